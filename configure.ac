@@ -1,0 +1,55 @@
+AC_PREREQ([2.69])
+AC_INIT([weft], [0.1.0])
+AC_CONFIG_SRCDIR([prov/weft/base/counters.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CXX
+AC_LANG([C++])
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+WEFT_CXXFLAGS="-std=c++20 -pthread -Wall -Wextra"
+AC_MSG_CHECKING([whether $CXX supports C++20])
+weft_user_CXXFLAGS=$CXXFLAGS
+CXXFLAGS="$WEFT_CXXFLAGS $CXXFLAGS"
+AC_COMPILE_IFELSE(
+    [AC_LANG_PROGRAM([[#include <bit>
+                       #include <span>]], [[return std::bit_cast<int>(0.0f);]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_RESULT([no])
+     AC_MSG_ERROR([weft needs a C++20 compiler, such as GCC 12 or clang 14])])
+CXXFLAGS=$weft_user_CXXFLAGS
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -Werror"])
+
+AC_ARG_WITH([sanitizer],
+    [AS_HELP_STRING([--with-sanitizer=LIST], [build with address,undefined or with thread])],
+    [], [with_sanitizer=no])
+AS_IF([test "$with_sanitizer" != no],
+    [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -fsanitize=$with_sanitizer -fno-sanitize-recover=all"
+     WEFT_CXXFLAGS="$WEFT_CXXFLAGS -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS"])
+AC_SUBST([SANITIZER], [$with_sanitizer])
+AM_CONDITIONAL([SANITIZED], [test "$with_sanitizer" != no])
+AC_SUBST([WEFT_CXXFLAGS])
+
+PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17])
+PKG_CHECK_MODULES([SODIUM], [libsodium])
+PKG_CHECK_MODULES([CLI11], [CLI11])
+PKG_CHECK_MODULES([JSON], [nlohmann_json])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
+    [have_cmocka=no
+     AC_MSG_WARN([cmocka was not found, so "make check" will not work])])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown])
+AS_IF([test -z "$LOWDOWN"], [AC_MSG_WARN([lowdown was not found, so no man page will be built])])
+AM_CONDITIONAL([HAVE_LOWDOWN], [test -n "$LOWDOWN"])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
