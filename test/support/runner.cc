@@ -1,0 +1,131 @@
+// The main() of every test program: picks cases, and runs each in a process of its own.
+#include "check.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csetjmp>
+#include <csignal>
+#include <cstdarg>
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <vector>
+
+extern "C" {
+#include <cmocka.h>
+}
+
+namespace weft::test {
+namespace {
+
+struct Case {
+    std::string name;
+    std::function<void()> body;
+    int limit_seconds;
+};
+
+std::vector<Case>& all_cases()
+{
+    static std::vector<Case> cases;
+    return cases;
+}
+
+// cmocka catches these and longjmps. A case gets back the handlers that the program started with,
+// so that a crash leaves a core or a sanitizer's report.
+struct CrashHandler {
+    int signal;
+    struct sigaction action {};
+};
+CrashHandler crash_handlers[] = {{SIGSEGV}, {SIGBUS}, {SIGFPE}, {SIGILL}, {SIGSYS}};
+
+[[noreturn]] void become(const Case& test)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (const CrashHandler& handler : crash_handlers)
+        sigaction(handler.signal, &handler.action, nullptr);
+    std::exit(status_of(test.body));
+}
+
+int run_apart(const Case& test)
+{
+    std::fflush(nullptr);
+    const pid_t pid = fork();
+    if (pid == 0)
+        become(test);
+    if (pid < 0) {
+        std::perror("fork");
+        return EXIT_FAILURE;
+    }
+
+    const int limit = test.limit_seconds * (sanitized() ? 4 : 1) * (full_run() ? 10 : 1);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{limit};
+    int status = 0;
+    while (waitpid(pid, &status, WNOHANG) == 0) {
+        if (std::chrono::steady_clock::now() > deadline) {
+            std::fprintf(stderr, "still running after %d s\n", limit);
+            kill(pid, SIGKILL);
+            waitpid(pid, &status, 0);
+            break;
+        }
+        usleep(1000);
+    }
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    std::fprintf(stderr, "ended by a signal: %s\n", strsignal(WTERMSIG(status)));
+    return EXIT_FAILURE;
+}
+
+// cmocka longjmps out of this frame, so it holds nothing with a destructor.
+void run_case(void** state)
+{
+    const int status = run_apart(*static_cast<const Case*>(*state));
+    if (status == skipped_status)
+        skip();
+    else if (status != EXIT_SUCCESS)
+        fail();
+}
+
+int run(const char* program, std::vector<std::string_view> parts)
+{
+    const bool list_only = std::erase(parts, "--list") != 0;
+    std::vector<CMUnitTest> chosen;
+    for (Case& test : all_cases()) {
+        const auto in_name = [&](auto part) { return test.name.find(part) != std::string::npos; };
+        if (parts.empty() || std::any_of(parts.begin(), parts.end(), in_name))
+            chosen.push_back({test.name.c_str(), run_case, nullptr, nullptr, &test});
+    }
+    if (chosen.empty()) {
+        std::fprintf(stderr, "no case matches\nusage: %s [--list] [PART_OF_A_NAME...]\n", program);
+        return EXIT_FAILURE;
+    }
+    if (list_only) {
+        for (const CMUnitTest& test : chosen)
+            std::puts(test.name);
+        return EXIT_SUCCESS;
+    }
+
+    for (CrashHandler& handler : crash_handlers)
+        sigaction(handler.signal, nullptr, &handler.action);
+    const int failures =
+        _cmocka_run_group_tests(program, chosen.data(), chosen.size(), nullptr, nullptr);
+    return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+} // namespace
+
+bool add_case(std::string name, std::function<void()> body, int limit_seconds)
+{
+    all_cases().push_back({std::move(name), std::move(body), limit_seconds});
+    return true;
+}
+
+} // namespace weft::test
+
+int main(int argc, char** argv)
+{
+    return weft::test::run(basename(argv[0]), {argv + 1, argv + argc});
+}
