@@ -7,9 +7,25 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = README.md .clang-format .clang-tidy
+EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
+	util/build.sh util/check.sh util/common.sh util/conda.sh util/demo.sh util/lint.sh \
+	util/mpi.sh util/packages.sh util/pingpong.sh util/stages.sh util/traffic.sh
 
 include prov/weft/Makefile.inc
 include util/bench/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc
+
+# One set of flags that parses every file in the tree. MPI's headers are not ours to lint.
+tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI11_CFLAGS) \
+	$(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
+	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
+
+.PHONY: lint lint-format lint-shell lint-tidy
+lint: lint-format lint-shell lint-tidy
+lint-format:
+	$(srcdir)/util/lint.sh format
+lint-shell:
+	$(srcdir)/util/lint.sh shell
+lint-tidy: config.h
+	$(srcdir)/util/lint.sh tidy $(tidy_flags)

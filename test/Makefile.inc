@@ -1,11 +1,21 @@
-# Every test runs under a time limit, and finds the plugin that was just built.
+# Every test runs under a time limit, and finds the plugin that was just built. A provider or a
+# link chosen in the caller's shell, as conda's activation does, does not reach it.
+plugin_folder = $(abs_builddir)/prov/weft/.libs
 TEST_EXTENSIONS = .sh
-LOG_COMPILER = timeout --kill-after=10 $${WEFT_TEST_SECONDS:-300}
+LOG_COMPILER = timeout --verbose --kill-after=10 $${WEFT_TEST_SECONDS:-300}
 SH_LOG_COMPILER = $(LOG_COMPILER) bash
 AM_TESTS_ENVIRONMENT = \
-	export FI_PROVIDER_PATH='$(abs_builddir)/prov/weft/.libs' FI_WEFT_IFACE=lo \
+	unset FI_PROVIDER FI_WEFT_LINKS; \
+	export FI_PROVIDER_PATH='$(plugin_folder)' FI_WEFT_IFACE=lo CXX='$(CXX)' \
 	WEFT_BUILD='$(abs_builddir)' WEFT_SOURCE='$(abs_srcdir)' WEFT_SANITIZER='$(SANITIZER)';
 
 include test/api.inc
 include test/internal.inc
 include test/jobs.inc
+
+# Every stage with the slow suites in full. It starts from a release tree, which proves that tree
+# complete, and because a source tree that was configured in place cannot be built again elsewhere.
+.PHONY: check-full
+check-full: distdir
+	WEFT_TEST_FULL=1 WEFT_TEST_SECONDS=$${WEFT_TEST_SECONDS:-3600} \
+		$(distdir)/util/stages.sh '$(abs_builddir)/$(distdir)/build-check'

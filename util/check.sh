@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs what is missing and runs every test, with sanitizers and lint, in build-check/.
+#
+# Usage: util/check.sh [STAGE...]    (stages.sh lists them)
+set -euo pipefail
+. "$(dirname "$0")/common.sh"
+
+"$util/packages.sh" check
+"$util/conda.sh"
+exec "$util/stages.sh" "$top/build-check" "$@"

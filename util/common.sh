@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# What the scripts and the shell tests have in common. Sourced, not run.
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034 # for the scripts that source this one
+util=$top/util
+
+# Holds one folder for each conda-forge environment that conda.sh has made.
+# shellcheck disable=SC2034
+cache=${WEFT_CACHE:-${XDG_CACHE_HOME:-${HOME:-$top/build}/.cache}/weft}
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+heading() {
+    printf '\n== %s\n' "$*"
+}
+
+# quietly COMMAND...: shows the command's output only if it fails.
+quietly() {
+    local output status=0
+    output=$("$@" 2>&1) || status=$?
+    ((status == 0)) || printf '%s\n' "$output" >&2
+    return "$status"
+}
+
+# Drops libfabric's info lines, which bury everything else in a job's output.
+without_info() {
+    sed -E '/^libfabric:.*<(info|trace)>/d' "$@"
+}

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that are missing, as root or through sudo.
+#
+# Usage: util/packages.sh demo|check
+set -euo pipefail
+. "$(dirname "$0")/common.sh"
+
+packages=(
+    g++ make autoconf automake libtool pkg-config lowdown
+    libfabric-dev libsodium-dev libcli11-dev nlohmann-json3-dev libcmocka-dev
+    libfabric-bin openmpi-bin libopenmpi-dev iproute2
+)
+case ${1:-} in
+demo) ;;
+check) packages+=(hpcc netpipe-openmpi nftables clang-format clang-tidy shellcheck) ;;
+*) die "usage: packages.sh demo|check" ;;
+esac
+
+command -v apt-get >/dev/null || die "this is not Debian; install the like of: ${packages[*]}"
+
+missing=()
+for package in "${packages[@]}"; do
+    status=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) || true
+    [[ $status == installed* ]] || missing+=("$package")
+done
+((${#missing[@]} > 0)) || exit 0
+
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=120)
+if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "root or sudo is needed to install: ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+fi
+
+heading "Installing ${missing[*]}"
+quietly "${apt[@]}" update
+quietly "${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
