@@ -1,0 +1,188 @@
+#!/bin/bash
+# weft_bench does what its manual says. Nothing here depends on how fast anything is.
+set -euo pipefail
+
+bench=$WEFT_BUILD/util/weft_bench
+brief=(--rounds 2 --turn 200us)
+weft_on_tcp=weft,FI_WEFT_LINKS=tcp
+
+if (($(nproc) < 2)); then
+    echo "skipped: weft_bench needs two CPUs"
+    exit 77
+fi
+
+scratch=$(mktemp -d)
+trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+fail() {
+    echo "FAIL: $1"
+    tail -n 40 ./*
+    exit 1
+}
+
+# contains FILE PATTERN
+contains() {
+    grep -Eq -- "$2" "$1" || fail "$1 lacks /$2/"
+}
+
+# exits STATUS ARGUMENT...: leaves the output in the files out and err.
+exits() {
+    local expected=$1 status=0
+    shift
+    "$bench" "$@" >out 2>err || status=$?
+    ((status == expected)) || fail "status $status, not $expected, from: $*"
+}
+
+# refuses PATTERN ARGUMENT...
+refuses() {
+    exits 2 "${@:2}"
+    contains err "$1"
+}
+
+# json_shows FILTER
+json_shows() {
+    jq -e "$1" out >/dev/null || fail "the JSON does not show $1"
+}
+
+# job_exits STATUS PID
+job_exits() {
+    local status=0
+    wait "$2" || status=$?
+    ((status == $1)) || fail "status $status, not $1, from a job in the background"
+}
+
+# eventually_contains FILE PATTERN
+eventually_contains() {
+    for _ in {1..400}; do
+        grep -Eqs -- "$2" "$1" && return
+        sleep 0.05
+    done
+    fail "$1 never held /$2/"
+}
+
+# start_server ARGUMENT...: sets $server to its process id, and $port.
+start_server() {
+    rm -f server.err
+    "$bench" --listen 127.0.0.1:0 "$@" 2>server.err &
+    server=$!
+    eventually_contains server.err 'listening on'
+    port=$(sed -n 's/.*listening on 127.0.0.1://p' server.err)
+}
+
+# start_long_run ARGUMENT...: sets $run and $workers to process ids, once the turns have begun.
+start_long_run() {
+    rm -f out
+    "$bench" --rounds 100k "$@" weft >out 2>err &
+    run=$!
+    eventually_contains out 'provider weft'
+    mapfile -t workers < <(pgrep -P "$run")
+}
+
+test_table() {
+    exits 0 "${brief[@]}" --floors weft "$weft_on_tcp"
+    contains out 'on libfabric [0-9]+\.[0-9]+'
+    contains out '8 B  weft +[0-9.]+ .?s +[0-9.]+ .?s$'
+    contains out "8 B  $weft_on_tcp .* M/s .*x (faster|slower) than weft"
+    contains out '1 MiB  floor:memcpy .* GB/s'
+    contains out '8 B  floor:line '
+    contains out '8 B  floor:socket '
+}
+
+test_json() {
+    exits 0 "${brief[@]}" --json --tests latency --sizes '0:2,1.5 KiB' \
+        floor:socket weft $'weft,NOTE="\e\xff,b' --baseline weft
+    json_shows '[.results[] | select(.contestant == "weft").size] == [0, 1, 2, 1536]'
+    json_shows 'all(.results[]; .median > 0 and .unit == "ns" and (.rounds | length) == 2)'
+    json_shows '[.results[-3:][].speedup.baseline] == [null, null, "weft"]'
+    json_shows '.contestants[2].environment.NOTE == "\"\u001b\ufffd,b"'
+}
+
+test_settings_reach_only_their_contestant() {
+    FI_LOG_LEVEL=info FI_LOG_PROV=weft exits 0 "${brief[@]}" --tests rate "$weft_on_tcp" weft
+    for link in shm tcp; do
+        [[ $(grep -c "link $link: .*messages_sent=[1-9]" err) == 2 ]] ||
+            fail "not exactly two endpoints used $link"
+    done
+}
+
+test_every_byte_of_header_and_payload() {
+    for matching in masked exact untagged; do
+        exits 0 "${brief[@]}" --json --check --header 24 --sizes 0,1001,300k --window 4 \
+            --tests latency,bandwidth --matching "$matching" --threading safe weft "$weft_on_tcp"
+        json_shows '(.results | length) == 12 and all(.results[]; .header == 24)'
+    done
+}
+
+test_queue_depths() {
+    exits 0 "${brief[@]}" --json --tests latency --posted 1k --unexpected 10,1k weft
+    json_shows '[.results[] | [.queue, .depth, .speedup.baseline]] == [["empty", 0, null],
+        ["posted", 1000, "weft"], ["unexpected", 10, "weft"], ["unexpected", 1000, "weft"]]'
+}
+
+test_client_and_server() {
+    start_server weft "$weft_on_tcp"
+    echo 'GET / HTTP/1.0' >"/dev/tcp/127.0.0.1/$port"
+    refuses 'server was started for "weft weft"' --connect "127.0.0.1:$port" weft
+    exits 0 "${brief[@]}" --json --connect "127.0.0.1:$port" weft "$weft_on_tcp"
+    json_shows '(.results | length) == 6'
+    job_exits 0 "$server"
+    contains server.err 'refused a connection: .* control protocol'
+}
+
+test_dead_worker() {
+    start_long_run
+    kill -KILL "${workers[1]}"
+    job_exits 1 "$run"
+    contains err '^weft_bench: weft: 8 B latency: '
+}
+
+test_stuck_worker() {
+    start_long_run --timeout 2s
+    kill -STOP "${workers[1]}"
+    job_exits 1 "$run"
+    contains err 'not finished after 2.00 s'
+    ! kill -0 "${workers[@]}" 2>/dev/null || fail "a worker outlived the run"
+}
+
+test_stuck_client() {
+    start_server --timeout 2s weft
+    start_long_run --connect "127.0.0.1:$port"
+    kill -STOP "$run"
+    job_exits 1 "$server"
+    contains server.err 'silent for 2.00 s|no answer in time'
+    kill -CONT "$run"
+    job_exits 1 "$run"
+}
+
+test_bad_arguments() {
+    refuses 'name a provider'
+    refuses '--sizes: "3x" is not a size' --sizes 8,3x weft
+    refuses '"1M:8" runs backwards' --sizes 1M:8 weft
+    refuses '"2G" is above the limit of 1 GiB' --sizes 2G weft
+    refuses '--window: "0" is not between' --window 0 weft
+    refuses '--tests: "speed" is not one of: latency' --tests speed weft
+    refuses '--baseline: "shm" is not one of: weft' --baseline shm weft
+    refuses '"weft,tcp" is not a contestant' weft,tcp
+    refuses '"floor:\\x1b" is not a floor' $'floor:\e'
+    refuses '"localhost" does not end in a port' --connect localhost weft
+    refuses 'need tags' --posted 10 --matching untagged weft
+    refuses '--fast' --fast weft
+    exits 3 woof
+    contains err 'has no provider "woof"'
+}
+
+test_manual_has_every_option() {
+    exits 0 --version
+    contains out '^weft_bench [0-9.]+ on libfabric'
+    exits 0 --help
+    grep -Eo -- '--[a-z]+' out | sort -u >options
+    while read -r option; do
+        contains "$WEFT_SOURCE/man/weft_bench.1.md" "\`$option\\b"
+    done <options
+}
+
+for name in $(compgen -A function test_); do
+    echo "$name"
+    "$name"
+done

@@ -1,0 +1,77 @@
+// The control channel between the conductor and a worker, on this host or another.
+//
+//     conductor         worker
+//     Hello        ->   Ready       Over TCP only, answered by the server.
+//     Setup        ->   Identity
+//     Identity     ->   Ready       The partner's.
+//     Turn         ->   Timing      Then Rest, once both have answered. Any number of times.
+//     Quit         ->   Ready
+//
+// A Fault may take the place of any answer.
+#pragma once
+
+#include "failure.h"
+#include "player.h"
+#include "socket.h"
+
+#include <variant>
+
+namespace weft::bench {
+
+inline constexpr std::uint64_t protocol_version = 1;
+
+struct Hello {
+    std::uint64_t version = protocol_version;
+    std::string providers;        // Of all contestants. Their settings never cross the network.
+    std::uint64_t contestant = 0; // The one that this connection is for.
+
+    auto fields() { return std::tie(version, providers, contestant); }
+};
+
+struct Fault {
+    Status status = Status::failed;
+    std::string cause;
+
+    auto fields() { return std::tie(status, cause); }
+};
+
+struct Ready {};
+struct Rest {};
+struct Quit {};
+
+using Message = std::variant<Hello, Fault, Ready, Setup, Identity, Turn, Timing, Rest, Quit>;
+
+class Channel {
+public:
+    Channel(Socket socket, Duration timeout) : socket_(std::move(socket)), timeout_(timeout) {}
+
+    void send(Message message) const;
+
+    // Tells the other side why this one gives up, if it is still there to be told.
+    void send_fault(const std::exception& error) const;
+
+    // Throws on a Fault, on malformed input, and if the message is not whole within the timeout.
+    [[nodiscard]] Message receive() const;
+
+    template <typename Expected>
+    Expected expect() const
+    {
+        return as<Expected>(receive());
+    }
+
+    template <typename Expected>
+    static Expected as(const Message& message)
+    {
+        if (const auto* expected = std::get_if<Expected>(&message))
+            return *expected;
+        throw Failure("a control message came out of order");
+    }
+
+    [[nodiscard]] const Socket& socket() const { return socket_; }
+
+private:
+    Socket socket_;
+    Duration timeout_;
+};
+
+} // namespace weft::bench

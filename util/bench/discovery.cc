@@ -1,0 +1,94 @@
+#include "discovery.h"
+
+#include "failure.h"
+
+#include <rdma/fi_errno.h>
+
+#include <strings.h>
+
+namespace weft::bench {
+namespace {
+
+Info duplicate(const fi_info* info)
+{
+    Info copy(fi_dupinfo(info));
+    if (!copy)
+        throw std::bad_alloc();
+    return copy;
+}
+
+fi_threading threading_hint(Threading threading)
+{
+    if (threading == Threading::domain)
+        return FI_THREAD_DOMAIN;
+    return threading == Threading::completion ? FI_THREAD_COMPLETION : FI_THREAD_SAFE;
+}
+
+Info make_hints(const std::string& provider, const Setup& setup)
+{
+    Info hints = duplicate(nullptr);
+    hints->caps = setup.matching == Matching::untagged ? FI_MSG : FI_TAGGED;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+    hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = setup.two_iovecs ? 2 : 1;
+    hints->domain_attr->threading = threading_hint(setup.threading);
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+    hints->fabric_attr->prov_name = strdup(provider.c_str());
+    if (!hints->fabric_attr->prov_name)
+        throw std::bad_alloc();
+    return hints;
+}
+
+// Returns null if there is none.
+Info best_entry(const fi_info& hints, const char* source)
+{
+    fi_info* entries = nullptr;
+    const int result = fi_getinfo(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), source, nullptr,
+                                  source ? FI_SOURCE : 0, &hints, &entries);
+    if (result == -FI_ENODATA)
+        return nullptr;
+    if (result != 0)
+        throw Failure(Status::unavailable, std::string("fi_getinfo: ") + fi_strerror(-result));
+    const Info owner(entries);
+
+    // A provider's own endpoint is preferred to a utility provider's that is layered on it.
+    for (const fi_info* entry = entries; entry; entry = entry->next)
+        if (strcasecmp(entry->fabric_attr->prov_name, hints.fabric_attr->prov_name) == 0)
+            return duplicate(entry);
+    return duplicate(entries);
+}
+
+} // namespace
+
+Info discover(const std::string& provider, const std::string& source, const Setup& setup)
+{
+    const Info hints = make_hints(provider, setup);
+    Info unbound = best_entry(*hints, nullptr);
+    if (!unbound)
+        throw Failure(Status::unavailable,
+                      "libfabric " + running_libfabric_version() + " has no provider \"" +
+                          provider +
+                          "\" that can do this; check FI_PROVIDER_PATH, or ask why with "
+                          "FI_LOG_LEVEL=info");
+
+    // Where addresses are strings, a source is the endpoint's name, and both sides would share it.
+    if (source == any_source || unbound->addr_format == FI_ADDR_STR)
+        return unbound;
+    Info bound = best_entry(*hints, source.c_str());
+    if (!bound)
+        throw Failure(Status::unavailable, "the provider cannot use the address " + source +
+                                               "; give another with --source, or --source any");
+    return bound;
+}
+
+std::string running_libfabric_version()
+{
+    const std::uint32_t version = fi_version();
+    return std::to_string(FI_MAJOR(version)) + '.' + std::to_string(FI_MINOR(version));
+}
+
+} // namespace weft::bench

@@ -1,0 +1,23 @@
+// Asks libfabric for a provider, in the same words whichever it is.
+#pragma once
+
+#include "player.h"
+
+#include <rdma/fabric.h>
+
+namespace weft::bench {
+
+struct InfoDeleter {
+    void operator()(fi_info* info) const { fi_freeinfo(info); }
+};
+using Info = std::unique_ptr<fi_info, InfoDeleter>;
+
+// The source that leaves the choice of interface to the provider.
+inline constexpr std::string_view any_source = "any";
+
+// Describes an RDM endpoint, bound to the address `source` if the provider uses a network.
+Info discover(const std::string& provider, const std::string& source, const Setup& setup);
+
+std::string running_libfabric_version();
+
+} // namespace weft::bench

@@ -1,0 +1,170 @@
+// An RDM endpoint with one partner. Whatever runs inside a timed loop is inline.
+#pragma once
+
+#include "arena.h"
+#include "discovery.h"
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+
+#include <array>
+
+namespace weft::bench {
+
+using Tag = std::uint64_t;
+
+// One send or receive, with its buffers. It and they live in the endpoint's arena.
+struct Transfer {
+    fi_context2 context{}; // First, so that a completion's context is the transfer.
+    std::array<iovec, 2> parts{};
+    std::size_t part_count = 0;
+    std::size_t length = 0;
+    std::size_t completed_length = 0;
+    bool pending = false;
+
+    void add_part(std::span<std::byte> bytes)
+    {
+        parts[part_count++] = {bytes.data(), bytes.size()};
+        length += bytes.size();
+    }
+
+    [[nodiscard]] std::span<std::byte> part(std::size_t index) const
+    {
+        return {static_cast<std::byte*>(parts[index].iov_base), parts[index].iov_len};
+    }
+};
+
+class Endpoint {
+public:
+    Endpoint(Info info, const Setup& setup);
+
+    [[nodiscard]] Identity identity() const;
+    void meet(const Identity& partner);
+
+    [[nodiscard]] Arena& arena() { return arena_; }
+    [[nodiscard]] std::size_t max_message_bytes() const { return info_->ep_attr->max_msg_size; }
+
+    void send(Transfer& transfer, Tag tag)
+    {
+        const bool injected = transfer.part_count == 1 && transfer.length <= inject_size_;
+        while (!accepted(injected ? post_inject(transfer, tag) : post_send(transfer, tag), "send"))
+            progress();
+        transfer.pending = !injected;
+    }
+
+    // Returns false if the provider has no room for it now.
+    [[nodiscard]] bool try_receive(Transfer& transfer, Tag tag)
+    {
+        transfer.pending = accepted(post_receive(transfer, tag), "post a receive");
+        return transfer.pending;
+    }
+
+    void receive(Transfer& transfer, Tag tag)
+    {
+        while (!try_receive(transfer, tag))
+            progress();
+    }
+
+    // Returns at once if the transfer was injected, or never started.
+    void await(const Transfer& transfer)
+    {
+        while (transfer.pending)
+            progress();
+    }
+
+    void await_received(const Transfer& transfer)
+    {
+        await(transfer);
+        if (transfer.completed_length != transfer.length) [[unlikely]]
+            throw_wrong_length(transfer);
+    }
+
+    void progress()
+    {
+        std::array<fi_cq_tagged_entry, 16> entries;
+        const ssize_t count = fi_cq_read(cq_.get(), entries.data(), entries.size());
+        if (count < 0 && count != -FI_EAGAIN) [[unlikely]]
+            throw_queue_error(count);
+        for (ssize_t index = 0; index < count; ++index) {
+            auto* transfer = static_cast<Transfer*>(entries[index].op_context);
+            transfer->completed_length = entries[index].len;
+            transfer->pending = false;
+        }
+    }
+
+private:
+    struct Closer {
+        void operator()(auto* object) const { fi_close(&object->fid); }
+    };
+    template <typename Object>
+    using Owned = std::unique_ptr<Object, Closer>;
+
+    static bool accepted(ssize_t result, const char* action)
+    {
+        if (result != 0 && result != -FI_EAGAIN) [[unlikely]]
+            throw_error(result, action);
+        return result == 0;
+    }
+
+    ssize_t post_inject(const Transfer& transfer, Tag tag)
+    {
+        const void* bytes = transfer.parts[0].iov_base;
+        return tagged_ ? fi_tinject(ep_.get(), bytes, transfer.length, partner_, tag)
+                       : fi_inject(ep_.get(), bytes, transfer.length, partner_);
+    }
+
+    ssize_t post_send(Transfer& transfer, Tag tag)
+    {
+        const iovec* parts = transfer.parts.data();
+        if (transfer.part_count == 2)
+            return tagged_ ? fi_tsendv(ep_.get(), parts, descs_.data(), 2, partner_, tag, &transfer)
+                           : fi_sendv(ep_.get(), parts, descs_.data(), 2, partner_, &transfer);
+        const auto [bytes, length] = *parts;
+        return tagged_ ? fi_tsend(ep_.get(), bytes, length, descs_[0], partner_, tag, &transfer)
+                       : fi_send(ep_.get(), bytes, length, descs_[0], partner_, &transfer);
+    }
+
+    ssize_t post_receive(Transfer& transfer, Tag tag)
+    {
+        constexpr fi_addr_t anyone = FI_ADDR_UNSPEC;
+        const iovec* parts = transfer.parts.data();
+        if (transfer.part_count == 2)
+            return tagged_ ? fi_trecvv(ep_.get(), parts, descs_.data(), 2, anyone, tag, ignore_,
+                                       &transfer)
+                           : fi_recvv(ep_.get(), parts, descs_.data(), 2, anyone, &transfer);
+        const auto [bytes, length] = *parts;
+        return tagged_
+                   ? fi_trecv(ep_.get(), bytes, length, descs_[0], anyone, tag, ignore_, &transfer)
+                   : fi_recv(ep_.get(), bytes, length, descs_[0], anyone, &transfer);
+    }
+
+    static void check(int result, const char* action);
+    template <typename Object, typename Open>
+    static Owned<Object> open(const char* action, Open open_into);
+    void register_arena();
+    [[nodiscard]] std::string name() const;
+
+    [[noreturn]] static void throw_error(ssize_t result, const char* action);
+    [[noreturn]] static void throw_wrong_length(const Transfer& transfer);
+    [[noreturn]] void throw_queue_error(ssize_t result) const;
+
+    // Each of these must outlive those below it.
+    Info info_;
+    Arena arena_;
+    Owned<fid_fabric> fabric_;
+    Owned<fid_domain> domain_;
+    Owned<fid_av> av_;
+    Owned<fid_cq> cq_;
+    Owned<fid_mr> mr_;
+    Owned<fid_ep> ep_;
+
+    std::array<void*, 2> descs_{};
+    fi_addr_t partner_ = FI_ADDR_NOTAVAIL;
+    std::size_t inject_size_;
+    bool tagged_;
+    Tag ignore_;
+};
+
+} // namespace weft::bench

@@ -1,0 +1,15 @@
+// Plays turns over a libfabric provider.
+#pragma once
+
+#include "contestant.h"
+#include "player.h"
+
+namespace weft::bench {
+
+// The factory changes its process's environment to the contestant's. See discover() for `source`.
+PlayerFactory fabric_player(const Contestant& contestant, const std::string& source);
+
+// The buffers that one side needs for the turn.
+std::uint64_t memory_for(const Turn& turn);
+
+} // namespace weft::bench

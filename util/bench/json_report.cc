@@ -1,0 +1,98 @@
+// The report for programs: one document, printed only if the whole run succeeds.
+#include "config.h"
+#include "discovery.h"
+#include "report.h"
+
+#include <nlohmann/json.hpp>
+
+#include <iostream>
+
+namespace weft::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json describe_method(const Options& options)
+{
+    Json method{{"rounds", options.rounds},
+                {"turn_ns", options.turn_time.count()},
+                {"matching", name_of(options.matching)},
+                {"threading", name_of(options.threading)},
+                {"check", options.check_all},
+                {"cpus", Json::array({options.cpus.leader})}};
+    if (options.connect)
+        method["server"] = options.connect->text();
+    else
+        method["cpus"].push_back(options.cpus.follower);
+    return method;
+}
+
+Json describe_contestant(const Contestant& contestant, const Identity& identity)
+{
+    Json description{{"name", contestant.label}};
+    if (contestant.floor)
+        return description;
+    description["provider"] = identity.provider;
+    description["domain"] = identity.domain;
+    description["inject_size"] = identity.inject_size;
+    description["environment"] = Json::object();
+    for (const auto& [name, value] : contestant.environment)
+        description["environment"][name] = value;
+    return description;
+}
+
+class JsonReport final : public Report {
+public:
+    JsonReport(const Options& options, std::span<const Identity> identities)
+        : contestants_(options.contestants)
+    {
+        document_["weft_bench"] = PACKAGE_VERSION;
+        document_["libfabric"] = running_libfabric_version();
+        document_["method"] = describe_method(options);
+        for (std::size_t index = 0; index < identities.size(); ++index)
+            document_["contestants"].push_back(
+                describe_contestant(contestants_[index], identities[index]));
+    }
+
+    void add_heat(const std::vector<Result>& results) override
+    {
+        for (const Result& result : results)
+            document_["results"].push_back(describe(result));
+    }
+
+    void finish() override
+    {
+        // Names come from the command line, and need not be UTF-8.
+        std::cout << document_.dump(2, ' ', true, Json::error_handler_t::replace) << '\n';
+    }
+
+private:
+    [[nodiscard]] Json describe(const Result& result) const
+    {
+        Json description{
+            {"test", result.workload->name}, {"contestant", contestants_[result.contestant].label},
+            {"size", result.turn.size},      {"header", result.turn.header},
+            {"window", result.turn.window},  {"queue", name_of(result.turn.queue)},
+            {"depth", result.turn.depth},    {"unit", result.workload->unit},
+            {"median", result.median},       {"p99", result.p99},
+            {"rounds", result.rounds}};
+        if (const auto& speedup = result.speedup)
+            description["speedup"] = {{"baseline", contestants_[speedup->baseline].label},
+                                      {"median", speedup->median},
+                                      {"lower_quartile", speedup->lower_quartile},
+                                      {"upper_quartile", speedup->upper_quartile}};
+        return description;
+    }
+
+    std::span<const Contestant> contestants_;
+    Json document_;
+};
+
+} // namespace
+
+std::unique_ptr<Report> json_report(const Options& options, std::span<const Identity> identities)
+{
+    return std::make_unique<JsonReport>(options, identities);
+}
+
+} // namespace weft::bench

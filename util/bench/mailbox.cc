@@ -1,0 +1,67 @@
+#include "mailbox.h"
+
+#include "payload.h"
+
+namespace weft::bench {
+namespace {
+
+std::size_t buffer_count(const Turn& turn)
+{
+    return turn.check_all ? turn.window : 1;
+}
+
+std::size_t stride(std::size_t bytes)
+{
+    return round_up(bytes, cache_line_bytes);
+}
+
+void add_buffers(std::span<Transfer> slots, Arena& arena, std::size_t count, std::size_t bytes)
+{
+    const auto memory = arena.take<std::byte>(count * stride(bytes));
+    for (std::size_t slot = 0; slot < slots.size(); ++slot)
+        slots[slot].add_part(memory.subspan(slot % count * stride(bytes), bytes));
+}
+
+} // namespace
+
+std::size_t Mailbox::memory_for(const Turn& turn)
+{
+    return round_up(turn.window * sizeof(Transfer), page_bytes) +
+           round_up(buffer_count(turn) * stride(turn.header), page_bytes) +
+           round_up(buffer_count(turn) * stride(turn.size), page_bytes);
+}
+
+Mailbox::Mailbox(Endpoint& endpoint, const Turn& turn, Role sender, Tag tag)
+    : endpoint_(endpoint), slots_(endpoint.arena().take<Transfer>(turn.window)), tag_(tag),
+      check_all_(turn.check_all), seed_(derive_seed(turn.seed, static_cast<std::uint64_t>(sender)))
+{
+    if (turn.header > 0)
+        add_buffers(slots_, endpoint.arena(), buffer_count(turn), turn.header);
+    add_buffers(slots_, endpoint.arena(), buffer_count(turn), turn.size);
+}
+
+std::uint64_t Mailbox::seed_of(std::uint64_t message, std::size_t part) const
+{
+    return derive_seed(seed_, 2 * message + part);
+}
+
+void Mailbox::write(const Transfer& slot, std::uint64_t message) const
+{
+    for (std::size_t part = 0; part < slot.part_count; ++part)
+        write_payload(slot.part(part), seed_of(message, part));
+}
+
+void Mailbox::spoil(const Transfer& slot, std::uint64_t message) const
+{
+    for (std::size_t part = 0; part < slot.part_count; ++part)
+        spoil_payload(slot.part(part), seed_of(message, part));
+}
+
+void Mailbox::verify(const Transfer& slot, std::uint64_t message) const
+{
+    for (std::size_t part = 0; part < slot.part_count; ++part)
+        verify_payload(slot.part(part), seed_of(message, part),
+                       part + 1 < slot.part_count ? "header" : "payload");
+}
+
+} // namespace weft::bench

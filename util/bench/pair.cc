@@ -1,0 +1,127 @@
+#include "pair.h"
+
+#include "fabric_player.h"
+#include "worker.h"
+
+namespace weft::bench {
+
+// Runs `action` on the side's channel, and blames the side if it fails.
+template <typename Action>
+void Pair::attend(Side& side, Action action)
+{
+    try {
+        try {
+            action(*side.channel);
+        } catch (const Disconnected&) {
+            // How the process ended says more than that its socket closed.
+            if (side.process && side.process->ends_by(Clock::now() + std::chrono::seconds(1)))
+                side.process->check_exit();
+            throw;
+        }
+    } catch (const Failure& failure) {
+        throw failure.about(side.name);
+    }
+}
+
+// Listens to both at once: when one side fails, the other usually spins for ever.
+template <typename Answer>
+std::array<Answer, 2> Pair::answers()
+{
+    const Deadline deadline = Clock::now() + timeout_;
+    std::array<Answer, 2> answers;
+    std::array watched{pollfd{sides_[0].channel->socket().fd(), POLLIN, 0},
+                       pollfd{sides_[1].channel->socket().fd(), POLLIN, 0}};
+    while (watched[0].fd >= 0 || watched[1].fd >= 0) {
+        if (!poll_until(watched, deadline))
+            throw Failure("not finished after " + format_duration(timeout_) +
+                          "; a process or the provider is stuck, or --timeout is too short");
+        for (std::size_t side = 0; side < sides_.size(); ++side) {
+            if (watched[side].revents == 0)
+                continue;
+            attend(sides_[side],
+                   [&](const Channel& channel) { answers[side] = channel.expect<Answer>(); });
+            watched[side].fd = -1;
+        }
+    }
+    return answers;
+}
+
+Pair::Pair(const Options& options, std::size_t contestant) : timeout_(options.timeout)
+{
+    const Contestant& entrant = options.contestants[contestant];
+    auto& [leader, follower] = sides_;
+    leader.name = "leader";
+    follower.name = options.connect ? "server" : "follower";
+
+    std::string source = "127.0.0.1";
+    if (options.connect) {
+        follower.channel.emplace(Socket::connect(*options.connect, Clock::now() + timeout_),
+                                 timeout_);
+        attend(follower, [&](const Channel& server) {
+            server.send(Hello{.providers = options.providers(), .contestant = contestant});
+            server.expect<Ready>();
+        });
+        source = follower.channel->socket().local_address().host;
+    }
+
+    const PlayerFactory make_player = entrant.floor
+                                          ? entrant.floor->prepare()
+                                          : fabric_player(entrant, options.source.value_or(source));
+    start(leader, Role::leader, options.cpus.leader, make_player);
+    if (!options.connect)
+        start(follower, Role::follower, options.cpus.follower, make_player);
+}
+
+void Pair::start(Side& side, Role role, unsigned cpu, const PlayerFactory& make_player)
+{
+    std::pair<Socket, Socket> ends = Socket::local_pair();
+    side.channel.emplace(std::move(ends.first), timeout_);
+    const Channel conductor(std::move(ends.second), timeout_);
+    side.process.emplace([&] {
+        try {
+            work(conductor, role, cpu, make_player);
+            return Status::success;
+        } catch (const std::exception& error) {
+            return status_of(error); // The conductor has been told, and tells the user.
+        }
+    });
+}
+
+void Pair::tell_both(const Message& message)
+{
+    for (Side& side : sides_)
+        attend(side, [&](const Channel& channel) { channel.send(message); });
+}
+
+Identity Pair::open(const Setup& setup)
+{
+    tell_both(setup);
+    const std::array<Identity, 2> identities = answers<Identity>();
+    attend(sides_[0], [&](const Channel& leader) { leader.send(identities[1]); });
+    attend(sides_[1], [&](const Channel& follower) { follower.send(identities[0]); });
+    answers<Ready>();
+    return identities[0];
+}
+
+Timing Pair::play(const Turn& turn)
+{
+    tell_both(turn);
+    const Timing timing = answers<Timing>()[0];
+    tell_both(Rest{});
+    return timing;
+}
+
+void Pair::close()
+{
+    tell_both(Quit{});
+    answers<Ready>();
+    for (Side& side : sides_) {
+        if (!side.process)
+            continue;
+        if (!side.process->ends_by(Clock::now() + timeout_))
+            throw Failure(side.name + ": did not exit");
+        side.process->check_exit();
+    }
+}
+
+} // namespace weft::bench

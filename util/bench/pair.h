@@ -1,0 +1,40 @@
+// A contestant's two workers, as the conductor sees them. The conductor is the process that the
+// user started: it orders the turns and keeps the time limit, and sleeps while they are played.
+#pragma once
+
+#include "channel.h"
+#include "options.h"
+#include "process.h"
+
+namespace weft::bench {
+
+class Pair {
+public:
+    // Starts the leader, and the follower here or on the server.
+    Pair(const Options& options, std::size_t contestant);
+
+    // Opens both players and introduces them. Returns the leader's identity.
+    Identity open(const Setup& setup);
+
+    Timing play(const Turn& turn);
+    void close();
+
+private:
+    struct Side {
+        std::string name;
+        std::optional<Channel> channel;
+        std::optional<Process> process; // Unless it runs on the server.
+    };
+
+    void start(Side& side, Role role, unsigned cpu, const PlayerFactory& make_player);
+    template <typename Action>
+    static void attend(Side& side, Action action);
+    void tell_both(const Message& message);
+    template <typename Answer>
+    std::array<Answer, 2> answers();
+
+    Duration timeout_;
+    std::array<Side, 2> sides_; // The leader, then the follower.
+};
+
+} // namespace weft::bench

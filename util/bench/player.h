@@ -1,0 +1,57 @@
+// One side of a contestant: what a worker process measures.
+#pragma once
+
+#include "turn.h"
+
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace weft::bench {
+
+enum class Threading : std::uint8_t { domain, completion, safe, last = safe };
+
+// How receives select messages: by tag under an ignore mask, by the whole tag, or in order.
+enum class Matching : std::uint8_t { masked, exact, untagged, last = untagged };
+
+// Room for the largest message in each direction, and as much again for the rest.
+inline constexpr std::uint64_t max_memory = 3 * max_size;
+
+// What a player must know before its first turn.
+struct Setup {
+    Threading threading = Threading::domain;
+    Matching matching = Matching::masked;
+    bool two_iovecs = false;
+    std::uint64_t memory_bytes = 0; // For the most demanding turn.
+
+    auto fields() { return std::tie(threading, matching, two_iovecs, memory_bytes); }
+};
+
+// What a player turned out to be. A floor leaves it empty.
+struct Identity {
+    std::string provider; // With any layers, such as "tcp;ofi_rxm".
+    std::string domain;
+    std::uint64_t inject_size = 0;
+    std::string address; // As fi_getname gave it.
+
+    auto fields() { return std::tie(provider, domain, inject_size, address); }
+};
+
+class Player {
+public:
+    virtual ~Player() = default;
+
+    [[nodiscard]] virtual Identity identity() const { return {}; }
+    virtual void meet(const Identity& /*partner*/) {}
+
+    // Only the leader's timing means anything.
+    virtual Timing play(const Turn& turn) = 0;
+
+    // Moves whatever the partner still needs in order to finish its turn.
+    virtual void progress() {}
+};
+
+// Runs in the worker, so that the process that forks it never touches libfabric.
+using PlayerFactory = std::function<std::unique_ptr<Player>(Role, const Setup&)>;
+
+} // namespace weft::bench

@@ -1,0 +1,26 @@
+// Turns the options into heats: the sets of measurements that take turns with each other.
+#pragma once
+
+#include "options.h"
+
+namespace weft::bench {
+
+// One contestant, at one queue depth.
+struct Entry {
+    std::size_t contestant;
+    Turn turn;
+    std::optional<std::size_t> baseline; // The entry of the same heat that it is compared with.
+};
+
+// One workload, at one size.
+struct Heat {
+    const Workload* workload;
+    std::vector<Entry> entries; // Never empty.
+};
+
+std::vector<Heat> schedule(const Options& options);
+
+// Such as "weft", or "weft behind 10000 posted".
+std::string entry_name(const Contestant& contestant, const Turn& turn);
+
+} // namespace weft::bench

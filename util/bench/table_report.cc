@@ -1,0 +1,114 @@
+// The report for people. Each heat is printed as soon as it is over.
+#include "config.h"
+#include "discovery.h"
+#include "report.h"
+#include "schedule.h"
+#include "text.h"
+
+#include <iomanip>
+#include <iostream>
+
+namespace weft::bench {
+namespace {
+
+constexpr int size_width = 10;
+constexpr int figure_width = 13;
+
+std::string format_figure(double figure, const Workload& workload)
+{
+    if (workload.unit == "ns")
+        return format_duration(std::chrono::duration<double, std::nano>(figure));
+    return format_number(figure) + ' ' + std::string(workload.unit);
+}
+
+class TableReport final : public Report {
+public:
+    TableReport(const Options& options, std::span<const Identity> identities) : options_(options)
+    {
+        print_method();
+        for (std::size_t index = 0; index < identities.size(); ++index) {
+            const Identity& identity = identities[index];
+            if (!options.contestants[index].floor)
+                std::cout << printable(options.contestants[index].label + ": provider " +
+                                       identity.provider + ", domain " + identity.domain)
+                          << ", injects up to " << format_size(identity.inject_size) << '\n';
+        }
+        std::cout.flush();
+    }
+
+    void add_heat(const std::vector<Result>& results) override
+    {
+        const Workload& workload = *results.front().workload;
+        const std::size_t old_width = name_width_;
+        for (const Result& result : results)
+            name_width_ = std::max(name_width_, row_name(result).size());
+        if (&workload != current_ || name_width_ != old_width) {
+            std::cout << '\n';
+            print_row(std::string(workload.name), "contestant", "median", "p99", "");
+            current_ = &workload;
+        }
+        for (const Result& result : results)
+            print_row(format_size(result.turn.size), row_name(result),
+                      format_figure(result.median, workload), format_figure(result.p99, workload),
+                      comparison(result));
+        std::cout.flush();
+    }
+
+private:
+    void print_method() const
+    {
+        std::cout << "weft_bench " PACKAGE_VERSION " on libfabric " << running_libfabric_version();
+        if (options_.connect)
+            std::cout << ", CPU " << options_.cpus.leader << " and server "
+                      << printable(options_.connect->text());
+        else
+            std::cout << ", CPUs " << options_.cpus.leader << " and " << options_.cpus.follower;
+        std::cout << ", " << options_.rounds << " rounds of " << format_duration(options_.turn_time)
+                  << "\nmatching " << name_of(options_.matching) << ", threading "
+                  << name_of(options_.threading) << ", window up to " << options_.window;
+        if (options_.header > 0)
+            std::cout << ", header " << format_size(options_.header);
+        std::cout << (options_.check_all ? ", every byte checked\n" : "\n");
+    }
+
+    void print_row(const std::string& size, const std::string& name, const std::string& median,
+                   const std::string& p99, const std::string& remark) const
+    {
+        std::cout << std::right << std::setw(size_width) << size << "  " << std::left
+                  << std::setw(static_cast<int>(name_width_)) << name << std::right
+                  << std::setw(figure_width) << median << std::setw(figure_width) << p99
+                  << (remark.empty() ? "" : "  ") << remark << '\n';
+    }
+
+    [[nodiscard]] std::string row_name(const Result& result) const
+    {
+        return printable(entry_name(options_.contestants[result.contestant], result.turn));
+    }
+
+    [[nodiscard]] std::string comparison(const Result& result) const
+    {
+        if (!result.speedup)
+            return "";
+        const auto& [baseline, median, lower, upper] = *result.speedup;
+        const std::string rival = baseline == result.contestant
+                                      ? "empty"
+                                      : printable(options_.contestants[baseline].label);
+        const bool faster = median >= 1;
+        return format_number(faster ? median : 1 / median) + (faster ? "x faster" : "x slower") +
+               " than " + rival + " (" + format_number(faster ? lower : 1 / upper) + " to " +
+               format_number(faster ? upper : 1 / lower) + ')';
+    }
+
+    const Options& options_;
+    const Workload* current_ = nullptr;
+    std::size_t name_width_ = std::string_view("contestant").size();
+};
+
+} // namespace
+
+std::unique_ptr<Report> table_report(const Options& options, std::span<const Identity> identities)
+{
+    return std::make_unique<TableReport>(options, identities);
+}
+
+} // namespace weft::bench

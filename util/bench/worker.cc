@@ -1,0 +1,65 @@
+#include "worker.h"
+
+#include "cpus.h"
+
+namespace weft::bench {
+namespace {
+
+// Sleeps in the kernel for as long as other contestants play.
+Message next_order(const Channel& conductor)
+{
+    while (!conductor.socket().becomes_readable(never)) {
+    }
+    return conductor.receive();
+}
+
+// With manual progress, the partner's last message or completion may still depend on this side.
+// The naps leave the core to the conductor.
+void progress_until_rest(const Channel& conductor, Player& player)
+{
+    do
+        player.progress();
+    while (!conductor.socket().becomes_readable(Clock::now() + std::chrono::microseconds(50)));
+    conductor.expect<Rest>();
+}
+
+void play_turns(const Channel& conductor, Player& player)
+{
+    for (;;) {
+        const Message order = next_order(conductor);
+        if (std::holds_alternative<Quit>(order))
+            return;
+        const auto turn = Channel::as<Turn>(order);
+        if (!turn.within_limits())
+            throw Failure("the turn asked for is beyond weft_bench's limits");
+        conductor.send(player.play(turn));
+        progress_until_rest(conductor, player);
+    }
+}
+
+} // namespace
+
+void work(const Channel& conductor, Role role, unsigned cpu, const PlayerFactory& make_player)
+{
+    // Closed only after a fault is sent, since closing may wait for a partner that is stuck.
+    std::unique_ptr<Player> player;
+    try {
+        pin_to(cpu);
+        const auto setup = Channel::as<Setup>(next_order(conductor));
+        if (setup.memory_bytes > max_memory)
+            throw Failure("the memory asked for is beyond weft_bench's limits");
+        player = make_player(role, setup);
+        conductor.send(player->identity());
+        player->meet(conductor.expect<Identity>());
+        conductor.send(Ready{});
+
+        play_turns(conductor, *player);
+        player.reset();
+        conductor.send(Ready{});
+    } catch (const std::exception& error) {
+        conductor.send_fault(error);
+        throw;
+    }
+}
+
+} // namespace weft::bench
