@@ -4,7 +4,9 @@
 // process of its own, under a time limit: it may change the environment, crash or hang without
 // touching the next one. The library supplies main():
 //
-//     test/some_test [--list] [PART...]    runs, or lists, the cases whose names contain any PART
+//     test/some_test [PART...]         runs the cases whose names contain any PART, or all
+//     test/some_test --list [PART...]  lists them
+//     test/some_test --alone NAME      runs one with no fork and no limit, as under a debugger
 #pragma once
 
 #include <concepts>
@@ -50,6 +52,13 @@ inline constexpr int default_limit_seconds = 60;
 // Returns true, so that it can initialise a static.
 bool add_case(std::string name, std::function<void()> body,
               int limit_seconds = default_limit_seconds);
+
+// Work that every case's process inherits. It is left out under --alone, and must start no thread.
+bool before_cases(void (*prepare)());
+
+// Starts this case again under --alone, unless it has the variable already: for what a library
+// reads only once.
+void restart_with(const char* variable, const char* value);
 
 // Runs a body as a whole process would: reports what it throws, and returns the exit status.
 inline constexpr int skipped_status = 77;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <csetjmp>
 #include <csignal>
@@ -18,6 +19,8 @@
 extern "C" {
 #include <cmocka.h>
 }
+#undef fail // check.h has functions of these names.
+#undef skip
 
 namespace weft::test {
 namespace {
@@ -34,6 +37,9 @@ std::vector<Case>& all_cases()
     return cases;
 }
 
+void (*preparation)() = nullptr;
+const Case* running = nullptr;
+
 // cmocka catches these and longjmps. A case gets back the handlers that the program started with,
 // so that a crash leaves a core or a sanitizer's report.
 struct CrashHandler {
@@ -47,7 +53,20 @@ CrashHandler crash_handlers[] = {{SIGSEGV}, {SIGBUS}, {SIGFPE}, {SIGILL}, {SIGSY
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (const CrashHandler& handler : crash_handlers)
         sigaction(handler.signal, &handler.action, nullptr);
+    running = &test;
     std::exit(status_of(test.body));
+}
+
+int run_alone(std::string_view name)
+{
+    for (const Case& test : all_cases()) {
+        if (test.name == name) {
+            running = &test;
+            return status_of(test.body);
+        }
+    }
+    std::fputs("no case has that name; see --list\n", stderr);
+    return EXIT_FAILURE;
 }
 
 int run_apart(const Case& test)
@@ -84,13 +103,16 @@ void run_case(void** state)
 {
     const int status = run_apart(*static_cast<const Case*>(*state));
     if (status == skipped_status)
-        skip();
+        _skip(__FILE__, __LINE__);
     else if (status != EXIT_SUCCESS)
-        fail();
+        _fail(__FILE__, __LINE__);
 }
 
 int run(const char* program, std::vector<std::string_view> parts)
 {
+    if (parts.size() == 2 && parts[0] == "--alone")
+        return run_alone(parts[1]);
+
     const bool list_only = std::erase(parts, "--list") != 0;
     std::vector<CMUnitTest> chosen;
     for (Case& test : all_cases()) {
@@ -108,6 +130,8 @@ int run(const char* program, std::vector<std::string_view> parts)
         return EXIT_SUCCESS;
     }
 
+    if (preparation != nullptr)
+        preparation();
     for (CrashHandler& handler : crash_handlers)
         sigaction(handler.signal, nullptr, &handler.action);
     const int failures =
@@ -121,6 +145,22 @@ bool add_case(std::string name, std::function<void()> body, int limit_seconds)
 {
     all_cases().push_back({std::move(name), std::move(body), limit_seconds});
     return true;
+}
+
+bool before_cases(void (*prepare)())
+{
+    preparation = prepare;
+    return true;
+}
+
+void restart_with(const char* variable, const char* value)
+{
+    const char* current = std::getenv(variable);
+    if (current != nullptr && std::strcmp(current, value) == 0)
+        return;
+    setenv(variable, value, 1);
+    execl("/proc/self/exe", program_invocation_name, "--alone", running->name.c_str(), nullptr);
+    fail(std::string{"cannot restart: "} + std::strerror(errno));
 }
 
 } // namespace weft::test
