@@ -4,4 +4,79 @@ check_LTLIBRARIES += test/libsupport.la
 test_libsupport_la_SOURCES = test/support/check.cc test/support/check.h test/support/runner.cc
 test_libsupport_la_CPPFLAGS = $(CMOCKA_CFLAGS)
 test_libsupport_la_LIBADD = $(CMOCKA_LIBS)
+
+# Endpoints, payloads, processes and networks, for tests that go through libfabric's public API.
+check_LTLIBRARIES += test/libharness.la
+test_libharness_la_SOURCES = \
+	test/support/counters_view.cc \
+	test/support/counters_view.h \
+	test/support/endpoint.cc \
+	test/support/endpoint.h \
+	test/support/links.cc \
+	test/support/links.h \
+	test/support/network.cc \
+	test/support/network.h \
+	test/support/objects.cc \
+	test/support/objects.h \
+	test/support/operation.cc \
+	test/support/operation.h \
+	test/support/pair.cc \
+	test/support/pair.h \
+	test/support/payload.cc \
+	test/support/payload.h \
+	test/support/process.cc \
+	test/support/process.h \
+	test/support/wait.cc \
+	test/support/wait.h
+test_libharness_la_LIBADD = test/libsupport.la $(FABRIC_LIBS)
+
+api_tests = test/contract_test test/objects_test test/situations_test test/threads_test
+api_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/test
+check_PROGRAMS += $(api_tests)
+TESTS += $(api_tests)
+
+# What an endpoint promises, on every link.
+test_contract_test_SOURCES = \
+	test/api/contract/addressing.cc \
+	test/api/contract/calls.cc \
+	test/api/contract/closing.cc \
+	test/api/contract/failures.cc \
+	test/api/contract/flow.cc \
+	test/api/contract/iovecs.cc \
+	test/api/contract/levels.cc \
+	test/api/contract/matching.cc \
+	test/api/contract/multi_recv.cc \
+	test/api/contract/peek.cc \
+	test/api/contract/queues.cc \
+	test/api/contract/random_traffic.cc \
+	test/api/contract/sizes.cc \
+	test/api/contract/truncation.cc
+test_contract_test_CPPFLAGS = $(api_cppflags)
+test_contract_test_LDADD = test/libharness.la
+
+# fi_getinfo, libfabric's objects, and their misuse.
+test_objects_test_SOURCES = \
+	test/api/objects/address_vectors.cc \
+	test/api/objects/getinfo.cc \
+	test/api/objects/lifetime.cc \
+	test/api/objects/misuse.cc \
+	test/api/objects/unoffered.cc
+test_objects_test_CPPFLAGS = $(api_cppflags)
+test_objects_test_LDADD = test/libharness.la
+
+# What jobs meet in the field, with real processes and networks.
+test_situations_test_SOURCES = \
+	test/api/situations/huge_messages.cc \
+	test/api/situations/last_words.cc \
+	test/api/situations/link_choice.cc \
+	test/api/situations/overrun.cc \
+	test/api/situations/settings.cc \
+	test/api/situations/startup.cc
+test_situations_test_CPPFLAGS = $(api_cppflags)
+test_situations_test_LDADD = test/libharness.la
+
+# The threading models.
+test_threads_test_SOURCES = test/api/threads.cc
+test_threads_test_CPPFLAGS = $(api_cppflags)
+test_threads_test_LDADD = test/libharness.la
 endif

@@ -1,0 +1,106 @@
+// Peers that die, and peers that were never there.
+#include "support/network.h"
+#include "support/pair.h"
+
+namespace weft::test {
+
+namespace {
+
+// Connects, sends one message of the given size with tag 1, and waits to be killed.
+Process::Body doomed(std::size_t size)
+{
+    return [size](const Channel& parent) {
+        Endpoint endpoint;
+        const fi_addr_t peer = connect(endpoint, parent);
+        endpoint.send(peer, size, {.tag = 1, .seed = 1});
+        poll_forever();
+    };
+}
+
+void await_message(Endpoint& endpoint)
+{
+    wait_until(
+        [&] { return finishes(endpoint.receive(0, {.tag = 1, .flags = FI_PEEK})).err == 0; });
+}
+
+} // namespace
+
+TEST_ON_EACH_LINK(a_killed_peer_fails_what_was_aimed_at_it_and_nothing_else)
+{
+    Process victim{doomed(8)};
+    Pair pair;
+    Endpoint& a = pair.a;
+    const fi_addr_t peer = connect(a, victim);
+    const Op& wildcard = a.receive(8, {.tag = 2});
+    const Op& from_b = a.receive(8, {.tag = 3, .source = B});
+    const std::array aimed{
+        &a.receive(8, {.tag = 2, .source = peer}),
+        &a.receive(8, {.source = peer, .tagged = false}),
+        &a.send(peer, rendezvous_sized()),
+        &a.send(peer, 8, {.flags = FI_MATCH_COMPLETE}),
+    };
+    settle();
+    victim.kill();
+
+    for (const Op* op : aimed)
+        CHECK_CONTAINS(fails_with(FI_ECONNRESET, *op).text, "peer");
+    CHECK_EQ(a.counters().on(current_link().kind, Counter::failures), 1);
+    check_delivered(pair.b.send(A, 8, {.tag = 2}), wildcard);
+    check_delivered(pair.b.send(A, 8, {.tag = 3}), from_b);
+}
+
+TEST_ON_EACH_LINK(later_operations_on_a_killed_peer_fail_too)
+{
+    Process victim{doomed(8)};
+    Endpoint endpoint;
+    const fi_addr_t peer = connect(endpoint, victim);
+    victim.kill();
+    wait_until([&] { return endpoint.counters().total(Counter::failures) == 1; });
+    for_each_protocol(
+        [&](std::size_t size) { fails_with(FI_ECONNRESET, endpoint.send(peer, size)); });
+    fails_with(FI_ECONNRESET, endpoint.receive(8, {.source = peer}));
+}
+
+TEST_ON_EACH_LINK(a_message_that_arrived_outlives_its_killed_sender)
+{
+    Process victim{doomed(inject_sized)};
+    Endpoint endpoint;
+    const fi_addr_t peer = connect(endpoint, victim);
+    await_message(endpoint);
+    victim.kill();
+    wait_until([&] { return endpoint.counters().total(Counter::failures) == 1; });
+    check_received(endpoint.receive(inject_sized, {.tag = 1, .source = peer}), inject_sized, 1);
+}
+
+TEST_ON_EACH_LINK(a_receive_fails_when_the_sender_dies_holding_its_payload)
+{
+    Process victim{doomed(rendezvous_sized())};
+    Endpoint endpoint;
+    connect(endpoint, victim);
+    await_message(endpoint);
+    victim.stop();
+    const Op& receive = endpoint.receive(rendezvous_sized(), {.tag = 1});
+    settle();
+    victim.kill();
+
+    // A link that can pull from a stopped process may have finished.
+    if (finishes(receive).err == 0)
+        check_received(receive, rendezvous_sized(), 1);
+    else
+        fails_with(FI_ECONNRESET, receive);
+}
+
+TEST_PAIR(an_unreachable_peer_fails_its_sends_and_the_text_lists_the_attempts)
+{
+    const ReservedPort deaf;
+    fi_addr_t nobody = FI_ADDR_NOTAVAIL;
+    CHECK_EQ(fi_av_insertsvc(a.av(), "127.0.0.1", deaf.service(), &nobody, 0, nullptr), 1);
+    for_each_protocol([&](std::size_t size) {
+        const Completion& entry = fails_with(FI_EHOSTUNREACH, a.send(nobody, size));
+        CHECK_CONTAINS(entry.text, "peer");
+        CHECK_CONTAINS(entry.text, name_of(current_link().kind));
+    });
+    check_round_trip();
+}
+
+} // namespace weft::test

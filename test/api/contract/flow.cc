@@ -1,0 +1,163 @@
+// Floods, back pressure, first contact, and progress while the application is away.
+#include "support/pair.h"
+
+namespace weft::test {
+
+namespace {
+
+constexpr std::size_t flood_message = 4 * KiB;
+
+// Sends messages tagged 0, 1, 2 and so on, and waits until b has seen them all.
+std::vector<const Op*> flood(Pair& pair, std::size_t count)
+{
+    std::vector<const Op*> sends;
+    for (std::uint64_t tag = 0; tag < count; ++tag)
+        sends.push_back(&pair.a.send(B, flood_message, {.tag = tag}));
+    pair.check_round_trip();
+    settle();
+    return sends;
+}
+
+// A send that completes unmatched has left its payload with the receiver.
+std::size_t bytes_held(const std::vector<const Op*>& sends)
+{
+    std::size_t bytes = 0;
+    for (const Op* send : sends)
+        bytes += send->done() ? send->size() : 0;
+    return bytes;
+}
+
+// Starts a child that makes its sends and then never calls weft again.
+void check_arrives_unattended(bool connected, std::size_t count, std::size_t size)
+{
+    const auto reach = [&](Endpoint& endpoint, const Channel& other) {
+        return connected ? connect(endpoint, other) : meet(endpoint, other);
+    };
+    const Process sender{[&](const Channel& parent) {
+        Endpoint endpoint;
+        const fi_addr_t peer = reach(endpoint, parent);
+        for (std::uint64_t seed = 0; seed < count; ++seed) {
+            if (size <= inject_size)
+                endpoint.inject(peer, size, {.seed = seed});
+            else
+                endpoint.send(peer, size, {.seed = seed});
+        }
+        parent.signal();
+        sleep_forever();
+    }};
+    Endpoint endpoint;
+    reach(endpoint, sender);
+    sender.await();
+    for (std::uint64_t seed = 0; seed < count; ++seed)
+        check_received(endpoint.receive(size), size, seed);
+    endpoint.close(); // While its peer still lives.
+}
+
+} // namespace
+
+TEST_ON_EACH_LINK(a_flood_past_the_receivers_room_is_received_in_reverse)
+{
+    const Setting room{"FI_WEFT_UNEXPECTED_MAX", "256k"};
+    Pair pair;
+    const std::vector<const Op*> sends = flood(pair, 2000);
+    CHECK_LE(bytes_held(sends), 256 * KiB);
+    for (std::uint64_t tag = sends.size(); tag-- > 0;)
+        check_delivered(*sends[tag], pair.b.receive(flood_message, {.tag = tag}));
+}
+
+TEST_ON_EACH_LINK(room_comes_back_as_messages_are_received)
+{
+    const Setting room{"FI_WEFT_UNEXPECTED_MAX", "1M"};
+    Pair pair;
+    for (int round = 0; round < 4; ++round) {
+        const Note note{"round", round};
+        const std::vector<const Op*> sends = flood(pair, 400);
+        CHECK_GT(bytes_held(sends), 0);
+        CHECK_LE(bytes_held(sends), MiB);
+        for (const Op* send : sends)
+            check_delivered(*send, pair.b.receive(flood_message, {.ignore = any_tag}));
+        pair.check_round_trip();
+    }
+}
+
+TEST_ON_EACH_LINK(injects_need_no_room)
+{
+    const Setting room{"FI_WEFT_UNEXPECTED_MAX", "4k"};
+    Pair pair;
+    std::vector<const Op*> sends;
+    for (std::uint64_t tag = 0; tag < 1000; ++tag)
+        sends.push_back(&pair.a.inject(B, inject_size, {.tag = tag}));
+    for (std::uint64_t tag = sends.size(); tag-- > 0;)
+        check_received(pair.b.receive(inject_size, {.tag = tag}), *sends[tag]);
+    CHECK_EQ(pair.a.counters().total(Counter::rendezvous), 0);
+}
+
+TEST_ON_EACH_LINK(sends_to_a_stopped_peer_are_refused_in_the_end_and_none_is_lost)
+{
+    Process receiver{[](const Channel& parent) {
+        Endpoint endpoint;
+        connect(endpoint, parent);
+        parent.signal();
+        for (std::uint64_t seed = 0;; ++seed) {
+            const Op& receive = endpoint.receive(inject_size, untagged);
+            if (succeeds(receive).len == 0)
+                return parent.write(pattern(8, seed)); // Stands for the count.
+            check_received(receive, inject_size, seed);
+            endpoint.forget_done();
+        }
+    }};
+    Endpoint endpoint;
+    const fi_addr_t peer = connect(endpoint, receiver);
+    receiver.await();
+    receiver.stop();
+
+    std::uint64_t accepted = 0;
+    ssize_t result = 0;
+    while ((result = fi_inject(endpoint.ep(), pattern(inject_size, accepted).data(), inject_size,
+                               peer)) == 0)
+        CHECK_LT(++accepted * inject_size, 256 * MiB);
+    CHECK_EQ(result, -FI_EAGAIN);
+    CHECK_EQ(endpoint.counters().total(Counter::stalls), 1);
+
+    receiver.resume();
+    succeeds(endpoint.send(peer, 0, untagged));
+    check_pattern(receiver.read(), accepted);
+    receiver.join();
+}
+
+TEST_ON_EACH_LINK(both_sides_may_connect_at_once)
+{
+    for (int round = 0; round < 8; ++round) {
+        for_each_protocol([](std::size_t size) {
+            Endpoint a;
+            Endpoint b;
+            introduce({&a, &b});
+            std::vector<Transfer> transfers;
+            for (const std::size_t each : {size, inject_sized, size}) {
+                transfers.push_back({a.send(B, each), b.receive(each, {.source = A})});
+                transfers.push_back({b.send(A, each), a.receive(each, {.source = B})});
+            }
+            for (const Transfer& transfer : transfers)
+                check_delivered(transfer.send, transfer.receive);
+            CHECK_EQ(a.counters().total(Counter::peers), 1);
+            CHECK_EQ(b.counters().total(Counter::peers), 1);
+        });
+    }
+}
+
+TEST_ON_EACH_LINK(a_burst_of_injects_arrives_though_the_sender_never_calls_again)
+{
+    check_arrives_unattended(true, 200, 64);
+}
+
+TEST_ON_EACH_LINK(a_large_send_arrives_though_the_sender_never_calls_again)
+{
+    check_arrives_unattended(true, 1, 16 * MiB);
+}
+
+TEST_ON_EACH_LINK(a_first_message_arrives_though_the_sender_never_calls_again)
+{
+    for_each_protocol([](std::size_t size) { check_arrives_unattended(false, 1, size); });
+}
+
+} // namespace weft::test

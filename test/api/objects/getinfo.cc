@@ -1,0 +1,268 @@
+// What fi_getinfo offers, and how it answers each hint.
+#include "support/objects.h"
+#include "support/process.h"
+
+#include <netinet/in.h>
+
+#include <cstring>
+
+namespace weft::test {
+
+namespace {
+
+constexpr std::uint64_t all_caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
+                                   FI_SOURCE | FI_MULTI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM;
+constexpr std::size_t largest_queue = std::size_t{1} << 24;
+
+// A numeric field of fi_info, and a value to hint for it.
+struct Hint {
+    const char* field;
+    std::uint64_t value;
+    void (*set)(fi_info& info, std::uint64_t value);
+    std::uint64_t (*get)(const fi_info& info);
+};
+
+// clang-format off
+#define HINT(field, wanted)                                                                        \
+    Hint{#field, (wanted),                                                                         \
+         [](fi_info& info, std::uint64_t value) {                                                  \
+             info.field = static_cast<decltype(info.field)>(value);                                \
+         },                                                                                        \
+         [](const fi_info& info) { return static_cast<std::uint64_t>(info.field); }}
+// clang-format on
+
+constexpr Hint echoed[] = {
+    HINT(addr_format, FI_SOCKADDR_IN),
+    HINT(ep_attr->type, FI_EP_RDM),
+    HINT(tx_attr->op_flags, FI_COMPLETION | FI_DELIVERY_COMPLETE),
+    HINT(tx_attr->msg_order, FI_ORDER_SAS),
+    HINT(tx_attr->inject_size, inject_size),
+    HINT(tx_attr->iov_limit, iov_limit),
+    HINT(tx_attr->size, largest_queue),
+    HINT(rx_attr->op_flags, FI_COMPLETION | FI_MULTI_RECV),
+    HINT(rx_attr->msg_order, FI_ORDER_SAS),
+    HINT(rx_attr->iov_limit, iov_limit),
+    HINT(rx_attr->size, largest_queue),
+    HINT(ep_attr->max_msg_size, INT64_MAX),
+    HINT(domain_attr->threading, FI_THREAD_SAFE),
+    HINT(domain_attr->threading, FI_THREAD_FID),
+    HINT(domain_attr->threading, FI_THREAD_DOMAIN),
+    HINT(domain_attr->threading, FI_THREAD_COMPLETION),
+    HINT(domain_attr->threading, FI_THREAD_ENDPOINT),
+    HINT(domain_attr->control_progress, FI_PROGRESS_AUTO),
+    HINT(domain_attr->data_progress, FI_PROGRESS_MANUAL),
+    HINT(domain_attr->resource_mgmt, FI_RM_ENABLED),
+    HINT(domain_attr->av_type, FI_AV_MAP),
+    HINT(domain_attr->av_type, FI_AV_TABLE),
+    HINT(domain_attr->cq_data_size, 8),
+};
+
+constexpr Hint refused[] = {
+    HINT(caps, FI_MSG | FI_RMA),
+    HINT(caps, FI_MSG | FI_ATOMIC),
+    HINT(caps, FI_MSG | FI_COLLECTIVE),
+    HINT(caps, FI_MSG | FI_MULTICAST),
+    HINT(caps, FI_MSG | FI_HMEM),
+    HINT(caps, FI_MSG | FI_FENCE),
+    HINT(caps, FI_MSG | FI_TRIGGER),
+    HINT(caps, FI_MSG | FI_SHARED_AV),
+    HINT(addr_format, FI_ADDR_PSMX2),
+    HINT(tx_attr->caps, FI_RMA),
+    HINT(tx_attr->op_flags, FI_COMMIT_COMPLETE),
+    HINT(tx_attr->comp_order, FI_ORDER_STRICT),
+    HINT(tx_attr->inject_size, inject_size + 1),
+    HINT(tx_attr->size, largest_queue + 1),
+    HINT(tx_attr->iov_limit, iov_limit + 1),
+    HINT(tx_attr->rma_iov_limit, 1000),
+    HINT(rx_attr->caps, FI_RMA),
+    HINT(rx_attr->comp_order, FI_ORDER_STRICT),
+    HINT(rx_attr->size, largest_queue + 1),
+    HINT(rx_attr->iov_limit, iov_limit + 1),
+    HINT(ep_attr->type, FI_EP_MSG),
+    HINT(ep_attr->type, FI_EP_DGRAM),
+    HINT(ep_attr->protocol, FI_PROTO_PSMX2),
+    HINT(ep_attr->max_msg_size, SIZE_MAX),
+    HINT(ep_attr->max_order_raw_size, SIZE_MAX),
+    HINT(ep_attr->max_order_war_size, SIZE_MAX),
+    HINT(ep_attr->max_order_waw_size, SIZE_MAX),
+    HINT(ep_attr->tx_ctx_cnt, 2),
+    HINT(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT),
+    HINT(domain_attr->data_progress, FI_PROGRESS_AUTO),
+    HINT(domain_attr->cq_data_size, 9),
+    HINT(domain_attr->max_ep_tx_ctx, 2),
+    HINT(domain_attr->max_ep_rx_ctx, 2),
+    HINT(domain_attr->max_ep_stx_ctx, 1),
+    HINT(domain_attr->max_ep_srx_ctx, 1),
+    HINT(domain_attr->cntr_cnt, 1),
+    HINT(domain_attr->caps, FI_SHARED_AV),
+};
+
+Info offer(const fi_info* hints, Where where = {})
+{
+    Info info = find_info(hints);
+    if (!info)
+        fail("weft offers nothing", where);
+    return info;
+}
+
+Info offer_for_caps(std::uint64_t caps)
+{
+    const Info hints = weft_hints();
+    hints->caps = caps;
+    return offer(hints.get());
+}
+
+void check_refused(const Info& hints, const char* field)
+{
+    const Note note{"field", field};
+    const std::string log = stderr_of([&] { CHECK(!find_info(hints.get())); });
+    CHECK_CONTAINS(log, std::string{"cannot meet hint "} + field);
+}
+
+} // namespace
+
+TEST(the_offer_is_what_the_manual_says)
+{
+    const Info info = offer(weft_hints().get());
+    CHECK_EQ(info->caps, all_caps);
+    CHECK_EQ(info->mode | info->tx_attr->mode | info->rx_attr->mode | info->domain_attr->mode, 0);
+    CHECK_EQ(info->addr_format, FI_FORMAT_UNSPEC);
+    CHECK(info->src_addr != nullptr && info->dest_addr == nullptr);
+    CHECK_EQ(info->src_addrlen, 64);
+    CHECK_EQ(info->tx_attr->inject_size, inject_size);
+    CHECK_EQ(info->tx_attr->iov_limit, iov_limit);
+    CHECK_EQ(info->rx_attr->iov_limit, iov_limit);
+    CHECK(info->tx_attr->msg_order & info->rx_attr->msg_order & FI_ORDER_SAS);
+    CHECK_EQ(info->tx_attr->comp_order | info->rx_attr->comp_order, FI_ORDER_NONE);
+    CHECK_EQ(info->ep_attr->type, FI_EP_RDM);
+    CHECK_EQ(info->ep_attr->max_msg_size, INT64_MAX);
+    CHECK_EQ(info->ep_attr->mem_tag_format >> 63, 1); // Leading zeros would be unusable bits.
+    CHECK_EQ(info->domain_attr->threading, FI_THREAD_SAFE);
+    CHECK_EQ(info->domain_attr->data_progress, FI_PROGRESS_MANUAL);
+    CHECK_EQ(info->domain_attr->control_progress, FI_PROGRESS_AUTO);
+    CHECK_EQ(info->domain_attr->mr_mode, 0);
+    CHECK_EQ(info->domain_attr->cq_data_size, 8);
+    CHECK_EQ(std::string{"weft"}, info->domain_attr->name);
+    CHECK_EQ(std::string{"weft"}, info->fabric_attr->name);
+}
+
+// Version 0 with no hints is MPICH's first call.
+TEST(with_no_hints_weft_is_listed_first_and_under_no_utility_provider)
+{
+    restart_with("FI_PROVIDER", "weft");
+    for (const std::uint32_t version : {0, FI_VERSION(1, 5), FI_VERSION(1, 17)}) {
+        const Note note{"version", version};
+        fi_info* list = nullptr;
+        CHECK_EQ(fi_getinfo(version, nullptr, nullptr, 0, nullptr, &list), 0);
+        const Info owner{list};
+        CHECK_EQ(list->ep_attr->type, FI_EP_RDM);
+        for (const fi_info* entry = list; entry != nullptr; entry = entry->next)
+            CHECK_EQ(std::string{"weft"}, entry->fabric_attr->prov_name);
+    }
+}
+
+TEST(hints_may_lack_their_attributes)
+{
+    restart_with("FI_PROVIDER", "weft");
+    fi_info hints{};
+    hints.caps = FI_TAGGED;
+    CHECK_EQ(offer(&hints)->caps & (FI_TAGGED | FI_MSG), FI_TAGGED);
+}
+
+TEST(hints_that_can_be_met_come_back)
+{
+    for (const Hint& hint : echoed) {
+        const Note note{"field", hint.field};
+        const Info hints = weft_hints();
+        hint.set(*hints, hint.value);
+        CHECK_EQ(hint.get(*offer(hints.get())), hint.value);
+    }
+}
+
+TEST(hints_that_cannot_be_met_are_refused_and_named_in_the_log)
+{
+    restart_with("FI_LOG_LEVEL", "info");
+    for (const Hint& hint : refused) {
+        const Note note{"value", hint.value};
+        const Info hints = weft_hints();
+        hint.set(*hints, hint.value);
+        check_refused(hints, hint.field);
+    }
+
+    Info hints = weft_hints();
+    hints->domain_attr->name = strdup("another");
+    check_refused(hints, "domain_attr->name");
+    hints = weft_hints();
+    hints->fabric_attr->name = strdup("another");
+    check_refused(hints, "fabric_attr->name");
+}
+
+TEST(a_refusal_is_silent_at_the_default_log_level)
+{
+    restart_with("FI_LOG_LEVEL", "");
+    const Info hints = weft_hints();
+    hints->caps = FI_HMEM;
+    offer(weft_hints().get());
+    CHECK_EQ(stderr_of([&] { CHECK(!find_info(hints.get())); }), "");
+}
+
+TEST(modes_that_the_application_offers_are_declined)
+{
+    const Info hints = weft_hints();
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX | FI_RX_CQ_DATA;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    const Info info = offer(hints.get());
+    CHECK_EQ(info->mode, 0);
+    CHECK_EQ(info->domain_attr->mr_mode, 0);
+}
+
+TEST(primary_capabilities_and_source_are_granted_only_when_asked_for)
+{
+    constexpr std::uint64_t optional =
+        FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV | FI_SOURCE;
+    const auto granted = [](std::uint64_t caps) { return offer_for_caps(caps)->caps & optional; };
+    CHECK_EQ(granted(FI_MSG), FI_MSG | FI_SEND | FI_RECV);
+    CHECK_EQ(granted(FI_TAGGED | FI_SEND), FI_TAGGED | FI_SEND);
+    CHECK_EQ(granted(FI_TAGGED | FI_RECV | FI_DIRECTED_RECV),
+             FI_TAGGED | FI_RECV | FI_DIRECTED_RECV);
+    CHECK_EQ(granted(FI_MSG | FI_SOURCE), FI_MSG | FI_SEND | FI_RECV | FI_SOURCE);
+    CHECK_EQ(granted(FI_REMOTE_COMM) & (FI_MSG | FI_TAGGED | FI_SOURCE), FI_MSG | FI_TAGGED);
+}
+
+TEST(transmit_and_receive_capabilities_keep_to_their_own_side)
+{
+    const Info info = offer_for_caps(all_caps);
+    constexpr std::uint64_t receiving = FI_RECV | FI_DIRECTED_RECV | FI_SOURCE | FI_MULTI_RECV;
+    CHECK_EQ(info->tx_attr->caps & (FI_SEND | receiving), FI_SEND);
+    CHECK_EQ(info->rx_attr->caps & (FI_SEND | receiving), receiving);
+}
+
+TEST(an_offer_can_be_given_back_as_hints)
+{
+    const Info first = offer(hints_for({}).get());
+    const Info second = offer(first.get());
+    CHECK_EQ(second->caps, first->caps);
+    CHECK_EQ(second->domain_attr->threading, first->domain_attr->threading);
+}
+
+TEST(node_and_service_give_the_source_or_the_destination)
+{
+    const Info hints = hints_for({.addr_format = FI_SOCKADDR_IN});
+    const auto check_is_the_address = [](const void* address, std::size_t length) {
+        CHECK_EQ(length, sizeof(sockaddr_in));
+        CHECK_EQ(ntohl(static_cast<const sockaddr_in*>(address)->sin_addr.s_addr), INADDR_LOOPBACK);
+        CHECK_EQ(ntohs(static_cast<const sockaddr_in*>(address)->sin_port), 4321);
+    };
+
+    const Info server = find_info(hints.get(), "127.0.0.1", "4321", FI_SOURCE);
+    CHECK(server && server->dest_addr == nullptr);
+    check_is_the_address(server->src_addr, server->src_addrlen);
+
+    const Info client = find_info(hints.get(), "127.0.0.1", "4321");
+    CHECK(client && client->src_addr != nullptr);
+    check_is_the_address(client->dest_addr, client->dest_addrlen);
+
+    CHECK(!find_info(hints.get(), "not an address", "4321", FI_NUMERICHOST));
+}
+
+} // namespace weft::test

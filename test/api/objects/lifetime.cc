@@ -1,0 +1,130 @@
+// Fabrics, domains, event queues, the counters page, and leaving a process.
+#include "support/pair.h"
+
+#include <cstdlib>
+
+namespace weft::test {
+
+TEST(objects_carry_their_class_and_context)
+{
+    const Info info = find_info(hints_for({}).get());
+    CHECK(info != nullptr);
+    int context = 0;
+    const auto own = [&]<class T>(T* object, std::size_t fclass) {
+        Owned<T> owned{object};
+        CHECK_EQ(object->fid.fclass, fclass);
+        CHECK_EQ(object->fid.context, &context);
+        return owned;
+    };
+
+    fid_fabric* fabric = nullptr;
+    CHECK_EQ(fi_fabric(info->fabric_attr, &fabric, &context), 0);
+    const auto owned_fabric = own(fabric, FI_CLASS_FABRIC);
+
+    fid_domain* domain = nullptr;
+    CHECK_EQ(fi_domain(fabric, info.get(), &domain, &context), 0);
+    const auto owned_domain = own(domain, FI_CLASS_DOMAIN);
+
+    fi_eq_attr eq_attr{};
+    fid_eq* eq = nullptr;
+    CHECK_EQ(fi_eq_open(fabric, &eq_attr, &eq, &context), 0);
+    own(eq, FI_CLASS_EQ);
+
+    fi_av_attr av_attr{};
+    fid_av* av = nullptr;
+    CHECK_EQ(fi_av_open(domain, &av_attr, &av, &context), 0);
+    own(av, FI_CLASS_AV);
+
+    fi_cq_attr cq_attr{};
+    fid_cq* cq = nullptr;
+    CHECK_EQ(fi_cq_open(domain, &cq_attr, &cq, &context), 0);
+    own(cq, FI_CLASS_CQ);
+
+    fid_ep* ep = nullptr;
+    CHECK_EQ(fi_endpoint(domain, info.get(), &ep, &context), 0);
+    own(ep, FI_CLASS_EP);
+}
+
+TEST(an_empty_event_queue_has_nothing_to_read)
+{
+    const Domain domain;
+    const Owned<fid_eq> eq = domain.open_eq();
+    std::uint32_t event = 0;
+    fi_eq_entry entry{};
+    fi_eq_err_entry error{};
+    CHECK_EQ(fi_eq_read(eq.get(), &event, &entry, sizeof entry, 0), -FI_EAGAIN);
+    CHECK_EQ(fi_eq_sread(eq.get(), &event, &entry, sizeof entry, 5, 0), -FI_EAGAIN);
+    CHECK_EQ(fi_eq_readerr(eq.get(), &error, 0), -FI_EAGAIN);
+}
+
+TEST(written_events_are_peeked_and_read_in_order)
+{
+    const Domain domain;
+    const Owned<fid_eq> eq = domain.open_eq();
+    constexpr std::uint64_t count = 100;
+    for (std::uint64_t i = 0; i < count; ++i) {
+        const fi_eq_entry entry{&eq->fid, nullptr, i};
+        CHECK_EQ(fi_eq_write(eq.get(), FI_NOTIFY, &entry, sizeof entry, 0), sizeof entry);
+    }
+    for (std::uint64_t i = 0; i < count; ++i) {
+        std::uint32_t event = FI_SHUTDOWN;
+        fi_eq_entry peeked{};
+        fi_eq_entry taken{};
+        CHECK_EQ(fi_eq_read(eq.get(), &event, &peeked, sizeof peeked, FI_PEEK), sizeof peeked);
+        CHECK_EQ(fi_eq_sread(eq.get(), &event, &taken, sizeof taken, -1, 0), sizeof taken);
+        CHECK_EQ(event, FI_NOTIFY);
+        CHECK_EQ(peeked.data, i);
+        CHECK_EQ(taken.data, i);
+    }
+}
+
+TEST(the_counters_page_has_its_documented_header_and_goes_with_its_endpoint)
+{
+    Endpoint endpoint;
+    const Endpoint other;
+    const CountersPage& page = endpoint.counters().page();
+    CHECK_EQ(std::string_view(page.magic.data(), page.magic.size()), "weft");
+    CHECK_EQ(page.version, 1);
+    CHECK_EQ(page.link_count, 4);
+    CHECK_EQ(page.counter_count, counter_names.size());
+    CHECK_NE(page.endpoint_id, other.counters().page().endpoint_id);
+    static_assert(offsetof(CountersPage, links) == 64 && sizeof(LinkCounters) == 32 * 8);
+
+    endpoint.close();
+    CHECK_EQ(open_descriptors("/memfd:weft-counters").size(), 1);
+}
+
+TEST(a_closing_endpoint_logs_the_links_that_it_used)
+{
+    restart_with("FI_LOG_LEVEL", "info");
+    const Setting links{"FI_WEFT_LINKS", nullptr};
+    const std::string log = stderr_of([] {
+        Pair pair;
+        check_delivered(pair.a.send(B, 1000), pair.b.receive(1000));
+    });
+    CHECK_CONTAINS(log, " link shm: peers=1 messages_sent=2 bytes_sent=1024 ");
+    CHECK_EQ(log.find(" link tcp:"), std::string::npos);
+}
+
+// libfabric unloads the plugin at exit, under any thread that is still running in it.
+TEST_ON_EACH_LINK(a_process_may_exit_with_endpoints_open_and_busy)
+{
+    for (int round = 0; round < 5; ++round) {
+        Process child{[](const Channel& parent) {
+            Endpoint endpoint;
+            const Endpoint idle;
+            const fi_addr_t peer = connect(endpoint, parent);
+            endpoint.receive(8, {.tag = 1});
+            endpoint.send(peer, 8 * MiB, {.tag = 2});
+            for (int i = 0; i < 20; ++i)
+                endpoint.inject(peer, 8);
+            std::exit(EXIT_SUCCESS);
+        }};
+        Endpoint endpoint;
+        connect(endpoint, child);
+        endpoint.receive(8 * MiB, {.tag = 2});
+        child.join();
+    }
+}
+
+} // namespace weft::test

@@ -1,0 +1,140 @@
+// libfabric calls most slots blind: each that weft does not offer must answer -FI_ENOSYS.
+#include "support/endpoint.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_collective.h>
+#include <rdma/fi_rma.h>
+
+namespace weft::test {
+
+namespace {
+
+// Calls the slot with its object, and zero for every other argument.
+template <class Result, class Object, class... Rest>
+void check_slot(Result (*slot)(Object*, Rest...), Object* object, int position, Where where)
+{
+    const Note note{"position in the list", position};
+    if (slot == nullptr)
+        fail("the slot is null", where);
+    if (const Result result = slot(object, Rest{}...); result != -FI_ENOSYS)
+        fail("the slot returned " + std::to_string(result), where);
+}
+
+template <class Object>
+struct Unoffered {
+    explicit Unoffered(Object* object, Where where = {}) : object{object}, where{where} {}
+
+    void check(auto... slots) const
+    {
+        int position = 0;
+        (check_slot(slots, object, ++position, where), ...);
+    }
+
+    Object* object;
+    Where where;
+};
+
+} // namespace
+
+TEST(an_endpoint_offers_no_rma_atomics_or_collectives)
+{
+    const Domain domain;
+    const Owned<fid_ep> fresh = domain.open_endpoint();
+    const Endpoint enabled;
+    for (fid_ep* ep : {fresh.get(), enabled.ep()}) {
+        CHECK(ep->rma != nullptr && ep->atomic != nullptr && ep->collective != nullptr);
+        const fi_ops_rma& rma = *ep->rma;
+        Unoffered{ep}.check(rma.read, rma.readv, rma.readmsg, rma.write, rma.writev, rma.writemsg,
+                            rma.inject, rma.writedata, rma.injectdata);
+        const fi_ops_atomic& atomic = *ep->atomic;
+        Unoffered{ep}.check(atomic.write, atomic.writev, atomic.writemsg, atomic.inject,
+                            atomic.readwrite, atomic.readwritev, atomic.readwritemsg,
+                            atomic.compwrite, atomic.compwritev, atomic.compwritemsg,
+                            atomic.writevalid, atomic.readwritevalid, atomic.compwritevalid);
+        const fi_ops_collective& group = *ep->collective;
+        Unoffered{ep}.check(group.barrier, group.broadcast, group.alltoall, group.allreduce,
+                            group.allgather, group.reduce_scatter, group.reduce, group.scatter,
+                            group.gather, group.msg);
+        CHECK_EQ(fi_barrier2(ep, 0, FI_COMPLETION, nullptr), -FI_ENOSYS);
+    }
+}
+
+TEST(an_endpoint_offers_no_connections_or_contexts)
+{
+    const Endpoint endpoint;
+    fid_ep* ep = endpoint.ep();
+    Unoffered{ep}.check(ep->cm->getpeer, ep->cm->connect, ep->cm->accept, ep->cm->shutdown,
+                        ep->ops->tx_ctx, ep->ops->rx_ctx, ep->ops->rx_size_left,
+                        ep->ops->tx_size_left);
+    Unoffered{&ep->fid}.check(ep->cm->setname);
+    Unoffered{reinterpret_cast<fid_pep*>(ep)}.check(ep->cm->listen, ep->cm->reject);
+    CHECK_EQ(fi_join(ep, nullptr, 0, nullptr, nullptr), -FI_ENOSYS);
+    fid_ep* alias = nullptr;
+    CHECK_EQ(fi_ep_alias(ep, &alias, FI_TRANSMIT), -FI_ENOSYS);
+}
+
+TEST(an_unknown_endpoint_option_is_refused)
+{
+    const Endpoint endpoint;
+    std::size_t value = 0;
+    std::size_t length = sizeof value;
+    fid* ep = &endpoint.ep()->fid;
+    CHECK_EQ(fi_getopt(ep, FI_OPT_ENDPOINT, 1000, &value, &length), -FI_ENOPROTOOPT);
+    CHECK_EQ(fi_setopt(ep, FI_OPT_ENDPOINT, 1000, &value, length), -FI_ENOPROTOOPT);
+}
+
+TEST(a_fabric_and_a_domain_offer_no_other_objects)
+{
+    const Domain opened;
+    fid_fabric* fabric = opened.fabric.get();
+    Unoffered{fabric}.check(fabric->ops->passive_ep, fabric->ops->wait_open, fabric->ops->trywait);
+
+    fid_domain* domain = opened.domain.get();
+    const fi_ops_domain& ops = *domain->ops;
+    Unoffered{domain}.check(ops.scalable_ep, ops.cntr_open, ops.poll_open, ops.stx_ctx,
+                            ops.srx_ctx);
+    Unoffered{&domain->fid}.check(domain->mr->reg, domain->mr->regv, domain->mr->regattr);
+    fi_atomic_attr atomic{};
+    fi_collective_attr collective{};
+    CHECK_EQ(fi_query_atomic(domain, FI_UINT64, FI_SUM, &atomic, 0), -FI_ENOSYS);
+    CHECK_EQ(fi_query_collective(domain, FI_BARRIER, &collective, 0), -FI_ENOSYS);
+}
+
+TEST(there_are_no_wait_descriptors_and_no_named_or_asynchronous_vectors)
+{
+    const Endpoint endpoint;
+    fid_domain* domain = endpoint.domain().domain.get();
+    fi_cq_attr with_descriptor{};
+    with_descriptor.wait_obj = FI_WAIT_FD;
+    fid_cq* cq = nullptr;
+    CHECK_EQ(fi_cq_open(domain, &with_descriptor, &cq, nullptr), -FI_ENOSYS);
+
+    fi_av_attr named{};
+    named.name = "shared";
+    fi_av_attr asynchronous{};
+    asynchronous.flags = FI_EVENT;
+    fid_av* av = nullptr;
+    CHECK_EQ(fi_av_open(domain, &named, &av, nullptr), -FI_ENOSYS);
+    CHECK_EQ(fi_av_open(domain, &asynchronous, &av, nullptr), -FI_ENOSYS);
+    CHECK_EQ(fi_av_set(endpoint.av(), nullptr, nullptr, nullptr), -FI_ENOSYS);
+}
+
+TEST(no_object_has_extensions_or_unknown_controls)
+{
+    const Endpoint endpoint;
+    const Domain& domain = endpoint.domain();
+    const Owned<fid_eq> eq = domain.open_eq();
+    for (fid* object : {&domain.fabric->fid, &domain.domain->fid, &eq->fid, &endpoint.av()->fid,
+                        &endpoint.send_cq()->fid, &endpoint.ep()->fid}) {
+        const Note note{"class", object->fclass};
+        void* ops = nullptr;
+        CHECK_EQ(fi_open_ops(object, "unknown", 0, &ops, nullptr), -FI_ENOSYS);
+        CHECK_EQ(fi_set_ops(object, "unknown", 0, nullptr, nullptr), -FI_ENOSYS);
+        CHECK_EQ(fi_control(object, FI_FLUSH_WORK, nullptr), -FI_ENOSYS);
+    }
+    for (fid* object : {&domain.fabric->fid, &eq->fid, &endpoint.send_cq()->fid})
+        CHECK_EQ(object->ops->bind(object, &endpoint.av()->fid, 0), -FI_ENOSYS);
+}
+
+} // namespace weft::test

@@ -1,0 +1,70 @@
+// Many ranks that start at random moments and all send at once.
+#include "support/pair.h"
+
+namespace weft::test {
+
+namespace {
+
+constexpr std::size_t ranks = 16;
+
+std::size_t size_between(std::size_t from, std::size_t to)
+{
+    const std::array sizes{inject_sized, eager_sized, inject_sized, rendezvous_sized()};
+    return sizes[(from + 2 * to) % sizes.size()];
+}
+
+// Like an MPI rank, it closes as soon as its own part is done, whatever the others are doing.
+void run_rank(const Channel& launcher, std::size_t rank, std::uint64_t seed)
+{
+    const Note note{"rank", rank};
+    Random random{seed * ranks + rank};
+    sleep_ms(static_cast<unsigned>(random.below(20)));
+    Endpoint endpoint;
+    launcher.write(endpoint.name());
+    for (std::size_t peer = 0; peer < ranks; ++peer)
+        CHECK_EQ(endpoint.insert(launcher.read()), peer);
+    sleep_ms(static_cast<unsigned>(random.below(3)));
+
+    std::array<const Op*, ranks> sends{};
+    std::array<const Op*, ranks> receives{};
+    for (std::size_t to = 0; to < ranks; ++to)
+        sends[to] = &endpoint.send(to, size_between(rank, to), {.seed = rank * ranks + to});
+    for (std::size_t from = 0; from < ranks; ++from)
+        receives[from] = &endpoint.receive(size_between(from, rank), {.source = from});
+    for (std::size_t peer = 0; peer < ranks; ++peer) {
+        const Note peer_note{"peer", peer};
+        succeeds(*sends[peer]);
+        check_received(*receives[peer], size_between(peer, rank), peer * ranks + rank);
+    }
+    CHECK_EQ(endpoint.counters().on(current_link().kind, Counter::peers), ranks - 1);
+}
+
+void run_job(std::uint64_t seed)
+{
+    std::vector<std::unique_ptr<Process>> children;
+    for (std::size_t rank = 0; rank < ranks; ++rank)
+        children.push_back(std::make_unique<Process>(
+            [&](const Channel& launcher) { run_rank(launcher, rank, seed); }));
+
+    std::vector<Name> names;
+    names.reserve(ranks);
+    for (const auto& child : children)
+        names.push_back(child->read());
+    for (const auto& child : children)
+        for (const Name& name : names)
+            child->write(name);
+    for (const auto& child : children)
+        child->join();
+}
+
+} // namespace
+
+TEST_ON_EACH_LINK(sixteen_ranks_that_start_at_random_and_all_send_at_once_never_hang)
+{
+    for (std::uint64_t seed = 1; seed <= (full_run() ? 200 : 5); ++seed) {
+        const Note note{"seed", seed};
+        run_job(seed);
+    }
+}
+
+} // namespace weft::test

@@ -1,0 +1,32 @@
+// Reads an endpoint's counters page the way an outside program would.
+#pragma once
+
+#include "base/counters.h"
+
+#include <functional>
+
+namespace weft::test {
+
+// The mapping outlives the endpoint, so it also shows what happened during fi_close.
+class CountersView {
+public:
+    // Maps the one page that appears in this process while open_endpoint runs.
+    explicit CountersView(const std::function<void()>& open_endpoint);
+    CountersView(const CountersView&) = delete;
+    CountersView& operator=(const CountersView&) = delete;
+    ~CountersView();
+
+    const CountersPage& page() const { return *page_; }
+    std::uint64_t on(LinkKind link, Counter which) const;
+    std::uint64_t total(Counter which) const;
+
+private:
+    const CountersPage* page_ = nullptr;
+};
+
+// After start_tally, each view that ends, in this process or a child, adds the messages that its
+// endpoint sent or received.
+void start_tally();
+std::uint64_t messages_carried_by(LinkKind link);
+
+} // namespace weft::test

@@ -1,0 +1,202 @@
+#include "endpoint.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_tagged.h>
+
+#include <cstring>
+
+namespace weft::test {
+namespace {
+
+std::atomic<std::uint64_t> next_seed{1'000'000}; // Clear of the seeds that tests choose.
+
+std::uint64_t flags_of(const Envelope& envelope)
+{
+    return envelope.flags | (envelope.silent ? 0 : FI_COMPLETION) |
+           (envelope.data ? FI_REMOTE_CQ_DATA : 0);
+}
+
+void start(fid_ep* ep, Op& op, fi_addr_t peer, const Envelope& envelope, auto untagged_call,
+           auto tagged_call, Where where)
+{
+    const iovec iov{op.data(), op.size()};
+    const std::uint64_t data = envelope.data.value_or(0);
+    const fi_msg plain{&iov, nullptr, 1, peer, &op, data};
+    const fi_msg_tagged tagged{&iov, nullptr, 1, peer, envelope.tag, envelope.ignore, &op, data};
+    post(
+        [&] {
+            return envelope.tagged ? tagged_call(ep, &tagged, flags_of(envelope))
+                                   : untagged_call(ep, &plain, flags_of(envelope));
+        },
+        where);
+}
+
+} // namespace
+
+void post(const std::function<ssize_t()>& call, Where where)
+{
+    ssize_t result = call();
+    if (result == -FI_EAGAIN)
+        wait_until([&] { return (result = call()) != -FI_EAGAIN; }, where);
+    if (result != 0)
+        fail(std::string{"the call was refused: "} + fi_strerror(static_cast<int>(-result)), where);
+}
+
+Endpoint::Endpoint(const Options& options) : Endpoint{std::make_shared<const Domain>(options)} {}
+
+Endpoint::Endpoint(std::shared_ptr<const Domain> domain)
+    : domain_{std::move(domain)}, av_{domain_->open_av()}, send_cq_{domain_->open_cq()},
+      counters_{[this] { ep_ = domain_->open_endpoint(); }}
+{
+    const std::uint64_t selective = domain_->options.selective ? FI_SELECTIVE_COMPLETION : 0;
+    if (domain_->options.separate_queues) {
+        receive_cq_ = domain_->open_cq();
+        CHECK_EQ(fi_ep_bind(ep(), &send_cq()->fid, FI_TRANSMIT | selective), 0);
+        CHECK_EQ(fi_ep_bind(ep(), &receive_cq()->fid, FI_RECV | selective), 0);
+    } else {
+        CHECK_EQ(fi_ep_bind(ep(), &send_cq()->fid, FI_TRANSMIT | FI_RECV | selective), 0);
+    }
+    CHECK_EQ(fi_ep_bind(ep(), &av()->fid, 0), 0);
+    CHECK_EQ(fi_enable(ep()), 0);
+}
+
+Endpoint::~Endpoint()
+{
+    close(); // While the view can still count what the flush carries.
+}
+
+Name Endpoint::name() const
+{
+    Name name(FI_NAME_MAX);
+    std::size_t length = name.size();
+    CHECK_EQ(fi_getname(&ep()->fid, name.data(), &length), 0);
+    name.resize(length);
+    return name;
+}
+
+fi_addr_t Endpoint::insert(const Name& name) const
+{
+    fi_addr_t address = FI_ADDR_NOTAVAIL;
+    CHECK_EQ(fi_av_insert(av(), name.data(), 1, &address, 0, nullptr), 1);
+    return address;
+}
+
+Op& Endpoint::outgoing(std::size_t size, std::optional<std::uint64_t> seed)
+{
+    const std::uint64_t chosen = seed ? *seed : next_seed.fetch_add(1, std::memory_order_relaxed);
+    return *ops_.emplace_back(std::make_unique<Op>(pattern(size, chosen), chosen));
+}
+
+Op& Endpoint::incoming(std::size_t capacity)
+{
+    return *ops_.emplace_back(std::make_unique<Op>(blank(capacity), 0));
+}
+
+void Endpoint::start_send(Op& op, fi_addr_t to, const Envelope& envelope, Where where) const
+{
+    start(ep(), op, to, envelope, fi_sendmsg, fi_tsendmsg, where);
+}
+
+void Endpoint::start_receive(Op& op, const Envelope& envelope, Where where) const
+{
+    op.multi_receive = (envelope.flags & FI_MULTI_RECV) != 0;
+    start(ep(), op, envelope.source, envelope, fi_recvmsg, fi_trecvmsg, where);
+}
+
+Op& Endpoint::send(fi_addr_t to, std::size_t size, const Envelope& envelope, Where where)
+{
+    Op& op = outgoing(size, envelope.seed);
+    start_send(op, to, envelope, where);
+    return op;
+}
+
+Op& Endpoint::receive(std::size_t capacity, const Envelope& envelope, Where where)
+{
+    Op& op = incoming(capacity);
+    start_receive(op, envelope, where);
+    return op;
+}
+
+Op& Endpoint::inject(fi_addr_t to, std::size_t size, const Envelope& envelope, Where where)
+{
+    Op& op = outgoing(size, envelope.seed);
+    post([&] { return fi_tinject(ep(), op.data(), size, to, envelope.tag); }, where);
+    op.scribble();
+    return op;
+}
+
+void Endpoint::poll()
+{
+    poll(send_cq());
+    if (receive_cq_)
+        poll(receive_cq());
+}
+
+void Endpoint::poll(fid_cq* cq)
+{
+    constexpr std::size_t batch = 16;
+    std::array<fi_cq_tagged_entry, batch> entries; // Room for the largest format.
+    std::array<fi_addr_t, batch> sources;
+    const ssize_t count = fi_cq_readfrom(cq, entries.data(), batch, sources.data());
+    if (count == -FI_EAGAIN)
+        return;
+
+    if (count == -FI_EAVAIL) {
+        std::array<char, 1024> text{};
+        Completion entry{};
+        entry.err_data = text.data();
+        entry.err_data_size = text.size() - 1;
+        const ssize_t result = fi_cq_readerr(cq, &entry, 0);
+        if (result == -FI_EAGAIN) // Another thread took it.
+            return;
+        CHECK_EQ(result, 1);
+        entry.text = text.data();
+        entry.err_data = nullptr;
+        return dispatch(std::move(entry));
+    }
+
+    CHECK_GT(count, 0);
+    const std::size_t size = entry_size(domain_->options.cq_format);
+    for (ssize_t i = 0; i < count; ++i) {
+        fi_cq_err_entry fields{}; // Every format is a prefix of this one.
+        std::memcpy(&fields, reinterpret_cast<const char*>(entries.data()) + i * size, size);
+        dispatch({fields, sources[i], {}});
+    }
+}
+
+void Endpoint::dispatch(Completion entry)
+{
+    if (entry.op_context == nullptr)
+        fail("an entry with no context, error " + std::to_string(entry.err) + ": " + entry.text);
+    entry.place = entries_read_.fetch_add(1, std::memory_order_relaxed);
+    Op& op = *static_cast<Op*>(entry.op_context);
+    op.on_completion(std::move(entry));
+}
+
+void Endpoint::forget_done()
+{
+    std::erase_if(ops_, [](const auto& op) { return op->done(); });
+}
+
+void introduce(const std::vector<Endpoint*>& endpoints)
+{
+    for (const Endpoint* endpoint : endpoints)
+        for (std::size_t rank = 0; rank < endpoints.size(); ++rank)
+            CHECK_EQ(endpoint->insert(endpoints[rank]->name()), rank);
+}
+
+std::size_t entry_size(fi_cq_format format)
+{
+    switch (format) {
+    case FI_CQ_FORMAT_MSG:
+        return sizeof(fi_cq_msg_entry);
+    case FI_CQ_FORMAT_DATA:
+        return sizeof(fi_cq_data_entry);
+    case FI_CQ_FORMAT_TAGGED:
+        return sizeof(fi_cq_tagged_entry);
+    default:
+        return sizeof(fi_cq_entry);
+    }
+}
+
+} // namespace weft::test

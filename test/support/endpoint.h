@@ -1,0 +1,95 @@
+// An enabled endpoint with its own address vector, completion queues and operations.
+#pragma once
+
+#include "counters_view.h"
+#include "objects.h"
+#include "operation.h"
+#include "wait.h"
+
+#include <optional>
+
+namespace weft::test {
+
+using Name = Bytes;
+
+// Everything about a send or a receive but its buffer and its destination.
+struct Envelope {
+    std::uint64_t tag = 0;
+    std::uint64_t ignore = 0;
+    fi_addr_t source = FI_ADDR_UNSPEC;
+    std::optional<std::uint64_t> data{}; // Remote CQ data.
+    std::uint64_t flags = 0;
+    bool silent = false; // Leave out FI_COMPLETION.
+    bool tagged = true;
+    std::optional<std::uint64_t> seed{}; // For a payload that another process will check.
+};
+
+inline constexpr std::uint64_t any_tag = ~std::uint64_t{0}; // As an ignore mask.
+inline constexpr Envelope untagged{.tagged = false};
+
+// Makes a call until it is accepted, polling after each -FI_EAGAIN.
+void post(const std::function<ssize_t()>& call, Where where = {});
+
+// Every context given to it must be an Op. It owns those that it makes, so that no buffer is freed
+// under the provider when a check throws.
+class Endpoint final : public Polled {
+public:
+    explicit Endpoint(const Options& options = {});
+    explicit Endpoint(std::shared_ptr<const Domain> domain);
+    ~Endpoint() override;
+
+    const Domain& domain() const { return *domain_; }
+    fid_ep* ep() const { return ep_.get(); }
+    fid_av* av() const { return av_.get(); }
+    fid_cq* send_cq() const { return send_cq_.get(); }
+    fid_cq* receive_cq() const { return receive_cq_ ? receive_cq_.get() : send_cq(); }
+    const CountersView& counters() const { return counters_; }
+
+    Name name() const;
+    fi_addr_t insert(const Name& name) const;
+
+    // Operations that are not yet started. One thread at a time may make them.
+    Op& outgoing(std::size_t size, std::optional<std::uint64_t> seed = {});
+    Op& incoming(std::size_t capacity);
+
+    // Through fi_sendmsg, fi_recvmsg and their tagged forms.
+    void start_send(Op& op, fi_addr_t to, const Envelope& envelope = {}, Where where = {}) const;
+    void start_receive(Op& op, const Envelope& envelope = {}, Where where = {}) const;
+
+    // Both steps at once.
+    Op& send(fi_addr_t to, std::size_t size, const Envelope& envelope = {}, Where where = {});
+    Op& receive(std::size_t capacity, const Envelope& envelope = {}, Where where = {});
+
+    // Through fi_tinject. The operation never completes: it only remembers the payload.
+    Op& inject(fi_addr_t to, std::size_t size, const Envelope& envelope = {}, Where where = {});
+
+    // Hands each waiting entry to its operation. An entry with no context is a failure.
+    void poll() override;
+    void poll(fid_cq* cq);
+
+    // Closes the endpoint alone: its queues are still polled, and its counters still readable.
+    void close() { ep_.reset(); }
+
+    // Frees the operations that have completed, in a test that makes many.
+    void forget_done();
+
+private:
+    void dispatch(Completion entry);
+
+    std::vector<std::unique_ptr<Op>> ops_;
+    std::atomic<std::uint64_t> entries_read_{0};
+    std::shared_ptr<const Domain> domain_;
+    Owned<fid_av> av_;
+    Owned<fid_cq> send_cq_;
+    Owned<fid_cq> receive_cq_; // Null unless the queues are separate.
+    Owned<fid_ep> ep_;
+    CountersView counters_;
+};
+
+// Inserts each endpoint into every vector, its own too, so that all know the nth as address n.
+void introduce(const std::vector<Endpoint*>& endpoints);
+
+// The size of an entry, with FI_CQ_FORMAT_UNSPEC taken as weft's default.
+std::size_t entry_size(fi_cq_format format);
+
+} // namespace weft::test

@@ -1,0 +1,85 @@
+// Owners for libfabric's objects, and the options that they are opened with.
+#pragma once
+
+#include "check.h"
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#include <memory>
+
+namespace weft::test {
+
+inline constexpr std::uint32_t api_version = FI_VERSION(1, 17);
+
+// The limits that fi_weft(7) promises.
+inline constexpr std::size_t inject_size = 256;
+inline constexpr std::size_t iov_limit = 8;
+
+struct Release {
+    void operator()(fi_info* info) const { fi_freeinfo(info); }
+    void operator()(auto* object) const { close_or_abort(&object->fid); }
+
+private:
+    static void close_or_abort(fid* object);
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, Release>;
+using Info = Owned<fi_info>;
+
+struct Options {
+    std::uint64_t caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_SOURCE | FI_MULTI_RECV;
+    fi_threading threading = FI_THREAD_DOMAIN;
+    std::uint32_t addr_format = FI_FORMAT_UNSPEC;
+    const char* node = nullptr; // With service, the local address: passed with FI_SOURCE.
+    const char* service = nullptr;
+    std::uint64_t tx_op_flags = 0;
+    std::uint64_t rx_op_flags = 0;
+    fi_av_type av_type = FI_AV_TABLE;
+    fi_cq_format cq_format = FI_CQ_FORMAT_TAGGED;
+    std::size_t cq_size = 0;
+    fi_wait_obj wait_obj = FI_WAIT_NONE;
+    bool selective = false;       // Bind with FI_SELECTIVE_COMPLETION.
+    bool separate_queues = false; // One completion queue for sends and another for receives.
+};
+
+// Hints that name weft and ask for nothing else.
+Info weft_hints();
+Info hints_for(const Options& options);
+
+// Null if fi_getinfo finds nothing.
+Info find_info(const fi_info* hints, const char* node = nullptr, const char* service = nullptr,
+               std::uint64_t flags = 0, Where where = {});
+
+// A domain on a fabric of its own.
+struct Domain {
+    explicit Domain(const Options& options = {});
+
+    Owned<fid_av> open_av() const;
+    Owned<fid_cq> open_cq() const;
+    Owned<fid_eq> open_eq() const;
+    Owned<fid_ep> open_endpoint() const; // Neither bound nor enabled.
+
+    Options options;
+    Info info;
+    Owned<fid_fabric> fabric;
+    Owned<fid_domain> domain;
+};
+
+// An environment variable, for as long as this lives. A null value unsets it.
+class Setting {
+public:
+    Setting(const char* name, const char* value);
+    Setting(const Setting&) = delete;
+    Setting& operator=(const Setting&) = delete;
+    ~Setting();
+
+private:
+    const char* name_;
+    bool was_set_;
+    std::string previous_;
+};
+
+} // namespace weft::test

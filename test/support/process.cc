@@ -1,0 +1,177 @@
+#include "process.h"
+
+#include "wait.h"
+
+#include <dirent.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+namespace weft::test {
+namespace {
+
+// The entries of a /proc folder whose names are numbers.
+std::vector<int> numbers_in(const char* path)
+{
+    DIR* folder = opendir(path);
+    CHECK(folder != nullptr);
+    std::vector<int> numbers;
+    while (const dirent* entry = readdir(folder))
+        if (entry->d_name[0] != '.')
+            numbers.push_back(std::stoi(entry->d_name));
+    closedir(folder);
+    return numbers;
+}
+
+} // namespace
+
+Descriptor::Descriptor(int fd, Where where) : fd_{fd}
+{
+    if (fd < 0)
+        fail(std::strerror(errno), where);
+}
+
+Descriptor::~Descriptor()
+{
+    close(fd_);
+}
+
+// A leading byte tells an empty message from the end of the stream.
+void Channel::write(ByteView message) const
+{
+    Bytes packet(1 + message.size());
+    std::copy(message.begin(), message.end(), packet.begin() + 1);
+    CHECK_EQ(send(socket_.get(), packet.data(), packet.size(), MSG_NOSIGNAL), packet.size());
+}
+
+Bytes Channel::read(Where where) const
+{
+    Bytes packet(4 * KiB);
+    ssize_t size = 0;
+    wait_until(
+        [&] {
+            size = recv(socket_.get(), packet.data(), packet.size(), MSG_DONTWAIT);
+            return size >= 0 || errno != EAGAIN;
+        },
+        where);
+    if (size <= 0)
+        fail("the other process has gone", where);
+    return {packet.begin() + 1, packet.begin() + size};
+}
+
+Process::Process(const Body& body) : Process{start(body)} {}
+
+Process::Started Process::start(const Body& body)
+{
+    if (!open_descriptors("/memfd:weft").empty())
+        fail("start child processes before opening an endpoint");
+    std::array<int, 2> sockets{};
+    CHECK_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()), 0);
+    const Channel childs_end{sockets[1]};
+
+    std::fflush(nullptr);
+    const pid_t pid = fork();
+    CHECK_GE(pid, 0);
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        close(sockets[0]);
+        std::exit(status_of([&] { body(childs_end); }));
+    }
+    return {pid, sockets[0]};
+}
+
+Process::~Process()
+{
+    kill();
+}
+
+void Process::join(Where where)
+{
+    int status = 0;
+    wait_until([&] { return waitpid(pid_, &status, WNOHANG) == pid_; }, where);
+    pid_ = 0;
+    if (WIFSIGNALED(status))
+        fail(std::string{"the child ended by a signal: "} + strsignal(WTERMSIG(status)), where);
+    if (WEXITSTATUS(status) == skipped_status)
+        skip("the child did");
+    if (WEXITSTATUS(status) != 0)
+        fail("the child exited with status " + std::to_string(WEXITSTATUS(status)), where);
+}
+
+void Process::kill()
+{
+    if (pid_ == 0)
+        return;
+    ::kill(pid_, SIGKILL);
+    waitpid(std::exchange(pid_, 0), nullptr, 0);
+}
+
+void Process::stop() const
+{
+    CHECK_GT(pid_, 0);
+    CHECK_EQ(::kill(pid_, SIGSTOP), 0);
+    int status = 0;
+    CHECK_EQ(waitpid(pid_, &status, WUNTRACED), pid_);
+    CHECK(WIFSTOPPED(status));
+}
+
+void Process::resume() const
+{
+    CHECK_GT(pid_, 0);
+    CHECK_EQ(::kill(pid_, SIGCONT), 0);
+}
+
+void poll_forever()
+{
+    for (;;)
+        settle();
+}
+
+void sleep_forever()
+{
+    for (;;)
+        pause();
+}
+
+std::string stderr_of(const std::function<void()>& body)
+{
+    const Descriptor file{memfd_create("stderr", MFD_CLOEXEC)};
+    {
+        struct Restore {
+            Descriptor original{dup(STDERR_FILENO)};
+            ~Restore() { dup2(original.get(), STDERR_FILENO); }
+        } const restore;
+        CHECK_EQ(dup2(file.get(), STDERR_FILENO), STDERR_FILENO);
+        body();
+    }
+    std::string text(static_cast<std::size_t>(lseek(file.get(), 0, SEEK_END)), '\0');
+    CHECK_EQ(pread(file.get(), text.data(), text.size(), 0), text.size());
+    return text;
+}
+
+std::vector<int> open_descriptors(std::string_view prefix)
+{
+    std::vector<int> descriptors = numbers_in("/proc/self/fd");
+    std::erase_if(descriptors, [&](int fd) {
+        const std::string path = "/proc/self/fd/" + std::to_string(fd);
+        std::array<char, 256> target{};
+        return readlink(path.c_str(), target.data(), target.size() - 1) < 0 ||
+               !std::string_view{target.data()}.starts_with(prefix);
+    });
+    return descriptors;
+}
+
+std::size_t thread_count()
+{
+    return numbers_in("/proc/self/task").size();
+}
+
+} // namespace weft::test
