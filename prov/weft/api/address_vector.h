@@ -1,0 +1,46 @@
+#pragma once
+
+#include "api/address_table.h"
+#include "api/domain.h"
+
+namespace weft {
+
+class Endpoint;
+
+// Safe for any thread, whatever the threading model.
+class AddressVector : public Object<AddressVector, fid_av> {
+public:
+    static int open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context);
+
+    Domain& domain() const { return *domain_; }
+    AddressTable& table() { return table_; }
+
+    // Enabled endpoints hear of insertions and removals. Neither may be called under a progress
+    // lock, which ranks below the mutex that they take.
+    void attach(Endpoint& endpoint);
+    void detach(Endpoint& endpoint);
+    // Keeps them from hearing, while their lock is replaced.
+    std::unique_lock<std::mutex> hold_news() { return std::unique_lock{endpoints_mutex_}; }
+
+private:
+    AddressVector(Domain& domain, void* context);
+
+    static int insert(fid_av* vector, const void* names, std::size_t count, fi_addr_t* addresses,
+                      std::uint64_t flags, void* context);
+    static int insert_service(fid_av* vector, const char* node, const char* service,
+                              fi_addr_t* address, std::uint64_t flags, void* context);
+    static int remove(fid_av* vector, fi_addr_t* addresses, std::size_t count, std::uint64_t flags);
+    static int lookup(fid_av* vector, fi_addr_t address, void* name, std::size_t* size);
+    static const char* print(fid_av* vector, const void* name, char* buffer, std::size_t* size);
+
+    template <class NameAt>
+    int insert_each(std::size_t count, NameAt name_at, fi_addr_t* addresses, std::uint64_t flags,
+                    void* context);
+
+    Use<Domain> domain_;
+    AddressTable table_;
+    std::mutex endpoints_mutex_;
+    std::vector<Endpoint*> endpoints_;
+};
+
+} // namespace weft

@@ -1,0 +1,194 @@
+#include "api/caretaker.h"
+
+#include <poll.h>
+
+#include <csignal>
+
+#include "base/log.h"
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration quickest = Alarm::tick;
+constexpr Duration slowest_with_traffic = 8ms;
+constexpr Duration slowest = 128ms;
+// While the application polls, the lock is taken only this often, to see if ticking may stop.
+constexpr unsigned ticks_between_visits = 32;
+constexpr Duration longest_idle_spin = 100us;
+constexpr Duration longest_visit = 10ms;
+
+// Never destroyed: libfabric may call cleanup after the static destructors have run.
+struct Registry {
+    std::mutex mutex;
+    List<Caretaker> caretakers;
+};
+static_assert(std::is_trivially_destructible_v<Registry>);
+Registry registry;
+
+class SignalsBlocked {
+public:
+    SignalsBlocked()
+    {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &previous_);
+    }
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+private:
+    sigset_t previous_{};
+};
+
+// The application usually spins on the one core that both threads may use. From Linux 6.12 on, a
+// thread with a short time slice preempts it on waking. Older kernels ignore the request.
+void ask_for_short_slices()
+{
+    struct {
+        std::uint32_t size, policy;
+        std::uint64_t flags;
+        std::int32_t nice;
+        std::uint32_t priority;
+        std::uint64_t runtime, deadline, period;
+    } attributes{};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime = std::chrono::nanoseconds{100us}.count();
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+}
+
+timespec time_until(Instant deadline)
+{
+    const auto left = std::max(deadline - Clock::now(), Duration::zero());
+    return {left / 1s, left % 1s / 1ns};
+}
+
+} // namespace
+
+Caretaker::Caretaker(ProgressLock& lock, Transport& transport, Connector& connector)
+    : lock_(lock), transport_(transport), connector_(connector), pace_(quickest)
+{
+    const std::lock_guard registering{registry.mutex};
+    const SignalsBlocked inherited;
+    thread_ = std::thread{[this] { run(); }};
+    registry.caretakers.push_back(*this);
+}
+
+Caretaker::~Caretaker()
+{
+    const std::lock_guard unregistering{registry.mutex};
+    stop();
+    registry.caretakers.remove(*this);
+}
+
+void Caretaker::stop_all()
+{
+    const std::lock_guard stopping{registry.mutex};
+    registry.caretakers.for_each([](Caretaker& caretaker) { caretaker.stop(); });
+}
+
+void Caretaker::stop()
+{
+    if (!thread_.joinable())
+        return;
+    if (getpid() != process_) {
+        // A forked child has the handle but not the thread. Forget it without touching it.
+        new (&thread_) std::thread;
+        return;
+    }
+    is_stopping_ = true;
+    transport_.alarm().summon();
+    thread_.join();
+}
+
+void Caretaker::run() noexcept
+{
+    pthread_setname_np(pthread_self(), "weft");
+    ask_for_short_slices();
+    while (!is_stopping_) {
+        try {
+            wait_and_work();
+        } catch (const std::exception& error) {
+            log::notice(error.what());
+            std::this_thread::sleep_for(slowest);
+        }
+    }
+}
+
+void Caretaker::wait_and_work()
+{
+    std::array<pollfd, 2> watched{
+        {{transport_.alarm().fd(), POLLIN, 0}, {transport_.control_sockets().fd(), POLLIN, 0}}};
+    const timespec timeout = time_until(std::min(next_tick_, next_service_));
+    ppoll(watched.data(), watched.size(), &timeout, nullptr);
+
+    const bool has_rung = watched[0].revents != 0;
+    const bool is_summoned = has_rung && transport_.alarm().silence();
+    const Instant now = Clock::now();
+    if (is_summoned || watched[1].revents != 0 || now >= next_service_) {
+        serve_connections(now);
+    } else if (has_rung || now >= next_tick_) {
+        if (has_rung)
+            pace_ = quickest;
+        on_tick();
+    }
+}
+
+void Caretaker::serve_connections(Instant now)
+{
+    const ProgressLock::Guest guest{lock_};
+    next_service_ = now; // if this throws, try again
+    next_service_ = connector_.serve(now);
+    transport_.flush_all();
+    // A new peer is about to send, and may need an answer.
+    set_pace(quickest);
+}
+
+void Caretaker::on_tick()
+{
+    const std::uint64_t polls = transport_.polls();
+    const bool application_polls = std::exchange(polls_seen_, polls) != polls;
+    if (application_polls && (pace_ == slowest || ++ticks_outside_ % ticks_between_visits != 0)) {
+        next_tick_ = Clock::now() + pace_;
+        return;
+    }
+
+    const ProgressLock::Guest guest{lock_};
+    if (application_polls)
+        return set_pace(transport_.owes_output() ? quickest : slowest);
+    const bool has_moved = step_in(guest);
+    const bool is_busy = transport_.owes_output() || transport_.engine().receiver().has_transfers();
+    if (has_moved && is_busy)
+        set_pace(quickest);
+    else
+        set_pace(std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest));
+}
+
+bool Caretaker::step_in(const ProgressLock::Guest& guest)
+{
+    // Senders should feel that the application is away before its memory fills up.
+    const Receiver& receiver = transport_.engine().receiver();
+    if ((receiver.is_crowded() && !transport_.owes_output()) || !transport_.progress())
+        return false;
+
+    const Instant start = Clock::now();
+    for (Instant now = start, last_move = start;
+         (transport_.owes_output() || receiver.has_transfers()) && !guest.is_in_the_way() &&
+         now - last_move < longest_idle_spin && now - start < longest_visit;
+         now = Clock::now()) {
+        if (transport_.progress())
+            last_move = Clock::now();
+    }
+    return true;
+}
+
+void Caretaker::set_pace(Duration pace)
+{
+    pace_ = pace;
+    next_tick_ = Clock::now() + pace;
+    transport_.alarm().set_armed(pace == quickest);
+}
+
+} // namespace weft

@@ -1,0 +1,42 @@
+// An endpoint's background thread. It makes the connections, and makes progress when the
+// application does not: quickly while accepted sends have yet to leave, and rarely otherwise.
+#pragma once
+
+#include <thread>
+
+#include "api/connector.h"
+#include "base/progress_lock.h"
+
+namespace weft {
+
+class Caretaker : public ListHook<> {
+public:
+    Caretaker(ProgressLock& lock, Transport& transport, Connector& connector);
+    ~Caretaker();
+
+    // For unloading the plugin while endpoints are open, as at exit.
+    static void stop_all();
+
+private:
+    void stop();
+    void run() noexcept;
+    void wait_and_work();
+    void serve_connections(Instant now);
+    void on_tick();
+    bool step_in(const ProgressLock::Guest& guest);
+    void set_pace(Duration pace);
+
+    ProgressLock& lock_;
+    Transport& transport_;
+    Connector& connector_;
+    Duration pace_;
+    Instant next_tick_;
+    Instant next_service_;
+    std::uint64_t polls_seen_ = 0;
+    unsigned ticks_outside_ = 0;
+    std::atomic<bool> is_stopping_{false};
+    pid_t process_ = getpid();
+    std::thread thread_;
+};
+
+} // namespace weft

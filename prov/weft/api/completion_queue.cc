@@ -1,0 +1,204 @@
+#include "api/completion_queue.h"
+
+#include <sched.h>
+
+#include "api/endpoint.h"
+#include "base/backoff.h"
+
+namespace weft {
+namespace {
+
+// A read that has entries to give skips the links, but not for ever.
+constexpr unsigned most_reads_without_receiving = 16;
+constexpr unsigned idle_polls_before_yielding = 128;
+
+const char* describe_error(fid_cq*, int code, const void* data, char* buffer, std::size_t size)
+{
+    const char* text = data ? static_cast<const char*>(data) : fi_strerror(code);
+    return buffer && copy_text(text, buffer, size) > 0 ? buffer : text;
+}
+
+} // namespace
+
+CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
+    : Object(FI_CLASS_CQ, context), lock_(domain.lock_for_new_queue()), domain_(domain),
+      wait_(attributes.wait_obj), cores_(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L))
+{
+    ops = domain.callers() == Callers::serialized ? ops_for<Callers::serialized>(attributes.format)
+                                                  : ops_for<Callers::concurrent>(attributes.format);
+}
+
+int CompletionQueue::open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context)
+{
+    if (!attributes || !queue || load<unsigned>(&attributes->format) > FI_CQ_FORMAT_TAGGED)
+        return -FI_EINVAL;
+    if (attributes->flags & ~FI_AFFINITY)
+        return -FI_EBADFLAGS;
+    *queue = new CompletionQueue{Domain::of(domain), *attributes, context};
+    if (attributes->format == FI_CQ_FORMAT_UNSPEC)
+        attributes->format = FI_CQ_FORMAT_CONTEXT;
+    return 0;
+}
+
+template <Callers callers>
+fi_ops_cq* CompletionQueue::ops_for(fi_cq_format format)
+{
+    switch (format) {
+    case FI_CQ_FORMAT_MSG:
+        return ops_for<callers, fi_cq_msg_entry>();
+    case FI_CQ_FORMAT_DATA:
+        return ops_for<callers, fi_cq_data_entry>();
+    case FI_CQ_FORMAT_TAGGED:
+        return ops_for<callers, fi_cq_tagged_entry>();
+    default:
+        return ops_for<callers, fi_cq_entry>();
+    }
+}
+
+template <Callers callers, class Format>
+fi_ops_cq* CompletionQueue::ops_for()
+{
+    static constinit fi_ops_cq queue_ops{.size = sizeof(fi_ops_cq),
+                                         .read = fast_entry<read<callers, Format>>,
+                                         .readfrom = fast_entry<read_from<callers, Format>>,
+                                         .readerr = fast_entry<read_error<callers>>,
+                                         .sread = entry<wait_and_read>,
+                                         .sreadfrom = entry<wait_and_read_from>,
+                                         .signal = entry<signal>,
+                                         .strerror = entry<describe_error>};
+    return &queue_ops;
+}
+
+void CompletionQueue::attach(Endpoint& endpoint)
+{
+    if (endpoints_.empty() || endpoints_.back() != &endpoint)
+        endpoints_.push_back(&endpoint);
+}
+
+void CompletionQueue::move_to(const std::shared_ptr<ProgressLock>& lock,
+                              std::vector<Endpoint*>& paused)
+{
+    if (lock_ == lock)
+        return;
+    lock_ = lock;
+    for (Endpoint* endpoint : endpoints_)
+        endpoint->move_to(lock, paused);
+}
+
+// Returns whether the caller should give its core away.
+[[gnu::always_inline]] inline bool CompletionQueue::drive(std::size_t wanted)
+{
+    const bool receives = completions_.ready() == 0 || wanted == 0 ||
+                          ++reads_without_receiving_ % most_reads_without_receiving == 0;
+    bool has_moved = false;
+    for (Endpoint* endpoint : endpoints_)
+        has_moved |= endpoint->transport().poll(receives);
+    if (has_moved || completions_.ready() > 0) {
+        idle_polls_ = 0;
+        return false;
+    }
+    return ++idle_polls_ >= idle_polls_before_yielding && is_host_crowded();
+}
+
+// Then the peer that this one waits for may be waiting for its core.
+bool CompletionQueue::is_host_crowded() const
+{
+    return std::any_of(endpoints_.begin(), endpoints_.end(), [&](Endpoint* endpoint) {
+        return endpoint->transport().local_peers() >= cores_;
+    });
+}
+
+template <Callers callers, class Format>
+ssize_t CompletionQueue::read(fid_cq* queue, void* entries, std::size_t count)
+{
+    return read_from<callers, Format>(queue, entries, count, nullptr);
+}
+
+template <Callers callers, class Format>
+[[gnu::always_inline]] inline ssize_t
+CompletionQueue::read_from(fid_cq* queue, void* entries, std::size_t count, fi_addr_t* sources)
+{
+    CompletionQueue& self = of(queue);
+    bool should_yield = false;
+    const ssize_t result = self.lock_->run<callers>([&]() __attribute__((always_inline))->ssize_t {
+        should_yield = self.drive(count);
+        Completions& completions = self.completions_;
+        if (completions.ready() == 0)
+            return completions.has_failure() ? -FI_EAVAIL : -FI_EAGAIN;
+
+        const std::size_t taken = std::min(completions.ready(), count);
+        for (std::size_t i = 0; i < taken; ++i) {
+            const Completion& completion = completions.pop();
+            std::memcpy(static_cast<Format*>(entries) + i, &completion.entry, sizeof(Format));
+            if (sources)
+                sources[i] = completion.source;
+        }
+        return static_cast<ssize_t>(taken);
+    });
+    if (should_yield) [[unlikely]]
+        sched_yield();
+    return result;
+}
+
+template <Callers callers>
+ssize_t CompletionQueue::read_error(fid_cq* queue, fi_cq_err_entry* error, std::uint64_t flags)
+{
+    if (!error)
+        return -FI_EINVAL;
+    if (flags != 0)
+        return -FI_EBADFLAGS;
+    CompletionQueue& self = of(queue);
+    return self.lock_->run<callers>([&]() -> ssize_t {
+        std::optional<Failure> failure = self.completions_.pop_failure();
+        if (!failure)
+            return -FI_EAGAIN;
+        // Not as a whole: the caller's struct may be older or newer than these headers'.
+        std::memcpy(static_cast<void*>(error), &failure->entry, sizeof failure->entry);
+        error->olen = failure->overflow;
+        error->err = error->prov_errno = failure->code;
+
+        // Before libfabric 1.5 the struct ended at err_data.
+        const bool has_size = self.domain_->api_version() >= FI_VERSION(1, 5);
+        // A caller that passes the same struct again hands back the buffer that it was lent.
+        std::span<char> buffer = self.error_text_;
+        if (has_size && error->err_data && error->err_data_size > 0 &&
+            error->err_data != buffer.data())
+            buffer = {static_cast<char*>(error->err_data), error->err_data_size};
+        error->err_data = buffer.data();
+        const std::size_t size = copy_text(failure->text, buffer.data(), buffer.size());
+        if (has_size)
+            error->err_data_size = size;
+        return 1;
+    });
+}
+
+ssize_t CompletionQueue::wait_and_read(fid_cq* queue, void* entries, std::size_t count,
+                                       const void* condition, int timeout)
+{
+    return wait_and_read_from(queue, entries, count, nullptr, condition, timeout);
+}
+
+// A threshold is an optimization that fi_cq(3) lets a provider pass over.
+ssize_t CompletionQueue::wait_and_read_from(fid_cq* queue, void* entries, std::size_t count,
+                                            fi_addr_t* sources, const void*, int timeout)
+{
+    CompletionQueue& self = of(queue);
+    if (!self.wait_.allows_waiting())
+        return -FI_ENOSYS;
+    const Instant deadline = WaitObject::deadline_after(timeout);
+    for (const Backoff backoff;; backoff.pause()) {
+        const ssize_t result = fi_cq_readfrom(queue, entries, count, sources);
+        if (result != -FI_EAGAIN || self.is_signalled_.exchange(false) || Clock::now() >= deadline)
+            return result;
+    }
+}
+
+int CompletionQueue::signal(fid_cq* queue)
+{
+    if (!of(queue).wait_.allows_waiting())
+        return -FI_ENOSYS;
+    of(queue).is_signalled_ = true;
+    return 0;
+}
+
+} // namespace weft

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "api/domain.h"
+#include "api/offer.h"
+#include "engine/completions.h"
+
+namespace weft {
+
+class Endpoint;
+
+class CompletionQueue : public Object<CompletionQueue, fid_cq> {
+public:
+    static int open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context);
+
+    int control(int command, void* argument) const { return wait_.control(command, argument); }
+
+    Domain& domain() const { return *domain_; }
+    Completions& completions() { return completions_; }
+    const std::shared_ptr<ProgressLock>& lock() const { return lock_; }
+
+    // Reading the queue drives the endpoints that are attached. Both need the lock.
+    void attach(Endpoint& endpoint);
+    void detach(Endpoint& endpoint) { std::erase(endpoints_, &endpoint); }
+
+    // Moves the queue, its endpoints, their other queues and so on to another unit of progress.
+    // Only under FI_THREAD_COMPLETION, where the caller has all of those to itself. The endpoints
+    // are added to `paused`, with their caretakers stopped.
+    void move_to(const std::shared_ptr<ProgressLock>& lock, std::vector<Endpoint*>& paused);
+
+private:
+    CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context);
+
+    template <Callers callers>
+    static fi_ops_cq* ops_for(fi_cq_format format);
+    template <Callers callers, class Format>
+    static fi_ops_cq* ops_for();
+
+    template <Callers callers, class Format>
+    static ssize_t read(fid_cq* queue, void* entries, std::size_t count);
+    template <Callers callers, class Format>
+    static ssize_t read_from(fid_cq* queue, void* entries, std::size_t count, fi_addr_t* sources);
+    template <Callers callers>
+    static ssize_t read_error(fid_cq* queue, fi_cq_err_entry* error, std::uint64_t flags);
+    static ssize_t wait_and_read(fid_cq* queue, void* entries, std::size_t count,
+                                 const void* condition, int timeout);
+    static ssize_t wait_and_read_from(fid_cq* queue, void* entries, std::size_t count,
+                                      fi_addr_t* sources, const void* condition, int timeout);
+    static int signal(fid_cq* queue);
+
+    bool drive(std::size_t wanted);
+    bool is_host_crowded() const;
+
+    std::shared_ptr<ProgressLock> lock_;
+    std::vector<Endpoint*> endpoints_;
+    unsigned reads_without_receiving_ = 0;
+    unsigned idle_polls_ = 0;
+    Completions completions_;
+    Use<Domain> domain_;
+    WaitObject wait_;
+    std::size_t cores_;
+    std::atomic<bool> is_signalled_{false};
+    std::array<char, offer::error_text_size>
+        error_text_{}; // lent to the application until it reads the next error
+};
+
+} // namespace weft

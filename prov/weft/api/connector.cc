@@ -1,0 +1,90 @@
+#include "api/connector.h"
+
+#include <algorithm>
+
+#include "base/backoff.h"
+#include "base/log.h"
+
+namespace weft {
+
+Instant Connector::serve(Instant now)
+{
+    // One at a time, since handling one socket may destroy another.
+    for (unsigned turn = 0; turn < 64; ++turn) {
+        const auto ready = transport_.control_sockets().ready(1);
+        if (ready.empty())
+            break;
+        ready.front()->on_ready();
+    }
+    // First the answerer: a caller that is kept waiting can save a dial that has just failed.
+    const Instant next_answer = answerer_.advance(now);
+    return std::min(next_answer, dialler_.advance(now));
+}
+
+void Connector::close()
+{
+    Engine& engine = transport_.engine();
+    std::deque<Contact>& contacts = transport_.directory().contacts();
+    engine.close();
+    std::vector<Contact*> owed;
+    for (Contact& contact : contacts) {
+        if (contact.is_self)
+            engine.abandon(contact);
+        engine.take_leave(contact);
+        if (contact.is_wanted || (contact.state == PeerState::open && contact.has_undelivered()))
+            owed.push_back(&contact);
+    }
+
+    Backoff backoff;
+    for (Instant deadline = Clock::now() + timeout_;;) {
+        const Instant now = Clock::now();
+        serve(now);
+        if (transport_.progress()) {
+            deadline = now + timeout_;
+            backoff = {};
+        }
+        const auto remaining = std::count_if(contacts.begin(), contacts.end(),
+                                             [&](Contact& contact) { return !see_out(contact); });
+        if (remaining == 0 || now >= deadline)
+            break;
+        backoff.pause();
+    }
+
+    for (Contact* contact : owed) {
+        if (contact->state == PeerState::failed)
+            log::notice(concat(contact->label(), ": may have missed messages: ", contact->cause));
+    }
+    for (Contact& contact : contacts)
+        complain_about(contact);
+}
+
+// Returns whether there is nothing more to do for the contact.
+bool Connector::see_out(Contact& contact)
+{
+    if (contact.state != PeerState::open)
+        return !contact.is_wanted;
+    if (!contact.said_goodbye || contact.outbox.unsent() > 0)
+        return false;
+    // A local peer's ring stays mapped, and so does this endpoint's pool, which must therefore not
+    // be written again: the channel is kept to the end.
+    if (!contact.connection)
+        return true;
+    if (!contact.connection->finish())
+        return false;
+    transport_.engine().abandon(contact);
+    transport_.detach(contact);
+    return true;
+}
+
+void Connector::complain_about(Contact& contact)
+{
+    if (see_out(contact))
+        return;
+    const std::string cause = contact.is_wanted ? concat("it cannot be reached (",
+                                                         dialler_.describe_attempts(contact), ")")
+                                                : "it takes no more data";
+    log::notice(concat(contact.label(), ": close gives up after ", timeout_, " (FI_WEFT_TIMEOUT): ",
+                       cause, "; what was last sent to it is not delivered"));
+}
+
+} // namespace weft

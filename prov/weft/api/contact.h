@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/engine.h"
+#include "link/shm/link.h"
+#include "link/socket.h"
+#include "link/tcp/link.h"
+#include "wire/name.h"
+
+namespace weft {
+
+// A peer of the engine, joined to the link that reaches it.
+struct Contact : Peer {
+    explicit Contact(Engine& engine) : Peer(engine.outbox_blocks(), engine.no_link()) {}
+
+    static Contact& of(Peer& peer) { return static_cast<Contact&>(peer); }
+
+    std::unique_ptr<shm::Channel> channel;
+    std::unique_ptr<WatchedSocket> lifeline; // with a channel: hangs up when the peer is gone
+    std::unique_ptr<tcp::Connection> connection;
+    bool is_self = false;
+    bool is_wanted = false;     // a connection has been asked for, and has no outcome yet
+    std::optional<Name> listed; // as the address vector has it
+    std::optional<PeerKey> id;  // as its handshake gave it
+};
+
+} // namespace weft

@@ -1,0 +1,62 @@
+// The C boundary: what goes into the slots of libfabric's ops tables. No exception crosses it.
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <type_traits>
+
+#include "base/no_cancel.h"
+
+namespace weft {
+
+// For a catch block: logs the exception and returns its negative FI_E* value.
+int code_of_exception() noexcept;
+
+template <auto function>
+struct Entry;
+
+template <class Result, class... Arguments, Result (*function)(Arguments...)>
+struct Entry<function> {
+    static Result call(Arguments... arguments) noexcept
+    {
+        try {
+            return function(arguments...);
+        } catch (...) {
+            if constexpr (std::is_pointer_v<Result>)
+                return code_of_exception(), nullptr;
+            else
+                return code_of_exception();
+        }
+    }
+
+    static Result call_uncancellable(Arguments... arguments) noexcept
+    {
+        const NoCancel no_cancel;
+        return call(arguments...);
+    }
+};
+
+template <auto function>
+inline constexpr auto entry = Entry<function>::call_uncancellable;
+
+// For the data path, which reaches no cancellation point.
+template <auto function>
+inline constexpr auto fast_entry = Entry<function>::call;
+
+// Fits any slot, and returns `code`.
+template <int code>
+struct Refusal {
+    template <class Result, class... Arguments>
+    using Slot = Result (*)(Arguments...);
+
+    template <class Result, class... Arguments>
+    constexpr operator Slot<Result, Arguments...>() const
+    {
+        return [](Arguments...) -> Result { return code; };
+    }
+};
+
+// libfabric calls most slots without looking, so none may be null.
+inline constexpr Refusal<-FI_ENOSYS> not_offered;
+
+} // namespace weft

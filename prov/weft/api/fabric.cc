@@ -1,0 +1,43 @@
+#include "api/fabric.h"
+
+#include <strings.h>
+
+#include "api/domain.h"
+#include "api/event_queue.h"
+#include "api/provider.h"
+
+namespace weft {
+namespace {
+
+int open_domain_with_flags(fid_fabric* fabric, fi_info* info, fid_domain** domain,
+                           std::uint64_t flags, void* context)
+{
+    return flags == 0 ? Domain::open(fabric, info, domain, context) : -FI_EBADFLAGS;
+}
+
+constinit fi_ops_fabric fabric_ops{.size = sizeof(fi_ops_fabric),
+                                   .domain = entry<Domain::open>,
+                                   .passive_ep = not_offered,
+                                   .eq_open = entry<EventQueue::open>,
+                                   .wait_open = not_offered,
+                                   .trywait = not_offered,
+                                   .domain2 = entry<open_domain_with_flags>};
+
+} // namespace
+
+Fabric::Fabric(void* context) : Object(FI_CLASS_FABRIC, context)
+{
+    ops = &fabric_ops;
+}
+
+int Fabric::open(fi_fabric_attr* attributes, fid_fabric** fabric, void* context)
+{
+    if (!fabric)
+        return -FI_EINVAL;
+    if (strcasecmp(attributes->name, provider_name) != 0)
+        return -FI_ENODATA;
+    *fabric = new Fabric{context};
+    return 0;
+}
+
+} // namespace weft

@@ -1,0 +1,221 @@
+// fi_getinfo: one entry, shaped by the hints.
+#include "api/getinfo.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+#include "api/address_format.h"
+#include "api/offer.h"
+#include "api/provider.h"
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/interfaces.h"
+#include "base/log.h"
+#include "wire/frame.h"
+
+namespace weft {
+namespace {
+
+// Private to libfabric: a utility provider is looking for something to stand on. weft needs none,
+// and would be listed behind it.
+constexpr std::uint64_t core_provider_only = 1ULL << 59;
+
+// Each bit a field of its own, so that any layout of tags fits.
+constexpr std::uint64_t any_tag_format = 0xaaaaaaaaaaaaaaaa;
+
+using InfoOwner = std::unique_ptr<fi_info, decltype(&fi_freeinfo)>;
+
+template <class T>
+T* allocated(T* pointer)
+{
+    if (!pointer)
+        throw std::bad_alloc{};
+    return pointer;
+}
+
+template <class T>
+T or_empty(const T* attributes)
+{
+    return attributes ? *attributes : T{};
+}
+
+// Copies bytes, since the hint may be a value that these headers do not know.
+template <class Enum>
+void echo(Enum& reply, const Enum& hint, Enum otherwise)
+{
+    std::memcpy(&reply, load<unsigned>(&hint) != 0 ? &hint : &otherwise, sizeof reply);
+}
+
+void describe_transfers(fi_info& reply, const fi_info& hints)
+{
+    const fi_tx_attr tx_hint = or_empty(hints.tx_attr);
+    fi_tx_attr& tx = *reply.tx_attr;
+    tx.caps = reply.caps & FI_SEND ? reply.caps & offer::tx_caps : 0;
+    tx.op_flags = tx_hint.op_flags;
+    tx.msg_order = offer::order;
+    tx.inject_size = inject_size;
+    tx.size = std::max(tx_hint.size, offer::default_queue_size);
+    tx.iov_limit = iov_limit;
+    tx.tclass = tx_hint.tclass;
+
+    const fi_rx_attr rx_hint = or_empty(hints.rx_attr);
+    fi_rx_attr& rx = *reply.rx_attr;
+    rx.caps = reply.caps & FI_RECV ? reply.caps & offer::rx_caps : 0;
+    rx.op_flags = rx_hint.op_flags;
+    rx.msg_order = offer::order;
+    rx.size = std::max(rx_hint.size, offer::default_queue_size);
+    rx.iov_limit = iov_limit;
+
+    const std::uint64_t tag_format = or_empty(hints.ep_attr).mem_tag_format;
+    fi_ep_attr& ep = *reply.ep_attr;
+    ep.type = FI_EP_RDM;
+    ep.protocol = offer::protocol;
+    ep.protocol_version = wire_version;
+    ep.max_msg_size = max_message_size;
+    ep.mem_tag_format = tag_format != 0 ? tag_format : any_tag_format;
+    ep.tx_ctx_cnt = ep.rx_ctx_cnt = 1;
+}
+
+void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint)
+{
+    domain.name = allocated(strdup(provider_name));
+    echo(domain.threading, hint.threading, FI_THREAD_SAFE);
+    echo(domain.control_progress, hint.control_progress, FI_PROGRESS_AUTO);
+    domain.data_progress = FI_PROGRESS_MANUAL;
+    echo(domain.resource_mgmt, hint.resource_mgmt, FI_RM_ENABLED);
+    echo(domain.av_type, hint.av_type, FI_AV_TABLE);
+    // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
+    if (hint.mr_mode == FI_MR_BASIC || hint.mr_mode == FI_MR_SCALABLE)
+        domain.mr_mode = hint.mr_mode;
+    domain.mr_key_size = domain.cq_data_size = sizeof(std::uint64_t);
+    domain.cq_cnt = domain.ep_cnt = offer::objects_per_domain;
+    domain.tx_ctx_cnt = domain.rx_ctx_cnt = offer::objects_per_domain;
+    domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = 1;
+    domain.caps = offer::reach;
+    domain.max_err_data = offer::error_text_size;
+    domain.tclass = hint.tclass;
+}
+
+// The addresses of a reply. Each call throws an Error that names the hint that cannot be met.
+class Places {
+public:
+    explicit Places(const fi_info& hints) : format_(choose_format(hints))
+    {
+        if (hints.src_addr)
+            source_ = decode("src_addr", hints.src_addr, hints.src_addrlen);
+        if (hints.dest_addr)
+            destination_ = decode("dest_addr", hints.dest_addr, hints.dest_addrlen);
+    }
+
+    void resolve(const char* node, const char* service, std::uint64_t flags)
+    {
+        SocketAddress address =
+            SocketAddress::resolve(node, service, format_.family(), flags & FI_NUMERICHOST);
+        if (flags & FI_SOURCE) {
+            source_ = Name::of(address);
+            return;
+        }
+        if (address.ip.is_any())
+            address.ip = IpAddress::loopback(address.ip.family());
+        destination_ = Name::of(address);
+    }
+
+    void check_source(std::span<const InterfaceAddress> interfaces) const
+    {
+        for (const IpAddress& ip : source_.host.addresses()) {
+            if (!ip.is_loopback() && std::none_of(interfaces.begin(), interfaces.end(),
+                                                  [&](const auto& own) { return own.ip == ip; }))
+                throw Error(FI_ENODATA, "src_addr: ", ip.text(), " is not an address of this host");
+        }
+    }
+
+    void describe(fi_info& reply) const
+    {
+        reply.addr_format = format_.code();
+        encode(source_, reply.src_addr, reply.src_addrlen);
+        if (destination_)
+            encode(*destination_, reply.dest_addr, reply.dest_addrlen);
+    }
+
+private:
+    static AddressFormat choose_format(const fi_info& hints)
+    {
+        if (const auto format = AddressFormat::of(hints))
+            return *format;
+        throw Error(FI_ENODATA, "addr_format: asked for ", hints.addr_format,
+                    ", and weft offers its own names, FI_SOCKADDR_IN and FI_SOCKADDR_IN6");
+    }
+
+    Name decode(std::string_view field, const void* address, std::size_t size) const
+    {
+        if (const auto name = size >= format_.size() ? format_.decode(address) : std::nullopt)
+            return *name;
+        throw Error(FI_ENODATA, field, ": these ", size, " bytes are no address in this format");
+    }
+
+    void encode(const Name& name, void*& address, std::size_t& size) const
+    {
+        address = allocated(std::malloc(format_.size()));
+        size = format_.encode(name, {static_cast<std::byte*>(address), format_.size()});
+    }
+
+    AddressFormat format_;
+    Name source_{.host = {}};
+    std::optional<Name> destination_;
+};
+
+// Says at any log level what is wrong with them: the user has chosen weft and meant it to work.
+std::optional<std::vector<InterfaceAddress>> interfaces_if_settings_are_usable()
+{
+    try {
+        const Settings settings = current_settings();
+        std::vector<InterfaceAddress> interfaces = list_interfaces();
+        if (settings.allows(LinkKind::tcp))
+            choose_addresses(interfaces, settings.interfaces);
+        return interfaces;
+    } catch (const Error& error) {
+        log::notice(error.what());
+        return std::nullopt;
+    }
+}
+
+int cannot_meet(std::string_view hint)
+{
+    log::info(concat("cannot meet hint ", hint));
+    return -FI_ENODATA;
+}
+
+} // namespace
+
+int getinfo(std::uint32_t, const char* node, const char* service, std::uint64_t flags,
+            const fi_info* hints_or_null, fi_info** info)
+{
+    if (flags & core_provider_only)
+        return -FI_ENODATA;
+    const auto interfaces = interfaces_if_settings_are_usable();
+    if (!interfaces)
+        return -FI_ENODATA;
+    const fi_info hints = or_empty(hints_or_null);
+    if (const auto unmet = offer::find_unmet(hints))
+        return cannot_meet(*unmet);
+
+    InfoOwner reply{allocated(fi_allocinfo()), fi_freeinfo};
+    try {
+        Places places{hints};
+        if (node || service)
+            places.resolve(node, service, flags);
+        places.check_source(*interfaces);
+        places.describe(*reply);
+    } catch (const Error& error) {
+        return cannot_meet(error.what());
+    }
+    reply->caps = offer::granted_caps(hints);
+    describe_transfers(*reply, hints);
+    describe_domain(*reply->domain_attr, or_empty(hints.domain_attr));
+    reply->fabric_attr->name = allocated(strdup(provider_name));
+    *info = reply.release();
+    return 0;
+}
+
+} // namespace weft

@@ -1,0 +1,90 @@
+#include "api/identity.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/interfaces.h"
+#include "link/shm/meeting.h"
+#include "link/tcp/meeting.h"
+
+namespace weft {
+
+Identity::Identity(const Settings& settings, const Name& place, int family)
+    : name_{.host = {}, .secret = make_secret()},
+      is_open_(place.port != 0 || family != AF_UNSPEC), keys_{name_.key()}
+{
+    if (settings.allows(LinkKind::tcp) || is_open_)
+        take_port(settings, place, family);
+    if (settings.allows(LinkKind::shm)) {
+        for (const PeerKey key : keys_)
+            listeners_.push_back({LinkKind::shm, shm::listen_as(key)});
+    }
+}
+
+void Identity::take_port(const Settings& settings, const Name& place, int family)
+{
+    std::vector<IpAddress> addresses = place.host.addresses();
+    const bool is_everywhere = addresses.empty() && settings.interfaces.empty();
+    if (addresses.empty())
+        addresses = choose_addresses(list_interfaces(), settings.interfaces);
+    std::erase_if(addresses, [&](const IpAddress& address) {
+        return family != AF_UNSPEC && address.family() != family;
+    });
+    if (addresses.empty()) {
+        if (is_open_ || !settings.allows(LinkKind::shm))
+            throw Error(ENODEV,
+                        "no interface that is up has a usable address; try: ip link set lo up");
+        return;
+    }
+
+    tcp::Listeners bound;
+    try {
+        bound = tcp::take_port(is_everywhere ? std::span<IpAddress>{} : addresses,
+                               place.port ? PortRange{place.port, place.port} : settings.ports,
+                               settings.allows(LinkKind::tcp));
+    } catch (const Error& error) {
+        if (place.port != 0 || settings.ports.first == 0)
+            throw;
+        throw Error(error.code(), error.what(), "; change FI_WEFT_PORTS");
+    }
+    for (Fd& socket : bound.sockets) {
+        if (settings.allows(LinkKind::tcp))
+            listeners_.push_back({LinkKind::tcp, std::move(socket)});
+        else
+            reserved_port_.push_back(std::move(socket));
+    }
+    if (is_open_) {
+        for (const IpAddress& address : addresses)
+            keys_.push_back(key_of({address, bound.port}));
+    }
+
+    // From another host, a loopback address would lead to the wrong process.
+    if (!std::all_of(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_loopback)))
+        std::erase_if(addresses, std::mem_fn(&IpAddress::is_loopback));
+    name_.host = Host::of(addresses);
+    name_.port = bound.port;
+}
+
+bool Identity::has_key(PeerKey key) const
+{
+    return std::find(keys_.begin(), keys_.end(), key) != keys_.end();
+}
+
+bool Identity::is_meant_by(const Greeting& hello, LinkKind link) const
+{
+    // Whatever address the caller used, such as that of a router in between, it led here.
+    const bool is_by_port = link == LinkKind::tcp && (hello.flags & Greeting::target_is_address);
+    return hello.sender != id() && (has_key(hello.target) || (is_open_ && is_by_port));
+}
+
+Greeting Identity::greeting(Verdict verdict, PeerKey target) const
+{
+    return {.preamble = {.verdict = verdict},
+            .sender = id(),
+            .target = target,
+            .port = name_.port,
+            .flags = is_open_ ? Greeting::sender_is_open : std::uint8_t{0},
+            .host = name_.host};
+}
+
+} // namespace weft

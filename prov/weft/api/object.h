@@ -1,0 +1,86 @@
+// What libfabric's objects have in common: a fid, and being impossible to close while in use.
+#pragma once
+
+#include <atomic>
+#include <type_traits>
+
+#include "api/entry.h"
+
+namespace weft {
+
+// `Handle` is libfabric's struct for the object, such as fid_cq.
+template <class Self, class Handle>
+class Object : public Handle {
+public:
+    Object(const Object&) = delete;
+    Object& operator=(const Object&) = delete;
+
+    static Self& of(Handle* handle) { return *static_cast<Self*>(handle); }
+    static Self& of(fid_t fid) { return of(reinterpret_cast<Handle*>(fid)); }
+    // Whether an object that the application hands in is one of these.
+    static bool is_one(const struct fid* fid) { return fid && fid->ops == &fid_ops; }
+
+    // What `Self` may replace.
+    int bind(struct fid&, std::uint64_t) { return -FI_ENOSYS; }
+    int control(int, void*) { return -FI_ENOSYS; }
+    void prepare_to_close() {}
+
+protected:
+    Object(std::size_t fid_class, void* context) : Handle{}
+    {
+        this->fid = {fid_class, context, &fid_ops};
+    }
+    ~Object() = default;
+
+private:
+    template <class>
+    friend class Use;
+
+    static int close_fid(fid_t fid)
+    {
+        Self& self = of(fid);
+        if (self.users_ > 0)
+            return -FI_EBUSY;
+        self.prepare_to_close();
+        delete &self;
+        return 0;
+    }
+
+    static int bind_fid(fid_t fid, fid_t other, std::uint64_t flags)
+    {
+        return other ? of(fid).bind(*other, flags) : -FI_EINVAL;
+    }
+
+    static int control_fid(fid_t fid, int command, void* argument)
+    {
+        return of(fid).control(command, argument);
+    }
+
+    static inline constinit fi_ops fid_ops{.size = sizeof(fi_ops),
+                                           .close = entry<close_fid>,
+                                           .bind = entry<bind_fid>,
+                                           .control = entry<control_fid>,
+                                           .ops_open = not_offered,
+                                           .tostr = nullptr, // libfabric then prints the class
+                                           .ops_set = not_offered};
+
+    std::atomic<unsigned> users_{0};
+};
+
+// Keeps an object from being closed.
+template <class T>
+class Use {
+public:
+    explicit Use(T& object) : object_(object) { ++object_.users_; }
+    ~Use() { --object_.users_; }
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+
+    T& operator*() const { return object_; }
+    T* operator->() const { return &object_; }
+
+private:
+    T& object_;
+};
+
+} // namespace weft

@@ -1,0 +1,180 @@
+#include "api/offer.h"
+
+#include <strings.h>
+
+#include <array>
+
+#include "api/provider.h"
+#include "base/cursor.h"
+#include "base/text.h"
+#include "wire/frame.h"
+
+namespace weft::offer {
+namespace {
+
+// FI_PROGRESS_CONTROL_UNIFIED, from libfabric 2.0 on. It only promises weft more.
+constexpr unsigned control_unified = 3;
+
+// An enum as the application wrote it, which may be a value that these headers do not know.
+template <class Enum>
+unsigned raw(const Enum& field)
+{
+    return load<unsigned>(&field);
+}
+
+class Check {
+public:
+    void at_most(std::string_view field, std::uint64_t asked, std::uint64_t most)
+    {
+        if (asked > most)
+            fail(field, concat(asked), concat("at most ", most));
+    }
+
+    void within(std::string_view field, std::uint64_t asked, std::uint64_t offered, fi_type type)
+    {
+        if (asked & ~offered)
+            fail(field, flag_names(asked & ~offered, type), flag_names(offered, type));
+    }
+
+    // 0 is no hint at all.
+    void one_of(std::string_view field, unsigned asked, std::initializer_list<unsigned> offered,
+                std::string_view names)
+    {
+        if (asked != 0 && std::find(offered.begin(), offered.end(), asked) == offered.end())
+            fail(field, concat(asked), names);
+    }
+
+    void named(std::string_view field, const char* asked)
+    {
+        if (asked && strcasecmp(asked, provider_name) != 0)
+            fail(field, concat("'", printable(asked), "'"), concat("'", provider_name, "'"));
+    }
+
+    void traffic_class(std::string_view field, unsigned asked)
+    {
+        one_of(field, asked, {FI_TC_BEST_EFFORT}, "FI_TC_BEST_EFFORT");
+    }
+
+    void fail(std::string_view field, std::string_view asked, std::string_view offered)
+    {
+        if (!unmet)
+            unmet = concat(field, ": asked for ", asked, ", and weft offers ", offered);
+    }
+
+    std::optional<std::string> unmet;
+
+private:
+    static std::string flag_names(std::uint64_t flags, fi_type type)
+    {
+        if (flags == 0)
+            return "none";
+        std::array<char, 512> names{};
+        fi_tostr_r(names.data(), names.size(), &flags, type);
+        return names.front() ? std::string{names.data()} : "0x" + hex(flags);
+    }
+};
+
+// A capability of the other direction is let pass, as libfabric's own providers do.
+void check_attributes(Check& check, const fi_tx_attr& tx)
+{
+    check.within("tx_attr->caps", tx.caps, caps, FI_TYPE_CAPS);
+    check.within("tx_attr->op_flags", tx.op_flags, tx_op_flags, FI_TYPE_OP_FLAGS);
+    check.within("tx_attr->msg_order", tx.msg_order, order, FI_TYPE_MSG_ORDER);
+    check.within("tx_attr->comp_order", tx.comp_order, 0, FI_TYPE_MSG_ORDER);
+    check.at_most("tx_attr->inject_size", tx.inject_size, inject_size);
+    check.at_most("tx_attr->size", tx.size, largest_queue_size);
+    check.at_most("tx_attr->iov_limit", tx.iov_limit, iov_limit);
+    check.at_most("tx_attr->rma_iov_limit", tx.rma_iov_limit, 0);
+    check.traffic_class("tx_attr->tclass", tx.tclass);
+}
+
+void check_attributes(Check& check, const fi_rx_attr& rx)
+{
+    check.within("rx_attr->caps", rx.caps, caps, FI_TYPE_CAPS);
+    check.within("rx_attr->op_flags", rx.op_flags, rx_op_flags, FI_TYPE_OP_FLAGS);
+    check.within("rx_attr->msg_order", rx.msg_order, order, FI_TYPE_MSG_ORDER);
+    check.within("rx_attr->comp_order", rx.comp_order, 0, FI_TYPE_MSG_ORDER);
+    check.at_most("rx_attr->size", rx.size, largest_queue_size);
+    check.at_most("rx_attr->iov_limit", rx.iov_limit, iov_limit);
+}
+
+void check_attributes(Check& check, const fi_ep_attr& ep)
+{
+    check.one_of("ep_attr->type", raw(ep.type), {FI_EP_RDM}, "FI_EP_RDM");
+    check.one_of("ep_attr->protocol", ep.protocol, {protocol}, "its own");
+    check.at_most("ep_attr->protocol_version", ep.protocol_version, wire_version);
+    check.at_most("ep_attr->max_msg_size", ep.max_msg_size, max_message_size);
+    check.at_most("ep_attr->max_order_raw_size", ep.max_order_raw_size, 0);
+    check.at_most("ep_attr->max_order_war_size", ep.max_order_war_size, 0);
+    check.at_most("ep_attr->max_order_waw_size", ep.max_order_waw_size, 0);
+    check.at_most("ep_attr->tx_ctx_cnt", ep.tx_ctx_cnt, 1);
+    check.at_most("ep_attr->rx_ctx_cnt", ep.rx_ctx_cnt, 1);
+    check.at_most("ep_attr->auth_key_size", ep.auth_key_size, 0);
+}
+
+void check_attributes(Check& check, const fi_domain_attr& domain)
+{
+    check.named("domain_attr->name", domain.name);
+    check.at_most("domain_attr->threading", raw(domain.threading), FI_THREAD_ENDPOINT);
+    check.at_most("domain_attr->control_progress", raw(domain.control_progress), control_unified);
+    check.one_of("domain_attr->data_progress", raw(domain.data_progress), {FI_PROGRESS_MANUAL},
+                 "FI_PROGRESS_MANUAL");
+    check.at_most("domain_attr->resource_mgmt", raw(domain.resource_mgmt), FI_RM_ENABLED);
+    check.at_most("domain_attr->av_type", raw(domain.av_type), FI_AV_TABLE);
+    check.at_most("domain_attr->mr_key_size", domain.mr_key_size, sizeof(std::uint64_t));
+    check.at_most("domain_attr->cq_data_size", domain.cq_data_size, sizeof(std::uint64_t));
+    check.at_most("domain_attr->cq_cnt", domain.cq_cnt, objects_per_domain);
+    check.at_most("domain_attr->ep_cnt", domain.ep_cnt, objects_per_domain);
+    check.at_most("domain_attr->tx_ctx_cnt", domain.tx_ctx_cnt, objects_per_domain);
+    check.at_most("domain_attr->rx_ctx_cnt", domain.rx_ctx_cnt, objects_per_domain);
+    check.at_most("domain_attr->max_ep_tx_ctx", domain.max_ep_tx_ctx, 1);
+    check.at_most("domain_attr->max_ep_rx_ctx", domain.max_ep_rx_ctx, 1);
+    check.at_most("domain_attr->max_ep_stx_ctx", domain.max_ep_stx_ctx, 0);
+    check.at_most("domain_attr->max_ep_srx_ctx", domain.max_ep_srx_ctx, 0);
+    check.at_most("domain_attr->cntr_cnt", domain.cntr_cnt, 0);
+    check.at_most("domain_attr->mr_iov_limit", domain.mr_iov_limit, 0);
+    check.at_most("domain_attr->mr_cnt", domain.mr_cnt, 0);
+    check.within("domain_attr->caps", domain.caps, reach, FI_TYPE_CAPS);
+    check.at_most("domain_attr->auth_key_size", domain.auth_key_size, 0);
+    check.at_most("domain_attr->max_err_data", domain.max_err_data, error_text_size);
+    check.traffic_class("domain_attr->tclass", domain.tclass);
+}
+
+void check_attributes(Check& check, const fi_fabric_attr& fabric)
+{
+    check.named("fabric_attr->name", fabric.name);
+}
+
+} // namespace
+
+std::optional<std::string> find_unmet(const fi_info& hints)
+{
+    // Mode bits, mr_mode, the prefix size and the tag format need no check: weft asks for nothing.
+    Check check;
+    check.within("caps", hints.caps, caps, FI_TYPE_CAPS);
+    if (hints.handle)
+        check.fail("handle", "a passive endpoint or a connection request", "neither");
+    const auto check_all = [&](const auto*... attributes) {
+        ((attributes ? check_attributes(check, *attributes) : void()), ...);
+    };
+    check_all(hints.ep_attr, hints.tx_attr, hints.rx_attr, hints.domain_attr, hints.fabric_attr);
+    return check.unmet;
+}
+
+std::uint64_t granted_caps(const fi_info& hints)
+{
+    if (hints.caps == 0)
+        return caps;
+    std::uint64_t granted = hints.caps | reach;
+    granted |= hints.tx_attr ? hints.tx_attr->caps & tx_caps & ~FI_SEND : 0;
+    granted |= hints.rx_attr ? hints.rx_attr->caps & rx_caps & ~FI_RECV : 0;
+    if (!(granted & primary_caps))
+        granted |= primary_caps;
+    if (!(granted & (FI_MSG | FI_TAGGED)))
+        granted |= FI_MSG | FI_TAGGED;
+    if (!(granted & (FI_SEND | FI_RECV)))
+        granted |= FI_SEND | FI_RECV;
+    return granted & FI_RECV ? granted | FI_MULTI_RECV : granted;
+}
+
+} // namespace weft::offer

@@ -1,0 +1,68 @@
+// The plugin's one entry point.
+#include "api/provider.h"
+
+#include <rdma/providers/fi_prov.h>
+
+#include "api/caretaker.h"
+#include "api/fabric.h"
+#include "api/getinfo.h"
+#include "base/log.h"
+#include "config.h"
+
+namespace weft {
+namespace {
+
+// Takes "major.minor.patch".
+consteval std::uint32_t version_from(std::string_view text)
+{
+    std::array<std::uint32_t, 3> parts{};
+    std::size_t part = 0;
+    for (const char character : text) {
+        if (character == '.')
+            ++part;
+        else
+            parts[part] = 10 * parts[part] + (character - '0');
+    }
+    return FI_VERSION(parts[0], parts[1]);
+}
+
+void cleanup() noexcept
+{
+    const NoCancel no_cancel;
+    Caretaker::stop_all();
+}
+
+fi_provider provider{.version = version_from(PACKAGE_VERSION),
+                     .fi_version = 0,
+                     .context = {},
+                     .name = provider_name,
+                     .getinfo = entry<getinfo>,
+                     .fabric = entry<Fabric::open>,
+                     .cleanup = cleanup};
+
+} // namespace
+
+Settings current_settings()
+{
+    return read_settings([](const Setting& setting) -> const char* {
+        char* value = nullptr;
+        return fi_param_get(&provider, setting.name, &value) == 0 ? value : nullptr;
+    });
+}
+
+} // namespace weft
+
+extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() noexcept
+{
+    using namespace weft;
+    // The core skips a provider older than the version asked for. What later versions add, weft
+    // refuses hint by hint and flag by flag.
+    provider.fi_version = fi_version();
+    log::attach(provider);
+    // All as strings: libfabric would read "64k" as 64.
+    for (const Setting& setting : settings_table()) {
+        fi_param_define(&provider, setting.name, FI_PARAM_STRING, "%s (default: %s)", setting.help,
+                        *setting.default_value ? setting.default_value : "empty");
+    }
+    return &provider;
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/settings.h"
+
+namespace weft {
+
+// Of the provider, and of its one fabric and its one domain.
+inline constexpr const char* provider_name = "weft";
+
+// The settings as they are now. Throws an Error that names any that cannot be used.
+Settings current_settings();
+
+} // namespace weft

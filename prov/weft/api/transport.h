@@ -1,0 +1,103 @@
+// An engine joined to its links: the data path of one endpoint. Every call needs the progress lock.
+#pragma once
+
+#include "api/alarm.h"
+#include "api/directory.h"
+#include "base/published_counters.h"
+
+namespace weft {
+
+class Transport {
+public:
+    Transport(const Settings& settings, const Identity& identity, PublishedCounters& counters,
+              AddressTable& table, bool reports_sources);
+    ~Transport();
+
+    Engine& engine() { return engine_; }
+    Directory& directory() { return directory_; }
+    Alarm& alarm() { return alarm_; }
+    PublishedCounters& counters() { return counters_; }
+    // Sockets that only the control path looks at.
+    Poller<WatchedSocket>& control_sockets() { return control_sockets_; }
+
+    // ---- For the application's thread.
+
+    [[gnu::always_inline]] int send(Contact& contact, const SendRequest& request)
+    {
+        if (contact.channel &&
+            engine_.sender().try_send_directly(contact, contact.channel->writer(), request))
+            return 0;
+        // A copy, so that the request can stay in registers on the short path.
+        return send_through_outbox(contact, SendRequest{request});
+    }
+
+    // Follows a call into the receiver, which may have answered an offer.
+    [[gnu::always_inline]] void send_answers()
+    {
+        if (engine_.agenda().is_urgent()) [[unlikely]]
+            flush_and_arm();
+    }
+
+    // Both return whether anything moved.
+    [[gnu::always_inline]] bool poll(bool receives)
+    {
+        polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        bool has_moved = false;
+        if (!engine_.agenda().empty()) [[unlikely]]
+            has_moved = flush_and_arm();
+        if (receives && receive()) {
+            send_answers();
+            return true;
+        }
+        send_answers();
+        return has_moved;
+    }
+
+    // ---- For the caretaker, and for closing.
+
+    bool progress();
+    bool flush_all();
+    // How often the application has polled. Needs no lock.
+    std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+    // Whether some accepted send needs progress in order to leave.
+    bool owes_output();
+    std::size_t local_peers() const { return shm_.channel_count() + tcp_.local_connection_count(); }
+
+    // ---- For making and ending connections.
+
+    // Peers that have something to send and no connection. Each is handed out once.
+    std::vector<Contact*> take_wanted() { return std::exchange(wanted_, {}); }
+    const Fd& home_file() const { return shm_.home_file(); }
+    // Each prepares a link for the contact, or throws. Then open() or detach() must follow.
+    void attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd& rings, const Fd& home);
+    void attach_tcp(Contact& contact, Fd socket);
+    void open(Contact& contact);
+    void detach(Contact& contact);
+
+private:
+    [[gnu::always_inline]] bool receive()
+    {
+        bool has_received = shm_.poll(engine_);
+        if (tcp_.connection_count() > 0)
+            has_received |= tcp_.poll(engine_, shm_.channel_count() > 0);
+        return has_received;
+    }
+
+    int send_through_outbox(Contact& contact, const SendRequest& request);
+    bool flush_and_arm();
+    bool flush(Contact& contact);
+    void want(Contact& contact);
+    std::size_t write(Contact& contact, BufferView bytes);
+
+    std::atomic<std::uint64_t> polls_{0};
+    shm::Link shm_;
+    tcp::Link tcp_;
+    Poller<WatchedSocket> control_sockets_;
+    Engine engine_;
+    Directory directory_; // after all that its contacts refer to
+    Alarm alarm_;
+    PublishedCounters& counters_;
+    std::vector<Contact*> wanted_;
+};
+
+} // namespace weft

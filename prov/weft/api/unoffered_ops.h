@@ -1,0 +1,10 @@
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+
+namespace weft {
+
+// Gives the endpoint RMA, atomic and collective tables whose every call returns -FI_ENOSYS.
+void refuse_unoffered_ops(fid_ep& endpoint);
+
+} // namespace weft

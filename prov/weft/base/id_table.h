@@ -1,0 +1,41 @@
+// Small numbers that stand for objects on the wire, where a pointer could not be checked.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace weft {
+
+template <class T>
+class IdTable {
+public:
+    std::uint32_t add(T& object)
+    {
+        if (first_free_ == entries_.size())
+            entries_.push_back({nullptr, first_free_ + 1});
+        const std::uint32_t id = first_free_;
+        first_free_ = entries_[id].next_free;
+        entries_[id].object = &object;
+        return id;
+    }
+
+    // Null for any number that is not in use.
+    T* find(std::uint32_t id) const { return id < entries_.size() ? entries_[id].object : nullptr; }
+
+    void remove(std::uint32_t id)
+    {
+        entries_[id] = {nullptr, first_free_};
+        first_free_ = id;
+    }
+
+private:
+    struct Entry {
+        T* object;
+        std::uint32_t next_free;
+    };
+
+    std::vector<Entry> entries_;
+    std::uint32_t first_free_ = 0;
+};
+
+} // namespace weft

@@ -1,0 +1,95 @@
+#include "base/interfaces.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace weft {
+namespace {
+
+bool matches(const InterfaceRule& rule, const InterfaceAddress& address)
+{
+    return rule.network ? address.ip.is_within(*rule.network, rule.prefix_bits)
+                        : address.interface == rule.text;
+}
+
+std::string describe(std::span<const InterfaceAddress> available)
+{
+    std::string list;
+    for (const InterfaceAddress& address : available)
+        append_item(list, concat(printable(address.interface), " ", address.ip.text()));
+    return list.empty() ? "no interface is up" : "this host has " + list;
+}
+
+} // namespace
+
+std::vector<InterfaceAddress> list_interfaces()
+{
+    ifaddrs* first = nullptr;
+    checked(getifaddrs(&first), "list the network interfaces");
+    const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner{first, freeifaddrs};
+
+    std::vector<InterfaceAddress> found;
+    for (const ifaddrs* entry = first; entry; entry = entry->ifa_next) {
+        if (!entry->ifa_addr || !(entry->ifa_flags & IFF_UP))
+            continue;
+        const auto address = SocketAddress::from_native(entry->ifa_addr);
+        if (address && !address->ip.needs_scope())
+            found.push_back({entry->ifa_name, address->ip});
+    }
+    const auto rank = [](const InterfaceAddress& address) {
+        return std::pair{address.ip.is_loopback(), address.ip.family() == AF_INET6};
+    };
+    std::stable_sort(found.begin(), found.end(),
+                     [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+    return found;
+}
+
+std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> available,
+                                        std::span<const InterfaceRule> rules)
+{
+    std::vector<IpAddress> chosen;
+    const auto choose = [&](const InterfaceAddress& address) {
+        const bool excluded = std::any_of(rules.begin(), rules.end(), [&](const auto& rule) {
+            return rule.excludes && matches(rule, address);
+        });
+        if (!excluded && std::find(chosen.begin(), chosen.end(), address.ip) == chosen.end())
+            chosen.push_back(address.ip);
+    };
+
+    // Exclusions come last, so the first rule tells whether any includes.
+    if (rules.empty() || rules.front().excludes)
+        std::for_each(available.begin(), available.end(), choose);
+
+    std::string missing;
+    for (const InterfaceRule& rule : rules) {
+        bool found = rule.excludes;
+        for (const InterfaceAddress& address : available) {
+            if (!rule.excludes && matches(rule, address)) {
+                found = true;
+                choose(address);
+            }
+        }
+        if (!found)
+            append_item(missing, printable(rule.text));
+    }
+
+    if (!missing.empty()) {
+        const std::string complaint =
+            concat("FI_WEFT_IFACE names ", missing,
+                   ", which is missing, down or without an address; ", describe(available));
+        if (chosen.empty())
+            throw Error(ENODEV, complaint);
+        log::notice(complaint);
+    }
+    if (chosen.empty() && !rules.empty())
+        throw Error(ENODEV, "FI_WEFT_IFACE excludes every address; ", describe(available));
+    return chosen;
+}
+
+} // namespace weft

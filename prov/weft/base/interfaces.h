@@ -1,0 +1,21 @@
+// This host's addresses, and which of them FI_WEFT_IFACE chooses.
+#pragma once
+
+#include "base/settings.h"
+
+namespace weft {
+
+struct InterfaceAddress {
+    std::string interface;
+    IpAddress ip;
+};
+
+// Of interfaces that are up, best first: IPv4 before IPv6, and loopback last.
+std::vector<InterfaceAddress> list_interfaces();
+
+// Addresses in the order of the rules that chose them. Throws if there are rules and they leave
+// none; a rule that finds nothing while others do gets a notice.
+std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> available,
+                                        std::span<const InterfaceRule> rules);
+
+} // namespace weft

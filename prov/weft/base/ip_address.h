@@ -1,0 +1,63 @@
+// IPv4 and IPv6 addresses as one value type.
+#pragma once
+
+#include <netinet/in.h>
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+
+namespace weft {
+
+class IpAddress {
+public:
+    // From 4 or 16 bytes in network order.
+    explicit IpAddress(Bytes raw);
+    static std::optional<IpAddress> parse(const std::string& text);
+    static IpAddress any(int family);
+    static IpAddress loopback(int family);
+
+    int family() const;
+    Bytes raw() const;
+    bool is_any() const { return *this == any(family()); }
+    bool is_loopback() const;
+    // IPv6 link-local addresses mean nothing without an interface, so no peer could use one.
+    bool needs_scope() const;
+    bool is_within(const IpAddress& network, unsigned prefix_bits) const;
+    std::string text() const;
+
+    bool operator==(const IpAddress&) const = default;
+
+private:
+    std::array<std::byte, 16> bytes_{}; // IPv4 in its mapped form, ::ffff:a.b.c.d
+};
+
+// A socket address in the form that system calls take.
+struct NativeAddress {
+    sockaddr_storage storage{};
+    socklen_t size = sizeof storage;
+
+    sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
+    const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
+};
+
+struct SocketAddress {
+    IpAddress ip;
+    std::uint16_t port = 0;
+
+    // Empty unless it is a sockaddr_in or a sockaddr_in6.
+    static std::optional<SocketAddress> from_native(const void* address);
+    // Throws if either is unknown. A null node is every local address, a null service port 0.
+    // With AF_UNSPEC, IPv4 is preferred.
+    static SocketAddress resolve(const char* node, const char* service, int family, bool numeric);
+
+    NativeAddress native() const;
+    std::string text() const;
+};
+
+} // namespace weft

@@ -1,0 +1,50 @@
+#include "base/mapping.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+namespace weft {
+
+Fd make_sealed_file(const char* name, std::size_t size)
+{
+    Fd file{checked(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory")};
+    checked(ftruncate(file.get(), static_cast<off_t>(size)), "size shared memory");
+    checked(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
+            "seal shared memory");
+    return file;
+}
+
+Mapping::Mapping(const Fd& file, std::size_t size) : size_(size)
+{
+    const int seals = checked(fcntl(file.get(), F_GET_SEALS), "read the seals of shared memory");
+    struct stat status = {};
+    checked(fstat(file.get(), &status), "read the size of shared memory");
+    if (!(seals & F_SEAL_SHRINK) || static_cast<std::size_t>(status.st_size) != size)
+        throw Error(EINVAL, "shared memory is not sealed at ", size, " bytes");
+
+    address_ = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+    if (address_ == MAP_FAILED)
+        throw_errno("map shared memory");
+}
+
+Mapping::~Mapping()
+{
+    if (address_)
+        munmap(address_, size_);
+}
+
+void Mapping::grow_private(std::size_t size)
+{
+    void* address =
+        address_ ? mremap(address_, size_, size, MREMAP_MAYMOVE)
+                 : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED)
+        throw_errno("map memory");
+    address_ = address;
+    size_ = size;
+}
+
+} // namespace weft

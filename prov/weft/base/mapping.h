@@ -1,0 +1,49 @@
+// Mapped memory: private, or shared through a memfd that leaves nothing behind.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "base/fd.h"
+
+namespace weft {
+
+// A file of zeros whose size can never change, so that no mapping of it can raise SIGBUS.
+Fd make_sealed_file(const char* name, std::size_t size);
+
+class Mapping {
+public:
+    Mapping() = default;
+    // Throws unless `file` is sealed at exactly `size`: it may have come from a peer.
+    Mapping(const Fd& file, std::size_t size);
+    Mapping(Mapping&& other) noexcept { swap(other); }
+    Mapping& operator=(Mapping other) noexcept
+    {
+        swap(other);
+        return *this;
+    }
+    ~Mapping();
+
+    // Makes or extends a private mapping, which may move.
+    void grow_private(std::size_t size);
+
+    std::size_t size() const { return size_; }
+
+    template <class T>
+    T* as() const
+    {
+        return static_cast<T*>(address_);
+    }
+
+private:
+    void swap(Mapping& other) noexcept
+    {
+        std::swap(address_, other.address_);
+        std::swap(size_, other.size_);
+    }
+
+    void* address_ = nullptr;
+    std::size_t size_ = 0;
+};
+
+} // namespace weft

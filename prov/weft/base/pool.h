@@ -1,0 +1,82 @@
+// A free list of objects of one type, so that the data path does not call malloc.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <utility>
+#include <vector>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
+#endif
+
+namespace weft {
+
+// Grows as needed and never shrinks. Objects still in use at the end are not destroyed.
+template <class T>
+class Pool {
+public:
+    template <class... Arguments>
+    T& make(Arguments&&... arguments)
+    {
+        if (!free_) [[unlikely]]
+            grow();
+        Cell* cell = free_;
+        ASAN_UNPOISON_MEMORY_REGION(cell, sizeof *cell);
+        free_ = cell->next;
+        ++in_use_;
+        // Not T(), which would first clear all of a large object.
+        if constexpr (sizeof...(arguments) == 0)
+            return *new (cell->storage) T;
+        else
+            return *new (cell->storage) T(std::forward<Arguments>(arguments)...);
+    }
+
+    void destroy(T& object)
+    {
+        object.~T();
+        --in_use_;
+        add_free(reinterpret_cast<Cell*>(&object));
+    }
+
+    // After this, `count` calls of make() cannot run out of memory.
+    void reserve(std::size_t count)
+    {
+        while (slabs_.size() * cells_per_slab < in_use_ + count)
+            grow();
+    }
+
+    std::size_t in_use() const { return in_use_; }
+
+private:
+    union Cell {
+        Cell* next;
+        alignas(T) std::byte storage[sizeof(T)];
+    };
+    static constexpr std::size_t cells_per_slab = std::max<std::size_t>(16384 / sizeof(Cell), 1);
+
+    void add_free(Cell* cell)
+    {
+        cell->next = free_;
+        free_ = cell;
+        ASAN_POISON_MEMORY_REGION(cell, sizeof *cell);
+    }
+
+    [[gnu::noinline]] void grow()
+    {
+        slabs_.push_back(std::make_unique_for_overwrite<Cell[]>(cells_per_slab));
+        for (std::size_t i = cells_per_slab; i-- > 0;)
+            add_free(&slabs_.back()[i]);
+    }
+
+    Cell* free_ = nullptr;
+    std::size_t in_use_ = 0;
+    std::vector<std::unique_ptr<Cell[]>> slabs_;
+};
+
+} // namespace weft

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "base/counters.h"
+#include "base/mapping.h"
+
+namespace weft {
+
+// Owns an endpoint's counters page.
+class PublishedCounters {
+public:
+    explicit PublishedCounters(std::uint64_t endpoint_id);
+
+    LinkCounters& operator[](LinkKind link) const { return (*memory_.as<CountersPage>())[link]; }
+
+    // One line at level info for each link that was used.
+    void log() const;
+
+private:
+    Fd file_;
+    Mapping memory_;
+};
+
+} // namespace weft

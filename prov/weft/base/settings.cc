@@ -1,0 +1,212 @@
+#include "base/settings.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+template <class... Parts>
+[[noreturn]] void refuse(const Parts&... reason)
+{
+    throw Error(EINVAL, reason...);
+}
+
+// Quotes arrive when a value has passed through a job file that no shell read.
+std::string_view trim(std::string_view text)
+{
+    constexpr std::string_view wrapping = " \t\r\n\"'";
+    text.remove_prefix(std::min(text.find_first_not_of(wrapping), text.size()));
+    return text.substr(0, text.find_last_not_of(wrapping) + 1);
+}
+
+std::string lower_case(std::string_view text)
+{
+    std::string result{text};
+    for (char& letter : result)
+        letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    return result;
+}
+
+std::vector<std::string_view> split_list(std::string_view text)
+{
+    std::vector<std::string_view> items;
+    while (!text.empty()) {
+        const std::size_t end = std::min(text.find_first_of(",; \t\r\n"), text.size());
+        if (end > 0)
+            items.push_back(text.substr(0, end));
+        text.remove_prefix(std::min(end + 1, text.size()));
+    }
+    return items;
+}
+
+std::optional<unsigned> parse_whole_number(std::string_view text, unsigned most)
+{
+    text = trim(text);
+    unsigned number = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    if (error != std::errc{} || end != text.end() || number > most)
+        return std::nullopt;
+    return number;
+}
+
+struct Unit {
+    std::string_view spellings; // in lower case, between commas
+    double factor;
+};
+
+// A number with an optional unit, such as "1.5 MiB". The locale plays no part.
+std::optional<double> parse_quantity(std::string_view text, std::initializer_list<Unit> units)
+{
+    double number = 0;
+    const auto [end, error] =
+        std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+    if (error != std::errc{} || !(number >= 0))
+        return std::nullopt;
+    const std::string spelling = lower_case(trim({end, text.end()}));
+    if (spelling.empty())
+        return number;
+    for (const Unit& unit : units) {
+        if (const auto known = split_list(unit.spellings);
+            std::find(known.begin(), known.end(), spelling) != known.end())
+            return number * unit.factor;
+    }
+    return std::nullopt;
+}
+
+void parse_links(std::string_view value, Settings& settings)
+{
+    for (const std::string_view item : split_list(value)) {
+        const auto* name = std::find(link_names.begin(), link_names.end(), lower_case(item));
+        if (name == link_names.end())
+            refuse("has the unknown link '", printable(item), "'; choose from shm, verbs and tcp");
+        const auto link = static_cast<LinkKind>(name - link_names.begin());
+        if ((link == LinkKind::shm || link == LinkKind::tcp) && !settings.allows(link))
+            settings.links.push_back(link);
+    }
+    if (settings.links.empty())
+        refuse("leaves no link that this build has; add shm or tcp");
+}
+
+InterfaceRule parse_interface(std::string_view item, bool excludes)
+{
+    const std::size_t slash = item.find('/');
+    InterfaceRule rule{.text = std::string{item},
+                       .network = IpAddress::parse(std::string{item.substr(0, slash)}),
+                       .excludes = excludes};
+    const unsigned all_bits = rule.network ? 8 * rule.network->raw().size() : 0;
+    rule.prefix_bits = all_bits;
+    if (slash != std::string_view::npos) {
+        const auto bits = parse_whole_number(item.substr(slash + 1), all_bits);
+        if (!rule.network || !bits)
+            refuse("has the bad CIDR block '", printable(item), "'; write it as 10.1.0.0/16");
+        rule.prefix_bits = *bits;
+    }
+    return rule;
+}
+
+void parse_interfaces(std::string_view value, Settings& settings)
+{
+    bool excludes = false;
+    for (std::string_view item : split_list(value)) {
+        if (item.starts_with('^')) {
+            excludes = true;
+            item.remove_prefix(1);
+        }
+        if (!item.empty())
+            settings.interfaces.push_back(parse_interface(item, excludes));
+    }
+    if (!value.empty() && settings.interfaces.empty())
+        refuse("names no interface; give names or CIDR blocks, such as eth0 or 10.1.0.0/16");
+}
+
+void parse_ports(std::string_view value, Settings& settings)
+{
+    if (value.empty() || value == "0" || lower_case(value) == "any")
+        return;
+    const std::size_t dash = value.find_first_of("-:");
+    const auto first = parse_whole_number(value.substr(0, dash), UINT16_MAX);
+    const auto last = dash == std::string_view::npos
+                          ? first
+                          : parse_whole_number(value.substr(dash + 1), UINT16_MAX);
+    if (!first || !last || *first == 0 || *first > *last)
+        refuse(
+            "is not a port range; give ports from 1 to 65535, lowest first, such as 50000-50100");
+    settings.ports = {static_cast<std::uint16_t>(*first), static_cast<std::uint16_t>(*last)};
+}
+
+void parse_timeout(std::string_view value, Settings& settings)
+{
+    constexpr double year = 365 * 24 * 3600;
+    const auto seconds = parse_quantity(value, {{"ms,msec,millisecond,milliseconds", 1e-3},
+                                                {"s,sec,secs,second,seconds", 1},
+                                                {"m,min,mins,minute,minutes", 60},
+                                                {"h,hr,hour,hours", 3600}});
+    if (!seconds || *seconds < 1e-3 || *seconds > year)
+        refuse("is not a time from 1 ms to a year; give seconds, such as 30, 500ms or 2min");
+    settings.timeout = std::chrono::round<Duration>(std::chrono::duration<double>{*seconds});
+}
+
+void parse_unexpected_max(std::string_view value, Settings& settings)
+{
+    const auto bytes = parse_quantity(value, {{"b,byte,bytes", 1},
+                                              {"k,kb,ki,kib", 0x1p10},
+                                              {"m,mb,mi,mib", 0x1p20},
+                                              {"g,gb,gi,gib", 0x1p30},
+                                              {"t,tb,ti,tib", 0x1p40}});
+    // A fraction with no unit, such as 65.536, is more likely a thousands separator.
+    const bool is_part_of_a_byte = value.find('.') != std::string_view::npos &&
+                                   value.find_first_of("kmgtKMGT") == std::string_view::npos;
+    if (!bytes || *bytes > 0x1p50 || is_part_of_a_byte)
+        refuse("is not a size up to 1024T; give bytes, such as 65536, 64k or 64 MiB");
+    settings.unexpected_max = static_cast<std::size_t>(*bytes);
+}
+
+constexpr std::array table{
+    Setting{"LINKS", "shm,verbs,tcp", "The links allowed, best first", parse_links},
+    Setting{"IFACE", "",
+            "Interfaces or CIDR blocks to listen on; those after a ^ are excluded. "
+            "If empty, all that are up",
+            parse_interfaces},
+    Setting{"PORTS", "any", "A TCP port or range to listen on, such as 50000-50100", parse_ports},
+    Setting{"TIMEOUT", "30", "Seconds to wait for an unreachable host, or for a flush at close",
+            parse_timeout},
+    Setting{"UNEXPECTED_MAX", "64M", "Bytes of unmatched payload that an endpoint holds",
+            parse_unexpected_max},
+};
+
+} // namespace
+
+bool Settings::allows(LinkKind link) const
+{
+    return std::find(links.begin(), links.end(), link) != links.end();
+}
+
+std::span<const Setting> settings_table()
+{
+    return table;
+}
+
+Settings read_settings(const std::function<const char*(const Setting&)>& value_of)
+{
+    Settings settings;
+    std::string complaints;
+    for (const Setting& setting : table) {
+        const char* given = value_of(setting);
+        const std::string_view value = trim(given ? given : "");
+        try {
+            setting.parse(value.empty() ? setting.default_value : value, settings);
+        } catch (const Error& error) {
+            append_item(complaints,
+                        concat("FI_WEFT_", setting.name, "=", printable(value), " ", error.what()),
+                        ". ");
+        }
+    }
+    if (!complaints.empty())
+        refuse(complaints);
+    return settings;
+}
+
+} // namespace weft

@@ -1,0 +1,51 @@
+// The FI_WEFT_* settings: one table gives their names, defaults, help and parsing.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/counters.h"
+#include "base/ip_address.h"
+
+namespace weft {
+
+// One item of FI_WEFT_IFACE.
+struct InterfaceRule {
+    std::string text;                 // an interface's name, unless `network` is set
+    std::optional<IpAddress> network; // with `prefix_bits`, a CIDR block
+    unsigned prefix_bits = 0;
+    bool excludes = false;
+};
+
+// Both ends are included. Port 0 lets the kernel choose.
+struct PortRange {
+    std::uint16_t first = 0;
+    std::uint16_t last = 0;
+};
+
+struct Settings {
+    std::vector<LinkKind> links; // best first, and only those that this build has
+    std::vector<InterfaceRule> interfaces;
+    PortRange ports;
+    Duration timeout{};
+    std::size_t unexpected_max = 0;
+
+    bool allows(LinkKind link) const;
+};
+
+struct Setting {
+    const char* name; // without FI_WEFT_
+    const char* default_value;
+    const char* help;
+    void (*parse)(std::string_view value, Settings& settings);
+};
+
+std::span<const Setting> settings_table();
+
+// `value_of` gives null for a setting that is not set. Throws an Error that names each bad one.
+Settings read_settings(const std::function<const char*(const Setting&)>& value_of);
+
+} // namespace weft

@@ -1,0 +1,33 @@
+#include "engine/completions.h"
+
+namespace weft {
+
+Completions::Completions() : ring_(std::make_unique_for_overwrite<Completion[]>(mask_ + 1)) {}
+
+void Completions::grow()
+{
+    const std::size_t mask = 2 * mask_ + 1;
+    auto ring = std::make_unique_for_overwrite<Completion[]>(mask + 1);
+    for (std::size_t i = popped_; i != pushed_; ++i)
+        ring[i & mask] = ring_[i & mask_];
+    ring_ = std::move(ring);
+    mask_ = mask;
+}
+
+void Completions::fail(Failure failure)
+{
+    failures_.push_back({pushed_, std::move(failure)});
+    first_failure_ = failures_.front().after;
+}
+
+std::optional<Failure> Completions::pop_failure()
+{
+    if (failures_.empty())
+        return std::nullopt;
+    Failure failure = std::move(failures_.front().failure);
+    failures_.pop_front();
+    first_failure_ = failures_.empty() ? none : failures_.front().after;
+    return failure;
+}
+
+} // namespace weft

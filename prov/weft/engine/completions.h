@@ -1,0 +1,69 @@
+// Finished operations, in order, until the application reads them. Grows rather than drop one.
+#pragma once
+
+#include <rdma/fi_eq.h>
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace weft {
+
+struct Completion {
+    fi_cq_tagged_entry entry; // each other format is a prefix of this one
+    fi_addr_t source;
+};
+
+struct Failure {
+    fi_cq_tagged_entry entry;
+    int code; // a positive FI_E* value
+    std::size_t overflow = 0;
+    std::string text{};
+};
+
+class Completions {
+public:
+    Completions();
+
+    // Makes the next push() unable to fail.
+    void reserve()
+    {
+        if (pushed_ - popped_ > mask_) [[unlikely]]
+            grow();
+    }
+
+    void push(const Completion& completion)
+    {
+        reserve();
+        ring_[pushed_++ & mask_] = completion;
+    }
+
+    void fail(Failure failure);
+
+    // How many successes come before the first failure.
+    std::size_t ready() const { return std::min(pushed_, first_failure_) - popped_; }
+    const Completion& pop() { return ring_[popped_++ & mask_]; }
+
+    bool has_failure() const { return first_failure_ != none; }
+    std::optional<Failure> pop_failure();
+
+private:
+    static constexpr std::size_t none = SIZE_MAX;
+
+    struct PlacedFailure {
+        std::size_t after; // this many successes
+        Failure failure;
+    };
+
+    void grow();
+
+    std::size_t mask_ = 255;
+    std::unique_ptr<Completion[]> ring_;
+    std::size_t pushed_ = 0;
+    std::size_t popped_ = 0;
+    std::size_t first_failure_ = none;
+    std::deque<PlacedFailure> failures_;
+};
+
+} // namespace weft

@@ -1,0 +1,119 @@
+#include "engine/matcher.h"
+
+namespace weft {
+
+Matcher::Matcher(std::uint64_t seed)
+{
+    for (ReceiveKind& kind : kinds_)
+        kind.receives = kind.messages = KeyedQueues{seed};
+    kinds_end_ = kinds_.data();
+}
+
+ReceiveKind* Matcher::add_kind(std::uint64_t ignore, std::uintptr_t source_mask)
+{
+    ReceiveKind* kind = kinds_end_;
+    if (kind != kinds_.end()) {
+        ++kinds_end_;
+    } else {
+        // Replace the idle kind whose index of messages is the most out of date.
+        kind = nullptr;
+        for (ReceiveKind& other : kinds_) {
+            if (other.receives.empty() && (!kind || other.indexed_through < kind->indexed_through))
+                kind = &other;
+        }
+        if (!kind)
+            return nullptr;
+        drop_index(*kind);
+    }
+    kind->ignore = ignore;
+    kind->source_mask = source_mask;
+    return kind;
+}
+
+void Matcher::drop_index(ReceiveKind& kind)
+{
+    for (Message* message = messages_.front(); !kind.messages.empty();
+         message = messages_.after(*message)) {
+        IndexEntry** place = &message->indexed;
+        while ((*place)->kind != &kind)
+            place = &(*place)->sibling;
+        IndexEntry& entry = *std::exchange(*place, (*place)->sibling);
+        kind.messages.remove(entry);
+        index_entries_.destroy(entry);
+    }
+    kind.indexed_through = 0;
+}
+
+void Matcher::update_index(ReceiveKind& kind)
+{
+    Message* first_new = nullptr;
+    for (Message* message = messages_.back(); message && message->sequence > kind.indexed_through;
+         message = messages_.before(*message))
+        first_new = message;
+
+    for (Message* message = first_new; message; message = messages_.after(*message)) {
+        IndexEntry& entry = index_entries_.make();
+        kind.messages.push(entry, kind.key(message->envelope.tag, message->envelope.source));
+        entry.message = message;
+        entry.kind = &kind;
+        entry.sibling = std::exchange(message->indexed, &entry);
+        kind.indexed_through = message->sequence;
+    }
+}
+
+Message* Matcher::search_messages(Pattern pattern)
+{
+    if (ReceiveKind* kind = kind_of(pattern)) {
+        if (messages_.back()->sequence > kind->indexed_through)
+            update_index(*kind);
+        KeyHook* entry = kind->messages.first(kind->key(pattern.tag, pattern.source));
+        return entry ? static_cast<IndexEntry*>(entry)->message : nullptr;
+    }
+    Message* message = messages_.front();
+    while (message && !matches(pattern, message->envelope))
+        message = messages_.after(*message);
+    return message;
+}
+
+Receive* Matcher::search_unindexed(Envelope envelope, Receive* oldest) const
+{
+    for (Receive* receive = unindexed_.front();
+         receive && (!oldest || receive->sequence < oldest->sequence);
+         receive = unindexed_.after(*receive)) {
+        if (matches(receive->pattern, envelope))
+            return receive;
+    }
+    return oldest;
+}
+
+Receive* Matcher::find_receive(const void* context) const
+{
+    // From both ends at once: programs cancel in the order they posted, or in reverse.
+    for (Receive *older = receives_.front(), *younger = receives_.back();
+         older && younger && older->sequence <= younger->sequence;
+         older = receives_.after(*older), younger = receives_.before(*younger)) {
+        if (older->context == context)
+            return older;
+        if (younger->context == context)
+            return younger;
+    }
+    return nullptr;
+}
+
+void Matcher::add(Message& message)
+{
+    message.sequence = ++sequence_;
+    messages_.push_back(message);
+}
+
+void Matcher::remove(Message& message)
+{
+    while (IndexEntry* entry = message.indexed) {
+        message.indexed = entry->sibling;
+        entry->kind->messages.remove(*entry);
+        index_entries_.destroy(*entry);
+    }
+    messages_.remove(message);
+}
+
+} // namespace weft

@@ -1,0 +1,143 @@
+// What the engine is asked to do, and its records of what is under way.
+//
+// Every `flags` here holds libfabric's own bits: FI_MSG or FI_TAGGED; FI_COMPLETION if success is
+// to be reported; and whatever else the operation was given.
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <memory>
+
+#include "base/cursor.h"
+#include "base/list.h"
+#include "engine/keyed_queues.h"
+#include "wire/frame.h"
+
+namespace weft {
+
+struct Peer;
+
+inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
+
+struct SendRequest {
+    BufferView payload;
+    std::uint64_t tag;
+    std::uint64_t data;
+    std::uint64_t flags;
+    void* context;
+};
+
+// Which messages a receive will take.
+struct Pattern {
+    std::uint64_t tag;
+    std::uint64_t ignore;
+    const Peer* source; // null for any
+};
+
+struct ReceiveRequest {
+    BufferView buffer;
+    Pattern pattern;
+    std::uint64_t flags;
+    void* context;
+};
+
+// All that is known of a message but its payload.
+struct Envelope {
+    Peer* source;
+    std::uint64_t tag;
+    std::uint64_t data;
+    std::uint64_t size;
+    std::uint64_t flags;
+};
+
+inline bool matches(const Pattern& pattern, const Envelope& envelope)
+{
+    return ((pattern.tag ^ envelope.tag) & ~pattern.ignore) == 0 &&
+           (!pattern.source || pattern.source == envelope.source);
+}
+
+// A send that has been accepted and has not completed. It is in one of its peer's lists.
+struct Send : ListHook<> {
+    Send(Peer& to, const SendRequest& request)
+        : peer(to), context(request.context), flags(request.flags), payload(request.payload)
+    {}
+
+    Peer& peer;
+    void* context;
+    std::uint64_t flags;
+    StreamPosition end = 0; // of its last frame, once that is written
+    // The rest is for a rendezvous.
+    Buffer payload;
+    std::unique_ptr<std::byte[]> injected; // the payload, if the caller's buffer was given back
+    Cursor unwritten;
+    std::uint64_t offset = 0;
+    std::uint32_t transfer_id = 0;
+    std::uint32_t id = 0;
+};
+
+struct ReceiveKind;
+struct Unindexed;
+
+// Its members beyond the request are set by whoever comes to need them.
+struct Receive : ListHook<>, ListHook<Unindexed>, KeyHook {
+    explicit Receive(const ReceiveRequest& request)
+        : pattern(request.pattern), flags(request.flags), context(request.context),
+          buffer(request.buffer)
+    {}
+
+    // Flags of weft's own. A multi-receive buffer hands out one slice for each message.
+    static constexpr std::uint64_t is_slice = 1ULL << 60;
+    static constexpr std::uint64_t is_retired = 1ULL << 61; // will hand out no more
+
+    Pattern pattern;
+    std::uint64_t flags;
+    void* context;
+    std::uint64_t sequence; // in the matcher
+    ReceiveKind* kind;      // in the matcher; null if it is unindexed
+    Buffer buffer;
+    Receive* whole;          // of a slice
+    std::size_t open_slices; // these three are of a multi-receive buffer
+    std::size_t least_room;
+    int withdrawn_with; // the error to report after its last slice, or 0
+};
+
+struct IndexEntry;
+
+// A message that arrived before its receive.
+struct Message : ListHook<> {
+    enum class Payload : std::uint8_t {
+        held,
+        arriving,
+        offered, // still with the sender
+        lost,    // with the sender, which has closed or died
+    };
+
+    Message(const Envelope& arrived, Payload state) : envelope(arrived), payload(state) {}
+
+    std::byte* storage() { return large ? large.get() : small.data(); }
+
+    Envelope envelope;
+    Payload payload;
+    bool is_charged = false; // to the budget
+    std::uint32_t send_id = 0;
+    std::uint64_t sequence = 0;    // in the matcher
+    IndexEntry* indexed = nullptr; // in the matcher
+    Receive* taker = nullptr;      // has matched it while it is arriving
+    std::unique_ptr<std::byte[]> large;
+    std::array<std::byte, 32> small;
+};
+
+// Payload on its way in, to a receive or else to an unexpected message.
+struct Transfer : ListHook<> {
+    Envelope envelope;
+    Receive* receive = nullptr;
+    Message* message = nullptr;
+    iovec message_storage{};
+    Cursor destination;
+    std::uint64_t expected = 0;
+    std::uint64_t arrived = 0;
+    bool is_pulled = false;
+    std::uint32_t id = 0; // if it is pulled
+};
+
+} // namespace weft

@@ -1,0 +1,124 @@
+// Reads a peer's stream, cut anywhere, into frames. Nothing in it is trusted.
+#include "base/error.h"
+#include "engine/engine.h"
+
+namespace weft {
+
+using Phase = Inbound::Phase;
+
+void Engine::parse(Peer& peer, Bytes bytes)
+{
+    Inbound& inbound = peer.inbound;
+    while (!bytes.empty()) {
+        std::size_t used = 0;
+        switch (inbound.phase) {
+        case Phase::between_frames:
+            used = take_whole_message(peer, bytes);
+            if (used == 0)
+                used = take_header(peer, bytes);
+            break;
+        case Phase::header:
+            used = take_header(peer, bytes);
+            break;
+        case Phase::body:
+            used = std::min<std::size_t>(bytes.size(), inbound.body_left);
+            inbound.transfer->destination.write(bytes.first(used));
+            on_body(peer, used);
+            break;
+        case Phase::ignoring:
+            return;
+        }
+        bytes = bytes.subspan(used);
+    }
+}
+
+std::size_t Engine::take_header(Peer& peer, Bytes bytes)
+{
+    Inbound& inbound = peer.inbound;
+    std::size_t used = 0;
+    if (inbound.phase == Phase::between_frames) {
+        inbound.phase = Phase::header;
+        inbound.header[0] = bytes[used++];
+        inbound.header_filled = 1;
+    }
+    const std::size_t size = header_size(load<FrameType>(inbound.header.data()));
+    if (size == 0) {
+        throw Error(FI_EIO, "it sent a frame of the unknown type ",
+                    std::to_integer<int>(inbound.header[0]));
+    }
+    const std::size_t more = std::min(size - inbound.header_filled, bytes.size() - used);
+    copy_bytes(&inbound.header[inbound.header_filled], bytes.data() + used, more);
+    inbound.header_filled += more;
+    if (inbound.header_filled == size)
+        on_header(peer);
+    return used + more;
+}
+
+void Engine::on_header(Peer& peer)
+{
+    Inbound& inbound = peer.inbound;
+    const std::byte* header = inbound.header.data();
+    const auto prefix = load<FramePrefix>(header);
+    if (prefix.context != 0)
+        throw Error(FI_EIO, "it addressed context ", prefix.context, ", which does not exist");
+    if (prefix.body_size != 0 && !may_have_body(prefix.type))
+        throw Error(FI_EIO, "it sent a body with a frame of type ", static_cast<int>(prefix.type));
+
+    inbound.phase = Phase::between_frames;
+    switch (prefix.type) {
+    case FrameType::message:
+        inbound.transfer = &receiver_.on_message_start(peer, load<MessageFrame>(header));
+        break;
+    case FrameType::chunk:
+        inbound.transfer = &receiver_.on_chunk(peer, load<ChunkFrame>(header));
+        break;
+    case FrameType::offer:
+        return receiver_.on_offer(peer, load<OfferFrame>(header));
+    case FrameType::pull:
+        return sender_.on_pull(peer, load<PullFrame>(header));
+    case FrameType::status:
+        return sender_.on_status(peer, load<StatusFrame>(header));
+    case FrameType::closing:
+        return receiver_.on_closing(peer);
+    case FrameType::goodbye:
+        return end(peer, PeerState::departed, FI_ESHUTDOWN, "it has closed its endpoint");
+    }
+    inbound.phase = Phase::body;
+    inbound.body_left = prefix.body_size;
+    inbound.confirm_body = prefix.flags & frame_flag::confirm;
+    if (prefix.body_size == 0)
+        on_body(peer, 0);
+}
+
+void Engine::on_body(Peer& peer, std::size_t size)
+{
+    Inbound& inbound = peer.inbound;
+    inbound.body_left -= size;
+    if (inbound.body_left == 0) {
+        inbound.phase = Phase::between_frames;
+        if (inbound.confirm_body)
+            confirm(peer);
+    }
+    receiver_.on_arrived(*inbound.transfer, size);
+}
+
+BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) const
+{
+    const Inbound& inbound = peer.inbound;
+    if (inbound.phase != Phase::body)
+        return {};
+    return inbound.transfer->destination.peek(inbound.body_left, storage);
+}
+
+void Engine::on_landed(Peer& peer, std::size_t size)
+{
+    try {
+        count_processed(peer, size);
+        peer.inbound.transfer->destination.skip(size);
+        on_body(peer, size);
+    } catch (const std::exception& error) {
+        on_violation(peer, error.what());
+    }
+}
+
+} // namespace weft

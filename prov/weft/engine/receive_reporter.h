@@ -1,0 +1,47 @@
+// How receives end: their completion entries, and the life of multi-receive buffers.
+#pragma once
+
+#include "engine/completions.h"
+#include "engine/peer.h"
+
+namespace weft {
+
+class ReceiveReporter {
+public:
+    explicit ReceiveReporter(Pool<Receive>& receives) : receives_(receives) {}
+
+    void report_to(Completions& completions) { completions_ = &completions; }
+
+    // For a receive that wants an entry, held the whole message, and is no slice.
+    [[gnu::always_inline]] void report_plain(const Receive& receive, const Envelope& envelope)
+    {
+        completions_->push(
+            {entry_for(receive.context, receive.buffer.first_piece().data(), envelope),
+             envelope.source->reported_as});
+    }
+
+    void report_peek(const ReceiveRequest& peek, const Message* found);
+
+    // Cuts the place for one message off a multi-receive buffer, and retires that if it is used up.
+    Receive& cut_slice(Receive& whole, std::uint64_t size);
+
+    // Each of these destroys the receive, which must not be in a matcher.
+    void complete(Receive& receive, const Envelope& envelope);
+    void complete_as_lost(Receive& receive, const Envelope& envelope);
+    // For one that no message has matched: FI_ECANCELED, or the error of the peer that it names.
+    void withdraw(Receive& receive, int error);
+
+private:
+    static fi_cq_tagged_entry entry_for(void* context, void* buffer, const Envelope& envelope)
+    {
+        return {context,     FI_RECV | envelope.flags, envelope.size, buffer, envelope.data,
+                envelope.tag};
+    }
+
+    void finish(Receive& receive, const Envelope& envelope, std::optional<Failure> failure);
+
+    Completions* completions_ = nullptr;
+    Pool<Receive>& receives_;
+};
+
+} // namespace weft

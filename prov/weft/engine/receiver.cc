@@ -1,0 +1,412 @@
+#include "engine/receiver.h"
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+using Payload = Message::Payload;
+
+void allocate_storage(Message& message)
+{
+    if (message.envelope.size > message.small.size())
+        message.large = std::make_unique_for_overwrite<std::byte[]>(message.envelope.size);
+}
+
+} // namespace
+
+template <class Visit>
+void Receiver::for_each_message(Visit visit)
+{
+    tagged_.messages().for_each(visit);
+    untagged_.messages().for_each(visit);
+    for (const auto& [context, message] : claimed_)
+        visit(*message);
+}
+
+Receiver::Receiver(Agenda& agenda, std::size_t unexpected_max, std::uint64_t seed)
+    : tagged_(seed), untagged_(seed), agenda_(agenda), budget_(unexpected_max)
+{}
+
+Receiver::~Receiver()
+{
+    for_each_message([&](Message& message) { messages_.destroy(message); });
+}
+
+// ---- What the application asks for
+
+void Receiver::post_multiple(const ReceiveRequest& request, std::size_t least_room)
+{
+    Receive& whole = receives_.make(request);
+    whole.open_slices = 0;
+    whole.least_room = least_room;
+    whole.withdrawn_with = 0;
+    while (Message* message = matcher_for(request.flags).find_message(request.pattern)) {
+        Receive& slice = reporter_.cut_slice(whole, message->envelope.size);
+        const bool is_used_up = whole.flags & Receive::is_retired;
+        take_unexpected(*message, slice);
+        if (is_used_up)
+            return;
+    }
+    wait(whole);
+}
+
+int Receiver::peek(const ReceiveRequest& request)
+{
+    const bool discards = request.flags & FI_DISCARD;
+    const bool claims = (request.flags & FI_CLAIM) && !discards;
+    if (claims && (!request.context || claimed_.contains(request.context)))
+        return -FI_EINVAL;
+
+    Matcher& matcher = matcher_for(request.flags);
+    Message* message = matcher.find_message(request.pattern);
+    if (message && claims) {
+        claimed_.emplace(request.context, message);
+        matcher.remove(*message);
+    }
+    reporter_.report_peek(request, message);
+    if (message && discards) {
+        take_unexpected(*message, receives_.make(ReceiveRequest{
+                                      {}, request.pattern, FI_DISCARD, request.context}));
+    }
+    return 0;
+}
+
+int Receiver::claim(const ReceiveRequest& request)
+{
+    const auto found = claimed_.find(request.context);
+    if (found == claimed_.end())
+        return -FI_EINVAL;
+    Message& message = *found->second;
+    Receive& receive = receives_.make(request);
+    claimed_.erase(found);
+    take(message, receive);
+    return 0;
+}
+
+void Receiver::cancel(const void* context)
+{
+    Receive* receive = tagged_.find_receive(context);
+    if (!receive)
+        receive = untagged_.find_receive(context);
+    if (receive)
+        withdraw_posted(*receive, FI_ECANCELED);
+}
+
+void Receiver::close()
+{
+    is_closed_ = true;
+    for (const Matcher* matcher : {&tagged_, &untagged_})
+        matcher->receives().for_each(
+            [&](Receive& posted) { withdraw_posted(posted, FI_ECANCELED); });
+    for_each_message([&](Message& message) {
+        if (message.payload == Payload::offered)
+            decline(message);
+    });
+}
+
+// ---- What peers send
+
+void Receiver::deliver_or_hold(Envelope envelope, Receive* posted, const std::byte* payload)
+{
+    if (posted) {
+        use_credit(envelope, nullptr);
+        return deliver(take_posted(*posted, envelope.size), envelope, payload);
+    }
+    Message& message = hold(envelope, Payload::lost);
+    use_credit(envelope, &message);
+    allocate_storage(message);
+    copy_bytes(message.storage(), payload, envelope.size);
+    message.payload = Payload::held;
+}
+
+Transfer& Receiver::on_message_start(Peer& peer, const MessageFrame& frame)
+{
+    const Envelope envelope = open_envelope(peer, frame, frame.prefix.body_size);
+    if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
+        use_credit(envelope, nullptr);
+        return start_transfer(envelope, take_posted(*posted, envelope.size));
+    }
+    Message& message = hold(envelope, Payload::lost);
+    use_credit(envelope, &message);
+    return start_transfer(message);
+}
+
+void Receiver::on_offer(Peer& peer, const OfferFrame& frame)
+{
+    if (frame.size > max_message_size)
+        throw Error(FI_EIO, "it offered a message of ", frame.size, " bytes");
+    const Envelope envelope = open_envelope(peer, frame, frame.size);
+    const bool lacked_credit =
+        frame.size <= peer.link.eager_max && !(frame.prefix.flags & frame_flag::on_match);
+
+    if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
+        pull(envelope, frame.send_id, take_posted(*posted, envelope.size));
+    } else {
+        Message& message = hold(envelope, Payload::offered);
+        message.send_id = frame.send_id;
+        ++peer.open_offers;
+        if (is_closed_)
+            decline(message);
+        else if (lacked_credit)
+            try_pull_early(message);
+    }
+    if (lacked_credit) {
+        peer.allowance.widen();
+        top_up(peer);
+    }
+}
+
+Transfer& Receiver::on_chunk(Peer& peer, const ChunkFrame& frame)
+{
+    Transfer* transfer = pulls_.find(frame.transfer_id);
+    if (!transfer || transfer->envelope.source != &peer)
+        throw Error(FI_EIO, "it sent a chunk of transfer ", frame.transfer_id,
+                    ", which is unknown");
+    const std::uint32_t size = frame.prefix.body_size;
+    if (frame.offset != transfer->arrived || size == 0 ||
+        size > transfer->expected - transfer->arrived) {
+        throw Error(FI_EIO, "it sent ", size, " bytes for offset ", frame.offset,
+                    " of a transfer that stands at ", transfer->arrived, " of ",
+                    transfer->expected);
+    }
+    return *transfer;
+}
+
+void Receiver::on_arrived(Transfer& transfer, std::size_t size)
+{
+    transfer.arrived += size;
+    if (transfer.arrived == transfer.expected)
+        end_transfer(transfer, Payload::held);
+}
+
+void Receiver::on_closing(Peer& peer)
+{
+    if (peer.open_offers == 0)
+        return;
+    for_each_message([&](Message& message) {
+        if (message.envelope.source == &peer && message.payload == Payload::offered &&
+            !try_pull_early(message))
+            decline(message);
+    });
+}
+
+void Receiver::on_ended(Peer& peer)
+{
+    while (Transfer* transfer = peer.transfers.front())
+        end_transfer(*transfer, Payload::lost);
+    if (std::exchange(peer.open_offers, 0) > 0) {
+        for_each_message([&](Message& message) {
+            if (message.envelope.source == &peer && message.payload == Payload::offered)
+                message.payload = Payload::lost;
+        });
+    }
+    budget_.refund(std::exchange(peer.allowance.remaining, 0));
+
+    if (peer.state != PeerState::failed)
+        return;
+    for (const Matcher* matcher : {&tagged_, &untagged_}) {
+        matcher->receives().for_each([&](Receive& posted) {
+            if (posted.pattern.source == &peer)
+                withdraw_posted(posted, peer.error);
+        });
+    }
+}
+
+// ---- Posted receives
+
+Receive& Receiver::take_posted(Receive& posted, std::uint64_t size)
+{
+    const bool is_multiple = posted.flags & FI_MULTI_RECV;
+    Receive& receive = is_multiple ? reporter_.cut_slice(posted, size) : posted;
+    if (!is_multiple || (posted.flags & Receive::is_retired))
+        matcher_for(posted.flags).remove(posted);
+    return receive;
+}
+
+void Receiver::withdraw_posted(Receive& posted, int error)
+{
+    matcher_for(posted.flags).remove(posted);
+    reporter_.withdraw(posted, error);
+}
+
+void Receiver::deliver(Receive& receive, const Envelope& envelope, const std::byte* payload)
+{
+    Cursor{receive.buffer.view()}.write({payload, envelope.size});
+    reporter_.complete(receive, envelope);
+}
+
+// ---- Unexpected messages
+
+Message& Receiver::hold(const Envelope& envelope, Payload state)
+{
+    Message& message = messages_.make(envelope, state);
+    matcher_for(envelope.flags).add(message);
+    envelope.source->count(Counter::unexpected) += 1;
+    return message;
+}
+
+void Receiver::take_unexpected(Message& message, Receive& receive)
+{
+    matcher_for(message.envelope.flags).remove(message);
+    take(message, receive);
+}
+
+void Receiver::take(Message& message, Receive& receive)
+{
+    switch (message.payload) {
+    case Payload::held:
+        deliver(receive, message.envelope, message.storage());
+        break;
+    case Payload::arriving:
+        message.taker = &receive;
+        return;
+    case Payload::offered:
+        --message.envelope.source->open_offers;
+        pull(message.envelope, message.send_id, receive);
+        break;
+    case Payload::lost:
+        reporter_.complete_as_lost(receive, message.envelope);
+        break;
+    }
+    destroy(message);
+}
+
+// Takes an offered payload in before it is matched, so that its send can complete.
+bool Receiver::try_pull_early(Message& message)
+{
+    Peer& peer = *message.envelope.source;
+    if (!budget_.try_spend(message.envelope.size))
+        return false;
+    message.is_charged = true;
+    if (message.envelope.size == 0) {
+        answer_offer(peer, {{FrameType::pull}, 0, message.send_id, 0});
+        message.payload = Payload::held;
+    } else {
+        request(start_transfer(message), message.send_id);
+    }
+    --peer.open_offers;
+    return true;
+}
+
+void Receiver::decline(Message& message)
+{
+    Peer& peer = *message.envelope.source;
+    answer_offer(peer, {{FrameType::pull, frame_flag::declined}, 0, message.send_id, 0});
+    message.payload = Payload::lost;
+    --peer.open_offers;
+}
+
+void Receiver::destroy(Message& message)
+{
+    if (message.is_charged)
+        budget_.refund(message.envelope.size);
+    messages_.destroy(message);
+}
+
+// ---- Transfers and credit
+
+Transfer& Receiver::start_transfer(const Envelope& envelope, Receive& receive)
+{
+    Transfer& transfer = transfers_.make();
+    transfer.envelope = envelope;
+    transfer.receive = &receive;
+    transfer.destination = Cursor{receive.buffer.view()};
+    transfer.expected = envelope.size;
+    envelope.source->transfers.push_back(transfer);
+    return transfer;
+}
+
+Transfer& Receiver::start_transfer(Message& message)
+{
+    allocate_storage(message);
+    const std::size_t size = message.envelope.size;
+    Transfer& transfer = transfers_.make();
+    transfer.envelope = message.envelope;
+    transfer.message = &message;
+    transfer.message_storage = {message.storage(), size};
+    transfer.destination = Cursor{{{&transfer.message_storage, 1}, size}};
+    transfer.expected = size;
+    message.envelope.source->transfers.push_back(transfer);
+    message.payload = Payload::arriving;
+    return transfer;
+}
+
+void Receiver::pull(const Envelope& envelope, std::uint32_t send_id, Receive& receive)
+{
+    const std::size_t size = std::min(envelope.size, receive.buffer.size());
+    if (size == 0) {
+        answer_offer(*envelope.source, {{FrameType::pull}, 0, send_id, 0});
+        return reporter_.complete(receive, envelope);
+    }
+    Transfer& transfer = start_transfer(envelope, receive);
+    transfer.expected = size;
+    request(transfer, send_id);
+}
+
+void Receiver::request(Transfer& transfer, std::uint32_t send_id)
+{
+    transfer.id = pulls_.add(transfer);
+    transfer.is_pulled = true;
+    answer_offer(*transfer.envelope.source,
+                 {{FrameType::pull}, transfer.expected, send_id, transfer.id});
+}
+
+void Receiver::answer_offer(Peer& peer, const PullFrame& answer)
+{
+    if (peer.said_goodbye)
+        return;
+    peer.outbox.append(bytes_of(answer));
+    agenda_.add_urgent(peer);
+}
+
+void Receiver::end_transfer(Transfer& transfer, Payload outcome)
+{
+    const Envelope envelope = transfer.envelope;
+    Receive* receive = transfer.receive;
+    Message* message = transfer.message;
+    if (transfer.is_pulled)
+        pulls_.remove(transfer.id);
+    envelope.source->transfers.remove(transfer);
+    transfers_.destroy(transfer);
+
+    if (message) {
+        message->payload = outcome;
+        if (message->taker)
+            take(*message, *message->taker);
+    } else if (outcome == Payload::held) {
+        reporter_.complete(*receive, envelope);
+    } else {
+        reporter_.complete_as_lost(*receive, envelope);
+    }
+}
+
+// An eager payload moves credit from its sender to the message that holds it, or back to the
+// budget.
+void Receiver::use_credit(const Envelope& envelope, Message* holder)
+{
+    if (envelope.size <= inject_size)
+        return;
+    Peer& peer = *envelope.source;
+    if (envelope.size > peer.allowance.remaining) {
+        throw Error(FI_EIO, "it sent ", envelope.size, " bytes with credit for ",
+                    peer.allowance.remaining);
+    }
+    peer.allowance.remaining -= envelope.size;
+    if (holder)
+        holder->is_charged = true;
+    else
+        budget_.refund(envelope.size);
+    top_up(peer);
+}
+
+void Receiver::top_up(Peer& peer)
+{
+    if (const std::size_t grant = budget_.top_up(peer.allowance)) {
+        peer.unreported_grant += grant;
+        peer.owes_status = true;
+        agenda_.add(peer);
+    }
+}
+
+} // namespace weft

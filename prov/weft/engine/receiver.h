@@ -1,0 +1,149 @@
+// The receiving half of the engine: brings messages and receives together, and moves the payload.
+#pragma once
+
+#include <unordered_map>
+
+#include "base/id_table.h"
+#include "engine/matcher.h"
+#include "engine/peer.h"
+#include "engine/receive_reporter.h"
+
+namespace weft {
+
+class Receiver {
+public:
+    Receiver(Agenda& agenda, std::size_t unexpected_max, std::uint64_t seed);
+    ~Receiver();
+    Receiver(const Receiver&) = delete;
+    Receiver& operator=(const Receiver&) = delete;
+
+    void report_to(Completions& completions) { reporter_.report_to(completions); }
+
+    // ---- What the application asks for.
+
+    [[gnu::always_inline]] void post(const ReceiveRequest& request)
+    {
+        Matcher& matcher = matcher_for(request.flags);
+        Message* message = matcher.find_message(request.pattern);
+        Receive& receive = receives_.make(request);
+        if (message)
+            take_unexpected(*message, receive);
+        else
+            wait(receive);
+    }
+
+    // The buffer, of one piece, is released when less than `least_room` is left.
+    void post_multiple(const ReceiveRequest& request, std::size_t least_room);
+    // These two honour FI_DISCARD, and peek FI_CLAIM. They return 0 or -FI_EINVAL.
+    int peek(const ReceiveRequest& request);
+    int claim(const ReceiveRequest& request);
+    void cancel(const void* context);
+    // Lets go of the application's buffers, and declines every offer from now on.
+    void close();
+
+    // ---- What peers send. Each throws an Error if the peer breaks the protocol.
+
+    [[gnu::always_inline]] void on_message(Peer& peer, const MessageFrame& frame, Bytes payload)
+    {
+        const Envelope envelope = open_envelope(peer, frame, payload.size());
+        Matcher& matcher = matcher_for(envelope.flags);
+        Receive* receive = matcher.find_receive(envelope);
+        if (!receive || payload.size() > inject_size || !is_plain(*receive, payload.size()))
+            return deliver_or_hold(envelope, receive, payload.data());
+
+        copy_bytes(receive->buffer.first_piece().data(), payload.data(), payload.size());
+        reporter_.report_plain(*receive, envelope);
+        matcher.remove(*receive);
+        receives_.destroy(*receive);
+    }
+
+    // These two say where the frame's body goes. Then on_arrived() tells how much has gone there.
+    Transfer& on_message_start(Peer& peer, const MessageFrame& frame);
+    Transfer& on_chunk(Peer& peer, const ChunkFrame& frame);
+    void on_arrived(Transfer& transfer, std::size_t size);
+
+    void on_offer(Peer& peer, const OfferFrame& frame);
+    void on_closing(Peer& peer);
+    void on_connected(Peer& peer) { top_up(peer); }
+    // Fails what the peer left unfinished and, if it failed, the receives directed at it.
+    void on_ended(Peer& peer);
+
+    bool has_transfers() const { return transfers_.in_use() > 0; }
+    // Whether so many messages wait that their records alone outweigh the budget.
+    bool is_crowded() const { return messages_.in_use() * inject_size > budget_.total(); }
+    const Budget& budget() const { return budget_; }
+    std::size_t records_in_use() const
+    {
+        return receives_.in_use() + messages_.in_use() + transfers_.in_use();
+    }
+
+private:
+    Matcher& matcher_for(std::uint64_t flags) { return flags & FI_TAGGED ? tagged_ : untagged_; }
+
+    // Counts a new message.
+    template <class Frame>
+    static Envelope open_envelope(Peer& peer, const Frame& frame, std::uint64_t size)
+    {
+        peer.count(Counter::messages_received) += 1;
+        peer.count(Counter::bytes_received) += size;
+        const std::uint8_t flags = frame.prefix.flags;
+        return {&peer, frame.tag, frame.data, size,
+                (flags & frame_flag::tagged ? FI_TAGGED : FI_MSG) |
+                    (flags & frame_flag::has_data ? FI_REMOTE_CQ_DATA : 0)};
+    }
+
+    static bool is_plain(const Receive& receive, std::size_t size)
+    {
+        return (receive.flags & (FI_COMPLETION | FI_MULTI_RECV)) == FI_COMPLETION &&
+               size <= receive.buffer.first_piece().size();
+    }
+
+    [[gnu::always_inline]] void wait(Receive& receive)
+    {
+        const Peer* source = receive.pattern.source;
+        if (source && source->state == PeerState::failed) [[unlikely]]
+            reporter_.withdraw(receive, source->error);
+        else
+            matcher_for(receive.flags).add(receive);
+    }
+
+    // Posted receives.
+    Receive& take_posted(Receive& posted, std::uint64_t size);
+    void withdraw_posted(Receive& posted, int error);
+    void deliver_or_hold(Envelope envelope, Receive* posted, const std::byte* payload);
+    void deliver(Receive& receive, const Envelope& envelope, const std::byte* payload);
+
+    // Unexpected messages.
+    Message& hold(const Envelope& envelope, Message::Payload state);
+    void take_unexpected(Message& message, Receive& receive);
+    void take(Message& message, Receive& receive);
+    bool try_pull_early(Message& message);
+    void decline(Message& message);
+    void destroy(Message& message);
+    template <class Visit>
+    void for_each_message(Visit visit);
+
+    // Transfers and credit.
+    Transfer& start_transfer(const Envelope& envelope, Receive& receive);
+    Transfer& start_transfer(Message& message);
+    void pull(const Envelope& envelope, std::uint32_t send_id, Receive& receive);
+    void request(Transfer& transfer, std::uint32_t send_id);
+    void answer_offer(Peer& peer, const PullFrame& answer);
+    void end_transfer(Transfer& transfer, Message::Payload outcome);
+    void use_credit(const Envelope& envelope, Message* holder);
+    void top_up(Peer& peer);
+
+    Pool<Receive> receives_;
+    ReceiveReporter reporter_{receives_};
+    Matcher tagged_;
+    Matcher untagged_;
+    Agenda& agenda_;
+    Budget budget_;
+    Pool<Message> messages_;
+    Pool<Transfer> transfers_;
+    IdTable<Transfer> pulls_;
+    std::unordered_map<const void*, Message*> claimed_;
+    bool is_closed_ = false;
+};
+
+} // namespace weft

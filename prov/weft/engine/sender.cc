@@ -1,0 +1,232 @@
+#include "engine/sender.h"
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+// About 1 MiB of copies for each peer, which is also the most that replay has to keep.
+constexpr std::size_t most_blocks = 256;
+
+constexpr std::string_view closed_first = "it closed its endpoint before taking the message";
+
+} // namespace
+
+int Sender::send(Peer& peer, const SendRequest& request)
+{
+    if (peer.has_ended()) {
+        report_failure(peer, request.context, request.flags, peer.error, peer.cause);
+        return 0;
+    }
+    if (peer.outbox.blocks() >= most_blocks) {
+        peer.count(Counter::stalls) += 1;
+        return -FI_EAGAIN;
+    }
+
+    const std::size_t size = request.payload.size;
+    const bool may_be_eager =
+        size <= inject_size || size <= std::min(peer.link.eager_max, peer.credit);
+    if (may_be_eager && !asks_for(request.flags, FI_MATCH_COMPLETE))
+        send_eagerly(peer, request);
+    else
+        offer(peer, request);
+    count_message(peer, size);
+    agenda_.add(peer);
+    return 0;
+}
+
+void Sender::send_eagerly(Peer& peer, const SendRequest& request)
+{
+    const std::size_t size = request.payload.size;
+    const bool is_copied = size <= std::max(inject_size, peer.link.copy_max);
+    // A link that may have to replay needs a borrowed buffer until the peer has all of it.
+    const bool is_confirmed =
+        waits_for_peer(request.flags) || (!is_copied && !peer.link.is_lossless);
+    const MessageFrame frame = message_frame(request, is_confirmed ? frame_flag::confirm : 0);
+
+    sends_.reserve(1);
+    completions_->reserve();
+    if (is_copied)
+        peer.outbox.append(bytes_of(frame), Cursor{request.payload});
+    else
+        peer.outbox.append_borrowing(bytes_of(frame), Cursor{request.payload});
+    if (size > inject_size)
+        peer.credit -= size;
+
+    if (is_copied && !is_confirmed && peer.state == PeerState::open) {
+        peer.untracked_end = peer.outbox.end();
+        report_success(request.context, request.flags);
+    } else {
+        await(sends_.make(peer, request), is_confirmed);
+    }
+}
+
+void Sender::offer(Peer& peer, const SendRequest& request)
+{
+    const std::size_t size = request.payload.size;
+    const std::uint8_t flags =
+        envelope_flags(request.flags) |
+        (asks_for(request.flags, FI_MATCH_COMPLETE) ? frame_flag::on_match : 0);
+
+    Send& send = sends_.make(peer, request);
+    try {
+        if (request.flags & FI_INJECT) {
+            send.injected = std::make_unique_for_overwrite<std::byte[]>(size);
+            Cursor{request.payload}.read({send.injected.get(), size});
+            const iovec copy{send.injected.get(), size};
+            send.payload = Buffer{{{&copy, 1}, size}};
+        }
+        peer.outbox.reserve_header();
+        send.id = offers_.add(send);
+    } catch (...) {
+        sends_.destroy(send);
+        throw;
+    }
+    peer.outbox.append(
+        bytes_of(OfferFrame{{FrameType::offer, flags}, request.tag, request.data, size, send.id}));
+    peer.offered.push_back(send);
+    ++rendezvous_count_;
+    peer.count(Counter::rendezvous) += 1;
+}
+
+void Sender::await(Send& send, bool is_confirmed)
+{
+    Peer& peer = send.peer;
+    send.end = peer.outbox.end();
+    (is_confirmed ? peer.awaiting_peer : peer.awaiting_link).push_back(send);
+}
+
+void Sender::on_connected(Peer& peer)
+{
+    // Until now there was no link to count them for, and each has a record.
+    for (const List<Send>* sends : {&peer.offered, &peer.awaiting_link, &peer.awaiting_peer}) {
+        sends->for_each([&](const Send& send) {
+            count_message(peer, send.payload.size());
+            peer.count(Counter::rendezvous) += sends == &peer.offered ? 1 : 0;
+        });
+    }
+}
+
+void Sender::on_pull(Peer& peer, const PullFrame& pull)
+{
+    Send* send = offers_.find(pull.send_id);
+    if (!send || &send->peer != &peer)
+        throw Error(FI_EIO, "it pulled message ", pull.send_id, ", which is not on offer");
+    if (pull.size > send->payload.size())
+        throw Error(FI_EIO, "it pulled ", pull.size, " bytes of ", send->payload.size());
+
+    const bool is_declined = pull.prefix.flags & frame_flag::declined;
+    if (is_declined)
+        report_failure(peer, send->context, send->flags, FI_ESHUTDOWN, closed_first);
+    else if (pull.size == 0)
+        report_success(send->context, send->flags);
+
+    offers_.remove(send->id);
+    peer.offered.remove(*send);
+    if (is_declined || pull.size == 0) {
+        sends_.destroy(*send);
+        --rendezvous_count_;
+    } else {
+        send->unwritten = Cursor{send->payload.view()};
+        send->unwritten.limit_to(pull.size);
+        send->transfer_id = pull.transfer_id;
+        peer.streaming.push_back(*send);
+    }
+    agenda_.add_urgent(peer);
+}
+
+void Sender::write_chunks(Peer& peer)
+{
+    while (!peer.streaming.empty() && peer.outbox.unsent() < peer.link.chunk_size) {
+        Send& send = *peer.streaming.front();
+        Cursor body = send.unwritten;
+        body.limit_to(peer.link.chunk_size);
+        const std::size_t size = body.remaining();
+        const bool is_last = size == send.unwritten.remaining();
+        const bool is_confirmed = is_last && (waits_for_peer(send.flags) || !peer.link.is_lossless);
+
+        const ChunkFrame frame{{.type = FrameType::chunk,
+                                .flags = is_confirmed ? frame_flag::confirm : std::uint8_t{0},
+                                .body_size = static_cast<std::uint32_t>(size)},
+                               send.offset,
+                               send.transfer_id};
+        peer.outbox.append_borrowing(bytes_of(frame), body);
+        send.unwritten.skip(size);
+        send.offset += size;
+        if (is_last) {
+            peer.streaming.remove(send);
+            --rendezvous_count_;
+            await(send, is_confirmed);
+        }
+    }
+}
+
+void Sender::on_sent(Peer& peer, std::size_t size)
+{
+    peer.outbox.mark_sent(size);
+    if (peer.link.is_lossless)
+        peer.outbox.release(peer.outbox.sent());
+    complete_through(peer.awaiting_link, peer.outbox.sent());
+}
+
+void Sender::on_status(Peer& peer, const StatusFrame& status)
+{
+    if (status.processed > peer.outbox.sent())
+        throw Error(FI_EIO, "it acknowledged ", status.processed, " bytes of ", peer.outbox.sent());
+    if (status.credit > Allowance::largest_window - peer.credit)
+        throw Error(FI_EIO, "it granted ", status.credit, " bytes of credit, which is too much");
+    peer.credit += status.credit;
+    if (status.processed > peer.outbox.released())
+        peer.outbox.release(status.processed);
+    complete_through(peer.awaiting_peer, status.processed);
+}
+
+void Sender::complete_through(List<Send>& sends, StreamPosition position)
+{
+    for (Send* send = sends.front(); send && send->end <= position; send = sends.front()) {
+        report_success(send->context, send->flags);
+        sends.remove(*send);
+        sends_.destroy(*send);
+    }
+}
+
+void Sender::on_lost(Peer& peer)
+{
+    const bool has_untracked = peer.untracked_end > peer.outbox.sent();
+    peer.untracked_end = 0;
+    peer.outbox.reset();
+
+    for (List<Send>* sends :
+         {&peer.awaiting_link, &peer.awaiting_peer, &peer.streaming, &peer.offered}) {
+        while (Send* send = sends->front()) {
+            report_failure(peer, send->context, send->flags, peer.error, peer.cause);
+            if (sends == &peer.offered)
+                offers_.remove(send->id);
+            if (sends == &peer.offered || sends == &peer.streaming)
+                --rendezvous_count_;
+            sends->remove(*send);
+            sends_.destroy(*send);
+        }
+    }
+    // They have completed or asked for no completion, so one entry speaks for them all.
+    if (has_untracked) {
+        report_failure(peer, nullptr, 0, peer.error,
+                       concat(peer.cause, "; messages that were accepted for it never left"));
+    }
+}
+
+void Sender::report_failure(Peer& peer, void* context, std::uint64_t flags, int error,
+                            std::string_view cause)
+{
+    if (error == FI_ESHUTDOWN) {
+        peer.count(Counter::undelivered) += 1;
+        // Ranks close in any order, and an entry that nobody waits for would end the job.
+        if (!(flags & FI_COMPLETION))
+            return;
+    }
+    completions_->fail({.entry = entry_for(context, flags),
+                        .code = error,
+                        .text = concat(peer.label(), ": ", cause)});
+}
+
+} // namespace weft

@@ -1,0 +1,108 @@
+#include "link/shm/link.h"
+
+namespace weft::shm {
+namespace {
+
+// Polling this few rings costs less than the cache miss on a doorbell.
+constexpr std::size_t always_awake = 4;
+constexpr unsigned polls_between_reviews = 4096;
+
+Ring& ring_from(const Mapping& rings, Side writer)
+{
+    return writer == Side::dialler ? rings.as<Rings>()->from_dialler
+                                   : rings.as<Rings>()->to_dialler;
+}
+
+Side opposite(Side side)
+{
+    return side == Side::dialler ? Side::answerer : Side::dialler;
+}
+
+} // namespace
+
+Channel::Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& peers_home)
+    : rings_(rings, sizeof(Rings)), peers_home_(peers_home, sizeof(Home)),
+      writer_(ring_from(rings_, side), *peers_home_.as<Home>(), link.pool_),
+      reader_(ring_from(rings_, opposite(side)), *peers_home_.as<Home>()), peer_(peer), link_(link),
+      bell_(std::uint64_t{1} << link.channels_made_++ % 64)
+{
+    link_.add(*this);
+}
+
+Channel::~Channel()
+{
+    link_.remove(*this);
+}
+
+Link::Link()
+    : home_file_(make_sealed_file("weft-home", sizeof(Home))),
+      home_mapping_(home_file_, sizeof(Home)), home_(*home_mapping_.as<Home>()), pool_(home_)
+{}
+
+Fd Link::make_rings_file()
+{
+    return make_sealed_file("weft-rings", sizeof(Rings));
+}
+
+void Link::add(Channel& channel)
+{
+    // So that moving a channel from one list to the other never allocates.
+    const std::size_t room = std::bit_ceil(channel_count() + 1);
+    awake_.reserve(room);
+    parked_.reserve(room);
+    awake_.push_back(&channel);
+    may_park_ = may_park_ || awake_.size() > always_awake;
+}
+
+void Link::remove(Channel& channel)
+{
+    std::erase(awake_, &channel);
+    std::erase(parked_, &channel);
+}
+
+void Link::wake(std::size_t parked_index)
+{
+    Channel* channel = std::exchange(parked_[parked_index], parked_.back());
+    parked_.pop_back();
+    channel->reader_.set_parked(0);
+    channel->is_drowsy_ = false;
+    awake_.push_back(channel);
+}
+
+void Link::answer_doorbell()
+{
+    // Pairs with the release in Writer::publish(): the slot that was rung for is visible.
+    const std::uint64_t rung = home_.doorbell.exchange(0, std::memory_order_acquire);
+    for (std::size_t i = parked_.size(); i-- > 0;) {
+        if ((parked_[i]->bell_ & rung) && parked_[i]->reader_.has_input())
+            wake(i);
+    }
+}
+
+// A writer stores a slot and then looks at `parked` with no fence, so for an instant it can miss
+// the flag while the reader misses the slot. A quiet ring is therefore flagged at one review and
+// left alone only at the next. Parked rings are also looked at in turn, so that even a doorbell
+// that a third process has wiped cannot lose a message.
+void Link::review()
+{
+    polls_until_review_ = polls_between_reviews;
+    std::erase_if(awake_, [&](Channel* channel) {
+        const SlotNumber position = channel->reader_.position();
+        const bool is_quiet = std::exchange(channel->reviewed_at_, position) == position &&
+                              !channel->reader_.has_input();
+        if (is_quiet && channel->is_drowsy_) {
+            parked_.push_back(channel);
+            return true;
+        }
+        if (std::exchange(channel->is_drowsy_, is_quiet) != is_quiet)
+            channel->reader_.set_parked(is_quiet ? channel->bell_ : 0);
+        return false;
+    });
+    if (!parked_.empty()) {
+        sweep_ = (sweep_ + 1) % parked_.size();
+        if (parked_[sweep_]->reader_.has_input())
+            wake(sweep_);
+    }
+}
+
+} // namespace weft::shm

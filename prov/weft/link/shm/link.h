@@ -1,0 +1,105 @@
+// The shared-memory link of one endpoint: a channel to each local peer, and polling them.
+#pragma once
+
+#include <memory>
+
+#include "base/mapping.h"
+#include "link/shm/reader.h"
+#include "link/shm/writer.h"
+#include "wire/link_traits.h"
+
+namespace weft::shm {
+
+inline constexpr LinkTraits traits{
+    .is_lossless = true, .copy_max = 2_KiB, .eager_max = 64_KiB, .chunk_size = 1_MiB};
+
+enum class Side { dialler, answerer };
+
+class Link;
+
+// Both directions between this endpoint and one peer.
+class Channel {
+public:
+    // Throws if either file is not what it should be.
+    Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& peers_home);
+    ~Channel();
+    Channel(const Channel&) = delete;
+    Channel& operator=(const Channel&) = delete;
+
+    Writer& writer() { return writer_; }
+
+    // Everything that a peer that has hung up can have left in the ring.
+    void drain_remains(StreamSink auto& sink)
+    {
+        if (reader_.has_input())
+            reader_.drain(peer_, sink);
+    }
+
+private:
+    friend class Link;
+
+    Mapping rings_;
+    Mapping peers_home_;
+    Writer writer_;
+    Reader reader_;
+    Peer& peer_;
+    Link& link_;
+    std::uint64_t bell_;
+    SlotNumber reviewed_at_ = 0;
+    bool is_drowsy_ = false; // marked as parked, and still polled
+};
+
+class Link {
+public:
+    Link();
+
+    const Fd& home_file() const { return home_file_; }
+    static Fd make_rings_file();
+
+    std::size_t channel_count() const { return awake_.size() + parked_.size(); }
+
+    // Returns whether anything came. Channels must not be made or destroyed meanwhile.
+    [[gnu::always_inline]] bool poll(StreamSink auto& sink)
+    {
+        if (may_park_) [[unlikely]]
+            tend_parked();
+        bool has_received = false;
+        for (Channel* channel : awake_) {
+            if (channel->reader_.has_input()) {
+                channel->reader_.drain(channel->peer_, sink);
+                has_received = true;
+            }
+        }
+        return has_received;
+    }
+
+private:
+    friend class Channel;
+
+    void tend_parked()
+    {
+        if (home_.doorbell.load(std::memory_order_relaxed) != 0)
+            answer_doorbell();
+        if (--polls_until_review_ == 0)
+            review();
+    }
+
+    void add(Channel& channel);
+    void remove(Channel& channel);
+    void answer_doorbell();
+    void review();
+    void wake(std::size_t parked_index);
+
+    std::vector<Channel*> awake_;
+    bool may_park_ = false;
+    unsigned polls_until_review_ = 1;
+    std::vector<Channel*> parked_;
+    std::size_t sweep_ = 0;
+    std::size_t channels_made_ = 0;
+    Fd home_file_;
+    Mapping home_mapping_;
+    Home& home_;
+    ChunkPool pool_;
+};
+
+} // namespace weft::shm

@@ -1,0 +1,56 @@
+#include "link/shm/meeting.h"
+
+#include <sys/un.h>
+
+#include "link/socket.h"
+
+namespace weft::shm {
+namespace {
+
+NativeAddress address_of(PeerKey key)
+{
+    const std::string path = concat("weft.", hex(key));
+    sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+    path.copy(address.sun_path + 1, path.size());
+    NativeAddress native;
+    native.size = offsetof(sockaddr_un, sun_path) + 1 + path.size();
+    std::memcpy(&native.storage, &address, sizeof address);
+    return native;
+}
+
+} // namespace
+
+Fd listen_as(PeerKey key)
+{
+    Fd socket = open_socket(AF_UNIX);
+    const NativeAddress address = address_of(key);
+    checked(bind(socket.get(), address.get(), address.size), "name a local socket");
+    checked(listen(socket.get(), SOMAXCONN), "listen on a local socket");
+    return socket;
+}
+
+Fd connect_to(PeerKey key)
+{
+    Fd socket = open_socket(AF_UNIX);
+    const NativeAddress address = address_of(key);
+    if (connect(socket.get(), address.get(), address.size) < 0) {
+        if (errno == EAGAIN)
+            return {};
+        if (errno == ECONNREFUSED)
+            throw Error(ECONNREFUSED, "it does not listen on this host");
+        throw_errno("connect");
+    }
+    check_same_user(socket.get());
+    return socket;
+}
+
+void check_same_user(int socket)
+{
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    checked(getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size), "learn the peer's user");
+    if (peer.uid != geteuid())
+        throw Error(EACCES, "it belongs to user ", peer.uid, ", not to user ", geteuid());
+}
+
+} // namespace weft::shm

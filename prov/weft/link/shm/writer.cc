@@ -1,0 +1,121 @@
+#include "link/shm/writer.h"
+
+namespace weft::shm {
+
+ChunkPool::ChunkPool(Home& home) : home_(home)
+{
+    for (std::uint8_t chunk = chunk_count; chunk > 0; --chunk)
+        free_.push_back(chunk);
+}
+
+std::uint8_t ChunkPool::lend(Writer& borrower)
+{
+    // A writer gives chunks back only when it needs room, so idle ones have to be asked.
+    for (std::size_t i = 0; free_.empty() && i < chunk_count; ++i) {
+        if (borrowers_[i])
+            borrowers_[i]->reclaim();
+    }
+    if (free_.empty())
+        return Label::in_heap;
+    const std::uint8_t chunk = free_.back();
+    free_.pop_back();
+    borrowers_[chunk - 1] = &borrower;
+    return chunk;
+}
+
+void ChunkPool::take_back(std::uint8_t chunk)
+{
+    free_.push_back(chunk);
+}
+
+Writer::~Writer()
+{
+    while (loans_ended_ != loans_made_)
+        pool_.take_back(loans_[loans_ended_++ % most_loans].chunk);
+}
+
+void Writer::forfeit_loans()
+{
+    reclaim();
+    while (loans_ended_ != loans_made_)
+        pool_.write_off(loans_[loans_ended_++ % most_loans].chunk);
+}
+
+void Writer::reclaim()
+{
+    const auto consumed = std::bit_cast<Consumed>(ring_.consumed.load(std::memory_order_acquire));
+    const SlotNumber unread = written_ - consumed.slots;
+    if (unread > slot_count)
+        return; // nonsense, by which the reader only starves itself
+    slot_limit_ = consumed.slots + slot_count;
+    lines_consumed_ = consumed.lines;
+    for (; loans_ended_ != loans_made_; ++loans_ended_) {
+        const Loan loan = loans_[loans_ended_ % most_loans];
+        if (static_cast<SlotNumber>(written_ - loan.slot) <= unread)
+            break;
+        pool_.take_back(loan.chunk);
+    }
+}
+
+std::byte* Writer::reserve_heap(std::size_t size, Label& label)
+{
+    // An extent does not wrap around.
+    const std::size_t before_end = heap_lines - lines_written_ % heap_lines;
+    const LineNumber first = lines_written_ + (lines_for(size) > before_end ? before_end : 0);
+    const LineNumber end = first + lines_for(size);
+    const auto fits = [&] { return static_cast<LineNumber>(end - lines_consumed_) <= heap_lines; };
+    if (!fits()) {
+        reclaim();
+        if (!fits())
+            return nullptr;
+    }
+    lines_written_ = end;
+    label.extent_size = static_cast<std::uint16_t>(size);
+    label.extent_line = first;
+    return &ring_.heap[first % heap_lines * cache_line];
+}
+
+std::byte* Writer::reserve_extent(std::size_t wanted, Label& label)
+{
+    if (wanted <= heap_piece)
+        return reserve_heap(wanted, label);
+    if (loans_made_ - loans_ended_ == most_loans) {
+        reclaim();
+        if (loans_made_ - loans_ended_ == most_loans)
+            return nullptr;
+    }
+    label.chunk = pool_.lend(*this);
+    if (label.chunk == Label::in_heap)
+        return reserve_heap(heap_piece, label);
+    loans_[loans_made_++ % most_loans] = {written_, label.chunk};
+    label.extent_size = static_cast<std::uint16_t>(std::min(wanted, chunk_size));
+    return pool_.bytes(label.chunk).data();
+}
+
+std::size_t Writer::write(BufferView bytes)
+{
+    Cursor rest{bytes};
+    while (rest.remaining() > 0 && has_slot()) {
+        Slot& slot = next_slot();
+        Label label;
+        // A short first run is a header. Inline, it leaves the payload aligned in the extent.
+        const std::size_t first = rest.remaining() <= slot.bytes.size()
+                                      ? rest.remaining()
+                                      : Cursor{rest}.next(SIZE_MAX).size();
+        label.inline_size = first <= slot.bytes.size() ? static_cast<std::uint8_t>(first) : 0;
+
+        std::byte* extent = nullptr;
+        if (rest.remaining() > label.inline_size &&
+            !(extent = reserve_extent(rest.remaining() - label.inline_size, label)))
+            break;
+        // The reader polls the slot's line, so that is written last and in one go.
+        Cursor inlined = rest;
+        rest.skip(label.inline_size);
+        rest.read({extent, label.extent_size});
+        inlined.read({slot.bytes.data(), label.inline_size});
+        publish(slot, label);
+    }
+    return bytes.size - rest.remaining();
+}
+
+} // namespace weft::shm

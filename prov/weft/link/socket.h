@@ -1,0 +1,71 @@
+// Non-blocking stream sockets, as both links use them to meet a peer.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <functional>
+#include <vector>
+
+#include "base/ip_address.h"
+#include "base/poller.h"
+
+namespace weft {
+
+Fd open_socket(int family);
+
+// Empty, with errno set, if nobody waits or the call fails.
+Fd accept_socket(int listener);
+
+// For the first few bytes on a connection, which always fit. Throws if they do not go out.
+void send_with_files(int socket, Bytes bytes, std::span<const int> files);
+
+// Adds any descriptors that came along to `files`. Returns 0 if nothing has arrived, and throws at
+// the end of the stream.
+std::size_t receive_with_files(int socket, MutableBytes into, std::vector<Fd>& files);
+
+// A socket that is in a poller for as long as it is owned.
+class WatchedSocket {
+public:
+    WatchedSocket(Poller<WatchedSocket>& poller, Fd socket, std::uint32_t events,
+                  std::function<void()> on_ready)
+        : poller_(poller), socket_(std::move(socket)), on_ready_(std::move(on_ready))
+    {
+        watch(events);
+    }
+
+    ~WatchedSocket() { pause(); }
+    WatchedSocket(const WatchedSocket&) = delete;
+    WatchedSocket& operator=(const WatchedSocket&) = delete;
+
+    int fd() const { return socket_.get(); }
+
+    void watch(std::uint32_t events)
+    {
+        pause();
+        poller_.watch(fd(), events, *this);
+        is_watched_ = true;
+    }
+
+    void pause()
+    {
+        if (std::exchange(is_watched_, false))
+            poller_.forget(fd());
+    }
+
+    Fd release()
+    {
+        pause();
+        return std::move(socket_);
+    }
+
+    // The handler may destroy this object, so a copy of it runs.
+    void on_ready() const { std::function{on_ready_}(); }
+
+private:
+    Poller<WatchedSocket>& poller_;
+    Fd socket_;
+    std::function<void()> on_ready_;
+    bool is_watched_ = false;
+};
+
+} // namespace weft

@@ -1,0 +1,116 @@
+// The frames that make up the byte stream between two endpoints, the same on every link.
+//
+// A frame is a header, whose first byte tells its type and size, then `body_size` bytes of
+// payload. A position is a count of bytes from the start of the stream. It belongs to the pair of
+// endpoints and not to a connection, so a stream can resume at any byte, on any link.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "base/bytes.h"
+
+namespace weft {
+
+static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
+
+// Covers the handshake, the frames, the limits below and the layout of shared memory.
+inline constexpr std::uint16_t wire_version = 1;
+
+// Payloads up to this size travel with their header and need no credit.
+inline constexpr std::size_t inject_size = 256;
+
+inline constexpr std::uint64_t max_message_size = INT64_MAX;
+
+using StreamPosition = std::uint64_t;
+
+enum class FrameType : std::uint8_t { message = 1, offer, pull, chunk, status, closing, goodbye };
+
+namespace frame_flag {
+inline constexpr std::uint8_t tagged = 1 << 0;
+inline constexpr std::uint8_t has_data = 1 << 1;
+inline constexpr std::uint8_t confirm = 1 << 2;  // send a status as soon as the body is in
+inline constexpr std::uint8_t on_match = 1 << 3; // pull this offer only for a matching receive
+inline constexpr std::uint8_t declined = 1 << 4; // this pull refuses the message
+} // namespace frame_flag
+
+struct FramePrefix {
+    FrameType type;
+    std::uint8_t flags = 0;
+    std::uint16_t context = 0; // the receive context addressed; an endpoint has only context 0
+    std::uint32_t body_size = 0;
+};
+
+// A message whose payload is the body.
+struct MessageFrame {
+    FramePrefix prefix;
+    std::uint64_t tag;
+    std::uint64_t data;
+};
+
+// A message whose payload stays with the sender until it is pulled.
+struct OfferFrame {
+    FramePrefix prefix;
+    std::uint64_t tag;
+    std::uint64_t data;
+    std::uint64_t size;
+    std::uint32_t send_id;
+    std::uint32_t reserved = 0;
+};
+
+// The one answer to an offer: asks for the first `size` bytes.
+struct PullFrame {
+    FramePrefix prefix;
+    std::uint64_t size;
+    std::uint32_t send_id;
+    std::uint32_t transfer_id;
+};
+
+// The next part of what was pulled. Other frames may come between two chunks.
+struct ChunkFrame {
+    FramePrefix prefix;
+    std::uint64_t offset;
+    std::uint32_t transfer_id;
+    std::uint32_t reserved = 0;
+};
+
+// Acknowledges the opposite stream, and grants credit for more bytes of eager payload.
+struct StatusFrame {
+    FramePrefix prefix;
+    StreamPosition processed;
+    std::uint64_t credit;
+};
+
+// `closing` (answer my offers now) and `goodbye` (the stream ends here) are a prefix alone.
+
+inline constexpr std::size_t largest_header = sizeof(OfferFrame);
+
+// 0 for a type that does not exist.
+constexpr std::size_t header_size(FrameType type)
+{
+    switch (type) {
+    case FrameType::message:
+        return sizeof(MessageFrame);
+    case FrameType::offer:
+        return sizeof(OfferFrame);
+    case FrameType::pull:
+        return sizeof(PullFrame);
+    case FrameType::chunk:
+        return sizeof(ChunkFrame);
+    case FrameType::status:
+        return sizeof(StatusFrame);
+    case FrameType::closing:
+    case FrameType::goodbye:
+        return sizeof(FramePrefix);
+    }
+    return 0;
+}
+
+constexpr bool may_have_body(FrameType type)
+{
+    return type == FrameType::message || type == FrameType::chunk;
+}
+
+static_assert(sizeof(MessageFrame) == 24, "a header and 32 bytes of payload share a cache line");
+
+} // namespace weft

@@ -1,0 +1,117 @@
+#include "wire/outbox.h"
+
+namespace weft {
+namespace {
+
+constexpr std::size_t block_capacity = sizeof(Outbox::Block::bytes);
+
+} // namespace
+
+Outbox::Block& Outbox::block_with_room(std::size_t room)
+{
+    if (newest_ && newest_->borrowed.empty() && newest_->used + room <= block_capacity)
+        return *newest_;
+    Block& block = pool_.make();
+    ++blocks_;
+    if (newest_)
+        newest_->next = &block;
+    else
+        oldest_ = sending_ = &block;
+    newest_ = &block;
+    return block;
+}
+
+void Outbox::copy_in(Bytes bytes)
+{
+    while (!bytes.empty()) {
+        Block& block = block_with_room(1);
+        const std::size_t size = std::min(bytes.size(), block_capacity - block.used);
+        copy_bytes(&block.bytes[block.used], bytes.data(), size);
+        block.used += size;
+        bytes = bytes.subspan(size);
+    }
+}
+
+void Outbox::grow(std::size_t size)
+{
+    end_ += size;
+    unsent_ += size;
+    held_ += size;
+}
+
+void Outbox::append(Bytes header, Cursor body)
+{
+    const std::size_t size = header.size() + body.remaining();
+    pool_.reserve(size / block_capacity + 1);
+    copy_in(header);
+    body.advance(body.remaining(), [&](Bytes run) { copy_in(run); });
+    grow(size);
+}
+
+void Outbox::append_borrowing(Bytes header, Cursor body)
+{
+    const std::size_t size = header.size() + body.remaining();
+    pool_.reserve(iov_limit + 1);
+    copy_in(header);
+    body.advance(body.remaining(), [&](Bytes run) { block_with_room(0).borrowed = run; });
+    grow(size);
+}
+
+BufferView Outbox::gather(std::span<iovec> storage) const
+{
+    std::size_t count = 0;
+    std::size_t size = 0;
+    std::size_t to_skip = sent_in_sending_;
+    for (const Block* block = sending_; block && count < storage.size(); block = block->next) {
+        for (Bytes run : {Bytes{block->bytes}.first(block->used), block->borrowed}) {
+            const std::size_t skipped = std::min(to_skip, run.size());
+            to_skip -= skipped;
+            run = run.subspan(skipped);
+            if (!run.empty() && count < storage.size()) {
+                storage[count++] = {const_cast<std::byte*>(run.data()), run.size()};
+                size += run.size();
+            }
+        }
+    }
+    return {storage.first(count), size};
+}
+
+void Outbox::mark_sent(std::size_t size)
+{
+    unsent_ -= size;
+    sent_in_sending_ += size;
+    // Stay on the newest block, which may still grow.
+    while (sending_ && sending_->next && sent_in_sending_ >= sending_->size()) {
+        sent_in_sending_ -= sending_->size();
+        sending_ = sending_->next;
+    }
+}
+
+void Outbox::release(StreamPosition position)
+{
+    const std::size_t size = position - released();
+    held_ -= size;
+    released_in_oldest_ += size;
+    while (oldest_ && released_in_oldest_ >= oldest_->size()) {
+        Block& block = *oldest_;
+        released_in_oldest_ -= block.size();
+        oldest_ = block.next;
+        if (sending_ == &block) {
+            sent_in_sending_ -= block.size();
+            sending_ = block.next;
+        }
+        if (newest_ == &block)
+            newest_ = nullptr;
+        pool_.destroy(block);
+        --blocks_;
+    }
+}
+
+void Outbox::reset()
+{
+    mark_sent(unsent_);
+    release(end_);
+    end_ = 0;
+}
+
+} // namespace weft

@@ -1,0 +1,74 @@
+// The part of the stream to one peer that has been written and not yet released.
+//
+//     released <= sent <= end
+//
+// The engine appends at the end; a link gathers what is unsent. On a link that can lose bytes,
+// those sent stay here until the peer acknowledges them.
+#pragma once
+
+#include "base/cursor.h"
+#include "base/pool.h"
+#include "wire/frame.h"
+
+namespace weft {
+
+class Outbox {
+public:
+    // Bytes that were copied in, then perhaps a run of the application's own memory.
+    struct Block {
+        Block* next = nullptr;
+        std::size_t used = 0;
+        Bytes borrowed;
+        std::array<std::byte, 4_KiB - 32> bytes;
+
+        std::size_t size() const { return used + borrowed.size(); }
+    };
+
+    explicit Outbox(Pool<Block>& pool) : pool_(pool) {}
+    ~Outbox() { reset(); }
+    Outbox(const Outbox&) = delete;
+    Outbox& operator=(const Outbox&) = delete;
+
+    StreamPosition end() const { return end_; }
+    StreamPosition sent() const { return end_ - unsent_; }
+    StreamPosition released() const { return end_ - held_; }
+    std::size_t unsent() const { return unsent_; }
+    std::size_t blocks() const { return blocks_; }
+
+    // Each appends a whole frame, or throws and appends nothing.
+    void append(Bytes header, Cursor body = {});
+    // The body's memory must stay as it is until it has been released.
+    void append_borrowing(Bytes header, Cursor body);
+
+    // After this, appending a frame with no body cannot throw.
+    void reserve_header() { pool_.reserve(1); }
+
+    // Accounts for bytes that went straight to a lossless link while nothing was held.
+    void bypass(std::size_t size) { end_ += size; }
+
+    // Describes as much of what is unsent as `storage` has room for.
+    BufferView gather(std::span<iovec> storage) const;
+    void mark_sent(std::size_t size);
+    // `position` must lie between released() and sent().
+    void release(StreamPosition position);
+    // Drops everything, and starts the stream again at position 0.
+    void reset();
+
+private:
+    Block& block_with_room(std::size_t room);
+    void copy_in(Bytes bytes);
+    void grow(std::size_t size);
+
+    StreamPosition end_ = 0;
+    std::size_t unsent_ = 0;
+    std::size_t held_ = 0;
+    std::size_t blocks_ = 0;
+    Block* oldest_ = nullptr;
+    Block* sending_ = nullptr;
+    Block* newest_ = nullptr;
+    std::size_t released_in_oldest_ = 0;
+    std::size_t sent_in_sending_ = 0;
+    Pool<Block>& pool_;
+};
+
+} // namespace weft
