@@ -1,0 +1,26 @@
+# Tests of the provider's parts, linked without libfabric's objects around them.
+TESTS += test/unit/layers.sh
+EXTRA_DIST += test/unit/layers.sh
+
+if HAVE_CMOCKA
+internal_tests = test/engine_test test/unit_test
+check_PROGRAMS += $(internal_tests)
+TESTS += $(internal_tests)
+
+test_engine_test_SOURCES = \
+	test/sim/application.cc test/sim/application.h \
+	test/sim/engine_test.cc \
+	test/sim/model.h \
+	test/sim/network.cc test/sim/network.h \
+	test/sim/random.h
+test_engine_test_CPPFLAGS = $(api_cppflags)
+test_engine_test_LDADD = test/libsupport.la prov/weft/libcore.la
+
+test_unit_test_SOURCES = \
+	test/unit/progress_lock.cc \
+	test/unit/settings.cc \
+	test/unit/shm_link.cc \
+	test/unit/wire.cc
+test_unit_test_CPPFLAGS = $(api_cppflags)
+test_unit_test_LDADD = test/libsupport.la prov/weft/libcore.la
+endif

@@ -1,0 +1,96 @@
+// Matching as fi_tagged(3) and fi_msg(3) describe it: two lists, searched from the front.
+#pragma once
+
+#include <algorithm>
+#include <list>
+#include <optional>
+
+#include "sim/network.h"
+
+namespace weft::sim {
+
+struct ModelMessage {
+    Rank from;
+    bool is_tagged;
+    std::uint64_t tag;
+    std::size_t size;
+    bool has_arrived = false;
+    bool is_matched = false;
+};
+
+struct ModelReceive {
+    struct Placement {
+        const ModelMessage* message;
+        std::size_t offset;
+        std::size_t room;
+    };
+
+    std::optional<Rank> from;
+    bool is_tagged;
+    std::uint64_t tag;
+    std::uint64_t ignore;
+    std::size_t size;
+    std::optional<std::size_t> least_room{}; // of a multi-receive buffer
+
+    std::vector<Placement> placements{};
+    std::size_t used = 0;
+    bool is_cancelled = false;
+
+    bool accepts(const ModelMessage& message) const
+    {
+        return is_tagged == message.is_tagged && (tag | ignore) == (message.tag | ignore) &&
+               from.value_or(message.from) == message.from;
+    }
+
+    // Returns whether it can take another.
+    bool take(ModelMessage& message)
+    {
+        message.is_matched = true;
+        placements.push_back({&message, used, size - used});
+        used = std::min(size, used + message.size);
+        return least_room && used < size && size - used >= *least_room;
+    }
+};
+
+// Of one endpoint.
+class Model {
+public:
+    void on_arrival(ModelMessage& message)
+    {
+        message.has_arrived = true;
+        const auto receive = std::find_if(posted_.begin(), posted_.end(),
+                                          [&](auto* posted) { return posted->accepts(message); });
+        if (receive == posted_.end())
+            unexpected_.push_back(&message);
+        else if (!(*receive)->take(message))
+            posted_.erase(receive);
+    }
+
+    void post(ModelReceive& receive)
+    {
+        while (ModelMessage* message = peek(receive)) {
+            claim(*message);
+            if (!receive.take(*message))
+                return;
+        }
+        posted_.push_back(&receive);
+    }
+
+    ModelMessage* peek(const ModelReceive& receive) const
+    {
+        const auto found = std::find_if(unexpected_.begin(), unexpected_.end(),
+                                        [&](auto* message) { return receive.accepts(*message); });
+        return found == unexpected_.end() ? nullptr : *found;
+    }
+
+    void claim(ModelMessage& message) { unexpected_.remove(&message); }
+    void cancel(ModelReceive& receive) { receive.is_cancelled |= posted_.remove(&receive) > 0; }
+
+    const std::list<ModelMessage*>& unexpected() const { return unexpected_; }
+
+private:
+    std::list<ModelReceive*> posted_;
+    std::list<ModelMessage*> unexpected_;
+};
+
+} // namespace weft::sim

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Includes point down the layers, the engine knows no link, no link knows another, and the programs
+# stand on the public API alone.
+set -euo pipefail
+cd "${WEFT_SOURCE:?}/prov/weft"
+
+status=0
+
+# forbid FOLDER PATTERN: no file in FOLDER may include a header that starts with PATTERN.
+forbid() {
+    [[ -d $1 ]] || {
+        echo "$1 does not exist"
+        exit 1
+    }
+    if grep -rnE --include='*.h' --include='*.cc' "^#include [\"<](\.\./|$2)" "$1"; then
+        status=1
+    fi
+}
+
+forbid base 'api/|coll/|engine/|link/|wire/'
+forbid wire 'api/|coll/|engine/|link/'
+forbid link 'api/|coll/|engine/'
+forbid link/shm 'link/tcp/'
+forbid link/tcp 'link/shm/'
+forbid engine 'api/|coll/|link/|base/(clock|fd|log|poller)\.h|chrono>|sys/socket|unistd'
+forbid ../../util 'api/|base/|coll/|engine/|link/|wire/'
+exit $status

@@ -1,0 +1,130 @@
+#include <fstream>
+#include <map>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/interfaces.h"
+#include "support/check.h"
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+
+Settings with(std::string_view name, const char* value)
+{
+    return read_settings(
+        [&](const Setting& setting) { return setting.name == name ? value : nullptr; });
+}
+
+std::string complaint_of(const std::function<void()>& attempt)
+{
+    try {
+        attempt();
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "(accepted)";
+}
+
+std::string chosen_by(const char* rules)
+{
+    const auto ip = [](const char* text) { return IpAddress::parse(text).value(); };
+    const std::vector<InterfaceAddress> host{{"docker0", ip("172.17.0.1")},
+                                             {"eth0", ip("10.1.2.3")},
+                                             {"eth0", ip("fd00::3")},
+                                             {"lo", ip("127.0.0.1")}};
+    std::string list;
+    for (const IpAddress& address : choose_addresses(host, with("IFACE", rules).interfaces))
+        append_item(list, address.text(), " ");
+    return list;
+}
+
+TEST(sizes_are_read_as_people_type_them)
+{
+    for (const char* size : {"65536", "64k", "64K", " 64 KiB", "64kB\r\n", "'64k'", "0.0625M"})
+        CHECK_EQ(with("UNEXPECTED_MAX", size).unexpected_max, 64_KiB);
+    CHECK_EQ(with("UNEXPECTED_MAX", " ").unexpected_max, 64_MiB);
+    CHECK_EQ(with("UNEXPECTED_MAX", "0").unexpected_max, 0);
+}
+
+TEST(times_are_read_as_people_type_them)
+{
+    for (const char* time : {"90", "90s", " 90 Seconds", "1.5min", "90000MS", "0.025h"})
+        CHECK(with("TIMEOUT", time).timeout == 90s);
+}
+
+TEST(links_keep_their_order)
+{
+    CHECK(with("LINKS", "TCP, Shm").links == std::vector{LinkKind::tcp, LinkKind::shm});
+    CHECK(with("LINKS", "verbs tcp,tcp,").links == std::vector{LinkKind::tcp});
+}
+
+TEST(ports_are_one_or_a_range)
+{
+    for (const char* range : {"50000-50007", " 50000 - 50007 ", "50000:50007"}) {
+        const PortRange ports = with("PORTS", range).ports;
+        CHECK(ports.first == 50000 && ports.last == 50007);
+    }
+    CHECK_EQ(with("PORTS", "65535").ports.first, 65535);
+}
+
+TEST(a_bad_value_is_named_with_its_setting)
+{
+    const std::multimap<std::string, const char*> bad{{"UNEXPECTED_MAX", "3x"},
+                                                      {"UNEXPECTED_MAX", "-1"},
+                                                      {"UNEXPECTED_MAX", "65.536"},
+                                                      {"UNEXPECTED_MAX", "1,5M"},
+                                                      {"UNEXPECTED_MAX", "inf"},
+                                                      {"UNEXPECTED_MAX", "99999999T"},
+                                                      {"TIMEOUT", "0"},
+                                                      {"TIMEOUT", "nan"},
+                                                      {"TIMEOUT", "soon"},
+                                                      {"PORTS", "9-1"},
+                                                      {"PORTS", "1-65536"},
+                                                      {"PORTS", "1,2"},
+                                                      {"PORTS", "-5"},
+                                                      {"LINKS", "udp"},
+                                                      {"LINKS", "verbs"},
+                                                      {"IFACE", "10.0.0.0/33"},
+                                                      {"IFACE", "eth0/8"},
+                                                      {"IFACE", "^"}};
+    for (const auto& setting : bad) {
+        CHECK_CONTAINS(complaint_of([&] { with(setting.first, setting.second); }),
+                       concat("FI_WEFT_", setting.first, "=", setting.second, " "));
+    }
+}
+
+TEST(a_value_cannot_forge_a_log_line)
+{
+    CHECK_CONTAINS(complaint_of([] { with("TIMEOUT", "1\nweft: \x1b[2J"); }),
+                   "1\\x0aweft: \\x1b[2J");
+}
+
+TEST(interfaces_are_chosen_by_name_or_block)
+{
+    CHECK_EQ(chosen_by(""), "172.17.0.1 10.1.2.3 fd00::3 127.0.0.1");
+    CHECK_EQ(chosen_by("lo, eth0"), "127.0.0.1 10.1.2.3 fd00::3");
+    CHECK_EQ(chosen_by("10.0.0.0/15,fd00::/8"), "10.1.2.3 fd00::3");
+    CHECK_EQ(chosen_by("^docker0,lo"), "10.1.2.3 fd00::3");
+    CHECK_EQ(chosen_by("eth0,^::/0"), "10.1.2.3");
+    CHECK_CONTAINS(complaint_of([] { chosen_by("10.0.0.0/16"); }), "names 10.0.0.0/16");
+    CHECK_CONTAINS(complaint_of([] { chosen_by("eht0"); }), "eth0 10.1.2.3");
+    CHECK_CONTAINS(complaint_of([] { chosen_by("lo,^lo"); }), "excludes every address");
+}
+
+TEST(the_manual_lists_every_setting_and_counter)
+{
+    const char* source = std::getenv("WEFT_SOURCE");
+    if (!source)
+        test::skip("WEFT_SOURCE does not say where the manual is");
+    std::ostringstream manual;
+    manual << std::ifstream{concat(source, "/man/fi_weft.7.md")}.rdbuf();
+    for (const Setting& setting : settings_table())
+        CHECK_CONTAINS(manual.str(), concat("| `FI_WEFT_", setting.name, "` |"));
+    for (const std::string_view counter : counter_names)
+        CHECK_CONTAINS(manual.str(), concat("`", counter, "`"));
+}
+
+} // namespace
+} // namespace weft

@@ -1,0 +1,158 @@
+// The shared-memory link on its own, with both ends of each channel in this process.
+#include <deque>
+#include <thread>
+
+#include "base/error.h"
+#include "link/shm/link.h"
+#include "sim/random.h"
+#include "support/check.h"
+
+namespace weft::shm {
+namespace {
+
+// What a link takes for a peer is any address: here, that of the bytes received from it.
+using Stream = std::vector<std::byte>;
+
+struct Collector {
+    static void on_bytes(Peer& peer, Bytes bytes)
+    {
+        auto& stream = reinterpret_cast<Stream&>(peer);
+        stream.insert(stream.end(), bytes.begin(), bytes.end());
+    }
+    static BufferView landing(Peer&, std::span<iovec, iov_limit>) { return {}; }
+    static void on_landed(Peer&, std::size_t) { test::fail("nothing lands on this link"); }
+    static void on_disconnected(Peer&, std::string_view) { test::fail("nothing disconnects"); }
+    void on_violation(Peer&, std::string_view cause) { violation = cause; }
+
+    std::string violation;
+};
+
+// One direction of a pair of channels.
+struct Pipe {
+    Pipe(Link& from, Link& to)
+        : writing(from, reinterpret_cast<Peer&>(unused), Side::dialler, rings, to.home_file()),
+          reading(to, reinterpret_cast<Peer&>(received), Side::answerer, rings, from.home_file())
+    {}
+
+    std::size_t write(Bytes bytes)
+    {
+        const iovec piece{const_cast<std::byte*>(bytes.data()), bytes.size()};
+        return writing.writer().write({{&piece, 1}, bytes.size()});
+    }
+
+    Stream unused;
+    Stream received;
+    Fd rings = Link::make_rings_file();
+    Channel writing;
+    Channel reading;
+};
+
+Stream noise(std::size_t size)
+{
+    sim::Random random{size};
+    Stream bytes(size);
+    for (std::byte& byte : bytes)
+        byte = static_cast<std::byte>(random.any());
+    return bytes;
+}
+
+TEST(a_stream_crosses_between_threads_in_pieces_of_any_size)
+{
+    Link sender;
+    Link receiver;
+    Pipe pipe{sender, receiver};
+    const Stream bytes = noise(24_MiB);
+    const std::jthread writer{[&] {
+        sim::Random random{1};
+        for (Bytes rest = bytes; !rest.empty(); std::this_thread::yield()) {
+            // Mostly small, so that slot numbers wrap around as well as line numbers.
+            const std::size_t most = random.one_in(100) ? 200'000 : 300;
+            const Bytes piece = rest.first(std::min(rest.size(), 1 + random.up_to(most)));
+            const auto fill = [&](std::byte* to) { std::memcpy(to, piece.data(), piece.size()); };
+            const bool is_direct =
+                random.one_in(2) && pipe.writing.writer().try_write(piece.size(), fill);
+            rest = rest.subspan(is_direct ? piece.size() : pipe.write(piece));
+        }
+    }};
+    for (Collector collector; pipe.received.size() < bytes.size();) {
+        if (!receiver.poll(collector))
+            std::this_thread::yield();
+    }
+    CHECK(pipe.received == bytes);
+}
+
+TEST(readers_that_have_stopped_do_not_hold_up_the_others)
+{
+    Link sender;
+    Link stopped;
+    Link reading;
+    const Stream bytes = noise(2_MiB);
+    std::deque<Pipe> stuck;
+    for (std::size_t i = 0; i < chunk_count; ++i)
+        CHECK_GT(stuck.emplace_back(sender, stopped).write(bytes), 0);
+
+    Pipe pipe{sender, reading};
+    Collector collector;
+    for (Bytes rest = bytes; !rest.empty(); reading.poll(collector)) {
+        const std::size_t written = pipe.write(rest);
+        CHECK_GT(written, 0);
+        rest = rest.subspan(written);
+    }
+    CHECK(pipe.received == bytes);
+    stopped.poll(collector);
+    for (const Pipe& late : stuck)
+        CHECK(std::equal(late.received.begin(), late.received.end(), bytes.begin()));
+}
+
+TEST(a_ring_that_has_been_quiet_is_read_at_the_next_poll)
+{
+    Link sender;
+    Link receiver;
+    std::deque<Pipe> pipes;
+    for (unsigned i = 0; i < 100; ++i)
+        pipes.emplace_back(sender, receiver);
+    const Stream bytes = noise(5);
+    Collector collector;
+    sim::Random random{1};
+    for (unsigned round = 0; round < 200; ++round) {
+        for (std::uint64_t polls = random.below(20'000); polls > 0; --polls)
+            receiver.poll(collector);
+        Pipe& pipe = pipes[random.below(pipes.size())];
+        pipe.write(bytes);
+        CHECK(receiver.poll(collector));
+        CHECK(std::exchange(pipe.received, {}) == bytes);
+    }
+}
+
+TEST(a_slot_that_points_outside_is_a_violation)
+{
+    for (const Label label :
+         {Label{.stamp = 1, .inline_size = 57},
+          Label{.stamp = 1, .chunk = chunk_count + 1, .extent_size = 1},
+          Label{.stamp = 1, .chunk = 1, .extent_size = chunk_size + 1},
+          Label{.stamp = 1, .extent_size = 65, .extent_line = heap_lines - 1}}) {
+        Link sender;
+        Link receiver;
+        Pipe pipe{sender, receiver};
+        const Mapping rings{pipe.rings, sizeof(Rings)};
+        rings.as<Rings>()->from_dialler.slots[0].label = std::bit_cast<std::uint64_t>(label);
+        Collector collector;
+        receiver.poll(collector);
+        CHECK_CONTAINS(collector.violation, "a slot of its ring");
+        CHECK(pipe.received.empty());
+    }
+}
+
+TEST(shared_memory_of_the_wrong_size_is_refused)
+{
+    try {
+        const Mapping rings{make_sealed_file("short", 4_KiB), sizeof(Rings)};
+    } catch (const Error& error) {
+        CHECK_CONTAINS(error.what(), "not sealed at");
+        return;
+    }
+    test::fail("it was mapped");
+}
+
+} // namespace
+} // namespace weft::shm
