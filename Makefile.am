@@ -9,7 +9,8 @@ TESTS =
 CLEANFILES =
 EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
 	util/build.sh util/check.sh util/common.sh util/conda.sh util/demo.sh util/lint.sh \
-	util/mpi.sh util/packages.sh util/pingpong.sh util/stages.sh util/traffic.sh
+	util/mpi.sh util/packages.sh util/pingpong.sh util/results.sh util/stages.sh \
+	util/traffic.sh
 
 include prov/weft/Makefile.inc
 include util/bench/Makefile.inc

@@ -5,6 +5,7 @@ job_tests = \
 	test/jobs/install.sh \
 	test/jobs/fi_tools.sh \
 	test/jobs/fi_tools_libfabric2.sh \
+	test/jobs/contract_libfabric2.sh \
 	test/jobs/mpi.sh \
 	test/jobs/mpi_openmpi5.sh \
 	test/jobs/netpipe.sh \

@@ -12,7 +12,7 @@ packages=(
 )
 case ${1:-} in
 demo) ;;
-check) packages+=(hpcc netpipe-openmpi nftables clang-format clang-tidy shellcheck) ;;
+check) packages+=(hpcc netpipe-openmpi nftables jq procps clang-format clang-tidy shellcheck) ;;
 *) die "usage: packages.sh demo|check" ;;
 esac
 

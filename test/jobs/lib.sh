@@ -30,7 +30,7 @@ sized() {
 # lacking REASON: skips the test, except in CI, where nothing may be missing.
 lacking() {
     [[ ${CI:-} != true ]] || die "$*"
-    echo "$*"
+    echo "skipped: $*"
     exit 77
 }
 

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# The contract suite passes on libfabric 2.6 too, with the same binaries.
+set -euo pipefail
+. "$(dirname "$0")/lib.sh"
+
+suite=$build/test/contract_test
+[[ -x $suite ]] || lacking "the contract suite was not built; it needs cmocka"
+use_libfabric conda
+
+"${with_libfabric[@]}" ldd "$suite" | grep -F "$cache/openmpi5/lib/libfabric.so.1" ||
+    die "the suite does not load libfabric 2.6"
+"${with_libfabric[@]}" "$suite"
