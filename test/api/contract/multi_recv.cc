@@ -168,7 +168,8 @@ TEST_PAIR(a_partly_filled_buffer_can_be_cancelled)
     wait_until([&] { return !buffer.entries.empty(); });
     CHECK_EQ(fi_cancel(&b.ep()->fid, &buffer), 0);
     fails_with(FI_ECANCELED, buffer);
-    check_delivered(send_ahead(8, untagged), b.receive(8, untagged));
+    const Op& later = send_ahead(8, untagged);
+    check_delivered(later, b.receive(8, untagged));
     check_contents(buffer, {&stored});
 }
 

@@ -42,7 +42,8 @@ TEST_PAIR(a_peek_that_finds_nothing_fails_and_does_not_stay_posted)
     send_ahead(8, {.tag = 0x4321});
     for (const std::uint64_t flags : {0ULL, FI_CLAIM, FI_DISCARD})
         fails_with(FI_ENOMSG, peek(b, flags));
-    check_delivered(send_ahead(8, message), b.receive(8, {.tag = message.tag}));
+    const Op& later = send_ahead(8, message);
+    check_delivered(later, b.receive(8, {.tag = message.tag}));
 }
 
 TEST_PAIR(a_peek_describes_the_oldest_message_and_leaves_it)
@@ -160,7 +161,8 @@ TEST_PAIR(receives_of_many_kinds_can_be_cancelled)
         cancel(b, *receive);
         fails_with(FI_ECANCELED, *receive);
     }
-    check_delivered(send_ahead(8), b.receive(8));
+    const Op& later = send_ahead(8);
+    check_delivered(later, b.receive(8));
 }
 
 TEST_PAIR(cancel_does_nothing_to_a_matched_receive_or_a_send)

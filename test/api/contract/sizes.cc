@@ -55,12 +55,12 @@ TEST_PAIR(every_size_arrives_whole)
 
 TEST_PAIR(rendezvous_begins_just_past_the_eager_limit)
 {
-    const std::size_t limit = current_link().eager_max;
-    for (const std::size_t size : {limit, limit + 1}) {
-        const Transfer transfer = start(Arrival::unexpected, size, size);
-        check_delivered(transfer.send, transfer.receive);
-        CHECK_EQ(a.counters().total(Counter::rendezvous), size - limit);
-    }
+    const Op& eager = send_ahead(current_link().eager_max);
+    const Op& rendezvous = send_ahead(current_link().eager_max + 1);
+    succeeds(eager);
+    check_pending(rendezvous);
+    for (const Op* send : {&eager, &rendezvous})
+        check_delivered(*send, b.receive(send->size()));
 }
 
 TEST_PAIR(mixed_sizes_match_in_the_order_sent)

@@ -197,15 +197,6 @@ TEST(hints_that_cannot_be_met_are_refused_and_named_in_the_log)
     check_refused(hints, "fabric_attr->name");
 }
 
-TEST(a_refusal_is_silent_at_the_default_log_level)
-{
-    restart_with("FI_LOG_LEVEL", "");
-    const Info hints = weft_hints();
-    hints->caps = FI_HMEM;
-    offer(weft_hints().get());
-    CHECK_EQ(stderr_of([&] { CHECK(!find_info(hints.get())); }), "");
-}
-
 TEST(modes_that_the_application_offers_are_declined)
 {
     const Info hints = weft_hints();

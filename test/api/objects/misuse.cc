@@ -114,8 +114,10 @@ void check_unharmed(Pair& pair)
 {
     pair.check_round_trip();
     CHECK_EQ(pair.b.counters().total(Counter::messages_received), 2);
-    for (const Envelope& envelope : {Envelope{}, untagged})
-        check_delivered(send_ahead(pair.b, pair.a, A, 8, envelope), pair.a.receive(8, envelope));
+    for (const Envelope& envelope : {Envelope{}, untagged}) {
+        const Op& unclaimed = send_ahead(pair.b, pair.a, A, 8, envelope);
+        check_delivered(unclaimed, pair.a.receive(8, envelope));
+    }
 }
 
 } // namespace

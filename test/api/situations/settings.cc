@@ -50,7 +50,11 @@ std::uint64_t messages_held_with(const char* room)
     std::array<const Op*, count> sends{};
     for (const Op*& send : sends)
         send = &pair.send_ahead(KiB);
-    const std::uint64_t held = count - pair.a.counters().total(Counter::rendezvous);
+    pair.check_round_trip();
+    settle();
+    std::uint64_t held = 0;
+    for (const Op* send : sends)
+        held += send->done() ? 1 : 0;
     for (const Op* send : sends)
         check_delivered(*send, pair.b.receive(KiB));
     return held;
