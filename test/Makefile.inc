@@ -1,12 +1,13 @@
 # Every test runs under a time limit, and finds the plugin that was just built. A provider or a
 # link chosen in the caller's shell, as conda's activation does, does not reach it.
+# IPATH_NO_BACKTRACE: Debian's libfabric loads a library that would take over the crash signals.
 plugin_folder = $(abs_builddir)/prov/weft/.libs
 TEST_EXTENSIONS = .sh
 LOG_COMPILER = timeout --verbose --kill-after=10 $${WEFT_TEST_SECONDS:-300}
 SH_LOG_COMPILER = $(LOG_COMPILER) bash
 AM_TESTS_ENVIRONMENT = \
 	unset FI_PROVIDER FI_WEFT_LINKS; \
-	export FI_PROVIDER_PATH='$(plugin_folder)' FI_WEFT_IFACE=lo CXX='$(CXX)' \
+	export FI_PROVIDER_PATH='$(plugin_folder)' FI_WEFT_IFACE=lo IPATH_NO_BACKTRACE=1 CXX='$(CXX)' \
 	WEFT_BUILD='$(abs_builddir)' WEFT_SOURCE='$(abs_srcdir)' WEFT_SANITIZER='$(SANITIZER)';
 
 include test/api.inc

@@ -26,7 +26,7 @@ quietly() {
     return "$status"
 }
 
-# Drops libfabric's info lines, which bury everything else in a job's output.
-without_info() {
-    sed -E '/^libfabric:.*<(info|trace)>/d' "$@"
+# Of libfabric's log, which buries all else in a job's output, keeps the warnings that concern weft.
+without_noise() {
+    awk '!/^libfabric:/ || /:(weft|core):.*<warn>/' "$@"
 }

@@ -15,7 +15,7 @@ show() {
     heading "$1"
     shift
     if ! FI_LOG_LEVEL=info timeout --foreground 300 "$@" 2>"$log"; then
-        without_info "$log" >&2
+        without_noise "$log" >&2
         die "the job failed; its whole log is in $log"
     fi
     "$util/traffic.sh" messages_sent bytes_sent <"$log" |

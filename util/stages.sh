@@ -28,11 +28,12 @@ record() {
     echo "$1 $stage: $2" >>"$results"
 }
 
-# run_tests CONFIGURE_OPTION [MAKE_VARIABLE...]
+# run_tests CONFIGURE_OPTION OPTIMIZATION [MAKE_VARIABLE...]
+# Line tables (-g1) are all that a backtrace needs, and they compile much faster than -g.
 run_tests() {
-    local folder=$root/$stage option=$1 status=0
-    shift
-    if ! "$util/build.sh" "$folder" "$option" -- check "$@" TESTS=; then
+    local folder=$root/$stage options=("$1" "CXXFLAGS=$2 -g1") status=0
+    shift 2
+    if ! "$util/build.sh" "$folder" "${options[@]}" -- check "$@" TESTS=; then
         record FAIL build
         return
     fi
@@ -68,10 +69,10 @@ for stage; do
     heading "Stage $stage"
     started=$SECONDS
     case $stage in
-    plain) run_tests --enable-werror ;;
-    address) run_tests --with-sanitizer=address,undefined ;;
+    plain) run_tests --enable-werror -O2 ;;
+    address) run_tests --with-sanitizer=address,undefined -O1 ;;
     thread)
-        run_tests --with-sanitizer=thread \
+        run_tests --with-sanitizer=thread -O1 \
             bin_PROGRAMS= check_PROGRAMS=test/threads_test TESTS=test/threads_test
         ;;
     lint) run_linters ;;

@@ -12,7 +12,7 @@ export FI_PROVIDER=weft
 leave() {
     local status=$?
     if ((status != 0)) && [[ -f $scratch/log ]]; then
-        without_info "$scratch/log" | tail -n 100
+        without_noise "$scratch/log" | tail -n 100
     fi
     rm -rf "$scratch"
 }
