@@ -4,8 +4,8 @@
 #include "process.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
-#include <algorithm>
 #include <atomic>
 #include <mutex>
 
@@ -17,9 +17,24 @@ std::mutex one_opening_at_a_time;
 using Tally = std::array<std::atomic<std::uint64_t>, link_names.size()>;
 Tally* tally = nullptr; // Shared with child processes.
 
-std::vector<int> counters_descriptors()
+// Known by inode, since another thread may close a page meanwhile and free its descriptor's number.
+struct PageFile {
+    int fd;
+    ino_t inode;
+
+    bool operator==(const PageFile& other) const { return inode == other.inode; }
+};
+
+std::vector<PageFile> page_files()
 {
-    return open_descriptors(std::string{"/memfd:"} + counters_file_name);
+    const std::string name = std::string{"/memfd:"} + counters_file_name;
+    std::vector<PageFile> files;
+    for (const int fd : open_descriptors(name)) {
+        struct stat status {};
+        if (stat(path_of(fd).c_str(), &status) == 0 && target_of(fd).starts_with(name))
+            files.push_back({fd, status.st_ino});
+    }
+    return files;
 }
 
 } // namespace
@@ -27,13 +42,14 @@ std::vector<int> counters_descriptors()
 CountersView::CountersView(const std::function<void()>& open_endpoint)
 {
     const std::scoped_lock lock{one_opening_at_a_time};
-    const std::vector<int> before = counters_descriptors();
+    const std::vector<PageFile> before = page_files();
     open_endpoint();
-    std::vector<int> added = counters_descriptors();
-    std::erase_if(added, [&](int fd) { return std::count(before.begin(), before.end(), fd) != 0; });
+    std::vector<PageFile> added = page_files();
+    for (const PageFile& old : before)
+        std::erase(added, old);
     CHECK_EQ(added.size(), 1);
 
-    void* mapping = mmap(nullptr, sizeof(CountersPage), PROT_READ, MAP_SHARED, added[0], 0);
+    void* mapping = mmap(nullptr, sizeof(CountersPage), PROT_READ, MAP_SHARED, added[0].fd, 0);
     CHECK_NE(mapping, MAP_FAILED);
     page_ = static_cast<const CountersPage*>(mapping);
 }

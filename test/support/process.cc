@@ -157,14 +157,23 @@ std::string stderr_of(const std::function<void()>& body)
     return text;
 }
 
+std::string path_of(int fd)
+{
+    return "/proc/self/fd/" + std::to_string(fd);
+}
+
+std::string target_of(int fd)
+{
+    std::array<char, 256> target{};
+    return readlink(path_of(fd).c_str(), target.data(), target.size() - 1) < 0 ? "" : target.data();
+}
+
 std::vector<int> open_descriptors(std::string_view prefix)
 {
     std::vector<int> descriptors = numbers_in("/proc/self/fd");
     std::erase_if(descriptors, [&](int fd) {
-        const std::string path = "/proc/self/fd/" + std::to_string(fd);
-        std::array<char, 256> target{};
-        return readlink(path.c_str(), target.data(), target.size() - 1) < 0 ||
-               !std::string_view{target.data()}.starts_with(prefix);
+        const std::string target = target_of(fd);
+        return target.empty() || !target.starts_with(prefix);
     });
     return descriptors;
 }

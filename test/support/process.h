@@ -72,6 +72,10 @@ private:
 // Returns what the body, or any thread meanwhile, wrote to stderr.
 std::string stderr_of(const std::function<void()>& body);
 
+// A descriptor's link in /proc, and what that names: nothing, if it is closed.
+std::string path_of(int fd);
+std::string target_of(int fd);
+
 // This process's descriptors whose target starts with the prefix.
 std::vector<int> open_descriptors(std::string_view prefix = "");
 std::size_t thread_count();
