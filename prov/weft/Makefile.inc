@@ -85,5 +85,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/unoffered_ops.cc prov/weft/api/unoffered_ops.h \
 	prov/weft/api/wait_object.h
 
-provider_cxxflags = $(AM_CXXFLAGS) $(SODIUM_CFLAGS) -fvisibility=hidden -fvisibility-inlines-hidden
+# Packing pairs of scalar stores into vectors makes the short paths longer, and stalls later loads.
+provider_cxxflags = $(AM_CXXFLAGS) $(SODIUM_CFLAGS) -fvisibility=hidden -fvisibility-inlines-hidden \
+	-fno-tree-slp-vectorize
 EXTRA_DIST += prov/weft/exports.map

@@ -142,7 +142,7 @@ void Application::post(Posted& posted)
     Receiver& receiver = network_[posted.rank].engine.receiver();
     if (posted.least_room)
         receiver.post_multiple(request_for(posted, FI_MULTI_RECV), *posted.least_room);
-    else
+    else if (!receiver.try_post(request_for(posted, 0)))
         receiver.post(request_for(posted, 0));
 }
 

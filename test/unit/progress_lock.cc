@@ -13,7 +13,7 @@ template <Callers callers>
 void check_exclusion(unsigned application_threads)
 {
     constexpr unsigned visits = 2000;
-    ProgressLock lock;
+    ProgressLock lock{callers};
     volatile std::uint64_t total = 0;
     const auto add_one = [&] {
         total = total + 1;

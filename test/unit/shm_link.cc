@@ -68,10 +68,15 @@ TEST(a_stream_crosses_between_threads_in_pieces_of_any_size)
             // Mostly small, so that slot numbers wrap around as well as line numbers.
             const std::size_t most = random.one_in(100) ? 200'000 : 300;
             const Bytes piece = rest.first(std::min(rest.size(), 1 + random.up_to(most)));
-            const auto fill = [&](std::byte* to) { std::memcpy(to, piece.data(), piece.size()); };
-            const bool is_direct =
-                random.one_in(2) && pipe.writing.writer().try_write(piece.size(), fill);
-            rest = rest.subspan(is_direct ? piece.size() : pipe.write(piece));
+            Writer::InSlotOrHeap direct{pipe.writing.writer()};
+            std::byte* room = random.one_in(2) && piece.size() <= heap_piece
+                                  ? direct.reserve(piece.size())
+                                  : nullptr;
+            if (room) {
+                std::memcpy(room, piece.data(), piece.size());
+                direct.commit(piece.size());
+            }
+            rest = rest.subspan(room ? piece.size() : pipe.write(piece));
         }
     }};
     for (Collector collector; pipe.received.size() < bytes.size();) {
@@ -127,15 +132,14 @@ TEST(a_ring_that_has_been_quiet_is_read_at_the_next_poll)
 TEST(a_slot_that_points_outside_is_a_violation)
 {
     for (const Label label :
-         {Label{.stamp = 1, .inline_size = 57},
-          Label{.stamp = 1, .chunk = chunk_count + 1, .extent_size = 1},
-          Label{.stamp = 1, .chunk = 1, .extent_size = chunk_size + 1},
-          Label{.stamp = 1, .extent_size = 65, .extent_line = heap_lines - 1}}) {
+         {Label{1, inline_max + 1}, Label{1, 0, {.size = 1, .chunk = chunk_count + 1}},
+          Label{1, 0, {.size = chunk_size + 1, .chunk = 1}},
+          Label{1, 0, {.size = 65, .line = heap_lines - 1}}}) {
         Link sender;
         Link receiver;
         Pipe pipe{sender, receiver};
         const Mapping rings{pipe.rings, sizeof(Rings)};
-        rings.as<Rings>()->from_dialler.slots[0].label = std::bit_cast<std::uint64_t>(label);
+        rings.as<Rings>()->from_dialler.slots[0].label = label.word();
         Collector collector;
         receiver.poll(collector);
         CHECK_CONTAINS(collector.violation, "a slot of its ring");

@@ -22,10 +22,16 @@ const char* describe_error(fid_cq*, int code, const void* data, char* buffer, st
 
 CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
     : Object(FI_CLASS_CQ, context), lock_(domain.lock_for_new_queue()), domain_(domain),
-      wait_(attributes.wait_obj), cores_(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L))
+      format_(attributes.format), wait_(attributes.wait_obj),
+      cores_(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L))
 {
-    ops = domain.callers() == Callers::serialized ? ops_for<Callers::serialized>(attributes.format)
-                                                  : ops_for<Callers::concurrent>(attributes.format);
+    choose_ops();
+}
+
+void CompletionQueue::choose_ops()
+{
+    ops = lock_->callers() == Callers::serialized ? ops_for<Callers::serialized>(format_)
+                                                  : ops_for<Callers::concurrent>(format_);
 }
 
 int CompletionQueue::open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context)
@@ -81,6 +87,7 @@ void CompletionQueue::move_to(const std::shared_ptr<ProgressLock>& lock,
     if (lock_ == lock)
         return;
     lock_ = lock;
+    choose_ops();
     for (Endpoint* endpoint : endpoints_)
         endpoint->move_to(lock, paused);
 }
@@ -109,7 +116,8 @@ bool CompletionQueue::is_host_crowded() const
 }
 
 template <Callers callers, class Format>
-ssize_t CompletionQueue::read(fid_cq* queue, void* entries, std::size_t count)
+[[gnu::always_inline]] inline ssize_t CompletionQueue::read(fid_cq* queue, void* entries,
+                                                            std::size_t count)
 {
     return read_from<callers, Format>(queue, entries, count, nullptr);
 }

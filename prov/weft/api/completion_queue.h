@@ -30,6 +30,7 @@ public:
 private:
     CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context);
 
+    void choose_ops();
     template <Callers callers>
     static fi_ops_cq* ops_for(fi_cq_format format);
     template <Callers callers, class Format>
@@ -56,6 +57,7 @@ private:
     unsigned idle_polls_ = 0;
     Completions completions_;
     Use<Domain> domain_;
+    fi_cq_format format_;
     WaitObject wait_;
     std::size_t cores_;
     std::atomic<bool> is_signalled_{false};

@@ -17,11 +17,16 @@ public:
     {}
 
     // Null for an address that is not in the vector.
-    [[gnu::always_inline]] Contact* find(fi_addr_t address)
+    Contact* find(fi_addr_t address)
     {
-        if (address < routes_.size() && routes_[address]) [[likely]]
-            return routes_[address];
-        return resolve(address);
+        Contact* contact = find_routed(address);
+        return contact ? contact : resolve(address);
+    }
+
+    // Null also for one that has not been used yet.
+    Contact* find_routed(fi_addr_t address) const
+    {
+        return address < routes_.size() ? routes_[address] : nullptr;
     }
 
     // The sender of a hello. `origin` is where it came from, if by TCP.

@@ -31,12 +31,12 @@ constinit fi_ops_mr region_ops{
 } // namespace
 
 Domain::Domain(Fabric& fabric, fi_threading threading, AddressFormat address_format, void* context)
-    : Object(FI_CLASS_DOMAIN, context), fabric_(fabric), address_format_(address_format),
-      callers_(threading == FI_THREAD_DOMAIN || threading == FI_THREAD_COMPLETION
-                   ? Callers::serialized
-                   : Callers::concurrent),
-      lock_(threading == FI_THREAD_COMPLETION ? nullptr : std::make_shared<ProgressLock>())
+    : Object(FI_CLASS_DOMAIN, context), fabric_(fabric), address_format_(address_format)
 {
+    if (threading != FI_THREAD_COMPLETION) {
+        lock_ = std::make_shared<ProgressLock>(threading == FI_THREAD_DOMAIN ? Callers::serialized
+                                                                             : Callers::concurrent);
+    }
     ops = &domain_ops;
     mr = &region_ops;
 }
@@ -68,7 +68,7 @@ int Domain::bind(struct fid& other, std::uint64_t flags)
 
 std::shared_ptr<ProgressLock> Domain::lock_for_new_queue() const
 {
-    return lock_ ? lock_ : std::make_shared<ProgressLock>();
+    return lock_ ? lock_ : std::make_shared<ProgressLock>(Callers::serialized);
 }
 
 } // namespace weft

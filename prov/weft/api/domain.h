@@ -18,7 +18,7 @@ public:
 
     AddressFormat address_format() const { return address_format_; }
     std::uint32_t api_version() const { return fabric_->api_version; }
-    Callers callers() const { return callers_; }
+
     // The domain's own, or under FI_THREAD_COMPLETION a new one.
     std::shared_ptr<ProgressLock> lock_for_new_queue() const;
 
@@ -28,7 +28,7 @@ private:
     Use<Fabric> fabric_;
     std::optional<Use<EventQueue>> events_;
     AddressFormat address_format_;
-    Callers callers_;
+
     std::shared_ptr<ProgressLock> lock_;
 };
 

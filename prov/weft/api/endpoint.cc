@@ -165,16 +165,20 @@ int Endpoint::enable()
         transport_.reset();
         throw;
     }
-    offer_transfers(*this, domain_->callers(), caps_);
+    offer_transfers(*this, lock_->callers(), caps_);
     return 0;
 }
 
-// An endpoint and its queues are one unit of progress. The smaller unit moves to the larger.
+// An endpoint and its queues are one unit of progress. Under FI_THREAD_COMPLETION two queues start
+// out as two units, which two threads may drive, so their union has to be ready for that.
 void Endpoint::join_queues()
 {
     for_each_queue([&](CompletionQueue& queue) {
-        if (queue.lock().use_count() >= lock_.use_count())
-            lock_ = queue.lock();
+        const std::shared_ptr<ProgressLock>& other = queue.lock();
+        if (!lock_ || other->callers() == Callers::concurrent)
+            lock_ = other;
+        else if (other != lock_ && lock_->callers() == Callers::serialized)
+            lock_ = std::make_shared<ProgressLock>(Callers::concurrent);
     });
     std::vector<Endpoint*> paused;
     for_each_queue([&](CompletionQueue& queue) { queue.move_to(lock_, paused); });
@@ -233,6 +237,7 @@ void Endpoint::move_to(const std::shared_ptr<ProgressLock>& lock, std::vector<En
         const auto no_news = (*addresses_)->hold_news();
         lock_ = lock;
     }
+    offer_transfers(*this, lock_->callers(), caps_);
     for_each_queue([&](CompletionQueue& queue) { queue.move_to(lock, paused); });
 }
 
@@ -293,7 +298,7 @@ ssize_t Endpoint::cancel(fid_t fid, void* context)
             self.transport_->engine().receiver().cancel(context);
         return 0;
     };
-    return self.domain_->callers() == Callers::serialized
+    return self.lock_->callers() == Callers::serialized
                ? self.lock_->run<Callers::serialized>(withdraw)
                : self.lock_->run<Callers::concurrent>(withdraw);
 }

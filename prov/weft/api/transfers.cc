@@ -1,5 +1,6 @@
-// Each call comes down to transmit() or receive(). They are inlined into it, so that what the call
-// leaves out (data, iovecs, a completion) costs it nothing.
+// Each call is compiled twice. The short path is tried first: it handles the common case with no
+// function call, which spares it a stack frame, and gives up on anything else before it has changed
+// a thing. The full path then starts afresh.
 #include "api/transfers.h"
 
 #include "api/endpoint.h"
@@ -41,17 +42,39 @@ struct OnePiece {
     iovec piece;
 };
 
-struct PostOnce {
-    [[gnu::always_inline]] int operator()(Receiver& receiver, const ReceiveRequest& request) const
-    {
-        receiver.post(request);
-        return 0;
-    }
-};
+enum class Path { short_one, full };
 
-template <Callers callers>
+// What the short path returns when it gives up. Any other failure also leads to the full path.
+constexpr ssize_t too_long = 1;
+
+int send_in_full(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
+{
+    Contact* contact = endpoint.transport().directory().find(to);
+    return contact ? endpoint.transport().send(*contact, request) : -FI_EINVAL;
+}
+
+int receive_in_full(Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
+{
+    Transport& transport = endpoint.transport();
+    if (from != FI_ADDR_UNSPEC && !(request.pattern.source = transport.directory().find(from)))
+        return -FI_EINVAL;
+    Receiver& receiver = transport.engine().receiver();
+    int result = 0;
+    if (request.flags & FI_PEEK)
+        result = receiver.peek(request);
+    else if (request.flags & FI_CLAIM)
+        result = receiver.claim(request);
+    else if (request.flags & FI_MULTI_RECV)
+        receiver.post_multiple(request, endpoint.min_multi_recv());
+    else
+        receiver.post(request);
+    transport.send_answers();
+    return result;
+}
+
+template <Callers callers, Path path>
 struct Calls {
-    // `flags` are final.
+    // Every call comes down to one of these two, with its final flags.
     [[gnu::always_inline]] static ssize_t transmit(fid_ep* ep, Pieces pieces, fi_addr_t to,
                                                    std::uint64_t tag, std::uint64_t data,
                                                    std::uint64_t flags, void* context)
@@ -59,35 +82,44 @@ struct Calls {
         SendRequest request{{}, tag, data, flags, context};
         if (const int error = pieces.measure(request.payload))
             return error;
-        if ((flags & FI_INJECT) && request.payload.size > inject_size)
-            return -FI_EMSGSIZE;
         Endpoint& endpoint = Endpoint::of(ep);
-        return endpoint.lock().run<callers>([&]() __attribute__((always_inline)) {
-            Contact* contact = endpoint.transport().directory().find(to);
-            return contact ? endpoint.transport().send(*contact, request) : -FI_EINVAL;
-        });
+        if constexpr (path == Path::full) {
+            if ((flags & FI_INJECT) && request.payload.size > inject_size)
+                return -FI_EMSGSIZE;
+            return endpoint.lock().run<callers>(
+                [&] { return send_in_full(endpoint, to, request); });
+        } else {
+            const bool is_sent = endpoint.lock().try_run<callers>([&] {
+                Contact* contact = endpoint.transport().directory().find_routed(to);
+                return contact && endpoint.transport().try_send(*contact, request);
+            });
+            return is_sent ? 0 : too_long;
+        }
     }
 
-    // `flags` are final. `post` is given the receiver and the request, and returns the result.
     [[gnu::always_inline]] static ssize_t receive(fid_ep* ep, Pieces pieces, fi_addr_t from,
                                                   std::uint64_t tag, std::uint64_t ignore,
-                                                  std::uint64_t flags, void* context, auto post)
+                                                  std::uint64_t flags, void* context)
     {
         ReceiveRequest request{{}, {tag, ignore, nullptr}, flags, context};
         if (const int error = pieces.measure(request.buffer))
             return error;
         Endpoint& endpoint = Endpoint::of(ep);
-        return endpoint.lock().run<callers>([&]() __attribute__((always_inline)) {
-            Transport& transport = endpoint.transport();
-            if (const fi_addr_t source = endpoint.wanted_source(from); source != FI_ADDR_UNSPEC) {
-                request.pattern.source = transport.directory().find(source);
-                if (!request.pattern.source)
-                    return -FI_EINVAL;
-            }
-            const int result = post(transport.engine().receiver(), request);
-            transport.send_answers();
-            return result;
-        });
+        from = endpoint.wanted_source(from);
+        if constexpr (path == Path::full) {
+            return endpoint.lock().run<callers>(
+                [&] { return receive_in_full(endpoint, from, request); });
+        } else {
+            if ((flags & (probe_flags | FI_MULTI_RECV)) || pieces.count > 1)
+                return too_long;
+            const bool is_posted = endpoint.lock().try_run<callers>([&] {
+                Transport& transport = endpoint.transport();
+                request.pattern.source = transport.directory().find_routed(from);
+                return (request.pattern.source || from == FI_ADDR_UNSPEC) &&
+                       transport.engine().receiver().try_post(request);
+            });
+            return is_posted ? 0 : too_long;
+        }
     }
 
     // The flags of a call that is given none, and of one that is given `flags`.
@@ -109,16 +141,9 @@ struct Calls {
     static ssize_t receive_untagged(fid_ep* ep, Pieces pieces, fi_addr_t from, std::uint64_t flags,
                                     void* context)
     {
-        flags = FI_MSG | (flags & offer::rx_op_flags);
-        if (!(flags & FI_MULTI_RECV))
-            return receive(ep, pieces, from, 0, 0, flags, context, PostOnce{});
-        if (pieces.count != 1)
+        if ((flags & FI_MULTI_RECV) && pieces.count != 1)
             return -FI_EINVAL;
-        return receive(ep, pieces, from, 0, 0, flags, context,
-                       [ep](Receiver& receiver, const ReceiveRequest& request) {
-                           receiver.post_multiple(request, Endpoint::of(ep).min_multi_recv());
-                           return 0;
-                       });
+        return receive(ep, pieces, from, 0, 0, FI_MSG | (flags & offer::rx_op_flags), context);
     }
 
     static ssize_t recv(fid_ep* ep, void* buffer, std::size_t size, void*, fi_addr_t from,
@@ -198,14 +223,14 @@ struct Calls {
                          std::uint64_t tag, std::uint64_t ignore, void* context)
     {
         return receive(ep, OnePiece{buffer, size}, from, tag, ignore, tagged_receive_defaults(ep),
-                       context, PostOnce{});
+                       context);
     }
 
     static ssize_t trecvv(fid_ep* ep, const iovec* pieces, void**, std::size_t count,
                           fi_addr_t from, std::uint64_t tag, std::uint64_t ignore, void* context)
     {
-        return receive(ep, {pieces, count}, from, tag, ignore, tagged_receive_defaults(ep), context,
-                       PostOnce{});
+        return receive(ep, {pieces, count}, from, tag, ignore, tagged_receive_defaults(ep),
+                       context);
     }
 
     static ssize_t trecvmsg(fid_ep* ep, const fi_msg_tagged* msg, std::uint64_t flags)
@@ -217,21 +242,11 @@ struct Calls {
             return -FI_EINVAL;
         flags = FI_TAGGED |
                 (own_flags(Endpoint::of(ep).receive(), flags) & (FI_COMPLETION | probe_flags));
-        if (flags & probe_flags)
-            return probe(ep, *msg, flags);
-        return receive(ep, {msg->msg_iov, msg->iov_count}, msg->addr, msg->tag, msg->ignore, flags,
-                       msg->context, PostOnce{});
-    }
-
-    static ssize_t probe(fid_ep* ep, const fi_msg_tagged& msg, std::uint64_t flags)
-    {
-        const bool is_peek = flags & FI_PEEK;
-        const bool has_buffer = !is_peek && !(flags & FI_DISCARD);
-        return receive(ep, {msg.msg_iov, has_buffer ? msg.iov_count : 0},
-                       is_peek ? msg.addr : FI_ADDR_UNSPEC, msg.tag, msg.ignore, flags, msg.context,
-                       [is_peek](Receiver& receiver, const ReceiveRequest& request) {
-                           return is_peek ? receiver.peek(request) : receiver.claim(request);
-                       });
+        // A peek or a discard has no buffer, and a claim is found by its context alone.
+        const std::size_t count = flags & (FI_PEEK | FI_DISCARD) ? 0 : msg->iov_count;
+        const fi_addr_t from =
+            (flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM ? FI_ADDR_UNSPEC : msg->addr;
+        return receive(ep, {msg->msg_iov, count}, from, msg->tag, msg->ignore, flags, msg->context);
     }
 
     static ssize_t tsend(fid_ep* ep, const void* buffer, std::size_t size, void*, fi_addr_t to,
@@ -277,19 +292,53 @@ struct Calls {
         return transmit(ep, OnePiece{buffer, size}, to, tag, data,
                         FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT, nullptr);
     }
+};
 
-    static void install(fi_ops_msg& untagged, fi_ops_tagged& tagged)
+template <auto short_path, auto full_path>
+struct Either;
+
+template <class... Arguments, ssize_t (*short_path)(Arguments...), auto full_path>
+struct Either<short_path, full_path> {
+    [[gnu::flatten]] static ssize_t call(Arguments... arguments) noexcept
     {
-        untagged = {sizeof untagged,       fast_entry<recv>,   fast_entry<recvv>,
-                    fast_entry<recvmsg>,   fast_entry<send>,   fast_entry<sendv>,
-                    fast_entry<sendmsg>,   fast_entry<inject>, fast_entry<senddata>,
-                    fast_entry<injectdata>};
-        tagged = {sizeof tagged,          fast_entry<trecv>,   fast_entry<trecvv>,
-                  fast_entry<trecvmsg>,   fast_entry<tsend>,   fast_entry<tsendv>,
-                  fast_entry<tsendmsg>,   fast_entry<tinject>, fast_entry<tsenddata>,
-                  fast_entry<tinjectdata>};
+        return short_path(arguments...) == 0 ? 0 : call_full(arguments...);
+    }
+
+    [[gnu::noinline]] static ssize_t call_full(Arguments... arguments) noexcept
+    {
+        return fast_entry<full_path>(arguments...);
     }
 };
+
+template <auto short_path, auto full_path>
+constexpr auto either = Either<short_path, full_path>::call;
+
+template <Callers callers>
+void install(fi_ops_msg& untagged, fi_ops_tagged& tagged)
+{
+    using Short = Calls<callers, Path::short_one>;
+    using Full = Calls<callers, Path::full>;
+    untagged = {sizeof untagged,
+                either<Short::recv, Full::recv>,
+                either<Short::recvv, Full::recvv>,
+                either<Short::recvmsg, Full::recvmsg>,
+                either<Short::send, Full::send>,
+                either<Short::sendv, Full::sendv>,
+                either<Short::sendmsg, Full::sendmsg>,
+                either<Short::inject, Full::inject>,
+                either<Short::senddata, Full::senddata>,
+                either<Short::injectdata, Full::injectdata>};
+    tagged = {sizeof tagged,
+              either<Short::trecv, Full::trecv>,
+              either<Short::trecvv, Full::trecvv>,
+              either<Short::trecvmsg, Full::trecvmsg>,
+              either<Short::tsend, Full::tsend>,
+              either<Short::tsendv, Full::tsendv>,
+              either<Short::tsendmsg, Full::tsendmsg>,
+              either<Short::tinject, Full::tinject>,
+              either<Short::tsenddata, Full::tsenddata>,
+              either<Short::tinjectdata, Full::tinjectdata>};
+}
 
 // Of the directions that are not in `caps`.
 template <class Ops>
@@ -314,9 +363,9 @@ void refuse_transfers(fid_ep& endpoint)
 void offer_transfers(fid_ep& endpoint, Callers callers, std::uint64_t caps)
 {
     if (callers == Callers::serialized)
-        Calls<Callers::serialized>::install(*endpoint.msg, *endpoint.tagged);
+        install<Callers::serialized>(*endpoint.msg, *endpoint.tagged);
     else
-        Calls<Callers::concurrent>::install(*endpoint.msg, *endpoint.tagged);
+        install<Callers::concurrent>(*endpoint.msg, *endpoint.tagged);
     refuse(*endpoint.msg, caps, Refusal<-FI_EOPNOTSUPP>{});
     refuse(*endpoint.tagged, caps, Refusal<-FI_EOPNOTSUPP>{});
 }

@@ -22,13 +22,17 @@ public:
 
     // ---- For the application's thread.
 
-    [[gnu::always_inline]] int send(Contact& contact, const SendRequest& request)
+    int send(Contact& contact, const SendRequest& request)
     {
-        if (contact.channel &&
-            engine_.sender().try_send_directly(contact, contact.channel->writer(), request))
-            return 0;
-        // A copy, so that the request can stay in registers on the short path.
-        return send_through_outbox(contact, SendRequest{request});
+        return try_send_directly<shm::Writer::InSlotOrHeap>(contact, request)
+                   ? 0
+                   : send_through_outbox(contact, request);
+    }
+
+    // The short path: a message that fits one slot of a local peer's ring.
+    [[gnu::always_inline]] bool try_send(Contact& contact, const SendRequest& request)
+    {
+        return try_send_directly<shm::Writer::InSlot>(contact, request);
     }
 
     // Follows a call into the receiver, which may have answered an offer.
@@ -75,6 +79,13 @@ public:
     void detach(Contact& contact);
 
 private:
+    template <class Way>
+    [[gnu::always_inline]] bool try_send_directly(Contact& contact, const SendRequest& request)
+    {
+        return contact.channel &&
+               engine_.sender().try_send_directly(contact, Way{contact.channel->writer()}, request);
+    }
+
     [[gnu::always_inline]] bool receive()
     {
         bool has_received = shm_.poll(engine_);

@@ -42,28 +42,41 @@ T load(const void* from)
     return value;
 }
 
-// memcpy, without the call for the sizes at which the call would cost more than the copy.
-[[gnu::always_inline]] inline void copy_bytes(void* destination, const void* source,
+template <std::size_t width>
+[[gnu::always_inline]] inline void copy_both_ends(std::byte* to, const std::byte* from,
+                                                  std::size_t size)
+{
+    std::memcpy(to, from, width);
+    std::memcpy(to + size - width, from + size - width, width);
+}
+
+inline constexpr std::size_t small_copy_max = 32;
+
+// memcpy without the call, for up to `small_copy_max` bytes.
+[[gnu::always_inline]] inline void copy_small(void* destination, const void* source,
                                               std::size_t size)
 {
     auto* to = static_cast<std::byte*>(destination);
     const auto* from = static_cast<const std::byte*>(source);
-    const auto copy_both_ends = [&](std::size_t width) {
-        std::memcpy(to, from, width);
-        std::memcpy(to + size - width, from + size - width, width);
-    };
-    if (size - 8 <= 8) {
-        copy_both_ends(8);
-    } else if (size > 32) {
-        std::memcpy(to, from, size);
+    if (size - 8 <= 8) [[likely]] {
+        copy_both_ends<8>(to, from, size);
     } else if (size > 16) {
-        copy_both_ends(16);
+        copy_both_ends<16>(to, from, size);
     } else if (size >= 4) {
-        copy_both_ends(4);
+        copy_both_ends<4>(to, from, size);
     } else if (size > 0) {
-        copy_both_ends(1);
+        copy_both_ends<1>(to, from, size);
         to[size / 2] = from[size / 2];
     }
+}
+
+// memcpy that also takes null for an empty range.
+inline void copy_bytes(void* destination, const void* source, std::size_t size)
+{
+    if (size <= small_copy_max)
+        copy_small(destination, source, size);
+    else
+        std::memcpy(destination, source, size);
 }
 
 } // namespace weft

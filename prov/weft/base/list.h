@@ -6,8 +6,8 @@ namespace weft {
 // A type derives from one hook for each list that it can be in; `Tag` tells them apart.
 template <class Tag = void>
 struct ListHook {
-    ListHook* next = nullptr;
-    ListHook* previous = nullptr;
+    ListHook* next;
+    ListHook* previous;
 };
 
 template <class T, class Tag = void>
@@ -27,6 +27,7 @@ public:
     T* after(const T& item) const { return item_at(item.Hook::next); }
     T* before(const T& item) const { return item_at(item.Hook::previous); }
 
+    // For an item whose hook started out zeroed.
     static bool is_listed(const T& item) { return item.Hook::next != nullptr; }
 
     void push_back(T& item)

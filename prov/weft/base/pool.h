@@ -24,8 +24,16 @@ public:
     template <class... Arguments>
     T& make(Arguments&&... arguments)
     {
-        if (!free_) [[unlikely]]
+        if (!has_free()) [[unlikely]]
             grow();
+        return make_from_free(std::forward<Arguments>(arguments)...);
+    }
+
+    bool has_free() const { return free_ != nullptr; }
+
+    template <class... Arguments>
+    [[gnu::always_inline]] T& make_from_free(Arguments&&... arguments)
+    {
         Cell* cell = free_;
         ASAN_UNPOISON_MEMORY_REGION(cell, sizeof *cell);
         free_ = cell->next;

@@ -24,7 +24,7 @@ bool membarrier([[maybe_unused]] int command)
 
 } // namespace
 
-ProgressLock::ProgressLock()
+ProgressLock::ProgressLock(Callers callers) : callers_(callers)
 {
     closed_for_good_ = !membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     closed_.store(closed_for_good_);
@@ -39,10 +39,10 @@ void ProgressLock::lock_mutex()
     waiting_.fetch_sub(1, std::memory_order_relaxed);
 }
 
-bool ProgressLock::enter_slowly(Callers callers)
+bool ProgressLock::enter_slowly()
 {
     lock_mutex();
-    if (callers == Callers::concurrent && !closed_for_good_) {
+    if (callers_ == Callers::concurrent && !closed_for_good_) {
         const void* favourite = favourite_.load(std::memory_order_relaxed);
         if (!favourite) {
             favourite_.store(__builtin_thread_pointer(), std::memory_order_relaxed);

@@ -18,13 +18,27 @@ enum class Callers { serialized, concurrent };
 
 class alignas(cache_line) ProgressLock {
 public:
-    ProgressLock();
+    explicit ProgressLock(Callers callers);
+
+    // What every call of run() must be made with.
+    Callers callers() const { return callers_; }
 
     // Runs `work` as the application.
     template <Callers callers, class Work>
     [[gnu::always_inline]] auto run(Work&& work)
     {
-        const Hold hold{*this, try_enter<callers>() ? false : enter_slowly(callers)};
+        const Hold hold{*this, try_enter<callers>() ? false : enter_slowly()};
+        return work();
+    }
+
+    // The same for `work` that cannot throw and returns whether it succeeded. Rather than take the
+    // mutex, this fails.
+    template <Callers callers, class Work>
+    [[gnu::always_inline]] bool try_run(Work&& work)
+    {
+        if (!try_enter<callers>())
+            return false;
+        const Hold hold{*this, false};
         return work();
     }
 
@@ -72,7 +86,7 @@ private:
     }
 
     // Takes the mutex, and returns true.
-    bool enter_slowly(Callers callers);
+    bool enter_slowly();
     void lock_mutex();
     void close_fast_path();
 
@@ -80,6 +94,7 @@ private:
     std::atomic<bool> closed_{false};
     std::atomic<const void*> favourite_{nullptr}; // the one concurrent caller with a fast path
     std::atomic<unsigned> waiting_{0};
+    Callers callers_;
     bool closed_for_good_ = false;
     std::mutex mutex_;
 };

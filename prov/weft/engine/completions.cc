@@ -22,7 +22,7 @@ void Completions::fail(Failure failure)
 
 std::optional<Failure> Completions::pop_failure()
 {
-    if (failures_.empty())
+    if (first_failure_ != popped_)
         return std::nullopt;
     Failure failure = std::move(failures_.front().failure);
     failures_.pop_front();

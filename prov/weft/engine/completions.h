@@ -10,7 +10,7 @@
 
 namespace weft {
 
-struct Completion {
+struct alignas(64) Completion {
     fi_cq_tagged_entry entry; // each other format is a prefix of this one
     fi_addr_t source;
 };
@@ -26,17 +26,25 @@ class Completions {
 public:
     Completions();
 
-    // Makes the next push() unable to fail.
-    void reserve()
+    bool has_room() const { return pushed_ - popped_ <= mask_; }
+
+    void make_room()
     {
-        if (pushed_ - popped_ > mask_) [[unlikely]]
+        if (!has_room()) [[unlikely]]
             grow();
     }
 
-    void push(const Completion& completion)
+    void push(const fi_cq_tagged_entry& entry, fi_addr_t source)
     {
-        reserve();
-        ring_[pushed_++ & mask_] = completion;
+        make_room();
+        push_into_room(entry, source);
+    }
+
+    [[gnu::always_inline]] void push_into_room(const fi_cq_tagged_entry& entry, fi_addr_t source)
+    {
+        Completion& completion = ring_[pushed_++ & mask_];
+        completion.entry = entry;
+        completion.source = source;
     }
 
     void fail(Failure failure);
@@ -46,6 +54,7 @@ public:
     const Completion& pop() { return ring_[popped_++ & mask_]; }
 
     bool has_failure() const { return first_failure_ != none; }
+    // Empty unless a failure is next.
     std::optional<Failure> pop_failure();
 
 private:

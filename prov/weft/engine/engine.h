@@ -27,18 +27,7 @@ public:
     void on_unreachable(Peer& peer, std::string_view cause);
 
     // The five calls of a StreamSink.
-    [[gnu::always_inline]] void on_bytes(Peer& peer, Bytes bytes)
-    {
-        try {
-            count_processed(peer, bytes.size());
-            if (peer.inbound.phase == Inbound::Phase::between_frames)
-                bytes = bytes.subspan(take_whole_message(peer, bytes));
-            if (!bytes.empty())
-                parse(peer, bytes);
-        } catch (const std::exception& error) {
-            on_violation(peer, error.what());
-        }
-    }
+    void on_bytes(Peer& peer, Bytes bytes);
     BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) const;
     void on_landed(Peer& peer, std::size_t size);
     void on_disconnected(Peer& peer, std::string_view cause);
@@ -56,42 +45,16 @@ public:
     void abandon(Peer& peer);
 
 private:
-    // Returns the bytes used, which is 0 unless they start with a complete message.
-    [[gnu::always_inline]] std::size_t take_whole_message(Peer& peer, Bytes bytes)
-    {
-        if (bytes.size() < sizeof(MessageFrame))
-            return 0;
-        const auto frame = load<MessageFrame>(bytes.data());
-        const std::size_t size = sizeof frame + frame.prefix.body_size;
-        if (frame.prefix.type != FrameType::message || frame.prefix.context != 0 ||
-            size > bytes.size())
-            return 0;
-        receiver_.on_message(peer, frame, bytes.subspan(sizeof frame, frame.prefix.body_size));
-        if (frame.prefix.flags & frame_flag::confirm)
-            confirm(peer);
-        return size;
-    }
-
-    void count_processed(Peer& peer, std::size_t size)
-    {
-        peer.inbound.processed += size;
-        if (peer.inbound.processed >= peer.inbound.report_at) [[unlikely]] {
-            peer.owes_status = true;
-            agenda_.add(peer);
-        }
-    }
-
-    void confirm(Peer& peer)
-    {
-        peer.owes_status = true;
-        agenda_.add_urgent(peer);
-    }
-
     // In parser.cc.
+    bool try_deliver(Peer& peer, Bytes frame);
+    void parse_or_fail(Peer& peer, Bytes bytes);
     void parse(Peer& peer, Bytes bytes);
+    std::size_t take_whole_message(Peer& peer, Bytes bytes);
     std::size_t take_header(Peer& peer, Bytes bytes);
     void on_header(Peer& peer);
     void on_body(Peer& peer, std::size_t size);
+    void report_if_due(Peer& peer);
+    void confirm(Peer& peer);
 
     void write_status(Peer& peer);
     void write_farewell(Peer& peer);

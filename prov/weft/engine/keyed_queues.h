@@ -31,11 +31,17 @@ public:
 
     KeyHook* first(MatchKey key) { return *find(key); }
 
-    // Throws only before it has changed anything.
+    bool has_room() const { return keys_ <= mask_ / 4; }
+
+    void make_room()
+    {
+        if (!has_room()) [[unlikely]]
+            grow();
+    }
+
+    // Needs room.
     [[gnu::always_inline]] void push(KeyHook& entry, MatchKey key)
     {
-        if (keys_ > mask_ / 4) [[unlikely]]
-            grow();
         entry.key = key;
         KeyHook** place = find(key);
         if (KeyHook* oldest = *place) {
@@ -46,7 +52,8 @@ public:
         } else {
             entry.younger = entry.older = &entry;
             entry.next_key = nullptr;
-            link(entry, place);
+            entry.reference = place;
+            *place = &entry;
             ++keys_;
         }
     }
@@ -69,16 +76,18 @@ public:
     }
 
 private:
-    KeyHook*& bucket(MatchKey key)
+    static constexpr std::uint64_t multiplier = 0x9e3779b97f4a7c15;
+
+    [[gnu::always_inline]] KeyHook*& bucket(MatchKey key)
     {
-        const auto product =
-            static_cast<__uint128_t>(key.tag ^ seed_) * (key.source ^ 0x9e3779b97f4a7c15);
-        // The middle bits of the product depend on every bit of both factors.
-        const auto folded = static_cast<std::uint64_t>(product >> 64 ^ product);
-        return buckets_[(folded ^ folded >> 32) & mask_];
+        // The high half of a product depends on all of both factors. The first shift brings down
+        // what only its top bits would show.
+        std::uint64_t mixed = (key.tag ^ seed_) * multiplier + key.source;
+        mixed = (mixed ^ mixed >> 32) * multiplier;
+        return buckets_[mixed >> 32 & mask_];
     }
 
-    KeyHook** find(MatchKey key)
+    [[gnu::always_inline]] KeyHook** find(MatchKey key)
     {
         KeyHook** place = &bucket(key);
         while (*place && (*place)->key != key)

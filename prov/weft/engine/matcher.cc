@@ -9,8 +9,10 @@ Matcher::Matcher(std::uint64_t seed)
     kinds_end_ = kinds_.data();
 }
 
-ReceiveKind* Matcher::add_kind(std::uint64_t ignore, std::uintptr_t source_mask)
+ReceiveKind* Matcher::kind_of(const Pattern& pattern)
 {
+    if (ReceiveKind* existing = existing_kind(pattern))
+        return existing;
     ReceiveKind* kind = kinds_end_;
     if (kind != kinds_.end()) {
         ++kinds_end_;
@@ -25,8 +27,8 @@ ReceiveKind* Matcher::add_kind(std::uint64_t ignore, std::uintptr_t source_mask)
             return nullptr;
         drop_index(*kind);
     }
-    kind->ignore = ignore;
-    kind->source_mask = source_mask;
+    kind->ignore = pattern.ignore;
+    kind->source_mask = ReceiveKind::source_mask_of(pattern);
     return kind;
 }
 
@@ -52,6 +54,7 @@ void Matcher::update_index(ReceiveKind& kind)
         first_new = message;
 
     for (Message* message = first_new; message; message = messages_.after(*message)) {
+        kind.messages.make_room();
         IndexEntry& entry = index_entries_.make();
         kind.messages.push(entry, kind.key(message->envelope.tag, message->envelope.source));
         entry.message = message;
@@ -61,22 +64,37 @@ void Matcher::update_index(ReceiveKind& kind)
     }
 }
 
-Message* Matcher::search_messages(Pattern pattern)
+Message* Matcher::find_message(const Pattern& pattern)
 {
+    Message* message = messages_.front();
+    if (!message || matches(pattern, message->envelope))
+        return message;
     if (ReceiveKind* kind = kind_of(pattern)) {
-        if (messages_.back()->sequence > kind->indexed_through)
-            update_index(*kind);
-        KeyHook* entry = kind->messages.first(kind->key(pattern.tag, pattern.source));
+        update_index(*kind);
+        KeyHook* entry = kind->messages.first(kind->key(pattern));
         return entry ? static_cast<IndexEntry*>(entry)->message : nullptr;
     }
-    Message* message = messages_.front();
     while (message && !matches(pattern, message->envelope))
         message = messages_.after(*message);
     return message;
 }
 
-Receive* Matcher::search_unindexed(Envelope envelope, Receive* oldest) const
+void Matcher::add(Receive& receive)
 {
+    if (ReceiveKind* kind = kind_of(receive.pattern)) {
+        kind->receives.make_room();
+        add_to(*kind, receive);
+    } else {
+        unindexed_.push_back(receive);
+        enlist(receive, nullptr);
+    }
+}
+
+Receive* Matcher::find_receive(const Envelope& envelope)
+{
+    if (unindexed_.empty())
+        return find_receive_quickly(envelope);
+    Receive* oldest = search_kinds(envelope);
     for (Receive* receive = unindexed_.front();
          receive && (!oldest || receive->sequence < oldest->sequence);
          receive = unindexed_.after(*receive)) {

@@ -30,6 +30,10 @@ struct ReceiveKind {
     {
         return {tag | ignore, reinterpret_cast<std::uintptr_t>(source) & source_mask};
     }
+    MatchKey key(const Pattern& pattern) const
+    {
+        return {pattern.tag | ignore, reinterpret_cast<std::uintptr_t>(pattern.source)};
+    }
 };
 
 // A message's place in one kind's hash.
@@ -45,15 +49,24 @@ public:
 
     explicit Matcher(std::uint64_t seed);
 
-    [[gnu::always_inline]] void add(Receive& receive)
+    void add(Receive& receive);
+
+    // The kind in which add_to() can put a receive with no further ado, because no message matches
+    // it and nothing has to grow. Null if there is more to do.
+    [[gnu::always_inline]] ReceiveKind* ready_kind(const Pattern& pattern)
     {
-        receive.sequence = ++sequence_;
-        receive.kind = kind_of(receive.pattern);
-        if (ReceiveKind* kind = receive.kind) [[likely]]
-            kind->receives.push(receive, kind->key(receive.pattern.tag, receive.pattern.source));
-        else
-            unindexed_.push_back(receive);
-        receives_.push_back(receive);
+        ReceiveKind* kind = existing_kind(pattern);
+        if (!kind || !kind->receives.has_room())
+            return nullptr;
+        if (messages_.empty()) [[likely]]
+            return kind;
+        return is_indexed(*kind) && !kind->messages.first(kind->key(pattern)) ? kind : nullptr;
+    }
+
+    [[gnu::always_inline]] void add_to(ReceiveKind& kind, Receive& receive)
+    {
+        kind.receives.push(receive, kind.key(receive.pattern));
+        enlist(receive, &kind);
     }
 
     [[gnu::always_inline]] void remove(Receive& receive)
@@ -65,7 +78,40 @@ public:
         receives_.remove(receive);
     }
 
-    [[gnu::always_inline]] Receive* find_receive(const Envelope& envelope)
+    Receive* find_receive(const Envelope& envelope);
+
+    // The same with no call, or else null: when there are unindexed receives to search.
+    [[gnu::always_inline]] Receive* find_receive_quickly(const Envelope& envelope)
+    {
+        Receive* oldest = receives_.front();
+        if (!oldest || matches(oldest->pattern, envelope)) [[likely]]
+            return oldest;
+        return unindexed_.empty() ? search_kinds(envelope) : nullptr;
+    }
+
+    Receive* find_receive(const void* context) const;
+
+    void add(Message& message);
+    void remove(Message& message);
+
+    Message* find_message(const Pattern& pattern);
+
+    // Oldest first.
+    const List<Receive>& receives() const { return receives_; }
+    const List<Message>& messages() const { return messages_; }
+
+private:
+    [[gnu::always_inline]] ReceiveKind* existing_kind(const Pattern& pattern)
+    {
+        const std::uintptr_t source_mask = ReceiveKind::source_mask_of(pattern);
+        for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind) {
+            if (kind->ignore == pattern.ignore && kind->source_mask == source_mask)
+                return kind;
+        }
+        return nullptr;
+    }
+
+    [[gnu::always_inline]] Receive* search_kinds(const Envelope& envelope)
     {
         Receive* oldest = nullptr;
         for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind) {
@@ -76,43 +122,26 @@ public:
             if (receive && (!oldest || receive->sequence < oldest->sequence))
                 oldest = receive;
         }
-        return unindexed_.empty() ? oldest : search_unindexed(envelope, oldest);
+        return oldest;
     }
 
-    Receive* find_receive(const void* context) const;
-
-    void add(Message& message);
-    void remove(Message& message);
-
-    [[gnu::always_inline]] Message* find_message(const Pattern& pattern)
+    void enlist(Receive& receive, ReceiveKind* kind)
     {
-        Message* oldest = messages_.front();
-        if (!oldest || matches(pattern, oldest->envelope))
-            return oldest;
-        return search_messages(pattern);
+        receive.sequence = ++sequence_;
+        receive.kind = kind;
+        receives_.push_back(receive);
     }
 
-    // Oldest first.
-    const List<Receive>& receives() const { return receives_; }
-    const List<Message>& messages() const { return messages_; }
+    // There must be a message.
+    bool is_indexed(const ReceiveKind& kind) const
+    {
+        return messages_.back()->sequence <= kind.indexed_through;
+    }
 
-private:
     // Null if there is no room for another kind.
-    [[gnu::always_inline]] ReceiveKind* kind_of(const Pattern& pattern)
-    {
-        const std::uintptr_t source_mask = ReceiveKind::source_mask_of(pattern);
-        for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind) {
-            if (kind->ignore == pattern.ignore && kind->source_mask == source_mask)
-                return kind;
-        }
-        return add_kind(pattern.ignore, source_mask);
-    }
-
-    ReceiveKind* add_kind(std::uint64_t ignore, std::uintptr_t source_mask);
+    ReceiveKind* kind_of(const Pattern& pattern);
     void drop_index(ReceiveKind& kind);
     void update_index(ReceiveKind& kind);
-    Message* search_messages(Pattern pattern);
-    Receive* search_unindexed(Envelope envelope, Receive* oldest) const;
 
     std::uint64_t sequence_ = 0;
     List<Receive> receives_;

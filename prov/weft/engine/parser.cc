@@ -6,6 +6,44 @@ namespace weft {
 
 using Phase = Inbound::Phase;
 
+// The short path, for bytes that are exactly one small message. It makes no call, so that it needs
+// no stack frame.
+[[gnu::always_inline]] inline bool Engine::try_deliver(Peer& peer, Bytes frame)
+{
+    const std::size_t size = frame.size() - sizeof(MessageFrame);
+    if (size > small_copy_max)
+        return false;
+    constexpr auto either_way = std::bit_cast<std::uint64_t>(
+        FramePrefix{FrameType{}, frame_flag::tagged | frame_flag::has_data});
+    constexpr auto empty_message = std::bit_cast<std::uint64_t>(FramePrefix{FrameType::message});
+    const auto prefix = load<std::uint64_t>(frame.data());
+    if ((prefix & ~either_way) != (empty_message | size << 8 * offsetof(FramePrefix, body_size)))
+        return false;
+    const MessageFrame header{std::bit_cast<FramePrefix>(prefix),
+                              load<std::uint64_t>(frame.data() + offsetof(MessageFrame, tag)),
+                              load<std::uint64_t>(frame.data() + offsetof(MessageFrame, data))};
+    return receiver_.try_deliver(peer, header, {frame.data() + sizeof header, size});
+}
+
+void Engine::on_bytes(Peer& peer, Bytes bytes)
+{
+    Inbound& inbound = peer.inbound;
+    inbound.processed += bytes.size();
+    if (inbound.phase != Phase::between_frames || inbound.processed >= inbound.report_at ||
+        !try_deliver(peer, bytes))
+        parse_or_fail(peer, bytes);
+}
+
+[[gnu::noinline]] void Engine::parse_or_fail(Peer& peer, Bytes bytes)
+{
+    try {
+        report_if_due(peer);
+        parse(peer, bytes);
+    } catch (const std::exception& error) {
+        on_violation(peer, error.what());
+    }
+}
+
 void Engine::parse(Peer& peer, Bytes bytes)
 {
     Inbound& inbound = peer.inbound;
@@ -30,6 +68,23 @@ void Engine::parse(Peer& peer, Bytes bytes)
         }
         bytes = bytes.subspan(used);
     }
+}
+
+// Returns the bytes used, which is 0 unless they start with a complete message.
+std::size_t Engine::take_whole_message(Peer& peer, Bytes bytes)
+{
+    if (bytes.size() < sizeof(MessageFrame))
+        return 0;
+    const auto frame = load<MessageFrame>(bytes.data());
+    const std::size_t size = sizeof frame + frame.prefix.body_size;
+    if (frame.prefix.type != FrameType::message || frame.prefix.context != 0 || size > bytes.size())
+        return 0;
+    if (try_deliver(peer, bytes.first(size)))
+        return size;
+    receiver_.on_message(peer, frame, bytes.subspan(sizeof frame, frame.prefix.body_size));
+    if (frame.prefix.flags & frame_flag::confirm)
+        confirm(peer);
+    return size;
 }
 
 std::size_t Engine::take_header(Peer& peer, Bytes bytes)
@@ -102,6 +157,20 @@ void Engine::on_body(Peer& peer, std::size_t size)
     receiver_.on_arrived(*inbound.transfer, size);
 }
 
+void Engine::report_if_due(Peer& peer)
+{
+    if (peer.inbound.processed >= peer.inbound.report_at) {
+        peer.owes_status = true;
+        agenda_.add(peer);
+    }
+}
+
+void Engine::confirm(Peer& peer)
+{
+    peer.owes_status = true;
+    agenda_.add_urgent(peer);
+}
+
 BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) const
 {
     const Inbound& inbound = peer.inbound;
@@ -113,7 +182,8 @@ BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) cons
 void Engine::on_landed(Peer& peer, std::size_t size)
 {
     try {
-        count_processed(peer, size);
+        peer.inbound.processed += size;
+        report_if_due(peer);
         peer.inbound.transfer->destination.skip(size);
         on_body(peer, size);
     } catch (const std::exception& error) {

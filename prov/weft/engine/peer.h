@@ -34,7 +34,9 @@ struct Inbound {
 };
 
 struct Peer : ListHook<> {
-    Peer(Pool<Outbox::Block>& blocks, LinkCounters& no_link) : counters(&no_link), outbox(blocks) {}
+    Peer(Pool<Outbox::Block>& blocks, LinkCounters& no_link)
+        : ListHook{}, counters(&no_link), outbox(blocks)
+    {}
 
     bool has_ended() const { return state >= PeerState::departed; }
     bool has_undelivered() const { return outbox.unsent() > 0 || !offered.empty(); }

@@ -15,8 +15,8 @@ void ReceiveReporter::report_peek(const ReceiveRequest& peek, const Message* fou
 {
     // The entry is the whole point of a peek, so it does not depend on FI_COMPLETION.
     if (found) {
-        completions_->push({entry_for(peek.context, nullptr, found->envelope),
-                            found->envelope.source->reported_as});
+        completions_->push(entry_for(peek.context, nullptr, found->envelope),
+                           found->envelope.source->reported_as);
     } else {
         // Short enough to need no allocation: MPI_Iprobe is called in tight loops.
         completions_->fail({.entry = unmatched_entry(peek.context, peek.flags, peek.pattern),
@@ -86,7 +86,7 @@ void ReceiveReporter::finish(Receive& receive, const Envelope& envelope,
         failure->entry = entry;
         completions_->fail(std::move(*failure));
     } else if ((receive.flags & FI_COMPLETION) || releases) {
-        completions_->push({entry, envelope.source->reported_as});
+        completions_->push(entry, envelope.source->reported_as);
     }
 
     receives_.destroy(receive);

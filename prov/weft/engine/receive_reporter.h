@@ -12,12 +12,14 @@ public:
 
     void report_to(Completions& completions) { completions_ = &completions; }
 
-    // For a receive that wants an entry, held the whole message, and is no slice.
+    bool has_room() const { return completions_->has_room(); }
+
+    // For a receive that wants an entry, held the whole message, and is no slice. Needs room.
     [[gnu::always_inline]] void report_plain(const Receive& receive, const Envelope& envelope)
     {
-        completions_->push(
-            {entry_for(receive.context, receive.buffer.first_piece().data(), envelope),
-             envelope.source->reported_as});
+        completions_->push_into_room(
+            entry_for(receive.context, receive.buffer.first_piece().data(), envelope),
+            envelope.source->reported_as);
     }
 
     void report_peek(const ReceiveRequest& peek, const Message* found);

@@ -35,6 +35,16 @@ Receiver::~Receiver()
 
 // ---- What the application asks for
 
+void Receiver::post(const ReceiveRequest& request)
+{
+    Message* message = matcher_for(request.flags).find_message(request.pattern);
+    Receive& receive = receives_.make(request);
+    if (message)
+        take_unexpected(*message, receive);
+    else
+        wait(receive);
+}
+
 void Receiver::post_multiple(const ReceiveRequest& request, std::size_t least_room)
 {
     Receive& whole = receives_.make(request);
@@ -107,22 +117,23 @@ void Receiver::close()
 
 // ---- What peers send
 
-void Receiver::deliver_or_hold(Envelope envelope, Receive* posted, const std::byte* payload)
+void Receiver::on_message(Peer& peer, const MessageFrame& frame, Bytes payload)
 {
-    if (posted) {
+    const Envelope envelope = count(envelope_of(peer, frame, payload.size()));
+    if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
         use_credit(envelope, nullptr);
-        return deliver(take_posted(*posted, envelope.size), envelope, payload);
+        return deliver(take_posted(*posted, envelope.size), envelope, payload.data());
     }
     Message& message = hold(envelope, Payload::lost);
     use_credit(envelope, &message);
     allocate_storage(message);
-    copy_bytes(message.storage(), payload, envelope.size);
+    copy_bytes(message.storage(), payload.data(), envelope.size);
     message.payload = Payload::held;
 }
 
 Transfer& Receiver::on_message_start(Peer& peer, const MessageFrame& frame)
 {
-    const Envelope envelope = open_envelope(peer, frame, frame.prefix.body_size);
+    const Envelope envelope = count(envelope_of(peer, frame, frame.prefix.body_size));
     if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
         use_credit(envelope, nullptr);
         return start_transfer(envelope, take_posted(*posted, envelope.size));
@@ -136,7 +147,7 @@ void Receiver::on_offer(Peer& peer, const OfferFrame& frame)
 {
     if (frame.size > max_message_size)
         throw Error(FI_EIO, "it offered a message of ", frame.size, " bytes");
-    const Envelope envelope = open_envelope(peer, frame, frame.size);
+    const Envelope envelope = count(envelope_of(peer, frame, frame.size));
     const bool lacked_credit =
         frame.size <= peer.link.eager_max && !(frame.prefix.flags & frame_flag::on_match);
 
@@ -214,6 +225,14 @@ void Receiver::on_ended(Peer& peer)
 }
 
 // ---- Posted receives
+
+void Receiver::wait(Receive& receive)
+{
+    if (names_failed_peer(receive.pattern))
+        reporter_.withdraw(receive, receive.pattern.source->error);
+    else
+        matcher_for(receive.flags).add(receive);
+}
 
 Receive& Receiver::take_posted(Receive& posted, std::uint64_t size)
 {

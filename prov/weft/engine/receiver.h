@@ -21,15 +21,18 @@ public:
 
     // ---- What the application asks for.
 
-    [[gnu::always_inline]] void post(const ReceiveRequest& request)
+    void post(const ReceiveRequest& request);
+
+    // The short path: a receive that only has to wait. Returns false, having done nothing, if it
+    // needs post().
+    [[gnu::always_inline]] bool try_post(const ReceiveRequest& request)
     {
         Matcher& matcher = matcher_for(request.flags);
-        Message* message = matcher.find_message(request.pattern);
-        Receive& receive = receives_.make(request);
-        if (message)
-            take_unexpected(*message, receive);
-        else
-            wait(receive);
+        ReceiveKind* kind = matcher.ready_kind(request.pattern);
+        if (!kind || !receives_.has_free() || names_failed_peer(request.pattern))
+            return false;
+        matcher.add_to(*kind, receives_.make_from_free(request));
+        return true;
     }
 
     // The buffer, of one piece, is released when less than `least_room` is left.
@@ -43,18 +46,24 @@ public:
 
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
 
-    [[gnu::always_inline]] void on_message(Peer& peer, const MessageFrame& frame, Bytes payload)
-    {
-        const Envelope envelope = open_envelope(peer, frame, payload.size());
-        Matcher& matcher = matcher_for(envelope.flags);
-        Receive* receive = matcher.find_receive(envelope);
-        if (!receive || payload.size() > inject_size || !is_plain(*receive, payload.size()))
-            return deliver_or_hold(envelope, receive, payload.data());
+    void on_message(Peer& peer, const MessageFrame& frame, Bytes payload);
 
-        copy_bytes(receive->buffer.first_piece().data(), payload.data(), payload.size());
+    // The short path: a small message that fits a waiting receive. Returns false, having done
+    // nothing, if it needs on_message().
+    [[gnu::always_inline]] bool try_deliver(Peer& peer, const MessageFrame& frame, Bytes payload)
+    {
+        const Envelope envelope = envelope_of(peer, frame, payload.size());
+        Matcher& matcher = matcher_for(envelope.flags);
+        Receive* receive = matcher.find_receive_quickly(envelope);
+        if (!receive || !is_plain(*receive, payload.size()) || !reporter_.has_room())
+            return false;
+
         reporter_.report_plain(*receive, envelope);
+        count(envelope);
+        copy_small(receive->buffer.first_piece().data(), payload.data(), payload.size());
         matcher.remove(*receive);
         receives_.destroy(*receive);
+        return true;
     }
 
     // These two say where the frame's body goes. Then on_arrived() tells how much has gone there.
@@ -80,16 +89,25 @@ public:
 private:
     Matcher& matcher_for(std::uint64_t flags) { return flags & FI_TAGGED ? tagged_ : untagged_; }
 
-    // Counts a new message.
     template <class Frame>
-    static Envelope open_envelope(Peer& peer, const Frame& frame, std::uint64_t size)
+    static Envelope envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
     {
-        peer.count(Counter::messages_received) += 1;
-        peer.count(Counter::bytes_received) += size;
         const std::uint8_t flags = frame.prefix.flags;
         return {&peer, frame.tag, frame.data, size,
                 (flags & frame_flag::tagged ? FI_TAGGED : FI_MSG) |
                     (flags & frame_flag::has_data ? FI_REMOTE_CQ_DATA : 0)};
+    }
+
+    static const Envelope& count(const Envelope& envelope)
+    {
+        envelope.source->count(Counter::messages_received) += 1;
+        envelope.source->count(Counter::bytes_received) += envelope.size;
+        return envelope;
+    }
+
+    static bool names_failed_peer(const Pattern& pattern)
+    {
+        return pattern.source && pattern.source->state == PeerState::failed;
     }
 
     static bool is_plain(const Receive& receive, std::size_t size)
@@ -98,19 +116,10 @@ private:
                size <= receive.buffer.first_piece().size();
     }
 
-    [[gnu::always_inline]] void wait(Receive& receive)
-    {
-        const Peer* source = receive.pattern.source;
-        if (source && source->state == PeerState::failed) [[unlikely]]
-            reporter_.withdraw(receive, source->error);
-        else
-            matcher_for(receive.flags).add(receive);
-    }
-
     // Posted receives.
+    void wait(Receive& receive);
     Receive& take_posted(Receive& posted, std::uint64_t size);
     void withdraw_posted(Receive& posted, int error);
-    void deliver_or_hold(Envelope envelope, Receive* posted, const std::byte* payload);
     void deliver(Receive& receive, const Envelope& envelope, const std::byte* payload);
 
     // Unexpected messages.

@@ -45,7 +45,7 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
     const MessageFrame frame = message_frame(request, is_confirmed ? frame_flag::confirm : 0);
 
     sends_.reserve(1);
-    completions_->reserve();
+    completions_->make_room();
     if (is_copied)
         peer.outbox.append(bytes_of(frame), Cursor{request.payload});
     else

@@ -7,13 +7,14 @@
 
 namespace weft {
 
-// A lossless link that lends out its own memory for a frame to be written into.
+// A lossless link that lends out its own memory for a frame: `reserve` gives room for `size` bytes,
+// aligned for a header, or null; `commit` sends them.
 template <class T>
-concept FrameWriter = requires(T& writer, std::size_t size, void (*fill)(std::byte*))
+concept FrameWriter = requires(T writer, std::size_t size)
 {
-    {
-        writer.try_write(size, fill)
-        } -> std::same_as<bool>;
+    static_cast<std::byte*>(writer.reserve(size));
+    writer.commit(size);
+    T::largest;
 };
 
 class Sender {
@@ -22,37 +23,41 @@ public:
 
     void report_to(Completions& completions) { completions_ = &completions; }
 
-    // The short path, for a send to an open peer that is over as soon as it is written.
-    // Returns false, having done nothing, if the send needs more than that.
-    [[gnu::always_inline]] bool try_send_directly(Peer& peer, FrameWriter auto& writer,
+    // For a send to an open peer that is over as soon as it is written. Returns false, having done
+    // nothing, if the send needs more than that.
+    template <FrameWriter Writer>
+    [[gnu::always_inline]] bool try_send_directly(Peer& peer, Writer writer,
                                                   const SendRequest& request)
     {
+        constexpr std::size_t largest = Writer::largest - sizeof(MessageFrame);
         const std::size_t size = request.payload.size;
-        const bool needs_credit = size > inject_size;
-        if (peer.outbox.blocks() != 0 || waits_for_peer(request.flags) ||
-            (needs_credit && size > peer.credit))
+        const bool needs_credit = largest > inject_size && size > inject_size;
+        const bool reports = request.flags & FI_COMPLETION;
+        if (size > largest || peer.outbox.blocks() != 0 || waits_for_peer(request.flags) ||
+            (needs_credit && size > peer.credit) || (reports && !completions_->has_room()))
             return false;
-        if (request.flags & FI_COMPLETION)
-            completions_->reserve();
+        std::byte* to = writer.reserve(sizeof(MessageFrame) + size);
+        if (!to)
+            return false;
 
-        const auto fill = [&](std::byte * to) __attribute__((always_inline))
-        {
-            const MessageFrame frame = message_frame(request, 0);
-            std::memcpy(to, &frame, sizeof frame);
-            to += sizeof frame;
-            for (const iovec& piece : request.payload.pieces) {
+        new (to) MessageFrame{message_frame(request, 0)};
+        to += sizeof(MessageFrame);
+        for (const iovec& piece : request.payload.pieces) {
+            if constexpr (largest <= small_copy_max)
+                copy_small(to, piece.iov_base, piece.iov_len);
+            else
                 copy_bytes(to, piece.iov_base, piece.iov_len);
-                to += piece.iov_len;
-            }
-        };
-        if (!writer.try_write(sizeof(MessageFrame) + size, fill))
-            return false;
+            to += piece.iov_len;
+        }
+        writer.commit(sizeof(MessageFrame) + size);
 
         peer.outbox.bypass(sizeof(MessageFrame) + size);
         if (needs_credit)
             peer.credit -= size;
         count_message(peer, size);
-        report_success(request.context, request.flags);
+        if (reports)
+            completions_->push_into_room(entry_for(request.context, request.flags),
+                                         FI_ADDR_NOTAVAIL);
         return true;
     }
 
@@ -113,10 +118,10 @@ private:
         return {context, FI_SEND | (flags & message_kinds), 0, nullptr, 0, 0};
     }
 
-    [[gnu::always_inline]] void report_success(void* context, std::uint64_t flags)
+    void report_success(void* context, std::uint64_t flags)
     {
         if (flags & FI_COMPLETION)
-            completions_->push({entry_for(context, flags), FI_ADDR_NOTAVAIL});
+            completions_->push(entry_for(context, flags), FI_ADDR_NOTAVAIL);
     }
 
     void send_eagerly(Peer& peer, const SendRequest& request);

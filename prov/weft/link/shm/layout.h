@@ -32,28 +32,50 @@ constexpr LineNumber lines_for(std::size_t size)
     return static_cast<LineNumber>((size + cache_line - 1) / cache_line);
 }
 
-struct alignas(8) Label {
+// Where a slot's bytes beyond the inline ones are. All zero if there are none.
+struct Extent {
     static constexpr std::uint8_t in_heap = 0;
 
-    SlotNumber stamp = 0; // the slot's number plus one
-    std::uint8_t inline_size = 0;
+    std::uint16_t size = 0;
+    LineNumber line = 0;          // in the heap
     std::uint8_t chunk = in_heap; // or its index plus one
-    std::uint16_t extent_size = 0;
-    LineNumber extent_line = 0; // in the heap
 };
+
+// One word, so that it is written and read at once.
+class Label {
+public:
+    explicit Label(std::uint64_t word) : word_(word) {}
+    Label(SlotNumber stamp, std::size_t inline_size, Extent extent = {})
+        : word_(stamp | inline_size << 16 | std::uint64_t{extent.chunk} << 24 |
+                std::uint64_t{extent.size} << 32 | std::uint64_t{extent.line} << 48)
+    {}
+
+    std::uint64_t word() const { return word_; }
+    // The slot's number plus one.
+    SlotNumber stamp() const { return static_cast<SlotNumber>(word_); }
+    std::size_t inline_size() const { return word_ >> 16 & 0xff; }
+    // The inline size if there is no extent, and otherwise more than any slot holds.
+    std::size_t size_if_inline() const { return word_ >> 16; }
+    Extent extent() const
+    {
+        return {static_cast<std::uint16_t>(word_ >> 32), static_cast<LineNumber>(word_ >> 48),
+                static_cast<std::uint8_t>(word_ >> 24)};
+    }
+
+private:
+    std::uint64_t word_;
+};
+
+inline constexpr std::size_t inline_max = cache_line - sizeof(Label);
 
 struct alignas(cache_line) Slot {
     std::atomic<std::uint64_t> label;
-    std::array<std::byte, cache_line - sizeof(Label)> bytes;
-};
-
-struct Consumed {
-    SlotNumber slots = 0;
-    LineNumber lines = 0;
+    std::array<std::byte, inline_max> bytes;
 };
 
 struct Ring {
-    alignas(line_pair) std::atomic<std::uint32_t> consumed;
+    alignas(line_pair) std::atomic<SlotNumber> consumed_slots;
+    std::atomic<LineNumber> consumed_lines;
     // Nonzero while the reader does not poll: the bit to set in its doorbell after a write.
     alignas(line_pair) std::atomic<std::uint64_t> parked;
     alignas(line_pair) std::array<Slot, slot_count> slots;

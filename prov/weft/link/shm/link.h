@@ -29,11 +29,7 @@ public:
     Writer& writer() { return writer_; }
 
     // Everything that a peer that has hung up can have left in the ring.
-    void drain_remains(StreamSink auto& sink)
-    {
-        if (reader_.has_input())
-            reader_.drain(peer_, sink);
-    }
+    void drain_remains(StreamSink auto& sink) { reader_.drain(peer_, sink); }
 
 private:
     friend class Link;

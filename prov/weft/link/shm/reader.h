@@ -1,8 +1,6 @@
 // The receiving end of a ring.
 #pragma once
 
-#include <bit>
-
 #include "link/shm/layout.h"
 #include "wire/sink.h"
 
@@ -15,23 +13,17 @@ public:
     bool has_input() const { return is_written(next_label()); }
 
     // Takes at most one lap of the ring, so that a fast writer cannot keep the caller here.
-    // There must be input.
-    [[gnu::always_inline]] void drain(Peer& peer, StreamSink auto& sink)
+    [[gnu::noinline]] void drain(Peer& peer, StreamSink auto& sink)
     {
-        Label label = next_label();
-        std::size_t budget = slot_count;
-        do {
-            const Slot& slot = ring_.slots[consumed_.slots % slot_count];
-            ++consumed_.slots;
-            if (label.inline_size > slot.bytes.size()) [[unlikely]]
-                return sink.on_violation(peer, "a slot of its ring is overfull");
-            Bytes bytes{slot.bytes.data(), label.inline_size};
-            if (label.extent_size == 0)
-                sink.on_bytes(peer, bytes);
+        const SlotNumber last = consumed_.slots + slot_count;
+        for (Label label = next_label(); is_written(label) && consumed_.slots != last;
+             label = next_label()) {
+            const Slot& slot = ring_.slots[consumed_.slots++ % slot_count];
+            if (label.size_if_inline() <= inline_max) [[likely]]
+                sink.on_bytes(peer, {slot.bytes.data(), label.size_if_inline()});
             else
-                take_with_extent(peer, sink, bytes, label);
-            label = next_label();
-        } while (is_written(label) && --budget > 0);
+                take_with_extent(peer, sink, slot, label);
+        }
         publish();
     }
 
@@ -44,29 +36,31 @@ private:
     Label next_label() const
     {
         // Pairs with the release in Writer::publish().
-        return std::bit_cast<Label>(
-            ring_.slots[consumed_.slots % slot_count].label.load(std::memory_order_acquire));
+        return Label{
+            ring_.slots[consumed_.slots % slot_count].label.load(std::memory_order_acquire)};
     }
 
     bool is_written(Label label) const
     {
-        return label.stamp == static_cast<SlotNumber>(consumed_.slots + 1);
+        return label.stamp() == static_cast<SlotNumber>(consumed_.slots + 1);
     }
 
-    [[gnu::noinline]] void take_with_extent(Peer& peer, StreamSink auto& sink, Bytes inlined,
+    [[gnu::noinline]] void take_with_extent(Peer& peer, StreamSink auto& sink, const Slot& slot,
                                             Label label)
     {
+        const Extent extent = label.extent();
         Bytes room;
-        if (label.chunk == Label::in_heap) {
-            room = Bytes{ring_.heap}.subspan(label.extent_line % heap_lines * cache_line);
-            consumed_.lines = label.extent_line + lines_for(label.extent_size);
-        } else if (label.chunk <= chunk_count) {
-            room = writers_home_.chunks[label.chunk - 1];
+        if (extent.chunk == Extent::in_heap) {
+            room = Bytes{ring_.heap}.subspan(extent.line % heap_lines * cache_line);
+            consumed_.lines = extent.line + lines_for(extent.size);
+        } else if (extent.chunk <= chunk_count) {
+            room = writers_home_.chunks[extent.chunk - 1];
         }
-        if (label.extent_size > room.size())
+        if (label.inline_size() > inline_max || extent.size > room.size())
             return sink.on_violation(peer, "a slot of its ring points outside shared memory");
 
-        for (const Bytes bytes : {inlined, room.first(label.extent_size)}) {
+        for (const Bytes bytes :
+             {Bytes{slot.bytes}.first(label.inline_size()), room.first(extent.size)}) {
             if (!bytes.empty())
                 sink.on_bytes(peer, bytes);
         }
@@ -76,11 +70,15 @@ private:
     void publish()
     {
         // Pairs with the acquire in Writer::reclaim(): the bytes have been read by then.
-        ring_.consumed.store(std::bit_cast<std::uint32_t>(consumed_), std::memory_order_release);
+        ring_.consumed_lines.store(consumed_.lines, std::memory_order_release);
+        ring_.consumed_slots.store(consumed_.slots, std::memory_order_release);
     }
 
     Ring& ring_;
-    Consumed consumed_;
+    struct {
+        SlotNumber slots = 0;
+        LineNumber lines = 0;
+    } consumed_;
     const Home& writers_home_;
 };
 

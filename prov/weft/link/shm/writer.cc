@@ -16,7 +16,7 @@ std::uint8_t ChunkPool::lend(Writer& borrower)
             borrowers_[i]->reclaim();
     }
     if (free_.empty())
-        return Label::in_heap;
+        return Extent::in_heap;
     const std::uint8_t chunk = free_.back();
     free_.pop_back();
     borrowers_[chunk - 1] = &borrower;
@@ -43,12 +43,12 @@ void Writer::forfeit_loans()
 
 void Writer::reclaim()
 {
-    const auto consumed = std::bit_cast<Consumed>(ring_.consumed.load(std::memory_order_acquire));
-    const SlotNumber unread = written_ - consumed.slots;
+    const SlotNumber consumed = ring_.consumed_slots.load(std::memory_order_acquire);
+    const SlotNumber unread = written_ - consumed;
     if (unread > slot_count)
         return; // nonsense, by which the reader only starves itself
-    slot_limit_ = consumed.slots + slot_count;
-    lines_consumed_ = consumed.lines;
+    slot_limit_ = consumed + slot_count;
+    lines_consumed_ = ring_.consumed_lines.load(std::memory_order_acquire);
     for (; loans_ended_ != loans_made_; ++loans_ended_) {
         const Loan loan = loans_[loans_ended_ % most_loans];
         if (static_cast<SlotNumber>(written_ - loan.slot) <= unread)
@@ -57,7 +57,7 @@ void Writer::reclaim()
     }
 }
 
-std::byte* Writer::reserve_heap(std::size_t size, Label& label)
+std::byte* Writer::reserve_heap(std::size_t size, Extent& extent)
 {
     // An extent does not wrap around.
     const std::size_t before_end = heap_lines - lines_written_ % heap_lines;
@@ -70,50 +70,48 @@ std::byte* Writer::reserve_heap(std::size_t size, Label& label)
             return nullptr;
     }
     lines_written_ = end;
-    label.extent_size = static_cast<std::uint16_t>(size);
-    label.extent_line = first;
+    extent.size = static_cast<std::uint16_t>(size);
+    extent.line = first;
     return &ring_.heap[first % heap_lines * cache_line];
 }
 
-std::byte* Writer::reserve_extent(std::size_t wanted, Label& label)
+std::byte* Writer::reserve_extent(std::size_t wanted, Extent& extent)
 {
     if (wanted <= heap_piece)
-        return reserve_heap(wanted, label);
+        return reserve_heap(wanted, extent);
     if (loans_made_ - loans_ended_ == most_loans) {
         reclaim();
         if (loans_made_ - loans_ended_ == most_loans)
             return nullptr;
     }
-    label.chunk = pool_.lend(*this);
-    if (label.chunk == Label::in_heap)
-        return reserve_heap(heap_piece, label);
-    loans_[loans_made_++ % most_loans] = {written_, label.chunk};
-    label.extent_size = static_cast<std::uint16_t>(std::min(wanted, chunk_size));
-    return pool_.bytes(label.chunk).data();
+    extent.chunk = pool_.lend(*this);
+    if (extent.chunk == Extent::in_heap)
+        return reserve_heap(heap_piece, extent);
+    loans_[loans_made_++ % most_loans] = {written_, extent.chunk};
+    extent.size = static_cast<std::uint16_t>(std::min(wanted, chunk_size));
+    return pool_.bytes(extent.chunk).data();
 }
 
 std::size_t Writer::write(BufferView bytes)
 {
     Cursor rest{bytes};
     while (rest.remaining() > 0 && has_slot()) {
-        Slot& slot = next_slot();
-        Label label;
         // A short first run is a header. Inline, it leaves the payload aligned in the extent.
-        const std::size_t first = rest.remaining() <= slot.bytes.size()
-                                      ? rest.remaining()
-                                      : Cursor{rest}.next(SIZE_MAX).size();
-        label.inline_size = first <= slot.bytes.size() ? static_cast<std::uint8_t>(first) : 0;
+        const std::size_t first =
+            rest.remaining() <= inline_max ? rest.remaining() : Cursor{rest}.next(SIZE_MAX).size();
+        const std::size_t inline_size = first <= inline_max ? first : 0;
 
-        std::byte* extent = nullptr;
-        if (rest.remaining() > label.inline_size &&
-            !(extent = reserve_extent(rest.remaining() - label.inline_size, label)))
+        Extent extent;
+        std::byte* room = nullptr;
+        if (rest.remaining() > inline_size &&
+            !(room = reserve_extent(rest.remaining() - inline_size, extent)))
             break;
         // The reader polls the slot's line, so that is written last and in one go.
         Cursor inlined = rest;
-        rest.skip(label.inline_size);
-        rest.read({extent, label.extent_size});
-        inlined.read({slot.bytes.data(), label.inline_size});
-        publish(slot, label);
+        rest.skip(inline_size);
+        rest.read({room, extent.size});
+        inlined.read({next_slot().bytes.data(), inline_size});
+        publish(next_slot(), inline_size, extent);
     }
     return bytes.size - rest.remaining();
 }

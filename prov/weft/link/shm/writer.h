@@ -1,7 +1,6 @@
 // The sending end of a ring, and the pool that all of an endpoint's writers share for bulk data.
 #pragma once
 
-#include <bit>
 #include <vector>
 
 #include "base/cursor.h"
@@ -9,13 +8,16 @@
 
 namespace weft::shm {
 
+// The largest extent in the heap. Anything longer goes through the pool while that has room.
+inline constexpr std::size_t heap_piece = heap_size / 4 + cache_line;
+
 class Writer;
 
 class ChunkPool {
 public:
     explicit ChunkPool(Home& home);
 
-    // Returns a Label::chunk, which is `in_heap` if every chunk is still being read.
+    // Returns an Extent::chunk, which is `in_heap` if every chunk is still being read.
     std::uint8_t lend(Writer& borrower);
     void take_back(std::uint8_t chunk);
     void write_off(std::uint8_t chunk) { borrowers_[chunk - 1] = nullptr; }
@@ -36,24 +38,41 @@ public:
     Writer(const Writer&) = delete;
     Writer& operator=(const Writer&) = delete;
 
-    // Lets `fill` write exactly `size` bytes, if there is room for them in one piece.
-    [[gnu::always_inline]] bool try_write(std::size_t size, auto fill)
-    {
-        if (!has_slot())
-            return false;
-        Slot& slot = next_slot();
-        Label label;
-        std::byte* to = slot.bytes.data();
-        if (size <= slot.bytes.size()) [[likely]] {
-            label.inline_size = static_cast<std::uint8_t>(size);
-        } else {
-            if (size > heap_piece || !(to = reserve_heap(size, label)))
-                return false;
+    // Two ways to write a frame in place. This one is for what fits a slot, and makes no call.
+    struct InSlot {
+        static constexpr std::size_t largest = inline_max;
+
+        std::byte* reserve(std::size_t)
+        {
+            if (writer.written_ == writer.slot_limit_)
+                return nullptr;
+            slot = &writer.next_slot();
+            return slot->bytes.data();
         }
-        fill(to);
-        publish(slot, label);
-        return true;
-    }
+        void commit(std::size_t size) const { writer.publish(*slot, size); }
+
+        Writer& writer;
+        Slot* slot = nullptr;
+    };
+
+    struct InSlotOrHeap {
+        static constexpr std::size_t largest = heap_piece;
+
+        std::byte* reserve(std::size_t size)
+        {
+            if (!writer.has_slot())
+                return nullptr;
+            return size <= inline_max ? writer.next_slot().bytes.data()
+                                      : writer.reserve_heap(size, extent);
+        }
+        void commit(std::size_t size) const
+        {
+            writer.publish(writer.next_slot(), size - extent.size, extent);
+        }
+
+        Writer& writer;
+        Extent extent{};
+    };
 
     // Returns how much there was room for.
     std::size_t write(BufferView bytes);
@@ -64,8 +83,6 @@ public:
     void forfeit_loans();
 
 private:
-    // The largest extent in the heap. Anything longer goes through the pool while that has room.
-    static constexpr std::size_t heap_piece = heap_size / 4 + cache_line;
     // A reader that has stopped can keep only this many chunks from the others.
     static constexpr std::size_t most_loans = 8;
 
@@ -76,26 +93,25 @@ private:
 
     Slot& next_slot() { return ring_.slots[written_ % slot_count]; }
 
-    [[gnu::always_inline]] bool has_slot()
+    bool has_slot()
     {
         if (written_ == slot_limit_) [[unlikely]]
             reclaim();
         return written_ != slot_limit_;
     }
 
-    [[gnu::always_inline]] void publish(Slot& slot, Label label)
+    [[gnu::always_inline]] void publish(Slot& slot, std::size_t inline_size, Extent extent = {})
     {
-        label.stamp = ++written_;
-        slot.label.store(std::bit_cast<std::uint64_t>(label), std::memory_order_release);
+        slot.label.store(Label{++written_, inline_size, extent}.word(), std::memory_order_release);
         // No fence: Link::review() covers the moment in which this can miss that it is parked.
         std::atomic_signal_fence(std::memory_order_seq_cst);
         if (const std::uint64_t bell = ring_.parked.load(std::memory_order_relaxed)) [[unlikely]]
             readers_home_.doorbell.fetch_or(bell, std::memory_order_release);
     }
 
-    // Each sets the label's extent, or returns null.
-    std::byte* reserve_heap(std::size_t size, Label& label);
-    std::byte* reserve_extent(std::size_t wanted, Label& label);
+    // Each sets `extent`, or returns null.
+    std::byte* reserve_heap(std::size_t size, Extent& extent);
+    std::byte* reserve_extent(std::size_t wanted, Extent& extent);
 
     Ring& ring_;
     SlotNumber written_ = 0;
