@@ -14,9 +14,9 @@ include test/api.inc
 include test/internal.inc
 include test/jobs.inc
 
-# Every stage with the slow suites in full. It starts from a release tree, which proves that tree
-# complete, and because a source tree that was configured in place cannot be built again elsewhere.
+# Every stage, or those in STAGES, with slow suites in full. It starts from a release tree, which
+# proves that tree complete. Besides, a tree that was configured in place builds nowhere else.
 .PHONY: check-full
 check-full: distdir
 	WEFT_TEST_FULL=1 WEFT_TEST_SECONDS=$${WEFT_TEST_SECONDS:-3600} \
-		$(distdir)/util/stages.sh '$(abs_builddir)/$(distdir)/build-check'
+		$(distdir)/util/stages.sh '$(abs_builddir)/$(distdir)/build-check' $(STAGES)
