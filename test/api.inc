@@ -71,7 +71,8 @@ test_situations_test_SOURCES = \
 	test/api/situations/link_choice.cc \
 	test/api/situations/overrun.cc \
 	test/api/situations/settings.cc \
-	test/api/situations/startup.cc
+	test/api/situations/startup.cc \
+	test/api/situations/strangers.cc
 test_situations_test_CPPFLAGS = $(api_cppflags)
 test_situations_test_LDADD = test/libharness.la
 

@@ -52,5 +52,34 @@ TEST(concurrent_callers_exclude_each_other)
     check_exclusion<Callers::concurrent>(3);
 }
 
+TEST(locks_can_be_united_while_they_are_in_use)
+{
+    for (unsigned round = 0; round < 50; ++round) {
+        const std::array locks{std::make_shared<ProgressLock>(Callers::concurrent),
+                               std::make_shared<ProgressLock>(Callers::concurrent),
+                               std::make_shared<ProgressLock>(Callers::concurrent)};
+        std::atomic<bool> are_united{false};
+        volatile unsigned total = 0;
+        constexpr unsigned calls_each = 5000;
+        {
+            std::vector<std::jthread> threads;
+            threads.reserve(locks.size());
+            for (const auto& lock : locks) {
+                threads.emplace_back([&] {
+                    while (!lock->run<Callers::concurrent>([&] { return are_united.load(); }))
+                        std::this_thread::yield();
+                    for (unsigned call = 0; call < calls_each; ++call)
+                        lock->run<Callers::concurrent>([&] { total = total + 1; });
+                });
+            }
+            ProgressLock::unite(locks[0], locks[1]);
+            ProgressLock::unite(locks[2], locks[0]);
+            ProgressLock::unite(locks[1], locks[2]);
+            are_united = true;
+        }
+        CHECK_EQ(unsigned{total}, locks.size() * calls_each);
+    }
+}
+
 } // namespace
 } // namespace weft

@@ -19,8 +19,6 @@ public:
     // lock, which ranks below the mutex that they take.
     void attach(Endpoint& endpoint);
     void detach(Endpoint& endpoint);
-    // Keeps them from hearing, while their lock is replaced.
-    std::unique_lock<std::mutex> hold_news() { return std::unique_lock{endpoints_mutex_}; }
 
 private:
     AddressVector(Domain& domain, void* context);

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "link/shm/meeting.h"
-#include "link/tcp/meeting.h"
 
 namespace weft {
 namespace {
@@ -90,8 +89,7 @@ void Answerer::deal_with(CallerRef caller, bool (Answerer::*step)(Caller&))
 bool Answerer::read_hello(Caller& caller)
 {
     const int socket = caller.socket->fd();
-    const bool is_shm = caller.link == LinkKind::shm;
-    if (is_shm)
+    if (caller.link == LinkKind::shm)
         shm::check_same_user(socket);
     switch (caller.hello.read(socket)) {
     case GreetingState::incomplete:
@@ -111,8 +109,7 @@ bool Answerer::read_hello(Caller& caller)
     }
     caller.socket->pause();
     caller.contact =
-        &transport_.directory().admit(hello, is_shm ? std::nullopt : tcp::remote_address(socket),
-                                      is_shm || tcp::is_within_host(socket));
+        &transport_.directory().admit(hello, caller.hello.senders_keys(caller.link, socket));
     return decide(caller);
 }
 

@@ -13,11 +13,14 @@ using namespace std::chrono_literals;
 
 constexpr Duration quickest = Alarm::tick;
 constexpr Duration slowest_with_traffic = 8ms;
+// How long a send that is stuck keeps the pace at about a millisecond.
+constexpr Duration eagerness = 1s;
 constexpr Duration slowest = 128ms;
 // While the application polls, the lock is taken only this often, to see if ticking may stop.
 constexpr unsigned ticks_between_visits = 32;
 constexpr Duration longest_idle_spin = 100us;
 constexpr Duration longest_visit = 10ms;
+constexpr std::size_t most_unexpected = 1 << 18;
 
 // Never destroyed: libfabric may call cleanup after the static destructors have run.
 struct Registry {
@@ -70,14 +73,15 @@ timespec time_until(Instant deadline)
 Caretaker::Caretaker(ProgressLock& lock, Transport& transport, Connector& connector)
     : lock_(lock), transport_(transport), connector_(connector), pace_(quickest)
 {
-    const std::lock_guard registering{registry.mutex};
     const SignalsBlocked inherited;
+    const std::lock_guard registering{registry.mutex};
     thread_ = std::thread{[this] { run(); }};
     registry.caretakers.push_back(*this);
 }
 
 Caretaker::~Caretaker()
 {
+    const SignalsBlocked no_exit; // from a handler, which would wait for this mutex
     const std::lock_guard unregistering{registry.mutex};
     stop();
     registry.caretakers.remove(*this);
@@ -98,7 +102,7 @@ void Caretaker::stop()
         new (&thread_) std::thread;
         return;
     }
-    is_stopping_ = true;
+    stop_.request_stop();
     transport_.alarm().summon();
     thread_.join();
 }
@@ -107,9 +111,11 @@ void Caretaker::run() noexcept
 {
     pthread_setname_np(pthread_self(), "weft");
     ask_for_short_slices();
-    while (!is_stopping_) {
+    while (!stop_.stop_requested()) {
         try {
             wait_and_work();
+        } catch (const ProgressLock::GaveUp&) {
+            return;
         } catch (const std::exception& error) {
             log::notice(error.what());
             std::this_thread::sleep_for(slowest);
@@ -130,19 +136,22 @@ void Caretaker::wait_and_work()
     if (is_summoned || watched[1].revents != 0 || now >= next_service_) {
         serve_connections(now);
     } else if (has_rung || now >= next_tick_) {
-        if (has_rung)
+        if (has_rung) {
             pace_ = quickest;
+            last_move_ = now;
+        }
         on_tick();
     }
 }
 
 void Caretaker::serve_connections(Instant now)
 {
-    const ProgressLock::Guest guest{lock_};
+    const ProgressLock::Guest guest{lock_, stop_.get_token()};
     next_service_ = now; // if this throws, try again
     next_service_ = connector_.serve(now);
     transport_.flush_all();
     // A new peer is about to send, and may need an answer.
+    last_move_ = now;
     set_pace(quickest);
 }
 
@@ -150,18 +159,24 @@ void Caretaker::on_tick()
 {
     const std::uint64_t polls = transport_.polls();
     const bool application_polls = std::exchange(polls_seen_, polls) != polls;
+    if (application_polls)
+        last_move_ = Clock::now();
     if (application_polls && (pace_ == slowest || ++ticks_outside_ % ticks_between_visits != 0)) {
         next_tick_ = Clock::now() + pace_;
         return;
     }
 
-    const ProgressLock::Guest guest{lock_};
+    const ProgressLock::Guest guest{lock_, stop_.get_token()};
+
     if (application_polls)
         return set_pace(transport_.owes_output() ? quickest : slowest);
+
     const bool has_moved = step_in(guest);
     const bool is_busy = transport_.owes_output() || transport_.engine().receiver().has_transfers();
-    if (has_moved && is_busy)
-        set_pace(quickest);
+    if (has_moved)
+        last_move_ = Clock::now();
+    if (is_busy && Clock::now() - last_move_ < eagerness)
+        set_pace(has_moved ? quickest : 2 * quickest);
     else
         set_pace(std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest));
 }
@@ -170,7 +185,8 @@ bool Caretaker::step_in(const ProgressLock::Guest& guest)
 {
     // Senders should feel that the application is away before its memory fills up.
     const Receiver& receiver = transport_.engine().receiver();
-    if ((receiver.is_crowded() && !transport_.owes_output()) || !transport_.progress())
+    if ((receiver.unexpected_count() > most_unexpected && !transport_.owes_output()) ||
+        !transport_.progress())
         return false;
 
     const Instant start = Clock::now();

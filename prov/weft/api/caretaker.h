@@ -34,7 +34,8 @@ private:
     Instant next_service_;
     std::uint64_t polls_seen_ = 0;
     unsigned ticks_outside_ = 0;
-    std::atomic<bool> is_stopping_{false};
+    Instant last_move_;
+    std::stop_source stop_;
     pid_t process_ = getpid();
     std::thread thread_;
 };

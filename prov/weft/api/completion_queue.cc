@@ -10,7 +10,10 @@ namespace {
 
 // A read that has entries to give skips the links, but not for ever.
 constexpr unsigned most_reads_without_receiving = 16;
+// The peer that a poller waits for may be waiting for its core. That is likely if the host has more
+// peers than cores, and possible in any case: a cpuset, or ranks that never talk to this one.
 constexpr unsigned idle_polls_before_yielding = 128;
+constexpr unsigned idle_polls_before_yielding_anyway = 16384;
 
 const char* describe_error(fid_cq*, int code, const void* data, char* buffer, std::size_t size)
 {
@@ -81,15 +84,10 @@ void CompletionQueue::attach(Endpoint& endpoint)
         endpoints_.push_back(&endpoint);
 }
 
-void CompletionQueue::move_to(const std::shared_ptr<ProgressLock>& lock,
-                              std::vector<Endpoint*>& paused)
+void CompletionQueue::move_to(std::shared_ptr<ProgressLock> lock)
 {
-    if (lock_ == lock)
-        return;
-    lock_ = lock;
+    lock_ = std::move(lock);
     choose_ops();
-    for (Endpoint* endpoint : endpoints_)
-        endpoint->move_to(lock, paused);
 }
 
 // Returns whether the caller should give its core away.
@@ -104,10 +102,12 @@ void CompletionQueue::move_to(const std::shared_ptr<ProgressLock>& lock,
         idle_polls_ = 0;
         return false;
     }
-    return ++idle_polls_ >= idle_polls_before_yielding && is_host_crowded();
+    if (++idle_polls_ < idle_polls_before_yielding)
+        return false;
+    return is_host_crowded() ||
+           (idle_polls_ >= idle_polls_before_yielding_anyway && idle_polls_ % 64 == 0);
 }
 
-// Then the peer that this one waits for may be waiting for its core.
 bool CompletionQueue::is_host_crowded() const
 {
     return std::any_of(endpoints_.begin(), endpoints_.end(), [&](Endpoint* endpoint) {

@@ -22,10 +22,9 @@ public:
     void attach(Endpoint& endpoint);
     void detach(Endpoint& endpoint) { std::erase(endpoints_, &endpoint); }
 
-    // Moves the queue, its endpoints, their other queues and so on to another unit of progress.
-    // Only under FI_THREAD_COMPLETION, where the caller has all of those to itself. The endpoints
-    // are added to `paused`, with their caretakers stopped.
-    void move_to(const std::shared_ptr<ProgressLock>& lock, std::vector<Endpoint*>& paused);
+    bool is_in_use() const { return !endpoints_.empty(); }
+    // For a queue that is not in use.
+    void move_to(std::shared_ptr<ProgressLock> lock);
 
 private:
     CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context);

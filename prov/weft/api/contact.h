@@ -19,6 +19,7 @@ struct Contact : Peer {
     std::unique_ptr<tcp::Connection> connection;
     bool is_self = false;
     bool is_wanted = false;     // a connection has been asked for, and has no outcome yet
+    bool was_removed = false;   // from the address vector
     std::optional<Name> listed; // as the address vector has it
     std::optional<PeerKey> id;  // as its handshake gave it
 };

@@ -153,6 +153,7 @@ void Dialler::take_answer(Dial& dial, Attempt& attempt)
     if (contact.listed->has_secret() && answer.sender != contact.listed->key())
         throw Error(ECONNREFUSED, describe(Verdict::wrong_endpoint));
 
+    const auto keys = attempt.answer.senders_keys(attempt.route.link, attempt.socket->fd());
     if (attempt.route.link == LinkKind::shm) {
         transport_.attach_shm(contact, attempt.socket->release(), shm::Side::dialler, attempt.rings,
                               attempt.answer.file(0));
@@ -162,7 +163,7 @@ void Dialler::take_answer(Dial& dial, Attempt& attempt)
     log::info(concat(contact.label(), ": reached by ", attempt.route.text()));
     cancel(contact);
     transport_.open(contact);
-    transport_.directory().identify(contact, answer.sender);
+    transport_.directory().identify(contact, keys);
 }
 
 void Dialler::fail(Dial& dial, Attempt& attempt, std::string_view cause)

@@ -29,10 +29,9 @@ public:
         return address < routes_.size() ? routes_[address] : nullptr;
     }
 
-    // The sender of a hello. `origin` is where it came from, if by TCP.
-    Contact& admit(const Greeting& hello, std::optional<IpAddress> origin, bool is_local);
-    // Records whom a dial has reached.
-    void identify(Contact& contact, PeerKey id);
+    // The sender of a hello, and whom a dial has reached. `keys` come from keys_of().
+    Contact& admit(const Greeting& hello, std::span<const PeerKey> keys);
+    void identify(Contact& contact, std::span<const PeerKey> keys);
 
     // Whether on_inserted() could matter. The one call that needs no lock.
     bool has_strangers() const { return strangers_.load() > 0; }
@@ -45,6 +44,7 @@ private:
     Contact* resolve(fi_addr_t address);
     Contact* known_as(PeerKey key) const;
     Contact& add(std::string name);
+    void drop_route(fi_addr_t address);
     void set_address(Contact& contact, fi_addr_t address);
 
     SparseArray<Contact*> routes_;

@@ -173,17 +173,19 @@ int Endpoint::enable()
 // out as two units, which two threads may drive, so their union has to be ready for that.
 void Endpoint::join_queues()
 {
-    for_each_queue([&](CompletionQueue& queue) {
-        const std::shared_ptr<ProgressLock>& other = queue.lock();
-        if (!lock_ || other->callers() == Callers::concurrent)
-            lock_ = other;
-        else if (other != lock_ && lock_->callers() == Callers::serialized)
-            lock_ = std::make_shared<ProgressLock>(Callers::concurrent);
-    });
-    std::vector<Endpoint*> paused;
-    for_each_queue([&](CompletionQueue& queue) { queue.move_to(lock_, paused); });
-    for (Endpoint* other : paused)
-        other->caretaker_.emplace(*lock_, *other->transport_, *other->connector_);
+    CompletionQueue* first = transmit_.queue ? &**transmit_.queue : &**receive_.queue;
+    CompletionQueue* second = receive_.queue ? &**receive_.queue : first;
+    if (first->lock() != second->lock()) {
+        if (!first->is_in_use())
+            std::swap(first, second);
+        if (!first->is_in_use())
+            first->move_to(std::make_shared<ProgressLock>(Callers::concurrent));
+        if (!second->is_in_use() && first->lock()->callers() == Callers::concurrent)
+            second->move_to(first->lock());
+        else
+            ProgressLock::unite(first->lock(), second->lock());
+    }
+    lock_ = first->lock();
 }
 
 void Endpoint::start()
@@ -225,20 +227,6 @@ void Endpoint::prepare_to_close()
         log::notice(concat("close could not deliver what was sent: ", error.what()));
     }
     counters_.log();
-}
-
-void Endpoint::move_to(const std::shared_ptr<ProgressLock>& lock, std::vector<Endpoint*>& paused)
-{
-    if (lock_ == lock)
-        return;
-    paused.push_back(this);
-    caretaker_.reset();
-    {
-        const auto no_news = (*addresses_)->hold_news();
-        lock_ = lock;
-    }
-    offer_transfers(*this, lock_->callers(), caps_);
-    for_each_queue([&](CompletionQueue& queue) { queue.move_to(lock, paused); });
 }
 
 void Endpoint::on_inserted(fi_addr_t address, const Name& name)

@@ -38,8 +38,6 @@ public:
 
     void on_inserted(fi_addr_t address, const Name& name);
     void on_removed(fi_addr_t address, const Name& name);
-    // See CompletionQueue::move_to().
-    void move_to(const std::shared_ptr<ProgressLock>& lock, std::vector<Endpoint*>& paused);
 
 private:
     Endpoint(Domain& domain, const fi_info& info, const Name& place, void* context);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "link/socket.h"
+#include "link/tcp/meeting.h"
 #include "wire/handshake.h"
 
 namespace weft {
@@ -17,6 +18,13 @@ public:
 
     // Only the preamble is there unless the state is `complete`.
     Greeting greeting() const { return load<Greeting>(bytes_.data()); }
+
+    std::vector<PeerKey> senders_keys(LinkKind link, int socket) const
+    {
+        if (link == LinkKind::shm)
+            return keys_of(greeting(), std::nullopt, true);
+        return keys_of(greeting(), tcp::remote_address(socket), tcp::is_within_host(socket));
+    }
 
     const Fd& file(std::size_t index) const
     {

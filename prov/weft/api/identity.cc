@@ -53,16 +53,23 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
         else
             reserved_port_.push_back(std::move(socket));
     }
+    // From another host, a loopback address would lead to the wrong process.
+    std::vector<IpAddress> advertised = addresses;
+    if (!std::all_of(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_loopback)))
+        std::erase_if(advertised, std::mem_fn(&IpAddress::is_loopback));
+    name_.host = Host::of(advertised);
+    name_.port = bound.port;
+
     if (is_open_) {
+        greeting_flags_ = Greeting::sender_is_open |
+                          (is_everywhere ? Greeting::open_everywhere : 0) |
+                          (advertised != addresses ? Greeting::open_on_loopback : 0);
+        keys_ = keys_of(greeting(Verdict::hello, {}), std::nullopt, true);
         for (const IpAddress& address : addresses)
             keys_.push_back(key_of({address, bound.port}));
+        std::sort(keys_.begin() + 1, keys_.end());
+        keys_.erase(std::unique(keys_.begin() + 1, keys_.end()), keys_.end());
     }
-
-    // From another host, a loopback address would lead to the wrong process.
-    if (!std::all_of(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_loopback)))
-        std::erase_if(addresses, std::mem_fn(&IpAddress::is_loopback));
-    name_.host = Host::of(addresses);
-    name_.port = bound.port;
 }
 
 bool Identity::has_key(PeerKey key) const
@@ -83,7 +90,7 @@ Greeting Identity::greeting(Verdict verdict, PeerKey target) const
             .sender = id(),
             .target = target,
             .port = name_.port,
-            .flags = is_open_ ? Greeting::sender_is_open : std::uint8_t{0},
+            .flags = greeting_flags_,
             .host = name_.host};
 }
 

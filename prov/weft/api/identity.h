@@ -32,6 +32,7 @@ private:
 
     Name name_;
     bool is_open_; // to anyone who has its host and port
+    std::uint8_t greeting_flags_ = 0;
     std::vector<PeerKey> keys_;
     std::vector<Listener> listeners_;
     std::vector<Fd> reserved_port_;

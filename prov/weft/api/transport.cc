@@ -138,7 +138,7 @@ void Transport::attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd
     auto channel = std::make_unique<shm::Channel>(shm_, contact, side, rings, home);
     const auto on_hangup = [this, &contact] {
         contact.channel->drain_remains(engine_);
-        engine_.on_disconnected(contact, "its process ended without closing the endpoint");
+        engine_.on_disconnected(contact, "it hung up without a goodbye");
         flush(contact);
     };
     contact.lifeline =

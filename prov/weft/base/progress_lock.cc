@@ -13,6 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr auto patience_when_stopping = 50ms;
+
 bool membarrier([[maybe_unused]] int command)
 {
 #ifdef __SANITIZE_THREAD__
@@ -30,51 +32,88 @@ ProgressLock::ProgressLock(Callers callers) : callers_(callers)
     closed_.store(closed_for_good_);
 }
 
-void ProgressLock::lock_mutex()
+void ProgressLock::unite(std::shared_ptr<ProgressLock> one, std::shared_ptr<ProgressLock> other)
 {
-    if (mutex_.try_lock())
-        return;
-    waiting_.fetch_add(1, std::memory_order_relaxed);
-    mutex_.lock();
-    waiting_.fetch_sub(1, std::memory_order_relaxed);
-}
-
-bool ProgressLock::enter_slowly()
-{
-    lock_mutex();
-    if (callers_ == Callers::concurrent && !closed_for_good_) {
-        const void* favourite = favourite_.load(std::memory_order_relaxed);
-        if (!favourite) {
-            favourite_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
-        } else if (favourite != __builtin_thread_pointer()) {
-            close_fast_path();
-            closed_for_good_ = true;
-        }
+    static constinit std::mutex uniting;
+    const std::lock_guard one_at_a_time{uniting};
+    for (std::shared_ptr<ProgressLock>* lock : {&one, &other}) {
+        while ((*lock)->successor_)
+            *lock = (*lock)->successor_;
     }
-    return true;
+    if (one == other)
+        return;
+    for (ProgressLock* lock : {other.get(), one.get()}) {
+        const Guest guest{*lock};
+        lock->closed_for_good_ = true;
+        if (lock == one.get())
+            lock->successor_ = other;
+    }
 }
 
-void ProgressLock::close_fast_path()
+ProgressLock& ProgressLock::lock_mutex(const std::stop_token& stop)
+{
+    if (!mutex_.try_lock()) {
+        waiting_.fetch_add(1, std::memory_order_relaxed);
+        bool is_locked = false;
+        do { // The system clock, because TSan does not follow waits on the steady one.
+            is_locked =
+                mutex_.try_lock_until(std::chrono::system_clock::now() + patience_when_stopping);
+        } while (!is_locked && !stop.stop_requested());
+        waiting_.fetch_sub(1, std::memory_order_relaxed);
+        if (!is_locked)
+            throw GaveUp{};
+    }
+    ProgressLock* successor = successor_.get();
+    if (!successor)
+        return *this;
+    mutex_.unlock();
+    return successor->lock_mutex(stop);
+}
+
+ProgressLock& ProgressLock::enter_slowly()
+{
+    ProgressLock& holder = lock_mutex({});
+    if (&holder == this && callers_ == Callers::concurrent && !closed_for_good_) {
+        const void* favourite = favourite_.load(std::memory_order_relaxed);
+        if (!favourite)
+            favourite_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
+        else if (favourite != __builtin_thread_pointer())
+            closed_for_good_ = close_fast_path({});
+    }
+    return holder;
+}
+
+bool ProgressLock::close_fast_path(const std::stop_token& stop)
 {
     const NoCancel no_cancel;
     closed_.store(true);
-    if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+    const bool has_barrier = membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    if (!has_barrier) {
         // A seccomp filter installed since. No store stays in a store buffer for this long.
         std::this_thread::sleep_for(10ms);
-        closed_for_good_ = true;
     }
-    // The application may have been preempted for this very thread, so do not spin for long.
+    const auto start = std::chrono::steady_clock::now();
     for (unsigned spins = 0; inside_.load(std::memory_order_acquire); ++spins) {
-        if (spins > 2000)
-            std::this_thread::sleep_for(10us);
+        if (spins < 2000)
+            continue;
+        if (stop.stop_requested() &&
+            std::chrono::steady_clock::now() - start > patience_when_stopping)
+            return false;
+        // The application may have been preempted for this very thread.
+        std::this_thread::sleep_for(10us);
     }
+    closed_for_good_ = !has_barrier;
+    return true;
 }
 
-ProgressLock::Guest::Guest(ProgressLock& lock) : lock_(lock)
+ProgressLock::Guest::Guest(ProgressLock& lock, const std::stop_token& stop)
+    : lock_(lock.lock_mutex(stop))
 {
-    lock_.lock_mutex();
-    if (!lock_.closed_for_good_)
-        lock_.close_fast_path();
+    if (!lock_.closed_for_good_ && !lock_.close_fast_path(stop)) {
+        lock_.closed_.store(false);
+        lock_.mutex_.unlock();
+        throw GaveUp{};
+    }
 }
 
 ProgressLock::Guest::~Guest()

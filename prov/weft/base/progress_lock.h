@@ -7,7 +7,9 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
+#include <stop_token>
 
 #include "base/bytes.h"
 
@@ -23,11 +25,14 @@ public:
     // What every call of run() must be made with.
     Callers callers() const { return callers_; }
 
+    // From now on the two exclude each other, as one mutex. Any thread may be using either.
+    static void unite(std::shared_ptr<ProgressLock> one, std::shared_ptr<ProgressLock> other);
+
     // Runs `work` as the application.
     template <Callers callers, class Work>
     [[gnu::always_inline]] auto run(Work&& work)
     {
-        const Hold hold{*this, try_enter<callers>() ? false : enter_slowly()};
+        const Hold hold{*this, try_enter<callers>() ? nullptr : &enter_slowly()};
         return work();
     }
 
@@ -38,13 +43,17 @@ public:
     {
         if (!try_enter<callers>())
             return false;
-        const Hold hold{*this, false};
+        const Hold hold{*this, nullptr};
         return work();
     }
 
+    struct GaveUp {};
+
     class Guest {
     public:
-        explicit Guest(ProgressLock& lock);
+        // Once `stop` is requested, throws GaveUp rather than wait for long. The thread that asks
+        // may be the very one that holds the lock, if it calls exit() from a signal handler.
+        explicit Guest(ProgressLock& lock, const std::stop_token& stop = {});
         ~Guest();
         Guest(const Guest&) = delete;
         Guest& operator=(const Guest&) = delete;
@@ -58,12 +67,12 @@ public:
 private:
     struct Hold {
         ProgressLock& lock;
-        bool has_mutex;
+        ProgressLock* mutex_holder;
 
         [[gnu::always_inline]] ~Hold()
         {
-            if (has_mutex) [[unlikely]]
-                lock.mutex_.unlock();
+            if (mutex_holder) [[unlikely]]
+                mutex_holder->mutex_.unlock();
             else // Pairs with the acquire in close_fast_path().
                 lock.inside_.store(false, std::memory_order_release);
         }
@@ -85,10 +94,12 @@ private:
         return false;
     }
 
-    // Takes the mutex, and returns true.
-    bool enter_slowly();
-    void lock_mutex();
-    void close_fast_path();
+    // Both return the lock whose mutex they took: this one, or the one that it has been united
+    // with.
+    ProgressLock& enter_slowly();
+    ProgressLock& lock_mutex(const std::stop_token& stop);
+    // Returns false if it gave up.
+    bool close_fast_path(const std::stop_token& stop);
 
     std::atomic<bool> inside_{false};
     std::atomic<bool> closed_{false};
@@ -96,7 +107,8 @@ private:
     std::atomic<unsigned> waiting_{0};
     Callers callers_;
     bool closed_for_good_ = false;
-    std::mutex mutex_;
+    std::timed_mutex mutex_;
+    std::shared_ptr<ProgressLock> successor_;
 };
 
 } // namespace weft

@@ -68,7 +68,7 @@ struct Send : ListHook<> {
     StreamPosition end = 0; // of its last frame, once that is written
     // The rest is for a rendezvous.
     Buffer payload;
-    std::unique_ptr<std::byte[]> injected; // the payload, if the caller's buffer was given back
+    std::unique_ptr<std::byte[]> injected; // a copy of a small payload
     Cursor unwritten;
     std::uint64_t offset = 0;
     std::uint32_t transfer_id = 0;

@@ -78,8 +78,7 @@ public:
     void on_ended(Peer& peer);
 
     bool has_transfers() const { return transfers_.in_use() > 0; }
-    // Whether so many messages wait that their records alone outweigh the budget.
-    bool is_crowded() const { return messages_.in_use() * inject_size > budget_.total(); }
+    std::size_t unexpected_count() const { return messages_.in_use(); }
     const Budget& budget() const { return budget_; }
     std::size_t records_in_use() const
     {

@@ -70,7 +70,7 @@ void Sender::offer(Peer& peer, const SendRequest& request)
 
     Send& send = sends_.make(peer, request);
     try {
-        if (request.flags & FI_INJECT) {
+        if (size <= inject_size) {
             send.injected = std::make_unique_for_overwrite<std::byte[]>(size);
             Cursor{request.payload}.read({send.injected.get(), size});
             const iovec copy{send.injected.get(), size};

@@ -16,6 +16,39 @@ std::string_view describe(Verdict refusal)
     }
 }
 
+namespace {
+
+std::vector<IpAddress> loopback_addresses(std::uint8_t flags)
+{
+    std::vector<IpAddress> addresses;
+    if (flags & (Greeting::open_on_loopback | Greeting::open_everywhere))
+        addresses = {IpAddress::loopback(AF_INET), IpAddress::loopback(AF_INET6)};
+    // On Debian and its kin, the host's own name resolves to this one.
+    if (flags & Greeting::open_everywhere)
+        addresses.push_back(IpAddress::parse("127.0.1.1").value());
+    return addresses;
+}
+
+} // namespace
+
+std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> origin,
+                             bool is_local)
+{
+    std::vector<PeerKey> keys{greeting.sender};
+    if (!(greeting.flags & Greeting::sender_is_open))
+        return keys;
+    std::vector<IpAddress> addresses = greeting.host.addresses();
+    if (origin && (greeting.flags & Greeting::open_everywhere))
+        addresses.push_back(*origin);
+    for (const IpAddress& address : loopback_addresses(greeting.flags))
+        addresses.push_back(address);
+    for (const IpAddress& address : addresses) {
+        if (is_local || !address.is_loopback())
+            keys.push_back(key_of({address, greeting.port}));
+    }
+    return keys;
+}
+
 GreetingState examine_greeting(Bytes arrived)
 {
     constexpr Greeting::Preamble ours;

@@ -28,7 +28,11 @@ struct Greeting {
     };
 
     static constexpr std::uint8_t target_is_address = 1 << 0;
-    static constexpr std::uint8_t sender_is_open = 1 << 1; // to anyone who has its host and port
+    // Where the sender is open to anyone who has its port: at the addresses in `host`; at the
+    // loopback addresses too; at any address of its host.
+    static constexpr std::uint8_t sender_is_open = 1 << 1;
+    static constexpr std::uint8_t open_on_loopback = 1 << 2;
+    static constexpr std::uint8_t open_everywhere = 1 << 3;
 
     Preamble preamble;
     PeerKey sender{};
@@ -39,6 +43,11 @@ struct Greeting {
     Host host;
 };
 static_assert(sizeof(Greeting) == 80 && Packed<Greeting>);
+
+// The keys by which an address vector might know the sender, its id first. `origin` is where its
+// connection comes from, if by TCP.
+std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> origin,
+                             bool is_local);
 
 enum class GreetingState { incomplete, complete, not_weft, other_version };
 

@@ -117,4 +117,60 @@ TEST_ON_EACH_LINK(a_sender_is_recognised_by_host_and_port_inserted_after_its_mes
     CHECK_EQ(check_delivered(send, receiver.receive(8, {.source = source})).source, source);
 }
 
+TEST_ON_EACH_LINK(endpoints_on_one_port_of_two_addresses_are_told_apart)
+{
+    const std::string port = free_port();
+    Endpoint first{{.node = "127.0.0.1", .service = port.c_str()}};
+    Endpoint second{{.node = "127.0.0.2", .service = port.c_str()}};
+    Endpoint client;
+    const fi_addr_t to_first = insert_service(client, "127.0.0.1", port);
+    const fi_addr_t to_second = insert_service(client, "127.0.0.2", port);
+
+    const Op& call = second.send(second.insert(client.name()), 8);
+    CHECK_EQ(check_delivered(call, client.receive(8)).source, to_second);
+    check_delivered(client.send(to_first, 8), first.receive(8));
+    check_delivered(client.send(to_second, 8), second.receive(8));
+}
+
+TEST_ON_EACH_LINK(a_server_on_every_address_is_one_peer_under_each)
+{
+    enter_private_host();
+    unsetenv("FI_WEFT_IFACE");
+    Endpoint server{{.service = "4000"}};
+    Endpoint client;
+    const Op& call = server.send(server.insert(client.name()), 8);
+    check_delivered(call, client.receive(8));
+    for (const char* node : {"127.0.0.1", "127.0.1.1", "::1"})
+        check_delivered(client.send(insert_service(client, node, "4000"), 8), server.receive(8));
+}
+
+TEST_ON_EACH_LINK(a_port_that_is_inserted_again_means_its_new_owner)
+{
+    const std::string port = free_port();
+    Endpoint client;
+    for (int life = 0; life < 3; ++life) {
+        Endpoint server{{.node = "127.0.0.1", .service = port.c_str()}};
+        fi_addr_t address = insert_service(client, "127.0.0.1", port);
+        check_delivered(client.send(address, 8), server.receive(8));
+        CHECK_EQ(fi_av_remove(client.av(), &address, 1, 0), 0);
+        server.close();
+        settle();
+    }
+}
+
+TEST_ON_EACH_LINK(a_reply_reaches_a_client_that_has_restarted_on_its_port)
+{
+    const std::string port = free_port();
+    Endpoint server;
+    const fi_addr_t address = insert_service(server, "127.0.0.1", port);
+    for (int life = 0; life < 3; ++life) {
+        Endpoint client{{.node = "127.0.0.1", .service = port.c_str()}};
+        const Op& request = client.send(client.insert(server.name()), 8);
+        CHECK_EQ(check_delivered(request, server.receive(8)).source, address);
+        check_delivered(server.send(address, 8), client.receive(8));
+        client.close();
+        settle();
+    }
+}
+
 } // namespace weft::test

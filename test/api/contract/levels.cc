@@ -121,4 +121,11 @@ TEST_PAIR(calls_without_flags_take_their_level_from_op_flags, .tx_op_flags = FI_
     check_delivered(send, b.receive(8));
 }
 
+TEST_PAIR(a_small_buffer_is_free_at_once_even_if_its_send_waits_for_the_match)
+{
+    Op& send = a.send(B, inject_sized, {.flags = FI_MATCH_COMPLETE});
+    send.scribble();
+    check_delivered(send, b.receive(inject_sized));
+}
+
 } // namespace weft::test

@@ -1,7 +1,11 @@
 // Fabrics, domains, event queues, the counters page, and leaving a process.
 #include "support/pair.h"
 
+#include <unistd.h>
+
+#include <csignal>
 #include <cstdlib>
+#include <thread>
 
 namespace weft::test {
 
@@ -124,6 +128,28 @@ TEST_ON_EACH_LINK(a_process_may_exit_with_endpoints_open_and_busy)
         connect(endpoint, child);
         endpoint.receive(8 * MiB, {.tag = 2});
         child.join();
+    }
+}
+
+// The signal nearly always lands inside a weft call, whose lock is then never released.
+TEST_ON_EACH_LINK(a_signal_handler_may_exit_in_the_middle_of_a_call)
+{
+    for (const fi_threading threading : {FI_THREAD_DOMAIN, FI_THREAD_SAFE}) {
+        for (int round = 0; round < 5; ++round) {
+            Process child{[&](const Channel& parent) {
+                Endpoint endpoint{{.threading = threading}};
+                connect(endpoint, parent);
+                // A second thread makes the lock a mutex.
+                std::thread{[&] { fi_cq_read(endpoint.send_cq(), nullptr, 0); }}.join();
+                signal(SIGALRM, [](int) { std::exit(EXIT_SUCCESS); });
+                ualarm(10'000, 0);
+                for (;;)
+                    fi_cq_read(endpoint.send_cq(), nullptr, 0);
+            }};
+            Endpoint endpoint;
+            connect(endpoint, child);
+            child.join();
+        }
     }
 }
 
