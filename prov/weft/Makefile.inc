@@ -35,6 +35,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/receive_reporter.cc prov/weft/engine/receive_reporter.h \
 	prov/weft/engine/receiver.cc prov/weft/engine/receiver.h \
 	prov/weft/engine/sender.cc prov/weft/engine/sender.h \
+	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
 	prov/weft/link/shm/layout.h \
 	prov/weft/link/shm/link.cc prov/weft/link/shm/link.h \
 	prov/weft/link/shm/meeting.cc prov/weft/link/shm/meeting.h \
@@ -61,7 +62,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/address_format.cc prov/weft/api/address_format.h \
 	prov/weft/api/address_table.cc prov/weft/api/address_table.h \
 	prov/weft/api/address_vector.cc prov/weft/api/address_vector.h \
-	prov/weft/api/alarm.h \
+	prov/weft/api/alarm.cc prov/weft/api/alarm.h \
 	prov/weft/api/answerer.cc prov/weft/api/answerer.h \
 	prov/weft/api/caretaker.cc prov/weft/api/caretaker.h \
 	prov/weft/api/completion_queue.cc prov/weft/api/completion_queue.h \

@@ -1,62 +1,49 @@
 // How the application's thread gets the caretaker's attention.
+//
+// It is a watchdog: an application that polls keeps putting it off. Waking the caretaker on a timer
+// to look, and find the application at work, cost a tenth of the bandwidth.
 #pragma once
-
-#include <sys/timerfd.h>
 
 #include <atomic>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/fd.h"
 
 namespace weft {
 
+// All but summon() and fd() need the progress lock.
 class Alarm {
 public:
-    // The caretaker steps in after one whole tick without a poll, so within two.
-    static constexpr std::chrono::microseconds tick{450};
+    static constexpr std::chrono::microseconds delay{900};
 
-    Alarm()
-        : timer_(checked(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
-                         "create a timer"))
-    {}
+    Alarm();
 
     int fd() const { return timer_.get(); }
+    bool is_set() const { return rings_at_ != never; }
 
-    // Asks for a look within a tick. Needs the progress lock.
-    void arm()
+    // Makes it ring within `delay`.
+    void set()
     {
-        if (!is_armed_ && !is_summoned_.load(std::memory_order_relaxed))
-            ring_after(tick);
-        is_armed_ = true;
+        if (!is_set())
+            ring_after(delay);
     }
 
-    // Asks for a visit now.
-    void summon()
-    {
-        if (!is_summoned_.exchange(true))
-            ring_after(std::chrono::nanoseconds{1});
-    }
+    // Each is a system call, so it is made only when the alarm is close to ringing.
+    bool is_near() const { return rings_at_ - Clock::now() < delay / 3; }
+    void postpone() { ring_after(delay); }
+    void clear();
 
-    // The rest is the caretaker's. Says, under the lock, whether it is ticking anyway.
-    void set_armed(bool is_ticking) { is_armed_ = is_ticking; }
+    // Makes it ring now, and asks for the connections to be served.
+    void summon();
 
-    // Returns whether it was summoned.
-    bool silence()
-    {
-        std::uint64_t expirations = 0;
-        [[maybe_unused]] const ssize_t size = read(timer_.get(), &expirations, sizeof expirations);
-        return is_summoned_.exchange(false);
-    }
+    // For the caretaker, once it has rung. Returns whether that was a summons.
+    bool silence();
 
 private:
-    void ring_after(std::chrono::nanoseconds delay) const
-    {
-        const itimerspec when{.it_interval = {}, .it_value = {0, delay.count()}};
-        timerfd_settime(timer_.get(), 0, &when, nullptr);
-    }
+    void ring_after(Duration wait);
+    void set_timer(Duration wait) const;
 
-    bool is_armed_ = false;
+    Instant rings_at_ = never;
     std::atomic<bool> is_summoned_{false};
     Fd timer_;
 };

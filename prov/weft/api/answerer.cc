@@ -18,7 +18,8 @@ Answerer::Answerer(Transport& transport, Identity& identity, Dialler& dialler)
     : transport_(transport), identity_(identity), dialler_(dialler)
 {
     for (Listener& listener : identity.take_listeners()) {
-        Door& door = doors_.emplace_back(listener.link);
+        Door& door = doors_.emplace_back();
+        door.link = listener.link;
         door.socket.emplace(transport_.control_sockets(), std::move(listener.socket), EPOLLIN,
                             [this, &door] { accept_all(door); });
     }
@@ -40,7 +41,9 @@ void Answerer::accept_all(Door& door)
             return;
         }
         std::list<Caller> fresh;
-        const auto caller = fresh.emplace(fresh.end(), door.link, Clock::now() + hello_timeout);
+        const auto caller = fresh.emplace(fresh.end());
+        caller->link = door.link;
+        caller->deadline = Clock::now() + hello_timeout;
         caller->socket.emplace(transport_.control_sockets(), std::move(socket), EPOLLIN,
                                [this, caller] { deal_with(caller, &Answerer::read_hello); });
         callers_.splice(callers_.end(), fresh);

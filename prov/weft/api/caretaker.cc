@@ -11,13 +11,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration quickest = Alarm::tick;
+constexpr Duration quickest = Alarm::delay;
 constexpr Duration slowest_with_traffic = 8ms;
-// How long a send that is stuck keeps the pace at about a millisecond.
+// How long a transfer that is stuck keeps the quickest pace.
 constexpr Duration eagerness = 1s;
 constexpr Duration slowest = 128ms;
-// While the application polls, the lock is taken only this often, to see if ticking may stop.
-constexpr unsigned ticks_between_visits = 32;
 constexpr Duration longest_idle_spin = 100us;
 constexpr Duration longest_visit = 10ms;
 constexpr std::size_t most_unexpected = 1 << 18;
@@ -130,55 +128,34 @@ void Caretaker::wait_and_work()
     const timespec timeout = time_until(std::min(next_tick_, next_service_));
     ppoll(watched.data(), watched.size(), &timeout, nullptr);
 
-    const bool has_rung = watched[0].revents != 0;
-    const bool is_summoned = has_rung && transport_.alarm().silence();
     const Instant now = Clock::now();
-    if (is_summoned || watched[1].revents != 0 || now >= next_service_) {
-        serve_connections(now);
-    } else if (has_rung || now >= next_tick_) {
-        if (has_rung) {
-            pace_ = quickest;
-            last_move_ = now;
-        }
-        on_tick();
-    }
-}
-
-void Caretaker::serve_connections(Instant now)
-{
-    const ProgressLock::Guest guest{lock_, stop_.get_token()};
-    next_service_ = now; // if this throws, try again
-    next_service_ = connector_.serve(now);
-    transport_.flush_all();
-    // A new peer is about to send, and may need an answer.
-    last_move_ = now;
-    set_pace(quickest);
-}
-
-void Caretaker::on_tick()
-{
+    const bool has_rung = watched[0].revents != 0;
+    bool has_callers = watched[1].revents != 0 || now >= next_service_;
     const std::uint64_t polls = transport_.polls();
-    const bool application_polls = std::exchange(polls_seen_, polls) != polls;
-    if (application_polls)
-        last_move_ = Clock::now();
-    if (application_polls && (pace_ == slowest || ++ticks_outside_ % ticks_between_visits != 0)) {
-        next_tick_ = Clock::now() + pace_;
+    const bool has_polled = std::exchange(polls_seen_, polls) != polls;
+    next_tick_ = now + pace_;
+    if (has_polled && pace_ == slowest && !has_rung && !has_callers)
         return;
-    }
 
     const ProgressLock::Guest guest{lock_, stop_.get_token()};
-
-    if (application_polls)
-        return set_pace(transport_.owes_output() ? quickest : slowest);
-
-    const bool has_moved = step_in(guest);
-    const bool is_busy = transport_.owes_output() || transport_.engine().receiver().has_transfers();
-    if (has_moved)
-        last_move_ = Clock::now();
-    if (is_busy && Clock::now() - last_move_ < eagerness)
-        set_pace(has_moved ? quickest : 2 * quickest);
-    else
-        set_pace(std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest));
+    if (has_rung)
+        has_callers |= transport_.alarm().silence();
+    if (has_callers) {
+        next_service_ = now; // if this throws, try again
+        next_service_ = connector_.serve(now);
+        transport_.flush_all();
+        // A new peer is about to send, and may need an answer.
+        pace_ = quickest;
+        last_move_ = now;
+    } else if (has_rung || !has_polled) {
+        const bool has_moved = step_in(guest);
+        pace_ = next_pace(has_moved || has_rung, Clock::now());
+    } else {
+        pace_ = slowest;
+        if (transport_.owes_output())
+            transport_.alarm().set();
+    }
+    next_tick_ = Clock::now() + pace_;
 }
 
 bool Caretaker::step_in(const ProgressLock::Guest& guest)
@@ -200,11 +177,14 @@ bool Caretaker::step_in(const ProgressLock::Guest& guest)
     return true;
 }
 
-void Caretaker::set_pace(Duration pace)
+Duration Caretaker::next_pace(bool has_moved, Instant now)
 {
-    pace_ = pace;
-    next_tick_ = Clock::now() + pace;
-    transport_.alarm().set_armed(pace == quickest);
+    if (has_moved)
+        last_move_ = now;
+    const bool is_busy = transport_.owes_output() || transport_.engine().receiver().has_transfers();
+    if (is_busy && now - last_move_ < eagerness)
+        return quickest;
+    return std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest);
 }
 
 } // namespace weft

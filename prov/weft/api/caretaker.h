@@ -21,19 +21,18 @@ private:
     void stop();
     void run() noexcept;
     void wait_and_work();
-    void serve_connections(Instant now);
-    void on_tick();
     bool step_in(const ProgressLock::Guest& guest);
-    void set_pace(Duration pace);
+    Duration next_pace(bool has_moved, Instant now);
 
     ProgressLock& lock_;
     Transport& transport_;
     Connector& connector_;
-    Duration pace_;
+    Duration pace_; // at which it looks whether the application polls
     Instant next_tick_;
+
     Instant next_service_;
     std::uint64_t polls_seen_ = 0;
-    unsigned ticks_outside_ = 0;
+
     Instant last_move_;
     std::stop_source stop_;
     pid_t process_ = getpid();

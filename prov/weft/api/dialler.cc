@@ -84,7 +84,9 @@ Instant Dialler::advance(Dial& dial, Instant now)
 void Dialler::start_next(Dial& dial, Instant now)
 {
     const Route route = dial.untried.front();
-    Attempt& attempt = dial.attempts.emplace_back(route, now + settings_.timeout);
+    Attempt& attempt = dial.attempts.emplace_back();
+    attempt.route = route;
+    attempt.deadline = now + settings_.timeout;
     dial.untried.pop_front();
     dial.next_start = now + stagger;
     try {

@@ -46,7 +46,7 @@ int Transport::send_through_outbox(Contact& contact, const SendRequest& request)
         !contact.connection->should_batch(contact.outbox.unsent(), request.flags & FI_MORE))
         flush(contact);
     if (owes_output())
-        alarm_.arm();
+        alarm_.set();
     return result;
 }
 
@@ -63,11 +63,14 @@ bool Transport::progress()
     return has_moved;
 }
 
-bool Transport::flush_and_arm()
+// Sends what can be sent, and leaves the alarm on for the rest.
+bool Transport::catch_up()
 {
     const bool has_moved = flush_all();
-    if (!engine_.agenda().empty())
-        alarm_.arm();
+    if (alarm_.is_set() && alarm_.is_near())
+        owes_output() ? alarm_.postpone() : alarm_.clear();
+    else if (owes_output())
+        alarm_.set();
     return has_moved;
 }
 

@@ -39,20 +39,17 @@ public:
     [[gnu::always_inline]] void send_answers()
     {
         if (engine_.agenda().is_urgent()) [[unlikely]]
-            flush_and_arm();
+            catch_up();
     }
 
-    // Both return whether anything moved.
+    // Returns whether anything moved.
     [[gnu::always_inline]] bool poll(bool receives)
     {
         polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
         bool has_moved = false;
-        if (!engine_.agenda().empty()) [[unlikely]]
-            has_moved = flush_and_arm();
-        if (receives && receive()) {
-            send_answers();
-            return true;
-        }
+        if (!engine_.agenda().empty() || alarm_.is_set()) [[unlikely]]
+            has_moved = catch_up();
+        has_moved |= receives && receive();
         send_answers();
         return has_moved;
     }
@@ -95,7 +92,7 @@ private:
     }
 
     int send_through_outbox(Contact& contact, const SendRequest& request);
-    bool flush_and_arm();
+    bool catch_up();
     bool flush(Contact& contact);
     void want(Contact& contact);
     std::size_t write(Contact& contact, BufferView bytes);

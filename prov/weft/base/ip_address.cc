@@ -121,10 +121,12 @@ SocketAddress SocketAddress::resolve(const char* node, const char* service, int 
         throw failure(gai_strerror(status));
     const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{first, freeaddrinfo};
 
-    const addrinfo* best = first;
-    for (const addrinfo* entry = first; entry && best->ai_family != AF_INET; entry = entry->ai_next)
-        best = entry->ai_family == AF_INET ? entry : best;
-    return from_native(best->ai_addr).value();
+    std::optional<SocketAddress> best;
+    for (const addrinfo* entry = first; entry; entry = entry->ai_next) {
+        if (!best || (best->ip.family() != AF_INET && entry->ai_family == AF_INET))
+            best = from_native(entry->ai_addr);
+    }
+    return best.value();
 }
 
 NativeAddress SocketAddress::native() const

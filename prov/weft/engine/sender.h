@@ -8,11 +8,12 @@
 namespace weft {
 
 // A lossless link that lends out its own memory for a frame: `reserve` gives room for `size` bytes,
-// aligned for a header, or null; `commit` sends them.
+// aligned for a header, or null; `copy` puts payload there; `commit` sends it all.
 template <class T>
 concept FrameWriter = requires(T writer, std::size_t size)
 {
-    static_cast<std::byte*>(writer.reserve(size));
+
+    writer.copy(writer.reserve(size), nullptr, size);
     writer.commit(size);
     T::largest;
 };
@@ -43,10 +44,7 @@ public:
         new (to) MessageFrame{message_frame(request, 0)};
         to += sizeof(MessageFrame);
         for (const iovec& piece : request.payload.pieces) {
-            if constexpr (largest <= small_copy_max)
-                copy_small(to, piece.iov_base, piece.iov_len);
-            else
-                copy_bytes(to, piece.iov_base, piece.iov_len);
+            writer.copy(to, piece.iov_base, piece.iov_len);
             to += piece.iov_len;
         }
         writer.commit(sizeof(MessageFrame) + size);

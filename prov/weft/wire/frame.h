@@ -111,6 +111,7 @@ constexpr bool may_have_body(FrameType type)
     return type == FrameType::message || type == FrameType::chunk;
 }
 
-static_assert(sizeof(MessageFrame) == 24, "a header and 32 bytes of payload share a cache line");
+static_assert(sizeof(MessageFrame) + small_copy_max == cache_line - 8,
+              "a header and a small payload share a cache line with a link's own word");
 
 } // namespace weft

@@ -64,13 +64,16 @@ private:
             if (!bytes.empty())
                 sink.on_bytes(peer, bytes);
         }
-        publish(); // at once, so that the writer can refill this room while the next is read
+        // At once, so that the writer can refill this room while the next is read.
+        if (extent.chunk == Extent::in_heap)
+            ring_.consumed_lines.store(consumed_.lines, std::memory_order_release);
+        publish();
     }
 
     void publish()
     {
         // Pairs with the acquire in Writer::reclaim(): the bytes have been read by then.
-        ring_.consumed_lines.store(consumed_.lines, std::memory_order_release);
+
         ring_.consumed_slots.store(consumed_.slots, std::memory_order_release);
     }
 

@@ -4,7 +4,7 @@ namespace weft::shm {
 
 ChunkPool::ChunkPool(Home& home) : home_(home)
 {
-    for (std::uint8_t chunk = chunk_count; chunk > 0; --chunk)
+    for (std::uint8_t chunk = 1; chunk <= std::uint8_t{chunk_count}; ++chunk)
         free_.push_back(chunk);
 }
 
@@ -17,8 +17,8 @@ std::uint8_t ChunkPool::lend(Writer& borrower)
     }
     if (free_.empty())
         return Extent::in_heap;
-    const std::uint8_t chunk = free_.back();
-    free_.pop_back();
+    const std::uint8_t chunk = free_.front();
+    free_.erase(free_.begin());
     borrowers_[chunk - 1] = &borrower;
     return chunk;
 }
@@ -109,7 +109,11 @@ std::size_t Writer::write(BufferView bytes)
         // The reader polls the slot's line, so that is written last and in one go.
         Cursor inlined = rest;
         rest.skip(inline_size);
-        rest.read({room, extent.size});
+        Copier& copier = extent.chunk == Extent::in_heap ? to_heap_ : to_pool_;
+        rest.advance(extent.size, [&](Bytes run) {
+            copier.copy(room, run.data(), run.size());
+            room += run.size();
+        });
         inlined.read({next_slot().bytes.data(), inline_size});
         publish(next_slot(), inline_size, extent);
     }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/cursor.h"
+#include "link/shm/copier.h"
 #include "link/shm/layout.h"
 
 namespace weft::shm {
@@ -25,6 +26,7 @@ public:
 
 private:
     Home& home_;
+    // Oldest first: a line that has left its last reader's cache is three times as quick to write.
     std::vector<std::uint8_t> free_;
     std::array<Writer*, chunk_count> borrowers_{};
 };
@@ -49,6 +51,10 @@ public:
             slot = &writer.next_slot();
             return slot->bytes.data();
         }
+        static void copy(std::byte* to, const void* from, std::size_t size)
+        {
+            copy_small(to, from, size);
+        }
         void commit(std::size_t size) const { writer.publish(*slot, size); }
 
         Writer& writer;
@@ -64,6 +70,10 @@ public:
                 return nullptr;
             return size <= inline_max ? writer.next_slot().bytes.data()
                                       : writer.reserve_heap(size, extent);
+        }
+        void copy(std::byte* to, const void* from, std::size_t size) const
+        {
+            writer.to_heap_.copy(to, from, size);
         }
         void commit(std::size_t size) const
         {
@@ -118,6 +128,9 @@ private:
     SlotNumber slot_limit_ = slot_count;
     LineNumber lines_written_ = 0;
     LineNumber lines_consumed_ = 0;
+    // The heap is still in the reader's own cache when it is written again, and the pool is not.
+    Copier to_heap_;
+    Copier to_pool_;
     Home& readers_home_;
     ChunkPool& pool_;
     std::size_t loans_made_ = 0;

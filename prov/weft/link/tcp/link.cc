@@ -41,6 +41,10 @@ Connection::Connection(Link& link, Peer& peer, Fd socket)
 {
     const int on = 1;
     checked(setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "set TCP_NODELAY");
+    // Within a host nothing congests, and a pacing algorithm such as BBR costs a quarter of the
+    // bandwidth. Reno is always built in and allowed.
+    if (constexpr std::string_view reno = "reno"; is_local_)
+        setsockopt(socket_.get(), IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
     link_.hot_.reserve(Link::most_hot);
     link_.cold_.watch(socket_.get(), EPOLLIN, *this);
     ++link_.connection_count_;
