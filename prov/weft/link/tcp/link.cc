@@ -71,8 +71,11 @@ std::size_t Connection::write(BufferView bytes)
         // Even after a fault that is not the connection's, such as EFAULT, reading must end.
         shutdown(socket_.get(), SHUT_RDWR);
     }
-    if (burst_length_ >= unbatched_sends)
+    if (burst_length_ >= unbatched_sends) {
+        // The burst goes on only if the next send follows at once.
+        burst_length_ = unbatched_sends;
         last_write_ = Clock::now();
+    }
     return size < 0 ? 0 : static_cast<std::size_t>(size);
 }
 
