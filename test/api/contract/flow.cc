@@ -1,6 +1,8 @@
 // Floods, back pressure, first contact, and progress while the application is away.
 #include "support/pair.h"
 
+#include <thread>
+
 namespace weft::test {
 
 namespace {
@@ -158,6 +160,27 @@ TEST_ON_EACH_LINK(a_large_send_arrives_though_the_sender_never_calls_again)
 TEST_ON_EACH_LINK(a_first_message_arrives_though_the_sender_never_calls_again)
 {
     for_each_protocol([](std::size_t size) { check_arrives_unattended(false, 1, size); });
+}
+
+TEST(a_tcp_burst_shares_system_calls_and_the_next_lone_message_leaves_at_once)
+{
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    Pair pair;
+    pair.check_round_trip();
+    const auto writes = [&] { return pair.a.counters().on(LinkKind::tcp, Counter::writes); };
+
+    constexpr unsigned burst = 100;
+    const std::uint64_t before_burst = writes();
+    for (unsigned i = 0; i < burst; ++i)
+        pair.a.send(B, 8, {.flags = FI_MORE});
+    fi_cq_tagged_entry entry{};
+    CHECK_EQ(fi_cq_read(pair.a.send_cq(), &entry, 1), 1);
+    CHECK_LT(writes() - before_burst, burst / 2);
+
+    const std::uint64_t before_lone = writes();
+    std::this_thread::sleep_for(std::chrono::microseconds{20});
+    pair.a.send(B, 8);
+    CHECK_GT(writes(), before_lone);
 }
 
 } // namespace weft::test
