@@ -47,14 +47,6 @@ public:
         hook.next = nullptr;
     }
 
-    T* pop_front()
-    {
-        T* item = front();
-        if (item)
-            remove(*item);
-        return item;
-    }
-
     // `visit` may remove the item that it is given, and no other.
     template <class Visit>
     void for_each(Visit visit) const

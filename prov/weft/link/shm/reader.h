@@ -73,7 +73,6 @@ private:
     void publish()
     {
         // Pairs with the acquire in Writer::reclaim(): the bytes have been read by then.
-
         ring_.consumed_slots.store(consumed_.slots, std::memory_order_release);
     }
 
