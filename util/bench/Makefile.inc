@@ -13,6 +13,7 @@ util_weft_bench_SOURCES = \
 	util/bench/json_report.cc \
 	util/bench/mailbox.cc util/bench/mailbox.h \
 	util/bench/main.cc \
+	util/bench/one_sided.cc util/bench/one_sided.h \
 	util/bench/options.cc util/bench/options.h \
 	util/bench/pair.cc util/bench/pair.h \
 	util/bench/payload.cc util/bench/payload.h \

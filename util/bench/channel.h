@@ -4,6 +4,8 @@
 //     Hello        ->   Ready       Over TCP only, answered by the server.
 //     Setup        ->   Identity
 //     Identity     ->   Ready       The partner's.
+//     Extension    ->   Access      For each capability besides messages that the run needs.
+//     Access       ->   Ready       The partner's.
 //     Turn         ->   Timing      Then Rest, once both have answered. Any number of times.
 //     Quit         ->   Ready
 //
@@ -39,7 +41,9 @@ struct Ready {};
 struct Rest {};
 struct Quit {};
 
-using Message = std::variant<Hello, Fault, Ready, Setup, Identity, Turn, Timing, Rest, Quit>;
+// A new message goes last, so that a run that does not use it works against an older server.
+using Message =
+    std::variant<Hello, Fault, Ready, Setup, Identity, Turn, Timing, Rest, Quit, Extension, Access>;
 
 class Channel {
 public:

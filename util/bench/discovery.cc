@@ -43,8 +43,8 @@ Info make_hints(const std::string& provider, const Setup& setup)
     return hints;
 }
 
-// Returns null if there is none.
-Info best_entry(const fi_info& hints, const char* source)
+// Returns a list, or null if there is none.
+Info all_entries(const fi_info& hints, const char* source)
 {
     fi_info* entries = nullptr;
     const int result = fi_getinfo(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), source, nullptr,
@@ -53,13 +53,27 @@ Info best_entry(const fi_info& hints, const char* source)
         return nullptr;
     if (result != 0)
         throw Failure(Status::unavailable, std::string("fi_getinfo: ") + fi_strerror(-result));
-    const Info owner(entries);
+    return Info(entries);
+}
+
+// Returns null if there is none.
+Info best_entry(const fi_info& hints, const char* source)
+{
+    const Info entries = all_entries(hints, source);
+    if (!entries)
+        return nullptr;
 
     // A provider's own endpoint is preferred to a utility provider's that is layered on it.
-    for (const fi_info* entry = entries; entry; entry = entry->next)
+    for (const fi_info* entry = entries.get(); entry; entry = entry->next)
         if (strcasecmp(entry->fabric_attr->prov_name, hints.fabric_attr->prov_name) == 0)
             return duplicate(entry);
-    return duplicate(entries);
+    return duplicate(entries.get());
+}
+
+// Where addresses are strings, a source is the endpoint's name, and both sides would share it.
+bool binds_to(const std::string& source, const fi_info& entry)
+{
+    return source != any_source && entry.addr_format != FI_ADDR_STR;
 }
 
 } // namespace
@@ -75,14 +89,42 @@ Info discover(const std::string& provider, const std::string& source, const Setu
                           "\" that can do this; check FI_PROVIDER_PATH, or ask why with "
                           "FI_LOG_LEVEL=info");
 
-    // Where addresses are strings, a source is the endpoint's name, and both sides would share it.
-    if (source == any_source || unbound->addr_format == FI_ADDR_STR)
+    if (!binds_to(source, *unbound))
         return unbound;
     Info bound = best_entry(*hints, source.c_str());
     if (!bound)
         throw Failure(Status::unavailable, "the provider cannot use the address " + source +
                                                "; give another with --source, or --source any");
     return bound;
+}
+
+Info rediscover(const Identity& original, const std::string& source, const Setup& setup,
+                Capability capability)
+{
+    const Info hints = make_hints(original.provider, setup);
+    if (capability == Capability::rma) {
+        hints->caps |= FI_RMA;
+        hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+        hints->tx_attr->rma_iov_limit = hints->tx_attr->iov_limit;
+    } else {
+        hints->caps |= FI_ATOMIC;
+    }
+
+    Info entries = all_entries(*hints, nullptr);
+    if (entries && binds_to(source, *entries))
+        entries = all_entries(*hints, source.c_str());
+
+    // Asked for what a provider lacks, libfabric offers a layer over it: another contestant.
+    for (const fi_info* entry = entries.get(); entry; entry = entry->next)
+        if (entry->fabric_attr->prov_name == original.provider &&
+            domain_name(*entry) == original.domain)
+            return duplicate(entry);
+    return nullptr;
+}
+
+std::string domain_name(const fi_info& entry)
+{
+    return entry.domain_attr->name ? entry.domain_attr->name : "";
 }
 
 std::string running_libfabric_version()

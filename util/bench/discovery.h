@@ -18,6 +18,12 @@ inline constexpr std::string_view any_source = "any";
 // Describes an RDM endpoint, bound to the address `source` if the provider uses a network.
 Info discover(const std::string& provider, const std::string& source, const Setup& setup);
 
+// The same with a further capability, and only from the provider, layers and domain of `original`.
+// Returns null if they lack it.
+Info rediscover(const Identity& original, const std::string& source, const Setup& setup,
+                Capability capability);
+
+std::string domain_name(const fi_info& entry);
 std::string running_libfabric_version();
 
 } // namespace weft::bench

@@ -10,6 +10,15 @@ constexpr Tag protocol_bit = Tag{1} << 24;
 
 constexpr std::size_t max_name_bytes = 1024;
 
+// Under FI_MR_PROV_KEY the provider ignores these, and chooses its own.
+constexpr std::uint64_t arena_key = 0;
+constexpr std::uint64_t exposed_key = 1;
+
+std::uint64_t start_of(const Arena& arena)
+{
+    return reinterpret_cast<std::uintptr_t>(arena.memory().data());
+}
+
 } // namespace
 
 template <typename Object, typename Open>
@@ -47,22 +56,52 @@ Endpoint::Endpoint(Info info, const Setup& setup)
     check(fi_ep_bind(ep_.get(), &av_->fid, 0), "bind the address vector");
     check(fi_ep_bind(ep_.get(), &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
     check(fi_enable(ep_.get()), "enable the endpoint");
-    if (info_->domain_attr->mr_mode & FI_MR_LOCAL)
-        register_arena();
+    if (info_->domain_attr->mr_mode & FI_MR_LOCAL) {
+        mr_ = register_memory(arena_, FI_SEND | FI_RECV, arena_key);
+        descs_.fill(fi_mr_desc(mr_.get()));
+    }
 }
 
-void Endpoint::register_arena()
+Endpoint::Owned<fid_mr> Endpoint::register_memory(const Arena& arena, std::uint64_t rights,
+                                                  std::uint64_t key)
 {
-    const std::span<std::byte> memory = arena_.memory();
-    mr_ = open<fid_mr>("register the buffers", [&](auto** mr) {
-        return fi_mr_reg(domain_.get(), memory.data(), memory.size(), FI_SEND | FI_RECV, 0, 0, 0,
-                         mr, nullptr);
+    const std::span<std::byte> memory = arena.memory();
+    auto region = open<fid_mr>("register the buffers", [&](auto** mr) {
+        return fi_mr_reg(domain_.get(), memory.data(), memory.size(), rights, 0, key, 0, mr,
+                         nullptr);
     });
     if (info_->domain_attr->mr_mode & FI_MR_ENDPOINT) {
-        check(fi_mr_bind(mr_.get(), &ep_->fid, 0), "bind the buffers to the endpoint");
-        check(fi_mr_enable(mr_.get()), "enable the buffers");
+        check(fi_mr_bind(region.get(), &ep_->fid, 0), "bind the buffers to the endpoint");
+        check(fi_mr_enable(region.get()), "enable the buffers");
     }
-    descs_.fill(fi_mr_desc(mr_.get()));
+    return region;
+}
+
+Access Endpoint::expose(std::size_t bytes)
+{
+    const int mode = info_->domain_attr->mr_mode;
+    exposed_ = std::make_unique<Arena>(bytes);
+    exposed_mr_ = register_memory(*exposed_, FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE,
+                                  exposed_key);
+    if (mode & FI_MR_LOCAL)
+        exposed_descs_.fill(fi_mr_desc(exposed_mr_.get()));
+    return {.offered = true,
+            .address = name(),
+            .key = fi_mr_key(exposed_mr_.get()),
+            .start = mode & FI_MR_VIRT_ADDR ? start_of(*exposed_) : 0};
+}
+
+void Endpoint::reach(const Access& partner)
+{
+    insert_partner(partner.address);
+    partner_key_ = partner.key;
+    distance_to_twin_ = partner.start - start_of(*exposed_);
+}
+
+bool Endpoint::can_fetch_add() const
+{
+    std::size_t most = 0;
+    return fi_fetch_atomicvalid(ep_.get(), FI_UINT64, FI_SUM, &most) == 0 && most > 0;
 }
 
 std::string Endpoint::name() const
@@ -76,9 +115,8 @@ std::string Endpoint::name() const
 
 Identity Endpoint::identity() const
 {
-    const char* domain = info_->domain_attr->name;
     return {.provider = info_->fabric_attr->prov_name,
-            .domain = domain ? domain : "",
+            .domain = domain_name(*info_),
             .inject_size = inject_size_,
             .address = name()};
 }
@@ -89,13 +127,19 @@ void Endpoint::meet(const Identity& partner)
     if (partner.provider != own.provider)
         throw Failure(Status::unavailable,
                       "this side has " + own.provider + ", but its partner " + partner.provider);
-    if (info_->addr_format != FI_ADDR_STR && partner.address.size() != own.address.size())
-        throw Failure("the partner's address has " + std::to_string(partner.address.size()) +
-                      " bytes, but this side's " + std::to_string(own.address.size()));
+    insert_partner(partner.address);
+}
+
+void Endpoint::insert_partner(const std::string& address)
+{
+    const std::size_t own_size = name().size();
+    if (info_->addr_format != FI_ADDR_STR && address.size() != own_size)
+        throw Failure("the partner's address has " + std::to_string(address.size()) +
+                      " bytes, but this side's " + std::to_string(own_size));
 
     // fi_av_insert takes no length. The padding ends a string, and covers a provider that reads
     // as much as its longest address.
-    const std::string padded = partner.address + std::string(max_name_bytes, '\0');
+    const std::string padded = address + std::string(max_name_bytes, '\0');
     const int inserted = fi_av_insert(av_.get(), padded.data(), 1, &partner_, 0, nullptr);
     if (inserted != 1)
         throw_error(inserted < 0 ? inserted : -FI_EADDRNOTAVAIL, "insert the partner's address");

@@ -4,9 +4,11 @@
 #include "arena.h"
 #include "discovery.h"
 
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
 #include <array>
@@ -15,7 +17,7 @@ namespace weft::bench {
 
 using Tag = std::uint64_t;
 
-// One send or receive, with its buffers. It and they live in the endpoint's arena.
+// One operation, with its buffers. It and they live in the endpoint's memory.
 struct Transfer {
     fi_context2 context{}; // First, so that a completion's context is the transfer.
     std::array<iovec, 2> parts{};
@@ -36,6 +38,13 @@ struct Transfer {
     }
 };
 
+// The words of a fetch-and-add. The sum is the partner's, and the others are this side's.
+struct Addition {
+    std::uint64_t sum;
+    std::uint64_t addend;
+    std::uint64_t fetched;
+};
+
 class Endpoint {
 public:
     Endpoint(Info info, const Setup& setup);
@@ -43,7 +52,14 @@ public:
     [[nodiscard]] Identity identity() const;
     void meet(const Identity& partner);
 
+    // Sets memory aside for one-sided operations. Both sides carve theirs up alike, so a buffer
+    // here stands for its twin there. It is not the arena, whose pointers a partner must not reach.
+    Access expose(std::size_t bytes);
+    void reach(const Access& partner);
+    [[nodiscard]] bool can_fetch_add() const;
+
     [[nodiscard]] Arena& arena() { return arena_; }
+    [[nodiscard]] Arena& exposed() { return *exposed_; }
     [[nodiscard]] std::size_t max_message_bytes() const { return info_->ep_attr->max_msg_size; }
 
     void send(Transfer& transfer, Tag tag)
@@ -65,6 +81,21 @@ public:
     {
         while (!try_receive(transfer, tag))
             progress();
+    }
+
+    // Completes only when the bytes are in the partner's memory, and so is never injected.
+    void put(Transfer& transfer) { start_rma(transfer, fi_writemsg, FI_DELIVERY_COMPLETE, "put"); }
+    void get(Transfer& transfer) { start_rma(transfer, fi_readmsg, 0, "get"); }
+
+    void fetch_add(Transfer& transfer, Addition& addition)
+    {
+        void* desc = exposed_descs_[0];
+        while (!accepted(fi_fetch_atomic(ep_.get(), &addition.addend, 1, desc, &addition.fetched,
+                                         desc, partner_, twin_of(&addition.sum), partner_key_,
+                                         FI_UINT64, FI_SUM, &transfer),
+                         "fetch and add"))
+            progress();
+        transfer.pending = true;
     }
 
     // Returns at once if the transfer was injected, or never started.
@@ -140,10 +171,37 @@ private:
                    : fi_recv(ep_.get(), bytes, length, descs_[0], anyone, &transfer);
     }
 
+    [[nodiscard]] std::uint64_t twin_of(const void* exposed) const
+    {
+        return reinterpret_cast<std::uintptr_t>(exposed) + distance_to_twin_;
+    }
+
+    template <typename Post>
+    void start_rma(Transfer& transfer, Post post, std::uint64_t flags, const char* action)
+    {
+        std::array<fi_rma_iov, 2> twins;
+        for (std::size_t part = 0; part < transfer.part_count; ++part) {
+            const auto [bytes, length] = transfer.parts[part];
+            twins[part] = {twin_of(bytes), length, partner_key_};
+        }
+        const fi_msg_rma request{.msg_iov = transfer.parts.data(),
+                                 .desc = exposed_descs_.data(),
+                                 .iov_count = transfer.part_count,
+                                 .addr = partner_,
+                                 .rma_iov = twins.data(),
+                                 .rma_iov_count = transfer.part_count,
+                                 .context = &transfer,
+                                 .data = 0};
+        while (!accepted(post(ep_.get(), &request, flags | FI_COMPLETION), action))
+            progress();
+        transfer.pending = true;
+    }
+
     static void check(int result, const char* action);
     template <typename Object, typename Open>
     static Owned<Object> open(const char* action, Open open_into);
-    void register_arena();
+    Owned<fid_mr> register_memory(const Arena& arena, std::uint64_t rights, std::uint64_t key);
+    void insert_partner(const std::string& address);
     [[nodiscard]] std::string name() const;
 
     [[noreturn]] static void throw_error(ssize_t result, const char* action);
@@ -153,11 +211,13 @@ private:
     // Each of these must outlive those below it.
     Info info_;
     Arena arena_;
+    std::unique_ptr<Arena> exposed_;
     Owned<fid_fabric> fabric_;
     Owned<fid_domain> domain_;
     Owned<fid_av> av_;
     Owned<fid_cq> cq_;
     Owned<fid_mr> mr_;
+    Owned<fid_mr> exposed_mr_;
     Owned<fid_ep> ep_;
 
     std::array<void*, 2> descs_{};
@@ -165,6 +225,10 @@ private:
     std::size_t inject_size_;
     bool tagged_;
     Tag ignore_;
+
+    std::array<void*, 2> exposed_descs_{};
+    std::uint64_t partner_key_ = 0;
+    std::uint64_t distance_to_twin_ = 0; // Modulo 2^64.
 };
 
 } // namespace weft::bench

@@ -2,9 +2,11 @@
 
 #include "backlog.h"
 #include "mailbox.h"
+#include "one_sided.h"
 #include "stopwatch.h"
 
 #include <cstdlib>
+#include <map>
 
 namespace weft::bench {
 namespace {
@@ -68,24 +70,61 @@ Turn reply_to(const Turn& turn)
 
 class FabricPlayer final : public Player {
 public:
-    FabricPlayer(Role role, Info info, const Setup& setup)
-        : role_(role), endpoint_(std::move(info), setup)
+    FabricPlayer(Role role, const std::string& provider, const std::string& source,
+                 const Setup& setup)
+        : role_(role), source_(source), setup_(setup),
+          endpoint_(discover(provider, source, setup), setup)
     {}
 
     [[nodiscard]] Identity identity() const override { return endpoint_.identity(); }
     void meet(const Identity& partner) override { endpoint_.meet(partner); }
-    void progress() override { endpoint_.progress(); }
+    void progress() override { endpoint_for(latest_).progress(); }
+
+    Access extend(const Extension& extension) override
+    {
+        const Capability capability = extension.capability;
+        if (capability == Capability::messages || extensions_.contains(capability))
+            throw Failure("the endpoint asked for is open already");
+        Info info = rediscover(identity(), source_, setup_, capability);
+        if (!info)
+            return {};
+        Setup setup = setup_;
+        setup.memory_bytes = one_sided_arena_bytes();
+        auto endpoint = std::make_unique<Endpoint>(std::move(info), setup);
+        if (capability == Capability::atomics && !endpoint->can_fetch_add())
+            return {};
+        return (extensions_[capability] = std::move(endpoint))->expose(extension.exposed_bytes);
+    }
+
+    void reach(Capability capability, const Access& partner) override
+    {
+        endpoint_for(capability).reach(partner);
+    }
 
     Timing play(const Turn& turn) override
     {
-        if (turn.message_bytes() > endpoint_.max_message_bytes())
+        latest_ = capability_for(turn.pattern);
+        Endpoint& endpoint = endpoint_for(latest_);
+        if (turn.message_bytes() > endpoint.max_message_bytes())
             throw Failure(Status::unavailable, "the provider's largest message is " +
-                                                   format_size(endpoint_.max_message_bytes()));
-        endpoint_.arena().reset();
+                                                   format_size(endpoint.max_message_bytes()));
+        endpoint.arena().reset();
+        if (latest_ != Capability::messages)
+            return play_one_sided(endpoint, role_, turn);
         return role_ == Role::leader ? lead(turn) : follow(turn);
     }
 
 private:
+    Endpoint& endpoint_for(Capability capability)
+    {
+        if (capability == Capability::messages)
+            return endpoint_;
+        const auto found = extensions_.find(capability);
+        if (found == extensions_.end())
+            throw Failure("the turn needs an endpoint that is not open");
+        return *found->second;
+    }
+
     Timing lead(const Turn& turn)
     {
         Outbox outbox(endpoint_, turn, Role::leader, message_tag);
@@ -116,7 +155,11 @@ private:
     }
 
     Role role_;
-    Endpoint endpoint_;
+    std::string source_;
+    Setup setup_;
+    Endpoint endpoint_; // For messages.
+    std::map<Capability, std::unique_ptr<Endpoint>> extensions_;
+    Capability latest_ = Capability::messages;
 };
 
 } // namespace
@@ -127,13 +170,14 @@ PlayerFactory fabric_player(const Contestant& contestant, const std::string& sou
         unsetenv("FI_PROVIDER"); // An inherited choice would hide every other contestant.
         for (const auto& [name, value] : contestant.environment)
             check_system(setenv(name.c_str(), value.c_str(), 1), "set a variable");
-        return std::make_unique<FabricPlayer>(role, discover(contestant.provider, source, setup),
-                                              setup);
+        return std::make_unique<FabricPlayer>(role, contestant.provider, source, setup);
     };
 }
 
 std::uint64_t memory_for(const Turn& turn)
 {
+    if (capability_for(turn.pattern) != Capability::messages)
+        return Mailbox::memory_for(turn);
     return Mailbox::memory_for(turn) + Mailbox::memory_for(reply_to(turn)) +
            Backlog::memory_for(turn);
 }

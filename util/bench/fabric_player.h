@@ -9,7 +9,7 @@ namespace weft::bench {
 // The factory changes its process's environment to the contestant's. See discover() for `source`.
 PlayerFactory fabric_player(const Contestant& contestant, const std::string& source);
 
-// The buffers that one side needs for the turn.
+// The buffers that one side needs for the turn. Those of a one-sided turn are exposed.
 std::uint64_t memory_for(const Turn& turn);
 
 } // namespace weft::bench

@@ -38,6 +38,15 @@ Json describe_contestant(const Contestant& contestant, const Identity& identity)
     description["environment"] = Json::object();
     for (const auto& [name, value] : contestant.environment)
         description["environment"][name] = value;
+    description["lacks"] = Json::array();
+    return description;
+}
+
+Json describe_ratio(Json description, const Ratio& ratio)
+{
+    description["median"] = ratio.median;
+    description["lower_quartile"] = ratio.lower_quartile;
+    description["upper_quartile"] = ratio.upper_quartile;
     return description;
 }
 
@@ -52,12 +61,17 @@ public:
         for (std::size_t index = 0; index < identities.size(); ++index)
             document_["contestants"].push_back(
                 describe_contestant(contestants_[index], identities[index]));
+        document_["results"] = Json::array();
     }
 
     void add_heat(const std::vector<Result>& results) override
     {
-        for (const Result& result : results)
-            document_["results"].push_back(describe(result));
+        for (const Result& result : results) {
+            if (result.lacking)
+                note_lack(result);
+            else
+                document_["results"].push_back(describe(result));
+        }
     }
 
     void finish() override
@@ -67,6 +81,15 @@ public:
     }
 
 private:
+    // Not among the results, so that a reader finds figures in every one of those.
+    void note_lack(const Result& result)
+    {
+        Json& tests = document_["contestants"][result.contestant]["lacks"];
+        const Json test = result.workload->name;
+        if (std::find(tests.begin(), tests.end(), test) == tests.end())
+            tests.push_back(test);
+    }
+
     [[nodiscard]] Json describe(const Result& result) const
     {
         Json description{
@@ -77,10 +100,10 @@ private:
             {"median", result.median},       {"p99", result.p99},
             {"rounds", result.rounds}};
         if (const auto& speedup = result.speedup)
-            description["speedup"] = {{"baseline", contestants_[speedup->baseline].label},
-                                      {"median", speedup->median},
-                                      {"lower_quartile", speedup->lower_quartile},
-                                      {"upper_quartile", speedup->upper_quartile}};
+            description["speedup"] = describe_ratio(
+                {{"baseline", contestants_[speedup->baseline].label}}, speedup->ratio);
+        if (const auto& share = result.share)
+            description["share"] = describe_ratio({{"of", result.workload->share_of}}, *share);
         return description;
     }
 

@@ -31,13 +31,13 @@ std::size_t Mailbox::memory_for(const Turn& turn)
            round_up(buffer_count(turn) * stride(turn.size), page_bytes);
 }
 
-Mailbox::Mailbox(Endpoint& endpoint, const Turn& turn, Role sender, Tag tag)
-    : endpoint_(endpoint), slots_(endpoint.arena().take<Transfer>(turn.window)), tag_(tag),
+Mailbox::Mailbox(Endpoint& endpoint, Arena& buffers, const Turn& turn, Role sender)
+    : endpoint_(endpoint), slots_(endpoint.arena().take<Transfer>(turn.window)),
       check_all_(turn.check_all), seed_(derive_seed(turn.seed, static_cast<std::uint64_t>(sender)))
 {
     if (turn.header > 0)
-        add_buffers(slots_, endpoint.arena(), buffer_count(turn), turn.header);
-    add_buffers(slots_, endpoint.arena(), buffer_count(turn), turn.size);
+        add_buffers(slots_, buffers, buffer_count(turn), turn.header);
+    add_buffers(slots_, buffers, buffer_count(turn), turn.size);
 }
 
 std::uint64_t Mailbox::seed_of(std::uint64_t message, std::size_t part) const

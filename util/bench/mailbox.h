@@ -13,7 +13,7 @@ public:
     static std::size_t memory_for(const Turn& turn);
 
 protected:
-    Mailbox(Endpoint& endpoint, const Turn& turn, Role sender, Tag tag);
+    Mailbox(Endpoint& endpoint, Arena& buffers, const Turn& turn, Role sender);
 
     // The contents of the message-th message.
     void write(const Transfer& slot, std::uint64_t message) const;
@@ -22,7 +22,6 @@ protected:
 
     Endpoint& endpoint_;
     std::span<Transfer> slots_;
-    Tag tag_;
     bool check_all_;
 
 private:
@@ -34,7 +33,7 @@ private:
 class Outbox : Mailbox {
 public:
     Outbox(Endpoint& endpoint, const Turn& turn, Role sender, Tag tag)
-        : Mailbox(endpoint, turn, sender, tag)
+        : Mailbox(endpoint, endpoint.arena(), turn, sender), tag_(tag)
     {
         write(slots_.front(), 0);
     }
@@ -55,13 +54,14 @@ public:
     }
 
 private:
+    Tag tag_;
     std::uint64_t sent_ = 0;
 };
 
 class Inbox : Mailbox {
 public:
     Inbox(Endpoint& endpoint, const Turn& turn, Role sender, Tag tag)
-        : Mailbox(endpoint, turn, sender, tag)
+        : Mailbox(endpoint, endpoint.arena(), turn, sender), tag_(tag)
     {
         spoil(slots_.front(), 0);
     }
@@ -89,6 +89,7 @@ public:
     }
 
 private:
+    Tag tag_;
     std::uint64_t posted_ = 0;
     std::uint64_t received_ = 0;
 };

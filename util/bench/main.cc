@@ -2,7 +2,7 @@
 //
 // This process, the conductor, schedules heats (schedule.h) and has the contestants take turns in
 // each (tournament.h). A contestant is a pair of worker processes (pair.h, worker.h), each with a
-// player that runs the timed loops (fabric_player.h, floors.h).
+// player that runs the timed loops (fabric_player.h, one_sided.h, floors.h).
 #include "server.h"
 #include "text.h"
 #include "tournament.h"
@@ -18,7 +18,7 @@ void conduct(const Options& options)
     Tournament tournament(options, heats);
     const auto make_report = options.json ? json_report : table_report;
     const std::unique_ptr<Report> report = make_report(options, tournament.identities());
-    for (const Heat& heat : heats)
+    for (std::size_t heat = 0; heat < heats.size(); ++heat)
         report->add_heat(tournament.run(heat));
     tournament.close();
     report->finish();

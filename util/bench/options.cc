@@ -16,6 +16,7 @@ constexpr const char* examples = R"(Examples:
   weft_bench --floors shm weft
   weft_bench --tests bandwidth --sizes 1:1M tcp weft,FI_WEFT_LINKS=tcp
   weft_bench --tests latency --posted 10k --unexpected 10k weft
+  weft_bench --tests bandwidth,put,get,fetch-add shm weft
   weft_bench --listen 7471 tcp weft         (on node7)
   weft_bench --connect node7:7471 tcp weft  (on another host)
 
@@ -74,7 +75,8 @@ public:
     std::optional<Options> parse(int argc, const char* const* argv)
     {
         for (const Workload& workload : workloads)
-            options_.workloads.push_back(&workload);
+            if (capability_for(workload.pattern) == Capability::messages)
+                options_.workloads.push_back(&workload);
         options_.cpus = Cpus::choose();
         try {
             app_.parse(argc, argv);
@@ -115,13 +117,14 @@ private:
     void add_work_options()
     {
         group_ = "What to measure";
-        add("-t,--tests", "LIST", "Of latency, rate and bandwidth (all three)",
+        add("-t,--tests", "LIST",
+            "Of latency, rate, bandwidth, put, get and fetch-add (the first three)",
             [this](Text text) { options_.workloads = parse_workloads(text); });
-        add("-s,--sizes", "LIST", "Such as 8, 1:1M or 8,4k,1MiB (8; for bandwidth 1M)",
+        add("-s,--sizes", "LIST", "Such as 8, 1:1M or 8,4k,1MiB (8; for bandwidth, put and get 1M)",
             [this](Text text) { options_.sizes = parse_sizes(text, max_size); });
         add("--header", "SIZE", "Send a header ahead of each payload, as two iovecs",
             [this](Text text) { options_.header = parse_size(text, max_header); });
-        add("-w,--window", "COUNT", "Messages in flight while streaming (64)",
+        add("-w,--window", "COUNT", "Messages, puts or gets in flight while streaming (64)",
             [this](Text text) { options_.window = parse_count(text, 1, max_window); });
         add("--posted", "LIST", "Also take latency behind so many unmatched receives",
             [this](Text text) { options_.posted_depths = parse_depths(text); });

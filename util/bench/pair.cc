@@ -46,6 +46,17 @@ std::array<Answer, 2> Pair::answers()
     return answers;
 }
 
+// Hands each side the other's answer.
+template <typename Answer>
+std::array<Answer, 2> Pair::swap_answers()
+{
+    std::array<Answer, 2> given = answers<Answer>();
+    attend(sides_[0], [&](const Channel& leader) { leader.send(given[1]); });
+    attend(sides_[1], [&](const Channel& follower) { follower.send(given[0]); });
+    answers<Ready>();
+    return given;
+}
+
 Pair::Pair(const Options& options, std::size_t contestant) : timeout_(options.timeout)
 {
     const Contestant& entrant = options.contestants[contestant];
@@ -96,11 +107,13 @@ void Pair::tell_both(const Message& message)
 Identity Pair::open(const Setup& setup)
 {
     tell_both(setup);
-    const std::array<Identity, 2> identities = answers<Identity>();
-    attend(sides_[0], [&](const Channel& leader) { leader.send(identities[1]); });
-    attend(sides_[1], [&](const Channel& follower) { follower.send(identities[0]); });
-    answers<Ready>();
-    return identities[0];
+    return swap_answers<Identity>()[0];
+}
+
+bool Pair::extend(const Extension& extension)
+{
+    tell_both(extension);
+    return std::ranges::all_of(swap_answers<Access>(), &Access::offered);
 }
 
 Timing Pair::play(const Turn& turn)

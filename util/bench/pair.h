@@ -16,6 +16,9 @@ public:
     // Opens both players and introduces them. Returns the leader's identity.
     Identity open(const Setup& setup);
 
+    // Returns false if either side's provider lacks the capability.
+    bool extend(const Extension& extension);
+
     Timing play(const Turn& turn);
     void close();
 
@@ -32,6 +35,8 @@ private:
     void tell_both(const Message& message);
     template <typename Answer>
     std::array<Answer, 2> answers();
+    template <typename Answer>
+    std::array<Answer, 2> swap_answers();
 
     Duration timeout_;
     std::array<Side, 2> sides_; // The leader, then the follower.

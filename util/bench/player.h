@@ -37,12 +37,33 @@ struct Identity {
     auto fields() { return std::tie(provider, domain, inject_size, address); }
 };
 
+// Asks a player for a further endpoint, with memory that its partner may work on.
+struct Extension {
+    Capability capability = Capability::rma;
+    std::uint64_t exposed_bytes = 0;
+
+    auto fields() { return std::tie(capability, exposed_bytes); }
+};
+
+// How to reach that endpoint and its memory.
+struct Access {
+    bool offered = false; // If not, the provider lacks the capability.
+    std::string address;
+    std::uint64_t key = 0;
+    std::uint64_t start = 0; // What an operation calls the memory's first byte.
+
+    auto fields() { return std::tie(offered, address, key, start); }
+};
+
 class Player {
 public:
     virtual ~Player() = default;
 
     [[nodiscard]] virtual Identity identity() const { return {}; }
     virtual void meet(const Identity& /*partner*/) {}
+
+    virtual Access extend(const Extension& /*extension*/) { return {}; }
+    virtual void reach(Capability /*capability*/, const Access& /*partner*/) {}
 
     // Only the leader's timing means anything.
     virtual Timing play(const Turn& turn) = 0;

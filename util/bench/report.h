@@ -5,12 +5,16 @@
 
 namespace weft::bench {
 
-// The baseline's time over the contestant's, taken round by round. Above 1 is faster.
-struct Speedup {
-    std::size_t baseline; // A contestant. For a deep queue it is the same one, with an empty queue.
+// Another entry's time over this one's, taken round by round. Above 1 is faster.
+struct Ratio {
     double median;
     double lower_quartile;
     double upper_quartile;
+};
+
+struct Speedup {
+    std::size_t baseline; // A contestant. For a deep queue it is the same one, with an empty queue.
+    Ratio ratio;
 };
 
 // Figures are in the workload's unit.
@@ -18,10 +22,12 @@ struct Result {
     const Workload* workload;
     std::size_t contestant;
     Turn turn;
-    double median;
-    double p99; // The slow tail: for a rate it is below the median.
-    std::vector<double> rounds;
-    std::optional<Speedup> speedup;
+    bool lacking = false; // The provider cannot do this, so there are no figures.
+    double median = 0;
+    double p99 = 0; // The slow tail: for a rate it is below the median.
+    std::vector<double> rounds = {};
+    std::optional<Speedup> speedup = {};
+    std::optional<Ratio> share = {}; // Of the same contestant's figure in `workload->share_of`.
 };
 
 class Report {

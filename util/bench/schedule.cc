@@ -8,9 +8,11 @@ constexpr std::uint64_t max_bytes_in_flight = 16 << 20;
 
 Turn plain_turn(const Options& options, Pattern pattern, std::uint64_t size)
 {
+    if (pattern == Pattern::fetch_add)
+        return {.pattern = pattern, .size = size};
     Turn turn{
         .pattern = pattern, .size = size, .header = options.header, .check_all = options.check_all};
-    if (pattern == Pattern::stream) {
+    if (pattern != Pattern::ping_pong) {
         const std::uint64_t fitting = max_bytes_in_flight / std::max<std::uint64_t>(size, 1);
         turn.window = std::clamp<std::uint64_t>(fitting, 1, options.window);
     }
@@ -54,14 +56,23 @@ std::vector<Entry> entries_for(const Options& options, const Turn& turn)
     return entries;
 }
 
+std::optional<std::size_t> whole_of(const Heat& part, std::span<const Heat> heats)
+{
+    for (std::size_t index = 0; index < heats.size(); ++index)
+        if (heats[index].workload->name == part.workload->share_of &&
+            heats[index].entries.front().turn.size == part.entries.front().turn.size)
+            return index;
+    return std::nullopt;
+}
+
 } // namespace
 
 std::vector<Heat> schedule(const Options& options)
 {
     std::vector<Heat> heats;
     for (const Workload* workload : options.workloads) {
-        const auto sizes =
-            options.sizes.empty() ? std::vector{workload->default_size} : options.sizes;
+        const bool by_default = options.sizes.empty() || workload->pattern == Pattern::fetch_add;
+        const auto sizes = by_default ? std::vector{workload->default_size} : options.sizes;
         for (const std::uint64_t size : sizes) {
             auto entries = entries_for(options, plain_turn(options, workload->pattern, size));
             if (!entries.empty())
@@ -70,6 +81,8 @@ std::vector<Heat> schedule(const Options& options)
     }
     if (heats.empty())
         throw Failure(Status::usage, "the floors named apply to none of these tests and sizes");
+    for (Heat& heat : heats)
+        heat.whole = whole_of(heat, heats);
     return heats;
 }
 

@@ -16,6 +16,9 @@ struct Entry {
 struct Heat {
     const Workload* workload;
     std::vector<Entry> entries; // Never empty.
+
+    // The heat that this one is given as a share of. The two are played in the same rounds.
+    std::optional<std::size_t> whole = {};
 };
 
 std::vector<Heat> schedule(const Options& options);

@@ -21,6 +21,15 @@ std::string format_figure(double figure, const Workload& workload)
     return format_number(figure) + ' ' + std::string(workload.unit);
 }
 
+std::string format_share(const Result& result)
+{
+    if (!result.share)
+        return "";
+    const auto& [median, lower, upper] = *result.share;
+    return format_number(100 * median) + "% of " + std::string(result.workload->share_of) + " (" +
+           format_number(100 * lower) + " to " + format_number(100 * upper) + ')';
+}
+
 class TableReport final : public Report {
 public:
     TableReport(const Options& options, std::span<const Identity> identities) : options_(options)
@@ -48,9 +57,7 @@ public:
             current_ = &workload;
         }
         for (const Result& result : results)
-            print_row(format_size(result.turn.size), row_name(result),
-                      format_figure(result.median, workload), format_figure(result.p99, workload),
-                      comparison(result));
+            print_result(result);
         std::cout.flush();
     }
 
@@ -71,6 +78,20 @@ private:
         std::cout << (options_.check_all ? ", every byte checked\n" : "\n");
     }
 
+    void print_result(const Result& result) const
+    {
+        const Workload& workload = *result.workload;
+        const std::string size = format_size(result.turn.size);
+        if (result.lacking) {
+            print_row(size, row_name(result), "-", "-", "lacks " + std::string(workload.name));
+            return;
+        }
+        print_row(size, row_name(result), format_figure(result.median, workload),
+                  format_figure(result.p99, workload),
+                  format_share(result) + (result.share && result.speedup ? ", " : "") +
+                      comparison(result));
+    }
+
     void print_row(const std::string& size, const std::string& name, const std::string& median,
                    const std::string& p99, const std::string& remark) const
     {
@@ -89,7 +110,8 @@ private:
     {
         if (!result.speedup)
             return "";
-        const auto& [baseline, median, lower, upper] = *result.speedup;
+        const std::size_t baseline = result.speedup->baseline;
+        const auto& [median, lower, upper] = result.speedup->ratio;
         const std::string rival = baseline == result.contestant
                                       ? "empty"
                                       : printable(options_.contestants[baseline].label);

@@ -1,5 +1,6 @@
 #include "tournament.h"
 
+#include "arena.h"
 #include "fabric_player.h"
 #include "payload.h"
 #include "statistics.h"
@@ -11,13 +12,15 @@ namespace {
 constexpr int practice_rounds = 3;
 constexpr std::uint64_t min_laps = 3;
 
-Setup setup_for(const Options& options, std::span<const Heat> heats)
+// For the most demanding turn that uses the capability, or 0 if none does.
+std::uint64_t most_memory(std::span<const Heat> heats, Capability capability)
 {
-    Setup setup{options.threading, options.matching, options.header > 0};
+    std::uint64_t bytes = 0;
     for (const Heat& heat : heats)
         for (const Entry& entry : heat.entries)
-            setup.memory_bytes = std::max(setup.memory_bytes, memory_for(entry.turn));
-    return setup;
+            if (capability_for(entry.turn.pattern) == capability)
+                bytes = std::max(bytes, memory_for(entry.turn));
+    return bytes;
 }
 
 std::uint64_t laps_to_fill(Duration time, const Turn& turn, const Timing& pace)
@@ -28,12 +31,12 @@ std::uint64_t laps_to_fill(Duration time, const Turn& turn, const Timing& pace)
 }
 
 // The machine drifts between rounds, so only turns of the same round are compared.
-Speedup compare(std::span<const Timing> own, std::span<const Timing> base, std::size_t baseline)
+Ratio compare(std::span<const Timing> own, std::span<const Timing> base)
 {
     std::vector<double> ratios;
     for (std::size_t round = 0; round < own.size(); ++round)
         ratios.push_back(base[round].median_ns / own[round].median_ns);
-    return {baseline, median(ratios), quantile(ratios, 0.25), quantile(ratios, 0.75)};
+    return {median(ratios), quantile(ratios, 0.25), quantile(ratios, 0.75)};
 }
 
 Result summarize(const Workload& workload, const Entry& entry, std::span<const Timing> timings)
@@ -45,7 +48,12 @@ Result summarize(const Workload& workload, const Entry& entry, std::span<const T
         medians.push_back(workload.figure(timing.median_ns, bytes));
         tails.push_back(workload.figure(timing.p99_ns, bytes));
     }
-    return {&workload, entry.contestant, entry.turn, median(medians), median(tails), medians, {}};
+    return {.workload = &workload,
+            .contestant = entry.contestant,
+            .turn = entry.turn,
+            .median = median(medians),
+            .p99 = median(tails),
+            .rounds = medians};
 }
 
 } // namespace
@@ -62,12 +70,34 @@ void Tournament::for_each_contestant(Action action)
     }
 }
 
-Tournament::Tournament(const Options& options, std::span<const Heat> heats) : options_(options)
+Tournament::Tournament(const Options& options, std::span<const Heat> heats)
+    : options_(options), heats_(heats)
 {
-    const Setup setup = setup_for(options, heats);
+    // The endpoint for messages settles which provider is meant, so it opens even if unused.
+    const Setup setup{
+        options.threading, options.matching, options.header > 0,
+        std::max<std::uint64_t>(most_memory(heats, Capability::messages), page_bytes)};
     for_each_contestant([&](std::size_t index) { pairs_.emplace_back(options, index); });
     for_each_contestant(
         [&](std::size_t index) { identities_.push_back(pairs_[index].open(setup)); });
+    extend(Capability::rma);
+    extend(Capability::atomics);
+}
+
+void Tournament::extend(Capability capability)
+{
+    const Extension extension{capability, most_memory(heats_, capability)};
+    if (extension.exposed_bytes == 0)
+        return;
+    for_each_contestant([&](std::size_t index) {
+        if (!pairs_[index].extend(extension))
+            lacking_.emplace(index, capability);
+    });
+}
+
+bool Tournament::lacks(const Entry& entry) const
+{
+    return lacking_.contains({entry.contestant, capability_for(entry.turn.pattern)});
 }
 
 void Tournament::close()
@@ -75,32 +105,61 @@ void Tournament::close()
     for_each_contestant([&](std::size_t index) { pairs_[index].close(); });
 }
 
-std::vector<Result> Tournament::run(const Heat& heat)
+std::vector<Result> Tournament::run(std::size_t index)
 {
-    std::vector<Entry> entries = heat.entries;
-    for (Entry& entry : entries) {
-        entry.turn.laps = min_laps;
+    const Heat& heat = heats_[index];
+    const std::size_t whole = heat.whole.value_or(index);
+    if (played_.insert(whole).second)
+        play_together(whole);
+
+    std::vector<Result> results;
+    for (const Entry& entry : heat.entries) {
+        if (lacks(entry)) {
+            results.push_back({heat.workload, entry.contestant, entry.turn, true});
+            continue;
+        }
+        const std::vector<Timing>& timings = timings_.at(&entry);
+        Result& result = results.emplace_back(summarize(*heat.workload, entry, timings));
+        if (entry.baseline && !lacks(heat.entries[*entry.baseline])) {
+            const Entry& baseline = heat.entries[*entry.baseline];
+            result.speedup = {baseline.contestant, compare(timings, timings_.at(&baseline))};
+        }
+        if (heat.whole) {
+            const Entry& own =
+                *std::ranges::find(heats_[whole].entries, entry.contestant, &Entry::contestant);
+            result.share = compare(timings, timings_.at(&own));
+        }
+    }
+    return results;
+}
+
+// Plays that heat, and in the same rounds those that are given as a share of it.
+void Tournament::play_together(std::size_t whole)
+{
+    struct Lane {
+        const Workload* workload;
+        Entry entry; // A copy, whose laps follow its pace.
+        std::vector<Timing>* timings;
+    };
+    std::vector<Lane> lanes;
+    for (std::size_t index = 0; index < heats_.size(); ++index)
+        for (const Entry& entry : heats_[index].entries)
+            if (heats_[index].whole.value_or(index) == whole && !lacks(entry))
+                lanes.push_back({heats_[index].workload, entry, &timings_[&entry]});
+
+    for (Lane& lane : lanes) {
+        lane.entry.turn.laps = min_laps;
         for (int round = 0; round < practice_rounds; ++round)
-            play(*heat.workload, entry);
+            play(*lane.workload, lane.entry);
     }
 
     // Every other round runs backwards, so that neither drift nor a predecessor favours anyone.
-    std::vector<std::vector<Timing>> timings(entries.size());
     for (std::uint64_t round = 0; round < options_.rounds; ++round) {
-        for (std::size_t step = 0; step < entries.size(); ++step) {
-            const std::size_t index = round % 2 == 0 ? step : entries.size() - 1 - step;
-            timings[index].push_back(play(*heat.workload, entries[index]));
+        for (std::size_t step = 0; step < lanes.size(); ++step) {
+            Lane& lane = lanes[round % 2 == 0 ? step : lanes.size() - 1 - step];
+            lane.timings->push_back(play(*lane.workload, lane.entry));
         }
     }
-
-    std::vector<Result> results;
-    for (std::size_t index = 0; index < entries.size(); ++index) {
-        results.push_back(summarize(*heat.workload, entries[index], timings[index]));
-        if (const auto baseline = entries[index].baseline)
-            results.back().speedup =
-                compare(timings[index], timings[*baseline], entries[*baseline].contestant);
-    }
-    return results;
 }
 
 // Also sets the length of the entry's next turn, from the pace of this one.

@@ -10,8 +10,19 @@ namespace weft::bench {
 // The leader sends first and holds the stopwatch.
 enum class Role : std::uint8_t { leader, follower };
 
-// What one lap is: a round trip, or a window of messages and its acknowledgement.
-enum class Pattern : std::uint8_t { ping_pong, stream, last = stream };
+// What one lap is: a round trip, a window of messages and its acknowledgement, a window of writes
+// or of reads, or one atomic addition.
+enum class Pattern : std::uint8_t { ping_pong, stream, put, get, fetch_add, last = fetch_add };
+
+// Each has its own endpoint, so that asking for one cannot change how a provider does another.
+enum class Capability : std::uint8_t { messages, rma, atomics, last = atomics };
+
+constexpr Capability capability_for(Pattern pattern)
+{
+    if (pattern == Pattern::put || pattern == Pattern::get)
+        return Capability::rma;
+    return pattern == Pattern::fetch_add ? Capability::atomics : Capability::messages;
+}
 
 // What waits in the matching queues while the turn is timed.
 enum class Queue : std::uint8_t { empty, posted, unexpected, last = unexpected };
@@ -26,7 +37,7 @@ struct Turn {
     Pattern pattern = Pattern::ping_pong;
     std::uint64_t size = 0;   // Payload bytes.
     std::uint64_t header = 0; // Bytes in a buffer of their own, ahead of the payload.
-    std::uint64_t window = 1; // Messages in flight.
+    std::uint64_t window = 1; // Messages or operations in flight.
     Queue queue = Queue::empty;
     std::uint64_t depth = 0;
     std::uint64_t laps = 1; // Those that are timed.
@@ -55,7 +66,7 @@ struct Turn {
     [[nodiscard]] std::uint64_t laps_with_warm_up() const { return laps + laps / 4 + 2; }
 };
 
-// What a turn took, in nanoseconds for each message.
+// What a turn took, in nanoseconds for each message or operation.
 struct Timing {
     double median_ns = 0;
     double p99_ns = 0;

@@ -23,12 +23,33 @@ void progress_until_rest(const Channel& conductor, Player& player)
     conductor.expect<Rest>();
 }
 
+void check_memory(std::uint64_t bytes)
+{
+    if (bytes > max_memory)
+        throw Failure("the memory asked for is beyond weft_bench's limits");
+}
+
+void extend(const Channel& conductor, Player& player, const Extension& extension)
+{
+    check_memory(extension.exposed_bytes);
+    const Access own = player.extend(extension);
+    conductor.send(own);
+    const auto partner = conductor.expect<Access>();
+    if (own.offered && partner.offered)
+        player.reach(extension.capability, partner);
+    conductor.send(Ready{});
+}
+
 void play_turns(const Channel& conductor, Player& player)
 {
     for (;;) {
         const Message order = next_order(conductor);
         if (std::holds_alternative<Quit>(order))
             return;
+        if (const auto* extension = std::get_if<Extension>(&order)) {
+            extend(conductor, player, *extension);
+            continue;
+        }
         const auto turn = Channel::as<Turn>(order);
         if (!turn.within_limits())
             throw Failure("the turn asked for is beyond weft_bench's limits");
@@ -46,8 +67,7 @@ void work(const Channel& conductor, Role role, unsigned cpu, const PlayerFactory
     try {
         pin_to(cpu);
         const auto setup = Channel::as<Setup>(next_order(conductor));
-        if (setup.memory_bytes > max_memory)
-            throw Failure("the memory asked for is beyond weft_bench's limits");
+        check_memory(setup.memory_bytes);
         player = make_player(role, setup);
         conductor.send(player->identity());
         player->meet(conductor.expect<Identity>());

@@ -1,5 +1,5 @@
 // The things that can be measured. A new one is a row here and, for a new Pattern, a loop in
-// fabric_player.cc.
+// fabric_player.cc or one_sided.cc.
 #pragma once
 
 #include "turn.h"
@@ -15,13 +15,26 @@ struct Workload {
     std::uint64_t default_size;
     std::string_view unit;
     double (*figure)(double ns_per_message, double message_bytes); // In that unit.
+    std::string_view share_of = {}; // The workload that it is also given as a share of.
 };
 
+constexpr double nanoseconds(double ns, double /*bytes*/)
+{
+    return ns;
+}
+
+constexpr double gigabytes_per_second(double ns, double bytes)
+{
+    return bytes / ns;
+}
+
 inline constexpr auto workloads = std::to_array<Workload>({
-    {"latency", Pattern::ping_pong, 8, "ns", [](double ns, double) { return ns; }},
+    {"latency", Pattern::ping_pong, 8, "ns", nanoseconds},
     {"rate", Pattern::stream, 8, "M/s", [](double ns, double) { return 1000 / ns; }},
-    {"bandwidth", Pattern::stream, 1 << 20, "GB/s",
-     [](double ns, double bytes) { return bytes / ns; }},
+    {"bandwidth", Pattern::stream, 1 << 20, "GB/s", gigabytes_per_second},
+    {"put", Pattern::put, 1 << 20, "GB/s", gigabytes_per_second, "bandwidth"},
+    {"get", Pattern::get, 1 << 20, "GB/s", gigabytes_per_second, "bandwidth"},
+    {"fetch-add", Pattern::fetch_add, 8, "ns", nanoseconds},
 });
 
 } // namespace weft::bench
