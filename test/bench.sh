@@ -114,6 +114,50 @@ test_every_byte_of_header_and_payload() {
     done
 }
 
+test_one_sided_table() {
+    exits 0 "${brief[@]}" --tests bandwidth,put,get,fetch-add weft "$weft_on_tcp"
+    contains out '1 MiB  weft .* GB/s  [0-9.]+% of bandwidth \([0-9.]+ to [0-9.]+\)$'
+    contains out "1 MiB  $weft_on_tcp .*% of bandwidth .*x (faster|slower) than weft"
+    contains out "8 B  $weft_on_tcp .* .?s .*x (faster|slower) than weft"
+}
+
+test_share_is_the_median_of_ratios_by_round() {
+    exits 0 --rounds 3 --turn 200us --json --tests put,bandwidth,get --sizes 8,64k \
+        weft "$weft_on_tcp"
+    json_shows '[.results[] | select(.contestant == "weft") | [.test, .size, .share.of]] == [
+        ["put", 8, "bandwidth"], ["put", 65536, "bandwidth"], ["bandwidth", 8, null],
+        ["bandwidth", 65536, null], ["get", 8, "bandwidth"], ["get", 65536, "bandwidth"]]'
+    # shellcheck disable=SC2016 # The variables are jq's.
+    json_shows '[.results | group_by([.contestant, .size])[] | sort_by(.test) |
+        .[0].rounds as $messages | .[1:][] |
+        ([[.rounds, $messages] | transpose[] | .[0] / .[1]] | sort[1]) / .share.median] |
+        length == 8 and all(. > 0.999999 and . < 1.000001)'
+}
+
+test_every_byte_of_puts_and_gets() {
+    for header in 0 24; do
+        exits 0 "${brief[@]}" --json --check --header "$header" --sizes 0,1001,300k --window 4 \
+            --tests put,get,fetch-add weft "$weft_on_tcp"
+        json_shows "[.results[] | select(.contestant == \"weft\") | [.size, .header, .window]] ==
+            [(1, 2) as \$_ | (0, 1001, 307200) | [., $header, 4]] + [[8, 0, 1]]"
+        json_shows '(.results | length) == 14 and all(.results[]; has("share") | not)'
+    done
+}
+
+test_lacking_a_test_spoils_no_other() {
+    # libfabric's own RDM endpoint over TCP has no atomics. In 1.17 it was called net.
+    local plain=tcp
+    exits 0 --version
+    if grep -q 'libfabric 1\.17$' out; then plain=net; fi
+    exits 0 "${brief[@]}" --json --tests latency,fetch-add,put --sizes 8 "$plain" weft
+    json_shows "[.contestants[] | [.provider, .lacks]] ==
+        [[\"$plain\", [\"fetch-add\"]], [\"weft\", []]]"
+    json_shows '[.results[] | [.test, has("speedup")]] == [["latency", false], ["latency", true],
+        ["fetch-add", false], ["put", false], ["put", true]]'
+    exits 0 "${brief[@]}" --tests fetch-add "$plain"
+    contains out "8 B  $plain +- +-  lacks fetch-add$"
+}
+
 test_queue_depths() {
     exits 0 "${brief[@]}" --json --tests latency --posted 1k --unexpected 10,1k weft
     json_shows '[.results[] | [.queue, .depth, .speedup.baseline]] == [["empty", 0, null],
@@ -128,6 +172,13 @@ test_client_and_server() {
     json_shows '(.results | length) == 6'
     job_exits 0 "$server"
     contains server.err 'refused a connection: .* control protocol'
+}
+
+test_one_sided_client_and_server() {
+    start_server "$weft_on_tcp"
+    exits 0 "${brief[@]}" --json --connect "127.0.0.1:$port" --tests put,get,fetch-add "$weft_on_tcp"
+    json_shows '[.results[].test] == ["put", "get", "fetch-add"]'
+    job_exits 0 "$server"
 }
 
 test_dead_worker() {
