@@ -40,6 +40,9 @@ AC_SUBST([WEFT_CXXFLAGS])
 
 PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17])
 PKG_CHECK_MODULES([SODIUM], [libsodium])
+# It comes with GCC. Its functions have the names of built-ins, so only the library can be tried.
+AC_CHECK_LIB([atomic], [main], [AC_SUBST([ATOMIC_LIBS], [-latomic])],
+    [AC_MSG_ERROR([weft needs libatomic])])
 PKG_CHECK_MODULES([CLI11], [CLI11])
 PKG_CHECK_MODULES([JSON], [nlohmann_json])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],

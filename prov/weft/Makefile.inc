@@ -1,8 +1,9 @@
 # Everything below the C boundary, which the tests also link on its own.
 noinst_LTLIBRARIES = prov/weft/libcore.la
 prov_weft_libcore_la_CXXFLAGS = $(provider_cxxflags)
-prov_weft_libcore_la_LIBADD = $(FABRIC_LIBS) $(SODIUM_LIBS)
+prov_weft_libcore_la_LIBADD = $(FABRIC_LIBS) $(SODIUM_LIBS) $(ATOMIC_LIBS)
 prov_weft_libcore_la_SOURCES = \
+	prov/weft/base/atomics.cc prov/weft/base/atomics.h \
 	prov/weft/base/backoff.h \
 	prov/weft/base/bytes.h \
 	prov/weft/base/clock.h \
@@ -17,24 +18,34 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/log.cc prov/weft/base/log.h \
 	prov/weft/base/mapping.cc prov/weft/base/mapping.h \
 	prov/weft/base/no_cancel.h \
+	prov/weft/base/operators.h \
 	prov/weft/base/poller.h \
 	prov/weft/base/pool.h \
 	prov/weft/base/progress_lock.cc prov/weft/base/progress_lock.h \
 	prov/weft/base/published_counters.cc prov/weft/base/published_counters.h \
 	prov/weft/base/settings.cc prov/weft/base/settings.h \
+	prov/weft/base/short_floats.h \
 	prov/weft/base/sparse_array.h \
 	prov/weft/base/text.cc prov/weft/base/text.h \
+	prov/weft/engine/accesses.h \
 	prov/weft/engine/budget.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
+	prov/weft/engine/dispatcher.cc prov/weft/engine/dispatcher.h \
 	prov/weft/engine/engine.cc prov/weft/engine/engine.h \
+	prov/weft/engine/initiator.cc prov/weft/engine/initiator.h \
 	prov/weft/engine/keyed_queues.h \
 	prov/weft/engine/matcher.cc prov/weft/engine/matcher.h \
 	prov/weft/engine/operations.h \
 	prov/weft/engine/parser.cc \
 	prov/weft/engine/peer.h \
+	prov/weft/engine/postponed.cc prov/weft/engine/postponed.h \
 	prov/weft/engine/receive_reporter.cc prov/weft/engine/receive_reporter.h \
 	prov/weft/engine/receiver.cc prov/weft/engine/receiver.h \
+	prov/weft/engine/regions.cc prov/weft/engine/regions.h \
+	prov/weft/engine/reporter.cc prov/weft/engine/reporter.h \
 	prov/weft/engine/sender.cc prov/weft/engine/sender.h \
+	prov/weft/engine/tally.h \
+	prov/weft/engine/target.cc prov/weft/engine/target.h \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
 	prov/weft/link/shm/layout.h \
 	prov/weft/link/shm/link.cc prov/weft/link/shm/link.h \
@@ -59,6 +70,7 @@ prov_weft_libweft_fi_la_LDFLAGS = -module -avoid-version -shared \
 	-Wl,--version-script=$(srcdir)/prov/weft/exports.map
 EXTRA_prov_weft_libweft_fi_la_DEPENDENCIES = prov/weft/exports.map
 prov_weft_libweft_fi_la_SOURCES = \
+	prov/weft/api/access_call.cc prov/weft/api/access_call.h \
 	prov/weft/api/address_format.cc prov/weft/api/address_format.h \
 	prov/weft/api/address_table.cc prov/weft/api/address_table.h \
 	prov/weft/api/address_vector.cc prov/weft/api/address_vector.h \
@@ -68,21 +80,29 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/completion_queue.cc prov/weft/api/completion_queue.h \
 	prov/weft/api/connector.cc prov/weft/api/connector.h \
 	prov/weft/api/contact.h \
+	prov/weft/api/deferred_work.cc prov/weft/api/deferred_work.h \
 	prov/weft/api/dialler.cc prov/weft/api/dialler.h \
 	prov/weft/api/directory.cc prov/weft/api/directory.h \
 	prov/weft/api/domain.cc prov/weft/api/domain.h \
 	prov/weft/api/endpoint.cc prov/weft/api/endpoint.h \
+	prov/weft/api/endpoint_set.h \
 	prov/weft/api/entry.cc prov/weft/api/entry.h \
+	prov/weft/api/event_counter.cc prov/weft/api/event_counter.h \
 	prov/weft/api/event_queue.cc prov/weft/api/event_queue.h \
 	prov/weft/api/fabric.cc prov/weft/api/fabric.h \
 	prov/weft/api/getinfo.cc prov/weft/api/getinfo.h \
 	prov/weft/api/greeting_reader.h \
 	prov/weft/api/identity.cc prov/weft/api/identity.h \
+	prov/weft/api/idleness.h \
+	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
 	prov/weft/api/object.h \
 	prov/weft/api/offer.cc prov/weft/api/offer.h \
+	prov/weft/api/one_sided.cc prov/weft/api/one_sided.h \
+	prov/weft/api/pieces.h \
 	prov/weft/api/provider.cc prov/weft/api/provider.h \
 	prov/weft/api/transfers.cc prov/weft/api/transfers.h \
 	prov/weft/api/transport.cc prov/weft/api/transport.h \
+	prov/weft/api/triggers.cc prov/weft/api/triggers.h \
 	prov/weft/api/unoffered_ops.cc prov/weft/api/unoffered_ops.h \
 	prov/weft/api/wait_object.h
 

@@ -100,8 +100,8 @@ void Application::send(Rank from, Rank to)
     Cursor{sent.buffer.view()}.write(sent.contents);
 
     Node& node = network_[from];
-    const int result = node.engine.sender().send(
-        node.peers[to], {sent.buffer.view(), sent.tag, sent.data, flags, &sent});
+    const int result = node.engine.dispatcher().submit(
+        node.peers[to], SendRequest{sent.buffer.view(), sent.tag, sent.data, flags, &sent});
     if (result == -FI_EAGAIN)
         return sent_.pop_back();
     CHECK_EQ(result, 0);

@@ -123,8 +123,8 @@ TEST(a_garbled_stream_fails_that_peer_alone)
             Node& receiver = network[to];
             receiver.engine.receiver().post(
                 {{{&in, 1}, in.iov_len}, {0, ~0ULL, &receiver.peers[from]}, FI_TAGGED, nullptr});
-            network[from].engine.sender().send(network[from].peers[to],
-                                               {{{&out, 1}, size}, 0, 0, FI_TAGGED, nullptr});
+            network[from].engine.dispatcher().submit(
+                network[from].peers[to], SendRequest{{{&out, 1}, size}, 0, 0, FI_TAGGED, nullptr});
             network.settle();
         };
         for (unsigned count = 0; count < 20; ++count) {

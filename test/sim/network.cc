@@ -7,8 +7,7 @@ namespace weft::sim {
 Node::Node(std::size_t node_count, std::size_t unexpected_max, std::uint64_t seed)
     : counters(node_count), engine(unexpected_max, seed)
 {
-    engine.sender().report_to(completions);
-    engine.receiver().report_to(completions);
+    engine.report_to(&completions, &completions);
     for (Rank rank = 0; rank < node_count; ++rank) {
         Peer& peer = peers.emplace_back(engine.outbox_blocks(), engine.no_link());
         peer.address = peer.reported_as = rank;

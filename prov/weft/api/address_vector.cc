@@ -35,18 +35,6 @@ int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vec
     return 0;
 }
 
-void AddressVector::attach(Endpoint& endpoint)
-{
-    const std::lock_guard lock{endpoints_mutex_};
-    endpoints_.push_back(&endpoint);
-}
-
-void AddressVector::detach(Endpoint& endpoint)
-{
-    const std::lock_guard lock{endpoints_mutex_};
-    std::erase(endpoints_, &endpoint);
-}
-
 template <class NameAt>
 int AddressVector::insert_each(std::size_t count, NameAt name_at, fi_addr_t* addresses,
                                std::uint64_t flags, void* context)
@@ -57,7 +45,7 @@ int AddressVector::insert_each(std::size_t count, NameAt name_at, fi_addr_t* add
     if (count > INT_MAX || ((flags & FI_SYNC_ERR) && !statuses))
         return -FI_EINVAL;
 
-    const std::lock_guard lock{endpoints_mutex_};
+    const EndpointSet::Held endpoints = endpoints_.hold();
     int inserted = 0;
     for (std::size_t i = 0; i < count; ++i) {
         const std::optional<Name> name = name_at(i);
@@ -72,7 +60,7 @@ int AddressVector::insert_each(std::size_t count, NameAt name_at, fi_addr_t* add
             continue;
         }
         ++inserted;
-        for (Endpoint* endpoint : endpoints_)
+        for (Endpoint* endpoint : endpoints)
             endpoint->on_inserted(address, *name);
     }
     return inserted;
@@ -114,7 +102,7 @@ int AddressVector::remove(fid_av* vector, fi_addr_t* addresses, std::size_t coun
     if (!addresses && count > 0)
         return -FI_EINVAL;
     AddressVector& self = of(vector);
-    const std::lock_guard lock{self.endpoints_mutex_};
+    const EndpointSet::Held endpoints = self.endpoints_.hold();
     int result = 0;
     for (const fi_addr_t address : std::span{addresses, count}) {
         const std::optional<Name> name = self.table_.remove(address);
@@ -122,7 +110,7 @@ int AddressVector::remove(fid_av* vector, fi_addr_t* addresses, std::size_t coun
             result = -FI_EINVAL;
             continue;
         }
-        for (Endpoint* endpoint : self.endpoints_)
+        for (Endpoint* endpoint : endpoints)
             endpoint->on_removed(address, *name);
     }
     return result;

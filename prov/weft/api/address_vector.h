@@ -5,8 +5,6 @@
 
 namespace weft {
 
-class Endpoint;
-
 // Safe for any thread, whatever the threading model.
 class AddressVector : public Object<AddressVector, fid_av> {
 public:
@@ -15,10 +13,8 @@ public:
     Domain& domain() const { return *domain_; }
     AddressTable& table() { return table_; }
 
-    // Enabled endpoints hear of insertions and removals. Neither may be called under a progress
-    // lock, which ranks below the mutex that they take.
-    void attach(Endpoint& endpoint);
-    void detach(Endpoint& endpoint);
+    // They hear of insertions and removals.
+    EndpointSet& endpoints() { return endpoints_; }
 
 private:
     AddressVector(Domain& domain, void* context);
@@ -37,8 +33,7 @@ private:
 
     Use<Domain> domain_;
     AddressTable table_;
-    std::mutex endpoints_mutex_;
-    std::vector<Endpoint*> endpoints_;
+    EndpointSet endpoints_;
 };
 
 } // namespace weft

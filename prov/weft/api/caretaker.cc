@@ -68,8 +68,10 @@ timespec time_until(Instant deadline)
 
 } // namespace
 
-Caretaker::Caretaker(ProgressLock& lock, Transport& transport, Connector& connector)
-    : lock_(lock), transport_(transport), connector_(connector), pace_(quickest)
+Caretaker::Caretaker(ProgressLock& lock, Transport& transport, Connector& connector,
+                     Triggers& triggers)
+    : lock_(lock), transport_(transport), connector_(connector), triggers_(triggers),
+      pace_(quickest)
 {
     const SignalsBlocked inherited;
     const std::lock_guard registering{registry.mutex};
@@ -112,6 +114,7 @@ void Caretaker::run() noexcept
     while (!stop_.stop_requested()) {
         try {
             wait_and_work();
+            triggers_.start_due({.stop = stop_.get_token()});
         } catch (const ProgressLock::GaveUp&) {
             return;
         } catch (const std::exception& error) {
@@ -152,7 +155,7 @@ void Caretaker::wait_and_work()
         pace_ = next_pace(has_moved || has_rung, Clock::now());
     } else {
         pace_ = slowest;
-        if (transport_.owes_output())
+        if (transport_.engine().owes_output())
             transport_.alarm().set();
     }
     next_tick_ = Clock::now() + pace_;
@@ -161,14 +164,14 @@ void Caretaker::wait_and_work()
 bool Caretaker::step_in(const ProgressLock::Guest& guest)
 {
     // Senders should feel that the application is away before its memory fills up.
-    const Receiver& receiver = transport_.engine().receiver();
-    if ((receiver.unexpected_count() > most_unexpected && !transport_.owes_output()) ||
+    Engine& engine = transport_.engine();
+    if ((engine.receiver().unexpected_count() > most_unexpected && !engine.owes_output()) ||
         !transport_.progress())
         return false;
 
     const Instant start = Clock::now();
     for (Instant now = start, last_move = start;
-         (transport_.owes_output() || receiver.has_transfers()) && !guest.is_in_the_way() &&
+         (engine.owes_output() || engine.expects_input()) && !guest.is_in_the_way() &&
          now - last_move < longest_idle_spin && now - start < longest_visit;
          now = Clock::now()) {
         if (transport_.progress())
@@ -181,7 +184,7 @@ Duration Caretaker::next_pace(bool has_moved, Instant now)
 {
     if (has_moved)
         last_move_ = now;
-    const bool is_busy = transport_.owes_output() || transport_.engine().receiver().has_transfers();
+    const bool is_busy = transport_.engine().owes_output() || transport_.engine().expects_input();
     if (is_busy && now - last_move_ < eagerness)
         return quickest;
     return std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest);

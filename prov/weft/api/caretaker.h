@@ -5,13 +5,13 @@
 #include <thread>
 
 #include "api/connector.h"
-#include "base/progress_lock.h"
+#include "api/triggers.h"
 
 namespace weft {
 
 class Caretaker : public ListHook<> {
 public:
-    Caretaker(ProgressLock& lock, Transport& transport, Connector& connector);
+    Caretaker(ProgressLock& lock, Transport& transport, Connector& connector, Triggers& triggers);
     ~Caretaker();
 
     // For unloading the plugin while endpoints are open, as at exit.
@@ -27,12 +27,11 @@ private:
     ProgressLock& lock_;
     Transport& transport_;
     Connector& connector_;
+    Triggers& triggers_;
     Duration pace_; // at which it looks whether the application polls
     Instant next_tick_;
-
     Instant next_service_;
     std::uint64_t polls_seen_ = 0;
-
     Instant last_move_;
     std::stop_source stop_;
     pid_t process_ = getpid();

@@ -10,10 +10,6 @@ namespace {
 
 // A read that has entries to give skips the links, but not for ever.
 constexpr unsigned most_reads_without_receiving = 16;
-// The peer that a poller waits for may be waiting for its core. That is likely if the host has more
-// peers than cores, and possible in any case: a cpuset, or ranks that never talk to this one.
-constexpr unsigned idle_polls_before_yielding = 128;
-constexpr unsigned idle_polls_before_yielding_anyway = 16384;
 
 const char* describe_error(fid_cq*, int code, const void* data, char* buffer, std::size_t size)
 {
@@ -24,9 +20,8 @@ const char* describe_error(fid_cq*, int code, const void* data, char* buffer, st
 } // namespace
 
 CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
-    : Object(FI_CLASS_CQ, context), lock_(domain.lock_for_new_queue()), domain_(domain),
-      format_(attributes.format), wait_(attributes.wait_obj),
-      cores_(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L))
+    : Object(FI_CLASS_CQ, context), lock_(domain.lock_for_new_unit()), triggers_(domain.triggers()),
+      domain_(domain), format_(attributes.format), wait_(attributes.wait_obj)
 {
     choose_ops();
 }
@@ -99,20 +94,23 @@ void CompletionQueue::move_to(std::shared_ptr<ProgressLock> lock)
     for (Endpoint* endpoint : endpoints_)
         has_moved |= endpoint->transport().poll(receives);
     if (has_moved || completions_.ready() > 0) {
-        idle_polls_ = 0;
+        idleness_.end();
         return false;
     }
-    if (++idle_polls_ < idle_polls_before_yielding)
-        return false;
-    return is_host_crowded() ||
-           (idle_polls_ >= idle_polls_before_yielding_anyway && idle_polls_ % 64 == 0);
+    return idleness_.should_yield([&] { return most_local_peers(); });
 }
 
-bool CompletionQueue::is_host_crowded() const
+[[gnu::noinline]] void CompletionQueue::start_triggered()
 {
-    return std::any_of(endpoints_.begin(), endpoints_.end(), [&](Endpoint* endpoint) {
-        return endpoint->transport().local_peers() >= cores_;
-    });
+    triggers_.start_due({lock_.get()});
+}
+
+std::size_t CompletionQueue::most_local_peers() const
+{
+    std::size_t most = 0;
+    for (Endpoint* endpoint : endpoints_)
+        most = std::max(most, endpoint->transport().local_peers());
+    return most;
 }
 
 template <Callers callers, class Format>
@@ -143,7 +141,9 @@ CompletionQueue::read_from(fid_cq* queue, void* entries, std::size_t count, fi_a
         }
         return static_cast<ssize_t>(taken);
     });
-    if (should_yield) [[unlikely]]
+    if (self.triggers_.has_due()) [[unlikely]]
+        self.start_triggered();
+    else if (should_yield) [[unlikely]]
         sched_yield();
     return result;
 }

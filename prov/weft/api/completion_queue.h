@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/domain.h"
+#include "api/idleness.h"
 #include "api/offer.h"
 #include "engine/completions.h"
 
@@ -48,17 +49,18 @@ private:
     static int signal(fid_cq* queue);
 
     bool drive(std::size_t wanted);
-    bool is_host_crowded() const;
+    void start_triggered();
+    std::size_t most_local_peers() const;
 
     std::shared_ptr<ProgressLock> lock_;
     std::vector<Endpoint*> endpoints_;
     unsigned reads_without_receiving_ = 0;
-    unsigned idle_polls_ = 0;
+    Idleness idleness_;
+    Triggers& triggers_;
     Completions completions_;
     Use<Domain> domain_;
     fi_cq_format format_;
     WaitObject wait_;
-    std::size_t cores_;
     std::atomic<bool> is_signalled_{false};
     std::array<char, offer::error_text_size>
         error_text_{}; // lent to the application until it reads the next error

@@ -2,6 +2,7 @@
 
 #include <rdma/fi_cm.h>
 
+#include "api/one_sided.h"
 #include "api/provider.h"
 #include "api/transfers.h"
 #include "api/unoffered_ops.h"
@@ -37,6 +38,7 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, const Name& place, void*
     msg = &msg_ops_;
     tagged = &tagged_ops_;
     refuse_transfers(*this);
+    offer_one_sided(*this);
     refuse_unoffered_ops(*this);
 
     transmit_.op_flags = info.tx_attr ? info.tx_attr->op_flags : 0;
@@ -76,6 +78,8 @@ int Endpoint::bind(struct fid& other, std::uint64_t flags)
         return -FI_EOPBADSTATE;
     if (CompletionQueue::is_one(&other))
         return bind_queue(CompletionQueue::of(&other), flags);
+    if (EventCounter::is_one(&other))
+        return bind_counter(EventCounter::of(&other), flags);
 
     if (AddressVector::is_one(&other) && !addresses_) {
         if (&AddressVector::of(&other).domain() != &*domain_)
@@ -107,6 +111,31 @@ int Endpoint::bind_queue(CompletionQueue& queue, std::uint64_t flags)
         }
     }
     return 0;
+}
+
+int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
+{
+    if (&counter.domain() != &*domain_)
+        return -FI_EDOMAIN;
+    if (flags == 0 || (flags & ~Tallies::kinds))
+        return -FI_EBADFLAGS;
+    Tallies tallies = tallies_;
+    for (std::uint64_t kinds = flags; kinds != 0; kinds &= kinds - 1) {
+        if (std::exchange(tallies[kinds], counter.tally().get()))
+            return -FI_EINVAL;
+    }
+    if (!is_bound_to(counter))
+        event_counters_.emplace_back(counter);
+    tallies_ = tallies;
+    transmit_.message_flags |= flags & FI_SEND ? op_flag::tallied : 0;
+    receive_.message_flags |= flags & FI_RECV ? op_flag::tallied : 0;
+    return 0;
+}
+
+bool Endpoint::is_bound_to(const EventCounter& counter) const
+{
+    return std::any_of(event_counters_.begin(), event_counters_.end(),
+                       [&](const Use<EventCounter>& bound) { return &*bound == &counter; });
 }
 
 int Endpoint::control(int command, void* argument)
@@ -153,7 +182,8 @@ int Endpoint::enable()
 {
     if (transport_)
         return 0;
-    if (((caps_ & FI_SEND) && !transmit_.queue) || ((caps_ & FI_RECV) && !receive_.queue))
+    if (((caps_ & (FI_SEND | offer::local_access)) && !transmit_.queue) ||
+        ((caps_ & FI_RECV) && !receive_.queue))
         return -FI_ENOCQ;
     if (!addresses_)
         return -FI_ENOAV;
@@ -165,7 +195,7 @@ int Endpoint::enable()
         transport_.reset();
         throw;
     }
-    offer_transfers(*this, lock_->callers(), caps_);
+    offer_transfers(*this);
     return 0;
 }
 
@@ -173,6 +203,10 @@ int Endpoint::enable()
 // out as two units, which two threads may drive, so their union has to be ready for that.
 void Endpoint::join_queues()
 {
+    if (!transmit_.queue && !receive_.queue) {
+        lock_ = domain_->lock_for_new_unit();
+        return;
+    }
     CompletionQueue* first = transmit_.queue ? &**transmit_.queue : &**receive_.queue;
     CompletionQueue* second = receive_.queue ? &**receive_.queue : first;
     if (first->lock() != second->lock()) {
@@ -192,14 +226,18 @@ void Endpoint::start()
 {
     join_queues();
     transport_.emplace(settings_, identity_, counters_, (*addresses_)->table(), caps_ & FI_SOURCE);
-    if (transmit_.queue)
-        transport_->engine().sender().report_to((*transmit_.queue)->completions());
-    if (receive_.queue)
-        transport_->engine().receiver().report_to((*receive_.queue)->completions());
+    const auto completions = [](const Direction& direction) {
+        return direction.queue ? &(*direction.queue)->completions() : nullptr;
+    };
+    transport_->engine().report_to(completions(transmit_), completions(receive_), tallies_);
+    transport_->engine().target().expose(domain_->regions(), caps_ & offer::remote_access);
     connector_.emplace(*transport_, identity_, settings_);
 
-    (*addresses_)->attach(*this);
-    caretaker_.emplace(*lock_, *transport_, *connector_);
+    (*addresses_)->endpoints().add(*this);
+    domain_->endpoints().add(*this);
+    for (const Use<EventCounter>& counter : event_counters_)
+        counter->endpoints().add(*this);
+    caretaker_.emplace(*lock_, *transport_, *connector_, domain_->triggers());
     const ProgressLock::Guest guest{*lock_};
     for_each_queue([&](CompletionQueue& queue) { queue.attach(*this); });
 }
@@ -208,7 +246,10 @@ void Endpoint::start()
 void Endpoint::stop() noexcept
 {
     caretaker_.reset();
-    (*addresses_)->detach(*this);
+    (*addresses_)->endpoints().remove(*this);
+    domain_->endpoints().remove(*this);
+    for (const Use<EventCounter>& counter : event_counters_)
+        counter->endpoints().remove(*this);
     const ProgressLock::Guest guest{*lock_};
     for_each_queue([&](CompletionQueue& queue) { queue.detach(*this); });
 }
@@ -220,6 +261,9 @@ void Endpoint::prepare_to_close()
     // A goodbye from a forked child would end its parent's connections.
     if (getpid() != process_)
         throw Error(FI_EOPBADSTATE, "an endpoint cannot be closed in a forked child");
+    domain_->triggers().drop_started_by(*this);
+    // While a region that is being closed can still find this endpoint.
+    Caller{}.enter(*lock_, [&] { transport_->engine().target().close(); });
     stop();
     try {
         connector_->close();
@@ -281,14 +325,11 @@ ssize_t Endpoint::cancel(fid_t fid, void* context)
     Endpoint& self = of(fid);
     if (!self.transport_)
         return -FI_EOPBADSTATE;
-    const auto withdraw = [&] {
-        if (context)
-            self.transport_->engine().receiver().cancel(context);
+    if (!context || ((self.caps_ & FI_TRIGGER) && self.domain_->triggers().cancel(context, self)))
         return 0;
-    };
-    return self.lock_->callers() == Callers::serialized
-               ? self.lock_->run<Callers::serialized>(withdraw)
-               : self.lock_->run<Callers::concurrent>(withdraw);
+    self.lock_->run([&] { self.transport_->engine().receiver().cancel(context); });
+    self.start_triggered();
+    return 0;
 }
 
 } // namespace weft

@@ -1,13 +1,16 @@
 // A reliable connectionless endpoint: its set-up, its life and its end. Its transfer calls are in
-// transfers.cc.
+// transfers.cc and one_sided.cc.
 #pragma once
 
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
 
+#include <list>
+
 #include "api/address_vector.h"
 #include "api/caretaker.h"
 #include "api/completion_queue.h"
+#include "api/event_counter.h"
 
 namespace weft {
 
@@ -17,7 +20,11 @@ public:
     struct Direction {
         std::uint64_t op_flags = 0;     // for the calls that take no flags
         std::uint64_t forced_flags = 0; // for every call: FI_COMPLETION unless that is selective
+        std::uint64_t message_flags =
+            0; // for every message: op_flag::tallied if a counter is bound
         std::optional<Use<CompletionQueue>> queue;
+
+        std::uint64_t default_flags() const { return op_flags | forced_flags; }
     };
 
     static int open(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context);
@@ -27,6 +34,11 @@ public:
     int control(int command, void* argument);
     void prepare_to_close();
 
+    Domain& domain() const { return *domain_; }
+    std::uint64_t caps() const { return caps_; }
+    bool is_enabled() const { return transport_.has_value(); }
+    bool is_bound_to(const EventCounter& counter) const;
+
     // These are for an enabled endpoint.
     Transport& transport() { return *transport_; }
     ProgressLock& lock() const { return *lock_; }
@@ -35,6 +47,12 @@ public:
     std::size_t min_multi_recv() const { return min_multi_recv_; }
     // The sender that a receive has to name.
     fi_addr_t wanted_source(fi_addr_t given) const { return given | any_source_; }
+    // Follows a call that may have completed something, once it has left the lock.
+    void start_triggered() const
+    {
+        if (domain_->triggers().has_due()) [[unlikely]]
+            domain_->triggers().start_due({lock_.get()});
+    }
 
     void on_inserted(fi_addr_t address, const Name& name);
     void on_removed(fi_addr_t address, const Name& name);
@@ -43,6 +61,7 @@ private:
     Endpoint(Domain& domain, const fi_info& info, const Name& place, void* context);
 
     int bind_queue(CompletionQueue& queue, std::uint64_t flags);
+    int bind_counter(EventCounter& counter, std::uint64_t flags);
     int access_op_flags(int command, std::uint64_t& flags);
     int enable();
     void join_queues();
@@ -67,6 +86,8 @@ private:
     Use<Domain> domain_;
     std::optional<Use<AddressVector>> addresses_;
     std::optional<Use<EventQueue>> events_;
+    std::list<Use<EventCounter>> event_counters_;
+    Tallies tallies_;
     std::uint64_t caps_;
     pid_t process_ = getpid();
     Settings settings_;

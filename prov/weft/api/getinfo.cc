@@ -51,33 +51,50 @@ void describe_transfers(fi_info& reply, const fi_info& hints)
 {
     const fi_tx_attr tx_hint = or_empty(hints.tx_attr);
     fi_tx_attr& tx = *reply.tx_attr;
-    tx.caps = reply.caps & FI_SEND ? reply.caps & offer::tx_caps : 0;
+    tx.caps = reply.caps & (FI_SEND | offer::local_access) ? reply.caps & offer::tx_caps : 0;
     tx.op_flags = tx_hint.op_flags;
     tx.msg_order = offer::order;
     tx.inject_size = inject_size;
     tx.size = std::max(tx_hint.size, offer::default_queue_size);
     tx.iov_limit = iov_limit;
+    tx.rma_iov_limit = range_limit;
     tx.tclass = tx_hint.tclass;
 
     const fi_rx_attr rx_hint = or_empty(hints.rx_attr);
     fi_rx_attr& rx = *reply.rx_attr;
-    rx.caps = reply.caps & FI_RECV ? reply.caps & offer::rx_caps : 0;
+    rx.caps = reply.caps & (FI_RECV | offer::remote_access) ? reply.caps & offer::rx_caps : 0;
     rx.op_flags = rx_hint.op_flags;
     rx.msg_order = offer::order;
     rx.size = std::max(rx_hint.size, offer::default_queue_size);
     rx.iov_limit = iov_limit;
 
-    const std::uint64_t tag_format = or_empty(hints.ep_attr).mem_tag_format;
+    const fi_ep_attr ep_hint = or_empty(hints.ep_attr);
     fi_ep_attr& ep = *reply.ep_attr;
     ep.type = FI_EP_RDM;
     ep.protocol = offer::protocol;
     ep.protocol_version = wire_version;
     ep.max_msg_size = max_message_size;
-    ep.mem_tag_format = tag_format != 0 ? tag_format : any_tag_format;
+    ep.max_order_raw_size = std::max(ep_hint.max_order_raw_size, max_message_size);
+    ep.max_order_war_size = snapshot_max;
+    ep.max_order_waw_size = std::max(ep_hint.max_order_waw_size, max_message_size);
+    ep.mem_tag_format = ep_hint.mem_tag_format != 0 ? ep_hint.mem_tag_format : any_tag_format;
     ep.tx_ctx_cnt = ep.rx_ctx_cnt = 1;
 }
 
-void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint)
+// weft needs no mode. An application that is ready for virtual addresses or for weft's keys gets
+// them.
+int choose_mr_mode(int hint, std::uint32_t version)
+{
+    // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
+    if (hint == FI_MR_BASIC || hint == FI_MR_SCALABLE)
+        return hint;
+    // MPICH asks with version 0, and means the latest.
+    if (version != 0 && version < FI_VERSION(1, 5))
+        return FI_MR_SCALABLE;
+    return hint & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
+}
+
+void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, std::uint32_t version)
 {
     domain.name = allocated(strdup(provider_name));
     echo(domain.threading, hint.threading, FI_THREAD_SAFE);
@@ -85,11 +102,11 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint)
     domain.data_progress = FI_PROGRESS_MANUAL;
     echo(domain.resource_mgmt, hint.resource_mgmt, FI_RM_ENABLED);
     echo(domain.av_type, hint.av_type, FI_AV_TABLE);
-    // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
-    if (hint.mr_mode == FI_MR_BASIC || hint.mr_mode == FI_MR_SCALABLE)
-        domain.mr_mode = hint.mr_mode;
+    domain.mr_mode = choose_mr_mode(hint.mr_mode, version);
+    domain.mr_iov_limit = iov_limit;
+    domain.mr_cnt = offer::regions_per_domain;
     domain.mr_key_size = domain.cq_data_size = sizeof(std::uint64_t);
-    domain.cq_cnt = domain.ep_cnt = offer::objects_per_domain;
+    domain.cq_cnt = domain.cntr_cnt = domain.ep_cnt = offer::objects_per_domain;
     domain.tx_ctx_cnt = domain.rx_ctx_cnt = offer::objects_per_domain;
     domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = 1;
     domain.caps = offer::reach;
@@ -188,7 +205,7 @@ int cannot_meet(std::string_view hint)
 
 } // namespace
 
-int getinfo(std::uint32_t, const char* node, const char* service, std::uint64_t flags,
+int getinfo(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
             const fi_info* hints_or_null, fi_info** info)
 {
     if (flags & core_provider_only)
@@ -212,7 +229,7 @@ int getinfo(std::uint32_t, const char* node, const char* service, std::uint64_t 
     }
     reply->caps = offer::granted_caps(hints);
     describe_transfers(*reply, hints);
-    describe_domain(*reply->domain_attr, or_empty(hints.domain_attr));
+    describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), version);
     reply->fabric_attr->name = allocated(strdup(provider_name));
     *info = reply.release();
     return 0;

@@ -84,7 +84,7 @@ void check_attributes(Check& check, const fi_tx_attr& tx)
     check.at_most("tx_attr->inject_size", tx.inject_size, inject_size);
     check.at_most("tx_attr->size", tx.size, largest_queue_size);
     check.at_most("tx_attr->iov_limit", tx.iov_limit, iov_limit);
-    check.at_most("tx_attr->rma_iov_limit", tx.rma_iov_limit, 0);
+    check.at_most("tx_attr->rma_iov_limit", tx.rma_iov_limit, range_limit);
     check.traffic_class("tx_attr->tclass", tx.tclass);
 }
 
@@ -104,9 +104,12 @@ void check_attributes(Check& check, const fi_ep_attr& ep)
     check.one_of("ep_attr->protocol", ep.protocol, {protocol}, "its own");
     check.at_most("ep_attr->protocol_version", ep.protocol_version, wire_version);
     check.at_most("ep_attr->max_msg_size", ep.max_msg_size, max_message_size);
-    check.at_most("ep_attr->max_order_raw_size", ep.max_order_raw_size, 0);
-    check.at_most("ep_attr->max_order_war_size", ep.max_order_war_size, 0);
-    check.at_most("ep_attr->max_order_waw_size", ep.max_order_waw_size, 0);
+    // All ones means any size.
+    if (ep.max_order_raw_size != SIZE_MAX)
+        check.at_most("ep_attr->max_order_raw_size", ep.max_order_raw_size, max_message_size);
+    check.at_most("ep_attr->max_order_war_size", ep.max_order_war_size, snapshot_max);
+    if (ep.max_order_waw_size != SIZE_MAX)
+        check.at_most("ep_attr->max_order_waw_size", ep.max_order_waw_size, max_message_size);
     check.at_most("ep_attr->tx_ctx_cnt", ep.tx_ctx_cnt, 1);
     check.at_most("ep_attr->rx_ctx_cnt", ep.rx_ctx_cnt, 1);
     check.at_most("ep_attr->auth_key_size", ep.auth_key_size, 0);
@@ -131,9 +134,9 @@ void check_attributes(Check& check, const fi_domain_attr& domain)
     check.at_most("domain_attr->max_ep_rx_ctx", domain.max_ep_rx_ctx, 1);
     check.at_most("domain_attr->max_ep_stx_ctx", domain.max_ep_stx_ctx, 0);
     check.at_most("domain_attr->max_ep_srx_ctx", domain.max_ep_srx_ctx, 0);
-    check.at_most("domain_attr->cntr_cnt", domain.cntr_cnt, 0);
-    check.at_most("domain_attr->mr_iov_limit", domain.mr_iov_limit, 0);
-    check.at_most("domain_attr->mr_cnt", domain.mr_cnt, 0);
+    check.at_most("domain_attr->cntr_cnt", domain.cntr_cnt, objects_per_domain);
+    check.at_most("domain_attr->mr_iov_limit", domain.mr_iov_limit, iov_limit);
+    check.at_most("domain_attr->mr_cnt", domain.mr_cnt, regions_per_domain);
     check.within("domain_attr->caps", domain.caps, reach, FI_TYPE_CAPS);
     check.at_most("domain_attr->auth_key_size", domain.auth_key_size, 0);
     check.at_most("domain_attr->max_err_data", domain.max_err_data, error_text_size);
@@ -166,14 +169,23 @@ std::uint64_t granted_caps(const fi_info& hints)
     if (hints.caps == 0)
         return caps;
     std::uint64_t granted = hints.caps | reach;
-    granted |= hints.tx_attr ? hints.tx_attr->caps & tx_caps & ~FI_SEND : 0;
-    granted |= hints.rx_attr ? hints.rx_attr->caps & rx_caps & ~FI_RECV : 0;
-    if (!(granted & primary_caps))
-        granted |= primary_caps;
-    if (!(granted & (FI_MSG | FI_TAGGED)))
-        granted |= FI_MSG | FI_TAGGED;
-    if (!(granted & (FI_SEND | FI_RECV)))
-        granted |= FI_SEND | FI_RECV;
+    granted |= hints.tx_attr ? hints.tx_attr->caps & tx_caps & ~(FI_SEND | local_access) : 0;
+    granted |= hints.rx_attr ? hints.rx_attr->caps & rx_caps & ~(FI_RECV | remote_access) : 0;
+
+    // With no kind of transfer named, the directions that are named tell which is meant.
+    constexpr std::uint64_t message_directions = FI_SEND | FI_RECV;
+    constexpr std::uint64_t access_directions = local_access | remote_access;
+    if (!(granted & (messages | one_sided))) {
+        const bool means_messages =
+            granted & (message_directions | FI_DIRECTED_RECV | FI_MULTI_RECV);
+        const bool means_one_sided = granted & (access_directions | FI_RMA_EVENT);
+        granted |= means_messages || !means_one_sided ? messages | FI_DIRECTED_RECV : 0;
+        granted |= means_one_sided || !means_messages ? one_sided : 0;
+    }
+    if ((granted & messages) && !(granted & message_directions))
+        granted |= message_directions;
+    if ((granted & one_sided) && !(granted & access_directions))
+        granted |= access_directions;
     return granted & FI_RECV ? granted | FI_MULTI_RECV : granted;
 }
 

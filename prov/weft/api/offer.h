@@ -10,21 +10,39 @@
 namespace weft::offer {
 
 inline constexpr std::uint64_t reach = FI_LOCAL_COMM | FI_REMOTE_COMM;
-inline constexpr std::uint64_t primary_caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV;
-inline constexpr std::uint64_t tx_caps = FI_MSG | FI_TAGGED | FI_SEND;
-inline constexpr std::uint64_t rx_caps = primary_caps | FI_RECV | FI_MULTI_RECV | FI_SOURCE;
+inline constexpr std::uint64_t messages = FI_MSG | FI_TAGGED;
+inline constexpr std::uint64_t one_sided = FI_RMA | FI_ATOMIC;
+inline constexpr std::uint64_t local_access = FI_READ | FI_WRITE;
+inline constexpr std::uint64_t remote_access = FI_REMOTE_READ | FI_REMOTE_WRITE;
+inline constexpr std::uint64_t tx_caps =
+    messages | one_sided | FI_SEND | local_access | FI_FENCE | FI_TRIGGER;
+inline constexpr std::uint64_t rx_caps = messages | one_sided | FI_RECV | remote_access |
+                                         FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE |
+                                         FI_RMA_EVENT | FI_TRIGGER;
 inline constexpr std::uint64_t caps = tx_caps | rx_caps | reach;
 
 inline constexpr std::uint64_t completion_levels =
     FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
-inline constexpr std::uint64_t tx_op_flags = FI_COMPLETION | FI_INJECT | completion_levels;
-inline constexpr std::uint64_t rx_op_flags = FI_COMPLETION | FI_MULTI_RECV;
-inline constexpr std::uint64_t order = FI_ORDER_SAS;
+inline constexpr std::uint64_t tx_op_flags =
+    FI_COMPLETION | FI_INJECT | FI_TRIGGER | completion_levels;
+inline constexpr std::uint64_t rx_op_flags = FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER;
+// What a transmitting call can be given.
+inline constexpr std::uint64_t call_flags = tx_op_flags | FI_FENCE | FI_MORE | FI_REMOTE_CQ_DATA;
+// Flags that some callers pass on from elsewhere, and that change nothing where they do not apply.
+inline constexpr std::uint64_t harmless_flags = FI_MORE | FI_REMOTE_CQ_DATA | completion_levels |
+                                                messages | one_sided | FI_SEND | FI_RECV |
+                                                local_access;
+
+// Everything for one peer travels in one stream.
+inline constexpr std::uint64_t order =
+    FI_ORDER_STRICT | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW |
+    FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
 
 inline constexpr std::uint32_t protocol = FI_PROV_SPECIFIC | 0x776674; // "wft"
 inline constexpr std::size_t default_queue_size = 65536;
 inline constexpr std::size_t largest_queue_size = 1 << 24;
 inline constexpr std::size_t objects_per_domain = 65536;
+inline constexpr std::size_t regions_per_domain = 1 << 24;
 inline constexpr std::size_t error_text_size = 1024;
 
 // The first field of `hints` that weft cannot meet, with both values. Addresses are not looked at.

@@ -3,44 +3,17 @@
 // a thing. The full path then starts afresh.
 #include "api/transfers.h"
 
+#include "api/deferred_work.h"
 #include "api/endpoint.h"
+#include "api/pieces.h"
 
 namespace weft {
 namespace {
 
-// Flags that some callers pass on from elsewhere, and that change nothing here.
-constexpr std::uint64_t harmless_flags =
-    FI_MORE | FI_REMOTE_CQ_DATA | offer::completion_levels | message_kinds | FI_SEND | FI_RECV;
-constexpr std::uint64_t send_flags = offer::tx_op_flags | harmless_flags;
+using offer::harmless_flags;
+constexpr std::uint64_t send_flags = offer::call_flags | harmless_flags;
+constexpr std::uint64_t tagged_receive_flags = FI_COMPLETION | FI_TRIGGER;
 constexpr std::uint64_t probe_flags = FI_PEEK | FI_CLAIM | FI_DISCARD;
-
-// A buffer as a call describes it, before any check.
-struct Pieces {
-    const iovec* first;
-    std::size_t count;
-
-    // Returns 0 or a negative FI_E* value.
-    [[gnu::always_inline]] int measure(BufferView& view) const
-    {
-        if (count > iov_limit || (count > 0 && !first))
-            return -FI_EINVAL;
-        view = {{first, count}, 0};
-        for (const iovec& piece : view.pieces) {
-            if (piece.iov_len > max_message_size - view.size)
-                return -FI_EMSGSIZE;
-            view.size += piece.iov_len;
-        }
-        return 0;
-    }
-};
-
-// For the length of the full expression that it is made in.
-struct OnePiece {
-    OnePiece(const void* buffer, std::size_t size) : piece{const_cast<void*>(buffer), size} {}
-    operator Pieces() const { return {&piece, 1}; }
-
-    iovec piece;
-};
 
 enum class Path { short_one, full };
 
@@ -74,6 +47,13 @@ int receive_in_full(Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
 
 template <Callers callers, Path path>
 struct Calls {
+    [[gnu::always_inline]] static ssize_t run_in_full(Endpoint& endpoint, auto work)
+    {
+        const int result = endpoint.lock().run<callers>(work);
+        endpoint.start_triggered();
+        return result;
+    }
+
     // Every call comes down to one of these two, with its final flags.
     [[gnu::always_inline]] static ssize_t transmit(fid_ep* ep, Pieces pieces, fi_addr_t to,
                                                    std::uint64_t tag, std::uint64_t data,
@@ -86,8 +66,10 @@ struct Calls {
         if constexpr (path == Path::full) {
             if ((flags & FI_INJECT) && request.payload.size > inject_size)
                 return -FI_EMSGSIZE;
-            return endpoint.lock().run<callers>(
-                [&] { return send_in_full(endpoint, to, request); });
+            request.flags |= endpoint.transmit().message_flags;
+            if (flags & FI_TRIGGER)
+                return queue_triggered(endpoint, to, request);
+            return run_in_full(endpoint, [&] { return send_in_full(endpoint, to, request); });
         } else {
             const bool is_sent = endpoint.lock().try_run<callers>([&] {
                 Contact* contact = endpoint.transport().directory().find_routed(to);
@@ -107,10 +89,15 @@ struct Calls {
         Endpoint& endpoint = Endpoint::of(ep);
         from = endpoint.wanted_source(from);
         if constexpr (path == Path::full) {
-            return endpoint.lock().run<callers>(
-                [&] { return receive_in_full(endpoint, from, request); });
+            request.flags |= endpoint.receive().message_flags;
+            if (flags & FI_TRIGGER) {
+                return flags & (probe_flags | FI_MULTI_RECV)
+                           ? -FI_EBADFLAGS
+                           : queue_triggered(endpoint, from, request);
+            }
+            return run_in_full(endpoint, [&] { return receive_in_full(endpoint, from, request); });
         } else {
-            if ((flags & (probe_flags | FI_MULTI_RECV)) || pieces.count > 1)
+            if ((flags & (probe_flags | FI_MULTI_RECV | FI_TRIGGER)) || pieces.count > 1)
                 return too_long;
             const bool is_posted = endpoint.lock().try_run<callers>([&] {
                 Transport& transport = endpoint.transport();
@@ -122,18 +109,14 @@ struct Calls {
         }
     }
 
-    // The flags of a call that is given none, and of one that is given `flags`.
-    static std::uint64_t default_flags(const Endpoint::Direction& direction)
-    {
-        return direction.op_flags | direction.forced_flags;
-    }
+    // The flags of a call that is given `flags`.
     static std::uint64_t own_flags(const Endpoint::Direction& direction, std::uint64_t flags)
     {
         return (flags & ~message_kinds) | direction.forced_flags;
     }
     static std::uint64_t send_defaults(fid_ep* ep)
     {
-        return default_flags(Endpoint::of(ep).transmit());
+        return Endpoint::of(ep).transmit().default_flags();
     }
 
     // ---- Untagged
@@ -150,14 +133,14 @@ struct Calls {
                         void* context)
     {
         return receive_untagged(ep, OnePiece{buffer, size}, from,
-                                default_flags(Endpoint::of(ep).receive()), context);
+                                Endpoint::of(ep).receive().default_flags(), context);
     }
 
     static ssize_t recvv(fid_ep* ep, const iovec* pieces, void**, std::size_t count, fi_addr_t from,
                          void* context)
     {
         return receive_untagged(ep, {pieces, count}, from,
-                                default_flags(Endpoint::of(ep).receive()), context);
+                                Endpoint::of(ep).receive().default_flags(), context);
     }
 
     static ssize_t recvmsg(fid_ep* ep, const fi_msg* msg, std::uint64_t flags)
@@ -216,7 +199,7 @@ struct Calls {
 
     static std::uint64_t tagged_receive_defaults(fid_ep* ep)
     {
-        return FI_TAGGED | (default_flags(Endpoint::of(ep).receive()) & FI_COMPLETION);
+        return FI_TAGGED | (Endpoint::of(ep).receive().default_flags() & tagged_receive_flags);
     }
 
     static ssize_t trecv(fid_ep* ep, void* buffer, std::size_t size, void*, fi_addr_t from,
@@ -235,13 +218,13 @@ struct Calls {
 
     static ssize_t trecvmsg(fid_ep* ep, const fi_msg_tagged* msg, std::uint64_t flags)
     {
-        if ((flags & ~(FI_COMPLETION | probe_flags | harmless_flags)) ||
+        if ((flags & ~(tagged_receive_flags | probe_flags | harmless_flags)) ||
             (flags & probe_flags) == FI_DISCARD)
             return -FI_EBADFLAGS;
         if (!msg)
             return -FI_EINVAL;
-        flags = FI_TAGGED |
-                (own_flags(Endpoint::of(ep).receive(), flags) & (FI_COMPLETION | probe_flags));
+        flags = FI_TAGGED | (own_flags(Endpoint::of(ep).receive(), flags) &
+                             (tagged_receive_flags | probe_flags));
         // A peek or a discard has no buffer, and a claim is found by its context alone.
         const std::size_t count = flags & (FI_PEEK | FI_DISCARD) ? 0 : msg->iov_count;
         const fi_addr_t from =
@@ -313,10 +296,13 @@ struct Either<short_path, full_path> {
 template <auto short_path, auto full_path>
 constexpr auto either = Either<short_path, full_path>::call;
 
-template <Callers callers>
+template <auto full_path>
+constexpr auto either<full_path, full_path> = Either<full_path, full_path>::call_full;
+
+template <Callers callers, Path first>
 void install(fi_ops_msg& untagged, fi_ops_tagged& tagged)
 {
-    using Short = Calls<callers, Path::short_one>;
+    using Short = Calls<callers, first>;
     using Full = Calls<callers, Path::full>;
     untagged = {sizeof untagged,
                 either<Short::recv, Full::recv>,
@@ -340,6 +326,16 @@ void install(fi_ops_msg& untagged, fi_ops_tagged& tagged)
               either<Short::tinjectdata, Full::tinjectdata>};
 }
 
+template <Callers callers>
+void install(Endpoint& endpoint)
+{
+    // The short paths know nothing of counters.
+    if (endpoint.transmit().message_flags | endpoint.receive().message_flags)
+        install<callers, Path::full>(*endpoint.msg, *endpoint.tagged);
+    else
+        install<callers, Path::short_one>(*endpoint.msg, *endpoint.tagged);
+}
+
 // Of the directions that are not in `caps`.
 template <class Ops>
 void refuse(Ops& ops, std::uint64_t caps, auto refusal)
@@ -360,14 +356,14 @@ void refuse_transfers(fid_ep& endpoint)
     refuse(*endpoint.tagged, 0, Refusal<-FI_EOPBADSTATE>{});
 }
 
-void offer_transfers(fid_ep& endpoint, Callers callers, std::uint64_t caps)
+void offer_transfers(Endpoint& endpoint)
 {
-    if (callers == Callers::serialized)
-        install<Callers::serialized>(*endpoint.msg, *endpoint.tagged);
+    if (endpoint.lock().callers() == Callers::serialized)
+        install<Callers::serialized>(endpoint);
     else
-        install<Callers::concurrent>(*endpoint.msg, *endpoint.tagged);
-    refuse(*endpoint.msg, caps, Refusal<-FI_EOPNOTSUPP>{});
-    refuse(*endpoint.tagged, caps, Refusal<-FI_EOPNOTSUPP>{});
+        install<Callers::concurrent>(endpoint);
+    refuse(*endpoint.msg, endpoint.caps(), Refusal<-FI_EOPNOTSUPP>{});
+    refuse(*endpoint.tagged, endpoint.caps(), Refusal<-FI_EOPNOTSUPP>{});
 }
 
 } // namespace weft

@@ -11,6 +11,7 @@ constexpr LinkTraits self_traits{
 
 // So that one long message does not keep the endpoint from receiving.
 constexpr unsigned writes_per_turn = 4;
+constexpr std::size_t longest_shm_write = 4_MiB;
 
 } // namespace
 
@@ -31,13 +32,19 @@ Transport::~Transport()
     }
 }
 
-int Transport::send_through_outbox(Contact& contact, const SendRequest& request)
+void Transport::open_if_self(Contact& contact)
 {
     if (contact.is_self && contact.state == PeerState::unconnected) {
         open(contact);
         flush(contact); // grants itself credit
     }
-    const int result = engine_.sender().send(contact, request);
+}
+
+template <class Request>
+int Transport::send_through_outbox(Contact& contact, const Request& request)
+{
+    open_if_self(contact);
+    const int result = engine_.dispatcher().submit(contact, request);
     if (result == -FI_EAGAIN) {
         poll(true);
         return result;
@@ -45,14 +52,24 @@ int Transport::send_through_outbox(Contact& contact, const SendRequest& request)
     if (!contact.connection ||
         !contact.connection->should_batch(contact.outbox.unsent(), request.flags & FI_MORE))
         flush(contact);
-    if (owes_output())
+    if (engine_.owes_output())
         alarm_.set();
     return result;
 }
 
-bool Transport::owes_output()
+template int Transport::send_through_outbox(Contact&, const SendRequest&);
+template int Transport::send_through_outbox(Contact&, const AccessRequest&);
+
+void Transport::start(std::unique_ptr<Postponed>& operation)
 {
-    return !engine_.agenda().empty() || engine_.sender().has_rendezvous();
+    if (Peer* peer = operation->peer())
+        open_if_self(Contact::of(*peer));
+    engine_.start(operation);
+    try {
+        catch_up();
+    } catch (const std::exception& error) {
+        log::warn(error.what()); // It has started, and leaves with the next progress.
+    }
 }
 
 bool Transport::progress()
@@ -68,8 +85,8 @@ bool Transport::catch_up()
 {
     const bool has_moved = flush_all();
     if (alarm_.is_set() && alarm_.is_near())
-        owes_output() ? alarm_.postpone() : alarm_.clear();
-    else if (owes_output())
+        engine_.owes_output() ? alarm_.postpone() : alarm_.clear();
+    else if (engine_.owes_output())
         alarm_.set();
     return has_moved;
 }
@@ -113,7 +130,8 @@ bool Transport::flush(Contact& contact)
 std::size_t Transport::write(Contact& contact, BufferView bytes)
 {
     if (contact.channel)
-        return contact.channel->writer().write(bytes);
+        return contact.channel->writer().write(
+            {bytes.pieces, std::min(bytes.size, longest_shm_write)});
     if (contact.connection) {
         const std::size_t written = contact.connection->write(bytes);
         contact.count(Counter::writes) += written > 0 ? 1 : 0;

@@ -29,6 +29,14 @@ public:
                    : send_through_outbox(contact, request);
     }
 
+    int access(Contact& contact, const AccessRequest& request)
+    {
+        return send_through_outbox(contact, request);
+    }
+
+    // A triggered operation. If this throws, the operation is still the caller's.
+    void start(std::unique_ptr<Postponed>& operation);
+
     // The short path: a message that fits one slot of a local peer's ring.
     [[gnu::always_inline]] bool try_send(Contact& contact, const SendRequest& request)
     {
@@ -60,8 +68,6 @@ public:
     bool flush_all();
     // How often the application has polled. Needs no lock.
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
-    // Whether some accepted send needs progress in order to leave.
-    bool owes_output();
     std::size_t local_peers() const { return shm_.channel_count() + tcp_.local_connection_count(); }
 
     // ---- For making and ending connections.
@@ -91,7 +97,9 @@ private:
         return has_received;
     }
 
-    int send_through_outbox(Contact& contact, const SendRequest& request);
+    template <class Request>
+    int send_through_outbox(Contact& contact, const Request& request);
+    void open_if_self(Contact& contact);
     bool catch_up();
     bool flush(Contact& contact);
     void want(Contact& contact);

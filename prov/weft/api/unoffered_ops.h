@@ -4,7 +4,7 @@
 
 namespace weft {
 
-// Gives the endpoint RMA, atomic and collective tables whose every call returns -FI_ENOSYS.
+// Gives the endpoint a collective table whose every call returns -FI_ENOSYS.
 void refuse_unoffered_ops(fid_ep& endpoint);
 
 } // namespace weft

@@ -30,11 +30,18 @@ enum class Counter : std::uint8_t {
     undelivered,
     failures,
     strangers,
+    rma_writes,
+    rma_reads,
+    atomics,
+    rma_bytes,
+    served,
+    denied,
 };
 inline constexpr auto counter_names = std::to_array<std::string_view>(
     {"peers", "messages_sent", "bytes_sent", "messages_received", "bytes_received", "unexpected",
-     "rendezvous", "stalls", "writes", "undelivered", "failures", "strangers"});
-static_assert(counter_names.size() == static_cast<std::size_t>(Counter::strangers) + 1);
+     "rendezvous", "stalls", "writes", "undelivered", "failures", "strangers", "rma_writes",
+     "rma_reads", "atomics", "rma_bytes", "served", "denied"});
+static_assert(counter_names.size() == static_cast<std::size_t>(Counter::denied) + 1);
 
 // Written only under the progress lock, so no addition needs to be atomic.
 struct LinkCounters {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 
 #include "base/bytes.h"
 
@@ -109,13 +110,18 @@ public:
         });
     }
 
-    // Describes up to the next `size` bytes without moving.
+    // Describes up to the next `size` bytes, or as many as `storage` has room for, without moving.
     BufferView peek(std::size_t size, std::span<iovec, iov_limit> storage) const
     {
         std::size_t count = 0;
         Cursor ahead = *this;
-        ahead.advance(size, [&](MutableBytes run) { storage[count++] = {run.data(), run.size()}; });
-        return {storage.first(count), remaining_ - ahead.remaining_};
+        ahead.limit_to(size);
+        size = ahead.remaining_;
+        while (ahead.remaining_ > 0 && count < storage.size()) {
+            const MutableBytes run = ahead.next(SIZE_MAX);
+            storage[count++] = {run.data(), run.size()};
+        }
+        return {storage.first(count), size - ahead.remaining_};
     }
 
 private:

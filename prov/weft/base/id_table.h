@@ -9,10 +9,16 @@ namespace weft {
 template <class T>
 class IdTable {
 public:
-    std::uint32_t add(T& object)
+    // After this, one call of add() cannot throw.
+    void reserve_one()
     {
         if (first_free_ == entries_.size())
             entries_.push_back({nullptr, first_free_ + 1});
+    }
+
+    std::uint32_t add(T& object)
+    {
+        reserve_one();
         const std::uint32_t id = first_free_;
         first_free_ = entries_[id].next_free;
         entries_[id].object = &object;

@@ -36,6 +36,15 @@ public:
         return work();
     }
 
+    template <class Work>
+    [[gnu::always_inline]] auto run(Work&& work)
+    {
+        const bool is_in = callers_ == Callers::serialized ? try_enter<Callers::serialized>()
+                                                           : try_enter<Callers::concurrent>();
+        const Hold hold{*this, is_in ? nullptr : &enter_slowly()};
+        return work();
+    }
+
     // The same for `work` that cannot throw and returns whether it succeeded. Rather than take the
     // mutex, this fails.
     template <Callers callers, class Work>
@@ -109,6 +118,22 @@ private:
     bool closed_for_good_ = false;
     std::timed_mutex mutex_;
     std::shared_ptr<ProgressLock> successor_;
+};
+
+// A thread that may have to enter any lock. The application's promise about its threads covers only
+// the lock of the object that it has called, so everywhere else the thread is a guest.
+struct Caller {
+    const ProgressLock* own = nullptr;
+    std::stop_token stop{};
+
+    template <class Work>
+    void enter(ProgressLock& lock, Work work) const
+    {
+        if (&lock == own)
+            return lock.run(work);
+        const ProgressLock::Guest guest{lock, stop};
+        work();
+    }
 };
 
 } // namespace weft

@@ -18,8 +18,34 @@ void schedule_report(Peer& peer)
 Engine::Engine(std::size_t unexpected_max, std::uint64_t seed)
     : receiver_(agenda_, unexpected_max, seed)
 {
-    sender_.report_to(unread_);
-    receiver_.report_to(unread_);
+    report_to(nullptr, nullptr);
+}
+
+void Engine::report_to(Completions* transmit, Completions* receive, const Tallies& tallies)
+{
+    tallies_ = tallies;
+    const Reporter outgoing{transmit ? *transmit : unread_, tallies_};
+    const Reporter incoming{receive ? *receive : unread_, tallies_};
+    sender_.report_to(outgoing);
+    initiator_.report_to(outgoing);
+    receiver_.report_to(incoming);
+    target_.report_to(incoming, receive != nullptr);
+}
+
+void Engine::start(std::unique_ptr<Postponed>& operation)
+{
+    if (const auto* receive = std::get_if<ReceiveRequest>(&operation->request()))
+        receiver_.post(*receive);
+    else
+        dispatcher_.submit(operation);
+}
+
+void Engine::cancel(const Postponed& operation)
+{
+    if (const auto* receive = std::get_if<ReceiveRequest>(&operation.request()))
+        receiver_.cancel(*receive);
+    else
+        dispatcher_.fail(operation, FI_ECANCELED, "the operation was cancelled");
 }
 
 void Engine::on_connected(Peer& peer, const LinkTraits& link, LinkCounters& counters)
@@ -30,6 +56,7 @@ void Engine::on_connected(Peer& peer, const LinkTraits& link, LinkCounters& coun
     peer.count(Counter::peers) += 1;
     schedule_report(peer);
     sender_.on_connected(peer);
+    Initiator::on_connected(peer);
     receiver_.on_connected(peer);
     agenda_.add_urgent(peer);
 }
@@ -38,7 +65,7 @@ void Engine::on_unreachable(Peer& peer, std::string_view cause)
 {
     peer.error = FI_EHOSTUNREACH;
     peer.cause = cause;
-    sender_.on_lost(peer);
+    fail_operations(peer);
     agenda_.remove(peer);
 }
 
@@ -72,8 +99,16 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
     if (state == PeerState::failed)
         peer.count(Counter::failures) += 1;
     peer.cause = cause;
-    sender_.on_lost(peer);
+    fail_operations(peer);
     receiver_.on_ended(peer);
+    target_.on_ended(peer);
+}
+
+void Engine::fail_operations(Peer& peer)
+{
+    sender_.on_lost(peer); // first, for it drops the outbox and all that this has borrowed
+    initiator_.on_lost(peer);
+    dispatcher_.on_lost(peer);
 }
 
 void Engine::stage(Peer& peer)
@@ -82,9 +117,20 @@ void Engine::stage(Peer& peer)
         return;
     if (peer.owes_status)
         write_status(peer);
-    sender_.write_chunks(peer);
+    if (!peer.held_back.empty())
+        dispatcher_.resume(peer);
+    if (!peer.streaming.empty())
+        sender_.write_chunks(peer);
+    if (!peer.long_reads.empty())
+        target_.write_replies(peer);
     if (is_closed_)
         write_farewell(peer);
+}
+
+void Engine::on_sent(Peer& peer, std::size_t size)
+{
+    sender_.on_sent(peer, size);
+    target_.on_released(peer);
 }
 
 void Engine::write_status(Peer& peer)
@@ -102,7 +148,7 @@ void Engine::write_farewell(Peer& peer)
         if (!peer.said_closing)
             peer.outbox.append(bytes_of(FramePrefix{FrameType::closing}));
         peer.said_closing = true;
-    } else if (peer.streaming.empty()) {
+    } else if (peer.streaming.empty() && peer.held_back.empty()) {
         peer.outbox.append(bytes_of(FramePrefix{FrameType::goodbye}));
         peer.said_goodbye = true;
     }
@@ -111,9 +157,9 @@ void Engine::write_farewell(Peer& peer)
 void Engine::close()
 {
     is_closed_ = true;
-    sender_.report_to(unread_);
-    receiver_.report_to(unread_);
+    report_to(nullptr, nullptr);
     receiver_.close();
+    target_.close();
 }
 
 void Engine::take_leave(Peer& peer)
@@ -124,6 +170,7 @@ void Engine::take_leave(Peer& peer)
         if (transfer.message && transfer.message->taker)
             transfer.message->taker->buffer = Buffer{{}};
     });
+    peer.fetches.for_each([](Access& fetch) { fetch.unfilled = {}; });
     if (peer.state == PeerState::open)
         agenda_.add_urgent(peer);
 }

@@ -4,8 +4,9 @@
 // of the peers on the agenda: call stage(), hand the outbox to the link, and report with on_sent().
 #pragma once
 
+#include "engine/dispatcher.h"
 #include "engine/receiver.h"
-#include "engine/sender.h"
+#include "engine/target.h"
 
 namespace weft {
 
@@ -13,9 +14,33 @@ class Engine {
 public:
     Engine(std::size_t unexpected_max, std::uint64_t seed);
 
+    // Either queue may be null, if the endpoint starts nothing in that direction.
+    void report_to(Completions* transmit, Completions* receive, const Tallies& tallies = {});
+
+    Dispatcher& dispatcher() { return dispatcher_; }
     Sender& sender() { return sender_; }
     Receiver& receiver() { return receiver_; }
+    Initiator& initiator() { return initiator_; }
+    Target& target() { return target_; }
     Agenda& agenda() { return agenda_; }
+
+    // A triggered operation, when its time has come or will now never come. If either throws,
+    // the operation is still the caller's.
+    void start(std::unique_ptr<Postponed>& operation);
+    void cancel(const Postponed& operation);
+
+    // Whether something that has been accepted, or asked for by a peer, has yet to leave.
+    bool owes_output() const
+    {
+        return !agenda_.empty() || sender_.has_rendezvous() || target_.has_long_reads() ||
+               dispatcher_.has_waiting();
+    }
+    // Whether more of some transfer is sure to come in.
+    bool expects_input() const
+    {
+        return receiver_.has_transfers() ||
+               initiator_.records_in_use() + target_.records_in_use() > 0;
+    }
 
     // What a new Peer is made from. Peers belong to the caller, who must abandon() each before
     // destroying it, and destroy it before the engine.
@@ -23,7 +48,7 @@ public:
     LinkCounters& no_link() { return no_link_; }
 
     void on_connected(Peer& peer, const LinkTraits& link, LinkCounters& counters);
-    // Fails the sends that waited for a connection. The peer can be tried again.
+    // Fails what waited for a connection. The peer can be tried again.
     void on_unreachable(Peer& peer, std::string_view cause);
 
     // The five calls of a StreamSink.
@@ -35,10 +60,10 @@ public:
 
     // Writes what is due into an open peer's outbox.
     void stage(Peer& peer);
-    void on_sent(Peer& peer, std::size_t size) { sender_.on_sent(peer, size); }
+    void on_sent(Peer& peer, std::size_t size);
 
-    // Ends all completions and all receiving. Sends go on: each peer that is then given to
-    // take_leave() gets what it is owed, and a goodbye.
+    // Ends all completions, all receiving and all access to regions. What has been accepted goes
+    // on: each peer that is then given to take_leave() gets what it is owed, and a goodbye.
     void close();
     void take_leave(Peer& peer);
     // Drops whatever is under way with the peer. Only after close().
@@ -53,16 +78,22 @@ private:
     std::size_t take_header(Peer& peer, Bytes bytes);
     void on_header(Peer& peer);
     void on_body(Peer& peer, std::size_t size);
-    void report_if_due(Peer& peer);
+    void on_status(Peer& peer, const StatusFrame& status);
+    void on_parsed(Peer& peer);
     void confirm(Peer& peer);
 
     void write_status(Peer& peer);
     void write_farewell(Peer& peer);
+    void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);
 
     Agenda agenda_;
     Sender sender_{agenda_};
     Receiver receiver_;
+    Initiator initiator_{agenda_};
+    Target target_{agenda_};
+    Dispatcher dispatcher_{agenda_, sender_, initiator_};
+    Tallies tallies_;
     Pool<Outbox::Block> outbox_blocks_;
     bool is_closed_ = false;
     LinkCounters no_link_;

@@ -110,9 +110,9 @@ Receive* Matcher::find_receive(const void* context) const
     for (Receive *older = receives_.front(), *younger = receives_.back();
          older && younger && older->sequence <= younger->sequence;
          older = receives_.after(*older), younger = receives_.before(*younger)) {
-        if (older->context == context)
+        if (context_of(older->context, older->flags) == context)
             return older;
-        if (younger->context == context)
+        if (context_of(younger->context, younger->flags) == context)
             return younger;
     }
     return nullptr;

@@ -16,8 +16,28 @@
 namespace weft {
 
 struct Peer;
+class Tally;
 
 inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
+
+// Flags of weft's own, which libfabric leaves to providers.
+namespace op_flag {
+inline constexpr std::uint64_t tallied = 1ULL << 62;  // the endpoint's counter counts it
+inline constexpr std::uint64_t ticketed = 1ULL << 63; // its context is a Ticket
+inline constexpr std::uint64_t counted = tallied | ticketed;
+} // namespace op_flag
+
+// Takes the place of the context in an operation that has a counter of its own, so that other
+// operations need no room for one. Reporting the operation destroys it.
+struct Ticket {
+    void* context;
+    std::shared_ptr<Tally> tally;
+};
+
+inline void* context_of(void* context, std::uint64_t flags)
+{
+    return flags & op_flag::ticketed ? static_cast<Ticket*>(context)->context : context;
+}
 
 struct SendRequest {
     BufferView payload;

@@ -37,8 +37,8 @@ void Engine::on_bytes(Peer& peer, Bytes bytes)
 [[gnu::noinline]] void Engine::parse_or_fail(Peer& peer, Bytes bytes)
 {
     try {
-        report_if_due(peer);
         parse(peer, bytes);
+        on_parsed(peer);
     } catch (const std::exception& error) {
         on_violation(peer, error.what());
     }
@@ -60,7 +60,7 @@ void Engine::parse(Peer& peer, Bytes bytes)
             break;
         case Phase::body:
             used = std::min<std::size_t>(bytes.size(), inbound.body_left);
-            inbound.transfer->destination.write(bytes.first(used));
+            inbound.destination->write(bytes.first(used));
             on_body(peer, used);
             break;
         case Phase::ignoring:
@@ -120,28 +120,49 @@ void Engine::on_header(Peer& peer)
         throw Error(FI_EIO, "it sent a body with a frame of type ", static_cast<int>(prefix.type));
 
     inbound.phase = Phase::between_frames;
+    inbound.body_left = prefix.body_size;
     switch (prefix.type) {
     case FrameType::message:
         inbound.transfer = &receiver_.on_message_start(peer, load<MessageFrame>(header));
+        inbound.destination = &inbound.transfer->destination;
         break;
     case FrameType::chunk:
         inbound.transfer = &receiver_.on_chunk(peer, load<ChunkFrame>(header));
+        inbound.destination = &inbound.transfer->destination;
         break;
+    case FrameType::write: {
+        Service& write = target_.on_write(peer, load<WriteFrame>(header));
+        inbound.destination = &write.cursor;
+        inbound.body_left = write.size;
+        break;
+    }
+    case FrameType::atomic:
+        inbound.destination = &target_.on_atomic(peer, load<AtomicFrame>(header)).cursor;
+        break;
+    case FrameType::reply:
+        inbound.access = &initiator_.on_reply(peer, load<ReplyFrame>(header));
+        inbound.destination = &inbound.access->unfilled;
+        break;
+    case FrameType::range:
+        return target_.on_range(peer, load<RangeFrame>(header));
+    case FrameType::read:
+        return target_.on_read(peer, load<ReadFrame>(header));
+    case FrameType::denial:
+        return initiator_.on_denial(peer, load<DenialFrame>(header));
     case FrameType::offer:
         return receiver_.on_offer(peer, load<OfferFrame>(header));
     case FrameType::pull:
         return sender_.on_pull(peer, load<PullFrame>(header));
     case FrameType::status:
-        return sender_.on_status(peer, load<StatusFrame>(header));
+        return on_status(peer, load<StatusFrame>(header));
     case FrameType::closing:
         return receiver_.on_closing(peer);
     case FrameType::goodbye:
         return end(peer, PeerState::departed, FI_ESHUTDOWN, "it has closed its endpoint");
     }
     inbound.phase = Phase::body;
-    inbound.body_left = prefix.body_size;
     inbound.confirm_body = prefix.flags & frame_flag::confirm;
-    if (prefix.body_size == 0)
+    if (inbound.body_left == 0)
         on_body(peer, 0);
 }
 
@@ -154,11 +175,26 @@ void Engine::on_body(Peer& peer, std::size_t size)
         if (inbound.confirm_body)
             confirm(peer);
     }
-    receiver_.on_arrived(*inbound.transfer, size);
+    const auto type = load<FrameType>(inbound.header.data());
+    if (type == FrameType::message || type == FrameType::chunk)
+        receiver_.on_arrived(*inbound.transfer, size);
+    else if (inbound.body_left == 0 && type == FrameType::reply)
+        initiator_.on_replied(*inbound.access);
+    else if (inbound.body_left == 0)
+        target_.on_body_end(peer);
 }
 
-void Engine::report_if_due(Peer& peer)
+void Engine::on_status(Peer& peer, const StatusFrame& status)
 {
+    sender_.on_status(peer, status);
+    initiator_.on_acknowledged(peer, status.processed);
+    target_.on_released(peer);
+}
+
+void Engine::on_parsed(Peer& peer)
+{
+    if (!peer.held_back.empty())
+        agenda_.add_urgent(peer); // What a fence waits for may have completed.
     if (peer.inbound.processed >= peer.inbound.report_at) {
         peer.owes_status = true;
         agenda_.add(peer);
@@ -176,16 +212,16 @@ BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) cons
     const Inbound& inbound = peer.inbound;
     if (inbound.phase != Phase::body)
         return {};
-    return inbound.transfer->destination.peek(inbound.body_left, storage);
+    return inbound.destination->peek(inbound.body_left, storage);
 }
 
 void Engine::on_landed(Peer& peer, std::size_t size)
 {
     try {
         peer.inbound.processed += size;
-        report_if_due(peer);
-        peer.inbound.transfer->destination.skip(size);
+        peer.inbound.destination->skip(size);
         on_body(peer, size);
+        on_parsed(peer);
     } catch (const std::exception& error) {
         on_violation(peer, error.what());
     }

@@ -6,7 +6,7 @@
 #include "base/counters.h"
 #include "base/text.h"
 #include "engine/budget.h"
-#include "engine/operations.h"
+#include "engine/postponed.h"
 #include "wire/link_traits.h"
 #include "wire/outbox.h"
 
@@ -26,20 +26,56 @@ struct Inbound {
     Phase phase = Phase::between_frames;
     bool confirm_body = false;
     std::uint8_t header_filled = 0;
-    std::uint32_t body_left = 0;
+    std::uint64_t body_left = 0;
     StreamPosition processed = 0;
     StreamPosition report_at = UINT64_MAX; // when to let the peer release what it keeps
-    Transfer* transfer = nullptr;          // that the body belongs to
+    Cursor* destination = nullptr;         // of the body
+    Transfer* transfer = nullptr;          // that the body of a message or a chunk belongs to
+    Access* access = nullptr;              // that the body of a reply belongs to
     std::array<std::byte, largest_header> header{};
 };
 
+// An upper bound on the cost of the replies that an outbox still holds, with no record of each.
+class ReplyBacklog {
+public:
+    // Returns the new bound.
+    std::size_t add(std::size_t cost, const Outbox& outbox)
+    {
+        if (outbox.released() >= older_end_) {
+            older_ = std::exchange(newer_, 0);
+            older_end_ = outbox.end();
+        }
+        newer_ += cost;
+        return older_ + newer_;
+    }
+
+private:
+    std::size_t older_ = 0;
+    StreamPosition older_end_ = 0;
+    std::size_t newer_ = 0;
+};
+
 struct Peer : ListHook<> {
+    // About 1 MiB of copies, which is also the most that replay has to keep.
+    static constexpr std::size_t most_blocks = 256;
+
     Peer(Pool<Outbox::Block>& blocks, LinkCounters& no_link)
         : ListHook{}, counters(&no_link), outbox(blocks)
     {}
 
     bool has_ended() const { return state >= PeerState::departed; }
-    bool has_undelivered() const { return outbox.unsent() > 0 || !offered.empty(); }
+    bool has_undelivered() const
+    {
+        return outbox.unsent() > 0 || !offered.empty() || !held_back.empty();
+    }
+    // Whether an operation that has started has yet to complete.
+    bool has_incomplete() const
+    {
+        return !(offered.empty() && streaming.empty() && awaiting_link.empty() &&
+                 awaiting_peer.empty() && updates.empty() && fetches.empty());
+    }
+    // Whether another may start. Replies to the peer cannot keep this endpoint's own work out.
+    bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
     std::uint64_t& count(Counter counter) const { return (*counters)[counter]; }
 
     // For people, as in "peer 3 (weft://...)".
@@ -55,12 +91,20 @@ struct Peer : ListHook<> {
 
     // Toward the peer.
     Outbox outbox;
+    List<Postponed> held_back; // from a fence on; owns them
+    std::size_t held_back_count = 0;
+    StreamPosition own_end = 0; // of the last operation that was queued
     std::size_t credit = 0;
     List<Send> offered;
     List<Send> streaming;             // pulled, and being cut into chunks
     List<Send> awaiting_link;         // complete once sent
     List<Send> awaiting_peer;         // complete once acknowledged
     StreamPosition untracked_end = 0; // of the last message that has no Send
+    StreamPosition chunks_end = 0;
+    List<Access> updates; // complete once acknowledged
+    std::size_t update_count = 0;
+    List<Access> fetches;         // complete once replied to
+    std::size_t awaited_cost = 0; // of their replies
     bool said_closing = false;
     bool said_goodbye = false;
 
@@ -71,6 +115,12 @@ struct Peer : ListHook<> {
     bool owes_status = false;
     std::size_t open_offers = 0;
     List<Transfer> transfers;
+    Service* request = nullptr; // that is still coming in
+    List<Service> long_reads;   // being cut into replies
+    std::size_t long_read_count = 0;
+    List<Service> lent_reads;       // whose replies borrow from regions until they are released
+    StreamPosition replies_end = 0; // of the long ones
+    ReplyBacklog reply_backlog;
 
     LinkTraits link;
     fi_addr_t address = FI_ADDR_NOTAVAIL;

@@ -15,13 +15,13 @@ void ReceiveReporter::report_peek(const ReceiveRequest& peek, const Message* fou
 {
     // The entry is the whole point of a peek, so it does not depend on FI_COMPLETION.
     if (found) {
-        completions_->push(entry_for(peek.context, nullptr, found->envelope),
-                           found->envelope.source->reported_as);
+        reporter_.queue().push(entry_for(peek.context, nullptr, found->envelope),
+                               found->envelope.source->reported_as);
     } else {
         // Short enough to need no allocation: MPI_Iprobe is called in tight loops.
-        completions_->fail({.entry = unmatched_entry(peek.context, peek.flags, peek.pattern),
-                            .code = FI_ENOMSG,
-                            .text = "nothing matches"});
+        reporter_.queue().fail({.entry = unmatched_entry(peek.context, peek.flags, peek.pattern),
+                                .code = FI_ENOMSG,
+                                .text = "nothing matches"});
     }
 }
 
@@ -84,9 +84,10 @@ void ReceiveReporter::finish(Receive& receive, const Envelope& envelope,
     if (failure) {
         entry.len = failure->code == FI_ETRUNC ? receive.buffer.size() : 0;
         failure->entry = entry;
-        completions_->fail(std::move(*failure));
-    } else if ((receive.flags & FI_COMPLETION) || releases) {
-        completions_->push(entry, envelope.source->reported_as);
+        reporter_.fail(std::move(*failure), receive.flags);
+    } else {
+        reporter_.succeed(entry, receive.flags | (releases ? FI_COMPLETION : 0), envelope.size,
+                          envelope.source->reported_as);
     }
 
     receives_.destroy(receive);
@@ -106,11 +107,11 @@ void ReceiveReporter::withdraw(Receive& receive, int error)
         return;
     }
     const Peer* source = receive.pattern.source;
-    completions_->fail({.entry = unmatched_entry(receive.context, receive.flags, receive.pattern),
-                        .code = error,
-                        .text = error == FI_ECANCELED
-                                    ? "was cancelled"
-                                    : concat(source->label(), ": ", source->cause)});
+    reporter_.fail({.entry = unmatched_entry(receive.context, receive.flags, receive.pattern),
+                    .code = error,
+                    .text = error == FI_ECANCELED ? "was cancelled"
+                                                  : concat(source->label(), ": ", source->cause)},
+                   receive.flags);
     receives_.destroy(receive);
 }
 

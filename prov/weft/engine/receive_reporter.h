@@ -1,8 +1,7 @@
 // How receives end: their completion entries, and the life of multi-receive buffers.
 #pragma once
 
-#include "engine/completions.h"
-#include "engine/peer.h"
+#include "engine/reporter.h"
 
 namespace weft {
 
@@ -10,14 +9,15 @@ class ReceiveReporter {
 public:
     explicit ReceiveReporter(Pool<Receive>& receives) : receives_(receives) {}
 
-    void report_to(Completions& completions) { completions_ = &completions; }
+    void report_to(Reporter reporter) { reporter_ = reporter; }
 
-    bool has_room() const { return completions_->has_room(); }
+    bool has_room() const { return reporter_.queue().has_room(); }
 
-    // For a receive that wants an entry, held the whole message, and is no slice. Needs room.
+    // For a receive that wants an entry and no count, held the whole message, and is no slice.
+    // Needs room.
     [[gnu::always_inline]] void report_plain(const Receive& receive, const Envelope& envelope)
     {
-        completions_->push_into_room(
+        reporter_.queue().push_into_room(
             entry_for(receive.context, receive.buffer.first_piece().data(), envelope),
             envelope.source->reported_as);
     }
@@ -42,7 +42,7 @@ private:
 
     void finish(Receive& receive, const Envelope& envelope, std::optional<Failure> failure);
 
-    Completions* completions_ = nullptr;
+    Reporter reporter_;
     Pool<Receive>& receives_;
 };
 

@@ -17,7 +17,7 @@ public:
     Receiver(const Receiver&) = delete;
     Receiver& operator=(const Receiver&) = delete;
 
-    void report_to(Completions& completions) { reporter_.report_to(completions); }
+    void report_to(Reporter reporter) { reporter_.report_to(reporter); }
 
     // ---- What the application asks for.
 
@@ -41,6 +41,11 @@ public:
     int peek(const ReceiveRequest& request);
     int claim(const ReceiveRequest& request);
     void cancel(const void* context);
+    // Reports one that was never posted as cancelled.
+    void cancel(const ReceiveRequest& request)
+    {
+        reporter_.withdraw(receives_.make(request), FI_ECANCELED);
+    }
     // Lets go of the application's buffers, and declines every offer from now on.
     void close();
 
@@ -111,7 +116,8 @@ private:
 
     static bool is_plain(const Receive& receive, std::size_t size)
     {
-        return (receive.flags & (FI_COMPLETION | FI_MULTI_RECV)) == FI_COMPLETION &&
+        return (receive.flags & (FI_COMPLETION | FI_MULTI_RECV | op_flag::counted)) ==
+                   FI_COMPLETION &&
                size <= receive.buffer.first_piece().size();
     }
 

@@ -5,24 +5,12 @@
 namespace weft {
 namespace {
 
-// About 1 MiB of copies for each peer, which is also the most that replay has to keep.
-constexpr std::size_t most_blocks = 256;
-
 constexpr std::string_view closed_first = "it closed its endpoint before taking the message";
 
 } // namespace
 
-int Sender::send(Peer& peer, const SendRequest& request)
+void Sender::start(Peer& peer, const SendRequest& request)
 {
-    if (peer.has_ended()) {
-        report_failure(peer, request.context, request.flags, peer.error, peer.cause);
-        return 0;
-    }
-    if (peer.outbox.blocks() >= most_blocks) {
-        peer.count(Counter::stalls) += 1;
-        return -FI_EAGAIN;
-    }
-
     const std::size_t size = request.payload.size;
     const bool may_be_eager =
         size <= inject_size || size <= std::min(peer.link.eager_max, peer.credit);
@@ -31,8 +19,8 @@ int Sender::send(Peer& peer, const SendRequest& request)
     else
         offer(peer, request);
     count_message(peer, size);
+    peer.own_end = peer.outbox.end();
     agenda_.add(peer);
-    return 0;
 }
 
 void Sender::send_eagerly(Peer& peer, const SendRequest& request)
@@ -45,7 +33,7 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
     const MessageFrame frame = message_frame(request, is_confirmed ? frame_flag::confirm : 0);
 
     sends_.reserve(1);
-    completions_->make_room();
+    reporter_.queue().make_room();
     if (is_copied)
         peer.outbox.append(bytes_of(frame), Cursor{request.payload});
     else
@@ -55,7 +43,7 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
 
     if (is_copied && !is_confirmed && peer.state == PeerState::open) {
         peer.untracked_end = peer.outbox.end();
-        report_success(request.context, request.flags);
+        report_success(request.context, request.flags, size);
     } else {
         await(sends_.make(peer, request), is_confirmed);
     }
@@ -85,6 +73,7 @@ void Sender::offer(Peer& peer, const SendRequest& request)
     peer.outbox.append(
         bytes_of(OfferFrame{{FrameType::offer, flags}, request.tag, request.data, size, send.id}));
     peer.offered.push_back(send);
+    peer.said_closing = false; // That covered only the offers before it.
     ++rendezvous_count_;
     peer.count(Counter::rendezvous) += 1;
 }
@@ -119,7 +108,7 @@ void Sender::on_pull(Peer& peer, const PullFrame& pull)
     if (is_declined)
         report_failure(peer, send->context, send->flags, FI_ESHUTDOWN, closed_first);
     else if (pull.size == 0)
-        report_success(send->context, send->flags);
+        report_success(send->context, send->flags, send->payload.size());
 
     offers_.remove(send->id);
     peer.offered.remove(*send);
@@ -137,7 +126,8 @@ void Sender::on_pull(Peer& peer, const PullFrame& pull)
 
 void Sender::write_chunks(Peer& peer)
 {
-    while (!peer.streaming.empty() && peer.outbox.unsent() < peer.link.chunk_size) {
+    while (!peer.streaming.empty() &&
+           peer.outbox.unsent_before(peer.chunks_end) < peer.link.chunk_size) {
         Send& send = *peer.streaming.front();
         Cursor body = send.unwritten;
         body.limit_to(peer.link.chunk_size);
@@ -151,6 +141,7 @@ void Sender::write_chunks(Peer& peer)
                                send.offset,
                                send.transfer_id};
         peer.outbox.append_borrowing(bytes_of(frame), body);
+        peer.chunks_end = peer.outbox.end();
         send.unwritten.skip(size);
         send.offset += size;
         if (is_last) {
@@ -184,7 +175,7 @@ void Sender::on_status(Peer& peer, const StatusFrame& status)
 void Sender::complete_through(List<Send>& sends, StreamPosition position)
 {
     for (Send* send = sends.front(); send && send->end <= position; send = sends.front()) {
-        report_success(send->context, send->flags);
+        report_success(send->context, send->flags, send->payload.size());
         sends.remove(*send);
         sends_.destroy(*send);
     }
@@ -193,7 +184,7 @@ void Sender::complete_through(List<Send>& sends, StreamPosition position)
 void Sender::on_lost(Peer& peer)
 {
     const bool has_untracked = peer.untracked_end > peer.outbox.sent();
-    peer.untracked_end = 0;
+    peer.untracked_end = peer.own_end = 0;
     peer.outbox.reset();
 
     for (List<Send>* sends :
@@ -213,20 +204,6 @@ void Sender::on_lost(Peer& peer)
         report_failure(peer, nullptr, 0, peer.error,
                        concat(peer.cause, "; messages that were accepted for it never left"));
     }
-}
-
-void Sender::report_failure(Peer& peer, void* context, std::uint64_t flags, int error,
-                            std::string_view cause)
-{
-    if (error == FI_ESHUTDOWN) {
-        peer.count(Counter::undelivered) += 1;
-        // Ranks close in any order, and an entry that nobody waits for would end the job.
-        if (!(flags & FI_COMPLETION))
-            return;
-    }
-    completions_->fail({.entry = entry_for(context, flags),
-                        .code = error,
-                        .text = concat(peer.label(), ": ", cause)});
 }
 
 } // namespace weft

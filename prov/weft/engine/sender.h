@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/id_table.h"
-#include "engine/completions.h"
-#include "engine/peer.h"
+#include "engine/reporter.h"
 
 namespace weft {
 
@@ -12,7 +11,6 @@ namespace weft {
 template <class T>
 concept FrameWriter = requires(T writer, std::size_t size)
 {
-
     writer.copy(writer.reserve(size), nullptr, size);
     writer.commit(size);
     T::largest;
@@ -22,20 +20,22 @@ class Sender {
 public:
     explicit Sender(Agenda& agenda) : agenda_(agenda) {}
 
-    void report_to(Completions& completions) { completions_ = &completions; }
+    void report_to(Reporter reporter) { reporter_ = reporter; }
 
     // For a send to an open peer that is over as soon as it is written. Returns false, having done
-    // nothing, if the send needs more than that.
+    // nothing, if the send needs more than that. The short path is not for sends that are counted.
     template <FrameWriter Writer>
     [[gnu::always_inline]] bool try_send_directly(Peer& peer, Writer writer,
                                                   const SendRequest& request)
     {
         constexpr std::size_t largest = Writer::largest - sizeof(MessageFrame);
         const std::size_t size = request.payload.size;
-        const bool needs_credit = largest > inject_size && size > inject_size;
+        constexpr bool is_short_path = largest <= inject_size;
+        const bool needs_credit = !is_short_path && size > inject_size;
         const bool reports = request.flags & FI_COMPLETION;
-        if (size > largest || peer.outbox.blocks() != 0 || waits_for_peer(request.flags) ||
-            (needs_credit && size > peer.credit) || (reports && !completions_->has_room()))
+        if (size > largest || (peer.outbox.blocks() | peer.held_back_count) != 0 ||
+            may_wait(request.flags) || (needs_credit && size > peer.credit) ||
+            (reports && !reporter_.queue().has_room()))
             return false;
         std::byte* to = writer.reserve(sizeof(MessageFrame) + size);
         if (!to)
@@ -53,14 +53,21 @@ public:
         if (needs_credit)
             peer.credit -= size;
         count_message(peer, size);
-        if (reports)
-            completions_->push_into_room(entry_for(request.context, request.flags),
-                                         FI_ADDR_NOTAVAIL);
+        if constexpr (!is_short_path)
+            report_success(request.context, request.flags, size);
+        else if (reports)
+            reporter_.queue().push_into_room(entry_for(request.context, request.flags),
+                                             FI_ADDR_NOTAVAIL);
         return true;
     }
 
-    // Returns 0, or -FI_EAGAIN if too much is queued for the peer.
-    int send(Peer& peer, const SendRequest& request);
+    static bool has_room(const Peer& peer, const SendRequest&) { return peer.has_room(); }
+    // For a peer that has not ended, and has room.
+    void start(Peer& peer, const SendRequest& request);
+    void fail(Peer& peer, const SendRequest& request, int error, std::string_view cause) const
+    {
+        report_failure(peer, request.context, request.flags, error, cause);
+    }
 
     void on_connected(Peer& peer);
     void on_pull(Peer& peer, const PullFrame& pull);
@@ -79,15 +86,22 @@ public:
 private:
     static constexpr std::uint64_t confirmed_levels = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
 
-    // A level means nothing to a send that reports no completion.
+    // A level means nothing to a send that nobody hears the end of.
     static bool asks_for(std::uint64_t flags, std::uint64_t levels)
     {
-        return (flags & FI_COMPLETION) && (flags & levels);
+        return (flags & levels) && (flags & (FI_COMPLETION | op_flag::counted));
     }
 
     static bool waits_for_peer(std::uint64_t flags)
     {
         return asks_for(flags, confirmed_levels | FI_MATCH_COMPLETE);
+    }
+
+    [[gnu::always_inline]] static bool may_wait(std::uint64_t flags)
+    {
+        constexpr std::uint64_t conditions = FI_FENCE | FI_TRIGGER;
+        return (flags & (conditions | confirmed_levels | FI_MATCH_COMPLETE)) &&
+               ((flags & conditions) || waits_for_peer(flags));
     }
 
     static std::uint8_t envelope_flags(std::uint64_t flags)
@@ -116,20 +130,23 @@ private:
         return {context, FI_SEND | (flags & message_kinds), 0, nullptr, 0, 0};
     }
 
-    void report_success(void* context, std::uint64_t flags)
+    void report_success(void* context, std::uint64_t flags, std::size_t size) const
     {
-        if (flags & FI_COMPLETION)
-            completions_->push(entry_for(context, flags), FI_ADDR_NOTAVAIL);
+        reporter_.succeed(entry_for(context, flags), flags, size);
+    }
+
+    void report_failure(Peer& peer, void* context, std::uint64_t flags, int error,
+                        std::string_view cause) const
+    {
+        reporter_.fail_toward(peer, entry_for(context, flags), flags, error, cause);
     }
 
     void send_eagerly(Peer& peer, const SendRequest& request);
     void offer(Peer& peer, const SendRequest& request);
     void await(Send& send, bool is_confirmed);
     void complete_through(List<Send>& sends, StreamPosition position);
-    void report_failure(Peer& peer, void* context, std::uint64_t flags, int error,
-                        std::string_view cause);
 
-    Completions* completions_ = nullptr;
+    Reporter reporter_;
     Agenda& agenda_;
     Pool<Send> sends_;
     IdTable<Send> offers_;

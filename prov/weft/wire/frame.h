@@ -5,6 +5,7 @@
 // endpoints and not to a connection, so a stream can resume at any byte, on any link.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -15,16 +16,49 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 1;
+inline constexpr std::uint16_t wire_version = 2;
 
 // Payloads up to this size travel with their header and need no credit.
 inline constexpr std::size_t inject_size = 256;
 
 inline constexpr std::uint64_t max_message_size = INT64_MAX;
 
+// The most ranges of remote memory that one operation names.
+inline constexpr std::size_t range_limit = 8;
+
+// A read of up to this size, and every atomic, is answered the moment it arrives. A longer read is
+// answered from the region itself, as fast as the link takes it.
+inline constexpr std::size_t snapshot_max = 16_KiB;
+
+// The replies that an initiator is waiting for cost no more than this, which bounds what their
+// target has to keep.
+inline constexpr std::size_t reply_window = 512_KiB;
+
+// The same for its writes and other requests that need no reply, since each may need a denial.
+inline constexpr std::size_t most_updates = 8192;
+
+constexpr std::size_t reply_cost(std::uint64_t size)
+{
+    return size <= snapshot_max ? size + cache_line : 1_KiB;
+}
+
 using StreamPosition = std::uint64_t;
 
-enum class FrameType : std::uint8_t { message = 1, offer, pull, chunk, status, closing, goodbye };
+enum class FrameType : std::uint8_t {
+    message = 1,
+    offer,
+    pull,
+    chunk,
+    status,
+    closing,
+    goodbye,
+    range,
+    write,
+    read,
+    atomic,
+    reply,
+    denial,
+};
 
 namespace frame_flag {
 inline constexpr std::uint8_t tagged = 1 << 0;
@@ -32,6 +66,7 @@ inline constexpr std::uint8_t has_data = 1 << 1;
 inline constexpr std::uint8_t confirm = 1 << 2;  // send a status as soon as the body is in
 inline constexpr std::uint8_t on_match = 1 << 3; // pull this offer only for a matching receive
 inline constexpr std::uint8_t declined = 1 << 4; // this pull refuses the message
+inline constexpr std::uint8_t fetches = 1 << 5;  // this atomic wants a reply
 } // namespace frame_flag
 
 struct FramePrefix {
@@ -83,6 +118,78 @@ struct StatusFrame {
 
 // `closing` (answer my offers now) and `goodbye` (the stream ends here) are a prefix alone.
 
+// A run of bytes in one of the target's regions.
+struct Range {
+    std::uint64_t address;
+    std::uint64_t size;
+    std::uint64_t key;
+};
+
+// The three requests below each name one range. One that needs more, or a body too long for
+// `body_size`, comes after a list of these instead.
+struct RangeFrame {
+    FramePrefix prefix;
+    Range range;
+};
+
+// Its body is as long as its ranges. It has succeeded when a status covers it with no denial first.
+struct WriteFrame {
+    FramePrefix prefix;
+    std::uint64_t address;
+    std::uint64_t key;
+    std::uint64_t data;
+    std::uint32_t id;
+    std::uint32_t reserved = 0;
+};
+
+struct ReadFrame {
+    FramePrefix prefix;
+    Range range;
+    std::uint32_t id;
+    std::uint32_t reserved = 0;
+};
+
+// Its body is the operands, then any compares. It ends as a read does if it fetches, and otherwise
+// as a write does.
+struct AtomicFrame {
+    FramePrefix prefix;
+    std::uint64_t address;
+    std::uint64_t key;
+    std::uint64_t data;
+    std::uint32_t id;
+    std::uint16_t count;
+    std::uint8_t datatype;
+    std::uint8_t op;
+};
+
+// Its body is the next part of what was read or fetched.
+struct ReplyFrame {
+    FramePrefix prefix;
+    std::uint32_t id;
+    std::uint32_t reserved = 0;
+};
+
+enum class Denial : std::uint32_t {
+    none,
+    unknown_key,
+    out_of_range,
+    not_readable,
+    not_writable,
+    misaligned,
+    region_closed,
+    not_a_target,
+    no_queue,
+    endpoint_closed,
+};
+
+// Ends a request in failure. `range` is the one that was at fault.
+struct DenialFrame {
+    FramePrefix prefix;
+    Range range;
+    std::uint32_t id;
+    Denial cause;
+};
+
 inline constexpr std::size_t largest_header = sizeof(OfferFrame);
 
 // 0 for a type that does not exist.
@@ -102,15 +209,30 @@ constexpr std::size_t header_size(FrameType type)
     case FrameType::closing:
     case FrameType::goodbye:
         return sizeof(FramePrefix);
+    case FrameType::range:
+        return sizeof(RangeFrame);
+    case FrameType::write:
+        return sizeof(WriteFrame);
+    case FrameType::read:
+        return sizeof(ReadFrame);
+    case FrameType::atomic:
+        return sizeof(AtomicFrame);
+    case FrameType::reply:
+        return sizeof(ReplyFrame);
+    case FrameType::denial:
+        return sizeof(DenialFrame);
     }
     return 0;
 }
 
 constexpr bool may_have_body(FrameType type)
 {
-    return type == FrameType::message || type == FrameType::chunk;
+    return type == FrameType::message || type == FrameType::chunk || type == FrameType::write ||
+           type == FrameType::atomic || type == FrameType::reply;
 }
 
+static_assert(std::max({sizeof(WriteFrame), sizeof(ReadFrame), sizeof(AtomicFrame),
+                        sizeof(DenialFrame)}) <= largest_header);
 static_assert(sizeof(MessageFrame) + small_copy_max == cache_line - 8,
               "a header and a small payload share a cache line with a link's own word");
 

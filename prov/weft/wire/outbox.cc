@@ -48,13 +48,30 @@ void Outbox::append(Bytes header, Cursor body)
     grow(size);
 }
 
-void Outbox::append_borrowing(Bytes header, Cursor body)
+void Outbox::append_borrowing(Bytes header, Cursor body, const void* lender)
 {
     const std::size_t size = header.size() + body.remaining();
     pool_.reserve(iov_limit + 1);
     copy_in(header);
-    body.advance(body.remaining(), [&](Bytes run) { block_with_room(0).borrowed = run; });
+    body.advance(body.remaining(), [&](Bytes run) {
+        Block& block = block_with_room(0);
+        block.borrowed = run;
+        block.lender = lender;
+    });
     grow(size);
+}
+
+void Outbox::stop_borrowing(const void* lender)
+{
+    for (Block* block = oldest_; block; block = block->next) {
+        if (block->lender != lender)
+            continue;
+        const std::size_t size = block->borrowed.size();
+        block->adopted = std::make_unique_for_overwrite<std::byte[]>(size);
+        copy_bytes(block->adopted.get(), block->borrowed.data(), size);
+        block->borrowed = {block->adopted.get(), size};
+        block->lender = nullptr;
+    }
 }
 
 BufferView Outbox::gather(std::span<iovec> storage) const

@@ -19,7 +19,9 @@ public:
         Block* next = nullptr;
         std::size_t used = 0;
         Bytes borrowed;
-        std::array<std::byte, 4_KiB - 32> bytes;
+        const void* lender = nullptr;
+        std::unique_ptr<std::byte[]> adopted; // what `borrowed` points to, once it is a copy
+        std::array<std::byte, 4_KiB - 48> bytes;
 
         std::size_t size() const { return used + borrowed.size(); }
     };
@@ -33,15 +35,24 @@ public:
     StreamPosition sent() const { return end_ - unsent_; }
     StreamPosition released() const { return end_ - held_; }
     std::size_t unsent() const { return unsent_; }
+    // How much has yet to be sent before `position`.
+    std::size_t unsent_before(StreamPosition position) const
+    {
+        return position - std::min(position, sent());
+    }
     std::size_t blocks() const { return blocks_; }
 
     // Each appends a whole frame, or throws and appends nothing.
     void append(Bytes header, Cursor body = {});
-    // The body's memory must stay as it is until it has been released.
-    void append_borrowing(Bytes header, Cursor body);
+    // The body's memory must stay until it has been released, or its lender has taken it back.
+    void append_borrowing(Bytes header, Cursor body, const void* lender = nullptr);
+    // Copies what is still borrowed from that lender.
+    void stop_borrowing(const void* lender);
 
     // After this, appending a frame with no body cannot throw.
     void reserve_header() { pool_.reserve(1); }
+    // After this, appends that copy `size` bytes in all and borrow one body cannot throw.
+    void reserve(std::size_t size) { pool_.reserve(size / sizeof(Block::bytes) + iov_limit + 3); }
 
     // Accounts for bytes that went straight to a lossless link while nothing was held.
     void bypass(std::size_t size) { end_ += size; }

@@ -1,0 +1,166 @@
+#include "api/event_counter.h"
+
+#include <sched.h>
+
+#include "api/endpoint.h"
+#include "base/backoff.h"
+
+namespace weft {
+namespace {
+
+// FI_CNTR_EVENTS_BYTES, which came after libfabric 1.17.
+constexpr unsigned events_bytes = 1;
+
+// A round trip on one host is over by then, and a pause would cost more than it took.
+constexpr unsigned polls_before_pausing = 64;
+
+} // namespace
+
+EventCounter::EventCounter(Domain& domain, Tally::Unit unit, fi_wait_obj wait_kind, void* context)
+    : Object(FI_CLASS_CNTR, context), domain_(domain),
+      tally_(std::make_shared<Tally>(
+          unit, [&triggers = domain.triggers()](const Tally& tally) { triggers.stir(tally); })),
+      wait_(wait_kind)
+{
+    static constinit fi_ops_cntr counter_ops{.size = sizeof(fi_ops_cntr),
+                                             .read = fast_entry<read>,
+                                             .readerr = fast_entry<read_errors>,
+                                             .add = fast_entry<add>,
+                                             .set = fast_entry<set>,
+                                             .wait = entry<wait>,
+                                             .adderr = fast_entry<add_errors>,
+                                             .seterr = fast_entry<set_errors>};
+    ops = &counter_ops;
+}
+
+int EventCounter::open(fid_domain* domain, fi_cntr_attr* attributes, fid_cntr** counter,
+                       void* context)
+{
+    const fi_cntr_attr defaults{};
+    const fi_cntr_attr& wanted = attributes ? *attributes : defaults;
+    const auto events = load<unsigned>(&wanted.events);
+    if (!counter || events > events_bytes)
+        return -FI_EINVAL;
+    if (wanted.flags != 0)
+        return -FI_EBADFLAGS;
+    const auto unit = events == events_bytes ? Tally::Unit::bytes : Tally::Unit::operations;
+    *counter = new EventCounter{Domain::of(domain), unit, wanted.wait_obj, context};
+    return 0;
+}
+
+EventCounter* EventCounter::find(fid_cntr* handle, const Domain& domain)
+{
+    return handle && is_one(&handle->fid) && &of(handle).domain() == &domain ? &of(handle)
+                                                                             : nullptr;
+}
+
+// Returns whether anything moved. It throws nothing, since a read has no way to fail.
+bool EventCounter::drive()
+{
+    if (is_driving_.exchange(true, std::memory_order_acquire))
+        return false;
+    bool has_moved = false;
+    std::size_t local_peers = 0;
+    try {
+        EndpointSet& driven = drives_whole_domain_ ? domain_->endpoints() : endpoints_;
+        for (Endpoint* endpoint : driven.try_hold()) {
+            const bool is_own = domain_->has_one_lock() || endpoint->is_bound_to(*this);
+            const Caller caller{is_own ? &endpoint->lock() : nullptr};
+            caller.enter(endpoint->lock(), [&] {
+                has_moved |= endpoint->transport().poll(true);
+                local_peers = std::max(local_peers, endpoint->transport().local_peers());
+            });
+            domain_->triggers().start_due(caller);
+        }
+    } catch (...) {
+        code_of_exception();
+    }
+    if (has_moved)
+        idleness_.end();
+    const bool should_yield = !has_moved && idleness_.should_yield([&] { return local_peers; });
+    is_driving_.store(false, std::memory_order_release);
+    if (should_yield)
+        sched_yield();
+    return has_moved;
+}
+
+std::uint64_t EventCounter::read(fid_cntr* counter)
+{
+    of(counter).drive();
+    return of(counter).tally_->successes();
+}
+
+std::uint64_t EventCounter::read_errors(fid_cntr* counter)
+{
+    EventCounter& self = of(counter);
+    self.drive();
+    const std::uint64_t errors = self.tally_->errors();
+    self.errors_seen_.store(errors, std::memory_order_relaxed);
+    return errors;
+}
+
+int EventCounter::add(fid_cntr* counter, std::uint64_t amount)
+{
+    of(counter).tally_->add(amount);
+    of(counter).domain_->triggers().start_due({});
+    return 0;
+}
+
+int EventCounter::add_errors(fid_cntr* counter, std::uint64_t amount)
+{
+    EventCounter& self = of(counter);
+    self.errors_seen_ += amount;
+    self.tally_->add_errors(amount);
+    self.domain_->triggers().start_due({});
+    return 0;
+}
+
+int EventCounter::set(fid_cntr* counter, std::uint64_t value)
+{
+    EventCounter& self = of(counter);
+    self.domain_->triggers().settle(*self.tally_);
+    self.tally_->set(value);
+    self.domain_->triggers().start_due({});
+    return 0;
+}
+
+int EventCounter::set_errors(fid_cntr* counter, std::uint64_t value)
+{
+    EventCounter& self = of(counter);
+    self.domain_->triggers().settle(*self.tally_);
+    self.errors_seen_ = value;
+    self.tally_->set_errors(value);
+    self.domain_->triggers().start_due({});
+    return 0;
+}
+
+// An error that came just before the call ends it too: the threshold may never be reached now.
+int EventCounter::wait(fid_cntr* counter, std::uint64_t threshold, int timeout)
+{
+    EventCounter& self = of(counter);
+    if (!self.wait_.allows_waiting())
+        return -FI_ENOSYS;
+    const Tally& tally = *self.tally_;
+    const std::uint64_t errors_seen = self.errors_seen_;
+    const Instant deadline = WaitObject::deadline_after(timeout);
+    Backoff backoff;
+    for (unsigned idle_polls = 0; tally.successes() < threshold;) {
+        if (self.drive()) {
+            idle_polls = 0;
+            backoff = {};
+        }
+        if (tally.successes() >= threshold)
+            break;
+        if (const std::uint64_t errors = tally.errors(); errors != errors_seen) {
+            self.errors_seen_ = errors;
+            return -FI_EAVAIL;
+        }
+        if (deadline != never && Clock::now() >= deadline)
+            return -FI_ETIMEDOUT;
+        if (++idle_polls > polls_before_pausing)
+            backoff.pause();
+    }
+    return 0;
+}
+
+} // namespace weft

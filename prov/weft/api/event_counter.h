@@ -1,0 +1,51 @@
+// libfabric's counter object. Its values are a Tally, which is all that the engine sees.
+#pragma once
+
+#include "api/domain.h"
+#include "api/idleness.h"
+
+namespace weft {
+
+class EventCounter : public Object<EventCounter, fid_cntr> {
+public:
+    static int open(fid_domain* domain, fi_cntr_attr* attributes, fid_cntr** counter,
+                    void* context);
+
+    // Null unless the handle is one of that domain's counters.
+    static EventCounter* find(fid_cntr* handle, const Domain& domain);
+
+    int control(int command, void* argument) const { return wait_.control(command, argument); }
+
+    Domain& domain() const { return *domain_; }
+    // Operations under way may keep it after the counter has closed.
+    const std::shared_ptr<Tally>& tally() const { return tally_; }
+
+    // Reading the counter drives these endpoints, or all of the domain's once it counts something
+    // that is not bound to it.
+    EndpointSet& endpoints() { return endpoints_; }
+    void drive_whole_domain() { drives_whole_domain_ = true; }
+
+private:
+    EventCounter(Domain& domain, Tally::Unit unit, fi_wait_obj wait, void* context);
+
+    static std::uint64_t read(fid_cntr* counter);
+    static std::uint64_t read_errors(fid_cntr* counter);
+    static int add(fid_cntr* counter, std::uint64_t amount);
+    static int set(fid_cntr* counter, std::uint64_t value);
+    static int add_errors(fid_cntr* counter, std::uint64_t amount);
+    static int set_errors(fid_cntr* counter, std::uint64_t value);
+    static int wait(fid_cntr* counter, std::uint64_t threshold, int timeout);
+
+    bool drive();
+
+    Use<Domain> domain_;
+    std::shared_ptr<Tally> tally_;
+    WaitObject wait_;
+    EndpointSet endpoints_;
+    std::atomic<bool> drives_whole_domain_{false};
+    std::atomic<std::uint64_t> errors_seen_{0}; // by the application
+    std::atomic<bool> is_driving_{false};
+    Idleness idleness_; // for the thread that is driving
+};
+
+} // namespace weft

@@ -1,0 +1,171 @@
+#include "api/memory_region.h"
+
+#include "api/endpoint.h"
+
+namespace weft {
+namespace {
+
+BufferView measure(const fi_mr_attr& attributes)
+{
+    if (attributes.iov_count > iov_limit || (attributes.iov_count > 0 && !attributes.mr_iov))
+        throw Error(FI_EINVAL, "a region is a list of up to ", iov_limit, " iovecs (mr_iov_limit)");
+    BufferView memory{{attributes.mr_iov, attributes.iov_count}, 0};
+    for (const iovec& piece : memory.pieces) {
+        if (piece.iov_len > UINTPTR_MAX - reinterpret_cast<std::uintptr_t>(piece.iov_base) ||
+            __builtin_add_overflow(memory.size, piece.iov_len, &memory.size))
+            throw Error(FI_EINVAL, "a region cannot reach past the end of the address space");
+    }
+    return memory;
+}
+
+std::uint64_t base_of(BufferView memory, const Domain& domain)
+{
+    return domain.uses_virtual_addresses() && !memory.pieces.empty()
+               ? reinterpret_cast<std::uintptr_t>(memory.pieces.front().iov_base)
+               : 0;
+}
+
+} // namespace
+
+fi_ops_mr* MemoryRegion::registration_calls()
+{
+    static constinit fi_ops_mr calls{.size = sizeof(fi_ops_mr),
+                                     .reg = entry<open_buffer>,
+                                     .regv = entry<open_pieces>,
+                                     .regattr = entry<open>};
+    return &calls;
+}
+
+MemoryRegion::MemoryRegion(Domain& domain, BufferView memory, const fi_mr_attr& attributes)
+    : Object(FI_CLASS_MR, attributes.context), domain_(domain),
+      region_(memory, base_of(memory, domain), attributes.access & offer::remote_access)
+{
+    mem_desc = this;
+    key = domain.choose_key(attributes.requested_key);
+    // Programs give one key to all their local buffers, and no peer has a use for those.
+    if (region_.rights() == 0)
+        return;
+    if (key == FI_KEY_NOTAVAIL)
+        throw Error(FI_EKEYREJECTED, "a region cannot have the key FI_KEY_NOTAVAIL");
+    is_listed_ = domain.regions().add(key, region_);
+    if (!is_listed_)
+        throw Error(FI_ENOKEY, "another region has the key 0x", hex(key));
+}
+
+int MemoryRegion::open(fid_t domain, const fi_mr_attr* attributes, std::uint64_t flags,
+                       fid_mr** region)
+{
+    // First, because FI_MR_DMABUF changes what the attributes point to.
+    if (flags & ~FI_RMA_EVENT)
+        return -FI_EBADFLAGS;
+    if (!attributes || !region)
+        return -FI_EINVAL;
+    Domain& owner = Domain::of(domain);
+    if (attributes->offset != 0)
+        throw Error(FI_EINVAL, "a region's offset must be 0");
+    // Before libfabric 1.5 the struct ended at the context.
+    if (owner.api_version() >= FI_VERSION(1, 5) && attributes->auth_key_size != 0)
+        throw Error(FI_EINVAL, "a region cannot have an auth_key");
+    *region = new MemoryRegion{owner, measure(*attributes), *attributes};
+    return 0;
+}
+
+int MemoryRegion::open_pieces(fid_t domain, const iovec* pieces, std::size_t count,
+                              std::uint64_t access, std::uint64_t offset, std::uint64_t key,
+                              std::uint64_t flags, fid_mr** region, void* context)
+{
+    fi_mr_attr attributes{};
+    attributes.mr_iov = pieces;
+    attributes.iov_count = count;
+    attributes.access = access;
+    attributes.offset = offset;
+    attributes.requested_key = key;
+    attributes.context = context;
+    return open(domain, &attributes, flags, region);
+}
+
+int MemoryRegion::open_buffer(fid_t domain, const void* buffer, std::size_t size,
+                              std::uint64_t access, std::uint64_t offset, std::uint64_t key,
+                              std::uint64_t flags, fid_mr** region, void* context)
+{
+    const iovec piece{const_cast<void*>(buffer), size};
+    return open_pieces(domain, &piece, 1, access, offset, key, flags, region, context);
+}
+
+int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
+{
+    // A region serves every endpoint of its domain as it is.
+    if (Endpoint::is_one(&other))
+        return &Endpoint::of(&other).domain() == &*domain_ ? 0 : -FI_EDOMAIN;
+    if (!EventCounter::is_one(&other))
+        return -FI_EINVAL;
+    EventCounter& counter = EventCounter::of(&other);
+    if (&counter.domain() != &*domain_)
+        return -FI_EDOMAIN;
+    if (flags == 0 || (flags & ~offer::remote_access))
+        return -FI_EBADFLAGS;
+    if (((flags & FI_REMOTE_READ) && read_counter_) ||
+        ((flags & FI_REMOTE_WRITE) && write_counter_))
+        return -FI_EINVAL;
+
+    if (flags & FI_REMOTE_READ)
+        region_.read_tally = read_counter_.emplace(counter)->tally().get();
+    if (flags & FI_REMOTE_WRITE)
+        region_.write_tally = write_counter_.emplace(counter)->tally().get();
+    counter.drive_whole_domain();
+    return 0;
+}
+
+int MemoryRegion::control(int command, void* argument) const
+{
+    switch (command) {
+    case FI_ENABLE:  // It starts out enabled,
+    case FI_REFRESH: // and follows whatever is mapped.
+        return 0;
+    case FI_GET_RAW_MR:
+        return argument ? describe_raw(*static_cast<struct fi_mr_raw_attr*>(argument)) : -FI_EINVAL;
+    default:
+        return -FI_ENOSYS;
+    }
+}
+
+int MemoryRegion::describe_raw(const struct fi_mr_raw_attr& raw) const
+{
+    if (!raw.key_size)
+        return -FI_EINVAL;
+    if (std::exchange(*raw.key_size, sizeof key) < sizeof key)
+        return -FI_ETOOSMALL;
+    if (!raw.raw_key || !raw.base_addr)
+        return -FI_EINVAL;
+    std::memcpy(raw.raw_key, &key, sizeof key);
+    *raw.base_addr = region_.base();
+    return 0;
+}
+
+int MemoryRegion::map_raw_key(const struct fi_mr_map_raw& raw)
+{
+    if (!raw.raw_key || !raw.key || raw.key_size != sizeof key)
+        return -FI_EINVAL;
+    *raw.key = load<std::uint64_t>(raw.raw_key);
+    return 0;
+}
+
+// Afterwards no peer's operation touches the memory. If this fails, it can be called again.
+void MemoryRegion::prepare_to_close()
+{
+    if (std::exchange(is_listed_, false))
+        borrowers_ = domain_->regions().remove(key);
+    if (borrowers_.empty())
+        return;
+    for (Endpoint* endpoint : domain_->endpoints().hold()) {
+        Transport& transport = endpoint->transport();
+        Target& target = transport.engine().target();
+        if (std::find(borrowers_.begin(), borrowers_.end(), &target) == borrowers_.end())
+            continue;
+        const ProgressLock::Guest guest{endpoint->lock()};
+        target.revoke(key, region_);
+        transport.send_answers();
+    }
+}
+
+} // namespace weft

@@ -1,0 +1,16 @@
+// The RMA and atomic calls.
+#pragma once
+
+#include <rdma/fi_atomic.h>
+
+#include <cstdint>
+
+namespace weft {
+
+// Points `endpoint.rma` and `endpoint.atomic` at their tables.
+void offer_one_sided(fid_ep& endpoint);
+
+int query_atomic(fid_domain* domain, fi_datatype datatype, fi_op op, fi_atomic_attr* attributes,
+                 std::uint64_t flags);
+
+} // namespace weft

@@ -1,0 +1,203 @@
+#include "api/triggers.h"
+
+#include "api/endpoint.h"
+#include "base/log.h"
+
+namespace weft {
+
+Triggers::Triggers() = default;
+Triggers::~Triggers() = default;
+
+Triggers::Work::Work(const Condition& condition, Transfer transfer, Change change)
+    : counter(condition.counter), is_deferred(condition.is_deferred), transfer(std::move(transfer)),
+      change(change)
+{
+    if (change.counter)
+        changed.emplace(*change.counter);
+}
+
+// ---- The queue
+
+// A thread that finds the mutex taken leaves what is due to its holder.
+template <class Edit>
+void Triggers::edit(const Caller& caller, Edit change_queue)
+{
+    {
+        const std::lock_guard lock{mutex_};
+        change_queue();
+    }
+    start_due(caller);
+}
+
+void Triggers::insert(const Condition& condition, Transfer transfer, Change change)
+{
+    const Tally& tally = *condition.counter.tally();
+    stir(tally); // It may have been reached already.
+    const Place place{&tally, condition.threshold, sequence_++};
+    const auto indexed = by_handle_.emplace(condition.handle, place);
+    try {
+        Work& work =
+            queue_.try_emplace(place, condition, std::move(transfer), change).first->second;
+        work.indexed = indexed;
+    } catch (...) {
+        by_handle_.erase(indexed);
+        throw;
+    }
+}
+
+Triggers::Queue::iterator Triggers::erase(Queue::iterator work)
+{
+    by_handle_.erase(work->second.indexed);
+    return queue_.erase(work);
+}
+
+void Triggers::add(const Condition& condition, Transfer transfer, const Caller& caller)
+{
+    edit(caller, [&] { insert(condition, std::move(transfer), {}); });
+}
+
+void Triggers::add(const Condition& condition, Change change)
+{
+    edit({}, [&] { insert(condition, {}, change); });
+}
+
+bool Triggers::cancel(const void* handle, Endpoint& endpoint)
+{
+    bool was_waiting = false;
+    const Caller caller{&endpoint.lock()};
+    edit(caller, [&] {
+        const auto [first, last] = by_handle_.equal_range(handle);
+        const auto found = std::find_if(first, last, [&](const auto& entry) {
+            return queue_.at(entry.second).transfer.endpoint == &endpoint;
+        });
+        was_waiting = found != last;
+        if (!was_waiting)
+            return;
+        const auto work = queue_.find(found->second);
+        Transfer& transfer = work->second.transfer;
+        caller.enter(endpoint.lock(),
+                     [&] { endpoint.transport().engine().cancel(*transfer.operation); });
+        std::ignore = transfer.ticket.release(); // It has been reported.
+        erase(work);
+    });
+    return was_waiting;
+}
+
+bool Triggers::drop(const void* handle)
+{
+    bool was_waiting = false;
+    edit({}, [&] {
+        const auto found = by_handle_.find(handle);
+        was_waiting = found != by_handle_.end();
+        if (was_waiting)
+            erase(queue_.find(found->second));
+    });
+    return was_waiting;
+}
+
+template <class Matches>
+void Triggers::drop_if(Matches matches)
+{
+    edit({}, [&] {
+        for (auto work = queue_.begin(); work != queue_.end();)
+            work = matches(work->second) ? erase(work) : std::next(work);
+    });
+}
+
+void Triggers::drop_deferred(const EventCounter* counter)
+{
+    drop_if([&](const Work& work) {
+        return work.is_deferred && (!counter || &*work.counter == counter);
+    });
+}
+
+void Triggers::drop_started_by(const Endpoint& endpoint)
+{
+    drop_if([&](const Work& work) { return work.transfer.endpoint == &endpoint; });
+}
+
+// ---- Starting
+
+void Triggers::stir(const Tally& tally)
+{
+    const std::lock_guard lock{stirred_mutex_};
+    stirred_.push_back(&tally);
+    is_stirred_ = true;
+}
+
+const Tally* Triggers::take_stirred()
+{
+    const std::lock_guard lock{stirred_mutex_};
+    if (stirred_.empty())
+        return nullptr;
+    const Tally* tally = stirred_.back();
+    stirred_.pop_back();
+    is_stirred_ = !stirred_.empty();
+    return tally;
+}
+
+// Its caller has a result of its own to return, so what cannot start now is left for the next.
+void Triggers::start_stirred(const Caller& caller)
+{
+    const Tally* tally = nullptr;
+    try {
+        while (has_due()) {
+            const std::unique_lock lock{mutex_, std::try_to_lock};
+            if (!lock)
+                return;
+            while ((tally = take_stirred()))
+                start_reached(tally, caller);
+        }
+    } catch (const std::exception& error) {
+        log::warn(error.what());
+        const std::lock_guard lock{stirred_mutex_};
+        stirred_.push_back(tally);
+        is_stirred_ = true;
+    }
+}
+
+void Triggers::settle(const Tally& tally)
+{
+    edit({}, [&] { start_reached(&tally, {}); });
+}
+
+void Triggers::start_reached(const Tally* key, const Caller& caller)
+{
+    const auto is_waiting = [&](Queue::iterator work) {
+        return work != queue_.end() && work->first.tally == key;
+    };
+    auto work = queue_.lower_bound({key, 0, 0});
+    if (!is_waiting(work))
+        return;
+    Tally& tally = *work->second.counter->tally();
+    // Before the values are read, so that no change falls between the two. If this threshold has
+    // been reached, the next change comes back here and learns the next.
+    tally.watch_for(work->first.threshold);
+    const std::uint64_t successes = tally.successes();
+    const std::uint64_t total = tally.total();
+
+    while (is_waiting(work) && work->first.threshold <= total) {
+        if (work->second.is_deferred || work->first.threshold <= successes) {
+            start(work->second, caller);
+            work = erase(work);
+        } else {
+            ++work;
+        }
+    }
+}
+
+void Triggers::start(Work& work, const Caller& caller)
+{
+    if (Endpoint* endpoint = work.transfer.endpoint) {
+        caller.enter(endpoint->lock(), [&] {
+            endpoint->transport().start(work.transfer.operation);
+            std::ignore = work.transfer.ticket.release(); // Its report will destroy it.
+        });
+    } else if (work.change.adds) {
+        work.change.counter->tally()->add(work.change.value);
+    } else {
+        work.change.counter->tally()->set(work.change.value);
+    }
+}
+
+} // namespace weft

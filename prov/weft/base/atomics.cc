@@ -1,0 +1,239 @@
+#include "base/atomics.h"
+
+#include <array>
+#include <limits>
+
+#include "base/bytes.h"
+#include "base/operators.h"
+
+// libatomic's calls for any size and address, which the compiler's built-ins of the same names
+// hide. They use the processor's instructions where those fit, and otherwise the locks that the
+// application's own C11 and C++ atomics use.
+extern "C" {
+void load_any(std::size_t size, void* cell, void* value, int order) __asm__("__atomic_load");
+bool replace_any(std::size_t size, void* cell, void* expected, void* desired, int order,
+                 int failure_order) __asm__("__atomic_compare_exchange");
+}
+
+namespace weft {
+namespace {
+
+constexpr int order = __ATOMIC_SEQ_CST;
+
+// ---- Cells, as plain bits
+
+template <class Word>
+struct WordCell {
+    using Bits = Word;
+
+    static Bits read(std::byte* cell)
+    {
+        return __atomic_load_n(reinterpret_cast<Word*>(cell), order);
+    }
+
+    static bool replace(std::byte* cell, Bits& expected, Bits desired)
+    {
+        return __atomic_compare_exchange_n(reinterpret_cast<Word*>(cell), &expected, desired, true,
+                                           order, order);
+    }
+};
+
+template <std::size_t size>
+struct WideCell {
+    using Bits = std::array<std::byte, size>;
+
+    static Bits read(std::byte* cell)
+    {
+        Bits bits;
+#ifdef __x86_64__
+        // libatomic may read 16 bytes by writing them, which read-only memory does not survive.
+        // Intel and AMD both promise that a processor with AVX makes this load atomically.
+        if constexpr (size == 16) {
+            if (reinterpret_cast<std::uintptr_t>(cell) % size == 0 &&
+                __builtin_cpu_supports("avx")) {
+                long long vector __attribute__((vector_size(16)));
+                asm volatile("movdqa (%1), %0" : "=x"(vector) : "r"(cell) : "memory");
+                return std::bit_cast<Bits>(vector);
+            }
+        }
+#endif
+        load_any(size, cell, &bits, order);
+        return bits;
+    }
+
+    static bool replace(std::byte* cell, Bits& expected, Bits desired)
+    {
+        return replace_any(size, cell, &expected, &desired, order, order);
+    }
+};
+
+template <class T>
+constexpr bool is_word = sizeof(T) <= 8 && alignof(T) == sizeof(T);
+
+using Words = std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>;
+
+template <class T>
+struct Cell : WideCell<sizeof(T)> {};
+
+template <class T>
+requires is_word<T>
+struct Cell<T> : WordCell<std::tuple_element_t<std::countr_zero(sizeof(T)), Words>> {
+};
+
+template <class T>
+using Bits = typename Cell<T>::Bits;
+
+template <class T>
+T value_of(const Bits<T>& bits)
+{
+    return std::bit_cast<T>(bits);
+}
+
+// An x87 number fills 10 of its bytes. The rest stay as they were, rather than show weft's stack.
+template <class T>
+void assign(void* bits, T value)
+{
+    if constexpr (Real<T>) {
+        constexpr bool is_x87 = std::floating_point<T> && std::numeric_limits<T>::digits == 64;
+        std::memcpy(bits, &value, is_x87 ? 10 : sizeof value);
+    } else {
+        assign(bits, value.real());
+        assign(static_cast<std::byte*>(bits) + sizeof value / 2, value.imag());
+    }
+}
+
+// ---- What each operation makes of a cell
+
+template <class Operator>
+struct Combine {
+    static constexpr int inputs = 1;
+    template <class T>
+    static constexpr bool takes = std::invocable<Operator, T, T>;
+
+    template <class T>
+    static Bits<T> next(Bits<T> cell, Bits<T> operand, Bits<T>)
+    {
+        assign(&cell, Operator{}(value_of<T>(cell), value_of<T>(operand)));
+        return cell;
+    }
+};
+
+template <int input_count>
+struct Move {
+    static constexpr int inputs = input_count;
+    template <class T>
+    static constexpr bool takes = true;
+
+    template <class T>
+    static Bits<T> next(Bits<T> cell, Bits<T> operand, Bits<T>)
+    {
+        return inputs > 0 ? operand : cell;
+    }
+};
+using Read = Move<0>;
+using Write = Move<1>;
+
+// Values are compared, not bits: 0.0 equals -0.0, and a NaN equals nothing.
+template <class Holds>
+struct SwapIf {
+    static constexpr int inputs = 2;
+    template <class T>
+    static constexpr bool takes = std::invocable<Holds, T, T>;
+
+    template <class T>
+    static Bits<T> next(Bits<T> cell, Bits<T> operand, Bits<T> compare)
+    {
+        return Holds{}(value_of<T>(compare), value_of<T>(cell)) ? operand : cell;
+    }
+};
+
+struct MaskedSwap {
+    static constexpr int inputs = 2;
+    template <class T>
+    static constexpr bool takes = Integer<T>;
+
+    template <class T>
+    static Bits<T> next(Bits<T> cell, Bits<T> operand, Bits<T> compare)
+    {
+        const T mask = value_of<T>(compare);
+        assign(&cell, static_cast<T>((value_of<T>(operand) & mask) | (value_of<T>(cell) & ~mask)));
+        return cell;
+    }
+};
+
+// In the order of enum fi_op. The last, FI_DIFF, came with libfabric 2.
+using Operations =
+    std::tuple<Combine<operators::Min>, Combine<operators::Max>, Combine<operators::Sum>,
+               Combine<operators::Product>, Combine<operators::LogicalOr>,
+               Combine<operators::LogicalAnd>, Combine<operators::BitwiseOr>,
+               Combine<operators::BitwiseAnd>, Combine<operators::LogicalXor>,
+               Combine<operators::BitwiseXor>, Read, Write, SwapIf<std::equal_to<>>,
+               SwapIf<std::not_equal_to<>>, SwapIf<std::less_equal<>>, SwapIf<std::less<>>,
+               SwapIf<std::greater_equal<>>, SwapIf<std::greater<>>, MaskedSwap,
+               Combine<operators::Difference>>;
+
+// ---- The table
+
+// Returns what the cell held.
+template <class Operation, class T>
+Bits<T> update(std::byte* cell, Bits<T> operand, Bits<T> compare)
+{
+    // The commonest of all is one instruction, which a crowd cannot make try again.
+    if constexpr (std::same_as<Operation, Combine<operators::Sum>> && Integer<T> && is_word<T>) {
+        return __atomic_fetch_add(reinterpret_cast<Bits<T>*>(cell), operand, order);
+    } else {
+        for (Bits<T> held = Cell<T>::read(cell);;) {
+            const Bits<T> next = Operation::template next<T>(held, operand, compare);
+            if (next == held || Cell<T>::replace(cell, held, next))
+                return held;
+        }
+    }
+}
+
+template <class Operation, class T>
+void apply(const AtomicArrays& arrays)
+{
+    for (std::size_t at = 0; at < arrays.count * sizeof(T); at += sizeof(T)) {
+        const auto operand =
+            Operation::inputs > 0 ? load<Bits<T>>(arrays.operands + at) : Bits<T>{};
+        const auto compare =
+            Operation::inputs > 1 ? load<Bits<T>>(arrays.compares + at) : Bits<T>{};
+        const Bits<T> held = update<Operation, T>(arrays.cells + at, operand, compare);
+        if (arrays.results)
+            std::memcpy(arrays.results + at, &held, sizeof held);
+    }
+}
+
+template <class Operation, class T>
+constexpr AtomicOperation entry()
+{
+    if constexpr (Operation::template takes<T>)
+        return {apply<Operation, T>, sizeof(T), alignof(T), Operation::inputs};
+    else
+        return {};
+}
+
+template <class T, class... Operation>
+constexpr auto row(std::tuple<Operation...>)
+{
+    return std::array{entry<Operation, T>()...};
+}
+
+template <class... T>
+constexpr auto rows(std::tuple<T...>)
+{
+    return std::array{row<T>(Operations{})...};
+}
+
+constexpr auto table = rows(Datatypes{});
+
+} // namespace
+
+const AtomicOperation* find_atomic(unsigned datatype, unsigned op)
+{
+    if (datatype >= table.size() || op >= table.front().size() || !table[datatype][op].apply)
+        return nullptr;
+    return &table[datatype][op];
+}
+
+} // namespace weft

@@ -1,0 +1,40 @@
+// Every valid pair of an atomic operation and a datatype, carried out on this process's memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft {
+
+// Which of libfabric's three families of calls.
+enum class AtomicForm : std::uint8_t { base, fetch, compare };
+
+// Only `cells` has to be aligned.
+struct AtomicArrays {
+    std::byte* cells;
+    const std::byte* operands; // not looked at by a read
+    const std::byte* compares; // only for the compare form
+    std::byte* results;        // what the cells held, unless this is null
+    std::size_t count;
+};
+
+struct AtomicOperation {
+    // Each cell is updated atomically, and the array as a whole is not.
+    void (*apply)(const AtomicArrays& arrays);
+    std::uint8_t size; // of one element
+    std::uint8_t alignment;
+    std::uint8_t inputs; // 0 for a read, 1 for operands, 2 for compares as well
+
+    bool modifies() const { return inputs > 0; }
+
+    bool has_form(AtomicForm form) const
+    {
+        return form == AtomicForm::fetch ? inputs < 2
+                                         : inputs == (form == AtomicForm::base ? 1 : 2);
+    }
+};
+
+// Takes any two numbers as an fi_datatype and an fi_op. Null unless they are a valid pair.
+const AtomicOperation* find_atomic(unsigned datatype, unsigned op);
+
+} // namespace weft

@@ -1,0 +1,82 @@
+// What the engine is asked to do to a peer's memory, and both sides' records of it.
+#pragma once
+
+#include "base/atomics.h"
+#include "engine/operations.h"
+
+namespace weft {
+
+class Region;
+
+// A read, a write or an atomic. `flags` holds FI_RMA or FI_ATOMIC, and FI_READ if anything comes
+// back or else FI_WRITE. A buffer that the operation has no use for is empty, and the others are as
+// long as the ranges together.
+struct AccessRequest {
+    BufferView source{};
+    BufferView compare{};
+    BufferView result{};
+    std::span<const Range> ranges{};
+    std::uint64_t data = 0;
+    std::uint64_t flags = 0;
+    void* context = nullptr;
+    std::uint8_t datatype = 0;
+    std::uint8_t op = 0;
+
+    std::uint64_t size() const { return flags & FI_READ ? result.size : source.size; }
+};
+
+// The initiator's record of a request that has been written, until its outcome is known.
+struct Access : ListHook<> {
+    Access(Peer& to, const AccessRequest& request)
+        : peer(to), context(request.context), flags(request.flags), size(request.size()),
+          result(request.result)
+    {}
+
+    bool awaits_reply() const { return flags & FI_READ; }
+
+    Peer& peer;
+    void* context;
+    std::uint64_t flags;
+    std::uint64_t size;
+    std::uint64_t arrived = 0;
+    StreamPosition end = 0; // of the request
+    std::uint32_t id = 0;
+    Denial denial = Denial::none;
+    Range denied; // with a denial
+    Buffer result;
+    Cursor unfilled;
+};
+
+struct AtAnyPeer;
+
+// The target's record of a request, from its first frame until it has no more use for the regions.
+// Its arrays are set as far as their counts say.
+struct Service : ListHook<>, ListHook<AtAnyPeer> {
+    explicit Service(Peer& from) : ListHook<>{}, peer(from) {}
+
+    Peer& peer;
+    std::uint32_t id = 0;
+    std::uint64_t flags = 0;  // of a completion entry for it
+    std::uint64_t rights = 0; // that it needs
+    std::uint64_t data = 0;
+    std::uint64_t size = 0;
+    Denial denial = Denial::none;
+    std::size_t denied_range = 0;
+    Cursor cursor;          // where the body goes, or where the reply comes from
+    StreamPosition end = 0; // of a long reply, once all of that is written
+
+    std::size_t range_count = 0;
+    std::array<Range, range_limit> ranges;
+    std::size_t region_count = 0;
+    std::array<Region*, range_limit> regions;
+    std::size_t piece_count = 0;
+    std::array<iovec, range_limit * iov_limit> pieces;
+
+    // Of an atomic.
+    const AtomicOperation* atomic = nullptr;
+    iovec inputs;
+    std::array<std::byte, cache_line> small_inputs;
+    std::unique_ptr<std::byte[]> large_inputs;
+};
+
+} // namespace weft

@@ -1,0 +1,116 @@
+#include "engine/dispatcher.h"
+
+namespace weft {
+namespace {
+
+// For each peer.
+constexpr std::size_t most_held_back = 1024;
+
+bool must_wait(const Peer& peer, std::uint64_t flags)
+{
+    return (flags & FI_FENCE) && peer.has_incomplete();
+}
+
+int stall(const Peer& peer)
+{
+    peer.count(Counter::stalls) += 1;
+    return -FI_EAGAIN;
+}
+
+} // namespace
+
+template <class Half, class Request>
+int Dispatcher::submit_to(Half& half, Peer& peer, const Request& request)
+{
+    if (peer.has_ended()) {
+        half.fail(peer, request, peer.error, peer.cause);
+    } else if (!peer.held_back.empty() || must_wait(peer, request.flags)) {
+        if (peer.held_back_count >= most_held_back)
+            return stall(peer);
+        hold_back(std::make_unique<Postponed>(&peer, request));
+    } else {
+        if (!half.has_room(peer, request))
+            return stall(peer);
+        half.start(peer, request);
+    }
+    return 0;
+}
+
+int Dispatcher::submit(Peer& peer, const SendRequest& request)
+{
+    return submit_to(sender_, peer, request);
+}
+
+int Dispatcher::submit(Peer& peer, const AccessRequest& request)
+{
+    return submit_to(initiator_, peer, request);
+}
+
+void Dispatcher::submit(std::unique_ptr<Postponed>& operation)
+{
+    Peer& peer = *operation->peer();
+    if (peer.has_ended())
+        fail(*operation, peer.error, peer.cause);
+    else if (!peer.held_back.empty() || !try_start(*operation))
+        hold_back(std::move(operation));
+}
+
+template <class Visit>
+auto Dispatcher::with_half(const Postponed& operation, Visit visit)
+{
+    const auto* send = std::get_if<SendRequest>(&operation.request());
+    return send ? visit(sender_, *send)
+                : visit(initiator_, std::get<AccessRequest>(operation.request()));
+}
+
+bool Dispatcher::try_start(const Postponed& operation)
+{
+    Peer& peer = *operation.peer();
+    return with_half(operation, [&](auto& half, const auto& request) {
+        if (must_wait(peer, request.flags) || !half.has_room(peer, request))
+            return false;
+        half.start(peer, request);
+        return true;
+    });
+}
+
+void Dispatcher::fail(const Postponed& operation, int error, std::string_view cause)
+{
+    with_half(operation, [&](auto& half, const auto& request) {
+        half.fail(*operation.peer(), request, error, cause);
+    });
+}
+
+void Dispatcher::hold_back(std::unique_ptr<Postponed> operation)
+{
+    Peer& peer = *operation->peer();
+    peer.held_back.push_back(*operation.release());
+    ++peer.held_back_count;
+    ++waiting_;
+    agenda_.add(peer);
+}
+
+void Dispatcher::resume(Peer& peer)
+{
+    for (Postponed* next = peer.held_back.front(); next && try_start(*next);
+         next = peer.held_back.front())
+        destroy(*next);
+}
+
+void Dispatcher::on_lost(Peer& peer)
+{
+    peer.held_back.for_each([&](Postponed& operation) {
+        fail(operation, peer.error, peer.cause);
+        destroy(operation);
+    });
+}
+
+void Dispatcher::destroy(Postponed& operation)
+{
+    operation.peer()->held_back.remove(operation);
+    --operation.peer()->held_back_count;
+    --waiting_;
+    delete &operation;
+}
+
+} // namespace weft

@@ -1,0 +1,44 @@
+// Decides when a send or an access starts: at once, or in its turn behind a fence.
+#pragma once
+
+#include "engine/initiator.h"
+#include "engine/sender.h"
+
+namespace weft {
+
+class Dispatcher {
+public:
+    Dispatcher(Agenda& agenda, Sender& sender, Initiator& initiator)
+        : agenda_(agenda), sender_(sender), initiator_(initiator)
+    {}
+
+    // Returns 0, or -FI_EAGAIN if too much is queued for the peer.
+    int submit(Peer& peer, const SendRequest& request);
+    int submit(Peer& peer, const AccessRequest& request);
+    // For a request whose caller cannot be asked to try again. Takes it only if it has to wait.
+    void submit(std::unique_ptr<Postponed>& operation);
+
+    // Starts what has waited long enough.
+    void resume(Peer& peer);
+    // Fails all that waits, with the peer's error and cause.
+    void on_lost(Peer& peer);
+    void fail(const Postponed& operation, int error, std::string_view cause);
+
+    bool has_waiting() const { return waiting_ > 0; }
+
+private:
+    template <class Half, class Request>
+    int submit_to(Half& half, Peer& peer, const Request& request);
+    template <class Visit>
+    auto with_half(const Postponed& operation, Visit visit);
+    bool try_start(const Postponed& operation);
+    void hold_back(std::unique_ptr<Postponed> operation);
+    void destroy(Postponed& operation);
+
+    Agenda& agenda_;
+    Sender& sender_;
+    Initiator& initiator_;
+    std::size_t waiting_ = 0;
+};
+
+} // namespace weft

@@ -1,0 +1,222 @@
+#include "engine/initiator.h"
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+fi_cq_tagged_entry entry_for(void* context, std::uint64_t flags)
+{
+    return {context, flags & (FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE), 0, nullptr, 0, 0};
+}
+
+void count(const Access& access)
+{
+    const Counter rma_kind = access.awaits_reply() ? Counter::rma_reads : Counter::rma_writes;
+    access.peer.count(access.flags & FI_ATOMIC ? Counter::atomics : rma_kind) += 1;
+    access.peer.count(Counter::rma_bytes) += access.size;
+}
+
+void write_request(Peer& peer, const AccessRequest& request, std::uint32_t id, bool is_copied)
+{
+    Outbox& outbox = peer.outbox;
+    const bool is_listed = request.ranges.size() > 1 || request.source.size > UINT32_MAX;
+    if (is_listed) {
+        for (const Range& range : request.ranges)
+            outbox.append(bytes_of(RangeFrame{{FrameType::range}, range}));
+    }
+    const Range range = is_listed ? Range{} : request.ranges.front();
+    const auto prefix = [&](FrameType type, std::size_t body_size) {
+        const int flags = (request.flags & FI_READ ? frame_flag::fetches : frame_flag::confirm) |
+                          (request.flags & FI_REMOTE_CQ_DATA ? frame_flag::has_data : 0);
+        return FramePrefix{type, static_cast<std::uint8_t>(flags), 0,
+                           static_cast<std::uint32_t>(body_size)};
+    };
+
+    if (request.flags & FI_ATOMIC) {
+        const std::size_t count = request.size() / find_atomic(request.datatype, request.op)->size;
+        const AtomicFrame frame{
+            prefix(FrameType::atomic, request.source.size + request.compare.size),
+            range.address,
+            range.key,
+            request.data,
+            id,
+            static_cast<std::uint16_t>(count),
+            request.datatype,
+            request.op};
+        outbox.append(bytes_of(frame), Cursor{request.source});
+        if (request.compare.size > 0)
+            outbox.append({}, Cursor{request.compare});
+    } else if (request.flags & FI_READ) {
+        outbox.append(bytes_of(ReadFrame{prefix(FrameType::read, 0), range, id}));
+    } else {
+        const WriteFrame frame{prefix(FrameType::write, range.size), range.address, range.key,
+                               request.data, id};
+        if (is_copied)
+            outbox.append(bytes_of(frame), Cursor{request.source});
+        else
+            outbox.append_borrowing(bytes_of(frame), Cursor{request.source});
+    }
+}
+
+struct Explanation {
+    int error;
+    std::string_view text;
+};
+
+// The error is 0 for a cause that does not exist.
+Explanation explain(Denial cause)
+{
+    switch (cause) {
+    case Denial::unknown_key:
+        return {FI_EKEYREJECTED, "no open region has that key"};
+    case Denial::out_of_range:
+        return {FI_EFAULT, "that range is not within the region"};
+    case Denial::not_readable:
+        return {FI_EACCES, "the region lacks the right FI_REMOTE_READ"};
+    case Denial::not_writable:
+        return {FI_EACCES, "the region lacks the right FI_REMOTE_WRITE"};
+    case Denial::misaligned:
+        return {FI_EINVAL, "that memory is not aligned for the datatype"};
+    case Denial::region_closed:
+        return {FI_ECANCELED, "the region was closed during the transfer"};
+    case Denial::not_a_target:
+        return {FI_EACCES, "its endpoint lacks the capability FI_REMOTE_READ or FI_REMOTE_WRITE"};
+    case Denial::no_queue:
+        return {FI_ENOCQ, "its endpoint has no receive queue for the completion data"};
+    case Denial::endpoint_closed:
+        return {FI_ESHUTDOWN, "it is closing its endpoint"};
+    case Denial::none:
+        break;
+    }
+    return {};
+}
+
+std::string describe_denial(const Access& access)
+{
+    const char* rma_kind = access.awaits_reply() ? "a read" : "a write";
+    return concat("it refused ", access.flags & FI_ATOMIC ? "an atomic" : rma_kind, " of ",
+                  access.denied.size, " bytes at 0x", hex(access.denied.address), " with key 0x",
+                  hex(access.denied.key), ": ", explain(access.denial).text);
+}
+
+} // namespace
+
+void Initiator::start(Peer& peer, const AccessRequest& request)
+{
+    const bool is_copied = (request.flags & FI_ATOMIC) ||
+                           request.source.size <= std::max(inject_size, peer.link.copy_max);
+    peer.outbox.reserve(range_limit * sizeof(RangeFrame) + largest_header +
+                        (is_copied ? request.source.size + request.compare.size : 0));
+    ids_.reserve_one();
+    Access& access = accesses_.make(peer, request);
+    access.id = ids_.add(access);
+
+    write_request(peer, request, access.id, is_copied);
+    access.end = peer.own_end = peer.outbox.end();
+    if (access.awaits_reply()) {
+        access.unfilled = Cursor{access.result.view()};
+        peer.awaited_cost += reply_cost(access.size);
+        peer.fetches.push_back(access);
+    } else {
+        ++peer.update_count;
+        peer.updates.push_back(access);
+    }
+    count(access);
+    agenda_.add(peer);
+}
+
+void Initiator::fail(Peer& peer, const AccessRequest& request, int error,
+                     std::string_view cause) const
+{
+    reporter_.fail_toward(peer, entry_for(request.context, request.flags), request.flags, error,
+                          cause);
+}
+
+void Initiator::on_connected(Peer& peer)
+{
+    // Until now there was no link to count them for.
+    peer.updates.for_each(count);
+    peer.fetches.for_each(count);
+}
+
+Access& Initiator::find(const Peer& peer, std::uint32_t id) const
+{
+    Access* access = ids_.find(id);
+    if (!access || &access->peer != &peer)
+        throw Error(FI_EIO, "it answered request ", id, ", which is not under way");
+    return *access;
+}
+
+Access& Initiator::on_reply(Peer& peer, const ReplyFrame& frame)
+{
+    Access& access = find(peer, frame.id);
+    const std::uint64_t awaited = access.size - access.arrived;
+    if (!access.awaits_reply())
+        throw Error(FI_EIO, "it replied to request ", frame.id, ", which fetches nothing");
+    if (frame.prefix.body_size > awaited)
+        throw Error(FI_EIO, "it replied with ", frame.prefix.body_size, " bytes, not ", awaited);
+    access.arrived += frame.prefix.body_size;
+    return access;
+}
+
+void Initiator::on_replied(Access& access)
+{
+    if (access.arrived == access.size)
+        complete(access);
+}
+
+void Initiator::on_denial(Peer& peer, const DenialFrame& frame)
+{
+    Access& access = find(peer, frame.id);
+    if (explain(frame.cause).error == 0)
+        throw Error(FI_EIO, "it gave the unknown cause ", static_cast<unsigned>(frame.cause));
+    access.denial = frame.cause;
+    access.denied = frame.range;
+    // A write's buffer stays borrowed until the acknowledgement, which follows.
+    if (access.awaits_reply())
+        complete(access);
+}
+
+void Initiator::on_acknowledged(Peer& peer, StreamPosition position)
+{
+    for (Access* access = peer.updates.front(); access && access->end <= position;
+         access = peer.updates.front())
+        complete(*access);
+}
+
+void Initiator::complete(Access& access)
+{
+    const fi_cq_tagged_entry entry = entry_for(access.context, access.flags);
+    if (access.denial == Denial::none) {
+        reporter_.succeed(entry, access.flags, access.size);
+    } else {
+        reporter_.fail_toward(access.peer, entry, access.flags, explain(access.denial).error,
+                              describe_denial(access));
+    }
+    destroy(access);
+}
+
+void Initiator::on_lost(Peer& peer)
+{
+    for (const List<Access>* accesses : {&peer.updates, &peer.fetches}) {
+        accesses->for_each([&](Access& access) {
+            reporter_.fail_toward(peer, entry_for(access.context, access.flags), access.flags,
+                                  peer.error, peer.cause);
+            destroy(access);
+        });
+    }
+}
+
+void Initiator::destroy(Access& access)
+{
+    if (access.awaits_reply())
+        access.peer.awaited_cost -= reply_cost(access.size);
+    else
+        --access.peer.update_count;
+    ids_.remove(access.id);
+    List<Access>::remove(access);
+    accesses_.destroy(access);
+}
+
+} // namespace weft

@@ -1,0 +1,63 @@
+// The memory that a domain lets its peers reach.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "base/cursor.h"
+#include "engine/tally.h"
+#include "wire/frame.h"
+
+namespace weft {
+
+class Target;
+
+// Its pieces need not be mapped, and may span the whole address space.
+class Region {
+public:
+    // A peer calls its first byte `base`. `rights` holds FI_REMOTE_READ and FI_REMOTE_WRITE.
+    Region(BufferView memory, std::uint64_t base, std::uint64_t rights)
+        : memory_(memory), base_(base), rights_(rights)
+    {}
+
+    std::uint64_t base() const { return base_; }
+    std::uint64_t rights() const { return rights_; }
+
+    // Adds the memory of the range to `pieces`, where there must be room for `iov_limit` more, or
+    // says why a peer may not have it with the `wanted` rights.
+    Denial locate(const Range& range, std::uint64_t wanted, iovec*& pieces) const;
+
+    // Either may be bound while peers are at work.
+    std::atomic<Tally*> read_tally{nullptr};
+    std::atomic<Tally*> write_tally{nullptr};
+
+private:
+    Buffer memory_;
+    std::uint64_t base_;
+    std::uint64_t rights_;
+};
+
+// Safe for any thread, under any lock. A target comes here once for each key, and then remembers
+// the region until that is revoked.
+class RegionTable {
+public:
+    // Returns false if the key is taken.
+    bool add(std::uint64_t key, Region& region);
+    // Returns the targets that must now have it revoked. Some may no longer exist.
+    std::vector<const Target*> remove(std::uint64_t key);
+
+    // Null for an unknown key.
+    Region* lend(std::uint64_t key, const Target& borrower);
+
+private:
+    struct Entry {
+        Region* region;
+        std::vector<const Target*> borrowers{};
+    };
+
+    std::mutex mutex_;
+    std::unordered_map<std::uint64_t, Entry> entries_;
+};
+
+} // namespace weft

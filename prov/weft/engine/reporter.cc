@@ -1,0 +1,63 @@
+#include "engine/reporter.h"
+
+namespace weft {
+namespace {
+
+void count_error(Tally& tally)
+{
+    tally.add_errors(1);
+}
+
+} // namespace
+
+template <class Enter, class Count>
+void Reporter::report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter enter,
+                      Count count) const
+{
+    Ticket* ticket = flags & op_flag::ticketed ? static_cast<Ticket*>(entry.op_context) : nullptr;
+    Tally* endpoints = flags & op_flag::tallied ? (*tallies_)[entry.flags] : nullptr;
+    entry.op_context = context_of(entry.op_context, flags);
+    enter();
+    if (endpoints)
+        count(*endpoints);
+    if (ticket && ticket->tally.get() != endpoints)
+        count(*ticket->tally);
+    delete ticket;
+}
+
+void Reporter::succeed_and_count(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64_t size,
+                                 fi_addr_t source) const
+{
+    const auto enter = [&] {
+        if (flags & FI_COMPLETION)
+            completions_->push(entry, source);
+    };
+    report(entry, flags, enter, [&](Tally& tally) { tally.count_success(size); });
+}
+
+void Reporter::fail(Failure failure, std::uint64_t flags) const
+{
+    fi_cq_tagged_entry entry = failure.entry;
+    const auto enter = [&] {
+        failure.entry = entry;
+        completions_->fail(std::move(failure));
+    };
+    report(entry, flags, enter, count_error);
+}
+
+void Reporter::fail_toward(Peer& peer, const fi_cq_tagged_entry& entry, std::uint64_t flags,
+                           int error, std::string_view cause) const
+{
+    if (error == FI_ESHUTDOWN) {
+        peer.count(Counter::undelivered) += 1;
+        // Ranks close in any order, and an entry that nobody waits for would end the job.
+        if (!(flags & FI_COMPLETION)) {
+            fi_cq_tagged_entry unreported = entry;
+            const auto no_entry = [] {};
+            return report(unreported, flags, no_entry, count_error);
+        }
+    }
+    fail({.entry = entry, .code = error, .text = concat(peer.label(), ": ", cause)}, flags);
+}
+
+} // namespace weft

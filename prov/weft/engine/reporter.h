@@ -1,0 +1,67 @@
+// Tells the application how an operation ended: by an entry in a queue, and then on counters.
+#pragma once
+
+#include <array>
+#include <bit>
+
+#include "engine/completions.h"
+#include "engine/peer.h"
+#include "engine/tally.h"
+
+namespace weft {
+
+// An endpoint's counters, by the kind of operation that they count. Most are null.
+class Tallies {
+public:
+    static constexpr std::uint64_t kinds =
+        FI_READ | FI_WRITE | FI_RECV | FI_SEND | FI_REMOTE_READ | FI_REMOTE_WRITE;
+
+    // Of the first kind in `flags`.
+    Tally*& operator[](std::uint64_t flags) { return by_kind_[index_of(flags)]; }
+    Tally* operator[](std::uint64_t flags) const { return by_kind_[index_of(flags)]; }
+
+private:
+    static constexpr int first_bit = std::countr_zero(kinds);
+    static_assert(kinds >> first_bit == 0b111111);
+
+    static int index_of(std::uint64_t flags) { return std::countr_zero(flags & kinds) - first_bit; }
+
+    std::array<Tally*, 6> by_kind_{};
+};
+
+// Every `flags` here is the operation's, and an entry's flags say what kind of operation that is.
+class Reporter {
+public:
+    Reporter() = default;
+    Reporter(Completions& completions, const Tallies& tallies)
+        : completions_(&completions), tallies_(&tallies)
+    {}
+
+    // For the short paths, whose operations no counter counts.
+    Completions& queue() const { return *completions_; }
+
+    void succeed(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64_t size,
+                 fi_addr_t source = FI_ADDR_NOTAVAIL) const
+    {
+        if (flags & op_flag::counted) [[unlikely]]
+            succeed_and_count(entry, flags, size, source);
+        else if (flags & FI_COMPLETION)
+            completions_->push(entry, source);
+    }
+
+    void fail(Failure failure, std::uint64_t flags) const;
+    // For an operation that was aimed at the peer.
+    void fail_toward(Peer& peer, const fi_cq_tagged_entry& entry, std::uint64_t flags, int error,
+                     std::string_view cause) const;
+
+private:
+    void succeed_and_count(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64_t size,
+                           fi_addr_t source) const;
+    template <class Enter, class Count>
+    void report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter enter, Count count) const;
+
+    Completions* completions_ = nullptr;
+    const Tallies* tallies_ = nullptr;
+};
+
+} // namespace weft

@@ -1,0 +1,377 @@
+#include "engine/target.h"
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+// An honest initiator stays within a few windows: its acknowledgements lag by one, and the backlog
+// is estimated at up to twice its size.
+constexpr std::size_t most_reply_backlog = 16 * reply_window;
+constexpr std::size_t most_long_reads = reply_window / reply_cost(snapshot_max + 1);
+
+std::uint64_t data_flag(const FramePrefix& prefix)
+{
+    return prefix.flags & frame_flag::has_data ? FI_REMOTE_CQ_DATA : 0;
+}
+
+Cursor memory_of(const Service& service)
+{
+    return Cursor{{{service.pieces.data(), service.piece_count}, service.size}};
+}
+
+bool uses(const Service& service, const Region& region)
+{
+    const std::span regions{service.regions.data(), service.region_count};
+    return std::find(regions.begin(), regions.end(), &region) != regions.end();
+}
+
+bool holds_whole_cells(const iovec& piece, const AtomicOperation& atomic)
+{
+    return ((reinterpret_cast<std::uintptr_t>(piece.iov_base) & (atomic.alignment - 1U)) |
+            (piece.iov_len & (atomic.size - 1U))) == 0;
+}
+
+void charge_for_answer(Peer& peer, std::size_t cost)
+{
+    if (peer.reply_backlog.add(cost, peer.outbox) > most_reply_backlog)
+        throw Error(FI_EIO, "it keeps asking for replies, and does not take them");
+}
+
+// Once for each region, however many ranges lie in it.
+void count_on_regions(const Service& service)
+{
+    const std::span regions{service.regions.data(), service.region_count};
+    for (std::size_t first = 0; first < regions.size(); ++first) {
+        const Region& region = *regions[first];
+        Tally* reads = service.rights & FI_REMOTE_READ ? region.read_tally.load() : nullptr;
+        Tally* writes = service.rights & FI_REMOTE_WRITE ? region.write_tally.load() : nullptr;
+        if ((!reads && !writes) ||
+            std::find(regions.begin(), regions.end(), &region) != regions.begin() + first)
+            continue;
+        std::uint64_t size = 0;
+        for (std::size_t i = first; i < regions.size(); ++i)
+            size += regions[i] == &region ? service.ranges[i].size : 0;
+        if (reads)
+            reads->count_success(size);
+        if (writes && writes != reads)
+            writes->count_success(size);
+    }
+}
+
+} // namespace
+
+void Target::expose(RegionTable& regions, std::uint64_t rights)
+{
+    table_ = &regions;
+    rights_ = rights;
+}
+
+void Target::report_to(Reporter reporter, bool has_queue)
+{
+    reporter_ = reporter;
+    has_queue_ = has_queue;
+}
+
+// ---- Requests
+
+Service& Target::service_for(Peer& peer)
+{
+    if (!peer.request) {
+        peer.request = &services_.make(peer);
+        active_.push_back(*peer.request);
+    }
+    return *peer.request;
+}
+
+void Target::on_range(Peer& peer, const RangeFrame& frame)
+{
+    Service& service = service_for(peer);
+    if (service.range_count == range_limit)
+        throw Error(FI_EIO, "it listed more than ", range_limit, " ranges");
+    if (frame.range.size > max_message_size - service.size)
+        throw Error(FI_EIO, "it asked for more than ", max_message_size, " bytes");
+    service.ranges[service.range_count++] = frame.range;
+    service.size += frame.range.size;
+}
+
+// `range` counts only if none has been listed.
+Service& Target::begin(Peer& peer, std::uint32_t id, const Range& range, std::uint64_t flags)
+{
+    if (!peer.request)
+        on_range(peer, {{FrameType::range}, range});
+    Service& service = *peer.request;
+    service.id = id;
+    service.flags = flags;
+    service.rights = flags & (FI_REMOTE_READ | FI_REMOTE_WRITE);
+    return service;
+}
+
+Region* Target::find_region(std::uint64_t key)
+{
+    if (const auto found = borrowed_.find(key); found != borrowed_.end())
+        return found->second;
+    Region* region = table_->lend(key, *this);
+    if (region)
+        borrowed_.emplace(key, region);
+    return region;
+}
+
+void Target::locate(Service& service)
+{
+    if (!table_)
+        service.denial = Denial::endpoint_closed;
+    else if (!(service.rights & rights_))
+        service.denial = Denial::not_a_target;
+    else if ((service.flags & FI_REMOTE_CQ_DATA) && !has_queue_)
+        service.denial = Denial::no_queue;
+
+    iovec* end = service.pieces.data();
+    for (std::size_t i = 0; i < service.range_count && service.denial == Denial::none; ++i) {
+        const iovec* first = end;
+        Region* region = find_region(service.ranges[i].key);
+        service.regions[i] = region;
+        service.denied_range = i;
+        service.denial =
+            region ? region->locate(service.ranges[i], service.rights, end) : Denial::unknown_key;
+        for (; service.atomic && first != end; ++first) {
+            if (!holds_whole_cells(*first, *service.atomic))
+                service.denial = Denial::misaligned;
+        }
+    }
+    if (service.denial == Denial::none) {
+        service.region_count = service.range_count;
+        service.piece_count = end - service.pieces.data();
+    }
+}
+
+Service& Target::on_write(Peer& peer, const WriteFrame& frame)
+{
+    Service& service = begin(peer, frame.id, {frame.address, frame.prefix.body_size, frame.key},
+                             FI_RMA | FI_REMOTE_WRITE | data_flag(frame.prefix));
+    service.data = frame.data;
+    locate(service);
+    if (service.denial == Denial::none)
+        service.cursor = memory_of(service);
+    return service;
+}
+
+void Target::on_read(Peer& peer, const ReadFrame& frame)
+{
+    Service& service = begin(peer, frame.id, frame.range, FI_RMA | FI_REMOTE_READ);
+    locate(service);
+    if (service.denial != Denial::none)
+        return deny(service);
+    if (service.size <= snapshot_max)
+        return reply(service, memory_of(service));
+
+    if (peer.long_read_count == most_long_reads)
+        throw Error(FI_EIO, "it started more than ", most_long_reads, " long reads at once");
+    charge_for_answer(peer, reply_cost(service.size));
+    service.cursor = memory_of(service);
+    peer.request = nullptr;
+    peer.long_reads.push_back(service);
+    ++peer.long_read_count;
+    ++long_reads_;
+    agenda_.add_urgent(peer);
+}
+
+Service& Target::on_atomic(Peer& peer, const AtomicFrame& frame)
+{
+    const bool fetches = frame.prefix.flags & frame_flag::fetches;
+    const AtomicOperation* atomic = find_atomic(frame.datatype, frame.op);
+    if (!atomic || (!fetches && !atomic->has_form(AtomicForm::base))) {
+        throw Error(FI_EIO, "it asked for atomic operation ", frame.op, " on datatype ",
+                    frame.datatype);
+    }
+    const std::size_t size = std::size_t{frame.count} * atomic->size;
+    Service& service =
+        begin(peer, frame.id, {frame.address, size, frame.key},
+              FI_ATOMIC | (fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE) | data_flag(frame.prefix));
+    const std::size_t body_size = frame.prefix.body_size;
+    if (size > snapshot_max || size != service.size || body_size != size * atomic->inputs) {
+        throw Error(FI_EIO, "it sent ", body_size, " bytes for ", frame.count, " cells in ",
+                    service.size, " bytes");
+    }
+
+    service.data = frame.data;
+    service.atomic = atomic;
+    service.rights |= atomic->modifies() ? FI_REMOTE_WRITE : 0;
+    service.inputs = {service.small_inputs.data(), body_size};
+    if (body_size > service.small_inputs.size()) {
+        service.large_inputs = std::make_unique_for_overwrite<std::byte[]>(body_size);
+        service.inputs.iov_base = service.large_inputs.get();
+    }
+    service.cursor = Cursor{{{&service.inputs, 1}, body_size}};
+    return service;
+}
+
+void Target::on_body_end(Peer& peer)
+{
+    Service& service = *peer.request;
+    if (service.atomic)
+        locate(service);
+    if (service.denial != Denial::none)
+        deny(service);
+    else if (service.atomic)
+        run_atomic(service);
+    else
+        finish(service);
+}
+
+void Target::run_atomic(Service& service)
+{
+    const AtomicOperation& atomic = *service.atomic;
+    const bool fetches = service.flags & FI_REMOTE_READ;
+    if (fetches && fetched_.size() < service.size)
+        fetched_.resize(service.size);
+
+    const auto* inputs = static_cast<const std::byte*>(service.inputs.iov_base);
+    std::size_t done = 0;
+    for (const iovec& piece : std::span{service.pieces.data(), service.piece_count}) {
+        atomic.apply({.cells = static_cast<std::byte*>(piece.iov_base),
+                      .operands = atomic.inputs > 0 ? inputs + done : nullptr,
+                      .compares = atomic.inputs > 1 ? inputs + service.size + done : nullptr,
+                      .results = fetches ? fetched_.data() + done : nullptr,
+                      .count = piece.iov_len >> std::countr_zero(atomic.size)});
+        done += piece.iov_len;
+    }
+    if (!fetches)
+        return finish(service);
+    const iovec results{fetched_.data(), service.size};
+    reply(service, Cursor{{{&results, 1}, service.size}});
+}
+
+// ---- Answers
+
+void Target::reply(Service& service, Cursor body)
+{
+    Peer& peer = service.peer;
+    charge_for_answer(peer, reply_cost(service.size));
+    const FramePrefix prefix{.type = FrameType::reply,
+                             .body_size = static_cast<std::uint32_t>(service.size)};
+    peer.outbox.append(bytes_of(ReplyFrame{prefix, service.id}), body);
+    agenda_.add_urgent(peer);
+    finish(service);
+}
+
+void Target::write_replies(Peer& peer)
+{
+    while (!peer.long_reads.empty() &&
+           peer.outbox.unsent_before(peer.replies_end) < peer.link.chunk_size) {
+        Service& read = *peer.long_reads.front();
+        std::array<iovec, iov_limit> storage;
+        const BufferView body = read.cursor.peek(peer.link.chunk_size, storage);
+        const bool is_last = body.size == read.cursor.remaining();
+        // A link that may have to replay needs the region until the peer has all of it.
+        const bool is_confirmed = is_last && !peer.link.is_lossless;
+        const FramePrefix prefix{.type = FrameType::reply,
+                                 .flags = is_confirmed ? frame_flag::confirm : std::uint8_t{0},
+                                 .body_size = static_cast<std::uint32_t>(body.size)};
+        peer.outbox.append_borrowing(bytes_of(ReplyFrame{prefix, read.id}), Cursor{body}, &read);
+        peer.replies_end = peer.outbox.end();
+        read.cursor.skip(body.size);
+        if (is_last) {
+            stop_replying(read);
+            read.end = peer.outbox.end();
+            peer.lent_reads.push_back(read);
+        }
+    }
+}
+
+void Target::stop_replying(Service& service)
+{
+    List<Service>::remove(service);
+    --service.peer.long_read_count;
+    --long_reads_;
+}
+
+void Target::finish(Service& service)
+{
+    const bool has_entry = service.flags & FI_REMOTE_CQ_DATA;
+    reporter_.succeed({nullptr, service.flags, service.size, nullptr, service.data, 0},
+                      op_flag::tallied | (has_entry ? FI_COMPLETION : 0), service.size,
+                      service.peer.reported_as);
+    count_on_regions(service);
+    service.peer.count(Counter::served) += 1;
+    destroy(service);
+}
+
+void Target::deny(Service& service)
+{
+    Peer& peer = service.peer;
+    if (!peer.said_goodbye) {
+        charge_for_answer(peer, sizeof(DenialFrame));
+        peer.outbox.append(bytes_of(DenialFrame{{FrameType::denial},
+                                                service.ranges[service.denied_range],
+                                                service.id,
+                                                service.denial}));
+        agenda_.add_urgent(peer);
+    }
+    peer.count(Counter::denied) += 1;
+    destroy(service);
+}
+
+void Target::destroy(Service& service)
+{
+    Peer& peer = service.peer;
+    if (peer.request == &service)
+        peer.request = nullptr;
+    else if (service.end != 0)
+        peer.lent_reads.remove(service);
+    else
+        stop_replying(service);
+    active_.remove(service);
+    services_.destroy(service);
+}
+
+// ---- Letting go of regions
+
+void Target::take_back(Service& service, Denial cause)
+{
+    if (service.peer.request == &service) {
+        // A write. The rest of its body goes nowhere, and the denial follows that.
+        service.denial = cause;
+        service.cursor = {};
+        service.region_count = 0;
+        return;
+    }
+    service.peer.outbox.stop_borrowing(&service);
+    if (service.end != 0)
+        return finish(service);
+    service.denial = cause;
+    deny(service);
+}
+
+void Target::revoke(std::uint64_t key, const Region& region)
+{
+    // The key may be another region's by now, which will then be borrowed again.
+    borrowed_.erase(key);
+    active_.for_each([&](Service& service) {
+        if (!uses(service, region))
+            return;
+        service.denied_range = std::find(service.regions.begin(), service.regions.end(), &region) -
+                               service.regions.begin();
+        take_back(service, Denial::region_closed);
+    });
+}
+
+void Target::close()
+{
+    table_ = nullptr;
+    borrowed_.clear();
+    active_.for_each([&](Service& service) {
+        if (service.region_count > 0)
+            take_back(service, Denial::endpoint_closed);
+    });
+}
+
+void Target::on_ended(Peer& peer)
+{
+    for (const List<Service>* reads : {&peer.lent_reads, &peer.long_reads})
+        reads->for_each([&](Service& read) { destroy(read); });
+    if (peer.request)
+        destroy(*peer.request);
+}
+
+} // namespace weft
