@@ -27,7 +27,9 @@ test_libharness_la_SOURCES = \
 	test/support/process.cc \
 	test/support/process.h \
 	test/support/wait.cc \
-	test/support/wait.h
+	test/support/wait.h \
+	test/support/window.cc \
+	test/support/window.h
 test_libharness_la_LIBADD = test/libsupport.la $(FABRIC_LIBS)
 
 api_tests = test/contract_test test/objects_test test/situations_test test/threads_test

@@ -58,7 +58,9 @@ CountersView::~CountersView()
 {
     for (std::size_t link = 0; tally != nullptr && link < tally->size(); ++link) {
         const LinkCounters& counters = page_->links[link];
-        (*tally)[link] += counters[Counter::messages_sent] + counters[Counter::messages_received];
+        for (const Counter carried :
+             {Counter::messages_sent, Counter::messages_received, Counter::served, Counter::denied})
+            (*tally)[link] += counters[carried];
     }
     munmap(const_cast<CountersPage*>(page_), sizeof(CountersPage));
 }

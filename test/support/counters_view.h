@@ -25,7 +25,7 @@ private:
 };
 
 // After start_tally, each view that ends, in this process or a child, adds the messages that its
-// endpoint sent or received.
+// endpoint sent or received, and the one-sided requests that reached it.
 void start_tally();
 std::uint64_t messages_carried_by(LinkKind link);
 

@@ -10,12 +10,6 @@ namespace {
 
 std::atomic<std::uint64_t> next_seed{1'000'000}; // Clear of the seeds that tests choose.
 
-std::uint64_t flags_of(const Envelope& envelope)
-{
-    return envelope.flags | (envelope.silent ? 0 : FI_COMPLETION) |
-           (envelope.data ? FI_REMOTE_CQ_DATA : 0);
-}
-
 void start(fid_ep* ep, Op& op, fi_addr_t peer, const Envelope& envelope, auto untagged_call,
            auto tagged_call, Where where)
 {
@@ -32,6 +26,12 @@ void start(fid_ep* ep, Op& op, fi_addr_t peer, const Envelope& envelope, auto un
 }
 
 } // namespace
+
+std::uint64_t flags_of(const Envelope& envelope)
+{
+    return envelope.flags | (envelope.silent ? 0 : FI_COMPLETION) |
+           (envelope.data ? FI_REMOTE_CQ_DATA : 0);
+}
 
 void post(const std::function<ssize_t()>& call, Where where)
 {
@@ -55,6 +55,11 @@ Endpoint::Endpoint(std::shared_ptr<const Domain> domain)
         CHECK_EQ(fi_ep_bind(ep(), &receive_cq()->fid, FI_RECV | selective), 0);
     } else {
         CHECK_EQ(fi_ep_bind(ep(), &send_cq()->fid, FI_TRANSMIT | FI_RECV | selective), 0);
+    }
+    for (std::uint64_t kinds = domain_->options.counted; kinds != 0; kinds &= kinds - 1) {
+        const std::uint64_t kind = kinds & -kinds;
+        bound_counters_[kind] = domain_->open_counter();
+        CHECK_EQ(fi_ep_bind(ep(), &counter(kind)->fid, kind), 0);
     }
     CHECK_EQ(fi_ep_bind(ep(), &av()->fid, 0), 0);
     CHECK_EQ(fi_enable(ep()), 0);
@@ -166,11 +171,22 @@ void Endpoint::poll(fid_cq* cq)
 
 void Endpoint::dispatch(Completion entry)
 {
-    if (entry.op_context == nullptr)
+    if (entry.op_context == nullptr && !expects_unowned_)
         fail("an entry with no context, error " + std::to_string(entry.err) + ": " + entry.text);
     entry.place = entries_read_.fetch_add(1, std::memory_order_relaxed);
+    if (entry.op_context == nullptr)
+        return unowned_.push_back(std::move(entry));
     Op& op = *static_cast<Op*>(entry.op_context);
     op.on_completion(std::move(entry));
+}
+
+Completion Endpoint::next_unowned(Where where)
+{
+    expect_unowned();
+    wait_until([&] { return !unowned_.empty(); }, where);
+    Completion entry = std::move(unowned_.front());
+    unowned_.pop_front();
+    return entry;
 }
 
 void Endpoint::forget_done()

@@ -6,6 +6,8 @@
 #include "operation.h"
 #include "wait.h"
 
+#include <deque>
+#include <map>
 #include <optional>
 
 namespace weft::test {
@@ -27,6 +29,8 @@ struct Envelope {
 inline constexpr std::uint64_t any_tag = ~std::uint64_t{0}; // As an ignore mask.
 inline constexpr Envelope untagged{.tagged = false};
 
+std::uint64_t flags_of(const Envelope& envelope);
+
 // Makes a call until it is accepted, polling after each -FI_EAGAIN.
 void post(const std::function<ssize_t()>& call, Where where = {});
 
@@ -44,6 +48,7 @@ public:
     fid_cq* send_cq() const { return send_cq_.get(); }
     fid_cq* receive_cq() const { return receive_cq_ ? receive_cq_.get() : send_cq(); }
     const CountersView& counters() const { return counters_; }
+    fid_cntr* counter(std::uint64_t kind) const { return bound_counters_.at(kind).get(); }
 
     Name name() const;
     fi_addr_t insert(const Name& name) const;
@@ -63,9 +68,16 @@ public:
     // Through fi_tinject. The operation never completes: it only remembers the payload.
     Op& inject(fi_addr_t to, std::size_t size, const Envelope& envelope = {}, Where where = {});
 
-    // Hands each waiting entry to its operation. An entry with no context is a failure.
+    // Hands each waiting entry to its operation. An entry with no context is a failure, unless a
+    // test is waiting for one.
     void poll() override;
     void poll(fid_cq* cq);
+
+    // Waits for the next entry with no context: a failed inject, or a peer's write with data. Once
+    // this has been called, or expect_unowned(), those are kept.
+    Completion next_unowned(Where where = {});
+    void expect_unowned() { expects_unowned_ = true; }
+    std::size_t unowned_count() const { return unowned_.size(); }
 
     // Closes the endpoint alone: its queues are still polled, and its counters still readable.
     void close() { ep_.reset(); }
@@ -78,10 +90,13 @@ private:
 
     std::vector<std::unique_ptr<Op>> ops_;
     std::atomic<std::uint64_t> entries_read_{0};
+    bool expects_unowned_ = false;
+    std::deque<Completion> unowned_;
     std::shared_ptr<const Domain> domain_;
     Owned<fid_av> av_;
     Owned<fid_cq> send_cq_;
     Owned<fid_cq> receive_cq_; // Null unless the queues are separate.
+    std::map<std::uint64_t, Owned<fid_cntr>> bound_counters_;
     Owned<fid_ep> ep_;
     CountersView counters_;
 };

@@ -55,6 +55,7 @@ Info hints_for(const Options& options)
     hints->rx_attr->op_flags = options.rx_op_flags;
     hints->domain_attr->threading = options.threading;
     hints->domain_attr->av_type = options.av_type;
+    hints->domain_attr->mr_mode = options.mr_mode;
     return hints;
 }
 
@@ -111,6 +112,15 @@ Owned<fid_eq> Domain::open_eq() const
     fid_eq* eq = nullptr;
     CHECK_EQ(fi_eq_open(fabric.get(), &attr, &eq, nullptr), 0);
     return Owned<fid_eq>{eq};
+}
+
+Owned<fid_cntr> Domain::open_counter() const
+{
+    fi_cntr_attr attr{};
+    attr.wait_obj = FI_WAIT_UNSPEC;
+    fid_cntr* counter = nullptr;
+    CHECK_EQ(fi_cntr_open(domain.get(), &attr, &counter, nullptr), 0);
+    return Owned<fid_cntr>{counter};
 }
 
 Owned<fid_ep> Domain::open_endpoint() const

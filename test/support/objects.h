@@ -37,12 +37,14 @@ struct Options {
     const char* service = nullptr;
     std::uint64_t tx_op_flags = 0;
     std::uint64_t rx_op_flags = 0;
+    int mr_mode = 0;
     fi_av_type av_type = FI_AV_TABLE;
     fi_cq_format cq_format = FI_CQ_FORMAT_TAGGED;
     std::size_t cq_size = 0;
     fi_wait_obj wait_obj = FI_WAIT_NONE;
     bool selective = false;       // Bind with FI_SELECTIVE_COMPLETION.
     bool separate_queues = false; // One completion queue for sends and another for receives.
+    std::uint64_t counted = 0;    // FI_SEND, FI_WRITE and so on: each gets a counter of its own.
 };
 
 // Hints that name weft and ask for nothing else.
@@ -60,7 +62,8 @@ struct Domain {
     Owned<fid_av> open_av() const;
     Owned<fid_cq> open_cq() const;
     Owned<fid_eq> open_eq() const;
-    Owned<fid_ep> open_endpoint() const; // Neither bound nor enabled.
+    Owned<fid_cntr> open_counter() const; // That can be waited on.
+    Owned<fid_ep> open_endpoint() const;  // Neither bound nor enabled.
 
     Options options;
     Info info;

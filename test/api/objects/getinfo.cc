@@ -1,6 +1,5 @@
 // What fi_getinfo offers, and how it answers each hint.
-#include "support/objects.h"
-#include "support/process.h"
+#include "support/window.h"
 
 #include <netinet/in.h>
 
@@ -11,7 +10,12 @@ namespace weft::test {
 namespace {
 
 constexpr std::uint64_t all_caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
-                                   FI_SOURCE | FI_MULTI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM;
+                                   FI_SOURCE | FI_MULTI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM |
+                                   FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ |
+                                   FI_REMOTE_WRITE | FI_RMA_EVENT | FI_FENCE | FI_TRIGGER;
+constexpr std::uint64_t all_orders =
+    FI_ORDER_STRICT | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW |
+    FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
 constexpr std::size_t largest_queue = std::size_t{1} << 24;
 
 // A numeric field of fi_info, and a value to hint for it.
@@ -35,15 +39,28 @@ constexpr Hint echoed[] = {
     HINT(addr_format, FI_SOCKADDR_IN),
     HINT(ep_attr->type, FI_EP_RDM),
     HINT(tx_attr->op_flags, FI_COMPLETION | FI_DELIVERY_COMPLETE),
-    HINT(tx_attr->msg_order, FI_ORDER_SAS),
+    HINT(tx_attr->msg_order, all_orders),
     HINT(tx_attr->inject_size, inject_size),
     HINT(tx_attr->iov_limit, iov_limit),
+    HINT(tx_attr->rma_iov_limit, rma_iov_limit),
     HINT(tx_attr->size, largest_queue),
     HINT(rx_attr->op_flags, FI_COMPLETION | FI_MULTI_RECV),
-    HINT(rx_attr->msg_order, FI_ORDER_SAS),
+    HINT(rx_attr->msg_order, all_orders),
     HINT(rx_attr->iov_limit, iov_limit),
     HINT(rx_attr->size, largest_queue),
     HINT(ep_attr->max_msg_size, INT64_MAX),
+    HINT(ep_attr->max_order_raw_size, INT64_MAX),
+    HINT(ep_attr->max_order_raw_size, SIZE_MAX),
+    HINT(ep_attr->max_order_war_size, snapshot_max),
+    HINT(ep_attr->max_order_waw_size, INT64_MAX),
+    HINT(ep_attr->max_order_waw_size, SIZE_MAX),
+    HINT(domain_attr->mr_mode, FI_MR_BASIC),
+    HINT(domain_attr->mr_mode, FI_MR_SCALABLE),
+    HINT(domain_attr->mr_mode, FI_MR_VIRT_ADDR),
+    HINT(domain_attr->mr_mode, FI_MR_PROV_KEY),
+    HINT(domain_attr->mr_key_size, 8),
+    HINT(domain_attr->mr_iov_limit, iov_limit),
+    HINT(domain_attr->cntr_cnt, 65536),
     HINT(domain_attr->threading, FI_THREAD_SAFE),
     HINT(domain_attr->threading, FI_THREAD_FID),
     HINT(domain_attr->threading, FI_THREAD_DOMAIN),
@@ -58,23 +75,20 @@ constexpr Hint echoed[] = {
 };
 
 constexpr Hint refused[] = {
-    HINT(caps, FI_MSG | FI_RMA),
-    HINT(caps, FI_MSG | FI_ATOMIC),
+    HINT(caps, FI_RMA | FI_RMA_PMEM),
     HINT(caps, FI_MSG | FI_COLLECTIVE),
     HINT(caps, FI_MSG | FI_MULTICAST),
     HINT(caps, FI_MSG | FI_HMEM),
-    HINT(caps, FI_MSG | FI_FENCE),
-    HINT(caps, FI_MSG | FI_TRIGGER),
     HINT(caps, FI_MSG | FI_SHARED_AV),
     HINT(addr_format, FI_ADDR_PSMX2),
-    HINT(tx_attr->caps, FI_RMA),
+    HINT(tx_attr->caps, FI_COLLECTIVE),
     HINT(tx_attr->op_flags, FI_COMMIT_COMPLETE),
     HINT(tx_attr->comp_order, FI_ORDER_STRICT),
     HINT(tx_attr->inject_size, inject_size + 1),
     HINT(tx_attr->size, largest_queue + 1),
     HINT(tx_attr->iov_limit, iov_limit + 1),
-    HINT(tx_attr->rma_iov_limit, 1000),
-    HINT(rx_attr->caps, FI_RMA),
+    HINT(tx_attr->rma_iov_limit, rma_iov_limit + 1),
+    HINT(rx_attr->caps, FI_COLLECTIVE),
     HINT(rx_attr->comp_order, FI_ORDER_STRICT),
     HINT(rx_attr->size, largest_queue + 1),
     HINT(rx_attr->iov_limit, iov_limit + 1),
@@ -82,9 +96,10 @@ constexpr Hint refused[] = {
     HINT(ep_attr->type, FI_EP_DGRAM),
     HINT(ep_attr->protocol, FI_PROTO_PSMX2),
     HINT(ep_attr->max_msg_size, SIZE_MAX),
-    HINT(ep_attr->max_order_raw_size, SIZE_MAX),
+    HINT(ep_attr->max_order_raw_size, SIZE_MAX - 1),
+    HINT(ep_attr->max_order_war_size, snapshot_max + 1),
     HINT(ep_attr->max_order_war_size, SIZE_MAX),
-    HINT(ep_attr->max_order_waw_size, SIZE_MAX),
+    HINT(ep_attr->max_order_waw_size, SIZE_MAX - 1),
     HINT(ep_attr->tx_ctx_cnt, 2),
     HINT(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT),
     HINT(domain_attr->data_progress, FI_PROGRESS_AUTO),
@@ -93,7 +108,9 @@ constexpr Hint refused[] = {
     HINT(domain_attr->max_ep_rx_ctx, 2),
     HINT(domain_attr->max_ep_stx_ctx, 1),
     HINT(domain_attr->max_ep_srx_ctx, 1),
-    HINT(domain_attr->cntr_cnt, 1),
+    HINT(domain_attr->cntr_cnt, 65537),
+    HINT(domain_attr->mr_key_size, 9),
+    HINT(domain_attr->mr_iov_limit, iov_limit + 1),
     HINT(domain_attr->caps, FI_SHARED_AV),
 };
 
@@ -197,14 +214,15 @@ TEST(hints_that_cannot_be_met_are_refused_and_named_in_the_log)
     check_refused(hints, "fabric_attr->name");
 }
 
-TEST(modes_that_the_application_offers_are_declined)
+TEST(of_the_modes_that_the_application_offers_only_addresses_and_keys_are_taken_up)
 {
     const Info hints = weft_hints();
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX | FI_RX_CQ_DATA;
-    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+                                  FI_MR_ENDPOINT | FI_MR_RAW | FI_MR_RMA_EVENT;
     const Info info = offer(hints.get());
     CHECK_EQ(info->mode, 0);
-    CHECK_EQ(info->domain_attr->mr_mode, 0);
+    CHECK_EQ(info->domain_attr->mr_mode, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
 }
 
 TEST(primary_capabilities_and_source_are_granted_only_when_asked_for)
@@ -220,12 +238,29 @@ TEST(primary_capabilities_and_source_are_granted_only_when_asked_for)
     CHECK_EQ(granted(FI_REMOTE_COMM) & (FI_MSG | FI_TAGGED | FI_SOURCE), FI_MSG | FI_TAGGED);
 }
 
+TEST(one_sided_capabilities_are_granted_only_when_asked_for)
+{
+    constexpr std::uint64_t directions = FI_READ | FI_WRITE | remote_rights;
+    const auto granted = [](std::uint64_t caps) {
+        return offer_for_caps(caps)->caps & ~(FI_LOCAL_COMM | FI_REMOTE_COMM);
+    };
+    CHECK_EQ(granted(FI_RMA), FI_RMA | directions);
+    CHECK_EQ(granted(FI_ATOMIC | FI_FENCE), FI_ATOMIC | FI_FENCE | directions);
+    CHECK_EQ(granted(FI_RMA | FI_REMOTE_WRITE), FI_RMA | FI_REMOTE_WRITE);
+    CHECK_EQ(granted(FI_READ), FI_RMA | FI_ATOMIC | FI_READ);
+    CHECK_EQ(granted(FI_TAGGED | FI_SEND | FI_RMA), FI_TAGGED | FI_SEND | FI_RMA | directions);
+    for (const std::uint64_t messages_only : {FI_MSG, FI_TAGGED, FI_SEND, FI_RECV})
+        CHECK_EQ(granted(messages_only) & (FI_RMA | FI_ATOMIC | directions | FI_TRIGGER), 0);
+}
+
 TEST(transmit_and_receive_capabilities_keep_to_their_own_side)
 {
     const Info info = offer_for_caps(all_caps);
-    constexpr std::uint64_t receiving = FI_RECV | FI_DIRECTED_RECV | FI_SOURCE | FI_MULTI_RECV;
-    CHECK_EQ(info->tx_attr->caps & (FI_SEND | receiving), FI_SEND);
-    CHECK_EQ(info->rx_attr->caps & (FI_SEND | receiving), receiving);
+    constexpr std::uint64_t sending = FI_SEND | FI_READ | FI_WRITE | FI_FENCE;
+    constexpr std::uint64_t receiving =
+        FI_RECV | FI_DIRECTED_RECV | FI_SOURCE | FI_MULTI_RECV | remote_rights | FI_RMA_EVENT;
+    CHECK_EQ(info->tx_attr->caps & (sending | receiving), sending);
+    CHECK_EQ(info->rx_attr->caps & (sending | receiving), receiving);
 }
 
 TEST(an_offer_can_be_given_back_as_hints)

@@ -1,10 +1,8 @@
 // libfabric calls most slots blind: each that weft does not offer must answer -FI_ENOSYS.
 #include "support/endpoint.h"
 
-#include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_collective.h>
-#include <rdma/fi_rma.h>
 
 namespace weft::test {
 
@@ -37,21 +35,13 @@ struct Unoffered {
 
 } // namespace
 
-TEST(an_endpoint_offers_no_rma_atomics_or_collectives)
+TEST(an_endpoint_offers_no_collectives)
 {
     const Domain domain;
     const Owned<fid_ep> fresh = domain.open_endpoint();
     const Endpoint enabled;
     for (fid_ep* ep : {fresh.get(), enabled.ep()}) {
-        CHECK(ep->rma != nullptr && ep->atomic != nullptr && ep->collective != nullptr);
-        const fi_ops_rma& rma = *ep->rma;
-        Unoffered{ep}.check(rma.read, rma.readv, rma.readmsg, rma.write, rma.writev, rma.writemsg,
-                            rma.inject, rma.writedata, rma.injectdata);
-        const fi_ops_atomic& atomic = *ep->atomic;
-        Unoffered{ep}.check(atomic.write, atomic.writev, atomic.writemsg, atomic.inject,
-                            atomic.readwrite, atomic.readwritev, atomic.readwritemsg,
-                            atomic.compwrite, atomic.compwritev, atomic.compwritemsg,
-                            atomic.writevalid, atomic.readwritevalid, atomic.compwritevalid);
+        CHECK(ep->collective != nullptr);
         const fi_ops_collective& group = *ep->collective;
         Unoffered{ep}.check(group.barrier, group.broadcast, group.alltoall, group.allreduce,
                             group.allgather, group.reduce_scatter, group.reduce, group.scatter,
@@ -92,12 +82,8 @@ TEST(a_fabric_and_a_domain_offer_no_other_objects)
 
     fid_domain* domain = opened.domain.get();
     const fi_ops_domain& ops = *domain->ops;
-    Unoffered{domain}.check(ops.scalable_ep, ops.cntr_open, ops.poll_open, ops.stx_ctx,
-                            ops.srx_ctx);
-    Unoffered{&domain->fid}.check(domain->mr->reg, domain->mr->regv, domain->mr->regattr);
-    fi_atomic_attr atomic{};
+    Unoffered{domain}.check(ops.scalable_ep, ops.poll_open, ops.stx_ctx, ops.srx_ctx);
     fi_collective_attr collective{};
-    CHECK_EQ(fi_query_atomic(domain, FI_UINT64, FI_SUM, &atomic, 0), -FI_ENOSYS);
     CHECK_EQ(fi_query_collective(domain, FI_BARRIER, &collective, 0), -FI_ENOSYS);
 }
 
@@ -131,7 +117,7 @@ TEST(no_object_has_extensions_or_unknown_controls)
         void* ops = nullptr;
         CHECK_EQ(fi_open_ops(object, "unknown", 0, &ops, nullptr), -FI_ENOSYS);
         CHECK_EQ(fi_set_ops(object, "unknown", 0, nullptr, nullptr), -FI_ENOSYS);
-        CHECK_EQ(fi_control(object, FI_FLUSH_WORK, nullptr), -FI_ENOSYS);
+        CHECK_EQ(fi_control(object, FI_BACKLOG, nullptr), -FI_ENOSYS);
     }
     for (fid* object : {&domain.fabric->fid, &eq->fid, &endpoint.send_cq()->fid})
         CHECK_EQ(object->ops->bind(object, &endpoint.av()->fid, 0), -FI_ENOSYS);

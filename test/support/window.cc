@@ -1,0 +1,102 @@
+#include "window.h"
+
+#include <cstring>
+
+namespace weft::test {
+namespace {
+
+constexpr std::size_t guard_size = 256;
+constexpr std::size_t alignment = 64;
+
+std::atomic<std::uint64_t> next_key{0xfedc'ba98'0000'0000}; // All 64 bits matter.
+
+void start(const Endpoint& endpoint, Op& op, Place place, const Envelope& envelope, auto call,
+           Where where)
+{
+    const iovec local{op.data(), op.size()};
+    const fi_rma_iov remote{place.address, op.size(), place.key};
+    const fi_msg_rma msg{&local,  nullptr, 1,   place.peer,
+                         &remote, 1,       &op, envelope.data.value_or(0)};
+    post([&] { return call(endpoint.ep(), &msg, flags_of(envelope)); }, where);
+}
+
+std::span<std::uint8_t> middle_of(Bytes& storage, std::size_t size)
+{
+    const std::size_t to_line = -reinterpret_cast<std::uintptr_t>(storage.data()) % alignment;
+    return std::span{storage}.subspan(guard_size + to_line, size);
+}
+
+} // namespace
+
+Owned<fid_mr> open_region(const Domain& domain, std::span<const iovec> pieces, std::uint64_t rights,
+                          Where where)
+{
+    fid_mr* region = nullptr;
+    if (const int result = fi_mr_regv(domain.domain.get(), pieces.data(), pieces.size(), rights, 0,
+                                      next_key++, 0, &region, nullptr))
+        fail(std::string{"fi_mr_regv: "} + fi_strerror(-result), where);
+    return Owned<fid_mr>{region};
+}
+
+Window::Window(const Endpoint& endpoint, fi_addr_t owner, std::size_t size, std::uint64_t rights)
+    : storage_{blank(size + 2 * guard_size + alignment)}, bytes_{middle_of(storage_, size)},
+      region_{open_region(endpoint.domain(), std::array{iovec{bytes_.data(), size}}, rights)},
+      start_{owner, 0, fi_mr_key(mr())}
+{
+    if (endpoint.domain().info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | FI_MR_BASIC))
+        start_.address = reinterpret_cast<std::uintptr_t>(bytes_.data());
+}
+
+void Window::fill(std::uint64_t seed) const
+{
+    const Bytes contents = pattern(bytes_.size(), seed);
+    std::copy(contents.begin(), contents.end(), bytes_.begin());
+}
+
+void Window::check_guards(Where where) const
+{
+    check_blank({storage_.data(), bytes_.data()}, where);
+    check_blank({bytes_.data() + bytes_.size(), storage_.data() + storage_.size()}, where);
+}
+
+void start_write(const Endpoint& endpoint, Op& op, Place to, const Envelope& envelope, Where where)
+{
+    start(endpoint, op, to, envelope, fi_writemsg, where);
+}
+
+void start_read(const Endpoint& endpoint, Op& op, Place from, const Envelope& envelope, Where where)
+{
+    start(endpoint, op, from, envelope, fi_readmsg, where);
+}
+
+Op& write(Endpoint& endpoint, Place to, std::size_t size, const Envelope& envelope, Where where)
+{
+    Op& op = endpoint.outgoing(size, envelope.seed);
+    start_write(endpoint, op, to, envelope, where);
+    return op;
+}
+
+Op& read(Endpoint& endpoint, Place from, std::size_t size, const Envelope& envelope, Where where)
+{
+    Op& op = endpoint.incoming(size);
+    start_read(endpoint, op, from, envelope, where);
+    return op;
+}
+
+void announce(const Window& window, const Channel& other)
+{
+    const Place start = window.at();
+    other.write({reinterpret_cast<const std::uint8_t*>(&start), sizeof start});
+}
+
+Place learn_window(fi_addr_t peer, const Channel& other)
+{
+    const Bytes message = other.read();
+    Place start{};
+    CHECK_EQ(message.size(), sizeof start);
+    std::memcpy(&start, message.data(), sizeof start);
+    start.peer = peer;
+    return start;
+}
+
+} // namespace weft::test
