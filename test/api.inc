@@ -40,6 +40,9 @@ TESTS += $(api_tests)
 # What an endpoint promises, on every link.
 test_contract_test_SOURCES = \
 	test/api/contract/addressing.cc \
+	test/api/contract/atomic_reference.cc \
+	test/api/contract/atomic_reference.h \
+	test/api/contract/atomics.cc \
 	test/api/contract/calls.cc \
 	test/api/contract/closing.cc \
 	test/api/contract/failures.cc \
@@ -48,13 +51,16 @@ test_contract_test_SOURCES = \
 	test/api/contract/levels.cc \
 	test/api/contract/matching.cc \
 	test/api/contract/multi_recv.cc \
+	test/api/contract/ordering.cc \
 	test/api/contract/peek.cc \
 	test/api/contract/queues.cc \
 	test/api/contract/random_traffic.cc \
+	test/api/contract/regions.cc \
+	test/api/contract/rma.cc \
 	test/api/contract/sizes.cc \
 	test/api/contract/truncation.cc
 test_contract_test_CPPFLAGS = $(api_cppflags)
-test_contract_test_LDADD = test/libharness.la
+test_contract_test_LDADD = test/libharness.la $(ATOMIC_LIBS)
 
 # fi_getinfo, libfabric's objects, and their misuse.
 test_objects_test_SOURCES = \
@@ -62,6 +68,7 @@ test_objects_test_SOURCES = \
 	test/api/objects/getinfo.cc \
 	test/api/objects/lifetime.cc \
 	test/api/objects/misuse.cc \
+	test/api/objects/one_sided_misuse.cc \
 	test/api/objects/unoffered.cc
 test_objects_test_CPPFLAGS = $(api_cppflags)
 test_objects_test_LDADD = test/libharness.la

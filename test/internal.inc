@@ -12,7 +12,9 @@ test_engine_test_SOURCES = \
 	test/sim/engine_test.cc \
 	test/sim/model.h \
 	test/sim/network.cc test/sim/network.h \
-	test/sim/random.h
+	test/sim/one_sided_test.cc \
+	test/sim/random.h \
+	test/sim/seeds.h
 test_engine_test_CPPFLAGS = $(api_cppflags)
 test_engine_test_LDADD = test/libsupport.la prov/weft/libcore.la
 
@@ -20,6 +22,7 @@ test_unit_test_SOURCES = \
 	test/unit/progress_lock.cc \
 	test/unit/settings.cc \
 	test/unit/shm_link.cc \
+	test/unit/short_floats.cc \
 	test/unit/wire.cc
 test_unit_test_CPPFLAGS = $(api_cppflags)
 test_unit_test_LDADD = test/libsupport.la prov/weft/libcore.la

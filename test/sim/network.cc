@@ -8,6 +8,7 @@ Node::Node(std::size_t node_count, std::size_t unexpected_max, std::uint64_t see
     : counters(node_count), engine(unexpected_max, seed)
 {
     engine.report_to(&completions, &completions);
+    engine.target().expose(regions, FI_REMOTE_READ | FI_REMOTE_WRITE);
     for (Rank rank = 0; rank < node_count; ++rank) {
         Peer& peer = peers.emplace_back(engine.outbox_blocks(), engine.no_link());
         peer.address = peer.reported_as = rank;

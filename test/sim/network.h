@@ -19,6 +19,7 @@ struct Node {
 
     Completions completions;
     std::vector<LinkCounters> counters; // for each peer
+    RegionTable regions;
     Engine engine;
     std::deque<Peer> peers; // by rank
 };

@@ -118,6 +118,11 @@ void Process::stop() const
 {
     CHECK_GT(pid_, 0);
     CHECK_EQ(::kill(pid_, SIGSTOP), 0);
+    await_stop();
+}
+
+void Process::await_stop() const
+{
     int status = 0;
     CHECK_EQ(waitpid(pid_, &status, WUNTRACED), pid_);
     CHECK(WIFSTOPPED(status));

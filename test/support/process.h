@@ -53,6 +53,7 @@ public:
     void kill();                 // These return once the signal has taken effect.
     void stop() const;
     void resume() const;
+    void await_stop() const; // For a child that stops itself. Polls nothing meanwhile.
 
 private:
     struct Started {

@@ -1,5 +1,7 @@
 #include "window.h"
 
+#include <rdma/fi_atomic.h>
+
 #include <cstring>
 
 namespace weft::test {
@@ -83,9 +85,19 @@ Op& read(Endpoint& endpoint, Place from, std::size_t size, const Envelope& envel
     return op;
 }
 
-void announce(const Window& window, const Channel& other)
+Op& fetch_add(Endpoint& endpoint, Place place, fi_op op)
 {
-    const Place start = window.at();
+    static constexpr std::uint64_t one = 1;
+    Op& result = endpoint.incoming(8);
+    post([&] {
+        return fi_fetch_atomic(endpoint.ep(), &one, 1, nullptr, result.data(), nullptr, place.peer,
+                               place.address, place.key, FI_UINT64, op, &result);
+    });
+    return result;
+}
+
+void announce(Place start, const Channel& other)
+{
     other.write({reinterpret_cast<const std::uint8_t*>(&start), sizeof start});
 }
 

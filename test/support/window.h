@@ -9,7 +9,7 @@ namespace weft::test {
 
 // More limits that fi_weft(7) promises.
 inline constexpr std::size_t rma_iov_limit = 8;
-inline constexpr std::size_t snapshot_max = 16 * KiB; // Also the most bytes in one atomic.
+inline constexpr std::size_t snapshot_max = 16 * KiB; // Also the most in one range of an atomic.
 
 inline constexpr std::uint64_t one_sided_caps =
     Options{}.caps | FI_RMA | FI_ATOMIC | FI_RMA_EVENT | FI_FENCE | FI_TRIGGER;
@@ -62,8 +62,11 @@ Op& write(Endpoint& endpoint, Place to, std::size_t size, const Envelope& envelo
 Op& read(Endpoint& endpoint, Place from, std::size_t size, const Envelope& envelope = {},
          Where where = {});
 
+// A fetching atomic on one FI_UINT64, with the operand 1.
+Op& fetch_add(Endpoint& endpoint, Place place, fi_op op = FI_SUM);
+
 // For a target in another process: it announces a window, and the initiator learns of it.
-void announce(const Window& window, const Channel& other);
+void announce(Place start, const Channel& other);
 Place learn_window(fi_addr_t peer, const Channel& other);
 
 } // namespace weft::test

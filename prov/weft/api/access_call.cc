@@ -20,7 +20,7 @@ BufferView measure(std::string_view buffer, Cells cells, const AtomicOperation& 
     BufferView view{{pieces.data(), cells.count}, 0};
     for (std::size_t i = 0; i < cells.count; ++i) {
         const fi_ioc& piece = cells.first[i];
-        if (piece.count > snapshot_max || (piece.count > 0 && !piece.addr))
+        if (piece.count > size || (piece.count > 0 && !piece.addr))
             throw Error(FI_EINVAL, "the ", buffer, " has a piece that is null or too long");
         pieces[i] = {piece.addr, piece.count * atomic.size};
         view.size += pieces[i].iov_len;
@@ -68,7 +68,7 @@ int AccessCall::describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicFo
     std::size_t count = 0;
     for (std::size_t i = 0; i < msg.rma_iov_count; ++i) {
         const fi_rma_ioc& remote = msg.rma_iov[i];
-        if (remote.count > most_cells(*atomic) - count)
+        if (remote.count > most_cells(*atomic))
             return -FI_EMSGSIZE;
         ranges_[i] = {remote.addr, remote.count * atomic->size, remote.key};
         count += remote.count;

@@ -25,6 +25,12 @@ struct AccessRequest {
     std::uint64_t size() const { return flags & FI_READ ? result.size : source.size; }
 };
 
+// Of a request that has a reply, toward `reply_window`.
+constexpr std::size_t reply_cost(std::uint64_t flags, std::uint64_t size)
+{
+    return size > snapshot_max && (flags & FI_RMA) ? long_read_cost : snapshot_cost(size);
+}
+
 // The initiator's record of a request that has been written, until its outcome is known.
 struct Access : ListHook<> {
     Access(Peer& to, const AccessRequest& request)

@@ -34,7 +34,7 @@ void write_request(Peer& peer, const AccessRequest& request, std::uint32_t id, b
     };
 
     if (request.flags & FI_ATOMIC) {
-        const std::size_t count = request.size() / find_atomic(request.datatype, request.op)->size;
+        const std::size_t count = range.size / find_atomic(request.datatype, request.op)->size;
         const AtomicFrame frame{
             prefix(FrameType::atomic, request.source.size + request.compare.size),
             range.address,
@@ -116,7 +116,7 @@ void Initiator::start(Peer& peer, const AccessRequest& request)
     access.end = peer.own_end = peer.outbox.end();
     if (access.awaits_reply()) {
         access.unfilled = Cursor{access.result.view()};
-        peer.awaited_cost += reply_cost(access.size);
+        peer.awaited_cost += reply_cost(access.flags, access.size);
         peer.fetches.push_back(access);
     } else {
         ++peer.update_count;
@@ -211,7 +211,7 @@ void Initiator::on_lost(Peer& peer)
 void Initiator::destroy(Access& access)
 {
     if (access.awaits_reply())
-        access.peer.awaited_cost -= reply_cost(access.size);
+        access.peer.awaited_cost -= reply_cost(access.flags, access.size);
     else
         --access.peer.update_count;
     ids_.remove(access.id);

@@ -17,7 +17,7 @@ public:
     {
         return peer.has_room() &&
                (request.flags & FI_READ
-                    ? peer.awaited_cost + reply_cost(request.size()) <= reply_window
+                    ? peer.awaited_cost + reply_cost(request.flags, request.size()) <= reply_window
                     : peer.update_count < most_updates);
     }
 

@@ -8,7 +8,7 @@ namespace {
 // An honest initiator stays within a few windows: its acknowledgements lag by one, and the backlog
 // is estimated at up to twice its size.
 constexpr std::size_t most_reply_backlog = 16 * reply_window;
-constexpr std::size_t most_long_reads = reply_window / reply_cost(snapshot_max + 1);
+constexpr std::size_t most_long_reads = reply_window / long_read_cost;
 
 std::uint64_t data_flag(const FramePrefix& prefix)
 {
@@ -121,7 +121,7 @@ void Target::locate(Service& service)
 {
     if (!table_)
         service.denial = Denial::endpoint_closed;
-    else if (!(service.rights & rights_))
+    else if (service.rights & ~rights_)
         service.denial = Denial::not_a_target;
     else if ((service.flags & FI_REMOTE_CQ_DATA) && !has_queue_)
         service.denial = Denial::no_queue;
@@ -167,7 +167,7 @@ void Target::on_read(Peer& peer, const ReadFrame& frame)
 
     if (peer.long_read_count == most_long_reads)
         throw Error(FI_EIO, "it started more than ", most_long_reads, " long reads at once");
-    charge_for_answer(peer, reply_cost(service.size));
+    charge_for_answer(peer, long_read_cost);
     service.cursor = memory_of(service);
     peer.request = nullptr;
     peer.long_reads.push_back(service);
@@ -184,15 +184,12 @@ Service& Target::on_atomic(Peer& peer, const AtomicFrame& frame)
         throw Error(FI_EIO, "it asked for atomic operation ", frame.op, " on datatype ",
                     frame.datatype);
     }
-    const std::size_t size = std::size_t{frame.count} * atomic->size;
     Service& service =
-        begin(peer, frame.id, {frame.address, size, frame.key},
+        begin(peer, frame.id, {frame.address, std::size_t{frame.count} * atomic->size, frame.key},
               FI_ATOMIC | (fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE) | data_flag(frame.prefix));
     const std::size_t body_size = frame.prefix.body_size;
-    if (size > snapshot_max || size != service.size || body_size != size * atomic->inputs) {
-        throw Error(FI_EIO, "it sent ", body_size, " bytes for ", frame.count, " cells in ",
-                    service.size, " bytes");
-    }
+    if (service.size > range_limit * snapshot_max || body_size != service.size * atomic->inputs)
+        throw Error(FI_EIO, "it sent ", body_size, " bytes for an atomic on ", service.size);
 
     service.data = frame.data;
     service.atomic = atomic;
@@ -247,7 +244,7 @@ void Target::run_atomic(Service& service)
 void Target::reply(Service& service, Cursor body)
 {
     Peer& peer = service.peer;
-    charge_for_answer(peer, reply_cost(service.size));
+    charge_for_answer(peer, snapshot_cost(service.size));
     const FramePrefix prefix{.type = FrameType::reply,
                              .body_size = static_cast<std::uint32_t>(service.size)};
     peer.outbox.append(bytes_of(ReplyFrame{prefix, service.id}), body);

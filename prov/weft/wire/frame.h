@@ -27,7 +27,7 @@ inline constexpr std::uint64_t max_message_size = INT64_MAX;
 inline constexpr std::size_t range_limit = 8;
 
 // A read of up to this size, and every atomic, is answered the moment it arrives. A longer read is
-// answered from the region itself, as fast as the link takes it.
+// answered from the region itself, as fast as the link takes it. No range of an atomic is longer.
 inline constexpr std::size_t snapshot_max = 16_KiB;
 
 // The replies that an initiator is waiting for cost no more than this, which bounds what their
@@ -37,9 +37,11 @@ inline constexpr std::size_t reply_window = 512_KiB;
 // The same for its writes and other requests that need no reply, since each may need a denial.
 inline constexpr std::size_t most_updates = 8192;
 
-constexpr std::size_t reply_cost(std::uint64_t size)
+inline constexpr std::size_t long_read_cost = 1_KiB;
+
+constexpr std::size_t snapshot_cost(std::size_t size)
 {
-    return size <= snapshot_max ? size + cache_line : 1_KiB;
+    return size + cache_line;
 }
 
 using StreamPosition = std::uint64_t;
@@ -157,7 +159,7 @@ struct AtomicFrame {
     std::uint64_t key;
     std::uint64_t data;
     std::uint32_t id;
-    std::uint16_t count;
+    std::uint16_t count; // of the cells in its one range
     std::uint8_t datatype;
     std::uint8_t op;
 };

@@ -1,0 +1,157 @@
+// The order in which one peer's operations take effect, and fences.
+#include "support/window.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_tagged.h>
+
+namespace weft::test {
+
+// Nothing is waited for until the end, and every read must see exactly what came before it.
+TEST_PAIR(accesses_take_effect_in_the_order_posted, .caps = one_sided_caps)
+{
+    constexpr std::size_t size = 256 * KiB;
+    for (std::uint64_t seed = 0; seed < (full_run() ? 200 : 10); ++seed) {
+        const Note note{"seed", seed};
+        Random random{seed};
+        const Window window{b, B, size};
+        Bytes model = blank(size);
+        std::vector<std::pair<const Op*, Bytes>> expected;
+        // After a read that is too long to be ordered before a write, a fence does that.
+        bool needs_fence = false;
+        for (unsigned step = 0; step < 200; ++step) {
+            const std::size_t length = 1 + random.below(std::size_t{1} << random.below(18));
+            const std::size_t offset = random.below(std::min(size - length, 2 * length));
+            const std::span run = std::span{model}.subspan(offset, length);
+            if (random.below(2) == 0) {
+                expected.emplace_back(&read(a, window.at(offset), length),
+                                      Bytes{run.begin(), run.end()});
+                needs_fence |= length > snapshot_max;
+            } else if (needs_fence || length > snapshot_max || random.below(2) == 0) {
+                const std::uint64_t flags = std::exchange(needs_fence, false) ? FI_FENCE : 0;
+                const Op& op = write(a, window.at(offset), length, {.flags = flags});
+                std::copy(op.buffer.begin(), op.buffer.end(), run.begin());
+                expected.emplace_back(&op, op.buffer);
+            } else {
+                const Bytes& operands = a.outgoing(length).buffer;
+                Op& op = a.incoming(length);
+                post([&] {
+                    return fi_fetch_atomic(a.ep(), operands.data(), length, nullptr, op.data(),
+                                           nullptr, B, offset, window.at().key, FI_UINT8, FI_BXOR,
+                                           &op);
+                });
+                expected.emplace_back(&op, Bytes{run.begin(), run.end()});
+                std::transform(run.begin(), run.end(), operands.begin(), run.begin(),
+                               std::bit_xor{});
+            }
+        }
+        for (const auto& [op, bytes] : expected) {
+            succeeds(*op);
+            check_same(op->buffer, bytes);
+        }
+        check_same(window.bytes(), model);
+        a.forget_done();
+    }
+}
+
+TEST_PAIR(a_write_is_ordered_after_a_read_of_the_largest_size_promised, .caps = one_sided_caps)
+{
+    const std::size_t size = a.domain().info->ep_attr->max_order_war_size;
+    const Window window{b, B, size};
+    window.fill(0);
+    std::vector<const Op*> reads;
+    for (std::uint64_t seed = 1; seed <= 200; ++seed) {
+        reads.push_back(&read(a, window.at(), size));
+        write(a, window.at(), size, {.seed = seed});
+    }
+    for (std::uint64_t seed = 0; seed < reads.size(); ++seed) {
+        succeeds(*reads[seed]);
+        check_pattern(reads[seed]->buffer, seed);
+    }
+    check_round_trip();
+}
+
+TEST_PAIR(a_message_arrives_after_the_writes_before_it, .caps = one_sided_caps)
+{
+    const Window window{b, B, 8 * MiB};
+    const Op& notice = b.receive(8);
+    const Op& written = write(a, window.at(), 8 * MiB);
+    a.inject(B, 8);
+    succeeds(notice);
+    check_pattern(window.bytes(), written.seed);
+    succeeds(written);
+}
+
+TEST_PAIR(a_fenced_operation_can_use_what_a_read_before_it_fetches, .caps = one_sided_caps)
+{
+    for (const std::size_t size : {std::size_t{8}, 2 * MiB}) {
+        const Window source{b, B, size};
+        const Window sink{b, B, size};
+        source.fill(1);
+        Op& fetched = read(a, source.at(), size);
+        Op& written = a.incoming(0);
+        Op& sent = a.incoming(0);
+        const iovec local{fetched.data(), size};
+        const fi_rma_iov remote{0, size, sink.at().key};
+        const fi_msg_rma msg{&local, nullptr, 1, B, &remote, 1, &written, 0};
+        CHECK_EQ(fi_writemsg(a.ep(), &msg, FI_FENCE), 0);
+        CHECK_EQ(fi_tsend(a.ep(), fetched.data(), size, nullptr, B, 0, &sent), 0);
+
+        check_received(b.receive(size), size, 1);
+        CHECK_LT(succeeds(fetched).place, succeeds(written).place);
+        check_pattern(sink.bytes(), 1);
+        succeeds(sent);
+    }
+}
+
+TEST_PAIR(a_fence_holds_back_all_that_follows_it_to_that_peer_alone, .caps = one_sided_caps)
+{
+    Endpoint c{{.caps = one_sided_caps}};
+    admit(c);
+    const Window window{b, B, 8};
+    const Op& unmatched = send_ahead(rendezvous_sized(), {.tag = 1});
+    const Op& fenced = a.send(B, 8, {.tag = 2, .flags = FI_FENCE});
+    const Op& written = write(a, window.at(), 8);
+    const Op& injected = a.inject(B, 8, {.tag = 2});
+    const Op& first = b.receive(8, {.tag = 2});
+    const Op& second = b.receive(8, {.tag = 2});
+
+    check_delivered(a.send(C, 8, {.flags = FI_FENCE}), c.receive(8));
+    for (const Op* op : {&fenced, &written, &first, &second})
+        check_pending(*op);
+    check_blank(window.bytes());
+
+    check_delivered(unmatched, b.receive(unmatched.size(), {.tag = 1}));
+    check_delivered(fenced, first);
+    check_received(second, injected);
+    CHECK_LT(succeeds(unmatched).place, succeeds(fenced).place);
+    succeeds(written);
+    check_pattern(window.bytes(), written.seed);
+}
+
+TEST_PAIR(what_waits_behind_a_fence_is_bounded, .caps = one_sided_caps)
+{
+    const Op& unmatched = send_ahead(rendezvous_sized(), {.tag = 1});
+    a.send(B, 0, {.tag = 2, .flags = FI_FENCE});
+    std::uint32_t accepted = 0;
+    while (fi_tinject(a.ep(), &accepted, sizeof accepted, B, 0) == 0)
+        CHECK_LT(++accepted, 100'000);
+    CHECK_GT(accepted, 0);
+
+    check_delivered(unmatched, b.receive(unmatched.size(), {.tag = 1}));
+    for (std::uint32_t i = 0; i < accepted; ++i) {
+        const Op& receive = b.receive(sizeof i);
+        succeeds(receive);
+        check_same(receive.buffer, {reinterpret_cast<const std::uint8_t*>(&i), sizeof i});
+    }
+}
+
+TEST_PAIR(closing_delivers_the_long_messages_on_both_sides_of_a_fence, .caps = one_sided_caps)
+{
+    const Op& before = a.send(B, rendezvous_sized());
+    const Op& after = a.send(B, rendezvous_sized(), {.flags = FI_FENCE});
+    a.close();
+    check_received(b.receive(before.size()), before);
+    check_received(b.receive(after.size()), after);
+}
+
+} // namespace weft::test
