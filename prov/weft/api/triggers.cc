@@ -9,8 +9,8 @@ Triggers::Triggers() = default;
 Triggers::~Triggers() = default;
 
 Triggers::Work::Work(const Condition& condition, Transfer transfer, Change change)
-    : counter(condition.counter), is_deferred(condition.is_deferred), transfer(std::move(transfer)),
-      change(change)
+    : counter(std::in_place, condition.counter), is_deferred(condition.is_deferred),
+      transfer(std::move(transfer)), change(change)
 {
     if (change.counter)
         changed.emplace(*change.counter);
@@ -107,7 +107,7 @@ void Triggers::drop_if(Matches matches)
 void Triggers::drop_deferred(const EventCounter* counter)
 {
     drop_if([&](const Work& work) {
-        return work.is_deferred && (!counter || &*work.counter == counter);
+        return work.is_deferred && (!counter || (work.counter && &**work.counter == counter));
     });
 }
 
@@ -128,10 +128,11 @@ void Triggers::stir(const Tally& tally)
 const Tally* Triggers::take_stirred()
 {
     const std::lock_guard lock{stirred_mutex_};
-    if (stirred_.empty())
-        return nullptr;
-    const Tally* tally = stirred_.back();
-    stirred_.pop_back();
+    const Tally* tally = nullptr;
+    if (!stirred_.empty()) {
+        tally = stirred_.back();
+        stirred_.pop_back();
+    }
     is_stirred_ = !stirred_.empty();
     return tally;
 }
@@ -139,65 +140,77 @@ const Tally* Triggers::take_stirred()
 // Its caller has a result of its own to return, so what cannot start now is left for the next.
 void Triggers::start_stirred(const Caller& caller)
 {
-    const Tally* tally = nullptr;
     try {
         while (has_due()) {
             const std::unique_lock lock{mutex_, std::try_to_lock};
             if (!lock)
                 return;
-            while ((tally = take_stirred()))
-                start_reached(tally, caller);
+            // Every change is looked at before the next work starts, which may undo it.
+            do {
+                while (const Tally* tally = take_stirred())
+                    make_due(tally);
+            } while (start_next(caller));
         }
     } catch (const std::exception& error) {
-        log::warn(error.what());
-        const std::lock_guard lock{stirred_mutex_};
-        stirred_.push_back(tally);
         is_stirred_ = true;
+        log::warn(error.what());
+    } catch (const ProgressLock::GaveUp&) {
+        is_stirred_ = true;
+        throw;
     }
 }
 
 void Triggers::settle(const Tally& tally)
 {
-    edit({}, [&] { start_reached(&tally, {}); });
+    edit({}, [&] { make_due(&tally); });
 }
 
-void Triggers::start_reached(const Tally* key, const Caller& caller)
+void Triggers::make_due(const Tally* key)
 {
     const auto is_waiting = [&](Queue::iterator work) {
         return work != queue_.end() && work->first.tally == key;
     };
-    auto work = queue_.lower_bound({key, 0, 0});
-    if (!is_waiting(work))
+    auto next = queue_.lower_bound({key, 0, 0});
+    if (!is_waiting(next))
         return;
-    Tally& tally = *work->second.counter->tally();
+    Tally& tally = *(*next->second.counter)->tally();
     // Before the values are read, so that no change falls between the two. If this threshold has
     // been reached, the next change comes back here and learns the next.
-    tally.watch_for(work->first.threshold);
+    tally.watch_for(next->first.threshold);
     const std::uint64_t successes = tally.successes();
     const std::uint64_t total = tally.total();
 
-    while (is_waiting(work) && work->first.threshold <= total) {
-        if (work->second.is_deferred || work->first.threshold <= successes) {
-            start(work->second, caller);
-            work = erase(work);
-        } else {
-            ++work;
-        }
+    while (is_waiting(next) && next->first.threshold <= total) {
+        const auto work = next++;
+        if (!work->second.is_deferred && work->first.threshold > successes)
+            continue;
+        auto due = queue_.extract(work);
+        due.key() = due.mapped().indexed->second = {nullptr, 0, sequence_++};
+        due.mapped().counter.reset();
+        queue_.insert(std::move(due));
+        is_stirred_ = true;
     }
 }
 
-void Triggers::start(Work& work, const Caller& caller)
+// A thread that sees what work has done may close its counters at once, so they are let go first.
+bool Triggers::start_next(const Caller& caller)
 {
-    if (Endpoint* endpoint = work.transfer.endpoint) {
-        caller.enter(endpoint->lock(), [&] {
-            endpoint->transport().start(work.transfer.operation);
-            std::ignore = work.transfer.ticket.release(); // Its report will destroy it.
+    const auto work = queue_.begin();
+    if (work == queue_.end() || work->first.tally)
+        return false;
+    if (Transfer& transfer = work->second.transfer; transfer.endpoint) {
+        caller.enter(transfer.endpoint->lock(), [&] {
+            transfer.endpoint->transport().start(transfer.operation);
+            std::ignore = transfer.ticket.release(); // Its report will destroy it.
         });
-    } else if (work.change.adds) {
-        work.change.counter->tally()->add(work.change.value);
+        erase(work);
     } else {
-        work.change.counter->tally()->set(work.change.value);
+        const Change change = work->second.change;
+        const std::shared_ptr<Tally> tally = change.counter->tally();
+        erase(work);
+        change.adds ? tally->add(change.value) : tally->set(change.value);
     }
+    return true;
 }
 
 } // namespace weft

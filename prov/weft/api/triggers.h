@@ -67,7 +67,7 @@ public:
 
 private:
     struct Place {
-        const Tally* tally;
+        const Tally* tally; // null once the work is due, which puts it at the front
         std::uint64_t threshold;
         std::uint64_t sequence;
 
@@ -79,7 +79,7 @@ private:
     struct Work {
         Work(const Condition& condition, Transfer transfer, Change change);
 
-        Use<EventCounter> counter;
+        std::optional<Use<EventCounter>> counter; // until it is due
         bool is_deferred;
         Index::iterator indexed;
         Transfer transfer;
@@ -98,8 +98,8 @@ private:
 
     void start_stirred(const Caller& caller);
     const Tally* take_stirred();
-    void start_reached(const Tally* key, const Caller& caller);
-    static void start(Work& work, const Caller& caller);
+    void make_due(const Tally* key);
+    bool start_next(const Caller& caller);
 
     std::atomic<bool> is_stirred_{false};
     std::mutex stirred_mutex_;
