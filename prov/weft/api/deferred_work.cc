@@ -61,6 +61,8 @@ public:
 
     int queue(const auto& op, AtomicForm form, Cells compare = {}, Cells result = {})
     {
+        if (op.flags & FI_TAGGED) // It would aim the atomic at a tagged receive.
+            return -FI_EBADFLAGS;
         AccessCall call;
         const int error =
             call.describe(op.msg, op.flags & offer::call_flags, form, compare, result);

@@ -88,7 +88,7 @@ bool Triggers::drop(const void* handle)
     bool was_waiting = false;
     edit({}, [&] {
         const auto found = by_handle_.find(handle);
-        was_waiting = found != by_handle_.end();
+        was_waiting = found != by_handle_.end() && queue_.at(found->second).is_deferred;
         if (was_waiting)
             erase(queue_.find(found->second));
     });

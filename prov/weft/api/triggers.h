@@ -58,7 +58,8 @@ public:
     // Starts what the tally has reached, before that is set back.
     void settle(const Tally& tally);
 
-    // These two return whether something was waiting under that handle. Only the first reports it.
+    // These two return whether something was waiting under that handle. The first reports it, and
+    // the second is for deferred work alone.
     bool cancel(const void* handle, Endpoint& endpoint);
     bool drop(const void* handle);
     // The deferred work of one counter, or with null of all.
