@@ -72,6 +72,7 @@ bool EventCounter::drive()
             });
             domain_->triggers().start_due(caller);
         }
+        domain_->triggers().start_due({}); // The last endpoint may have left some as it closed.
     } catch (...) {
         code_of_exception();
     }
