@@ -121,13 +121,14 @@ private:
     {
         Waiting waiting{Endpoint::of(ep), condition_, {}};
         request.flags |= request.flags & FI_COMPLETION ? op_flag::tallied : 0;
-        if (completion_) {
-            waiting.ticket =
-                std::make_unique<Ticket>(Ticket{request.context, completion_->tally()});
+        if (completion_ || !(request.flags & FI_COMPLETION)) {
+            waiting.ticket = std::make_unique<Ticket>(
+                Ticket{request.context, completion_ ? completion_->tally() : nullptr});
             request.context = waiting.ticket.get();
             request.flags |= op_flag::ticketed;
-            completion_->drive_whole_domain();
         }
+        if (completion_)
+            completion_->drive_whole_domain();
         return waiting.queue(peer, request);
     }
 
