@@ -45,6 +45,8 @@ test_contract_test_SOURCES = \
 	test/api/contract/atomics.cc \
 	test/api/contract/calls.cc \
 	test/api/contract/closing.cc \
+	test/api/contract/counters.cc \
+	test/api/contract/deferred_work.cc \
 	test/api/contract/failures.cc \
 	test/api/contract/flow.cc \
 	test/api/contract/iovecs.cc \
@@ -58,6 +60,7 @@ test_contract_test_SOURCES = \
 	test/api/contract/regions.cc \
 	test/api/contract/rma.cc \
 	test/api/contract/sizes.cc \
+	test/api/contract/triggers.cc \
 	test/api/contract/truncation.cc
 test_contract_test_CPPFLAGS = $(api_cppflags)
 test_contract_test_LDADD = test/libharness.la $(ATOMIC_LIBS)
@@ -86,7 +89,7 @@ test_situations_test_CPPFLAGS = $(api_cppflags)
 test_situations_test_LDADD = test/libharness.la
 
 # The threading models.
-test_threads_test_SOURCES = test/api/threads.cc
+test_threads_test_SOURCES = test/api/counting.h test/api/threads.cc test/api/threads_one_sided.cc
 test_threads_test_CPPFLAGS = $(api_cppflags)
 test_threads_test_LDADD = test/libharness.la
 endif
