@@ -46,6 +46,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/sender.cc prov/weft/engine/sender.h \
 	prov/weft/engine/tally.h \
 	prov/weft/engine/target.cc prov/weft/engine/target.h \
+	prov/weft/engine/target_short_path.h \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
 	prov/weft/link/shm/layout.h \
 	prov/weft/link/shm/link.cc prov/weft/link/shm/link.h \
@@ -56,6 +57,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
 	prov/weft/link/tcp/meeting.cc prov/weft/link/tcp/meeting.h \
 	prov/weft/wire/frame.h \
+	prov/weft/wire/frame_writer.h \
 	prov/weft/wire/handshake.cc prov/weft/wire/handshake.h \
 	prov/weft/wire/link_traits.h \
 	prov/weft/wire/name.cc prov/weft/wire/name.h \

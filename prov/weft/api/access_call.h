@@ -38,6 +38,47 @@ public:
     int describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm form, Cells compare,
                  Cells result);
 
+    // The short paths: one small piece of each buffer, and one range. They give up, and return
+    // false, on anything else.
+    [[gnu::always_inline]] bool try_describe(const fi_msg_rma& msg, std::uint64_t flags,
+                                             std::uint64_t direction)
+    {
+        if (msg.iov_count != 1 || msg.rma_iov_count != 1 || !msg.msg_iov || !msg.rma_iov)
+            return false;
+        const std::size_t size = msg.msg_iov->iov_len;
+        if (size != msg.rma_iov->len || size > max_message_size || (flags & FI_REMOTE_CQ_DATA))
+            return false;
+        (direction == FI_READ ? request_.result : request_.source) = {{msg.msg_iov, 1}, size};
+        return finish_one({msg.rma_iov->addr, size, msg.rma_iov->key}, flags | FI_RMA | direction,
+                          msg.context);
+    }
+
+    [[gnu::always_inline]] bool try_describe(const fi_msg_atomic& msg, std::uint64_t flags,
+                                             AtomicForm form, Cells compare, Cells result)
+    {
+        const auto datatype = load<unsigned>(&msg.datatype);
+        const auto op = load<unsigned>(&msg.op);
+        const AtomicOperation* atomic = find_atomic(datatype, op, form);
+        if (!atomic || msg.rma_iov_count != 1 || !msg.rma_iov || msg.rma_iov->count != 1 ||
+            (flags & FI_REMOTE_CQ_DATA))
+            return false;
+        const auto take = [&](Cells cells, BufferView& view, std::size_t slot) {
+            if (cells.count != 1 || !cells.first || cells.first->count != 1 || !cells.first->addr)
+                return false;
+            pieces_[slot][0] = {cells.first->addr, atomic->size};
+            view = {{pieces_[slot].data(), 1}, atomic->size};
+            return true;
+        };
+        request_.datatype = static_cast<std::uint8_t>(datatype);
+        request_.op = static_cast<std::uint8_t>(op);
+        return (!atomic->modifies() || take({msg.msg_iov, msg.iov_count}, request_.source, 0)) &&
+               (form != AtomicForm::compare || take(compare, request_.compare, 1)) &&
+               (form == AtomicForm::base || take(result, request_.result, 2)) &&
+               finish_one({msg.rma_iov->addr, atomic->size, msg.rma_iov->key},
+                          flags | FI_ATOMIC | (form == AtomicForm::base ? FI_WRITE : FI_READ),
+                          msg.context);
+    }
+
     // It points into this object, and into the arguments.
     const AccessRequest& request() const { return request_; }
 
@@ -50,6 +91,15 @@ public:
     }
 
 private:
+    [[gnu::always_inline]] bool finish_one(const Range& range, std::uint64_t flags, void* context)
+    {
+        ranges_[0] = range;
+        request_.ranges = {ranges_.data(), 1};
+        request_.flags = flags;
+        request_.context = context;
+        return !(flags & FI_TRIGGER);
+    }
+
     int finish(std::uint64_t flags, std::uint64_t data, void* context);
 
     AccessRequest request_;

@@ -128,6 +128,7 @@ int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
         event_counters_.emplace_back(counter);
     tallies_ = tallies;
     transmit_.message_flags |= flags & FI_SEND ? op_flag::tallied : 0;
+    access_flags_ |= flags & offer::local_access ? op_flag::tallied : 0;
     receive_.message_flags |= flags & FI_RECV ? op_flag::tallied : 0;
     return 0;
 }

@@ -45,6 +45,8 @@ public:
     const Direction& transmit() const { return transmit_; }
     const Direction& receive() const { return receive_; }
     std::size_t min_multi_recv() const { return min_multi_recv_; }
+    // op_flag::tallied if a counter is bound for reads or writes.
+    std::uint64_t access_flags() const { return access_flags_; }
     // The sender that a receive has to name.
     fi_addr_t wanted_source(fi_addr_t given) const { return given | any_source_; }
     // Follows a call that may have completed something, once it has left the lock.
@@ -78,6 +80,7 @@ private:
     std::shared_ptr<ProgressLock> lock_;
     Direction transmit_;
     Direction receive_;
+    std::uint64_t access_flags_ = 0;
     fi_addr_t any_source_; // all ones without FI_DIRECTED_RECV
     std::size_t min_multi_recv_ = 64;
     fi_ops_msg msg_ops_{};

@@ -1,4 +1,5 @@
-// Every call is turned into its *msg form, with its final flags.
+// Every call is turned into its *msg form, with its final flags. A short path is tried first, as
+// for messages.
 #include "api/one_sided.h"
 
 #include "api/access_call.h"
@@ -9,13 +10,14 @@ namespace weft {
 namespace {
 
 template <class Msg, class... Rest>
-ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
+[[gnu::noinline]] ssize_t submit_in_full(fid_ep* ep, const Msg& msg, std::uint64_t flags,
+                                         Rest... rest)
 {
     Endpoint& endpoint = Endpoint::of(ep);
     if (!endpoint.is_enabled())
         return -FI_EOPBADSTATE;
     AccessCall call;
-    if (const int error = call.describe(msg, flags | op_flag::tallied, rest...))
+    if (const int error = call.describe(msg, flags, rest...))
         return error;
     if (!call.is_within(endpoint.caps()))
         return -FI_EOPNOTSUPP;
@@ -28,6 +30,23 @@ ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
     });
     endpoint.start_triggered();
     return result;
+}
+
+template <class Msg, class... Rest>
+[[gnu::always_inline]] inline ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags,
+                                             Rest... rest)
+{
+    Endpoint& endpoint = Endpoint::of(ep);
+    flags |= endpoint.access_flags();
+    AccessCall call;
+    const auto try_start = [&] {
+        Contact* contact = endpoint.transport().directory().find_routed(msg.addr);
+        return contact && endpoint.transport().try_access(*contact, call.request());
+    };
+    if (endpoint.is_enabled() && call.try_describe(msg, flags, rest...) &&
+        call.is_within(endpoint.caps()) && endpoint.lock().try_run(try_start))
+        return 0;
+    return submit_in_full(ep, msg, flags, rest...);
 }
 
 // For the calls that are given flags.
@@ -69,8 +88,9 @@ ssize_t transfer(fid_ep* ep, std::uint64_t direction, Pieces local, Remote remot
 }
 
 template <std::uint64_t direction, class Pointer>
-ssize_t transfer_one(fid_ep* ep, Pointer buffer, std::size_t size, void*, fi_addr_t peer,
-                     std::uint64_t address, std::uint64_t key, void* context)
+[[gnu::flatten]] ssize_t transfer_one(fid_ep* ep, Pointer buffer, std::size_t size, void*,
+                                      fi_addr_t peer, std::uint64_t address, std::uint64_t key,
+                                      void* context)
 {
     return transfer(ep, direction, OnePiece{buffer, size}, {peer, address, key}, defaults(ep),
                     context);
@@ -84,13 +104,13 @@ ssize_t transfer_pieces(fid_ep* ep, const iovec* pieces, void**, std::size_t cou
 }
 
 template <std::uint64_t direction>
-ssize_t transfer_msg(fid_ep* ep, const fi_msg_rma* msg, std::uint64_t flags)
+[[gnu::flatten]] ssize_t transfer_msg(fid_ep* ep, const fi_msg_rma* msg, std::uint64_t flags)
 {
     return submit_msg(ep, msg, flags, direction);
 }
 
-ssize_t inject_write(fid_ep* ep, const void* buffer, std::size_t size, fi_addr_t peer,
-                     std::uint64_t address, std::uint64_t key)
+[[gnu::flatten]] ssize_t inject_write(fid_ep* ep, const void* buffer, std::size_t size,
+                                      fi_addr_t peer, std::uint64_t address, std::uint64_t key)
 {
     return transfer(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key}, FI_INJECT, nullptr);
 }
@@ -146,9 +166,9 @@ ssize_t update(fid_ep* ep, const Arrays& arrays, Remote remote, fi_datatype data
     return submit(ep, msg, flags, arrays.form, arrays.compare, arrays.result);
 }
 
-ssize_t base_one(fid_ep* ep, const void* operands, std::size_t count, void*, fi_addr_t peer,
-                 std::uint64_t address, std::uint64_t key, fi_datatype datatype, fi_op op,
-                 void* context)
+[[gnu::flatten]] ssize_t base_one(fid_ep* ep, const void* operands, std::size_t count, void*,
+                                  fi_addr_t peer, std::uint64_t address, std::uint64_t key,
+                                  fi_datatype datatype, fi_op op, void* context)
 {
     return update(ep, {AtomicForm::base, OneArray{operands, count}}, {peer, address, key}, datatype,
                   op, defaults(ep), context);
@@ -162,21 +182,22 @@ ssize_t base_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t coun
                   defaults(ep), context);
 }
 
-ssize_t base_msg(fid_ep* ep, const fi_msg_atomic* msg, std::uint64_t flags)
+[[gnu::flatten]] ssize_t base_msg(fid_ep* ep, const fi_msg_atomic* msg, std::uint64_t flags)
 {
     return submit_msg(ep, msg, flags, AtomicForm::base, Cells{}, Cells{});
 }
 
-ssize_t base_inject(fid_ep* ep, const void* operands, std::size_t count, fi_addr_t peer,
-                    std::uint64_t address, std::uint64_t key, fi_datatype datatype, fi_op op)
+[[gnu::flatten]] ssize_t base_inject(fid_ep* ep, const void* operands, std::size_t count,
+                                     fi_addr_t peer, std::uint64_t address, std::uint64_t key,
+                                     fi_datatype datatype, fi_op op)
 {
     return update(ep, {AtomicForm::base, OneArray{operands, count}}, {peer, address, key}, datatype,
                   op, FI_INJECT, nullptr);
 }
 
-ssize_t fetch_one(fid_ep* ep, const void* operands, std::size_t count, void*, void* result, void*,
-                  fi_addr_t peer, std::uint64_t address, std::uint64_t key, fi_datatype datatype,
-                  fi_op op, void* context)
+[[gnu::flatten]] ssize_t fetch_one(fid_ep* ep, const void* operands, std::size_t count, void*,
+                                   void* result, void*, fi_addr_t peer, std::uint64_t address,
+                                   std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
 {
     return update(ep, {AtomicForm::fetch, OneArray{operands, count}, {}, OneArray{result, count}},
                   {peer, address, key}, datatype, op, defaults(ep), context);
@@ -190,15 +211,16 @@ ssize_t fetch_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t cou
                   {peer, address, key}, datatype, op, defaults(ep), context);
 }
 
-ssize_t fetch_msg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* result, void**,
-                  std::size_t result_count, std::uint64_t flags)
+[[gnu::flatten]] ssize_t fetch_msg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* result, void**,
+                                   std::size_t result_count, std::uint64_t flags)
 {
     return submit_msg(ep, msg, flags, AtomicForm::fetch, Cells{}, Cells{result, result_count});
 }
 
-ssize_t compare_one(fid_ep* ep, const void* operands, std::size_t count, void*, const void* compare,
-                    void*, void* result, void*, fi_addr_t peer, std::uint64_t address,
-                    std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
+[[gnu::flatten]] ssize_t compare_one(fid_ep* ep, const void* operands, std::size_t count, void*,
+                                     const void* compare, void*, void* result, void*,
+                                     fi_addr_t peer, std::uint64_t address, std::uint64_t key,
+                                     fi_datatype datatype, fi_op op, void* context)
 {
     return update(ep,
                   {AtomicForm::compare, OneArray{operands, count}, OneArray{compare, count},
@@ -217,9 +239,9 @@ ssize_t compare_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t c
         {peer, address, key}, datatype, op, defaults(ep), context);
 }
 
-ssize_t compare_msg(fid_ep* ep, const fi_msg_atomic* msg, const fi_ioc* compare, void**,
-                    std::size_t compare_count, fi_ioc* result, void**, std::size_t result_count,
-                    std::uint64_t flags)
+[[gnu::flatten]] ssize_t compare_msg(fid_ep* ep, const fi_msg_atomic* msg, const fi_ioc* compare,
+                                     void**, std::size_t compare_count, fi_ioc* result, void**,
+                                     std::size_t result_count, std::uint64_t flags)
 {
     return submit_msg(ep, msg, flags, AtomicForm::compare, Cells{compare, compare_count},
                       Cells{result, result_count});

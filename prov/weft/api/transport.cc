@@ -102,6 +102,8 @@ bool Transport::flush_all()
 bool Transport::flush(Contact& contact)
 {
     bool has_moved = false;
+    if (contact.channel && contact.state == PeerState::open)
+        engine_.try_write_status(contact, shm::Writer::InSlot{contact.channel->writer()});
     for (unsigned writes = 0; contact.state == PeerState::open; ++writes) {
         engine_.stage(contact);
         if (contact.outbox.unsent() == 0)

@@ -31,16 +31,23 @@ public:
 
     int access(Contact& contact, const AccessRequest& request)
     {
-        return send_through_outbox(contact, request);
+        return try_access_directly<shm::Writer::InSlotOrHeap>(contact, request)
+                   ? 0
+                   : send_through_outbox(contact, request);
     }
 
     // A triggered operation. If this throws, the operation is still the caller's.
     void start(std::unique_ptr<Postponed>& operation);
 
-    // The short path: a message that fits one slot of a local peer's ring.
+    // The short path: what fits one slot of a local peer's ring.
     [[gnu::always_inline]] bool try_send(Contact& contact, const SendRequest& request)
     {
         return try_send_directly<shm::Writer::InSlot>(contact, request);
+    }
+
+    [[gnu::always_inline]] bool try_access(Contact& contact, const AccessRequest& request)
+    {
+        return try_access_directly<shm::Writer::InSlot>(contact, request);
     }
 
     // Follows a call into the receiver, which may have answered an offer.
@@ -82,6 +89,30 @@ public:
     void detach(Contact& contact);
 
 private:
+    // The engine as the shm link sees it, which lets it reply straight into the opposite ring.
+    struct LocalSink {
+        [[gnu::always_inline]] void on_bytes(Peer& peer, Bytes bytes) const
+        {
+            if (!Engine::may_be_request(bytes) ||
+                !engine.try_serve(
+                    peer, shm::Writer::InSlotOrHeap{Contact::of(peer).channel->writer()}, bytes))
+                engine.on_bytes(peer, bytes);
+        }
+        void on_violation(Peer& peer, std::string_view cause) const
+        {
+            engine.on_violation(peer, cause);
+        }
+
+        Engine& engine;
+    };
+
+    template <class Way>
+    [[gnu::always_inline]] bool try_access_directly(Contact& contact, const AccessRequest& request)
+    {
+        return contact.channel && engine_.initiator().try_start_directly(
+                                      contact, Way{contact.channel->writer()}, request);
+    }
+
     template <class Way>
     [[gnu::always_inline]] bool try_send_directly(Contact& contact, const SendRequest& request)
     {
@@ -91,7 +122,7 @@ private:
 
     [[gnu::always_inline]] bool receive()
     {
-        bool has_received = shm_.poll(engine_);
+        bool has_received = shm_.poll(local_sink_);
         if (tcp_.connection_count() > 0)
             has_received |= tcp_.poll(engine_, shm_.channel_count() > 0);
         return has_received;
@@ -110,6 +141,7 @@ private:
     tcp::Link tcp_;
     Poller<WatchedSocket> control_sockets_;
     Engine engine_;
+    LocalSink local_sink_{engine_};
     Directory directory_; // after all that its contacts refer to
     Alarm alarm_;
     PublishedCounters& counters_;

@@ -193,7 +193,7 @@ Bits<T> update(std::byte* cell, Bits<T> operand, Bits<T> compare)
 template <class Operation, class T>
 void apply(const AtomicArrays& arrays)
 {
-    for (std::size_t at = 0; at < arrays.count * sizeof(T); at += sizeof(T)) {
+    for (std::size_t at = 0; at < arrays.size; at += sizeof(T)) {
         const auto operand =
             Operation::inputs > 0 ? load<Bits<T>>(arrays.operands + at) : Bits<T>{};
         const auto compare =
@@ -225,15 +225,8 @@ constexpr auto rows(std::tuple<T...>)
     return std::array{row<T>(Operations{})...};
 }
 
-constexpr auto table = rows(Datatypes{});
-
 } // namespace
 
-const AtomicOperation* find_atomic(unsigned datatype, unsigned op)
-{
-    if (datatype >= table.size() || op >= table.front().size() || !table[datatype][op].apply)
-        return nullptr;
-    return &table[datatype][op];
-}
+constinit const decltype(atomic_table) atomic_table = rows(Datatypes{});
 
 } // namespace weft

@@ -1,6 +1,7 @@
 // Every valid pair of an atomic operation and a datatype, carried out on this process's memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -15,7 +16,7 @@ struct AtomicArrays {
     const std::byte* operands; // not looked at by a read
     const std::byte* compares; // only for the compare form
     std::byte* results;        // what the cells held, unless this is null
-    std::size_t count;
+    std::size_t size;          // of each, in bytes
 };
 
 struct AtomicOperation {
@@ -27,6 +28,13 @@ struct AtomicOperation {
 
     bool modifies() const { return inputs > 0; }
 
+    // Whether the memory is an array of cells.
+    bool fits(const void* start, std::size_t bytes) const
+    {
+        return ((reinterpret_cast<std::uintptr_t>(start) & (alignment - 1U)) |
+                (bytes & (size - 1U))) == 0;
+    }
+
     bool has_form(AtomicForm form) const
     {
         return form == AtomicForm::fetch ? inputs < 2
@@ -34,7 +42,16 @@ struct AtomicOperation {
     }
 };
 
+// By datatype, and then by operation.
+extern const std::array<std::array<AtomicOperation, 20>, 18> atomic_table;
+
 // Takes any two numbers as an fi_datatype and an fi_op. Null unless they are a valid pair.
-const AtomicOperation* find_atomic(unsigned datatype, unsigned op);
+inline const AtomicOperation* find_atomic(unsigned datatype, unsigned op)
+{
+    if (datatype >= atomic_table.size() || op >= atomic_table.front().size())
+        return nullptr;
+    const AtomicOperation& atomic = atomic_table[datatype][op];
+    return atomic.apply ? &atomic : nullptr;
+}
 
 } // namespace weft

@@ -9,16 +9,25 @@ namespace weft {
 template <class T>
 class IdTable {
 public:
+    bool has_free() const { return first_free_ != entries_.size(); }
+    // What add() will return.
+    std::uint32_t next_id() const { return first_free_; }
+
     // After this, one call of add() cannot throw.
     void reserve_one()
     {
-        if (first_free_ == entries_.size())
+        if (!has_free())
             entries_.push_back({nullptr, first_free_ + 1});
     }
 
     std::uint32_t add(T& object)
     {
         reserve_one();
+        return add_to_free(object);
+    }
+
+    std::uint32_t add_to_free(T& object)
+    {
         const std::uint32_t id = first_free_;
         first_free_ = entries_[id].next_free;
         entries_[id].object = &object;

@@ -22,7 +22,7 @@ class alignas(cache_line) ProgressLock {
 public:
     explicit ProgressLock(Callers callers);
 
-    // What every call of run() must be made with.
+    // What run() and try_run() must be told, if they are not to look it up.
     Callers callers() const { return callers_; }
 
     // From now on the two exclude each other, as one mutex. Any thread may be using either.
@@ -39,9 +39,7 @@ public:
     template <class Work>
     [[gnu::always_inline]] auto run(Work&& work)
     {
-        const bool is_in = callers_ == Callers::serialized ? try_enter<Callers::serialized>()
-                                                           : try_enter<Callers::concurrent>();
-        const Hold hold{*this, is_in ? nullptr : &enter_slowly()};
+        const Hold hold{*this, try_enter() ? nullptr : &enter_slowly()};
         return work();
     }
 
@@ -51,6 +49,15 @@ public:
     [[gnu::always_inline]] bool try_run(Work&& work)
     {
         if (!try_enter<callers>())
+            return false;
+        const Hold hold{*this, nullptr};
+        return work();
+    }
+
+    template <class Work>
+    [[gnu::always_inline]] bool try_run(Work&& work)
+    {
+        if (!try_enter())
             return false;
         const Hold hold{*this, nullptr};
         return work();
@@ -101,6 +108,12 @@ private:
             return true;
         inside_.store(false, std::memory_order_release);
         return false;
+    }
+
+    [[gnu::always_inline]] bool try_enter()
+    {
+        return callers_ == Callers::serialized ? try_enter<Callers::serialized>()
+                                               : try_enter<Callers::concurrent>();
     }
 
     // Both return the lock whose mutex they took: this one, or the one that it has been united

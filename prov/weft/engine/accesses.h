@@ -25,6 +25,29 @@ struct AccessRequest {
     std::uint64_t size() const { return flags & FI_READ ? result.size : source.size; }
 };
 
+// Calls `write` with the request's header, which names `range`. Its body is the source, then any
+// compares.
+[[gnu::always_inline]] inline void with_frame(const AccessRequest& request, const Range& range,
+                                              std::uint32_t id, auto write)
+{
+    const auto prefix = [&](FrameType type, std::size_t body_size) {
+        const int flags = (request.flags & FI_READ ? frame_flag::fetches : frame_flag::confirm) |
+                          (request.flags & FI_REMOTE_CQ_DATA ? frame_flag::has_data : 0);
+        return FramePrefix{type, static_cast<std::uint8_t>(flags), 0,
+                           static_cast<std::uint32_t>(body_size)};
+    };
+    if (request.flags & FI_ATOMIC) {
+        write(AtomicFrame{prefix(FrameType::atomic, request.source.size + request.compare.size),
+                          range.address, range.key, request.data, id,
+                          static_cast<std::uint16_t>(range.size), request.datatype, request.op});
+    } else if (request.flags & FI_READ) {
+        write(ReadFrame{prefix(FrameType::read, 0), range, id});
+    } else {
+        write(WriteFrame{prefix(FrameType::write, range.size), range.address, range.key,
+                         request.data, id});
+    }
+}
+
 // Of a request that has a reply, toward `reply_window`.
 constexpr std::size_t reply_cost(std::uint64_t flags, std::uint64_t size)
 {

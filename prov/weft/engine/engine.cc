@@ -115,8 +115,10 @@ void Engine::stage(Peer& peer)
 {
     if (peer.said_goodbye)
         return;
-    if (peer.owes_status)
-        write_status(peer);
+    if (peer.owes_status) {
+        peer.outbox.append(bytes_of(status_for(peer)));
+        on_status_written(peer);
+    }
     if (!peer.held_back.empty())
         dispatcher_.resume(peer);
     if (!peer.streaming.empty())
@@ -133,10 +135,8 @@ void Engine::on_sent(Peer& peer, std::size_t size)
     target_.on_released(peer);
 }
 
-void Engine::write_status(Peer& peer)
+void Engine::on_status_written(Peer& peer)
 {
-    peer.outbox.append(
-        bytes_of(StatusFrame{{FrameType::status}, peer.inbound.processed, peer.unreported_grant}));
     peer.unreported_grant = 0;
     peer.owes_status = false;
     schedule_report(peer);

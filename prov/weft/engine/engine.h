@@ -6,7 +6,7 @@
 
 #include "engine/dispatcher.h"
 #include "engine/receiver.h"
-#include "engine/target.h"
+#include "engine/target_short_path.h"
 
 namespace weft {
 
@@ -58,6 +58,42 @@ public:
     void on_disconnected(Peer& peer, std::string_view cause);
     void on_violation(Peer& peer, std::string_view cause);
 
+    // In place of on_bytes(), for a link that lends out its memory: carries out a request and
+    // replies there. Returns false, having done nothing, if the bytes need on_bytes().
+    template <FrameWriter Writer>
+    [[gnu::noinline]] bool try_serve(Peer& peer, Writer writer, Bytes bytes)
+    {
+        try {
+            if (peer.inbound.phase != Inbound::Phase::between_frames ||
+                !target_.try_serve(peer, writer, bytes))
+                return false;
+            peer.inbound.processed += bytes.size();
+        } catch (const std::exception& error) {
+            on_violation(peer, error.what());
+        }
+        return true;
+    }
+
+    // Whether try_serve() is worth a call.
+    static bool may_be_request(Bytes bytes)
+    {
+        return bytes.size() >= request_size && load<FrameType>(bytes.data()) >= FrameType::write;
+    }
+
+    // Before stage(), spares a status the way through the outbox.
+    template <FrameWriter Writer>
+    void try_write_status(Peer& peer, Writer writer)
+    {
+        if (!peer.owes_status || peer.said_goodbye || peer.outbox.blocks() != 0)
+            return;
+        if (std::byte* to = writer.reserve(sizeof(StatusFrame))) {
+            new (to) StatusFrame{status_for(peer)};
+            writer.commit(sizeof(StatusFrame));
+            peer.outbox.bypass(sizeof(StatusFrame));
+            on_status_written(peer);
+        }
+    }
+
     // Writes what is due into an open peer's outbox.
     void stage(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
@@ -72,6 +108,7 @@ public:
 private:
     // In parser.cc.
     bool try_deliver(Peer& peer, Bytes frame);
+    bool try_take_answer(Peer& peer, Bytes frame);
     void parse_or_fail(Peer& peer, Bytes bytes);
     void parse(Peer& peer, Bytes bytes);
     std::size_t take_whole_message(Peer& peer, Bytes bytes);
@@ -82,7 +119,11 @@ private:
     void on_parsed(Peer& peer);
     void confirm(Peer& peer);
 
-    void write_status(Peer& peer);
+    static StatusFrame status_for(const Peer& peer)
+    {
+        return {{FrameType::status}, peer.inbound.processed, peer.unreported_grant};
+    }
+    static void on_status_written(Peer& peer);
     void write_farewell(Peer& peer);
     void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);

@@ -5,18 +5,6 @@
 namespace weft {
 namespace {
 
-fi_cq_tagged_entry entry_for(void* context, std::uint64_t flags)
-{
-    return {context, flags & (FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE), 0, nullptr, 0, 0};
-}
-
-void count(const Access& access)
-{
-    const Counter rma_kind = access.awaits_reply() ? Counter::rma_reads : Counter::rma_writes;
-    access.peer.count(access.flags & FI_ATOMIC ? Counter::atomics : rma_kind) += 1;
-    access.peer.count(Counter::rma_bytes) += access.size;
-}
-
 void write_request(Peer& peer, const AccessRequest& request, std::uint32_t id, bool is_copied)
 {
     Outbox& outbox = peer.outbox;
@@ -26,37 +14,14 @@ void write_request(Peer& peer, const AccessRequest& request, std::uint32_t id, b
             outbox.append(bytes_of(RangeFrame{{FrameType::range}, range}));
     }
     const Range range = is_listed ? Range{} : request.ranges.front();
-    const auto prefix = [&](FrameType type, std::size_t body_size) {
-        const int flags = (request.flags & FI_READ ? frame_flag::fetches : frame_flag::confirm) |
-                          (request.flags & FI_REMOTE_CQ_DATA ? frame_flag::has_data : 0);
-        return FramePrefix{type, static_cast<std::uint8_t>(flags), 0,
-                           static_cast<std::uint32_t>(body_size)};
-    };
-
-    if (request.flags & FI_ATOMIC) {
-        const std::size_t count = range.size / find_atomic(request.datatype, request.op)->size;
-        const AtomicFrame frame{
-            prefix(FrameType::atomic, request.source.size + request.compare.size),
-            range.address,
-            range.key,
-            request.data,
-            id,
-            static_cast<std::uint16_t>(count),
-            request.datatype,
-            request.op};
-        outbox.append(bytes_of(frame), Cursor{request.source});
-        if (request.compare.size > 0)
-            outbox.append({}, Cursor{request.compare});
-    } else if (request.flags & FI_READ) {
-        outbox.append(bytes_of(ReadFrame{prefix(FrameType::read, 0), range, id}));
-    } else {
-        const WriteFrame frame{prefix(FrameType::write, range.size), range.address, range.key,
-                               request.data, id};
+    with_frame(request, range, id, [&](const auto& frame) {
         if (is_copied)
             outbox.append(bytes_of(frame), Cursor{request.source});
         else
             outbox.append_borrowing(bytes_of(frame), Cursor{request.source});
-    }
+    });
+    if (request.compare.size > 0)
+        outbox.append({}, Cursor{request.compare});
 }
 
 struct Explanation {
@@ -109,20 +74,11 @@ void Initiator::start(Peer& peer, const AccessRequest& request)
     peer.outbox.reserve(range_limit * sizeof(RangeFrame) + largest_header +
                         (is_copied ? request.source.size + request.compare.size : 0));
     ids_.reserve_one();
-    Access& access = accesses_.make(peer, request);
-    access.id = ids_.add(access);
+    accesses_.reserve(1);
 
-    write_request(peer, request, access.id, is_copied);
-    access.end = peer.own_end = peer.outbox.end();
-    if (access.awaits_reply()) {
-        access.unfilled = Cursor{access.result.view()};
-        peer.awaited_cost += reply_cost(access.flags, access.size);
-        peer.fetches.push_back(access);
-    } else {
-        ++peer.update_count;
-        peer.updates.push_back(access);
-    }
-    count(access);
+    write_request(peer, request, ids_.next_id(), is_copied);
+    peer.own_end = peer.outbox.end();
+    track(peer, request);
     agenda_.add(peer);
 }
 
@@ -206,17 +162,6 @@ void Initiator::on_lost(Peer& peer)
             destroy(access);
         });
     }
-}
-
-void Initiator::destroy(Access& access)
-{
-    if (access.awaits_reply())
-        access.peer.awaited_cost -= reply_cost(access.flags, access.size);
-    else
-        --access.peer.update_count;
-    ids_.remove(access.id);
-    List<Access>::remove(access);
-    accesses_.destroy(access);
 }
 
 } // namespace weft

@@ -4,6 +4,7 @@
 
 #include "base/id_table.h"
 #include "engine/reporter.h"
+#include "wire/frame_writer.h"
 
 namespace weft {
 
@@ -13,19 +14,55 @@ public:
 
     void report_to(Reporter reporter) { reporter_ = reporter; }
 
-    static bool has_room(const Peer& peer, const AccessRequest& request)
+    // For a request to an open peer that fits the link's own memory. Returns false, having done
+    // nothing, if it needs start().
+    template <FrameWriter Writer>
+    [[gnu::always_inline]] bool try_start_directly(Peer& peer, Writer writer,
+                                                   const AccessRequest& request)
     {
-        return peer.has_room() &&
-               (request.flags & FI_READ
-                    ? peer.awaited_cost + reply_cost(request.flags, request.size()) <= reply_window
-                    : peer.update_count < most_updates);
+        const std::size_t size = request_size + request.source.size + request.compare.size;
+        if (size > Writer::largest || request.ranges.size() != 1 || (request.flags & FI_FENCE) ||
+            peer.has_queued() || !is_within_window(peer, request) || !accesses_.has_free() ||
+            !ids_.has_free())
+            return false;
+        std::byte* to = writer.reserve(size);
+        if (!to)
+            return false;
+
+        with_frame(request, request.ranges.front(), ids_.next_id(),
+                   [&]<class Frame>(const Frame& frame) { new (to) Frame{frame}; });
+        copy_pieces(writer, copy_pieces(writer, to + request_size, request.source),
+                    request.compare);
+        writer.commit(size);
+        peer.outbox.bypass(size);
+        track(peer, request);
+        return true;
     }
 
+    static bool has_room(const Peer& peer, const AccessRequest& request)
+    {
+        return peer.has_room() && is_within_window(peer, request);
+    }
     // For a peer that has not ended, and has room.
     void start(Peer& peer, const AccessRequest& request);
     void fail(Peer& peer, const AccessRequest& request, int error, std::string_view cause) const;
 
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
+
+    // The short path: the whole of a small result, for a buffer of one piece. Returns false, having
+    // done nothing, if it needs on_reply().
+    [[gnu::always_inline]] bool try_complete(const Peer& peer, std::uint32_t id, Bytes result)
+    {
+        Access* access = ids_.find(id);
+        if (!access || &access->peer != &peer || result.size() != access->size ||
+            result.size() - 1 >= small_copy_max || access->unfilled.remaining() != result.size() ||
+            access->result.first_piece().size() != result.size())
+            return false;
+        copy_small(access->result.first_piece().data(), result.data(), result.size());
+        reporter_.succeed(entry_for(access->context, access->flags), access->flags, result.size());
+        destroy(*access);
+        return true;
+    }
 
     // Says where the frame's body goes. Then on_replied() follows the last byte of that.
     Access& on_reply(Peer& peer, const ReplyFrame& frame);
@@ -40,9 +77,55 @@ public:
     std::size_t records_in_use() const { return accesses_.in_use(); }
 
 private:
+    static bool is_within_window(const Peer& peer, const AccessRequest& request)
+    {
+        return request.flags & FI_READ
+                   ? peer.awaited_cost + reply_cost(request.flags, request.size()) <= reply_window
+                   : peer.update_count < most_updates;
+    }
+
+    static fi_cq_tagged_entry entry_for(void* context, std::uint64_t flags)
+    {
+        return {context, flags & (FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE), 0, nullptr, 0, 0};
+    }
+
+    static void count(const Access& access)
+    {
+        const Counter rma_kind = access.awaits_reply() ? Counter::rma_reads : Counter::rma_writes;
+        access.peer.count(access.flags & FI_ATOMIC ? Counter::atomics : rma_kind) += 1;
+        access.peer.count(Counter::rma_bytes) += access.size;
+    }
+
+    // For the request that has just been written. Needs a free record and a free id.
+    [[gnu::always_inline]] void track(Peer& peer, const AccessRequest& request)
+    {
+        Access& access = accesses_.make_from_free(peer, request);
+        access.id = ids_.add_to_free(access);
+        access.end = peer.outbox.end();
+        if (request.flags & FI_READ) {
+            access.unfilled = Cursor{access.result.view()};
+            peer.awaited_cost += reply_cost(request.flags, request.size());
+            peer.fetches.push_back(access);
+        } else {
+            ++peer.update_count;
+            peer.updates.push_back(access);
+        }
+        count(access);
+    }
+
+    [[gnu::always_inline]] void destroy(Access& access)
+    {
+        if (access.awaits_reply())
+            access.peer.awaited_cost -= reply_cost(access.flags, access.size);
+        else
+            --access.peer.update_count;
+        ids_.remove(access.id);
+        List<Access>::remove(access);
+        accesses_.destroy(access);
+    }
+
     Access& find(const Peer& peer, std::uint32_t id) const;
     void complete(Access& access);
-    void destroy(Access& access);
 
     Reporter reporter_;
     Agenda& agenda_;

@@ -34,17 +34,37 @@ void Engine::on_bytes(Peer& peer, Bytes bytes)
         parse_or_fail(peer, bytes);
 }
 
+// For bytes that are exactly one status or one small reply.
+[[gnu::always_inline]] inline bool Engine::try_take_answer(Peer& peer, Bytes frame)
+{
+    if (peer.inbound.phase != Phase::between_frames || frame.size() < sizeof(ReplyFrame))
+        return false;
+    const auto header = load<ReplyFrame>(frame.data());
+    const Bytes body = frame.subspan(sizeof header);
+    const auto starts_with = [&](FramePrefix wanted) {
+        return std::bit_cast<std::uint64_t>(header.prefix) == std::bit_cast<std::uint64_t>(wanted);
+    };
+    if (starts_with(
+            {.type = FrameType::reply, .body_size = static_cast<std::uint32_t>(body.size())}))
+        return initiator_.try_complete(peer, header.id, body);
+    if (!starts_with({FrameType::status}) || frame.size() != sizeof(StatusFrame))
+        return false;
+    on_status(peer, load<StatusFrame>(frame.data()));
+    return true;
+}
+
 [[gnu::noinline]] void Engine::parse_or_fail(Peer& peer, Bytes bytes)
 {
     try {
-        parse(peer, bytes);
+        if (!try_take_answer(peer, bytes))
+            parse(peer, bytes);
         on_parsed(peer);
     } catch (const std::exception& error) {
         on_violation(peer, error.what());
     }
 }
 
-void Engine::parse(Peer& peer, Bytes bytes)
+[[gnu::noinline]] void Engine::parse(Peer& peer, Bytes bytes)
 {
     Inbound& inbound = peer.inbound;
     while (!bytes.empty()) {

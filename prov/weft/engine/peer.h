@@ -68,6 +68,8 @@ struct Peer : ListHook<> {
     {
         return outbox.unsent() > 0 || !offered.empty() || !held_back.empty();
     }
+    // Whether a new operation would have to get in line.
+    bool has_queued() const { return (outbox.blocks() | held_back_count) != 0; }
     // Whether an operation that has started has yet to complete.
     bool has_incomplete() const
     {

@@ -1,7 +1,5 @@
 #include "engine/regions.h"
 
-#include <rdma/fabric.h>
-
 namespace weft {
 
 Denial Region::locate(const Range& range, std::uint64_t wanted, iovec*& pieces) const

@@ -1,6 +1,8 @@
 // The memory that a domain lets its peers reach.
 #pragma once
 
+#include <rdma/fabric.h>
+
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -27,6 +29,29 @@ public:
     // Adds the memory of the range to `pieces`, where there must be room for `iov_limit` more, or
     // says why a peer may not have it with the `wanted` rights.
     Denial locate(const Range& range, std::uint64_t wanted, iovec*& pieces) const;
+
+    // The same for a range that lies in the first piece. Null for any other, and if it is denied.
+    [[gnu::always_inline]] std::byte* locate_quickly(const Range& range, std::uint64_t wanted) const
+    {
+        const MutableBytes piece = memory_.first_piece();
+        const std::uint64_t offset = range.address - base_;
+        if ((wanted & ~rights_) || range.address < base_ || offset > piece.size() ||
+            range.size > piece.size() - offset)
+            return nullptr;
+        return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(piece.data()) +
+                                            offset);
+    }
+
+    // For an operation that has been carried out with these rights.
+    void count(std::uint64_t rights, std::uint64_t size) const
+    {
+        Tally* reads = rights & FI_REMOTE_READ ? read_tally.load() : nullptr;
+        Tally* writes = rights & FI_REMOTE_WRITE ? write_tally.load() : nullptr;
+        if (reads)
+            reads->count_success(size);
+        if (writes && writes != reads)
+            writes->count_success(size);
+    }
 
     // Either may be bound while peers are at work.
     std::atomic<Tally*> read_tally{nullptr};

@@ -49,6 +49,13 @@ public:
             completions_->push(entry, source);
     }
 
+    // For what a peer has done here, and that makes no entry.
+    void count(std::uint64_t kind, std::uint64_t size) const
+    {
+        if (Tally* tally = (*tallies_)[kind])
+            tally->count_success(size);
+    }
+
     void fail(Failure failure, std::uint64_t flags) const;
     // For an operation that was aimed at the peer.
     void fail_toward(Peer& peer, const fi_cq_tagged_entry& entry, std::uint64_t flags, int error,

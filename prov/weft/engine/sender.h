@@ -3,18 +3,9 @@
 
 #include "base/id_table.h"
 #include "engine/reporter.h"
+#include "wire/frame_writer.h"
 
 namespace weft {
-
-// A lossless link that lends out its own memory for a frame: `reserve` gives room for `size` bytes,
-// aligned for a header, or null; `copy` puts payload there; `commit` sends it all.
-template <class T>
-concept FrameWriter = requires(T writer, std::size_t size)
-{
-    writer.copy(writer.reserve(size), nullptr, size);
-    writer.commit(size);
-    T::largest;
-};
 
 class Sender {
 public:
@@ -33,20 +24,15 @@ public:
         constexpr bool is_short_path = largest <= inject_size;
         const bool needs_credit = !is_short_path && size > inject_size;
         const bool reports = request.flags & FI_COMPLETION;
-        if (size > largest || (peer.outbox.blocks() | peer.held_back_count) != 0 ||
-            may_wait(request.flags) || (needs_credit && size > peer.credit) ||
-            (reports && !reporter_.queue().has_room()))
+        if (size > largest || peer.has_queued() || may_wait(request.flags) ||
+            (needs_credit && size > peer.credit) || (reports && !reporter_.queue().has_room()))
             return false;
         std::byte* to = writer.reserve(sizeof(MessageFrame) + size);
         if (!to)
             return false;
 
         new (to) MessageFrame{message_frame(request, 0)};
-        to += sizeof(MessageFrame);
-        for (const iovec& piece : request.payload.pieces) {
-            writer.copy(to, piece.iov_base, piece.iov_len);
-            to += piece.iov_len;
-        }
+        copy_pieces(writer, to + sizeof(MessageFrame), request.payload);
         writer.commit(sizeof(MessageFrame) + size);
 
         peer.outbox.bypass(sizeof(MessageFrame) + size);

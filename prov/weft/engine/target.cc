@@ -26,12 +26,6 @@ bool uses(const Service& service, const Region& region)
     return std::find(regions.begin(), regions.end(), &region) != regions.end();
 }
 
-bool holds_whole_cells(const iovec& piece, const AtomicOperation& atomic)
-{
-    return ((reinterpret_cast<std::uintptr_t>(piece.iov_base) & (atomic.alignment - 1U)) |
-            (piece.iov_len & (atomic.size - 1U))) == 0;
-}
-
 void charge_for_answer(Peer& peer, std::size_t cost)
 {
     if (peer.reply_backlog.add(cost, peer.outbox) > most_reply_backlog)
@@ -43,19 +37,13 @@ void count_on_regions(const Service& service)
 {
     const std::span regions{service.regions.data(), service.region_count};
     for (std::size_t first = 0; first < regions.size(); ++first) {
-        const Region& region = *regions[first];
-        Tally* reads = service.rights & FI_REMOTE_READ ? region.read_tally.load() : nullptr;
-        Tally* writes = service.rights & FI_REMOTE_WRITE ? region.write_tally.load() : nullptr;
-        if ((!reads && !writes) ||
-            std::find(regions.begin(), regions.end(), &region) != regions.begin() + first)
+        const Region* region = regions[first];
+        if (std::find(regions.begin(), regions.end(), region) != regions.begin() + first)
             continue;
         std::uint64_t size = 0;
         for (std::size_t i = first; i < regions.size(); ++i)
-            size += regions[i] == &region ? service.ranges[i].size : 0;
-        if (reads)
-            reads->count_success(size);
-        if (writes && writes != reads)
-            writes->count_success(size);
+            size += regions[i] == region ? service.ranges[i].size : 0;
+        region->count(service.rights, size);
     }
 }
 
@@ -135,7 +123,7 @@ void Target::locate(Service& service)
         service.denial =
             region ? region->locate(service.ranges[i], service.rights, end) : Denial::unknown_key;
         for (; service.atomic && first != end; ++first) {
-            if (!holds_whole_cells(*first, *service.atomic))
+            if (!service.atomic->fits(first->iov_base, first->iov_len))
                 service.denial = Denial::misaligned;
         }
     }
@@ -185,7 +173,7 @@ Service& Target::on_atomic(Peer& peer, const AtomicFrame& frame)
                     frame.datatype);
     }
     Service& service =
-        begin(peer, frame.id, {frame.address, std::size_t{frame.count} * atomic->size, frame.key},
+        begin(peer, frame.id, {frame.address, frame.size, frame.key},
               FI_ATOMIC | (fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE) | data_flag(frame.prefix));
     const std::size_t body_size = frame.prefix.body_size;
     if (service.size > range_limit * snapshot_max || body_size != service.size * atomic->inputs)
@@ -230,7 +218,7 @@ void Target::run_atomic(Service& service)
                       .operands = atomic.inputs > 0 ? inputs + done : nullptr,
                       .compares = atomic.inputs > 1 ? inputs + service.size + done : nullptr,
                       .results = fetches ? fetched_.data() + done : nullptr,
-                      .count = piece.iov_len >> std::countr_zero(atomic.size)});
+                      .size = piece.iov_len});
         done += piece.iov_len;
     }
     if (!fetches)
@@ -344,6 +332,7 @@ void Target::revoke(std::uint64_t key, const Region& region)
 {
     // The key may be another region's by now, which will then be borrowed again.
     borrowed_.erase(key);
+    recent_ = {};
     active_.for_each([&](Service& service) {
         if (!uses(service, region))
             return;
@@ -357,6 +346,7 @@ void Target::close()
 {
     table_ = nullptr;
     borrowed_.clear();
+    recent_ = {};
     active_.for_each([&](Service& service) {
         if (service.region_count > 0)
             take_back(service, Denial::endpoint_closed);

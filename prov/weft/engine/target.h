@@ -4,6 +4,7 @@
 
 #include "engine/regions.h"
 #include "engine/reporter.h"
+#include "wire/frame_writer.h"
 
 namespace weft {
 
@@ -21,6 +22,11 @@ public:
     void close();
 
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
+
+    // The short path: bytes that are exactly one plain request, whose reply fits the link's own
+    // memory. Returns false, having done nothing, for any other and for one that is to be denied.
+    template <FrameWriter Writer>
+    [[gnu::always_inline]] bool try_serve(Peer& peer, Writer writer, Bytes frame);
 
     void on_range(Peer& peer, const RangeFrame& frame);
     void on_read(Peer& peer, const ReadFrame& frame);
@@ -45,6 +51,44 @@ public:
     std::size_t records_in_use() const { return services_.in_use(); }
 
 private:
+    // The memory of a request that may take the short path.
+    struct Located {
+        const Region* region = nullptr;
+        std::byte* start = nullptr;
+    };
+
+    [[gnu::always_inline]] Located locate_quickly(const Range& range, std::uint64_t rights)
+    {
+        if (!recent_.region || recent_.key != range.key) [[unlikely]] {
+            const auto found = borrowed_.find(range.key);
+            if (found == borrowed_.end())
+                return {};
+            recent_ = {range.key, found->second};
+        }
+        return {recent_.region,
+                rights & ~rights_ ? nullptr : recent_.region->locate_quickly(range, rights)};
+    }
+
+    [[gnu::always_inline]] void count(Peer& peer, const Region& region, std::uint64_t rights,
+                                      std::uint64_t size) const
+    {
+        reporter_.count(rights & FI_REMOTE_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE, size);
+        region.count(rights, size);
+        peer.count(Counter::served) += 1;
+    }
+
+    [[gnu::always_inline]] void acknowledge(Peer& peer)
+    {
+        peer.owes_status = true;
+        agenda_.add_urgent(peer);
+    }
+
+    bool try_write(Peer& peer, const WriteFrame& frame, Bytes body);
+    template <FrameWriter Writer>
+    bool try_read(Peer& peer, Writer& writer, const ReadFrame& frame);
+    template <FrameWriter Writer>
+    bool try_atomic(Peer& peer, Writer& writer, const AtomicFrame& frame, Bytes body);
+
     Service& service_for(Peer& peer);
     Service& begin(Peer& peer, std::uint32_t id, const Range& range, std::uint64_t flags);
     Region* find_region(std::uint64_t key);
@@ -65,6 +109,10 @@ private:
     std::uint64_t rights_ = 0;
     RegionTable* table_ = nullptr; // null once closed
     std::unordered_map<std::uint64_t, Region*> borrowed_;
+    struct {
+        std::uint64_t key = 0;
+        const Region* region = nullptr;
+    } recent_;
     Pool<Service> services_;
     List<Service, AtAnyPeer> active_;
     std::size_t long_reads_ = 0;

@@ -5,7 +5,6 @@
 // endpoints and not to a connection, so a stream can resume at any byte, on any link.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -159,7 +158,7 @@ struct AtomicFrame {
     std::uint64_t key;
     std::uint64_t data;
     std::uint32_t id;
-    std::uint16_t count; // of the cells in its one range
+    std::uint16_t size; // of its one range
     std::uint8_t datatype;
     std::uint8_t op;
 };
@@ -233,8 +232,9 @@ constexpr bool may_have_body(FrameType type)
            type == FrameType::atomic || type == FrameType::reply;
 }
 
-static_assert(std::max({sizeof(WriteFrame), sizeof(ReadFrame), sizeof(AtomicFrame),
-                        sizeof(DenialFrame)}) <= largest_header);
+inline constexpr std::size_t request_size = sizeof(WriteFrame);
+static_assert(sizeof(ReadFrame) == request_size && sizeof(AtomicFrame) == request_size);
+static_assert(request_size <= largest_header && sizeof(DenialFrame) <= largest_header);
 static_assert(sizeof(MessageFrame) + small_copy_max == cache_line - 8,
               "a header and a small payload share a cache line with a link's own word");
 

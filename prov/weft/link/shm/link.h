@@ -29,7 +29,7 @@ public:
     Writer& writer() { return writer_; }
 
     // Everything that a peer that has hung up can have left in the ring.
-    void drain_remains(StreamSink auto& sink) { reader_.drain(peer_, sink); }
+    void drain_remains(ByteSink auto& sink) { reader_.drain(peer_, sink); }
 
 private:
     friend class Link;
@@ -55,7 +55,7 @@ public:
     std::size_t channel_count() const { return awake_.size() + parked_.size(); }
 
     // Returns whether anything came. Channels must not be made or destroyed meanwhile.
-    [[gnu::always_inline]] bool poll(StreamSink auto& sink)
+    [[gnu::always_inline]] bool poll(ByteSink auto& sink)
     {
         if (may_park_) [[unlikely]]
             tend_parked();

@@ -13,7 +13,7 @@ public:
     bool has_input() const { return is_written(next_label()); }
 
     // Takes at most one lap of the ring, so that a fast writer cannot keep the caller here.
-    [[gnu::noinline]] void drain(Peer& peer, StreamSink auto& sink)
+    [[gnu::noinline]] void drain(Peer& peer, ByteSink auto& sink)
     {
         const SlotNumber last = consumed_.slots + slot_count;
         for (Label label = next_label(); is_written(label) && consumed_.slots != last;
@@ -45,7 +45,7 @@ private:
         return label.stamp() == static_cast<SlotNumber>(consumed_.slots + 1);
     }
 
-    [[gnu::noinline]] void take_with_extent(Peer& peer, StreamSink auto& sink, const Slot& slot,
+    [[gnu::noinline]] void take_with_extent(Peer& peer, ByteSink auto& sink, const Slot& slot,
                                             Label label)
     {
         const Extent extent = label.extent();

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/cursor.h"
+
+namespace weft {
+
+// A lossless link that lends out its own memory for a frame: `reserve` gives room for `size` bytes,
+// aligned for a header, or null; `copy` puts payload there; `commit` sends it all.
+template <class T>
+concept FrameWriter = requires(T writer, std::size_t size)
+{
+    writer.copy(writer.reserve(size), nullptr, size);
+    writer.commit(size);
+    T::largest;
+};
+
+// Returns the end of what it has copied.
+[[gnu::always_inline]] inline std::byte* copy_pieces(FrameWriter auto& writer, std::byte* to,
+                                                     BufferView from)
+{
+    for (const iovec& piece : from.pieces) {
+        writer.copy(to, piece.iov_base, piece.iov_len);
+        to += piece.iov_len;
+    }
+    return to;
+}
+
+} // namespace weft
