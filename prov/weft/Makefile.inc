@@ -100,6 +100,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/object.h \
 	prov/weft/api/offer.cc prov/weft/api/offer.h \
 	prov/weft/api/one_sided.cc prov/weft/api/one_sided.h \
+	prov/weft/api/paths.h \
 	prov/weft/api/pieces.h \
 	prov/weft/api/provider.cc prov/weft/api/provider.h \
 	prov/weft/api/transfers.cc prov/weft/api/transfers.h \

@@ -85,8 +85,9 @@ private:
     {
         if (const int error = check(ep, flags))
             return error;
-        return call.is_within(Endpoint::of(ep).caps()) ? queue_request(ep, peer, call.request())
-                                                       : -FI_EOPNOTSUPP;
+        return is_within_caps(call.request(), Endpoint::of(ep).caps())
+                   ? queue_request(ep, peer, call.request())
+                   : -FI_EOPNOTSUPP;
     }
 
     int queue_message(fid_ep* ep, const fi_msg_tagged& msg, std::uint64_t flags, std::uint64_t kind)

@@ -1,25 +1,23 @@
-// Every call is turned into its *msg form, with its final flags. A short path is tried first, as
-// for messages.
+// Every call is turned into its *msg form, with its final flags.
 #include "api/one_sided.h"
 
 #include "api/access_call.h"
 #include "api/deferred_work.h"
 #include "api/endpoint.h"
+#include "api/paths.h"
 
 namespace weft {
 namespace {
 
 template <class Msg, class... Rest>
-[[gnu::noinline]] ssize_t submit_in_full(fid_ep* ep, const Msg& msg, std::uint64_t flags,
-                                         Rest... rest)
+ssize_t submit_in_full(Endpoint& endpoint, const Msg& msg, std::uint64_t flags, Rest... rest)
 {
-    Endpoint& endpoint = Endpoint::of(ep);
     if (!endpoint.is_enabled())
         return -FI_EOPBADSTATE;
     AccessCall call;
     if (const int error = call.describe(msg, flags, rest...))
         return error;
-    if (!call.is_within(endpoint.caps()))
+    if (!is_within_caps(call.request(), endpoint.caps()))
         return -FI_EOPNOTSUPP;
     if (flags & FI_TRIGGER)
         return queue_triggered(endpoint, msg.addr, call.request());
@@ -32,25 +30,29 @@ template <class Msg, class... Rest>
     return result;
 }
 
-template <class Msg, class... Rest>
-[[gnu::always_inline]] inline ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags,
-                                             Rest... rest)
+template <Path path, class Msg, class... Rest>
+ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
 {
     Endpoint& endpoint = Endpoint::of(ep);
     flags |= endpoint.access_flags();
-    AccessCall call;
-    const auto try_start = [&] {
-        Contact* contact = endpoint.transport().directory().find_routed(msg.addr);
-        return contact && endpoint.transport().try_access(*contact, call.request());
+    if constexpr (path == Path::full)
+        return submit_in_full(endpoint, msg, flags, rest...);
+
+    const auto start = [&](const AccessRequest& request) __attribute__((always_inline))
+    {
+        return is_within_caps(request, endpoint.caps()) &&
+               endpoint.lock().try_run([&]() __attribute__((always_inline)) {
+                   Contact* contact = endpoint.transport().directory().find_routed(msg.addr);
+                   return contact && endpoint.transport().try_access(*contact, request);
+               });
     };
-    if (endpoint.is_enabled() && call.try_describe(msg, flags, rest...) &&
-        call.is_within(endpoint.caps()) && endpoint.lock().try_run(try_start))
-        return 0;
-    return submit_in_full(ep, msg, flags, rest...);
+    const bool is_started = endpoint.is_enabled() && !(flags & (FI_TRIGGER | FI_REMOTE_CQ_DATA)) &&
+                            try_describe(start, msg, flags, rest...);
+    return is_started ? 0 : too_long;
 }
 
 // For the calls that are given flags.
-template <class Msg, class... Rest>
+template <Path path, class Msg, class... Rest>
 ssize_t submit_msg(fid_ep* ep, const Msg* msg, std::uint64_t flags, Rest... rest)
 {
     // FI_TAGGED would aim an atomic at a tagged receive.
@@ -59,7 +61,7 @@ ssize_t submit_msg(fid_ep* ep, const Msg* msg, std::uint64_t flags, Rest... rest
     if (!msg)
         return -FI_EINVAL;
     flags = (flags & offer::call_flags) | Endpoint::of(ep).transmit().forced_flags;
-    return submit(ep, *msg, flags, rest...);
+    return submit<path>(ep, *msg, flags, rest...);
 }
 
 std::uint64_t defaults(fid_ep* ep)
@@ -76,6 +78,7 @@ struct Remote {
 
 // ---- RMA
 
+template <Path path>
 ssize_t transfer(fid_ep* ep, std::uint64_t direction, Pieces local, Remote remote,
                  std::uint64_t flags, void* context, std::uint64_t data = 0)
 {
@@ -84,49 +87,51 @@ ssize_t transfer(fid_ep* ep, std::uint64_t direction, Pieces local, Remote remot
         return error;
     const fi_rma_iov range{remote.address, measured.size, remote.key};
     const fi_msg_rma msg{local.first, nullptr, local.count, remote.peer, &range, 1, context, data};
-    return submit(ep, msg, flags, direction);
+    return submit<path>(ep, msg, flags, direction);
 }
 
-template <std::uint64_t direction, class Pointer>
-[[gnu::flatten]] ssize_t transfer_one(fid_ep* ep, Pointer buffer, std::size_t size, void*,
-                                      fi_addr_t peer, std::uint64_t address, std::uint64_t key,
-                                      void* context)
+template <Path path, std::uint64_t direction, class Pointer>
+ssize_t transfer_one(fid_ep* ep, Pointer buffer, std::size_t size, void*, fi_addr_t peer,
+                     std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer(ep, direction, OnePiece{buffer, size}, {peer, address, key}, defaults(ep),
-                    context);
+    return transfer<path>(ep, direction, OnePiece{buffer, size}, {peer, address, key}, defaults(ep),
+                          context);
 }
 
 template <std::uint64_t direction>
 ssize_t transfer_pieces(fid_ep* ep, const iovec* pieces, void**, std::size_t count, fi_addr_t peer,
                         std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer(ep, direction, {pieces, count}, {peer, address, key}, defaults(ep), context);
+    return transfer<Path::full>(ep, direction, {pieces, count}, {peer, address, key}, defaults(ep),
+                                context);
 }
 
-template <std::uint64_t direction>
-[[gnu::flatten]] ssize_t transfer_msg(fid_ep* ep, const fi_msg_rma* msg, std::uint64_t flags)
+template <Path path, std::uint64_t direction>
+ssize_t transfer_msg(fid_ep* ep, const fi_msg_rma* msg, std::uint64_t flags)
 {
-    return submit_msg(ep, msg, flags, direction);
+    return submit_msg<path>(ep, msg, flags, direction);
 }
 
-[[gnu::flatten]] ssize_t inject_write(fid_ep* ep, const void* buffer, std::size_t size,
-                                      fi_addr_t peer, std::uint64_t address, std::uint64_t key)
+template <Path path>
+ssize_t inject_write(fid_ep* ep, const void* buffer, std::size_t size, fi_addr_t peer,
+                     std::uint64_t address, std::uint64_t key)
 {
-    return transfer(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key}, FI_INJECT, nullptr);
+    return transfer<path>(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key}, FI_INJECT,
+                          nullptr);
 }
 
 ssize_t write_data(fid_ep* ep, const void* buffer, std::size_t size, void*, std::uint64_t data,
                    fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key},
-                    FI_REMOTE_CQ_DATA | defaults(ep), context, data);
+    return transfer<Path::full>(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key},
+                                FI_REMOTE_CQ_DATA | defaults(ep), context, data);
 }
 
 ssize_t inject_write_data(fid_ep* ep, const void* buffer, std::size_t size, std::uint64_t data,
                           fi_addr_t peer, std::uint64_t address, std::uint64_t key)
 {
-    return transfer(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key},
-                    FI_REMOTE_CQ_DATA | FI_INJECT, nullptr, data);
+    return transfer<Path::full>(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key},
+                                FI_REMOTE_CQ_DATA | FI_INJECT, nullptr, data);
 }
 
 // ---- Atomics
@@ -155,6 +160,7 @@ std::size_t cell_count(Cells cells)
     return count;
 }
 
+template <Path path>
 ssize_t update(fid_ep* ep, const Arrays& arrays, Remote remote, fi_datatype datatype, fi_op op,
                std::uint64_t flags, void* context)
 {
@@ -163,69 +169,76 @@ ssize_t update(fid_ep* ep, const Arrays& arrays, Remote remote, fi_datatype data
                            cell_count(op == FI_ATOMIC_READ ? arrays.result : operands), remote.key};
     const fi_msg_atomic msg{
         operands.first, nullptr, operands.count, remote.peer, &range, 1, datatype, op, context, 0};
-    return submit(ep, msg, flags, arrays.form, arrays.compare, arrays.result);
+    return submit<path>(ep, msg, flags, arrays.form, arrays.compare, arrays.result);
 }
 
-[[gnu::flatten]] ssize_t base_one(fid_ep* ep, const void* operands, std::size_t count, void*,
-                                  fi_addr_t peer, std::uint64_t address, std::uint64_t key,
-                                  fi_datatype datatype, fi_op op, void* context)
+template <Path path>
+ssize_t base_one(fid_ep* ep, const void* operands, std::size_t count, void*, fi_addr_t peer,
+                 std::uint64_t address, std::uint64_t key, fi_datatype datatype, fi_op op,
+                 void* context)
 {
-    return update(ep, {AtomicForm::base, OneArray{operands, count}}, {peer, address, key}, datatype,
-                  op, defaults(ep), context);
+    return update<path>(ep, {AtomicForm::base, OneArray{operands, count}}, {peer, address, key},
+                        datatype, op, defaults(ep), context);
 }
 
 ssize_t base_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count, fi_addr_t peer,
                     std::uint64_t address, std::uint64_t key, fi_datatype datatype, fi_op op,
                     void* context)
 {
-    return update(ep, {AtomicForm::base, {operands, count}}, {peer, address, key}, datatype, op,
-                  defaults(ep), context);
+    return update<Path::full>(ep, {AtomicForm::base, {operands, count}}, {peer, address, key},
+                              datatype, op, defaults(ep), context);
 }
 
-[[gnu::flatten]] ssize_t base_msg(fid_ep* ep, const fi_msg_atomic* msg, std::uint64_t flags)
+template <Path path>
+ssize_t base_msg(fid_ep* ep, const fi_msg_atomic* msg, std::uint64_t flags)
 {
-    return submit_msg(ep, msg, flags, AtomicForm::base, Cells{}, Cells{});
+    return submit_msg<path>(ep, msg, flags, AtomicForm::base, Cells{}, Cells{});
 }
 
-[[gnu::flatten]] ssize_t base_inject(fid_ep* ep, const void* operands, std::size_t count,
-                                     fi_addr_t peer, std::uint64_t address, std::uint64_t key,
-                                     fi_datatype datatype, fi_op op)
+template <Path path>
+ssize_t base_inject(fid_ep* ep, const void* operands, std::size_t count, fi_addr_t peer,
+                    std::uint64_t address, std::uint64_t key, fi_datatype datatype, fi_op op)
 {
-    return update(ep, {AtomicForm::base, OneArray{operands, count}}, {peer, address, key}, datatype,
-                  op, FI_INJECT, nullptr);
+    return update<path>(ep, {AtomicForm::base, OneArray{operands, count}}, {peer, address, key},
+                        datatype, op, FI_INJECT, nullptr);
 }
 
-[[gnu::flatten]] ssize_t fetch_one(fid_ep* ep, const void* operands, std::size_t count, void*,
-                                   void* result, void*, fi_addr_t peer, std::uint64_t address,
-                                   std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
+template <Path path>
+ssize_t fetch_one(fid_ep* ep, const void* operands, std::size_t count, void*, void* result, void*,
+                  fi_addr_t peer, std::uint64_t address, std::uint64_t key, fi_datatype datatype,
+                  fi_op op, void* context)
 {
-    return update(ep, {AtomicForm::fetch, OneArray{operands, count}, {}, OneArray{result, count}},
-                  {peer, address, key}, datatype, op, defaults(ep), context);
+    return update<path>(ep,
+                        {AtomicForm::fetch, OneArray{operands, count}, {}, OneArray{result, count}},
+                        {peer, address, key}, datatype, op, defaults(ep), context);
 }
 
 ssize_t fetch_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count, fi_ioc* result,
                      void**, std::size_t result_count, fi_addr_t peer, std::uint64_t address,
                      std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
 {
-    return update(ep, {AtomicForm::fetch, {operands, count}, {}, {result, result_count}},
-                  {peer, address, key}, datatype, op, defaults(ep), context);
+    return update<Path::full>(ep,
+                              {AtomicForm::fetch, {operands, count}, {}, {result, result_count}},
+                              {peer, address, key}, datatype, op, defaults(ep), context);
 }
 
-[[gnu::flatten]] ssize_t fetch_msg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* result, void**,
-                                   std::size_t result_count, std::uint64_t flags)
+template <Path path>
+ssize_t fetch_msg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* result, void**,
+                  std::size_t result_count, std::uint64_t flags)
 {
-    return submit_msg(ep, msg, flags, AtomicForm::fetch, Cells{}, Cells{result, result_count});
+    return submit_msg<path>(ep, msg, flags, AtomicForm::fetch, Cells{},
+                            Cells{result, result_count});
 }
 
-[[gnu::flatten]] ssize_t compare_one(fid_ep* ep, const void* operands, std::size_t count, void*,
-                                     const void* compare, void*, void* result, void*,
-                                     fi_addr_t peer, std::uint64_t address, std::uint64_t key,
-                                     fi_datatype datatype, fi_op op, void* context)
+template <Path path>
+ssize_t compare_one(fid_ep* ep, const void* operands, std::size_t count, void*, const void* compare,
+                    void*, void* result, void*, fi_addr_t peer, std::uint64_t address,
+                    std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
 {
-    return update(ep,
-                  {AtomicForm::compare, OneArray{operands, count}, OneArray{compare, count},
-                   OneArray{result, count}},
-                  {peer, address, key}, datatype, op, defaults(ep), context);
+    return update<path>(ep,
+                        {AtomicForm::compare, OneArray{operands, count}, OneArray{compare, count},
+                         OneArray{result, count}},
+                        {peer, address, key}, datatype, op, defaults(ep), context);
 }
 
 ssize_t compare_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count,
@@ -233,18 +246,19 @@ ssize_t compare_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t c
                        void**, std::size_t result_count, fi_addr_t peer, std::uint64_t address,
                        std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
 {
-    return update(
+    return update<Path::full>(
         ep,
         {AtomicForm::compare, {operands, count}, {compare, compare_count}, {result, result_count}},
         {peer, address, key}, datatype, op, defaults(ep), context);
 }
 
-[[gnu::flatten]] ssize_t compare_msg(fid_ep* ep, const fi_msg_atomic* msg, const fi_ioc* compare,
-                                     void**, std::size_t compare_count, fi_ioc* result, void**,
-                                     std::size_t result_count, std::uint64_t flags)
+template <Path path>
+ssize_t compare_msg(fid_ep* ep, const fi_msg_atomic* msg, const fi_ioc* compare, void**,
+                    std::size_t compare_count, fi_ioc* result, void**, std::size_t result_count,
+                    std::uint64_t flags)
 {
-    return submit_msg(ep, msg, flags, AtomicForm::compare, Cells{compare, compare_count},
-                      Cells{result, result_count});
+    return submit_msg<path>(ep, msg, flags, AtomicForm::compare, Cells{compare, compare_count},
+                            Cells{result, result_count});
 }
 
 template <AtomicForm form>
@@ -260,30 +274,35 @@ int is_valid(fid_ep*, fi_datatype datatype, fi_op op, std::size_t* count)
 
 void offer_one_sided(fid_ep& endpoint)
 {
-    static constinit fi_ops_rma rma{.size = sizeof(fi_ops_rma),
-                                    .read = fast_entry<transfer_one<FI_READ, void*>>,
-                                    .readv = fast_entry<transfer_pieces<FI_READ>>,
-                                    .readmsg = fast_entry<transfer_msg<FI_READ>>,
-                                    .write = fast_entry<transfer_one<FI_WRITE, const void*>>,
-                                    .writev = fast_entry<transfer_pieces<FI_WRITE>>,
-                                    .writemsg = fast_entry<transfer_msg<FI_WRITE>>,
-                                    .inject = fast_entry<inject_write>,
-                                    .writedata = fast_entry<write_data>,
-                                    .injectdata = fast_entry<inject_write_data>};
-    static constinit fi_ops_atomic atomic{.size = sizeof(fi_ops_atomic),
-                                          .write = fast_entry<base_one>,
-                                          .writev = fast_entry<base_pieces>,
-                                          .writemsg = fast_entry<base_msg>,
-                                          .inject = fast_entry<base_inject>,
-                                          .readwrite = fast_entry<fetch_one>,
-                                          .readwritev = fast_entry<fetch_pieces>,
-                                          .readwritemsg = fast_entry<fetch_msg>,
-                                          .compwrite = fast_entry<compare_one>,
-                                          .compwritev = fast_entry<compare_pieces>,
-                                          .compwritemsg = fast_entry<compare_msg>,
-                                          .writevalid = is_valid<AtomicForm::base>,
-                                          .readwritevalid = is_valid<AtomicForm::fetch>,
-                                          .compwritevalid = is_valid<AtomicForm::compare>};
+    constexpr Path first = Path::short_one;
+    constexpr Path full = Path::full;
+    static constinit fi_ops_rma rma{
+        .size = sizeof(fi_ops_rma),
+        .read = either<transfer_one<first, FI_READ, void*>, transfer_one<full, FI_READ, void*>>,
+        .readv = fast_entry<transfer_pieces<FI_READ>>,
+        .readmsg = either<transfer_msg<first, FI_READ>, transfer_msg<full, FI_READ>>,
+        .write = either<transfer_one<first, FI_WRITE, const void*>,
+                        transfer_one<full, FI_WRITE, const void*>>,
+        .writev = fast_entry<transfer_pieces<FI_WRITE>>,
+        .writemsg = either<transfer_msg<first, FI_WRITE>, transfer_msg<full, FI_WRITE>>,
+        .inject = either<inject_write<first>, inject_write<full>>,
+        .writedata = fast_entry<write_data>,
+        .injectdata = fast_entry<inject_write_data>};
+    static constinit fi_ops_atomic atomic{
+        .size = sizeof(fi_ops_atomic),
+        .write = either<base_one<first>, base_one<full>>,
+        .writev = fast_entry<base_pieces>,
+        .writemsg = either<base_msg<first>, base_msg<full>>,
+        .inject = either<base_inject<first>, base_inject<full>>,
+        .readwrite = either<fetch_one<first>, fetch_one<full>>,
+        .readwritev = fast_entry<fetch_pieces>,
+        .readwritemsg = either<fetch_msg<first>, fetch_msg<full>>,
+        .compwrite = either<compare_one<first>, compare_one<full>>,
+        .compwritev = fast_entry<compare_pieces>,
+        .compwritemsg = either<compare_msg<first>, compare_msg<full>>,
+        .writevalid = is_valid<AtomicForm::base>,
+        .readwritevalid = is_valid<AtomicForm::fetch>,
+        .compwritevalid = is_valid<AtomicForm::compare>};
     endpoint.rma = &rma;
     endpoint.atomic = &atomic;
 }

@@ -1,10 +1,8 @@
-// Each call is compiled twice. The short path is tried first: it handles the common case with no
-// function call, which spares it a stack frame, and gives up on anything else before it has changed
-// a thing. The full path then starts afresh.
 #include "api/transfers.h"
 
 #include "api/deferred_work.h"
 #include "api/endpoint.h"
+#include "api/paths.h"
 #include "api/pieces.h"
 
 namespace weft {
@@ -14,11 +12,6 @@ using offer::harmless_flags;
 constexpr std::uint64_t send_flags = offer::call_flags | harmless_flags;
 constexpr std::uint64_t tagged_receive_flags = FI_COMPLETION | FI_TRIGGER;
 constexpr std::uint64_t probe_flags = FI_PEEK | FI_CLAIM | FI_DISCARD;
-
-enum class Path { short_one, full };
-
-// What the short path returns when it gives up. Any other failure also leads to the full path.
-constexpr ssize_t too_long = 1;
 
 int send_in_full(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
 {
@@ -276,28 +269,6 @@ struct Calls {
                         FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT, nullptr);
     }
 };
-
-template <auto short_path, auto full_path>
-struct Either;
-
-template <class... Arguments, ssize_t (*short_path)(Arguments...), auto full_path>
-struct Either<short_path, full_path> {
-    [[gnu::flatten]] static ssize_t call(Arguments... arguments) noexcept
-    {
-        return short_path(arguments...) == 0 ? 0 : call_full(arguments...);
-    }
-
-    [[gnu::noinline]] static ssize_t call_full(Arguments... arguments) noexcept
-    {
-        return fast_entry<full_path>(arguments...);
-    }
-};
-
-template <auto short_path, auto full_path>
-constexpr auto either = Either<short_path, full_path>::call;
-
-template <auto full_path>
-constexpr auto either<full_path, full_path> = Either<full_path, full_path>::call_full;
 
 template <Callers callers, Path first>
 void install(fi_ops_msg& untagged, fi_ops_tagged& tagged)

@@ -8,6 +8,8 @@ namespace weft {
 
 class Region;
 
+inline constexpr std::uint64_t access_kinds = FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE;
+
 // A read, a write or an atomic. `flags` holds FI_RMA or FI_ATOMIC, and FI_READ if anything comes
 // back or else FI_WRITE. A buffer that the operation has no use for is empty, and the others are as
 // long as the ranges together.

@@ -61,7 +61,7 @@ public:
     // In place of on_bytes(), for a link that lends out its memory: carries out a request and
     // replies there. Returns false, having done nothing, if the bytes need on_bytes().
     template <FrameWriter Writer>
-    [[gnu::noinline]] bool try_serve(Peer& peer, Writer writer, Bytes bytes)
+    [[gnu::noinline, gnu::flatten]] bool try_serve(Peer& peer, Writer writer, Bytes bytes)
     {
         try {
             if (peer.inbound.phase != Inbound::Phase::between_frames ||

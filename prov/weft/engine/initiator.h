@@ -86,7 +86,7 @@ private:
 
     static fi_cq_tagged_entry entry_for(void* context, std::uint64_t flags)
     {
-        return {context, flags & (FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE), 0, nullptr, 0, 0};
+        return {context, flags & access_kinds, 0, nullptr, 0, 0};
     }
 
     static void count(const Access& access)

@@ -5,15 +5,14 @@
 
 namespace weft {
 
-// Into room that has been reserved for it.
-[[gnu::always_inline]] inline void reply_directly(Peer& peer, FrameWriter auto& writer,
-                                                  std::byte* to, std::uint32_t id, Bytes result)
+// For a reply whose body is in the room that was reserved for it.
+[[gnu::always_inline]] inline void commit_reply(Peer& peer, FrameWriter auto& writer,
+                                                std::byte* room, std::uint32_t id, std::size_t size)
 {
-    new (to) ReplyFrame{
-        {.type = FrameType::reply, .body_size = static_cast<std::uint32_t>(result.size())}, id};
-    writer.copy(to + sizeof(ReplyFrame), result.data(), result.size());
-    writer.commit(sizeof(ReplyFrame) + result.size());
-    peer.outbox.bypass(sizeof(ReplyFrame) + result.size());
+    new (room)
+        ReplyFrame{{.type = FrameType::reply, .body_size = static_cast<std::uint32_t>(size)}, id};
+    writer.commit(sizeof(ReplyFrame) + size);
+    peer.outbox.bypass(sizeof(ReplyFrame) + size);
 }
 
 template <FrameWriter Writer>
@@ -26,7 +25,7 @@ inline bool Target::try_serve(Peer& peer, Writer writer, Bytes frame)
     if (prefix.context != 0 || prefix.body_size != body.size() ||
         (prefix.flags & frame_flag::has_data) || peer.request)
         return false;
-    if (prefix.type == FrameType::atomic)
+    if (prefix.type == FrameType::atomic) [[likely]]
         return try_atomic(peer, writer, header, body);
     if (prefix.type == FrameType::write)
         return try_write(peer, std::bit_cast<WriteFrame>(header), body);
@@ -57,7 +56,8 @@ template <FrameWriter Writer>
     std::byte* to = writer.reserve(sizeof(ReplyFrame) + size);
     if (!to)
         return false;
-    reply_directly(peer, writer, to, frame.id, {memory.start, size});
+    writer.copy(to + sizeof(ReplyFrame), memory.start, size);
+    commit_reply(peer, writer, to, frame.id, size);
     count(peer, *memory.region, FI_REMOTE_READ, size);
     return true;
 }
@@ -87,10 +87,12 @@ template <FrameWriter Writer>
     std::array<std::byte, small_copy_max> results;
     atomic->apply({memory.start, body.data(), body.data() + body.size() / 2,
                    fetches ? results.data() : nullptr, size});
-    if (fetches)
-        reply_directly(peer, writer, to, frame.id, {results.data(), size});
-    else
+    if (fetches) {
+        copy_small(to + sizeof(ReplyFrame), results.data(), size);
+        commit_reply(peer, writer, to, frame.id, size);
+    } else {
         acknowledge(peer);
+    }
     count(peer, *memory.region, rights, size);
     return true;
 }
