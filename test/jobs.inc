@@ -20,7 +20,7 @@ endif
 
 # The MPI programs are compiled where they are used, by the compiler of the MPI in question.
 EXTRA_DIST += $(job_tests) test/jobs/lib.sh test/jobs/hpcc_lib.sh test/jobs/hpccinf.txt.in \
-	test/jobs/enter_host.sh test/mpi/mpi_checks.cc test/mpi/mpi_queues.cc
+	test/jobs/enter_host.sh test/mpi/harness.h test/mpi/mpi_checks.cc test/mpi/mpi_queues.cc
 
 # make bench-mpi [MPI=openmpi5] [FI_WEFT_LINKS=tcp]: latency behind long queues, through MPI.
 MPI = openmpi4

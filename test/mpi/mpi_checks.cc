@@ -4,66 +4,20 @@
 //   --threads  runs under MPI_THREAD_MULTIPLE, and adds the threaded check
 //   --large    adds payloads above weft's default room for unexpected messages
 
-#include <mpi.h>
+#include "harness.h"
 
 #include <algorithm>
-#include <array>
-#include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <iterator>
 #include <numeric>
-#include <span>
-#include <string_view>
 #include <thread>
 #include <utility>
-#include <vector>
-
-#define CHECK(condition) check((condition), #condition, __LINE__)
-#define NAMED(function) std::make_pair(#function, &(function))
 
 namespace {
-
-using Bytes = std::vector<uint8_t>;
-
-constexpr int KiB = 1024;
-constexpr int MiB = 1024 * KiB;
 
 // One size for each way that a payload travels: injected, eager, and by rendezvous.
 constexpr std::array protocol_sizes{8, 5 * KiB, 300 * KiB};
 
-int rank;
-int ranks;
-int next;     // Most checks send around a ring: to the next rank,
-int previous; // and from the previous one.
-bool large;
-
-void check(bool holds, const char* condition, int line)
-{
-    if (holds)
-        return;
-    std::fprintf(stderr, "rank %d: mpi_checks.cc:%d: false: %s\n", rank, line, condition);
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-}
-
-// Differs with the sender, the serial number and the offset, so that no mix-up goes unseen.
-Bytes payload(int sender, int serial, int size)
-{
-    Bytes bytes(size);
-    auto state = static_cast<uint32_t>(sender * 1000003 + serial * 7919 + size);
-    for (uint8_t& byte : bytes) {
-        state = state * 1664525 + 1013904223;
-        byte = state >> 24;
-    }
-    return bytes;
-}
-
-int length(const Bytes& bytes)
-{
-    return static_cast<int>(bytes.size());
-}
-
-int length(const MPI_Status& status)
+int bytes_in(const MPI_Status& status)
 {
     int count = -1;
     MPI_Get_count(&status, MPI_BYTE, &count);
@@ -99,7 +53,7 @@ void verify(Bytes buffer, const MPI_Status& status, int from, int tag, int size)
 {
     CHECK(status.MPI_SOURCE == from);
     CHECK(status.MPI_TAG == tag);
-    CHECK(length(status) == size);
+    CHECK(bytes_in(status) == size);
     buffer.resize(size);
     CHECK(buffer == payload(from, tag, size));
 }
@@ -221,7 +175,7 @@ void probe_leaves_the_message(MPI_Comm comm)
         outbox.send(next, 1, size);
         MPI_Status status;
         MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &status);
-        CHECK(status.MPI_SOURCE == previous && status.MPI_TAG == 1 && length(status) == size);
+        CHECK(status.MPI_SOURCE == previous && status.MPI_TAG == 1 && bytes_in(status) == size);
         CHECK(is_waiting(comm, 1));
         CHECK(!is_waiting(comm, 2));
         receive(comm, previous, 1, size);
@@ -237,7 +191,7 @@ void mprobe_takes_the_message(MPI_Comm comm)
         MPI_Message message;
         MPI_Status status;
         MPI_Mprobe(MPI_ANY_SOURCE, 1, comm, &message, &status);
-        CHECK(length(status) == size);
+        CHECK(bytes_in(status) == size);
         receive(comm, previous, 1, size + 1);
         Bytes buffer(size);
         MPI_Mrecv(buffer.data(), size, MPI_BYTE, &message, &status);
@@ -364,9 +318,9 @@ void nonblocking_alltoall(MPI_Comm comm)
 
 void threads_share_the_endpoint(MPI_Comm comm)
 {
-    std::array<std::jthread, 4> threads;
+    std::array<std::jthread, 4> workers;
     int tag = 0;
-    for (std::jthread& thread : threads) {
+    for (std::jthread& thread : workers) {
         thread = std::jthread([comm, tag = tag++] {
             for (int round = 0; round < (large ? 200 : 20); ++round) {
                 Outbox outbox(comm);
@@ -383,28 +337,7 @@ void threads_share_the_endpoint(MPI_Comm comm)
 
 int main(int argc, char** argv)
 {
-    bool threads = false;
-    for (const std::string_view option : std::span(argv + 1, argc - 1)) {
-        if (option == "--threads") {
-            threads = true;
-        } else if (option == "--large") {
-            large = true;
-        } else {
-            std::fputs("usage: mpi_checks [--threads] [--large]\n", stderr);
-            return EXIT_FAILURE;
-        }
-    }
-
-    const int level = threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
-    int granted = 0;
-    MPI_Init_thread(&argc, &argv, level, &granted);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    CHECK(granted >= level);
-    CHECK(ranks >= 2);
-    next = (rank + 1) % ranks;
-    previous = (rank + ranks - 1) % ranks;
-
+    start(argc, argv);
     std::vector checks{NAMED(posted_receives),
                        NAMED(unexpected_messages_in_reverse),
                        NAMED(wildcards_keep_each_senders_order),
@@ -421,26 +354,7 @@ int main(int argc, char** argv)
                        NAMED(nonblocking_alltoall)};
     if (threads)
         checks.push_back(NAMED(threads_share_the_endpoint));
-
-    // A communicator each, so that a wildcard never meets a message of the next check.
-    for (const auto& [name, run] : checks) {
-        if (rank == 0)
-            std::fprintf(stderr, "checking %s\n", name);
-        MPI_Comm comm;
-        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-        run(comm);
-        MPI_Barrier(comm);
-        MPI_Comm_free(&comm);
-    }
-
-    if (rank == 0) {
-        std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> library{};
-        int size = 0;
-        MPI_Get_library_version(library.data(), &size);
-        const std::string_view text(library.data());
-        const std::string_view name = text.substr(0, text.find_first_of(",\n"));
-        std::printf("%zu checks passed on %d ranks of %.*s\n", checks.size(), ranks,
-                    static_cast<int>(name.size()), name.data());
-    }
-    MPI_Finalize();
+    for (const Check& each : checks)
+        run(each);
+    finish();
 }
