@@ -6,12 +6,12 @@
 #        util/mpi.sh MPI run MPIRUN_ARGUMENT...
 #        util/mpi.sh MPI find
 #
-# MPI is openmpi4 (Debian's) or openmpi5 (conda-forge's; see conda.sh). FI_PROVIDER_PATH defaults
-# to the plugin that demo.sh built.
+# MPI is openmpi4 (Debian's), or openmpi5, mpich5 or intel (conda-forge's; see conda.sh).
+# FI_PROVIDER_PATH defaults to the plugin that demo.sh built.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-(($# >= 2)) || die "usage: mpi.sh openmpi4|openmpi5 compile|run|find [ARGUMENT...]"
+(($# >= 2)) || die "usage: mpi.sh openmpi4|openmpi5|mpich5|intel compile|run|find [ARGUMENT...]"
 mpi=$1 action=$2
 shift 2
 
@@ -19,31 +19,49 @@ export FI_PROVIDER=weft
 export FI_PROVIDER_PATH=${FI_PROVIDER_PATH:-$top/build/prov/weft/.libs}
 export FI_WEFT_IFACE=${FI_WEFT_IFACE:-lo}
 
-export OMPI_CXX=${CXX:-g++}
+export OMPI_CXX=${CXX:-g++} MPICH_CXX=${CXX:-g++}
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_btl_tcp_if_include=$FI_WEFT_IFACE
+
+origin="put micromamba on PATH and run util/conda.sh"
+open_mpi=(--oversubscribe --mca pml cm --mca mtl ofi)
+hydra=(-launcher fork -hosts localhost -iface "$FI_WEFT_IFACE")
 
 case $mpi in
 openmpi4)
     origin="install openmpi-bin and libopenmpi-dev"
     compiler=mpicxx.openmpi
-    launcher=(mpirun.openmpi --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include weft)
+    launcher=(mpirun.openmpi "${open_mpi[@]}" --mca mtl_ofi_provider_include weft)
+    # Its own way to libfabric's RMA crashes, so one-sided calls travel in messages.
+    launcher+=(--mca osc pt2pt)
     export OMPI_MCA_oob_tcp_if_include=$FI_WEFT_IFACE
     # Unless told otherwise, mpirun does not start on a host that has no ssh.
     export OMPI_MCA_plm_rsh_agent=${WEFT_RSH:-false}
     ;;
 openmpi5)
-    origin="put micromamba on PATH and run util/conda.sh"
     compiler=$cache/openmpi5/bin/mpicxx
-    launcher=("$cache/openmpi5/bin/mpirun" --mca pml cm --mca mtl ofi
+    launcher=("$cache/openmpi5/bin/mpirun" "${open_mpi[@]}"
         --mca opal_common_ofi_provider_include weft)
+    # With acc_use_amo, MPI_MIN and MPI_MAX take signed integers for unsigned, on any provider.
+    launcher+=(--mca osc rdma --mca btl "self,ofi" --mca osc_rdma_acc_use_amo false)
     # Version 5 kept the ABI of 4, so this moves Debian's MPI programs over as they are.
     launcher+=(-x "LD_LIBRARY_PATH=$cache/openmpi5/lib")
     # The launcher refuses lo, but on one host it makes no connection of its own.
     [[ $FI_WEFT_IFACE == lo ]] || export PRTE_MCA_prte_if_include=$FI_WEFT_IFACE
     export PRTE_MCA_plm_ssh_agent=${WEFT_RSH:-false}
     ;;
-*) die "$mpi is not an MPI that this script knows; give openmpi4 or openmpi5" ;;
+mpich5)
+    compiler=$cache/mpich5/bin/mpicxx
+    launcher=("$cache/mpich5/bin/mpiexec" "${hydra[@]}" -genv LD_LIBRARY_PATH "$cache/mpich5/lib")
+    export MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1
+    ;;
+intel)
+    # Its runtime comes without headers, but it has MPICH's ABI.
+    compiler=$cache/mpich5/bin/mpicxx
+    launcher=("$cache/intel/bin/mpiexec" "${hydra[@]}" -genv LD_LIBRARY_PATH "$cache/intel/lib")
+    export I_MPI_ROOT=$cache/intel I_MPI_FABRICS=ofi I_MPI_OFI_PROVIDER=weft
+    ;;
+*) die "$mpi is not an MPI that this script knows; give openmpi4, openmpi5, mpich5 or intel" ;;
 esac
 
 for program in "$compiler" "${launcher[0]}"; do
@@ -51,8 +69,8 @@ for program in "$compiler" "${launcher[0]}"; do
 done
 
 case $action in
-compile) exec "$compiler" -std=c++20 -O2 -pthread -DOMPI_SKIP_MPICXX "$@" ;;
-run) exec "${launcher[@]}" --oversubscribe "$@" ;;
+compile) exec "$compiler" -std=c++20 -O2 -pthread -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX "$@" ;;
+run) exec "${launcher[@]}" "$@" ;;
 find) command -v "${launcher[0]}" ;;
 *) die "$action is not an action; give compile, run or find" ;;
 esac
