@@ -5,6 +5,7 @@
 . "$(dirname "${BASH_SOURCE[0]}")/../../util/common.sh"
 
 jobs=$top/test/jobs
+self=$(realpath "$0")
 build=${WEFT_BUILD:?run this test through make check}
 export FI_PROVIDER=weft
 
@@ -59,7 +60,34 @@ use_mpi() {
     local found
     mpi=$1
     found=$("$util/mpi.sh" "$mpi" find 2>&1) || lacking "${found#*: }"
-    if [[ $mpi == openmpi4 ]]; then use_libfabric system; else use_libfabric conda; fi
+    case $mpi in
+    openmpi4) use_libfabric system ;;
+    intel) libfabric=2.2 ;;
+    *) libfabric=2.6 ;;
+    esac
+}
+
+# compile PROGRAM: builds test/mpi/PROGRAM.cc as ./PROGRAM.
+compile() {
+    "$util/mpi.sh" "$mpi" compile -Wall -Wextra -Werror -o "$1" "$top/test/mpi/$1.cc"
+}
+
+# isolate ARGUMENT...: starts the test again as a host whose only interface is lo. All that it
+# makes there, processes too, ends with it. enter_host.sh leads to the hosts that it adds.
+isolate() {
+    local refusal unshare=(unshare --net --uts --mount --pid --mount-proc --kill-child)
+    if [[ -n ${WEFT_HOSTS:-} ]]; then
+        ip link set lo up
+        export WEFT_RSH=$jobs/enter_host.sh FI_WEFT_IFACE=wire
+        return
+    fi
+    PATH=$PATH:/usr/sbin:/sbin
+    need ip unshare nsenter
+    ((EUID == 0)) || unshare+=(--map-root-user)
+    refusal=$("${unshare[@]}" ip link add type veth 2>&1) ||
+        lacking "network namespaces cannot be made here: $refusal"
+    TMPDIR=$scratch WEFT_HOSTS=$scratch "${unshare[@]}" "$self" "$@"
+    exit
 }
 
 # use_link shm|tcp: shm is left for weft to choose, as it is for users.
@@ -84,8 +112,44 @@ job() {
 # mpi_job RANKS COMMAND...: runs it on $hosts, if that is set. Ranks may outnumber cores, so they
 # yield and are not pinned. They write the log themselves, because mpirun splices long output.
 mpi_job() {
-    job "$util/mpi.sh" "$mpi" run --bind-to none --mca mpi_yield_when_idle 1 \
-        ${hosts:+--host "$hosts"} -np "$1" sh -c 'exec "$@" 2>>log' rank "${@:2}"
+    local options
+    case $mpi in
+    openmpi*) options=(--bind-to none --mca mpi_yield_when_idle 1 ${hosts:+--host "$hosts"}) ;;
+    mpich5)
+        options=(-genv MPIR_CVAR_DEBUG_SUMMARY 1 -genv MPIR_CVAR_ENABLE_HEAVY_YIELD 1
+            -genv MPIR_CVAR_CH4_PROGRESS_THROTTLE 1
+            -genv MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT 0)
+        ;;
+    intel) options=(-genv I_MPI_PIN 0 -genv I_MPI_THREAD_YIELD 2 -genv I_MPI_SPIN_COUNT 1) ;;
+    esac
+    job "$util/mpi.sh" "$mpi" run "${options[@]}" -np "$1" sh -c 'exec "$@" 2>>log' rank "${@:2}"
+    [[ $mpi != mpich5 ]] || expect_no_emulation
+}
+
+# MPICH emulates with plain messages whatever a provider lacks, and only its summary tells.
+expect_no_emulation() {
+    local feature
+    grep -q '^libfabric provider: weft ' out || die "MPICH did not choose weft"
+    for feature in TAGGED RMA ATOMICS; do
+        grep -qx "MPIDI_OFI_ENABLE_$feature: 1" out || die "MPICH emulates $feature"
+    done
+}
+
+# in_each_setup FUNCTION: calls it with a link, a number of ranks and options for our MPI programs.
+in_each_setup() {
+    local link
+    for link in shm tcp; do
+        use_link $link
+        if [[ ${WEFT_TEST_FULL:-} == 1 ]]; then
+            "$1" $link 2 --large
+            "$1" $link 2 --large --threads
+            "$1" $link 4 --large
+            "$1" $link 4 --large --threads
+        else
+            "$1" $link 4
+            "$1" $link 2 --threads
+        fi
+    done
 }
 
 # expect_traffic ENDPOINTS LINK...: in the last job, that many endpoints used each of these links,
@@ -103,4 +167,34 @@ expect_traffic() {
         ((failures == 0)) || die "$failures peers failed on $link"
     done <traffic
     [[ ${used[*]} == "$*" ]] || die "the traffic took '${used[*]}', not '$*'"
+}
+
+# expect_rma BYTES ATOMICS: in the last job, writes and reads moved at least that many bytes between
+# processes, there were at least that many atomics, and each operation was carried out.
+expect_rma() {
+    local link writes reads atomics bytes served denied all_bytes=0 all_atomics=0
+    "$util/traffic.sh" rma_writes rma_reads atomics rma_bytes served denied <log >traffic
+    while read -r link _ writes reads atomics bytes served denied; do
+        echo "$link: $writes writes, $reads reads and $atomics atomics moved $bytes bytes"
+        ((denied == 0)) || die "$denied operations were denied on $link"
+        ((served == writes + reads + atomics)) || die "$served operations were served on $link"
+        [[ $link != self ]] || continue
+        ((writes > 0 && reads > 0)) || die "$link carried no writes, or no reads"
+        all_bytes=$((all_bytes + bytes)) all_atomics=$((all_atomics + atomics))
+    done <traffic
+    ((all_bytes >= $1)) || die "$all_bytes bytes went through weft, of at least $1"
+    ((all_atomics >= $2)) || die "$all_atomics atomics went through weft, of at least $2"
+}
+
+# expect_windows KIND...: all that mpi_one_sided did on these kinds of window went through weft.
+expect_windows() {
+    local kind line report bytes=0 atomics=0
+    for kind; do
+        line=$(grep "^$kind windows: " out) || die "the job did not report on $kind windows"
+        read -ra report <<<"$line"
+        bytes=$((bytes + report[2])) atomics=$((atomics + report[4]))
+    done
+    # Intel MPI carries accumulates in messages.
+    [[ $mpi != intel ]] || atomics=0
+    expect_rma $bytes $atomics
 }

@@ -4,20 +4,19 @@ set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
 use_mpi "${1:-openmpi4}"
-"$util/mpi.sh" "$mpi" compile -Wall -Wextra -Werror -o mpi_checks "$top/test/mpi/mpi_checks.cc"
-read -ra options <<<"$(sized '' --large)"
+compile mpi_checks
 
-for link in shm tcp; do
-    use_link $link
-    mpi_job 4 ./mpi_checks "${options[@]}"
-    expect_traffic 4 $link
-    mpi_job 2 ./mpi_checks "${options[@]}" --threads
-    expect_traffic 2 $link
-done
+check() {
+    local link=$1 ranks=$2
+    mpi_job "$ranks" ./mpi_checks "${@:3}"
+    expect_traffic "$ranks" "$link"
+}
+in_each_setup check
 
-echo "Without the plugin, the job must fail and not fall back:"
+echo "Without the plugin, the job must fail, even where conda's activation has chosen tcp:"
 rm log
-if FI_PROVIDER_PATH=$scratch "$util/mpi.sh" "$mpi" run -np 2 ./mpi_checks 2>&1 | tee out; then
+if FI_PROVIDER=tcp FI_PROVIDER_PATH=$scratch "$util/mpi.sh" "$mpi" run -np 2 ./mpi_checks 2>&1 |
+    tee out; then
     die "the job ran without weft"
 fi
-grep -qi 'pml' out || die "the job failed, but not for want of a transport"
+grep -qiE 'pml|OFI.*(getinfo|provider)' out || die "the job failed, but not for want of a transport"
