@@ -72,6 +72,7 @@ private:
         std::uint64_t threshold;
         std::uint64_t sequence;
 
+        // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the implied 0 for a pointer.
         auto operator<=>(const Place&) const = default;
     };
 

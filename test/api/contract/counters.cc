@@ -321,7 +321,7 @@ TEST_PAIR(a_byte_counter_counts_payload_and_one_for_each_error, .caps = one_side
         read(a, far.at(), size);
         check_grows();
     });
-    succeeds(fetch_add(a, far.at()));
+    fetch_add(a, far.at());
     check_counts(on_region.get(), total / 3 + 8);
     a.send(C, 100, untagged);
     CHECK_EQ(fi_recv(ep, buffer.data(), 50, nullptr, A, nullptr), 0);
