@@ -100,6 +100,35 @@ void Network::write(Wire& wire)
     engine.on_sent(peer, bytes.size());
 }
 
+// What a lossless link may lend the engine for a reply.
+struct Network::Room {
+    static constexpr std::size_t largest = 1_KiB;
+
+    std::byte* reserve(std::size_t size)
+    {
+        return back.bytes.size() + size <= back.capacity ? storage.data() : nullptr;
+    }
+    static void copy(std::byte* to, const void* from, std::size_t size)
+    {
+        copy_bytes(to, from, size);
+    }
+    void commit(std::size_t size)
+    {
+        back.bytes.insert(back.bytes.end(), storage.data(), storage.data() + size);
+    }
+
+    Wire& back;
+    alignas(8) std::array<std::byte, largest> storage{};
+};
+
+bool Network::try_serve(const Wire& wire, Bytes bytes)
+{
+    Peer& peer = receiving_end(wire);
+    return peer.link.is_lossless && Engine::may_be_request(bytes) &&
+           nodes_[wire.to].engine.try_serve(peer, Room{wires_[wire.to * size() + wire.from]},
+                                            bytes);
+}
+
 void Network::read(Wire& wire)
 {
     if (wire.bytes.empty())
@@ -119,7 +148,7 @@ void Network::read(Wire& wire)
     if (landing.size > 0) {
         Cursor{landing}.write(bytes);
         engine.on_landed(peer, size);
-    } else {
+    } else if (!try_serve(wire, bytes)) {
         engine.on_bytes(peer, bytes);
     }
     for (; announced < peer.count(Counter::messages_received); ++announced)

@@ -49,11 +49,14 @@ private:
         std::deque<std::byte> bytes{};
     };
 
+    struct Room;
+
     Peer& sending_end(const Wire& wire) { return nodes_[wire.from].peers[wire.to]; }
     Peer& receiving_end(const Wire& wire) { return nodes_[wire.to].peers[wire.from]; }
     bool has_work(const Wire& wire);
     void step(Wire& wire);
     void connect(const Wire& wire);
+    bool try_serve(const Wire& wire, Bytes bytes);
     void write(Wire& wire);
     void read(Wire& wire);
 

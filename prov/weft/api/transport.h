@@ -93,10 +93,13 @@ private:
     struct LocalSink {
         [[gnu::always_inline]] void on_bytes(Peer& peer, Bytes bytes) const
         {
-            if (!Engine::may_be_request(bytes) ||
-                !engine.try_serve(
-                    peer, shm::Writer::InSlotOrHeap{Contact::of(peer).channel->writer()}, bytes))
-                engine.on_bytes(peer, bytes);
+            if (Engine::may_be_request(bytes)) {
+                shm::Writer& writer = Contact::of(peer).channel->writer();
+                writer.claim_next_slot();
+                if (engine.try_serve(peer, shm::Writer::InSlotOrHeap{writer}, bytes))
+                    return;
+            }
+            engine.on_bytes(peer, bytes);
         }
         void on_violation(Peer& peer, std::string_view cause) const
         {

@@ -84,6 +84,18 @@ public:
         Extent extent{};
     };
 
+    // Starts to take the line away from the reader that polls it, while what goes there is worked
+    // out.
+    void claim_next_slot()
+    {
+#ifdef __x86_64__
+        // The built-in would make this a prefetch for reading. Processors that lack it skip it.
+        asm volatile("prefetchw %0" : : "m"(next_slot()));
+#else
+        __builtin_prefetch(&next_slot(), 1);
+#endif
+    }
+
     // Returns how much there was room for.
     std::size_t write(BufferView bytes);
 
@@ -101,7 +113,10 @@ private:
         std::uint8_t chunk;
     };
 
-    Slot& next_slot() { return ring_.slots[written_ % slot_count]; }
+    Slot& next_slot()
+    {
+        return ring_.slots[written_ % slot_count];
+    }
 
     bool has_slot()
     {
