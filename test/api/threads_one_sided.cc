@@ -160,6 +160,25 @@ TEST_ON_EACH_LINK(regions_come_and_go_under_a_peers_writes_and_reads)
     }
 }
 
+// TSan cannot see this one fail, because under it every call takes the mutex.
+TEST_PAIR(completion_threads_split_an_endpoints_queue_from_its_counter,
+          .threading = FI_THREAD_COMPLETION, .counted = FI_RECV)
+{
+    const std::size_t count = (sanitized() ? 5 : 100) * rounds();
+    auto watcher = in_thread([&] {
+        wait_until([&] { return fi_cntr_read(b.counter(FI_RECV)) > count; }, {},
+                   10 * default_patience_seconds);
+    });
+    for (std::size_t i = 0; i < count; ++i) {
+        const Transfer transfer = start(Arrival::expected, 3 * KiB, 3 * KiB);
+        check_delivered(transfer.send, transfer.receive);
+        a.forget_done();
+        b.forget_done();
+    }
+    watcher.get();
+    check_counts(b.counter(FI_RECV), count + 1);
+}
+
 // Under FI_THREAD_COMPLETION the thread that fires each send has no claim to the sender.
 TEST_ON_EACH_LINK(one_endpoints_receives_trigger_the_sends_of_another_that_is_busy)
 {

@@ -20,8 +20,9 @@ const char* describe_error(fid_cq*, int code, const void* data, char* buffer, st
 } // namespace
 
 CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
-    : Object(FI_CLASS_CQ, context), lock_(domain.lock_for_new_unit()), triggers_(domain.triggers()),
-      domain_(domain), format_(attributes.format), wait_(attributes.wait_obj)
+    : Object(FI_CLASS_CQ, context), lock_(domain.lock_for_new_queue()),
+      triggers_(domain.triggers()), domain_(domain), format_(attributes.format),
+      wait_(attributes.wait_obj)
 {
     choose_ops();
 }

@@ -122,14 +122,13 @@ private:
     {
         Waiting waiting{Endpoint::of(ep), condition_, {}};
         request.flags |= request.flags & FI_COMPLETION ? op_flag::tallied : 0;
-        if (completion_ || !(request.flags & FI_COMPLETION)) {
-            waiting.ticket = std::make_unique<Ticket>(
-                Ticket{request.context, completion_ ? completion_->tally() : nullptr});
+        if (completion_) {
+            waiting.ticket =
+                std::make_unique<Ticket>(Ticket{request.context, completion_->tally()});
             request.context = waiting.ticket.get();
             request.flags |= op_flag::ticketed;
-        }
-        if (completion_)
             completion_->drive_whole_domain();
+        }
         return waiting.queue(peer, request);
     }
 

@@ -98,7 +98,7 @@ std::uint64_t Domain::choose_key(std::uint64_t requested)
     return mr_mode_ & (FI_MR_BASIC | FI_MR_PROV_KEY) ? next_key_++ : requested;
 }
 
-std::shared_ptr<ProgressLock> Domain::lock_for_new_unit() const
+std::shared_ptr<ProgressLock> Domain::lock_for_new_queue() const
 {
     return lock_ ? lock_ : std::make_shared<ProgressLock>(Callers::serialized);
 }

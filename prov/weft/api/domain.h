@@ -23,7 +23,7 @@ public:
     std::uint32_t api_version() const { return fabric_->api_version; }
 
     // The domain's own, or under FI_THREAD_COMPLETION a new one.
-    std::shared_ptr<ProgressLock> lock_for_new_unit() const;
+    std::shared_ptr<ProgressLock> lock_for_new_queue() const;
     bool has_one_lock() const { return lock_ != nullptr; }
 
     EndpointSet& endpoints() { return endpoints_; }

@@ -200,22 +200,26 @@ int Endpoint::enable()
     return 0;
 }
 
-// An endpoint and its queues are one unit of progress. Under FI_THREAD_COMPLETION two queues start
-// out as two units, which two threads may drive, so their union has to be ready for that.
+// An endpoint, its queues and its counters are one unit of progress. Under FI_THREAD_COMPLETION two
+// threads may drive two queues, or a queue and a counter, so the lock has to be ready for that.
 void Endpoint::join_queues()
 {
     if (!transmit_.queue && !receive_.queue) {
-        lock_ = domain_->lock_for_new_unit();
+        lock_ = domain_->has_one_lock() ? domain_->lock_for_new_queue()
+                                        : std::make_shared<ProgressLock>(Callers::concurrent);
         return;
     }
     CompletionQueue* first = transmit_.queue ? &**transmit_.queue : &**receive_.queue;
     CompletionQueue* second = receive_.queue ? &**receive_.queue : first;
-    if (first->lock() != second->lock()) {
+    const bool has_two_locks = first->lock() != second->lock();
+    if (has_two_locks || (!domain_->has_one_lock() && !event_counters_.empty())) {
         if (!first->is_in_use())
             std::swap(first, second);
         if (!first->is_in_use())
             first->move_to(std::make_shared<ProgressLock>(Callers::concurrent));
-        if (!second->is_in_use() && first->lock()->callers() == Callers::concurrent)
+        if (first->lock()->callers() == Callers::serialized && !has_two_locks)
+            ProgressLock::unite(std::make_shared<ProgressLock>(Callers::concurrent), first->lock());
+        else if (!second->is_in_use() && first->lock()->callers() == Callers::concurrent)
             second->move_to(first->lock());
         else
             ProgressLock::unite(first->lock(), second->lock());
@@ -263,8 +267,11 @@ void Endpoint::prepare_to_close()
     if (getpid() != process_)
         throw Error(FI_EOPBADSTATE, "an endpoint cannot be closed in a forked child");
     domain_->triggers().drop_started_by(*this);
-    // While a region that is being closed can still find this endpoint.
-    Caller{}.enter(*lock_, [&] { transport_->engine().target().close(); });
+    {
+        // While a region that is being closed can still find this endpoint.
+        const ProgressLock::Guest guest{*lock_};
+        transport_->engine().target().close();
+    }
     stop();
     try {
         connector_->close();

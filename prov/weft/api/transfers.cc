@@ -82,7 +82,7 @@ struct Calls {
         Endpoint& endpoint = Endpoint::of(ep);
         from = endpoint.wanted_source(from);
         if constexpr (path == Path::full) {
-            request.flags |= endpoint.receive().message_flags;
+            request.flags |= flags & FI_DISCARD ? 0 : endpoint.receive().message_flags;
             if (flags & FI_TRIGGER) {
                 return flags & (probe_flags | FI_MULTI_RECV)
                            ? -FI_EBADFLAGS

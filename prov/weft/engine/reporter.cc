@@ -20,7 +20,7 @@ void Reporter::report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter ente
     enter();
     if (endpoints)
         count(*endpoints);
-    if (ticket && ticket->tally && ticket->tally.get() != endpoints)
+    if (ticket && ticket->tally.get() != endpoints)
         count(*ticket->tally);
     delete ticket;
 }
@@ -40,9 +40,7 @@ void Reporter::fail(Failure failure, std::uint64_t flags) const
     fi_cq_tagged_entry entry = failure.entry;
     const auto enter = [&] {
         failure.entry = entry;
-        // Deferred work has an entry only if it asks for one, even when it fails.
-        if ((flags & (op_flag::ticketed | FI_COMPLETION)) != op_flag::ticketed)
-            completions_->fail(std::move(failure));
+        completions_->fail(std::move(failure));
     };
     report(entry, flags, enter, count_error);
 }

@@ -144,7 +144,7 @@ TEST_PAIR(every_message_is_counted_once_at_each_end, .selective = true, .counted
     check_counts(b.counter(FI_SEND), 1);
 }
 
-TEST_PAIR(each_slice_and_each_claim_is_counted_and_no_peek_is, .counted = FI_RECV)
+TEST_PAIR(each_slice_and_each_claim_is_counted_and_no_peek_or_discard_is, .counted = FI_RECV)
 {
     const Op& buffer = b.receive(300, {.flags = FI_MULTI_RECV, .tagged = false});
     for (int i = 0; i < 3; ++i)
@@ -163,6 +163,14 @@ TEST_PAIR(each_slice_and_each_claim_is_counted_and_no_peek_is, .counted = FI_REC
     claim.reuse(8);
     b.start_receive(claim, {.flags = FI_CLAIM});
     check_received(claim, send);
+    check_counts(b.counter(FI_RECV), 5);
+
+    send_ahead(8);
+    Op& discard = b.receive(0, {.flags = FI_PEEK | FI_CLAIM});
+    succeeds(discard);
+    discard.reuse(0);
+    b.start_receive(discard, {.flags = FI_CLAIM | FI_DISCARD});
+    succeeds(discard);
     check_counts(b.counter(FI_RECV), 5);
 }
 

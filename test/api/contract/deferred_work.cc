@@ -197,8 +197,8 @@ TEST_PAIR(an_endpoints_own_counter_counts_its_deferred_work_once, .counted = FI_
     check_counts(sent, 3);
 }
 
-TEST_PAIR(failed_work_counts_toward_thresholds_and_reaches_the_endpoint_only_if_it_asks,
-          .caps = one_sided_caps, .counted = initiated)
+TEST_PAIR(failed_work_counts_toward_thresholds_and_always_names_its_cause, .caps = one_sided_caps,
+          .counted = initiated)
 {
     const Window window{b, B, 8};
     WorkQueue work{a};
@@ -217,8 +217,9 @@ TEST_PAIR(failed_work_counts_toward_thresholds_and_reaches_the_endpoint_only_if_
     fails_with(FI_EFAULT, reported);
     check_counts(after, 1);
     check_counts(done, 1, 3);
-    for (const Op* op : silent)
-        CHECK(!op->done());
+    fails_with(FI_EFAULT, *silent[0]);
+    fails_with(FI_EFAULT, *silent[1]);
+    fails_with(FI_ETRUNC, *silent[2]);
     check_counts(a.counter(FI_WRITE), 0, 1);
     check_counts(a.counter(FI_RECV), 1);
 }
