@@ -1,5 +1,5 @@
-// Messages whose length does not fit in 31 or 32 bits.
-#include "support/pair.h"
+// Messages, writes and reads whose length does not fit in 31 or 32 bits.
+#include "support/window.h"
 
 #include <rdma/fi_tagged.h>
 #include <sys/mman.h>
@@ -22,7 +22,7 @@ public:
         : mapped_{(size / tile_size + 1) * tile_size}, base_{map(nullptr, mapped_, PROT_NONE)}
     {
         const Descriptor file{memfd_create("tile", MFD_CLOEXEC)};
-        CHECK_EQ(write(file.get(), contents.data(), tile_size), tile_size);
+        CHECK_EQ(::write(file.get(), contents.data(), tile_size), tile_size);
         for (std::size_t offset = 0; offset < mapped_; offset += tile_size) {
             if (has_own_memory(offset))
                 map(base_ + offset, tile_size, PROT_READ | PROT_WRITE);
@@ -65,17 +65,33 @@ void send_huge(const Channel& parent, std::size_t size, ByteView tile)
     succeeds(send);
 }
 
-void check_huge_message(std::size_t size)
+// A full run gives every tile its own memory. A slice does so for one in 16, and for those that
+// hold a multiple of 1 GiB, where a narrow integer would wrap.
+Tiles blank_tiles(std::size_t size)
 {
-    // A full run gives every tile of the receiver its own memory. A slice does so for one in 16,
-    // and for those that hold a multiple of 1 GiB, where a narrow integer would wrap.
     const auto has_own_memory = [](std::size_t offset) {
         return full_run() || offset / tile_size % 16 == 0 ||
                (offset + tile_size) % GiB <= tile_size;
     };
+    return {size, Bytes(tile_size), has_own_memory};
+}
+
+void check_tiles(const Tiles& buffer, std::size_t size, ByteView tile)
+{
+    for (std::size_t offset = 0; offset < size; offset += tile_size) {
+        const Note note{"offset", offset};
+        const std::size_t length = std::min(tile_size, size - offset);
+        check_same({buffer.data() + offset, length}, tile.first(length));
+    }
+    const std::size_t behind = tile_size - size % tile_size;
+    check_same({buffer.data() + size, behind}, Bytes(behind));
+}
+
+void check_huge_message(std::size_t size)
+{
     const Bytes tile = pattern(tile_size, size);
     Process sender{[&](const Channel& parent) { send_huge(parent, size, tile); }};
-    const Tiles buffer{size, Bytes(tile_size), has_own_memory};
+    const Tiles buffer = blank_tiles(size);
     Endpoint endpoint;
     const fi_addr_t peer = connect(endpoint, sender);
 
@@ -84,14 +100,28 @@ void check_huge_message(std::size_t size)
     wait_long_for(receive);
     CHECK_EQ(succeeds(receive).len, size);
     CHECK_EQ(endpoint.counters().total(Counter::bytes_received) / GiB, size / GiB);
-    for (std::size_t offset = 0; offset < size; offset += tile_size) {
-        const Note note{"offset", offset};
-        const std::size_t length = std::min(tile_size, size - offset);
-        check_same({buffer.data() + offset, length}, ByteView{tile}.first(length));
-    }
-    const std::size_t behind = tile_size - size % tile_size;
-    check_same({buffer.data() + size, behind}, Bytes(behind));
+    check_tiles(buffer, size, tile);
     sender.join();
+}
+
+void check_huge_access(bool is_write)
+{
+    constexpr std::size_t size = 4 * GiB + 1;
+    const Bytes tile = pattern(tile_size, size);
+    const Tiles source{size, tile, [](std::size_t) { return false; }};
+    const Tiles destination = blank_tiles(size);
+    Pair pair{{.caps = one_sided_caps}};
+    const iovec exposed{(is_write ? destination : source).data(), size};
+    const Owned<fid_mr> region = open_region(pair.b.domain(), {&exposed, 1});
+    const std::uint64_t key = fi_mr_key(region.get());
+
+    Op& op = pair.a.incoming(0);
+    CHECK_EQ(is_write ? fi_write(pair.a.ep(), source.data(), size, nullptr, B, 0, key, &op)
+                      : fi_read(pair.a.ep(), destination.data(), size, nullptr, B, 0, key, &op),
+             0);
+    wait_long_for(op);
+    succeeds(op);
+    check_tiles(destination, size, tile);
 }
 
 } // namespace
@@ -106,6 +136,18 @@ TEST_ON_EACH_LINK_WITHIN(a_message_beyond_2_gib_arrives_whole, patience_seconds)
 TEST_ON_EACH_LINK_WITHIN(a_message_beyond_4_gib_arrives_whole, patience_seconds)
 {
     check_huge_message(4 * GiB + 1);
+}
+
+TEST_ON_EACH_LINK_WITHIN(a_write_beyond_4_gib_arrives_whole, patience_seconds)
+{
+    check_huge_access(true);
+}
+
+TEST_ON_EACH_LINK_WITHIN(a_read_beyond_4_gib_arrives_whole, patience_seconds)
+{
+    if (!full_run())
+        skip("runs with WEFT_TEST_FULL=1");
+    check_huge_access(false);
 }
 
 } // namespace weft::test
