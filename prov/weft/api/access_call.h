@@ -23,7 +23,7 @@ inline const AtomicOperation* find_atomic(unsigned datatype, unsigned op, Atomic
     return atomic && atomic->has_form(form) ? atomic : nullptr;
 }
 
-// In each remote range, and not in all together, which is how Intel MPI reads the limit.
+// In each remote range. fi_atomic(3) leaves open whether it means that, or all of them together.
 inline std::size_t most_cells(const AtomicOperation& atomic)
 {
     return snapshot_max >> std::countr_zero(atomic.size);

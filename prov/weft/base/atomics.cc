@@ -68,7 +68,7 @@ struct WideCell {
 };
 
 template <class T>
-constexpr bool is_word = sizeof(T) <= 8 && alignof(T) == sizeof(T);
+constexpr bool is_word = sizeof(T) <= 8 && Real<T>;
 
 using Words = std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>;
 

@@ -38,7 +38,7 @@ void count_on_regions(const Service& service)
     const std::span regions{service.regions.data(), service.region_count};
     for (std::size_t first = 0; first < regions.size(); ++first) {
         const Region* region = regions[first];
-        if (std::find(regions.begin(), regions.end(), region) != regions.begin() + first)
+        if (&*std::find(regions.begin(), regions.end(), region) != &regions[first])
             continue;
         std::uint64_t size = 0;
         for (std::size_t i = first; i < regions.size(); ++i)

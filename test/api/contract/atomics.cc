@@ -241,7 +241,6 @@ TEST_PAIR(the_valid_calls_and_the_query_tell_what_works, .caps = one_sided_caps)
              -FI_EBADFLAGS);
 }
 
-// Intel MPI reads the limit that way.
 TEST_PAIR(each_range_of_an_atomic_may_hold_as_many_cells_as_the_valid_calls_say,
           .caps = one_sided_caps)
 {
