@@ -18,7 +18,7 @@ constexpr Duration eagerness = 1s;
 constexpr Duration slowest = 128ms;
 constexpr Duration longest_idle_spin = 100us;
 constexpr Duration longest_visit = 10ms;
-constexpr std::size_t most_unexpected = 1 << 18;
+constexpr std::size_t most_waiting = 1 << 18;
 
 // Never destroyed: libfabric may call cleanup after the static destructors have run.
 struct Registry {
@@ -165,8 +165,9 @@ bool Caretaker::step_in(const ProgressLock::Guest& guest)
 {
     // Senders should feel that the application is away before its memory fills up.
     Engine& engine = transport_.engine();
-    if ((engine.receiver().unexpected_count() > most_unexpected && !engine.owes_output()) ||
-        !transport_.progress())
+    const std::size_t waiting =
+        std::max(engine.receiver().unexpected_count(), engine.target().unread_entries());
+    if ((waiting > most_waiting && !engine.owes_output()) || !transport_.progress())
         return false;
 
     const Instant start = Clock::now();

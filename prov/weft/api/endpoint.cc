@@ -270,7 +270,7 @@ void Endpoint::prepare_to_close()
     {
         // While a region that is being closed can still find this endpoint.
         const ProgressLock::Guest guest{*lock_};
-        transport_->engine().target().close();
+        transport_->close_target();
     }
     stop();
     try {

@@ -139,8 +139,6 @@ int EventCounter::set_errors(fid_cntr* counter, std::uint64_t value)
 int EventCounter::wait(fid_cntr* counter, std::uint64_t threshold, int timeout)
 {
     EventCounter& self = of(counter);
-    if (!self.wait_.allows_waiting())
-        return -FI_ENOSYS;
     const Tally& tally = *self.tally_;
     const std::uint64_t errors_seen = self.errors_seen_;
     const Instant deadline = WaitObject::deadline_after(timeout);

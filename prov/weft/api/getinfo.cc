@@ -47,6 +47,11 @@ void echo(Enum& reply, const Enum& hint, Enum otherwise)
     std::memcpy(&reply, load<unsigned>(&hint) != 0 ? &hint : &otherwise, sizeof reply);
 }
 
+std::uint32_t granted_class(std::uint32_t hint)
+{
+    return hint == FI_TC_UNSPEC ? FI_TC_UNSPEC : FI_TC_BEST_EFFORT;
+}
+
 void describe_transfers(fi_info& reply, const fi_info& hints)
 {
     const fi_tx_attr tx_hint = or_empty(hints.tx_attr);
@@ -58,7 +63,7 @@ void describe_transfers(fi_info& reply, const fi_info& hints)
     tx.size = std::max(tx_hint.size, offer::default_queue_size);
     tx.iov_limit = iov_limit;
     tx.rma_iov_limit = range_limit;
-    tx.tclass = tx_hint.tclass;
+    tx.tclass = granted_class(tx_hint.tclass);
 
     const fi_rx_attr rx_hint = or_empty(hints.rx_attr);
     fi_rx_attr& rx = *reply.rx_attr;
@@ -81,8 +86,7 @@ void describe_transfers(fi_info& reply, const fi_info& hints)
     ep.tx_ctx_cnt = ep.rx_ctx_cnt = 1;
 }
 
-// weft needs no mode. An application that is ready for virtual addresses or for weft's keys gets
-// them.
+// weft needs no mode, but gives virtual addresses or its own keys to a program that asks for them.
 int choose_mr_mode(int hint, std::uint32_t version)
 {
     // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
@@ -91,7 +95,9 @@ int choose_mr_mode(int hint, std::uint32_t version)
     // MPICH asks with version 0, and means the latest.
     if (version != 0 && version < FI_VERSION(1, 5))
         return FI_MR_SCALABLE;
-    return hint & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
+    // Nobody wishes to register local buffers, so such hints list all that the program can put up
+    // with. Some of those programs, fabtests among them, count on the other bits being cleared.
+    return hint & FI_MR_LOCAL ? 0 : hint & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
 }
 
 void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, std::uint32_t version)
@@ -111,7 +117,7 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, std::ui
     domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = 1;
     domain.caps = offer::reach;
     domain.max_err_data = offer::error_text_size;
-    domain.tclass = hint.tclass;
+    domain.tclass = granted_class(hint.tclass);
 }
 
 // The addresses of a reply. Each call throws an Error that names the hint that cannot be met.

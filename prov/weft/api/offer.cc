@@ -50,11 +50,6 @@ public:
             fail(field, concat("'", printable(asked), "'"), concat("'", provider_name, "'"));
     }
 
-    void traffic_class(std::string_view field, unsigned asked)
-    {
-        one_of(field, asked, {FI_TC_BEST_EFFORT}, "FI_TC_BEST_EFFORT");
-    }
-
     void fail(std::string_view field, std::string_view asked, std::string_view offered)
     {
         if (!unmet)
@@ -85,7 +80,6 @@ void check_attributes(Check& check, const fi_tx_attr& tx)
     check.at_most("tx_attr->size", tx.size, largest_queue_size);
     check.at_most("tx_attr->iov_limit", tx.iov_limit, iov_limit);
     check.at_most("tx_attr->rma_iov_limit", tx.rma_iov_limit, range_limit);
-    check.traffic_class("tx_attr->tclass", tx.tclass);
 }
 
 void check_attributes(Check& check, const fi_rx_attr& rx)
@@ -140,7 +134,6 @@ void check_attributes(Check& check, const fi_domain_attr& domain)
     check.within("domain_attr->caps", domain.caps, reach, FI_TYPE_CAPS);
     check.at_most("domain_attr->auth_key_size", domain.auth_key_size, 0);
     check.at_most("domain_attr->max_err_data", domain.max_err_data, error_text_size);
-    check.traffic_class("domain_attr->tclass", domain.tclass);
 }
 
 void check_attributes(Check& check, const fi_fabric_attr& fabric)
@@ -153,6 +146,7 @@ void check_attributes(Check& check, const fi_fabric_attr& fabric)
 std::optional<std::string> find_unmet(const fi_info& hints)
 {
     // Mode bits, mr_mode, the prefix size and the tag format need no check: weft asks for nothing.
+    // Nor does a traffic class, which is a wish.
     Check check;
     check.within("caps", hints.caps, caps, FI_TYPE_CAPS);
     if (hints.handle)

@@ -72,6 +72,16 @@ void Transport::start(std::unique_ptr<Postponed>& operation)
     }
 }
 
+void Transport::close_target()
+{
+    engine_.report_to(nullptr, nullptr);
+    for (Contact& contact : directory_.contacts()) {
+        while (contact.is_self && contact.state == PeerState::open && flush(contact)) {
+        }
+    }
+    engine_.target().close();
+}
+
 bool Transport::progress()
 {
     bool has_moved = flush_all();

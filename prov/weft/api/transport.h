@@ -73,6 +73,8 @@ public:
 
     bool progress();
     bool flush_all();
+    // Ends all access to regions, once the endpoint has done what it accepted for itself.
+    void close_target();
     // How often the application has polled. Needs no lock.
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
     std::size_t local_peers() const { return shm_.channel_count() + tcp_.local_connection_count(); }

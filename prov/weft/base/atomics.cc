@@ -42,9 +42,23 @@ template <std::size_t size>
 struct WideCell {
     using Bits = std::array<std::byte, size>;
 
+    // For a float complex. libatomic would write all 16 bytes around it, even to read it.
+    static bool acts_as_word([[maybe_unused]] const std::byte* cell)
+    {
+#ifdef __x86_64__ // Within a cache line, it needs no alignment to be atomic.
+        return reinterpret_cast<std::uintptr_t>(cell) % 16 <= 8;
+#else
+        return false;
+#endif
+    }
+
     static Bits read(std::byte* cell)
     {
         Bits bits;
+        if constexpr (size == 8) {
+            if (acts_as_word(cell))
+                return std::bit_cast<Bits>(WordCell<std::uint64_t>::read(cell));
+        }
 #ifdef __x86_64__
         // libatomic may read 16 bytes by writing them, which read-only memory does not survive.
         // Intel and AMD both promise that a processor with AVX makes this load atomically.
@@ -63,6 +77,15 @@ struct WideCell {
 
     static bool replace(std::byte* cell, Bits& expected, Bits desired)
     {
+        if constexpr (size == 8) {
+            if (acts_as_word(cell)) {
+                auto word = std::bit_cast<std::uint64_t>(expected);
+                const bool is_replaced = WordCell<std::uint64_t>::replace(
+                    cell, word, std::bit_cast<std::uint64_t>(desired));
+                expected = std::bit_cast<Bits>(word);
+                return is_replaced;
+            }
+        }
         return replace_any(size, cell, &expected, &desired, order, order);
     }
 };

@@ -50,10 +50,16 @@ struct AccessRequest {
     }
 }
 
+// Whether its reply is streamed from the region, and not made on arrival.
+constexpr bool is_long_read(std::uint64_t flags, std::uint64_t size)
+{
+    return size > snapshot_max && (flags & FI_RMA) && (flags & FI_READ);
+}
+
 // Of a request that has a reply, toward `reply_window`.
 constexpr std::size_t reply_cost(std::uint64_t flags, std::uint64_t size)
 {
-    return size > snapshot_max && (flags & FI_RMA) ? long_read_cost : snapshot_cost(size);
+    return is_long_read(flags, size) ? long_read_cost : snapshot_cost(size);
 }
 
 // The initiator's record of a request that has been written, until its outcome is known.

@@ -51,6 +51,7 @@ public:
 
     // How many successes come before the first failure.
     std::size_t ready() const { return std::min(pushed_, first_failure_) - popped_; }
+    std::size_t unread() const { return pushed_ - popped_; }
     const Completion& pop() { return ring_[popped_++ & mask_]; }
 
     bool has_failure() const { return first_failure_ != none; }

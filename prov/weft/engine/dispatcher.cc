@@ -6,9 +6,19 @@ namespace {
 // For each peer.
 constexpr std::size_t most_held_back = 1024;
 
-bool must_wait(const Peer& peer, std::uint64_t flags)
+bool is_fenced_off(const Peer& peer, std::uint64_t flags)
 {
     return (flags & FI_FENCE) && peer.has_incomplete();
+}
+
+bool must_wait(const Peer& peer, const SendRequest& request)
+{
+    return is_fenced_off(peer, request.flags);
+}
+
+bool must_wait(const Peer& peer, const AccessRequest& request)
+{
+    return is_fenced_off(peer, request.flags) || Initiator::must_wait(peer, request);
 }
 
 int stall(const Peer& peer)
@@ -24,7 +34,7 @@ int Dispatcher::submit_to(Half& half, Peer& peer, const Request& request)
 {
     if (peer.has_ended()) {
         half.fail(peer, request, peer.error, peer.cause);
-    } else if (!peer.held_back.empty() || must_wait(peer, request.flags)) {
+    } else if (!peer.held_back.empty() || must_wait(peer, request)) {
         if (peer.held_back_count >= most_held_back)
             return stall(peer);
         hold_back(std::make_unique<Postponed>(&peer, request));
@@ -67,7 +77,7 @@ bool Dispatcher::try_start(const Postponed& operation)
 {
     Peer& peer = *operation.peer();
     return with_half(operation, [&](auto& half, const auto& request) {
-        if (must_wait(peer, request.flags) || !half.has_room(peer, request))
+        if (must_wait(peer, request) || !half.has_room(peer, request))
             return false;
         half.start(peer, request);
         return true;
@@ -92,9 +102,8 @@ void Dispatcher::hold_back(std::unique_ptr<Postponed> operation)
 
 void Dispatcher::resume(Peer& peer)
 {
-    for (Postponed* next = peer.held_back.front(); next && try_start(*next);
-         next = peer.held_back.front())
-        destroy(*next);
+    for (Postponed* next = peer.held_back.front(); next && try_start(*next);)
+        destroy(*std::exchange(next, peer.held_back.after(*next)));
 }
 
 void Dispatcher::on_lost(Peer& peer)

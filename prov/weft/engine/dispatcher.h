@@ -1,4 +1,4 @@
-// Decides when a send or an access starts: at once, or in its turn behind a fence.
+// Decides when a send or an access starts: at once, or in its turn behind a fence or a long read.
 #pragma once
 
 #include "engine/initiator.h"

@@ -165,12 +165,12 @@ void Engine::close()
 void Engine::take_leave(Peer& peer)
 {
     // Payload that is still on its way in must not reach the application's buffers any more.
+    // Results of reads still do, since what waits behind a fence may be about to send them on.
     peer.transfers.for_each([](Transfer& transfer) {
         transfer.destination = {};
-        if (transfer.message && transfer.message->taker)
-            transfer.message->taker->buffer = Buffer{{}};
+        if (Receive* receive = transfer.message ? transfer.message->taker : transfer.receive)
+            receive->buffer = Buffer{{}}; // So it cannot succeed, and be counted.
     });
-    peer.fetches.for_each([](Access& fetch) { fetch.unfilled = {}; });
     if (peer.state == PeerState::open)
         agenda_.add_urgent(peer);
 }

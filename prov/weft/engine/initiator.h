@@ -22,8 +22,8 @@ public:
     {
         const std::size_t size = request_size + request.source.size + request.compare.size;
         if (size > Writer::largest || request.ranges.size() != 1 || (request.flags & FI_FENCE) ||
-            peer.has_queued() || !is_within_window(peer, request) || !accesses_.has_free() ||
-            !ids_.has_free())
+            peer.has_queued() || must_wait(peer, request) || !is_within_window(peer, request) ||
+            !accesses_.has_free() || !ids_.has_free())
             return false;
         std::byte* to = writer.reserve(size);
         if (!to)
@@ -39,6 +39,12 @@ public:
         return true;
     }
 
+    // A short fetch would overtake a long read at the target, and so has to wait for it here.
+    static bool must_wait(const Peer& peer, const AccessRequest& request)
+    {
+        return (request.flags & FI_READ) && peer.awaited_long_reads > 0 &&
+               !is_long_read(request.flags, request.size());
+    }
     static bool has_room(const Peer& peer, const AccessRequest& request)
     {
         return peer.has_room() && is_within_window(peer, request);
@@ -105,6 +111,7 @@ private:
         if (request.flags & FI_READ) {
             access.unfilled = Cursor{access.result.view()};
             peer.awaited_cost += reply_cost(request.flags, request.size());
+            peer.awaited_long_reads += is_long_read(request.flags, request.size()) ? 1 : 0;
             peer.fetches.push_back(access);
         } else {
             ++peer.update_count;
@@ -115,10 +122,12 @@ private:
 
     [[gnu::always_inline]] void destroy(Access& access)
     {
-        if (access.awaits_reply())
+        if (access.awaits_reply()) {
             access.peer.awaited_cost -= reply_cost(access.flags, access.size);
-        else
+            access.peer.awaited_long_reads -= is_long_read(access.flags, access.size) ? 1 : 0;
+        } else {
             --access.peer.update_count;
+        }
         ids_.remove(access.id);
         List<Access>::remove(access);
         accesses_.destroy(access);

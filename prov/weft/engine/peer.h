@@ -93,7 +93,7 @@ struct Peer : ListHook<> {
 
     // Toward the peer.
     Outbox outbox;
-    List<Postponed> held_back; // from a fence on; owns them
+    List<Postponed> held_back; // from one that must wait on; owns them
     std::size_t held_back_count = 0;
     StreamPosition own_end = 0; // of the last operation that was queued
     std::size_t credit = 0;
@@ -107,6 +107,7 @@ struct Peer : ListHook<> {
     std::size_t update_count = 0;
     List<Access> fetches;         // complete once replied to
     std::size_t awaited_cost = 0; // of their replies
+    std::size_t awaited_long_reads = 0;
     bool said_closing = false;
     bool said_goodbye = false;
 

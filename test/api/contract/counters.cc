@@ -75,10 +75,10 @@ TEST(a_counter_keeps_two_values_that_can_be_added_to_and_set)
     check_counts(counter.get(), 3, 1);
 }
 
-TEST(a_wait_ends_at_its_threshold_or_its_timeout_and_needs_a_wait_object)
+TEST(a_wait_ends_at_its_threshold_or_its_timeout_whatever_the_wait_object)
 {
     const Domain domain;
-    for (const fi_wait_obj wait_obj : {FI_WAIT_UNSPEC, FI_WAIT_YIELD}) {
+    for (const fi_wait_obj wait_obj : {FI_WAIT_NONE, FI_WAIT_UNSPEC, FI_WAIT_YIELD}) {
         const auto counter = open_counter(domain, FI_CNTR_EVENTS_COMP, wait_obj);
         CHECK_EQ(fi_cntr_set(counter.get(), 2), 0);
         CHECK_EQ(fi_cntr_wait(counter.get(), 1, 0), 0);
@@ -87,8 +87,6 @@ TEST(a_wait_ends_at_its_threshold_or_its_timeout_and_needs_a_wait_object)
         CHECK_EQ(fi_cntr_wait(counter.get(), 3, 2), -FI_ETIMEDOUT);
         check_counts(counter.get(), 2);
     }
-    const auto polled = open_counter(domain, FI_CNTR_EVENTS_COMP, FI_WAIT_NONE);
-    CHECK_EQ(fi_cntr_wait(polled.get(), 0, 0), -FI_ENOSYS);
 }
 
 TEST(bad_counters_and_bindings_are_refused_and_a_bound_counter_stays_open)

@@ -267,6 +267,30 @@ TEST_PAIR(closing_an_endpoint_drops_its_waiting_work_and_fails_what_has_started)
     check_pending(b.receive(8, untagged));
 }
 
+// The payload is on its way when the endpoint closes, and arrives during the close.
+TEST_ON_EACH_LINK(work_that_a_close_overtakes_succeeds_only_with_its_buffer_filled)
+{
+    for (const bool is_read : {true, false}) {
+        Pair pair{{.caps = one_sided_caps}};
+        const std::size_t size = current_link().eager_max + 1;
+        const Window window{pair.b, B, size};
+        window.fill(1);
+        test::send_ahead(pair.b, pair.a, A, size, {.tagged = false, .seed = 1});
+        WorkQueue work{pair.a};
+        fid_cntr* done = work.open_counter();
+        Op& op = pair.a.incoming(size);
+        pair.a.detach();
+        work.queue(is_read ? work.rma(FI_OP_READ, op, window.at())
+                           : work.message(FI_OP_RECV, op, B),
+                   {done, 0}, done);
+        settle();
+        pair.a.close();
+        CHECK_EQ(fi_cntr_read(done) + fi_cntr_readerr(done), 1);
+        if (fi_cntr_read(done) == 1)
+            check_pattern(op.buffer, 1);
+    }
+}
+
 TEST(counter_work_runs_in_order_and_keeps_both_counters_open)
 {
     const Domain domain;

@@ -70,6 +70,20 @@ TEST_PAIR(a_write_is_ordered_after_a_read_of_the_largest_size_promised, .caps = 
     check_round_trip();
 }
 
+TEST_PAIR(a_short_fetch_does_not_overtake_a_long_read, .caps = one_sided_caps)
+{
+    const Window window{b, B, 8 * MiB};
+    window.fill(1);
+    for (const bool is_atomic : {false, true}) {
+        const Op& first = read(a, window.at(), 8 * MiB);
+        const Place last_word = window.at(8 * MiB - 8);
+        const Op& second = is_atomic ? fetch_add(a, last_word) : read(a, last_word, 8);
+        CHECK_LT(succeeds(first).place, succeeds(second).place);
+        check_pattern(first.buffer, 1);
+        check_same(second.buffer, ByteView{first.buffer}.last(8));
+    }
+}
+
 TEST_PAIR(a_message_arrives_after_the_writes_before_it, .caps = one_sided_caps)
 {
     const Window window{b, B, 8 * MiB};
@@ -142,6 +156,26 @@ TEST_PAIR(what_waits_behind_a_fence_is_bounded, .caps = one_sided_caps)
         const Op& receive = b.receive(sizeof i);
         succeeds(receive);
         check_same(receive.buffer, {reinterpret_cast<const std::uint8_t*>(&i), sizeof i});
+    }
+}
+
+TEST_ON_EACH_LINK(closing_lets_a_fenced_write_pass_on_what_a_read_fetches)
+{
+    for (const fi_addr_t owner : {B, A}) {
+        for (const std::size_t size : {4 * KiB, 16 * MiB}) {
+            Pair pair{{.caps = one_sided_caps}};
+            const Window source{owner == B ? pair.b : pair.a, owner, size};
+            const Window sink{owner == B ? pair.b : pair.a, owner, size};
+            source.fill(1);
+            Op& op = read(pair.a, source.at(), size);
+            start_write(pair.a, op, sink.at(), {.flags = FI_FENCE});
+            pair.a.close();
+            pair.a.detach(); // Both operations have one context, and may have completed.
+            const Endpoint& target = owner == B ? pair.b : pair.a;
+            wait_until([&] { return target.counters().total(Counter::served) == 2; });
+            settle();
+            check_pattern(sink.bytes(), 1);
+        }
     }
 }
 

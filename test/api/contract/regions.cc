@@ -1,4 +1,5 @@
 // How regions are named, and what happens to an access that they do not allow.
+#include "atomic_reference.h"
 #include "support/window.h"
 
 #include <rdma/fi_atomic.h>
@@ -253,20 +254,19 @@ TEST_PAIR(a_read_that_is_nearly_done_outlives_its_region, .caps = one_sided_caps
     check_pattern(fetched.buffer, 1);
 }
 
-TEST_PAIR(read_only_memory_can_be_read_atomically_at_any_width, .caps = one_sided_caps)
+TEST_PAIR(read_only_memory_can_be_read_atomically_at_any_width_and_place, .caps = one_sided_caps)
 {
     const Mapping memory{4 * KiB, PROT_READ};
     const Owned<fid_mr> region = open_region(b.domain(), {&memory.piece, 1}, FI_REMOTE_READ);
-    for (const auto& [type, size] : {std::pair{FI_UINT8, 1},
-                                     {FI_FLOAT_COMPLEX, 8},
-                                     {FI_UINT128, 16},
-                                     {FI_LONG_DOUBLE_COMPLEX, 32}}) {
-        Op& op = a.incoming(size);
-        CHECK_EQ(fi_fetch_atomic(a.ep(), nullptr, 1, nullptr, op.data(), nullptr, B, 0,
-                                 fi_mr_key(region.get()), type, FI_ATOMIC_READ, &op),
-                 0);
-        succeeds(op);
-        check_same(op.buffer, Bytes(size, 0));
+    for (const Datatype& type : datatypes()) {
+        for (std::size_t offset = 0; offset < 64; offset += type.alignment) {
+            Op& op = a.incoming(type.size);
+            CHECK_EQ(fi_fetch_atomic(a.ep(), nullptr, 1, nullptr, op.data(), nullptr, B, offset,
+                                     fi_mr_key(region.get()), type.code, FI_ATOMIC_READ, &op),
+                     0);
+            succeeds(op);
+            check_same(op.buffer, Bytes(type.size, 0));
+        }
     }
 }
 

@@ -280,6 +280,31 @@ TEST_ON_EACH_LINK(a_target_that_never_calls_is_served_all_the_same)
     check_pattern(fetched.buffer, written.seed);
 }
 
+TEST_ON_EACH_LINK(a_target_that_reads_no_completion_data_stops_taking_it)
+{
+    constexpr std::size_t promised = 1 << 18;
+    Process target{[&](const Channel& parent) {
+        Endpoint endpoint{{.caps = one_sided_caps}};
+        connect(endpoint, parent);
+        const Window window{endpoint, 0, 8};
+        announce(window.at(), parent);
+        sleep_forever();
+    }};
+    Endpoint endpoint{{.caps = one_sided_caps}};
+    const Place start = learn_window(connect(endpoint, target), target);
+    std::size_t accepted = 0;
+    const auto flood = [&] {
+        const std::size_t before = accepted;
+        while (fi_inject_writedata(endpoint.ep(), nullptr, 0, 0, start.peer, 0, start.key) == 0)
+            CHECK_LT(++accepted, 4 * promised);
+        return accepted > before;
+    };
+    wait_until([&] { return !flood() && accepted > promised; });
+    for (unsigned quiet_rounds = 0; quiet_rounds < 10; settle())
+        quiet_rounds = flood() ? 0 : quiet_rounds + 1;
+    target.kill(); // Or the close would wait for it.
+}
+
 TEST_ON_EACH_LINK(a_dead_target_fails_each_access_once)
 {
     Process target{[&](const Channel& parent) {
@@ -306,7 +331,7 @@ TEST_ON_EACH_LINK(a_dead_target_fails_each_access_once)
     settle();
 }
 
-TEST_PAIR(closing_delivers_accepted_writes_and_abandons_reads, .caps = one_sided_caps)
+TEST_PAIR(closing_delivers_accepted_writes_and_completes_nothing, .caps = one_sided_caps)
 {
     const Window window{b, B, 3 * MiB};
     b.detach(); // Its background thread does the work.

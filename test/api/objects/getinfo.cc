@@ -214,7 +214,7 @@ TEST(hints_that_cannot_be_met_are_refused_and_named_in_the_log)
     check_refused(hints, "fabric_attr->name");
 }
 
-TEST(of_the_modes_that_the_application_offers_only_addresses_and_keys_are_taken_up)
+TEST(modes_that_the_application_offers_are_declined)
 {
     const Info hints = weft_hints();
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX | FI_RX_CQ_DATA;
@@ -222,7 +222,20 @@ TEST(of_the_modes_that_the_application_offers_only_addresses_and_keys_are_taken_
                                   FI_MR_ENDPOINT | FI_MR_RAW | FI_MR_RMA_EVENT;
     const Info info = offer(hints.get());
     CHECK_EQ(info->mode, 0);
-    CHECK_EQ(info->domain_attr->mr_mode, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
+    CHECK_EQ(info->domain_attr->mr_mode, 0);
+
+    hints->domain_attr->mr_mode &= ~FI_MR_LOCAL; // Now these two are what it asks for.
+    CHECK_EQ(offer(hints.get())->domain_attr->mr_mode, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
+}
+
+TEST(any_traffic_class_gets_best_effort)
+{
+    const Info hints = weft_hints();
+    hints->tx_attr->tclass = FI_TC_LOW_LATENCY;
+    hints->domain_attr->tclass = FI_TC_BULK_DATA;
+    const Info info = offer(hints.get());
+    CHECK_EQ(info->tx_attr->tclass, FI_TC_BEST_EFFORT);
+    CHECK_EQ(info->domain_attr->tclass, FI_TC_BEST_EFFORT);
 }
 
 TEST(primary_capabilities_and_source_are_granted_only_when_asked_for)
