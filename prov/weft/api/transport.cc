@@ -44,13 +44,15 @@ template <class Request>
 int Transport::send_through_outbox(Contact& contact, const Request& request)
 {
     open_if_self(contact);
+    const StreamPosition start = contact.outbox.end();
     const int result = engine_.dispatcher().submit(contact, request);
     if (result == -FI_EAGAIN) {
         poll(true);
         return result;
     }
     if (!contact.connection ||
-        !contact.connection->should_batch(contact.outbox.unsent(), request.flags & FI_MORE))
+        !contact.connection->should_batch(contact.outbox.end() - start, contact.outbox.unsent(),
+                                          request.flags & FI_MORE))
         flush(contact);
     if (engine_.owes_output())
         alarm_.set();

@@ -95,10 +95,11 @@ private:
     struct LocalSink {
         [[gnu::always_inline]] void on_bytes(Peer& peer, Bytes bytes) const
         {
-            if (Engine::may_be_request(bytes)) {
+            if (Engine::may_be_one_sided(bytes)) {
                 shm::Writer& writer = Contact::of(peer).channel->writer();
-                writer.claim_next_slot();
-                if (engine.try_serve(peer, shm::Writer::InSlotOrHeap{writer}, bytes))
+                writer.claim_next_slot(); // for the reply, or for the request that follows one
+                if (Engine::may_be_request(bytes) &&
+                    engine.try_serve(peer, shm::Writer::InSlotOrHeap{writer}, bytes))
                     return;
             }
             engine.on_bytes(peer, bytes);

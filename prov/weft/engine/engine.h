@@ -74,10 +74,14 @@ public:
         return true;
     }
 
-    // Whether try_serve() is worth a call.
+    static bool may_be_one_sided(Bytes bytes)
+    {
+        return !bytes.empty() && load<FrameType>(bytes.data()) >= FrameType::write;
+    }
+    // What try_serve() needs.
     static bool may_be_request(Bytes bytes)
     {
-        return bytes.size() >= request_size && load<FrameType>(bytes.data()) >= FrameType::write;
+        return bytes.size() >= request_size && may_be_one_sided(bytes);
     }
 
     // Before stage(), spares a status the way through the outbox.

@@ -9,6 +9,8 @@ namespace {
 // is estimated at up to twice its size.
 constexpr std::size_t most_reply_backlog = 16 * reply_window;
 constexpr std::size_t most_long_reads = reply_window / long_read_cost;
+// So that one system call can take several.
+constexpr std::size_t chunks_ahead = 4;
 
 std::uint64_t data_flag(const FramePrefix& prefix)
 {
@@ -243,7 +245,7 @@ void Target::reply(Service& service, Cursor body)
 void Target::write_replies(Peer& peer)
 {
     while (!peer.long_reads.empty() &&
-           peer.outbox.unsent_before(peer.replies_end) < peer.link.chunk_size) {
+           peer.outbox.unsent_before(peer.replies_end) < chunks_ahead * peer.link.chunk_size) {
         Service& read = *peer.long_reads.front();
         std::array<iovec, iov_limit> storage;
         const BufferView body = read.cursor.peek(peer.link.chunk_size, storage);

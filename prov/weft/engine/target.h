@@ -35,7 +35,7 @@ public:
     Service& on_atomic(Peer& peer, const AtomicFrame& frame);
     void on_body_end(Peer& peer);
 
-    // Keeps about one chunk of long replies ahead of the link.
+    // Keeps a few chunks of long replies ahead of the link.
     void write_replies(Peer& peer);
     // Ends the long reads whose last byte the outbox has let go of.
     void on_released(Peer& peer)

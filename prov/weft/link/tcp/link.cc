@@ -15,7 +15,10 @@ using namespace std::chrono_literals;
 // A header and its payload, sent one after the other, are not yet a burst.
 constexpr unsigned unbatched_sends = 2;
 constexpr Duration burst_gap = 3us;
-constexpr std::size_t batch_size = 32_KiB;
+// A batch holds about eight messages, within these bounds.
+constexpr std::size_t messages_per_batch = 8;
+constexpr std::size_t smallest_batch = 32_KiB;
+constexpr std::size_t largest_batch = 512_KiB;
 constexpr Duration cold_interval = 4us;
 
 long transfer(long single_call, long vector_call, int socket, std::span<const iovec> pieces,
@@ -92,12 +95,13 @@ std::size_t Connection::read(std::span<const iovec> into)
 }
 
 // A burst is a run of sends that follow each other closely with no poll between them.
-bool Connection::should_batch(std::size_t unsent, bool more_is_coming)
+bool Connection::should_batch(std::size_t size, std::size_t unsent, bool more_is_coming)
 {
     if (std::exchange(burst_poll_, link_.polls_) != link_.polls_)
         burst_length_ = 0;
     burst_length_ = std::min(burst_length_ + 1, unbatched_sends + 2);
-    if (unsent >= batch_size)
+    if (unsent >= std::clamp(messages_per_batch * std::min(size, largest_batch), smallest_batch,
+                             largest_batch))
         return false;
     if (more_is_coming || burst_length_ > unbatched_sends + 1)
         return true;

@@ -30,8 +30,9 @@ public:
     // peer sent before it.
     std::size_t write(BufferView bytes);
 
-    // Whether a message that has just been queued should wait for company. `unsent` includes it.
-    bool should_batch(std::size_t unsent, bool more_is_coming);
+    // Whether `size` bytes that have just been queued should wait for company. `unsent` includes
+    // them.
+    bool should_batch(std::size_t size, std::size_t unsent, bool more_is_coming);
 
     // Ends the outgoing stream. Returns whether the peer's kernel has all of it.
     bool finish();
