@@ -146,6 +146,8 @@ test_every_byte_of_puts_and_gets() {
 
 test_lacking_a_test_spoils_no_other() {
     # libfabric's own RDM endpoint over TCP has no atomics. In 1.17 it was called net.
+    # That one leaks inside libfabric.
+    local -x ASAN_OPTIONS=detect_leaks=0 FI_NET_IFACE=lo FI_TCP_IFACE=lo
     local plain=tcp
     exits 0 --version
     if grep -q 'libfabric 1\.17$' out; then plain=net; fi

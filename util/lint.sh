@@ -18,8 +18,12 @@ format)
     sources "${translation_units[@]}" -o -name '*.h' | xargs -0 clang-format --dry-run --Werror
     ;;
 tidy)
+    # Every check sees every file. A slice only follows fewer paths through each function.
+    depth=()
+    [[ ${WEFT_TEST_FULL:-} == 1 ]] || depth=(-Xclang -analyzer-config -Xclang max-nodes=20000)
     sources "${translation_units[@]}" |
-        xargs -0 -P "$(nproc)" -I '{}' timeout 600 clang-tidy --quiet '{}' -- "${@:2}" 2>&1 |
+        xargs -0 -P "$(nproc)" -I '{}' \
+            timeout 600 clang-tidy --quiet '{}' -- "${@:2}" "${depth[@]}" 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
     ;;
 shell)

@@ -247,7 +247,8 @@ TEST_PAIR(a_flag_that_the_call_does_not_take_is_refused)
     const auto with = [&](std::uint64_t flags) {
         return Refusals{{.ep = a.ep(), .flags = flags}, -FI_EBADFLAGS};
     };
-    for (const std::uint64_t flag : {FI_PEEK, FI_CLAIM, FI_MULTI_RECV, FI_COMMIT_COMPLETE, FI_TRIGGER})
+    for (const std::uint64_t flag :
+         {FI_PEEK, FI_CLAIM, FI_MULTI_RECV, FI_COMMIT_COMPLETE, FI_TRIGGER})
         with(flag).sendmsgs();
     for (const std::uint64_t flag : {FI_FENCE, FI_TRIGGER, FI_DISCARD})
         with(flag).recvmsgs();
