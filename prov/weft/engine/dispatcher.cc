@@ -21,6 +21,20 @@ bool must_wait(const Peer& peer, const AccessRequest& request)
     return is_fenced_off(peer, request.flags) || Initiator::must_wait(peer, request);
 }
 
+// A small message's buffer is free when its call returns, unless a fence says to read it later.
+SendRequest for_later(const Peer& peer, SendRequest request)
+{
+    if (request.payload.size <= inject_size && !(request.flags & FI_FENCE) &&
+        peer.held_back_fences == 0)
+        request.flags |= FI_INJECT;
+    return request;
+}
+
+const AccessRequest& for_later(const Peer&, const AccessRequest& request)
+{
+    return request;
+}
+
 int stall(const Peer& peer)
 {
     peer.count(Counter::stalls) += 1;
@@ -37,7 +51,7 @@ int Dispatcher::submit_to(Half& half, Peer& peer, const Request& request)
     } else if (!peer.held_back.empty() || must_wait(peer, request)) {
         if (peer.held_back_count >= most_held_back)
             return stall(peer);
-        hold_back(std::make_unique<Postponed>(&peer, request));
+        hold_back(std::make_unique<Postponed>(&peer, for_later(peer, request)));
     } else {
         if (!half.has_room(peer, request))
             return stall(peer);
@@ -94,6 +108,7 @@ void Dispatcher::fail(const Postponed& operation, int error, std::string_view ca
 void Dispatcher::hold_back(std::unique_ptr<Postponed> operation)
 {
     Peer& peer = *operation->peer();
+    peer.held_back_fences += operation->flags() & FI_FENCE ? 1 : 0;
     peer.held_back.push_back(*operation.release());
     ++peer.held_back_count;
     ++waiting_;
@@ -116,8 +131,10 @@ void Dispatcher::on_lost(Peer& peer)
 
 void Dispatcher::destroy(Postponed& operation)
 {
-    operation.peer()->held_back.remove(operation);
-    --operation.peer()->held_back_count;
+    Peer& peer = *operation.peer();
+    peer.held_back.remove(operation);
+    --peer.held_back_count;
+    peer.held_back_fences -= operation.flags() & FI_FENCE ? 1 : 0;
     --waiting_;
     delete &operation;
 }

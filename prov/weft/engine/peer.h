@@ -93,8 +93,9 @@ struct Peer : ListHook<> {
 
     // Toward the peer.
     Outbox outbox;
-    List<Postponed> held_back; // from one that must wait on; owns them
+    List<Postponed> held_back; // one that must wait, and all after it; owns them
     std::size_t held_back_count = 0;
+    std::size_t held_back_fences = 0;
     StreamPosition own_end = 0; // of the last operation that was queued
     std::size_t credit = 0;
     List<Send> offered;

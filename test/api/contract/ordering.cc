@@ -84,6 +84,18 @@ TEST_PAIR(a_short_fetch_does_not_overtake_a_long_read, .caps = one_sided_caps)
     }
 }
 
+TEST_PAIR(a_small_buffer_is_free_at_once_even_if_its_send_waits_behind_reads,
+          .caps = one_sided_caps)
+{
+    const Window window{b, B, 8 * MiB};
+    const std::array reads{&read(a, window.at(), 8 * MiB), &read(a, window.at(), 8)};
+    Op& send = a.send(B, inject_sized);
+    send.scribble();
+    check_delivered(send, b.receive(inject_sized));
+    for (const Op* op : reads)
+        succeeds(*op);
+}
+
 TEST_PAIR(a_message_arrives_after_the_writes_before_it, .caps = one_sided_caps)
 {
     const Window window{b, B, 8 * MiB};
