@@ -12,7 +12,12 @@ packages=(
 )
 case ${1:-} in
 demo) ;;
-check) packages+=(hpcc netpipe-openmpi nftables jq procps clang-format clang-tidy shellcheck) ;;
+check)
+    packages+=(
+        hpcc netpipe-openmpi nftables jq procps
+        clang libclang-rt-dev clang-format clang-tidy shellcheck
+    )
+    ;;
 *) die "usage: packages.sh demo|check" ;;
 esac
 

@@ -1,0 +1,1 @@
+# Jobs under faults: deaths, resets, partitions, strangers and limits.

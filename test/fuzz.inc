@@ -1,0 +1,1 @@
+# libFuzzer targets for what peers send.
