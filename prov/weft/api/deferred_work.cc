@@ -16,16 +16,22 @@ struct Waiting {
     int queue(fi_addr_t address, Postponed::Request request)
     {
         auto* receive = std::get_if<ReceiveRequest>(&request);
-        Peer* peer = nullptr;
-        if (!receive || address != FI_ADDR_UNSPEC) {
-            caller.enter(endpoint.lock(),
-                         [&] { peer = endpoint.transport().directory().find(address); });
-            if (!peer)
-                return -FI_EINVAL;
+        std::unique_ptr<Postponed> operation;
+        if (receive && address == FI_ADDR_UNSPEC) {
+            operation = std::make_unique<Postponed>(nullptr, request);
+        } else {
+            // Under the lock, since only the operation keeps its peer from being forgotten.
+            caller.enter(endpoint.lock(), [&] {
+                Peer* peer = endpoint.transport().directory().find(address);
+                if (!peer)
+                    return;
+                if (receive)
+                    receive->pattern.source = std::exchange(peer, nullptr);
+                operation = std::make_unique<Postponed>(peer, request);
+            });
         }
-        if (receive)
-            receive->pattern.source = std::exchange(peer, nullptr);
-        auto operation = std::make_unique<Postponed>(peer, request);
+        if (!operation)
+            return -FI_EINVAL;
         endpoint.domain().triggers().add(
             condition, {&endpoint, std::move(operation), std::move(ticket)}, caller);
         return 0;

@@ -133,6 +133,8 @@ bool Transport::flush(Contact& contact)
         if (written < unsent.size)
             return has_moved;
     }
+    if (contact.state == PeerState::interrupted)
+        engine_.on_dead(contact, FI_ECONNRESET, concat("it vanished (", contact.cause, ")"));
     if (contact.has_ended())
         detach(contact);
     else if (contact.state == PeerState::unconnected)

@@ -36,12 +36,13 @@ enum class Counter : std::uint8_t {
     rma_bytes,
     served,
     denied,
+    reconnects,
 };
 inline constexpr auto counter_names = std::to_array<std::string_view>(
     {"peers", "messages_sent", "bytes_sent", "messages_received", "bytes_received", "unexpected",
      "rendezvous", "stalls", "writes", "undelivered", "failures", "strangers", "rma_writes",
-     "rma_reads", "atomics", "rma_bytes", "served", "denied"});
-static_assert(counter_names.size() == static_cast<std::size_t>(Counter::denied) + 1);
+     "rma_reads", "atomics", "rma_bytes", "served", "denied", "reconnects"});
+static_assert(counter_names.size() == static_cast<std::size_t>(Counter::reconnects) + 1);
 
 // Written only under the progress lock, so no addition needs to be atomic.
 struct LinkCounters {

@@ -28,14 +28,8 @@ public:
     std::size_t total() const { return total_; }
     std::size_t free() const { return free_; }
 
-    bool try_spend(std::size_t size)
-    {
-        if (size > free_)
-            return false;
-        free_ -= size;
-        return true;
-    }
-
+    // `size` must be free.
+    void spend(std::size_t size) { free_ -= size; }
     void refund(std::size_t size) { free_ += size; }
 
     // Returns the credit to tell the peer of, which is 0 while it has enough or none is spare.

@@ -9,8 +9,8 @@ constexpr std::size_t report_interval = 8_KiB;
 
 void schedule_report(Peer& peer)
 {
-    if (!peer.link.is_lossless)
-        peer.inbound.report_at = peer.inbound.processed + report_interval;
+    peer.inbound.report_at =
+        peer.link.is_lossless ? UINT64_MAX : peer.inbound.processed + report_interval;
 }
 
 } // namespace
@@ -71,10 +71,53 @@ void Engine::on_unreachable(Peer& peer, std::string_view cause)
 
 void Engine::on_disconnected(Peer& peer, std::string_view cause)
 {
+    if (peer.state != PeerState::open)
+        return;
+    if (peer.link.is_lossless)
+        return on_dead(peer, FI_ECONNRESET, concat("it vanished (", cause, ")"));
+    peer.state = PeerState::interrupted;
+    agenda_.add_urgent(peer);
+    peer.cause = cause;
+}
+
+void Engine::check_resumable(const Peer& peer, StreamPosition position)
+{
+    if (position < peer.outbox.released() || position > peer.outbox.sent()) {
+        throw Error(FI_EIO, "it asks to resume at byte ", position, ", not between ",
+                    peer.outbox.released(), " and ", peer.outbox.sent());
+    }
+}
+
+// The position completes no operation: a denial of a write that it covers may be yet to come.
+void Engine::on_resumed(Peer& peer, const LinkTraits& link, LinkCounters& counters,
+                        StreamPosition position)
+{
+    check_resumable(peer, position);
+    peer.outbox.rewind(position);
+    peer.state = PeerState::open;
+    peer.link = link;
+    peer.counters = &counters;
+    peer.count(Counter::reconnects) += 1;
+    schedule_report(peer);
+    agenda_.add_urgent(peer);
+    on_sent(peer, 0);
+}
+
+void Engine::on_dead(Peer& peer, int error, std::string_view cause)
+{
     if (peer.said_goodbye && peer.outbox.unsent() == 0)
         end(peer, PeerState::departed, FI_ESHUTDOWN, cause);
     else
-        end(peer, PeerState::failed, FI_ECONNRESET, concat("it vanished (", cause, ")"));
+        end(peer, PeerState::failed, error, cause);
+}
+
+void Engine::on_exception(Peer& peer, const std::exception& error)
+{
+    if (!dynamic_cast<const std::bad_alloc*>(&error))
+        return on_violation(peer, error.what());
+    last_reserve_.reset();
+    end(peer, PeerState::failed, FI_ENOMEM,
+        "this process has no memory for what it sends; check ulimit -v and FI_WEFT_UNEXPECTED_MAX");
 }
 
 void Engine::on_violation(Peer& peer, std::string_view cause)
@@ -85,6 +128,7 @@ void Engine::on_violation(Peer& peer, std::string_view cause)
 void Engine::abandon(Peer& peer)
 {
     end(peer, PeerState::departed, FI_ECANCELED, "this endpoint has closed");
+    settle(peer);
     agenda_.remove(peer);
 }
 
@@ -99,9 +143,17 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
     if (state == PeerState::failed)
         peer.count(Counter::failures) += 1;
     peer.cause = cause;
+    settle(peer);
+}
+
+void Engine::settle(Peer& peer)
+{
+    if (peer.is_settled)
+        return;
     fail_operations(peer);
     receiver_.on_ended(peer);
     target_.on_ended(peer);
+    peer.is_settled = true;
 }
 
 void Engine::fail_operations(Peer& peer)
@@ -115,10 +167,11 @@ void Engine::stage(Peer& peer)
 {
     if (peer.said_goodbye)
         return;
-    if (peer.owes_status) {
-        peer.outbox.append(bytes_of(status_for(peer)));
-        on_status_written(peer);
-    }
+    // A peer that does not read is owed one status, not a pile of them.
+    if (peer.owes_status && (peer.outbox.unsent_before(peer.status_end) == 0 || is_closed_))
+        write_status(peer);
+    if (peer.has_ended())
+        return;
     if (!peer.held_back.empty())
         dispatcher_.resume(peer);
     if (!peer.streaming.empty())
@@ -133,6 +186,18 @@ void Engine::on_sent(Peer& peer, std::size_t size)
 {
     sender_.on_sent(peer, size);
     target_.on_released(peer);
+}
+
+void Engine::write_status(Peer& peer)
+{
+    try {
+        peer.charge_for_answer(sizeof(StatusFrame));
+    } catch (const Error& error) {
+        return on_violation(peer, error.what());
+    }
+    peer.outbox.append(bytes_of(status_for(peer)));
+    peer.status_end = peer.outbox.end();
+    on_status_written(peer);
 }
 
 void Engine::on_status_written(Peer& peer)

@@ -51,7 +51,18 @@ public:
     // Fails what waited for a connection. The peer can be tried again.
     void on_unreachable(Peer& peer, std::string_view cause);
 
-    // The five calls of a StreamSink.
+    // For an interrupted peer that has processed this endpoint's stream up to `position`, and will
+    // read no more from the old connection. Throws, having changed nothing, if that cannot be true.
+    void on_resumed(Peer& peer, const LinkTraits& link, LinkCounters& counters,
+                    StreamPosition position);
+    static void check_resumable(const Peer& peer, StreamPosition position);
+    // Fails all that is aimed at the peer, unless this endpoint had already taken its leave.
+    void on_dead(Peer& peer, int error, std::string_view cause);
+    // For a peer that has ended. Finishes what a lack of memory cut short.
+    void settle(Peer& peer);
+
+    // The five calls of a StreamSink. A link that loses its connection interrupts the peer, but
+    // nothing was kept to replay on a lossless one, so there it means death.
     void on_bytes(Peer& peer, Bytes bytes);
     BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) const;
     void on_landed(Peer& peer, std::size_t size);
@@ -69,7 +80,7 @@ public:
                 return false;
             peer.inbound.processed += bytes.size();
         } catch (const std::exception& error) {
-            on_violation(peer, error.what());
+            on_exception(peer, error);
         }
         return true;
     }
@@ -128,7 +139,9 @@ private:
         return {{FrameType::status}, peer.inbound.processed, peer.unreported_grant};
     }
     static void on_status_written(Peer& peer);
+    void write_status(Peer& peer);
     void write_farewell(Peer& peer);
+    void on_exception(Peer& peer, const std::exception& error);
     void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);
 
@@ -141,6 +154,9 @@ private:
     Tallies tallies_;
     Pool<Outbox::Block> outbox_blocks_;
     bool is_closed_ = false;
+    // Given back when memory runs out, so that this can be reported.
+    std::unique_ptr<std::byte[]> last_reserve_ =
+        std::make_unique_for_overwrite<std::byte[]>(64_KiB);
     LinkCounters no_link_;
     Completions unread_; // stands in where there is no queue to report to
 };

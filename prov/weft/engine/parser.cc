@@ -60,7 +60,7 @@ void Engine::on_bytes(Peer& peer, Bytes bytes)
             parse(peer, bytes);
         on_parsed(peer);
     } catch (const std::exception& error) {
-        on_violation(peer, error.what());
+        on_exception(peer, error);
     }
 }
 
@@ -243,7 +243,7 @@ void Engine::on_landed(Peer& peer, std::size_t size)
         on_body(peer, size);
         on_parsed(peer);
     } catch (const std::exception& error) {
-        on_violation(peer, error.what());
+        on_exception(peer, error);
     }
 }
 

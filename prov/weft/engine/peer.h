@@ -1,10 +1,11 @@
 // All that the engine knows of one other endpoint.
 #pragma once
 
+#include <atomic>
 #include <string>
 
 #include "base/counters.h"
-#include "base/text.h"
+#include "base/error.h"
 #include "engine/budget.h"
 #include "engine/postponed.h"
 #include "wire/link_traits.h"
@@ -15,8 +16,9 @@ namespace weft {
 enum class PeerState : std::uint8_t {
     unconnected, // sends are accepted and wait
     open,
-    departed, // said goodbye
-    failed,   // vanished, or broke the protocol
+    interrupted, // its connection broke; sends are accepted and wait for the next
+    departed,    // said goodbye
+    failed,      // died, or broke the protocol
 };
 
 // Where the parser stands in the peer's stream.
@@ -35,7 +37,7 @@ struct Inbound {
     std::array<std::byte, largest_header> header{};
 };
 
-// An upper bound on the cost of the replies that an outbox still holds, with no record of each.
+// An upper bound on the cost of the answers that an outbox still holds, with no record of each.
 class ReplyBacklog {
 public:
     // Returns the new bound.
@@ -80,6 +82,14 @@ struct Peer : ListHook<> {
     bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
     std::uint64_t& count(Counter counter) const { return (*counters)[counter]; }
 
+    // Throws if it has left more answers untaken than an honest peer can: its acknowledgements lag
+    // by one window, and the backlog is estimated at up to twice its size.
+    void charge_for_answer(std::size_t cost)
+    {
+        if (reply_backlog.add(cost, outbox) > 16 * reply_window)
+            throw Error(FI_EIO, "it keeps asking for replies, and does not take them");
+    }
+
     // For people, as in "peer 3 (weft://...)".
     std::string label() const
     {
@@ -117,6 +127,7 @@ struct Peer : ListHook<> {
     Allowance allowance;
     std::size_t unreported_grant = 0;
     bool owes_status = false;
+    StreamPosition status_end = 0; // of the last that was queued
     std::size_t open_offers = 0;
     List<Transfer> transfers;
     Service* request = nullptr; // that is still coming in
@@ -131,6 +142,8 @@ struct Peer : ListHook<> {
     std::string name;
     int error = 0; // with `cause`: why operations on it fail
     std::string cause;
+    bool is_settled = false; // it has ended, and all that was under way with it has failed
+    mutable std::atomic<unsigned> postponed{0}; // operations that name it and have yet to start
 };
 
 // The peers that need their link's attention: there is something to send, or they have ended.

@@ -1,5 +1,7 @@
 #include "engine/postponed.h"
 
+#include "engine/peer.h"
+
 namespace weft {
 
 Postponed::Postponed(Peer* peer, const Request& request) : peer_(peer), request_(request)
@@ -17,6 +19,20 @@ Postponed::Postponed(Peer* peer, const Request& request) : peer_(peer), request_
         std::copy(access.ranges.begin(), access.ranges.end(), ranges_.begin());
         access.ranges = {ranges_.data(), access.ranges.size()};
     }
+    if (const Peer* named = named_peer())
+        ++named->postponed;
+}
+
+Postponed::~Postponed()
+{
+    if (const Peer* named = named_peer())
+        --named->postponed;
+}
+
+const Peer* Postponed::named_peer() const
+{
+    const auto* receive = std::get_if<ReceiveRequest>(&request_);
+    return receive ? receive->pattern.source : peer_;
 }
 
 void Postponed::keep(BufferView& view, std::size_t slot, bool copies_bytes)

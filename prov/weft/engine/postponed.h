@@ -15,6 +15,7 @@ public:
 
     // `peer` is null for a receive.
     Postponed(Peer* peer, const Request& request);
+    ~Postponed();
     Postponed(const Postponed&) = delete;
     Postponed& operator=(const Postponed&) = delete;
 
@@ -23,6 +24,7 @@ public:
     std::uint64_t flags() const;
 
 private:
+    const Peer* named_peer() const;
     void keep(BufferView& view, std::size_t slot, bool copies_bytes);
 
     Peer* peer_;

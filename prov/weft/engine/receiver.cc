@@ -7,10 +7,18 @@ namespace {
 
 using Payload = Message::Payload;
 
+bool try_allocate_storage(Message& message)
+{
+    if (message.envelope.size <= message.small.size() || message.large)
+        return true;
+    message.large.reset(new (std::nothrow) std::byte[message.envelope.size]);
+    return message.large != nullptr;
+}
+
 void allocate_storage(Message& message)
 {
-    if (message.envelope.size > message.small.size())
-        message.large = std::make_unique_for_overwrite<std::byte[]>(message.envelope.size);
+    if (!try_allocate_storage(message))
+        throw std::bad_alloc{};
 }
 
 } // namespace
@@ -224,6 +232,15 @@ void Receiver::on_ended(Peer& peer)
     }
 }
 
+std::unordered_set<const Peer*> Receiver::peers_in_use()
+{
+    std::unordered_set<const Peer*> peers;
+    for_each_message([&](const Message& message) { peers.insert(message.envelope.source); });
+    for (const Matcher* matcher : {&tagged_, &untagged_})
+        matcher->receives().for_each([&](Receive& posted) { peers.insert(posted.pattern.source); });
+    return peers;
+}
+
 // ---- Posted receives
 
 void Receiver::wait(Receive& receive)
@@ -295,8 +312,9 @@ void Receiver::take(Message& message, Receive& receive)
 bool Receiver::try_pull_early(Message& message)
 {
     Peer& peer = *message.envelope.source;
-    if (!budget_.try_spend(message.envelope.size))
+    if (message.envelope.size > budget_.free() || !try_allocate_storage(message))
         return false;
+    budget_.spend(message.envelope.size);
     message.is_charged = true;
     if (message.envelope.size == 0) {
         answer_offer(peer, {{FrameType::pull}, 0, message.send_id, 0});

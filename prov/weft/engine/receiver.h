@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/id_table.h"
 #include "engine/matcher.h"
@@ -81,6 +82,9 @@ public:
     void on_connected(Peer& peer) { top_up(peer); }
     // Fails what the peer left unfinished and, if it failed, the receives directed at it.
     void on_ended(Peer& peer);
+
+    // Those that a message or a posted receive still names.
+    std::unordered_set<const Peer*> peers_in_use();
 
     bool has_transfers() const { return transfers_.in_use() > 0; }
     std::size_t unexpected_count() const { return messages_.in_use(); }

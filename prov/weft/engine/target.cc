@@ -5,9 +5,6 @@
 namespace weft {
 namespace {
 
-// An honest initiator stays within a few windows: its acknowledgements lag by one, and the backlog
-// is estimated at up to twice its size.
-constexpr std::size_t most_reply_backlog = 16 * reply_window;
 constexpr std::size_t most_long_reads = reply_window / long_read_cost;
 // So that one system call can take several.
 constexpr std::size_t chunks_ahead = 4;
@@ -26,12 +23,6 @@ bool uses(const Service& service, const Region& region)
 {
     const std::span regions{service.regions.data(), service.region_count};
     return std::find(regions.begin(), regions.end(), &region) != regions.end();
-}
-
-void charge_for_answer(Peer& peer, std::size_t cost)
-{
-    if (peer.reply_backlog.add(cost, peer.outbox) > most_reply_backlog)
-        throw Error(FI_EIO, "it keeps asking for replies, and does not take them");
 }
 
 // Once for each region, however many ranges lie in it.
@@ -157,7 +148,7 @@ void Target::on_read(Peer& peer, const ReadFrame& frame)
 
     if (peer.long_read_count == most_long_reads)
         throw Error(FI_EIO, "it started more than ", most_long_reads, " long reads at once");
-    charge_for_answer(peer, long_read_cost);
+    peer.charge_for_answer(long_read_cost);
     service.cursor = memory_of(service);
     peer.request = nullptr;
     peer.long_reads.push_back(service);
@@ -234,7 +225,7 @@ void Target::run_atomic(Service& service)
 void Target::reply(Service& service, Cursor body)
 {
     Peer& peer = service.peer;
-    charge_for_answer(peer, snapshot_cost(service.size));
+    peer.charge_for_answer(snapshot_cost(service.size));
     const FramePrefix prefix{.type = FrameType::reply,
                              .body_size = static_cast<std::uint32_t>(service.size)};
     peer.outbox.append(bytes_of(ReplyFrame{prefix, service.id}), body);
@@ -288,7 +279,7 @@ void Target::deny(Service& service)
 {
     Peer& peer = service.peer;
     if (!peer.said_goodbye) {
-        charge_for_answer(peer, sizeof(DenialFrame));
+        peer.charge_for_answer(sizeof(DenialFrame));
         peer.outbox.append(bytes_of(DenialFrame{{FrameType::denial},
                                                 service.ranges[service.denied_range],
                                                 service.id,

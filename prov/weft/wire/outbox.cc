@@ -124,6 +124,14 @@ void Outbox::release(StreamPosition position)
     }
 }
 
+void Outbox::rewind(StreamPosition position)
+{
+    release(position);
+    unsent_ = held_;
+    sending_ = oldest_;
+    sent_in_sending_ = released_in_oldest_;
+}
+
 void Outbox::reset()
 {
     mark_sent(unsent_);

@@ -62,6 +62,8 @@ public:
     void mark_sent(std::size_t size);
     // `position` must lie between released() and sent().
     void release(StreamPosition position);
+    // Releases up to `position`, and makes all that follows it unsent again.
+    void rewind(StreamPosition position);
     // Drops everything, and starts the stream again at position 0.
     void reset();
 

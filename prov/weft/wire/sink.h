@@ -30,7 +30,7 @@ concept StreamSink = ByteSink<T> &&
         } -> std::same_as<BufferView>;
     // ...and how many it has put there.
     sink.on_landed(peer, size);
-    // The stream has ended.
+    // The connection has ended.
     sink.on_disconnected(peer, cause);
 };
 
