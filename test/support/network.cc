@@ -1,17 +1,19 @@
 #include "network.h"
 
-#include "wait.h"
+#include "wire/name.h"
 
 #include <fcntl.h>
 #include <net/if.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
+#include <cstdio>
 #include <cstring>
 
 namespace weft::test {
@@ -50,11 +52,51 @@ int control_interface(std::string_view name, unsigned long command, short flags 
     return request.ifr_flags;
 }
 
-void configure(const std::string& command)
+int open_this_network()
 {
-    CHECK(on_private_host); // Never the real host's network.
-    if (std::system(("PATH=$PATH:/usr/sbin:/sbin; " + command).c_str()) != 0)
-        skip("this does not work here: " + command);
+    return open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+}
+
+int open_new_network(const Descriptor& home)
+{
+    enter_private_host();
+    const int network = open_this_network();
+    CHECK_EQ(setns(home.get(), CLONE_NEWNET), 0);
+    return network;
+}
+
+int open_private_home()
+{
+    CHECK(on_private_host);
+    return open_this_network();
+}
+
+void await_carrier(const std::string& interface)
+{
+    configure("ip link show " + interface); // Unasked, the kernel takes a second to look.
+    wait_until([&] { return (control_interface(interface, SIOCGIFFLAGS) & IFF_RUNNING) != 0; });
+}
+
+// On input, so that the sender sees what the network would show it, and not a local error.
+void filter_tcp_packets(const std::string& rule)
+{
+    configure("nft 'add table inet weft;"
+              " add chain inet weft loss { type filter hook input priority 0; };"
+              " add rule inet weft loss meta l4proto tcp " +
+              rule + "'");
+}
+
+// Where the kernel cannot abort sockets, ss passes over them in silence.
+void skip_unless_sockets_can_be_aborted()
+{
+    const BareListener probe;
+    if (configure(std::string{"ss -HtK state listening src 127.0.0.1:"} + probe.service()).empty())
+        skip("needs a kernel with CONFIG_INET_DIAG_DESTROY");
+}
+
+sockaddr_in on_loopback(std::uint16_t port)
+{
+    return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
 }
 
 } // namespace
@@ -73,12 +115,32 @@ void enter_private_host()
     control_interface("lo", SIOCSIFFLAGS, IFF_UP);
 }
 
-// On input, so that the sender sees silence and not an error.
-void drop_tcp_packets()
+std::string configure(const std::string& command)
 {
-    configure("nft 'add table inet weft;"
-              " add chain inet weft loss { type filter hook input priority 0; };"
-              " add rule inet weft loss meta l4proto tcp drop'");
+    CHECK(on_private_host); // Never the real host's network.
+    FILE* output = popen(("PATH=$PATH:/usr/sbin:/sbin; " + command).c_str(), "re");
+    CHECK(output != nullptr);
+    std::string printed;
+    for (int letter = 0; (letter = std::fgetc(output)) != EOF;)
+        printed += static_cast<char>(letter);
+    if (pclose(output) != 0)
+        skip("this does not work here: " + command);
+    return printed;
+}
+
+void set_network_parameter(const std::string& path_in_proc_sys_net, const std::string& value)
+{
+    configure("echo " + value + " >/proc/sys/net/" + path_in_proc_sys_net);
+}
+
+void drop_tcp_packets(const std::string& selector)
+{
+    filter_tcp_packets(selector + " drop");
+}
+
+void refuse_tcp_packets(const std::string& selector)
+{
+    filter_tcp_packets(selector + " reject with tcp reset");
 }
 
 void pass_tcp_packets()
@@ -86,27 +148,180 @@ void pass_tcp_packets()
     configure("nft delete table inet weft");
 }
 
-void lay_wire_to(const Process& other_host)
+std::string list_connections(const std::string& selector)
 {
-    configure("ip link add wire type veth peer name wire netns " +
-              std::to_string(other_host.pid()));
+    return configure("ss -Htno state established " + selector);
 }
 
-void take_wire_address(const char* cidr)
+bool reset_connections(const std::string& selector)
 {
-    configure(std::string{"ip address add "} + cidr + " dev wire && ip link set wire up");
-    wait_until([] { return (control_interface("wire", SIOCGIFFLAGS) & IFF_RUNNING) != 0; });
+    static const bool possible = (skip_unless_sockets_can_be_aborted(), true);
+    return possible && !configure("ss -HtnK state connected exclude time-wait " + selector).empty();
+}
+
+OtherHost::OtherHost() : home_{open_private_home()}, network_{open_new_network(home_)} {}
+
+void OtherHost::enter() const
+{
+    CHECK_EQ(setns(network_.get(), CLONE_NEWNET), 0);
+}
+
+void OtherHost::visit(const std::function<void()>& body) const
+{
+    enter();
+    body();
+    CHECK_EQ(setns(home_.get(), CLONE_NEWNET), 0);
+}
+
+void OtherHost::lay_wire(const std::string& name, const std::string& here,
+                         const std::string& there) const
+{
+    configure("ip link add " + name + " type veth peer name " + name + " netns /proc/" +
+              std::to_string(getpid()) + "/fd/" + std::to_string(network_.get()));
+    add_address(name, here);
+    visit([&] {
+        add_address(name, there);
+        await_carrier(name);
+    });
+    await_carrier(name);
+}
+
+void add_address(const std::string& interface, const std::string& cidr)
+{
+    const bool is_ipv6 = cidr.find(':') != std::string::npos;
+    configure("ip address add " + cidr + " dev " + interface + (is_ipv6 ? " nodad" : "") +
+              " && ip link set " + interface + " up");
+}
+
+Role opposite(Role role)
+{
+    return role == Role::dialler ? Role::dialled : Role::dialler;
+}
+
+fi_addr_t connect_as(Role role, Endpoint& endpoint, const Channel& other)
+{
+    constexpr Envelope greeting{.tag = 0x68'656c'6c6f, .seed = 1};
+    const fi_addr_t peer = meet(endpoint, other);
+    const Op& receive = endpoint.receive(8, greeting);
+    if (role == Role::dialled)
+        finishes(receive);
+    check_delivered(endpoint.send(peer, 8, greeting), receive);
+    other.signal();
+    other.await();
+    return peer;
+}
+
+void for_each_role(const std::function<void(Role role)>& body)
+{
+    for (const Role role : {Role::dialler, Role::dialled}) {
+        const Note note{"role", role == Role::dialler ? "dialler" : "dialled"};
+        body(role);
+    }
+}
+
+std::uint16_t port_in(const Name& name)
+{
+    CHECK_EQ(name.size(), sizeof(weft::Name));
+    return load<weft::Name>(name.data()).port;
+}
+
+Name with_port(const Name& name, std::uint16_t port)
+{
+    Name changed = name;
+    std::memcpy(&changed.at(offsetof(weft::Name, port)), &port, sizeof port);
+    return changed;
 }
 
 ReservedPort::ReservedPort() : socket_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)}
 {
-    sockaddr_in address{};
-    address.sin_family = AF_INET;
-    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    sockaddr_in address = on_loopback(0);
     socklen_t length = sizeof address;
     CHECK_EQ(bind(socket_.get(), reinterpret_cast<sockaddr*>(&address), length), 0);
     CHECK_EQ(getsockname(socket_.get(), reinterpret_cast<sockaddr*>(&address), &length), 0);
     service_ = std::to_string(ntohs(address.sin_port));
+}
+
+BareListener::BareListener()
+{
+    CHECK_EQ(listen(socket_.get(), SOMAXCONN), 0);
+}
+
+bool BareListener::has_caller() const
+{
+    pollfd door{socket_.get(), POLLIN, 0};
+    return ::poll(&door, 1, 0) == 1;
+}
+
+int BareListener::accept() const
+{
+    wait_until([&] { return has_caller(); });
+    return accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC);
+}
+
+BareSocket::BareSocket(std::uint16_t port) : socket_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)}
+{
+    // A refusal shows later, as a hang-up.
+    const sockaddr_in address = on_loopback(port);
+    if (::connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+        CHECK(errno == ECONNREFUSED || errno == ECONNRESET);
+}
+
+void BareSocket::send(ByteView bytes) const
+{
+    const int at_once = 1;
+    CHECK_EQ(setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &at_once, sizeof at_once), 0);
+    if (::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) < 0)
+        CHECK(errno == EPIPE || errno == ECONNRESET);
+}
+
+std::optional<Bytes> BareSocket::take(std::size_t at_most) const
+{
+    Bytes bytes(at_most);
+    const ssize_t size = recv(socket_.get(), bytes.data(), at_most, MSG_DONTWAIT);
+    if (size == 0 || (size < 0 && errno != EAGAIN))
+        return std::nullopt;
+    bytes.resize(std::max<ssize_t>(size, 0));
+    return bytes;
+}
+
+Bytes BareSocket::receive(std::size_t size, Where where) const
+{
+    Bytes bytes;
+    wait_until(
+        [&] {
+            const std::optional<Bytes> more = take(size - bytes.size());
+            if (!more)
+                fail("it hung up after " + std::to_string(bytes.size()) + " bytes", where);
+            bytes.insert(bytes.end(), more->begin(), more->end());
+            return bytes.size() == size;
+        },
+        where);
+    return bytes;
+}
+
+Bytes BareSocket::await_hangup(Where where) const
+{
+    Bytes bytes;
+    wait_until(
+        [&] {
+            const std::optional<Bytes> more = take();
+            if (more)
+                bytes.insert(bytes.end(), more->begin(), more->end());
+            return !more;
+        },
+        where);
+    return bytes;
+}
+
+void BareSocket::stop_sending() const
+{
+    shutdown(socket_.get(), SHUT_WR);
+}
+
+void BareSocket::reset_when_closed() const
+{
+    const linger not_at_all{1, 0};
+    CHECK_EQ(setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &not_at_all, sizeof not_at_all), 0);
 }
 
 std::string free_port()

@@ -1,7 +1,7 @@
-// Private network namespaces, and ports on loopback.
+// Private network namespaces, faults in them, and bare sockets on loopback.
 #pragma once
 
-#include "process.h"
+#include "pair.h"
 
 namespace weft::test {
 
@@ -9,15 +9,48 @@ namespace weft::test {
 // only lo, and a name that does not resolve. Skips the case if that is not allowed.
 void enter_private_host();
 
-// These change the network of the private host, and skip the case where a tool or a kernel module
-// is missing.
-void drop_tcp_packets();
-void pass_tcp_packets();
+// These act on the private host, and skip the case where a tool or a kernel module is missing.
+std::string configure(const std::string& command); // Returns what it printed.
+void set_network_parameter(const std::string& path_in_proc_sys_net, const std::string& value);
 
-// Joins this private host to another by a veth pair, with the interface "wire" on each side. Each
-// side then takes its address, which returns once both have.
-void lay_wire_to(const Process& other_host);
-void take_wire_address(const char* cidr);
+// The selectors are in the languages of nft(8) and ss(8).
+void drop_tcp_packets(const std::string& selector = "");
+void refuse_tcp_packets(const std::string& selector);
+void pass_tcp_packets();
+std::string list_connections(const std::string& selector = "");
+
+// Aborts this host's end of each connection, which sends the other a reset. Tells if there was one.
+bool reset_connections(const std::string& selector = "");
+
+// A second private host, for this one to reach.
+class OtherHost {
+public:
+    OtherHost();
+
+    void enter() const;                                  // For good, as a child process does.
+    void visit(const std::function<void()>& body) const; // To configure it.
+
+    // A veth pair with this name on both hosts. Returns once it carries packets.
+    void lay_wire(const std::string& name = "wire", const std::string& here = "192.0.2.1/24",
+                  const std::string& there = "192.0.2.2/24") const;
+
+private:
+    Descriptor home_;
+    Descriptor network_;
+};
+
+// Gives an interface an address that can be used at once, and brings it up.
+void add_address(const std::string& interface, const std::string& cidr);
+
+// Like connect(), but the two ends agree on which of them makes the connection.
+enum class Role { dialler, dialled };
+Role opposite(Role role);
+fi_addr_t connect_as(Role role, Endpoint& endpoint, const Channel& other);
+void for_each_role(const std::function<void(Role role)>& body);
+
+// The TCP port in an endpoint's name, and that name with another.
+std::uint16_t port_in(const Name& name);
+Name with_port(const Name& name, std::uint16_t port);
 
 // A TCP port on loopback that refuses connections, and that nobody else can take, while this lives.
 class ReservedPort {
@@ -25,10 +58,46 @@ public:
     ReservedPort();
 
     const char* service() const { return service_.c_str(); }
+    std::uint16_t number() const { return static_cast<std::uint16_t>(std::stoi(service_)); }
+
+protected:
+    Descriptor socket_;
+
+private:
+    std::string service_;
+};
+
+class BareListener : public ReservedPort {
+public:
+    BareListener();
+
+    bool has_caller() const;
+    int accept() const; // Waits for one.
+};
+
+// A TCP connection on loopback, for playing what is not weft. Waiting on it polls.
+class BareSocket {
+public:
+    explicit BareSocket(std::uint16_t port);
+    explicit BareSocket(const BareListener& listener) : socket_{listener.accept()} {}
+
+    // What the other end is no longer there to take is lost.
+    void send(ByteView bytes) const;
+    void send_value(const auto& value) const
+    {
+        send({reinterpret_cast<const std::uint8_t*>(&value), sizeof value});
+    }
+
+    // Whatever has arrived, or null once the other end has hung up.
+    std::optional<Bytes> take(std::size_t at_most = 4 * KiB) const;
+    Bytes receive(std::size_t size, Where where = {}) const;
+    Bytes await_hangup(Where where = {}) const; // Returns what came first.
+
+    void stop_sending() const;
+    void reset_when_closed() const;
 
 private:
     Descriptor socket_;
-    std::string service_;
 };
 
 // A port that was free a moment ago.

@@ -1,6 +1,10 @@
 // Peers that die, and peers that were never there.
 #include "support/network.h"
-#include "support/pair.h"
+#include "support/window.h"
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
 
 namespace weft::test {
 
@@ -21,6 +25,72 @@ void await_message(Endpoint& endpoint)
 {
     wait_until(
         [&] { return finishes(endpoint.receive(0, {.tag = 1, .flags = FI_PEEK})).err == 0; });
+}
+
+constexpr std::size_t huge = 64 * MiB;
+constexpr Options one_sided{.caps = one_sided_caps};
+
+// Stops itself once part of a huge message has arrived.
+Process::Body stops_halfway(Role role)
+{
+    return [role](const Channel& parent) {
+        Endpoint endpoint{one_sided};
+        const Window window{endpoint, A, 64};
+        const Op& receive = endpoint.receive(huge, {.tag = 1});
+        connect_as(role, endpoint, parent);
+        announce(window.at(), parent);
+        std::array<char, 17> id{};
+        std::snprintf(id.data(), id.size(), "%016lx", endpoint.counters().page().endpoint_id);
+        parent.write(Bytes{id.begin(), id.end() - 1});
+
+        const Bytes untouched = blank(8);
+        wait_until(
+            [&] { return !std::equal(untouched.begin(), untouched.end(), &receive.buffer[0]); });
+        CHECK(!receive.done());
+        parent.signal();
+        raise(SIGSTOP);
+    };
+}
+
+enum class Moment { before, during };
+
+void check_a_kill_around_a_huge_send(Moment moment, Role role)
+{
+    Process victim{stops_halfway(opposite(role))};
+    Pair pair{one_sided};
+    Endpoint& a = pair.a;
+    Op& send = a.outgoing(huge);
+    const fi_addr_t peer = connect_as(role, a, victim);
+    const Place window = learn_window(peer, victim);
+    const Bytes id = victim.read();
+
+    const Op& from_b = a.receive(rendezvous_sized(), {.source = B});
+    std::vector<const Op*> aimed{&send, &a.receive(8, {.source = peer})};
+    const auto aim_more = [&] {
+        aimed.push_back(&a.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE}));
+        aimed.push_back(&write(a, window, 8, {.flags = FI_DELIVERY_COMPLETE}));
+        aimed.push_back(&read(a, window, 8));
+        aimed.push_back(&fetch_add(a, window));
+        aimed.push_back(&a.receive(8, {.source = peer, .tagged = false}));
+    };
+    if (moment == Moment::during) {
+        a.start_send(send, peer, {.tag = 1, .flags = FI_DELIVERY_COMPLETE});
+        victim.await();
+        victim.await_stop();
+        aim_more();
+    }
+    victim.kill();
+    const auto killed = std::chrono::steady_clock::now();
+    if (moment == Moment::before) {
+        a.start_send(send, peer, {.tag = 1});
+        aim_more();
+    }
+
+    for (const Op* op : aimed)
+        CHECK_CONTAINS(fails_with(FI_ECONNRESET, *op).text, std::string(id.begin(), id.end()));
+    CHECK_LT(std::chrono::duration<double>{std::chrono::steady_clock::now() - killed}.count(), 1.0);
+    check_delivered(pair.b.send(A, rendezvous_sized()), from_b);
+    settle(); // A second entry for any of them would show now.
 }
 
 } // namespace
@@ -47,6 +117,16 @@ TEST_ON_EACH_LINK(a_killed_peer_fails_what_was_aimed_at_it_and_nothing_else)
     CHECK_EQ(a.counters().on(current_link().kind, Counter::failures), 1);
     check_delivered(pair.b.send(A, 8, {.tag = 2}), wildcard);
     check_delivered(pair.b.send(A, 8, {.tag = 3}), from_b);
+}
+
+TEST_ON_EACH_LINK(a_kill_before_a_huge_send_fails_each_operation_once_within_a_second)
+{
+    for_each_role([](Role role) { check_a_kill_around_a_huge_send(Moment::before, role); });
+}
+
+TEST_ON_EACH_LINK(a_kill_during_a_huge_send_fails_each_operation_once_within_a_second)
+{
+    for_each_role([](Role role) { check_a_kill_around_a_huge_send(Moment::during, role); });
 }
 
 TEST_ON_EACH_LINK(later_operations_on_a_killed_peer_fail_too)

@@ -70,7 +70,23 @@ TEST(close_gives_up_and_says_why_when_every_packet_is_lost)
     const std::string said = what_close_said(sender);
     CHECK_CONTAINS(said, "peer");
     CHECK_CONTAINS(said, "127.0.0.1");
+    CHECK_CONTAINS(said, "FI_WEFT_TIMEOUT");
     check_pending(endpoint.receive(inject_size));
+}
+
+TEST(close_gives_up_and_says_why_when_a_connected_peer_falls_silent)
+{
+    enter_private_host();
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "500ms"};
+    Pair pair;
+    drop_tcp_packets();
+    pair.a.inject(B, inject_size);
+
+    const std::string said = stderr_of([&] { pair.a.close(); });
+    CHECK_CONTAINS(said, "peer 1");
+    CHECK_CONTAINS(said, "FI_WEFT_TIMEOUT");
+    check_pending(pair.b.receive(inject_size));
 }
 
 } // namespace weft::test

@@ -2,6 +2,11 @@
 #include "support/network.h"
 #include "support/pair.h"
 
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+
 namespace weft::test {
 
 namespace {
@@ -32,6 +37,25 @@ void forget_settings()
 {
     for (const char* name : {"FI_WEFT_IFACE", "FI_WEFT_LINKS", "FI_WEFT_PORTS"})
         unsetenv(name);
+}
+
+void become_another_user(const Channel& parent)
+{
+    constexpr uid_t nobody = 65534;
+    CHECK(find_info(weft_hints().get()) != nullptr); // That user may be unable to read the plugin.
+    const bool changed = geteuid() == 0 && setresuid(nobody, nobody, nobody) == 0;
+    // The change clears both.
+    prctl(PR_SET_DUMPABLE, 1);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    parent.write(Bytes{changed});
+    if (!changed)
+        sleep_forever();
+}
+
+void await_another_user(const Process& child)
+{
+    if (child.read() != Bytes{true})
+        skip("needs root, to become another user");
 }
 
 } // namespace
@@ -83,24 +107,58 @@ TEST(a_host_with_only_loopback_and_no_resolvable_name_needs_no_settings)
     CHECK_EQ(stderr_of(run), "");
 }
 
-TEST(a_peer_on_another_host_is_reached_over_tcp_with_no_settings)
+// Two containers of one machine: the same kernel, user and files, but a network each.
+TEST(a_peer_in_another_network_namespace_is_reached_over_tcp_with_no_settings)
 {
     enter_private_host();
     forget_settings();
-    Process other_host{[](const Channel& parent) {
-        enter_private_host();
-        parent.signal();
-        parent.await();
-        take_wire_address("192.0.2.2/24");
+    const OtherHost container;
+    container.lay_wire();
+    Process child{[&](const Channel& parent) {
+        container.enter();
         serve(parent, 1, 1);
     }};
-    other_host.await();
-    lay_wire_to(other_host);
-    other_host.signal();
-    take_wire_address("192.0.2.1/24");
-
     Endpoint endpoint;
-    check_served(endpoint, other_host, LinkKind::tcp);
+    CHECK_EQ(stderr_of([&] { check_served(endpoint, child, LinkKind::tcp); }), "");
+}
+
+TEST(a_peer_of_another_user_is_reached_over_tcp)
+{
+    const Setting all_links{"FI_WEFT_LINKS", nullptr};
+    for_each_role([](Role role) {
+        Process child{[&](const Channel& parent) {
+            become_another_user(parent);
+            Endpoint endpoint;
+            connect_as(opposite(role), endpoint, parent);
+        }};
+        await_another_user(child);
+        Endpoint endpoint;
+        CHECK_EQ(stderr_of([&] { connect_as(role, endpoint, child); }), "");
+        child.join();
+        CHECK_EQ(endpoint.counters().on(LinkKind::tcp, Counter::messages_received), 1);
+        CHECK_EQ(endpoint.counters().on(LinkKind::shm, Counter::peers), 0);
+    });
+}
+
+TEST(shared_memory_is_refused_between_users_with_the_reason)
+{
+    const Setting only_shm{"FI_WEFT_LINKS", "shm"};
+    const auto be_refused = [](const Channel& other) {
+        Endpoint endpoint;
+        const Op& receive = endpoint.receive(8);
+        const Op& send = endpoint.send(meet(endpoint, other), 8);
+        CHECK_CONTAINS(fails_with(FI_EHOSTUNREACH, send).text, "user");
+        other.signal();
+        other.await();
+        check_pending(receive);
+    };
+    Process child{[&](const Channel& parent) {
+        become_another_user(parent);
+        be_refused(parent);
+    }};
+    await_another_user(child);
+    be_refused(child);
+    child.join();
 }
 
 } // namespace weft::test

@@ -2,10 +2,6 @@
 #include "support/network.h"
 #include "support/pair.h"
 
-#include <netinet/in.h>
-
-#include <cstring>
-
 namespace weft::test {
 
 namespace {
@@ -23,6 +19,8 @@ constexpr Typed usable[] = {
     {"FI_WEFT_IFACE", "lo,^docker0"},
     {"FI_WEFT_PORTS", ""},
     {"FI_WEFT_PORTS", " 20000 - 29999 "},
+    {"FI_WEFT_KEY", ""},
+    {"FI_WEFT_KEY", "correct horse, battery staple"},
     {"FI_WEFT_TIMEOUT", "45"},
     {"FI_WEFT_TIMEOUT", "20000ms"},
     {"FI_WEFT_TIMEOUT", "2 MIN"},
@@ -58,6 +56,39 @@ std::uint64_t messages_held_with(const char* room)
     for (const Op* send : sends)
         check_delivered(*send, pair.b.receive(KiB));
     return held;
+}
+
+// An endpoint that reads these settings, whatever its peers read.
+std::unique_ptr<Endpoint> endpoint_with(std::initializer_list<Typed> typed)
+{
+    std::deque<Setting> settings;
+    for (const auto& [name, value] : typed)
+        settings.emplace_back(name, value);
+    return std::make_unique<Endpoint>();
+}
+
+constexpr std::uint16_t first_port = 50000;
+constexpr std::uint16_t last_port = 50007;
+constexpr const char* eight_ports = "50000-50007";
+
+using Job = std::deque<Endpoint>;
+
+// Each rank sends to every other, over TCP.
+Job run_job(std::size_t ranks)
+{
+    Job job(ranks);
+    std::vector<Endpoint*> everyone;
+    for (Endpoint& rank : job) {
+        CHECK_GE(port_in(rank.name()), first_port);
+        CHECK_LE(port_in(rank.name()), last_port);
+        everyone.push_back(&rank);
+    }
+    introduce(everyone);
+    for (fi_addr_t from = 0; from < ranks; ++from)
+        for (fi_addr_t to = 0; to < ranks; ++to)
+            check_delivered(job[from].send(to, KiB), job[to].receive(KiB, {.source = from}));
+    CHECK_EQ(job.back().counters().on(LinkKind::tcp, Counter::peers), ranks - 1);
+    return job;
 }
 
 } // namespace
@@ -111,18 +142,93 @@ TEST(links_are_tried_in_the_order_given_whatever_their_case)
     }
 }
 
-TEST(endpoints_listen_within_the_port_range)
+TEST(a_missing_interface_beside_one_that_works_is_named_and_passed_over)
+{
+    const Setting interfaces{"FI_WEFT_IFACE", "nosuch0,lo"};
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    const std::string said = stderr_of([] { Pair{}.check_round_trip(); });
+    CHECK_CONTAINS(said, "FI_WEFT_IFACE");
+    CHECK_CONTAINS(said, "nosuch0");
+}
+
+TEST_ON_EACH_LINK(peers_that_differ_in_room_and_timeout_work_together)
+{
+    const auto frugal = endpoint_with({{"FI_WEFT_UNEXPECTED_MAX", "4k"}, {"FI_WEFT_TIMEOUT", "5"}});
+    const auto lavish =
+        endpoint_with({{"FI_WEFT_UNEXPECTED_MAX", "1G"}, {"FI_WEFT_TIMEOUT", "1h"}});
+    introduce({frugal.get(), lavish.get()});
+
+    // The receiver's room decides whether a message waits there, and not the sender's.
+    const Op& held = send_ahead(*frugal, *lavish, B, eager_sized);
+    const Op& kept_back = send_ahead(*lavish, *frugal, A, eager_sized);
+    succeeds(held);
+    check_pending(kept_back);
+    check_delivered(held, lavish->receive(eager_sized));
+    check_delivered(kept_back, frugal->receive(eager_sized));
+}
+
+TEST(peers_that_prefer_different_links_agree_on_one)
+{
+    for (int round = 0; round < (full_run() ? 200 : 10); ++round) {
+        const auto a = endpoint_with({{"FI_WEFT_LINKS", "shm,tcp"}});
+        const auto b = endpoint_with({{"FI_WEFT_LINKS", "tcp,shm"}});
+        introduce({a.get(), b.get()});
+        const Op& from_a = a->send(B, eager_sized);
+        const Op& from_b = b->send(A, eager_sized);
+        check_delivered(from_a, b->receive(eager_sized));
+        check_delivered(from_b, a->receive(eager_sized));
+        CHECK_EQ(a->counters().total(Counter::peers), 1);
+        for (const LinkKind link : {LinkKind::shm, LinkKind::tcp})
+            CHECK_EQ(a->counters().on(link, Counter::peers),
+                     b->counters().on(link, Counter::peers));
+    }
+}
+
+TEST(peers_with_no_link_in_common_refuse_with_the_reason)
+{
+    const auto a = endpoint_with({{"FI_WEFT_LINKS", "shm"}});
+    const auto b = endpoint_with({{"FI_WEFT_LINKS", "tcp"}});
+    introduce({a.get(), b.get()});
+    CHECK_CONTAINS(fails_with(FI_EHOSTUNREACH, a->send(B, 8)).text, "shm: ");
+    CHECK_CONTAINS(fails_with(FI_EHOSTUNREACH, b->send(A, 8)).text, "no TCP port");
+}
+
+TEST(a_job_stays_within_the_ports_that_a_firewall_admits_and_can_be_rerun_at_once)
 {
     enter_private_host();
-    const Setting ports{"FI_WEFT_PORTS", "50000-50001"};
-    const Pair pair{{.addr_format = FI_SOCKADDR_IN}};
-    const auto port_of = [](const Endpoint& endpoint) {
-        sockaddr_in address{};
-        std::memcpy(&address, endpoint.name().data(), sizeof address);
-        return ntohs(address.sin_port);
-    };
-    CHECK_EQ(std::min(port_of(pair.a), port_of(pair.b)), 50000);
-    CHECK_EQ(std::max(port_of(pair.a), port_of(pair.b)), 50001);
+    drop_tcp_packets(std::string{"tcp flags == syn tcp dport != "} + eight_ports);
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    const Setting ports{"FI_WEFT_PORTS", eight_ports};
+
+    Process killed_run{[](const Channel& parent) {
+        const Job job = run_job(8);
+        parent.signal();
+        sleep_forever();
+    }};
+    killed_run.await();
+    killed_run.kill();
+    run_job(8);
+    const Job rerun = run_job(8);
+
+    const Domain ninth;
+    fid_ep* ep = nullptr;
+    const std::string said = stderr_of([&] {
+        CHECK_EQ(fi_endpoint(ninth.domain.get(), ninth.info.get(), &ep, nullptr), -FI_EADDRINUSE);
+    });
+    for (const char* part : {"FI_WEFT_PORTS", "50000", "50007", "in use"})
+        CHECK_CONTAINS(said, part);
+}
+
+// Ranges that people choose often lie among the ports that the kernel gives to outgoing
+// connections.
+TEST(the_connections_of_early_ranks_leave_the_ports_for_late_ones)
+{
+    enter_private_host();
+    set_network_parameter("ipv4/ip_local_port_range", "50000 50007");
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    const Setting ports{"FI_WEFT_PORTS", eight_ports};
+    const Job early = run_job(4);
+    const Job late(4);
 }
 
 } // namespace weft::test

@@ -1,110 +1,106 @@
-// Callers that are not what they should be, played over a bare socket to a port of the test's own.
-#include <sys/socket.h>
-
+// Callers and listeners that are not weft, or not this version, played over bare sockets.
 #include "support/network.h"
-#include "support/pair.h"
 #include "wire/handshake.h"
 
 namespace weft::test {
 namespace {
 
-// An endpoint that is open to anyone who has its port, beside an ordinary peer.
-struct Site {
-    Site() { introduce({&open, &peer}); }
+constexpr Greeting::Preamble from_the_future{.version = wire_version + 1};
 
-    void check_it_still_works() { check_delivered(peer.send(A, 8), open.receive(8)); }
+// A job on TCP, of which a is the one that strangers call.
+struct Job {
+    std::uint64_t strangers() const { return pair.a.counters().total(Counter::strangers); }
 
-    std::string port = free_port();
-    Endpoint open{{.node = "127.0.0.1", .service = port.c_str()}};
-    Endpoint peer;
+    void check_it_goes_on_after(std::uint64_t count)
+    {
+        wait_until([&] { return strangers() >= count; });
+        pair.check_round_trip();
+        Endpoint newcomer;
+        pair.admit(newcomer);
+        check_delivered(newcomer.send(A, 8), pair.a.receive(8, {.ignore = any_tag}));
+        CHECK_EQ(strangers(), count);
+        CHECK_EQ(pair.a.counters().total(Counter::peers), 2);
+        CHECK_EQ(pair.a.counters().total(Counter::failures), 0);
+    }
+
+    Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    Pair pair;
+    std::uint16_t port = port_in(pair.a.name());
 };
 
-class Caller {
-public:
-    explicit Caller(const Site& site) : socket_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)}
-    {
-        const sockaddr_in address{
-            AF_INET, htons(std::stoi(site.port)), {htonl(INADDR_LOOPBACK)}, {}};
-        CHECK_EQ(
-            ::connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
-            0);
-    }
-
-    void send(const auto& value) const
-    {
-        CHECK_EQ(::send(socket_.get(), &value, sizeof value, MSG_NOSIGNAL), sizeof value);
-    }
-
-    Greeting::Preamble greet(const Greeting& hello) const
-    {
-        send(hello);
-        Greeting answer = hello;
-        CHECK_EQ(recv(socket_.get(), &answer, sizeof answer, MSG_WAITALL), sizeof answer);
-        return answer.preamble;
-    }
-
-    void await_hangup() const
-    {
-        wait_until([&] {
-            std::array<char, 256> ignored{};
-            const ssize_t size = recv(socket_.get(), ignored.data(), ignored.size(), MSG_DONTWAIT);
-            return size == 0 || (size < 0 && errno != EAGAIN);
-        });
-    }
-
-private:
-    Descriptor socket_;
-};
-
-constexpr Greeting hello_by_port{
-    .preamble = {}, .sender = PeerKey{7}, .flags = Greeting::target_is_address, .host = {}};
+// Sends to a listener that answers as given, and returns the text of the error.
+std::string error_after(const std::function<void(const BareSocket&)>& answer)
+{
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    const BareListener listener;
+    Endpoint endpoint;
+    CHECK_EQ(fi_av_insertsvc(endpoint.av(), "127.0.0.1", listener.service(), nullptr, 0, nullptr),
+             1);
+    const Op& send = endpoint.send(0, 8);
+    const BareSocket call{listener};
+    call.receive(sizeof(Greeting::Preamble));
+    answer(call);
+    return fails_with(FI_EHOSTUNREACH, send).text;
+}
 
 } // namespace
 
-TEST(callers_that_fail_the_handshake_are_dropped_and_counted)
+TEST(a_browser_noise_and_silence_are_dropped_and_counted_while_the_job_goes_on)
 {
-    Site site;
-    const Caller silent{site};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "1"};
+    Job job;
+    const std::array silent{BareSocket{job.port}, BareSocket{job.port}};
+    const BareSocket stammerer{job.port};
+    stammerer.send_value(Greeting::Preamble{});
 
-    const Caller browser{site};
-    browser.send("GET / HTTP/1.1\r\n\r\n");
-    browser.await_hangup();
+    const BareSocket browser{job.port};
+    browser.send_value("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    CHECK(browser.await_hangup().empty());
 
-    Greeting newer = hello_by_port;
-    newer.preamble.version = wire_version + 1;
-    const Greeting::Preamble answer = Caller{site}.greet(newer);
-    CHECK(answer.verdict == Verdict::wrong_version && answer.version == wire_version);
+    constexpr std::uint64_t noisy_callers = 40;
+    for (std::uint64_t seed = 0; seed < noisy_callers; ++seed) {
+        const Note note{"seed", seed};
+        const BareSocket noisy{job.port};
+        if (seed % 2 == 1)
+            noisy.send_value(Greeting::Preamble{});
+        noisy.send(pattern(KiB, seed));
+        noisy.await_hangup();
+        job.pair.check_round_trip();
+    }
 
-    Greeting misdirected = hello_by_port;
-    misdirected.flags = 0;
-    CHECK_EQ(Caller{site}.greet(misdirected).verdict, Verdict::wrong_endpoint);
-
-    wait_until([&] { return site.open.counters().on(LinkKind::tcp, Counter::strangers) == 3; });
-    site.check_it_still_works();
+    for (const BareSocket* caller : {&silent[0], &silent[1], &stammerer})
+        CHECK(caller->await_hangup().empty());
+    job.check_it_goes_on_after(silent.size() + 2 + noisy_callers);
 }
 
-TEST(a_peer_that_breaks_the_protocol_fails_alone)
+TEST(a_caller_of_another_wire_version_is_told_this_one)
 {
-    const auto check_fails_after = [](const auto& frame, std::string_view cause) {
-        Site site;
-        const Caller caller{site};
-        CHECK_EQ(caller.greet(hello_by_port).verdict, Verdict::welcome);
-        const Op& receive = site.open.receive(8, {.tag = 1});
-        caller.send(OfferFrame{{FrameType::offer, frame_flag::tagged}, 1, 0, 8, 0});
-        caller.send(frame);
-        CHECK_CONTAINS(fails_with(FI_EIO, receive).text, cause);
-        caller.await_hangup();
-        site.check_it_still_works();
-    };
-    check_fails_after(FramePrefix{FrameType{99}}, "unknown type 99");
-    check_fails_after(ChunkFrame{{FrameType::chunk, 0, 0, 9}, 0, 0}, "9 bytes for offset 0");
-    check_fails_after(ChunkFrame{{FrameType::chunk, 0, 0, 8}, 0, 5}, "transfer 5");
-    check_fails_after(PullFrame{{FrameType::pull}, 8, 3, 0}, "not on offer");
-    check_fails_after(StatusFrame{{FrameType::status}, 1000, 0}, "acknowledged 1000");
-    check_fails_after(StatusFrame{{FrameType::status}, 0, UINT64_MAX}, "credit");
-    check_fails_after(MessageFrame{{FrameType::message, 0, 0, UINT32_MAX}, 0, 0},
-                      "with credit for");
-    check_fails_after(MessageFrame{{FrameType::message, 0, 4, 0}, 0, 0}, "context 4");
+    Job job;
+    const BareSocket caller{job.port};
+    caller.send_value(from_the_future);
+    const auto answer = load<Greeting::Preamble>(caller.receive(sizeof from_the_future).data());
+    CHECK_EQ(answer.verdict, Verdict::wrong_version);
+    CHECK_EQ(answer.version, wire_version);
+    caller.await_hangup();
+    job.check_it_goes_on_after(1);
+}
+
+TEST(a_listener_of_another_wire_version_fails_the_send_with_both_versions)
+{
+    const std::string text = error_after([](const BareSocket& call) {
+        Greeting::Preamble refusal = from_the_future;
+        refusal.verdict = Verdict::wrong_version;
+        call.send_value(refusal);
+    });
+    const std::string reason = text.substr(std::min(text.find("version"), text.size()));
+    CHECK_CONTAINS(reason, " " + std::to_string(wire_version));
+    CHECK_CONTAINS(reason, " " + std::to_string(from_the_future.version));
+}
+
+TEST(a_listener_that_is_not_weft_fails_the_send_with_that_reason)
+{
+    const auto answer = [](const BareSocket& call) { call.send_value("HTTP/1.1 400 Bad\r\n\r\n"); };
+    CHECK_CONTAINS(error_after(answer), "not weft");
 }
 
 } // namespace weft::test
