@@ -18,6 +18,7 @@ job_tests = \
 	test/jobs/netpipe.sh \
 	test/jobs/hpcc.sh \
 	test/jobs/hpcc_openmpi5.sh \
+	test/jobs/hpcc_resets.sh \
 	test/jobs/two_hosts.sh \
 	test/jobs/two_hosts_openmpi5.sh
 

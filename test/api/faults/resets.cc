@@ -1,0 +1,138 @@
+// Connections that are reset under traffic: nothing is lost, repeated or reordered.
+#include "couple.h"
+
+#include <algorithm>
+
+namespace weft::test {
+namespace {
+
+void await_reconnects(const Endpoint& endpoint, std::uint64_t count, Where where = {})
+{
+    wait_until([&] { return endpoint.counters().total(Counter::reconnects) >= count; }, where);
+}
+
+std::string port_of(const Endpoint& endpoint)
+{
+    return std::to_string(port_in(endpoint.name()));
+}
+
+} // namespace
+
+TEST(a_connection_that_is_reset_mid_message_again_and_again_loses_nothing)
+{
+    enter_tcp_host();
+    const OtherHost other;
+    other.lay_wire();
+    shrink_socket_buffers();
+    other.visit(shrink_socket_buffers);
+
+    for_each_role([&](Role role) {
+        Couple couple{role, &other};
+        Traffic& traffic = couple.traffic;
+        std::uint64_t resets = 0;
+        for (int mid_message = 0; mid_message < (full_run() ? 300 : 12);) {
+            couple.start_round();
+            wait_until([&] { return traffic.is_mid_message() || traffic.has_largest_message(); });
+            if (resets % 2 == 0)
+                CHECK(reset_connections());
+            else
+                other.visit([] { CHECK(reset_connections()); });
+            mid_message += traffic.is_mid_message() ? 1 : 0;
+            await_reconnects(traffic.endpoint, ++resets);
+            couple.finish_round();
+        }
+        couple.end();
+    });
+}
+
+TEST(resets_at_random_moments_lose_nothing_even_while_resuming)
+{
+    enter_tcp_host();
+    shrink_socket_buffers();
+    Process vandal{[](const Channel& parent) {
+        parent.await();
+        for (Random random{1};; sleep_ms(static_cast<unsigned>(random.below(8))))
+            reset_connections();
+    }};
+    reset_connections(); // Skips the case where the child would be unable to.
+    Couple couple{Role::dialler};
+    vandal.signal();
+    while (couple.traffic.count(Counter::reconnects) < (full_run() ? 2000 : 40))
+        couple.run_round();
+    vandal.kill();
+    couple.end();
+}
+
+TEST(both_sides_find_the_connection_reset_at_the_same_moment)
+{
+    enter_tcp_host();
+    Pair pair;
+    for (std::uint64_t resets = 1; resets <= (full_run() ? 500 : 15); ++resets) {
+        CHECK(reset_connections());
+        const Op& from_a = pair.a.send(B, eager_sized);
+        const Op& from_b = pair.b.send(A, eager_sized);
+        check_delivered(from_a, pair.b.receive(eager_sized));
+        check_delivered(from_b, pair.a.receive(eager_sized));
+        await_reconnects(pair.a, resets);
+        await_reconnects(pair.b, resets);
+    }
+    // Of the two that were dialled each time, one connection is left. It has two ends.
+    wait_until([] { return std::ranges::count(list_connections(), '\n') == 2; });
+}
+
+TEST(a_side_that_never_saw_the_reset_gives_up_its_old_connection)
+{
+    enter_tcp_host();
+    const OtherHost other;
+    other.lay_wire();
+    other.visit([] { drop_tcp_packets("tcp flags rst"); });
+    for_each_role([&](Role role) {
+        Couple couple{role, &other};
+        couple.start_round();
+        CHECK(reset_connections());
+        couple.finish_round();
+        couple.end();
+        CHECK_GE(couple.traffic.count(Counter::reconnects), 1);
+    });
+}
+
+TEST(a_connection_resumes_through_a_firewall_that_only_one_side_can_dial_through)
+{
+    enter_tcp_host();
+    Pair pair;
+    drop_tcp_packets("tcp flags == syn tcp dport " + port_of(pair.a));
+    for (const char* end : {"sport = :", "dport = :"}) {
+        CHECK(reset_connections(end + port_of(pair.b)));
+        check_delivered(pair.b.send(A, eager_sized), pair.a.receive(eager_sized));
+    }
+}
+
+TEST(operations_whose_answers_were_lost_in_a_reset_are_not_carried_out_again)
+{
+    enter_tcp_host();
+    Pair pair{{.caps = one_sided_caps}};
+    const Window window{pair.b, B, 64};
+    std::ranges::fill(window.bytes(), 0);
+    const Op& receive = pair.b.receive(8);
+
+    drop_tcp_packets("tcp sport " + port_of(pair.b));
+    const Op& addition = fetch_add(pair.a, window.at());
+    const Op& written = write(pair.a, window.at(8), 8, {.flags = FI_DELIVERY_COMPLETE});
+    const Op& send = pair.a.send(B, 8, {.flags = FI_DELIVERY_COMPLETE});
+    check_received(receive, send);
+    check_pending(addition);
+    check_pattern(window.bytes().subspan(8, 8), written.seed);
+    std::ranges::fill(window.bytes().subspan(8), 0); // A second write would undo this.
+
+    CHECK(reset_connections());
+    pass_tcp_packets();
+    for (const Op* op : {&addition, &written, &send})
+        succeeds(*op);
+    CHECK_EQ(load<std::uint64_t>(addition.buffer.data()), 0);
+    pair.check_round_trip();
+    CHECK_EQ(load<std::uint64_t>(&window.bytes()[0]), 1);
+    CHECK_EQ(load<std::uint64_t>(&window.bytes()[8]), 0);
+    check_pending(pair.b.receive(8));
+}
+
+} // namespace weft::test

@@ -1,0 +1,122 @@
+// Ranks that are stopped or busy for longer than the timeout. None of them is dead.
+#include "couple.h"
+
+namespace weft::test {
+namespace {
+
+// The kernel doubles the pause between its probes of a zero window, so it takes about 10 s for one
+// pause to outlast the timeout.
+double long_absence()
+{
+    return full_run() ? 5 * short_timeout : short_timeout + 2;
+}
+
+void wake_and_end(Couple& couple)
+{
+    poll_for(long_absence());
+    CHECK(!couple.traffic.has_largest_message());
+    couple.child.resume();
+    couple.finish_round();
+    couple.end();
+}
+
+void receive_one(const Channel& parent)
+{
+    Endpoint endpoint;
+    parent.write(endpoint.name());
+    check_received(endpoint.receive(eager_sized), eager_sized, 1);
+}
+
+const Op& send_one(Endpoint& endpoint, const Name& to)
+{
+    return endpoint.send(endpoint.insert(to), eager_sized, {.seed = 1});
+}
+
+} // namespace
+
+WAITING_TESTS(a_stopped_rank_is_not_dead, LinkKind link)
+{
+    use_timeout(short_timeout);
+    Couple couple{Role::dialler};
+    couple.child.stop();
+    couple.start_round();
+    wake_and_end(couple);
+    CHECK_EQ(couple.traffic.endpoint.counters().on(link, Counter::peers), 1);
+}
+
+WAITING_TESTS(a_rank_that_computes_without_calling_weft_is_not_dead, LinkKind link)
+{
+    use_timeout(short_timeout);
+    Couple couple{Role::dialler};
+    couple.keep_child_busy(long_absence());
+    couple.run_round();
+    couple.end();
+    CHECK_EQ(couple.traffic.endpoint.counters().on(link, Counter::peers), 1);
+}
+
+WAITING_TEST(a_stopped_rank_with_a_zero_window_is_not_dead)
+{
+    enter_tcp_host();
+    use_timeout(short_timeout);
+    shrink_socket_buffers();
+    Couple couple{Role::dialler};
+    couple.child.stop();
+    couple.start_round();
+    await_zero_window();
+    wake_and_end(couple);
+}
+
+WAITING_TESTS(a_stopped_rank_whose_connection_is_reset_is_not_dead, Role role)
+{
+    enter_tcp_host();
+    use_timeout(short_timeout);
+    Couple couple{role};
+    couple.child.stop();
+    couple.start_round();
+    // The second reset hits the call that waits for the stopped rank to accept it.
+    for (int resets = 0; resets < 2; ++resets)
+        wait_until([] { return reset_connections(); });
+    wake_and_end(couple);
+    CHECK_GE(couple.traffic.count(Counter::reconnects), 1);
+}
+
+WAITING_TESTS(a_rank_that_is_stopped_before_first_contact_is_not_dead, LinkKind link)
+{
+    use_timeout(short_timeout);
+    Process receiver{receive_one};
+    const Name name = receiver.read();
+    receiver.stop();
+    Endpoint endpoint;
+    const Op& send = send_one(endpoint, name);
+    poll_for(long_absence());
+    CHECK(!send.done());
+    receiver.resume();
+    succeeds(send);
+    receiver.join();
+    CHECK_EQ(endpoint.counters().on(link, Counter::peers), 1);
+}
+
+// The other side drops it as a stranger meanwhile.
+WAITING_TEST(a_rank_that_is_stopped_in_the_middle_of_its_handshake_calls_again)
+{
+    enter_tcp_host();
+    use_timeout(short_timeout);
+    Process receiver{receive_one};
+    const Name name = receiver.read();
+    receiver.stop();
+    Process sender{[&](const Channel&) {
+        Endpoint endpoint;
+        succeeds(send_one(endpoint, name));
+    }};
+    // The first column counts the bytes that wait to be read.
+    const std::string at_receiver = "sport = :" + std::to_string(port_in(name));
+    wait_until([&] { return std::atoi(list_connections(at_receiver).c_str()) > 0; });
+    sender.stop();
+    receiver.resume();
+    poll_for(long_absence());
+    sender.resume();
+    sender.join();
+    receiver.join();
+}
+
+} // namespace weft::test
