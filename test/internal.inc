@@ -1,24 +1,34 @@
 # Tests of the provider's parts, linked without libfabric's objects around them.
 TESTS += test/unit/layers.sh
-EXTRA_DIST += test/unit/layers.sh
+EXTRA_DIST += test/sim/mutants.sh test/unit/layers.sh
 
 if HAVE_CMOCKA
 internal_tests = test/engine_test test/unit_test
 check_PROGRAMS += $(internal_tests)
 TESTS += $(internal_tests)
+if !SANITIZED
+TESTS += test/sim/mutants.sh
+endif
 
 test_engine_test_SOURCES = \
-	test/sim/application.cc test/sim/application.h \
+	test/sim/accesses.cc test/sim/accesses.h \
+	test/sim/blame.h \
 	test/sim/engine_test.cc \
+	test/sim/faults.cc test/sim/faults.h \
+	test/sim/faults_test.cc \
+	test/sim/job.cc test/sim/job.h \
+	test/sim/messages.cc test/sim/messages.h \
 	test/sim/model.h \
 	test/sim/network.cc test/sim/network.h \
 	test/sim/one_sided_test.cc \
 	test/sim/random.h \
+	test/sim/scattered_bytes.h \
 	test/sim/seeds.h
 test_engine_test_CPPFLAGS = $(api_cppflags)
 test_engine_test_LDADD = test/libsupport.la prov/weft/libcore.la
 
 test_unit_test_SOURCES = \
+	test/unit/outbox.cc \
 	test/unit/progress_lock.cc \
 	test/unit/settings.cc \
 	test/unit/shm_link.cc \

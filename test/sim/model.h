@@ -16,6 +16,7 @@ struct ModelMessage {
     std::size_t size;
     bool has_arrived = false;
     bool is_matched = false;
+    bool has_left = false; // its send has succeeded
 };
 
 struct ModelReceive {
@@ -34,7 +35,7 @@ struct ModelReceive {
 
     std::vector<Placement> placements{};
     std::size_t used = 0;
-    bool is_cancelled = false;
+    int withdrawn_with = 0; // an error
 
     bool accepts(const ModelMessage& message) const
     {
@@ -83,10 +84,35 @@ public:
         return found == unexpected_.end() ? nullptr : *found;
     }
 
-    void claim(ModelMessage& message) { unexpected_.remove(&message); }
-    void cancel(ModelReceive& receive) { receive.is_cancelled |= posted_.remove(&receive) > 0; }
+    void claim(ModelMessage& message)
+    {
+        unexpected_.erase(std::find(unexpected_.begin(), unexpected_.end(), &message));
+    }
+
+    void withdraw(ModelReceive& receive, int error)
+    {
+        if (posted_.remove(&receive) > 0)
+            receive.withdrawn_with = error;
+    }
+
+    void withdraw_directed(Rank from, int error)
+    {
+        posted_.remove_if([&](ModelReceive* receive) {
+            receive->withdrawn_with = receive->from == from ? error : 0;
+            return receive->from == from;
+        });
+    }
 
     const std::list<ModelMessage*>& unexpected() const { return unexpected_; }
+
+    // At least this much of the budget is in use.
+    std::size_t payload_held() const
+    {
+        std::size_t held = 0;
+        for (const ModelMessage* message : unexpected_)
+            held += message->has_left && message->size > inject_size ? message->size : 0;
+        return held;
+    }
 
 private:
     std::list<ModelReceive*> posted_;

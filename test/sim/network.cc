@@ -3,6 +3,66 @@
 #include "support/check.h"
 
 namespace weft::sim {
+namespace {
+
+using Stage = End::Stage;
+
+constexpr std::size_t most_fully_joined = 4;
+
+std::size_t room_toward(const End& end)
+{
+    return end.capacity - end.unread();
+}
+
+// The sender cannot tell that a connection has broken.
+void put(End& end, Bytes bytes)
+{
+    if (!end.is_cut)
+        end.input.insert(end.input.end(), bytes.begin(), bytes.end());
+}
+
+// What a lossless link lends the engine to write a frame in.
+struct Room {
+    static constexpr std::size_t largest = 1_KiB;
+
+    explicit Room(const End& writer) : reader(*writer.far) {}
+
+    std::byte* reserve(std::size_t size)
+    {
+        return size <= room_toward(reader) ? storage.data() : nullptr;
+    }
+    static void copy(std::byte* to, const void* from, std::size_t size)
+    {
+        copy_bytes(to, from, size);
+    }
+    void commit(std::size_t size) { put(reader, {storage.data(), size}); }
+
+    End& reader;
+    alignas(8) std::array<std::byte, largest> storage{};
+};
+
+bool lends_room(const End& end)
+{
+    return end.peer.state == PeerState::open && end.link.is_lossless;
+}
+
+// The engine must say when it has something to send: a link does not look otherwise.
+bool is_on_agenda(const End& end)
+{
+    return List<Peer>::is_listed(end.peer);
+}
+
+bool has_work(const End& end)
+{
+    if (end.node.is_dead)
+        return false;
+    if (end.stage == Stage::attached)
+        return end.is_cut || end.unread() > 0 || is_on_agenda(end);
+    return end.stage == Stage::awaiting_welcome || end.peer.state == PeerState::interrupted ||
+           is_on_agenda(end);
+}
+
+} // namespace
 
 Node::Node(std::size_t node_count, std::size_t unexpected_max, std::uint64_t seed)
     : counters(node_count), engine(unexpected_max, seed)
@@ -22,137 +82,296 @@ Node::~Node()
         engine.abandon(peer);
 }
 
-Network::Network(Random& random, std::size_t node_count, std::size_t unexpected_max)
-    : random_(random)
+Network::Network(Random& random, const Shape& shape, Events& events)
+    : random_(random), shape_(shape), events_(events),
+      by_ranks_(shape.node_count * shape.node_count)
 {
-    for (Rank from = 0; from < node_count; ++from) {
-        nodes_.emplace_back(node_count, unexpected_max, random.any());
-        for (Rank to = 0; to < node_count; ++to)
-            wires_.push_back({from, to, 64 + random.up_to(100'000)});
+    for (Rank rank = 0; rank < shape.node_count; ++rank)
+        nodes_.emplace_back(shape.node_count, shape.unexpected_max, random.any());
+    for (Rank one = 0; one < size(); ++one) {
+        for (Rank other = one; other < size(); ++other) {
+            if (one == 0 || size() <= most_fully_joined || random.one_in(size()))
+                join(one, other);
+        }
     }
 }
 
-// The engine must say when it has something to send: a link does not look otherwise.
-bool Network::has_work(const Wire& wire)
+void Network::join(Rank one, Rank other)
 {
-    return !wire.bytes.empty() || List<Peer>::is_listed(sending_end(wire));
+    const auto add = [&](Rank rank, Rank toward) -> End& {
+        const std::size_t capacity = 64 + shape_.largest / 64 + random_.up_to(3 * shape_.largest);
+        End& end = ends_.emplace_back(rank, nodes_[rank], toward, capacity);
+        end.index = ends_.size() - 1;
+        by_ranks_[rank * size() + toward] = &end;
+        return end;
+    };
+    End& near = add(one, other);
+    near.far = one == other ? &near : &add(other, one);
+    near.far->far = &near;
 }
+
+int Network::submit(End& end, const SendRequest& request)
+{
+    Engine& engine = end.node.engine;
+    if (lends_room(end) && random_.one_in(2) &&
+        engine.sender().try_send_directly(end.peer, Room{end}, request))
+        return 0;
+    return engine.dispatcher().submit(end.peer, request);
+}
+
+int Network::submit(End& end, const AccessRequest& request)
+{
+    Engine& engine = end.node.engine;
+    if (lends_room(end) && random_.one_in(2) &&
+        engine.initiator().try_start_directly(end.peer, Room{end}, request))
+        return 0;
+    return engine.dispatcher().submit(end.peer, request);
+}
+
+// ---- Time
 
 void Network::step()
 {
-    step(wires_[random_.below(wires_.size())]);
-}
-
-void Network::step(Wire& wire)
-{
-    if (!has_work(wire))
-        return;
-    if (sending_end(wire).state == PeerState::unconnected)
-        connect(wire);
-    else if (random_.one_in(2))
-        write(wire);
-    else
-        read(wire);
+    ++now_;
+    for (unsigned tries = 0; tries < 4 && !try_step(any_end()); ++tries) {
+    }
 }
 
 void Network::settle()
 {
-    const auto is_busy = [&](const Wire& wire) { return has_work(wire); };
-    for (unsigned round = 0; std::any_of(wires_.begin(), wires_.end(), is_busy); ++round) {
-        CHECK_LT(round, 1'000'000);
-        for (Wire& wire : wires_)
-            step(wire);
+    for (unsigned round = 0;; ++round, ++now_) {
+        CHECK_LT(round, 200'000);
+        bool is_busy = false;
+        for (End& end : ends_)
+            is_busy |= try_step(end);
+        if (!is_busy)
+            return;
     }
 }
 
-void Network::connect(const Wire& wire)
+bool Network::try_step(End& end)
 {
-    const LinkTraits link{.is_lossless = random_.one_in(2),
-                          .copy_max = random_.up_to(8_KiB),
-                          .eager_max = random_.up_to(32_KiB),
-                          .chunk_size = 100 + random_.up_to(16_KiB)};
-    Node& from = nodes_[wire.from];
-    Node& to = nodes_[wire.to];
-    from.engine.on_connected(sending_end(wire), link, from.counters[wire.to]);
-    if (wire.from != wire.to)
-        to.engine.on_connected(receiving_end(wire), link, to.counters[wire.from]);
+    if (!has_work(end))
+        return false;
+    const bool has_failed = end.peer.state == PeerState::failed;
+    const bool can_hear = now_ >= end.stalled_until;
+    if (end.peer.has_ended())
+        detach(end);
+    else if (end.stage == Stage::detached)
+        dial(end);
+    else if (end.stage == Stage::attached && (!can_hear || random_.one_in(2)))
+        write(end);
+    else if (!can_hear)
+        return true;
+    else if (end.is_cut && (end.unread() == 0 || random_.one_in(4)))
+        notice_break(end);
+    else if (end.stage == Stage::awaiting_welcome)
+        attach(end);
+    else
+        read(end);
+    events_.peers_failed += !has_failed && end.peer.state == PeerState::failed ? 1 : 0;
+    after_step(end);
+    return true;
 }
 
-void Network::write(Wire& wire)
+// ---- Connections
+
+// The far end answers, and may write at once. The dialler goes on when it has the welcome.
+void Network::dial(End& end)
 {
-    Engine& engine = nodes_[wire.from].engine;
-    Peer& peer = sending_end(wire);
-    if (!List<Peer>::is_listed(peer))
+    End& far = *end.far;
+    if (now_ < std::max(end.stalled_until, far.stalled_until))
         return;
-    if (!peer.has_ended())
-        engine.stage(peer);
+    if (end.is_doomed || far.peer.has_ended())
+        return give_up(end);
+    if (far.stage != Stage::detached)
+        return;
+
+    end.link = far.link = choose_link(end);
+    for (End* side : {&end, &far}) {
+        side->stage = Stage::awaiting_welcome;
+        side->resume_at = side->far->peer.inbound.processed;
+        side->input.clear();
+        side->input_read = 0;
+        side->is_cut = false;
+    }
+    attach(far);
+}
+
+void Network::give_up(End& end)
+{
+    if (end.peer.state == PeerState::unconnected)
+        end.node.engine.on_unreachable(end.peer, "nothing answers");
+    else
+        end.node.engine.on_dead(end.peer, random_.pick({FI_ECONNRESET, FI_ETIMEDOUT}),
+                                "it is gone");
+}
+
+LinkTraits Network::choose_link(const End& end)
+{
+    const std::uint64_t odds =
+        shape_.lossless_odds * (end.peer.state == PeerState::unconnected ? 1 : 4);
+    return {.is_lossless = end.far == &end || (odds != 0 && random_.one_in(odds)),
+            .copy_max = random_.up_to(shape_.largest / 4),
+            .eager_max = random_.one_in(2) ? shape_.largest : random_.up_to(shape_.largest),
+            .chunk_size = 16 + shape_.largest / 256 + random_.up_to(shape_.largest / 2)};
+}
+
+void Network::attach(End& end)
+{
+    Engine& engine = end.node.engine;
+    LinkCounters& counters = end.node.counters[end.far->rank];
+    end.stage = Stage::attached;
+    engine.agenda().remove(end.peer);
+    if (end.peer.state == PeerState::unconnected)
+        return engine.on_connected(end.peer, end.link, counters);
+    count_resumption(end);
+    engine.on_resumed(end.peer, end.link, counters, end.resume_at);
+}
+
+void Network::count_resumption(const End& end)
+{
+    const Outbox& outbox = end.peer.outbox;
+    const bool goodbye_was_lost =
+        end.peer.said_goodbye && outbox.unsent() == 0 && end.resume_at < outbox.end();
+    events_.resumptions += 1;
+    events_.within_headers += end.peer.inbound.phase == Inbound::Phase::header ? 1 : 0;
+    events_.within_bodies += end.peer.inbound.phase == Inbound::Phase::body ? 1 : 0;
+    events_.bytes_replayed += outbox.sent() - end.resume_at;
+    events_.goodbyes_replayed += goodbye_was_lost ? 1 : 0;
+    events_.made_lossless += end.link.is_lossless ? 1 : 0;
+}
+
+void Network::detach(End& end)
+{
+    end.node.engine.agenda().remove(end.peer);
+    if (std::exchange(end.stage, Stage::detached) != Stage::detached)
+        cut(*end.far);
+}
+
+void Network::cut(End& end)
+{
+    const std::size_t unread = end.unread();
+    const std::size_t lost = random_.one_in(2) ? random_.up_to(unread) : random_.below(unread + 1);
+    end.input.resize(end.input.size() - (random_.one_in(2) ? lost : unread - lost));
+    end.is_cut = true;
+}
+
+void Network::notice_break(End& end)
+{
+    if (end.stage == Stage::awaiting_welcome)
+        events_.welcomes_lost += 1;
+    else if (end.is_doomed && random_.one_in(4))
+        give_up(end);
+    else
+        end.node.engine.on_disconnected(end.peer, "its connection broke");
+
+    // A first contact that has failed is tried again.
+    const bool is_wanted = end.peer.state == PeerState::unconnected && is_on_agenda(end);
+    detach(end);
+    if (is_wanted)
+        end.node.engine.agenda().add(end.peer);
+}
+
+// ---- Faults
+
+void Network::reset(End& end)
+{
+    cut(end);
+    cut(*end.far);
+}
+
+void Network::sever(End& end)
+{
+    reset(end);
+    end.is_doomed = end.far->is_doomed = true;
+}
+
+void Network::kill(Rank rank)
+{
+    nodes_[rank].is_dead = true;
+    for (End& end : ends_) {
+        if (end.rank == rank)
+            sever(end);
+    }
+}
+
+void Network::light_fuse(std::uint64_t bytes, std::function<void(End&)> strike)
+{
+    fuse_ = bytes;
+    strike_ = std::move(strike);
+}
+
+// ---- Bytes
+
+void Network::write(End& end)
+{
+    Engine& engine = end.node.engine;
+    Peer& peer = end.peer;
+    if (!is_on_agenda(end))
+        return;
+    if (lends_room(end) && random_.one_in(2))
+        engine.try_write_status(peer, Room{end});
+    engine.stage(peer);
+    if (peer.has_ended())
+        return;
     if (peer.outbox.unsent() == 0)
         return engine.agenda().remove(peer);
 
-    std::vector<iovec> storage(1 + random_.below(8));
-    Cursor unsent{peer.outbox.gather(storage)};
-    const std::size_t room = wire.capacity - wire.bytes.size();
+    std::array<iovec, 8> storage;
+    Cursor unsent{peer.outbox.gather(std::span{storage}.first(1 + random_.below(storage.size())))};
+    const std::size_t room = room_toward(*end.far);
     unsent.limit_to(random_.one_in(2) ? room : random_.up_to(room));
     std::vector<std::byte> bytes(unsent.remaining());
     unsent.read(bytes);
-    tamper(wire.from, bytes);
-    wire.bytes.insert(wire.bytes.end(), bytes.begin(), bytes.end());
+    if (tamper)
+        tamper(end.rank, bytes);
+    put(*end.far, bytes);
     engine.on_sent(peer, bytes.size());
 }
 
-// What a lossless link may lend the engine for a reply.
-struct Network::Room {
-    static constexpr std::size_t largest = 1_KiB;
-
-    std::byte* reserve(std::size_t size)
-    {
-        return back.bytes.size() + size <= back.capacity ? storage.data() : nullptr;
-    }
-    static void copy(std::byte* to, const void* from, std::size_t size)
-    {
-        copy_bytes(to, from, size);
-    }
-    void commit(std::size_t size)
-    {
-        back.bytes.insert(back.bytes.end(), storage.data(), storage.data() + size);
-    }
-
-    Wire& back;
-    alignas(8) std::array<std::byte, largest> storage{};
-};
-
-bool Network::try_serve(const Wire& wire, Bytes bytes)
+void Network::read(End& end)
 {
-    Peer& peer = receiving_end(wire);
-    return peer.link.is_lossless && Engine::may_be_request(bytes) &&
-           nodes_[wire.to].engine.try_serve(peer, Room{wires_[wire.to * size() + wire.from]},
-                                            bytes);
+    if (end.unread() == 0)
+        return;
+    std::array<iovec, iov_limit> storage;
+    const BufferView landing =
+        random_.one_in(2) ? end.node.engine.landing(end.peer, storage) : BufferView{};
+    const std::size_t most = std::min(end.unread(), landing.size ? landing.size : SIZE_MAX);
+    const std::size_t size =
+        std::min(random_.one_in(2) ? most : 1 + random_.up_to(most - 1), fuse_);
+
+    // In an allocation of their own, so that ASan sees a parser that looks past them.
+    const std::byte* first = &end.input[end.input_read];
+    const std::vector<std::byte> bytes(first, first + size);
+    end.input_read += size;
+    if (end.unread() == 0) {
+        end.input.clear();
+        end.input_read = 0;
+    }
+    hand_over(end, bytes, landing);
+
+    if (end.far != &end && (fuse_ -= size) == 0) {
+        fuse_ = UINT64_MAX;
+        end.input.resize(end.input_read);
+        strike_(end);
+    }
 }
 
-void Network::read(Wire& wire)
+void Network::hand_over(End& end, Bytes bytes, BufferView landing)
 {
-    if (wire.bytes.empty())
-        return;
-    Engine& engine = nodes_[wire.to].engine;
-    Peer& peer = receiving_end(wire);
-    std::array<iovec, iov_limit> storage{};
-    const BufferView landing = random_.one_in(2) ? engine.landing(peer, storage) : BufferView{};
-    const std::size_t most = std::min(wire.bytes.size(), landing.size ? landing.size : SIZE_MAX);
-    const std::size_t size = random_.one_in(2) ? most : 1 + random_.up_to(most - 1);
-
-    const auto end = wire.bytes.begin() + static_cast<std::ptrdiff_t>(size);
-    const std::vector<std::byte> bytes(wire.bytes.begin(), end);
-    wire.bytes.erase(wire.bytes.begin(), end);
-
+    Engine& engine = end.node.engine;
+    Peer& peer = end.peer;
     std::uint64_t announced = peer.count(Counter::messages_received);
     if (landing.size > 0) {
         Cursor{landing}.write(bytes);
-        engine.on_landed(peer, size);
-    } else if (!try_serve(wire, bytes)) {
+        engine.on_landed(peer, bytes.size());
+    } else if (!(lends_room(end) && Engine::may_be_request(bytes) &&
+                 engine.try_serve(peer, Room{end}, bytes))) {
         engine.on_bytes(peer, bytes);
     }
     for (; announced < peer.count(Counter::messages_received); ++announced)
-        on_arrival(wire.from, wire.to);
+        on_arrival(end);
 }
 
 } // namespace weft::sim

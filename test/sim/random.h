@@ -25,6 +25,12 @@ public:
         return below(std::min(scale, most) + 1);
     }
 
+    // The same, with more weight on the highest.
+    std::uint64_t size_up_to(std::uint64_t most)
+    {
+        return one_in(3) ? below(most + 1) : up_to(most);
+    }
+
     template <class T>
     T pick(std::initializer_list<T> choices)
     {

@@ -1,0 +1,106 @@
+// Messages, RMA and atomics over simulated links that break, and between nodes that die.
+#include <cstdio>
+
+#include "sim/faults.h"
+#include "sim/seeds.h"
+
+namespace weft::sim {
+namespace {
+
+constexpr std::size_t most_nodes = 64;
+
+Shape random_shape(Random& random)
+{
+    const std::size_t many = random.one_in(4) ? most_nodes : 5 + random.below(most_nodes - 4);
+    return {.node_count = random.one_in(12) ? many : 2 + random.below(3),
+            .unexpected_max = random.one_in(3) ? 256_MiB : random.size_up_to(1_MiB),
+            .lossless_odds = random.pick<std::uint64_t>({0, 3, 8}),
+            .largest = random.pick<std::size_t>({64, 1_KiB, 1_KiB, 6_KiB, 6_KiB, 40_KiB})};
+}
+
+void report(const Events& events, bool expects_each)
+{
+    const std::pair<const char*, std::uint64_t> counts[] = {
+        {"resumptions", events.resumptions},       {"within a header", events.within_headers},
+        {"within a body", events.within_bodies},   {"on a lossless link", events.made_lossless},
+        {"bytes replayed", events.bytes_replayed}, {"goodbyes replayed", events.goodbyes_replayed},
+        {"welcomes lost", events.welcomes_lost},   {"peers failed", events.peers_failed}};
+    for (const auto& [name, count] : counts) {
+        std::puts(concat(name, ": ", count).c_str());
+        CHECK(count > 0 || !expects_each);
+    }
+}
+
+TEST(all_happens_once_and_in_order_whatever_goes_wrong)
+{
+    Events events;
+    const bool ran_all = for_each_seed(600, [&](Random& random) {
+        Job job{random, random_shape(random), events};
+        const Faults faults{random, job};
+        job.run(120 + 8 * job.network.size(), random.pick({10, 35, 60}));
+        job.finish();
+    });
+    report(events, ran_all);
+}
+
+// Runs one small job again and again, with the fault one byte later each time.
+void at_every_byte(const std::function<void(Network&, End&)>& strike)
+{
+    for_each_seed(6, [&](Random& seeded) {
+        bool has_struck = true;
+        for (std::uint64_t byte = 1; has_struck; ++byte) {
+            const test::Note note{"byte", byte};
+            Random random = seeded;
+            Events events;
+            Job job{random, {2, 256_KiB, 0, 300}, events};
+            has_struck = false;
+            job.network.light_fuse(byte, [&](End& end) {
+                has_struck = true;
+                strike(job.network, end);
+            });
+            job.run(30, 40);
+            job.close(0);
+            job.finish();
+        }
+    });
+}
+
+TEST(a_reset_may_come_at_every_byte)
+{
+    at_every_byte([](Network& network, End& end) { network.reset(end); });
+}
+
+TEST(a_death_may_come_at_every_byte)
+{
+    at_every_byte([](Network& network, End& end) { network.kill(end.far->rank); });
+}
+
+TEST(what_is_kept_for_replay_is_bounded)
+{
+    // Beyond the limit: the operation that reaches it, and a few statuses.
+    static constexpr std::size_t most_blocks = Peer::most_blocks + 2 * iov_limit + 8;
+    for_each_seed(4, [](Random& random) {
+        Events events;
+        Job job{random, {2, 256_MiB, 0, 1_KiB}, events};
+        job.messages.may_fence = job.accesses.may_fence = false;
+        End& end = job.network.end(0, 1);
+        job.messages.send(end, 0);
+        job.network.settle();
+
+        // Either all is sent and nothing acknowledged, or there is no connection to send on.
+        job.network.stall(end, 100'000);
+        if (random.one_in(2))
+            job.network.reset(end);
+        for (unsigned calls = 0; job.messages.send(end, inject_size); ++calls) {
+            CHECK_LT(calls, 10'000);
+            CHECK_LE(end.peer.outbox.blocks(), most_blocks);
+            job.network.step();
+        }
+        job.network.stall(end, 0);
+        job.network.reset(end);
+        job.finish();
+    });
+}
+
+} // namespace
+} // namespace weft::sim

@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# Shows that the simulator can fail: breaks replay and credit, one way at a time, in a copy of one
+# source file, and requires the simulator's quick set of seeds to catch each.
+set -euo pipefail
+. "$(dirname "$0")/../jobs/lib.sh"
+
+if [[ ${WEFT_TEST_FULL:-} != 1 ]]; then
+    echo "skipped: it builds many programs, so it needs WEFT_TEST_FULL=1"
+    exit 77
+fi
+unset WEFT_TEST_FULL WEFT_TEST_SEED WEFT_TEST_SEEDS
+read -ra compiler <<<"${CXX:-c++} -std=c++20 -pthread -O1 $(pkg-config --cflags libfabric)"
+read -ra libraries <<<"$(pkg-config --libs libfabric libsodium cmocka) -latomic"
+survivors=0
+
+# build_with FILE OLD NEW: the linker takes the changed file in place of the library's.
+build_with() {
+    local text
+    text=$(<"$top/prov/weft/$1")
+    [[ $text == *"$2"* ]] || die "prov/weft/$1 no longer has: $2"
+    printf '%s\n' "${text/"$2"/"$3"}" >changed.cc
+    "${compiler[@]}" -I"$top/prov/weft" -c changed.cc
+    "${compiler[@]}" -o simulator changed.o "$build"/test/sim/*.o "$build/test/.libs/libsupport.a" \
+        "$build/prov/weft/.libs/libcore.a" "${libraries[@]}"
+}
+
+simulate() {
+    ./simulator whatever_goes_wrong kept_for_replay >log 2>&1
+}
+
+# mutant FAULT FILE OLD NEW
+mutant() {
+    build_with "${@:2}"
+    if simulate; then
+        echo "SURVIVED: $1"
+        survivors=$((survivors + 1))
+    else
+        echo "caught: $1"
+        grep -E 'expected|WEFT_TEST_SEED|signal|running' log | head -n 2 | sed 's/^ */    /' || true
+    fi
+}
+
+build_with engine/engine.cc 'namespace weft' 'namespace weft'
+simulate || die "the simulator fails with nothing broken"
+
+# ---- Replay
+
+rewind='peer.outbox.rewind(position);'
+mutant 'nothing is replayed' engine/engine.cc "$rewind" ''
+mutant 'all that is unacknowledged is replayed' engine/engine.cc \
+    "$rewind" 'peer.outbox.rewind(peer.outbox.released());'
+mutant 'replay starts one byte late' engine/engine.cc \
+    "$rewind" 'peer.outbox.rewind(std::min(position + 1, peer.outbox.sent()));'
+mutant 'replay starts at the beginning of a block' wire/outbox.cc \
+    'sent_in_sending_ = released_in_oldest_;' 'sent_in_sending_ = 0;'
+mutant 'a frame that was cut is forgotten' engine/engine.cc \
+    "$rewind" "$rewind peer.inbound.phase = Inbound::Phase::between_frames;"
+mutant 'resuming completes writes whose denial was lost' engine/engine.cc \
+    "$rewind" "$rewind initiator_.on_acknowledged(peer, position);"
+mutant 'a goodbye that was lost is not repeated' engine/engine.cc \
+    "$rewind" "if (!peer.said_goodbye) $rewind"
+mutant 'bytes that landed are not counted' engine/parser.cc 'peer.inbound.processed += size;' ''
+mutant 'what is sent is not kept' engine/sender.cc 'if (peer.link.is_lossless)' 'if (true)'
+mutant 'a buffer is given back while replay may need it' engine/sender.cc \
+    '(!is_copied && !peer.link.is_lossless)' 'false'
+mutant 'what is kept is never acknowledged' engine/engine.cc \
+    'peer.inbound.processed + report_interval' 'peer.inbound.processed + report_interval * 1024'
+mutant 'what is kept has no bound' engine/dispatcher.cc 'if (!half.has_room(peer, request))' 'if (false)'
+
+# ---- Credit
+
+mutant 'credit is not spent' engine/sender.cc 'peer.credit -= size;' ';'
+mutant 'credit is not needed' engine/sender.cc \
+    'std::min(peer.link.eager_max, peer.credit)' 'peer.link.eager_max'
+mutant 'a grant is announced again' engine/engine.cc 'peer.unreported_grant = 0;' ''
+mutant 'a reset forgets a grant' engine/engine.cc "$rewind" "$rewind peer.unreported_grant = 0;"
+mutant 'resuming grants credit out of nothing' engine/engine.cc "$rewind" "$rewind peer.credit += 1;"
+mutant 'credit is never topped up' engine/receiver.cc \
+    'budget_.top_up(peer.allowance)' 'peer.count(Counter::messages_received) ? 0 : budget_.top_up(peer.allowance)'
+mutant 'a dead peer keeps its credit' engine/receiver.cc \
+    'budget_.refund(std::exchange(peer.allowance.remaining, 0));' 'peer.allowance.remaining = 0;'
+mutant 'a message that is received is not refunded' engine/receiver.cc \
+    'if (message.is_charged)' 'if (false)'
+mutant 'payload is pulled past the budget' engine/receiver.cc \
+    'message.envelope.size > budget_.free()' 'false'
+
+# ---- Death
+
+mutant 'accesses to a dead peer never end' engine/engine.cc 'initiator_.on_lost(peer);' ''
+mutant 'receives directed at a dead peer never end' engine/receiver.cc \
+    'if (peer.state != PeerState::failed)' 'if (true)'
+mutant 'a death fails the receives of other peers' engine/receiver.cc \
+    'posted.pattern.source == &peer' 'posted.pattern.source'
+
+rm log
+((survivors == 0)) || die "$survivors faults went unnoticed"
