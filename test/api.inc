@@ -1,17 +1,30 @@
 if HAVE_CMOCKA
-# Checks, and the main() of every test program. Knows nothing of libfabric.
+# Checks, payloads, processes, and the main() of every test program. Knows nothing of libfabric.
 check_LTLIBRARIES += test/libsupport.la
-test_libsupport_la_SOURCES = test/support/check.cc test/support/check.h test/support/runner.cc
+test_libsupport_la_SOURCES = \
+	test/support/check.cc \
+	test/support/check.h \
+	test/support/payload.cc \
+	test/support/payload.h \
+	test/support/process.cc \
+	test/support/process.h \
+	test/support/runner.cc \
+	test/support/usage.cc \
+	test/support/usage.h \
+	test/support/wait.cc \
+	test/support/wait.h
 test_libsupport_la_CPPFLAGS = $(CMOCKA_CFLAGS)
 test_libsupport_la_LIBADD = $(CMOCKA_LIBS)
 
-# Endpoints, payloads, processes and networks, for tests that go through libfabric's public API.
+# Endpoints, jobs and networks, for tests that go through libfabric's public API.
 check_LTLIBRARIES += test/libharness.la
 test_libharness_la_SOURCES = \
 	test/support/counters_view.cc \
 	test/support/counters_view.h \
 	test/support/endpoint.cc \
 	test/support/endpoint.h \
+	test/support/job.cc \
+	test/support/job.h \
 	test/support/links.cc \
 	test/support/links.h \
 	test/support/network.cc \
@@ -22,17 +35,14 @@ test_libharness_la_SOURCES = \
 	test/support/operation.h \
 	test/support/pair.cc \
 	test/support/pair.h \
-	test/support/payload.cc \
-	test/support/payload.h \
-	test/support/process.cc \
-	test/support/process.h \
-	test/support/wait.cc \
-	test/support/wait.h \
+	test/support/sleeper.cc \
+	test/support/sleeper.h \
 	test/support/window.cc \
 	test/support/window.h
 test_libharness_la_LIBADD = test/libsupport.la $(FABRIC_LIBS)
 
-api_tests = test/contract_test test/objects_test test/situations_test test/threads_test
+api_tests = \
+	test/contract_test test/objects_test test/situations_test test/threads_test test/unloading_test
 api_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/test
 check_PROGRAMS += $(api_tests)
 TESTS += $(api_tests)
@@ -61,7 +71,8 @@ test_contract_test_SOURCES = \
 	test/api/contract/rma.cc \
 	test/api/contract/sizes.cc \
 	test/api/contract/triggers.cc \
-	test/api/contract/truncation.cc
+	test/api/contract/truncation.cc \
+	test/api/contract/waits.cc
 test_contract_test_CPPFLAGS = $(api_cppflags)
 test_contract_test_LDADD = test/libharness.la $(ATOMIC_LIBS)
 
@@ -72,24 +83,46 @@ test_objects_test_SOURCES = \
 	test/api/objects/lifetime.cc \
 	test/api/objects/misuse.cc \
 	test/api/objects/one_sided_misuse.cc \
-	test/api/objects/unoffered.cc
+	test/api/objects/unoffered.cc \
+	test/api/objects/wait_objects.cc
 test_objects_test_CPPFLAGS = $(api_cppflags)
 test_objects_test_LDADD = test/libharness.la
 
 # What jobs meet in the field, with real processes and networks.
 test_situations_test_SOURCES = \
+	test/api/situations/containers.cc \
+	test/api/situations/crowds.cc \
+	test/api/situations/departures.cc \
+	test/api/situations/floods.cc \
+	test/api/situations/forks.cc \
 	test/api/situations/huge_messages.cc \
+	test/api/situations/idleness.cc \
 	test/api/situations/last_words.cc \
 	test/api/situations/link_choice.cc \
+	test/api/situations/out_of_memory.cc \
 	test/api/situations/overrun.cc \
+	test/api/situations/peer_cost.cc \
+	test/api/situations/remapping.cc \
 	test/api/situations/settings.cc \
+	test/api/situations/signals.cc \
 	test/api/situations/startup.cc \
 	test/api/situations/strangers.cc
 test_situations_test_CPPFLAGS = $(api_cppflags)
 test_situations_test_LDADD = test/libharness.la
 
 # The threading models.
-test_threads_test_SOURCES = test/api/counting.h test/api/threads.cc test/api/threads_one_sided.cc
+test_threads_test_SOURCES = \
+	test/api/counting.h \
+	test/api/threads.cc \
+	test/api/threads.h \
+	test/api/threads_forking.cc \
+	test/api/threads_one_sided.cc \
+	test/api/threads_waiting.cc
 test_threads_test_CPPFLAGS = $(api_cppflags)
 test_threads_test_LDADD = test/libharness.la
+
+# Loads libfabric by itself, and so must not link to it.
+test_unloading_test_SOURCES = test/api/unloading.cc
+test_unloading_test_CPPFLAGS = $(api_cppflags)
+test_unloading_test_LDADD = test/libsupport.la
 endif

@@ -24,9 +24,6 @@ inline void check_counts(fid_cntr* counter, std::uint64_t successes, std::uint64
     }
 }
 
-// For fi_cntr_wait, where it only turns a hang into a report.
-inline constexpr int patience_ms = default_patience_seconds * 1000;
-
 // Gives an enum a value that these headers may not know.
 template <class Enum>
 void set_raw(Enum& field, unsigned value)

@@ -1,7 +1,6 @@
 // Counters, triggers and regions under the threading models. Meant for ThreadSanitizer.
 #include "api/counting.h"
-
-#include <future>
+#include "api/threads.h"
 
 namespace weft::test {
 
@@ -12,12 +11,6 @@ constexpr std::array models{FI_THREAD_SAFE, FI_THREAD_DOMAIN, FI_THREAD_COMPLETI
 std::size_t rounds()
 {
     return full_run() ? 2000 : 100;
-}
-
-// The thread's waits poll nothing at first. get() rethrows its failure.
-std::future<void> in_thread(std::function<void()> body)
-{
-    return std::async(std::launch::async, std::move(body));
 }
 
 // Polls an endpoint on a thread of its own, for as long as this lives.

@@ -58,7 +58,10 @@ Endpoint::Endpoint(std::shared_ptr<const Domain> domain)
     }
     for (std::uint64_t kinds = domain_->options.counted; kinds != 0; kinds &= kinds - 1) {
         const std::uint64_t kind = kinds & -kinds;
-        bound_counters_[kind] = domain_->open_counter();
+        if (domain_->options.one_counter && !bound_counters_.empty())
+            bound_counters_[kind] = bound_counters_.begin()->second;
+        else
+            bound_counters_[kind] = domain_->open_counter();
         CHECK_EQ(fi_ep_bind(ep(), &counter(kind)->fid, kind), 0);
     }
     CHECK_EQ(fi_ep_bind(ep(), &av()->fid, 0), 0);
@@ -137,14 +140,16 @@ void Endpoint::poll()
         poll(receive_cq());
 }
 
-void Endpoint::poll(fid_cq* cq)
+bool Endpoint::take_entries(fid_cq* cq, std::optional<int> timeout_ms)
 {
     constexpr std::size_t batch = 16;
     std::array<fi_cq_tagged_entry, batch> entries; // Room for the largest format.
     std::array<fi_addr_t, batch> sources;
-    const ssize_t count = fi_cq_readfrom(cq, entries.data(), batch, sources.data());
+    const ssize_t count = timeout_ms ? fi_cq_sreadfrom(cq, entries.data(), batch, sources.data(),
+                                                       nullptr, *timeout_ms)
+                                     : fi_cq_readfrom(cq, entries.data(), batch, sources.data());
     if (count == -FI_EAGAIN)
-        return;
+        return false;
 
     if (count == -FI_EAVAIL) {
         std::array<char, 1024> text{};
@@ -153,11 +158,12 @@ void Endpoint::poll(fid_cq* cq)
         entry.err_data_size = text.size() - 1;
         const ssize_t result = fi_cq_readerr(cq, &entry, 0);
         if (result == -FI_EAGAIN) // Another thread took it.
-            return;
+            return true;
         CHECK_EQ(result, 1);
         entry.text = text.data();
         entry.err_data = nullptr;
-        return dispatch(std::move(entry));
+        dispatch(std::move(entry));
+        return true;
     }
 
     CHECK_GT(count, 0);
@@ -167,6 +173,7 @@ void Endpoint::poll(fid_cq* cq)
         std::memcpy(&fields, reinterpret_cast<const char*>(entries.data()) + i * size, size);
         dispatch({fields, sources[i], {}});
     }
+    return true;
 }
 
 void Endpoint::dispatch(Completion entry)

@@ -71,7 +71,10 @@ public:
     // Hands each waiting entry to its operation. An entry with no context is a failure, unless a
     // test is waiting for one.
     void poll() override;
-    void poll(fid_cq* cq);
+    void poll(fid_cq* cq) { take_entries(cq); }
+
+    // The same, through fi_cq_sreadfrom if given a timeout. Returns whether there were any.
+    bool take_entries(fid_cq* cq, std::optional<int> timeout_ms = {});
 
     // Waits for the next entry with no context: a failed inject, or a peer's write with data. Once
     // this has been called, or expect_unowned(), those are kept.
@@ -96,7 +99,7 @@ private:
     Owned<fid_av> av_;
     Owned<fid_cq> send_cq_;
     Owned<fid_cq> receive_cq_; // Null unless the queues are separate.
-    std::map<std::uint64_t, Owned<fid_cntr>> bound_counters_;
+    std::map<std::uint64_t, std::shared_ptr<fid_cntr>> bound_counters_;
     Owned<fid_ep> ep_;
     CountersView counters_;
 };

@@ -28,6 +28,11 @@ void assign(const char* name, const char* value)
         unsetenv(name);
 }
 
+fi_wait_obj waitable(fi_wait_obj wanted)
+{
+    return wanted == FI_WAIT_NONE ? FI_WAIT_UNSPEC : wanted;
+}
+
 } // namespace
 
 void Release::close_or_abort(fid* object)
@@ -99,6 +104,7 @@ Owned<fid_cq> Domain::open_cq() const
     attr.size = options.cq_size;
     attr.format = options.cq_format;
     attr.wait_obj = options.wait_obj;
+    attr.wait_cond = options.wait_cond;
     fid_cq* cq = nullptr;
     CHECK_EQ(fi_cq_open(domain.get(), &attr, &cq, nullptr), 0);
     return Owned<fid_cq>{cq};
@@ -108,7 +114,7 @@ Owned<fid_eq> Domain::open_eq() const
 {
     fi_eq_attr attr{};
     attr.flags = FI_WRITE;
-    attr.wait_obj = FI_WAIT_UNSPEC;
+    attr.wait_obj = waitable(options.wait_obj);
     fid_eq* eq = nullptr;
     CHECK_EQ(fi_eq_open(fabric.get(), &attr, &eq, nullptr), 0);
     return Owned<fid_eq>{eq};
@@ -117,7 +123,7 @@ Owned<fid_eq> Domain::open_eq() const
 Owned<fid_cntr> Domain::open_counter() const
 {
     fi_cntr_attr attr{};
-    attr.wait_obj = FI_WAIT_UNSPEC;
+    attr.wait_obj = waitable(options.wait_obj);
     fid_cntr* counter = nullptr;
     CHECK_EQ(fi_cntr_open(domain.get(), &attr, &counter, nullptr), 0);
     return Owned<fid_cntr>{counter};

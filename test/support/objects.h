@@ -45,6 +45,8 @@ struct Options {
     bool selective = false;       // Bind with FI_SELECTIVE_COMPLETION.
     bool separate_queues = false; // One completion queue for sends and another for receives.
     std::uint64_t counted = 0;    // FI_SEND, FI_WRITE and so on: each gets a counter of its own.
+    bool one_counter = false;     // They share one instead.
+    fi_cq_wait_cond wait_cond = FI_CQ_COND_NONE;
 };
 
 // Hints that name weft and ask for nothing else.
@@ -61,9 +63,11 @@ struct Domain {
 
     Owned<fid_av> open_av() const;
     Owned<fid_cq> open_cq() const;
+    Owned<fid_ep> open_endpoint() const; // Neither bound nor enabled.
+
+    // These can be waited on even if the options say FI_WAIT_NONE.
     Owned<fid_eq> open_eq() const;
-    Owned<fid_cntr> open_counter() const; // That can be waited on.
-    Owned<fid_ep> open_endpoint() const;  // Neither bound nor enabled.
+    Owned<fid_cntr> open_counter() const;
 
     Options options;
     Info info;

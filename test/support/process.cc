@@ -3,6 +3,8 @@
 #include "wait.h"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -11,6 +13,7 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -67,12 +70,16 @@ Bytes Channel::read(Where where) const
     return {packet.begin() + 1, packet.begin() + size};
 }
 
-Process::Process(const Body& body) : Process{start(body)} {}
-
-Process::Started Process::start(const Body& body)
+void Channel::sleep_until_readable(Where where) const
 {
-    if (!open_descriptors("/memfd:weft").empty())
-        fail("start child processes before opening an endpoint");
+    if (!is_readable(socket_.get(), 3 * patience_ms))
+        fail("the other process has said nothing", where);
+}
+
+Process::Process(const Body& body, Ending ending) : Process{start(body, ending)} {}
+
+Process::Started Process::start(const Body& body, Ending ending)
+{
     std::array<int, 2> sockets{};
     CHECK_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()), 0);
     const Channel childs_end{sockets[1]};
@@ -83,7 +90,11 @@ Process::Started Process::start(const Body& body)
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         close(sockets[0]);
-        std::exit(status_of([&] { body(childs_end); }));
+        detach_all();
+        const int status = status_of([&] { body(childs_end); });
+        if (ending == Ending::abrupt)
+            _exit(status);
+        std::exit(status);
     }
     return {pid, sockets[0]};
 }
@@ -91,6 +102,13 @@ Process::Started Process::start(const Body& body)
 Process::~Process()
 {
     kill();
+}
+
+bool Process::has_ended() const
+{
+    siginfo_t ended{};
+    return pid_ == 0 || waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+           ended.si_pid != 0;
 }
 
 void Process::join(Where where)
@@ -106,12 +124,15 @@ void Process::join(Where where)
         fail("the child exited with status " + std::to_string(WEXITSTATUS(status)), where);
 }
 
-void Process::kill()
+bool Process::kill()
 {
     if (pid_ == 0)
-        return;
+        return false;
     ::kill(pid_, SIGKILL);
-    waitpid(std::exchange(pid_, 0), nullptr, 0);
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
+    pid_ = 0;
+    return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
 }
 
 void Process::stop() const
@@ -132,6 +153,26 @@ void Process::resume() const
 {
     CHECK_GT(pid_, 0);
     CHECK_EQ(::kill(pid_, SIGCONT), 0);
+}
+
+bool is_readable(int fd, int timeout_ms)
+{
+    using namespace std::chrono;
+    const auto deadline = steady_clock::now() + milliseconds{timeout_ms};
+    pollfd watched{fd, POLLIN, 0};
+    while (poll(&watched, 1, timeout_ms) < 0) {
+        CHECK_EQ(errno, EINTR);
+        const auto left = ceil<milliseconds>(deadline - steady_clock::now());
+        timeout_ms = std::max(static_cast<int>(left.count()), 0);
+    }
+    CHECK_EQ(watched.revents & POLLNVAL, 0);
+    return watched.revents != 0;
+}
+
+void await_sleep_of(pid_t thread, Where where)
+{
+    const std::string path = "/proc/" + std::to_string(thread) + "/stat";
+    wait_until([&] { return contents_of(path).find(") S ") != std::string::npos; }, where);
 }
 
 void poll_forever()
@@ -159,6 +200,17 @@ std::string stderr_of(const std::function<void()>& body)
     }
     std::string text(static_cast<std::size_t>(lseek(file.get(), 0, SEEK_END)), '\0');
     CHECK_EQ(pread(file.get(), text.data(), text.size(), 0), text.size());
+    return text;
+}
+
+std::string contents_of(const std::string& path)
+{
+    const Note note{"file", path};
+    const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+    std::string text;
+    std::array<char, 4 * KiB> piece;
+    for (ssize_t size = 0; (size = ::read(file.get(), piece.data(), piece.size())) > 0;)
+        text.append(piece.data(), size);
     return text;
 }
 

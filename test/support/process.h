@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#include <cstring>
+
 namespace weft::test {
 
 // Owns a file descriptor.
@@ -30,6 +32,25 @@ public:
     void signal() const { write({}); }
     void await(Where where = {}) const { read(where); }
 
+    // Sleeps until there is a message to read, and polls nothing meanwhile.
+    void sleep_until_readable(Where where = {}) const;
+
+    template <class T>
+    void write_value(const T& value) const
+    {
+        write({reinterpret_cast<const std::uint8_t*>(&value), sizeof value});
+    }
+
+    template <class T>
+    T read_value(Where where = {}) const
+    {
+        const Bytes message = read(where);
+        T value{};
+        CHECK_EQ(message.size(), sizeof value);
+        std::memcpy(&value, message.data(), sizeof value);
+        return value;
+    }
+
 protected:
     explicit Channel(int socket) : socket_{socket} {}
 
@@ -38,19 +59,27 @@ private:
     Descriptor socket_;
 };
 
-// A forked child, which dies with its parent. Start it before opening any endpoint: endpoints have
-// threads, and do not survive fork.
+// A forked child, which dies with its parent. Unless fork is the subject, start it before opening
+// any endpoint: the sanitizers cope badly with a fork beside other threads.
 class Process : public Channel {
 public:
     using Body = std::function<void(const Channel& parent)>;
 
-    explicit Process(const Body& body);
+    // A child that ends abruptly runs no exit handler, and so no leak check, which would miss what
+    // the parent's other threads hold.
+    enum class Ending { normal, abrupt };
+
+    explicit Process(const Body& body, Ending ending = Ending::normal);
     ~Process();
 
     pid_t pid() const { return pid_; }
 
+    bool has_ended() const;
     void join(Where where = {}); // Fails, or skips, if the body did.
-    void kill();                 // These return once the signal has taken effect.
+
+    // These return once the signal has taken effect. kill() tells whether it was what ended the
+    // child.
+    bool kill();
     void stop() const;
     void resume() const;
     void await_stop() const; // For a child that stops itself. Polls nothing meanwhile.
@@ -60,11 +89,17 @@ private:
         pid_t pid;
         int socket;
     };
-    static Started start(const Body& body);
+    static Started start(const Body& body, Ending ending);
     explicit Process(Started child) : Channel{child.socket}, pid_{child.pid} {}
 
     pid_t pid_;
 };
+
+// Waits as poll(2) does, but through signals.
+bool is_readable(int fd, int timeout_ms = 0);
+
+// Returns once that thread, of any process, sleeps in the kernel.
+void await_sleep_of(pid_t thread, Where where = {});
 
 // For a child that only waits to be killed: polls, or never calls weft again.
 [[noreturn]] void poll_forever();
@@ -72,6 +107,8 @@ private:
 
 // Returns what the body, or any thread meanwhile, wrote to stderr.
 std::string stderr_of(const std::function<void()>& body);
+
+std::string contents_of(const std::string& path);
 
 // A descriptor's link in /proc, and what that names: nothing, if it is closed.
 std::string path_of(int fd);

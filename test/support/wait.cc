@@ -30,6 +30,11 @@ void poll_attached()
         polled->poll();
 }
 
+void detach_all()
+{
+    attached.clear();
+}
+
 void wait_until(const std::function<bool()>& done, Where where, int patience_seconds)
 {
     // On a busy host a yield can cost a whole time slice, which a few more polls often save.

@@ -20,9 +20,11 @@ public:
 };
 
 void poll_attached();
+void detach_all();
 
 // Deadlines only turn a hang into a report: no test asserts on speed.
 inline constexpr int default_patience_seconds = 20;
+inline constexpr int patience_ms = default_patience_seconds * 1000; // For a call that sleeps.
 
 void wait_until(const std::function<bool()>& done, Where where = {},
                 int patience_seconds = default_patience_seconds);

@@ -2,8 +2,6 @@
 
 #include <rdma/fi_atomic.h>
 
-#include <cstring>
-
 namespace weft::test {
 namespace {
 
@@ -98,15 +96,12 @@ Op& fetch_add(Endpoint& endpoint, Place place, fi_op op)
 
 void announce(Place start, const Channel& other)
 {
-    other.write({reinterpret_cast<const std::uint8_t*>(&start), sizeof start});
+    other.write_value(start);
 }
 
 Place learn_window(fi_addr_t peer, const Channel& other)
 {
-    const Bytes message = other.read();
-    Place start{};
-    CHECK_EQ(message.size(), sizeof start);
-    std::memcpy(&start, message.data(), sizeof start);
+    auto start = other.read_value<Place>();
     start.peer = peer;
     return start;
 }

@@ -78,7 +78,7 @@ TEST(a_counter_keeps_two_values_that_can_be_added_to_and_set)
 TEST(a_wait_ends_at_its_threshold_or_its_timeout_whatever_the_wait_object)
 {
     const Domain domain;
-    for (const fi_wait_obj wait_obj : {FI_WAIT_NONE, FI_WAIT_UNSPEC, FI_WAIT_YIELD}) {
+    for (const fi_wait_obj wait_obj : {FI_WAIT_NONE, FI_WAIT_UNSPEC, FI_WAIT_FD, FI_WAIT_YIELD}) {
         const auto counter = open_counter(domain, FI_CNTR_EVENTS_COMP, wait_obj);
         CHECK_EQ(fi_cntr_set(counter.get(), 2), 0);
         CHECK_EQ(fi_cntr_wait(counter.get(), 1, 0), 0);
@@ -99,7 +99,7 @@ TEST(bad_counters_and_bindings_are_refused_and_a_bound_counter_stays_open)
         return fi_cntr_open(domain.domain.get(), &attr, &opened, nullptr);
     };
     CHECK_EQ(open_with(events_bytes + 1, FI_WAIT_NONE, 0), -FI_EINVAL);
-    CHECK_EQ(open_with(0, FI_WAIT_FD, 0), -FI_ENOSYS);
+    CHECK_EQ(open_with(0, FI_WAIT_MUTEX_COND, 0), -FI_ENOSYS);
     CHECK_EQ(open_with(0, FI_WAIT_NONE, FI_SEND), -FI_EBADFLAGS);
 
     const Domain elsewhere;

@@ -234,7 +234,7 @@ TEST_PAIR(strerror_fits_a_short_buffer_and_needs_no_err_data)
 
 TEST_ON_EACH_LINK(sread_times_out_when_idle_and_returns_what_arrives)
 {
-    for (const fi_wait_obj wait_obj : {FI_WAIT_UNSPEC, FI_WAIT_YIELD}) {
+    for (const fi_wait_obj wait_obj : {FI_WAIT_UNSPEC, FI_WAIT_FD, FI_WAIT_YIELD}) {
         Pair pair{{.wait_obj = wait_obj}};
         fid_cq* cq = pair.b.receive_cq();
         fi_cq_tagged_entry entry{};

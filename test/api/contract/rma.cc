@@ -242,6 +242,8 @@ TEST_ON_EACH_LINK(a_delivery_complete_write_is_visible_to_a_target_that_is_told_
         const Window window{endpoint, 0, largest};
         announce(window.at(), parent);
         for (const std::size_t size : sizes) {
+            if (size == largest) // Not one call that could fetch bytes still on their way.
+                parent.sleep_until_readable();
             parent.await();
             check_pattern(window.bytes().first(size), size);
             parent.signal();

@@ -196,6 +196,32 @@ TEST(hints_that_can_be_met_come_back)
     }
 }
 
+TEST(an_auth_key_in_the_hints_comes_back_as_a_copy_unless_it_is_too_long)
+{
+    constexpr std::size_t longest = 1024;
+    const auto check_key_in = [](auto attributes_of) {
+        for (const std::size_t size : {std::size_t{1}, longest, longest + 1}) {
+            const Note note{"size", size};
+            const Bytes key = pattern(size, size);
+            const Info hints = weft_hints();
+            auto& wanted = *((*hints).*attributes_of);
+            wanted.auth_key = static_cast<std::uint8_t*>(std::malloc(size));
+            wanted.auth_key_size = size;
+            std::copy(key.begin(), key.end(), wanted.auth_key);
+
+            const Info info = find_info(hints.get());
+            CHECK_EQ(info != nullptr, size <= longest);
+            if (info) {
+                const auto& granted = *((*info).*attributes_of);
+                CHECK_NE(granted.auth_key, wanted.auth_key);
+                check_same({granted.auth_key, granted.auth_key_size}, key);
+            }
+        }
+    };
+    check_key_in(&fi_info::ep_attr);
+    check_key_in(&fi_info::domain_attr);
+}
+
 TEST(hints_that_cannot_be_met_are_refused_and_named_in_the_log)
 {
     restart_with("FI_LOG_LEVEL", "info");

@@ -78,7 +78,7 @@ TEST(a_fabric_and_a_domain_offer_no_other_objects)
 {
     const Domain opened;
     fid_fabric* fabric = opened.fabric.get();
-    Unoffered{fabric}.check(fabric->ops->passive_ep, fabric->ops->wait_open, fabric->ops->trywait);
+    Unoffered{fabric}.check(fabric->ops->passive_ep, fabric->ops->wait_open);
 
     fid_domain* domain = opened.domain.get();
     const fi_ops_domain& ops = *domain->ops;
@@ -87,14 +87,14 @@ TEST(a_fabric_and_a_domain_offer_no_other_objects)
     CHECK_EQ(fi_query_collective(domain, FI_BARRIER, &collective, 0), -FI_ENOSYS);
 }
 
-TEST(there_are_no_wait_descriptors_and_no_named_or_asynchronous_vectors)
+TEST(there_are_no_wait_conditions_and_no_named_or_asynchronous_vectors)
 {
     const Endpoint endpoint;
     fid_domain* domain = endpoint.domain().domain.get();
-    fi_cq_attr with_descriptor{};
-    with_descriptor.wait_obj = FI_WAIT_FD;
+    fi_cq_attr with_condition{};
+    with_condition.wait_obj = FI_WAIT_MUTEX_COND;
     fid_cq* cq = nullptr;
-    CHECK_EQ(fi_cq_open(domain, &with_descriptor, &cq, nullptr), -FI_ENOSYS);
+    CHECK_EQ(fi_cq_open(domain, &with_condition, &cq, nullptr), -FI_ENOSYS);
 
     fi_av_attr named{};
     named.name = "shared";
