@@ -1,1 +1,20 @@
 # libFuzzer targets for what peers send.
+if !SANITIZED
+TESTS += test/fuzz/fuzz.sh
+endif
+
+# The script compiles them, with clang and sanitizers whatever this build uses.
+EXTRA_DIST += \
+	test/fuzz/entry.cc \
+	test/fuzz/frames.cc \
+	test/fuzz/fuzz.sh \
+	test/fuzz/guarded.h \
+	test/fuzz/name.cc \
+	test/fuzz/ring.cc \
+	test/fuzz/station.h \
+	test/fuzz/target.h
+
+clean-local: clean-fuzz
+.PHONY: clean-fuzz
+clean-fuzz:
+	rm -rf build-fuzz

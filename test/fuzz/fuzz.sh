@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Builds the libFuzzer targets under ASan and UBSan, and runs each from its seeds.
+#
+# Usage: [WEFT_FUZZ_SECONDS=600] WEFT_BUILD=FOLDER test/fuzz/fuzz.sh [TARGET...]
+#
+# The programs, and any input that made one fail, stay in FOLDER/build-fuzz. Give such an input to
+# its program to see the failure again.
+set -euo pipefail
+[[ -z ${WEFT_BUILD:-} ]] || WEFT_BUILD=$(realpath "$WEFT_BUILD")
+. "$(dirname "$0")/../jobs/lib.sh"
+
+# What each target needs of the provider.
+declare -A parts=(
+    [frames]='engine/*.cc wire/outbox.cc base/atomics.cc'
+    [name]='wire/name.cc base/ip_address.cc api/address_format.cc'
+    [ring]='link/shm/writer.cc link/shm/copier.cc'
+)
+(($# > 0)) || set -- frames name ring
+seconds=${WEFT_FUZZ_SECONDS:-$(sized 2 60)}
+programs=$build/build-fuzz
+sanitizers=-fsanitize=fuzzer,address,undefined
+
+need clang++
+clang++ -x c++ "$sanitizers" -o probe - 2>log \
+    <<<'extern "C" int LLVMFuzzerTestOneInput() { return 0; }' ||
+    lacking "clang has no runtime for libFuzzer, ASan or UBSan (Debian: libclang-rt-dev)"
+
+# A short run is over sooner unoptimized. clang 14 does not define the macro by which pools tell
+# ASan of their free cells.
+options=(-std=c++20 "-O$((seconds >= 30))" -gline-tables-only -fno-omit-frame-pointer
+    "$sanitizers" -fno-sanitize-recover=all -D__SANITIZE_ADDRESS__=1 -D_GLIBCXX_ASSERTIONS
+    -I"$top/prov/weft" -I"$top/test")
+read -ra libraries <<<"$(pkg-config --cflags libfabric) $(pkg-config --cflags --libs libsodium)"
+
+# One translation unit for each target compiles in half the time.
+for target; do
+    [[ -v parts[$target] ]] || die "$target is not a target; give any of: ${!parts[*]}"
+    # shellcheck disable=SC2086 # the parts are patterns
+    (cd "$top/prov/weft" && printf '#include "%s"\n' ${parts[$target]} base/text.cc \
+        support/check.cc fuzz/entry.cc "fuzz/$target.cc") >"$target.cc"
+done
+mkdir -p "$programs"
+printf '%s\n' "$@" | xargs -P "$(nproc)" -I '{}' \
+    clang++ "${options[@]}" '{}.cc' -o "$programs/{}" "${libraries[@]}" -latomic
+
+for target; do
+    mkdir "$target"
+    WEFT_FUZZ_CORPUS=$target "$programs/$target" "$target" -max_len=4096 -timeout=20 \
+        -max_total_time="$seconds" -artifact_prefix="$programs/$target-" 2>log ||
+        die "$target has a finding"
+    echo "$target: $(grep -o 'cov: .* corp: [0-9]*' log | tail -n 1). $(tail -n 1 log)"
+done
