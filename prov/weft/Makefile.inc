@@ -10,7 +10,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/counters.h \
 	prov/weft/base/cursor.h \
 	prov/weft/base/error.h \
-	prov/weft/base/fd.h \
+	prov/weft/base/fd.cc prov/weft/base/fd.h \
 	prov/weft/base/id_table.h \
 	prov/weft/base/interfaces.cc prov/weft/base/interfaces.h \
 	prov/weft/base/ip_address.cc prov/weft/base/ip_address.h \
@@ -27,6 +27,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/short_floats.h \
 	prov/weft/base/sparse_array.h \
 	prov/weft/base/text.cc prov/weft/base/text.h \
+	prov/weft/base/uninherited.cc prov/weft/base/uninherited.h \
 	prov/weft/engine/accesses.h \
 	prov/weft/engine/budget.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
@@ -56,12 +57,14 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/socket.cc prov/weft/link/socket.h \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
 	prov/weft/link/tcp/meeting.cc prov/weft/link/tcp/meeting.h \
+	prov/weft/link/tcp/pulse.cc prov/weft/link/tcp/pulse.h \
 	prov/weft/wire/frame.h \
 	prov/weft/wire/frame_writer.h \
 	prov/weft/wire/handshake.cc prov/weft/wire/handshake.h \
 	prov/weft/wire/link_traits.h \
 	prov/weft/wire/name.cc prov/weft/wire/name.h \
 	prov/weft/wire/outbox.cc prov/weft/wire/outbox.h \
+	prov/weft/wire/pact.cc prov/weft/wire/pact.h \
 	prov/weft/wire/sink.h
 
 plugindir = $(libdir)/libfabric
@@ -78,11 +81,13 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/address_vector.cc prov/weft/api/address_vector.h \
 	prov/weft/api/alarm.cc prov/weft/api/alarm.h \
 	prov/weft/api/answerer.cc prov/weft/api/answerer.h \
+	prov/weft/api/attempt.cc prov/weft/api/attempt.h \
 	prov/weft/api/caretaker.cc prov/weft/api/caretaker.h \
 	prov/weft/api/completion_queue.cc prov/weft/api/completion_queue.h \
 	prov/weft/api/connector.cc prov/weft/api/connector.h \
 	prov/weft/api/contact.h \
 	prov/weft/api/deferred_work.cc prov/weft/api/deferred_work.h \
+	prov/weft/api/dial.cc prov/weft/api/dial.h \
 	prov/weft/api/dialler.cc prov/weft/api/dialler.h \
 	prov/weft/api/directory.cc prov/weft/api/directory.h \
 	prov/weft/api/domain.cc prov/weft/api/domain.h \
@@ -93,7 +98,8 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/event_queue.cc prov/weft/api/event_queue.h \
 	prov/weft/api/fabric.cc prov/weft/api/fabric.h \
 	prov/weft/api/getinfo.cc prov/weft/api/getinfo.h \
-	prov/weft/api/greeting_reader.h \
+	prov/weft/api/handshake_socket.cc prov/weft/api/handshake_socket.h \
+	prov/weft/api/history.cc prov/weft/api/history.h \
 	prov/weft/api/identity.cc prov/weft/api/identity.h \
 	prov/weft/api/idleness.h \
 	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
@@ -103,11 +109,15 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/paths.h \
 	prov/weft/api/pieces.h \
 	prov/weft/api/provider.cc prov/weft/api/provider.h \
+	prov/weft/api/stale.cc prov/weft/api/stale.h \
 	prov/weft/api/transfers.cc prov/weft/api/transfers.h \
 	prov/weft/api/transport.cc prov/weft/api/transport.h \
+	prov/weft/api/transport_connections.cc \
 	prov/weft/api/triggers.cc prov/weft/api/triggers.h \
 	prov/weft/api/unoffered_ops.cc prov/weft/api/unoffered_ops.h \
-	prov/weft/api/wait_object.h
+	prov/weft/api/visitor.cc prov/weft/api/visitor.h \
+	prov/weft/api/wait_object.cc prov/weft/api/wait_object.h \
+	prov/weft/api/waker.cc prov/weft/api/waker.h
 
 # Packing pairs of scalar stores into vectors makes the short paths longer, and stalls later loads.
 provider_cxxflags = $(AM_CXXFLAGS) $(SODIUM_CFLAGS) -fvisibility=hidden -fvisibility-inlines-hidden \

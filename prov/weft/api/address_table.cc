@@ -63,7 +63,7 @@ std::optional<Name> AddressTable::name_at(fi_addr_t address) const
     return Name{.host = hosts_[record.host], .port = record.port, .secret = record.secret};
 }
 
-fi_addr_t AddressTable::find(PeerKey key)
+std::vector<fi_addr_t> AddressTable::find(PeerKey key)
 {
     const std::lock_guard lock{mutex_};
     if (!by_key_) {
@@ -74,8 +74,10 @@ fi_addr_t AddressTable::find(PeerKey key)
         }
         by_key_ = std::move(index);
     }
-    const auto found = by_key_->find(key);
-    return found == by_key_->end() ? FI_ADDR_NOTAVAIL : found->second;
+    std::vector<fi_addr_t> addresses;
+    for (auto [entry, end] = by_key_->equal_range(key); entry != end; ++entry)
+        addresses.push_back(entry->second);
+    return addresses;
 }
 
 } // namespace weft

@@ -21,8 +21,8 @@ public:
     std::optional<Name> remove(fi_addr_t address);
     std::optional<Name> lookup(fi_addr_t address) const;
 
-    // FI_ADDR_NOTAVAIL if there is none. The first call builds the index that this needs.
-    fi_addr_t find(PeerKey key);
+    // The first call builds the index that this needs.
+    std::vector<fi_addr_t> find(PeerKey key);
 
 private:
     struct Record {

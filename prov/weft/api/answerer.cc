@@ -1,21 +1,39 @@
 #include "api/answerer.h"
 
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
 #include "base/log.h"
-#include "link/shm/meeting.h"
 
 namespace weft {
 namespace {
 
 using namespace std::chrono_literals;
 
-// A caller sends its hello as soon as it has connected, unless it is stopped in between.
-constexpr Duration hello_timeout = 60s;
-constexpr Duration accept_pause = 100ms;
+// A real peer that is dropped for being slow calls again.
+constexpr Duration time_before_making_way = 250ms;
+constexpr Duration pause_when_full = 10ms;
+constexpr Duration pause_when_exhausted = 100ms;
+
+// Most of the process's descriptors stay its own.
+std::size_t most_visitors()
+{
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return std::clamp<rlim_t>(limit.rlim_cur / 4, 8, 1024);
+}
+
+Fd open_spare()
+{
+    return Fd{eventfd(0, EFD_CLOEXEC)};
+}
 
 } // namespace
 
-Answerer::Answerer(Transport& transport, Identity& identity, Dialler& dialler)
-    : transport_(transport), identity_(identity), dialler_(dialler)
+Answerer::Answerer(Transport& transport, Identity& identity, Dialler& dialler, Duration timeout)
+    : transport_(transport), identity_(identity), dialler_(dialler),
+      handshake_time_(std::clamp<Duration>(timeout, 1s, 10s)), most_visitors_(most_visitors()),
+      spare_(open_spare())
 {
     for (Listener& listener : identity.take_listeners()) {
         Door& door = doors_.emplace_back();
@@ -28,138 +46,124 @@ Answerer::Answerer(Transport& transport, Identity& identity, Dialler& dialler)
 void Answerer::accept_all(Door& door)
 {
     for (unsigned turn = 0; turn < 64; ++turn) {
+        // Only the first turn is sure to have a caller to make room for.
+        if (const Instant now = Clock::now(); visitors_.size() >= most_visitors_) {
+            if (turn > 0)
+                return;
+            if (!make_room(now))
+                return shut(door, now + pause_when_full);
+        }
         Fd socket = accept_socket(door.socket->fd());
         if (!socket) {
-            const int error = errno;
-            if (error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM) {
-                // The socket stays readable, so trying again at once would spin.
-                door.socket->pause();
-                door.reopens = Clock::now() + accept_pause;
-                log::notice(concat("cannot accept a peer (", describe_errno(error),
-                                   "), so it has to wait; check ulimit -n"));
-            }
+            if (const int error = errno; turn == 0 && is_shortage(error))
+                shed_caller(door, error);
             return;
         }
-        std::list<Caller> fresh;
-        const auto caller = fresh.emplace(fresh.end());
-        caller->link = door.link;
-        caller->deadline = Clock::now() + hello_timeout;
-        caller->socket.emplace(transport_.control_sockets(), std::move(socket), EPOLLIN,
-                               [this, caller] { deal_with(caller, &Answerer::read_hello); });
-        callers_.splice(callers_.end(), fresh);
+        let_in(door.link, std::move(socket));
     }
 }
 
-Instant Answerer::advance(Instant now)
+bool Answerer::make_room(Instant now)
 {
-    Instant next = never;
+    const auto oldest = std::find_if(visitors_.begin(), visitors_.end(),
+                                     [](const auto& visitor) { return !visitor->is_proven(); });
+    if (oldest == visitors_.end() || now - (*oldest)->arrived() < time_before_making_way)
+        return false;
+    count_stranger((*oldest)->link(), "it is slow, and others are waiting");
+    visitors_.erase(oldest);
+    return true;
+}
+
+// Left in the backlog, a caller would take this process for stopped, and wait for ever.
+void Answerer::shed_caller(Door& door, int error)
+{
+    const Instant now = Clock::now();
+    if (make_room(now))
+        return;
+    log::notice(concat("cannot accept a peer (", describe_errno(error), "); check ulimit -n"));
+    spare_ = {};
+    if (const Fd socket = accept_socket(door.socket->fd()))
+        send_refusal(socket.get(), Verdict::exhausted);
+    else
+        shut(door, now + pause_when_exhausted);
+    spare_ = open_spare();
+}
+
+// The socket stays readable, so looking at it again at once would spin.
+void Answerer::shut(Door& door, Instant until)
+{
+    door.socket->pause();
+    door.reopens = until;
+}
+
+void Answerer::let_in(LinkKind link, Fd socket)
+{
+    Visitors fresh;
+    const auto visitor = fresh.emplace(fresh.end());
+    try {
+        visitor->emplace(transport_, identity_, dialler_, link, std::move(socket),
+                         [this, visitor] { deal_with(visitor); });
+    } catch (const Error& error) {
+        return count_stranger(link, error.what());
+    }
+    visitors_.splice(visitors_.end(), fresh);
+}
+
+void Answerer::deal_with(Visitors::iterator visitor)
+{
+    try {
+        if (!(*visitor)->advance())
+            return;
+    } catch (const Error& error) {
+        // Hanging up is no offence: it is how a peer ends the attempts that lost its race.
+        if (is_shortage(error.code()))
+            log::notice(concat("cannot accept a peer: ", error.what()));
+        else if (error.code() != ECONNRESET && error.code() != EPIPE &&
+                 error.code() != ECONNABORTED)
+            count_stranger((*visitor)->link(), error.what());
+    } catch (...) {
+        visitors_.erase(visitor);
+        throw;
+    }
+    visitors_.erase(visitor);
+}
+
+void Answerer::count_stranger(LinkKind link, std::string_view cause)
+{
+    transport_.counters()[link][Counter::strangers] += 1;
+    log::warn(concat("dropped a caller on ", name_of(link), ": ", cause));
+}
+
+void Answerer::advance(Instant now)
+{
     for (Door& door : doors_) {
         if (door.reopens <= now) {
             door.socket->watch(EPOLLIN);
             door.reopens = never;
         }
-        next = std::min(next, door.reopens);
     }
-    for (auto following = callers_.begin(); following != callers_.end();) {
-        const auto caller = following++;
-        if (caller->contact) {
-            deal_with(caller, &Answerer::decide);
-        } else if (caller->deadline <= now) {
-            transport_.counters()[caller->link][Counter::strangers] += 1;
-            callers_.erase(caller);
-        } else {
-            next = std::min(next, caller->deadline);
+    for (auto following = visitors_.begin(); following != visitors_.end();) {
+        const auto visitor = following++;
+        if ((*visitor)->is_proven()) {
+            deal_with(visitor);
+        } else if (now - (*visitor)->arrived() >= handshake_time_) {
+            count_stranger((*visitor)->link(), "it has not proved itself in time");
+            visitors_.erase(visitor);
         }
+    }
+}
+
+Instant Answerer::next_due() const
+{
+    Instant next = never;
+    for (const Door& door : doors_)
+        next = std::min(next, door.reopens);
+    // One that is proven waits for a dial, which may fail between two calls of advance().
+    for (const auto& visitor : visitors_) {
+        next = std::min(next, visitor->is_proven() ? Clock::now() + pause_when_exhausted
+                                                   : visitor->arrived() + handshake_time_);
     }
     return next;
-}
-
-void Answerer::deal_with(CallerRef caller, bool (Answerer::*step)(Caller&))
-{
-    try {
-        if (!(this->*step)(*caller))
-            return;
-    } catch (const Error& error) {
-        // Hanging up is no offence: it is how a peer ends the dials that lost its race.
-        if (error.code() != ECONNRESET && error.code() != EPIPE) {
-            transport_.counters()[caller->link][Counter::strangers] += 1;
-            log::warn(concat("dropped a caller on ", name_of(caller->link), ": ", error.what()));
-        }
-    }
-    callers_.erase(caller);
-}
-
-bool Answerer::read_hello(Caller& caller)
-{
-    const int socket = caller.socket->fd();
-    if (caller.link == LinkKind::shm)
-        shm::check_same_user(socket);
-    switch (caller.hello.read(socket)) {
-    case GreetingState::incomplete:
-        return false;
-    case GreetingState::not_weft:
-        throw Error(EPROTO, "it is not weft");
-    case GreetingState::other_version:
-        refuse(caller, Verdict::wrong_version);
-        throw Error(EPROTO, caller.hello.version_mismatch());
-    case GreetingState::complete:
-        break;
-    }
-    const Greeting hello = caller.hello.greeting();
-    if (hello.preamble.verdict != Verdict::hello || !identity_.is_meant_by(hello, caller.link)) {
-        refuse(caller, Verdict::wrong_endpoint);
-        throw Error(EPROTO, "it wants another endpoint");
-    }
-    caller.socket->pause();
-    caller.contact =
-        &transport_.directory().admit(hello, caller.hello.senders_keys(caller.link, socket));
-    return decide(caller);
-}
-
-// When two endpoints dial each other at once, the hello from the lower id wins. That endpoint keeps
-// the other's hello waiting rather than refuse it, in case its own dial fails after all.
-bool Answerer::decide(Caller& caller)
-{
-    Contact& contact = *caller.contact;
-    if (contact.state != PeerState::unconnected) {
-        refuse(caller, Verdict::already_connected);
-        return true;
-    }
-    if (identity_.id() < caller.hello.greeting().sender && dialler_.has_greeted(contact))
-        return false;
-    welcome(caller);
-    return true;
-}
-
-void Answerer::welcome(Caller& caller)
-{
-    Contact& contact = *caller.contact;
-    const int socket = caller.socket->fd();
-    const Greeting answer = identity_.greeting(Verdict::welcome, caller.hello.greeting().sender);
-    std::vector<int> files;
-    try {
-        if (caller.link == LinkKind::shm) {
-            transport_.attach_shm(contact, caller.socket->release(), shm::Side::answerer,
-                                  caller.hello.file(1), caller.hello.file(0));
-            files = {transport_.home_file().get()};
-        } else {
-            transport_.attach_tcp(contact, caller.socket->release());
-        }
-        send_with_files(socket, bytes_of(answer), files);
-    } catch (...) {
-        transport_.detach(contact);
-        throw;
-    }
-    dialler_.cancel(contact);
-    transport_.open(contact);
-    log::info(concat(contact.label(), ": called on ", name_of(caller.link)));
-}
-
-// A refusal says nothing about this endpoint.
-void Answerer::refuse(const Caller& caller, Verdict verdict) noexcept
-{
-    const Greeting refusal{.preamble = {.verdict = verdict}, .host = {}};
-    send(caller.socket->fd(), &refusal, sizeof refusal, MSG_NOSIGNAL);
 }
 
 } // namespace weft

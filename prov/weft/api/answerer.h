@@ -1,16 +1,19 @@
-// Incoming connections: accepts them, reads their hello, and welcomes or refuses the caller.
+// An endpoint's listening sockets, and the callers that it has yet to welcome or drop. Until a
+// caller has proved itself, the time and the descriptors that it can take are bounded.
 #pragma once
 
-#include "api/dialler.h"
+#include "api/visitor.h"
 
 namespace weft {
 
 class Answerer {
 public:
-    Answerer(Transport& transport, Identity& identity, Dialler& dialler);
+    Answerer(Transport& transport, Identity& identity, Dialler& dialler, Duration timeout);
 
-    // Decides on callers that were kept waiting, and drops the silent. Returns when to call again.
-    Instant advance(Instant now);
+    // Decides on callers that were kept waiting, and drops the slow.
+    void advance(Instant now);
+    // When to call advance() at the latest.
+    Instant next_due() const;
 
 private:
     struct Door {
@@ -19,29 +22,24 @@ private:
         Instant reopens = never;
     };
 
-    struct Caller {
-        LinkKind link;
-        Instant deadline;
-        std::optional<WatchedSocket> socket{};
-        GreetingReader hello{};
-        Contact* contact = nullptr; // once its hello is in and is meant for this endpoint
-    };
-    using CallerRef = std::list<Caller>::iterator;
+    using Visitors = std::list<std::optional<Visitor>>;
 
     void accept_all(Door& door);
-    // Runs `step`, which returns whether the caller is dealt with, and drops the caller if it
-    // throws.
-    void deal_with(CallerRef caller, bool (Answerer::*step)(Caller&));
-    bool read_hello(Caller& caller);
-    bool decide(Caller& caller);
-    void welcome(Caller& caller);
-    static void refuse(const Caller& caller, Verdict verdict) noexcept;
+    bool make_room(Instant now);
+    void shed_caller(Door& door, int error);
+    static void shut(Door& door, Instant until);
+    void let_in(LinkKind link, Fd socket);
+    void deal_with(Visitors::iterator visitor);
+    void count_stranger(LinkKind link, std::string_view cause);
 
     Transport& transport_;
     const Identity& identity_;
     Dialler& dialler_;
+    Duration handshake_time_;
+    std::size_t most_visitors_;
     std::list<Door> doors_;
-    std::list<Caller> callers_;
+    Visitors visitors_; // oldest first
+    Fd spare_;          // makes room to tell a caller that there is none
 };
 
 } // namespace weft

@@ -27,6 +27,8 @@ struct Registry {
 };
 static_assert(std::is_trivially_destructible_v<Registry>);
 Registry registry;
+// A child has none of the threads, one of which may have held the mutex.
+const Uninherited empty_in_children{[] { new (&registry) Registry; }};
 
 class SignalsBlocked {
 public:
@@ -58,12 +60,6 @@ void ask_for_short_slices()
         attributes.runtime = std::chrono::nanoseconds{100us}.count();
         syscall(SYS_sched_setattr, 0, &attributes, 0);
     }
-}
-
-timespec time_until(Instant deadline)
-{
-    const auto left = std::max(deadline - Clock::now(), Duration::zero());
-    return {left / 1s, left % 1s / 1ns};
 }
 
 } // namespace
@@ -98,7 +94,7 @@ void Caretaker::stop()
     if (!thread_.joinable())
         return;
     if (getpid() != process_) {
-        // A forked child has the handle but not the thread. Forget it without touching it.
+        // A child whose fork ran no handlers has the handle but not the thread.
         new (&thread_) std::thread;
         return;
     }
@@ -137,7 +133,7 @@ void Caretaker::wait_and_work()
     const std::uint64_t polls = transport_.polls();
     const bool has_polled = std::exchange(polls_seen_, polls) != polls;
     next_tick_ = now + pace_;
-    if (has_polled && pace_ == slowest && !has_rung && !has_callers)
+    if (has_polled && pace_ == slowest && !has_rung && !has_callers && !transport_.may_block())
         return;
 
     const ProgressLock::Guest guest{lock_, stop_.get_token()};
@@ -147,14 +143,19 @@ void Caretaker::wait_and_work()
         next_service_ = now; // if this throws, try again
         next_service_ = connector_.serve(now);
         transport_.flush_all();
-        // A new peer is about to send, and may need an answer.
-        pace_ = quickest;
-        last_move_ = now;
+        if (has_rung || watched[1].revents != 0) {
+            // A new peer is about to send, and may need an answer.
+            pace_ = quickest;
+            last_move_ = now;
+        }
+        if (has_rung || !has_polled)
+            step_in(guest);
     } else if (has_rung || !has_polled) {
         const bool has_moved = step_in(guest);
         pace_ = next_pace(has_moved || has_rung, Clock::now());
     } else {
         pace_ = slowest;
+        transport_.review_blocking();
         if (transport_.engine().owes_output())
             transport_.alarm().set();
     }
@@ -185,7 +186,9 @@ Duration Caretaker::next_pace(bool has_moved, Instant now)
 {
     if (has_moved)
         last_move_ = now;
-    const bool is_busy = transport_.engine().owes_output() || transport_.engine().expects_input();
+    const Engine& engine = transport_.engine();
+    const bool is_busy =
+        (engine.owes_output() || engine.expects_input()) && !transport_.is_awaited();
     if (is_busy && now - last_move_ < eagerness)
         return quickest;
     return std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest);

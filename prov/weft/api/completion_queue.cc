@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include "api/endpoint.h"
-#include "base/backoff.h"
 
 namespace weft {
 namespace {
@@ -22,8 +21,10 @@ const char* describe_error(fid_cq*, int code, const void* data, char* buffer, st
 CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
     : Object(FI_CLASS_CQ, context), lock_(domain.lock_for_new_queue()),
       triggers_(domain.triggers()), domain_(domain), format_(attributes.format),
-      wait_(attributes.wait_obj)
+      wait_(attributes.wait_obj),
+      has_thresholds_(load<unsigned>(&attributes.wait_cond) == FI_CQ_COND_THRESHOLD)
 {
+    completions_.on_ready = [this] { wait_.waker()->wake(); };
     choose_ops();
 }
 
@@ -78,6 +79,7 @@ void CompletionQueue::attach(Endpoint& endpoint)
 {
     if (endpoints_.empty() || endpoints_.back() != &endpoint)
         endpoints_.push_back(&endpoint);
+    wait_.waker()->wake(); // A sleeper has one more endpoint to watch.
 }
 
 void CompletionQueue::move_to(std::shared_ptr<ProgressLock> lock)
@@ -187,26 +189,84 @@ ssize_t CompletionQueue::wait_and_read(fid_cq* queue, void* entries, std::size_t
     return wait_and_read_from(queue, entries, count, nullptr, condition, timeout);
 }
 
-// A threshold is an optimization that fi_cq(3) lets a provider pass over.
+WaitObject::Goal CompletionQueue::goal(std::size_t entries, std::uint64_t signals_seen)
+{
+    using Progress = WaitObject::Progress;
+    const auto poll = [this, entries, signals_seen] {
+        const Progress progress = lock_->run([&] {
+            bool has_moved = false;
+            for (Endpoint* endpoint : endpoints_)
+                has_moved |= endpoint->transport().poll(true);
+            if (completions_.ready() >= entries || completions_.has_failure() ||
+                signals_ != signals_seen)
+                return Progress::enough;
+            return has_moved ? Progress::some : Progress::none;
+        });
+        start_triggered();
+        return progress;
+    };
+    const auto prepare_to_sleep = [this, entries] {
+        return lock_->run([&] {
+            bool has_moved = false;
+            for (Endpoint* endpoint : endpoints_)
+                has_moved |= endpoint->transport().prepare_to_sleep(wait_.waker());
+            completions_.watch_for(entries);
+            return has_moved;
+        });
+    };
+    return {poll, prepare_to_sleep};
+}
+
+// A signal ends every wait that is under way, or else the next.
+bool CompletionQueue::take_signal(std::uint64_t signals_seen)
+{
+    const std::uint64_t signals = signals_;
+    if (signals == signals_seen)
+        return false;
+    signals_taken_ = signals;
+    return true;
+}
+
 ssize_t CompletionQueue::wait_and_read_from(fid_cq* queue, void* entries, std::size_t count,
-                                            fi_addr_t* sources, const void*, int timeout)
+                                            fi_addr_t* sources, const void* condition, int timeout)
 {
     CompletionQueue& self = of(queue);
     if (!self.wait_.allows_waiting())
         return -FI_ENOSYS;
+    const std::size_t threshold =
+        self.has_thresholds_ ? reinterpret_cast<std::size_t>(condition) : 1;
+    const std::size_t wanted = std::max<std::size_t>(std::min(threshold, count), 1);
+    const std::uint64_t signals_seen = self.signals_taken_;
+
+    ssize_t result = wanted == 1 ? fi_cq_readfrom(queue, entries, count, sources) : -FI_EAGAIN;
+    if (result != -FI_EAGAIN)
+        return result;
     const Instant deadline = WaitObject::deadline_after(timeout);
-    for (const Backoff backoff;; backoff.pause()) {
-        const ssize_t result = fi_cq_readfrom(queue, entries, count, sources);
-        if (result != -FI_EAGAIN || self.is_signalled_.exchange(false) || Clock::now() >= deadline)
-            return result;
+    const WaitObject::Goal goal = self.goal(wanted, signals_seen);
+    for (bool may_go_on = true;
+         may_go_on && result == -FI_EAGAIN;) { // Another thread may be first.
+        may_go_on = self.wait_.wait(goal, deadline) && !self.take_signal(signals_seen);
+        result = fi_cq_readfrom(queue, entries, count, sources);
     }
+    return result;
+}
+
+int CompletionQueue::try_wait()
+{
+    const std::uint64_t signals_seen = signals_taken_;
+    const int result = wait_.try_wait(goal(1, signals_seen));
+    if (result == -FI_EAGAIN)
+        take_signal(signals_seen);
+    return result;
 }
 
 int CompletionQueue::signal(fid_cq* queue)
 {
-    if (!of(queue).wait_.allows_waiting())
+    CompletionQueue& self = of(queue);
+    if (!self.wait_.allows_waiting())
         return -FI_ENOSYS;
-    of(queue).is_signalled_ = true;
+    ++self.signals_;
+    self.wait_.waker()->wake();
     return 0;
 }
 

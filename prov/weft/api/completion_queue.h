@@ -14,6 +14,7 @@ public:
     static int open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context);
 
     int control(int command, void* argument) const { return wait_.control(command, argument); }
+    int try_wait();
 
     Domain& domain() const { return *domain_; }
     Completions& completions() { return completions_; }
@@ -48,6 +49,9 @@ private:
                                       fi_addr_t* sources, const void* condition, int timeout);
     static int signal(fid_cq* queue);
 
+    WaitObject::Goal goal(std::size_t entries, std::uint64_t signals_seen);
+    bool take_signal(std::uint64_t signals_seen);
+
     bool drive(std::size_t wanted);
     void start_triggered();
     std::size_t most_local_peers() const;
@@ -61,7 +65,9 @@ private:
     Use<Domain> domain_;
     fi_cq_format format_;
     WaitObject wait_;
-    std::atomic<bool> is_signalled_{false};
+    bool has_thresholds_;
+    std::atomic<std::uint64_t> signals_{0};
+    std::atomic<std::uint64_t> signals_taken_{0};
     std::array<char, offer::error_text_size>
         error_text_{}; // lent to the application until it reads the next error
 };

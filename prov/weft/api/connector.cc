@@ -9,6 +9,14 @@ namespace weft {
 
 Instant Connector::serve(Instant now)
 {
+    const Instant next = make_connections(now);
+    if (transport_.directory().has_many_leavers())
+        transport_.directory().forget_leavers();
+    return next;
+}
+
+Instant Connector::make_connections(Instant now)
+{
     // One at a time, since handling one socket may destroy another.
     for (unsigned turn = 0; turn < 64; ++turn) {
         const auto ready = transport_.control_sockets().ready(1);
@@ -17,28 +25,29 @@ Instant Connector::serve(Instant now)
         ready.front()->on_ready();
     }
     // First the answerer: a caller that is kept waiting can save a dial that has just failed.
-    const Instant next_answer = answerer_.advance(now);
-    return std::min(next_answer, dialler_.advance(now));
+    answerer_.advance(now);
+    const Instant next_pulse = transport_.take_pulses(now);
+    return std::min({dialler_.advance(now), answerer_.next_due(), next_pulse});
 }
 
 void Connector::close()
 {
     Engine& engine = transport_.engine();
-    std::deque<Contact>& contacts = transport_.directory().contacts();
+    std::list<Contact>& contacts = transport_.directory().contacts();
     engine.close();
     std::vector<Contact*> owed;
     for (Contact& contact : contacts) {
         if (contact.is_self)
             engine.abandon(contact);
         engine.take_leave(contact);
-        if (contact.is_wanted || (contact.state == PeerState::open && contact.has_undelivered()))
+        if (!contact.has_ended() && contact.has_undelivered())
             owed.push_back(&contact);
     }
 
     Backoff backoff;
     for (Instant deadline = Clock::now() + timeout_;;) {
         const Instant now = Clock::now();
-        serve(now);
+        make_connections(now);
         if (transport_.progress()) {
             deadline = now + timeout_;
             backoff = {};
@@ -62,14 +71,15 @@ void Connector::close()
 bool Connector::see_out(Contact& contact)
 {
     if (contact.state != PeerState::open)
-        return !contact.is_wanted;
+        return !contact.is_wanted && contact.state != PeerState::interrupted;
     if (!contact.said_goodbye || contact.outbox.unsent() > 0)
         return false;
     // A local peer's ring stays mapped, and so does this endpoint's pool, which must therefore not
     // be written again: the channel is kept to the end.
     if (!contact.connection)
         return true;
-    if (!contact.connection->finish())
+    contact.connection->finish();
+    if (!contact.connection->is_delivered())
         return false;
     transport_.engine().abandon(contact);
     transport_.detach(contact);
@@ -80,9 +90,9 @@ void Connector::complain_about(Contact& contact)
 {
     if (see_out(contact))
         return;
-    const std::string cause = contact.is_wanted ? concat("it cannot be reached (",
-                                                         dialler_.describe_attempts(contact), ")")
-                                                : "it takes no more data";
+    const Dial* dial = dialler_.find(contact);
+    const std::string cause =
+        dial ? concat("it cannot be reached (", dial->describe(), ")") : "it takes no more data";
     log::notice(concat(contact.label(), ": close gives up after ", timeout_, " (FI_WEFT_TIMEOUT): ",
                        cause, "; what was last sent to it is not delivered"));
 }

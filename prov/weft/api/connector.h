@@ -9,7 +9,8 @@ class Connector {
 public:
     Connector(Transport& transport, Identity& identity, const Settings& settings)
         : transport_(transport), timeout_(settings.timeout),
-          dialler_(transport, identity, settings), answerer_(transport, identity, dialler_)
+          dialler_(transport, identity, settings),
+          answerer_(transport, identity, dialler_, settings.timeout)
     {}
 
     // Handles the control sockets that are ready. Returns when to call again at the latest.
@@ -20,6 +21,7 @@ public:
     void close();
 
 private:
+    Instant make_connections(Instant now);
     bool see_out(Contact& contact);
     void complain_about(Contact& contact);
 

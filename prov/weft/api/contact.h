@@ -1,10 +1,10 @@
 #pragma once
 
+#include "api/history.h"
 #include "engine/engine.h"
 #include "link/shm/link.h"
 #include "link/socket.h"
 #include "link/tcp/link.h"
-#include "wire/name.h"
 
 namespace weft {
 
@@ -14,14 +14,22 @@ struct Contact : Peer {
 
     static Contact& of(Peer& peer) { return static_cast<Contact&>(peer); }
 
-    std::unique_ptr<shm::Channel> channel;
     std::unique_ptr<WatchedSocket> lifeline; // with a channel: hangs up when the peer is gone
+    std::unique_ptr<shm::Channel> channel;
     std::unique_ptr<tcp::Connection> connection;
     bool is_self = false;
     bool is_wanted = false;     // a connection has been asked for, and has no outcome yet
-    bool was_removed = false;   // from the address vector
+    bool has_left = false;      // it has ended, and that has been dealt with
     std::optional<Name> listed; // as the address vector has it
     std::optional<PeerKey> id;  // as its handshake gave it
+    History history;
+
+    // The directory's.
+    std::uint64_t number = 0;  // higher for a later contact
+    std::vector<PeerKey> keys; // under which it is filed
+    unsigned routes = 0;       // addresses that lead to it
+    bool was_removed = false;  // from the address vector
+    bool was_unneeded = false; // at the last look
 };
 
 } // namespace weft

@@ -38,7 +38,8 @@ std::uint64_t random_first_key()
 Domain::Domain(Fabric& fabric, const fi_domain_attr& attributes, AddressFormat address_format,
                void* context)
     : Object(FI_CLASS_DOMAIN, context), fabric_(fabric), address_format_(address_format),
-      mr_mode_(attributes.mr_mode), next_key_(random_first_key())
+      auth_key_(offer::auth_key_in(&attributes)), mr_mode_(attributes.mr_mode),
+      next_key_(random_first_key())
 {
     const fi_threading threading = attributes.threading;
     if (threading != FI_THREAD_COMPLETION) {

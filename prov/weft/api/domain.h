@@ -20,6 +20,7 @@ public:
     int control(int command, void* argument);
 
     AddressFormat address_format() const { return address_format_; }
+    const std::string& auth_key() const { return auth_key_; }
     std::uint32_t api_version() const { return fabric_->api_version; }
 
     // The domain's own, or under FI_THREAD_COMPLETION a new one.
@@ -41,6 +42,7 @@ private:
     Use<Fabric> fabric_;
     std::optional<Use<EventQueue>> events_;
     AddressFormat address_format_;
+    std::string auth_key_;
     int mr_mode_;
     std::atomic<std::uint64_t> next_key_;
     std::shared_ptr<ProgressLock> lock_;

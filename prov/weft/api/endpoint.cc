@@ -9,10 +9,24 @@
 #include "base/log.h"
 
 namespace weft {
+namespace {
+
+Settings settings_for(const Domain& domain, const fi_info& info)
+{
+    Settings settings = current_settings();
+    for (const std::string& key : {domain.auth_key(), offer::auth_key_in(info.ep_attr)}) {
+        if (!key.empty())
+            settings.job_key = key;
+    }
+    return settings;
+}
+
+} // namespace
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, const Name& place, void* context)
     : Object(FI_CLASS_EP, context), domain_(domain), caps_(offer::granted_caps(info)),
-      settings_(current_settings()), identity_(settings_, place, domain.address_format().family()),
+      settings_(settings_for(domain, info)),
+      identity_(settings_, place, domain.address_format().family()),
       counters_(static_cast<std::uint64_t>(identity_.id()))
 {
     static constinit fi_ops_ep endpoint_ops{.size = sizeof(fi_ops_ep),
@@ -241,7 +255,7 @@ void Endpoint::start()
     (*addresses_)->endpoints().add(*this);
     domain_->endpoints().add(*this);
     for (const Use<EventCounter>& counter : event_counters_)
-        counter->endpoints().add(*this);
+        counter->add_endpoint(*this);
     caretaker_.emplace(*lock_, *transport_, *connector_, domain_->triggers());
     const ProgressLock::Guest guest{*lock_};
     for_each_queue([&](CompletionQueue& queue) { queue.attach(*this); });
@@ -263,7 +277,7 @@ void Endpoint::prepare_to_close()
 {
     if (!transport_)
         return;
-    // A goodbye from a forked child would end its parent's connections.
+    // A goodbye from a child whose fork ran no handlers would end its parent's connections.
     if (getpid() != process_)
         throw Error(FI_EOPBADSTATE, "an endpoint cannot be closed in a forked child");
     domain_->triggers().drop_started_by(*this);

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include "api/endpoint.h"
-#include "base/backoff.h"
 
 namespace weft {
 namespace {
@@ -11,16 +10,13 @@ namespace {
 // FI_CNTR_EVENTS_BYTES, which came after libfabric 1.17.
 constexpr unsigned events_bytes = 1;
 
-// A round trip on one host is over by then, and a pause would cost more than it took.
-constexpr unsigned polls_before_pausing = 64;
-
 } // namespace
 
 EventCounter::EventCounter(Domain& domain, Tally::Unit unit, fi_wait_obj wait_kind, void* context)
-    : Object(FI_CLASS_CNTR, context), domain_(domain),
+    : Object(FI_CLASS_CNTR, context), domain_(domain), wait_(wait_kind),
       tally_(std::make_shared<Tally>(
-          unit, [&triggers = domain.triggers()](const Tally& tally) { triggers.stir(tally); })),
-      wait_(wait_kind)
+          unit, [&triggers = domain.triggers()](const Tally& tally) { triggers.stir(tally); },
+          [waker = wait_.waker()] { waker->wake(); }))
 {
     static constinit fi_ops_cntr counter_ops{.size = sizeof(fi_ops_cntr),
                                              .read = fast_entry<read>,
@@ -54,6 +50,27 @@ EventCounter* EventCounter::find(fid_cntr* handle, const Domain& domain)
                                                                              : nullptr;
 }
 
+// After each of these two, a sleeper has more endpoints to watch.
+void EventCounter::add_endpoint(Endpoint& endpoint)
+{
+    endpoints_.add(endpoint);
+    wait_.waker()->wake();
+}
+
+void EventCounter::drive_whole_domain()
+{
+    if (!drives_whole_domain_.exchange(true))
+        wait_.waker()->wake();
+}
+
+void EventCounter::visit(Endpoint& endpoint, auto work)
+{
+    const bool is_own = domain_->has_one_lock() || endpoint.is_bound_to(*this);
+    const Caller caller{is_own ? &endpoint.lock() : nullptr};
+    caller.enter(endpoint.lock(), [&] { work(endpoint.transport()); });
+    domain_->triggers().start_due(caller);
+}
+
 // Returns whether anything moved. It throws nothing, since a read has no way to fail.
 bool EventCounter::drive()
 {
@@ -62,15 +79,11 @@ bool EventCounter::drive()
     bool has_moved = false;
     std::size_t local_peers = 0;
     try {
-        EndpointSet& driven = drives_whole_domain_ ? domain_->endpoints() : endpoints_;
-        for (Endpoint* endpoint : driven.try_hold()) {
-            const bool is_own = domain_->has_one_lock() || endpoint->is_bound_to(*this);
-            const Caller caller{is_own ? &endpoint->lock() : nullptr};
-            caller.enter(endpoint->lock(), [&] {
-                has_moved |= endpoint->transport().poll(true);
-                local_peers = std::max(local_peers, endpoint->transport().local_peers());
+        for (Endpoint* endpoint : driven().try_hold()) {
+            visit(*endpoint, [&](Transport& transport) {
+                has_moved |= transport.poll(true);
+                local_peers = std::max(local_peers, transport.local_peers());
             });
-            domain_->triggers().start_due(caller);
         }
         domain_->triggers().start_due({}); // The last endpoint may have left some as it closed.
     } catch (...) {
@@ -87,8 +100,11 @@ bool EventCounter::drive()
 
 std::uint64_t EventCounter::read(fid_cntr* counter)
 {
-    of(counter).drive();
-    return of(counter).tally_->successes();
+    EventCounter& self = of(counter);
+    self.drive();
+    const std::uint64_t successes = self.tally_->successes();
+    self.successes_told_.store(successes, std::memory_order_relaxed);
+    return successes;
 }
 
 std::uint64_t EventCounter::read_errors(fid_cntr* counter)
@@ -97,6 +113,7 @@ std::uint64_t EventCounter::read_errors(fid_cntr* counter)
     self.drive();
     const std::uint64_t errors = self.tally_->errors();
     self.errors_seen_.store(errors, std::memory_order_relaxed);
+    self.errors_told_.store(errors, std::memory_order_relaxed);
     return errors;
 }
 
@@ -135,31 +152,56 @@ int EventCounter::set_errors(fid_cntr* counter, std::uint64_t value)
     return 0;
 }
 
+WaitObject::Goal EventCounter::goal(std::function<bool()> is_reached)
+{
+    using Progress = WaitObject::Progress;
+    const auto poll = [this, is_reached = std::move(is_reached)] {
+        const bool has_moved = drive();
+        if (is_reached())
+            return Progress::enough;
+        return has_moved ? Progress::some : Progress::none;
+    };
+    const auto prepare_to_sleep = [this] {
+        bool has_moved = false;
+        for (Endpoint* endpoint : driven().hold()) {
+            visit(*endpoint, [&](Transport& transport) {
+                has_moved |= transport.prepare_to_sleep(wait_.waker());
+            });
+        }
+        tally_->watch_for_change();
+        return has_moved;
+    };
+    return {poll, prepare_to_sleep};
+}
+
 // An error that came just before the call ends it too: the threshold may never be reached now.
 int EventCounter::wait(fid_cntr* counter, std::uint64_t threshold, int timeout)
 {
     EventCounter& self = of(counter);
     const Tally& tally = *self.tally_;
     const std::uint64_t errors_seen = self.errors_seen_;
-    const Instant deadline = WaitObject::deadline_after(timeout);
-    Backoff backoff;
-    for (unsigned idle_polls = 0; tally.successes() < threshold;) {
-        if (self.drive()) {
-            idle_polls = 0;
-            backoff = {};
-        }
-        if (tally.successes() >= threshold)
-            break;
-        if (const std::uint64_t errors = tally.errors(); errors != errors_seen) {
-            self.errors_seen_ = errors;
-            return -FI_EAVAIL;
-        }
-        if (deadline != never && Clock::now() >= deadline)
-            return -FI_ETIMEDOUT;
-        if (++idle_polls > polls_before_pausing)
-            backoff.pause();
-    }
-    return 0;
+    bool is_reached = tally.successes() >= threshold;
+    const auto is_over = [&] {
+        is_reached = is_reached || tally.successes() >= threshold;
+        return is_reached || tally.errors() != errors_seen;
+    };
+    if (!is_reached &&
+        !self.wait_.wait(self.goal(std::ref(is_over)), WaitObject::deadline_after(timeout)))
+        return -FI_ETIMEDOUT;
+    if (is_reached)
+        return 0;
+    self.errors_seen_ = tally.errors();
+    return -FI_EAVAIL;
+}
+
+int EventCounter::try_wait()
+{
+    return wait_.try_wait(goal([this] {
+        const std::uint64_t successes = tally_->successes();
+        const std::uint64_t errors = tally_->errors();
+        const bool has_new_successes = successes_told_.exchange(successes) != successes;
+        return errors_told_.exchange(errors) != errors || has_new_successes;
+    }));
 }
 
 } // namespace weft

@@ -15,6 +15,7 @@ public:
     static EventCounter* find(fid_cntr* handle, const Domain& domain);
 
     int control(int command, void* argument) const { return wait_.control(command, argument); }
+    int try_wait();
 
     Domain& domain() const { return *domain_; }
     // Operations under way may keep it after the counter has closed.
@@ -23,7 +24,8 @@ public:
     // Reading the counter drives these endpoints, or all of the domain's once it counts something
     // that is not bound to it.
     EndpointSet& endpoints() { return endpoints_; }
-    void drive_whole_domain() { drives_whole_domain_ = true; }
+    void add_endpoint(Endpoint& endpoint);
+    void drive_whole_domain();
 
 private:
     EventCounter(Domain& domain, Tally::Unit unit, fi_wait_obj wait, void* context);
@@ -36,14 +38,20 @@ private:
     static int set_errors(fid_cntr* counter, std::uint64_t value);
     static int wait(fid_cntr* counter, std::uint64_t threshold, int timeout);
 
+    EndpointSet& driven() { return drives_whole_domain_ ? domain_->endpoints() : endpoints_; }
+    void visit(Endpoint& endpoint, auto work);
     bool drive();
+    WaitObject::Goal goal(std::function<bool()> is_reached);
 
     Use<Domain> domain_;
-    std::shared_ptr<Tally> tally_;
     WaitObject wait_;
+    std::shared_ptr<Tally> tally_;
     EndpointSet endpoints_;
     std::atomic<bool> drives_whole_domain_{false};
     std::atomic<std::uint64_t> errors_seen_{0}; // by the application
+    // As they were when it last read them, or was told by fi_trywait to do so.
+    std::atomic<std::uint64_t> successes_told_{0};
+    std::atomic<std::uint64_t> errors_told_{0};
     std::atomic<bool> is_driving_{false};
     Idleness idleness_; // for the thread that is driving
 };

@@ -38,25 +38,38 @@ int EventQueue::open(fid_fabric* fabric, fi_eq_attr* attributes, fid_eq** queue,
 ssize_t EventQueue::read(fid_eq* queue, std::uint32_t* kind, void* buffer, std::size_t size,
                          std::uint64_t flags)
 {
-    return of(queue).take(kind, {static_cast<std::byte*>(buffer), size}, flags, Instant{});
+    return of(queue).take(kind, {static_cast<std::byte*>(buffer), size}, flags);
 }
 
 ssize_t EventQueue::wait_and_read(fid_eq* queue, std::uint32_t* kind, void* buffer,
                                   std::size_t size, int timeout, std::uint64_t flags)
 {
-    if (!of(queue).wait_.allows_waiting())
+    EventQueue& self = of(queue);
+    if (!self.wait_.allows_waiting())
         return -FI_ENOSYS;
-    return of(queue).take(kind, {static_cast<std::byte*>(buffer), size}, flags,
-                          WaitObject::deadline_after(timeout));
+    const Instant deadline = WaitObject::deadline_after(timeout);
+    ssize_t result = 0;
+    do
+        result = read(queue, kind, buffer, size, flags);
+    while (result == -FI_EAGAIN && self.wait_.wait(self.goal(), deadline));
+    return result;
 }
 
-ssize_t EventQueue::take(std::uint32_t* kind, MutableBytes into, std::uint64_t flags,
-                         Instant deadline)
+WaitObject::Goal EventQueue::goal()
+{
+    const auto poll = [this] {
+        const std::lock_guard lock{mutex_};
+        return events_.empty() ? WaitObject::Progress::none : WaitObject::Progress::enough;
+    };
+    return {poll, [] { return false; }};
+}
+
+ssize_t EventQueue::take(std::uint32_t* kind, MutableBytes into, std::uint64_t flags)
 {
     if (flags & ~FI_PEEK)
         return -FI_EBADFLAGS;
-    std::unique_lock lock{mutex_};
-    if (!has_event_.wait_until(lock, deadline, [&] { return !events_.empty(); }))
+    const std::lock_guard lock{mutex_};
+    if (events_.empty())
         return -FI_EAGAIN;
 
     const Event& event = events_.front();
@@ -82,7 +95,7 @@ ssize_t EventQueue::write(fid_eq* queue, std::uint32_t kind, const void* buffer,
     const auto* bytes = static_cast<const std::byte*>(buffer);
     const std::lock_guard lock{self.mutex_};
     self.events_.push_back({kind, {bytes, bytes + size}});
-    self.has_event_.notify_all();
+    self.wait_.waker()->wake();
     return static_cast<ssize_t>(size);
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <mutex>
 #include <vector>
@@ -17,6 +16,7 @@ public:
     static int open(fid_fabric* fabric, fi_eq_attr* attributes, fid_eq** queue, void* context);
 
     int control(int command, void* argument) const { return wait_.control(command, argument); }
+    int try_wait() { return wait_.try_wait(goal()); }
 
 private:
     struct Event {
@@ -32,13 +32,13 @@ private:
                                  int timeout, std::uint64_t flags);
     static ssize_t write(fid_eq* queue, std::uint32_t kind, const void* buffer, std::size_t size,
                          std::uint64_t flags);
-    ssize_t take(std::uint32_t* kind, MutableBytes into, std::uint64_t flags, Instant deadline);
+    ssize_t take(std::uint32_t* kind, MutableBytes into, std::uint64_t flags);
+    WaitObject::Goal goal();
 
     Use<Fabric> fabric_;
     WaitObject wait_;
     bool is_writable_;
     std::mutex mutex_;
-    std::condition_variable has_event_;
     std::deque<Event> events_;
 };
 

@@ -2,7 +2,8 @@
 
 #include <strings.h>
 
-#include "api/domain.h"
+#include "api/completion_queue.h"
+#include "api/event_counter.h"
 #include "api/event_queue.h"
 #include "api/provider.h"
 
@@ -15,12 +16,31 @@ int open_domain_with_flags(fid_fabric* fabric, fi_info* info, fid_domain** domai
     return flags == 0 ? Domain::open(fabric, info, domain, context) : -FI_EBADFLAGS;
 }
 
+int try_wait_on(fid_t object)
+{
+    if (CompletionQueue::is_one(object))
+        return CompletionQueue::of(object).try_wait();
+    if (EventCounter::is_one(object))
+        return EventCounter::of(object).try_wait();
+    return EventQueue::is_one(object) ? EventQueue::of(object).try_wait() : -FI_EINVAL;
+}
+
+int try_wait(fid_fabric*, fid_t* objects, int count)
+{
+    if (count < 0 || (!objects && count > 0))
+        return -FI_EINVAL;
+    int result = 0;
+    for (int i = 0; i < count && result == 0; ++i)
+        result = try_wait_on(objects[i]);
+    return result;
+}
+
 constinit fi_ops_fabric fabric_ops{.size = sizeof(fi_ops_fabric),
                                    .domain = entry<Domain::open>,
                                    .passive_ep = not_offered,
                                    .eq_open = entry<EventQueue::open>,
                                    .wait_open = not_offered,
-                                   .trywait = not_offered,
+                                   .trywait = entry<try_wait>,
                                    .domain2 = entry<open_domain_with_flags>};
 
 } // namespace

@@ -47,6 +47,15 @@ void echo(Enum& reply, const Enum& hint, Enum otherwise)
     std::memcpy(&reply, load<unsigned>(&hint) != 0 ? &hint : &otherwise, sizeof reply);
 }
 
+template <class Attributes>
+void echo_auth_key(Attributes& reply, const Attributes* hint)
+{
+    if (const std::string key = offer::auth_key_in(hint); !key.empty()) {
+        reply.auth_key = static_cast<std::uint8_t*>(allocated(std::malloc(key.size())));
+        reply.auth_key_size = key.copy(reinterpret_cast<char*>(reply.auth_key), key.size());
+    }
+}
+
 std::uint32_t granted_class(std::uint32_t hint)
 {
     return hint == FI_TC_UNSPEC ? FI_TC_UNSPEC : FI_TC_BEST_EFFORT;
@@ -236,6 +245,8 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     reply->caps = offer::granted_caps(hints);
     describe_transfers(*reply, hints);
     describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), version);
+    echo_auth_key(*reply->ep_attr, hints.ep_attr);
+    echo_auth_key(*reply->domain_attr, hints.domain_attr);
     reply->fabric_attr->name = allocated(strdup(provider_name));
     *info = reply.release();
     return 0;

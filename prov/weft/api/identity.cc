@@ -10,8 +10,9 @@
 namespace weft {
 
 Identity::Identity(const Settings& settings, const Name& place, int family)
-    : name_{.host = {}, .secret = make_secret()},
-      is_open_(place.port != 0 || family != AF_UNSPEC), keys_{name_.key()}
+    : name_{.host = {}, .secret = make_secret()}, is_open_(place.port != 0 || family != AF_UNSPEC),
+      job_key_(settings.job_key),
+      greeting_flags_(job_key_.empty() ? 0 : Greeting::has_job_key), keys_{name_.key()}
 {
     if (settings.allows(LinkKind::tcp) || is_open_)
         take_port(settings, place, family);
@@ -61,9 +62,9 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
     name_.port = bound.port;
 
     if (is_open_) {
-        greeting_flags_ = Greeting::sender_is_open |
-                          (is_everywhere ? Greeting::open_everywhere : 0) |
-                          (advertised != addresses ? Greeting::open_on_loopback : 0);
+        greeting_flags_ |= Greeting::sender_is_open |
+                           (is_everywhere ? Greeting::open_everywhere : 0) |
+                           (advertised != addresses ? Greeting::open_on_loopback : 0);
         keys_ = keys_of(greeting(Verdict::hello, {}), std::nullopt, true);
         for (const IpAddress& address : addresses)
             keys_.push_back(key_of({address, bound.port}));
@@ -79,9 +80,23 @@ bool Identity::has_key(PeerKey key) const
 
 bool Identity::is_meant_by(const Greeting& hello, LinkKind link) const
 {
+    if (hello.sender == id())
+        return false;
+    if (!(hello.flags & Greeting::target_is_address))
+        return hello.target == id();
     // Whatever address the caller used, such as that of a router in between, it led here.
-    const bool is_by_port = link == LinkKind::tcp && (hello.flags & Greeting::target_is_address);
-    return hello.sender != id() && (has_key(hello.target) || (is_open_ && is_by_port));
+    return is_open_ && (link == LinkKind::tcp || has_key(hello.target));
+}
+
+Credential Identity::credential_asked_of(const Greeting& hello) const
+{
+    const bool is_by_port = is_open_ && (hello.flags & Greeting::target_is_address);
+    return credential_of(is_by_port ? Secret{} : name_.secret, job_key_);
+}
+
+Credential Identity::credential_toward(const Name& name) const
+{
+    return credential_of(name.secret, job_key_);
 }
 
 Greeting Identity::greeting(Verdict verdict, PeerKey target) const
@@ -89,6 +104,7 @@ Greeting Identity::greeting(Verdict verdict, PeerKey target) const
     return {.preamble = {.verdict = verdict},
             .sender = id(),
             .target = target,
+            .nonce = make_secret(),
             .port = name_.port,
             .flags = greeting_flags_,
             .host = name_.host};

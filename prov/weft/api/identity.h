@@ -3,7 +3,7 @@
 
 #include "base/fd.h"
 #include "base/settings.h"
-#include "wire/handshake.h"
+#include "wire/pact.h"
 
 namespace weft {
 
@@ -23,7 +23,12 @@ public:
     bool has_key(PeerKey key) const;
     bool is_meant_by(const Greeting& hello, LinkKind link) const;
 
+    // With a nonce of its own.
     Greeting greeting(Verdict verdict, PeerKey target) const;
+    // For a first connection: what the sender of that hello must know, and what this endpoint knows
+    // of that name.
+    Credential credential_asked_of(const Greeting& hello) const;
+    Credential credential_toward(const Name& name) const;
 
     std::vector<Listener> take_listeners() { return std::move(listeners_); }
 
@@ -32,7 +37,8 @@ private:
 
     Name name_;
     bool is_open_; // to anyone who has its host and port
-    std::uint8_t greeting_flags_ = 0;
+    std::string job_key_;
+    std::uint8_t greeting_flags_;
     std::vector<PeerKey> keys_;
     std::vector<Listener> listeners_;
     std::vector<Fd> reserved_port_;

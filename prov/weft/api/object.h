@@ -1,10 +1,13 @@
-// What libfabric's objects have in common: a fid, and being impossible to close while in use.
+// What libfabric's objects have in common: a fid, being impossible to close while in use, and going
+// stale in a forked child.
 #pragma once
 
 #include <atomic>
 #include <type_traits>
 
 #include "api/entry.h"
+#include "api/stale.h"
+#include "base/uninherited.h"
 
 namespace weft {
 
@@ -65,6 +68,7 @@ private:
                                            .ops_set = not_offered};
 
     std::atomic<unsigned> users_{0};
+    Uninherited in_children_{[this] { make_stale(*this); }};
 };
 
 // Keeps an object from being closed.

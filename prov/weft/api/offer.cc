@@ -6,6 +6,7 @@
 
 #include "api/provider.h"
 #include "base/cursor.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "wire/frame.h"
 
@@ -106,7 +107,7 @@ void check_attributes(Check& check, const fi_ep_attr& ep)
         check.at_most("ep_attr->max_order_waw_size", ep.max_order_waw_size, max_message_size);
     check.at_most("ep_attr->tx_ctx_cnt", ep.tx_ctx_cnt, 1);
     check.at_most("ep_attr->rx_ctx_cnt", ep.rx_ctx_cnt, 1);
-    check.at_most("ep_attr->auth_key_size", ep.auth_key_size, 0);
+    check.at_most("ep_attr->auth_key_size", ep.auth_key_size, longest_job_key);
 }
 
 void check_attributes(Check& check, const fi_domain_attr& domain)
@@ -132,7 +133,7 @@ void check_attributes(Check& check, const fi_domain_attr& domain)
     check.at_most("domain_attr->mr_iov_limit", domain.mr_iov_limit, iov_limit);
     check.at_most("domain_attr->mr_cnt", domain.mr_cnt, regions_per_domain);
     check.within("domain_attr->caps", domain.caps, reach, FI_TYPE_CAPS);
-    check.at_most("domain_attr->auth_key_size", domain.auth_key_size, 0);
+    check.at_most("domain_attr->auth_key_size", domain.auth_key_size, longest_job_key);
     check.at_most("domain_attr->max_err_data", domain.max_err_data, error_text_size);
 }
 

@@ -51,4 +51,12 @@ std::optional<std::string> find_unmet(const fi_info& hints);
 // The capabilities that `hints`, which can be met, come to.
 std::uint64_t granted_caps(const fi_info& hints);
 
+// Of an endpoint's or a domain's attributes, which can be met or are null. Empty if there is none.
+std::string auth_key_in(const auto* attributes)
+{
+    if (!attributes || !attributes->auth_key)
+        return {};
+    return {reinterpret_cast<const char*>(attributes->auth_key), attributes->auth_key_size};
+}
+
 } // namespace weft::offer

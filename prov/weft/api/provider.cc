@@ -45,6 +45,8 @@ fi_provider provider{.version = version_from(PACKAGE_VERSION),
 Settings current_settings()
 {
     return read_settings([](const Setting& setting) -> const char* {
+        if (setting.is_secret) // libfabric would log it.
+            return std::getenv(concat("FI_WEFT_", setting.name).c_str());
         char* value = nullptr;
         return fi_param_get(&provider, setting.name, &value) == 0 ? value : nullptr;
     });
@@ -59,6 +61,7 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() noexcept
     // refuses hint by hint and flag by flag.
     provider.fi_version = fi_version();
     log::attach(provider);
+    Uninherited::watch_for_forks();
     // All as strings: libfabric would read "64k" as 64.
     for (const Setting& setting : settings_table()) {
         fi_param_define(&provider, setting.name, FI_PARAM_STRING, "%s (default: %s)", setting.help,

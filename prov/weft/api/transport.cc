@@ -5,10 +5,6 @@
 namespace weft {
 namespace {
 
-// An endpoint's stream to itself is handed straight back to its engine.
-constexpr LinkTraits self_traits{
-    .is_lossless = true, .copy_max = inject_size, .eager_max = 64_KiB, .chunk_size = 1_MiB};
-
 // So that one long message does not keep the endpoint from receiving.
 constexpr unsigned writes_per_turn = 4;
 constexpr std::size_t longest_shm_write = 4_MiB;
@@ -18,7 +14,8 @@ constexpr std::size_t longest_shm_write = 4_MiB;
 Transport::Transport(const Settings& settings, const Identity& identity,
                      PublishedCounters& counters, AddressTable& table, bool reports_sources)
     : engine_(settings.unexpected_max, load<std::uint64_t>(make_secret().data())),
-      directory_(engine_, identity, table, reports_sources), counters_(counters)
+      directory_(engine_, identity, table, reports_sources), counters_(counters),
+      timeout_(settings.timeout)
 {}
 
 Transport::~Transport()
@@ -114,8 +111,9 @@ bool Transport::flush_all()
 bool Transport::flush(Contact& contact)
 {
     bool has_moved = false;
-    if (contact.channel && contact.state == PeerState::open)
-        engine_.try_write_status(contact, shm::Writer::InSlot{contact.channel->writer()});
+    if (contact.channel && contact.state == PeerState::open &&
+        engine_.try_write_status(contact, shm::Writer::InSlot{contact.channel->writer()}))
+        contact.channel->wake_reader();
     for (unsigned writes = 0; contact.state == PeerState::open; ++writes) {
         engine_.stage(contact);
         if (contact.outbox.unsent() == 0)
@@ -130,24 +128,24 @@ bool Transport::flush(Contact& contact)
         if (contact.has_ended())
             break;
         engine_.on_sent(contact, written);
-        if (written < unsent.size)
+        if (written < unsent.size && (!may_block() || await_room(contact)))
             return has_moved;
     }
-    if (contact.state == PeerState::interrupted)
-        engine_.on_dead(contact, FI_ECONNRESET, concat("it vanished (", contact.cause, ")"));
-    if (contact.has_ended())
-        detach(contact);
-    else if (contact.state == PeerState::unconnected)
-        want(contact);
+    if (contact.state != PeerState::open) [[unlikely]]
+        tend_unopen(contact);
     engine_.agenda().remove(contact);
     return has_moved;
 }
 
 std::size_t Transport::write(Contact& contact, BufferView bytes)
 {
-    if (contact.channel)
-        return contact.channel->writer().write(
+    if (contact.channel) {
+        const std::size_t written = contact.channel->writer().write(
             {bytes.pieces, std::min(bytes.size, longest_shm_write)});
+        if (written > 0)
+            contact.channel->wake_reader();
+        return written;
+    }
     if (contact.connection) {
         const std::size_t written = contact.connection->write(bytes);
         contact.count(Counter::writes) += written > 0 ? 1 : 0;
@@ -160,54 +158,50 @@ std::size_t Transport::write(Contact& contact, BufferView bytes)
     return bytes.size;
 }
 
-void Transport::want(Contact& contact)
-{
-    if (contact.is_wanted)
-        return;
-    wanted_.push_back(&contact);
-    contact.is_wanted = true;
-    alarm_.summon();
-}
+// ---- Sleeping
 
-void Transport::attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd& rings,
-                           const Fd& home)
+// Returns false if there may be room already.
+bool Transport::await_room(Contact& contact)
 {
-    auto channel = std::make_unique<shm::Channel>(shm_, contact, side, rings, home);
-    const auto on_hangup = [this, &contact] {
-        contact.channel->drain_remains(engine_);
-        engine_.on_disconnected(contact, "it hung up without a goodbye");
-        flush(contact);
-    };
-    contact.lifeline =
-        std::make_unique<WatchedSocket>(control_sockets_, std::move(socket), EPOLLRDHUP, on_hangup);
-    contact.channel = std::move(channel);
-}
-
-void Transport::attach_tcp(Contact& contact, Fd socket)
-{
-    contact.connection = std::make_unique<tcp::Connection>(tcp_, contact, std::move(socket));
-}
-
-void Transport::open(Contact& contact)
-{
-    contact.is_wanted = false;
     if (contact.channel)
-        engine_.on_connected(contact, shm::traits, counters_[LinkKind::shm]);
-    else if (contact.connection)
-        engine_.on_connected(contact, tcp::traits, counters_[LinkKind::tcp]);
-    else
-        engine_.on_connected(contact, self_traits, counters_[LinkKind::self]);
+        return contact.channel->writer().await_room();
+    contact.connection->await_room();
+    return true;
 }
 
-void Transport::detach(Contact& contact)
+bool Transport::prepare_to_sleep(const std::shared_ptr<Waker>& waker)
 {
-    if (contact.state == PeerState::failed && (contact.channel || contact.connection))
-        log::warn(concat(contact.label(), ": ", contact.cause));
-    if (contact.channel && contact.error == FI_EIO)
-        contact.channel->writer().forfeit_loans();
-    contact.channel.reset();
-    contact.lifeline.reset();
-    contact.connection.reset();
+    has_slept_ = true;
+    if (!may_block()) {
+        set_may_block(true);
+        alarm_.set(); // The caretaker will see any write that has missed the change.
+    }
+    if (std::find(wakers_.begin(), wakers_.end(), waker) == wakers_.end()) {
+        std::erase_if(wakers_, [](const auto& old) { return old.use_count() == 1; });
+        waker->watch(shm_.fd());
+        waker->watch(tcp_.fd());
+        wakers_.push_back(waker);
+    }
+    shm_.await_input();
+    return progress();
+}
+
+void Transport::set_may_block(bool may_block)
+{
+    shm_.set_may_block(may_block);
+    tcp_.set_may_block(may_block);
+    may_block_ = may_block;
+}
+
+bool Transport::is_awaited() const
+{
+    return std::any_of(wakers_.begin(), wakers_.end(), std::mem_fn(&Waker::is_awaited));
+}
+
+void Transport::review_blocking()
+{
+    if (may_block() && !std::exchange(has_slept_, false) && !is_awaited())
+        set_may_block(false);
 }
 
 } // namespace weft

@@ -1,8 +1,11 @@
 // An engine joined to its links: the data path of one endpoint. Every call needs the progress lock.
 #pragma once
 
+#include <deque>
+
 #include "api/alarm.h"
 #include "api/directory.h"
+#include "api/waker.h"
 #include "base/published_counters.h"
 
 namespace weft {
@@ -69,6 +72,10 @@ public:
         return has_moved;
     }
 
+    // Whatever there is to do after this makes the waker's descriptor readable. Returns whether
+    // anything moved, in which case there may be more.
+    bool prepare_to_sleep(const std::shared_ptr<Waker>& waker);
+
     // ---- For the caretaker, and for closing.
 
     bool progress();
@@ -77,18 +84,28 @@ public:
     void close_target();
     // How often the application has polled. Needs no lock.
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+    // Whether the application waits to be woken, and so will see to whatever comes.
+    bool is_awaited() const;
+    // Peers pay for an endpoint that may block. That ends between two calls with no sleep.
+    bool may_block() const { return may_block_.load(std::memory_order_relaxed); }
+    void review_blocking();
     std::size_t local_peers() const { return shm_.channel_count() + tcp_.local_connection_count(); }
 
     // ---- For making and ending connections.
 
-    // Peers that have something to send and no connection. Each is handed out once.
-    std::vector<Contact*> take_wanted() { return std::exchange(wanted_, {}); }
+    // Peers that have come to need a connection. The caller takes each out once it has a dial.
+    std::deque<Contact*>& wanted() { return wanted_; }
     const Fd& home_file() const { return shm_.home_file(); }
     // Each prepares a link for the contact, or throws. Then open() or detach() must follow.
     void attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd& rings, const Fd& home);
     void attach_tcp(Contact& contact, Fd socket);
-    void open(Contact& contact);
+    void open(Contact& contact, const Standing& peers = {});
     void detach(Contact& contact);
+    // Drops the contact's TCP connection, if it has one, to make way for another.
+    void interrupt(Contact& contact, std::string_view cause);
+    // Interrupts the connections that have been silent for too long. Returns when to call again.
+    Instant take_pulses(Instant now);
+    void declare_dead(Contact& contact, int error, std::string_view cause);
 
 private:
     // The engine as the shm link sees it, which lets it reply straight into the opposite ring.
@@ -96,11 +113,12 @@ private:
         [[gnu::always_inline]] void on_bytes(Peer& peer, Bytes bytes) const
         {
             if (Engine::may_be_one_sided(bytes)) {
-                shm::Writer& writer = Contact::of(peer).channel->writer();
+                shm::Channel& channel = *Contact::of(peer).channel;
+                shm::Writer& writer = channel.writer();
                 writer.claim_next_slot(); // for the reply, or for the request that follows one
                 if (Engine::may_be_request(bytes) &&
                     engine.try_serve(peer, shm::Writer::InSlotOrHeap{writer}, bytes))
-                    return;
+                    return channel.wake_reader();
             }
             engine.on_bytes(peer, bytes);
         }
@@ -115,15 +133,23 @@ private:
     template <class Way>
     [[gnu::always_inline]] bool try_access_directly(Contact& contact, const AccessRequest& request)
     {
-        return contact.channel && engine_.initiator().try_start_directly(
-                                      contact, Way{contact.channel->writer()}, request);
+        shm::Channel* channel = contact.channel.get();
+        if (!channel ||
+            !engine_.initiator().try_start_directly(contact, Way{channel->writer()}, request))
+            return false;
+        channel->wake_reader();
+        return true;
     }
 
     template <class Way>
     [[gnu::always_inline]] bool try_send_directly(Contact& contact, const SendRequest& request)
     {
-        return contact.channel &&
-               engine_.sender().try_send_directly(contact, Way{contact.channel->writer()}, request);
+        shm::Channel* channel = contact.channel.get();
+        if (!channel ||
+            !engine_.sender().try_send_directly(contact, Way{channel->writer()}, request))
+            return false;
+        channel->wake_reader();
+        return true;
     }
 
     [[gnu::always_inline]] bool receive()
@@ -139,7 +165,11 @@ private:
     void open_if_self(Contact& contact);
     bool catch_up();
     bool flush(Contact& contact);
+    bool await_room(Contact& contact);
+    void tend_unopen(Contact& contact);
+    void drop_broken_connection(Contact& contact);
     void want(Contact& contact);
+    void set_may_block(bool may_block);
     std::size_t write(Contact& contact, BufferView bytes);
 
     std::atomic<std::uint64_t> polls_{0};
@@ -151,7 +181,12 @@ private:
     Directory directory_; // after all that its contacts refer to
     Alarm alarm_;
     PublishedCounters& counters_;
-    std::vector<Contact*> wanted_;
+    Duration timeout_;
+    std::deque<Contact*> wanted_;
+    Instant next_pulses_;
+    std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links
+    std::atomic<bool> may_block_{false};
+    bool has_slept_ = false;
 };
 
 } // namespace weft

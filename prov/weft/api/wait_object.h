@@ -1,42 +1,47 @@
+// How the application may wait for a queue or a counter, and the waiting itself.
 #pragma once
 
 #include <rdma/fi_eq.h>
 
-#include "base/error.h"
+#include <memory>
+
+#include "api/waker.h"
 
 namespace weft {
 
-// How the application may wait on a queue: not at all, or through weft's own calls.
 class WaitObject {
 public:
-    explicit WaitObject(fi_wait_obj kind) : kind_(kind)
-    {
-        if (kind != FI_WAIT_NONE && kind != FI_WAIT_UNSPEC && kind != FI_WAIT_YIELD) {
-            throw Error(FI_ENOSYS, "wait_obj ", static_cast<int>(kind),
-                        " is not offered; use FI_WAIT_NONE, FI_WAIT_UNSPEC or FI_WAIT_YIELD");
-        }
-    }
+    enum class Progress { none, some, enough };
+
+    // What is waited for.
+    struct Goal {
+        std::function<Progress()> poll; // which takes nothing away
+        // Sees to it that any progress from now on reaches the waker. Returns whether it made some.
+        std::function<bool()> prepare_to_sleep;
+    };
+
+    explicit WaitObject(fi_wait_obj kind);
 
     bool allows_waiting() const { return kind_ != FI_WAIT_NONE; }
+    const std::shared_ptr<Waker>& waker() const { return waker_; }
 
-    int control(int command, void* argument) const
-    {
-        if (command != FI_GETWAITOBJ)
-            return -FI_ENOSYS;
-        if (!argument)
-            return -FI_EINVAL;
-        *static_cast<fi_wait_obj*>(argument) = kind_;
-        return 0;
-    }
+    int control(int command, void* argument) const;
+
+    // Returns whether the goal was reached in time.
+    bool wait(const Goal& goal, Instant deadline);
+    // As fi_trywait(3).
+    int try_wait(const Goal& goal);
 
     // A negative timeout is for ever.
-    static Instant deadline_after(int milliseconds)
-    {
-        return milliseconds < 0 ? never : Clock::now() + std::chrono::milliseconds{milliseconds};
-    }
+    static Instant deadline_after(int milliseconds);
 
 private:
+    bool sleeps() const { return kind_ == FI_WAIT_UNSPEC || kind_ == FI_WAIT_FD; }
+    bool try_to_sleep(const Goal& goal, Instant deadline);
+
     fi_wait_obj kind_;
+    std::shared_ptr<Waker> waker_ = std::make_shared<Waker>();
+    std::atomic<bool> spinning_pays_{true};
 };
 
 } // namespace weft

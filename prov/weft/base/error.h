@@ -24,7 +24,8 @@ private:
 [[noreturn]] inline void throw_errno(std::string_view attempt)
 {
     const int error = errno;
-    throw Error(error, "cannot ", attempt, " (", describe_errno(error), ")");
+    throw Error(error, "cannot ", attempt, " (", describe_errno(error),
+                error == EMFILE ? "; check ulimit -n)" : ")");
 }
 
 // Passes on the result of a system call that did not fail.

@@ -2,37 +2,36 @@
 
 #include <unistd.h>
 
-#include <utility>
+#include <memory>
 
-#include "base/no_cancel.h"
+#include "base/uninherited.h"
 
 namespace weft {
 
-// Owns a file descriptor.
+// Owns a file descriptor. A forked child's copy is closed, since a socket that lived on there would
+// hide this process's death.
 class Fd {
 public:
     Fd() = default;
-    explicit Fd(int fd) : fd_(fd) {}
-    Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-    Fd& operator=(Fd other) noexcept
-    {
-        std::swap(fd_, other.fd_);
-        return *this;
-    }
+    // A fork may come before this does, which matters little unless it is a socket.
+    explicit Fd(int fd);
 
-    ~Fd()
-    {
-        if (fd_ >= 0) {
-            const NoCancel no_cancel;
-            ::close(fd_);
-        }
-    }
+    // Takes what `open` returns, with no fork in between. Empty, with errno set, if that fails.
+    static Fd opened_by(const std::function<int()>& open);
 
-    int get() const { return fd_; }
-    explicit operator bool() const { return fd_ >= 0; }
+    int get() const { return owner_ ? owner_->fd : -1; }
+    explicit operator bool() const { return get() >= 0; }
 
 private:
-    int fd_ = -1;
+    struct Owner {
+        ~Owner();
+        void close();
+
+        int fd = -1;
+        Uninherited in_children{[this] { close(); }};
+    };
+
+    std::unique_ptr<Owner> owner_;
 };
 
 } // namespace weft

@@ -28,6 +28,7 @@ Mapping::Mapping(const Fd& file, std::size_t size) : size_(size)
     address_ = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     if (address_ == MAP_FAILED)
         throw_errno("map shared memory");
+    madvise(address_, size, MADV_DONTFORK);
 }
 
 Mapping::~Mapping()

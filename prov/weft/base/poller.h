@@ -1,4 +1,4 @@
-// An epoll set that is asked, never waited on.
+// An epoll set that is asked, and waited on only through its descriptor.
 #pragma once
 
 #include <sys/epoll.h>
@@ -23,11 +23,14 @@ public:
 
     void watch(int fd, std::uint32_t events, T& owner)
     {
-        epoll_event event{.events = events, .data = {.ptr = &owner}};
-        checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event), "watch a socket");
+        control(EPOLL_CTL_ADD, fd, events, owner);
+    }
+    void change(int fd, std::uint32_t events, T& owner)
+    {
+        control(EPOLL_CTL_MOD, fd, events, owner);
     }
 
-    // Closing is not enough: a forked child may still hold the socket open.
+    // Closing is not enough: a child that has yet to exec may hold the socket open.
     void forget(int fd) noexcept { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
     // Valid until the next call.
@@ -44,6 +47,12 @@ public:
 
 private:
     static constexpr std::size_t batch = 32;
+
+    void control(int operation, int fd, std::uint32_t events, T& owner)
+    {
+        epoll_event event{.events = events, .data = {.ptr = &owner}};
+        checked(epoll_ctl(epoll_.get(), operation, fd, &event), "watch a socket");
+    }
 
     Fd epoll_;
     std::array<T*, batch> ready_{};

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/no_cancel.h"
+#include "base/uninherited.h"
 
 namespace weft {
 namespace {
@@ -24,6 +25,9 @@ bool membarrier([[maybe_unused]] int command)
 #endif
 }
 
+constinit std::mutex uniting;
+const Uninherited fresh_in_children{[] { new (&uniting) std::mutex; }};
+
 } // namespace
 
 ProgressLock::ProgressLock(Callers callers) : callers_(callers)
@@ -34,7 +38,6 @@ ProgressLock::ProgressLock(Callers callers) : callers_(callers)
 
 void ProgressLock::unite(std::shared_ptr<ProgressLock> one, std::shared_ptr<ProgressLock> other)
 {
-    static constinit std::mutex uniting;
     const std::lock_guard one_at_a_time{uniting};
     for (std::shared_ptr<ProgressLock>* lock : {&one, &other}) {
         while ((*lock)->successor_)

@@ -137,6 +137,13 @@ void parse_ports(std::string_view value, Settings& settings)
     settings.ports = {static_cast<std::uint16_t>(*first), static_cast<std::uint16_t>(*last)};
 }
 
+void parse_key(std::string_view value, Settings& settings)
+{
+    if (value.size() > longest_job_key)
+        refuse(concat("is longer than ", longest_job_key, " bytes"));
+    settings.job_key = value;
+}
+
 void parse_timeout(std::string_view value, Settings& settings)
 {
     constexpr double year = 365 * 24 * 3600;
@@ -171,7 +178,9 @@ constexpr std::array table{
             "If empty, all that are up",
             parse_interfaces},
     Setting{"PORTS", "any", "A TCP port or range to listen on, such as 50000-50100", parse_ports},
-    Setting{"TIMEOUT", "30", "Seconds to wait for an unreachable host, or for a flush at close",
+    Setting{"KEY", "", "A secret that peers must share, unless the program gives an auth_key",
+            parse_key, true},
+    Setting{"TIMEOUT", "30", "Seconds that a peer's host may stay unreachable, or a close wait",
             parse_timeout},
     Setting{"UNEXPECTED_MAX", "64M", "Bytes of unmatched payload that an endpoint holds",
             parse_unexpected_max},
@@ -199,8 +208,8 @@ Settings read_settings(const std::function<const char*(const Setting&)>& value_o
         try {
             setting.parse(value.empty() ? setting.default_value : value, settings);
         } catch (const Error& error) {
-            append_item(complaints,
-                        concat("FI_WEFT_", setting.name, "=", printable(value), " ", error.what()),
+            const std::string shown = setting.is_secret ? "" : "=" + printable(value);
+            append_item(complaints, concat("FI_WEFT_", setting.name, shown, " ", error.what()),
                         ". ");
         }
     }

@@ -26,10 +26,13 @@ struct PortRange {
     std::uint16_t last = 0;
 };
 
+inline constexpr std::size_t longest_job_key = 1024;
+
 struct Settings {
     std::vector<LinkKind> links; // best first, and only those that this build has
     std::vector<InterfaceRule> interfaces;
     PortRange ports;
+    std::string job_key; // empty for none
     Duration timeout{};
     std::size_t unexpected_max = 0;
 
@@ -41,6 +44,7 @@ struct Setting {
     const char* default_value;
     const char* help;
     void (*parse)(std::string_view value, Settings& settings);
+    bool is_secret = false; // so its value is never shown
 };
 
 std::span<const Setting> settings_table();

@@ -4,6 +4,14 @@ namespace weft {
 
 Completions::Completions() : ring_(std::make_unique_for_overwrite<Completion[]>(mask_ + 1)) {}
 
+void Completions::pass_limit()
+{
+    if (unread() > mask_)
+        grow();
+    limit_ = mask_ + 1;
+    on_ready();
+}
+
 void Completions::grow()
 {
     const std::size_t mask = 2 * mask_ + 1;
@@ -18,6 +26,8 @@ void Completions::fail(Failure failure)
 {
     failures_.push_back({pushed_, std::move(failure)});
     first_failure_ = failures_.front().after;
+    limit_ = mask_ + 1;
+    on_ready();
 }
 
 std::optional<Failure> Completions::pop_failure()

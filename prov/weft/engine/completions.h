@@ -4,6 +4,7 @@
 #include <rdma/fi_eq.h>
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,12 +27,12 @@ class Completions {
 public:
     Completions();
 
-    bool has_room() const { return pushed_ - popped_ <= mask_; }
+    bool has_room() const { return pushed_ - popped_ < limit_; }
 
     void make_room()
     {
         if (!has_room()) [[unlikely]]
-            grow();
+            pass_limit();
     }
 
     void push(const fi_cq_tagged_entry& entry, fi_addr_t source)
@@ -48,6 +49,11 @@ public:
     }
 
     void fail(Failure failure);
+
+    // Asks for one call of `on_ready`, no later than when `count` entries or a failure are unread.
+    // It costs other entries nothing: the queue just seems to have no room for that one.
+    void watch_for(std::size_t count) { limit_ = std::min(limit_, count - 1); }
+    std::function<void()> on_ready = [] {};
 
     // How many successes come before the first failure.
     std::size_t ready() const { return std::min(pushed_, first_failure_) - popped_; }
@@ -66,9 +72,11 @@ private:
         Failure failure;
     };
 
+    void pass_limit();
     void grow();
 
     std::size_t mask_ = 255;
+    std::size_t limit_ = mask_ + 1; // lower while it is watched
     std::unique_ptr<Completion[]> ring_;
     std::size_t pushed_ = 0;
     std::size_t popped_ = 0;

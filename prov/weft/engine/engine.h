@@ -95,18 +95,20 @@ public:
         return bytes.size() >= request_size && may_be_one_sided(bytes);
     }
 
-    // Before stage(), spares a status the way through the outbox.
+    // Before stage(), spares a status the way through the outbox. Returns whether it wrote one.
     template <FrameWriter Writer>
-    void try_write_status(Peer& peer, Writer writer)
+    bool try_write_status(Peer& peer, Writer writer)
     {
         if (!peer.owes_status || peer.said_goodbye || peer.outbox.blocks() != 0)
-            return;
-        if (std::byte* to = writer.reserve(sizeof(StatusFrame))) {
-            new (to) StatusFrame{status_for(peer)};
-            writer.commit(sizeof(StatusFrame));
-            peer.outbox.bypass(sizeof(StatusFrame));
-            on_status_written(peer);
-        }
+            return false;
+        std::byte* to = writer.reserve(sizeof(StatusFrame));
+        if (!to)
+            return false;
+        new (to) StatusFrame{status_for(peer)};
+        writer.commit(sizeof(StatusFrame));
+        peer.outbox.bypass(sizeof(StatusFrame));
+        on_status_written(peer);
+        return true;
     }
 
     // Writes what is due into an open peer's outbox.

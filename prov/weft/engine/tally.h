@@ -12,9 +12,10 @@ class Tally {
 public:
     enum class Unit { operations, bytes };
 
-    // `on_reached` may be called with any lock held.
-    Tally(Unit unit, std::function<void(const Tally&)> on_reached)
-        : unit_(unit), on_reached_(std::move(on_reached))
+    // Both may be called with any lock held.
+    Tally(Unit unit, std::function<void(const Tally&)> on_reached,
+          std::function<void()> on_change = {})
+        : unit_(unit), on_reached_(std::move(on_reached)), on_change_(std::move(on_change))
     {}
 
     std::uint64_t successes() const { return successes_; }
@@ -53,20 +54,27 @@ public:
         is_watched_ = true;
     }
 
+    // The same for one call of `on_change`, at the next change of any kind.
+    void watch_for_change() { is_change_watched_ = true; }
+
 private:
     void change(auto update)
     {
         update();
         if (is_watched_ && total() >= threshold_ && is_watched_.exchange(false)) [[unlikely]]
             on_reached_(*this);
+        if (is_change_watched_ && is_change_watched_.exchange(false)) [[unlikely]]
+            on_change_();
     }
 
     std::atomic<std::uint64_t> successes_{0};
     std::atomic<std::uint64_t> errors_{0};
     std::atomic<std::uint64_t> threshold_{0};
     std::atomic<bool> is_watched_{false};
+    std::atomic<bool> is_change_watched_{false};
     Unit unit_;
     std::function<void(const Tally&)> on_reached_;
+    std::function<void()> on_change_;
 };
 
 } // namespace weft

@@ -24,12 +24,19 @@ struct Letter : msghdr {
 
 Fd open_socket(int family)
 {
-    return Fd{checked(socket(family, SOCK_STREAM | socket_flags, 0), "open a socket")};
+    Fd opened = Fd::opened_by([&] { return socket(family, SOCK_STREAM | socket_flags, 0); });
+    checked(opened.get(), "open a socket");
+    return opened;
+}
+
+void set_option(int socket, int level, int name, int value)
+{
+    checked(setsockopt(socket, level, name, &value, sizeof value), "set a socket option");
 }
 
 Fd accept_socket(int listener)
 {
-    return Fd{accept4(listener, nullptr, nullptr, socket_flags)};
+    return Fd::opened_by([&] { return accept4(listener, nullptr, nullptr, socket_flags); });
 }
 
 void send_with_files(int socket, Bytes bytes, std::span<const int> files)

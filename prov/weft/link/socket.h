@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "base/ip_address.h"
@@ -12,6 +13,8 @@
 namespace weft {
 
 Fd open_socket(int family);
+
+void set_option(int socket, int level, int name, int value);
 
 // Empty, with errno set, if nobody waits or the call fails.
 Fd accept_socket(int listener);

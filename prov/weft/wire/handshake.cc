@@ -2,20 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace weft {
-
-std::string_view describe(Verdict refusal)
-{
-    switch (refusal) {
-    case Verdict::wrong_endpoint:
-        return "another endpoint listens there";
-    case Verdict::already_connected:
-        return "it already knows this endpoint by another connection";
-    default:
-        return "its answer makes no sense";
-    }
-}
-
 namespace {
 
 std::vector<IpAddress> loopback_addresses(std::uint8_t flags)
@@ -49,21 +38,46 @@ std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> 
     return keys;
 }
 
-GreetingState examine_greeting(Bytes arrived)
+void throw_refusal(Verdict refusal)
 {
-    constexpr Greeting::Preamble ours;
+    switch (refusal) {
+    case Verdict::wrong_endpoint:
+        throw Error(ECONNREFUSED, "another endpoint listens there");
+    case Verdict::given_up:
+        throw Error(ECONNREFUSED, "it has taken this endpoint for dead");
+    case Verdict::already_connected:
+        throw Error(EAGAIN, "it knows this endpoint by another connection");
+    case Verdict::exhausted:
+        throw Error(EAGAIN, "it is out of descriptors or memory; check its ulimit -n");
+    case Verdict::not_admitted:
+        throw Error(EACCES, "it does not admit this endpoint; give both the same FI_WEFT_KEY or "
+                            "auth_key");
+    default:
+        throw Error(EPROTO, "its handshake makes no sense");
+    }
+}
+
+bool is_complete(Bytes arrived, Verdict expected)
+{
+    constexpr Preamble ours;
     const std::size_t comparable = std::min(arrived.size(), ours.magic.size());
     if (!std::equal(arrived.data(), arrived.data() + comparable, bytes_of(ours.magic).data()))
-        return GreetingState::not_weft;
+        throw Error(EPROTO, "it is not weft");
     if (arrived.size() < sizeof ours)
-        return GreetingState::incomplete;
-    if (load<Greeting::Preamble>(arrived.data()).version != wire_version)
-        return GreetingState::other_version;
-    if (arrived.size() < sizeof(Greeting))
-        return GreetingState::incomplete;
-    const auto greeting = load<Greeting>(arrived.data());
-    return greeting.host.is_valid() && greeting.resume_at == 0 ? GreetingState::complete
-                                                               : GreetingState::not_weft;
+        return false;
+    const auto theirs = load<Preamble>(arrived.data());
+    if (theirs.version != wire_version) {
+        throw Error(EPROTONOSUPPORT, "it speaks wire version ", theirs.version, " and this side ",
+                    wire_version);
+    }
+    const bool is_answer = expected == Verdict::challenge || expected == Verdict::welcome;
+    if (theirs.verdict != expected)
+        throw_refusal(is_answer ? theirs.verdict : Verdict::hello);
+    if (arrived.size() < size_of(expected))
+        return false;
+    if (size_of(expected) == sizeof(Greeting) && !load<Greeting>(arrived.data()).host.is_valid())
+        throw Error(EPROTO, "it lists more addresses than fit");
+    return true;
 }
 
 } // namespace weft

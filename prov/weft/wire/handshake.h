@@ -1,5 +1,13 @@
-// What two endpoints exchange on a new connection before their streams start: the dialler's hello,
-// then the answer. Both are a Greeting.
+// What two endpoints exchange on a new connection before their streams start or resume:
+//
+//     dialler                answerer
+//     hello (Greeting)   ->
+//                        <-  challenge (Greeting)
+//     proof (Proof)      ->
+//                        <-  welcome (Proof)
+//
+// The dialler proves itself first, so that a stranger gets nothing to guess a key against. In place
+// of either of its messages the answerer may refuse, with a Preamble alone.
 #pragma once
 
 #include "wire/frame.h"
@@ -10,48 +18,80 @@ namespace weft {
 enum class Verdict : std::uint8_t {
     hello,
     welcome,
+    // Refusals. The first has this number in every wire version.
     wrong_version,
     wrong_endpoint,
     already_connected,
+    not_admitted,
+    given_up,
+    exhausted,
+
+    challenge,
+    proof,
 };
 
-// Why a dialler was turned away.
-std::string_view describe(Verdict refusal);
+// The same in every wire version, so that a mismatch can be named.
+struct Preamble {
+    std::array<char, 4> magic{'w', 'e', 'f', 't'};
+    std::uint16_t version = wire_version;
+    Verdict verdict = Verdict::hello;
+    std::uint8_t reserved = 0;
+};
 
 struct Greeting {
-    // The same in every wire version, so that a mismatch can be named.
-    struct Preamble {
-        std::array<char, 4> magic{'w', 'e', 'f', 't'};
-        std::uint16_t version = wire_version;
-        Verdict verdict = Verdict::hello;
-        std::uint8_t reserved = 0;
-    };
-
     static constexpr std::uint8_t target_is_address = 1 << 0;
     // Where the sender is open to anyone who has its port: at the addresses in `host`; at the
     // loopback addresses too; at any address of its host.
     static constexpr std::uint8_t sender_is_open = 1 << 1;
     static constexpr std::uint8_t open_on_loopback = 1 << 2;
     static constexpr std::uint8_t open_everywhere = 1 << 3;
+    static constexpr std::uint8_t resumes = 1 << 4; // the streams of an earlier connection
+    static constexpr std::uint8_t has_job_key = 1 << 5;
 
     Preamble preamble;
     PeerKey sender{};
     PeerKey target{};
-    StreamPosition resume_at = 0; // how much of the other side's stream has been processed
+    Secret nonce{};
     std::uint16_t port = 0;
     std::uint8_t flags = 0;
     Host host;
 };
-static_assert(sizeof(Greeting) == 80 && Packed<Greeting>);
+static_assert(sizeof(Greeting) == 88 && Packed<Greeting>);
+
+// Where one side stands. It reads no more from any earlier connection.
+struct Standing {
+    StreamPosition processed = 0; // of the other side's stream
+    std::uint64_t serial = 0;     // higher each time, so that one that was overtaken can be told
+};
+
+struct Proof {
+    Preamble preamble;
+    Standing standing;
+    std::array<std::byte, 32> signature{};
+};
+static_assert(sizeof(Proof) == 56 && Packed<Proof>);
+
+// Of a hello, a challenge, a proof or a welcome.
+constexpr std::size_t size_of(Verdict message)
+{
+    return message == Verdict::hello || message == Verdict::challenge ? sizeof(Greeting)
+                                                                      : sizeof(Proof);
+}
 
 // The keys by which an address vector might know the sender, its id first. `origin` is where its
 // connection comes from, if by TCP.
 std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> origin,
                              bool is_local);
 
-enum class GreetingState { incomplete, complete, not_weft, other_version };
+// Whether the bytes that have arrived so far are all of the `expected` message. As soon as they
+// allow, throws an Error that says what they are instead. Its code is
+//
+//     EPROTONOSUPPORT  for another wire version,
+//     ECONNREFUSED     if the endpoint that was meant is not there,
+//     EAGAIN           for a refusal that may not last,
+//     EACCES           for a refused proof, and otherwise EPROTO.
+bool is_complete(Bytes arrived, Verdict expected);
 
-// Judges the bytes that have arrived so far, as early as they allow.
-GreetingState examine_greeting(Bytes arrived);
+[[noreturn]] void throw_refusal(Verdict refusal);
 
 } // namespace weft

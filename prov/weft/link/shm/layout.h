@@ -78,6 +78,11 @@ struct Ring {
     std::atomic<LineNumber> consumed_lines;
     // Nonzero while the reader does not poll: the bit to set in its doorbell after a write.
     alignas(line_pair) std::atomic<std::uint64_t> parked;
+    // While set, the reader may be about to sleep, so its peer fences and looks at the next two.
+    std::atomic<std::uint8_t> reader_may_block;
+    // Whoever clears one of these must wake the side that set it.
+    alignas(line_pair) std::atomic<std::uint8_t> reader_awaits_input;
+    std::atomic<std::uint8_t> writer_awaits_room;
     alignas(line_pair) std::array<Slot, slot_count> slots;
     std::array<std::byte, heap_size> heap;
 };

@@ -1,5 +1,7 @@
 #include "link/shm/link.h"
 
+#include <sys/socket.h>
+
 namespace weft::shm {
 namespace {
 
@@ -20,11 +22,13 @@ Side opposite(Side side)
 
 } // namespace
 
-Channel::Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& peers_home)
+Channel::Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& peers_home,
+                 int socket)
     : rings_(rings, sizeof(Rings)), peers_home_(peers_home, sizeof(Home)),
-      writer_(ring_from(rings_, side), *peers_home_.as<Home>(), link.pool_),
-      reader_(ring_from(rings_, opposite(side)), *peers_home_.as<Home>()), peer_(peer), link_(link),
-      bell_(std::uint64_t{1} << link.channels_made_++ % 64)
+      outgoing_(ring_from(rings_, side)), incoming_(ring_from(rings_, opposite(side))),
+      writer_(outgoing_, *peers_home_.as<Home>(), link.pool_),
+      reader_(incoming_, *peers_home_.as<Home>()), peer_(peer), link_(link),
+      bell_(std::uint64_t{1} << link.channels_made_++ % 64), socket_(socket)
 {
     link_.add(*this);
 }
@@ -32,6 +36,49 @@ Channel::Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& p
 Channel::~Channel()
 {
     link_.remove(*this);
+    if (is_watched_)
+        link_.wake_ups_->forget(socket_);
+}
+
+void Channel::wake_if_awaiting_input() noexcept
+{
+    wake_if(outgoing_.reader_awaits_input);
+}
+
+void Channel::wake_if_awaiting_room() noexcept
+{
+    wake_if(incoming_.writer_awaits_room);
+}
+
+// Both sides exchange the flag. So either this finds it set, or the side that sets it next sees all
+// that came before this.
+void Channel::wake_if(std::atomic<std::uint8_t>& is_awaiting) const noexcept
+{
+    if (is_awaiting.exchange(0) != 0)
+        syscall(SYS_sendto, socket_, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT, 0L, 0L);
+}
+
+void Channel::set_may_block(bool may_block)
+{
+    if (may_block && !is_watched_) {
+        link_.wake_ups_->watch(socket_, EPOLLIN, *this);
+        is_watched_ = true;
+    }
+    incoming_.reader_may_block = may_block ? 1 : 0;
+    incoming_.reader_awaits_input.exchange(1);
+}
+
+// The flag stays set until a peer clears it, and then the socket stays readable until this call.
+void Channel::await_input()
+{
+    std::array<char, 64> wake_ups;
+    if (syscall(SYS_recvfrom, socket_, wake_ups.data(), wake_ups.size(), MSG_DONTWAIT, 0L, 0L) ==
+        0) {
+        // It has hung up, which the control path sees to.
+        link_.wake_ups_->forget(socket_);
+        is_watched_ = false;
+    }
+    incoming_.reader_awaits_input.exchange(1);
 }
 
 Link::Link()
@@ -50,6 +97,8 @@ void Link::add(Channel& channel)
     const std::size_t room = std::bit_ceil(channel_count() + 1);
     awake_.reserve(room);
     parked_.reserve(room);
+    if (may_block_)
+        channel.set_may_block(true);
     awake_.push_back(&channel);
     may_park_ = may_park_ || awake_.size() > always_awake;
 }
@@ -58,6 +107,23 @@ void Link::remove(Channel& channel)
 {
     std::erase(awake_, &channel);
     std::erase(parked_, &channel);
+}
+
+void Link::set_may_block(bool may_block)
+{
+    if (!wake_ups_)
+        wake_ups_.emplace();
+    for (const auto* channels : {&awake_, &parked_}) {
+        for (Channel* channel : *channels)
+            channel->set_may_block(may_block);
+    }
+    may_block_ = may_block;
+}
+
+void Link::await_input()
+{
+    for (Channel* channel : wake_ups_->ready())
+        channel->await_input();
 }
 
 void Link::wake(std::size_t parked_index)

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "base/mapping.h"
+#include "base/poller.h"
 #include "link/shm/reader.h"
 #include "link/shm/writer.h"
 #include "wire/link_traits.h"
@@ -20,13 +22,20 @@ class Link;
 // Both directions between this endpoint and one peer.
 class Channel {
 public:
-    // Throws if either file is not what it should be.
-    Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& peers_home);
+    // Throws if either file is not what it should be. Bytes on `socket` wake the side that sleeps.
+    Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& peers_home, int socket);
     ~Channel();
     Channel(const Channel&) = delete;
     Channel& operator=(const Channel&) = delete;
 
     Writer& writer() { return writer_; }
+
+    // Follows every write.
+    [[gnu::always_inline]] void wake_reader()
+    {
+        if (writer_.reader_may_block()) [[unlikely]]
+            wake_if_awaiting_input();
+    }
 
     // Everything that a peer that has hung up can have left in the ring.
     void drain_remains(ByteSink auto& sink) { reader_.drain(peer_, sink); }
@@ -34,13 +43,23 @@ public:
 private:
     friend class Link;
 
+    void wake_if_awaiting_input() noexcept;
+    void wake_if_awaiting_room() noexcept;
+    void wake_if(std::atomic<std::uint8_t>& is_awaiting) const noexcept;
+    void set_may_block(bool may_block);
+    void await_input();
+
     Mapping rings_;
     Mapping peers_home_;
+    Ring& outgoing_;
+    Ring& incoming_;
     Writer writer_;
     Reader reader_;
     Peer& peer_;
     Link& link_;
     std::uint64_t bell_;
+    int socket_;
+    bool is_watched_ = false; // for wake-ups
     SlotNumber reviewed_at_ = 0;
     bool is_drowsy_ = false; // marked as parked, and still polled
 };
@@ -63,11 +82,19 @@ public:
         for (Channel* channel : awake_) {
             if (channel->reader_.has_input()) {
                 channel->reader_.drain(channel->peer_, sink);
+                if (channel->writer_.reader_may_block()) [[unlikely]]
+                    channel->wake_if_awaiting_room();
                 has_received = true;
             }
         }
         return has_received;
     }
+
+    // While this is on, peers pay for a fence, and what they do after await_input() makes `fd`
+    // readable. A write that is under way as it is turned on may go unannounced.
+    void set_may_block(bool may_block);
+    void await_input();
+    int fd() const { return wake_ups_.value().fd(); }
 
 private:
     friend class Channel;
@@ -92,6 +119,8 @@ private:
     std::vector<Channel*> parked_;
     std::size_t sweep_ = 0;
     std::size_t channels_made_ = 0;
+    bool may_block_ = false;
+    std::optional<Poller<Channel>> wake_ups_;
     Fd home_file_;
     Mapping home_mapping_;
     Home& home_;

@@ -1,5 +1,6 @@
 #include "link/shm/meeting.h"
 
+#include <fcntl.h>
 #include <sys/un.h>
 
 #include "link/socket.h"
@@ -16,6 +17,17 @@ NativeAddress address_of(PeerKey key)
     native.size = offsetof(sockaddr_un, sun_path) + 1 + path.size();
     std::memcpy(&native.storage, &address, sizeof address);
     return native;
+}
+
+// What the kernel calls every user that this user namespace has no number for.
+constexpr uid_t unmapped_user = 65534;
+
+bool hides_users()
+{
+    const Fd file{open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC)};
+    std::array<char, 64> map{};
+    return read(file.get(), map.data(), map.size() - 1) <= 0 ||
+           std::string_view{map.data()}.find(" 4294967295") == std::string_view::npos;
 }
 
 } // namespace
@@ -51,6 +63,8 @@ void check_same_user(int socket)
     checked(getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size), "learn the peer's user");
     if (peer.uid != geteuid())
         throw Error(EACCES, "it belongs to user ", peer.uid, ", not to user ", geteuid());
+    if (peer.uid == unmapped_user && hides_users())
+        throw Error(EACCES, "this user namespace does not show whom it belongs to");
 }
 
 } // namespace weft::shm

@@ -41,6 +41,14 @@ void Writer::forfeit_loans()
         pool_.write_off(loans_[loans_ended_++ % most_loans].chunk);
 }
 
+bool Writer::await_room()
+{
+    const auto before = std::pair{slot_limit_, lines_consumed_};
+    ring_.writer_awaits_room.exchange(1);
+    reclaim();
+    return before == std::pair{slot_limit_, lines_consumed_};
+}
+
 void Writer::reclaim()
 {
     const SlotNumber consumed = ring_.consumed_slots.load(std::memory_order_acquire);

@@ -99,6 +99,13 @@ public:
     // Returns how much there was room for.
     std::size_t write(BufferView bytes);
 
+    // After a short write: asks to be woken for room. Returns false if some has come meanwhile.
+    bool await_room();
+    bool reader_may_block() const
+    {
+        return ring_.reader_may_block.load(std::memory_order_relaxed) != 0;
+    }
+
     // Learns what the reader has finished with.
     void reclaim();
     // For leaving a reader that may still be reading: its chunks must never carry other bytes.

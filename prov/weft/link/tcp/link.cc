@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
+#include "link/socket.h"
 #include "link/tcp/meeting.h"
 
 namespace weft::tcp {
@@ -39,17 +40,18 @@ bool is_passing(int error)
 
 } // namespace
 
-Connection::Connection(Link& link, Peer& peer, Fd socket)
-    : socket_(std::move(socket)), peer_(peer), link_(link), is_local_(is_within_host(socket_.get()))
+Connection::Connection(Link& link, Peer& peer, Fd socket, Duration timeout)
+    : ListHook{}, socket_(std::move(socket)), peer_(peer), link_(link),
+      is_local_(is_within_host(socket_.get())), pulse_(socket_.get(), timeout)
 {
-    const int on = 1;
-    checked(setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "set TCP_NODELAY");
+    set_option(socket_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
     // Within a host nothing congests, and a pacing algorithm such as BBR costs a quarter of the
     // bandwidth. Reno is always built in and allowed.
     if (constexpr std::string_view reno = "reno"; is_local_)
         setsockopt(socket_.get(), IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
     link_.hot_.reserve(Link::most_hot);
     link_.cold_.watch(socket_.get(), EPOLLIN, *this);
+    link_.connections_.push_back(*this);
     ++link_.connection_count_;
     link_.local_connection_count_ += is_local_ ? 1 : 0;
 }
@@ -60,20 +62,23 @@ Connection::~Connection()
         std::erase(link_.hot_, this);
     else
         link_.cold_.forget(socket_.get());
+    link_.connections_.remove(*this);
     --link_.connection_count_;
     link_.local_connection_count_ -= is_local_ ? 1 : 0;
 }
 
 std::size_t Connection::write(BufferView bytes)
 {
-    if (write_error_ != 0)
+    if (error_ != 0)
         return 0;
     const long size = transfer(SYS_sendto, SYS_sendmsg, socket_.get(), bytes.pieces, MSG_NOSIGNAL);
     if (size < 0 && !is_passing(errno)) {
-        write_error_ = errno;
+        error_ = errno;
         // Even after a fault that is not the connection's, such as EFAULT, reading must end.
         shutdown(socket_.get(), SHUT_RDWR);
     }
+    if (awaits_room_ && size > 0)
+        watch_for_room(false);
     if (burst_length_ >= unbatched_sends) {
         // The burst goes on only if the next send follows at once.
         burst_length_ = unbatched_sends;
@@ -87,11 +92,24 @@ std::size_t Connection::read(std::span<const iovec> into)
     const long size = transfer(SYS_recvfrom, SYS_recvmsg, socket_.get(), into, 0);
     if (size > 0)
         return static_cast<std::size_t>(size);
-    if (size == 0)
-        end_ = write_error_ != 0 ? describe_errno(write_error_) : "its connection was closed";
-    else if (!is_passing(errno))
-        end_ = describe_errno(errno);
+    if (size < 0 && is_passing(errno))
+        return 0;
+    if (size < 0 && error_ == 0)
+        error_ = errno;
+    end_ = error_ != 0 ? describe_errno(error_) : "its connection was closed";
     return 0;
+}
+
+void Connection::await_room()
+{
+    if (!is_hot_ && !awaits_room_)
+        watch_for_room(true);
+}
+
+void Connection::watch_for_room(bool watches)
+{
+    link_.cold_.change(socket_.get(), watches ? EPOLLIN | EPOLLOUT : EPOLLIN, *this);
+    awaits_room_ = watches;
 }
 
 // A burst is a run of sends that follow each other closely with no poll between them.
@@ -113,12 +131,30 @@ bool Connection::should_batch(std::size_t size, std::size_t unsent, bool more_is
     return false;
 }
 
-bool Connection::finish()
+void Connection::finish()
 {
-    if (!std::exchange(is_finished_, true))
-        shutdown(socket_.get(), SHUT_WR);
-    int unacknowledged = 0;
-    return ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) < 0 || unacknowledged == 0;
+    if (!is_finished_)
+        is_finished_ = shutdown(socket_.get(), SHUT_WR) == 0;
+}
+
+bool Connection::is_delivered() const
+{
+    int unacknowledged = 0; // The end of the stream counts as one.
+    return ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) == 0 &&
+           unacknowledged <= (is_finished_ ? 1 : 0);
+}
+
+void Connection::abort() const
+{
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+void Link::set_may_block(bool may_block)
+{
+    while (may_block && !hot_.empty())
+        cool(*hot_.back());
+    may_block_ = may_block;
 }
 
 bool Link::cold_are_due(bool shares_time)
@@ -134,23 +170,29 @@ bool Link::cold_are_due(bool shares_time)
 
 void Link::warm(Connection& connection)
 {
-    if (hot_.size() == most_hot)
+    if (hot_.size() == most_hot || may_block_)
         return;
     cold_.forget(connection.socket_.get());
     connection.is_hot_ = true;
+    connection.awaits_room_ = false;
     connection.idle_polls_ = 0;
     hot_.push_back(&connection);
 }
 
 void Link::cool(Connection& connection)
 {
-    try {
-        cold_.watch(connection.socket_.get(), EPOLLIN, connection);
-    } catch (const Error&) {
-        return; // It works just as well hot.
-    }
+    cold_.watch(connection.socket_.get(), EPOLLIN, connection);
     connection.is_hot_ = false;
     std::erase(hot_, &connection);
+}
+
+void Link::try_cool(Connection& connection)
+{
+    try {
+        cool(connection);
+    } catch (const Error&) {
+        connection.idle_polls_ = 0; // It works just as well hot.
+    }
 }
 
 } // namespace weft::tcp

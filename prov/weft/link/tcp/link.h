@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/list.h"
 #include "base/poller.h"
+#include "link/tcp/pulse.h"
 #include "wire/link_traits.h"
 #include "wire/sink.h"
 
@@ -19,9 +21,9 @@ inline constexpr LinkTraits traits{
 
 class Link;
 
-class Connection {
+class Connection : public ListHook<> {
 public:
-    Connection(Link& link, Peer& peer, Fd socket);
+    Connection(Link& link, Peer& peer, Fd socket, Duration timeout);
     ~Connection();
     Connection(const Connection&) = delete;
     Connection& operator=(const Connection&) = delete;
@@ -34,14 +36,26 @@ public:
     // them.
     bool should_batch(std::size_t size, std::size_t unsent, bool more_is_coming);
 
-    // Ends the outgoing stream. Returns whether the peer's kernel has all of it.
-    bool finish();
+    // After a short write: makes the link's descriptor readable once there is room.
+    void await_room();
+
+    // Ends the outgoing stream.
+    void finish();
+    // Whether the peer's kernel has all that was written.
+    bool is_delivered() const;
+    // Makes closing drop what is still queued, and reset the connection.
+    void abort() const;
+
+    Instant last_heard() const { return pulse_.last_heard(); }
+    // Whether it has ended for a fault that a new connection would meet too, such as a bad buffer.
+    bool is_beyond_repair() const { return error_ == EFAULT; }
 
 private:
     friend class Link;
 
     // Returns how many bytes came, which is 0 with `end_` set if no more ever will.
     std::size_t read(std::span<const iovec> into);
+    void watch_for_room(bool watches);
 
     Fd socket_;
     Peer& peer_;
@@ -53,7 +67,9 @@ private:
     unsigned burst_length_ = 0;
     std::uint64_t burst_poll_ = 0;
     Instant last_write_;
-    int write_error_ = 0;
+    bool awaits_room_ = false;
+    int error_ = 0;
+    Pulse pulse_;
     std::string end_;
 };
 
@@ -74,7 +90,7 @@ public:
                 connection.idle_polls_ = 0;
                 has_received = true;
             } else if (++connection.idle_polls_ == polls_to_cool) {
-                cool(connection);
+                try_cool(connection);
             }
         }
         if (hot_.size() < connection_count_ && cold_are_due(shares_time)) {
@@ -86,6 +102,26 @@ public:
         return has_received;
     }
 
+    // Takes in what has arrived on a connection that is about to be dropped.
+    void drain(Connection& connection, StreamSink auto& sink)
+    {
+        for (unsigned turn = 0; turn < turns_to_drain && receive(connection, sink); ++turn) {
+        }
+    }
+
+    // Calls `visit` with the peer of each connection that has been silent for too long.
+    void for_each_suspect(Instant now, auto visit)
+    {
+        connections_.for_each([&](Connection& connection) {
+            if (connection.pulse_.is_suspect(now))
+                visit(connection.peer_);
+        });
+    }
+
+    // While this is on, no connection is hot, and so input makes `fd` readable.
+    void set_may_block(bool may_block);
+    int fd() const { return cold_.fd(); }
+
 private:
     friend class Connection;
 
@@ -95,6 +131,7 @@ private:
     // Behind a long body comes a header and, as likely as not, another long body.
     static constexpr std::size_t lookahead = 512;
     static constexpr unsigned reads_per_turn = 8;
+    static constexpr unsigned turns_to_drain = 256;
 
     bool receive(Connection& connection, StreamSink auto& sink)
     {
@@ -124,9 +161,12 @@ private:
     bool cold_are_due(bool shares_time);
     void warm(Connection& connection);
     void cool(Connection& connection);
+    void try_cool(Connection& connection);
 
     std::size_t connection_count_ = 0;
     std::size_t local_connection_count_ = 0;
+    List<Connection> connections_;
+    bool may_block_ = false;
     std::vector<Connection*> hot_;
     std::uint64_t polls_ = 0;
     Instant cold_polled_at_;

@@ -13,11 +13,6 @@ std::optional<SocketAddress> address_by(int (*query)(int, sockaddr*, socklen_t*)
     return SocketAddress::from_native(native.get());
 }
 
-void set_option(const Fd& socket, int level, int name, int value)
-{
-    checked(setsockopt(socket.get(), level, name, &value, sizeof value), "set a socket option");
-}
-
 // An IPv6 wildcard takes IPv4 as well, where the kernel has IPv6 at all.
 IpAddress every_address()
 {
@@ -33,9 +28,9 @@ std::optional<Listeners> try_port(std::span<const IpAddress> addresses, std::uin
     for (const IpAddress& ip : addresses) {
         Fd socket = open_socket(ip.family());
         // A job that is run again at once must not wait for its old connections to time out.
-        set_option(socket, SOL_SOCKET, SO_REUSEADDR, accepts ? 1 : 0);
+        set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, accepts ? 1 : 0);
         if (ip.family() == AF_INET6)
-            set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+            set_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
 
         const SocketAddress address{ip, listeners.port};
         const NativeAddress native = address.native();
@@ -95,6 +90,11 @@ void finish_connecting(int socket)
     checked(getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size), "connect");
     if (error != 0)
         throw Error(error, describe_errno(error));
+    // With nobody on a local port, the kernel may choose that very port for the caller.
+    const auto own = address_by(getsockname, socket);
+    const auto other = address_by(getpeername, socket);
+    if (own && other && own->port == other->port && own->ip == other->ip)
+        throw Error(ECONNREFUSED, describe_errno(ECONNREFUSED));
 }
 
 std::optional<IpAddress> remote_address(int socket)

@@ -1,0 +1,253 @@
+#include "api/dial.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "link/shm/meeting.h"
+#include "link/tcp/meeting.h"
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+using Stage = Attempt::Stage;
+
+// The head start that each address gets over the next.
+constexpr Duration stagger = 25ms;
+// The kernel would wait ever longer between its own tries, and miss a path that has come back.
+constexpr Duration longest_connect = 2500ms;
+constexpr Duration shortest_pause = 2ms;
+constexpr Duration longest_pause = 500ms;
+// Time for a peer behind a firewall that refuses callers to call back.
+constexpr Duration grace_after_refusal = 200ms;
+// The least that a dial gets, from its start or from when this process was last stopped.
+constexpr Duration fair_chance = 1s;
+constexpr unsigned tries_before_a_worse_link = 3;
+
+bool may_pass(int error)
+{
+    return error == EAGAIN || error == ETIMEDOUT || error == ECONNRESET || error == ECONNABORTED ||
+           is_shortage(error);
+}
+
+bool shows_absence(int error)
+{
+    return error == ECONNREFUSED || error == EPROTO || error == EPROTONOSUPPORT;
+}
+
+bool is_at(const std::unique_ptr<Attempt>& attempt, Stage stage)
+{
+    return attempt && attempt->stage() == stage;
+}
+
+} // namespace
+
+Dial::Dial(Transport& transport, const Identity& identity, const Settings& settings,
+           Contact& contact, Instant now)
+    : transport_(transport), identity_(identity), timeout_(settings.timeout), contact_(contact),
+      is_redial_(contact.state == PeerState::interrupted),
+      deadline_(is_redial_ ? std::max(contact.history.last_heard + timeout_, now + fair_chance)
+                           : now + timeout_),
+      expected_at_(now), complains_at_(now + std::max(timeout_, 10 * fair_chance))
+{
+    for (const LinkKind link : settings.links)
+        add_lanes(link);
+}
+
+void Dial::add_lanes(LinkKind link)
+{
+    if (link == LinkKind::shm) {
+        lanes_.push_back({{link}});
+    } else if (is_redial_) {
+        bool is_sure = contact_.history.is_first_address_sure;
+        for (const SocketAddress& address : contact_.history.addresses)
+            lanes_.push_back({{link, address}, std::exchange(is_sure, false)});
+    } else if (const Name& name = contact_.listed.value(); name.port == 0) {
+        lanes_.push_back({.route = {link}, .due = never, .failure = "it has no TCP port"});
+    } else {
+        for (const IpAddress& ip : name.host.addresses())
+            lanes_.push_back({{link, SocketAddress{ip, name.port}}});
+    }
+}
+
+Instant Dial::advance(Instant now)
+{
+    if (now - fair_chance > expected_at_)
+        deadline_ = std::max(deadline_, now + fair_chance);
+
+    Instant next = never;
+    for (Lane& lane : lanes_) {
+        if (is_at(lane.attempt, Stage::challenged) && !has_proved())
+            try_on(lane, [&] { lane.attempt->prove(); });
+        if (lane.attempt)
+            try_on(lane, [&] { next = std::min(next, watch(lane, now)); });
+    }
+    for (Lane& lane : lanes_) {
+        if (lane.attempt || is_held_up(lane))
+            continue;
+        if (std::max(lane.due, next_start_) <= now)
+            try_on(lane, [&] { start(lane, now); });
+        next =
+            std::min(next, lane.attempt ? now + longest_connect : std::max(lane.due, next_start_));
+    }
+    // A failure above may have passed the turn to prove to a lane that was looked at before it.
+    if (!has_proved() && std::any_of(lanes_.begin(), lanes_.end(), [](const Lane& lane) {
+            return is_at(lane.attempt, Stage::challenged);
+        }))
+        next = now;
+
+    if (is_peer_gone())
+        give_up(false);
+    else if (now < deadline_)
+        next = std::min(next, deadline_);
+    else if (std::none_of(lanes_.begin(), lanes_.end(),
+                          [&](const Lane& lane) { return is_accepted(lane); }))
+        give_up(true);
+    return expected_at_ = next;
+}
+
+bool Dial::is_held_up(const Lane& lane) const
+{
+    for (auto better = lanes_.begin(); better->route.link != lane.route.link; ++better) {
+        if (better->due != never && better->failures < (is_redial_ ? 1 : tries_before_a_worse_link))
+            return true;
+    }
+    return false;
+}
+
+void Dial::start(Lane& lane, Instant now)
+{
+    lane.started = now;
+    next_start_ = now + stagger;
+    Fd socket = lane.route.address
+                    ? tcp::start_connecting(*lane.route.address)
+                    : shm::connect_to(is_redial_ ? contact_.id.value() : contact_.listed->key());
+    if (!socket) { // It is there, but has too many callers for now.
+        deadline_ = std::max(deadline_, now + timeout_ + stagger);
+        return;
+    }
+    lane.attempt = std::make_unique<Attempt>(transport_, identity_, contact_, lane.route,
+                                             std::move(socket), [this, &lane] { on_ready(lane); });
+}
+
+// Returns when to look at the lane's attempt again.
+Instant Dial::watch(Lane& lane, Instant now)
+{
+    if (is_at(lane.attempt, Stage::connecting)) {
+        if (now >= lane.started + longest_connect)
+            throw Error(ETIMEDOUT, "no answer");
+        return lane.started + longest_connect;
+    }
+    // Something that accepts only to hang up must not keep a dial going for ever.
+    if (now < lane.started + longest_pause)
+        return lane.started + longest_pause;
+    deadline_ = std::max(deadline_, lane.attempt->take_pulse(now, timeout_) + timeout_);
+    if (now >= complains_at_) {
+        complains_at_ = never;
+        log::notice(
+            concat(contact_.label(), ": has accepted a connection (", lane.route.text(),
+                   ") and does not answer; it may be stopped, so what is sent to it waits"));
+    }
+    return now + tcp::patience_for(timeout_) / 8;
+}
+
+void Dial::on_ready(Lane& lane)
+{
+    try_on(lane, [&] {
+        lane.attempt->advance();
+        if (is_at(lane.attempt, Stage::welcomed))
+            lane.attempt->finish();
+    });
+    if (contact_.state == PeerState::open || contact_.has_ended()) {
+        is_over_ = true;
+        lanes_.clear();
+    }
+}
+
+void Dial::try_on(Lane& lane, const std::function<void()>& step)
+{
+    try {
+        step();
+    } catch (const Error& error) {
+        fail(lane, error);
+    } catch (const std::bad_alloc&) {
+        lane.attempt.reset();
+        fail(lane, Error{ENOMEM, "out of memory"});
+    }
+}
+
+void Dial::fail(Lane& lane, const Error& error)
+{
+    const Instant now = Clock::now();
+    // Whatever has ended an attempt that was kept waiting, the peer was there until now.
+    if (is_accepted(lane) && now - lane.started >= longest_pause && error.code() != ETIMEDOUT)
+        deadline_ = std::max(deadline_, now + std::max(timeout_, fair_chance));
+    lane.attempt.reset();
+    next_start_ = {};
+    const bool is_retried = may_pass(error.code()) || (is_redial_ && lane.route.address);
+    const Duration pause = shortest_pause * (1U << std::min(lane.failures++, 10U));
+    lane.due = is_retried ? lane.started + std::min(pause, longest_pause) : never;
+
+    lane.refused_since = shows_absence(error.code()) ? std::min(lane.refused_since, now) : never;
+    lane.is_deserted = now - grace_after_refusal >= lane.refused_since;
+    if (is_retried && !lane.is_deserted && lane.refused_since != never)
+        lane.due = std::min(lane.due, lane.refused_since + grace_after_refusal);
+    lane.failure = error.what();
+}
+
+bool Dial::is_peer_gone() const
+{
+    const auto is_hopeless = [](const Lane& lane) { return lane.due == never || lane.is_deserted; };
+    const auto is_proof = [](const Lane& lane) { return lane.is_sure && lane.is_deserted; };
+    return std::all_of(lanes_.begin(), lanes_.end(), is_hopeless) ||
+           (std::any_of(lanes_.begin(), lanes_.end(), is_proof) && !has_proved());
+}
+
+bool Dial::is_accepted(const Lane& lane) const
+{
+    return lane.attempt && !is_at(lane.attempt, Stage::connecting) && lane.started < deadline_;
+}
+
+bool Dial::has_proved() const
+{
+    return std::any_of(lanes_.begin(), lanes_.end(),
+                       [](const Lane& lane) { return is_at(lane.attempt, Stage::proved); });
+}
+
+void Dial::give_up(bool has_timed_out)
+{
+    const std::string attempts =
+        concat(has_timed_out ? concat(" for ", timeout_, " (FI_WEFT_TIMEOUT)") : "", " (",
+               describe(), ")");
+    if (is_redial_ && has_timed_out) {
+        transport_.declare_dead(contact_, FI_ETIMEDOUT,
+                                concat("it has been out of reach", attempts));
+    } else if (is_redial_) {
+        transport_.declare_dead(contact_, FI_ECONNRESET,
+                                concat("it vanished (", contact_.cause, ") and is gone", attempts));
+    } else {
+        const std::string cause = concat("cannot be reached", attempts);
+        // MPI libraries end the job on the error entry without showing its text.
+        log::notice(
+            concat(contact_.label(), ": ", cause, "; what was sent to it is not delivered"));
+        transport_.directory().set_id(contact_, std::nullopt);
+        transport_.engine().on_unreachable(contact_, cause);
+        contact_.is_wanted = false;
+    }
+    is_over_ = true;
+}
+
+std::string Dial::describe() const
+{
+    std::string text;
+    for (const Lane& lane : lanes_) {
+        if (lane.attempt || !lane.failure.empty())
+            append_item(
+                text,
+                concat(lane.route.text(), ": ", lane.failure.empty() ? "no answer" : lane.failure),
+                "; ");
+    }
+    return text;
+}
+
+} // namespace weft

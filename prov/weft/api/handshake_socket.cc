@@ -1,0 +1,47 @@
+#include "api/handshake_socket.h"
+
+#include "link/tcp/meeting.h"
+
+namespace weft {
+
+bool HandshakeSocket::read(Verdict expected)
+{
+    const MutableBytes message = std::span{bytes_}.first(size_of(expected));
+    filled_ += receive_with_files(fd(), message.subspan(filled_), files_);
+    if (!is_complete(message.first(filled_), expected))
+        return false;
+    filled_ = 0;
+    return true;
+}
+
+std::optional<Greeting> HandshakeSocket::read_greeting(Verdict expected)
+{
+    return read(expected) ? std::optional{load<Greeting>(bytes_.data())} : std::nullopt;
+}
+
+std::optional<Proof> HandshakeSocket::read_proof(Verdict expected)
+{
+    return read(expected) ? std::optional{load<Proof>(bytes_.data())} : std::nullopt;
+}
+
+const Fd& HandshakeSocket::file(std::size_t index) const
+{
+    if (index >= files_.size())
+        throw Error(EBADF, "it sent no shared memory");
+    return files_[index];
+}
+
+std::vector<PeerKey> HandshakeSocket::keys_of_sender(const Greeting& greeting, LinkKind link) const
+{
+    if (link == LinkKind::shm)
+        return keys_of(greeting, std::nullopt, true);
+    return keys_of(greeting, tcp::remote_address(fd()), tcp::is_within_host(fd()));
+}
+
+bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM ||
+           error == ETOOMANYREFS;
+}
+
+} // namespace weft

@@ -1,0 +1,34 @@
+// A new connection, until its streams start.
+#pragma once
+
+#include "base/counters.h"
+#include "link/socket.h"
+#include "wire/handshake.h"
+
+namespace weft {
+
+class HandshakeSocket : public WatchedSocket {
+public:
+    using WatchedSocket::WatchedSocket;
+
+    // Each is empty until all of the message is in, and reads not a byte of what follows that.
+    // They throw if the connection has ended, and as is_complete() does.
+    std::optional<Greeting> read_greeting(Verdict expected);
+    std::optional<Proof> read_proof(Verdict expected);
+    // One that came with the last message.
+    const Fd& file(std::size_t index) const;
+
+    std::vector<PeerKey> keys_of_sender(const Greeting& greeting, LinkKind link) const;
+
+private:
+    bool read(Verdict expected);
+
+    std::array<std::byte, sizeof(Greeting)> bytes_{};
+    std::size_t filled_ = 0;
+    std::vector<Fd> files_;
+};
+
+// Whether it is for want of descriptors or memory.
+bool is_shortage(int error);
+
+} // namespace weft

@@ -1,0 +1,40 @@
+#include "api/history.h"
+
+#include <algorithm>
+
+#include "link/tcp/meeting.h"
+
+namespace weft {
+
+void History::learn_addresses(const Greeting& greeting, int socket,
+                              std::optional<SocketAddress> dialled)
+{
+    std::vector<IpAddress> listed = greeting.host.addresses();
+    const std::optional<IpAddress> origin = tcp::remote_address(socket);
+    if (!origin || (!dialled && greeting.port == 0))
+        return;
+    const bool is_listed = std::erase(listed, *origin) > 0;
+    if (!dialled && !is_listed && is_first_address_sure)
+        return;
+    if (!tcp::is_within_host(socket))
+        std::erase_if(listed, std::mem_fn(&IpAddress::is_loopback));
+
+    addresses = {dialled.value_or(SocketAddress{*origin, greeting.port})};
+    is_first_address_sure = dialled || is_listed;
+    for (const IpAddress& ip : listed)
+        addresses.push_back({ip, greeting.port});
+}
+
+Duration History::note_resumption(StreamPosition position, const Outbox& outbox, Instant now)
+{
+    // One or two may be bad luck, however far apart they are.
+    constexpr unsigned too_many = 3;
+    const bool is_stuck =
+        std::exchange(stuck_at_, position) == position && outbox.sent() > position;
+    stuck_connections_ = is_stuck ? stuck_connections_ + 1 : 0;
+    if (stuck_connections_ <= 1)
+        stuck_since_ = now;
+    return stuck_connections_ >= too_many ? now - stuck_since_ : Duration::zero();
+}
+
+} // namespace weft

@@ -1,0 +1,33 @@
+// What an endpoint keeps from its connections to one peer, so that it can make the next.
+#pragma once
+
+#include "base/clock.h"
+#include "wire/outbox.h"
+#include "wire/pact.h"
+
+namespace weft {
+
+struct History {
+    // From a TCP connection whose other end has greeted. `dialled` is set if this side made it.
+    void learn_addresses(const Greeting& greeting, int socket,
+                         std::optional<SocketAddress> dialled);
+
+    // Follows each resumption, before the outbox is rewound to `position`. Returns for how long
+    // connections have been made only to carry none of its bytes.
+    Duration note_resumption(StreamPosition position, const Outbox& outbox, Instant now);
+
+    Credential credential{};
+    std::uint64_t own_serial = 0;   // of this side's last Standing
+    std::uint64_t peers_serial = 0; // of the one with which it last connected
+
+    std::vector<SocketAddress> addresses; // where it may listen, best first
+    bool is_first_address_sure = false;   // so that a refusal there means that it is gone
+    Instant last_heard;                   // from its kernel, when the last connection broke
+
+private:
+    StreamPosition stuck_at_ = 0;
+    Instant stuck_since_;
+    unsigned stuck_connections_ = 0;
+};
+
+} // namespace weft

@@ -1,0 +1,104 @@
+#include "api/stale.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_collective.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include <utility>
+
+#include "api/entry.h"
+
+namespace weft {
+namespace {
+
+// Fits any slot.
+struct StaleCall {
+    template <class Result, class... Arguments>
+    using Slot = Result (*)(Arguments...);
+
+    template <class Result, class... Arguments>
+    constexpr operator Slot<Result, Arguments...>() const
+    {
+        return [](Arguments...) -> Result {
+            if constexpr (std::is_pointer_v<Result>)
+                return "this handle was inherited through fork";
+            else
+                return std::is_signed_v<Result> ? -FI_EOPBADSTATE : 0; // or a counter's value
+        };
+    }
+};
+
+template <class Ops, std::size_t... slots>
+constexpr Ops stale_ops(std::index_sequence<slots...>)
+{
+    return {sizeof(Ops), (static_cast<void>(slots), StaleCall{})...};
+}
+
+// An ops table is its size, and then nothing but calls.
+template <class Ops>
+void refuse_all(Ops*& table)
+{
+    constexpr std::size_t slots = (sizeof(Ops) - sizeof(std::size_t)) / sizeof(void (*)());
+    static constinit Ops stale = stale_ops<Ops>(std::make_index_sequence<slots>{});
+    table = &stale;
+}
+
+void replace(struct fid& fid, auto*&... tables)
+{
+    static constinit fi_ops stale{.size = sizeof(fi_ops),
+                                  .close = Refusal<0>{},
+                                  .bind = StaleCall{},
+                                  .control = StaleCall{},
+                                  .ops_open = StaleCall{},
+                                  .tostr = nullptr,
+                                  .ops_set = StaleCall{}};
+    fid.ops = &stale;
+    (refuse_all(tables), ...);
+}
+
+} // namespace
+
+void make_stale(fid_fabric& fabric)
+{
+    replace(fabric.fid, fabric.ops);
+}
+
+void make_stale(fid_domain& domain)
+{
+    replace(domain.fid, domain.ops, domain.mr);
+}
+
+void make_stale(fid_ep& endpoint)
+{
+    replace(endpoint.fid, endpoint.ops, endpoint.cm, endpoint.msg, endpoint.rma, endpoint.tagged,
+            endpoint.atomic, endpoint.collective);
+}
+
+void make_stale(fid_av& vector)
+{
+    replace(vector.fid, vector.ops);
+}
+
+void make_stale(fid_cq& queue)
+{
+    replace(queue.fid, queue.ops);
+}
+
+void make_stale(fid_eq& queue)
+{
+    replace(queue.fid, queue.ops);
+}
+
+void make_stale(fid_cntr& counter)
+{
+    replace(counter.fid, counter.ops);
+}
+
+void make_stale(fid_mr& region)
+{
+    replace(region.fid);
+}
+
+} // namespace weft

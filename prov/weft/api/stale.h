@@ -1,0 +1,19 @@
+// What becomes of libfabric's handles in a forked child. Other threads may have been anywhere in
+// the objects behind them, so those are never touched again: every call fails, and closing does
+// nothing.
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+
+namespace weft {
+
+void make_stale(fid_fabric& fabric);
+void make_stale(fid_domain& domain);
+void make_stale(fid_ep& endpoint);
+void make_stale(fid_av& vector);
+void make_stale(fid_cq& queue);
+void make_stale(fid_eq& queue);
+void make_stale(fid_cntr& counter);
+void make_stale(fid_mr& region);
+
+} // namespace weft

@@ -1,0 +1,147 @@
+// How a transport's contacts get their connections, and lose them.
+#include "api/transport.h"
+#include "base/log.h"
+
+namespace weft {
+namespace {
+
+// An endpoint's stream to itself is handed straight back to its engine.
+constexpr LinkTraits self_traits{
+    .is_lossless = true, .copy_max = inject_size, .eager_max = 64_KiB, .chunk_size = 1_MiB};
+
+const LinkTraits& traits_of(LinkKind link)
+{
+    if (link == LinkKind::self)
+        return self_traits;
+    return link == LinkKind::shm ? shm::traits : tcp::traits;
+}
+
+} // namespace
+
+void Transport::attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd& rings,
+                           const Fd& home)
+{
+    const auto on_hangup = [this, &contact] {
+        contact.channel->drain_remains(engine_);
+        engine_.on_disconnected(contact, "it hung up without a goodbye");
+        flush(contact);
+    };
+    auto lifeline =
+        std::make_unique<WatchedSocket>(control_sockets_, std::move(socket), EPOLLRDHUP, on_hangup);
+    contact.channel =
+        std::make_unique<shm::Channel>(shm_, contact, side, rings, home, lifeline->fd());
+    contact.lifeline = std::move(lifeline);
+    if (may_block())
+        alarm_.set(); // The peer may have written before it could know.
+}
+
+void Transport::attach_tcp(Contact& contact, Fd socket)
+{
+    contact.connection =
+        std::make_unique<tcp::Connection>(tcp_, contact, std::move(socket), timeout_);
+}
+
+void Transport::open(Contact& contact, const Standing& peers)
+{
+    contact.is_wanted = false;
+    contact.history.peers_serial = peers.serial;
+    const LinkKind kind = contact.channel      ? LinkKind::shm
+                          : contact.connection ? LinkKind::tcp
+                                               : LinkKind::self;
+    if (contact.state == PeerState::unconnected)
+        return engine_.on_connected(contact, traits_of(kind), counters_[kind]);
+
+    const Duration stuck_for =
+        contact.history.note_resumption(peers.processed, contact.outbox, Clock::now());
+    if (stuck_for < timeout_)
+        return engine_.on_resumed(contact, traits_of(kind), counters_[kind], peers.processed);
+    declare_dead(contact, FI_ETIMEDOUT,
+                 concat("connections to it open, but have carried no data for ", timeout_,
+                        " (FI_WEFT_TIMEOUT); check the path's MTU and firewalls"));
+}
+
+void Transport::detach(Contact& contact)
+{
+    if (contact.channel && contact.error == FI_EIO)
+        contact.channel->writer().forfeit_loans();
+    contact.channel.reset();
+    contact.lifeline.reset();
+    contact.connection.reset();
+}
+
+void Transport::interrupt(Contact& contact, std::string_view cause)
+{
+    if (!contact.connection)
+        return;
+    tcp_.drain(*contact.connection, engine_);
+    contact.connection->abort();
+    engine_.on_disconnected(contact, cause);
+    flush(contact);
+}
+
+Instant Transport::take_pulses(Instant now)
+{
+    if (now >= next_pulses_) {
+        next_pulses_ = now + tcp::patience_for(timeout_) / 8;
+        tcp_.for_each_suspect(now, [&](Peer& peer) {
+            Contact& contact = Contact::of(peer);
+            const Instant last_heard = contact.connection->last_heard();
+            interrupt(contact, "it fell silent");
+            contact.history.last_heard = last_heard;
+        });
+    }
+    return tcp_.connection_count() > 0 ? next_pulses_ : never;
+}
+
+void Transport::declare_dead(Contact& contact, int error, std::string_view cause)
+{
+    // No launcher notices this death, and MPI libraries do not show the text of an error entry.
+    if (error == FI_ETIMEDOUT)
+        log::notice(concat(contact.label(), ": ", cause));
+    contact.is_wanted = false;
+    engine_.on_dead(contact, error, cause);
+    flush(contact);
+}
+
+void Transport::tend_unopen(Contact& contact)
+{
+    if (contact.state == PeerState::interrupted && contact.connection)
+        drop_broken_connection(contact);
+    if (!contact.has_ended())
+        return want(contact);
+
+    engine_.settle(contact);
+    detach(contact);
+    if (std::exchange(contact.has_left, true))
+        return;
+    if (contact.state == PeerState::failed)
+        log::warn(concat(contact.label(), ": ", contact.cause));
+    directory_.on_left();
+    if (directory_.has_many_leavers())
+        alarm_.summon();
+}
+
+void Transport::drop_broken_connection(Contact& contact)
+{
+    const tcp::Connection& connection = *contact.connection;
+    if (connection.is_beyond_repair()) {
+        engine_.on_dead(contact, FI_EFAULT, "a buffer for a transfer with it is not valid memory");
+    } else if (contact.said_goodbye && contact.outbox.unsent() == 0 && connection.is_delivered()) {
+        engine_.on_dead(contact, FI_ESHUTDOWN, "this endpoint has closed");
+    } else {
+        log::info(concat(contact.label(), ": reconnecting (", contact.cause, ")"));
+    }
+    contact.history.last_heard = Clock::now();
+    detach(contact);
+}
+
+void Transport::want(Contact& contact)
+{
+    if (contact.is_wanted)
+        return;
+    wanted_.push_back(&contact);
+    contact.is_wanted = true;
+    alarm_.summon();
+}
+
+} // namespace weft

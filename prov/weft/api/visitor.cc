@@ -1,0 +1,135 @@
+#include "api/visitor.h"
+
+#include "base/log.h"
+#include "link/shm/meeting.h"
+
+namespace weft {
+
+void send_refusal(int socket, Verdict refusal) noexcept
+{
+    const Preamble message{.verdict = refusal};
+    send(socket, &message, sizeof message, MSG_NOSIGNAL);
+}
+
+Visitor::Visitor(Transport& transport, const Identity& identity, Dialler& dialler, LinkKind link,
+                 Fd socket, std::function<void()> on_ready)
+    : transport_(transport), identity_(identity), dialler_(dialler), link_(link),
+      socket_(transport.control_sockets(), std::move(socket), EPOLLIN, std::move(on_ready))
+{
+    if (link == LinkKind::shm)
+        shm::check_same_user(socket_.fd());
+}
+
+void Visitor::turn_away(Verdict refusal, std::string_view cause) const
+{
+    send_refusal(socket_.fd(), refusal);
+    throw Error(EPROTO, cause);
+}
+
+bool Visitor::advance()
+{
+    try {
+        if (!hello_)
+            take_hello();
+        else if (!is_proven())
+            take_proof();
+        return is_proven() && decide();
+    } catch (const Error& error) {
+        if (error.code() == EPROTONOSUPPORT)
+            send_refusal(socket_.fd(), Verdict::wrong_version);
+        else if (is_shortage(error.code()))
+            send_refusal(socket_.fd(), Verdict::exhausted);
+        throw;
+    }
+}
+
+void Visitor::take_hello()
+{
+    hello_ = socket_.read_greeting(Verdict::hello);
+    if (!hello_)
+        return;
+    if (!identity_.is_meant_by(*hello_, link_))
+        turn_away(Verdict::wrong_endpoint, "it wants another endpoint");
+    challenge_ = identity_.greeting(Verdict::challenge, hello_->sender);
+    send_with_files(socket_.fd(), bytes_of(challenge_), {});
+}
+
+void Visitor::take_proof()
+{
+    const std::optional<Proof> proof = socket_.read_proof(Verdict::proof);
+    if (!proof)
+        return;
+    const Contact* known = transport_.directory().find_by_id(hello_->sender);
+    if (resumes() && (!known || known->history.credential == Credential{}))
+        turn_away(Verdict::given_up, "it wants to resume a connection that is over");
+    pact_.emplace(resumes() ? known->history.credential : identity_.credential_asked_of(*hello_),
+                  *hello_, challenge_);
+    if (!pact_->verifies(*proof))
+        turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
+    standing_ = proof->standing;
+    socket_.pause();
+}
+
+// A first hello may replace a connection whose welcome was lost, which then carried nothing here.
+bool Visitor::is_overtaken(const Contact& contact) const
+{
+    return contact.state != PeerState::unconnected &&
+           (contact.channel || standing_->serial <= contact.history.peers_serial ||
+            (!resumes() && contact.inbound.processed > 0));
+}
+
+// When two endpoints dial each other at once, the proof from the lower id wins. That endpoint keeps
+// the other's waiting rather than refuse it, in case its own dial fails after all.
+bool Visitor::decide()
+{
+    Directory& directory = transport_.directory();
+    Contact* contact = resumes()
+                           ? directory.find_by_id(hello_->sender)
+                           : &directory.admit(*hello_, socket_.keys_of_sender(*hello_, link_));
+    if (contact && !is_overtaken(*contact)) {
+        const Dial* dial = dialler_.find(*contact);
+        if (dial && dial->has_proved() && identity_.id() < hello_->sender)
+            return false;
+        transport_.interrupt(*contact, "it has called again");
+    }
+    if (!contact || contact->has_ended())
+        send_refusal(socket_.fd(), Verdict::given_up);
+    else if (is_overtaken(*contact))
+        send_refusal(socket_.fd(), Verdict::already_connected);
+    else
+        welcome(*contact);
+    return true;
+}
+
+void Visitor::welcome(Contact& contact)
+{
+    Engine::check_resumable(contact, standing_->processed);
+    History& history = contact.history;
+    const int socket = socket_.fd();
+    const Proof answer =
+        pact_->sign(Verdict::welcome, {contact.inbound.processed, ++history.own_serial});
+    log::info(concat(contact.label(), ": called on ", name_of(link_)));
+    if (contact.state == PeerState::unconnected)
+        transport_.directory().identify(contact, socket_.keys_of_sender(*hello_, link_));
+    try {
+        std::vector<int> files;
+        if (link_ == LinkKind::shm) {
+            transport_.attach_shm(contact, socket_.release(), shm::Side::answerer, socket_.file(1),
+                                  socket_.file(0));
+            files = {transport_.home_file().get()};
+        } else {
+            history.learn_addresses(*hello_, socket, std::nullopt);
+            transport_.attach_tcp(contact, socket_.release());
+        }
+        send_with_files(socket, bytes_of(answer), files);
+    } catch (...) {
+        transport_.detach(contact);
+        throw;
+    }
+    if (!resumes())
+        history.credential = pact_->for_resuming();
+    dialler_.cancel(contact);
+    transport_.open(contact, *standing_);
+}
+
+} // namespace weft

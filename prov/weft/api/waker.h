@@ -1,0 +1,62 @@
+// What threads sleep on while they wait for one queue or counter. Safe for any thread, under any
+// lock.
+//
+// A sleeper arms it, then looks for what it wants, and only then sleeps.
+#pragma once
+
+#include <condition_variable>
+#include <optional>
+
+#include "base/clock.h"
+#include "base/poller.h"
+
+namespace weft {
+
+class Waker {
+public:
+    enum class Ticket : std::uint64_t {};
+
+    // Counts a thread as waiting.
+    class Waiter {
+    public:
+        explicit Waiter(Waker& waker) : waker_(waker) { ++waker_.waiters_; }
+        ~Waiter() { --waker_.waiters_; }
+        Waiter(const Waiter&) = delete;
+        Waiter& operator=(const Waiter&) = delete;
+
+    private:
+        Waker& waker_;
+    };
+
+    // These three make the descriptors if there are none yet, or throw.
+    int fd();
+    // `source` wakes sleepers for as long as it is readable, until it is closed.
+    void watch(int source);
+    Ticket arm();
+
+    // Returns once wake() has been called since the ticket was given, or sooner.
+    void sleep(Ticket ticket, Instant deadline);
+    // For an application that will sleep on fd() itself, until the next wake().
+    void lend() { is_lent_ = true; }
+    void wake() noexcept;
+
+    bool is_awaited() const { return waiters_ > 0 || is_lent_; }
+
+private:
+    void open();
+
+    std::atomic<bool> is_armed_{false};
+    std::atomic<bool> is_lent_{false};
+    std::atomic<unsigned> waiters_{0};
+
+    std::mutex mutex_;
+    std::optional<Poller<Waker>> sources_;
+    Fd bell_;
+    bool has_rung_ = false;
+    std::uint64_t wakes_ = 0;
+    // One thread sleeps on the descriptor, and the others on it.
+    bool has_leader_ = false;
+    std::condition_variable leader_woke_;
+};
+
+} // namespace weft

@@ -1,0 +1,29 @@
+// What a forked child must not keep.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "base/list.h"
+
+namespace weft {
+
+// In the child of each fork during its life, it calls `disown`, which must be async-signal-safe.
+class Uninherited : public ListHook<> {
+public:
+    explicit Uninherited(std::function<void()> disown);
+    ~Uninherited();
+    Uninherited(const Uninherited&) = delete;
+    Uninherited& operator=(const Uninherited&) = delete;
+
+    // No thread forks while this lives.
+    [[nodiscard]] static std::unique_lock<std::mutex> hold_off_forks();
+
+    // Registers the fork handlers, which the C library drops when the plugin is unloaded.
+    static void watch_for_forks();
+
+private:
+    std::function<void()> disown_;
+};
+
+} // namespace weft
