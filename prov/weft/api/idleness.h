@@ -16,17 +16,20 @@ public:
     // Follows a poll that found nothing. `local_peers` is called only once that has gone on.
     [[gnu::always_inline]] bool should_yield(auto local_peers)
     {
-        if (++polls_ < polls_before_yielding)
+        if (++polls_ < patience_)
             return false;
-        return local_peers() >= cores_ ||
-               (polls_ >= polls_before_yielding_anyway && polls_ % 64 == 0);
+        const bool is_crowded = local_peers() >= cores_;
+        patience_ = is_crowded ? polls_when_crowded : polls_before_yielding;
+        return is_crowded || (polls_ >= polls_before_yielding_anyway && polls_ % 64 == 0);
     }
 
 private:
+    static constexpr unsigned polls_when_crowded = 8;
     static constexpr unsigned polls_before_yielding = 128;
     static constexpr unsigned polls_before_yielding_anyway = 16384;
 
     unsigned polls_ = 0;
+    unsigned patience_ = polls_before_yielding;
     std::size_t cores_ = std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L);
 };
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -40,10 +41,11 @@ std::vector<InterfaceAddress> list_interfaces()
             continue;
         const auto address = SocketAddress::from_native(entry->ifa_addr);
         if (address && !address->ip.needs_scope())
-            found.push_back({entry->ifa_name, address->ip});
+            found.push_back({entry->ifa_name, address->ip, (entry->ifa_flags & IFF_RUNNING) != 0});
     }
     const auto rank = [](const InterfaceAddress& address) {
-        return std::pair{address.ip.is_loopback(), address.ip.family() == AF_INET6};
+        return std::tuple{address.ip.is_loopback(), !address.has_carrier,
+                          address.ip.family() == AF_INET6};
     };
     std::stable_sort(found.begin(), found.end(),
                      [&](const auto& a, const auto& b) { return rank(a) < rank(b); });

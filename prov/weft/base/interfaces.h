@@ -8,6 +8,7 @@ namespace weft {
 struct InterfaceAddress {
     std::string interface;
     IpAddress ip;
+    bool has_carrier = true;
 };
 
 // Of interfaces that are up, best first: IPv4 before IPv6, and loopback last.

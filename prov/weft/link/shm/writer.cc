@@ -96,12 +96,16 @@ std::byte* Writer::reserve_extent(std::size_t wanted, Extent& extent)
     if (extent.chunk == Extent::in_heap)
         return reserve_heap(heap_piece, extent);
     loans_[loans_made_++ % most_loans] = {written_, extent.chunk};
-    extent.size = static_cast<std::uint16_t>(std::min(wanted, chunk_size));
+    extent.size = static_cast<std::uint16_t>(wanted);
     return pool_.bytes(extent.chunk).data();
 }
 
 std::size_t Writer::write(BufferView bytes)
 {
+    // Pages of the pool become resident in the reader, so a pile of small messages stays out of it.
+    const bool is_bulk = std::any_of(bytes.pieces.begin(), bytes.pieces.end(),
+                                     [](const iovec& piece) { return piece.iov_len > heap_piece; });
+    const std::size_t longest_extent = is_bulk ? chunk_size : heap_piece;
     Cursor rest{bytes};
     while (rest.remaining() > 0 && has_slot()) {
         // A short first run is a header. Inline, it leaves the payload aligned in the extent.
@@ -112,7 +116,8 @@ std::size_t Writer::write(BufferView bytes)
         Extent extent;
         std::byte* room = nullptr;
         if (rest.remaining() > inline_size &&
-            !(room = reserve_extent(rest.remaining() - inline_size, extent)))
+            !(room =
+                  reserve_extent(std::min(rest.remaining() - inline_size, longest_extent), extent)))
             break;
         // The reader polls the slot's line, so that is written last and in one go.
         Cursor inlined = rest;

@@ -9,7 +9,7 @@
 
 namespace weft::shm {
 
-// The largest extent in the heap. Anything longer goes through the pool while that has room.
+// The largest extent in the heap. A longer payload goes through the pool while that has room.
 inline constexpr std::size_t heap_piece = heap_size / 4 + cache_line;
 
 class Writer;

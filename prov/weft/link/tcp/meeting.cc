@@ -77,6 +77,8 @@ Listeners take_port(std::span<const IpAddress> addresses, PortRange range, bool 
 Fd start_connecting(const SocketAddress& address)
 {
     Fd socket = open_socket(address.ip.family());
+    // The kernel may give it a port of FI_WEFT_PORTS, which a later listener must be able to share.
+    set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
     const NativeAddress native = address.native();
     if (connect(socket.get(), native.get(), native.size) < 0 && errno != EINPROGRESS)
         throw Error(errno, describe_errno(errno));
