@@ -8,6 +8,7 @@ test_faults_test_SOURCES = \
 	test/api/faults/couple.h \
 	test/api/faults/crowds.cc \
 	test/api/faults/cuts.cc \
+	test/api/faults/impostors.cc \
 	test/api/faults/keys.cc \
 	test/api/faults/outages.cc \
 	test/api/faults/patience.cc \
@@ -19,5 +20,5 @@ test_faults_test_SOURCES = \
 	test/api/faults/routes.cc \
 	test/api/faults/stopped.cc
 test_faults_test_CPPFLAGS = $(api_cppflags)
-test_faults_test_LDADD = test/libharness.la
+test_faults_test_LDADD = test/libharness.la prov/weft/libcore.la
 endif

@@ -5,7 +5,7 @@
 namespace weft::test {
 namespace {
 
-constexpr Greeting::Preamble from_the_future{.version = wire_version + 1};
+constexpr Preamble from_the_future{.version = wire_version + 1};
 
 // A job on TCP, of which a is the one that strangers call.
 struct Job {
@@ -38,7 +38,7 @@ std::string error_after(const std::function<void(const BareSocket&)>& answer)
              1);
     const Op& send = endpoint.send(0, 8);
     const BareSocket call{listener};
-    call.receive(sizeof(Greeting::Preamble));
+    call.receive(sizeof(Preamble));
     answer(call);
     return fails_with(FI_EHOSTUNREACH, send).text;
 }
@@ -51,7 +51,7 @@ TEST(a_browser_noise_and_silence_are_dropped_and_counted_while_the_job_goes_on)
     Job job;
     const std::array silent{BareSocket{job.port}, BareSocket{job.port}};
     const BareSocket stammerer{job.port};
-    stammerer.send_value(Greeting::Preamble{});
+    stammerer.send_value(Preamble{});
 
     const BareSocket browser{job.port};
     browser.send_value("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
@@ -62,7 +62,7 @@ TEST(a_browser_noise_and_silence_are_dropped_and_counted_while_the_job_goes_on)
         const Note note{"seed", seed};
         const BareSocket noisy{job.port};
         if (seed % 2 == 1)
-            noisy.send_value(Greeting::Preamble{});
+            noisy.send_value(Preamble{});
         noisy.send(pattern(KiB, seed));
         noisy.await_hangup();
         job.pair.check_round_trip();
@@ -78,7 +78,7 @@ TEST(a_caller_of_another_wire_version_is_told_this_one)
     Job job;
     const BareSocket caller{job.port};
     caller.send_value(from_the_future);
-    const auto answer = load<Greeting::Preamble>(caller.receive(sizeof from_the_future).data());
+    const auto answer = load<Preamble>(caller.receive(sizeof from_the_future).data());
     CHECK_EQ(answer.verdict, Verdict::wrong_version);
     CHECK_EQ(answer.version, wire_version);
     caller.await_hangup();
@@ -88,7 +88,7 @@ TEST(a_caller_of_another_wire_version_is_told_this_one)
 TEST(a_listener_of_another_wire_version_fails_the_send_with_both_versions)
 {
     const std::string text = error_after([](const BareSocket& call) {
-        Greeting::Preamble refusal = from_the_future;
+        Preamble refusal = from_the_future;
         refusal.verdict = Verdict::wrong_version;
         call.send_value(refusal);
     });
