@@ -1,8 +1,8 @@
 // Peers that die, and peers that were never there.
 #include "support/network.h"
+#include "support/usage.h"
 #include "support/window.h"
 
-#include <chrono>
 #include <csignal>
 #include <cstdio>
 
@@ -80,7 +80,7 @@ void check_a_kill_around_a_huge_send(Moment moment, Role role)
         aim_more();
     }
     victim.kill();
-    const auto killed = std::chrono::steady_clock::now();
+    const Stopwatch since_the_kill;
     if (moment == Moment::before) {
         a.start_send(send, peer, {.tag = 1});
         aim_more();
@@ -88,7 +88,7 @@ void check_a_kill_around_a_huge_send(Moment moment, Role role)
 
     for (const Op* op : aimed)
         CHECK_CONTAINS(fails_with(FI_ECONNRESET, *op).text, std::string(id.begin(), id.end()));
-    CHECK_LT(std::chrono::duration<double>{std::chrono::steady_clock::now() - killed}.count(), 1.0);
+    CHECK_LT(since_the_kill.elapsed().count(), 1.0);
     check_delivered(pair.b.send(A, rendezvous_sized()), from_b);
     settle(); // A second entry for any of them would show now.
 }

@@ -19,7 +19,7 @@ enum class Order : std::uint8_t { round, be_busy, end };
 void be_busy(double seconds)
 {
     // weft cannot tell sleeping from computing, and a slice has no core to spare.
-    for (const Timer timer; timer.seconds() < seconds;) {
+    for (const Stopwatch timer; timer.elapsed().count() < seconds;) {
         if (!full_run())
             sleep_ms(20);
     }

@@ -54,7 +54,7 @@ public:
     // One more round, the totals on both sides, and the child's exit.
     void end();
 
-    Process child;
+    Child child;
     Traffic traffic;
 };
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t crowd_size = 64;
 constexpr rlim_t few_descriptors = 48;
+constexpr rlim_t many_descriptors = 4096;
 
 // As `ulimit -n` sets it, for as long as this lives.
 class DescriptorLimit {
@@ -18,8 +19,8 @@ public:
     explicit DescriptorLimit(rlim_t limit)
     {
         CHECK_EQ(getrlimit(RLIMIT_NOFILE, &before_), 0);
-        const rlimit lowered{std::min(limit, before_.rlim_cur), before_.rlim_max};
-        CHECK_EQ(setrlimit(RLIMIT_NOFILE, &lowered), 0);
+        const rlimit changed{std::min(limit, before_.rlim_max), before_.rlim_max};
+        CHECK_EQ(setrlimit(RLIMIT_NOFILE, &changed), 0);
     }
     DescriptorLimit(const DescriptorLimit&) = delete;
     DescriptorLimit& operator=(const DescriptorLimit&) = delete;
@@ -29,25 +30,23 @@ private:
     rlimit before_{};
 };
 
-double seconds_on(clockid_t clock)
+double cpu_seconds_of_other_threads()
 {
-    timespec time{};
-    CHECK_EQ(clock_gettime(clock, &time), 0);
-    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+    timespec own{};
+    CHECK_EQ(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own), 0);
+    return (cpu_time() - std::chrono::seconds{own.tv_sec} - std::chrono::nanoseconds{own.tv_nsec})
+        .count();
 }
 
 // Leaves all that the endpoint has to do meanwhile to weft's own thread, which must not spin.
 void check_no_spin(Endpoint& endpoint, const std::function<void()>& wait)
 {
-    const auto used_by_weft = [] {
-        return seconds_on(CLOCK_PROCESS_CPUTIME_ID) - seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    };
-    const double before = used_by_weft();
-    const Timer timer;
+    const double before = cpu_seconds_of_other_threads();
+    const Stopwatch timer;
     endpoint.detach();
     wait();
     endpoint.attach();
-    CHECK_LT(used_by_weft() - before, 0.2 + timer.seconds() / 20);
+    CHECK_LT(cpu_seconds_of_other_threads() - before, 0.2 + timer.elapsed().count() / 20);
 }
 
 // Whether the send got through. If not, its error names the limit.
@@ -80,8 +79,9 @@ std::size_t call_all_at_once(rlim_t descriptors, Afterwards afterwards)
 {
     enter_private_host();
     set_network_parameter("core/somaxconn", "8");
-    Process listener{server(descriptors)};
+    Child listener{server(descriptors)};
     const Name name = listener.read();
+    const DescriptorLimit room_for_the_crowd{many_descriptors};
     std::deque<Endpoint> crowd(crowd_size);
 
     listener.stop(); // So that the backlog does overflow.
@@ -117,7 +117,7 @@ std::size_t call_all_at_once(rlim_t descriptors, Afterwards afterwards)
 
 WAITING_TESTS(a_crowd_gets_through_a_backlog_of_eight, LinkKind)
 {
-    CHECK_EQ(call_all_at_once(RLIM_INFINITY, Afterwards::stay), crowd_size);
+    CHECK_EQ(call_all_at_once(many_descriptors, Afterwards::stay), crowd_size);
 }
 
 WAITING_TESTS(callers_for_whom_a_listener_has_no_descriptor_are_told_of_the_limit, LinkKind)
@@ -136,7 +136,7 @@ WAITING_TESTS(callers_get_the_descriptors_of_those_that_have_left, LinkKind)
 WAITING_TESTS(a_dialler_that_runs_out_of_descriptors_names_the_limit, LinkKind)
 {
     use_timeout(short_timeout);
-    Process dialler{[](const Channel& parent) {
+    Child dialler{[](const Channel& parent) {
         const DescriptorLimit limit{few_descriptors};
         Endpoint endpoint;
         for (std::size_t peer = 0; peer < crowd_size; ++peer)
@@ -150,6 +150,7 @@ WAITING_TESTS(a_dialler_that_runs_out_of_descriptors_names_the_limit, LinkKind)
             reached.push_back(got_through(*send) ? 1 : 0);
         parent.write(reached);
     }};
+    const DescriptorLimit room_for_the_crowd{many_descriptors};
     std::deque<Endpoint> crowd(crowd_size);
     for (Endpoint& peer : crowd) {
         peer.detach();
@@ -174,7 +175,7 @@ WAITING_TEST(silent_callers_cost_few_descriptors_and_keep_no_peer_out)
     constexpr rlim_t descriptors = 128;
     constexpr std::size_t silent_callers = 200;
     use_link(LinkKind::tcp);
-    Process listener{[](const Channel& parent) {
+    Child listener{[](const Channel& parent) {
         const DescriptorLimit limit{descriptors};
         Endpoint endpoint;
         const std::size_t at_rest = open_descriptors("socket:").size();

@@ -48,11 +48,11 @@ void run_through_an_outage(Role role, const std::function<void()>& meanwhile)
 }
 
 // The error comes no sooner than the timeout, and names the setting both there and on stderr.
-void check_times_out(const std::vector<const Op*>& ops, const Timer& since_last_contact)
+void check_times_out(const std::vector<const Op*>& ops, const Stopwatch& since_last_contact)
 {
     const std::string said = stderr_of([&] {
         wait_until([&] { return std::ranges::any_of(ops, &Op::done); });
-        CHECK_GE(since_last_contact.seconds(), short_timeout);
+        CHECK_GE(since_last_contact.elapsed().count(), short_timeout);
         for (const Op* op : ops) {
             CHECK_CONTAINS(fails_with(FI_ETIMEDOUT, *op).text, "FI_WEFT_TIMEOUT");
             CHECK_CONTAINS(finishes(*op).text, "192.0.2.2");
@@ -137,15 +137,15 @@ WAITING_TESTS(a_host_that_vanishes_times_out_and_its_successor_gets_nothing_old,
     use_timeout(short_timeout);
     const Setting port{"FI_WEFT_PORTS", shared_port};
     const TwoHosts hosts;
-    Process successor{successor_on(hosts.other)};
+    Child successor{successor_on(hosts.other)};
     Couple couple{role, &hosts.other};
-    const Timer since_last_contact;
+    const Stopwatch since_last_contact;
     couple.run_round();
 
     hosts.on_both([] { drop_tcp_packets(); });
-    const Timer since_the_loss;
+    const Stopwatch since_the_loss;
     check_times_out(aim_at_peer(couple.traffic), since_last_contact);
-    CHECK_LT(since_the_loss.seconds(), 2 * short_timeout);
+    CHECK_LT(since_the_loss.elapsed().count(), 2 * short_timeout);
 
     couple.child.kill();
     successor.signal();
@@ -159,7 +159,7 @@ WAITING_TESTS(a_new_process_on_the_port_of_a_silent_one_shows_that_it_died, Role
     enter_tcp_host();
     const Setting port{"FI_WEFT_PORTS", shared_port};
     const TwoHosts hosts;
-    Process successor{successor_on(hosts.other)};
+    Child successor{successor_on(hosts.other)};
     Couple couple{role, &hosts.other};
 
     hosts.on_both([] { drop_tcp_packets(); });
@@ -182,7 +182,7 @@ WAITING_TESTS(a_directed_receive_alone_times_out_when_the_other_host_is_unplugge
     const TwoHosts hosts;
     Couple couple{role, &hosts.other};
     Endpoint& endpoint = couple.traffic.endpoint;
-    const Timer since_last_contact;
+    const Stopwatch since_last_contact;
     couple.run_round();
 
     hosts.other.visit([] { configure("ip link set wire down"); });
@@ -198,7 +198,7 @@ WAITING_TEST(a_host_that_vanishes_behind_a_zero_window_times_out)
     const TwoHosts hosts;
     Couple couple{Role::dialler, &hosts.other};
     couple.child.stop();
-    const Timer since_last_contact;
+    const Stopwatch since_last_contact;
     const Op& stuck = write(couple.traffic.endpoint, {couple.traffic.peer, 0, 0}, MiB);
     await_zero_window();
     hosts.on_both([] { drop_tcp_packets(); });
@@ -211,7 +211,7 @@ WAITING_TEST(a_path_that_drops_large_packets_times_out)
     use_timeout(short_timeout);
     const TwoHosts hosts;
     hosts.on_both([] { drop_tcp_packets("meta length > 500"); });
-    const Timer since_last_contact;
+    const Stopwatch since_last_contact;
     Couple couple{Role::dialler, &hosts.other};
     Traffic& traffic = couple.traffic;
     check_times_out({&traffic.endpoint.send(traffic.peer, eager_sized, for_the_old)},

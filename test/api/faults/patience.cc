@@ -18,11 +18,13 @@ std::vector<WaitingCase>& waiting_cases()
     return cases;
 }
 
-// Makes the waits of this thread sleep now and then, and those of the children that it starts.
+bool is_one_of_many = false;
+
+// Makes the waits of this thread sleep now and then.
 class Naps final : public Polled {
     void poll() override
     {
-        if (++polls_ % 8 == 0)
+        if (is_one_of_many && ++polls_ % 8 == 0)
             sleep_ms(2);
     }
 
@@ -41,12 +43,10 @@ void run_quietly(const WaitingCase& test, const Channel& parent)
 
 void run_all_at_once()
 {
-    std::deque<Process> children;
+    is_one_of_many = true;
+    std::deque<Child> children;
     for (const WaitingCase& test : waiting_cases()) {
-        children.emplace_back([&](const Channel& parent) {
-            const Naps naps;
-            run_quietly(test, parent);
-        });
+        children.emplace_back([&](const Channel& parent) { run_quietly(test, parent); });
         sleep_ms(40); // Setting up networks takes turns at a lock in the kernel anyway.
     }
 
@@ -71,10 +71,18 @@ void run_all_at_once()
 
 } // namespace
 
+Child::Child(const Body& body)
+    : Process{[&](const Channel& parent) {
+          const Naps naps;
+          body(parent);
+      }}
+{}
+
 void poll_for(double seconds)
 {
-    const Timer timer;
-    wait_until([&] { return timer.seconds() >= seconds; }, {}, static_cast<int>(seconds) + 10);
+    const Stopwatch timer;
+    wait_until([&] { return timer.elapsed().count() >= seconds; }, {},
+               static_cast<int>(seconds) + 10);
 }
 
 void use_timeout(double seconds)

@@ -2,23 +2,12 @@
 #pragma once
 
 #include "support/network.h"
-
-#include <chrono>
+#include "support/usage.h"
 
 namespace weft::test {
 
 // The shortest FI_WEFT_TIMEOUT that keepalive can honour.
 inline constexpr double short_timeout = 3;
-
-class Timer {
-public:
-    double seconds() const { return std::chrono::duration<double>{now() - start_}.count(); }
-
-private:
-    static std::chrono::steady_clock::time_point now() { return std::chrono::steady_clock::now(); }
-
-    std::chrono::steady_clock::time_point start_ = now();
-};
 
 void poll_for(double seconds);
 
@@ -35,6 +24,12 @@ void enter_tcp_host();
 bool add_waiting_case(const std::string& name, const std::function<void()>& body);
 bool add_waiting_cases(const std::string& name, void (*body)(Role role));
 bool add_waiting_cases(const std::string& name, void (*body)(LinkKind link));
+
+// A child whose waits nap if its parent's do.
+class Child : public Process {
+public:
+    explicit Child(const Body& body);
+};
 
 } // namespace weft::test
 

@@ -48,12 +48,12 @@ void check_the_wire_wins(const Addresses& tunnel, const Addresses& docker, const
     Endpoint wrong_process{{.service = port.c_str()}};
     Endpoint endpoint;
 
-    const Timer timer;
+    const Stopwatch timer;
     const std::string said = stderr_of([&] {
         succeeds(endpoint.send(endpoint.insert(name), eager_sized,
                                {.flags = FI_DELIVERY_COMPLETE, .seed = 1}));
     });
-    CHECK_LT(timer.seconds(), 2.0);
+    CHECK_LT(timer.elapsed().count(), 2.0);
     CHECK_EQ(said, "");
     CHECK_CONTAINS(list_connections(), there);
     wait_until([&] { return wrong_process.counters().total(Counter::strangers) > 0; });

@@ -83,7 +83,7 @@ WAITING_TESTS(a_stopped_rank_whose_connection_is_reset_is_not_dead, Role role)
 WAITING_TESTS(a_rank_that_is_stopped_before_first_contact_is_not_dead, LinkKind link)
 {
     use_timeout(short_timeout);
-    Process receiver{receive_one};
+    Child receiver{receive_one};
     const Name name = receiver.read();
     receiver.stop();
     Endpoint endpoint;
@@ -101,10 +101,10 @@ WAITING_TEST(a_rank_that_is_stopped_in_the_middle_of_its_handshake_calls_again)
 {
     enter_tcp_host();
     use_timeout(short_timeout);
-    Process receiver{receive_one};
+    Child receiver{receive_one};
     const Name name = receiver.read();
     receiver.stop();
-    Process sender{[&](const Channel&) {
+    Child sender{[&](const Channel&) {
         Endpoint endpoint;
         succeeds(send_one(endpoint, name));
     }};

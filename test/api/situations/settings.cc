@@ -71,12 +71,12 @@ constexpr std::uint16_t first_port = 50000;
 constexpr std::uint16_t last_port = 50007;
 constexpr const char* eight_ports = "50000-50007";
 
-using Job = std::deque<Endpoint>;
+using Ranks = std::deque<Endpoint>;
 
 // Each rank sends to every other, over TCP.
-Job run_job(std::size_t ranks)
+Ranks run_job(std::size_t ranks)
 {
-    Job job(ranks);
+    Ranks job(ranks);
     std::vector<Endpoint*> everyone;
     for (Endpoint& rank : job) {
         CHECK_GE(port_in(rank.name()), first_port);
@@ -201,14 +201,14 @@ TEST(a_job_stays_within_the_ports_that_a_firewall_admits_and_can_be_rerun_at_onc
     const Setting ports{"FI_WEFT_PORTS", eight_ports};
 
     Process killed_run{[](const Channel& parent) {
-        const Job job = run_job(8);
+        const Ranks job = run_job(8);
         parent.signal();
         sleep_forever();
     }};
     killed_run.await();
     killed_run.kill();
     run_job(8);
-    const Job rerun = run_job(8);
+    const Ranks rerun = run_job(8);
 
     const Domain ninth;
     fid_ep* ep = nullptr;
@@ -227,8 +227,8 @@ TEST(the_connections_of_early_ranks_leave_the_ports_for_late_ones)
     set_network_parameter("ipv4/ip_local_port_range", "50000 50007");
     const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
     const Setting ports{"FI_WEFT_PORTS", eight_ports};
-    const Job early = run_job(4);
-    const Job late(4);
+    const Ranks early = run_job(4);
+    const Ranks late(4);
 }
 
 } // namespace weft::test

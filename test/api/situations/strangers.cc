@@ -8,7 +8,7 @@ namespace {
 constexpr Preamble from_the_future{.version = wire_version + 1};
 
 // A job on TCP, of which a is the one that strangers call.
-struct Job {
+struct Site {
     std::uint64_t strangers() const { return pair.a.counters().total(Counter::strangers); }
 
     void check_it_goes_on_after(std::uint64_t count)
@@ -48,41 +48,41 @@ std::string error_after(const std::function<void(const BareSocket&)>& answer)
 TEST(a_browser_noise_and_silence_are_dropped_and_counted_while_the_job_goes_on)
 {
     const Setting timeout{"FI_WEFT_TIMEOUT", "1"};
-    Job job;
-    const std::array silent{BareSocket{job.port}, BareSocket{job.port}};
-    const BareSocket stammerer{job.port};
+    Site site;
+    const std::array silent{BareSocket{site.port}, BareSocket{site.port}};
+    const BareSocket stammerer{site.port};
     stammerer.send_value(Preamble{});
 
-    const BareSocket browser{job.port};
+    const BareSocket browser{site.port};
     browser.send_value("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
     CHECK(browser.await_hangup().empty());
 
     constexpr std::uint64_t noisy_callers = 40;
     for (std::uint64_t seed = 0; seed < noisy_callers; ++seed) {
         const Note note{"seed", seed};
-        const BareSocket noisy{job.port};
+        const BareSocket noisy{site.port};
         if (seed % 2 == 1)
             noisy.send_value(Preamble{});
         noisy.send(pattern(KiB, seed));
         noisy.await_hangup();
-        job.pair.check_round_trip();
+        site.pair.check_round_trip();
     }
 
     for (const BareSocket* caller : {&silent[0], &silent[1], &stammerer})
         CHECK(caller->await_hangup().empty());
-    job.check_it_goes_on_after(silent.size() + 2 + noisy_callers);
+    site.check_it_goes_on_after(silent.size() + 2 + noisy_callers);
 }
 
 TEST(a_caller_of_another_wire_version_is_told_this_one)
 {
-    Job job;
-    const BareSocket caller{job.port};
+    Site site;
+    const BareSocket caller{site.port};
     caller.send_value(from_the_future);
     const auto answer = load<Preamble>(caller.receive(sizeof from_the_future).data());
     CHECK_EQ(answer.verdict, Verdict::wrong_version);
     CHECK_EQ(answer.version, wire_version);
     caller.await_hangup();
-    job.check_it_goes_on_after(1);
+    site.check_it_goes_on_after(1);
 }
 
 TEST(a_listener_of_another_wire_version_fails_the_send_with_both_versions)
