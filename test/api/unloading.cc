@@ -13,7 +13,7 @@ namespace weft::test {
 
 namespace {
 
-#define LOADED(library, function) reinterpret_cast<decltype(&function)>(dlsym(library, #function))
+#define LOADED(library, function) reinterpret_cast<decltype(&(function))>(dlsym(library, #function))
 
 constexpr std::uint32_t api_version = FI_VERSION(1, 17);
 

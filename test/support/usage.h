@@ -20,6 +20,9 @@ std::int64_t mapping_count();
 // False in a sanitized build, whose allocator holds freed memory back. It then says so.
 bool memory_is_measurable();
 
+// For a case whose size is its point, and which a sanitizer makes slow.
+void skip_in_a_sanitized_slice();
+
 // Of all threads.
 Seconds cpu_time();
 

@@ -123,6 +123,7 @@ void run_until_killed(Rank& rank)
 {
     Endpoint endpoint;
     rank.introduce({&endpoint});
+    endpoint.expect_unowned(); // For a send that had completed, but not left.
     rank.launcher.signal();
     while (pass_round(rank, endpoint)) {
     }

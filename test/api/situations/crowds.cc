@@ -86,6 +86,7 @@ std::uint64_t allreduce(const Rank& rank, Endpoint& endpoint, std::uint64_t sum)
 
 TEST_ON_EACH_LINK(three_hundred_endpoints_exchange_with_one)
 {
+    skip_in_a_sanitized_slice();
     const auto run = [](Rank& rank) {
         exchange_with_neighbours(
             rank, rank.index == 0 ? 1 : 50, 301,
@@ -110,6 +111,7 @@ TEST_ON_EACH_LINK(eight_ranks_on_two_cores_lose_no_time_slice_in_an_allreduce)
     constexpr std::size_t ranks = 8;
     constexpr std::uint64_t allreduces = 1000;
     constexpr double shortest_time_slice_us = 700; // Linux's, on one core. It grows with more.
+    skip_in_a_sanitized_slice();
     keep_to_two_cores();
     Job job{ranks, [](Rank& rank) {
                 Endpoint endpoint;
