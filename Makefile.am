@@ -9,8 +9,8 @@ TESTS =
 CLEANFILES =
 EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
 	util/build.sh util/check.sh util/common.sh util/conda.sh util/demo.sh util/lint.sh \
-	util/mpi.sh util/packages.sh util/pingpong.sh util/results.sh util/stages.sh \
-	util/traffic.sh
+	util/merge.sh util/mpi.sh util/packages.sh util/pingpong.sh util/results.sh \
+	util/stages.sh util/traffic.sh
 
 include prov/weft/Makefile.inc
 include util/bench/Makefile.inc
@@ -22,11 +22,17 @@ tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI1
 	$(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
 	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
 
+.PHONY: build-merged
+build-merged: config.h
+	$(srcdir)/util/merge.sh $@ $(CXX) $(tidy_flags)
+mostlyclean-local:
+	rm -rf build-merged build-mpi
+
 .PHONY: lint lint-format lint-shell lint-tidy
 lint: lint-format lint-shell lint-tidy
 lint-format:
 	$(srcdir)/util/lint.sh format
 lint-shell:
 	$(srcdir)/util/lint.sh shell
-lint-tidy: config.h
-	$(srcdir)/util/lint.sh tidy $(tidy_flags)
+lint-tidy: build-merged
+	$(srcdir)/util/lint.sh tidy build-merged $(tidy_flags)

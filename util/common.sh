@@ -30,3 +30,10 @@ quietly() {
 without_noise() {
     awk '!/^libfabric:/ || /:(weft|core):.*<warn>/' "$@"
 }
+
+# in_parallel FUNCTION VARIABLE...: calls it with the words of each line of input, on every core.
+# It sees all functions, but only those variables. Makes every call, and fails if any did.
+in_parallel() {
+    xargs --no-run-if-empty --max-lines=1 --max-procs="$(nproc)" \
+        bash -euo pipefail -c "$(declare -f; declare -p "${@:2}"); $1 \"\$@\"" "$0"
+}

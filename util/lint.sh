@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Runs one linter on the whole tree. "make lint" runs all three, with the right flags.
 #
-# Usage: util/lint.sh format | shell | tidy COMPILER_FLAG...
+# Usage: util/lint.sh format | shell | tidy MIRROR COMPILER_FLAG...
+#
+# MIRROR is what merge.sh made.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
@@ -11,6 +13,29 @@ sources() {
         sort -znr | cut -zd ' ' -f 2-
 }
 
+# tidy FILE [COMPILER_FLAG...]
+tidy() {
+    timeout 1200 clang-tidy --quiet "$1" -- "${flags[@]}" "${@:2}"
+}
+
+# tidy_unit FILE: a merged file can only acquit. If anything is found in it, its parts are judged
+# one by one, so that findings name real lines and none comes from the merging.
+tidy_unit() {
+    local parts part status=0
+    mapfile -t parts < <(sed -n 's/^#line 1 "\(.*\)"$/\1/p' "$mirror/$1")
+    if ((${#parts[@]} == 0)); then
+        tidy "$top/$1"
+        return
+    fi
+    # By default, the analyzer does not start from a function that it has met in a caller.
+    tidy "$mirror/$1" -Xclang -analyzer-inlining-mode=all &>/dev/null && return
+    echo "Something was found in $mirror/$1, so its parts are checked one by one"
+    for part in "${parts[@]}"; do
+        tidy "$part" || status=1
+    done
+    return $status
+}
+
 translation_units=(-name '*.cc' -o -name '*.cpp')
 
 case ${1:-} in
@@ -18,17 +43,16 @@ format)
     sources "${translation_units[@]}" -o -name '*.h' | xargs -0 clang-format --dry-run --Werror
     ;;
 tidy)
+    mirror=$2 flags=("${@:3}")
     # Every check sees every file. A slice only follows fewer paths through each function.
-    depth=()
-    [[ ${WEFT_TEST_FULL:-} == 1 ]] || depth=(-Xclang -analyzer-config -Xclang max-nodes=20000)
-    sources "${translation_units[@]}" |
-        xargs -0 -P "$(nproc)" -I '{}' \
-            timeout 600 clang-tidy --quiet '{}' -- "${@:2}" "${depth[@]}" 2>&1 |
+    [[ ${WEFT_TEST_FULL:-} == 1 ]] || flags+=(-Xclang -analyzer-config -Xclang max-nodes=20000)
+    find -L "$mirror" -type f \( "${translation_units[@]}" \) ! -empty -printf '%s %P\n' |
+        sort -nr | cut -d ' ' -f 2 | in_parallel tidy_unit top mirror flags 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
     ;;
 shell)
     sources -name '*.sh' |
         xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR "$top/.ci/run"
     ;;
-*) die "usage: lint.sh format | shell | tidy COMPILER_FLAG..." ;;
+*) die "usage: lint.sh format | shell | tidy MIRROR COMPILER_FLAG..." ;;
 esac

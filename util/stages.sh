@@ -19,6 +19,7 @@ shift
 unset MAKEFLAGS MAKELEVEL
 
 mkdir -p "$root"
+root=$(realpath "$root")
 results=$root/results
 : >"$results"
 
@@ -28,12 +29,24 @@ record() {
     echo "$1 $stage: $2" >>"$results"
 }
 
-# run_tests CONFIGURE_OPTION OPTIMIZATION [MAKE_VARIABLE...]
+# Makes the merged mirror of the sources, once for all stages. Only the plain stage builds the
+# sources as users do, so that is the one to notice a missing #include.
+mirror=$root/lint/build-merged merged=
+merge_sources() {
+    [[ -z $merged ]] || return 0
+    if ! "$util/build.sh" "$root/lint" -- build-merged; then
+        record FAIL merge
+        return 1
+    fi
+    merged=yes
+}
+
+# run_tests SOURCE_TREE CONFIGURE_OPTION OPTIMIZATION [MAKE_VARIABLE...]
 # Line tables (-g1) are all that a backtrace needs, and they compile much faster than -g.
 run_tests() {
-    local folder=$root/$stage options=("$1" "CXXFLAGS=$2 -g1") status=0
-    shift 2
-    if ! "$util/build.sh" "$folder" "${options[@]}" -- check "$@" TESTS=; then
+    local folder=$root/$stage tree=$1 options=("$2" "CXXFLAGS=$3 -g1") status=0
+    shift 3
+    if ! "$tree/util/build.sh" "$folder" "${options[@]}" -- check "$@" TESTS=; then
         record FAIL build
         return
     fi
@@ -46,14 +59,19 @@ run_tests() {
     fi
 }
 
+# run_sanitized SANITIZERS [MAKE_VARIABLE...]
+run_sanitized() {
+    merge_sources || return 0
+    # make cannot tell that a file has moved to another group.
+    rm -rf "${root:?}/$stage"
+    run_tests "$mirror" "--with-sanitizer=$1" -O1 "${@:2}"
+}
+
 run_linters() {
-    local folder=$root/$stage linter
-    if ! "$util/build.sh" "$folder" -- config.h; then
-        record FAIL configure
-        return
-    fi
+    local linter
+    merge_sources || return 0
     for linter in lint-format lint-shell lint-tidy; do
-        if quietly make --silent -C "$folder" $linter; then
+        if make --silent -C "$root/lint" --assume-old=build-merged $linter; then
             record PASS $linter
         else
             record FAIL $linter
@@ -69,11 +87,10 @@ for stage; do
     heading "Stage $stage"
     started=$SECONDS
     case $stage in
-    plain) run_tests --enable-werror -O2 ;;
-    address) run_tests --with-sanitizer=address,undefined -O1 ;;
+    plain) run_tests "$top" --enable-werror -O2 ;;
+    address) run_sanitized address,undefined ;;
     thread)
-        run_tests --with-sanitizer=thread -O1 \
-            bin_PROGRAMS= check_PROGRAMS=test/threads_test TESTS=test/threads_test
+        run_sanitized thread bin_PROGRAMS= check_PROGRAMS=test/threads_test TESTS=test/threads_test
         ;;
     lint) run_linters ;;
     *) die "$stage is not a stage; give plain, address, thread or lint" ;;
