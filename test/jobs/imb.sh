@@ -23,10 +23,11 @@ benchmark() {
 
 for link in shm tcp; do
     use_link $link
-    for ranks in 2 4; do
+    # On 4 ranks, the benchmarks begin with a group of 2.
+    for ranks in $(sized 4 '2 4'); do
         for suite in MPI1 NBC RMA; do
-            benchmark $suite $ranks
-            expect_traffic $ranks $link
+            benchmark $suite "$ranks"
+            expect_traffic "$ranks" $link
         done
         expect_rma "$(tail -n 1 sizes)" 0
     done

@@ -67,9 +67,17 @@ use_mpi() {
     esac
 }
 
-# compile PROGRAM: builds test/mpi/PROGRAM.cc as ./PROGRAM.
+# compile PROGRAM: builds test/mpi/PROGRAM.cc as ./PROGRAM, unless an earlier test has.
 compile() {
+    # Intel MPI runs what MPICH compiles.
+    local kept=$build/build-mpi/${mpi/intel/mpich5}/$1 inputs=("$top/test/mpi" "$util/mpi.sh")
+    if [[ -f $kept && -z $(find "${inputs[@]}" -newer "$kept") ]]; then
+        cp "$kept" "$1"
+        return
+    fi
     "$util/mpi.sh" "$mpi" compile -Wall -Wextra -Werror -o "$1" "$top/test/mpi/$1.cc"
+    install -D "$1" "$kept.${scratch##*/}"
+    mv "$kept.${scratch##*/}" "$kept"
 }
 
 # isolate ARGUMENT...: starts the test again as a host whose only interface is lo. All that it
