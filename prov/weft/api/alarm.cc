@@ -2,12 +2,12 @@
 
 #include <sys/timerfd.h>
 
-#include "base/error.h"
-
 namespace weft {
 
 Alarm::Alarm()
-    : timer_(checked(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "create a timer"))
+    : timer_(Fd::opened_to("create a timer", [] {
+          return timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+      }))
 {}
 
 void Alarm::set_timer(Duration wait) const

@@ -25,7 +25,7 @@ std::size_t most_visitors()
 
 Fd open_spare()
 {
-    return Fd{eventfd(0, EFD_CLOEXEC)};
+    return Fd::opened_by([] { return eventfd(0, EFD_CLOEXEC); });
 }
 
 } // namespace

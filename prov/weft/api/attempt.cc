@@ -87,7 +87,8 @@ void Attempt::prove()
     std::vector<int> files;
     if (route_.link == LinkKind::shm) {
         rings_ = shm::Link::make_rings_file();
-        room_for_home_ = Fd{checked(fcntl(rings_.get(), F_DUPFD_CLOEXEC, 0), "open a descriptor")};
+        room_for_home_ = Fd::opened_to("open a descriptor",
+                                       [&] { return fcntl(rings_.get(), F_DUPFD_CLOEXEC, 0); });
         files = {transport_.home_file().get(), rings_.get()};
     }
     send(bytes_of(pact_->sign(Verdict::proof, {contact_.inbound.processed, ++history.own_serial})),
@@ -124,6 +125,11 @@ void Attempt::finish()
         transport_.attach_shm(contact_, socket_.release(), shm::Side::dialler, rings_,
                               socket_.file(0));
     } else {
+        if (hello_.flags & Greeting::target_is_address) {
+            const auto own = keys_of(challenge_, std::nullopt, tcp::is_within_host(socket_.fd()));
+            contact_.history.is_relayed =
+                std::find(own.begin(), own.end(), hello_.target) == own.end();
+        }
         contact_.history.learn_addresses(challenge_, socket_.fd(), route_.address);
         transport_.attach_tcp(contact_, socket_.release());
     }

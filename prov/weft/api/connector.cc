@@ -78,8 +78,9 @@ bool Connector::see_out(Contact& contact)
     // be written again: the channel is kept to the end.
     if (!contact.connection)
         return true;
-    contact.connection->finish();
-    if (!contact.connection->is_delivered())
+    if (!contact.history.is_relayed) // Some proxies would end the opposite direction too.
+        contact.connection->finish();
+    if (!contact.is_all_delivered())
         return false;
     transport_.engine().abandon(contact);
     transport_.detach(contact);

@@ -14,6 +14,13 @@ struct Contact : Peer {
 
     static Contact& of(Peer& peer) { return static_cast<Contact&>(peer); }
 
+    // Whether all of the stream over its TCP connection has reached the peer's host.
+    bool is_all_delivered() const
+    {
+        return outbox.released() == outbox.end() ||
+               (outbox.unsent() == 0 && !history.is_relayed && connection->is_delivered());
+    }
+
     std::unique_ptr<WatchedSocket> lifeline; // with a channel: hangs up when the peer is gone
     std::unique_ptr<shm::Channel> channel;
     std::unique_ptr<tcp::Connection> connection;

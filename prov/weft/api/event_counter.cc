@@ -180,27 +180,25 @@ int EventCounter::wait(fid_cntr* counter, std::uint64_t threshold, int timeout)
     EventCounter& self = of(counter);
     const Tally& tally = *self.tally_;
     const std::uint64_t errors_seen = self.errors_seen_;
-    bool is_reached = tally.successes() >= threshold;
+    std::uint64_t successes = tally.successes();
     const auto is_over = [&] {
-        is_reached = is_reached || tally.successes() >= threshold;
-        return is_reached || tally.errors() != errors_seen;
+        successes = tally.successes();
+        return successes >= threshold || tally.errors() != errors_seen;
     };
-    if (!is_reached &&
+    if (successes < threshold &&
         !self.wait_.wait(self.goal(std::ref(is_over)), WaitObject::deadline_after(timeout)))
         return -FI_ETIMEDOUT;
-    if (is_reached)
+    self.successes_told_.store(successes, std::memory_order_relaxed);
+    if (successes >= threshold)
         return 0;
-    self.errors_seen_ = tally.errors();
+    self.errors_told_ = self.errors_seen_ = tally.errors();
     return -FI_EAVAIL;
 }
 
 int EventCounter::try_wait()
 {
     return wait_.try_wait(goal([this] {
-        const std::uint64_t successes = tally_->successes();
-        const std::uint64_t errors = tally_->errors();
-        const bool has_new_successes = successes_told_.exchange(successes) != successes;
-        return errors_told_.exchange(errors) != errors || has_new_successes;
+        return tally_->successes() != successes_told_ || tally_->errors() != errors_told_;
     }));
 }
 

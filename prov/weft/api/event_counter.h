@@ -49,7 +49,7 @@ private:
     EndpointSet endpoints_;
     std::atomic<bool> drives_whole_domain_{false};
     std::atomic<std::uint64_t> errors_seen_{0}; // by the application
-    // As they were when it last read them, or was told by fi_trywait to do so.
+    // As they were when it last read them, or waited for them.
     std::atomic<std::uint64_t> successes_told_{0};
     std::atomic<std::uint64_t> errors_told_{0};
     std::atomic<bool> is_driving_{false};

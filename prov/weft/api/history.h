@@ -22,7 +22,10 @@ struct History {
 
     std::vector<SocketAddress> addresses; // where it may listen, best first
     bool is_first_address_sure = false;   // so that a refusal there means that it is gone
-    Instant last_heard;                   // from its kernel, when the last connection broke
+    // It was dialled at an address that is not its own, so the kernel that acknowledges bytes may
+    // be a proxy's.
+    bool is_relayed = false;
+    Instant last_heard; // from its kernel, when the last connection broke
 
 private:
     StreamPosition stuck_at_ = 0;

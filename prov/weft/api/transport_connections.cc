@@ -111,6 +111,11 @@ void Transport::tend_unopen(Contact& contact)
         return want(contact);
 
     engine_.settle(contact);
+    if (contact.connection && contact.may_answer_goodbye) {
+        StatusFrame status = Engine::status_for(contact);
+        const iovec piece{&status, sizeof status};
+        contact.connection->write({{&piece, 1}, sizeof status});
+    }
     detach(contact);
     if (std::exchange(contact.has_left, true))
         return;
@@ -123,10 +128,9 @@ void Transport::tend_unopen(Contact& contact)
 
 void Transport::drop_broken_connection(Contact& contact)
 {
-    const tcp::Connection& connection = *contact.connection;
-    if (connection.is_beyond_repair()) {
+    if (contact.connection->is_beyond_repair()) {
         engine_.on_dead(contact, FI_EFAULT, "a buffer for a transfer with it is not valid memory");
-    } else if (contact.said_goodbye && contact.outbox.unsent() == 0 && connection.is_delivered()) {
+    } else if (contact.said_goodbye && contact.is_all_delivered()) {
         engine_.on_dead(contact, FI_ESHUTDOWN, "this endpoint has closed");
     } else {
         log::info(concat(contact.label(), ": reconnecting (", contact.cause, ")"));

@@ -118,6 +118,7 @@ void Visitor::welcome(Contact& contact)
                                   socket_.file(0));
             files = {transport_.home_file().get()};
         } else {
+            history.is_relayed = history.is_relayed || !identity_.has_key(hello_->target);
             history.learn_addresses(*hello_, socket, std::nullopt);
             transport_.attach_tcp(contact, socket_.release());
         }

@@ -12,7 +12,7 @@ void Waker::open()
     if (sources_)
         return;
     Poller<Waker> sources;
-    bell_ = Fd{checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "create an event")};
+    bell_ = Fd::opened_to("create an event", [] { return eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC); });
     sources.watch(bell_.get(), EPOLLIN, *this);
     sources_ = std::move(sources);
 }

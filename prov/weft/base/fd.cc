@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/error.h"
 #include "base/no_cancel.h"
 
 namespace weft {
@@ -23,6 +24,11 @@ Fd Fd::opened_by(const std::function<int()>& open)
     const auto no_fork = Uninherited::hold_off_forks();
     result.owner_->fd = open();
     return result;
+}
+
+Fd Fd::opened_to(std::string_view attempt, const std::function<int()>& open)
+{
+    return opened_by([&] { return checked(open(), attempt); });
 }
 
 Fd::Owner::~Owner()

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <memory>
+#include <string_view>
 
 #include "base/uninherited.h"
 
@@ -13,11 +14,13 @@ namespace weft {
 class Fd {
 public:
     Fd() = default;
-    // A fork may come before this does, which matters little unless it is a socket.
+    // The caller must have held off forks since it got `fd`.
     explicit Fd(int fd);
 
     // Takes what `open` returns, with no fork in between. Empty, with errno set, if that fails.
     static Fd opened_by(const std::function<int()>& open);
+    // The same, but throws an Error that names the attempt.
+    static Fd opened_to(std::string_view attempt, const std::function<int()>& open);
 
     int get() const { return owner_ ? owner_->fd : -1; }
     explicit operator bool() const { return get() >= 0; }

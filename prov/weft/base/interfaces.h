@@ -11,7 +11,7 @@ struct InterfaceAddress {
     bool has_carrier = true;
 };
 
-// Of interfaces that are up, best first: IPv4 before IPv6, and loopback last.
+// Of interfaces that are up, best first: those with a carrier, then IPv4, and loopback last.
 std::vector<InterfaceAddress> list_interfaces();
 
 // Addresses in the order of the rules that chose them. Throws if there are rules and they leave

@@ -10,7 +10,8 @@ namespace weft {
 
 Fd make_sealed_file(const char* name, std::size_t size)
 {
-    Fd file{checked(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory")};
+    Fd file = Fd::opened_to("create shared memory",
+                            [&] { return memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
     checked(ftruncate(file.get(), static_cast<off_t>(size)), "size shared memory");
     checked(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
             "seal shared memory");
@@ -25,6 +26,7 @@ Mapping::Mapping(const Fd& file, std::size_t size) : size_(size)
     if (!(seals & F_SEAL_SHRINK) || static_cast<std::size_t>(status.st_size) != size)
         throw Error(EINVAL, "shared memory is not sealed at ", size, " bytes");
 
+    const auto no_fork = Uninherited::hold_off_forks();
     address_ = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     if (address_ == MAP_FAILED)
         throw_errno("map shared memory");

@@ -16,7 +16,9 @@ namespace weft {
 template <class T>
 class Poller {
 public:
-    Poller() : epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")) {}
+    Poller()
+        : epoll_(Fd::opened_to("create an epoll set", [] { return epoll_create1(EPOLL_CLOEXEC); }))
+    {}
 
     // Readable while any watched descriptor is ready.
     int fd() const { return epoll_.get(); }

@@ -17,7 +17,7 @@ public:
     Uninherited& operator=(const Uninherited&) = delete;
 
     // No thread forks while this lives.
-    [[nodiscard]] static std::unique_lock<std::mutex> hold_off_forks();
+    [[nodiscard]] static std::unique_lock<std::recursive_mutex> hold_off_forks();
 
     // Registers the fork handlers, which the C library drops when the plugin is unloaded.
     static void watch_for_forks();

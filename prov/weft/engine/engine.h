@@ -111,6 +111,11 @@ public:
         return true;
     }
 
+    static StatusFrame status_for(const Peer& peer)
+    {
+        return {{FrameType::status}, peer.inbound.processed, peer.unreported_grant};
+    }
+
     // Writes what is due into an open peer's outbox.
     void stage(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
@@ -136,10 +141,6 @@ private:
     void on_parsed(Peer& peer);
     void confirm(Peer& peer);
 
-    static StatusFrame status_for(const Peer& peer)
-    {
-        return {{FrameType::status}, peer.inbound.processed, peer.unreported_grant};
-    }
     static void on_status_written(Peer& peer);
     void write_status(Peer& peer);
     void write_farewell(Peer& peer);

@@ -127,7 +127,8 @@ struct Peer : ListHook<> {
     Allowance allowance;
     std::size_t unreported_grant = 0;
     bool owes_status = false;
-    StreamPosition status_end = 0; // of the last that was queued
+    bool may_answer_goodbye = false; // with a last status, since no frame was half sent
+    StreamPosition status_end = 0;   // of the last that was queued
     std::size_t open_offers = 0;
     List<Transfer> transfers;
     Service* request = nullptr; // that is still coming in

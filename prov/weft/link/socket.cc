@@ -24,9 +24,8 @@ struct Letter : msghdr {
 
 Fd open_socket(int family)
 {
-    Fd opened = Fd::opened_by([&] { return socket(family, SOCK_STREAM | socket_flags, 0); });
-    checked(opened.get(), "open a socket");
-    return opened;
+    return Fd::opened_to("open a socket",
+                         [&] { return socket(family, SOCK_STREAM | socket_flags, 0); });
 }
 
 void set_option(int socket, int level, int name, int value)
@@ -60,6 +59,7 @@ std::size_t receive_with_files(int socket, MutableBytes into, std::vector<Fd>& f
 {
     files.reserve(files.size() + most_files);
     Letter letter{into.data(), into.size()};
+    const auto no_fork = Uninherited::hold_off_forks();
     const ssize_t size = recvmsg(socket, &letter, MSG_CMSG_CLOEXEC);
     if (size < 0 && errno == EAGAIN)
         return 0;

@@ -24,7 +24,7 @@ constexpr uid_t unmapped_user = 65534;
 
 bool hides_users()
 {
-    const Fd file{open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC)};
+    const Fd file = Fd::opened_by([] { return open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC); });
     std::array<char, 64> map{};
     return read(file.get(), map.data(), map.size() - 1) <= 0 ||
            std::string_view{map.data()}.find(" 4294967295") == std::string_view::npos;

@@ -16,7 +16,7 @@ std::optional<SocketAddress> address_by(int (*query)(int, sockaddr*, socklen_t*)
 // An IPv6 wildcard takes IPv4 as well, where the kernel has IPv6 at all.
 IpAddress every_address()
 {
-    const Fd probe{socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    const Fd probe = Fd::opened_by([] { return socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0); });
     return IpAddress::any(probe ? AF_INET6 : AF_INET);
 }
 
