@@ -71,12 +71,6 @@ int open_private_home()
     return open_this_network();
 }
 
-void await_carrier(const std::string& interface)
-{
-    configure("ip link show " + interface); // Unasked, the kernel takes a second to look.
-    wait_until([&] { return (control_interface(interface, SIOCGIFFLAGS) & IFF_RUNNING) != 0; });
-}
-
 // On input, so that the sender sees what the network would show it, and not a local error.
 void filter_tcp_packets(const std::string& rule)
 {
@@ -191,6 +185,12 @@ void add_address(const std::string& interface, const std::string& cidr)
     const bool is_ipv6 = cidr.find(':') != std::string::npos;
     configure("ip address add " + cidr + " dev " + interface + (is_ipv6 ? " nodad" : "") +
               " && ip link set " + interface + " up");
+}
+
+void await_carrier(const std::string& interface)
+{
+    configure("ip link show " + interface); // Unasked, the kernel takes a second to look.
+    wait_until([&] { return (control_interface(interface, SIOCGIFFLAGS) & IFF_RUNNING) != 0; });
 }
 
 Role opposite(Role role)

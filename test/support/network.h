@@ -41,6 +41,7 @@ private:
 
 // Gives an interface an address that can be used at once, and brings it up.
 void add_address(const std::string& interface, const std::string& cidr);
+void await_carrier(const std::string& interface);
 
 // Like connect(), but the two ends agree on which of them makes the connection.
 enum class Role { dialler, dialled };

@@ -52,11 +52,6 @@ void give(const Process& child, Order order, double seconds = 0)
     child.write(Bytes{static_cast<std::uint8_t>(order), static_cast<std::uint8_t>(seconds)});
 }
 
-bool is_untouched(ByteView bytes)
-{
-    return std::ranges::equal(bytes, blank(bytes.size()));
-}
-
 } // namespace
 
 Traffic::Traffic(Role role, const Channel& other)
@@ -171,10 +166,15 @@ void Couple::end()
     child.join();
 }
 
+bool is_untouched(ByteView bytes)
+{
+    return std::ranges::equal(bytes, blank(bytes.size()));
+}
+
 void shrink_socket_buffers()
 {
     for (const char* buffer : {"ipv4/tcp_rmem", "ipv4/tcp_wmem"})
-        set_network_parameter(buffer, "4096 32768 32768");
+        set_network_parameter(buffer, "4096 65536 65536");
     configure("ip link set lo mtu 1500"); // Or one segment would not fit.
 }
 

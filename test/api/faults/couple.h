@@ -58,6 +58,8 @@ public:
     Traffic traffic;
 };
 
+bool is_untouched(ByteView received);
+
 // Makes the socket buffers of this private host far smaller than a round.
 void shrink_socket_buffers();
 void await_zero_window();

@@ -34,8 +34,9 @@ double cpu_seconds_of_other_threads()
 {
     timespec own{};
     CHECK_EQ(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own), 0);
-    return (cpu_time() - std::chrono::seconds{own.tv_sec} - std::chrono::nanoseconds{own.tv_nsec})
-        .count();
+    const Seconds on_this_thread =
+        std::chrono::seconds{own.tv_sec} + std::chrono::nanoseconds{own.tv_nsec};
+    return (cpu_time() - on_this_thread).count();
 }
 
 // Leaves all that the endpoint has to do meanwhile to weft's own thread, which must not spin.
@@ -175,6 +176,7 @@ WAITING_TEST(silent_callers_cost_few_descriptors_and_keep_no_peer_out)
     constexpr rlim_t descriptors = 128;
     constexpr std::size_t silent_callers = 200;
     use_link(LinkKind::tcp);
+    const Setting one_queue_for_all{"FI_WEFT_IFACE", "127.0.0.1/32"};
     Child listener{[](const Channel& parent) {
         const DescriptorLimit limit{descriptors};
         Endpoint endpoint;

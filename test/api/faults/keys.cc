@@ -133,20 +133,20 @@ TEST_ON_EACH_LINK(every_byte_of_a_key_counts_but_not_the_spaces_around_the_setti
 
 TEST_ON_EACH_LINK(an_endpoint_that_is_reached_by_host_and_port_is_open_unless_it_has_a_key)
 {
-    for (const std::string& required : {std::string{}, key}) {
+    const std::string none;
+    for (const auto& [required, offered] :
+         {std::pair{none, none}, {key, key}, {key, other_key}, {key, none}, {none, key}}) {
+        const Note required_note{"required", required};
+        const Note offered_note{"offered", offered};
         const std::string port = free_port();
         const auto server =
             endpoint_with({required}, {.node = "127.0.0.1", .service = port.c_str()});
-        for (const std::string& offered : {other_key, required.empty() ? key : "", required}) {
-            const Note note{"keys", required + " and " + offered};
-            const auto client = endpoint_with({offered});
-            CHECK_EQ(fi_av_insertsvc(client->av(), "127.0.0.1", port.c_str(), nullptr, 0, nullptr),
-                     1);
-            if (offered == required)
-                check_delivered(client->send(0, 8), server->receive(8));
-            else
-                check_turned_away(*client, 0, *server);
-        }
+        const auto client = endpoint_with({offered});
+        CHECK_EQ(fi_av_insertsvc(client->av(), "127.0.0.1", port.c_str(), nullptr, 0, nullptr), 1);
+        if (offered == required)
+            check_delivered(client->send(0, 8), server->receive(8));
+        else
+            check_turned_away(*client, 0, *server);
     }
 }
 

@@ -27,8 +27,8 @@ struct TwoHosts {
 // Leaves the child stopped, and the round unable to finish without the network.
 void hold_a_round(Couple& couple)
 {
-    couple.start_round();
     couple.child.stop();
+    couple.start_round();
 }
 
 void run_through_an_outage(Role role, const std::function<void()>& meanwhile)

@@ -24,8 +24,8 @@ bool is_one_of_many = false;
 class Naps final : public Polled {
     void poll() override
     {
-        if (is_one_of_many && ++polls_ % 8 == 0)
-            sleep_ms(2);
+        if (is_one_of_many && ++polls_ % 4 == 0)
+            sleep_ms(4);
     }
 
     unsigned polls_ = 0;

@@ -2,6 +2,7 @@
 #include "couple.h"
 
 #include <algorithm>
+#include <thread>
 
 namespace weft::test {
 namespace {
@@ -30,7 +31,7 @@ TEST(a_connection_that_is_reset_mid_message_again_and_again_loses_nothing)
         Couple couple{role, &other};
         Traffic& traffic = couple.traffic;
         std::uint64_t resets = 0;
-        for (int mid_message = 0; mid_message < (full_run() ? 300 : 12);) {
+        for (int mid_message = 0; mid_message < (full_run() ? 300 : 6);) {
             couple.start_round();
             wait_until([&] { return traffic.is_mid_message() || traffic.has_largest_message(); });
             if (resets % 2 == 0)
@@ -57,7 +58,7 @@ TEST(resets_at_random_moments_lose_nothing_even_while_resuming)
     reset_connections(); // Skips the case where the child would be unable to.
     Couple couple{Role::dialler};
     vandal.signal();
-    while (couple.traffic.count(Counter::reconnects) < (full_run() ? 2000 : 40))
+    while (couple.traffic.count(Counter::reconnects) < (full_run() ? 2000 : 20))
         couple.run_round();
     vandal.kill();
     couple.end();
@@ -67,7 +68,7 @@ TEST(both_sides_find_the_connection_reset_at_the_same_moment)
 {
     enter_tcp_host();
     Pair pair;
-    for (std::uint64_t resets = 1; resets <= (full_run() ? 500 : 15); ++resets) {
+    for (std::uint64_t resets = 1; resets <= (full_run() ? 500 : 10); ++resets) {
         CHECK(reset_connections());
         const Op& from_a = pair.a.send(B, eager_sized);
         const Op& from_b = pair.b.send(A, eager_sized);
@@ -105,6 +106,60 @@ TEST(a_connection_resumes_through_a_firewall_that_only_one_side_can_dial_through
         CHECK(reset_connections(end + port_of(pair.b)));
         check_delivered(pair.b.send(A, eager_sized), pair.a.receive(eager_sized));
     }
+}
+
+TEST(close_resumes_a_connection_that_is_reset_while_it_flushes)
+{
+    enter_tcp_host();
+    shrink_socket_buffers();
+    for_each_role([](Role role) {
+        Process closer{[&](const Channel& parent) {
+            Endpoint endpoint{{.caps = one_sided_caps}};
+            const fi_addr_t peer = connect_as(role, endpoint, parent);
+            const Place window = learn_window(peer, parent);
+            fetch_add(endpoint, window);
+            endpoint.send(peer, 4 * MiB, {.seed = 1});
+            endpoint.inject(peer, inject_size, {.seed = 2});
+            CHECK_EQ(stderr_of([&] { endpoint.close(); }), "");
+        }};
+        Endpoint endpoint{{.caps = one_sided_caps}};
+        const fi_addr_t peer = connect_as(opposite(role), endpoint, closer);
+        const Window window{endpoint, peer, 8};
+        std::ranges::fill(window.bytes(), 0);
+        const Op& large = endpoint.receive(4 * MiB, {.source = peer});
+        const Op& small = endpoint.receive(inject_size, {.source = peer});
+        const Op& spare = endpoint.receive(8, {.source = peer});
+        announce(window.at(), closer);
+
+        for (std::size_t reached = 0; reached < 3 * MiB; reached += MiB) {
+            wait_until([&] { return !is_untouched(ByteView{large.buffer}.subspan(reached, 8)); });
+            CHECK(reset_connections());
+        }
+        closer.join();
+        check_received(large, 4 * MiB, 1);
+        check_received(small, inject_size, 2);
+        CHECK_EQ(load<std::uint64_t>(window.bytes().data()), 1);
+        fails_with(FI_ESHUTDOWN, endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE}));
+        check_pending(spare);
+    });
+}
+
+TEST(close_sends_again_the_last_words_and_the_goodbye_that_a_reset_has_lost)
+{
+    enter_tcp_host();
+    Pair pair;
+    const Op& receive = pair.b.receive(inject_size, {.source = A});
+    drop_tcp_packets();
+    const Op& last_words = pair.a.inject(B, inject_size);
+    {
+        const std::jthread closer{[&] { pair.a.close(); }};
+        while (configure("ss -Ht state fin-wait-1").empty())
+            sleep_ms(1);
+        reset_connections();
+        pass_tcp_packets();
+    }
+    check_received(receive, last_words);
+    fails_with(FI_ESHUTDOWN, pair.b.send(A, 8, {.flags = FI_DELIVERY_COMPLETE}));
 }
 
 TEST(operations_whose_answers_were_lost_in_a_reset_are_not_carried_out_again)

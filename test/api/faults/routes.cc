@@ -1,6 +1,11 @@
 // Hosts with several addresses, of which one works, or none.
 #include "patience.h"
 
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+
 namespace weft::test {
 namespace {
 
@@ -14,24 +19,49 @@ struct Addresses {
 constexpr Addresses ipv4{"203.0.113.", "198.51.100.1", "192.0.2.", "/24"};
 constexpr Addresses ipv6{"2001:db8:1::", "2001:db8:2::1", "2001:db8:3::", "/64"};
 
-// Nothing reads the tunnel, so what enters it is lost.
-void add_decoys(const std::string& host, const Addresses& tunnel, const Addresses& docker)
-{
-    configure("ip tuntap add tun0 mode tun && ip link add docker0 type bridge");
-    add_address("tun0", tunnel.tunnel + host + tunnel.prefix);
-    add_address("docker0", std::string{docker.docker} + docker.prefix);
-}
+// Decoys that have a carrier look as good as the wire, and come before it in a name.
+enum class Carrier { present, absent };
 
-void check_the_wire_wins(const Addresses& tunnel, const Addresses& docker, const Addresses& wire)
+// A tunnel that nothing reads, so that what enters it is lost, and Docker's bridge.
+class Decoys {
+public:
+    Decoys(const std::string& host, const Addresses& tunnel, const Addresses& docker,
+           Carrier carrier)
+    {
+        configure("ip tuntap add tun0 mode tun && ip link add docker0 type bridge &&"
+                  " ip link add port up master docker0 type veth peer name container");
+        add_address("tun0", tunnel.tunnel + host + tunnel.prefix);
+        add_address("docker0", std::string{docker.docker} + docker.prefix);
+        if (carrier == Carrier::present) {
+            configure("ip link set container up");
+            ifreq request{};
+            std::strcpy(request.ifr_name, "tun0");
+            request.ifr_flags = IFF_TUN | IFF_NO_PI;
+            daemon_.emplace(open("/dev/net/tun", O_RDWR | O_CLOEXEC));
+            CHECK_EQ(ioctl(daemon_->get(), TUNSETIFF, &request), 0);
+            for (const char* interface : {"port", "docker0", "tun0"})
+                await_carrier(interface);
+        } else {
+            configure("ip link show docker0 && ip link show tun0"); // Makes the kernel look.
+        }
+    }
+
+private:
+    std::optional<Descriptor> daemon_;
+};
+
+void check_the_wire_wins(const Addresses& tunnel, const Addresses& docker, const Addresses& wire,
+                         Carrier carrier = Carrier::present)
 {
-    if (!has_ipv6_loopback() && (&tunnel == &ipv6 || &wire == &ipv6))
+    if (!has_ipv6_loopback() && &wire == &ipv6)
         skip("needs IPv6");
     enter_private_host();
     unsetenv("FI_WEFT_IFACE");
     unsetenv("FI_WEFT_LINKS");
     const OtherHost other;
-    add_decoys("1", tunnel, docker);
-    other.visit([&] { add_decoys("2", tunnel, docker); });
+    const Decoys ours{"1", tunnel, docker, carrier};
+    std::optional<Decoys> theirs;
+    other.visit([&] { theirs.emplace("2", tunnel, docker, carrier); });
     const std::string there = std::string{wire.wire} + "2";
     other.lay_wire("wire", std::string{wire.wire} + "1" + wire.prefix, there + wire.prefix);
 
@@ -56,7 +86,8 @@ void check_the_wire_wins(const Addresses& tunnel, const Addresses& docker, const
     CHECK_LT(timer.elapsed().count(), 2.0);
     CHECK_EQ(said, "");
     CHECK_CONTAINS(list_connections(), there);
-    wait_until([&] { return wrong_process.counters().total(Counter::strangers) > 0; });
+    if (carrier == Carrier::present)
+        wait_until([&] { return wrong_process.counters().total(Counter::strangers) > 0; });
     CHECK_EQ(wrong_process.counters().total(Counter::peers), 0);
     CHECK_EQ(wrong_process.counters().total(Counter::messages_received), 0);
     child.signal();
@@ -78,6 +109,11 @@ TEST(an_ipv6_wire_wins_over_dead_ipv4_routes)
 TEST(an_ipv6_wire_wins_over_a_dead_ipv6_tunnel)
 {
     check_the_wire_wins(ipv6, ipv4, ipv6);
+}
+
+TEST(idle_interfaces_do_not_crowd_an_ipv6_wire_out_of_a_name)
+{
+    check_the_wire_wins(ipv6, ipv6, ipv6, Carrier::absent);
 }
 
 WAITING_TEST(when_no_route_works_the_error_lists_each_address_and_why)
