@@ -2,6 +2,7 @@
 
 #include "process.h"
 
+#include <link.h>
 #include <malloc.h>
 
 #include <algorithm>
@@ -51,6 +52,22 @@ std::int64_t address_space_bytes()
 std::int64_t mapping_count()
 {
     return std::ranges::count(contents_of("/proc/self/maps"), '\n');
+}
+
+void page_in_code()
+{
+    const auto read_segments = [](dl_phdr_info* object, std::size_t, void*) {
+        for (const auto& segment : std::span{object->dlpi_phdr, object->dlpi_phnum}) {
+            if (segment.p_type != PT_LOAD || (segment.p_flags & PF_R) == 0)
+                continue;
+            const auto* bytes =
+                reinterpret_cast<const volatile char*>(object->dlpi_addr + segment.p_vaddr);
+            for (std::size_t at = 0; at < segment.p_filesz; at += 4 * KiB)
+                static_cast<void>(bytes[at]);
+        }
+        return 0;
+    };
+    dl_iterate_phdr(read_segments, nullptr);
 }
 
 bool memory_is_measurable()

@@ -17,6 +17,9 @@ std::int64_t allocated_bytes();        // By malloc, and not yet freed.
 std::int64_t address_space_bytes();
 std::int64_t mapping_count();
 
+// Code that runs for the first time would otherwise count as growth of the resident set.
+void page_in_code();
+
 // False in a sanitized build, whose allocator holds freed memory back. It then says so.
 bool memory_is_measurable();
 

@@ -62,7 +62,7 @@ void serve(Endpoint& server, std::uint64_t client)
 }
 
 struct Footprint {
-    std::int64_t allocated = allocated_bytes();
+    std::int64_t allocated;
     std::int64_t resident = resident_bytes();
     std::int64_t mappings = mapping_count();
 };
@@ -89,8 +89,11 @@ void come_and_leave_no_message(Endpoint& server, std::size_t clients)
 
 TEST_ON_EACH_LINK(a_servers_memory_descriptors_and_mappings_level_off_as_clients_come_and_go)
 {
-    constexpr std::uint64_t warm_up = remembered + 64;
-    const std::uint64_t clients = full_run() ? 2000 : sanitized() ? warm_up + 30 : 2 * warm_up;
+    constexpr std::uint64_t batch = 150; // Peers are forgotten in batches, none larger than this.
+    constexpr std::uint64_t warm_up = remembered + batch;
+    const std::uint64_t clients = full_run()    ? 2000
+                                  : sanitized() ? warm_up + 1
+                                                : warm_up + 2 * batch;
     Process launcher{[&](const Channel& parent) {
         const Name server = parent.read();
         for (std::uint64_t client = 0; client < clients; ++client) {
@@ -105,20 +108,26 @@ TEST_ON_EACH_LINK(a_servers_memory_descriptors_and_mappings_level_off_as_clients
         }
     }};
     Endpoint server{{.wait_obj = FI_WAIT_UNSPEC}};
+    CHECK(!server.take_entries(server.send_cq(), 10)); // A first sleep opens what all need.
     const std::size_t descriptors = open_descriptors().size();
+    if (!sanitized())
+        page_in_code();
     launcher.write(server.name());
 
     std::uint64_t next = 0;
     std::uint64_t vanished = 0;
     const auto footprint_after = [&](std::uint64_t count) {
+        std::int64_t trough = INT64_MAX;
         for (; next < count; ++next) {
             serve(server, next);
+            if (next + batch >= count)
+                trough = std::min(trough, allocated_bytes());
             vanished += visit_of(next) == Visit::exits_without_closing ? 1 : 0;
         }
         wait_until([&] { return server.counters().total(Counter::failures) == vanished; });
         wait_until([&] { return open_descriptors().size() == descriptors; });
         settle();
-        return Footprint{};
+        return Footprint{trough};
     };
     const Footprint before = footprint_after(warm_up);
     launcher.signal();
@@ -132,7 +141,7 @@ TEST_ON_EACH_LINK(a_servers_memory_descriptors_and_mappings_level_off_as_clients
            "KiB");
     report("growth of the resident set",
            static_cast<double>(after.resident - before.resident) / KiB, "KiB");
-    CHECK_LE(after.allocated - before.allocated, 32 * KiB);
+    CHECK_LE(after.allocated - before.allocated, 64 * KiB); // Some may still be dying.
     CHECK_LE(after.resident - before.resident, 512 * KiB);
     CHECK_LE(after.mappings, before.mappings + 2); // malloc may have begun an arena.
 }

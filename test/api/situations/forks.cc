@@ -221,11 +221,12 @@ TEST_ON_EACH_LINK(a_killed_ranks_death_is_noticed_though_its_child_lives_on)
     Process victim{[](const Channel& parent) {
         Endpoint endpoint;
         connect(endpoint, parent);
-        if (fork() == 0) { // It ends when the channel does.
+        if (fork() == 0) { // Not a Process, which would die with its parent.
             detach_all();
             _exit(status_of([&] {
                 parent.signal();
                 parent.sleep_until_readable();
+                parent.await();
                 parent.signal();
             }));
         }

@@ -161,7 +161,6 @@ TEST(an_endpoint_that_finds_no_memory_is_refused_and_leaves_nothing_behind)
     const Domain domain{{.wait_obj = FI_WAIT_FD}};
     const auto av = domain.open_av();
     const auto cq = domain.open_cq();
-    const std::size_t descriptors = open_descriptors().size();
     const auto open_and_close = [&] {
         fid_ep* ep = nullptr;
         int result = fi_endpoint(domain.domain.get(), domain.info.get(), &ep, nullptr);
@@ -172,7 +171,8 @@ TEST(an_endpoint_that_finds_no_memory_is_refused_and_leaves_nothing_behind)
     };
 
     std::size_t refusals = 0;
-    stderr_of([&] {
+    stderr_of([&] { // Each refusal is logged.
+        const std::size_t descriptors = open_descriptors().size();
         for (std::size_t headroom = 0;; headroom += 4 * KiB + headroom / 8, ++refusals) {
             const Note note{"headroom", headroom};
             const int result = (Scarcity{headroom}, open_and_close());

@@ -62,7 +62,8 @@ std::int64_t measure_peer_cost(const Traffic& traffic)
                     rank.barrier();
                     return footprint;
                 };
-                footprint_with(first_peers); // Pages in the code, the measurement's too.
+                page_in_code();
+                footprint_with(first_peers); // Lets the test's own heap reach its size.
                 const auto before = footprint_with(first_peers);
                 const auto after = footprint_with(first_peers + further_peers);
                 for (std::size_t i = 0; i < after.size(); ++i)
