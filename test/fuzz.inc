@@ -9,6 +9,7 @@ EXTRA_DIST += \
 	test/fuzz/frames.cc \
 	test/fuzz/fuzz.sh \
 	test/fuzz/guarded.h \
+	test/fuzz/handshake.cc \
 	test/fuzz/name.cc \
 	test/fuzz/ring.cc \
 	test/fuzz/station.h \

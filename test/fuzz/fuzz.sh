@@ -12,10 +12,11 @@ set -euo pipefail
 # What each target needs of the provider.
 declare -A parts=(
     [frames]='engine/*.cc wire/outbox.cc base/atomics.cc'
+    [handshake]='wire/handshake.cc wire/pact.cc wire/name.cc base/ip_address.cc'
     [name]='wire/name.cc base/ip_address.cc api/address_format.cc'
     [ring]='link/shm/writer.cc link/shm/copier.cc'
 )
-(($# > 0)) || set -- frames name ring
+(($# > 0)) || set -- frames handshake name ring
 seconds=${WEFT_FUZZ_SECONDS:-$(sized 2 60)}
 programs=$build/build-fuzz
 sanitizers=-fsanitize=fuzzer,address,undefined

@@ -87,7 +87,10 @@ void try_input(Input input)
             break;
         default: {
             const iovec piece{payload.data(), input.take<std::uint16_t>()};
-            CHECK_LE(writer->write({{&piece, 1}, piece.iov_len}), piece.iov_len);
+            const std::size_t written = writer->write({{&piece, 1}, piece.iov_len});
+            CHECK_LE(written, piece.iov_len);
+            if (written < piece.iov_len)
+                writer->await_room();
         }
         }
     }

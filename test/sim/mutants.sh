@@ -11,6 +11,10 @@ fi
 unset WEFT_TEST_FULL WEFT_TEST_SEED WEFT_TEST_SEEDS
 read -ra compiler <<<"${CXX:-c++} -std=c++20 -pthread -O1 $(pkg-config --cflags libfabric)"
 read -ra libraries <<<"$(pkg-config --libs libfabric libsodium cmocka) -latomic"
+objects=()
+for source in "$top"/test/sim/*.cc; do
+    objects+=("$build"/test/sim/*-"$(basename "$source" .cc).o")
+done
 survivors=0
 
 # build_with FILE OLD NEW: the linker takes the changed file in place of the library's.
@@ -20,7 +24,7 @@ build_with() {
     [[ $text == *"$2"* ]] || die "prov/weft/$1 no longer has: $2"
     printf '%s\n' "${text/"$2"/"$3"}" >changed.cc
     "${compiler[@]}" -I"$top/prov/weft" -c changed.cc
-    "${compiler[@]}" -o simulator changed.o "$build"/test/sim/*.o "$build/test/.libs/libsupport.a" \
+    "${compiler[@]}" -o simulator changed.o "${objects[@]}" "$build/test/.libs/libsupport.a" \
         "$build/prov/weft/.libs/libcore.a" "${libraries[@]}"
 }
 
@@ -65,7 +69,8 @@ mutant 'a buffer is given back while replay may need it' engine/sender.cc \
     '(!is_copied && !peer.link.is_lossless)' 'false'
 mutant 'what is kept is never acknowledged' engine/engine.cc \
     'peer.inbound.processed + report_interval' 'peer.inbound.processed + report_interval * 1024'
-mutant 'what is kept has no bound' engine/dispatcher.cc 'if (!half.has_room(peer, request))' 'if (false)'
+mutant 'what is kept has no bound' engine/dispatcher.cc \
+    'if (!half.has_room(peer, request))' 'if (false)'
 
 # ---- Credit
 
@@ -74,9 +79,10 @@ mutant 'credit is not needed' engine/sender.cc \
     'std::min(peer.link.eager_max, peer.credit)' 'peer.link.eager_max'
 mutant 'a grant is announced again' engine/engine.cc 'peer.unreported_grant = 0;' ''
 mutant 'a reset forgets a grant' engine/engine.cc "$rewind" "$rewind peer.unreported_grant = 0;"
-mutant 'resuming grants credit out of nothing' engine/engine.cc "$rewind" "$rewind peer.credit += 1;"
-mutant 'credit is never topped up' engine/receiver.cc \
-    'budget_.top_up(peer.allowance)' 'peer.count(Counter::messages_received) ? 0 : budget_.top_up(peer.allowance)'
+mutant 'resuming grants credit out of nothing' engine/engine.cc \
+    "$rewind" "$rewind peer.credit += 1;"
+mutant 'credit is never topped up' engine/receiver.cc 'budget_.top_up(peer.allowance)' \
+    'peer.count(Counter::messages_received) ? 0 : budget_.top_up(peer.allowance)'
 mutant 'a dead peer keeps its credit' engine/receiver.cc \
     'budget_.refund(std::exchange(peer.allowance.remaining, 0));' 'peer.allowance.remaining = 0;'
 mutant 'a message that is received is not refunded' engine/receiver.cc \

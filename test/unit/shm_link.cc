@@ -29,9 +29,13 @@ struct Collector {
 
 // One direction of a pair of channels.
 struct Pipe {
+    static constexpr int no_socket = -1; // Neither side sleeps.
+
     Pipe(Link& from, Link& to)
-        : writing(from, reinterpret_cast<Peer&>(unused), Side::dialler, rings, to.home_file()),
-          reading(to, reinterpret_cast<Peer&>(received), Side::answerer, rings, from.home_file())
+        : writing(from, reinterpret_cast<Peer&>(unused), Side::dialler, rings, to.home_file(),
+                  no_socket),
+          reading(to, reinterpret_cast<Peer&>(received), Side::answerer, rings, from.home_file(),
+                  no_socket)
     {}
 
     std::size_t write(Bytes bytes)

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "support/check.h"
-#include "wire/handshake.h"
+#include "wire/name.h"
 
 namespace weft {
 namespace {
@@ -35,20 +35,6 @@ TEST(a_name_that_claims_more_addresses_than_fit_is_refused)
     }
     name.host.counts = 0x23;
     CHECK(Name::decode(&name).has_value());
-}
-
-TEST(a_greeting_is_judged_as_early_as_it_can_be)
-{
-    Greeting greeting{.preamble = {}, .host = {}};
-    for (std::size_t size = 0; size < sizeof greeting; ++size)
-        CHECK_EQ(examine_greeting(bytes_of(greeting).first(size)), GreetingState::incomplete);
-    CHECK_EQ(examine_greeting(bytes_of(greeting)), GreetingState::complete);
-    CHECK_EQ(examine_greeting(bytes_of('G')), GreetingState::not_weft);
-
-    greeting.host.counts = 0xff;
-    CHECK_EQ(examine_greeting(bytes_of(greeting)), GreetingState::not_weft);
-    greeting.preamble.version = wire_version + 1;
-    CHECK_EQ(examine_greeting(bytes_of(greeting.preamble)), GreetingState::other_version);
 }
 
 } // namespace

@@ -1,0 +1,118 @@
+// What either side of a handshake is sent: a greeting and then a proof, in pieces of any size.
+#include "base/error.h"
+#include "fuzz/target.h"
+#include "wire/pact.h"
+
+namespace weft::fuzz {
+namespace {
+
+// Bits of the first byte of an input. The second gives the size of the pieces.
+constexpr std::uint8_t is_dialler = 1;
+constexpr std::uint8_t is_local = 2;
+constexpr std::uint8_t has_origin = 4;
+
+// The one handshake that the input's writer has overheard, without knowing its credential.
+struct Overheard {
+    static Greeting greeting(Verdict verdict, std::uint8_t number)
+    {
+        const std::array addresses{IpAddress::loopback(AF_INET), *IpAddress::parse("fd00::1")};
+        return {.preamble = {.verdict = verdict},
+                .sender = PeerKey{number},
+                .nonce = {std::byte{number}},
+                .port = 4000,
+                .flags = Greeting::sender_is_open,
+                .host = Host::of(addresses)};
+    }
+
+    Credential credential = credential_of({}, "key");
+    Greeting hello = greeting(Verdict::hello, 1);
+    Greeting challenge = greeting(Verdict::challenge, 2);
+    Proof proof = Pact{credential, hello, challenge}.sign(Verdict::proof, {100, 1});
+    Proof welcome = Pact{credential, hello, challenge}.sign(Verdict::welcome, {200, 1});
+};
+
+// The error, 0 for a whole message, or nothing if more is needed.
+std::optional<int> judge(Bytes arrived, Verdict expected)
+{
+    try {
+        const ByteVector alone(arrived.begin(), arrived.end());
+        return is_complete(alone, expected) ? std::optional{0} : std::nullopt;
+    } catch (const Error& error) {
+        const bool is_answer = expected == Verdict::challenge || expected == Verdict::welcome;
+        const int code = error.code();
+        CHECK(code == EPROTO || code == EPROTONOSUPPORT ||
+              (is_answer && (code == ECONNREFUSED || code == EAGAIN || code == EACCES)));
+        return code;
+    }
+}
+
+// However it is cut, a message gets the judgement that it would get whole.
+template <class Message>
+std::optional<Message> read(Input& input, Verdict expected, std::size_t piece_size)
+{
+    CHECK_EQ(size_of(expected), sizeof(Message));
+    const ByteVector bytes = input.take_up_to(sizeof(Message));
+    const std::optional<int> whole = judge(bytes, expected);
+    CHECK(bytes.size() == sizeof(Message) ? whole.has_value() : whole != 0);
+    for (std::size_t size = 0; size < bytes.size(); size += piece_size) {
+        if (const std::optional<int> early = judge(Bytes{bytes}.first(size), expected))
+            CHECK(early != 0 && early == whole);
+    }
+    if (whole != 0)
+        return std::nullopt;
+    const auto message = load<Message>(bytes.data());
+    CHECK(message.preamble.verdict == expected && message.preamble.version == wire_version);
+    return message;
+}
+
+void check_keys(const Greeting& greeting, std::uint8_t bits)
+{
+    const auto origin = bits & has_origin ? IpAddress::parse("10.0.0.9") : std::nullopt;
+    const std::vector<PeerKey> keys = keys_of(greeting, origin, bits & is_local);
+    CHECK(keys.at(0) == greeting.sender);
+    CHECK(keys.size() == 1 || (greeting.flags & Greeting::sender_is_open));
+    // Another host cannot pass for this one.
+    const PeerKey loopback = key_of({IpAddress::loopback(AF_INET), greeting.port});
+    CHECK((bits & is_local) || std::find(keys.begin() + 1, keys.end(), loopback) == keys.end());
+    const Name name{.host = greeting.host, .port = greeting.port};
+    CHECK_CONTAINS(name.text(greeting.sender), hex(greeting.sender));
+}
+
+} // namespace
+
+std::vector<ByteVector> seeds()
+{
+    const Overheard old;
+    const std::uint8_t piece = 7;
+    return {join(is_local, piece, old.hello, old.proof),
+            join(has_origin, piece, old.hello, old.welcome),
+            join(is_dialler, piece, old.challenge, old.welcome),
+            join(is_dialler, piece, old.challenge, Preamble{.verdict = Verdict::not_admitted}),
+            join(is_dialler, piece, Preamble{.verdict = Verdict::wrong_endpoint})};
+}
+
+void try_input(Input input)
+{
+    static const Overheard old;
+    const auto bits = input.take<std::uint8_t>();
+    const std::size_t piece_size = 1 + input.take<std::uint8_t>();
+    const bool dials = bits & is_dialler;
+
+    const auto greeting =
+        read<Greeting>(input, dials ? Verdict::challenge : Verdict::hello, piece_size);
+    if (!greeting)
+        return;
+    check_keys(*greeting, bits);
+    const auto proof = read<Proof>(input, dials ? Verdict::welcome : Verdict::proof, piece_size);
+    if (!proof)
+        return;
+
+    // This side repeats its old nonce, so an exact replay passes. Nothing else may.
+    const Pact pact{old.credential, dials ? old.hello : *greeting,
+                    dials ? *greeting : old.challenge};
+    const ByteVector replay = dials ? join(old.challenge, old.welcome) : join(old.hello, old.proof);
+    CHECK_EQ(pact.verifies(*proof), join(*greeting, *proof) == replay);
+    CHECK(pact.verifies(pact.sign(proof->preamble.verdict, proof->standing)));
+}
+
+} // namespace weft::fuzz

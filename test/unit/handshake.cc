@@ -1,0 +1,135 @@
+// The messages of a handshake, and what its proofs prove.
+#include "base/error.h"
+#include "support/check.h"
+#include "wire/pact.h"
+
+namespace weft {
+namespace {
+
+// 0 if they are not refused.
+int refusal_of(Bytes arrived, Verdict expected)
+{
+    try {
+        is_complete(arrived, expected);
+        return 0;
+    } catch (const Error& error) {
+        return error.code();
+    }
+}
+
+Greeting fresh_greeting(Verdict verdict)
+{
+    return {.preamble = {.verdict = verdict}, .nonce = make_secret(), .host = {}};
+}
+
+template <Packed T>
+void for_each_flipped_bit(const T& value, const std::function<void(const T&)>& visit)
+{
+    for (std::size_t bit = 0; bit < 8 * sizeof value; ++bit) {
+        const test::Note note{"bit", bit};
+        auto bytes = std::bit_cast<std::array<std::byte, sizeof value>>(value);
+        bytes[bit / 8] ^= std::byte{1} << bit % 8;
+        visit(load<T>(bytes.data()));
+    }
+}
+
+struct Meeting {
+    Pact with(const Credential& other) const { return {other, hello, challenge}; }
+
+    Secret secret = make_secret();
+    Credential credential = credential_of(secret, "Job");
+    Greeting hello = fresh_greeting(Verdict::hello);
+    Greeting challenge = fresh_greeting(Verdict::challenge);
+    Pact pact = with(credential);
+    Standing standing{.processed = 1000, .serial = 3};
+    Proof proof = pact.sign(Verdict::proof, standing);
+};
+
+TEST(a_greeting_is_judged_as_early_as_it_can_be)
+{
+    Greeting hello = fresh_greeting(Verdict::hello);
+    for (std::size_t size = 0; size < sizeof hello; ++size)
+        CHECK(!is_complete(bytes_of(hello).first(size), Verdict::hello));
+    CHECK(is_complete(bytes_of(hello), Verdict::hello));
+    CHECK_EQ(refusal_of(bytes_of('G'), Verdict::hello), EPROTO);
+
+    hello.host.counts = 0xff;
+    CHECK_EQ(refusal_of(bytes_of(hello), Verdict::hello), EPROTO);
+    hello.preamble.version = wire_version + 1;
+    CHECK_EQ(refusal_of(bytes_of(hello.preamble), Verdict::hello), EPROTONOSUPPORT);
+}
+
+TEST(only_the_answerer_can_refuse)
+{
+    for (const auto& [verdict, code] : {std::pair{Verdict::wrong_endpoint, ECONNREFUSED},
+                                        {Verdict::given_up, ECONNREFUSED},
+                                        {Verdict::already_connected, EAGAIN},
+                                        {Verdict::exhausted, EAGAIN},
+                                        {Verdict::not_admitted, EACCES}}) {
+        const Preamble refusal{.verdict = verdict};
+        CHECK_EQ(refusal_of(bytes_of(refusal), Verdict::challenge), code);
+        CHECK_EQ(refusal_of(bytes_of(refusal), Verdict::welcome), code);
+        CHECK_EQ(refusal_of(bytes_of(refusal), Verdict::hello), EPROTO);
+        CHECK_EQ(refusal_of(bytes_of(refusal), Verdict::proof), EPROTO);
+    }
+}
+
+TEST(a_proof_needs_both_the_secret_and_the_key)
+{
+    const Meeting meeting;
+    CHECK(meeting.with(credential_of(meeting.secret, "Job")).verifies(meeting.proof));
+    using namespace std::string_view_literals;
+    for (const std::string_view key : {""sv, "job"sv, "Jo"sv, "Job "sv, "Job\0"sv})
+        CHECK(!meeting.with(credential_of(meeting.secret, key)).verifies(meeting.proof));
+    CHECK(!meeting.with(credential_of({}, "Job")).verifies(meeting.proof));
+    for_each_flipped_bit<Secret>(meeting.secret, [&](const Secret& secret) {
+        CHECK(!meeting.with(credential_of(secret, "Job")).verifies(meeting.proof));
+    });
+}
+
+// That covers the nonces, and so a replay on another connection.
+TEST(a_proof_holds_for_its_own_two_greetings_alone)
+{
+    const Meeting meeting;
+    for_each_flipped_bit<Greeting>(meeting.hello, [&](const Greeting& hello) {
+        CHECK(!Pact(meeting.credential, hello, meeting.challenge).verifies(meeting.proof));
+    });
+    for_each_flipped_bit<Greeting>(meeting.challenge, [&](const Greeting& challenge) {
+        CHECK(!Pact(meeting.credential, meeting.hello, challenge).verifies(meeting.proof));
+    });
+    CHECK(!Pact(meeting.credential, meeting.challenge, meeting.hello).verifies(meeting.proof));
+}
+
+TEST(a_proof_cannot_be_reflected_as_the_welcome)
+{
+    const Meeting meeting;
+    Proof reflected = meeting.proof;
+    CHECK_EQ(refusal_of(bytes_of(reflected), Verdict::welcome), EPROTO);
+    reflected.preamble.verdict = Verdict::welcome;
+    CHECK(!meeting.pact.verifies(reflected));
+    CHECK(meeting.pact.verifies(meeting.pact.sign(Verdict::welcome, reflected.standing)));
+}
+
+TEST(no_bit_of_a_proof_or_its_position_can_be_altered)
+{
+    const Meeting meeting;
+    CHECK_EQ(meeting.proof.standing.processed, 1000);
+    for_each_flipped_bit<Proof>(
+        meeting.proof, [&](const Proof& altered) { CHECK(!meeting.pact.verifies(altered)); });
+}
+
+TEST(resuming_needs_the_first_handshake_and_its_credential)
+{
+    const Meeting first;
+    const Meeting later;
+    const Credential resuming = first.pact.for_resuming();
+    const Proof proof = later.with(resuming).sign(Verdict::proof, {});
+    CHECK(later.with(first.with(first.credential).for_resuming()).verifies(proof));
+    for (const Credential& other :
+         {first.credential, first.proof.signature, first.with(later.credential).for_resuming(),
+          later.with(first.credential).for_resuming()})
+        CHECK(!later.with(other).verifies(proof));
+}
+
+} // namespace
+} // namespace weft
