@@ -17,17 +17,18 @@ keep_resetting() {
     local end
     until [[ -e finished ]]; do
         for end in dport sport; do
-            ss -HtnK state established "$end >= :$first_port and $end <= :$last_port"
-            sleep 0.01
+            ss -HtnK state established "$end >= :$first_port and $end <= :$last_port" >>aborted
+            # Resets slow the job down, so a slice eases off once it has had plenty.
+            if (($(wc -l <aborted) < 300)); then sleep 0.01; else sleep "$(sized 0.2 0.01)"; fi
         done
     done
 }
 
-# Where the kernel cannot abort sockets, ss passes over them in silence.
-keep_resetting >aborted &
+keep_resetting &
 hpcc_job
 touch finished
 wait $!
+# Where the kernel cannot abort sockets, ss passes over them in silence.
 [[ -s aborted ]] || lacking "ss reset nothing: the kernel needs CONFIG_INET_DIAG_DESTROY"
 expect_traffic 4 tcp
 

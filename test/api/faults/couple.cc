@@ -114,7 +114,10 @@ void Traffic::check_totals()
     CHECK_EQ(load<std::uint64_t>(window_.bytes().data()), additions_);
     window_.check_guards();
     CHECK_EQ(count(Counter::messages_received), 1 + rounds_ * message_sizes.size());
-    CHECK_EQ(count(Counter::served), additions_ + rounds_ * 2 * access_sizes.size());
+    // A long read counts only once its reply has been acknowledged.
+    const std::uint64_t accesses = additions_ + rounds_ * 2 * access_sizes.size();
+    wait_until([&] { return count(Counter::served) >= accesses; });
+    CHECK_EQ(count(Counter::served), accesses);
     CHECK_EQ(count(Counter::peers), 1);
     CHECK_EQ(count(Counter::failures), 0);
 }

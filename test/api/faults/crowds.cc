@@ -65,8 +65,8 @@ Process::Body server(rlim_t descriptors)
         const DescriptorLimit limit{descriptors};
         Endpoint endpoint;
         parent.write(endpoint.name());
-        Bytes senders;
-        check_no_spin(endpoint, [&] { senders = parent.read(); });
+        check_no_spin(endpoint, [&] { parent.sleep_until_readable(); });
+        const Bytes senders = parent.read();
         for (const std::uint8_t sender : senders)
             check_received(endpoint.receive(inject_sized, {.tag = sender}), inject_sized, sender);
         CHECK_EQ(endpoint.counters().total(Counter::messages_received), senders.size());
@@ -123,7 +123,9 @@ WAITING_TESTS(a_crowd_gets_through_a_backlog_of_eight, LinkKind)
 
 WAITING_TESTS(callers_for_whom_a_listener_has_no_descriptor_are_told_of_the_limit, LinkKind)
 {
-    use_timeout(short_timeout);
+    // The kernel sends a SYN again once a second, and each volley may get only a backlog's worth
+    // in.
+    use_timeout(2 * short_timeout);
     const std::size_t admitted = call_all_at_once(few_descriptors, Afterwards::stay);
     CHECK_GT(admitted, 0);
     CHECK_LT(admitted, few_descriptors);
