@@ -15,12 +15,15 @@ constexpr Duration time_before_making_way = 250ms;
 constexpr Duration pause_when_full = 10ms;
 constexpr Duration pause_when_exhausted = 100ms;
 
+// A flood at one endpoint must not shut another.
+constexpr std::size_t visitors_always_allowed = 8;
+
 // Most of the process's descriptors stay its own.
 std::size_t most_visitors()
 {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
-    return std::clamp<rlim_t>(limit.rlim_cur / 4, 8, 1024);
+    return std::min<rlim_t>(limit.rlim_cur / 4, 1024);
 }
 
 Fd open_spare()
@@ -47,7 +50,8 @@ void Answerer::accept_all(Door& door)
 {
     for (unsigned turn = 0; turn < 64; ++turn) {
         // Only the first turn is sure to have a caller to make room for.
-        if (const Instant now = Clock::now(); visitors_.size() >= most_visitors_) {
+        if (const Instant now = Clock::now(); visitors_.size() >= visitors_always_allowed &&
+                                              Visitor::count_in_process() >= most_visitors_) {
             if (turn > 0)
                 return;
             if (!make_room(now))

@@ -36,7 +36,7 @@ private:
     const Identity& identity_;
     Dialler& dialler_;
     Duration handshake_time_;
-    std::size_t most_visitors_;
+    std::size_t most_visitors_; // in the whole process
     std::list<Door> doors_;
     Visitors visitors_; // oldest first
     Fd spare_;          // makes room to tell a caller that there is none

@@ -43,6 +43,7 @@ void Attempt::greet()
 {
     if (route_.link == LinkKind::tcp)
         tcp::finish_connecting(socket_.fd());
+    socket_.locate_peer(route_.link);
     if (contact_.state == PeerState::interrupted) {
         hello_ = identity_.greeting(Verdict::hello, contact_.id.value());
         hello_.flags |= Greeting::resumes;
@@ -73,7 +74,7 @@ void Attempt::prove()
     Directory& directory = transport_.directory();
     History& history = contact_.history;
     if (hello_.flags & Greeting::resumes) {
-        pact_.emplace(history.credential, hello_, challenge_);
+        pact_.emplace(history.credential.value(), hello_, challenge_);
     } else {
         const Contact* other = directory.find_by_id(challenge_.sender);
         if (other && other != &contact_)
@@ -81,7 +82,7 @@ void Attempt::prove()
         pact_.emplace(identity_.credential_toward(*contact_.listed), hello_, challenge_);
         // Already now: if its welcome is lost, the peer will call back to resume.
         directory.set_id(contact_, challenge_.sender);
-        history.credential = pact_->for_resuming();
+        history.adopt(pact_->for_resuming());
     }
 
     std::vector<int> files;
@@ -120,17 +121,17 @@ void Attempt::take_welcome()
 void Attempt::finish()
 {
     log::info(concat(contact_.label(), ": reached by ", route_.text()));
-    transport_.directory().identify(contact_, socket_.keys_of_sender(challenge_, route_.link));
+    transport_.directory().identify(contact_, socket_.keys_of_sender(challenge_));
     if (route_.link == LinkKind::shm) {
         transport_.attach_shm(contact_, socket_.release(), shm::Side::dialler, rings_,
                               socket_.file(0));
     } else {
         if (hello_.flags & Greeting::target_is_address) {
-            const auto own = keys_of(challenge_, std::nullopt, tcp::is_within_host(socket_.fd()));
+            const auto own = keys_of(challenge_, std::nullopt, socket_.far_end().is_within_host);
             contact_.history.is_relayed =
                 std::find(own.begin(), own.end(), hello_.target) == own.end();
         }
-        contact_.history.learn_addresses(challenge_, socket_.fd(), route_.address);
+        contact_.history.learn_addresses(challenge_, socket_.far_end(), route_.address);
         transport_.attach_tcp(contact_, socket_.release());
     }
     transport_.open(contact_, peers_standing_);

@@ -6,6 +6,18 @@
 #include "base/log.h"
 
 namespace weft {
+namespace {
+
+StreamPosition bytes_moved(const std::list<Contact>& contacts, std::size_t count)
+{
+    StreamPosition sum = 0;
+    std::for_each_n(contacts.begin(), count, [&](const Contact& contact) {
+        sum += contact.outbox.sent() + contact.inbound.processed;
+    });
+    return sum;
+}
+
+} // namespace
 
 Instant Connector::serve(Instant now)
 {
@@ -44,14 +56,18 @@ void Connector::close()
             owed.push_back(&contact);
     }
 
+    const std::size_t first_contacts = contacts.size();
+    StreamPosition last_moved = 0;
     Backoff backoff;
     for (Instant deadline = Clock::now() + timeout_;;) {
         const Instant now = Clock::now();
         make_connections(now);
-        if (transport_.progress()) {
-            deadline = now + timeout_;
+        if (transport_.progress())
             backoff = {};
-        }
+        // Later callers are seen out too, but must not keep the wait going.
+        const StreamPosition moved = bytes_moved(contacts, first_contacts);
+        if (std::exchange(last_moved, moved) != moved)
+            deadline = now + timeout_;
         const auto remaining = std::count_if(contacts.begin(), contacts.end(),
                                              [&](Contact& contact) { return !see_out(contact); });
         if (remaining == 0 || now >= deadline)

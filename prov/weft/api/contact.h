@@ -36,7 +36,7 @@ struct Contact : Peer {
     std::vector<PeerKey> keys; // under which it is filed
     unsigned routes = 0;       // addresses that lead to it
     bool was_removed = false;  // from the address vector
-    bool was_unneeded = false; // at the last look
+    bool was_unused = false;   // at the last look
 };
 
 } // namespace weft

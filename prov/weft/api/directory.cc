@@ -13,6 +13,12 @@ bool is_superseded(const Contact& contact, const Name& name, fi_addr_t address)
                                                            contact.address != FI_ADDR_NOTAVAIL));
 }
 
+bool is_at_rest(const Contact& contact)
+{
+    return (contact.has_ended() || contact.state == PeerState::unconnected) && !contact.is_wanted &&
+           !List<Peer>::is_listed(contact) && contact.routes == 0 && contact.postponed == 0;
+}
+
 } // namespace
 
 // ---- Keys
@@ -121,7 +127,7 @@ Contact& Directory::admit(const Greeting& hello, std::span<const PeerKey> keys)
     }
     if (!contact)
         contact = &add(Name{.host = hello.host, .port = hello.port}.text(hello.sender));
-    identify(*contact, keys);
+    set_id(*contact, hello.sender);
     return *contact;
 }
 
@@ -202,14 +208,9 @@ void Directory::on_removed(fi_addr_t address, PeerKey key)
 
 // ---- Forgetting
 
-// An entry of the address vector has to keep the fate of its peer, even if it has not been used.
-bool Directory::is_needed(const Contact& contact)
+bool Directory::is_in_table(const Contact& contact)
 {
-    const bool is_idle = contact.has_ended() || contact.state == PeerState::unconnected;
-    if (!is_idle || contact.is_wanted || List<Peer>::is_listed(contact) || contact.routes > 0 ||
-        contact.postponed > 0)
-        return true;
-    return contact.was_unneeded && !contact.was_removed &&
+    return !contact.was_removed &&
            std::any_of(contact.keys.begin(), contact.keys.end(), [&](PeerKey key) {
                return known_as(key) == &contact && !table_.find(key).empty();
            });
@@ -220,8 +221,10 @@ void Directory::forget_leavers()
     const std::unordered_set<const Peer*> in_use = engine_.receiver().peers_in_use();
     leavers_ = 0;
     contacts_.remove_if([&](Contact& contact) {
-        const bool is_unneeded = !in_use.contains(&contact) && !is_needed(contact);
-        if (!std::exchange(contact.was_unneeded, is_unneeded) || !is_unneeded)
+        const bool is_unused = is_at_rest(contact) && !in_use.contains(&contact);
+        if (!std::exchange(contact.was_unused, is_unused) || !is_unused)
+            return false;
+        if (is_in_table(contact)) // The entry has to keep its peer's fate for when it is used.
             return false;
         while (!contact.keys.empty())
             unfile(contact, contact.keys.back());

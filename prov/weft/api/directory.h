@@ -31,10 +31,11 @@ public:
 
     // One that has not ended, and has given this id in a handshake. Null if there is none.
     Contact* find_by_id(PeerKey id) const;
-    // The sender of a first hello, and whom a dial has reached. `keys` come from keys_of().
+    // The sender of a first hello. `keys` come from keys_of().
     Contact& admit(const Greeting& hello, std::span<const PeerKey> keys);
+    // For a contact that is about to be connected.
     void identify(Contact& contact, std::span<const PeerKey> keys);
-    // For the time between a dial's proof and its outcome. Empty takes the id back.
+    // For the time between a proof and its outcome. Empty takes the id back.
     void set_id(Contact& contact, std::optional<PeerKey> id);
 
     // Whether on_inserted() could matter. The one call that needs no lock.
@@ -63,7 +64,7 @@ private:
     void file(Contact& contact, PeerKey key);
     void unfile(Contact& contact, PeerKey key);
     void succeed(Contact& successor, Contact& predecessor);
-    bool is_needed(const Contact& contact);
+    bool is_in_table(const Contact& contact);
     Contact& add(std::string name);
     void drop_route(fi_addr_t address);
     void set_address(Contact& contact, fi_addr_t address);

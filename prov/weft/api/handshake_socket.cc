@@ -1,7 +1,5 @@
 #include "api/handshake_socket.h"
 
-#include "link/tcp/meeting.h"
-
 namespace weft {
 
 bool HandshakeSocket::read(Verdict expected)
@@ -31,11 +29,14 @@ const Fd& HandshakeSocket::file(std::size_t index) const
     return files_[index];
 }
 
-std::vector<PeerKey> HandshakeSocket::keys_of_sender(const Greeting& greeting, LinkKind link) const
+void HandshakeSocket::locate_peer(LinkKind link)
 {
-    if (link == LinkKind::shm)
-        return keys_of(greeting, std::nullopt, true);
-    return keys_of(greeting, tcp::remote_address(fd()), tcp::is_within_host(fd()));
+    far_end_ = link == LinkKind::shm ? tcp::FarEnd{std::nullopt, true} : tcp::FarEnd::of(fd());
+}
+
+std::vector<PeerKey> HandshakeSocket::keys_of_sender(const Greeting& greeting) const
+{
+    return keys_of(greeting, far_end_.ip, far_end_.is_within_host);
 }
 
 bool is_shortage(int error)

@@ -3,6 +3,7 @@
 
 #include "base/counters.h"
 #include "link/socket.h"
+#include "link/tcp/meeting.h"
 #include "wire/handshake.h"
 
 namespace weft {
@@ -18,12 +19,16 @@ public:
     // One that came with the last message.
     const Fd& file(std::size_t index) const;
 
-    std::vector<PeerKey> keys_of_sender(const Greeting& greeting, LinkKind link) const;
+    // Once it is connected.
+    void locate_peer(LinkKind link);
+    const tcp::FarEnd& far_end() const { return far_end_; }
+    std::vector<PeerKey> keys_of_sender(const Greeting& greeting) const;
 
 private:
     bool read(Verdict expected);
 
     std::array<std::byte, sizeof(Greeting)> bytes_{};
+    tcp::FarEnd far_end_;
     std::size_t filled_ = 0;
     std::vector<Fd> files_;
 };

@@ -2,21 +2,19 @@
 
 #include <algorithm>
 
-#include "link/tcp/meeting.h"
-
 namespace weft {
 
-void History::learn_addresses(const Greeting& greeting, int socket,
+void History::learn_addresses(const Greeting& greeting, const tcp::FarEnd& far_end,
                               std::optional<SocketAddress> dialled)
 {
     std::vector<IpAddress> listed = greeting.host.addresses();
-    const std::optional<IpAddress> origin = tcp::remote_address(socket);
+    const std::optional<IpAddress> origin = dialled ? dialled->ip : far_end.ip;
     if (!origin || (!dialled && greeting.port == 0))
         return;
     const bool is_listed = std::erase(listed, *origin) > 0;
     if (!dialled && !is_listed && is_first_address_sure)
         return;
-    if (!tcp::is_within_host(socket))
+    if (!far_end.is_within_host)
         std::erase_if(listed, std::mem_fn(&IpAddress::is_loopback));
 
     addresses = {dialled.value_or(SocketAddress{*origin, greeting.port})};

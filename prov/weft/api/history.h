@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "link/tcp/meeting.h"
 #include "wire/outbox.h"
 #include "wire/pact.h"
 
@@ -9,14 +10,19 @@ namespace weft {
 
 struct History {
     // From a TCP connection whose other end has greeted. `dialled` is set if this side made it.
-    void learn_addresses(const Greeting& greeting, int socket,
+    void learn_addresses(const Greeting& greeting, const tcp::FarEnd& far_end,
                          std::optional<SocketAddress> dialled);
+
+    void adopt(const Credential& latest) { earlier_credential = std::exchange(credential, latest); }
 
     // Follows each resumption, before the outbox is rewound to `position`. Returns for how long
     // connections have been made only to carry none of its bytes.
     Duration note_resumption(StreamPosition position, const Outbox& outbox, Instant now);
 
-    Credential credential{};
+    // For resuming. If two first handshakes have crossed and both were cut short, each side holds
+    // the other's as its earlier one.
+    std::optional<Credential> credential;
+    std::optional<Credential> earlier_credential;
     std::uint64_t own_serial = 0;   // of this side's last Standing
     std::uint64_t peers_serial = 0; // of the one with which it last connected
 

@@ -5,6 +5,9 @@
 
 namespace weft {
 
+std::atomic<std::size_t> Visitor::in_process{0};
+const Uninherited Visitor::none_in_children{[] { in_process = 0; }};
+
 void send_refusal(int socket, Verdict refusal) noexcept
 {
     const Preamble message{.verdict = refusal};
@@ -18,6 +21,8 @@ Visitor::Visitor(Transport& transport, const Identity& identity, Dialler& dialle
 {
     if (link == LinkKind::shm)
         shm::check_same_user(socket_.fd());
+    socket_.locate_peer(link);
+    ++in_process;
 }
 
 void Visitor::turn_away(Verdict refusal, std::string_view cause) const
@@ -54,17 +59,24 @@ void Visitor::take_hello()
     send_with_files(socket_.fd(), bytes_of(challenge_), {});
 }
 
+bool Visitor::accepts(const Proof& proof, const std::optional<Credential>& credential)
+{
+    return credential && pact_.emplace(*credential, *hello_, challenge_).verifies(proof);
+}
+
 void Visitor::take_proof()
 {
     const std::optional<Proof> proof = socket_.read_proof(Verdict::proof);
     if (!proof)
         return;
-    const Contact* known = transport_.directory().find_by_id(hello_->sender);
-    if (resumes() && (!known || known->history.credential == Credential{}))
+    const Contact* known = resumes() ? transport_.directory().find_by_id(hello_->sender) : nullptr;
+    const bool is_admitted = resumes()
+                                 ? known && (accepts(*proof, known->history.credential) ||
+                                             accepts(*proof, known->history.earlier_credential))
+                                 : accepts(*proof, identity_.credential_asked_of(*hello_));
+    if (!is_admitted && resumes() && (!known || known->state == PeerState::unconnected))
         turn_away(Verdict::given_up, "it wants to resume a connection that is over");
-    pact_.emplace(resumes() ? known->history.credential : identity_.credential_asked_of(*hello_),
-                  *hello_, challenge_);
-    if (!pact_->verifies(*proof))
+    if (!is_admitted)
         turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
     standing_ = proof->standing;
     socket_.pause();
@@ -83,13 +95,13 @@ bool Visitor::is_overtaken(const Contact& contact) const
 bool Visitor::decide()
 {
     Directory& directory = transport_.directory();
-    Contact* contact = resumes()
-                           ? directory.find_by_id(hello_->sender)
-                           : &directory.admit(*hello_, socket_.keys_of_sender(*hello_, link_));
+    Contact* contact = resumes() ? directory.find_by_id(hello_->sender)
+                                 : &directory.admit(*hello_, socket_.keys_of_sender(*hello_));
     if (contact && !is_overtaken(*contact)) {
         const Dial* dial = dialler_.find(*contact);
         if (dial && dial->has_proved() && identity_.id() < hello_->sender)
             return false;
+        // This takes in what has arrived, which can overtake the caller or end the contact.
         transport_.interrupt(*contact, "it has called again");
     }
     if (!contact || contact->has_ended())
@@ -97,8 +109,23 @@ bool Visitor::decide()
     else if (is_overtaken(*contact))
         send_refusal(socket_.fd(), Verdict::already_connected);
     else
-        welcome(*contact);
+        welcome_or_forget(*contact);
     return true;
+}
+
+void Visitor::welcome_or_forget(Contact& contact)
+{
+    try {
+        welcome(contact);
+    } catch (...) {
+        if (contact.state != PeerState::open)
+            transport_.detach(contact);
+        if (contact.state == PeerState::unconnected && !contact.is_wanted) {
+            transport_.directory().set_id(contact, std::nullopt);
+            transport_.directory().on_left();
+        }
+        throw;
+    }
 }
 
 void Visitor::welcome(Contact& contact)
@@ -110,25 +137,20 @@ void Visitor::welcome(Contact& contact)
         pact_->sign(Verdict::welcome, {contact.inbound.processed, ++history.own_serial});
     log::info(concat(contact.label(), ": called on ", name_of(link_)));
     if (contact.state == PeerState::unconnected)
-        transport_.directory().identify(contact, socket_.keys_of_sender(*hello_, link_));
-    try {
-        std::vector<int> files;
-        if (link_ == LinkKind::shm) {
-            transport_.attach_shm(contact, socket_.release(), shm::Side::answerer, socket_.file(1),
-                                  socket_.file(0));
-            files = {transport_.home_file().get()};
-        } else {
-            history.is_relayed = history.is_relayed || !identity_.has_key(hello_->target);
-            history.learn_addresses(*hello_, socket, std::nullopt);
-            transport_.attach_tcp(contact, socket_.release());
-        }
-        send_with_files(socket, bytes_of(answer), files);
-    } catch (...) {
-        transport_.detach(contact);
-        throw;
+        transport_.directory().identify(contact, socket_.keys_of_sender(*hello_));
+    std::vector<int> files;
+    if (link_ == LinkKind::shm) {
+        transport_.attach_shm(contact, socket_.release(), shm::Side::answerer, socket_.file(1),
+                              socket_.file(0));
+        files = {transport_.home_file().get()};
+    } else {
+        history.is_relayed = history.is_relayed || !identity_.has_key(hello_->target);
+        history.learn_addresses(*hello_, socket_.far_end(), std::nullopt);
+        transport_.attach_tcp(contact, socket_.release());
     }
+    send_with_files(socket, bytes_of(answer), files);
     if (!resumes())
-        history.credential = pact_->for_resuming();
+        history.adopt(pact_->for_resuming());
     dialler_.cancel(contact);
     transport_.open(contact, *standing_);
 }

@@ -12,6 +12,12 @@ public:
     Visitor(Transport& transport, const Identity& identity, Dialler& dialler, LinkKind link,
             Fd socket, std::function<void()> on_ready);
 
+    ~Visitor() { --in_process; }
+    Visitor(const Visitor&) = delete;
+    Visitor& operator=(const Visitor&) = delete;
+
+    static std::size_t count_in_process() { return in_process; }
+
     LinkKind link() const { return link_; }
     Instant arrived() const { return arrived_; }
     bool is_proven() const { return standing_.has_value(); }
@@ -22,12 +28,17 @@ public:
 
 private:
     void take_hello();
+    bool accepts(const Proof& proof, const std::optional<Credential>& credential);
     void take_proof();
     bool resumes() const { return hello_->flags & Greeting::resumes; }
     bool is_overtaken(const Contact& contact) const;
     bool decide();
+    void welcome_or_forget(Contact& contact);
     void welcome(Contact& contact);
     [[noreturn]] void turn_away(Verdict refusal, std::string_view cause) const;
+
+    static std::atomic<std::size_t> in_process;
+    static const Uninherited none_in_children;
 
     Transport& transport_;
     const Identity& identity_;

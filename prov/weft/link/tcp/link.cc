@@ -42,7 +42,7 @@ bool is_passing(int error)
 
 Connection::Connection(Link& link, Peer& peer, Fd socket, Duration timeout)
     : ListHook{}, socket_(std::move(socket)), peer_(peer), link_(link),
-      is_local_(is_within_host(socket_.get())), pulse_(socket_.get(), timeout)
+      is_local_(FarEnd::of(socket_.get()).is_within_host), pulse_(socket_.get(), timeout)
 {
     set_option(socket_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
     // Within a host nothing congests, and a pacing algorithm such as BBR costs a quarter of the

@@ -99,17 +99,13 @@ void finish_connecting(int socket)
         throw Error(ECONNREFUSED, describe_errno(ECONNREFUSED));
 }
 
-std::optional<IpAddress> remote_address(int socket)
+FarEnd FarEnd::of(int socket)
 {
-    const auto address = address_by(getpeername, socket);
-    return address ? std::optional{address->ip} : std::nullopt;
-}
-
-bool is_within_host(int socket)
-{
-    const auto remote = remote_address(socket);
+    const auto remote = address_by(getpeername, socket);
     const auto local = address_by(getsockname, socket);
-    return remote && local && (remote->is_loopback() || remote == local->ip);
+    if (!remote || !local)
+        return {};
+    return {remote->ip, remote->ip.is_loopback() || remote->ip == local->ip};
 }
 
 } // namespace weft::tcp

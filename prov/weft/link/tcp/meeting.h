@@ -22,7 +22,12 @@ Listeners take_port(std::span<const IpAddress> addresses, PortRange range, bool 
 Fd start_connecting(const SocketAddress& address);
 void finish_connecting(int socket);
 
-std::optional<IpAddress> remote_address(int socket);
-bool is_within_host(int socket);
+// The other end of a connection, which the kernel tells only until that is reset.
+struct FarEnd {
+    static FarEnd of(int socket);
+
+    std::optional<IpAddress> ip;
+    bool is_within_host = false;
+};
 
 } // namespace weft::tcp
