@@ -71,7 +71,11 @@ Caretaker::Caretaker(ProgressLock& lock, Transport& transport, Connector& connec
 {
     const SignalsBlocked inherited;
     const std::lock_guard registering{registry.mutex};
-    thread_ = std::thread{[this] { run(); }};
+    try {
+        thread_ = std::thread{[this] { run(); }};
+    } catch (const std::system_error&) {
+        throw Error(FI_ENOMEM, "cannot start a thread; check ulimit -v and ulimit -u");
+    }
     registry.caretakers.push_back(*this);
 }
 

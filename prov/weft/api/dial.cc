@@ -135,7 +135,7 @@ Instant Dial::watch(Lane& lane, Instant now)
 {
     if (is_at(lane.attempt, Stage::connecting)) {
         if (now >= lane.started + longest_connect)
-            throw Error(ETIMEDOUT, "no answer");
+            throw Error(ETIMEDOUT, "no answer, as from a dead route or a full listen backlog");
         return lane.started + longest_connect;
     }
     // Something that accepts only to hang up must not keep a dial going for ever.
@@ -180,7 +180,8 @@ void Dial::fail(Lane& lane, const Error& error)
 {
     const Instant now = Clock::now();
     // Whatever has ended an attempt that was kept waiting, the peer was there until now.
-    if (is_accepted(lane) && now - lane.started >= longest_pause && error.code() != ETIMEDOUT)
+    if (is_accepted(lane) && now - lane.started >= longest_pause && error.code() != ETIMEDOUT &&
+        error.code() != EAGAIN)
         deadline_ = std::max(deadline_, now + std::max(timeout_, fair_chance));
     lane.attempt.reset();
     next_start_ = {};
@@ -192,7 +193,9 @@ void Dial::fail(Lane& lane, const Error& error)
     lane.is_deserted = now - grace_after_refusal >= lane.refused_since;
     if (is_retried && !lane.is_deserted && lane.refused_since != never)
         lane.due = std::min(lane.due, lane.refused_since + grace_after_refusal);
-    lane.failure = error.what();
+    // Silence says less than an earlier refusal: the peer's backlog may only be full.
+    if (error.code() != ETIMEDOUT || lane.failure.empty())
+        lane.failure = error.what();
 }
 
 bool Dial::is_peer_gone() const
