@@ -8,6 +8,7 @@ test_faults_test_SOURCES = \
 	test/api/faults/couple.h \
 	test/api/faults/crowds.cc \
 	test/api/faults/cuts.cc \
+	test/api/faults/handshakes.cc \
 	test/api/faults/impostors.cc \
 	test/api/faults/keys.cc \
 	test/api/faults/outages.cc \

@@ -208,4 +208,33 @@ WAITING_TEST(silent_callers_cost_few_descriptors_and_keep_no_peer_out)
     listener.join();
 }
 
+WAITING_TEST(the_bound_on_silent_callers_is_for_a_whole_process)
+{
+    constexpr rlim_t descriptors = 256;
+    constexpr std::size_t endpoints = 3;
+    use_link(LinkKind::tcp);
+    Child listener{[](const Channel& parent) {
+        const DescriptorLimit limit{descriptors};
+        const std::deque<Endpoint> all(endpoints);
+        const std::size_t at_rest = open_descriptors("socket:").size();
+        for (const Endpoint& endpoint : all)
+            parent.write(endpoint.name());
+        parent.await();
+        // Each endpoint has had to make room, so each holds as many as it may.
+        for (const Endpoint& endpoint : all)
+            wait_until([&] { return endpoint.counters().total(Counter::strangers) > 0; });
+        const std::size_t held = open_descriptors("socket:").size() - at_rest;
+        CHECK_GT(held, 8 * endpoints);
+        CHECK_LE(held, descriptors / 4 + 8 * endpoints);
+    }};
+    std::deque<BareSocket> silent;
+    for (std::size_t endpoint = 1; endpoint <= endpoints; ++endpoint) {
+        const std::uint16_t port = port_in(listener.read());
+        while (silent.size() < endpoint * (descriptors / 4 + 8))
+            silent.emplace_back(port);
+    }
+    listener.signal();
+    listener.join();
+}
+
 } // namespace weft::test

@@ -9,12 +9,13 @@ namespace {
 
 constexpr const char* port_of_a = "20000";
 
-// a reaches b through a relay, and b reaches a directly.
+// a reaches b by the host and port of a relay, as if through a tunnel. b reaches a directly.
 struct Relayed {
     explicit Relayed(std::vector<Cut> cuts) : relay{b.name(), std::move(cuts)}
     {
-        for (const Name& name : {a.name(), relay.name()})
-            a.insert(name);
+        a.insert(a.name());
+        const char* port = relay.listener().service();
+        CHECK_EQ(fi_av_insertsvc(a.av(), "127.0.0.1", port, nullptr, 0, nullptr), 1);
         b.insert(a.name());
     }
 
@@ -31,7 +32,7 @@ struct Relayed {
     }
 
     Endpoint a{{.node = "127.0.0.1", .service = port_of_a}};
-    Endpoint b;
+    Endpoint b{{.node = "127.0.0.1", .service = "20001"}};
     Relay relay;
 };
 

@@ -1,5 +1,6 @@
 // Callers and listeners that speak the handshake, but lack what it asks them to prove.
 #include "relay.h"
+#include "support/usage.h"
 #include "wire/pact.h"
 
 #include <algorithm>
@@ -93,6 +94,23 @@ private:
     std::uint64_t strangers_ = counters_.total(Counter::strangers);
     std::array<std::uint64_t, 4> effects_ = effects();
 };
+
+// Their proofs are good, but they claim to have read bytes that were never sent.
+void call_from_an_impossible_position(const Name& target, const std::vector<Greeting>& hellos)
+{
+    std::deque<BareSocket> callers;
+    for (const Greeting& hello : hellos)
+        callers.emplace_back(port_in(target)).send_value(hello);
+    for (std::size_t i = 0; i < hellos.size(); ++i) {
+        const auto challenge = load<Greeting>(callers[i].receive(sizeof(Greeting)).data());
+        const Pact pact{credential_in(target), hellos[i], challenge};
+        callers[i].send_value(pact.sign(Verdict::proof, {.processed = 1, .serial = 1}));
+    }
+    for (const BareSocket& caller : callers) {
+        CHECK_LT(caller.await_hangup().size(), sizeof(Proof));
+        caller.reset_when_closed();
+    }
+}
 
 bool contains(ByteView bytes, const auto& part)
 {
@@ -260,6 +278,45 @@ TEST(only_the_key_from_its_first_handshake_resumes_a_connection)
     again.send_a_message();
     check_received(endpoint.receive(8), 8, 1);
     CHECK_EQ(endpoint.counters().total(Counter::reconnects), 1);
+}
+
+TEST(callers_from_an_impossible_position_leave_no_memory_behind)
+{
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    Endpoint endpoint;
+    const Name name = endpoint.name();
+    std::uint64_t id = 1;
+    const auto call = [&](int times) {
+        std::vector<Greeting> hellos(50);
+        for (; times > 0; times -= static_cast<int>(hellos.size())) {
+            std::ranges::generate(hellos, [&] { return hello_to(name, PeerKey{++id}); });
+            call_from_an_impossible_position(name, hellos);
+        }
+    };
+    call(600); // More than an endpoint remembers anyway.
+    const std::int64_t before = allocated_bytes();
+    call(full_run() ? 10'000 : 1'500);
+    if (memory_is_measurable())
+        CHECK_LT(allocated_bytes() - before, 512 * KiB);
+    CHECK_EQ(endpoint.counters().total(Counter::peers), 0);
+}
+
+TEST(a_caller_from_an_impossible_position_does_not_keep_the_host_and_port_that_it_claimed)
+{
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    const std::string port = free_port();
+    Endpoint owner{{.node = "127.0.0.1", .service = port.c_str()}};
+    Endpoint endpoint;
+    CHECK_EQ(fi_av_insertsvc(endpoint.av(), "127.0.0.1", port.c_str(), nullptr, 0, nullptr), 1);
+    const Op& from_owner = endpoint.receive(8, {.source = 0});
+
+    Greeting hello = hello_to(endpoint.name(), made_up_id, Greeting::sender_is_open);
+    hello.host = decoded(owner.name()).host;
+    hello.port = port_in(owner.name());
+    call_from_an_impossible_position(endpoint.name(), {hello});
+
+    check_delivered(owner.send(owner.insert(endpoint.name()), 8), from_owner);
+    check_delivered(endpoint.send(0, 8), owner.receive(8));
 }
 
 TEST(a_peer_that_breaks_the_protocol_fails_alone)

@@ -191,6 +191,23 @@ WAITING_TESTS(a_directed_receive_alone_times_out_when_the_other_host_is_unplugge
     CHECK(!wildcard.done());
 }
 
+WAITING_TEST(a_name_that_only_one_side_gave_up_works_again_once_it_is_inserted_anew)
+{
+    enter_tcp_host();
+    Endpoint patient;
+    use_timeout(short_timeout);
+    Endpoint hasty;
+    fi_addr_t peer = hasty.insert(patient.name());
+    check_delivered(hasty.send(peer, 8), patient.receive(8));
+    drop_tcp_packets();
+    fails_with(FI_ETIMEDOUT, hasty.send(peer, 8, for_the_old));
+    pass_tcp_packets();
+
+    CHECK_EQ(fi_av_remove(hasty.av(), &peer, 1, 0), 0);
+    const Op& anything = patient.receive(eager_sized, {.ignore = any_tag});
+    check_delivered(hasty.send(hasty.insert(patient.name()), eager_sized), anything);
+}
+
 WAITING_TEST(a_host_that_vanishes_behind_a_zero_window_times_out)
 {
     enter_tcp_host();

@@ -21,6 +21,7 @@ public:
 
     // The target's name, but leading here.
     Name name() const { return with_port(target_, listener_.number()); }
+    const BareListener& listener() const { return listener_; }
 
     std::size_t cuts_made() const { return cuts_made_; }
     const Bytes& recording(std::size_t connection, Direction direction) const

@@ -119,4 +119,28 @@ WAITING_TEST(a_rank_that_is_stopped_in_the_middle_of_its_handshake_calls_again)
     receiver.join();
 }
 
+WAITING_TEST(new_callers_do_not_prolong_a_close_that_waits_for_a_stopped_rank)
+{
+    use_link(LinkKind::tcp);
+    use_timeout(1);
+    Child receiver{receive_one};
+    const Name name_of_stopped = receiver.read();
+    receiver.stop();
+    Child closer{[&](const Channel& parent) {
+        Endpoint endpoint;
+        send_one(endpoint, name_of_stopped);
+        parent.write(endpoint.name());
+        CHECK_CONTAINS(stderr_of([&] { endpoint.close(); }), "close gives up");
+    }};
+
+    const Name name = closer.read();
+    std::deque<Endpoint> callers;
+    while (!closer.has_ended()) {
+        CHECK_LT(callers.size(), 50);
+        send_one(callers.emplace_back(), name);
+        poll_for(0.25);
+    }
+    closer.join();
+}
+
 } // namespace weft::test
