@@ -104,12 +104,15 @@ bool Visitor::decide()
         // This takes in what has arrived, which can overtake the caller or end the contact.
         transport_.interrupt(*contact, "it has called again");
     }
-    if (!contact || contact->has_ended())
+    if (!contact || contact->has_ended()) {
         send_refusal(socket_.fd(), Verdict::given_up);
-    else if (is_overtaken(*contact))
+    } else if (is_overtaken(*contact)) {
         send_refusal(socket_.fd(), Verdict::already_connected);
-    else
+        // If the caller has given the old connection up unnoticed, this draws a reset.
+        transport_.engine().confirm(*contact);
+    } else {
         welcome_or_forget(*contact);
+    }
     return true;
 }
 

@@ -7,13 +7,30 @@ namespace {
 
 // Never destroyed: endpoints may be closed after the static destructors have run.
 struct Registry {
-    std::recursive_mutex mutex;
+    ForkMutex mutex;
     List<Uninherited> members;
 };
 static_assert(std::is_trivially_destructible_v<Registry>);
 [[gnu::init_priority(101)]] Registry registry;
 
 } // namespace
+
+void ForkMutex::lock()
+{
+    if (owner_ != __builtin_thread_pointer()) {
+        mutex_.lock();
+        owner_ = __builtin_thread_pointer();
+    }
+    ++depth_;
+}
+
+void ForkMutex::unlock()
+{
+    if (--depth_ > 0)
+        return;
+    owner_ = nullptr;
+    mutex_.unlock();
+}
 
 Uninherited::Uninherited(std::function<void()> disown) : ListHook{}, disown_(std::move(disown))
 {
@@ -27,7 +44,7 @@ Uninherited::~Uninherited()
     registry.members.remove(*this);
 }
 
-std::unique_lock<std::recursive_mutex> Uninherited::hold_off_forks()
+std::unique_lock<ForkMutex> Uninherited::hold_off_forks()
 {
     return std::unique_lock{registry.mutex};
 }
@@ -35,8 +52,8 @@ std::unique_lock<std::recursive_mutex> Uninherited::hold_off_forks()
 void Uninherited::watch_for_forks()
 {
     const auto in_child = [] {
-        new (&registry.mutex) std::recursive_mutex; // Its owner has another thread id here.
         registry.members.for_each([](const Uninherited& member) { member.disown_(); });
+        registry.mutex.unlock();
     };
     [[maybe_unused]] static const int once =
         pthread_atfork([] { registry.mutex.lock(); }, [] { registry.mutex.unlock(); }, in_child);

@@ -1,12 +1,25 @@
 // What a forked child must not keep.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 
 #include "base/list.h"
 
 namespace weft {
+
+// Recursive. Unlike the C library's, it still knows its owner in a forked child.
+class ForkMutex {
+public:
+    void lock();
+    void unlock();
+
+private:
+    std::mutex mutex_;
+    std::atomic<const void*> owner_{nullptr};
+    unsigned depth_ = 0;
+};
 
 // In the child of each fork during its life, it calls `disown`, which must be async-signal-safe.
 class Uninherited : public ListHook<> {
@@ -17,7 +30,7 @@ public:
     Uninherited& operator=(const Uninherited&) = delete;
 
     // No thread forks while this lives.
-    [[nodiscard]] static std::unique_lock<std::recursive_mutex> hold_off_forks();
+    [[nodiscard]] static std::unique_lock<ForkMutex> hold_off_forks();
 
     // Registers the fork handlers, which the C library drops when the plugin is unloaded.
     static void watch_for_forks();

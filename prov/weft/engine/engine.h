@@ -116,6 +116,8 @@ public:
         return {{FrameType::status}, peer.inbound.processed, peer.unreported_grant};
     }
 
+    // Makes a status go out at once.
+    void confirm(Peer& peer);
     // Writes what is due into an open peer's outbox.
     void stage(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
@@ -139,7 +141,6 @@ private:
     void on_body(Peer& peer, std::size_t size);
     void on_status(Peer& peer, const StatusFrame& status);
     void on_parsed(Peer& peer);
-    void confirm(Peer& peer);
 
     static void on_status_written(Peer& peer);
     void write_status(Peer& peer);
