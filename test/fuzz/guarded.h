@@ -1,11 +1,10 @@
 // Application memory between guard bytes, which ASan also forbids to read.
 #pragma once
 
-#include <sanitizer/asan_interface.h>
-
 #include <memory>
 
 #include "base/cursor.h"
+#include "base/pool.h" // for ASan's macros
 #include "fuzz/target.h"
 
 namespace weft::fuzz {
