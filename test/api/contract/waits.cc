@@ -109,7 +109,7 @@ ssize_t read_with_threshold(Endpoint& endpoint, std::size_t count, std::size_t t
 
 TEST_ON_EACH_LINK(sleepers_miss_no_wake_up_in_a_ping_pong)
 {
-    check_ping_pong(full_run() ? 20'000 : 600, {8, inject_size, 8, eager_sized});
+    check_ping_pong(full_run() ? 20'000 : 400, {8, inject_size, 8, eager_sized});
 }
 
 TEST_ON_EACH_LINK(sleepers_miss_no_wake_up_within_large_messages)

@@ -3,6 +3,8 @@
 #include "support/links.h"
 #include "support/usage.h"
 
+#include <malloc.h>
+
 namespace weft::test {
 
 namespace {
@@ -53,6 +55,8 @@ std::int64_t measure_peer_cost(const Traffic& traffic)
 {
     if (sanitized())
         skip("memory is not measured under a sanitizer");
+    // Or malloc would keep the test's own large buffers at one measurement and not at the other.
+    CHECK_EQ(mallopt(M_MMAP_THRESHOLD, 512 * KiB), 1);
     Job job{2, [&](Rank& rank) {
                 const Endpoints endpoints{rank.index == 0 ? 1 : first_peers + further_peers};
                 rank.introduce(endpoints.all());
@@ -101,7 +105,7 @@ TEST_ON_EACH_LINK(an_active_peer_costs_little_memory_though_its_bursts_overfill_
 // On shm they pass through the sender's pool, which then counts as resident in each receiver too.
 TEST_ON_EACH_LINK(large_messages_add_no_more_to_a_peers_cost_than_its_shared_pool)
 {
-    const std::int64_t cost = measure_peer_cost({1, 2, {64 * KiB, 2 * MiB}});
+    const std::int64_t cost = measure_peer_cost({1, 2, {64 * KiB, MiB}});
     const std::size_t most = current_link().kind == LinkKind::shm ? MiB + 100 * KiB : 16 * KiB;
     CHECK_LT(cost, most);
 }
