@@ -13,6 +13,14 @@ void schedule_report(Peer& peer)
         peer.link.is_lossless ? UINT64_MAX : peer.inbound.processed + report_interval;
 }
 
+void put_on_link(Peer& peer, const LinkTraits& link, LinkCounters& counters)
+{
+    peer.state = PeerState::open;
+    peer.link = link;
+    peer.counters = &counters;
+    schedule_report(peer);
+}
+
 } // namespace
 
 Engine::Engine(std::size_t unexpected_max, std::uint64_t seed)
@@ -50,11 +58,8 @@ void Engine::cancel(const Postponed& operation)
 
 void Engine::on_connected(Peer& peer, const LinkTraits& link, LinkCounters& counters)
 {
-    peer.state = PeerState::open;
-    peer.link = link;
-    peer.counters = &counters;
+    put_on_link(peer, link, counters);
     peer.count(Counter::peers) += 1;
-    schedule_report(peer);
     sender_.on_connected(peer);
     Initiator::on_connected(peer);
     receiver_.on_connected(peer);
@@ -94,11 +99,8 @@ void Engine::on_resumed(Peer& peer, const LinkTraits& link, LinkCounters& counte
 {
     check_resumable(peer, position);
     peer.outbox.rewind(position);
-    peer.state = PeerState::open;
-    peer.link = link;
-    peer.counters = &counters;
+    put_on_link(peer, link, counters);
     peer.count(Counter::reconnects) += 1;
-    schedule_report(peer);
     agenda_.add_urgent(peer);
     on_sent(peer, 0);
 }
