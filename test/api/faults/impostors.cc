@@ -114,7 +114,7 @@ void call_from_an_impossible_position(const Name& target, const std::vector<Gree
 
 bool contains(ByteView bytes, const auto& part)
 {
-    return !std::ranges::search(std::as_bytes(bytes), std::as_bytes(std::span{part})).empty();
+    return memmem(bytes.data(), bytes.size(), part.data(), part.size()) != nullptr;
 }
 
 } // namespace
