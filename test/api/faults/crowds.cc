@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <ctime>
 
 namespace weft::test {
@@ -29,6 +30,14 @@ public:
 private:
     rlimit before_{};
 };
+
+// UBSan opens a pipe to check an object's type, and reports a fault if it cannot.
+bool may_run_out_of_descriptors()
+{
+    if (sanitized())
+        std::puts("    descriptors are not used up under a sanitizer");
+    return !sanitized();
+}
 
 double cpu_seconds_of_other_threads()
 {
@@ -123,6 +132,8 @@ WAITING_TESTS(a_crowd_gets_through_a_backlog_of_eight, LinkKind)
 
 WAITING_TESTS(callers_for_whom_a_listener_has_no_descriptor_are_told_of_the_limit, LinkKind)
 {
+    if (!may_run_out_of_descriptors())
+        return;
     // The kernel sends a SYN again once a second, and each volley may get only a backlog's worth
     // in.
     use_timeout(2 * short_timeout);
@@ -133,11 +144,15 @@ WAITING_TESTS(callers_for_whom_a_listener_has_no_descriptor_are_told_of_the_limi
 
 WAITING_TESTS(callers_get_the_descriptors_of_those_that_have_left, LinkKind)
 {
+    if (!may_run_out_of_descriptors())
+        return;
     CHECK_EQ(call_all_at_once(few_descriptors, Afterwards::leave), crowd_size);
 }
 
 WAITING_TESTS(a_dialler_that_runs_out_of_descriptors_names_the_limit, LinkKind)
 {
+    if (!may_run_out_of_descriptors())
+        return;
     use_timeout(short_timeout);
     Child dialler{[](const Channel& parent) {
         const DescriptorLimit limit{few_descriptors};
