@@ -3,8 +3,10 @@
 # IPATH_NO_BACKTRACE: Debian's libfabric loads a library that would take over the crash signals.
 plugin_folder = $(abs_builddir)/prov/weft/.libs
 TEST_EXTENSIONS = .sh
-LOG_COMPILER = timeout --verbose --kill-after=10 $${WEFT_TEST_SECONDS:-300}
-SH_LOG_COMPILER = $(LOG_COMPILER) bash
+time_limit = timeout --verbose --kill-after=10 $${WEFT_TEST_SECONDS:-300}
+# Under make -j the suites share the machine. The scripts start ranks that spin, so each runs alone.
+LOG_COMPILER = flock --close --shared test $(time_limit)
+SH_LOG_COMPILER = flock --close --exclusive test $(time_limit) bash
 AM_TESTS_ENVIRONMENT = \
 	unset FI_PROVIDER FI_WEFT_LINKS; \
 	export FI_PROVIDER_PATH='$(plugin_folder)' FI_WEFT_IFACE=lo IPATH_NO_BACKTRACE=1 CXX='$(CXX)' \

@@ -15,7 +15,12 @@ sources() {
 
 # tidy FILE [COMPILER_FLAG...]
 tidy() {
-    timeout 1200 clang-tidy --quiet "$1" -- "${flags[@]}" "${@:2}"
+    # Every check sees every file. A slice only follows fewer paths through each function, and fewest
+    # through those of tests, each of which would use up any allowance.
+    local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
+    [[ $1 != */prov/weft/* ]] || depth[-1]=max-nodes=10000
+    [[ ${WEFT_TEST_FULL:-} != 1 ]] || depth=()
+    timeout 1200 clang-tidy --quiet "$1" -- "${flags[@]}" "${depth[@]}" "${@:2}"
 }
 
 # tidy_unit FILE: a merged file can only acquit. If anything is found in it, its parts are judged
@@ -44,8 +49,6 @@ format)
     ;;
 tidy)
     mirror=$2 flags=("${@:3}")
-    # Every check sees every file. A slice only follows fewer paths through each function.
-    [[ ${WEFT_TEST_FULL:-} == 1 ]] || flags+=(-Xclang -analyzer-config -Xclang max-nodes=20000)
     find -L "$mirror" -type f \( "${translation_units[@]}" \) ! -empty -printf '%s %P\n' |
         sort -nr | cut -d ' ' -f 2 | in_parallel tidy_unit top mirror flags 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'

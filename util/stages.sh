@@ -15,7 +15,7 @@ root=${1:?usage: stages.sh FOLDER [STAGE...]}
 shift
 (($# > 0)) || set -- plain address thread lint
 
-# Ranks and pollers spin, so tests run one at a time whatever a calling make was told.
+# Pollers spin, so two suites run at a time whatever a calling make was told.
 unset MAKEFLAGS MAKELEVEL
 
 mkdir -p "$root"
@@ -51,7 +51,7 @@ run_tests() {
         return
     fi
     find "$folder" -name '*.trs' -delete
-    make --silent -C "$folder" check "$@" 2>&1 |
+    make --silent -j2 -C "$folder" check "$@" 2>&1 |
         sed -unE '/^(X?PASS|X?FAIL|SKIP|ERROR):|No rule to make/p' || status=$?
     "$util/results.sh" "$folder" | sed "s/ / $stage: /" >>"$results"
     if ((status != 0)) && ! grep -q "^FAIL $stage: " "$results"; then
@@ -59,11 +59,20 @@ run_tests() {
     fi
 }
 
+# In a slice, the API suites are not compiled a second time for ASan. It still watches every access
+# of weft's, and every buffer that they allocate.
+reuse_api_suites() {
+    [[ ${WEFT_TEST_FULL:-} != 1 ]] && grep -q '^PASS plain: ' "$results" || return 0
+    mkdir "$root/$stage"
+    (cd "$root/plain" && find test/api -name '*.o' -exec cp --parents -t "../$stage" {} +)
+}
+
 # run_sanitized SANITIZERS [MAKE_VARIABLE...]
 run_sanitized() {
     merge_sources || return 0
     # make cannot tell that a file has moved to another group.
     rm -rf "${root:?}/$stage"
+    [[ $stage != address ]] || reuse_api_suites
     run_tests "$mirror" "--with-sanitizer=$1" -O1 "${@:2}"
 }
 

@@ -9,4 +9,5 @@ use_libfabric conda
 
 "${with_libfabric[@]}" ldd "$suite" | grep -F "$cache/openmpi5/lib/libfabric.so.1" ||
     die "the suite does not load libfabric 2.6"
-"${with_libfabric[@]}" "$suite"
+# libfabric never sees the link, so one is enough for a slice.
+"${with_libfabric[@]}" "$suite" "$(sized shm/ '')"
