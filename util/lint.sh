@@ -15,8 +15,8 @@ sources() {
 
 # tidy FILE [COMPILER_FLAG...]
 tidy() {
-    # Every check sees every file. A slice only follows fewer paths through each function, and fewest
-    # through those of tests, each of which would use up any allowance.
+    # Every check sees every file. A slice only follows fewer paths through each function, and
+    # fewest through those of tests, each of which would use up any allowance.
     local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
     [[ $1 != */prov/weft/* ]] || depth[-1]=max-nodes=10000
     [[ ${WEFT_TEST_FULL:-} != 1 ]] || depth=()

@@ -59,12 +59,12 @@ run_tests() {
     fi
 }
 
-# In a slice, the API suites are not compiled a second time for ASan. It still watches every access
-# of weft's, and every buffer that they allocate.
-reuse_api_suites() {
+# In a slice, what stands on the public API is not compiled a second time for ASan. That still
+# watches every access of the provider's, and every buffer that they allocate.
+reuse_callers() {
     [[ ${WEFT_TEST_FULL:-} != 1 ]] && grep -q '^PASS plain: ' "$results" || return 0
     mkdir "$root/$stage"
-    (cd "$root/plain" && find test/api -name '*.o' -exec cp --parents -t "../$stage" {} +)
+    (cd "$root/plain" && find test/api util -name '*.o' -exec cp --parents -t "../$stage" {} +)
 }
 
 # run_sanitized SANITIZERS [MAKE_VARIABLE...]
@@ -72,7 +72,7 @@ run_sanitized() {
     merge_sources || return 0
     # make cannot tell that a file has moved to another group.
     rm -rf "${root:?}/$stage"
-    [[ $stage != address ]] || reuse_api_suites
+    [[ $stage != address ]] || reuse_callers
     run_tests "$mirror" "--with-sanitizer=$1" -O1 "${@:2}"
 }
 
