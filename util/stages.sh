@@ -64,7 +64,11 @@ run_tests() {
 reuse_callers() {
     [[ ${WEFT_TEST_FULL:-} != 1 ]] && grep -q '^PASS plain: ' "$results" || return 0
     mkdir "$root/$stage"
-    (cd "$root/plain" && find test/api util -name '*.o' -exec cp --parents -t "../$stage" {} +)
+    local name
+    for name in .dirstamp '*.o'; do # An object must be newer than the stamps of its folder.
+        (cd "$root/plain" &&
+            find test/api util -name "$name" -exec cp --parents -t "../$stage" {} +)
+    done
 }
 
 # run_sanitized SANITIZERS [MAKE_VARIABLE...]

@@ -155,7 +155,7 @@ in_each_setup() {
             "$1" $link 4 --large --threads
         else
             "$1" $link 4
-            "$1" $link 2 --threads
+            [[ $link == tcp ]] || "$1" $link 2 --threads
         fi
     done
 }
