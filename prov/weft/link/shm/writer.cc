@@ -104,7 +104,7 @@ std::size_t Writer::write(BufferView bytes)
 {
     // Pages of the pool become resident in the reader, so a pile of small messages stays out of it.
     const bool is_bulk = std::any_of(bytes.pieces.begin(), bytes.pieces.end(),
-                                     [](const iovec& piece) { return piece.iov_len > heap_piece; });
+                                     [](const iovec& piece) { return piece.iov_len > 4_KiB; });
     const std::size_t longest_extent = is_bulk ? chunk_size : heap_piece;
     Cursor rest{bytes};
     while (rest.remaining() > 0 && has_slot()) {
