@@ -62,7 +62,8 @@ void Transport::open(Contact& contact, const Standing& peers)
 
 void Transport::detach(Contact& contact)
 {
-    if (contact.channel && contact.error == FI_EIO)
+    // A peer that this side has cut off is alive, and may still be reading.
+    if (contact.channel && (contact.error == FI_EIO || contact.error == FI_ENOMEM))
         contact.channel->writer().forfeit_loans();
     contact.channel.reset();
     contact.lifeline.reset();
