@@ -37,12 +37,22 @@ enum class Counter : std::uint8_t {
     served,
     denied,
     reconnects,
+    work_requests,
+    inlined,
+    copied_bytes,
+    rdma_bytes,
+    registrations,
+    direct_accesses,
 };
 inline constexpr auto counter_names = std::to_array<std::string_view>(
-    {"peers", "messages_sent", "bytes_sent", "messages_received", "bytes_received", "unexpected",
-     "rendezvous", "stalls", "writes", "undelivered", "failures", "strangers", "rma_writes",
-     "rma_reads", "atomics", "rma_bytes", "served", "denied", "reconnects"});
-static_assert(counter_names.size() == static_cast<std::size_t>(Counter::reconnects) + 1);
+    {"peers",          "messages_sent", "bytes_sent", "messages_received",
+     "bytes_received", "unexpected",    "rendezvous", "stalls",
+     "writes",         "undelivered",   "failures",   "strangers",
+     "rma_writes",     "rma_reads",     "atomics",    "rma_bytes",
+     "served",         "denied",        "reconnects", "work_requests",
+     "inlined",        "copied_bytes",  "rdma_bytes", "registrations",
+     "direct_accesses"});
+static_assert(counter_names.size() == static_cast<std::size_t>(Counter::direct_accesses) + 1);
 
 // Written only under the progress lock, so no addition needs to be atomic.
 struct LinkCounters {
