@@ -1,0 +1,1 @@
+# What is particular to the verbs link. Most of it needs an adapter: see test/rdma/guest.sh.
