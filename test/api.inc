@@ -19,6 +19,8 @@ test_libsupport_la_LIBADD = $(CMOCKA_LIBS)
 # Endpoints, jobs and networks, for tests that go through libfabric's public API.
 check_LTLIBRARIES += test/libharness.la
 test_libharness_la_SOURCES = \
+	test/support/adapters.cc \
+	test/support/adapters.h \
 	test/support/counters_view.cc \
 	test/support/counters_view.h \
 	test/support/endpoint.cc \

@@ -8,6 +8,7 @@ set -euo pipefail
 packages=(
     g++ make autoconf automake libtool pkg-config lowdown
     libfabric-dev libsodium-dev libcli11-dev nlohmann-json3-dev libcmocka-dev
+    libibverbs-dev librdmacm-dev libhwloc-dev
     libfabric-bin openmpi-bin libopenmpi-dev iproute2
 )
 case ${1:-} in

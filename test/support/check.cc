@@ -15,6 +15,12 @@ struct Skipped {
 
 thread_local std::vector<std::string> notes;
 
+bool is_switched_on(const char* variable)
+{
+    const char* value = std::getenv(variable);
+    return value != nullptr && std::string_view{value} == "1";
+}
+
 } // namespace
 
 void fail(std::string_view what, Where where)
@@ -43,8 +49,12 @@ Note::~Note()
 
 bool full_run()
 {
-    const char* value = std::getenv("WEFT_TEST_FULL");
-    return value != nullptr && std::string_view{value} == "1";
+    return is_switched_on("WEFT_TEST_FULL");
+}
+
+bool in_guest()
+{
+    return is_switched_on("WEFT_TEST_GUEST");
 }
 
 bool sanitized()

@@ -1,5 +1,7 @@
 #include "links.h"
 
+#include "adapters.h"
+
 namespace weft::test {
 namespace {
 
@@ -9,14 +11,16 @@ void run_on(const Link& link, void (*body)())
 {
     current = &link;
     const Setting only{"FI_WEFT_LINKS", std::string{name_of(link.kind)}.c_str()};
+    if (link.kind == LinkKind::verbs)
+        use_adapters();
     start_tally();
     body();
-    for (const Link& other : links) {
-        const Note note{"link", name_of(other.kind)};
-        if (other.kind == link.kind)
-            CHECK_GT(messages_carried_by(other.kind), 0);
+    for (const LinkKind other : {LinkKind::shm, LinkKind::tcp, LinkKind::verbs}) {
+        const Note note{"link", name_of(other)};
+        if (other == link.kind)
+            CHECK_GT(messages_carried_by(other), 0);
         else
-            CHECK_EQ(messages_carried_by(other.kind), 0);
+            CHECK_EQ(messages_carried_by(other), 0);
     }
 }
 
@@ -24,10 +28,14 @@ void run_on(const Link& link, void (*body)())
 
 bool add_on_each_link(const char* name, void (*body)(), int limit_seconds)
 {
-    for (const Link& link : links) {
+    const auto add_on = [&](const Link& link) {
         const auto run = [&link, body] { run_on(link, body); };
         add_case(std::string{name_of(link.kind)} + "/" + name, run, limit_seconds);
-    }
+    };
+    for (const Link& link : links)
+        add_on(link);
+    if (adapter_expected())
+        add_on(verbs_link);
     return true;
 }
 

@@ -10,13 +10,16 @@ struct Link {
     std::size_t eager_max;
 };
 
+// Those that every host has.
 inline constexpr auto links = std::to_array<Link>({
     {LinkKind::shm, 64 * KiB},
     {LinkKind::tcp, 256 * KiB},
 });
 
-// Adds "shm/name", "tcp/name" and so on. Each fails unless its link, and no other, carried
-// messages.
+inline constexpr Link verbs_link{LinkKind::verbs, 256 * KiB};
+
+// Adds "shm/name", "tcp/name" and, where there is an adapter, "verbs/name". Each fails unless its
+// link, and no other, carried messages.
 bool add_on_each_link(const char* name, void (*body)(), int limit_seconds = default_limit_seconds);
 
 const Link& current_link();

@@ -41,7 +41,7 @@ void wait_until(const std::function<bool()>& done, Where where, int patience_sec
     constexpr unsigned polls_per_yield = 32;
 
     using Clock = std::chrono::steady_clock;
-    const std::chrono::seconds patience{patience_seconds * (sanitized() ? 3 : 1)};
+    const std::chrono::seconds patience{patience_seconds * (sanitized() || in_guest() ? 3 : 1)};
     const auto deadline = Clock::now() + patience;
     for (unsigned polls = 1; !done(); ++polls) {
         poll_attached();
