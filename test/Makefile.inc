@@ -17,6 +17,7 @@ include test/faults.inc
 include test/fuzz.inc
 include test/internal.inc
 include test/jobs.inc
+include test/rdma.inc
 include test/verbs.inc
 
 # Every stage, or those in STAGES, with slow suites in full. It starts from a release tree, which

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing, as root or through sudo.
 #
-# Usage: util/packages.sh demo|check
+# Usage: util/packages.sh demo|check|guest
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
@@ -11,15 +11,17 @@ packages=(
     libibverbs-dev librdmacm-dev libhwloc-dev
     libfabric-bin openmpi-bin libopenmpi-dev iproute2
 )
+guest=(qemu-system-x86 busybox-static kmod binutils xz-utils iproute2 ibverbs-providers)
 case ${1:-} in
 demo) ;;
+guest) packages=("${guest[@]}") ;;
 check)
     packages+=(
-        hpcc netpipe-openmpi nftables jq procps
+        hpcc netpipe-openmpi nftables jq procps "${guest[@]}"
         clang libclang-rt-dev clang-format clang-tidy shellcheck
     )
     ;;
-*) die "usage: packages.sh demo|check" ;;
+*) die "usage: packages.sh demo|check|guest" ;;
 esac
 
 command -v apt-get >/dev/null || die "this is not Debian; install the like of: ${packages[*]}"
