@@ -32,7 +32,7 @@ END
 
 # A /dev/kvm on a CPU that cannot virtualize is of no use. Newer models than this one make the
 # kernel and the C library choose instructions that are slow to emulate.
-cpu=(-accel "tcg,thread=multi" -cpu Nehalem)
+cpu=(-accel "tcg,thread=multi" -cpu SandyBridge)
 if [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
     cpu=(-accel kvm -cpu host)
 fi

@@ -5,21 +5,29 @@
 
 #include <glob.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace weft::test {
 namespace {
 
+// The contents of one file of each port.
+std::vector<std::string> of_each_port(const std::string& file)
+{
+    glob_t found{};
+    std::vector<std::string> contents;
+    if (glob(("/sys/class/infiniband/*/ports/*/" + file).c_str(), 0, nullptr, &found) == 0) {
+        for (const char* path : std::span{found.gl_pathv, found.gl_pathc})
+            contents.push_back(contents_of(path));
+    }
+    globfree(&found);
+    return contents;
+}
+
 bool has_active_port()
 {
-    glob_t states{};
-    bool active = false;
-    if (glob("/sys/class/infiniband/*/ports/*/state", 0, nullptr, &states) == 0) {
-        for (const char* path : std::span{states.gl_pathv, states.gl_pathc})
-            active = active || contents_of(path).starts_with("4: ACTIVE");
-    }
-    globfree(&states);
-    return active;
+    return std::ranges::any_of(of_each_port("state"),
+                               [](const auto& state) { return state.starts_with("4: ACTIVE"); });
 }
 
 } // namespace
@@ -42,6 +50,14 @@ void use_adapters()
     if (in_guest())
         fail("weft finds no adapter in the guest");
     skip("weft finds no adapter, or was built without verbs");
+}
+
+std::uint64_t packets_sent_by_adapters()
+{
+    std::uint64_t packets = 0;
+    for (const std::string& count : of_each_port("hw_counters/sent_pkts"))
+        packets += std::stoull(count);
+    return packets;
 }
 
 } // namespace weft::test

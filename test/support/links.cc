@@ -11,8 +11,6 @@ void run_on(const Link& link, void (*body)())
 {
     current = &link;
     const Setting only{"FI_WEFT_LINKS", std::string{name_of(link.kind)}.c_str()};
-    if (link.kind == LinkKind::verbs)
-        use_adapters();
     start_tally();
     body();
     for (const LinkKind other : {LinkKind::shm, LinkKind::tcp, LinkKind::verbs}) {
@@ -24,18 +22,26 @@ void run_on(const Link& link, void (*body)())
     }
 }
 
+void run_on_verbs(void (*body)())
+{
+    use_adapters();
+    const std::uint64_t packets = packets_sent_by_adapters();
+    run_on(verbs_link, body);
+    if (in_guest())
+        CHECK_GT(packets_sent_by_adapters(), packets);
+}
+
 } // namespace
 
 bool add_on_each_link(const char* name, void (*body)(), int limit_seconds)
 {
-    const auto add_on = [&](const Link& link) {
-        const auto run = [&link, body] { run_on(link, body); };
-        add_case(std::string{name_of(link.kind)} + "/" + name, run, limit_seconds);
+    const auto add_on = [&](const Link& link, std::function<void()> run) {
+        add_case(std::string{name_of(link.kind)} + "/" + name, std::move(run), limit_seconds);
     };
     for (const Link& link : links)
-        add_on(link);
+        add_on(link, [&link, body] { run_on(link, body); });
     if (adapter_expected())
-        add_on(verbs_link);
+        add_on(verbs_link, [body] { run_on_verbs(body); });
     return true;
 }
 
