@@ -19,7 +19,7 @@ include test/Makefile.inc
 
 # One set of flags that parses every file in the tree. MPI's headers are not ours to lint.
 tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI11_CFLAGS) \
-	$(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
+	$(VERBS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
 	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
 
 .PHONY: build-merged

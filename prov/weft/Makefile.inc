@@ -4,12 +4,14 @@ prov_weft_libcore_la_CXXFLAGS = $(provider_cxxflags)
 prov_weft_libcore_la_LIBADD = $(FABRIC_LIBS) $(SODIUM_LIBS) $(ATOMIC_LIBS)
 prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/atomics.cc prov/weft/base/atomics.h \
+	prov/weft/base/address_space.cc prov/weft/base/address_space.h \
 	prov/weft/base/backoff.h \
 	prov/weft/base/bytes.h \
 	prov/weft/base/clock.h \
 	prov/weft/base/counters.h \
 	prov/weft/base/cursor.h \
 	prov/weft/base/error.h \
+	prov/weft/base/extent.h \
 	prov/weft/base/fd.cc prov/weft/base/fd.h \
 	prov/weft/base/id_table.h \
 	prov/weft/base/interfaces.cc prov/weft/base/interfaces.h \
@@ -25,9 +27,11 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/published_counters.cc prov/weft/base/published_counters.h \
 	prov/weft/base/settings.cc prov/weft/base/settings.h \
 	prov/weft/base/short_floats.h \
+	prov/weft/base/signals_blocked.h \
 	prov/weft/base/sparse_array.h \
 	prov/weft/base/text.cc prov/weft/base/text.h \
 	prov/weft/base/uninherited.cc prov/weft/base/uninherited.h \
+	prov/weft/base/unmap_watch.cc prov/weft/base/unmap_watch.h \
 	prov/weft/engine/accesses.h \
 	prov/weft/engine/budget.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
@@ -58,6 +62,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
 	prov/weft/link/tcp/meeting.cc prov/weft/link/tcp/meeting.h \
 	prov/weft/link/tcp/pulse.cc prov/weft/link/tcp/pulse.h \
+	prov/weft/wire/direct_path.h \
 	prov/weft/wire/frame.h \
 	prov/weft/wire/frame_writer.h \
 	prov/weft/wire/handshake.cc prov/weft/wire/handshake.h \
@@ -65,17 +70,47 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/name.cc prov/weft/wire/name.h \
 	prov/weft/wire/outbox.cc prov/weft/wire/outbox.h \
 	prov/weft/wire/pact.cc prov/weft/wire/pact.h \
+	prov/weft/wire/rails.h \
 	prov/weft/wire/sink.h
+
+# The verbs link, and all that needs rdma-core or hwloc.
+noinst_LTLIBRARIES += prov/weft/libverbs.la
+prov_weft_libverbs_la_CXXFLAGS = $(provider_cxxflags) $(VERBS_CFLAGS)
+prov_weft_libverbs_la_LIBADD = $(VERBS_LIBS)
+prov_weft_libverbs_la_SOURCES = prov/weft/link/verbs/adapter.h prov/weft/link/verbs/link.h
+if HAVE_VERBS
+prov_weft_libverbs_la_SOURCES += \
+	prov/weft/base/topology.cc prov/weft/base/topology.h \
+	prov/weft/link/verbs/adapter.cc \
+	prov/weft/link/verbs/braid.cc prov/weft/link/verbs/braid.h \
+	prov/weft/link/verbs/buffers.cc prov/weft/link/verbs/buffers.h \
+	prov/weft/link/verbs/conduit.cc prov/weft/link/verbs/conduit.h \
+	prov/weft/link/verbs/direct_accesses.cc prov/weft/link/verbs/direct_accesses.h \
+	prov/weft/link/verbs/handles.cc prov/weft/link/verbs/handles.h \
+	prov/weft/link/verbs/haul.cc prov/weft/link/verbs/haul.h \
+	prov/weft/link/verbs/inflow.cc prov/weft/link/verbs/inflow.h \
+	prov/weft/link/verbs/link.cc \
+	prov/weft/link/verbs/outflow.cc prov/weft/link/verbs/outflow.h \
+	prov/weft/link/verbs/packets.h \
+	prov/weft/link/verbs/pinned_regions.cc prov/weft/link/verbs/pinned_regions.h \
+	prov/weft/link/verbs/rail.cc prov/weft/link/verbs/rail.h \
+	prov/weft/link/verbs/registrar.cc prov/weft/link/verbs/registrar.h \
+	prov/weft/link/verbs/strand.cc prov/weft/link/verbs/strand.h \
+	prov/weft/link/verbs/switchboard.cc prov/weft/link/verbs/switchboard.h
+else
+prov_weft_libverbs_la_SOURCES += prov/weft/link/verbs/absent.cc
+endif
 
 plugindir = $(libdir)/libfabric
 plugin_LTLIBRARIES = prov/weft/libweft-fi.la
 prov_weft_libweft_fi_la_CXXFLAGS = $(provider_cxxflags)
-prov_weft_libweft_fi_la_LIBADD = prov/weft/libcore.la
+prov_weft_libweft_fi_la_LIBADD = prov/weft/libverbs.la prov/weft/libcore.la
 prov_weft_libweft_fi_la_LDFLAGS = -module -avoid-version -shared \
 	-Wl,--version-script=$(srcdir)/prov/weft/exports.map
 EXTRA_prov_weft_libweft_fi_la_DEPENDENCIES = prov/weft/exports.map
 prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/access_call.cc prov/weft/api/access_call.h \
+	prov/weft/api/adapters.cc prov/weft/api/adapters.h \
 	prov/weft/api/address_format.cc prov/weft/api/address_format.h \
 	prov/weft/api/address_table.cc prov/weft/api/address_table.h \
 	prov/weft/api/address_vector.cc prov/weft/api/address_vector.h \
@@ -110,11 +145,13 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/pieces.h \
 	prov/weft/api/provider.cc prov/weft/api/provider.h \
 	prov/weft/api/stale.cc prov/weft/api/stale.h \
+	prov/weft/api/tether.cc prov/weft/api/tether.h \
 	prov/weft/api/transfers.cc prov/weft/api/transfers.h \
 	prov/weft/api/transport.cc prov/weft/api/transport.h \
 	prov/weft/api/transport_connections.cc \
 	prov/weft/api/triggers.cc prov/weft/api/triggers.h \
 	prov/weft/api/unoffered_ops.cc prov/weft/api/unoffered_ops.h \
+	prov/weft/api/verbs_agent.cc prov/weft/api/verbs_agent.h \
 	prov/weft/api/visitor.cc prov/weft/api/visitor.h \
 	prov/weft/api/wait_object.cc prov/weft/api/wait_object.h \
 	prov/weft/api/waker.cc prov/weft/api/waker.h

@@ -20,8 +20,10 @@ forbid() {
 forbid base 'api/|coll/|engine/|link/|wire/'
 forbid wire 'api/|coll/|engine/|link/'
 forbid link 'api/|coll/|engine/'
-forbid link/shm 'link/tcp/'
-forbid link/tcp 'link/shm/'
+forbid link/shm 'link/(tcp|verbs)/'
+forbid link/tcp 'link/(shm|verbs)/'
+forbid link/verbs 'link/(shm|tcp)/'
+forbid api 'infiniband/|rdma/rdma_cma|link/verbs/([b-km-z]|a[^d])'
 forbid engine 'api/|coll/|link/|base/(clock|fd|log|poller)\.h|chrono>|sys/socket|unistd'
 forbid ../../util 'api/|base/|coll/|engine/|link/|wire/'
 exit $status

@@ -57,7 +57,7 @@ TEST(times_are_read_as_people_type_them)
 TEST(links_keep_their_order)
 {
     CHECK(with("LINKS", "TCP, Shm").links == std::vector{LinkKind::tcp, LinkKind::shm});
-    CHECK(with("LINKS", "verbs tcp,tcp,").links == std::vector{LinkKind::tcp});
+    CHECK(with("LINKS", "verbs tcp,tcp,").links == std::vector{LinkKind::verbs, LinkKind::tcp});
 }
 
 TEST(ports_are_one_or_a_range)
@@ -85,7 +85,7 @@ TEST(a_bad_value_is_named_with_its_setting)
                                                       {"PORTS", "1,2"},
                                                       {"PORTS", "-5"},
                                                       {"LINKS", "udp"},
-                                                      {"LINKS", "verbs"},
+                                                      {"LINKS", "self"},
                                                       {"IFACE", "10.0.0.0/33"},
                                                       {"IFACE", "eth0/8"},
                                                       {"IFACE", "^"}};

@@ -162,7 +162,7 @@ Instant Answerer::next_due() const
     Instant next = never;
     for (const Door& door : doors_)
         next = std::min(next, door.reopens);
-    // One that is proven waits for a dial, which may fail between two calls of advance().
+    // One that is proven waits for a dial or a rail, which may fail between two calls.
     for (const auto& visitor : visitors_) {
         next = std::min(next, visitor->is_proven() ? Clock::now() + pause_when_exhausted
                                                    : visitor->arrived() + handshake_time_);

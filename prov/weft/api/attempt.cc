@@ -1,7 +1,5 @@
 #include "api/attempt.h"
 
-#include <fcntl.h>
-
 #include "base/log.h"
 #include "link/tcp/meeting.h"
 
@@ -86,13 +84,18 @@ void Attempt::prove()
     }
 
     std::vector<int> files;
+    Rails rails{};
     if (route_.link == LinkKind::shm) {
         rings_ = shm::Link::make_rings_file();
-        room_for_home_ = Fd::opened_to("open a descriptor",
-                                       [&] { return fcntl(rings_.get(), F_DUPFD_CLOEXEC, 0); });
+        room_for_home_ = Fd::copy_of(rings_.get());
         files = {transport_.home_file().get(), rings_.get()};
+    } else if (verbs_ = transport_.verbs().expect(contact_, challenge_, *pact_); verbs_) {
+        rails = transport_.verbs().link()->rails();
+    } else {
+        transport_.verbs().check_tcp_is_allowed(contact_, challenge_);
     }
-    send(bytes_of(pact_->sign(Verdict::proof, {contact_.inbound.processed, ++history.own_serial})),
+    send(bytes_of(pact_->sign(Verdict::proof, {contact_.inbound.processed, ++history.own_serial},
+                              rails)),
          files);
     stage_ = Stage::proved;
 }
@@ -114,13 +117,19 @@ void Attempt::take_welcome()
     if (stage_ != Stage::proved || !pact_->verifies(*welcome))
         throw Error(EACCES, "it cannot prove that it is the endpoint that was meant");
     Engine::check_resumable(contact_, welcome->standing.processed);
+    if (welcome->rails == Rails{})
+        verbs_.reset();
+    if (route_.link == LinkKind::tcp && !verbs_)
+        transport_.verbs().check_tcp_is_allowed(contact_, challenge_);
+    connected_rails_ = welcome->rails;
     peers_standing_ = welcome->standing;
     stage_ = Stage::welcomed;
 }
 
 void Attempt::finish()
 {
-    log::info(concat(contact_.label(), ": reached by ", route_.text()));
+    log::info(
+        concat(contact_.label(), ": reached by ", verbs_ ? "verbs, through " : "", route_.text()));
     transport_.directory().identify(contact_, socket_.keys_of_sender(challenge_));
     if (route_.link == LinkKind::shm) {
         transport_.attach_shm(contact_, socket_.release(), shm::Side::dialler, rings_,
@@ -132,7 +141,11 @@ void Attempt::finish()
                 std::find(own.begin(), own.end(), hello_.target) == own.end();
         }
         contact_.history.learn_addresses(challenge_, socket_.far_end(), route_.address);
-        transport_.attach_tcp(contact_, socket_.release());
+        if (verbs_)
+            transport_.attach_verbs(contact_, socket_.release(), std::move(verbs_),
+                                    connected_rails_);
+        else
+            transport_.attach_tcp(contact_, socket_.release());
     }
     transport_.open(contact_, peers_standing_);
 }

@@ -50,6 +50,8 @@ private:
     Greeting challenge_;
     std::optional<Pact> pact_;
     Standing peers_standing_;
+    VerbsAgent::Connection verbs_;
+    Rails connected_rails_{};
     Fd rings_;
     Fd room_for_home_; // The answerer is connected once it has welcomed, so that must not fail.
 };

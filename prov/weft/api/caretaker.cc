@@ -2,9 +2,8 @@
 
 #include <poll.h>
 
-#include <csignal>
-
 #include "base/log.h"
+#include "base/signals_blocked.h"
 
 namespace weft {
 namespace {
@@ -29,20 +28,6 @@ static_assert(std::is_trivially_destructible_v<Registry>);
 Registry registry;
 // A child has none of the threads, one of which may have held the mutex.
 const Uninherited empty_in_children{[] { new (&registry) Registry; }};
-
-class SignalsBlocked {
-public:
-    SignalsBlocked()
-    {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &previous_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
-private:
-    sigset_t previous_{};
-};
 
 // The application usually spins on the one core that both threads may use. From Linux 6.12 on, a
 // thread with a short time slice preempts it on waking. Older kernels ignore the request.

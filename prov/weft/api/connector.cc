@@ -92,9 +92,10 @@ bool Connector::see_out(Contact& contact)
         return false;
     // A local peer's ring stays mapped, and so does this endpoint's pool, which must therefore not
     // be written again: the channel is kept to the end.
-    if (!contact.connection)
+    if (!contact.connection && !contact.tether)
         return true;
-    if (!contact.history.is_relayed) // Some proxies would end the opposite direction too.
+    if (contact.connection &&
+        !contact.history.is_relayed) // Some proxies would end the opposite direction too.
         contact.connection->finish();
     if (!contact.is_all_delivered())
         return false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/history.h"
+#include "api/tether.h"
 #include "engine/engine.h"
 #include "link/shm/link.h"
 #include "link/socket.h"
@@ -14,16 +15,18 @@ struct Contact : Peer {
 
     static Contact& of(Peer& peer) { return static_cast<Contact&>(peer); }
 
-    // Whether all of the stream over its TCP connection has reached the peer's host.
+    // Whether all of the stream over its TCP or verbs connection has reached the peer's host.
     bool is_all_delivered() const
     {
-        return outbox.released() == outbox.end() ||
-               (outbox.unsent() == 0 && !history.is_relayed && connection->is_delivered());
+        if (outbox.released() == outbox.end() || outbox.unsent() > 0)
+            return outbox.unsent() == 0;
+        return tether ? tether->is_delivered() : !history.is_relayed && connection->is_delivered();
     }
 
     std::unique_ptr<WatchedSocket> lifeline; // with a channel: hangs up when the peer is gone
     std::unique_ptr<shm::Channel> channel;
     std::unique_ptr<tcp::Connection> connection;
+    std::unique_ptr<Tether> tether;
     bool is_self = false;
     bool is_wanted = false;     // a connection has been asked for, and has no outcome yet
     bool has_left = false;      // it has ended, and that has been dealt with

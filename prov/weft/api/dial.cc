@@ -48,10 +48,17 @@ Dial::Dial(Transport& transport, const Identity& identity, const Settings& setti
       is_redial_(contact.state == PeerState::interrupted),
       deadline_(is_redial_ ? std::max(contact.history.last_heard + timeout_, now + fair_chance)
                            : now + timeout_),
-      expected_at_(now), complains_at_(now + std::max(timeout_, 10 * fair_chance))
+      waits_for_link_until_(is_redial_ ? deadline_ : now), expected_at_(now),
+      complains_at_(now + std::max(timeout_, 10 * fair_chance))
 {
-    for (const LinkKind link : settings.links)
-        add_lanes(link);
+    // Which of verbs and tcp it is to be, a handshake over TCP decides.
+    bool has_tcp_lanes = false;
+    for (const LinkKind link : settings.links) {
+        if (link == LinkKind::shm)
+            add_lanes(link);
+        else if (!std::exchange(has_tcp_lanes, true))
+            add_lanes(LinkKind::tcp);
+    }
 }
 
 void Dial::add_lanes(LinkKind link)
@@ -196,6 +203,16 @@ void Dial::fail(Lane& lane, const Error& error)
     // Silence says less than an earlier refusal: the peer's backlog may only be full.
     if (error.code() != ETIMEDOUT || lane.failure.empty())
         lane.failure = error.what();
+
+    // The peer has answered, so its other addresses would say the same.
+    if (error.code() == ENOLINK && now >= waits_for_link_until_) {
+        for (Lane& other : lanes_) {
+            if (other.route.address) {
+                other.attempt.reset();
+                other.due = never;
+            }
+        }
+    }
 }
 
 bool Dial::is_peer_gone() const

@@ -60,7 +60,8 @@ private:
     std::list<Lane> lanes_;
     Instant next_start_{};
     Instant deadline_;
-    Instant expected_at_; // of the next advance()
+    Instant waits_for_link_until_; // if the peer answers, and no link that both allow works
+    Instant expected_at_;          // of the next advance()
     Instant complains_at_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <rdma/fi_cm.h>
 
+#include "api/adapters.h"
 #include "api/one_sided.h"
 #include "api/provider.h"
 #include "api/transfers.h"
@@ -18,6 +19,10 @@ Settings settings_for(const Domain& domain, const fi_info& info)
         if (!key.empty())
             settings.job_key = key;
     }
+    if (info.tx_attr && info.tx_attr->tclass != FI_TC_UNSPEC)
+        settings.dscp = offer::dscp_of(info.tx_attr->tclass);
+    else if (info.domain_attr)
+        settings.dscp = offer::dscp_of(info.domain_attr->tclass);
     return settings;
 }
 
@@ -25,7 +30,7 @@ Settings settings_for(const Domain& domain, const fi_info& info)
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, const Name& place, void* context)
     : Object(FI_CLASS_EP, context), domain_(domain), caps_(offer::granted_caps(info)),
-      settings_(settings_for(domain, info)),
+      settings_(settings_for(domain, info)), adapters_(adapters_for(settings_)),
       identity_(settings_, place, domain.address_format().family()),
       counters_(static_cast<std::uint64_t>(identity_.id()))
 {
@@ -244,7 +249,8 @@ void Endpoint::join_queues()
 void Endpoint::start()
 {
     join_queues();
-    transport_.emplace(settings_, identity_, counters_, (*addresses_)->table(), caps_ & FI_SOURCE);
+    transport_.emplace(settings_, adapters_, identity_, counters_, (*addresses_)->table(),
+                       caps_ & FI_SOURCE);
     const auto completions = [](const Direction& direction) {
         return direction.queue ? &(*direction.queue)->completions() : nullptr;
     };

@@ -94,6 +94,7 @@ private:
     std::uint64_t caps_;
     pid_t process_ = getpid();
     Settings settings_;
+    std::vector<verbs::Adapter> adapters_;
     Identity identity_;
     PublishedCounters counters_;
     // From fi_enable on.

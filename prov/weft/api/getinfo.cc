@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "api/adapters.h"
 #include "api/address_format.h"
 #include "api/offer.h"
 #include "api/provider.h"
@@ -58,7 +59,8 @@ void echo_auth_key(Attributes& reply, const Attributes* hint)
 
 std::uint32_t granted_class(std::uint32_t hint)
 {
-    return hint == FI_TC_UNSPEC ? FI_TC_UNSPEC : FI_TC_BEST_EFFORT;
+    return hint == FI_TC_UNSPEC || offer::dscp_of(hint) != 0 ? hint
+                                                             : std::uint32_t{FI_TC_BEST_EFFORT};
 }
 
 void describe_transfers(fi_info& reply, const fi_info& hints)
@@ -197,15 +199,20 @@ private:
     std::optional<Name> destination_;
 };
 
+struct Hardware {
+    std::vector<InterfaceAddress> interfaces;
+    std::vector<verbs::Adapter> adapters;
+};
+
 // Says at any log level what is wrong with them: the user has chosen weft and meant it to work.
-std::optional<std::vector<InterfaceAddress>> interfaces_if_settings_are_usable()
+std::optional<Hardware> hardware_if_settings_are_usable()
 {
     try {
-        const Settings settings = current_settings();
+        Settings settings = current_settings();
         std::vector<InterfaceAddress> interfaces = list_interfaces();
-        if (settings.allows(LinkKind::tcp))
+        if (settings.needs_port())
             choose_addresses(interfaces, settings.interfaces);
-        return interfaces;
+        return Hardware{std::move(interfaces), adapters_for(settings)};
     } catch (const Error& error) {
         log::notice(error.what());
         return std::nullopt;
@@ -225,8 +232,8 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
 {
     if (flags & core_provider_only)
         return -FI_ENODATA;
-    const auto interfaces = interfaces_if_settings_are_usable();
-    if (!interfaces)
+    const auto hardware = hardware_if_settings_are_usable();
+    if (!hardware)
         return -FI_ENODATA;
     const fi_info hints = or_empty(hints_or_null);
     if (const auto unmet = offer::find_unmet(hints))
@@ -237,7 +244,7 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
         Places places{hints};
         if (node || service)
             places.resolve(node, service, flags);
-        places.check_source(*interfaces);
+        places.check_source(hardware->interfaces);
         places.describe(*reply);
     } catch (const Error& error) {
         return cannot_meet(error.what());
@@ -248,6 +255,8 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     echo_auth_key(*reply->ep_attr, hints.ep_attr);
     echo_auth_key(*reply->domain_attr, hints.domain_attr);
     reply->fabric_attr->name = allocated(strdup(provider_name));
+    if (!hardware->adapters.empty())
+        reply->nic = describe_nic(hardware->adapters.front());
     *info = reply.release();
     return 0;
 }

@@ -27,7 +27,7 @@ public:
 private:
     bool read(Verdict expected);
 
-    std::array<std::byte, sizeof(Greeting)> bytes_{};
+    std::array<std::byte, std::max(sizeof(Greeting), sizeof(Proof))> bytes_{};
     tcp::FarEnd far_end_;
     std::size_t filled_ = 0;
     std::vector<Fd> files_;

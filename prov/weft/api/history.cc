@@ -25,14 +25,12 @@ void History::learn_addresses(const Greeting& greeting, const tcp::FarEnd& far_e
 
 Duration History::note_resumption(StreamPosition position, const Outbox& outbox, Instant now)
 {
-    // One or two may be bad luck, however far apart they are.
-    constexpr unsigned too_many = 3;
-    const bool is_stuck =
+    const bool is_in_place =
         std::exchange(stuck_at_, position) == position && outbox.sent() > position;
-    stuck_connections_ = is_stuck ? stuck_connections_ + 1 : 0;
+    stuck_connections_ = is_in_place ? stuck_connections_ + 1 : 0;
     if (stuck_connections_ <= 1)
         stuck_since_ = now;
-    return stuck_connections_ >= too_many ? now - stuck_since_ : Duration::zero();
+    return is_stuck() ? now - stuck_since_ : Duration::zero();
 }
 
 } // namespace weft

@@ -19,6 +19,9 @@ struct History {
     // connections have been made only to carry none of its bytes.
     Duration note_resumption(StreamPosition position, const Outbox& outbox, Instant now);
 
+    // Whether that has happened too often to be bad luck.
+    bool is_stuck() const { return stuck_connections_ >= 3; }
+
     // For resuming. If two first handshakes have crossed and both were cut short, each side holds
     // the other's as its earlier one.
     std::optional<Credential> credential;
@@ -32,6 +35,9 @@ struct History {
     // be a proxy's.
     bool is_relayed = false;
     Instant last_heard; // from its kernel, when the last connection broke
+
+    std::string verbs_fault; // Once there has been one, TCP is used if it may be.
+    bool has_told_of_fault = false;
 
 private:
     StreamPosition stuck_at_ = 0;

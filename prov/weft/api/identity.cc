@@ -8,13 +8,22 @@
 #include "link/tcp/meeting.h"
 
 namespace weft {
+namespace {
+
+std::uint8_t flags_for(const Settings& settings)
+{
+    return (settings.job_key.empty() ? 0 : Greeting::has_job_key) |
+           (settings.allows(LinkKind::verbs) ? Greeting::has_verbs : 0) |
+           (settings.allows(LinkKind::tcp) ? 0 : Greeting::shuns_tcp);
+}
+
+} // namespace
 
 Identity::Identity(const Settings& settings, const Name& place, int family)
     : name_{.host = {}, .secret = make_secret()}, is_open_(place.port != 0 || family != AF_UNSPEC),
-      job_key_(settings.job_key),
-      greeting_flags_(job_key_.empty() ? 0 : Greeting::has_job_key), keys_{name_.key()}
+      job_key_(settings.job_key), greeting_flags_(flags_for(settings)), keys_{name_.key()}
 {
-    if (settings.allows(LinkKind::tcp) || is_open_)
+    if (settings.needs_port() || is_open_)
         take_port(settings, place, family);
     if (settings.allows(LinkKind::shm)) {
         for (const PeerKey key : keys_)
@@ -42,14 +51,14 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
     try {
         bound = tcp::take_port(is_everywhere ? std::span<IpAddress>{} : addresses,
                                place.port ? PortRange{place.port, place.port} : settings.ports,
-                               settings.allows(LinkKind::tcp));
+                               settings.needs_port());
     } catch (const Error& error) {
         if (place.port != 0 || settings.ports.first == 0)
             throw;
         throw Error(error.code(), error.what(), "; change FI_WEFT_PORTS");
     }
     for (Fd& socket : bound.sockets) {
-        if (settings.allows(LinkKind::tcp))
+        if (settings.needs_port())
             listeners_.push_back({LinkKind::tcp, std::move(socket)});
         else
             reserved_port_.push_back(std::move(socket));

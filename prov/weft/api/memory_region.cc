@@ -113,6 +113,14 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
     if (flags & FI_REMOTE_WRITE)
         region_.write_tally = write_counter_.emplace(counter)->tally().get();
     counter.drive_whole_domain();
+
+    // The counter would not hear of direct accesses.
+    for (Endpoint* endpoint : domain_->endpoints().hold()) {
+        if (region_.rights() != 0 && endpoint->transport().verbs().has_adapters()) {
+            const ProgressLock::Guest guest{endpoint->lock()};
+            endpoint->transport().withdraw(key, region_);
+        }
+    }
     return 0;
 }
 
@@ -163,6 +171,7 @@ void MemoryRegion::prepare_to_close()
         if (std::find(borrowers_.begin(), borrowers_.end(), &target) == borrowers_.end())
             continue;
         const ProgressLock::Guest guest{endpoint->lock()};
+        transport.withdraw(key, region_);
         target.revoke(key, region_);
         transport.send_answers();
     }

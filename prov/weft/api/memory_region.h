@@ -1,4 +1,4 @@
-// libfabric's memory region object. It pins nothing, and local use needs none.
+// libfabric's memory region object. Making one pins nothing, and local use needs none.
 #pragma once
 
 #include "api/event_counter.h"

@@ -184,4 +184,23 @@ std::uint64_t granted_caps(const fi_info& hints)
     return granted & FI_RECV ? granted | FI_MULTI_RECV : granted;
 }
 
+// The labels become the classes of RFC 4594 that are nearest in meaning.
+std::uint8_t dscp_of(std::uint32_t wish)
+{
+    switch (wish) {
+    case FI_TC_SCAVENGER:
+        return 8;
+    case FI_TC_BULK_DATA:
+        return 10;
+    case FI_TC_LOW_LATENCY:
+        return 18;
+    case FI_TC_DEDICATED_ACCESS:
+        return 46;
+    case FI_TC_NETWORK_CTRL:
+        return 48;
+    default:
+        return fi_tc_dscp_get(wish) < 64 ? fi_tc_dscp_get(wish) : 0;
+    }
+}
+
 } // namespace weft::offer

@@ -51,6 +51,9 @@ std::optional<std::string> find_unmet(const fi_info& hints);
 // The capabilities that `hints`, which can be met, come to.
 std::uint64_t granted_caps(const fi_info& hints);
 
+// For a traffic class. 0 is best effort.
+std::uint8_t dscp_of(std::uint32_t wish);
+
 // Of an endpoint's or a domain's attributes, which can be met or are null. Empty if there is none.
 std::string auth_key_in(const auto* attributes)
 {

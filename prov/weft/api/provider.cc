@@ -7,6 +7,7 @@
 #include "api/fabric.h"
 #include "api/getinfo.h"
 #include "base/log.h"
+#include "base/unmap_watch.h"
 #include "config.h"
 
 namespace weft {
@@ -30,6 +31,7 @@ void cleanup() noexcept
 {
     const NoCancel no_cancel;
     Caretaker::stop_all();
+    UnmapWatch::stop_all();
 }
 
 fi_provider provider{.version = version_from(PACKAGE_VERSION),

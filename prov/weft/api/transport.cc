@@ -9,13 +9,25 @@ namespace {
 constexpr unsigned writes_per_turn = 4;
 constexpr std::size_t longest_shm_write = 4_MiB;
 
+// A post to an adapter costs too little to wait for company unless that is promised.
+bool should_batch(Contact& contact, std::size_t size, bool more_is_coming)
+{
+    const std::size_t unsent = contact.outbox.unsent();
+    if (contact.connection)
+        return contact.connection->should_batch(size, unsent, more_is_coming);
+    return contact.tether && more_is_coming && unsent < verbs::traits.copy_max;
+}
+
 } // namespace
 
-Transport::Transport(const Settings& settings, const Identity& identity,
-                     PublishedCounters& counters, AddressTable& table, bool reports_sources)
+Transport::Transport(const Settings& settings, std::span<const verbs::Adapter> adapters,
+                     const Identity& identity, PublishedCounters& counters, AddressTable& table,
+                     bool reports_sources)
     : engine_(settings.unexpected_max, load<std::uint64_t>(make_secret().data())),
+      verbs_(settings, adapters, engine_, control_sockets_, counters[LinkKind::verbs],
+             [this] { on_verbs_opened(); }),
       directory_(engine_, identity, table, reports_sources), counters_(counters),
-      timeout_(settings.timeout)
+      timeout_(settings.timeout), dscp_(settings.dscp)
 {}
 
 Transport::~Transport()
@@ -47,9 +59,7 @@ int Transport::send_through_outbox(Contact& contact, const Request& request)
         poll(true);
         return result;
     }
-    if (!contact.connection ||
-        !contact.connection->should_batch(contact.outbox.end() - start, contact.outbox.unsent(),
-                                          request.flags & FI_MORE))
+    if (!should_batch(contact, contact.outbox.end() - start, request.flags & FI_MORE))
         flush(contact);
     if (engine_.owes_output())
         alarm_.set();
@@ -78,7 +88,17 @@ void Transport::close_target()
         while (contact.is_self && contact.state == PeerState::open && flush(contact)) {
         }
     }
+    for (const auto& [key, region] : engine_.target().regions_in_use())
+        withdraw(key, *region);
     engine_.target().close();
+}
+
+void Transport::withdraw(std::uint64_t key, const Region& region)
+{
+    if (verbs::Link* link = verbs_.link()) {
+        link->withdraw(key, region.memory());
+        alarm_.set();
+    }
 }
 
 bool Transport::progress()
@@ -151,6 +171,8 @@ std::size_t Transport::write(Contact& contact, BufferView bytes)
         contact.count(Counter::writes) += written > 0 ? 1 : 0;
         return written;
     }
+    if (contact.tether)
+        return contact.tether->connection().write(bytes, contact.said_goodbye);
     for (const iovec& piece : bytes.pieces) {
         if (!contact.has_ended())
             engine_.on_bytes(contact, {static_cast<std::byte*>(piece.iov_base), piece.iov_len});
@@ -165,7 +187,8 @@ bool Transport::await_room(Contact& contact)
 {
     if (contact.channel)
         return contact.channel->writer().await_room();
-    contact.connection->await_room();
+    if (contact.connection) // On verbs, room comes with a completion.
+        contact.connection->await_room();
     return true;
 }
 
@@ -180,10 +203,21 @@ bool Transport::prepare_to_sleep(const std::shared_ptr<Waker>& waker)
         std::erase_if(wakers_, [](const auto& old) { return old.use_count() == 1; });
         waker->watch(shm_.fd());
         waker->watch(tcp_.fd());
+        if (verbs_.link())
+            waker->watch(verbs_.link()->fd());
         wakers_.push_back(waker);
     }
     shm_.await_input();
+    if (verbs_.link())
+        verbs_.link()->await_input();
     return progress();
+}
+
+// Whoever sleeps has to prepare afresh.
+void Transport::on_verbs_opened()
+{
+    for (const std::shared_ptr<Waker>& waker : std::exchange(wakers_, {}))
+        waker->wake();
 }
 
 void Transport::set_may_block(bool may_block)

@@ -5,6 +5,7 @@
 
 #include "api/alarm.h"
 #include "api/directory.h"
+#include "api/verbs_agent.h"
 #include "api/waker.h"
 #include "base/published_counters.h"
 
@@ -12,12 +13,14 @@ namespace weft {
 
 class Transport {
 public:
-    Transport(const Settings& settings, const Identity& identity, PublishedCounters& counters,
-              AddressTable& table, bool reports_sources);
+    Transport(const Settings& settings, std::span<const verbs::Adapter> adapters,
+              const Identity& identity, PublishedCounters& counters, AddressTable& table,
+              bool reports_sources);
     ~Transport();
 
     Engine& engine() { return engine_; }
     Directory& directory() { return directory_; }
+    VerbsAgent& verbs() { return verbs_; }
     Alarm& alarm() { return alarm_; }
     PublishedCounters& counters() { return counters_; }
     // Sockets that only the control path looks at.
@@ -82,6 +85,8 @@ public:
     bool flush_all();
     // Ends all access to regions, once the endpoint has done what it accepted for itself.
     void close_target();
+    // Ends the access to one region that adapters have, and with that all that is under way there.
+    void withdraw(std::uint64_t key, const Region& region);
     // How often the application has polled. Needs no lock.
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
     // Whether the application waits to be woken, and so will see to whatever comes.
@@ -89,7 +94,10 @@ public:
     // Peers pay for an endpoint that may block. That ends between two calls with no sleep.
     bool may_block() const { return may_block_.load(std::memory_order_relaxed); }
     void review_blocking();
-    std::size_t local_peers() const { return shm_.channel_count() + tcp_.local_connection_count(); }
+    std::size_t local_peers() const
+    {
+        return shm_.channel_count() + tcp_.local_connection_count() + tethers_.local_count;
+    }
 
     // ---- For making and ending connections.
 
@@ -99,9 +107,11 @@ public:
     // Each prepares a link for the contact, or throws. Then open() or detach() must follow.
     void attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd& rings, const Fd& home);
     void attach_tcp(Contact& contact, Fd socket);
+    void attach_verbs(Contact& contact, Fd socket, VerbsAgent::Connection connection,
+                      const Rails& rails);
     void open(Contact& contact, const Standing& peers = {});
     void detach(Contact& contact);
-    // Drops the contact's TCP connection, if it has one, to make way for another.
+    // Drops the contact's TCP or verbs connection, if it has one, to make way for another.
     void interrupt(Contact& contact, std::string_view cause);
     // Interrupts the connections that have been silent for too long. Returns when to call again.
     Instant take_pulses(Instant now);
@@ -156,7 +166,9 @@ private:
     {
         bool has_received = shm_.poll(local_sink_);
         if (tcp_.connection_count() > 0)
-            has_received |= tcp_.poll(engine_, shm_.channel_count() > 0);
+            has_received |= tcp_.poll(engine_, shm_.channel_count() > 0 || !tethers_.all.empty());
+        if (verbs::Link* link = verbs_.link())
+            has_received |= link->poll();
         return has_received;
     }
 
@@ -169,6 +181,7 @@ private:
     void tend_unopen(Contact& contact);
     void drop_broken_connection(Contact& contact);
     void want(Contact& contact);
+    void on_verbs_opened();
     void set_may_block(bool may_block);
     std::size_t write(Contact& contact, BufferView bytes);
 
@@ -178,10 +191,13 @@ private:
     Poller<WatchedSocket> control_sockets_;
     Engine engine_;
     LocalSink local_sink_{engine_};
+    VerbsAgent verbs_;
+    Tether::Set tethers_;
     Directory directory_; // after all that its contacts refer to
     Alarm alarm_;
     PublishedCounters& counters_;
     Duration timeout_;
+    std::uint8_t dscp_;
     std::deque<Contact*> wanted_;
     Instant next_pulses_;
     std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links

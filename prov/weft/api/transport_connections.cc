@@ -13,7 +13,28 @@ const LinkTraits& traits_of(LinkKind link)
 {
     if (link == LinkKind::self)
         return self_traits;
+    if (link == LinkKind::verbs)
+        return verbs::traits;
     return link == LinkKind::shm ? shm::traits : tcp::traits;
+}
+
+LinkKind link_of(const Contact& contact)
+{
+    if (contact.channel)
+        return LinkKind::shm;
+    if (contact.tether)
+        return LinkKind::verbs;
+    return contact.connection ? LinkKind::tcp : LinkKind::self;
+}
+
+// For a verbs connection that has broken. The peer's end breaks it too, and is no fault of verbs.
+void note_verbs_fault(Contact& contact)
+{
+    History& history = contact.history;
+    if (!contact.tether->has_hung_up())
+        history.verbs_fault = contact.tether->connection().fault();
+    if (history.verbs_fault.empty() && history.is_stuck())
+        history.verbs_fault = "connections open, but carry no data";
 }
 
 } // namespace
@@ -37,17 +58,30 @@ void Transport::attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd
 
 void Transport::attach_tcp(Contact& contact, Fd socket)
 {
+    if (dscp_ != 0)
+        tcp::mark_packets(socket.get(), dscp_);
     contact.connection =
         std::make_unique<tcp::Connection>(tcp_, contact, std::move(socket), timeout_);
+}
+
+void Transport::attach_verbs(Contact& contact, Fd socket, VerbsAgent::Connection connection,
+                             const Rails& rails)
+{
+    connection->start(contact, rails);
+    contact.tether = std::make_unique<Tether>(
+        tethers_, contact, std::move(connection), control_sockets_, std::move(socket), timeout_,
+        [this, &contact] { interrupt(contact, "its connection was closed"); });
+    contact.direct_path = &contact.tether->connection();
+    contact.history.verbs_fault.clear();
 }
 
 void Transport::open(Contact& contact, const Standing& peers)
 {
     contact.is_wanted = false;
     contact.history.peers_serial = peers.serial;
-    const LinkKind kind = contact.channel      ? LinkKind::shm
-                          : contact.connection ? LinkKind::tcp
-                                               : LinkKind::self;
+    const LinkKind kind = link_of(contact);
+    if (kind == LinkKind::tcp)
+        verbs_.on_opened_on_tcp(contact);
     if (contact.state == PeerState::unconnected)
         return engine_.on_connected(contact, traits_of(kind), counters_[kind]);
 
@@ -68,30 +102,41 @@ void Transport::detach(Contact& contact)
     contact.channel.reset();
     contact.lifeline.reset();
     contact.connection.reset();
+    contact.direct_path = nullptr;
+    contact.tether.reset();
 }
 
 void Transport::interrupt(Contact& contact, std::string_view cause)
 {
-    if (!contact.connection)
+    if (contact.tether) {
+        contact.tether->connection().drain();
+    } else if (contact.connection) {
+        tcp_.drain(*contact.connection, engine_);
+        contact.connection->abort();
+    } else {
         return;
-    tcp_.drain(*contact.connection, engine_);
-    contact.connection->abort();
+    }
     engine_.on_disconnected(contact, cause);
     flush(contact);
 }
 
 Instant Transport::take_pulses(Instant now)
 {
+    const auto interrupt_silent = [&](Contact& contact, Instant last_heard) {
+        interrupt(contact, "it fell silent");
+        contact.history.last_heard = last_heard;
+    };
     if (now >= next_pulses_) {
         next_pulses_ = now + tcp::patience_for(timeout_) / 8;
         tcp_.for_each_suspect(now, [&](Peer& peer) {
-            Contact& contact = Contact::of(peer);
-            const Instant last_heard = contact.connection->last_heard();
-            interrupt(contact, "it fell silent");
-            contact.history.last_heard = last_heard;
+            interrupt_silent(Contact::of(peer), Contact::of(peer).connection->last_heard());
+        });
+        tethers_.all.for_each([&](Tether& tether) {
+            if (tether.pulse().is_suspect(now))
+                interrupt_silent(Contact::of(tether.peer()), tether.pulse().last_heard());
         });
     }
-    return tcp_.connection_count() > 0 ? next_pulses_ : never;
+    return tcp_.connection_count() > 0 || !tethers_.all.empty() ? next_pulses_ : never;
 }
 
 void Transport::declare_dead(Contact& contact, int error, std::string_view cause)
@@ -106,7 +151,7 @@ void Transport::declare_dead(Contact& contact, int error, std::string_view cause
 
 void Transport::tend_unopen(Contact& contact)
 {
-    if (contact.state == PeerState::interrupted && contact.connection)
+    if (contact.state == PeerState::interrupted && (contact.connection || contact.tether))
         drop_broken_connection(contact);
     if (!contact.has_ended())
         return want(contact);
@@ -117,6 +162,8 @@ void Transport::tend_unopen(Contact& contact)
         const iovec piece{&status, sizeof status};
         contact.connection->write({{&piece, 1}, sizeof status});
     }
+    if (contact.tether && contact.is_stream_whole)
+        contact.tether->answer_goodbye();
     detach(contact);
     if (std::exchange(contact.has_left, true))
         return;
@@ -129,7 +176,9 @@ void Transport::tend_unopen(Contact& contact)
 
 void Transport::drop_broken_connection(Contact& contact)
 {
-    if (contact.connection->is_beyond_repair()) {
+    if (contact.tether)
+        note_verbs_fault(contact);
+    if (contact.connection && contact.connection->is_beyond_repair()) {
         engine_.on_dead(contact, FI_EFAULT, "a buffer for a transfer with it is not valid memory");
     } else if (contact.said_goodbye && contact.is_all_delivered()) {
         engine_.on_dead(contact, FI_ESHUTDOWN, "this endpoint has closed");

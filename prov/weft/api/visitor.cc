@@ -79,6 +79,8 @@ void Visitor::take_proof()
     if (!is_admitted)
         turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
     standing_ = proof->standing;
+    if (link_ == LinkKind::tcp)
+        rails_ = proof->rails;
     socket_.pause();
 }
 
@@ -88,6 +90,13 @@ bool Visitor::is_overtaken(const Contact& contact) const
     return contact.state != PeerState::unconnected &&
            (contact.channel || standing_->serial <= contact.history.peers_serial ||
             (!resumes() && contact.inbound.processed > 0));
+}
+
+bool Visitor::has_tried_verbs(Contact& contact)
+{
+    if (!verbs_)
+        verbs_ = transport_.verbs().call(contact, *hello_, *pact_, std::exchange(rails_, {}));
+    return !verbs_ || verbs_->is_settled(Clock::now());
 }
 
 // When two endpoints dial each other at once, the proof from the lower id wins. That endpoint keeps
@@ -100,6 +109,8 @@ bool Visitor::decide()
     if (contact && !is_overtaken(*contact)) {
         const Dial* dial = dialler_.find(*contact);
         if (dial && dial->has_proved() && identity_.id() < hello_->sender)
+            return false;
+        if (!has_tried_verbs(*contact))
             return false;
         // This takes in what has arrived, which can overtake the caller or end the contact.
         transport_.interrupt(*contact, "it has called again");
@@ -131,14 +142,35 @@ void Visitor::welcome_or_forget(Contact& contact)
     }
 }
 
+// None, if the streams are to go over the socket. Throws if they cannot do that either.
+Rails Visitor::choose_rails(Contact& contact)
+{
+    if (const Rails rails = verbs_ ? verbs_->rails() : Rails{}; rails != Rails{})
+        return rails;
+    if (const VerbsAgent::Connection failed = std::move(verbs_)) {
+        if (has_hung_up(socket_.fd())) // which is why, then
+            throw Error(ECONNRESET, "it hung up during the handshake");
+        contact.history.verbs_fault = failed->fault();
+    }
+    try {
+        transport_.verbs().check_tcp_is_allowed(contact, *hello_);
+    } catch (const Error& error) {
+        log::notice(concat(contact.label(), ": is turned away: ", error.what()));
+        send_refusal(socket_.fd(), Verdict::no_link);
+        throw Error(ECONNABORTED, error.what());
+    }
+    return {};
+}
+
 void Visitor::welcome(Contact& contact)
 {
     Engine::check_resumable(contact, standing_->processed);
     History& history = contact.history;
     const int socket = socket_.fd();
+    const Rails rails = link_ == LinkKind::tcp ? choose_rails(contact) : Rails{};
     const Proof answer =
-        pact_->sign(Verdict::welcome, {contact.inbound.processed, ++history.own_serial});
-    log::info(concat(contact.label(), ": called on ", name_of(link_)));
+        pact_->sign(Verdict::welcome, {contact.inbound.processed, ++history.own_serial}, rails);
+    log::info(concat(contact.label(), ": called on ", name_of(verbs_ ? LinkKind::verbs : link_)));
     if (contact.state == PeerState::unconnected)
         transport_.directory().identify(contact, socket_.keys_of_sender(*hello_));
     std::vector<int> files;
@@ -149,7 +181,10 @@ void Visitor::welcome(Contact& contact)
     } else {
         history.is_relayed = history.is_relayed || !identity_.has_key(hello_->target);
         history.learn_addresses(*hello_, socket_.far_end(), std::nullopt);
-        transport_.attach_tcp(contact, socket_.release());
+        if (verbs_)
+            transport_.attach_verbs(contact, socket_.release(), std::move(verbs_), rails);
+        else
+            transport_.attach_tcp(contact, socket_.release());
     }
     send_with_files(socket, bytes_of(answer), files);
     if (!resumes())

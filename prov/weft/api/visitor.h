@@ -23,7 +23,7 @@ public:
     bool is_proven() const { return standing_.has_value(); }
 
     // Returns whether the caller has been dealt with. One that is proven and has not is waiting for
-    // the outcome of a dial.
+    // the outcome of a dial, or of a call by verbs.
     bool advance();
 
 private:
@@ -32,8 +32,10 @@ private:
     void take_proof();
     bool resumes() const { return hello_->flags & Greeting::resumes; }
     bool is_overtaken(const Contact& contact) const;
+    bool has_tried_verbs(Contact& contact);
     bool decide();
     void welcome_or_forget(Contact& contact);
+    Rails choose_rails(Contact& contact);
     void welcome(Contact& contact);
     [[noreturn]] void turn_away(Verdict refusal, std::string_view cause) const;
 
@@ -50,6 +52,8 @@ private:
     Greeting challenge_;
     std::optional<Pact> pact_;
     std::optional<Standing> standing_;
+    Rails rails_{}; // that the caller has offered, until they are called
+    VerbsAgent::Connection verbs_;
 };
 
 // It says nothing about this endpoint.

@@ -1,5 +1,7 @@
 #include "base/fd.h"
 
+#include <fcntl.h>
+
 #include <utility>
 
 #include "base/error.h"
@@ -29,6 +31,11 @@ Fd Fd::opened_by(const std::function<int()>& open)
 Fd Fd::opened_to(std::string_view attempt, const std::function<int()>& open)
 {
     return opened_by([&] { return checked(open(), attempt); });
+}
+
+Fd Fd::copy_of(int fd)
+{
+    return opened_to("open a descriptor", [fd] { return fcntl(fd, F_DUPFD_CLOEXEC, 0); });
 }
 
 Fd::Owner::~Owner()

@@ -22,6 +22,8 @@ public:
     // The same, but throws an Error that names the attempt.
     static Fd opened_to(std::string_view attempt, const std::function<int()>& open);
 
+    static Fd copy_of(int fd);
+
     int get() const { return owner_ ? owner_->fd : -1; }
     explicit operator bool() const { return get() >= 0; }
 

@@ -4,6 +4,7 @@
 #include <net/if.h>
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 #include <tuple>
 
@@ -17,6 +18,17 @@ bool matches(const InterfaceRule& rule, const InterfaceAddress& address)
 {
     return rule.network ? address.ip.is_within(*rule.network, rule.prefix_bits)
                         : address.interface == rule.text;
+}
+
+unsigned prefix_bits_of(const ifaddrs& entry)
+{
+    unsigned bits = 0;
+    if (const auto mask =
+            entry.ifa_netmask ? SocketAddress::from_native(entry.ifa_netmask) : std::nullopt) {
+        for (const std::byte byte : mask->ip.raw())
+            bits += std::popcount(std::to_integer<unsigned>(byte));
+    }
+    return bits;
 }
 
 std::string describe(std::span<const InterfaceAddress> available)
@@ -41,7 +53,8 @@ std::vector<InterfaceAddress> list_interfaces()
             continue;
         const auto address = SocketAddress::from_native(entry->ifa_addr);
         if (address && !address->ip.needs_scope())
-            found.push_back({entry->ifa_name, address->ip, (entry->ifa_flags & IFF_RUNNING) != 0});
+            found.push_back({entry->ifa_name, address->ip, (entry->ifa_flags & IFF_RUNNING) != 0,
+                             prefix_bits_of(*entry)});
     }
     const auto rank = [](const InterfaceAddress& address) {
         return std::tuple{address.ip.is_loopback(), !address.has_carrier,

@@ -9,6 +9,7 @@ struct InterfaceAddress {
     std::string interface;
     IpAddress ip;
     bool has_carrier = true;
+    unsigned prefix_bits = 0; // of its network
 };
 
 // Of interfaces that are up, best first: those with a carrier, then IPv4, and loopback last.

@@ -39,6 +39,15 @@ public:
         ends_.previous = &hook;
     }
 
+    void push_front(T& item)
+    {
+        Hook& hook = item;
+        hook.previous = &ends_;
+        hook.next = ends_.next;
+        ends_.next->previous = &hook;
+        ends_.next = &hook;
+    }
+
     static void remove(T& item)
     {
         Hook& hook = item;

@@ -39,6 +39,14 @@ Mapping::~Mapping()
         munmap(address_, size_);
 }
 
+Mapping Mapping::for_devices(std::size_t size)
+{
+    Mapping mapping;
+    mapping.grow_private(size);
+    madvise(mapping.address_, size, MADV_DONTFORK);
+    return mapping;
+}
+
 void Mapping::grow_private(std::size_t size)
 {
     void* address =

@@ -24,6 +24,9 @@ public:
     }
     ~Mapping();
 
+    // Zeros that a device will be given, and a forked child will not.
+    static Mapping for_devices(std::size_t size);
+
     // Makes or extends a private mapping, which may move.
     void grow_private(std::size_t size);
 

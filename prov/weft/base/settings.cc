@@ -83,11 +83,11 @@ void parse_links(std::string_view value, Settings& settings)
         if (name == link_names.end())
             refuse("has the unknown link '", printable(item), "'; choose from shm, verbs and tcp");
         const auto link = static_cast<LinkKind>(name - link_names.begin());
-        if ((link == LinkKind::shm || link == LinkKind::tcp) && !settings.allows(link))
+        if (link != LinkKind::self && !settings.allows(link))
             settings.links.push_back(link);
     }
     if (settings.links.empty())
-        refuse("leaves no link that this build has; add shm or tcp");
+        refuse("leaves no link to other endpoints; add shm, verbs or tcp");
 }
 
 InterfaceRule parse_interface(std::string_view item, bool excludes)
@@ -174,7 +174,7 @@ void parse_unexpected_max(std::string_view value, Settings& settings)
 constexpr std::array table{
     Setting{"LINKS", "shm,verbs,tcp", "The links allowed, best first", parse_links},
     Setting{"IFACE", "",
-            "Interfaces or CIDR blocks to listen on; those after a ^ are excluded. "
+            "Interfaces or CIDR blocks to use; those after a ^ are excluded. "
             "If empty, all that are up",
             parse_interfaces},
     Setting{"PORTS", "any", "A TCP port or range to listen on, such as 50000-50100", parse_ports},
@@ -191,6 +191,12 @@ constexpr std::array table{
 bool Settings::allows(LinkKind link) const
 {
     return std::find(links.begin(), links.end(), link) != links.end();
+}
+
+bool Settings::prefers(LinkKind link, LinkKind other) const
+{
+    return std::find(links.begin(), links.end(), link) <
+           std::find(links.begin(), links.end(), other);
 }
 
 std::span<const Setting> settings_table()

@@ -29,14 +29,20 @@ struct PortRange {
 inline constexpr std::size_t longest_job_key = 1024;
 
 struct Settings {
-    std::vector<LinkKind> links; // best first, and only those that this build has
+    std::vector<LinkKind> links; // best first
     std::vector<InterfaceRule> interfaces;
     PortRange ports;
     std::string job_key; // empty for none
     Duration timeout{};
     std::size_t unexpected_max = 0;
 
+    std::uint8_t dscp = 0; // from the endpoint's traffic class
+
     bool allows(LinkKind link) const;
+    // Whether it comes before the other, or the other is not allowed.
+    bool prefers(LinkKind link, LinkKind other) const;
+    // A verbs connection is made, and watched over, through a TCP socket.
+    bool needs_port() const { return allows(LinkKind::tcp) || allows(LinkKind::verbs); }
 };
 
 struct Setting {

@@ -1,5 +1,7 @@
 #include "engine/dispatcher.h"
 
+#include <optional>
+
 namespace weft {
 namespace {
 
@@ -13,12 +15,37 @@ bool is_fenced_off(const Peer& peer, std::uint64_t flags)
 
 bool must_wait(const Peer& peer, const SendRequest& request)
 {
-    return is_fenced_off(peer, request.flags);
+    return is_fenced_off(peer, request.flags) || !peer.direct.empty();
 }
 
 bool must_wait(const Peer& peer, const AccessRequest& request)
 {
-    return is_fenced_off(peer, request.flags) || Initiator::must_wait(peer, request);
+    return is_fenced_off(peer, request.flags) || Initiator::must_wait(peer, request) ||
+           !peer.direct.empty();
+}
+
+// Empty unless the request could go by the peer's direct path now.
+std::optional<DirectAccess> as_direct(const Peer& peer, const AccessRequest& request)
+{
+    if (!peer.direct_path || !peer.direct_path->is_open() ||
+        (request.flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || request.ranges.size() != 1 ||
+        !peer.has_caught_up() || is_fenced_off(peer, request.flags))
+        return std::nullopt;
+    const bool is_read = request.flags & FI_READ;
+    const DirectAccess access{is_read ? request.result : request.source, request.ranges.front(),
+                              is_read};
+    return peer.direct_path->reaches(access) ? std::optional{access} : std::nullopt;
+}
+
+std::optional<DirectAccess> as_direct(const Peer&, const SendRequest&)
+{
+    return std::nullopt;
+}
+
+std::optional<DirectAccess> as_direct(const Postponed& operation)
+{
+    const auto* request = std::get_if<AccessRequest>(&operation.request());
+    return request ? as_direct(*operation.peer(), *request) : std::nullopt;
 }
 
 // A small message's buffer is free when its call returns, unless a fence says to read it later.
@@ -48,7 +75,7 @@ int Dispatcher::submit_to(Half& half, Peer& peer, const Request& request)
 {
     if (peer.has_ended()) {
         half.fail(peer, request, peer.error, peer.cause);
-    } else if (!peer.held_back.empty() || must_wait(peer, request)) {
+    } else if (!peer.held_back.empty() || must_wait(peer, request) || as_direct(peer, request)) {
         if (peer.held_back_count >= most_held_back)
             return stall(peer);
         hold_back(std::make_unique<Postponed>(&peer, for_later(peer, request)));
@@ -75,7 +102,7 @@ void Dispatcher::submit(std::unique_ptr<Postponed>& operation)
     Peer& peer = *operation->peer();
     if (peer.has_ended())
         fail(*operation, peer.error, peer.cause);
-    else if (!peer.held_back.empty() || !try_start(*operation))
+    else if (!peer.held_back.empty() || as_direct(*operation) || !try_start(*operation))
         hold_back(std::move(operation));
 }
 
@@ -107,36 +134,68 @@ void Dispatcher::fail(const Postponed& operation, int error, std::string_view ca
 
 void Dispatcher::hold_back(std::unique_ptr<Postponed> operation)
 {
-    Peer& peer = *operation->peer();
-    peer.held_back_fences += operation->flags() & FI_FENCE ? 1 : 0;
-    peer.held_back.push_back(*operation.release());
+    operation->peer()->held_back.push_back(*operation);
+    join_line(*operation.release());
+}
+
+void Dispatcher::join_line(Postponed& operation)
+{
+    Peer& peer = *operation.peer();
     ++peer.held_back_count;
+    peer.held_back_fences += operation.flags() & FI_FENCE ? 1 : 0;
     ++waiting_;
     agenda_.add(peer);
 }
 
-void Dispatcher::resume(Peer& peer)
-{
-    for (Postponed* next = peer.held_back.front(); next && try_start(*next);)
-        destroy(*std::exchange(next, peer.held_back.after(*next)));
-}
-
-void Dispatcher::on_lost(Peer& peer)
-{
-    peer.held_back.for_each([&](Postponed& operation) {
-        fail(operation, peer.error, peer.cause);
-        destroy(operation);
-    });
-}
-
-void Dispatcher::destroy(Postponed& operation)
+std::unique_ptr<Postponed> Dispatcher::take_from_line(Postponed& operation)
 {
     Peer& peer = *operation.peer();
     peer.held_back.remove(operation);
     --peer.held_back_count;
     peer.held_back_fences -= operation.flags() & FI_FENCE ? 1 : 0;
     --waiting_;
-    delete &operation;
+    return std::unique_ptr<Postponed>{&operation};
+}
+
+void Dispatcher::resume(Peer& peer)
+{
+    for (Postponed* next = peer.held_back.front(); next;) {
+        Postponed& operation = *std::exchange(next, peer.held_back.after(*next));
+        if (const auto access = as_direct(operation);
+            access && peer.direct_path->try_start(*access))
+            peer.direct.push_back(*take_from_line(operation).release());
+        else if (try_start(operation))
+            take_from_line(operation);
+        else
+            break;
+    }
+}
+
+void Dispatcher::on_direct_access_done(Peer& peer)
+{
+    Postponed& operation = *peer.direct.front();
+    peer.direct.remove(operation);
+    const std::unique_ptr<Postponed> owner{&operation};
+    initiator_.succeed(peer, std::get<AccessRequest>(operation.request()));
+}
+
+void Dispatcher::recall(Peer& peer)
+{
+    if (DirectPath* path = std::exchange(peer.direct_path, nullptr))
+        path->halt();
+    while (Postponed* operation = peer.direct.back()) {
+        peer.direct.remove(*operation);
+        peer.held_back.push_front(*operation);
+        join_line(*operation);
+    }
+}
+
+void Dispatcher::on_lost(Peer& peer)
+{
+    peer.held_back.for_each([&](Postponed& operation) {
+        fail(operation, peer.error, peer.cause);
+        take_from_line(operation);
+    });
 }
 
 } // namespace weft

@@ -1,4 +1,7 @@
 // Decides when a send or an access starts: at once, or in its turn behind a fence or a long read.
+//
+// It also sends plain reads and writes by the peer's direct path, if there is one. That path and
+// the stream know nothing of each other, so each is used only while the other is at rest.
 #pragma once
 
 #include "engine/initiator.h"
@@ -20,6 +23,11 @@ public:
 
     // Starts what has waited long enough.
     void resume(Peer& peer);
+    // The oldest access on the direct path has succeeded.
+    void on_direct_access_done(Peer& peer);
+    // Closes that path. What was on it gets back in line, first.
+    void recall(Peer& peer);
+
     // Fails all that waits, with the peer's error and cause.
     void on_lost(Peer& peer);
     void fail(const Postponed& operation, int error, std::string_view cause);
@@ -33,7 +41,8 @@ private:
     auto with_half(const Postponed& operation, Visit visit);
     bool try_start(const Postponed& operation);
     void hold_back(std::unique_ptr<Postponed> operation);
-    void destroy(Postponed& operation);
+    void join_line(Postponed& operation);
+    std::unique_ptr<Postponed> take_from_line(Postponed& operation);
 
     Agenda& agenda_;
     Sender& sender_;

@@ -81,6 +81,7 @@ void Engine::on_disconnected(Peer& peer, std::string_view cause)
     if (peer.link.is_lossless)
         return on_dead(peer, FI_ECONNRESET, concat("it vanished (", cause, ")"));
     peer.state = PeerState::interrupted;
+    dispatcher_.recall(peer);
     agenda_.add_urgent(peer);
     peer.cause = cause;
 }
@@ -140,6 +141,7 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
         return;
     peer.state = state;
     peer.error = error;
+    dispatcher_.recall(peer); // before any buffer is given back
     peer.inbound.phase = Inbound::Phase::ignoring;
     agenda_.add_urgent(peer);
     if (state == PeerState::failed)
@@ -190,6 +192,17 @@ void Engine::on_sent(Peer& peer, std::size_t size)
     target_.on_released(peer);
 }
 
+void Engine::on_direct_access_done(Peer& peer)
+{
+    if (!peer.held_back.empty() || is_closed_)
+        agenda_.add_urgent(peer);
+    try {
+        dispatcher_.on_direct_access_done(peer);
+    } catch (const std::exception& error) {
+        on_exception(peer, error);
+    }
+}
+
 void Engine::write_status(Peer& peer)
 {
     try {
@@ -215,7 +228,7 @@ void Engine::write_farewell(Peer& peer)
         if (!peer.said_closing)
             peer.outbox.append(bytes_of(FramePrefix{FrameType::closing}));
         peer.said_closing = true;
-    } else if (peer.streaming.empty() && peer.held_back.empty()) {
+    } else if (peer.streaming.empty() && peer.held_back.empty() && peer.direct.empty()) {
         peer.outbox.append(bytes_of(FramePrefix{FrameType::goodbye}));
         peer.said_goodbye = true;
     }

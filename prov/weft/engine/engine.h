@@ -69,6 +69,12 @@ public:
     void on_disconnected(Peer& peer, std::string_view cause);
     void on_violation(Peer& peer, std::string_view cause);
 
+    // What has been thrown while dealing with the peer's input ends the peer.
+    void on_exception(Peer& peer, const std::exception& error);
+
+    // For the oldest access on the peer's direct path.
+    void on_direct_access_done(Peer& peer);
+
     // In place of on_bytes(), for a link that lends out its memory: carries out a request and
     // replies there. Returns false, having done nothing, if the bytes need on_bytes().
     template <FrameWriter Writer>
@@ -145,7 +151,6 @@ private:
     static void on_status_written(Peer& peer);
     void write_status(Peer& peer);
     void write_farewell(Peer& peer);
-    void on_exception(Peer& peer, const std::exception& error);
     void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);
 

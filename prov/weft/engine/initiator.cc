@@ -89,11 +89,18 @@ void Initiator::fail(Peer& peer, const AccessRequest& request, int error,
                           cause);
 }
 
+void Initiator::succeed(Peer& peer, const AccessRequest& request) const
+{
+    reporter_.succeed(entry_for(request.context, request.flags), request.flags, request.size());
+    count(peer, request.flags, request.size());
+    peer.count(Counter::direct_accesses) += 1;
+}
+
 void Initiator::on_connected(Peer& peer)
 {
     // Until now there was no link to count them for.
-    peer.updates.for_each(count);
-    peer.fetches.for_each(count);
+    for (const List<Access>* accesses : {&peer.updates, &peer.fetches})
+        accesses->for_each([&](const Access& access) { count(peer, access.flags, access.size); });
 }
 
 Access& Initiator::find(const Peer& peer, std::uint32_t id) const
@@ -162,6 +169,7 @@ void Initiator::on_lost(Peer& peer)
             destroy(access);
         });
     }
+    peer.replied_end = 0; // The stream starts again.
 }
 
 } // namespace weft

@@ -53,6 +53,9 @@ public:
     void start(Peer& peer, const AccessRequest& request);
     void fail(Peer& peer, const AccessRequest& request, int error, std::string_view cause) const;
 
+    // For one that has gone by the peer's direct path.
+    void succeed(Peer& peer, const AccessRequest& request) const;
+
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
 
     // The short path: the whole of a small result, for a buffer of one piece. Returns false, having
@@ -95,11 +98,11 @@ private:
         return {context, flags & access_kinds, 0, nullptr, 0, 0};
     }
 
-    static void count(const Access& access)
+    static void count(Peer& peer, std::uint64_t flags, std::uint64_t size)
     {
-        const Counter rma_kind = access.awaits_reply() ? Counter::rma_reads : Counter::rma_writes;
-        access.peer.count(access.flags & FI_ATOMIC ? Counter::atomics : rma_kind) += 1;
-        access.peer.count(Counter::rma_bytes) += access.size;
+        const Counter rma_kind = flags & FI_READ ? Counter::rma_reads : Counter::rma_writes;
+        peer.count(flags & FI_ATOMIC ? Counter::atomics : rma_kind) += 1;
+        peer.count(Counter::rma_bytes) += size;
     }
 
     // For the request that has just been written. Needs a free record and a free id.
@@ -117,12 +120,13 @@ private:
             ++peer.update_count;
             peer.updates.push_back(access);
         }
-        count(access);
+        count(peer, access.flags, access.size);
     }
 
     [[gnu::always_inline]] void destroy(Access& access)
     {
         if (access.awaits_reply()) {
+            access.peer.replied_end = access.end;
             access.peer.awaited_cost -= reply_cost(access.flags, access.size);
             access.peer.awaited_long_reads -= is_long_read(access.flags, access.size) ? 1 : 0;
         } else {

@@ -178,6 +178,7 @@ void Engine::on_header(Peer& peer)
     case FrameType::closing:
         return receiver_.on_closing(peer);
     case FrameType::goodbye:
+        peer.is_stream_whole = true;
         peer.may_answer_goodbye = peer.outbox.unsent() == 0;
         return end(peer, PeerState::departed, FI_ESHUTDOWN, "it has closed its endpoint");
     }

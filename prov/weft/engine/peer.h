@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "engine/budget.h"
 #include "engine/postponed.h"
+#include "wire/direct_path.h"
 #include "wire/link_traits.h"
 #include "wire/outbox.h"
 
@@ -68,7 +69,7 @@ struct Peer : ListHook<> {
     bool has_ended() const { return state >= PeerState::departed; }
     bool has_undelivered() const
     {
-        return outbox.unsent() > 0 || !offered.empty() || !held_back.empty();
+        return outbox.unsent() > 0 || !offered.empty() || !held_back.empty() || !direct.empty();
     }
     // Whether a new operation would have to get in line.
     bool has_queued() const { return (outbox.blocks() | held_back_count) != 0; }
@@ -76,7 +77,14 @@ struct Peer : ListHook<> {
     bool has_incomplete() const
     {
         return !(offered.empty() && streaming.empty() && awaiting_link.empty() &&
-                 awaiting_peer.empty() && updates.empty() && fetches.empty());
+                 awaiting_peer.empty() && updates.empty() && fetches.empty() && direct.empty());
+    }
+
+    // Whether the peer is known to have dealt with every operation that has gone into the stream.
+    bool has_caught_up() const
+    {
+        return updates.empty() && fetches.empty() &&
+               own_end <= std::max(outbox.released(), replied_end);
     }
     // Whether another may start. Replies to the peer cannot keep this endpoint's own work out.
     bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
@@ -119,6 +127,8 @@ struct Peer : ListHook<> {
     List<Access> fetches;         // complete once replied to
     std::size_t awaited_cost = 0; // of their replies
     std::size_t awaited_long_reads = 0;
+    StreamPosition replied_end = 0; // of the last of them that has completed
+    List<Postponed> direct;         // on the direct path, and kept in case that fails; owns them
     bool said_closing = false;
     bool said_goodbye = false;
 
@@ -127,6 +137,7 @@ struct Peer : ListHook<> {
     Allowance allowance;
     std::size_t unreported_grant = 0;
     bool owes_status = false;
+    bool is_stream_whole = false;    // Its goodbye has come.
     bool may_answer_goodbye = false; // with a last status, since no frame was half sent
     StreamPosition status_end = 0;   // of the last that was queued
     std::size_t open_offers = 0;
@@ -139,6 +150,7 @@ struct Peer : ListHook<> {
     ReplyBacklog reply_backlog;
 
     LinkTraits link;
+    DirectPath* direct_path = nullptr; // if the connection has one
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     std::string name;
     int error = 0; // with `cause`: why operations on it fail

@@ -25,6 +25,7 @@ public:
 
     std::uint64_t base() const { return base_; }
     std::uint64_t rights() const { return rights_; }
+    BufferView memory() const { return memory_.view(); }
 
     // Adds the memory of the range to `pieces`, where there must be room for `iov_limit` more, or
     // says why a peer may not have it with the `wanted` rights.

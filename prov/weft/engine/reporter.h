@@ -56,6 +56,8 @@ public:
             tally->count_success(size);
     }
 
+    bool counts(std::uint64_t kind) const { return (*tallies_)[kind] != nullptr; }
+
     void fail(Failure failure, std::uint64_t flags) const;
     // For an operation that was aimed at the peer.
     void fail_toward(Peer& peer, const fi_cq_tagged_entry& entry, std::uint64_t flags, int error,

@@ -30,7 +30,9 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
     // A link that may have to replay needs a borrowed buffer until the peer has all of it.
     const bool is_confirmed =
         waits_for_peer(request.flags) || (!is_copied && !peer.link.is_lossless);
-    const MessageFrame frame = message_frame(request, is_confirmed ? frame_flag::confirm : 0);
+    // No later access can go directly until the peer has answered.
+    const bool asks = is_confirmed || (peer.direct_path && peer.direct_path->is_open());
+    const MessageFrame frame = message_frame(request, asks ? frame_flag::confirm : 0);
 
     sends_.reserve(1);
     reporter_.queue().make_room();

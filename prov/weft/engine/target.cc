@@ -120,10 +120,27 @@ void Target::locate(Service& service)
                 service.denial = Denial::misaligned;
         }
     }
-    if (service.denial == Denial::none) {
-        service.region_count = service.range_count;
-        service.piece_count = end - service.pieces.data();
-    }
+    if (service.denial != Denial::none)
+        return;
+    service.region_count = service.range_count;
+    service.piece_count = end - service.pieces.data();
+    for (std::size_t i = 0; i < service.range_count && service.peer.direct_path; ++i)
+        share(*service.peer.direct_path, service.ranges[i].key, *service.regions[i]);
+}
+
+// No counter would hear of a direct access.
+void Target::share(DirectPath& path, std::uint64_t key, const Region& region) const
+{
+    const BufferView memory = region.memory();
+    if (memory.pieces.size() != 1 || memory.size == 0 || region.read_tally || region.write_tally ||
+        reporter_.counts(FI_REMOTE_READ) || reporter_.counts(FI_REMOTE_WRITE))
+        return;
+    const std::uint64_t rights = region.rights() & rights_;
+    path.share({.key = key,
+                .base = region.base(),
+                .memory = {static_cast<std::byte*>(memory.pieces.front().iov_base), memory.size},
+                .may_read = (rights & FI_REMOTE_READ) != 0,
+                .may_write = (rights & FI_REMOTE_WRITE) != 0});
 }
 
 Service& Target::on_write(Peer& peer, const WriteFrame& frame)

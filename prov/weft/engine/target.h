@@ -21,6 +21,9 @@ public:
     void revoke(std::uint64_t key, const Region& region);
     void close();
 
+    // Those that peers have used, by key.
+    const std::unordered_map<std::uint64_t, Region*>& regions_in_use() const { return borrowed_; }
+
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
 
     // The short path: bytes that are exactly one plain request, whose reply fits the link's own
@@ -95,6 +98,7 @@ private:
     Service& begin(Peer& peer, std::uint32_t id, const Range& range, std::uint64_t flags);
     Region* find_region(std::uint64_t key);
     void locate(Service& service);
+    void share(DirectPath& path, std::uint64_t key, const Region& region) const;
     void run_atomic(Service& service);
     void take_back(Service& service, Denial cause);
     void stop_replying(Service& service);

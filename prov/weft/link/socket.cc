@@ -1,5 +1,9 @@
 #include "link/socket.h"
 
+#include <poll.h>
+
+#include "base/no_cancel.h"
+
 namespace weft {
 namespace {
 
@@ -36,6 +40,13 @@ void set_option(int socket, int level, int name, int value)
 Fd accept_socket(int listener)
 {
     return Fd::opened_by([&] { return accept4(listener, nullptr, nullptr, socket_flags); });
+}
+
+bool has_hung_up(int socket)
+{
+    const NoCancel no_cancel;
+    pollfd watched{socket, POLLRDHUP, 0};
+    return poll(&watched, 1, 0) > 0;
 }
 
 void send_with_files(int socket, Bytes bytes, std::span<const int> files)

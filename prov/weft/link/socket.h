@@ -26,6 +26,9 @@ void send_with_files(int socket, Bytes bytes, std::span<const int> files);
 // the end of the stream.
 std::size_t receive_with_files(int socket, MutableBytes into, std::vector<Fd>& files);
 
+// Whether the other side has closed or reset it.
+bool has_hung_up(int socket);
+
 // A socket that is in a poller for as long as it is owned.
 class WatchedSocket {
 public:

@@ -52,6 +52,8 @@ void throw_refusal(Verdict refusal)
     case Verdict::not_admitted:
         throw Error(EACCES, "it does not admit this endpoint; give both the same FI_WEFT_KEY or "
                             "auth_key");
+    case Verdict::no_link:
+        throw Error(ENOLINK, "it cannot connect by verbs, and FI_WEFT_LINKS rules out tcp");
     default:
         throw Error(EPROTO, "its handshake makes no sense");
     }

@@ -12,6 +12,7 @@
 
 #include "wire/frame.h"
 #include "wire/name.h"
+#include "wire/rails.h"
 
 namespace weft {
 
@@ -28,6 +29,7 @@ enum class Verdict : std::uint8_t {
 
     challenge,
     proof,
+    no_link,
 };
 
 // The same in every wire version, so that a mismatch can be named.
@@ -47,6 +49,8 @@ struct Greeting {
     static constexpr std::uint8_t open_everywhere = 1 << 3;
     static constexpr std::uint8_t resumes = 1 << 4; // the streams of an earlier connection
     static constexpr std::uint8_t has_job_key = 1 << 5;
+    static constexpr std::uint8_t has_verbs = 1 << 6;
+    static constexpr std::uint8_t shuns_tcp = 1 << 7; // for anything but the handshake
 
     Preamble preamble;
     PeerKey sender{};
@@ -67,9 +71,10 @@ struct Standing {
 struct Proof {
     Preamble preamble;
     Standing standing;
+    Rails rails{};
     std::array<std::byte, 32> signature{};
 };
-static_assert(sizeof(Proof) == 56 && Packed<Proof>);
+static_assert(sizeof(Proof) == 136 && Packed<Proof>);
 
 // Of a hello, a challenge, a proof or a welcome.
 constexpr std::size_t size_of(Verdict message)
@@ -89,6 +94,7 @@ std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> 
 //     EPROTONOSUPPORT  for another wire version,
 //     ECONNREFUSED     if the endpoint that was meant is not there,
 //     EAGAIN           for a refusal that may not last,
+//     ENOLINK          if no link that both allow works,
 //     EACCES           for a refused proof, and otherwise EPROTO.
 bool is_complete(Bytes arrived, Verdict expected);
 

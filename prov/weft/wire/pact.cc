@@ -27,7 +27,8 @@ Credential digest(Bytes key, char purpose, std::initializer_list<Bytes> parts)
 
 Credential signature_of(const Credential& key, const Proof& proof)
 {
-    return digest(key, 's', {bytes_of(proof.preamble), bytes_of(proof.standing)});
+    return digest(key, 's',
+                  {bytes_of(proof.preamble), bytes_of(proof.standing), bytes_of(proof.rails)});
 }
 
 } // namespace
@@ -41,9 +42,9 @@ Pact::Pact(const Credential& credential, const Greeting& hello, const Greeting& 
     : key_(digest(credential, 'p', {bytes_of(hello), bytes_of(challenge)}))
 {}
 
-Proof Pact::sign(Verdict message, const Standing& standing) const
+Proof Pact::sign(Verdict message, const Standing& standing, const Rails& rails) const
 {
-    Proof proof{{.verdict = message}, standing};
+    Proof proof{{.verdict = message}, standing, rails};
     proof.signature = signature_of(key_, proof);
     return proof;
 }
@@ -52,6 +53,11 @@ bool Pact::verifies(const Proof& proof) const
 {
     const Credential expected = signature_of(key_, proof);
     return crypto_verify_32(as_chars(expected.data()), as_chars(proof.signature.data())) == 0;
+}
+
+RailTokens Pact::rail_tokens() const
+{
+    return std::bit_cast<RailTokens>(digest(key_, 't', {}));
 }
 
 Credential Pact::for_resuming() const

@@ -16,11 +16,12 @@ public:
     Pact(const Credential& credential, const Greeting& hello, const Greeting& challenge);
 
     // `message` is a proof or a welcome.
-    Proof sign(Verdict message, const Standing& standing) const;
+    Proof sign(Verdict message, const Standing& standing, const Rails& rails = {}) const;
     bool verifies(const Proof& proof) const;
 
     // With which either side can reopen this connection, though only one had the other's name.
     Credential for_resuming() const;
+    RailTokens rail_tokens() const;
 
 private:
     Credential key_;

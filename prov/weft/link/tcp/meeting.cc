@@ -99,6 +99,14 @@ void finish_connecting(int socket)
         throw Error(ECONNREFUSED, describe_errno(ECONNREFUSED));
 }
 
+void mark_packets(int socket, std::uint8_t dscp)
+{
+    // An IPv6 socket may be carrying IPv4.
+    const int service = dscp << 2;
+    setsockopt(socket, IPPROTO_IP, IP_TOS, &service, sizeof service);
+    setsockopt(socket, IPPROTO_IPV6, IPV6_TCLASS, &service, sizeof service);
+}
+
 FarEnd FarEnd::of(int socket)
 {
     const auto remote = address_by(getpeername, socket);

@@ -22,6 +22,9 @@ Listeners take_port(std::span<const IpAddress> addresses, PortRange range, bool 
 Fd start_connecting(const SocketAddress& address);
 void finish_connecting(int socket);
 
+// Gives its packets this DSCP, if the kernel lets it.
+void mark_packets(int socket, std::uint8_t dscp);
+
 // The other end of a connection, which the kernel tells only until that is reset.
 struct FarEnd {
     static FarEnd of(int socket);

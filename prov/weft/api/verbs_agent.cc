@@ -1,0 +1,96 @@
+#include "api/verbs_agent.h"
+
+#include "base/log.h"
+
+namespace weft {
+
+VerbsAgent::VerbsAgent(const Settings& settings, std::span<const verbs::Adapter> adapters,
+                       Engine& engine, Poller<WatchedSocket>& control, LinkCounters& counters,
+                       std::function<void()> on_opened)
+    : settings_(settings), adapters_(adapters), engine_(engine), control_(control),
+      counters_(counters), on_opened_(std::move(on_opened))
+{}
+
+verbs::Link& VerbsAgent::opened_link()
+{
+    if (failure_)
+        throw *failure_;
+    if (link_)
+        return *link_;
+    try {
+        const Duration patience =
+            std::max<Duration>(settings_.timeout / 3, std::chrono::seconds{4});
+        link_ =
+            verbs::Link::open(adapters_, {patience, settings_.dscp}, *this, control_, counters_);
+    } catch (const Error& error) {
+        if (error.code() != EMFILE && error.code() != ENFILE)
+            failure_ = error;
+        throw;
+    }
+    on_opened_();
+    return *link_;
+}
+
+bool VerbsAgent::allows_tcp(const Greeting& greeting) const
+{
+    return settings_.allows(LinkKind::tcp) && !(greeting.flags & Greeting::shuns_tcp);
+}
+
+template <class Make>
+VerbsAgent::Connection VerbsAgent::try_make(Contact& contact, const Greeting& greeting, Make make)
+{
+    std::string& fault = contact.history.verbs_fault;
+    const bool is_better = settings_.prefers(LinkKind::verbs, LinkKind::tcp) && fault.empty();
+    if (!has_adapters() || !(greeting.flags & Greeting::has_verbs) ||
+        (allows_tcp(greeting) && !is_better))
+        return nullptr;
+    try {
+        return make(opened_link());
+    } catch (const Error& error) {
+        fault = error.what();
+        return nullptr;
+    }
+}
+
+VerbsAgent::Connection VerbsAgent::expect(Contact& contact, const Greeting& greeting,
+                                          const Pact& pact)
+{
+    return try_make(contact, greeting, [&](verbs::Link& link) {
+        if (link.rails() == Rails{})
+            throw Error(ENETDOWN, "every port is down");
+        return link.expect(pact.rail_tokens());
+    });
+}
+
+VerbsAgent::Connection VerbsAgent::call(Contact& contact, const Greeting& greeting,
+                                        const Pact& pact, const Rails& rails)
+{
+    if (rails == Rails{})
+        return nullptr;
+    return try_make(contact, greeting,
+                    [&](verbs::Link& link) { return link.call(pact.rail_tokens(), rails); });
+}
+
+void VerbsAgent::check_tcp_is_allowed(const Contact& contact, const Greeting& greeting) const
+{
+    if (allows_tcp(greeting))
+        return;
+    const std::string& fault = contact.history.verbs_fault;
+    const std::string cause = !fault.empty()   ? concat("verbs fails (", fault, ")")
+                              : has_adapters() ? "it has no verbs"
+                                               : "this side has no verbs";
+    throw Error(ENOLINK, cause, ", and FI_WEFT_LINKS rules out tcp");
+}
+
+void VerbsAgent::on_opened_on_tcp(Contact& contact)
+{
+    if (contact.history.verbs_fault.empty() ||
+        std::exchange(contact.history.has_told_of_fault, true))
+        return;
+    const std::string text = concat(
+        contact.label(), ": goes over TCP, since verbs has failed: ", contact.history.verbs_fault);
+    // One adapter's failure would otherwise make a line for every peer.
+    std::exchange(has_given_notice_, true) ? log::warn(text) : log::notice(text);
+}
+
+} // namespace weft

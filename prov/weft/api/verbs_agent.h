@@ -1,0 +1,67 @@
+// An endpoint's use of the verbs link: opens it at the first need, decides in each handshake
+// whether it carries the streams, and passes on to the engine what it brings.
+#pragma once
+
+#include "api/contact.h"
+
+namespace weft {
+
+class VerbsAgent final : private verbs::Sink {
+public:
+    using Connection = std::unique_ptr<verbs::Connection>;
+
+    VerbsAgent(const Settings& settings, std::span<const verbs::Adapter> adapters, Engine& engine,
+               Poller<WatchedSocket>& control, LinkCounters& counters,
+               std::function<void()> on_opened);
+
+    // Null until some peer has needed it.
+    verbs::Link* link() const { return link_.get(); }
+    // Needs no lock.
+    bool has_adapters() const { return !adapters_.empty(); }
+
+    // For the dialler and for the answerer of a handshake over TCP, in which the peer has sent that
+    // greeting. Null if verbs is not to be used, or cannot be.
+    Connection expect(Contact& contact, const Greeting& greeting, const Pact& pact);
+    Connection call(Contact& contact, const Greeting& greeting, const Pact& pact,
+                    const Rails& rails);
+
+    // Throws ENOLINK, with the cause, unless the socket itself may carry the streams.
+    void check_tcp_is_allowed(const Contact& contact, const Greeting& greeting) const;
+
+    // Says why, if it would have been on verbs.
+    void on_opened_on_tcp(Contact& contact);
+
+private:
+    bool allows_tcp(const Greeting& greeting) const;
+    template <class Make>
+    Connection try_make(Contact& contact, const Greeting& greeting, Make make);
+    verbs::Link& opened_link();
+
+    void on_bytes(Peer& peer, Bytes bytes) override { engine_.on_bytes(peer, bytes); }
+    BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) override
+    {
+        return engine_.landing(peer, storage);
+    }
+    void on_landed(Peer& peer, std::size_t size) override { engine_.on_landed(peer, size); }
+    void on_disconnected(Peer& peer, std::string_view cause) override
+    {
+        engine_.on_disconnected(peer, cause);
+    }
+    void on_direct_access_done(Peer& peer) override { engine_.on_direct_access_done(peer); }
+    void on_exception(Peer& peer, const std::exception& error) override
+    {
+        engine_.on_exception(peer, error);
+    }
+
+    std::unique_ptr<verbs::Link> link_;
+    const Settings& settings_;
+    std::span<const verbs::Adapter> adapters_;
+    Engine& engine_;
+    Poller<WatchedSocket>& control_;
+    LinkCounters& counters_;
+    std::function<void()> on_opened_;
+    std::optional<Error> failure_; // to open it, that is sure to last
+    bool has_given_notice_ = false;
+};
+
+} // namespace weft

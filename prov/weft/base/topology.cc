@@ -1,0 +1,87 @@
+#include "base/topology.h"
+
+#include <hwloc.h>
+#include <hwloc/linux.h>
+
+#include <algorithm>
+#include <memory>
+
+namespace weft {
+namespace {
+
+using CpuSet = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+
+CpuSet make_cpu_set()
+{
+    CpuSet cpus{hwloc_bitmap_alloc(), hwloc_bitmap_free};
+    if (!cpus)
+        throw std::bad_alloc{};
+    return cpus;
+}
+
+// Empty for a device that does not say.
+CpuSet cpus_near(const std::string& device)
+{
+    CpuSet cpus = make_cpu_set();
+    if (hwloc_linux_read_path_as_cpumask((device + "/device/local_cpus").c_str(), cpus.get()) < 0)
+        hwloc_bitmap_zero(cpus.get());
+    return cpus;
+}
+
+Topology load_topology()
+{
+    hwloc_topology_t raw = nullptr;
+    Topology topology{hwloc_topology_init(&raw) == 0 ? raw : nullptr, hwloc_topology_destroy};
+    // One way of discovery would move this thread from core to core.
+    if (topology &&
+        (hwloc_topology_set_flags(raw, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
+                                           HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED) != 0 ||
+         hwloc_topology_load(raw) != 0))
+        topology.reset();
+    return topology;
+}
+
+// First by the share of the process's processors that are not the device's, then by the size of
+// the smallest part of the machine that holds both.
+double distance_between(hwloc_topology_t topology, hwloc_const_cpuset_t process,
+                        hwloc_const_cpuset_t device)
+{
+    const CpuSet cpus = make_cpu_set();
+    hwloc_bitmap_andnot(cpus.get(), process, device);
+    if (hwloc_bitmap_intersects(process, device))
+        return static_cast<double>(hwloc_bitmap_weight(cpus.get())) / hwloc_bitmap_weight(process);
+
+    const hwloc_const_cpuset_t machine = hwloc_topology_get_topology_cpuset(topology);
+    hwloc_bitmap_or(cpus.get(), process, device);
+    hwloc_bitmap_and(cpus.get(), cpus.get(), machine);
+    const hwloc_obj* common =
+        hwloc_bitmap_iszero(device) ? nullptr : hwloc_get_obj_covering_cpuset(topology, cpus.get());
+    return 1 + hwloc_bitmap_weight(common ? common->cpuset : machine);
+}
+
+} // namespace
+
+std::vector<double> distances_to(std::span<const std::string> devices)
+{
+    std::vector<CpuSet> near;
+    for (const std::string& device : devices)
+        near.push_back(cpus_near(device));
+    std::vector<double> distances(devices.size());
+
+    // Loading takes long, so it is left out when it cannot matter.
+    if (std::all_of(near.begin(), near.end(), [&](const CpuSet& cpus) {
+            return hwloc_bitmap_isequal(cpus.get(), near.front().get());
+        }))
+        return distances;
+    const Topology topology = load_topology();
+    const CpuSet bound = make_cpu_set();
+    if (!topology || hwloc_get_cpubind(topology.get(), bound.get(), HWLOC_CPUBIND_THREAD) != 0)
+        return distances;
+    std::transform(near.begin(), near.end(), distances.begin(), [&](const CpuSet& cpus) {
+        return distance_between(topology.get(), bound.get(), cpus.get());
+    });
+    return distances;
+}
+
+} // namespace weft

@@ -1,0 +1,136 @@
+#include "link/verbs/adapter.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+#include <numeric>
+
+#include "base/log.h"
+#include "base/topology.h"
+#include "base/uninherited.h"
+#include "link/verbs/handles.h"
+#include "wire/rails.h"
+
+namespace weft::verbs {
+namespace {
+
+// Empty if there is no such link.
+std::string last_name_behind(const std::string& link)
+{
+    std::array<char, PATH_MAX> path;
+    const ssize_t size = readlink(link.c_str(), path.data(), path.size());
+    const std::string_view target{path.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+    return std::string{target.substr(target.rfind('/') + 1)};
+}
+
+// Both attributes are one bit, whose position is an index into these.
+std::uint64_t speed_of(const ibv_port_attr& port)
+{
+    constexpr std::array<std::uint64_t, 9> lanes{1, 4, 8, 12, 2};
+    constexpr std::array<std::uint64_t, 9> megabits{2'500,  5'000,  10'000, 10'000,
+                                                    14'000, 25'000, 50'000, 100'000};
+    return lanes[std::countr_zero(port.active_width)] *
+           megabits[std::countr_zero(port.active_speed)] * 1'000'000;
+}
+
+// The kernel knows which port an address belongs to, through IPoIB, VLANs and bonds alike.
+std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_channel& channel)
+{
+    const CallId id = make_call_id(channel, nullptr);
+    NativeAddress native = SocketAddress{address.ip}.native();
+    if (rdma_bind_addr(id.get(), native.get()) != 0 || !id->verbs)
+        return std::nullopt;
+
+    ibv_device_attr device{};
+    ibv_port_attr port{};
+    done(ibv_query_device(id->verbs, &device), "query an adapter");
+    done(ibv_query_port(id->verbs, id->port_num, &port), "query a port");
+    if (id->verbs->device->transport_type != IBV_TRANSPORT_IB || port.state != IBV_PORT_ACTIVE ||
+        device.max_srq == 0 || device.max_qp_rd_atom == 0 || device.max_qp_init_rd_atom == 0)
+        return std::nullopt;
+
+    const std::string folder = id->verbs->device->ibdev_path;
+    const bool is_pci = last_name_behind(folder + "/device/subsystem") == "pci";
+    return Adapter{.address = address,
+                   .device = ibv_get_device_name(id->verbs->device),
+                   .port = id->port_num,
+                   .is_infiniband = port.link_layer != IBV_LINK_LAYER_ETHERNET,
+                   .mtu = std::size_t{128} << port.active_mtu,
+                   .bits_per_second = speed_of(port),
+                   .folder = folder,
+                   .pci_address = is_pci ? last_name_behind(folder + "/device") : "",
+                   .driver = last_name_behind(folder + "/device/driver"),
+                   .firmware = device.fw_ver,
+                   .vendor_id = device.vendor_id,
+                   .part_id = device.vendor_part_id,
+                   .revision = device.hw_ver};
+}
+
+std::vector<Adapter> list_adapters(std::span<const InterfaceRule> rules)
+{
+    const auto no_fork = Uninherited::hold_off_forks();
+    const CallChannel channel{made(rdma_create_event_channel(), "reach librdmacm's device")};
+    const std::vector<InterfaceAddress> interfaces = list_interfaces();
+    std::vector<Adapter> adapters;
+    for (const IpAddress& ip : choose_addresses(interfaces, rules)) {
+        const auto address =
+            std::find_if(interfaces.begin(), interfaces.end(),
+                         [&](const auto& candidate) { return candidate.ip == ip; });
+        const auto adapter = ip.is_loopback() ? std::nullopt : adapter_at(*address, *channel);
+        if (adapter && std::none_of(adapters.begin(), adapters.end(), [&](const Adapter& known) {
+                return known.device == adapter->device && known.port == adapter->port;
+            }))
+            adapters.push_back(*adapter);
+    }
+    return adapters;
+}
+
+// Stripes are equal, so a port that is much slower, such as one for management, would set the pace.
+void drop_slow(std::vector<Adapter>& adapters)
+{
+    std::uint64_t fastest = 0;
+    for (const Adapter& adapter : adapters)
+        fastest = std::max(fastest, adapter.bits_per_second);
+    std::erase_if(adapters,
+                  [&](const Adapter& adapter) { return 2 * adapter.bits_per_second < fastest; });
+}
+
+std::vector<Adapter> nearest_of(std::span<const Adapter> adapters)
+{
+    std::vector<std::string> folders;
+    for (const Adapter& adapter : adapters)
+        folders.push_back(adapter.folder);
+    const std::vector<double> distances = distances_to(folders);
+    std::vector<std::size_t> order(adapters.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](std::size_t a, std::size_t b) { return distances[a] < distances[b]; });
+
+    std::vector<Adapter> nearest;
+    for (const std::size_t index : std::span{order}.first(std::min(order.size(), most_rails)))
+        nearest.push_back(adapters[index]);
+    return nearest;
+}
+
+} // namespace
+
+const char* const why_no_adapter =
+    "no active InfiniBand or RoCE port has an IP address that FI_WEFT_IFACE allows";
+
+std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules)
+{
+    if (access("/dev/infiniband", F_OK) != 0)
+        return {};
+    try {
+        std::vector<Adapter> adapters = list_adapters(rules);
+        drop_slow(adapters);
+        return nearest_of(adapters);
+    } catch (const Error& error) {
+        log::info(error.what());
+        return {};
+    }
+}
+
+} // namespace weft::verbs

@@ -1,0 +1,35 @@
+// The RDMA ports of this host.
+#pragma once
+
+#include "base/interfaces.h"
+#include "base/text.h"
+
+namespace weft::verbs {
+
+// One active InfiniBand or RoCE port. A text that the device does not give is empty.
+struct Adapter {
+    InterfaceAddress address;
+    std::string device{};
+    std::uint8_t port = 0;
+    bool is_infiniband = false;
+    std::size_t mtu = 0;
+    std::uint64_t bits_per_second = 0;
+
+    std::string folder{}; // in sysfs
+    std::string pci_address{};
+    std::string driver{};
+    std::string firmware{};
+    std::uint32_t vendor_id = 0;
+    std::uint32_t part_id = 0;
+    std::uint32_t revision = 0;
+
+    std::string text() const { return concat(device, " (", address.interface, ")"); }
+};
+
+// Those that an endpoint is to use, nearest first. They have an address that the rules allow.
+std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules);
+
+// Why there may be none.
+extern const char* const why_no_adapter;
+
+} // namespace weft::verbs

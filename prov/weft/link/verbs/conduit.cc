@@ -1,0 +1,205 @@
+#include "link/verbs/conduit.h"
+
+#include "base/log.h"
+
+namespace weft::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Once one rail is connected.
+constexpr Duration wait_for_more_rails = 2s;
+
+constexpr std::string_view taken_away = "memory that it used was taken away";
+
+} // namespace
+
+Conduit::Conduit(Commons& commons, const RailTokens& tokens, const Rails* theirs)
+    : Braid(commons.agenda, commons.counters), ListHook<InLink>{}, commons_(commons),
+      is_calling_(theirs), listed_(theirs ? *theirs : commons.switchboard.rails()),
+      deadline_(Clock::now() + commons.patience), outflow_(*this, commons.registrar),
+      direct_(*this, commons.registrar)
+{
+    try {
+        theirs ? commons.switchboard.call(*this, tokens, *theirs)
+               : commons.switchboard.expect(*this, tokens);
+    } catch (...) {
+        commons.switchboard.forget(*this);
+        throw;
+    }
+}
+
+Conduit::~Conduit()
+{
+    Braid::halt(); // before the buffers and the registrations go
+    commons_.switchboard.forget(*this);
+    if (peer_)
+        commons_.started.remove(*this);
+}
+
+// ---- The handshake
+
+bool Conduit::is_settled(Instant now)
+{
+    if (rails() != Rails{})
+        deadline_ = std::min(deadline_, now + wait_for_more_rails);
+    bool is_waiting = false;
+    for (const auto& strand : strands()) {
+        if (strand->state() == Strand::State::connecting && now >= deadline_)
+            strand->fail("the peer does not answer");
+        is_waiting |= strand->state() == Strand::State::connecting;
+    }
+    return !is_waiting;
+}
+
+Rails Conduit::rails() const
+{
+    Rails connected{};
+    for (const auto& strand : strands()) {
+        if (strand->state() == Strand::State::connected)
+            connected[strand->place()] = listed_[strand->place()];
+    }
+    return connected;
+}
+
+void Conduit::start(Peer& peer, const Rails& rails)
+{
+    commons_.switchboard.forget(*this);
+    if (!fault().empty())
+        log::warn(concat("a connection goes without one of its rails: ", fault()));
+    Braid::start(rails);
+    peer_ = &peer;
+    commons_.started.push_back(*this);
+    inflow_.emplace(*this, commons_.registrar, outflow_, commons_.sink, peer);
+    if (!is_calling_) {
+        outflow_.speak_first();
+        outflow_.flush();
+    }
+}
+
+// ---- News
+
+bool Conduit::attend()
+{
+    if (is_over_)
+        return false;
+    try {
+        // First, so that a receipt gets the time of one poll to find a packet to travel with.
+        const bool is_flushed = outflow_.flush();
+        const bool has_moved = take_news();
+        if (has_ended()) {
+            drain();
+            if (!is_over_)
+                commons_.sink.on_disconnected(*peer_, fault().empty() ? taken_away
+                                                                      : std::string_view{fault()});
+            return true;
+        }
+        if (!is_flushed || inflow_->awaits_room())
+            call_for_attention();
+        return has_moved;
+    } catch (const std::exception& error) {
+        commons_.sink.on_exception(*peer_, error);
+        return true;
+    }
+}
+
+bool Conduit::take_news()
+{
+    bool has_moved = false;
+    for (; direct_.try_finish_one(); has_moved = true)
+        commons_.sink.on_direct_access_done(*peer_);
+    if (!has_ended())
+        outflow_.take_returns();
+    if (!is_over_)
+        has_moved |= inflow_->advance();
+    for (; const Lease packet = Braid::take_packet(); has_moved = true) {
+        if (!is_over_)
+            take_packet(packet->kind, {packet->data, packet->size});
+    }
+    return has_moved;
+}
+
+void Conduit::take_packet(PacketKind kind, Bytes body)
+{
+    if (kind == PacketKind::stream || kind == PacketKind::loan)
+        return inflow_->take(kind, body);
+    if (kind == PacketKind::grant)
+        direct_.on_grant(body_as<Grant>(body));
+    else if (kind == PacketKind::revocation)
+        direct_.on_revocation(body_as<std::uint64_t>(body));
+    else if (kind != PacketKind::receipt)
+        throw Error(EPROTO, "it sent a packet of the unknown kind ", static_cast<int>(kind));
+    is_open_ = direct_.has_grants();
+}
+
+// ---- Ending
+
+void Conduit::cut()
+{
+    Braid::halt();
+    outflow_.drop_loans();
+}
+
+void Conduit::drain()
+{
+    try {
+        cut();
+        take_news();
+    } catch (const std::exception& error) {
+        commons_.sink.on_exception(*peer_, error);
+    }
+}
+
+void Conduit::halt()
+{
+    is_over_ = true;
+    cut();
+    direct_.drop_all();
+}
+
+// ---- Regions
+
+void Conduit::share(const SharedRegion& region)
+{
+    auto found = granted_.find(region.key);
+    if (found == granted_.end()) {
+        const auto pinned =
+            granted_.size() < most_grants ? commons_.regions.pin(region, *this) : nullptr;
+        if (!pinned)
+            return;
+        found = granted_.emplace(region.key, pinned).first;
+        outflow_.notify(PacketKind::grant,
+                        bytes_of(commons_.regions.grant(region, *pinned, *this)));
+    }
+    if (region.may_read)
+        outflow_.prefer(found->second);
+}
+
+// A peer that has yet to hear of it meets an access error, and repeats through the engine.
+void Conduit::unshare(std::uint64_t key)
+{
+    if (granted_.erase(key) == 0 || has_ended())
+        return;
+    try {
+        outflow_.notify(PacketKind::revocation, bytes_of(key));
+        outflow_.flush();
+    } catch (const std::bad_alloc&) {
+        cut();
+    }
+}
+
+// Work in flight cannot be taken back, so the connection goes. The next resumes without that
+// memory.
+void Conduit::withdraw(Extent memory)
+{
+    try {
+        if (!has_ended())
+            outflow_.take_returns();
+    } catch (const Error&) {
+        return cut();
+    }
+    if (outflow_.has_lent(memory) || inflow_->is_filling(memory))
+        cut();
+}
+
+} // namespace weft::verbs

@@ -1,0 +1,56 @@
+// Owners of rdma-core's objects, and its ways of failing as Errors.
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <memory>
+
+#include "base/error.h"
+#include "base/no_cancel.h"
+
+namespace weft::verbs {
+
+template <auto destroy>
+struct Destroyer {
+    void operator()(auto* object) const
+    {
+        const NoCancel no_cancel;
+        destroy(object);
+    }
+};
+
+template <class T, auto destroy>
+using Handle = std::unique_ptr<T, Destroyer<destroy>>;
+
+using MemoryKey = Handle<ibv_mr, ibv_dereg_mr>;
+using CallChannel = Handle<rdma_event_channel, rdma_destroy_event_channel>;
+using CallId = Handle<rdma_cm_id, rdma_destroy_id>;
+
+// Says so if the cause may be the limit on pinned memory.
+std::string describe_failure(int error, std::string_view attempt);
+
+[[noreturn]] inline void throw_failure(int error, std::string_view attempt)
+{
+    throw Error(error, describe_failure(error, attempt));
+}
+
+// For calls that return null and set errno...
+template <class T>
+T* made(T* object, std::string_view attempt)
+{
+    if (!object)
+        throw_failure(errno, attempt);
+    return object;
+}
+
+// ...and for those that return it.
+inline void done(int error, std::string_view attempt)
+{
+    if (error != 0)
+        throw_failure(error > 0 ? error : errno, attempt);
+}
+
+CallId make_call_id(rdma_event_channel& channel, void* context);
+void set_nonblocking(int fd);
+
+} // namespace weft::verbs

@@ -1,0 +1,63 @@
+// One RDMA read or write, from its start until its last stripe has finished.
+#pragma once
+
+#include "link/verbs/registrar.h"
+
+namespace weft::verbs {
+
+class Haul {
+public:
+    // The most that goes through buffers at once.
+    static constexpr std::size_t most_buffers = 4;
+    static constexpr std::size_t largest_copy = most_buffers * packet_size;
+
+    enum class Start { started, no_room, not_registered };
+
+    // If there is a `sentinel`, each strand reads that word after its part.
+    Haul(Braid& braid, ibv_wr_opcode direction, const Remote& remote,
+         std::optional<Remote> sentinel = std::nullopt)
+        : braid_(braid), direction_(direction), remote_(remote), sentinel_(sentinel)
+    {}
+
+    // One of these, until it has started.
+    Start start_in_place(Bytes memory, Registrar& registrar, std::size_t strands);
+    // `source` is for a write.
+    Start start_through_buffers(std::size_t size, Cursor source = {});
+
+    bool is_read() const { return direction_ == IBV_WR_RDMA_READ; }
+    bool is_in_place() const { return registration_ != nullptr; }
+    bool is_striped() const { return strands_ > 1; }
+    std::size_t size() const { return size_; }
+    Extent memory() const { return memory_; } // if it is in place
+
+    bool has_finished() const;
+
+    // The rest is for one that has finished.
+    template <class Visit>
+    void for_each_buffered(Visit visit) const
+    {
+        for (std::size_t at = 0; at < size_ && buffers_[0]; at += packet_size)
+            visit(Bytes{buffers_[at / packet_size]->data, std::min(packet_size, size_ - at)});
+    }
+    // The lowest and the highest value that a strand has seen.
+    std::pair<std::uint64_t, std::uint64_t> sentinel_values() const;
+    void try_read_sentinel_again();
+
+private:
+    bool has_room(std::size_t strands, std::size_t requests, std::size_t buffers) const;
+    void end_stripe(Strand::Batch& batch, std::size_t strand);
+
+    Braid& braid_;
+    ibv_wr_opcode direction_;
+    Remote remote_;
+    std::optional<Remote> sentinel_;
+    std::size_t size_ = 0;
+    std::size_t strands_ = 0;
+    Extent memory_;
+    std::shared_ptr<Registration> registration_;
+    std::array<Lease, most_buffers> buffers_;
+    std::array<Lease, most_rails> sentinel_buffers_;
+    std::array<RequestNumber, most_rails> ends_{};
+};
+
+} // namespace weft::verbs

@@ -1,0 +1,79 @@
+#include "link/verbs/inflow.h"
+
+namespace weft::verbs {
+
+void Inflow::take(PacketKind kind, Bytes body)
+{
+    if (loan_.size == 0)
+        return process(kind, body);
+    backlog_cost_ += backlog_cost(body.size());
+    if (backlog_cost_ > backlog_max)
+        throw Error(EPROTO, "it sent more than ", backlog_max, " bytes behind a loan");
+    backlog_.push_back({kind, {body.begin(), body.end()}});
+}
+
+void Inflow::process(PacketKind kind, Bytes body)
+{
+    if (kind == PacketKind::stream)
+        return sink_.on_bytes(peer_, body);
+    const Loan loan = body_as<Loan>(body);
+    if (loan.size == 0 || loan.size > largest_loan || loan.strands == 0 ||
+        loan.strands > braid_.strands().size())
+        throw Error(EPROTO, "it lent ", loan.size, " bytes on ", loan.strands, " rails");
+    loan_ = loan;
+    must_copy_ = false;
+    start_reading();
+}
+
+bool Inflow::advance()
+{
+    const bool has_read = haul_ && haul_->has_finished();
+    if (has_read)
+        finish_reading();
+    if (awaits_room())
+        start_reading();
+    while (loan_.size == 0 && !backlog_.empty()) {
+        const Held held = std::move(backlog_.front());
+        backlog_.pop_front();
+        backlog_cost_ -= backlog_cost(held.body.size());
+        process(held.kind, held.body);
+    }
+    return has_read;
+}
+
+void Inflow::start_reading()
+{
+    std::array<iovec, iov_limit> storage;
+    const BufferView landing = sink_.landing(peer_, storage);
+    const iovec piece = landing.pieces.empty() ? iovec{} : landing.pieces.front();
+    const std::size_t size = std::min(
+        {piece.iov_len, std::size_t{loan_.size}, braid_.first().rail().largest_transfer()});
+
+    Haul haul{braid_, IBV_WR_RDMA_READ, loan_.memory};
+    Haul::Start outcome = Haul::Start::not_registered;
+    if (size > traits.copy_max && !must_copy_) {
+        outcome =
+            haul.start_in_place({static_cast<std::byte*>(piece.iov_base), size}, registrar_,
+                                std::min<std::size_t>(loan_.strands, braid_.stripes_for(size)));
+        must_copy_ = outcome == Haul::Start::not_registered;
+    }
+    if (outcome == Haul::Start::not_registered)
+        outcome = haul.start_through_buffers(std::min<std::size_t>(loan_.size, Haul::largest_copy));
+    if (outcome == Haul::Start::started)
+        haul_.emplace(std::move(haul));
+}
+
+void Inflow::finish_reading()
+{
+    const Haul haul = std::move(*haul_);
+    haul_.reset();
+    loan_.memory = loan_.memory + haul.size();
+    loan_.size -= static_cast<std::uint32_t>(haul.size());
+    if (loan_.size == 0)
+        outflow_.return_loan();
+    if (haul.is_in_place())
+        sink_.on_landed(peer_, haul.size());
+    haul.for_each_buffered([&](Bytes bytes) { sink_.on_bytes(peer_, bytes); });
+}
+
+} // namespace weft::verbs

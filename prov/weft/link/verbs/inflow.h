@@ -1,0 +1,53 @@
+// The incoming half of a connection: puts packets and loans back together as the stream.
+//
+// Packets behind a loan are copied aside while that is read. If they kept their buffers, two peers
+// could each be waiting for a read that is queued behind a packet for which the other has no room.
+#pragma once
+
+#include "link/verbs/haul.h"
+#include "link/verbs/link.h"
+#include "link/verbs/outflow.h"
+
+namespace weft::verbs {
+
+// Its calls throw if the peer breaks the protocol.
+class Inflow {
+public:
+    Inflow(Braid& braid, Registrar& registrar, Outflow& outflow, Sink& sink, Peer& peer)
+        : braid_(braid), registrar_(registrar), outflow_(outflow), sink_(sink), peer_(peer)
+    {}
+
+    // A packet of the stream, or a loan.
+    void take(PacketKind kind, Bytes body);
+    // Goes on once a read has finished, or there may be room for one. Returns whether one has.
+    bool advance();
+
+    bool awaits_room() const { return loan_.size > 0 && !haul_; }
+    bool is_filling(Extent memory) const
+    {
+        return haul_ && !haul_->has_finished() && haul_->memory().overlaps(memory);
+    }
+
+private:
+    struct Held {
+        PacketKind kind;
+        std::vector<std::byte> body;
+    };
+
+    void process(PacketKind kind, Bytes body);
+    void start_reading();
+    void finish_reading();
+
+    Braid& braid_;
+    Registrar& registrar_;
+    Outflow& outflow_;
+    Sink& sink_;
+    Peer& peer_;
+    Loan loan_; // what is left of it
+    bool must_copy_ = false;
+    std::optional<Haul> haul_;
+    std::list<Held> backlog_;
+    std::size_t backlog_cost_ = 0;
+};
+
+} // namespace weft::verbs

@@ -1,0 +1,168 @@
+#include "link/verbs/link.h"
+
+#include "base/address_space.h"
+#include "base/log.h"
+#include "link/verbs/conduit.h"
+
+namespace weft::verbs {
+namespace {
+
+constexpr std::size_t most_receive_bytes = 4_MiB;
+
+// Unless the kernel copies pinned pages at a fork, the parent loses them at its next write.
+// libibverbs can keep them from the child instead. That is fine for weft's own, but would make
+// holes in the application's memory, so there it is left to RDMAV_FORK_SAFE.
+bool may_pin_user_memory()
+{
+    static const bool may = [] {
+        if (ibv_is_fork_initialized() != IBV_FORK_DISABLED)
+            return true;
+        ibv_fork_init();
+        log::warn("this kernel cannot fork with pinned pages, so long transfers are copied; set "
+                  "RDMAV_FORK_SAFE=1 if no child uses memory that has been sent or received");
+        return false;
+    }();
+    return may;
+}
+
+class Railway final : public Link {
+public:
+    Railway(std::span<const Adapter> adapters, const Options& options, Sink& sink,
+            Poller<WatchedSocket>& control, LinkCounters& counters)
+        : may_pin_(may_pin_user_memory()), switchboard_(options, control, counters),
+          registrar_(open_rails(adapters, control), may_pin_, counters),
+          regions_(registrar_), commons_{sink,         counters,   options.patience,
+                                         switchboard_, registrar_, regions_}
+    {}
+
+    Rails rails() const override { return switchboard_.rails(); }
+
+    std::unique_ptr<Connection> expect(const RailTokens& tokens) override
+    {
+        return std::make_unique<Conduit>(commons_, tokens, nullptr);
+    }
+
+    std::unique_ptr<Connection> call(const RailTokens& tokens, const Rails& rails) override
+    {
+        return std::make_unique<Conduit>(commons_, tokens, &rails);
+    }
+
+    bool poll() override;
+    void await_input() override;
+    int fd() const override { return wake_ups_.fd(); }
+    void withdraw(std::uint64_t key, BufferView memory) override;
+
+private:
+    std::size_t open_rails(std::span<const Adapter> adapters, Poller<WatchedSocket>& control);
+    bool collect();
+    void drop_lost_memory();
+    void unshare(std::uint64_t key);
+
+    bool may_pin_;
+    Poller<Rail> wake_ups_;
+    std::vector<std::unique_ptr<Rail>> rails_;
+    Switchboard switchboard_;
+    Registrar registrar_;
+    PinnedRegions regions_;
+    Commons commons_;
+    std::uint64_t losses_seen_ = 0;
+};
+
+// Returns how many registrations they allow.
+std::size_t Railway::open_rails(std::span<const Adapter> adapters, Poller<WatchedSocket>& control)
+{
+    const std::size_t receive_bytes =
+        std::min(pinning_limit().value_or(SIZE_MAX) / 8 / adapters.size(), most_receive_bytes);
+    std::size_t most_registrations = SIZE_MAX;
+    std::optional<Error> failure;
+    rails_.reserve(adapters.size());
+    for (const Adapter& adapter : adapters) {
+        try {
+            auto rail =
+                std::make_unique<Rail>(adapter, rails_.size(), receive_bytes, control, wake_ups_);
+            switchboard_.listen_on(*rail);
+            most_registrations = std::min<std::size_t>(most_registrations, rail->limits().max_mr);
+            rails_.push_back(std::move(rail));
+        } catch (const Error& error) {
+            if (!failure)
+                failure.emplace(error.code(), adapter.text(), ": ", error.what());
+        }
+    }
+    if (failure && rails_.empty())
+        throw *failure;
+    if (failure)
+        log::warn(failure->what());
+    return most_registrations;
+}
+
+bool Railway::collect()
+{
+    bool has_any = false;
+    for (const auto& rail : rails_)
+        has_any |= rail->collect();
+    return has_any;
+}
+
+bool Railway::poll()
+{
+    if (registrar_.losses() != losses_seen_) [[unlikely]]
+        drop_lost_memory();
+    const bool has_collected = collect();
+    if (!has_collected && commons_.agenda.empty())
+        return false;
+
+    // One that asks again meanwhile has its turn in the next poll.
+    bool has_moved = has_collected;
+    for (const Braid *last = commons_.agenda.back(), *braid = nullptr; braid != last;) {
+        auto& conduit = static_cast<Conduit&>(*commons_.agenda.front());
+        commons_.agenda.remove(conduit);
+        has_moved |= conduit.attend();
+        braid = &conduit;
+    }
+    for (const auto& rail : rails_)
+        rail->replenish();
+    return has_moved;
+}
+
+void Railway::await_input()
+{
+    for (const auto& rail : rails_)
+        rail->await_completion();
+}
+
+void Railway::drop_lost_memory()
+{
+    const std::uint64_t losses = registrar_.losses();
+    registrar_.drop_lost();
+    for (const std::uint64_t key : regions_.fallen_keys())
+        unshare(key);
+    losses_seen_ = losses;
+}
+
+void Railway::unshare(std::uint64_t key)
+{
+    if (regions_.drop(key))
+        commons_.started.for_each([&](Conduit& conduit) { conduit.unshare(key); });
+}
+
+void Railway::withdraw(std::uint64_t key, BufferView memory)
+{
+    unshare(key);
+    collect();
+    for (const iovec& piece : memory.pieces) {
+        const Extent extent = Extent::of(piece.iov_base, piece.iov_len);
+        commons_.started.for_each([&](Conduit& conduit) { conduit.withdraw(extent); });
+        registrar_.drop_loans(extent);
+    }
+}
+
+} // namespace
+
+std::unique_ptr<Link> Link::open(std::span<const Adapter> adapters, const Options& options,
+                                 Sink& sink, Poller<WatchedSocket>& control, LinkCounters& counters)
+{
+    const auto no_fork = Uninherited::hold_off_forks();
+    return std::make_unique<Railway>(adapters, options, sink, control, counters);
+}
+
+} // namespace weft::verbs

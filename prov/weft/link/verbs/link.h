@@ -1,0 +1,97 @@
+// The verbs link of one endpoint, as the rest of weft sees it. This names nothing of rdma-core, so
+// that a build without it differs only in this folder.
+//
+// A connection is one queue pair on each pair of rails. The stream goes over the first, as packets.
+// A long run of user memory is not sent but lent, and the receiver reads it over all of them.
+#pragma once
+
+#include <memory>
+
+#include "base/counters.h"
+#include "link/socket.h"
+#include "link/verbs/adapter.h"
+#include "wire/direct_path.h"
+#include "wire/link_traits.h"
+#include "wire/rails.h"
+#include "wire/sink.h"
+
+namespace weft::verbs {
+
+inline constexpr LinkTraits traits{
+    .is_lossless = false, .copy_max = 32_KiB, .eager_max = 256_KiB, .chunk_size = 4_MiB};
+
+// A StreamSink, and the rest of what this link has to tell.
+class Sink {
+public:
+    virtual void on_bytes(Peer& peer, Bytes bytes) = 0;
+    virtual BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) = 0;
+    virtual void on_landed(Peer& peer, std::size_t size) = 0;
+    virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
+
+    virtual void on_direct_access_done(Peer& peer) = 0;
+    // The peer has broken the link's protocol, or memory has run out.
+    virtual void on_exception(Peer& peer, const std::exception& error) = 0;
+
+protected:
+    ~Sink() = default;
+};
+
+class Connection : public DirectPath {
+public:
+    virtual ~Connection() = default;
+
+    // ---- During the handshake.
+
+    // On the side that has called: whether there is no point in waiting for more rails.
+    virtual bool is_settled(Instant now) = 0;
+    // Those of the dialler's rails that are connected.
+    virtual Rails rails() const = 0;
+    // Keeps these of them, or throws if one is not connected.
+    virtual void start(Peer& peer, const Rails& rails) = 0;
+
+    // ---- From then on.
+
+    // Returns how much it took. Long pieces must stay as they are until the peer has acknowledged
+    // them. With `is_last`, no more of the stream will follow.
+    virtual std::size_t write(BufferView bytes, bool is_last) = 0;
+    // Whether the peer's adapter has all of the stream, up to its last byte.
+    virtual bool is_delivered() const = 0;
+    // Ends the connection, and hands over what has arrived.
+    virtual void drain() = 0;
+
+    // What has gone wrong with an adapter or the network, if anything has. A connection also ends
+    // when memory that it uses is taken away, but then the next one will work.
+    virtual const std::string& fault() const = 0;
+};
+
+class Link {
+public:
+    struct Options {
+        Duration patience; // with a rail that does not answer
+        std::uint8_t dscp;
+    };
+
+    // Throws if no adapter can be used. Rare events are handled when `control` is served.
+    static std::unique_ptr<Link> open(std::span<const Adapter> adapters, const Options& options,
+                                      Sink& sink, Poller<WatchedSocket>& control,
+                                      LinkCounters& counters);
+    virtual ~Link() = default;
+
+    // The dialler of a handshake lists its rails and expects calls. The answerer makes them.
+    virtual Rails rails() const = 0;
+    virtual std::unique_ptr<Connection> expect(const RailTokens& tokens) = 0;
+    virtual std::unique_ptr<Connection> call(const RailTokens& tokens, const Rails& rails) = 0;
+
+    // Returns whether anything moved. Connections must not be made or destroyed meanwhile.
+    virtual bool poll() = 0;
+
+    // Makes `fd` readable once there is something that a poll after this call has not seen.
+    virtual void await_input() = 0;
+    virtual int fd() const = 0;
+
+    // Afterwards no transfer that is under way touches the region's memory, and no key that has
+    // been given out reaches it, but for those of other regions. A poll should follow soon.
+    virtual void withdraw(std::uint64_t key, BufferView memory) = 0;
+};
+
+} // namespace weft::verbs

@@ -1,0 +1,187 @@
+#include "link/verbs/outflow.h"
+
+#include "link/verbs/link.h"
+
+namespace weft::verbs {
+namespace {
+
+// One is being read while the next is registered, and other messages wait for no more than these.
+constexpr std::size_t most_lent_bytes = 2 * largest_loan;
+
+} // namespace
+
+bool Outflow::may_send(std::size_t size) const
+{
+    const Strand& strand = braid_.first();
+    return strand.room() > 0 && (strand.fits_inline(size) || strand.reserve_buffers(1) == 1);
+}
+
+bool Outflow::fits_backlog(std::size_t size) const
+{
+    return loans_.empty() || cost_ - loans_.front().cost_before + backlog_cost(size) <= backlog_max;
+}
+
+void Outflow::send(Strand::Batch& batch, PacketKind kind, Cursor& from, std::size_t size)
+{
+    batch.send({.kind = kind, .loans_returned = loans_returned_}, from, size);
+    owes_receipt_ = false;
+}
+
+void Outflow::send(Strand::Batch& batch, PacketKind kind, Bytes body)
+{
+    const iovec piece{const_cast<std::byte*>(body.data()), body.size()};
+    Cursor from{{{&piece, 1}, body.size()}};
+    send(batch, kind, from, body.size());
+}
+
+// ---- The stream
+
+std::size_t Outflow::write(BufferView bytes, bool is_last)
+{
+    if (!speaks_first_ && !braid_.has_heard())
+        return 0;
+    Strand::Batch batch{braid_.first()};
+    if (is_last)
+        batch.signal();
+    if (!notices_.empty() && !send_notices(batch))
+        return 0;
+
+    std::size_t written = 0;
+    for (std::span<const iovec> pieces = bytes.pieces; !pieces.empty();) {
+        BufferView copied{};
+        std::size_t count = 0;
+        for (; count < pieces.size() && !is_for_lending(pieces[count]); ++count)
+            copied.size += pieces[count].iov_len;
+        copied.pieces = pieces.first(count);
+        const std::size_t size = copy(batch, copied);
+        written += size;
+        if (size < copied.size || count == pieces.size())
+            break;
+
+        pieces = pieces.subspan(count);
+        const Bytes memory{static_cast<const std::byte*>(pieces[0].iov_base),
+                           std::min(pieces[0].iov_len, largest_loan)};
+        const Lending outcome = lend(batch, memory);
+        if (outcome == Lending::refused) {
+            refused_ = Extent::of(pieces[0].iov_base, pieces[0].iov_len);
+            continue;
+        }
+        written += outcome == Lending::lent ? memory.size() : 0;
+        if (outcome == Lending::later || memory.size() < pieces[0].iov_len)
+            break;
+        pieces = pieces.subspan(1);
+    }
+    if (written == bytes.size)
+        refused_ = {};
+    if (written > 0)
+        stream_end_ = braid_.first().last_request();
+    return written;
+}
+
+bool Outflow::is_for_lending(const iovec& piece) const
+{
+    return piece.iov_len > traits.copy_max &&
+           !refused_.contains(Extent::of(piece.iov_base, piece.iov_len));
+}
+
+std::size_t Outflow::copy(Strand::Batch& batch, BufferView bytes)
+{
+    Cursor from{bytes};
+    while (from.remaining() > 0) {
+        const std::size_t size = std::min(from.remaining(), packet_size);
+        if (!fits_backlog(size) || !may_send(size))
+            break;
+        send(batch, PacketKind::stream, from, size);
+        cost_ += backlog_cost(size);
+    }
+    return bytes.size - from.remaining();
+}
+
+std::shared_ptr<Registration> Outflow::registration_for(Bytes memory, std::size_t strands)
+{
+    if (const auto region = shared_.lock();
+        region && region->memory->extent().contains(Extent::of(memory)) &&
+        registrar_.watch()->settle() && !region->sentinel->has_fallen())
+        return region->memory;
+    return registrar_.acquire(Registrar::Purpose::loan, memory, braid_, strands);
+}
+
+Outflow::Lending Outflow::lend(Strand::Batch& batch, Bytes memory)
+{
+    if (lent_bytes_ + memory.size() > most_lent_bytes || !fits_backlog(sizeof(Loan)) ||
+        !may_send(sizeof(Loan)))
+        return Lending::later;
+    const std::size_t strands = braid_.stripes_for(memory.size());
+    try {
+        std::shared_ptr<Registration> registration = registration_for(memory, strands);
+        if (!registration)
+            return Lending::refused;
+        loans_.push_back(
+            {std::move(registration), memory.size(), cost_ + backlog_cost(sizeof(Loan))});
+    } catch (const std::bad_alloc&) {
+        return Lending::refused; // Part of the stream may have gone, so the caller must hear of it.
+    }
+    lent_bytes_ += memory.size();
+    cost_ = loans_.back().cost_before;
+    send(batch, PacketKind::loan,
+         bytes_of(Loan{loans_.back().registration->remote(braid_, memory.data()),
+                       static_cast<std::uint32_t>(memory.size()),
+                       static_cast<std::uint32_t>(strands)}));
+    return Lending::lent;
+}
+
+void Outflow::take_returns()
+{
+    for (; loans_ended_ != braid_.loans_returned(); ++loans_ended_) {
+        if (loans_.empty())
+            throw Error(EPROTO, "it returned memory that was not lent to it");
+        lent_bytes_ -= loans_.front().size;
+        loans_.pop_front();
+    }
+}
+
+bool Outflow::has_lent(Extent memory) const
+{
+    return std::any_of(loans_.begin(), loans_.end(), [&](const Lent& loan) {
+        return loan.registration->extent().overlaps(memory);
+    });
+}
+
+bool Outflow::is_delivered() const
+{
+    return lent_bytes_ == 0 && braid_.first().has_finished(stream_end_);
+}
+
+// ---- Other packets
+
+void Outflow::notify(PacketKind kind, Bytes body)
+{
+    notices_.push_back({kind, {body.begin(), body.end()}});
+    braid_.call_for_attention();
+}
+
+bool Outflow::send_notices(Strand::Batch& batch)
+{
+    for (; !notices_.empty() && may_send(notices_.front().body.size()); notices_.pop_front())
+        send(batch, notices_.front().kind, notices_.front().body);
+    return notices_.empty();
+}
+
+void Outflow::return_loan()
+{
+    ++loans_returned_;
+    owes_receipt_ = true;
+    braid_.call_for_attention();
+}
+
+bool Outflow::flush()
+{
+    if (!owes_receipt_ && notices_.empty())
+        return true;
+    Strand::Batch batch{braid_.first()};
+    if (send_notices(batch) && owes_receipt_ && may_send(0))
+        send(batch, PacketKind::receipt, {});
+    return !owes_receipt_ && notices_.empty();
+}
+
+} // namespace weft::verbs

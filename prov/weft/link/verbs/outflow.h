@@ -1,0 +1,72 @@
+// The outgoing half of a connection: cuts the stream into packets and loans.
+#pragma once
+
+#include "link/verbs/pinned_regions.h"
+
+namespace weft::verbs {
+
+class Outflow {
+public:
+    Outflow(Braid& braid, Registrar& registrar) : braid_(braid), registrar_(registrar) {}
+
+    // The side that has been called speaks first, since it is the last to learn that it may.
+    void speak_first() { speaks_first_ = owes_receipt_ = true; }
+
+    // As Connection has them.
+    std::size_t write(BufferView bytes, bool is_last);
+    bool is_delivered() const;
+
+    // A packet that is no part of the stream. It goes ahead of all that is still unwritten.
+    void notify(PacketKind kind, Bytes body);
+    // The peer may read all of that region, so a loan from within it needs no more registering.
+    void prefer(std::weak_ptr<const PinnedRegion> region) { shared_ = std::move(region); }
+
+    // Any packet tells the peer, and flush() sends one if there has been none.
+    void return_loan();
+    // Returns whether nothing is left.
+    bool flush();
+
+    // Ends the loans that the peer has returned. Throws if it claims too many.
+    void take_returns();
+    bool has_lent(Extent memory) const;
+    // Once the braid has halted.
+    void drop_loans() { loans_.clear(); }
+
+private:
+    struct Lent {
+        std::shared_ptr<Registration> registration;
+        std::size_t size;
+        std::uint64_t cost_before; // of the packets up to it
+    };
+    struct Notice {
+        PacketKind kind;
+        std::vector<std::byte> body;
+    };
+    enum class Lending { lent, later, refused };
+
+    bool may_send(std::size_t size) const;
+    bool fits_backlog(std::size_t size) const;
+    void send(Strand::Batch& batch, PacketKind kind, Cursor& from, std::size_t size);
+    void send(Strand::Batch& batch, PacketKind kind, Bytes body);
+    bool send_notices(Strand::Batch& batch);
+    std::size_t copy(Strand::Batch& batch, BufferView bytes);
+    Lending lend(Strand::Batch& batch, Bytes memory);
+    std::shared_ptr<Registration> registration_for(Bytes memory, std::size_t strands);
+    bool is_for_lending(const iovec& piece) const;
+
+    Braid& braid_;
+    Registrar& registrar_;
+    bool speaks_first_ = false;
+    bool owes_receipt_ = false;
+    std::uint16_t loans_returned_ = 0; // of the peer's
+    std::uint16_t loans_ended_ = 0;    // of this side's
+    std::list<Lent> loans_;
+    std::size_t lent_bytes_ = 0;
+    std::uint64_t cost_ = 0;
+    std::weak_ptr<const PinnedRegion> shared_;
+    Extent refused_; // what is being copied, since it could not be registered
+    std::list<Notice> notices_;
+    RequestNumber stream_end_ = 0;
+};
+
+} // namespace weft::verbs

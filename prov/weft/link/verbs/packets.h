@@ -1,0 +1,78 @@
+// What the two ends of a verbs connection send each other. It is part of the wire protocol.
+#pragma once
+
+#include "base/error.h"
+#include "wire/rails.h"
+
+namespace weft::verbs {
+
+inline constexpr std::size_t packet_size = 8_KiB;
+
+enum class PacketKind : std::uint8_t {
+    receipt,    // empty; also the first packet, which the dialler sends
+    stream,     // the next bytes
+    loan,       // a Loan of the next bytes
+    grant,      // a Grant
+    revocation, // the key of one
+};
+
+// Travels as immediate data.
+struct PacketHeader {
+    PacketKind kind;
+    std::uint8_t reserved = 0;
+    std::uint16_t loans_returned = 0; // so far, wrapping round
+};
+
+// Memory of the other side's, with its key on each strand of the connection.
+struct Remote {
+    Remote operator+(std::uint64_t offset) const { return {address + offset, keys}; }
+
+    std::uint64_t address = 0;
+    std::array<std::uint32_t, most_rails> keys{};
+};
+
+struct Loan {
+    Remote memory;
+    std::uint32_t size = 0;
+    std::uint32_t strands = 0; // that have a key for it
+};
+
+inline constexpr std::size_t largest_loan = 4_MiB;
+
+// What follows a loan has to be kept until that has been read. It costs no more than this.
+inline constexpr std::size_t backlog_max = 1_MiB;
+
+constexpr std::size_t backlog_cost(std::size_t packet)
+{
+    return packet + 2 * cache_line;
+}
+
+// Direct access to a region. An access counts only if the sentinel still has its value afterwards.
+struct Grant {
+    std::uint64_t key;
+    std::uint64_t base;
+    std::uint64_t size;
+    std::uint32_t may_read;
+    std::uint32_t may_write;
+    Remote memory;
+    Remote sentinel;
+    std::uint64_t sentinel_value;
+};
+
+inline constexpr std::size_t most_grants = 1024; // on one connection
+
+template <Packed Body>
+Body body_as(Bytes packet)
+{
+    if (packet.size() != sizeof(Body))
+        throw Error(EPROTO, "it sent a packet of ", packet.size(), " bytes, not ", sizeof(Body));
+    return load<Body>(packet.data());
+}
+
+// The private data of librdmacm's request and reply.
+struct Calling {
+    RailTokens::Token token;
+    std::uint8_t is_first; // of the strands
+};
+
+} // namespace weft::verbs

@@ -1,0 +1,90 @@
+#include "link/verbs/pinned_regions.h"
+
+#include "base/address_space.h"
+
+namespace weft::verbs {
+namespace {
+
+// Pinning must not fill a region that the application means to use sparsely.
+constexpr std::size_t most_absent_bytes = 64_MiB;
+
+unsigned access_to(const SharedRegion& region)
+{
+    return (region.may_read ? IBV_ACCESS_REMOTE_READ : 0) |
+           (region.may_write ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0);
+}
+
+} // namespace
+
+bool PinnedRegions::is_worth_pinning(Extent memory, std::size_t strands)
+{
+    return memory.size() <= SIZE_MAX / strands &&
+           registrar_.has_room_for(strands * memory.size()) &&
+           (memory.size() <= most_absent_bytes || absent_bytes(memory) <= most_absent_bytes);
+}
+
+std::shared_ptr<const PinnedRegion> PinnedRegions::pin(const SharedRegion& region,
+                                                       const Braid& braid)
+{
+    auto found = regions_.find(region.key);
+    if (found != regions_.end() && !found->second)
+        return nullptr;
+    const NoCancel no_cancel;
+    const std::size_t strands = braid.strands().size();
+    UnmapWatch* watch = registrar_.watch();
+    if (!watch)
+        return nullptr;
+
+    if (found == regions_.end()) {
+        const Extent memory = Extent::of(region.memory);
+        // The sentinel, the watch and then the pin, so that no loss falls between them.
+        auto pinned = std::make_shared<PinnedRegion>(PinnedRegion{watch->post_sentinel(memory)});
+        if (!pinned->sentinel)
+            return nullptr;
+        found = regions_.emplace(region.key, nullptr).first;
+        if (!is_worth_pinning(memory, strands) || !watch->watch(memory))
+            return nullptr;
+        pinned->memory = std::make_shared<Registration>(registrar_, memory, access_to(region));
+        if (!pinned->memory->try_extend_to(braid, strands))
+            return nullptr;
+        found->second = std::move(pinned);
+    }
+    if (!sentinels_)
+        sentinels_.emplace(registrar_, Extent::of(watch->sentinels()), IBV_ACCESS_REMOTE_READ);
+    const PinnedRegion& pinned = *found->second;
+    if (!sentinels_->try_extend_to(braid, strands) || !pinned.memory->try_extend_to(braid, strands))
+        return nullptr;
+    return found->second;
+}
+
+Grant PinnedRegions::grant(const SharedRegion& region, const PinnedRegion& pinned,
+                           const Braid& braid) const
+{
+    const Bytes sentinel = registrar_.watch()->sentinels().subspan(pinned.sentinel->offset());
+    return {.key = region.key,
+            .base = region.base,
+            .size = region.memory.size(),
+            .may_read = region.may_read,
+            .may_write = region.may_write,
+            .memory = pinned.memory->remote(braid, region.memory.data()),
+            .sentinel = sentinels_.value().remote(braid, sentinel.data()),
+            .sentinel_value = pinned.sentinel->value()};
+}
+
+bool PinnedRegions::drop(std::uint64_t key)
+{
+    const auto entry = regions_.extract(key);
+    return entry && entry.mapped();
+}
+
+std::vector<std::uint64_t> PinnedRegions::fallen_keys() const
+{
+    std::vector<std::uint64_t> keys;
+    for (const auto& [key, region] : regions_) {
+        if (region && region->sentinel->has_fallen())
+            keys.push_back(key);
+    }
+    return keys;
+}
+
+} // namespace weft::verbs

@@ -1,0 +1,37 @@
+// The regions that an endpoint has opened to direct access.
+#pragma once
+
+#include "link/verbs/registrar.h"
+#include "wire/direct_path.h"
+
+namespace weft::verbs {
+
+struct PinnedRegion {
+    std::unique_ptr<UnmapWatch::Sentinel> sentinel;
+    std::shared_ptr<Registration> memory{};
+};
+
+class PinnedRegions {
+public:
+    explicit PinnedRegions(Registrar& registrar) : registrar_(registrar) {}
+
+    // Pins it at its first use. Null if the engine has to go on serving it.
+    std::shared_ptr<const PinnedRegion> pin(const SharedRegion& region, const Braid& braid);
+    // For a braid on which pin() has succeeded.
+    Grant grant(const SharedRegion& region, const PinnedRegion& pinned, const Braid& braid) const;
+
+    // Returns whether it was pinned.
+    bool drop(std::uint64_t key);
+    // Those whose memory has lost pages.
+    std::vector<std::uint64_t> fallen_keys() const;
+
+private:
+    bool is_worth_pinning(Extent memory, std::size_t strands);
+
+    Registrar& registrar_;
+    std::optional<Registration> sentinels_;
+    // Null for one that has been refused.
+    std::unordered_map<std::uint64_t, std::shared_ptr<PinnedRegion>> regions_;
+};
+
+} // namespace weft::verbs

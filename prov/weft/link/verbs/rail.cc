@@ -1,0 +1,270 @@
+#include "link/verbs/rail.h"
+
+#include <poll.h>
+
+#include "base/log.h"
+#include "link/verbs/link.h"
+#include "link/verbs/strand.h"
+
+namespace weft::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t fewest_receives = 32;
+constexpr std::size_t receives_per_post = 16;
+constexpr std::size_t most_completions = 8191;
+constexpr std::size_t buffers_per_slab = 32;
+constexpr std::size_t usual_buffers = 256;
+constexpr Duration pause_after_shortage = 100ms;
+constexpr Duration longest_drain = 100ms;
+constexpr Duration shortest_drain = 5ms; // Soft-RoCE never sends the event.
+
+// More would double every entry of every peer's send queue.
+constexpr std::uint32_t wanted_inline_size = 64;
+
+// A send's id is its number, which never has this bit. A receive's is its buffer, with the bit.
+constexpr std::uint64_t receive_mark = 1ULL << 63;
+
+ibv_context* open_device(const std::string& name)
+{
+    const Handle<ibv_device*, ibv_free_device_list> devices{
+        made(ibv_get_device_list(nullptr), "list the adapters")};
+    for (ibv_device** device = devices.get(); *device; ++device) {
+        if (ibv_get_device_name(*device) == name)
+            return made(ibv_open_device(*device), "open it");
+    }
+    throw Error(ENODEV, "it is gone");
+}
+
+} // namespace
+
+Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
+           Poller<WatchedSocket>& control, Poller<Rail>& wake_ups)
+    : adapter_(adapter), index_(index), wake_ups_(wake_ups), context_(open_device(adapter.device)),
+      domain_(made(ibv_alloc_pd(context_.get()), "create a protection domain")),
+      incoming_(*domain_), outgoing_(*domain_),
+      channel_(made(ibv_create_comp_channel(context_.get()), "create a completion channel")),
+      inline_size_(wanted_inline_size)
+{
+    ibv_port_attr port{};
+    done(ibv_query_device(context_.get(), &limits_), "query it");
+    done(ibv_query_port(context_.get(), adapter.port, &port), "query its port");
+    largest_transfer_ = port.max_msg_sz;
+    if (largest_transfer_ < traits.copy_max * 8)
+        throw Error(EMSGSIZE, "its messages are limited to ", largest_transfer_, " bytes");
+    make_queues(receive_bytes);
+
+    set_nonblocking(channel_->fd);
+    set_nonblocking(context_->async_fd);
+    events_.emplace(control, Fd::copy_of(context_->async_fd), EPOLLIN, [this] { take_events(); });
+    in_children_.emplace([this] {
+        for (const int fd : {channel_->fd, context_->async_fd, context_->cmd_fd})
+            close(fd);
+        context_->cmd_fd = context_->async_fd = channel_->fd = -1;
+    });
+    wake_ups_.watch(channel_->fd, EPOLLIN, *this);
+}
+
+void Rail::make_queues(std::size_t receive_bytes)
+{
+    const std::size_t entries = std::min<std::size_t>(most_completions, limits_.max_cqe);
+    const std::size_t receives =
+        std::min({std::max(receive_bytes / packet_size, fewest_receives),
+                  static_cast<std::size_t>(limits_.max_srq_wr), entries / 2});
+    request_budget_ = entries - receives;
+    incoming_.grow(receives);
+    outgoing_.grow(buffers_per_slab);
+
+    completions_.reset(
+        made(ibv_create_cq(context_.get(), static_cast<int>(entries), nullptr, channel_.get(),
+                           getpid() % std::max(context_->num_comp_vectors, 1)),
+             "create a completion queue"));
+    ibv_srq_init_attr shape{nullptr, {static_cast<std::uint32_t>(receives), 1, 0}};
+    receives_.reset(made(ibv_create_srq(domain_.get(), &shape), "create a shared receive queue"));
+    while (incoming_.available() > 0)
+        post_receives();
+}
+
+void Rail::lose(std::string_view cause)
+{
+    if (std::exchange(is_lost_, true))
+        return;
+    // The descriptors of a device that is gone stay readable.
+    events_->pause();
+    wake_ups_.forget(channel_->fd);
+    for (const auto& [number, strand] : strands_)
+        strand->fail(cause);
+}
+
+// ---- Strands
+
+Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(Strand& strand, ibv_qp_cap& size)
+{
+    ibv_qp_init_attr shape{.qp_context = &strand,
+                           .send_cq = completions_.get(),
+                           .recv_cq = completions_.get(),
+                           .srq = receives_.get(),
+                           .cap = size,
+                           .qp_type = IBV_QPT_RC,
+                           .sq_sig_all = 0};
+    // No attribute tells how much can go inline.
+    for (std::uint32_t wanted = inline_size_;; wanted /= 2) {
+        shape.cap.max_inline_data = wanted;
+        Handle<ibv_qp, ibv_destroy_qp> queue_pair{ibv_create_qp(domain_.get(), &shape)};
+        if (queue_pair) {
+            inline_size_ = wanted;
+            size = shape.cap;
+            strands_[queue_pair->qp_num] = &strand;
+            return queue_pair;
+        }
+        if (errno != EINVAL || wanted == 0)
+            throw_failure(errno, "create a queue pair");
+    }
+}
+
+// Destroying it sooner would lose, for good, any buffer that it has taken and not yet completed.
+void Rail::await_last_receive(const Strand& strand)
+{
+    const Instant deadline =
+        Clock::now() + (reports_last_receive_ ? longest_drain : shortest_drain);
+    while (!strand.has_last_receive() && !is_lost_ && Clock::now() < deadline) {
+        pollfd watched{context_->async_fd, POLLIN, 0};
+        const timespec timeout = time_until(deadline);
+        ppoll(&watched, 1, &timeout, nullptr);
+        take_events();
+    }
+    reports_last_receive_ |= strand.has_last_receive();
+}
+
+// ---- Completions
+
+bool Rail::collect()
+{
+    std::array<ibv_wc, 32> completions;
+    bool has_any = false;
+    for (int count = completions.size(); count == completions.size();) {
+        count = ibv_poll_cq(completions_.get(), completions.size(), completions.data());
+        if (count < 0) [[unlikely]]
+            lose("its completion queue cannot be read");
+        for (int i = 0; i < count; ++i)
+            on_completion(completions[i]);
+        has_any |= count > 0;
+    }
+    return has_any;
+}
+
+// Of one that has failed, only the id, the status and the queue pair can be relied on.
+void Rail::on_completion(const ibv_wc& completion)
+{
+    const bool is_receive = completion.wr_id & receive_mark;
+    Lease packet{is_receive ? reinterpret_cast<PacketBuffer*>(completion.wr_id << 1) : nullptr};
+    const auto found = strands_.find(completion.qp_num);
+    if (found == strands_.end())
+        return;
+    Strand& strand = *found->second;
+    if (completion.status != IBV_WC_SUCCESS)
+        strand.on_error(completion.status);
+    else if (is_receive)
+        strand.on_received(std::move(packet), completion);
+    else
+        strand.on_finished(completion.wr_id);
+}
+
+void Rail::replenish()
+{
+    while (incoming_.available() >= std::min(receives_per_post, incoming_.size() / 2 + 1) &&
+           !is_lost_) {
+        try {
+            post_receives();
+        } catch (const Error& error) {
+            lose(error.what());
+        }
+    }
+}
+
+void Rail::post_receives()
+{
+    std::array<ibv_recv_wr, receives_per_post> requests;
+    std::array<ibv_sge, receives_per_post> pieces;
+    const std::size_t count = std::min(incoming_.available(), receives_per_post);
+    for (std::size_t i = 0; i < count; ++i) {
+        const PacketBuffer* buffer = incoming_.take().release();
+        pieces[i] = buffer->first(packet_size);
+        requests[i] = {reinterpret_cast<std::uintptr_t>(buffer) >> 1 | receive_mark,
+                       i + 1 < count ? &requests[i + 1] : nullptr, &pieces[i], 1};
+    }
+    const NoCancel no_cancel;
+    ibv_recv_wr* refused = nullptr;
+    done(ibv_post_srq_recv(receives_.get(), requests.data(), &refused), "post receive buffers");
+}
+
+void Rail::await_completion()
+{
+    if (is_lost_)
+        return;
+    const NoCancel no_cancel;
+    ibv_cq* queue = nullptr;
+    void* context = nullptr;
+    while (ibv_get_cq_event(channel_.get(), &queue, &context) == 0) {
+        ibv_ack_cq_events(queue, 1);
+        is_armed_ = false;
+    }
+    if (!std::exchange(is_armed_, true) && ibv_req_notify_cq(completions_.get(), 0) != 0)
+        lose("its completion queue cannot be armed");
+}
+
+std::size_t Rail::reserve_buffers(std::size_t wanted, bool is_idle)
+{
+    if (outgoing_.available() < wanted && (outgoing_.size() < usual_buffers || is_idle) &&
+        Clock::now() >= grows_again_at_) {
+        try {
+            outgoing_.grow(buffers_per_slab);
+        } catch (const std::exception& error) {
+            grows_again_at_ = Clock::now() + pause_after_shortage;
+            log::info(error.what());
+        }
+    }
+    return std::min(wanted, outgoing_.available());
+}
+
+// ---- Events
+
+void Rail::take_events()
+{
+    for (ibv_async_event event{}; !is_lost_;) {
+        if (ibv_get_async_event(context_.get(), &event) != 0)
+            return errno == EAGAIN || errno == EINTR ? void() : lose("it has been removed");
+        // At once, since destroying what it is about would wait for that.
+        ibv_ack_async_event(&event);
+        on_event(event);
+    }
+}
+
+void Rail::on_event(const ibv_async_event& event)
+{
+    const char* text = ibv_event_type_str(event.event_type);
+    switch (event.event_type) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+    case IBV_EVENT_COMM_EST:
+        return static_cast<Strand*>(event.element.qp->qp_context)->on_event(event.event_type);
+    case IBV_EVENT_DEVICE_FATAL:
+    case IBV_EVENT_CQ_ERR:
+    case IBV_EVENT_SRQ_ERR:
+        return lose(text);
+    case IBV_EVENT_PORT_ERR:
+    case IBV_EVENT_PORT_ACTIVE:
+        // Connections that it has may outlast a short outage, so only new ones avoid it.
+        if (event.element.port_num == adapter_.port)
+            is_up_ = event.event_type == IBV_EVENT_PORT_ACTIVE;
+        break;
+    default:
+        break;
+    }
+    log::info(concat(adapter_.text(), ": ", text));
+}
+
+} // namespace weft::verbs

@@ -1,0 +1,102 @@
+// One adapter as an endpoint uses it: the queues and buffers that all of its peers there share.
+//
+// The device is opened afresh, not borrowed from librdmacm, so that its events are this endpoint's.
+#pragma once
+
+#include <unordered_map>
+
+#include "link/socket.h"
+#include "link/verbs/adapter.h"
+#include "link/verbs/buffers.h"
+
+namespace weft::verbs {
+
+class Strand;
+
+class Rail {
+public:
+    // Throws if the adapter cannot be used. `wake_ups` gets its completion channel.
+    Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
+         Poller<WatchedSocket>& control, Poller<Rail>& wake_ups);
+    Rail(const Rail&) = delete;
+    Rail& operator=(const Rail&) = delete;
+
+    const Adapter& adapter() const { return adapter_; }
+    std::size_t index() const { return index_; }
+    const ibv_device_attr& limits() const { return limits_; }
+    std::size_t largest_transfer() const { return largest_transfer_; }
+    ibv_pd& domain() const { return *domain_; }
+    bool is_up() const { return is_up_ && !is_lost_; }
+
+    // For good, and with every strand on it.
+    void lose(std::string_view cause);
+
+    // ---- Strands.
+
+    // Its completions and events go to the strand until forget(). Sets `size` to what it has got.
+    Handle<ibv_qp, ibv_destroy_qp> make_queue_pair(Strand& strand, ibv_qp_cap& size);
+    // For one in the error state: waits until it is sure to take no more receive buffers.
+    void await_last_receive(const Strand& strand);
+    void forget(std::uint32_t queue_pair) { strands_.erase(queue_pair); }
+
+    // ---- Completions.
+
+    // Tells strands what has finished and arrived, and calls nothing else. Returns whether any has.
+    bool collect();
+    // Gives the receive buffers that are no longer needed back to the adapter.
+    void replenish();
+    void await_completion();
+
+    // ---- What strands draw on.
+
+    // Every request may make an entry, signalled or not, since all do when a queue pair fails. So
+    // the completion queue cannot overrun while no more than this are outstanding.
+    std::size_t request_room() const { return request_budget_ - outstanding_; }
+    // Unsignalled requests count until a later one completes, which on a quiet strand is never.
+    bool may_leave_unsignalled() const { return unsignalled_ < request_budget_ / 4; }
+    void count_requests(std::ptrdiff_t outstanding, std::ptrdiff_t unsignalled)
+    {
+        outstanding_ += outstanding;
+        unsignalled_ += unsignalled;
+    }
+
+    // Returns how many can be taken, up to `wanted`. Stopped peers may be holding the usual number,
+    // so more are made for a strand that has nothing to wait for.
+    std::size_t reserve_buffers(std::size_t wanted, bool is_idle);
+    Lease take_buffer() { return outgoing_.take(); }
+
+private:
+    void make_queues(std::size_t receive_bytes);
+    void post_receives();
+    void on_completion(const ibv_wc& completion);
+    void take_events();
+    void on_event(const ibv_async_event& event);
+
+    Adapter adapter_;
+    std::size_t index_;
+    Poller<Rail>& wake_ups_;
+    Handle<ibv_context, ibv_close_device> context_;
+    ibv_device_attr limits_{};
+    std::size_t largest_transfer_ = 0;
+    Handle<ibv_pd, ibv_dealloc_pd> domain_;
+    BufferPool incoming_;
+    BufferPool outgoing_;
+    Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+    Handle<ibv_cq, ibv_destroy_cq> completions_;
+    Handle<ibv_srq, ibv_destroy_srq> receives_;
+    std::optional<WatchedSocket> events_;
+
+    std::unordered_map<std::uint32_t, Strand*> strands_;
+    std::size_t request_budget_ = 0;
+    std::size_t outstanding_ = 0;
+    std::size_t unsignalled_ = 0;
+    std::uint32_t inline_size_;
+    Instant grows_again_at_;
+    bool is_up_ = true;
+    bool is_lost_ = false;
+    bool is_armed_ = false;
+    bool reports_last_receive_ = false;
+    std::optional<Uninherited> in_children_;
+};
+
+} // namespace weft::verbs

@@ -1,0 +1,232 @@
+#include "link/verbs/registrar.h"
+
+#include "base/address_space.h"
+#include "base/log.h"
+#include "wire/name.h"
+
+namespace weft::verbs {
+namespace {
+
+constexpr std::size_t cache_entries = 1024;
+// Below this, registering for one transfer costs more than copying.
+constexpr std::size_t worth_registering_once = 256_KiB;
+constexpr unsigned neighbours_searched = 8;
+
+std::size_t cache_bytes()
+{
+    const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+    return std::min(pinning_limit().value_or(SIZE_MAX) / 2, memory / 8);
+}
+
+// An adapter's keys are easy to guess, and good for every peer. With a random address as well, the
+// memory is open only to those who were told. The low bits stay, so that huge pages still line up.
+std::uint64_t secret_address_for(std::uintptr_t start)
+{
+    constexpr std::uint64_t kept = 2_MiB - 1;
+    return (load<std::uint64_t>(make_secret().data()) >> 2 & ~kept) | (start & kept);
+}
+
+} // namespace
+
+// ---- One registration
+
+Registration::Registration(Registrar& registrar, Extent extent, unsigned access)
+    : ListHook{}, registrar_(registrar), extent_(extent), access_(access),
+      address_(access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
+                   ? secret_address_for(extent.start)
+                   : extent.start)
+{}
+
+Registration::~Registration()
+{
+    for (const MemoryKey& key : keys_)
+        registrar_.pinned_bytes_ -= key ? extent_.size() : 0;
+}
+
+bool Registration::try_extend_to(const Braid& braid, std::size_t strands)
+{
+    for (const auto& strand : braid.strands().first(strands)) {
+        MemoryKey& key = keys_[strand->rail().index()];
+        if (!key)
+            key = registrar_.pin(strand->rail(), *this);
+        if (!key)
+            return false;
+    }
+    return true;
+}
+
+std::uint64_t Registration::address_of(const void* start) const
+{
+    return address_ + (reinterpret_cast<std::uintptr_t>(start) - extent_.start);
+}
+
+ibv_sge Registration::local(const Rail& rail, Bytes memory) const
+{
+    return {address_of(memory.data()), static_cast<std::uint32_t>(memory.size()),
+            keys_[rail.index()]->lkey};
+}
+
+Remote Registration::remote(const Braid& braid, const void* start) const
+{
+    Remote remote{address_of(start)};
+    std::transform(braid.strands().begin(), braid.strands().end(), remote.keys.begin(),
+                   [&](const auto& strand) {
+                       const MemoryKey& key = keys_[strand->rail().index()];
+                       return key ? key->rkey : 0;
+                   });
+    return remote;
+}
+
+// ---- The cache
+
+Registrar::Registrar(std::size_t device_limit, bool may_pin, LinkCounters& counters)
+    : may_pin_(may_pin), most_entries_(std::min(cache_entries, device_limit / 4)),
+      most_bytes_(cache_bytes()), counters_(counters)
+{}
+
+UnmapWatch* Registrar::watch()
+{
+    if (may_pin_ && !std::exchange(has_tried_to_watch_, true)) {
+        try {
+            watch_ = UnmapWatch::of_this_process();
+            losses_seen_ = watch_->count();
+        } catch (const std::exception& error) {
+            log::warn(concat(error.what(), ", so memory is registered for each transfer"));
+        }
+    }
+    return watch_.get();
+}
+
+std::shared_ptr<Registration> Registrar::acquire(Purpose purpose, Bytes memory, const Braid& braid,
+                                                 std::size_t strands)
+{
+    if (!may_pin_)
+        return nullptr;
+    const NoCancel no_cancel;
+    const Extent extent = Extent::of(memory);
+    const Key key{static_cast<unsigned>(purpose), extent.start, extent.end};
+    const bool is_settled = watch() && watch_->settle();
+    drop_lost();
+
+    std::shared_ptr<Registration> registration = is_settled ? find(key) : nullptr;
+    if (registration) {
+        by_age_.remove(*registration);
+        by_age_.push_back(*registration);
+        return registration->try_extend_to(braid, strands) ? registration : nullptr;
+    }
+
+    // Watched first and pinned then, so that no loss falls between the two.
+    const bool is_kept = is_settled && watch_->watch(extent) &&
+                         has_room_for(strands * extent.size()) &&
+                         (entries_.size() < most_entries_ || evict_one());
+    if (!is_kept && extent.size() < worth_registering_once)
+        return nullptr;
+    registration = std::make_shared<Registration>(*this, extent, key.access);
+    if (!registration->try_extend_to(braid, strands))
+        return nullptr;
+    if (is_kept) {
+        entries_.emplace(key, registration);
+        by_age_.push_back(*registration);
+    }
+    return registration;
+}
+
+Registrar::Key Registrar::key_of(const Registration& entry)
+{
+    return {entry.access_, entry.extent_.start, entry.extent_.end};
+}
+
+// A loan must match exactly, or its key would open more than has been lent.
+std::shared_ptr<Registration> Registrar::find(const Key& wanted)
+{
+    if (const auto exact = entries_.find(wanted); exact != entries_.end())
+        return exact->second;
+    if (wanted.access == static_cast<unsigned>(Purpose::loan))
+        return nullptr;
+    auto entry = entries_.upper_bound({wanted.access, wanted.start, UINTPTR_MAX});
+    for (unsigned left = neighbours_searched; left > 0 && entry != entries_.begin(); --left) {
+        --entry;
+        if (entry->first.access == wanted.access && entry->first.end >= wanted.end)
+            return entry->second;
+    }
+    return nullptr;
+}
+
+bool Registrar::has_room_for(std::size_t bytes)
+{
+    if (bytes > most_bytes_)
+        return false;
+    while (pinned_bytes_ > most_bytes_ - bytes) {
+        if (!evict_one())
+            return false;
+    }
+    return true;
+}
+
+bool Registrar::evict_one()
+{
+    for (Registration* entry = by_age_.front(); entry; entry = by_age_.after(*entry)) {
+        if (entries_.at(key_of(*entry)).use_count() == 1) {
+            drop(*entry);
+            return true;
+        }
+    }
+    return false;
+}
+
+// A transfer that is using it keeps it to the end.
+void Registrar::drop(Registration& entry)
+{
+    by_age_.remove(entry);
+    entries_.erase(key_of(entry));
+}
+
+void Registrar::drop_lost()
+{
+    if (losses() == losses_seen_)
+        return;
+    std::uint64_t seen = losses_seen_;
+    for (const Extent loss : watch_->losses_since(seen)) {
+        by_age_.for_each([&](Registration& entry) {
+            if (entry.extent_.overlaps(loss))
+                drop(entry);
+        });
+    }
+    losses_seen_ = seen;
+}
+
+void Registrar::drop_loans(Extent memory)
+{
+    by_age_.for_each([&](Registration& entry) {
+        if ((entry.access_ & IBV_ACCESS_REMOTE_READ) && entry.extent_.overlaps(memory))
+            drop(entry);
+    });
+}
+
+MemoryKey Registrar::pin(Rail& rail, const Registration& registration)
+{
+    const Extent extent = registration.extent_;
+    if (extent.size() > rail.limits().max_mr_size)
+        return nullptr;
+    for (;;) {
+        MemoryKey key{ibv_reg_mr_iova(&rail.domain(), reinterpret_cast<void*>(extent.start),
+                                      extent.size(), registration.address_, registration.access_)};
+        if (key) {
+            pinned_bytes_ += extent.size();
+            counters_[Counter::registrations] += 1;
+            return key;
+        }
+        const int error = errno;
+        const std::size_t before = pinned_bytes_;
+        while (error == ENOMEM && before - pinned_bytes_ < extent.size() && evict_one()) {
+        }
+        if (pinned_bytes_ < before)
+            continue;
+        if (!std::exchange(has_complained_, true))
+            log::warn(concat(describe_failure(error, concat("pin ", extent.size(), " bytes")),
+                             ", so they are copied"));
+        return nullptr;
+    }
+}
+
+} // namespace weft::verbs

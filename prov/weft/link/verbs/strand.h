@@ -1,0 +1,117 @@
+// One queue pair: a connection's share of one rail.
+#pragma once
+
+#include "base/cursor.h"
+#include "link/verbs/rail.h"
+
+namespace weft::verbs {
+
+class Braid;
+
+// Of a strand's work requests, from 1. They finish in this order.
+using RequestNumber = std::uint64_t;
+
+class Strand {
+public:
+    // Enough for a small message every 60 ns, if each takes 2 us to complete.
+    static constexpr std::size_t deepest = 31;
+
+    enum class State : std::uint8_t { connecting, connected, failed };
+
+    // Requests that go to the adapter together, when this ends. There must be room for them.
+    class Batch {
+    public:
+        explicit Batch(Strand& strand) : strand_(strand) {}
+        ~Batch() { post(); }
+        Batch(const Batch&) = delete;
+        Batch& operator=(const Batch&) = delete;
+
+        // These two copy `size` bytes. Unless those fit inline, a buffer must have been reserved.
+        void send(PacketHeader header, Cursor& from, std::size_t size);
+        void write(Cursor& from, std::size_t size, std::uint64_t address, std::uint32_t key);
+
+        // Between registered memory and the peer's.
+        void move(ibv_wr_opcode direction, const ibv_sge& local, std::uint64_t address,
+                  std::uint32_t key);
+
+        // Makes the strand learn when all of them have finished.
+        void signal() { is_signalled_ = true; }
+
+    private:
+        static constexpr std::size_t longest_inline = 128;
+        friend Strand;
+
+        ibv_send_wr& add(ibv_wr_opcode opcode, const ibv_sge& local);
+        ibv_send_wr& add_copy(ibv_wr_opcode opcode, Cursor& from, std::size_t size);
+        void post();
+
+        Strand& strand_;
+        std::size_t count_ = 0;
+        bool is_signalled_ = false;
+        std::array<ibv_send_wr, deepest> requests_;
+        std::array<ibv_sge, deepest> pieces_;
+        std::array<std::array<std::byte, longest_inline>, deepest> inlined_;
+    };
+
+    // `place` is that of the dialler's rail in its list. The first strand gets the stream, and so a
+    // deeper queue.
+    Strand(Braid& braid, Rail& rail, std::size_t place, bool is_first);
+    ~Strand() { halt(); }
+    Strand(const Strand&) = delete;
+    Strand& operator=(const Strand&) = delete;
+
+    Braid& braid() const { return braid_; }
+    Rail& rail() const { return rail_; }
+    std::size_t place() const { return place_; }
+    bool is_first() const { return is_first_; }
+    State state() const { return state_; }
+
+    // ---- For the switchboard.
+
+    CallId call_id;
+    ibv_qp& queue_pair() const { return *queue_pair_; }
+    void on_connected() { state_ = State::connected; }
+
+    // ---- For its braid.
+
+    // How many more requests it can take.
+    std::size_t room() const;
+    bool fits_inline(std::size_t size) const { return size <= inline_size_; }
+    std::size_t reserve_buffers(std::size_t wanted) const;
+
+    RequestNumber last_request() const { return added_; }
+    bool has_finished(RequestNumber request) const { return request <= finished_; }
+
+    // Afterwards the adapter does nothing more for it, and all that it has done has been collected.
+    void halt();
+
+    // ---- For its rail.
+
+    void on_finished(RequestNumber request);
+    void on_received(Lease packet, const ibv_wc& completion);
+    void on_error(ibv_wc_status status);
+    void on_event(ibv_event_type event);
+    bool has_last_receive() const { return has_last_receive_; }
+    void fail(std::string_view cause);
+
+private:
+    void release_through(RequestNumber request);
+
+    Braid& braid_;
+    Rail& rail_;
+    std::size_t place_;
+    bool is_first_;
+    State state_ = State::connecting;
+    bool has_last_receive_ = false;
+    std::size_t depth_;
+    std::size_t inline_size_;
+
+    RequestNumber added_ = 0;
+    RequestNumber signalled_ = 0;
+    RequestNumber finished_ = 0;
+    RequestNumber released_ = 0;
+    std::array<Lease, deepest + 1> buffers_; // of the requests under way, by number
+    Handle<ibv_qp, ibv_destroy_qp> queue_pair_;
+};
+
+} // namespace weft::verbs

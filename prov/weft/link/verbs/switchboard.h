@@ -1,0 +1,64 @@
+// Connects strands through librdmacm, which finds the addresses and the path on either kind of
+// network. A call is accepted only with the token of a handshake that is under way.
+#pragma once
+
+#include "link/verbs/braid.h"
+#include "link/verbs/link.h"
+
+namespace weft::verbs {
+
+class Switchboard {
+public:
+    Switchboard(const Link::Options& options, Poller<WatchedSocket>& control,
+                LinkCounters& counters);
+
+    // Throws if it cannot. A rail's index is its place.
+    void listen_on(Rail& rail);
+    // Those that are up.
+    Rails rails() const;
+
+    // Each adds strands to the braid, until forget(). What fails is noted there.
+    void expect(Braid& braid, const RailTokens& tokens);
+    void call(Braid& braid, const RailTokens& tokens, const Rails& theirs);
+    void forget(Braid& braid) { setups_.erase(&braid); }
+
+private:
+    struct Listener {
+        Rail* rail;
+        CallId id;
+        SocketAddress address;
+    };
+    struct Setup {
+        RailTokens tokens;
+        bool is_calling;
+    };
+    // A copy, since an id cannot be destroyed until its event has been given back.
+    struct Event {
+        rdma_cm_event_type type;
+        int status;
+        rdma_cm_id* id;
+        rdma_cm_id* listener;
+        std::uint8_t reads_in;
+        std::uint8_t reads_out;
+        Calling calling;
+    };
+
+    std::array<Rail*, most_rails> pair_with(const Rails& theirs) const;
+    void dial(Strand& strand, const SocketAddress& address) const;
+    void take_events();
+    const Listener& listener_with(const rdma_cm_id* id) const;
+    void on_request(const Event& event);
+    void on_progress(Strand& strand, const Event& event);
+    static rdma_conn_param terms_for(const Strand& strand, const Calling& calling);
+    void make_ready(Strand& strand, const Event& event) const;
+
+    Link::Options options_;
+    LinkCounters& counters_;
+    CallChannel channel_;
+    std::vector<Listener> listeners_;
+    std::unordered_map<Braid*, Setup> setups_;
+    std::optional<WatchedSocket> events_;
+    Uninherited in_children_{[this] { close(std::exchange(channel_->fd, -1)); }};
+};
+
+} // namespace weft::verbs

@@ -1,0 +1,46 @@
+// A link's way to a peer's memory that needs no work from the peer, such as RDMA.
+#pragma once
+
+#include "base/cursor.h"
+#include "wire/frame.h"
+
+namespace weft {
+
+// A region, as its target lets one peer reach it.
+struct SharedRegion {
+    std::uint64_t key;
+    std::uint64_t base;
+    MutableBytes memory;
+    bool may_read;
+    bool may_write;
+};
+
+struct DirectAccess {
+    BufferView local; // the list stays valid too, until the access has ended
+    Range range;
+    bool is_read;
+};
+
+class DirectPath {
+public:
+    // The peer has just used this region through the stream, and may be let in directly.
+    virtual void share(const SharedRegion& region) = 0;
+
+    // Whether the peer has shared anything.
+    bool is_open() const { return is_open_; }
+    virtual bool reaches(const DirectAccess& access) const = 0;
+
+    // Accesses take effect, and are reported, in the order in which they start.
+    virtual bool try_start(const DirectAccess& access) = 0;
+
+    // Ends the connection. From then on it touches no memory, lets the peer touch none, and reports
+    // no access.
+    virtual void halt() = 0;
+
+protected:
+    ~DirectPath() = default;
+
+    bool is_open_ = false;
+};
+
+} // namespace weft
