@@ -23,7 +23,8 @@ test_engine_test_SOURCES = \
 	test/sim/one_sided_test.cc \
 	test/sim/random.h \
 	test/sim/scattered_bytes.h \
-	test/sim/seeds.h
+	test/sim/seeds.h \
+	test/sim/shortcut.h
 test_engine_test_CPPFLAGS = $(api_cppflags)
 test_engine_test_LDADD = test/libsupport.la prov/weft/libcore.la
 

@@ -24,6 +24,7 @@ void Accesses::Window::close()
         return;
     Node& owner = initiator.far->node;
     owner.regions.remove(initiator.rank);
+    initiator.far->shortcut.withdraw(initiator.rank);
     owner.engine.target().revoke(initiator.rank, region);
     last_contents = memory.contents();
     memory.scribble_and_free();
@@ -139,6 +140,7 @@ void Accesses::on_closed(Rank rank)
 {
     for (const std::unique_ptr<Window>& window : windows_) {
         if (window && window->initiator.far->rank == rank && !window->last_contents) {
+            window->initiator.far->shortcut.withdraw_all();
             window->last_contents = window->memory.contents();
             window->memory.scribble_and_free();
         }

@@ -43,6 +43,29 @@ TEST(all_happens_once_and_in_order_whatever_goes_wrong)
     report(events, ran_all);
 }
 
+// The direct path is used only when the stream is at rest, which in a busy job is seldom.
+TEST(direct_accesses_keep_their_order_whatever_goes_wrong)
+{
+    Events events;
+    const bool ran_all = for_each_seed(400, [&](Random& random) {
+        Job job{random, {2, 256_MiB, 0, 64}, events};
+        job.messages.may_fence = job.accesses.may_fence = false;
+        const Faults faults{random, job};
+        for (unsigned burst = 0; burst < 30; ++burst) {
+            End& end = job.network.end(0, 1);
+            for (auto calls = 1 + random.below(5); calls > 0 && end.node.is_running(); --calls)
+                job.accesses.start(end);
+            job.run(random.below(2), 50);
+            job.network.settle();
+        }
+        job.finish();
+    });
+    std::puts(
+        concat(events.direct_accesses, " direct, ", events.direct_accesses_recalled, " recalled")
+            .c_str());
+    CHECK(events.direct_accesses_recalled > 0 || !ran_all);
+}
+
 // Runs one small job again and again, with the fault one byte later each time.
 void at_every_byte(const std::function<void(Network&, End&)>& strike)
 {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Shows that the simulator can fail: breaks replay and credit, one way at a time, in a copy of one
+# Shows that the simulator can fail: breaks the engine, one way at a time, in a copy of one
 # source file, and requires the simulator's quick set of seeds to catch each.
 set -euo pipefail
 . "$(dirname "$0")/../jobs/lib.sh"
@@ -71,6 +71,15 @@ mutant 'what is kept is never acknowledged' engine/engine.cc \
     'peer.inbound.processed + report_interval' 'peer.inbound.processed + report_interval * 1024'
 mutant 'what is kept has no bound' engine/dispatcher.cc \
     'if (!half.has_room(peer, request))' 'if (false)'
+
+# ---- The direct path
+
+mutant 'a direct access overtakes the stream' engine/dispatcher.cc '!peer.has_caught_up()' 'false'
+mutant 'the stream overtakes a direct access' engine/dispatcher.cc \
+    'Initiator::must_wait(peer, request) ||' 'Initiator::must_wait(peer, request) || false &&'
+mutant 'direct accesses are repeated last' engine/dispatcher.cc \
+    'held_back.push_front(*operation)' 'held_back.push_back(*operation)'
+mutant 'a break forgets direct accesses' engine/engine.cc 'dispatcher_.recall(peer);' ''
 
 # ---- Credit
 

@@ -57,7 +57,7 @@ bool has_work(const End& end)
     if (end.node.is_dead)
         return false;
     if (end.stage == Stage::attached)
-        return end.is_cut || end.unread() > 0 || is_on_agenda(end);
+        return end.is_cut || end.unread() > 0 || end.shortcut.under_way() > 0 || is_on_agenda(end);
     return end.stage == Stage::awaiting_welcome || end.peer.state == PeerState::interrupted ||
            is_on_agenda(end);
 }
@@ -167,6 +167,8 @@ bool Network::try_step(End& end)
         notice_break(end);
     else if (end.stage == Stage::awaiting_welcome)
         attach(end);
+    else if (!end.is_cut && end.shortcut.under_way() > 0 && random_.one_in(2))
+        access_directly(end);
     else
         read(end);
     events_.peers_failed += !has_failed && end.peer.state == PeerState::failed ? 1 : 0;
@@ -188,7 +190,9 @@ void Network::dial(End& end)
         return;
 
     end.link = far.link = choose_link(end);
+    end.has_shortcut = far.has_shortcut = !end.link.is_lossless && random_.one_in(2);
     for (End* side : {&end, &far}) {
+        side->shortcut.open(side->far->shortcut, random_);
         side->stage = Stage::awaiting_welcome;
         side->resume_at = side->far->peer.inbound.processed;
         side->input.clear();
@@ -222,6 +226,7 @@ void Network::attach(End& end)
     Engine& engine = end.node.engine;
     LinkCounters& counters = end.node.counters[end.far->rank];
     end.stage = Stage::attached;
+    end.peer.direct_path = end.has_shortcut ? &end.shortcut : nullptr;
     engine.agenda().remove(end.peer);
     if (end.peer.state == PeerState::unconnected)
         return engine.on_connected(end.peer, end.link, counters);
@@ -259,6 +264,7 @@ void Network::cut(End& end)
 
 void Network::notice_break(End& end)
 {
+    events_.direct_accesses_recalled += end.shortcut.under_way();
     if (end.stage == Stage::awaiting_welcome)
         events_.welcomes_lost += 1;
     else if (end.is_doomed && random_.one_in(4))
@@ -328,6 +334,17 @@ void Network::write(End& end)
         tamper(end.rank, bytes);
     put(*end.far, bytes);
     engine.on_sent(peer, bytes.size());
+}
+
+void Network::access_directly(End& end)
+{
+    const Shortcut::Step step = end.shortcut.step();
+    if (step == Shortcut::Step::stale) {
+        reset(end);
+    } else if (step == Shortcut::Step::done) {
+        events_.direct_accesses += 1;
+        end.node.engine.on_direct_access_done(end.peer);
+    }
 }
 
 void Network::read(End& end)

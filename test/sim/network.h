@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/engine.h"
-#include "sim/random.h"
+#include "sim/shortcut.h"
 
 namespace weft::sim {
 
@@ -50,6 +50,8 @@ struct End {
 
     Stage stage = Stage::detached;
     LinkTraits link;
+    bool has_shortcut = false;
+    Shortcut shortcut;
     StreamPosition resume_at = 0; // what the welcome says
     std::vector<std::byte> input;
     std::size_t input_read = 0;
@@ -68,6 +70,8 @@ struct Events {
     std::uint64_t made_lossless = 0;
     std::uint64_t welcomes_lost = 0;
     std::uint64_t peers_failed = 0;
+    std::uint64_t direct_accesses = 0;
+    std::uint64_t direct_accesses_recalled = 0;
 };
 
 struct Shape {
@@ -132,14 +136,15 @@ private:
     void notice_break(End& end);
 
     void write(End& end);
+    void access_directly(End& end);
     void read(End& end);
     void hand_over(End& end, Bytes bytes, BufferView landing);
 
     Random& random_;
     Shape shape_;
     Events& events_;
+    std::deque<End> ends_; // Engines halt their shortcuts as they end.
     std::deque<Node> nodes_;
-    std::deque<End> ends_;
     std::vector<End*> by_ranks_;
     std::uint64_t now_ = 0;
     std::uint64_t fuse_ = UINT64_MAX;

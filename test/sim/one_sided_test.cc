@@ -16,7 +16,7 @@ TEST(accesses_do_what_a_plain_copy_would_until_their_region_closes)
         job.finish();
         cut_short += job.accesses.cut_short();
     });
-    CHECK(cut_short > 0 || !ran_all);
+    CHECK((cut_short > 0 && events.direct_accesses > 0) || !ran_all);
 }
 
 // Every buffer is an allocation of its own, so under ASan any stray byte ends this test.
