@@ -94,6 +94,7 @@ prov_weft_libverbs_la_SOURCES += \
 	prov/weft/link/verbs/packets.h \
 	prov/weft/link/verbs/pinned_regions.cc prov/weft/link/verbs/pinned_regions.h \
 	prov/weft/link/verbs/rail.cc prov/weft/link/verbs/rail.h \
+	prov/weft/link/verbs/receive_queue.cc prov/weft/link/verbs/receive_queue.h \
 	prov/weft/link/verbs/registrar.cc prov/weft/link/verbs/registrar.h \
 	prov/weft/link/verbs/strand.cc prov/weft/link/verbs/strand.h \
 	prov/weft/link/verbs/switchboard.cc prov/weft/link/verbs/switchboard.h

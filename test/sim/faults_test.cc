@@ -55,6 +55,7 @@ TEST(direct_accesses_keep_their_order_whatever_goes_wrong)
             End& end = job.network.end(0, 1);
             for (auto calls = 1 + random.below(5); calls > 0 && end.node.is_running(); --calls)
                 job.accesses.start(end);
+            job.check_completions();
             job.run(random.below(2), 50);
             job.network.settle();
         }

@@ -18,10 +18,12 @@ verbs::Link& VerbsAgent::opened_link()
     if (link_)
         return *link_;
     try {
-        const Duration patience =
-            std::max<Duration>(settings_.timeout / 3, std::chrono::seconds{4});
-        link_ =
-            verbs::Link::open(adapters_, {patience, settings_.dscp}, *this, control_, counters_);
+        // The kernel repeats a call that is lost only after 4.3 s.
+        const verbs::Link::Options options{
+            .call_time = std::max<Duration>(settings_.timeout / 3, std::chrono::seconds{10}),
+            .patience = settings_.timeout / 3,
+            .dscp = settings_.dscp};
+        link_ = verbs::Link::open(adapters_, options, *this, control_, counters_);
     } catch (const Error& error) {
         if (error.code() != EMFILE && error.code() != ENFILE)
             failure_ = error;

@@ -60,7 +60,7 @@ private:
     Poller<WatchedSocket>& control_;
     LinkCounters& counters_;
     std::function<void()> on_opened_;
-    std::optional<Error> failure_; // to open it, that is sure to last
+    std::optional<Error> failure_; // to open it, which is then not tried again
     bool has_given_notice_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -44,6 +45,11 @@ Mappings parse_mapping(std::string_view line)
 
 bool may_pin_anything()
 {
+    // The capability counts only in the first user namespace, whose number is fixed.
+    constexpr ino_t first_namespace = 0xeffffffd;
+    struct stat users = {};
+    if (stat("/proc/self/ns/user", &users) == 0 && users.st_ino != first_namespace)
+        return false;
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
     return syscall(SYS_capget, &header, sets.data()) == 0 &&

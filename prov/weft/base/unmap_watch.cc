@@ -92,6 +92,7 @@ void UnmapWatch::stop()
         return;
     }
     const NoCancel no_cancel;
+    stop_watching_known();
     {
         const std::lock_guard lock{mutex_};
         is_stopped_ = true;
@@ -102,6 +103,28 @@ void UnmapWatch::stop()
     eventfd_write(bell_.get(), 1);
     dup3(bell_.get(), events_.get(), O_CLOEXEC);
     thread_.join();
+}
+
+// Closing would do, but for a child whose fork ran no handlers, and which has the descriptor too.
+void UnmapWatch::stop_watching_known()
+{
+    const auto stop_watching = [&](Extent extent) {
+        uffdio_range range{extent.start, extent.size()};
+        ioctl(events_.get(), UFFDIO_UNREGISTER, &range);
+    };
+    const std::unique_lock lock{known_mutex_, std::try_to_lock};
+    if (lock && settle()) {
+        try {
+            forget_changed();
+        } catch (const std::bad_alloc&) {
+            known_.clear();
+        }
+        for (const Known& known : known_) {
+            if (known.refusals_left == 0)
+                stop_watching(known.extent);
+        }
+    }
+    stop_watching(Extent::of(probe_.as<void>(), probe_.size()));
 }
 
 // ---- The thread
@@ -166,14 +189,19 @@ bool UnmapWatch::start_watching(Extent extent) const
     return ioctl(events_.get(), UFFDIO_REGISTER, &request) == 0;
 }
 
+void UnmapWatch::forget_changed()
+{
+    for (const Extent loss : losses_since(known_at_))
+        std::erase_if(known_, [&](const Known& known) { return known.extent.overlaps(loss); });
+}
+
 // Whole mappings are watched: watching a part would split one, and mremap would then fail on it.
 bool UnmapWatch::watch(Extent memory)
 {
     if (!settle())
         return false;
     const std::lock_guard lock{known_mutex_};
-    for (const Extent loss : losses_since(known_at_))
-        std::erase_if(known_, [&](const Known& known) { return known.extent.overlaps(loss); });
+    forget_changed();
 
     const auto known = std::find_if(known_.begin(), known_.end(), [&](const Known& candidate) {
         return candidate.extent.contains(memory);
@@ -214,6 +242,7 @@ bool UnmapWatch::settle() const
             return false;
         std::this_thread::yield();
     }
+    const std::lock_guard recorded{mutex_}; // An event that has been read may not be counted yet.
     return true;
 }
 

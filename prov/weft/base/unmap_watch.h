@@ -84,6 +84,8 @@ private:
     void for_each_sentinel(Visit visit);
     std::atomic<std::uint64_t>& word(std::size_t slot) const;
     bool start_watching(Extent extent) const;
+    void forget_changed();
+    void stop_watching_known();
     void stop();
 
     Fd events_;
@@ -91,7 +93,7 @@ private:
     Mapping probe_; // a watched page, to ask about
     Mapping words_;
 
-    std::mutex mutex_;
+    mutable std::mutex mutex_;
     bool is_stopped_ = false;
     std::atomic<std::uint64_t> count_{0};
     std::array<Loss, log_size> log_{};

@@ -161,13 +161,15 @@ void Dispatcher::resume(Peer& peer)
 {
     for (Postponed* next = peer.held_back.front(); next;) {
         Postponed& operation = *std::exchange(next, peer.held_back.after(*next));
-        if (const auto access = as_direct(operation);
-            access && peer.direct_path->try_start(*access))
+        const std::optional<DirectAccess> access = as_direct(operation);
+        if (access && peer.direct_path->try_start(*access)) {
             peer.direct.push_back(*take_from_line(operation).release());
-        else if (try_start(operation))
+            ++direct_count_;
+        } else if (try_start(operation)) {
             take_from_line(operation);
-        else
+        } else {
             break;
+        }
     }
 }
 
@@ -175,6 +177,7 @@ void Dispatcher::on_direct_access_done(Peer& peer)
 {
     Postponed& operation = *peer.direct.front();
     peer.direct.remove(operation);
+    --direct_count_;
     const std::unique_ptr<Postponed> owner{&operation};
     initiator_.succeed(peer, std::get<AccessRequest>(operation.request()));
 }
@@ -185,6 +188,7 @@ void Dispatcher::recall(Peer& peer)
         path->halt();
     while (Postponed* operation = peer.direct.back()) {
         peer.direct.remove(*operation);
+        --direct_count_;
         peer.held_back.push_front(*operation);
         join_line(*operation);
     }

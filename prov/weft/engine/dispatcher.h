@@ -33,6 +33,7 @@ public:
     void fail(const Postponed& operation, int error, std::string_view cause);
 
     bool has_waiting() const { return waiting_ > 0; }
+    bool has_direct_accesses() const { return direct_count_ > 0; }
 
 private:
     template <class Half, class Request>
@@ -48,6 +49,7 @@ private:
     Sender& sender_;
     Initiator& initiator_;
     std::size_t waiting_ = 0;
+    std::size_t direct_count_ = 0;
 };
 
 } // namespace weft

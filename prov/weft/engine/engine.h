@@ -38,7 +38,7 @@ public:
     // Whether more of some transfer is sure to come in.
     bool expects_input() const
     {
-        return receiver_.has_transfers() ||
+        return receiver_.has_transfers() || dispatcher_.has_direct_accesses() ||
                initiator_.records_in_use() + target_.records_in_use() > 0;
     }
 

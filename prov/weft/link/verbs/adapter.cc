@@ -45,11 +45,15 @@ std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_ch
 
     ibv_device_attr device{};
     ibv_port_attr port{};
-    done(ibv_query_device(id->verbs, &device), "query an adapter");
-    done(ibv_query_port(id->verbs, id->port_num, &port), "query a port");
-    if (id->verbs->device->transport_type != IBV_TRANSPORT_IB || port.state != IBV_PORT_ACTIVE ||
-        device.max_srq == 0 || device.max_qp_rd_atom == 0 || device.max_qp_init_rd_atom == 0)
+    if (ibv_query_device(id->verbs, &device) != 0 ||
+        ibv_query_port(id->verbs, id->port_num, &port) != 0 || port.state != IBV_PORT_ACTIVE)
         return std::nullopt;
+    if (id->verbs->device->transport_type != IBV_TRANSPORT_IB || device.max_srq == 0 ||
+        device.max_qp_rd_atom == 0 || device.max_qp_init_rd_atom == 0) {
+        log::info(concat("the adapter of ", printable(address.interface),
+                         " is iWARP, or lacks shared receive queues or RDMA reads"));
+        return std::nullopt;
+    }
 
     const std::string folder = id->verbs->device->ibdev_path;
     const bool is_pci = last_name_behind(folder + "/device/subsystem") == "pci";
@@ -117,7 +121,7 @@ std::vector<Adapter> nearest_of(std::span<const Adapter> adapters)
 } // namespace
 
 const char* const why_no_adapter =
-    "no active InfiniBand or RoCE port has an IP address that FI_WEFT_IFACE allows";
+    "no usable InfiniBand or RoCE port has an IP address that FI_WEFT_IFACE allows";
 
 std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules)
 {

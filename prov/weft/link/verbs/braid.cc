@@ -35,6 +35,9 @@ void Braid::start(const Rails& places)
     if (strands_.empty() || std::ssize(strands_) != wanted)
         throw Error(ECONNABORTED, "it has connected by verbs to something else");
 
+    // The queue pairs need librdmacm no more, and hanging up is safest while the network works.
+    for (const auto& strand : strands_)
+        strand->call_id.reset();
     is_started_ = true;
     has_ended_ = std::any_of(strands_.begin(), strands_.end(), [](const auto& strand) {
         return strand->state() != Strand::State::connected;
@@ -65,7 +68,7 @@ void Braid::halt()
 void Braid::on_packet(Strand& strand, PacketHeader header, Lease packet)
 {
     if (!is_started_ || &strand != &first())
-        return strand.fail("the peer sent a packet out of turn");
+        return strand.reject("the peer sent a packet out of turn");
     has_heard_ = true;
     loans_returned_ = header.loans_returned;
     packet->kind = header.kind;

@@ -27,7 +27,10 @@ public:
     void start(const Rails& places);
 
     // Over how many strands a transfer of this size is spread.
-    std::size_t stripes_for(std::size_t size) const { return size < 256_KiB ? 1 : strands_.size(); }
+    std::size_t stripes_for(std::size_t size) const
+    {
+        return size < smallest_striped ? 1 : strands_.size();
+    }
 
     // Null if none is waiting.
     Lease take_packet();

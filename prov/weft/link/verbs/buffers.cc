@@ -11,7 +11,7 @@ void BufferPool::grow(std::size_t count)
     slab.key.reset(
         made(ibv_reg_mr(&domain_, start, slab.memory.size(), IBV_ACCESS_LOCAL_WRITE), attempt));
     for (std::size_t i = 0; i < count; ++i)
-        slab.buffers.push_back({{}, this, start + i * packet_size, slab.key->lkey, {}, 0});
+        slab.buffers.push_back({{}, this, start + i * packet_size, slab.key->lkey});
 
     free_.reserve(size_ + count);
     for (PacketBuffer& buffer : slabs_.emplace_back(std::move(slab)).buffers)

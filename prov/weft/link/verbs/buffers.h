@@ -23,9 +23,10 @@ struct PacketBuffer : ListHook<> {
     std::byte* data;
     std::uint32_t key;
 
-    // Of what has been received into it.
-    PacketKind kind;
-    std::uint32_t size;
+    // For receiving.
+    std::uint64_t posted_at = 0;
+    PacketKind kind{};
+    std::uint32_t size = 0;
 };
 
 struct ReturnToPool {

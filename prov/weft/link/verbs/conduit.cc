@@ -7,8 +7,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Once one rail is connected.
-constexpr Duration wait_for_more_rails = 2s;
+// Once one rail is connected. It is enough for the kernel to repeat a call.
+constexpr Duration wait_for_more_rails = 5s;
 
 constexpr std::string_view taken_away = "memory that it used was taken away";
 
@@ -17,7 +17,7 @@ constexpr std::string_view taken_away = "memory that it used was taken away";
 Conduit::Conduit(Commons& commons, const RailTokens& tokens, const Rails* theirs)
     : Braid(commons.agenda, commons.counters), ListHook<InLink>{}, commons_(commons),
       is_calling_(theirs), listed_(theirs ? *theirs : commons.switchboard.rails()),
-      deadline_(Clock::now() + commons.patience), outflow_(*this, commons.registrar),
+      deadline_(Clock::now() + commons.call_time), outflow_(*this, commons.registrar),
       direct_(*this, commons.registrar)
 {
     try {

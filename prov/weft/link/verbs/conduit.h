@@ -14,7 +14,7 @@ struct InLink;
 struct Commons {
     Sink& sink;
     LinkCounters& counters;
-    Duration patience;
+    Duration call_time;
     Switchboard& switchboard;
     Registrar& registrar;
     PinnedRegions& regions;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/address_space.h"
+#include "base/uninherited.h"
 
 namespace weft::verbs {
 
@@ -12,6 +13,12 @@ std::string describe_failure(int error, std::string_view attempt)
     if (const auto limit = pinning_limit(); limit && (error == ENOMEM || error == EPERM))
         advice = concat("; raise ulimit -l, which is ", *limit / 1_KiB, " KiB");
     return concat("cannot ", attempt, " (", describe_errno(error), advice, ")");
+}
+
+void destroy_call_id(rdma_cm_id* id)
+{
+    const auto no_fork = Uninherited::hold_off_forks(); // librdmacm has locks of its own.
+    rdma_destroy_id(id);
 }
 
 CallId make_call_id(rdma_event_channel& channel, void* context)

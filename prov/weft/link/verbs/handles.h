@@ -24,7 +24,9 @@ using Handle = std::unique_ptr<T, Destroyer<destroy>>;
 
 using MemoryKey = Handle<ibv_mr, ibv_dereg_mr>;
 using CallChannel = Handle<rdma_event_channel, rdma_destroy_event_channel>;
-using CallId = Handle<rdma_cm_id, rdma_destroy_id>;
+
+void destroy_call_id(rdma_cm_id* id);
+using CallId = Handle<rdma_cm_id, destroy_call_id>;
 
 // Says so if the cause may be the limit on pinned memory.
 std::string describe_failure(int error, std::string_view attempt);

@@ -8,6 +8,7 @@ namespace weft::verbs {
 namespace {
 
 constexpr std::size_t most_receive_bytes = 4_MiB;
+constexpr std::size_t receives_share = 8; // of the limit on pinned memory, one part in so many
 
 // Unless the kernel copies pinned pages at a fork, the parent loses them at its next write.
 // libibverbs can keep them from the child instead. That is fine for weft's own, but would make
@@ -17,7 +18,7 @@ bool may_pin_user_memory()
     static const bool may = [] {
         if (ibv_is_fork_initialized() != IBV_FORK_DISABLED)
             return true;
-        ibv_fork_init();
+        ibv_fork_init(); // It is too late only if another library has registered without it.
         log::warn("this kernel cannot fork with pinned pages, so long transfers are copied; set "
                   "RDMAV_FORK_SAFE=1 if no child uses memory that has been sent or received");
         return false;
@@ -31,9 +32,12 @@ public:
             Poller<WatchedSocket>& control, LinkCounters& counters)
         : may_pin_(may_pin_user_memory()), switchboard_(options, control, counters),
           registrar_(open_rails(adapters, control), may_pin_, counters),
-          regions_(registrar_), commons_{sink,         counters,   options.patience,
+          regions_(registrar_), commons_{sink,         counters,   options.call_time,
                                          switchboard_, registrar_, regions_}
-    {}
+    {
+        for (const auto& rail : rails_)
+            rail->free_pinned_memory = [this] { return registrar_.evict_all(); };
+    }
 
     Rails rails() const override { return switchboard_.rails(); }
 
@@ -71,8 +75,8 @@ private:
 // Returns how many registrations they allow.
 std::size_t Railway::open_rails(std::span<const Adapter> adapters, Poller<WatchedSocket>& control)
 {
-    const std::size_t receive_bytes =
-        std::min(pinning_limit().value_or(SIZE_MAX) / 8 / adapters.size(), most_receive_bytes);
+    const std::size_t receive_bytes = std::min(
+        pinning_limit().value_or(SIZE_MAX) / receives_share / adapters.size(), most_receive_bytes);
     std::size_t most_registrations = SIZE_MAX;
     std::optional<Error> failure;
     rails_.reserve(adapters.size());
@@ -107,20 +111,17 @@ bool Railway::poll()
 {
     if (registrar_.losses() != losses_seen_) [[unlikely]]
         drop_lost_memory();
-    const bool has_collected = collect();
-    if (!has_collected && commons_.agenda.empty())
-        return false;
-
+    bool has_moved = collect();
     // One that asks again meanwhile has its turn in the next poll.
-    bool has_moved = has_collected;
     for (const Braid *last = commons_.agenda.back(), *braid = nullptr; braid != last;) {
         auto& conduit = static_cast<Conduit&>(*commons_.agenda.front());
         commons_.agenda.remove(conduit);
         has_moved |= conduit.attend();
         braid = &conduit;
     }
+    // Always, since a connection that ends gives its buffers back between two polls.
     for (const auto& rail : rails_)
-        rail->replenish();
+        rail->replenish(!has_moved);
     return has_moved;
 }
 

@@ -67,7 +67,8 @@ public:
 class Link {
 public:
     struct Options {
-        Duration patience; // with a rail that does not answer
+        Duration call_time; // for a queue pair to connect
+        Duration patience;  // with one that has, and gets no acknowledgement
         std::uint8_t dscp;
     };
 

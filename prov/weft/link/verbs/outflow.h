@@ -29,7 +29,7 @@ public:
     // Ends the loans that the peer has returned. Throws if it claims too many.
     void take_returns();
     bool has_lent(Extent memory) const;
-    // Once the braid has halted.
+    // Once the braid has halted. They still count as undelivered.
     void drop_loans() { loans_.clear(); }
 
 private:

@@ -38,6 +38,7 @@ struct Loan {
 };
 
 inline constexpr std::size_t largest_loan = 4_MiB;
+inline constexpr std::size_t smallest_striped = 256_KiB;
 
 // What follows a loan has to be kept until that has been read. It costs no more than this.
 inline constexpr std::size_t backlog_max = 1_MiB;

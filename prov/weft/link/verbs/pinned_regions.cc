@@ -7,6 +7,7 @@ namespace {
 
 // Pinning must not fill a region that the application means to use sparsely.
 constexpr std::size_t most_absent_bytes = 64_MiB;
+constexpr std::chrono::milliseconds pause_after_failure{100};
 
 unsigned access_to(const SharedRegion& region)
 {
@@ -26,15 +27,28 @@ bool PinnedRegions::is_worth_pinning(Extent memory, std::size_t strands)
 std::shared_ptr<const PinnedRegion> PinnedRegions::pin(const SharedRegion& region,
                                                        const Braid& braid)
 {
-    auto found = regions_.find(region.key);
-    if (found != regions_.end() && !found->second)
+    const auto is_refused = [&] {
+        const auto found = regions_.find(region.key);
+        return found != regions_.end() && !found->second;
+    };
+    if (is_refused() || Clock::now() < tries_again_at_)
         return nullptr;
+    std::shared_ptr<const PinnedRegion> pinned = try_pin(region, braid);
+    if (!pinned && !is_refused())
+        tries_again_at_ = Clock::now() + pause_after_failure;
+    return pinned;
+}
+
+std::shared_ptr<const PinnedRegion> PinnedRegions::try_pin(const SharedRegion& region,
+                                                           const Braid& braid)
+{
     const NoCancel no_cancel;
     const std::size_t strands = braid.strands().size();
     UnmapWatch* watch = registrar_.watch();
     if (!watch)
         return nullptr;
 
+    auto found = regions_.find(region.key);
     if (found == regions_.end()) {
         const Extent memory = Extent::of(region.memory);
         // The sentinel, the watch and then the pin, so that no loss falls between them.

@@ -26,9 +26,11 @@ public:
     std::vector<std::uint64_t> fallen_keys() const;
 
 private:
+    std::shared_ptr<const PinnedRegion> try_pin(const SharedRegion& region, const Braid& braid);
     bool is_worth_pinning(Extent memory, std::size_t strands);
 
     Registrar& registrar_;
+    Instant tries_again_at_; // after a failure that may pass
     std::optional<Registration> sentinels_;
     // Null for one that has been refused.
     std::unordered_map<std::uint64_t, std::shared_ptr<PinnedRegion>> regions_;

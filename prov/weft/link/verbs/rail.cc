@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include "base/log.h"
-#include "link/verbs/link.h"
 #include "link/verbs/strand.h"
 
 namespace weft::verbs {
@@ -12,7 +11,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t fewest_receives = 32;
-constexpr std::size_t receives_per_post = 16;
 constexpr std::size_t most_completions = 8191;
 constexpr std::size_t buffers_per_slab = 32;
 constexpr std::size_t usual_buffers = 256;
@@ -20,11 +18,8 @@ constexpr Duration pause_after_shortage = 100ms;
 constexpr Duration longest_drain = 100ms;
 constexpr Duration shortest_drain = 5ms; // Soft-RoCE never sends the event.
 
-// More would double every entry of every peer's send queue.
-constexpr std::uint32_t wanted_inline_size = 64;
-
-// A send's id is its number, which never has this bit. A receive's is its buffer, with the bit.
-constexpr std::uint64_t receive_mark = 1ULL << 63;
+// More would double every peer's send queue, on mlx5 as on soft-RoCE.
+constexpr std::uint32_t wanted_inline_size = 48;
 
 ibv_context* open_device(const std::string& name)
 {
@@ -43,7 +38,7 @@ Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
            Poller<WatchedSocket>& control, Poller<Rail>& wake_ups)
     : adapter_(adapter), index_(index), wake_ups_(wake_ups), context_(open_device(adapter.device)),
       domain_(made(ibv_alloc_pd(context_.get()), "create a protection domain")),
-      incoming_(*domain_), outgoing_(*domain_),
+      outgoing_(*domain_),
       channel_(made(ibv_create_comp_channel(context_.get()), "create a completion channel")),
       inline_size_(wanted_inline_size)
 {
@@ -51,7 +46,7 @@ Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
     done(ibv_query_device(context_.get(), &limits_), "query it");
     done(ibv_query_port(context_.get(), adapter.port, &port), "query its port");
     largest_transfer_ = port.max_msg_sz;
-    if (largest_transfer_ < traits.copy_max * 8)
+    if (largest_transfer_ < smallest_striped)
         throw Error(EMSGSIZE, "its messages are limited to ", largest_transfer_, " bytes");
     make_queues(receive_bytes);
 
@@ -72,18 +67,15 @@ void Rail::make_queues(std::size_t receive_bytes)
     const std::size_t receives =
         std::min({std::max(receive_bytes / packet_size, fewest_receives),
                   static_cast<std::size_t>(limits_.max_srq_wr), entries / 2});
-    request_budget_ = entries - receives;
-    incoming_.grow(receives);
+    request_budget_ =
+        entries - receives - receives / 8; // some for buffers that were taken for lost
+    receives_.emplace(*domain_, receives);
     outgoing_.grow(buffers_per_slab);
 
     completions_.reset(
         made(ibv_create_cq(context_.get(), static_cast<int>(entries), nullptr, channel_.get(),
                            getpid() % std::max(context_->num_comp_vectors, 1)),
              "create a completion queue"));
-    ibv_srq_init_attr shape{nullptr, {static_cast<std::uint32_t>(receives), 1, 0}};
-    receives_.reset(made(ibv_create_srq(domain_.get(), &shape), "create a shared receive queue"));
-    while (incoming_.available() > 0)
-        post_receives();
 }
 
 void Rail::lose(std::string_view cause)
@@ -104,23 +96,33 @@ Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(Strand& strand, ibv_qp_cap&
     ibv_qp_init_attr shape{.qp_context = &strand,
                            .send_cq = completions_.get(),
                            .recv_cq = completions_.get(),
-                           .srq = receives_.get(),
+                           .srq = receives_->get(),
                            .cap = size,
                            .qp_type = IBV_QPT_RC,
                            .sq_sig_all = 0};
     // No attribute tells how much can go inline.
-    for (std::uint32_t wanted = inline_size_;; wanted /= 2) {
+    for (std::uint32_t wanted = inline_size_;;) {
         shape.cap.max_inline_data = wanted;
+        errno = EINVAL; // Not every driver sets it.
         Handle<ibv_qp, ibv_destroy_qp> queue_pair{ibv_create_qp(domain_.get(), &shape)};
+        const int error = errno;
         if (queue_pair) {
             inline_size_ = wanted;
             size = shape.cap;
             strands_[queue_pair->qp_num] = &strand;
             return queue_pair;
         }
-        if (errno != EINVAL || wanted == 0)
-            throw_failure(errno, "create a queue pair");
+        if (error == EINVAL && wanted > 0)
+            wanted /= 2;
+        else if (error != ENOMEM || !free_pinned_memory())
+            throw_failure(error, "create a queue pair");
     }
+}
+
+void Rail::forget(std::uint32_t queue_pair)
+{
+    strands_.erase(queue_pair);
+    receives_->on_queue_pair_destroyed();
 }
 
 // Destroying it sooner would lose, for good, any buffer that it has taken and not yet completed.
@@ -157,46 +159,28 @@ bool Rail::collect()
 // Of one that has failed, only the id, the status and the queue pair can be relied on.
 void Rail::on_completion(const ibv_wc& completion)
 {
-    const bool is_receive = completion.wr_id & receive_mark;
-    Lease packet{is_receive ? reinterpret_cast<PacketBuffer*>(completion.wr_id << 1) : nullptr};
+    const bool is_receive = ReceiveQueue::is_receive(completion);
+    Lease packet = is_receive ? receives_->take(completion) : nullptr;
     const auto found = strands_.find(completion.qp_num);
     if (found == strands_.end())
         return;
     Strand& strand = *found->second;
     if (completion.status != IBV_WC_SUCCESS)
-        strand.on_error(completion.status);
+        strand.on_error(completion.status, is_receive);
     else if (is_receive)
         strand.on_received(std::move(packet), completion);
     else
         strand.on_finished(completion.wr_id);
 }
 
-void Rail::replenish()
+void Rail::replenish(bool is_idle)
 {
-    while (incoming_.available() >= std::min(receives_per_post, incoming_.size() / 2 + 1) &&
-           !is_lost_) {
-        try {
-            post_receives();
-        } catch (const Error& error) {
-            lose(error.what());
-        }
+    try {
+        if (!is_lost_)
+            receives_->replenish(is_idle);
+    } catch (const Error& error) {
+        lose(error.what());
     }
-}
-
-void Rail::post_receives()
-{
-    std::array<ibv_recv_wr, receives_per_post> requests;
-    std::array<ibv_sge, receives_per_post> pieces;
-    const std::size_t count = std::min(incoming_.available(), receives_per_post);
-    for (std::size_t i = 0; i < count; ++i) {
-        const PacketBuffer* buffer = incoming_.take().release();
-        pieces[i] = buffer->first(packet_size);
-        requests[i] = {reinterpret_cast<std::uintptr_t>(buffer) >> 1 | receive_mark,
-                       i + 1 < count ? &requests[i + 1] : nullptr, &pieces[i], 1};
-    }
-    const NoCancel no_cancel;
-    ibv_recv_wr* refused = nullptr;
-    done(ibv_post_srq_recv(receives_.get(), requests.data(), &refused), "post receive buffers");
 }
 
 void Rail::await_completion()
@@ -218,14 +202,21 @@ std::size_t Rail::reserve_buffers(std::size_t wanted, bool is_idle)
 {
     if (outgoing_.available() < wanted && (outgoing_.size() < usual_buffers || is_idle) &&
         Clock::now() >= grows_again_at_) {
-        try {
-            outgoing_.grow(buffers_per_slab);
-        } catch (const std::exception& error) {
+        if (!try_grow_buffers() && !(is_idle && free_pinned_memory() && try_grow_buffers()))
             grows_again_at_ = Clock::now() + pause_after_shortage;
-            log::info(error.what());
-        }
     }
     return std::min(wanted, outgoing_.available());
+}
+
+bool Rail::try_grow_buffers()
+{
+    try {
+        outgoing_.grow(buffers_per_slab);
+        return true;
+    } catch (const std::exception& error) {
+        log::info(error.what());
+        return false;
+    }
 }
 
 // ---- Events
@@ -249,7 +240,6 @@ void Rail::on_event(const ibv_async_event& event)
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-    case IBV_EVENT_COMM_EST:
         return static_cast<Strand*>(event.element.qp->qp_context)->on_event(event.event_type);
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:

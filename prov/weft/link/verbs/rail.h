@@ -7,7 +7,7 @@
 
 #include "link/socket.h"
 #include "link/verbs/adapter.h"
-#include "link/verbs/buffers.h"
+#include "link/verbs/receive_queue.h"
 
 namespace weft::verbs {
 
@@ -28,6 +28,10 @@ public:
     ibv_pd& domain() const { return *domain_; }
     bool is_up() const { return is_up_ && !is_lost_; }
 
+    // Queues and buffers count toward the limit on pinned memory too, and matter more than a cache.
+    // Returns whether it has freed any.
+    std::function<bool()> free_pinned_memory = [] { return false; };
+
     // For good, and with every strand on it.
     void lose(std::string_view cause);
 
@@ -37,14 +41,14 @@ public:
     Handle<ibv_qp, ibv_destroy_qp> make_queue_pair(Strand& strand, ibv_qp_cap& size);
     // For one in the error state: waits until it is sure to take no more receive buffers.
     void await_last_receive(const Strand& strand);
-    void forget(std::uint32_t queue_pair) { strands_.erase(queue_pair); }
+    void forget(std::uint32_t queue_pair);
 
     // ---- Completions.
 
     // Tells strands what has finished and arrived, and calls nothing else. Returns whether any has.
     bool collect();
     // Gives the receive buffers that are no longer needed back to the adapter.
-    void replenish();
+    void replenish(bool is_idle);
     void await_completion();
 
     // ---- What strands draw on.
@@ -67,7 +71,7 @@ public:
 
 private:
     void make_queues(std::size_t receive_bytes);
-    void post_receives();
+    bool try_grow_buffers();
     void on_completion(const ibv_wc& completion);
     void take_events();
     void on_event(const ibv_async_event& event);
@@ -79,11 +83,10 @@ private:
     ibv_device_attr limits_{};
     std::size_t largest_transfer_ = 0;
     Handle<ibv_pd, ibv_dealloc_pd> domain_;
-    BufferPool incoming_;
     BufferPool outgoing_;
     Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
     Handle<ibv_cq, ibv_destroy_cq> completions_;
-    Handle<ibv_srq, ibv_destroy_srq> receives_;
+    std::optional<ReceiveQueue> receives_;
     std::optional<WatchedSocket> events_;
 
     std::unordered_map<std::uint32_t, Strand*> strands_;

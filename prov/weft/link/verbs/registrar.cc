@@ -163,6 +163,14 @@ bool Registrar::has_room_for(std::size_t bytes)
     return true;
 }
 
+bool Registrar::evict_all()
+{
+    bool has_evicted = false;
+    while (evict_one())
+        has_evicted = true;
+    return has_evicted;
+}
+
 bool Registrar::evict_one()
 {
     for (Registration* entry = by_age_.front(); entry; entry = by_age_.after(*entry)) {

@@ -61,6 +61,9 @@ public:
     // For memory that is to stay pinned outside the cache. Makes room for it if it can.
     bool has_room_for(std::size_t bytes);
 
+    // Those entries that no transfer is using. Returns whether there were any.
+    bool evict_all();
+
     // Changes when watched memory has lost pages.
     std::uint64_t losses() const { return watch_ ? watch_->count() : 0; }
     void drop_lost();

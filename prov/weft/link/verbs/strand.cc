@@ -70,16 +70,17 @@ void Strand::on_finished(RequestNumber request)
 
 void Strand::on_received(Lease packet, const ibv_wc& completion)
 {
-    if (state_ == State::failed) // What came before it may have been lost.
+    if (has_lost_packet_)
         return;
     if (!(completion.wc_flags & IBV_WC_WITH_IMM) || completion.opcode != IBV_WC_RECV)
-        return fail("the peer sent something that is not a packet");
+        return reject("the peer sent something that is not a packet");
     packet->size = completion.byte_len;
     braid_.on_packet(*this, load<PacketHeader>(&completion.imm_data), std::move(packet));
 }
 
-void Strand::on_error(ibv_wc_status status)
+void Strand::on_error(ibv_wc_status status, bool is_receive)
 {
+    has_lost_packet_ |= is_receive;
     // The first is memory that has been taken away. The second follows that at the other end, and
     // any error at this one.
     if (status != IBV_WC_REM_ACCESS_ERR && status != IBV_WC_WR_FLUSH_ERR)
@@ -90,14 +91,18 @@ void Strand::on_error(ibv_wc_status status)
 
 void Strand::on_event(ibv_event_type event)
 {
-    if (event == IBV_EVENT_COMM_EST) { // Data has overtaken the last message of the call.
-        rdma_notify(call_id.get(), event);
-    } else if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
+    if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
         has_last_receive_ = true;
     } else {
         const bool is_fault = event != IBV_EVENT_QP_ACCESS_ERR;
         braid_.on_failure(*this, is_fault ? ibv_event_type_str(event) : "");
     }
+}
+
+void Strand::reject(std::string_view cause)
+{
+    has_lost_packet_ = true;
+    fail(cause);
 }
 
 void Strand::fail(std::string_view cause)

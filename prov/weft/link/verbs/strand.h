@@ -68,7 +68,7 @@ public:
 
     // ---- For the switchboard.
 
-    CallId call_id;
+    CallId call_id; // until the braid starts
     ibv_qp& queue_pair() const { return *queue_pair_; }
     void on_connected() { state_ = State::connected; }
 
@@ -89,10 +89,12 @@ public:
 
     void on_finished(RequestNumber request);
     void on_received(Lease packet, const ibv_wc& completion);
-    void on_error(ibv_wc_status status);
+    void on_error(ibv_wc_status status, bool is_receive);
     void on_event(ibv_event_type event);
     bool has_last_receive() const { return has_last_receive_; }
     void fail(std::string_view cause);
+    // The same, for a packet that is dropped.
+    void reject(std::string_view cause);
 
 private:
     void release_through(RequestNumber request);
@@ -103,6 +105,7 @@ private:
     bool is_first_;
     State state_ = State::connecting;
     bool has_last_receive_ = false;
+    bool has_lost_packet_ = false; // so that no later one is of use
     std::size_t depth_;
     std::size_t inline_size_;
 

@@ -95,6 +95,12 @@ void Switchboard::expect(Braid& braid, const RailTokens& tokens)
     setups_[&braid] = {tokens, false};
 }
 
+void Switchboard::forget(Braid& braid)
+{
+    if (const auto setup = setups_.extract(&braid); setup && !setup.mapped().is_calling)
+        expired_[expired_count_++ % expired_.size()] = setup.mapped().tokens.call;
+}
+
 // Rails that share a subnet. If none do, the network is taken to be routed.
 std::array<Rail*, most_rails> Switchboard::pair_with(const Rails& theirs) const
 {
@@ -150,7 +156,7 @@ void Switchboard::dial(Strand& strand, const SocketAddress& address) const
     NativeAddress from = SocketAddress{strand.rail().adapter().address.ip}.native();
     NativeAddress to = address.native();
     checked(rdma_resolve_addr(strand.call_id.get(), from.get(), to.get(),
-                              milliseconds_in(options_.patience / 2)),
+                              milliseconds_in(options_.call_time / 2)),
             concat("resolve ", address.ip.text()));
 }
 
@@ -199,6 +205,11 @@ void Switchboard::on_request(const Event& event)
     const auto setup = std::find_if(setups_.begin(), setups_.end(), [&](const auto& entry) {
         return !entry.second.is_calling && are_equal(entry.second.tokens.call, event.calling.token);
     });
+    if (setup == setups_.end() &&
+        std::find(expired_.begin(), expired_.end(), event.calling.token) != expired_.end()) {
+        rdma_reject(event.id, nullptr, 0);
+        return;
+    }
     Strand* strand = nullptr;
     try {
         if (setup == setups_.end()) {
@@ -235,7 +246,7 @@ void Switchboard::on_progress(Strand& strand, const Event& event)
 
     if (event.type == RDMA_CM_EVENT_ADDR_RESOLVED) {
         check_is_on(*event.id, strand.rail());
-        checked(rdma_resolve_route(event.id, milliseconds_in(options_.patience / 2)),
+        checked(rdma_resolve_route(event.id, milliseconds_in(options_.call_time / 2)),
                 "find a path to the peer");
     } else if (event.type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
         const Calling calling{tokens.call, strand.is_first()};

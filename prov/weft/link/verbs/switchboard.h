@@ -20,7 +20,7 @@ public:
     // Each adds strands to the braid, until forget(). What fails is noted there.
     void expect(Braid& braid, const RailTokens& tokens);
     void call(Braid& braid, const RailTokens& tokens, const Rails& theirs);
-    void forget(Braid& braid) { setups_.erase(&braid); }
+    void forget(Braid& braid);
 
 private:
     struct Listener {
@@ -57,6 +57,9 @@ private:
     CallChannel channel_;
     std::vector<Listener> listeners_;
     std::unordered_map<Braid*, Setup> setups_;
+    // A call may come late, as when two peers have dialled each other, and is then no stranger's.
+    std::array<std::optional<RailTokens::Token>, 64> expired_{};
+    std::size_t expired_count_ = 0;
     std::optional<WatchedSocket> events_;
     Uninherited in_children_{[this] { close(std::exchange(channel_->fd, -1)); }};
 };
