@@ -2,6 +2,8 @@
 
 #include "adapters.h"
 
+#include <cstdlib>
+
 namespace weft::test {
 namespace {
 
@@ -22,9 +24,20 @@ void run_on(const Link& link, void (*body)())
     }
 }
 
+// Cases name their peers by loopback addresses, as on the other links.
+std::string loopback_and_adapters()
+{
+    const char* setting = std::getenv("FI_WEFT_IFACE");
+    const std::string chosen = setting != nullptr ? setting : "";
+    if (!chosen.empty() && chosen[0] != '^')
+        return "lo," + chosen;
+    return "lo,0.0.0.0/0" + (chosen.empty() ? "" : "," + chosen);
+}
+
 void run_on_verbs(void (*body)())
 {
     use_adapters();
+    const Setting interfaces{"FI_WEFT_IFACE", loopback_and_adapters().c_str()};
     const std::uint64_t packets = packets_sent_by_adapters();
     run_on(verbs_link, body);
     if (in_guest())

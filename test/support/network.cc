@@ -109,6 +109,14 @@ void enter_private_host()
     control_interface("lo", SIOCSIFFLAGS, IFF_UP);
 }
 
+void enter_private_host_with_link()
+{
+    if (current_link().kind != LinkKind::verbs)
+        enter_private_host();
+    else if (!in_guest())
+        skip("needs a host of its own, as test/rdma/guest.sh gives");
+}
+
 std::string configure(const std::string& command)
 {
     CHECK(on_private_host); // Never the real host's network.

@@ -9,6 +9,10 @@ namespace weft::test {
 // only lo, and a name that does not resolve. Skips the case if that is not allowed.
 void enter_private_host();
 
+// The same, but keeping the current link. A private host has no adapter, so for verbs only the
+// guest will do, which is one as it stands.
+void enter_private_host_with_link();
+
 // These act on the private host, and skip the case where a tool or a kernel module is missing.
 std::string configure(const std::string& command); // Returns what it printed.
 void set_network_parameter(const std::string& path_in_proc_sys_net, const std::string& value);

@@ -2,6 +2,10 @@
 
 #include "usage.h"
 
+#include <sys/sysinfo.h>
+
+#include <sstream>
+
 namespace weft::test {
 namespace {
 
@@ -15,6 +19,18 @@ Options options_for(Sleep way, fi_threading threading)
             .wait_obj = has_descriptor ? FI_WAIT_FD : FI_WAIT_UNSPEC,
             .counted = has_counter ? FI_SEND | FI_RECV | FI_READ | FI_WRITE : 0,
             .one_counter = true};
+}
+
+// In the guest a round's work alone can take as long as a missed wake-up. Nothing else runs there,
+// so the time that its CPUs have worked can be taken off.
+Seconds time_worked_in_guest()
+{
+    if (!in_guest())
+        return {};
+    double up = 0;
+    double idle = 0;
+    std::istringstream{contents_of("/proc/uptime")} >> up >> idle;
+    return Seconds{up * get_nprocs() - idle};
 }
 
 } // namespace
@@ -104,9 +120,13 @@ void check_no_round_is_late(std::size_t rounds, const std::function<void(std::si
     const std::size_t excused = 2 + rounds / (sanitized() ? 20 : 5000);
     std::size_t late_rounds = 0;
     for (std::size_t round = 0; round < rounds; ++round) {
+        const Seconds worked_before = time_worked_in_guest();
         const Stopwatch stopwatch;
         body(round);
-        if (stopwatch.elapsed() > late && ++late_rounds > excused) {
+        const Seconds elapsed = stopwatch.elapsed();
+        const bool is_late =
+            elapsed > late && elapsed - (time_worked_in_guest() - worked_before) > late;
+        if (is_late && ++late_rounds > excused) {
             fail(std::to_string(late_rounds) + " of the first " + std::to_string(round + 1) +
                      " rounds took as long as a missed wake-up",
                  where);

@@ -57,7 +57,10 @@ TEST_PAIR(names_can_be_ipv4_socket_addresses, .addr_format = FI_SOCKADDR_IN)
 {
     const auto address = as<sockaddr_in>(a.name());
     CHECK_EQ(address.sin_family, AF_INET);
-    CHECK_EQ(ntohl(address.sin_addr.s_addr), INADDR_LOOPBACK);
+    if (current_link().kind == LinkKind::verbs) // An adapter's address comes before loopback.
+        CHECK_NE(ntohl(address.sin_addr.s_addr), INADDR_ANY);
+    else
+        CHECK_EQ(ntohl(address.sin_addr.s_addr), INADDR_LOOPBACK);
     CHECK_NE(address.sin_port, 0);
     check_sources_are_known(*this);
 }
@@ -134,7 +137,7 @@ TEST_ON_EACH_LINK(endpoints_on_one_port_of_two_addresses_are_told_apart)
 
 TEST_ON_EACH_LINK(a_server_on_every_address_is_one_peer_under_each)
 {
-    enter_private_host();
+    enter_private_host_with_link();
     unsetenv("FI_WEFT_IFACE");
     Endpoint server{{.service = "4000"}};
     Endpoint client;

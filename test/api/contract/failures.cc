@@ -178,7 +178,8 @@ TEST_PAIR(an_unreachable_peer_fails_its_sends_and_the_text_lists_the_attempts)
     for_each_protocol([&](std::size_t size) {
         const Completion& entry = fails_with(FI_EHOSTUNREACH, a.send(nobody, size));
         CHECK_CONTAINS(entry.text, "peer");
-        CHECK_CONTAINS(entry.text, name_of(current_link().kind));
+        // A call on verbs begins over TCP.
+        CHECK_CONTAINS(entry.text, current_link().kind == LinkKind::shm ? "shm" : "tcp");
     });
     check_round_trip();
 }

@@ -29,6 +29,14 @@ std::vector<iovec> cut(Random& random, Op& op)
     return pieces;
 }
 
+// The target does not see the accesses that its adapter serves.
+std::uint64_t carried_out(const Endpoint& initiator, const Endpoint& target)
+{
+    const LinkKind link = current_link().kind;
+    return target.counters().on(link, Counter::served) +
+           initiator.counters().on(link, Counter::direct_accesses);
+}
+
 } // namespace
 
 TEST_PAIR(writes_and_reads_of_every_size_move_those_bytes_and_no_other, .caps = one_sided_caps)
@@ -52,7 +60,7 @@ TEST_PAIR(writes_and_reads_of_every_size_move_those_bytes_and_no_other, .caps = 
     }
     CHECK_EQ(a.counters().on(current_link().kind, Counter::rma_writes), sizes.size());
     CHECK_EQ(a.counters().on(current_link().kind, Counter::rma_reads), sizes.size());
-    CHECK_EQ(b.counters().on(current_link().kind, Counter::served), 2 * sizes.size());
+    CHECK_EQ(carried_out(a, b), 2 * sizes.size());
 }
 
 TEST_PAIR(every_rma_call_works, .caps = one_sided_caps)
@@ -252,10 +260,13 @@ TEST_ON_EACH_LINK(a_delivery_complete_write_is_visible_to_a_target_that_is_told_
     Endpoint endpoint{{.caps = one_sided_caps}};
     const Place start = learn_window(connect(endpoint, target), target);
     for (const std::size_t size : sizes) {
-        // While the target is stopped, it cannot have the bytes, and the write must not complete.
+        // A stopped target cannot have the bytes, unless its adapter takes them. Until it has, the
+        // write must not complete.
+        const std::uint64_t direct = endpoint.counters().total(Counter::direct_accesses);
         target.stop();
         const Op& op = write(endpoint, start, size, {.flags = FI_DELIVERY_COMPLETE, .seed = size});
-        check_pending(op);
+        settle();
+        CHECK(!op.done() || endpoint.counters().total(Counter::direct_accesses) > direct);
         target.resume();
         succeeds(op);
         target.signal();
@@ -342,7 +353,7 @@ TEST_PAIR(closing_delivers_accepted_writes_and_completes_nothing, .caps = one_si
     const Op& fenced = write(a, window.at(MiB), MiB, {.flags = FI_FENCE});
     a.close();
     b.attach();
-    wait_until([&] { return b.counters().total(Counter::served) == 3; });
+    wait_until([&] { return carried_out(a, b) == 3; });
     settle();
     check_pattern(window.bytes().first(MiB), first.seed);
     check_pattern(window.bytes().subspan(MiB, MiB), fenced.seed);

@@ -254,14 +254,14 @@ TEST(modes_that_the_application_offers_are_declined)
     CHECK_EQ(offer(hints.get())->domain_attr->mr_mode, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
 }
 
-TEST(any_traffic_class_gets_best_effort)
+TEST(a_traffic_class_is_granted_as_asked)
 {
     const Info hints = weft_hints();
     hints->tx_attr->tclass = FI_TC_LOW_LATENCY;
     hints->domain_attr->tclass = FI_TC_BULK_DATA;
     const Info info = offer(hints.get());
-    CHECK_EQ(info->tx_attr->tclass, FI_TC_BEST_EFFORT);
-    CHECK_EQ(info->domain_attr->tclass, FI_TC_BEST_EFFORT);
+    CHECK_EQ(info->tx_attr->tclass, FI_TC_LOW_LATENCY);
+    CHECK_EQ(info->domain_attr->tclass, FI_TC_BULK_DATA);
 }
 
 TEST(primary_capabilities_and_source_are_granted_only_when_asked_for)

@@ -75,7 +75,7 @@ void exchange_from_one_address(Rank& rank, Bytes& buffer)
 
 void mount_small_dev_shm()
 {
-    enter_private_host();
+    enter_private_host_with_link();
     need(unshare(CLONE_NEWNS | CLONE_NEWIPC) == 0, "mount and IPC namespaces");
     need(mount("none", "/", "none", MS_REC | MS_PRIVATE, nullptr) == 0, "private mounts");
     need(mount("small", "/dev/shm", "tmpfs", 0, "size=1M") == 0, "a tmpfs on /dev/shm");

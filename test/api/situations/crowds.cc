@@ -87,9 +87,10 @@ std::uint64_t allreduce(const Rank& rank, Endpoint& endpoint, std::uint64_t sum)
 TEST_ON_EACH_LINK(three_hundred_endpoints_exchange_with_one)
 {
     skip_in_a_sanitized_slice();
-    const auto run = [](Rank& rank) {
+    const std::size_t each = in_guest() ? 10 : 50; // It has neither the memory nor the speed.
+    const auto run = [each](Rank& rank) {
         exchange_with_neighbours(
-            rank, rank.index == 0 ? 1 : 50, 301,
+            rank, rank.index == 0 ? 1 : each, 1 + 6 * each,
             [](fi_addr_t one, fi_addr_t other) { return one == 0 || other == 0; });
     };
     Job{7, run}.join();
@@ -97,11 +98,12 @@ TEST_ON_EACH_LINK(three_hundred_endpoints_exchange_with_one)
 
 TEST_ON_EACH_LINK(sixty_four_endpoints_go_all_to_all)
 {
-    const auto run = [](Rank& rank) {
-        exchange_with_neighbours(rank, 64 / rank.count, 64,
+    const std::size_t total = in_guest() ? 16 : 64; // Emulation is too slow for more.
+    const auto run = [total](Rank& rank) {
+        exchange_with_neighbours(rank, total / rank.count, total,
                                  [](fi_addr_t, fi_addr_t) { return true; });
     };
-    Job{full_run() ? 64U : 8U, run}.join();
+    Job{full_run() ? total : 8, run}.join();
 }
 
 // A rank that spins until it is preempted burns a time slice for a message. Unlike the wall time,
@@ -111,6 +113,7 @@ TEST_ON_EACH_LINK(eight_ranks_on_two_cores_lose_no_time_slice_in_an_allreduce)
     constexpr std::size_t ranks = 8;
     constexpr std::uint64_t allreduces = 1000;
     constexpr double shortest_time_slice_us = 700; // Linux's, on one core. It grows with more.
+    constexpr double guests_tick_us = 4000;        // No slice there is shorter.
     skip_in_a_sanitized_slice();
     keep_to_two_cores();
     Job job{ranks, [](Rank& rank) {
@@ -129,7 +132,8 @@ TEST_ON_EACH_LINK(eight_ranks_on_two_cores_lose_no_time_slice_in_an_allreduce)
         busiest_us =
             std::max(busiest_us, job[rank].read_value<Seconds>().count() * 1e6 / allreduces);
     report("CPU time of the busiest rank for an allreduce of 3 steps", busiest_us, "us");
-    CHECK_LT(busiest_us, shortest_time_slice_us * (sanitized() ? 3 : 1));
+    CHECK_LT(busiest_us,
+             in_guest() ? guests_tick_us : shortest_time_slice_us * (sanitized() ? 3 : 1));
 }
 
 } // namespace weft::test
