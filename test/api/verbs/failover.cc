@@ -1,0 +1,299 @@
+// Adapters that fail in mid-run, or before it.
+#include "soft_devices.h"
+#include "stream.h"
+#include "support/job.h"
+
+#include <algorithm>
+
+namespace weft::test {
+namespace {
+
+constexpr std::size_t long_transfer = 12 * MiB; // Several RDMA reads.
+
+std::uint64_t on_tcp(const Endpoint& endpoint, Counter which)
+{
+    return endpoint.counters().on(LinkKind::tcp, which);
+}
+
+// Either side may see the cause, or both.
+void check_one_line_at_most_each(const std::array<std::string, 2>& said)
+{
+    const Note note{"stderr", said[0] + said[1]};
+    CHECK_GE(moves_to_tcp_in(said[0] + said[1]), 1);
+    for (const std::string& text : said)
+        CHECK_LE(moves_to_tcp_in(text), 1);
+}
+
+// The same, for two endpoints in this process.
+void check_move_is_announced(const std::function<void()>& body)
+{
+    int status = 0;
+    const std::string said = stderr_of([&] { status = status_of(body); });
+    const Note note{"stderr", said};
+    CHECK_EQ(status, 0);
+    CHECK_GE(moves_to_tcp_in(said), 1);
+    CHECK_LE(moves_to_tcp_in(said), 2);
+}
+
+void cut_under_a_stream(const SoftDevices& devices, Role role, std::size_t items_before)
+{
+    const Note note{"items before the cut", items_before};
+    constexpr std::size_t cycle = Stream::cycle;
+    check_one_line_at_most_each(run_stream(role, items_before + 3 * cycle, [&](Stream& stream) {
+        stream.advance(items_before);
+        check_stayed_on_verbs(stream.endpoint);
+        devices.cut(0);
+        stream.advance(2 * cycle);
+        stream.drain();
+        CHECK_GT(on_tcp(stream.endpoint, Counter::messages_received), 0);
+
+        devices.mend(0);
+        const auto go_on = [&] {
+            stream.advance(cycle);
+            stream.drain();
+        };
+        CHECK_EQ(growth_of(stream.endpoint, Counter::work_requests, go_on), 0);
+    }));
+}
+
+// Three overlapping writes, each with a read behind it, all started at once.
+void write_and_read_back(Endpoint& initiator, const Window& window)
+{
+    std::vector<std::pair<const Op*, const Op*>> accesses;
+    Bytes expected(window.bytes().size());
+    for (const std::size_t size : {expected.size(), snapshot_max, std::size_t{8}}) {
+        // Only a long read may be overtaken.
+        const Envelope order{.flags = size == snapshot_max ? FI_FENCE : 0};
+        const Place tail = window.at(expected.size() - size);
+        const Op& written = write(initiator, tail, size, order);
+        accesses.emplace_back(&written, &read(initiator, tail, size));
+        std::ranges::copy(written.buffer, Buffer{expected}.last(size).begin());
+    }
+    for (const auto& [written, fetched] : accesses) {
+        succeeds(*written);
+        succeeds(*fetched);
+        check_same(fetched->buffer, written->buffer);
+    }
+    check_same(window.bytes(), expected);
+    initiator.forget_done();
+}
+
+void check_first_contact_is_on_tcp(Endpoint& a, Endpoint& b)
+{
+    introduce({&a, &b});
+    check_delivered(a.send(B, lent_sized), b.receive(lent_sized));
+    check_delivered(b.send(A, 8), a.receive(8));
+    for (const Endpoint* endpoint : {&a, &b})
+        CHECK_EQ(on_tcp(*endpoint, Counter::messages_received), 1);
+}
+
+} // namespace
+
+TEST(a_stream_and_its_fetch_and_adds_finish_over_tcp_when_the_first_adapter_goes_down)
+{
+    const SoftDevices devices{"net0,net1"};
+    cut_under_a_stream(devices, Role::dialler, Stream::cycle + 4);
+}
+
+TEST(a_stream_finishes_over_tcp_wherever_it_is_cut)
+{
+    only_in_full();
+    const SoftDevices devices{"net0"};
+    Random random{1};
+    for (int round = 0; round < 8; ++round)
+        for_each_role([&](Role role) { cut_under_a_stream(devices, role, 1 + random.below(40)); });
+}
+
+// Nothing else is sent, so it is always a direct access that meets the cut. Another process makes
+// that, since a soft device does its work on the processor that posts it.
+TEST(direct_reads_and_writes_finish_over_tcp_in_order_when_the_adapter_goes_down)
+{
+    const SoftDevices devices{"net0"};
+    Random random{1};
+    for (int round = 0; round < (full_run() ? 30 : 1); ++round, devices.mend(0)) {
+        const Note note{"round", round};
+        const auto delay_ms = static_cast<unsigned>(random.below(50));
+        Process cutter{[&](const Channel& parent) {
+            parent.sleep_until_readable();
+            sleep_ms(delay_ms);
+            devices.cut(0);
+        }};
+        check_move_is_announced([&] {
+            VerbsPair pair;
+            const Window window{pair.b, B, round % 2 == 0 ? lent_sized : 4 * MiB};
+            await_direct_access(pair.a, window.at());
+            const auto access = [&] { write_and_read_back(pair.a, window); };
+            CHECK_EQ(growth_of(pair.a, Counter::direct_accesses, access), 6);
+            cutter.signal();
+            while (on_tcp(pair.b, Counter::served) == 0)
+                access();
+            cutter.join();
+            access();
+            window.check_guards();
+        });
+    }
+}
+
+TEST(a_striped_message_finishes_over_tcp_when_the_second_adapter_goes_down)
+{
+    only_in_full();
+    const SoftDevices devices{"net0,net1"};
+    check_move_is_announced([&] {
+        VerbsPair pair;
+        const std::uint64_t before = devices.packets(1);
+        const Transfer large = pair.start(Arrival::expected, long_transfer, long_transfer);
+        const Transfer small = pair.start(Arrival::expected, 8, 8);
+        wait_until([&] { return devices.packets(1) > before + 100; });
+        devices.cut(1);
+        check_delivered(large.send, large.receive);
+        check_delivered(small.send, small.receive);
+        CHECK_GT(on_tcp(pair.a, Counter::writes), 0);
+        pair.check_round_trip();
+        CHECK_EQ(pair.b.counters().total(Counter::messages_received), 4);
+    });
+}
+
+TEST(an_endpoint_prints_one_line_however_many_peers_move_to_tcp)
+{
+    only_in_full();
+    const SoftDevices devices{"net0"};
+    constexpr std::size_t peers = 3;
+    Job{2,
+        [&](Rank& rank) {
+            const Endpoints endpoints{rank.index == 0 ? 1 : peers};
+            rank.introduce(endpoints.all());
+            const auto exchange = [&] {
+                for (fi_addr_t peer = 1; peer <= peers; ++peer) {
+                    Endpoint& own = *endpoints.all()[rank.index == 0 ? 0 : peer - 1];
+                    const Op& send = own.send(rank.index == 0 ? peer : 0, 100, {.seed = peer});
+                    check_received(own.receive(100, {.source = rank.index == 0 ? peer : 0}), 100,
+                                   peer);
+                    succeeds(send);
+                }
+                rank.barrier();
+            };
+            exchange();
+            const std::string said = stderr_of([&] {
+                rank.barrier();
+                if (rank.index == 0)
+                    devices.cut(0);
+                rank.barrier();
+                exchange();
+            });
+            const Note note{"stderr", said};
+            CHECK_LE(moves_to_tcp_in(said), endpoints.all().size());
+            for (const Endpoint* endpoint : endpoints.all())
+                CHECK_EQ(on_tcp(*endpoint, Counter::messages_received),
+                         rank.index == 0 ? peers : 1);
+        }}
+        .join();
+}
+
+TEST(a_first_contact_falls_back_to_tcp_when_the_adapter_has_gone_down)
+{
+    const SoftDevices devices{"net0"};
+    check_move_is_announced([&] {
+        Endpoint a;
+        Endpoint b;
+        devices.cut(0);
+        check_first_contact_is_on_tcp(a, b);
+    });
+}
+
+// rdma_cm finds no route from one soft device to the other.
+TEST(a_first_contact_falls_back_to_tcp_when_the_adapters_cannot_reach_each_other)
+{
+    only_in_full();
+    const SoftDevices devices{"net0"};
+    check_move_is_announced([] {
+        Endpoint a;
+        const Setting other_network{"FI_WEFT_IFACE", "net1"};
+        Endpoint b;
+        check_first_contact_is_on_tcp(a, b);
+    });
+}
+
+TEST(a_peer_without_verbs_is_reached_over_tcp_in_silence)
+{
+    use_verbs();
+    for (const auto& [setting, value] :
+         {std::pair{"FI_WEFT_LINKS", "tcp"}, std::pair{"FI_WEFT_IFACE", "lo"}}) {
+        const Note note{setting, value};
+        for_each_role([setting = setting, value = value](Role role) {
+            Endpoint with;
+            const Setting no_verbs{setting, value};
+            Endpoint without;
+            const auto talk = [&] {
+                const bool dials = role == Role::dialler;
+                check_first_contact_is_on_tcp(dials ? with : without, dials ? without : with);
+            };
+            CHECK_EQ(stderr_of(talk), "");
+        });
+    }
+}
+
+TEST(without_tcp_a_first_contact_that_verbs_cannot_make_fails_and_the_next_succeeds)
+{
+    only_in_full();
+    const SoftDevices devices{"net0", "verbs"};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "3"};
+    Endpoint a;
+    Endpoint b;
+    introduce({&a, &b});
+    const Op& receive = b.receive(8);
+    devices.cut(0);
+    stderr_of(
+        [&] { CHECK_CONTAINS(fails_with(FI_EHOSTUNREACH, a.send(B, 8)).text, "FI_WEFT_LINKS"); });
+    devices.mend(0);
+    check_delivered(a.send(B, 8), receive);
+    check_stayed_on_verbs(a);
+}
+
+TEST(without_tcp_a_stream_waits_for_the_adapter_to_come_up_again)
+{
+    only_in_full();
+    const SoftDevices devices{"net0", "verbs"};
+    constexpr std::size_t outages = 3;
+    for_each_role([&](Role role) {
+        run_stream(role, outages * 2 * Stream::cycle, [&](Stream& stream) {
+            for (std::size_t outage = 1; outage <= outages; ++outage) {
+                stream.advance(Stream::cycle);
+                stream.drain();
+                devices.cut(0);
+                stream.advance(Stream::cycle);
+                for (const Stopwatch down; down.elapsed() < outage * Seconds{0.5};)
+                    settle();
+                devices.mend(0);
+                stream.drain();
+            }
+            CHECK_GE(on_verbs(stream.endpoint, Counter::reconnects), outages);
+            check_stayed_on_verbs(stream.endpoint);
+        });
+    });
+}
+
+TEST(without_tcp_a_peer_is_dead_once_the_adapter_has_been_down_for_the_timeout)
+{
+    only_in_full();
+    const SoftDevices devices{"net0", "verbs"};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "3"};
+    VerbsPair pair;
+    const Window window{pair.b, B, 8};
+    const Stopwatch stopwatch;
+    const std::string said = stderr_of([&] {
+        devices.cut(0);
+        const std::array aimed{&pair.a.send(B, lent_sized), &pair.a.receive(8, {.source = B}),
+                               &fetch_add(pair.a, window.at())};
+        for (const Op* op : aimed) {
+            const Completion& entry = finishes(*op);
+            const Note note{"error", entry.text};
+            CHECK(entry.err == FI_ETIMEDOUT || entry.err == FI_ECONNRESET); // If b gave up first.
+        }
+    });
+    CHECK_GE(stopwatch.elapsed().count(), 3.0);
+    CHECK_CONTAINS(said, "weft: ");
+    CHECK_EQ(on_tcp(pair.a, Counter::writes), 0);
+    check_blank(window.bytes());
+}
+
+} // namespace weft::test
