@@ -4,6 +4,8 @@
 
 namespace weft {
 
+using namespace std::chrono_literals;
+
 VerbsAgent::VerbsAgent(const Settings& settings, std::span<const verbs::Adapter> adapters,
                        Engine& engine, Poller<WatchedSocket>& control, LinkCounters& counters,
                        std::function<void()> on_opened)
@@ -13,20 +15,20 @@ VerbsAgent::VerbsAgent(const Settings& settings, std::span<const verbs::Adapter>
 
 verbs::Link& VerbsAgent::opened_link()
 {
-    if (failure_)
-        throw *failure_;
     if (link_)
         return *link_;
+    if (failure_ && Clock::now() < tries_again_at_)
+        throw *failure_;
     try {
         // The kernel repeats a call that is lost only after 4.3 s.
-        const verbs::Link::Options options{
-            .call_time = std::max<Duration>(settings_.timeout / 3, std::chrono::seconds{10}),
-            .patience = settings_.timeout / 3,
-            .dscp = settings_.dscp};
+        const verbs::Link::Options options{.call_time =
+                                               std::max<Duration>(settings_.timeout / 3, 10s),
+                                           .patience = settings_.timeout / 3,
+                                           .dscp = settings_.dscp};
         link_ = verbs::Link::open(adapters_, options, *this, control_, counters_);
     } catch (const Error& error) {
-        if (error.code() != EMFILE && error.code() != ENFILE)
-            failure_ = error;
+        failure_ = error;
+        tries_again_at_ = Clock::now() + 100ms;
         throw;
     }
     on_opened_();

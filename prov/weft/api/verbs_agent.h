@@ -60,7 +60,8 @@ private:
     Poller<WatchedSocket>& control_;
     LinkCounters& counters_;
     std::function<void()> on_opened_;
-    std::optional<Error> failure_; // to open it, which is then not tried again
+    std::optional<Error> failure_; // to open it
+    Instant tries_again_at_;
     bool has_given_notice_ = false;
 };
 

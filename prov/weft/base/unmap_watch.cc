@@ -228,6 +228,32 @@ bool UnmapWatch::watch(Extent memory)
     return is_watched;
 }
 
+bool UnmapWatch::confirm(Extent memory)
+{
+    const std::uintptr_t first_page = memory.start / probe_.size();
+    if (is_watched(first_page, (memory.end - 1) / probe_.size() + 1 - first_page))
+        return true;
+    const std::lock_guard lock{known_mutex_};
+    std::erase_if(known_, [&](const Known& known) { return known.extent.overlaps(memory); });
+    return false;
+}
+
+// Asks to fill pages that are there already. How that fails tells whether one watched mapping holds
+// them all, and costs no walk through them.
+bool UnmapWatch::is_watched(std::uintptr_t first_page, std::size_t pages) const
+{
+    uffdio_zeropage request{
+        {first_page * probe_.size(), pages * probe_.size()}, UFFDIO_ZEROPAGE_MODE_DONTWAKE, 0};
+    int error = 0;
+    do {
+        error = ioctl(events_.get(), UFFDIO_ZEROPAGE, &request) == 0 ? 0 : errno;
+    } while (error == EAGAIN && request.zeropage <= 0 && settle());
+    if (error == ENOENT && pages > 1)
+        return is_watched(first_page, pages / 2) &&
+               is_watched(first_page + pages / 2, pages - pages / 2);
+    return error == EEXIST || error == EINVAL; // The second is for huge pages.
+}
+
 // Between a munmap and its event, a second thread can map the address again and use it. During that
 // time this request, which changes nothing, fails with EAGAIN.
 bool UnmapWatch::settle() const

@@ -54,6 +54,10 @@ public:
     // Returns whether every later loss within `memory` will be reported.
     bool watch(Extent memory);
 
+    // For memory that has been watched and then pinned. Returns false if it has been replaced in a
+    // way that makes no event, as shmat() can.
+    bool confirm(Extent memory);
+
     // The number of losses so far.
     std::uint64_t count() const { return count_.load(std::memory_order_acquire); }
     // Waits until that includes all that any thread has begun. Returns false if it cannot.
@@ -84,6 +88,7 @@ private:
     void for_each_sentinel(Visit visit);
     std::atomic<std::uint64_t>& word(std::size_t slot) const;
     bool start_watching(Extent extent) const;
+    bool is_watched(std::uintptr_t first_page, std::size_t pages) const;
     void forget_changed();
     void stop_watching_known();
     void stop();

@@ -59,7 +59,7 @@ std::shared_ptr<const PinnedRegion> PinnedRegions::try_pin(const SharedRegion& r
         if (!is_worth_pinning(memory, strands) || !watch->watch(memory))
             return nullptr;
         pinned->memory = std::make_shared<Registration>(registrar_, memory, access_to(region));
-        if (!pinned->memory->try_extend_to(braid, strands))
+        if (!pinned->memory->try_extend_to(braid, strands) || !watch->confirm(memory))
             return nullptr;
         found->second = std::move(pinned);
     }

@@ -109,7 +109,9 @@ std::shared_ptr<Registration> Registrar::acquire(Purpose purpose, Bytes memory, 
     drop_lost();
 
     std::shared_ptr<Registration> registration = is_settled ? find(key) : nullptr;
-    if (registration) {
+    if (registration && !watch_->confirm(extent)) {
+        drop(*registration);
+    } else if (registration) {
         by_age_.remove(*registration);
         by_age_.push_back(*registration);
         return registration->try_extend_to(braid, strands) ? registration : nullptr;
@@ -124,7 +126,7 @@ std::shared_ptr<Registration> Registrar::acquire(Purpose purpose, Bytes memory, 
     registration = std::make_shared<Registration>(*this, extent, key.access);
     if (!registration->try_extend_to(braid, strands))
         return nullptr;
-    if (is_kept) {
+    if (is_kept && watch_->confirm(extent)) {
         entries_.emplace(key, registration);
         by_age_.push_back(*registration);
     }
