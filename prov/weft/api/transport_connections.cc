@@ -136,7 +136,9 @@ Instant Transport::take_pulses(Instant now)
                 interrupt_silent(Contact::of(tether.peer()), tether.pulse().last_heard());
         });
     }
-    return tcp_.connection_count() > 0 || !tethers_.all.empty() ? next_pulses_ : never;
+    const Instant next =
+        tcp_.connection_count() > 0 || !tethers_.all.empty() ? next_pulses_ : never;
+    return verbs_.link() ? std::min(next, verbs_.link()->watch_ports(now)) : next;
 }
 
 void Transport::declare_dead(Contact& contact, int error, std::string_view cause)

@@ -21,10 +21,10 @@ verbs::Link& VerbsAgent::opened_link()
         throw *failure_;
     try {
         // The kernel repeats a call that is lost only after 4.3 s.
-        const verbs::Link::Options options{.call_time =
-                                               std::max<Duration>(settings_.timeout / 3, 10s),
-                                           .patience = settings_.timeout / 3,
-                                           .dscp = settings_.dscp};
+        const verbs::Link::Options options{
+            .call_time = std::max<Duration>(settings_.timeout / 3, 10s),
+            .patience = std::clamp<Duration>(settings_.timeout / 3, 2s, 30s),
+            .dscp = settings_.dscp};
         link_ = verbs::Link::open(adapters_, options, *this, control_, counters_);
     } catch (const Error& error) {
         failure_ = error;

@@ -30,7 +30,8 @@ class Railway final : public Link {
 public:
     Railway(std::span<const Adapter> adapters, const Options& options, Sink& sink,
             Poller<WatchedSocket>& control, LinkCounters& counters)
-        : may_pin_(may_pin_user_memory()), switchboard_(options, control, counters),
+        : may_pin_(may_pin_user_memory()), patience_(options.patience),
+          switchboard_(options, control, counters),
           registrar_(open_rails(adapters, control), may_pin_, counters),
           regions_(registrar_), commons_{sink,         counters,   options.call_time,
                                          switchboard_, registrar_, regions_}
@@ -52,6 +53,7 @@ public:
     }
 
     bool poll() override;
+    Instant watch_ports(Instant now) override;
     void await_input() override;
     int fd() const override { return wake_ups_.fd(); }
     void withdraw(std::uint64_t key, BufferView memory) override;
@@ -63,6 +65,7 @@ private:
     void unshare(std::uint64_t key);
 
     bool may_pin_;
+    Duration patience_;
     Poller<Rail> wake_ups_;
     std::vector<std::unique_ptr<Rail>> rails_;
     Switchboard switchboard_;
@@ -123,6 +126,14 @@ bool Railway::poll()
     for (const auto& rail : rails_)
         rail->replenish(!has_moved);
     return has_moved;
+}
+
+Instant Railway::watch_ports(Instant now)
+{
+    Instant next = never;
+    for (const auto& rail : rails_)
+        next = std::min(next, rail->watch_port(now, patience_));
+    return next;
 }
 
 void Railway::await_input()

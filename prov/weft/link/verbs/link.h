@@ -86,6 +86,9 @@ public:
     // Returns whether anything moved. Connections must not be made or destroyed meanwhile.
     virtual bool poll() = 0;
 
+    // Follows each serving of `control`. Returns when to call again, and a poll should follow.
+    virtual Instant watch_ports(Instant now) = 0;
+
     // Makes `fd` readable once there is something that a poll after this call has not seen.
     virtual void await_input() = 0;
     virtual int fd() const = 0;

@@ -85,6 +85,20 @@ void Rail::lose(std::string_view cause)
     // The descriptors of a device that is gone stay readable.
     events_->pause();
     wake_ups_.forget(channel_->fd);
+    fail_strands(cause);
+}
+
+Instant Rail::watch_port(Instant now, Duration patience)
+{
+    if (down_since_ != never && now >= down_since_ + patience) {
+        down_since_ = never;
+        fail_strands("its port is down");
+    }
+    return down_since_ == never ? never : down_since_ + patience;
+}
+
+void Rail::fail_strands(std::string_view cause)
+{
     for (const auto& [number, strand] : strands_)
         strand->fail(cause);
 }
@@ -247,9 +261,10 @@ void Rail::on_event(const ibv_async_event& event)
         return lose(text);
     case IBV_EVENT_PORT_ERR:
     case IBV_EVENT_PORT_ACTIVE:
-        // Connections that it has may outlast a short outage, so only new ones avoid it.
-        if (event.element.port_num == adapter_.port)
+        if (event.element.port_num == adapter_.port) {
             is_up_ = event.event_type == IBV_EVENT_PORT_ACTIVE;
+            down_since_ = is_up_ ? never : std::min(down_since_, Clock::now());
+        }
         break;
     default:
         break;

@@ -32,6 +32,10 @@ public:
     // Returns whether it has freed any.
     std::function<bool()> free_pinned_memory = [] { return false; };
 
+    // Its strands may outlast a short outage. They fail after a longer one, of which not every
+    // driver would tell them. Returns when to call again.
+    Instant watch_port(Instant now, Duration patience);
+
     // For good, and with every strand on it.
     void lose(std::string_view cause);
 
@@ -73,6 +77,7 @@ private:
     void make_queues(std::size_t receive_bytes);
     bool try_grow_buffers();
     void on_completion(const ibv_wc& completion);
+    void fail_strands(std::string_view cause);
     void take_events();
     void on_event(const ibv_async_event& event);
 
@@ -96,6 +101,7 @@ private:
     std::uint32_t inline_size_;
     Instant grows_again_at_;
     bool is_up_ = true;
+    Instant down_since_ = never; // until its strands have failed
     bool is_lost_ = false;
     bool is_armed_ = false;
     bool reports_last_receive_ = false;
