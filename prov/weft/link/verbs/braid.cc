@@ -82,7 +82,7 @@ void Braid::on_failure(const Strand& strand, std::string_view cause)
         return;
     has_ended_ = is_started_;
     call_for_attention();
-    if (cause.empty())
+    if (cause == no_fault)
         return;
     try {
         note_fault(concat(strand.rail().adapter().text(), ": ", cause));

@@ -50,7 +50,6 @@ public:
     // ---- For its strands.
 
     void on_packet(Strand& strand, PacketHeader header, Lease packet);
-    // `cause` is empty if it is no fault of an adapter or the network.
     void on_failure(const Strand& strand, std::string_view cause);
     void note_fault(std::string_view cause);
 

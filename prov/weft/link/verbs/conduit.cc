@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 // Once one rail is connected. It is enough for the kernel to repeat a call.
 constexpr Duration wait_for_more_rails = 5s;
 
-constexpr std::string_view taken_away = "memory that it used was taken away";
+constexpr std::string_view start_afresh = "its queue pairs must start afresh";
 
 } // namespace
 
@@ -90,7 +90,7 @@ bool Conduit::attend()
         if (has_ended()) {
             drain();
             if (!is_over_)
-                commons_.sink.on_disconnected(*peer_, fault().empty() ? taken_away
+                commons_.sink.on_disconnected(*peer_, fault().empty() ? start_afresh
                                                                       : std::string_view{fault()});
             return true;
         }

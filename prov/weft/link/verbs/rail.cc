@@ -263,7 +263,10 @@ void Rail::on_event(const ibv_async_event& event)
     case IBV_EVENT_PORT_ACTIVE:
         if (event.element.port_num == adapter_.port) {
             is_up_ = event.event_type == IBV_EVENT_PORT_ACTIVE;
-            down_since_ = is_up_ ? never : std::min(down_since_, Clock::now());
+            if (!is_up_)
+                down_since_ = std::min(down_since_, Clock::now());
+            else if (std::exchange(down_since_, never) != never)
+                fail_strands(no_fault);
         }
         break;
     default:

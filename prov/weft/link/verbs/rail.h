@@ -32,8 +32,8 @@ public:
     // Returns whether it has freed any.
     std::function<bool()> free_pinned_memory = [] { return false; };
 
-    // Its strands may outlast a short outage. They fail after a longer one, of which not every
-    // driver would tell them. Returns when to call again.
+    // Not every driver completes the requests that an outage has hit, so strands end with any: as
+    // the port comes back, or with a fault after `patience`. Returns when to call again.
     Instant watch_port(Instant now, Duration patience);
 
     // For good, and with every strand on it.

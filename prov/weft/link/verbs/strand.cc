@@ -83,20 +83,16 @@ void Strand::on_error(ibv_wc_status status, bool is_receive)
     has_lost_packet_ |= is_receive;
     // The first is memory that has been taken away. The second follows that at the other end, and
     // any error at this one.
-    if (status != IBV_WC_REM_ACCESS_ERR && status != IBV_WC_WR_FLUSH_ERR)
-        return fail(ibv_wc_status_str(status));
-    state_ = State::failed;
-    braid_.on_failure(*this, "");
+    const bool is_fault = status != IBV_WC_REM_ACCESS_ERR && status != IBV_WC_WR_FLUSH_ERR;
+    fail(is_fault ? ibv_wc_status_str(status) : no_fault);
 }
 
 void Strand::on_event(ibv_event_type event)
 {
-    if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
+    if (event == IBV_EVENT_QP_LAST_WQE_REACHED)
         has_last_receive_ = true;
-    } else {
-        const bool is_fault = event != IBV_EVENT_QP_ACCESS_ERR;
-        braid_.on_failure(*this, is_fault ? ibv_event_type_str(event) : "");
-    }
+    else
+        fail(event == IBV_EVENT_QP_ACCESS_ERR ? no_fault : ibv_event_type_str(event));
 }
 
 void Strand::reject(std::string_view cause)

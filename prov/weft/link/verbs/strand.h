@@ -11,6 +11,9 @@ class Braid;
 // Of a strand's work requests, from 1. They finish in this order.
 using RequestNumber = std::uint64_t;
 
+// As the cause of a failure: nothing is wrong with an adapter or the network, or not any more.
+inline constexpr std::string_view no_fault;
+
 class Strand {
 public:
     // Enough for a small message every 60 ns, if each takes 2 us to complete.
