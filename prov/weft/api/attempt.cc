@@ -107,6 +107,11 @@ void Attempt::take_welcome()
     try {
         welcome = socket_.read_proof(Verdict::welcome);
     } catch (const Error& error) {
+        if (error.code() == ETIME && verbs_) {
+            VerbsAgent::on_unanswered(contact_, *verbs_);
+            if (!contact_.history.verbs_fault.empty())
+                transport_.verbs().check_tcp_is_allowed(contact_, challenge_);
+        }
         if (error.code() != EACCES || !((hello_.flags ^ challenge_.flags) & Greeting::has_job_key))
             throw;
         throw Error(EACCES, error.what(), ", which only ",

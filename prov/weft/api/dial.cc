@@ -26,8 +26,8 @@ constexpr unsigned tries_before_a_worse_link = 3;
 
 bool may_pass(int error)
 {
-    return error == EAGAIN || error == ETIMEDOUT || error == ECONNRESET || error == ECONNABORTED ||
-           is_shortage(error);
+    return error == EAGAIN || error == ETIME || error == ETIMEDOUT || error == ECONNRESET ||
+           error == ECONNABORTED || is_shortage(error);
 }
 
 bool shows_absence(int error)

@@ -36,7 +36,8 @@ struct History {
     bool is_relayed = false;
     Instant last_heard; // from its kernel, when the last connection broke
 
-    std::string verbs_fault; // Once there has been one, TCP is used if it may be.
+    std::string verbs_fault;   // Once there has been one, TCP is used if it may be.
+    unsigned late_answers = 0; // of this side's to calls by verbs, in a row
     bool has_told_of_fault = false;
 
 private:

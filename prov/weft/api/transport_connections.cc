@@ -73,6 +73,7 @@ void Transport::attach_verbs(Contact& contact, Fd socket, VerbsAgent::Connection
         [this, &contact] { interrupt(contact, "its connection was closed"); });
     contact.direct_path = &contact.tether->connection();
     contact.history.verbs_fault.clear();
+    contact.history.late_answers = 0;
 }
 
 void Transport::open(Contact& contact, const Standing& peers)

@@ -86,15 +86,30 @@ void VerbsAgent::check_tcp_is_allowed(const Contact& contact, const Greeting& gr
     throw Error(ENOLINK, cause, ", and FI_WEFT_LINKS rules out tcp");
 }
 
+void VerbsAgent::on_unanswered(Contact& contact, verbs::Connection& connection)
+{
+    constexpr unsigned most_late_answers = 3;
+    History& history = contact.history;
+    if (!connection.has_been_called())
+        history.verbs_fault = "the peer's calls do not get through";
+    else if (++history.late_answers >= most_late_answers)
+        history.verbs_fault = "the answers to the peer's calls do not get through";
+    else
+        history.verbs_fault.clear();
+}
+
+void VerbsAgent::tell(std::string_view text)
+{
+    std::exchange(has_given_notice_, true) ? log::warn(text) : log::notice(text);
+}
+
 void VerbsAgent::on_opened_on_tcp(Contact& contact)
 {
     if (contact.history.verbs_fault.empty() ||
         std::exchange(contact.history.has_told_of_fault, true))
         return;
-    const std::string text = concat(
-        contact.label(), ": goes over TCP, since verbs has failed: ", contact.history.verbs_fault);
-    // One adapter's failure would otherwise make a line for every peer.
-    std::exchange(has_given_notice_, true) ? log::warn(text) : log::notice(text);
+    tell(concat(contact.label(),
+                ": goes over TCP, since verbs has failed: ", contact.history.verbs_fault));
 }
 
 } // namespace weft

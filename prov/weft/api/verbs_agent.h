@@ -28,6 +28,12 @@ public:
     // Throws ENOLINK, with the cause, unless the socket itself may carry the streams.
     void check_tcp_is_allowed(const Contact& contact, const Greeting& greeting) const;
 
+    // For a dialler whose peer has given up calling. If a call did come, this side was only slow,
+    // and verbs gets another chance.
+    static void on_unanswered(Contact& contact, verbs::Connection& connection);
+
+    // One adapter's failure would make a line for every peer, so only the first goes to stderr.
+    void tell(std::string_view text);
     // Says why, if it would have been on verbs.
     void on_opened_on_tcp(Contact& contact);
 

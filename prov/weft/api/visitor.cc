@@ -150,12 +150,16 @@ Rails Visitor::choose_rails(Contact& contact)
     if (const VerbsAgent::Connection failed = std::move(verbs_)) {
         if (has_hung_up(socket_.fd())) // which is why, then
             throw Error(ECONNRESET, "it hung up during the handshake");
+        if (failed->has_gone_unanswered()) { // Only the caller can tell why.
+            send_refusal(socket_.fd(), Verdict::unanswered);
+            throw Error(ECONNABORTED, failed->fault());
+        }
         contact.history.verbs_fault = failed->fault();
     }
     try {
         transport_.verbs().check_tcp_is_allowed(contact, *hello_);
     } catch (const Error& error) {
-        log::notice(concat(contact.label(), ": is turned away: ", error.what()));
+        transport_.verbs().tell(concat(contact.label(), ": is turned away: ", error.what()));
         send_refusal(socket_.fd(), Verdict::no_link);
         throw Error(ECONNABORTED, error.what());
     }

@@ -54,6 +54,8 @@ void throw_refusal(Verdict refusal)
                             "auth_key");
     case Verdict::no_link:
         throw Error(ENOLINK, "it cannot connect by verbs, and FI_WEFT_LINKS rules out tcp");
+    case Verdict::unanswered:
+        throw Error(ETIME, "its calls by verbs have had no answer");
     default:
         throw Error(EPROTO, "its handshake makes no sense");
     }

@@ -30,6 +30,7 @@ enum class Verdict : std::uint8_t {
     challenge,
     proof,
     no_link,
+    unanswered,
 };
 
 // The same in every wire version, so that a mismatch can be named.
@@ -94,6 +95,7 @@ std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> 
 //     EPROTONOSUPPORT  for another wire version,
 //     ECONNREFUSED     if the endpoint that was meant is not there,
 //     EAGAIN           for a refusal that may not last,
+//     ETIME            if its calls by verbs have had no answer,
 //     ENOLINK          if no link that both allow works,
 //     EACCES           for a refused proof, and otherwise EPROTO.
 bool is_complete(Bytes arrived, Verdict expected);

@@ -17,8 +17,7 @@ constexpr std::string_view start_afresh = "its queue pairs must start afresh";
 Conduit::Conduit(Commons& commons, const RailTokens& tokens, const Rails* theirs)
     : Braid(commons.agenda, commons.counters), ListHook<InLink>{}, commons_(commons),
       is_calling_(theirs), listed_(theirs ? *theirs : commons.switchboard.rails()),
-      deadline_(Clock::now() + commons.call_time), outflow_(*this, commons.registrar),
-      direct_(*this, commons.registrar)
+      outflow_(*this, commons.registrar), direct_(*this, commons.registrar)
 {
     try {
         theirs ? commons.switchboard.call(*this, tokens, *theirs)
@@ -43,13 +42,27 @@ bool Conduit::is_settled(Instant now)
 {
     if (rails() != Rails{})
         deadline_ = std::min(deadline_, now + wait_for_more_rails);
-    bool is_waiting = false;
+    const auto is_waiting = [](const auto& strand) {
+        return strand->state() == Strand::State::connecting;
+    };
+    const auto is_late = [&](const auto& strand) {
+        return is_waiting(strand) && now >= std::min(deadline_, strand->gives_up_at);
+    };
+    if (std::any_of(strands().begin(), strands().end(), is_late))
+        commons_.switchboard.take_events(); // It may be this side that is slow.
     for (const auto& strand : strands()) {
-        if (strand->state() == Strand::State::connecting && now >= deadline_)
+        if (is_late(strand)) {
             strand->fail("the peer does not answer");
-        is_waiting |= strand->state() == Strand::State::connecting;
+            has_gone_unanswered_ = true;
+        }
     }
-    return !is_waiting;
+    return std::none_of(strands().begin(), strands().end(), is_waiting);
+}
+
+bool Conduit::has_been_called()
+{
+    commons_.switchboard.take_events();
+    return !strands().empty();
 }
 
 Rails Conduit::rails() const

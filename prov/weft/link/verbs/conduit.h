@@ -14,7 +14,6 @@ struct InLink;
 struct Commons {
     Sink& sink;
     LinkCounters& counters;
-    Duration call_time;
     Switchboard& switchboard;
     Registrar& registrar;
     PinnedRegions& regions;
@@ -29,6 +28,8 @@ public:
     ~Conduit() override;
 
     bool is_settled(Instant now) override;
+    bool has_gone_unanswered() const override { return has_gone_unanswered_; }
+    bool has_been_called() override;
     Rails rails() const override;
     void start(Peer& peer, const Rails& rails) override;
 
@@ -60,8 +61,9 @@ private:
     Commons& commons_;
     Peer* peer_ = nullptr;
     bool is_calling_;
-    Rails listed_; // by the dialler
-    Instant deadline_;
+    Rails listed_;             // by the dialler
+    Instant deadline_ = never; // for all of its calls
+    bool has_gone_unanswered_ = false;
     bool is_over_ = false; // and the sink has no more to hear
     Outflow outflow_;
     std::optional<Inflow> inflow_;

@@ -33,8 +33,7 @@ public:
         : may_pin_(may_pin_user_memory()), patience_(options.patience),
           switchboard_(options, control, counters),
           registrar_(open_rails(adapters, control), may_pin_, counters),
-          regions_(registrar_), commons_{sink,         counters,   options.call_time,
-                                         switchboard_, registrar_, regions_}
+          regions_(registrar_), commons_{sink, counters, switchboard_, registrar_, regions_}
     {
         for (const auto& rail : rails_)
             rail->free_pinned_memory = [this] { return registrar_.evict_all(); };

@@ -44,6 +44,10 @@ public:
 
     // On the side that has called: whether there is no point in waiting for more rails.
     virtual bool is_settled(Instant now) = 0;
+    // There too: whether some call has had no answer, which may only mean that the peer is slow.
+    virtual bool has_gone_unanswered() const = 0;
+    // On the other side: whether any call has arrived.
+    virtual bool has_been_called() = 0;
     // Those of the dialler's rails that are connected.
     virtual Rails rails() const = 0;
     // Keeps these of them, or throws if one is not connected.

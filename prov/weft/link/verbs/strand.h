@@ -72,6 +72,7 @@ public:
     // ---- For the switchboard.
 
     CallId call_id; // until the braid starts
+    Instant gives_up_at = never;
     ibv_qp& queue_pair() const { return *queue_pair_; }
     void on_connected() { state_ = State::connected; }
 

@@ -52,7 +52,6 @@ std::string describe_failed_call(rdma_cm_event_type type, int status)
     const char* step = type == RDMA_CM_EVENT_ADDR_ERROR    ? "the peer's address cannot be resolved"
                        : type == RDMA_CM_EVENT_ROUTE_ERROR ? "there is no path to the peer"
                        : type == RDMA_CM_EVENT_REJECTED    ? "the call was rejected"
-                       : type == RDMA_CM_EVENT_UNREACHABLE ? "the peer does not answer"
                                                            : rdma_event_str(type);
     return concat(step, " (", status < 0 ? describe_errno(-status) : concat("status ", status),
                   ")");
@@ -149,6 +148,7 @@ void Switchboard::call(Braid& braid, const RailTokens& tokens, const Rails& thei
 void Switchboard::dial(Strand& strand, const SocketAddress& address) const
 {
     strand.call_id = make_call_id(*channel_, &strand);
+    strand.gives_up_at = Clock::now() + options_.call_time;
     // RoCE carries it as it is. On InfiniBand the subnet manager chooses a service level by it.
     if (auto service = static_cast<std::uint8_t>(options_.dscp << 2); service != 0)
         rdma_set_option(strand.call_id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &service,
@@ -243,6 +243,7 @@ void Switchboard::on_progress(Strand& strand, const Event& event)
     if (strand.state() != Strand::State::connecting || setup == setups_.end())
         return;
     const RailTokens& tokens = setup->second.tokens;
+    strand.gives_up_at = Clock::now() + options_.call_time;
 
     if (event.type == RDMA_CM_EVENT_ADDR_RESOLVED) {
         check_is_on(*event.id, strand.rail());
@@ -258,6 +259,8 @@ void Switchboard::on_progress(Strand& strand, const Event& event)
         make_ready(strand, event);
         checked(rdma_establish(event.id), "complete the call");
         strand.on_connected();
+    } else if (event.type == RDMA_CM_EVENT_UNREACHABLE) {
+        strand.gives_up_at = {};
     } else {
         throw Error(ECONNREFUSED, describe_failed_call(event.type, event.status));
     }

@@ -22,6 +22,9 @@ public:
     void call(Braid& braid, const RailTokens& tokens, const Rails& theirs);
     void forget(Braid& braid);
 
+    // For whoever cannot wait until the control sockets are served.
+    void take_events();
+
 private:
     struct Listener {
         Rail* rail;
@@ -45,7 +48,6 @@ private:
 
     std::array<Rail*, most_rails> pair_with(const Rails& theirs) const;
     void dial(Strand& strand, const SocketAddress& address) const;
-    void take_events();
     const Listener& listener_with(const rdma_cm_id* id) const;
     void on_request(const Event& event);
     void on_progress(Strand& strand, const Event& event);
