@@ -88,6 +88,21 @@ void Pair::admit(Endpoint& c)
         c.insert(known->name());
 }
 
+void open_devices_of(Endpoint& endpoint)
+{
+    if (current_link().kind != LinkKind::verbs)
+        return;
+    const auto sockets = [] { return open_descriptors("socket:").size(); };
+    const std::size_t before = sockets();
+    {
+        Endpoint caller;
+        const Op& receive = endpoint.receive(greeting_size, greeting);
+        check_delivered(caller.send(caller.insert(endpoint.name()), greeting_size, greeting),
+                        receive);
+    }
+    wait_until([&] { return sockets() == before; });
+}
+
 fi_addr_t meet(const Endpoint& endpoint, const Channel& other)
 {
     other.write(endpoint.name());

@@ -49,6 +49,10 @@ struct Pair {
     Endpoint b;
 };
 
+// On verbs an endpoint opens its devices at first contact. This makes one, from a peer that then
+// leaves, so that what is measured later is the cost of peers alone.
+void open_devices_of(Endpoint& endpoint);
+
 // Both ends of a channel call these. They swap names and return the other's address; connect also
 // passes a checked message each way.
 fi_addr_t meet(const Endpoint& endpoint, const Channel& other);

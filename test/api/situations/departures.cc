@@ -108,6 +108,7 @@ TEST_ON_EACH_LINK(a_servers_memory_descriptors_and_mappings_level_off_as_clients
         }
     }};
     Endpoint server{{.wait_obj = FI_WAIT_UNSPEC}};
+    open_devices_of(server);
     CHECK(!server.take_entries(server.send_cq(), 10)); // A first sleep opens what all need.
     const std::size_t descriptors = open_descriptors().size();
     if (!sanitized())

@@ -1,6 +1,6 @@
 // Floods at a rank that polls but posts nothing, and the memory that they cost it.
 #include "support/job.h"
-#include "support/links.h"
+#include "support/pair.h"
 #include "support/usage.h"
 
 #include <rdma/fi_tagged.h>
@@ -68,6 +68,7 @@ private:
 
     void receive(Rank& rank, Endpoint& endpoint, const std::function<void(bool)>& inspect) const
     {
+        open_devices_of(endpoint);
         inspect(false);
         rank.barrier();
         const auto count = [&](Counter which) { return endpoint.counters().total(which); };
