@@ -18,6 +18,11 @@ heading() {
     printf '\n== %s\n' "$*"
 }
 
+# Whether test/rdma/guest.sh runs this script.
+in_guest() {
+    [[ ${WEFT_TEST_GUEST:-} == 1 ]]
+}
+
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {
     local output status=0

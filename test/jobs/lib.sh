@@ -180,12 +180,14 @@ expect_traffic() {
 # expect_rma BYTES ATOMICS: in the last job, writes and reads moved at least that many bytes between
 # processes, there were at least that many atomics, and each operation was carried out.
 expect_rma() {
-    local link writes reads atomics bytes served denied all_bytes=0 all_atomics=0
-    "$util/traffic.sh" rma_writes rma_reads atomics rma_bytes served denied <log >traffic
-    while read -r link _ writes reads atomics bytes served denied; do
+    local link writes reads atomics bytes served direct denied all_bytes=0 all_atomics=0
+    "$util/traffic.sh" rma_writes rma_reads atomics rma_bytes served direct_accesses denied \
+        <log >traffic
+    while read -r link _ writes reads atomics bytes served direct denied; do
         echo "$link: $writes writes, $reads reads and $atomics atomics moved $bytes bytes"
         ((denied == 0)) || die "$denied operations were denied on $link"
-        ((served == writes + reads + atomics)) || die "$served operations were served on $link"
+        ((served + direct == writes + reads + atomics)) ||
+            die "$served operations were served on $link, and $direct were direct"
         [[ $link != self ]] || continue
         ((writes > 0 && reads > 0)) || die "$link carried no writes, or no reads"
         all_bytes=$((all_bytes + bytes)) all_atomics=$((all_atomics + atomics))

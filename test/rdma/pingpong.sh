@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# fi_pingpong passes on verbs, at every size and with its payload checks.
+set -euo pipefail
+. "$(dirname "$0")/lib.sh"
+
+need fi_pingpong ss
+use_libfabric system
+
+for mode in $(sized tagged 'msg tagged'); do
+    on_adapters 2 job "$util/pingpong.sh" -m "$mode" -S all -I "$(sized 1 10)"
+done
