@@ -50,7 +50,8 @@ void talk(const Rank& rank, const Endpoints& endpoints, std::size_t peers, const
     }
 }
 
-// Returns how the hub's resident set grew for each further peer.
+// Returns how the hub's resident set grew for each further peer, or on verbs its heap. The rest is
+// there the buffers that all peers share, and the driver's queues, which verbs_test measures.
 std::int64_t measure_peer_cost(const Traffic& traffic)
 {
     if (sanitized())
@@ -62,7 +63,8 @@ std::int64_t measure_peer_cost(const Traffic& traffic)
                 rank.introduce(endpoints.all());
                 const auto footprint_with = [&](std::size_t peers) {
                     talk(rank, endpoints, peers, traffic);
-                    const std::array footprint{resident_bytes(), private_resident_bytes()};
+                    const std::array footprint{resident_bytes(), private_resident_bytes(),
+                                               allocated_bytes()};
                     rank.barrier();
                     return footprint;
                 };
@@ -78,7 +80,11 @@ std::int64_t measure_peer_cost(const Traffic& traffic)
     const auto unshared = job[0].read_value<std::int64_t>();
     report("resident for each further peer", static_cast<double>(resident) / KiB, "KiB");
     report("of which private", static_cast<double>(unshared) / KiB, "KiB");
-    return resident;
+    if (current_link().kind != LinkKind::verbs)
+        return resident;
+    const auto heap = job[0].read_value<std::int64_t>();
+    report("of which heap", static_cast<double>(heap) / KiB, "KiB");
+    return heap;
 }
 
 // 256 messages and 330 KiB each way go round every ring at least twice.

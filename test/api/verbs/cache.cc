@@ -278,6 +278,20 @@ TEST(a_directly_accessed_region_follows_its_memory)
     check_ways_with_regions(ways);
 }
 
+TEST(a_buffer_that_spans_two_mappings_is_cached_until_either_is_remapped)
+{
+    use_verbs();
+    const Pages pages{cached_sized};
+    VerbsPair pair;
+    const std::array halves{pages.bytes.first(cached_sized / 2),
+                            pages.bytes.last(cached_sized / 2)};
+    for (const Buffer half : halves) {
+        // Any advice that differs splits a mapping, and this one needs no huge pages.
+        CHECK_EQ(madvise(half.data(), half.size(), MADV_DONTDUMP), 0);
+        check_cached_until(pair, pages.bytes, [&] { map_over(half); });
+    }
+}
+
 TEST(a_buffer_that_is_freed_and_allocated_again_has_its_new_bytes)
 {
     only_in_full();
@@ -334,7 +348,6 @@ TEST(memory_that_was_sent_untouched_or_read_only_sends_what_is_written_to_it_lat
 
 TEST(shared_memory_and_files_are_never_cached)
 {
-    only_in_full();
     use_verbs();
     const Pages pages{lent_sized};
     const Buffer buffer = pages.bytes;
@@ -362,7 +375,6 @@ TEST(shared_memory_and_files_are_never_cached)
 // The kernel reports no unmapping when a segment takes the place of other memory.
 TEST(a_cached_buffer_that_a_system_v_segment_replaces_has_its_new_bytes)
 {
-    only_in_full();
     use_verbs();
     const Pages pages{lent_sized};
     VerbsPair pair;

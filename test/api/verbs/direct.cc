@@ -95,7 +95,6 @@ TEST(a_stopped_target_is_read_and_written_by_its_own_keys_and_offsets)
 
 TEST(a_stopped_target_is_read_and_written_by_virtual_addresses)
 {
-    only_in_full();
     use_verbs();
     for (const int mr_mode : {FI_MR_VIRT_ADDR, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY})
         check_target_may_be_stopped(mr_mode);
@@ -164,7 +163,6 @@ TEST(a_region_that_is_closed_under_a_stream_of_direct_writes_changes_no_more)
 
 TEST(counters_still_count_what_could_have_been_direct)
 {
-    only_in_full();
     use_verbs();
     const auto access = [](VerbsPair& pair, const Window& window) {
         for (std::uint64_t seed = 0; seed < 3; ++seed)

@@ -136,7 +136,6 @@ TEST(direct_reads_and_writes_finish_over_tcp_in_order_when_the_adapter_goes_down
 
 TEST(a_striped_message_finishes_over_tcp_when_the_second_adapter_goes_down)
 {
-    only_in_full();
     const SoftDevices devices{"net0,net1"};
     check_move_is_announced([&] {
         VerbsPair pair;
@@ -234,7 +233,6 @@ TEST(a_peer_without_verbs_is_reached_over_tcp_in_silence)
 
 TEST(without_tcp_a_first_contact_that_verbs_cannot_make_fails_and_the_next_succeeds)
 {
-    only_in_full();
     const SoftDevices devices{"net0", "verbs"};
     const Setting timeout{"FI_WEFT_TIMEOUT", "3"};
     Endpoint a;
@@ -245,6 +243,7 @@ TEST(without_tcp_a_first_contact_that_verbs_cannot_make_fails_and_the_next_succe
     stderr_of(
         [&] { CHECK_CONTAINS(fails_with(FI_EHOSTUNREACH, a.send(B, 8)).text, "FI_WEFT_LINKS"); });
     devices.mend(0);
+    sleep_ms(150); // A device that has failed to open is left alone for 0.1 s.
     check_delivered(a.send(B, 8), receive);
     check_stayed_on_verbs(a);
 }

@@ -93,7 +93,6 @@ TEST(a_buffer_that_is_first_sent_while_a_child_shares_it_sends_what_is_written_l
 
 TEST(a_child_starts_afresh_on_verbs_with_a_cache_of_its_own)
 {
-    only_in_full();
     use_verbs();
     const Pages pages{lent_sized};
     VerbsPair pair;
@@ -119,7 +118,6 @@ TEST(a_child_starts_afresh_on_verbs_with_a_cache_of_its_own)
 // No fork handler runs for it, so it keeps all of weft's descriptors.
 TEST(a_child_of_a_bare_clone_holds_up_neither_close_nor_munmap)
 {
-    only_in_full();
     use_verbs();
     const Pages while_open{lent_sized};
     const Pages after_close{lent_sized};

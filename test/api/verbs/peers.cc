@@ -96,7 +96,6 @@ TEST(a_killed_peer_is_dead_and_no_line_speaks_of_tcp)
 
 TEST(a_closed_peer_is_not_dead_and_no_line_speaks_of_tcp)
 {
-    only_in_full();
     use_verbs();
     check_departure_is_not_a_move([](Endpoint& endpoint, fi_addr_t peer, Process& other) {
         const Op& receive = endpoint.receive(8, {.source = peer});

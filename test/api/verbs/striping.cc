@@ -62,7 +62,6 @@ TEST(both_devices_carry_a_large_message_and_a_large_write_with_small_messages_be
 
 TEST(both_devices_carry_a_large_direct_write_and_a_large_direct_read)
 {
-    only_in_full();
     const SoftDevices devices{"net0,net1"};
     VerbsPair pair;
     const Window window{pair.b, B, striped_size()};
