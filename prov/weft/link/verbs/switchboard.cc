@@ -22,7 +22,7 @@ constexpr std::uint8_t not_ready_pause = 12;
 std::uint8_t timeout_code(Duration patience)
 {
     const auto ticks = static_cast<std::uint64_t>(patience / (retries + 1) / 4096ns);
-    return static_cast<std::uint8_t>(std::clamp<int>(std::bit_width(ticks) - 1, 16, 20));
+    return static_cast<std::uint8_t>(std::clamp<std::uint64_t>(std::bit_width(ticks), 17, 21) - 1);
 }
 
 int milliseconds_in(Duration duration)
