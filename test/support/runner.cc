@@ -80,7 +80,8 @@ int run_apart(const Case& test)
         return EXIT_FAILURE;
     }
 
-    const int limit = test.limit_seconds * (sanitized() || in_guest() ? 4 : 1) * (full_run() ? 10 : 1);
+    const int limit =
+        test.limit_seconds * (sanitized() || in_guest() ? 4 : 1) * (full_run() ? 10 : 1);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{limit};
     int status = 0;
     while (waitpid(pid, &status, WNOHANG) == 0) {

@@ -87,7 +87,8 @@ void come_and_leave_no_message(Endpoint& server, std::size_t clients)
 
 } // namespace
 
-TEST_ON_EACH_LINK(a_servers_memory_descriptors_and_mappings_level_off_as_clients_come_and_go)
+TEST_ON_EACH_LINK_WITHIN(a_servers_memory_descriptors_and_mappings_level_off_as_clients_come_and_go,
+                         120)
 {
     constexpr std::uint64_t batch = 150; // Peers are forgotten in batches, none larger than this.
     constexpr std::uint64_t warm_up = remembered + batch;

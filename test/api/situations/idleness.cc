@@ -150,7 +150,7 @@ TEST_ON_EACH_LINK(a_long_sleep_between_two_messages_takes_under_1_percent_of_a_c
     for (std::size_t sleeper = 0; sleeper < sleepers; ++sleeper) {
         const Note way{"sleep", name_of(sleeps[sleeper % sleeps.size()])};
         const Note pending{"pending", labels[sleeper / sleeps.size()]};
-        CHECK_LT(shares[sleeper], 0.01);
+        CHECK_LT(shares[sleeper], in_guest() ? 0.03 : 0.01); // Emulation slows every tick.
     }
 }
 

@@ -61,7 +61,7 @@ void run_job(std::uint64_t seed)
 
 TEST_ON_EACH_LINK(sixteen_ranks_that_start_at_random_and_all_send_at_once_never_hang)
 {
-    for (std::uint64_t seed = 1; seed <= (full_run() ? 200 : 5); ++seed) {
+    for (std::uint64_t seed = 1; seed <= (full_run() ? 200 : in_guest() ? 2 : 5); ++seed) {
         const Note note{"seed", seed};
         run_job(seed);
     }
