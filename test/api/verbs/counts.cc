@@ -99,14 +99,11 @@ std::int64_t mapped_queue_bytes()
 
 std::uint64_t bytes_received_over_tcp()
 {
-    std::uint64_t sum = 0;
-    for (const int fd : tcp_connections()) {
-        tcp_info info{};
-        socklen_t size = sizeof info;
-        CHECK_EQ(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size), 0);
-        sum += info.tcpi_bytes_received;
-    }
-    return sum;
+    const int fd = await_tcp_connections(1).front();
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    CHECK_EQ(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size), 0);
+    return info.tcpi_bytes_received;
 }
 
 long sleeps_of_this_thread()

@@ -88,8 +88,7 @@ void connect_with(const TrafficClass& wanted, LinkKind link, const std::function
 
 void check_both_sockets_are_marked(int dscp)
 {
-    wait_until([] { return tcp_connections().size() == 2; });
-    for (const int fd : tcp_connections()) {
+    for (const int fd : await_tcp_connections(2)) {
         sockaddr_in6 peer{};
         socklen_t size = sizeof peer;
         CHECK_EQ(getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size), 0);

@@ -188,6 +188,26 @@ TEST(an_endpoint_prints_one_line_however_many_peers_move_to_tcp)
         .join();
 }
 
+TEST(an_idle_peer_stays_on_verbs_through_a_short_outage)
+{
+    only_in_full();
+    const SoftDevices devices{"net0"};
+    VerbsPair pair;
+    const auto flap = [&] {
+        devices.cut(0);
+        settle();
+        devices.mend(0);
+        for (const std::size_t size : {std::size_t{8}, lent_sized})
+            check_delivered(pair.a.send(B, size), pair.b.receive(size));
+        pair.check_round_trip();
+        settle(); // Any acknowledgement that met the next cut would be a failure of verbs.
+    };
+    for (int round = 0; round < 5; ++round)
+        CHECK_EQ(stderr_of(flap), "");
+    check_stayed_on_verbs(pair.a);
+    check_stayed_on_verbs(pair.b);
+}
+
 TEST(a_first_contact_falls_back_to_tcp_when_the_adapter_has_gone_down)
 {
     const SoftDevices devices{"net0"};

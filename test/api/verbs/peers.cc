@@ -8,17 +8,16 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <cstdio>
+
 namespace weft::test {
 namespace {
 
-// Aborts this process's end of each, which sends the other end a reset.
-void reset_own_connections()
+// Aborts this process's end, which sends the other a reset.
+void reset_own_connection()
 {
-    const std::vector<int> connections = tcp_connections();
-    CHECK(!connections.empty());
     const sockaddr nowhere{AF_UNSPEC, {}};
-    for (const int fd : connections)
-        CHECK_EQ(::connect(fd, &nowhere, sizeof nowhere), 0);
+    CHECK_EQ(::connect(await_tcp_connections(1).front(), &nowhere, sizeof nowhere), 0);
 }
 
 // Runs the body with a connected peer that closes when it is signalled.
@@ -39,6 +38,23 @@ void check_departure_is_not_a_move(
     });
     const Note note{"stderr", said};
     CHECK_EQ(said.find("TCP"), std::string::npos);
+}
+
+// Returns once bytes wait unread at this end of a connection to the port.
+void await_unread_bytes(Role end, unsigned port)
+{
+    wait_until([&] {
+        const std::string table = contents_of("/proc/net/tcp") + contents_of("/proc/net/tcp6");
+        for (std::size_t at = 0; (at = table.find('\n', at)) != std::string::npos; ++at) {
+            constexpr unsigned established = 1;
+            unsigned near = 0, far = 0, state = 0, unread = 0;
+            std::sscanf(&table[at], "%*d: %*[^:]:%x %*[^:]:%x %x %*x:%x", &near, &far, &state,
+                        &unread);
+            if ((end == Role::dialled ? near : far) == port && state == established && unread > 0)
+                return true;
+        }
+        return false;
+    });
 }
 
 // The address and the port of an rdma_cm listener that one of this process's threads has opened.
@@ -67,7 +83,7 @@ TEST(a_reset_of_the_idle_socket_resumes_on_verbs)
     const auto reset_again_and_again = [&](Stream& stream) {
         for (std::size_t reset = 1; reset <= resets; ++reset) {
             stream.advance(Stream::cycle - 1);
-            reset_own_connections();
+            reset_own_connection();
             wait_until([&] { return on_verbs(stream.endpoint, Counter::reconnects) >= reset; });
             stream.drain();
         }
@@ -261,6 +277,39 @@ TEST(two_endpoints_that_dial_each_other_at_once_meet_on_verbs)
     };
     for (int round = 0; round < (full_run() ? 40 : 1); ++round)
         CHECK_EQ(stderr_of(meet_at_once), "");
+}
+
+TEST(a_dialler_that_is_stopped_for_12_s_after_its_proof_still_gets_verbs)
+{
+    only_in_full();
+    const SoftDevices devices{"net0"};
+    Process answerer{[](const Channel& parent) {
+        Endpoint endpoint;
+        parent.write(endpoint.name());
+        parent.sleep_until_readable();
+        check_received(endpoint.receive(8), 8, 1);
+        check_stayed_on_verbs(endpoint);
+    }};
+    const Name name = answerer.read();
+    answerer.stop();
+    Process dialler{[&](const Channel&) {
+        Endpoint endpoint;
+        succeeds(
+            endpoint.send(endpoint.insert(name), 8, {.flags = FI_DELIVERY_COMPLETE, .seed = 1}));
+        CHECK_EQ(on_verbs(endpoint, Counter::messages_sent), 1);
+    }};
+
+    // The two take turns, for the hello, the challenge and the proof.
+    for (const Role reader : {Role::dialled, Role::dialler, Role::dialled}) {
+        await_unread_bytes(reader, port_in(name));
+        (reader == Role::dialled ? dialler : answerer).stop();
+        (reader == Role::dialled ? answerer : dialler).resume();
+    }
+    sleep_ms(12'000);
+    dialler.resume();
+    dialler.join();
+    answerer.signal();
+    answerer.join();
 }
 
 TEST(a_connect_request_without_the_token_is_rejected_and_counted)

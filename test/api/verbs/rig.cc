@@ -34,6 +34,19 @@ void give_up_root()
     CHECK_EQ(prctl(PR_SET_PDEATHSIG, SIGKILL), 0);
 }
 
+std::vector<int> tcp_connections()
+{
+    std::vector<int> sockets = open_descriptors("socket:");
+    std::erase_if(sockets, [](int fd) {
+        sockaddr_in6 peer{};
+        socklen_t size = sizeof peer;
+        return fd <= STDERR_FILENO ||
+               getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size) != 0 ||
+               (peer.sin6_family != AF_INET && peer.sin6_family != AF_INET6);
+    });
+    return sockets;
+}
+
 } // namespace
 
 void use_verbs(const char* links)
@@ -172,16 +185,10 @@ void unmap_and_map_again(Buffer buffer)
              buffer.data());
 }
 
-std::vector<int> tcp_connections()
+std::vector<int> await_tcp_connections(std::size_t count)
 {
-    std::vector<int> sockets = open_descriptors("socket:");
-    std::erase_if(sockets, [](int fd) {
-        sockaddr_in6 peer{};
-        socklen_t size = sizeof peer;
-        return fd <= STDERR_FILENO ||
-               getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size) != 0 ||
-               (peer.sin6_family != AF_INET && peer.sin6_family != AF_INET6);
-    });
+    std::vector<int> sockets;
+    wait_until([&] { return (sockets = tcp_connections()).size() == count; });
     return sockets;
 }
 

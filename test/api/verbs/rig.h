@@ -67,8 +67,8 @@ public:
 void map_over(Buffer buffer, int flags = MAP_PRIVATE | MAP_ANONYMOUS, int file = -1);
 void unmap_and_map_again(Buffer buffer);
 
-// The descriptors of this process's TCP connections, which are all weft's.
-std::vector<int> tcp_connections();
+// The descriptors of weft's TCP connections, once only this many are left of those that raced.
+std::vector<int> await_tcp_connections(std::size_t count);
 
 std::int64_t pinned_bytes();
 

@@ -103,10 +103,10 @@ void SoftDevices::cut(std::size_t device) const
 
 void SoftDevices::mend(std::size_t device) const
 {
-    set_link(device, true);
     change_address(RTM_NEWADDR, device, interface_of(device));
     change_address(RTM_DELADDR, device, "lo");
     wait_until([&] { return has_ipv4_gid(device); });
+    set_link(device, true);
 }
 
 std::uint64_t SoftDevices::packets(std::size_t device) const
