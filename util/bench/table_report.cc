@@ -12,7 +12,7 @@ namespace weft::bench {
 namespace {
 
 constexpr int size_width = 10;
-constexpr int figure_width = 13;
+constexpr int figure_width = 12;
 
 std::string format_figure(double figure, const Workload& workload)
 {
@@ -96,8 +96,8 @@ private:
                    const std::string& p99, const std::string& remark) const
     {
         std::cout << std::right << std::setw(size_width) << size << "  " << std::left
-                  << std::setw(static_cast<int>(name_width_)) << name << std::right
-                  << std::setw(figure_width) << median << std::setw(figure_width) << p99
+                  << std::setw(static_cast<int>(name_width_)) << name << std::right << ' '
+                  << std::setw(figure_width) << median << ' ' << std::setw(figure_width) << p99
                   << (remark.empty() ? "" : "  ") << remark << '\n';
     }
 
