@@ -6,6 +6,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 [[ $(uname -m) == x86_64 ]] || lacking "the guest needs an x86-64 host"
 [[ -x $build/test/verbs_test ]] || lacking "the suites were not built; they need cmocka"
+grep -q libibverbs "$FI_PROVIDER_PATH/libweft-fi.so" || lacking "weft was built without verbs"
 need qemu-system-x86_64 busybox depmod rdma
 "$top/test/rdma/guest_kernel.sh" >/dev/null || lacking "the guest has no kernel"
 
