@@ -27,18 +27,24 @@ bool DirectAccesses::try_start(const DirectAccess& access)
 {
     const std::size_t size = access.range.size;
     const std::size_t strands = braid_.stripes_for(size);
-    // Strands keep no order among themselves. On one, a write can pass a read.
+    const Grant& grant = grants_.at(access.range.key);
+    std::optional<Remote> sentinel = grant.sentinel;
     if (!under_way_.empty()) {
-        const Haul& last = under_way_.back().haul;
-        if (strands > 1 || last.is_striped() || (last.is_read() && !access.is_read))
+        UnderWay& last = under_way_.back();
+        // Strands keep no order among themselves. On one, a write can pass a read.
+        if (strands > 1 || last.haul.is_striped() || (last.haul.is_read() && !access.is_read))
+            return false;
+        if (last.sentinel_value == grant.sentinel_value)
+            sentinel.reset();
+        else if (!last.haul.reads_sentinel() && !last.haul.try_read_sentinel(last.sentinel))
             return false;
     }
 
-    const Grant& grant = grants_.at(access.range.key);
     std::list<UnderWay> fresh;
     fresh.push_back({{braid_, access.is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-                      grant.memory + (access.range.address - grant.base), grant.sentinel},
+                      grant.memory + (access.range.address - grant.base), sentinel},
                      access.local,
+                     grant.sentinel,
                      grant.sentinel_value});
     Haul& haul = fresh.front().haul;
     Cursor local{access.local};
@@ -53,21 +59,31 @@ bool DirectAccesses::try_start(const DirectAccess& access)
 
 bool DirectAccesses::try_finish_one()
 {
-    if (under_way_.empty() || !under_way_.front().haul.has_finished())
+    if (under_way_.empty())
         return false;
-    UnderWay& oldest = under_way_.front();
-    const auto [lowest, highest] = oldest.haul.sentinel_values();
+    const auto read_sentinel = [&](UnderWay& access) {
+        if (!access.haul.try_read_sentinel(access.sentinel))
+            braid_.call_for_attention();
+        return false;
+    };
+    const auto witness =
+        std::find_if(under_way_.begin(), under_way_.end(),
+                     [](const UnderWay& access) { return access.haul.reads_sentinel(); });
+    if (witness == under_way_.end())
+        return read_sentinel(under_way_.back());
+    if (!witness->haul.has_finished())
+        return false;
+
+    const UnderWay& oldest = under_way_.front();
+    const auto [lowest, highest] = witness->haul.sentinel_values();
     if (lowest < oldest.sentinel_value ||
         highest > oldest.sentinel_value + UnmapWatch::Sentinel::unsure) {
         // Those behind it have overtaken it, so all are repeated.
         braid_.halt();
         return false;
     }
-    if (highest != oldest.sentinel_value) {
-        oldest.haul.try_read_sentinel_again();
-        braid_.call_for_attention();
-        return false;
-    }
+    if (highest != oldest.sentinel_value)
+        return read_sentinel(*witness);
     Cursor result{oldest.local};
     oldest.haul.for_each_buffered([&](Bytes bytes) { result.write(bytes); });
     under_way_.pop_front();

@@ -1,4 +1,7 @@
 // Reads and writes of the regions that one peer has granted.
+//
+// An access has succeeded once its region's sentinel has been read after it. Those that start while
+// another to the same region is under way share one such read.
 #pragma once
 
 #include "link/verbs/haul.h"
@@ -28,6 +31,7 @@ private:
     struct UnderWay {
         Haul haul;
         BufferView local;
+        Remote sentinel;
         std::uint64_t sentinel_value;
     };
 

@@ -72,7 +72,8 @@ Haul::Start Haul::start_in_place(Bytes memory, Registrar& registrar, std::size_t
 Haul::Start Haul::start_through_buffers(std::size_t size, Cursor source)
 {
     const std::size_t count = pieces_in(size, packet_size);
-    if (!has_room(1, count, count))
+    const bool is_inline = !is_read() && braid_.first().fits_inline(size);
+    if (!has_room(1, count, is_inline ? 0 : count))
         return Start::no_room;
 
     size_ = size;
@@ -111,14 +112,16 @@ std::pair<std::uint64_t, std::uint64_t> Haul::sentinel_values() const
     return values;
 }
 
-void Haul::try_read_sentinel_again()
+bool Haul::try_read_sentinel(const Remote& sentinel)
 {
+    sentinel_ = sentinel;
+    if (!has_room(strands_, 0, 0))
+        return false;
     for (std::size_t i = 0; i < strands_; ++i) {
-        if (Strand& strand = *braid_.strands()[i]; strand.room() > 0) {
-            Strand::Batch batch{strand};
-            end_stripe(batch, i);
-        }
+        Strand::Batch batch{*braid_.strands()[i]};
+        end_stripe(batch, i);
     }
+    return true;
 }
 
 } // namespace weft::verbs

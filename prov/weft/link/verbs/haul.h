@@ -32,6 +32,10 @@ public:
 
     bool has_finished() const;
 
+    // For one that has started: reads the sentinel late, or again. Needs room on every strand.
+    bool try_read_sentinel(const Remote& sentinel);
+    bool reads_sentinel() const { return sentinel_buffers_[0] != nullptr; }
+
     // The rest is for one that has finished.
     template <class Visit>
     void for_each_buffered(Visit visit) const
@@ -41,7 +45,6 @@ public:
     }
     // The lowest and the highest value that a strand has seen.
     std::pair<std::uint64_t, std::uint64_t> sentinel_values() const;
-    void try_read_sentinel_again();
 
 private:
     bool has_room(std::size_t strands, std::size_t requests, std::size_t buffers) const;
