@@ -11,7 +11,7 @@ packages=(
     libibverbs-dev librdmacm-dev libhwloc-dev
     libfabric-bin openmpi-bin libopenmpi-dev iproute2
 )
-guest=(qemu-system-x86 busybox-static kmod binutils xz-utils iproute2 ibverbs-providers)
+guest=(qemu-system-x86 busybox-static kmod binutils xz-utils iproute2 ibverbs-providers rdmacm-utils)
 case ${1:-} in
 demo) ;;
 guest) packages=("${guest[@]}") ;;

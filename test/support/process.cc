@@ -4,6 +4,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -201,6 +203,20 @@ std::string stderr_of(const std::function<void()>& body)
     std::string text(static_cast<std::size_t>(lseek(file.get(), 0, SEEK_END)), '\0');
     CHECK_EQ(pread(file.get(), text.data(), text.size(), 0), text.size());
     return text;
+}
+
+void deny_system_call(unsigned number)
+{
+    std::array<sock_filter, 4> filter{{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    }};
+    const sock_fprog program{filter.size(), filter.data()};
+    CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+        skip(std::string{"needs seccomp: "} + std::strerror(errno));
 }
 
 std::string contents_of(const std::string& path)

@@ -108,6 +108,9 @@ void await_sleep_of(pid_t thread, Where where = {});
 // Returns what the body, or any thread meanwhile, wrote to stderr.
 std::string stderr_of(const std::function<void()>& body);
 
+// From now on it fails with EPERM in this process, as in a container. Skips without seccomp.
+void deny_system_call(unsigned number);
+
 std::string contents_of(const std::string& path);
 
 // A descriptor's link in /proc, and what that names: nothing, if it is closed.
