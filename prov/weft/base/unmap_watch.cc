@@ -26,7 +26,13 @@ constexpr unsigned refusals_before_looking_again = 256;
 
 // These need forks held off. Never destroyed: an endpoint may outlive the static destructors.
 std::weak_ptr<UnmapWatch>* current_watch = nullptr;
-const Uninherited no_watch_in_children{[] { current_watch = nullptr; }};
+bool is_parents_watch = false;
+const Uninherited no_watch_in_children{[] { is_parents_watch = true; }};
+
+std::shared_ptr<UnmapWatch> running_watch()
+{
+    return current_watch && !is_parents_watch ? current_watch->lock() : nullptr;
+}
 
 Fd open_userfaultfd()
 {
@@ -50,16 +56,17 @@ std::shared_ptr<UnmapWatch> UnmapWatch::of_this_process()
     const auto no_fork = Uninherited::hold_off_forks();
     if (!current_watch)
         current_watch = new std::weak_ptr<UnmapWatch>;
-    std::shared_ptr<UnmapWatch> watch = current_watch->lock();
+    std::shared_ptr<UnmapWatch> watch = running_watch();
     if (!watch)
         *current_watch = watch = std::make_shared<UnmapWatch>();
+    is_parents_watch = false;
     return watch;
 }
 
 void UnmapWatch::stop_all()
 {
     const auto no_fork = Uninherited::hold_off_forks();
-    if (const std::shared_ptr<UnmapWatch> watch = current_watch ? current_watch->lock() : nullptr)
+    if (const std::shared_ptr<UnmapWatch> watch = running_watch())
         watch->stop();
     delete std::exchange(current_watch, nullptr);
 }

@@ -123,7 +123,7 @@ std::shared_ptr<Registration> Registrar::acquire(Purpose purpose, Bytes memory, 
                          (entries_.size() < most_entries_ || evict_one());
     if (!is_kept && extent.size() < worth_registering_once)
         return nullptr;
-    registration = std::make_shared<Registration>(*this, extent, key.access);
+    registration = std::make_shared<Registration>(*this, extent, static_cast<unsigned>(purpose));
     if (!registration->try_extend_to(braid, strands))
         return nullptr;
     if (is_kept && watch_->confirm(extent)) {
@@ -143,12 +143,13 @@ std::shared_ptr<Registration> Registrar::find(const Key& wanted)
 {
     if (const auto exact = entries_.find(wanted); exact != entries_.end())
         return exact->second;
-    if (wanted.access == static_cast<unsigned>(Purpose::loan))
+    const auto [access, start, end] = wanted;
+    if (access == static_cast<unsigned>(Purpose::loan))
         return nullptr;
-    auto entry = entries_.upper_bound({wanted.access, wanted.start, UINTPTR_MAX});
+    auto entry = entries_.upper_bound({access, start, UINTPTR_MAX});
     for (unsigned left = neighbours_searched; left > 0 && entry != entries_.begin(); --left) {
         --entry;
-        if (entry->first.access == wanted.access && entry->first.end >= wanted.end)
+        if (entry->second->access_ == access && entry->second->extent_.end >= end)
             return entry->second;
     }
     return nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <tuple>
 
 #include "base/unmap_watch.h"
 #include "link/verbs/braid.h"
@@ -73,13 +74,7 @@ public:
 private:
     friend Registration;
 
-    struct Key {
-        unsigned access;
-        std::uintptr_t start;
-        std::uintptr_t end;
-
-        auto operator<=>(const Key&) const = default;
-    };
+    using Key = std::tuple<unsigned, std::uintptr_t, std::uintptr_t>; // access, start and end
 
     static Key key_of(const Registration& entry);
     std::shared_ptr<Registration> find(const Key& wanted);
