@@ -3,6 +3,7 @@
 #include "usage.h"
 
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <sstream>
 
@@ -21,12 +22,27 @@ Options options_for(Sleep way, fi_threading threading)
             .one_counter = true};
 }
 
-// In the guest a round's work alone can take as long as a missed wake-up. Nothing else runs there,
-// so the time that its CPUs have worked can be taken off.
-Seconds time_worked_in_guest()
+// How long the main threads of this process, its parent and its children have run or been ready to.
+Seconds time_worked_by_family()
+{
+    std::istringstream family{contents_of("/proc/thread-self/children") + " self " +
+                              std::to_string(getppid())};
+    double nanoseconds = 0;
+    for (std::string process; family >> process;) {
+        double running = 0;
+        double ready = 0;
+        std::istringstream{contents_of("/proc/" + process + "/schedstat")} >> running >> ready;
+        nanoseconds += running + ready;
+    }
+    return Seconds{nanoseconds * 1e-9};
+}
+
+// In the guest or under a sanitizer, a round's work alone can take as long as a missed wake-up, in
+// which nobody works. Nothing else runs in the guest, so there all of the CPUs' time counts.
+Seconds time_worked()
 {
     if (!in_guest())
-        return {};
+        return sanitized() ? time_worked_by_family() : Seconds{};
     double up = 0;
     double idle = 0;
     std::istringstream{contents_of("/proc/uptime")} >> up >> idle;
@@ -120,12 +136,11 @@ void check_no_round_is_late(std::size_t rounds, const std::function<void(std::si
     const std::size_t excused = 2 + rounds / (sanitized() ? 20 : 5000);
     std::size_t late_rounds = 0;
     for (std::size_t round = 0; round < rounds; ++round) {
-        const Seconds worked_before = time_worked_in_guest();
+        const Seconds worked_before = time_worked();
         const Stopwatch stopwatch;
         body(round);
         const Seconds elapsed = stopwatch.elapsed();
-        const bool is_late =
-            elapsed > late && elapsed - (time_worked_in_guest() - worked_before) > late;
+        const bool is_late = elapsed > late && elapsed - (time_worked() - worked_before) > late;
         if (is_late && ++late_rounds > excused) {
             fail(std::to_string(late_rounds) + " of the first " + std::to_string(round + 1) +
                      " rounds took as long as a missed wake-up",
