@@ -111,6 +111,8 @@ public:
         if (mount("tracefs", "/sys/kernel/tracing", "tracefs", 0, nullptr) != 0 && errno != EBUSY)
             skip("needs tracefs");
         CHECK_EQ(mkdir(instance_.c_str(), 0700), 0);
+        // Recording commands patches the running scheduler, which can hang an emulated guest.
+        write_file(instance_ + "/trace_options", "norecord-cmd");
         write_file(instance_ + "/events/rdma_cma/cm_send_req/enable", "1");
     }
     ConnectRequests(const ConnectRequests&) = delete;
