@@ -37,6 +37,8 @@ test_libharness_la_SOURCES = \
 	test/support/operation.h \
 	test/support/pair.cc \
 	test/support/pair.h \
+	test/support/scalable.cc \
+	test/support/scalable.h \
 	test/support/sleeper.cc \
 	test/support/sleeper.h \
 	test/support/window.cc \

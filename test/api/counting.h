@@ -63,26 +63,28 @@ public:
         return &made;
     }
 
-    // Through fi_tsendmsg or fi_trecvmsg, whose result it returns.
-    ssize_t call(auto tagged_call, Op& op, fi_addr_t peer, void* context,
-                 const Envelope& envelope = {}) const
+    // Through fi_tsendmsg and fi_trecvmsg, whose result they return.
+    ssize_t try_send(Op& op, fi_addr_t peer, void* context, const Envelope& envelope = {}) const
     {
-        const iovec piece{op.data(), op.size()};
-        const fi_msg_tagged msg{&piece, nullptr, 1, peer, envelope.tag, 0, context, 0};
-        return tagged_call(endpoint_.ep(), &msg, flags_of(envelope) | FI_TRIGGER);
+        return call(fi_tsendmsg, endpoint_.ep(), op, peer, context, envelope);
+    }
+
+    ssize_t try_receive(Op& op, fi_addr_t peer, void* context, const Envelope& envelope = {}) const
+    {
+        return call(fi_trecvmsg, endpoint_.rx(), op, peer, context, envelope);
     }
 
     Op& send(When when, fi_addr_t to, std::size_t size, const Envelope& envelope = {})
     {
         Op& op = endpoint_.outgoing(size);
-        CHECK_EQ(call(fi_tsendmsg, op, to, context(op, when), envelope), 0);
+        CHECK_EQ(try_send(op, to, context(op, when), envelope), 0);
         return op;
     }
 
     Op& receive(When when, std::size_t capacity, const Envelope& envelope = {})
     {
         Op& op = endpoint_.incoming(capacity);
-        CHECK_EQ(call(fi_trecvmsg, op, envelope.source, context(op, when), envelope), 0);
+        CHECK_EQ(try_receive(op, envelope.source, context(op, when), envelope), 0);
         return op;
     }
 
@@ -102,6 +104,16 @@ public:
     }
 
 private:
+    using TaggedCall = ssize_t (*)(fid_ep*, const fi_msg_tagged*, std::uint64_t);
+
+    static ssize_t call(TaggedCall tagged_call, fid_ep* ep, Op& op, fi_addr_t peer, void* context,
+                        const Envelope& envelope)
+    {
+        const iovec piece{op.data(), op.size()};
+        const fi_msg_tagged msg{&piece, nullptr, 1, peer, envelope.tag, 0, context, 0};
+        return tagged_call(ep, &msg, flags_of(envelope) | FI_TRIGGER);
+    }
+
     Endpoint& endpoint_;
     std::vector<Owned<fid_cntr>> counters_;
     std::deque<fi_triggered_context> contexts_;

@@ -188,7 +188,7 @@ TEST_ON_EACH_LINK(one_endpoints_receives_trigger_the_sends_of_another_that_is_bu
         std::vector<Transfer> own;
         for (std::size_t i = 1; i <= rounds(); ++i) {
             void* context = triggering.context(c.outgoing(0), {b.counter(FI_RECV), i});
-            CHECK_EQ(triggering.call(fi_tsendmsg, b.receive(eager_sized), A, context), 0);
+            CHECK_EQ(triggering.try_send(b.receive(eager_sized), A, context), 0);
             relayed.push_back({a.outgoing(eager_sized), a.receive(eager_sized)});
             own.push_back({c.outgoing(8), a.receive(8, {.tag = 1})});
         }

@@ -47,29 +47,44 @@ CountersView::CountersView(const std::function<void()>& open_endpoint)
     std::vector<PageFile> added = page_files();
     for (const PageFile& old : before)
         std::erase(added, old);
-    CHECK_EQ(added.size(), 1);
-
-    void* mapping = mmap(nullptr, sizeof(CountersPage), PROT_READ, MAP_SHARED, added[0].fd, 0);
-    CHECK_NE(mapping, MAP_FAILED);
-    page_ = static_cast<const CountersPage*>(mapping);
+    for (const PageFile& file : added) {
+        void* mapping = mmap(nullptr, sizeof(CountersPage), PROT_READ, MAP_SHARED, file.fd, 0);
+        CHECK_NE(mapping, MAP_FAILED);
+        pages_.push_back(static_cast<const CountersPage*>(mapping));
+    }
 }
 
 CountersView::~CountersView()
 {
     for (std::size_t link = 0; tally != nullptr && link < tally->size(); ++link) {
-        const LinkCounters& counters = page_->links[link];
         for (const Counter carried :
              {Counter::messages_sent, Counter::messages_received, Counter::served, Counter::denied})
-            (*tally)[link] += counters[carried];
+            (*tally)[link] += sum_on(static_cast<LinkKind>(link), carried);
     }
-    munmap(const_cast<CountersPage*>(page_), sizeof(CountersPage));
+    for (const CountersPage* page : pages_)
+        munmap(const_cast<CountersPage*>(page), sizeof(CountersPage));
+}
+
+const CountersPage& CountersView::page() const
+{
+    CHECK(!pages_.empty());
+    return *pages_.front();
 }
 
 std::uint64_t CountersView::on(LinkKind link, Counter which) const
 {
-    // The endpoint's background thread may be writing.
-    return __atomic_load_n(&(*page_)[link].values[static_cast<std::size_t>(which)],
-                           __ATOMIC_RELAXED);
+    CHECK(!pages_.empty());
+    return sum_on(link, which);
+}
+
+std::uint64_t CountersView::sum_on(LinkKind link, Counter which) const
+{
+    std::uint64_t sum = 0;
+    for (const CountersPage* page : pages_) { // The endpoint's background thread may be writing.
+        sum += __atomic_load_n(&(*page)[link].values[static_cast<std::size_t>(which)],
+                               __ATOMIC_RELAXED);
+    }
+    return sum;
 }
 
 std::uint64_t CountersView::total(Counter which) const

@@ -4,24 +4,28 @@
 #include "base/counters.h"
 
 #include <functional>
+#include <vector>
 
 namespace weft::test {
 
 // The mapping outlives the endpoint, so it also shows what happened during fi_close.
 class CountersView {
 public:
-    // Maps the one page that appears in this process while open_endpoint runs.
+    // Maps the pages that appear in this process while open_endpoint runs, and adds them up. A
+    // plain endpoint has one. Contexts may have one each, or use a page that was there before.
     explicit CountersView(const std::function<void()>& open_endpoint);
     CountersView(const CountersView&) = delete;
     CountersView& operator=(const CountersView&) = delete;
     ~CountersView();
 
-    const CountersPage& page() const { return *page_; }
+    const CountersPage& page() const; // The first.
     std::uint64_t on(LinkKind link, Counter which) const;
     std::uint64_t total(Counter which) const;
 
 private:
-    const CountersPage* page_ = nullptr;
+    std::uint64_t sum_on(LinkKind link, Counter which) const;
+
+    std::vector<const CountersPage*> pages_;
 };
 
 // After start_tally, each view that ends, in this process or a child, adds the messages that its

@@ -3,6 +3,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
 
+#include <cstdlib>
 #include <cstring>
 
 namespace weft::test {
@@ -25,6 +26,13 @@ void start(fid_ep* ep, Op& op, fi_addr_t peer, const Envelope& envelope, auto un
         where);
 }
 
+template <class T>
+T* keep(Owned<T>& owner, Owned<T> object)
+{
+    owner = std::move(object);
+    return owner.get();
+}
+
 } // namespace
 
 std::uint64_t flags_of(const Envelope& envelope)
@@ -42,30 +50,134 @@ void post(const std::function<ssize_t()>& call, Where where)
         fail(std::string{"the call was refused: "} + fi_strerror(static_cast<int>(-result)), where);
 }
 
+void start_send_through(fid_ep* ep, Op& op, fi_addr_t to, const Envelope& envelope, Where where)
+{
+    start(ep, op, to, envelope, fi_sendmsg, fi_tsendmsg, where);
+}
+
+void start_receive_through(fid_ep* ep, Op& op, const Envelope& envelope, Where where)
+{
+    op.multi_receive = (envelope.flags & FI_MULTI_RECV) != 0;
+    start(ep, op, envelope.source, envelope, fi_recvmsg, fi_trecvmsg, where);
+}
+
+Build chosen_build()
+{
+    const char* setting = std::getenv("WEFT_TEST_ENDPOINT");
+    const std::string chosen = setting != nullptr ? setting : "";
+    if (chosen == "scalable")
+        return Build::scalable;
+    if (chosen == "shared")
+        return Build::shared;
+    if (!chosen.empty())
+        fail("WEFT_TEST_ENDPOINT is '" + chosen + "', not 'scalable' or 'shared'");
+    return Build::plain;
+}
+
+void skip_if_built_as(Build build, std::string_view reason)
+{
+    if (chosen_build() == build)
+        skip(reason);
+}
+
 Endpoint::Endpoint(const Options& options) : Endpoint{std::make_shared<const Domain>(options)} {}
 
-Endpoint::Endpoint(std::shared_ptr<const Domain> domain)
-    : domain_{std::move(domain)}, av_{domain_->open_av()}, send_cq_{domain_->open_cq()},
-      counters_{[this] { ep_ = domain_->open_endpoint(); }}
+Endpoint::Endpoint(std::shared_ptr<const Domain> domain, const Sharing& sharing)
+    : domain_{std::move(domain)}, sharing_{sharing}
 {
-    const std::uint64_t selective = domain_->options.selective ? FI_SELECTIVE_COMPLETION : 0;
-    if (domain_->options.separate_queues) {
+    const bool shares = sharing.av || sharing.cq || sharing.stx || sharing.srx;
+    const Build build = shares ? Build::plain : chosen_build();
+    if (sharing_.av == nullptr)
+        sharing_.av = keep(av_, domain_->open_av());
+    if (sharing_.cq == nullptr)
+        sharing_.cq = keep(send_cq_, domain_->open_cq());
+    if (domain_->options.separate_queues)
         receive_cq_ = domain_->open_cq();
-        CHECK_EQ(fi_ep_bind(ep(), &send_cq()->fid, FI_TRANSMIT | selective), 0);
-        CHECK_EQ(fi_ep_bind(ep(), &receive_cq()->fid, FI_RECV | selective), 0);
-    } else {
-        CHECK_EQ(fi_ep_bind(ep(), &send_cq()->fid, FI_TRANSMIT | FI_RECV | selective), 0);
+
+    // Views open one at a time, which would hide races: they cover no more calls than they must.
+    if (build == Build::plain && !sharing.scalable && !sharing.stx && !sharing.srx) {
+        counters_ = std::make_unique<CountersView>([&] { open_handles(); });
+        bind_and_enable();
+        return;
     }
-    for (std::uint64_t kinds = domain_->options.counted; kinds != 0; kinds &= kinds - 1) {
+    counters_ = std::make_unique<CountersView>([&] {
+        open_contexts_for(build);
+        open_handles();
+        bind_and_enable();
+    });
+}
+
+void Endpoint::open_contexts_for(Build build)
+{
+    if (build == Build::scalable) {
+        sharing_.scalable = keep(scalable_, domain_->open_scalable(2));
+        CHECK_EQ(fi_scalable_ep_bind(sharing_.scalable, &av()->fid, 0), 0);
+        CHECK_EQ(fi_enable(sharing_.scalable), 0);
+    } else if (build == Build::shared) {
+        sharing_.stx = keep(stx_, domain_->open_stx());
+        sharing_.srx = keep(srx_, domain_->open_srx());
+    }
+}
+
+void Endpoint::open_handles()
+{
+    fid_ep* opened = nullptr;
+    if (sharing_.scalable != nullptr) {
+        if (sharing_.sides & FI_TRANSMIT) {
+            CHECK_EQ(fi_tx_context(sharing_.scalable, sharing_.index, nullptr, &opened, nullptr),
+                     0);
+            ep_.reset(opened);
+        }
+        if (sharing_.sides & FI_RECV) {
+            CHECK_EQ(fi_rx_context(sharing_.scalable, sharing_.index, nullptr, &opened, nullptr),
+                     0);
+            rx_context_.reset(opened);
+        }
+        return;
+    }
+
+    const Info info{fi_dupinfo(domain_->info.get())};
+    if (sharing_.stx != nullptr)
+        info->ep_attr->tx_ctx_cnt = FI_SHARED_CONTEXT;
+    if (sharing_.srx != nullptr)
+        info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    CHECK_EQ(fi_endpoint(domain_->domain.get(), info.get(), &opened, nullptr), 0);
+    ep_.reset(opened);
+    if (sharing_.stx != nullptr)
+        CHECK_EQ(fi_ep_bind(ep(), &sharing_.stx->fid, 0), 0);
+    if (sharing_.srx != nullptr)
+        CHECK_EQ(fi_ep_bind(ep(), &sharing_.srx->fid, 0), 0);
+}
+
+void Endpoint::bind_and_enable()
+{
+    const Options& options = domain_->options;
+    fid_ep* target = sharing_.scalable != nullptr ? rx_context_.get() : ep();
+    const auto bind = [](fid_ep* handle, fid& object, std::uint64_t flags) {
+        if (handle != nullptr)
+            CHECK_EQ(fi_ep_bind(handle, &object, flags), 0);
+    };
+
+    const std::uint64_t selective = options.selective ? FI_SELECTIVE_COMPLETION : 0;
+    if (target == ep() && !options.separate_queues) {
+        bind(ep(), send_cq()->fid, FI_TRANSMIT | FI_RECV | selective);
+    } else {
+        bind(ep(), send_cq()->fid, FI_TRANSMIT | selective);
+        bind(target, receive_cq()->fid, FI_RECV | selective);
+    }
+    for (std::uint64_t kinds = options.counted; kinds != 0; kinds &= kinds - 1) {
         const std::uint64_t kind = kinds & -kinds;
-        if (domain_->options.one_counter && !bound_counters_.empty())
+        if (options.one_counter && !bound_counters_.empty())
             bound_counters_[kind] = bound_counters_.begin()->second;
         else
             bound_counters_[kind] = domain_->open_counter();
-        CHECK_EQ(fi_ep_bind(ep(), &counter(kind)->fid, kind), 0);
+        bind(kind & (FI_SEND | FI_READ | FI_WRITE) ? ep() : target, counter(kind)->fid, kind);
     }
-    CHECK_EQ(fi_ep_bind(ep(), &av()->fid, 0), 0);
-    CHECK_EQ(fi_enable(ep()), 0);
+    if (sharing_.scalable == nullptr)
+        bind(ep(), av()->fid, 0);
+    for (fid_ep* handle : {ep(), rx_context_.get()})
+        if (handle != nullptr)
+            CHECK_EQ(fi_enable(handle), 0);
 }
 
 Endpoint::~Endpoint()
@@ -73,11 +185,28 @@ Endpoint::~Endpoint()
     close(); // While the view can still count what the flush carries.
 }
 
+void Endpoint::close()
+{
+    rx_context_.reset();
+    ep_.reset();
+    srx_.reset();
+    stx_.reset();
+    scalable_.reset();
+}
+
+fid_ep* Endpoint::rx() const
+{
+    if (sharing_.scalable != nullptr)
+        return rx_context_.get();
+    return sharing_.srx != nullptr ? sharing_.srx : ep();
+}
+
 Name Endpoint::name() const
 {
+    fid_ep* named = sharing_.scalable != nullptr ? sharing_.scalable : ep();
     Name name(FI_NAME_MAX);
     std::size_t length = name.size();
-    CHECK_EQ(fi_getname(&ep()->fid, name.data(), &length), 0);
+    CHECK_EQ(fi_getname(&named->fid, name.data(), &length), 0);
     name.resize(length);
     return name;
 }
@@ -102,13 +231,12 @@ Op& Endpoint::incoming(std::size_t capacity)
 
 void Endpoint::start_send(Op& op, fi_addr_t to, const Envelope& envelope, Where where) const
 {
-    start(ep(), op, to, envelope, fi_sendmsg, fi_tsendmsg, where);
+    start_send_through(ep(), op, to, envelope, where);
 }
 
 void Endpoint::start_receive(Op& op, const Envelope& envelope, Where where) const
 {
-    op.multi_receive = (envelope.flags & FI_MULTI_RECV) != 0;
-    start(ep(), op, envelope.source, envelope, fi_recvmsg, fi_trecvmsg, where);
+    start_receive_through(rx(), op, envelope, where);
 }
 
 Op& Endpoint::send(fi_addr_t to, std::size_t size, const Envelope& envelope, Where where)
@@ -161,8 +289,9 @@ bool Endpoint::take_entries(fid_cq* cq, std::optional<int> timeout_ms)
             return true;
         CHECK_EQ(result, 1);
         entry.text = text.data();
+        entry.error_data.assign(text.begin(), text.begin() + entry.err_data_size);
         entry.err_data = nullptr;
-        dispatch(std::move(entry));
+        dispatch(cq, std::move(entry));
         return true;
     }
 
@@ -171,13 +300,14 @@ bool Endpoint::take_entries(fid_cq* cq, std::optional<int> timeout_ms)
     for (ssize_t i = 0; i < count; ++i) {
         fi_cq_err_entry fields{}; // Every format is a prefix of this one.
         std::memcpy(&fields, reinterpret_cast<const char*>(entries.data()) + i * size, size);
-        dispatch({fields, sources[i], {}});
+        dispatch(cq, {fields, sources[i], {}});
     }
     return true;
 }
 
-void Endpoint::dispatch(Completion entry)
+void Endpoint::dispatch(fid_cq* cq, Completion entry)
 {
+    entry.queue = cq;
     if (entry.op_context == nullptr && !expects_unowned_)
         fail("an entry with no context, error " + std::to_string(entry.err) + ": " + entry.text);
     entry.place = entries_read_.fetch_add(1, std::memory_order_relaxed);

@@ -34,20 +34,43 @@ std::uint64_t flags_of(const Envelope& envelope);
 // Makes a call until it is accepted, polling after each -FI_EAGAIN.
 void post(const std::function<ssize_t()>& call, Where where = {});
 
+// Through fi_sendmsg, fi_recvmsg and their tagged forms, on any handle.
+void start_send_through(fid_ep* ep, Op& op, fi_addr_t to, const Envelope& envelope = {},
+                        Where where = {});
+void start_receive_through(fid_ep* ep, Op& op, const Envelope& envelope = {}, Where where = {});
+
+// What an endpoint has in common with others. These objects must outlive it.
+struct Sharing {
+    fid_av* av = nullptr;
+    fid_cq* cq = nullptr;
+    fid_stx* stx = nullptr;
+    fid_ep* srx = nullptr;
+    fid_ep* scalable = nullptr; // With the vector that is bound to it. The endpoint is then made of
+    int index = 0;              // its contexts with this index, on these sides.
+    std::uint64_t sides = FI_TRANSMIT | FI_RECV;
+};
+
+// WEFT_TEST_ENDPOINT decides what an Endpoint that shares nothing is made of: "scalable" means
+// context 0 of a scalable endpoint, and "shared" an endpoint with an stx and an srx of its own.
+enum class Build { plain, scalable, shared };
+Build chosen_build();
+void skip_if_built_as(Build build, std::string_view reason);
+
 // Every context given to it must be an Op. It owns those that it makes, so that no buffer is freed
 // under the provider when a check throws.
 class Endpoint final : public Polled {
 public:
     explicit Endpoint(const Options& options = {});
-    explicit Endpoint(std::shared_ptr<const Domain> domain);
+    explicit Endpoint(std::shared_ptr<const Domain> domain, const Sharing& sharing = {});
     ~Endpoint() override;
 
     const Domain& domain() const { return *domain_; }
     fid_ep* ep() const { return ep_.get(); }
-    fid_av* av() const { return av_.get(); }
-    fid_cq* send_cq() const { return send_cq_.get(); }
+    fid_ep* rx() const; // What takes receives: ep(), unless that is done by a context.
+    fid_av* av() const { return sharing_.av; }
+    fid_cq* send_cq() const { return sharing_.cq; }
     fid_cq* receive_cq() const { return receive_cq_ ? receive_cq_.get() : send_cq(); }
-    const CountersView& counters() const { return counters_; }
+    const CountersView& counters() const { return *counters_; }
     fid_cntr* counter(std::uint64_t kind) const { return bound_counters_.at(kind).get(); }
 
     Name name() const;
@@ -83,25 +106,33 @@ public:
     std::size_t unowned_count() const { return unowned_.size(); }
 
     // Closes the endpoint alone: its queues are still polled, and its counters still readable.
-    void close() { ep_.reset(); }
+    void close();
 
     // Frees the operations that have completed, in a test that makes many.
     void forget_done();
 
 private:
-    void dispatch(Completion entry);
+    void open_contexts_for(Build build);
+    void open_handles();
+    void bind_and_enable();
+    void dispatch(fid_cq* cq, Completion entry);
 
     std::vector<std::unique_ptr<Op>> ops_;
     std::atomic<std::uint64_t> entries_read_{0};
     bool expects_unowned_ = false;
     std::deque<Completion> unowned_;
     std::shared_ptr<const Domain> domain_;
+    Sharing sharing_; // Points to the endpoint's own objects where it was given none.
     Owned<fid_av> av_;
     Owned<fid_cq> send_cq_;
     Owned<fid_cq> receive_cq_; // Null unless the queues are separate.
     std::map<std::uint64_t, std::shared_ptr<fid_cntr>> bound_counters_;
+    Owned<fid_ep> scalable_;
+    Owned<fid_stx> stx_;
+    Owned<fid_ep> srx_;
+    Owned<fid_ep> rx_context_;
     Owned<fid_ep> ep_;
-    CountersView counters_;
+    std::unique_ptr<CountersView> counters_;
 };
 
 // Inserts each endpoint into every vector, its own too, so that all know the nth as address n.

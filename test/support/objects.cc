@@ -61,6 +61,8 @@ Info hints_for(const Options& options)
     hints->domain_attr->threading = options.threading;
     hints->domain_attr->av_type = options.av_type;
     hints->domain_attr->mr_mode = options.mr_mode;
+    hints->domain_attr->data_progress = options.progress;
+    hints->tx_attr->size = hints->rx_attr->size = options.queue_size;
     return hints;
 }
 
@@ -93,6 +95,8 @@ Owned<fid_av> Domain::open_av() const
     fi_av_attr attr{};
     attr.type = options.av_type;
     attr.count = 1; // Only a hint.
+    attr.rx_ctx_bits = options.caps & FI_NAMED_RX_CTX ? context_bits : 0;
+    attr.flags = options.av_flags;
     fid_av* av = nullptr;
     CHECK_EQ(fi_av_open(domain.get(), &attr, &av, nullptr), 0);
     return Owned<fid_av>{av};
@@ -134,6 +138,29 @@ Owned<fid_ep> Domain::open_endpoint() const
     fid_ep* ep = nullptr;
     CHECK_EQ(fi_endpoint(domain.get(), info.get(), &ep, nullptr), 0);
     return Owned<fid_ep>{ep};
+}
+
+Owned<fid_ep> Domain::open_scalable(int contexts) const
+{
+    const Info wanted{fi_dupinfo(info.get())};
+    wanted->ep_attr->tx_ctx_cnt = wanted->ep_attr->rx_ctx_cnt = contexts;
+    fid_ep* ep = nullptr;
+    CHECK_EQ(fi_scalable_ep(domain.get(), wanted.get(), &ep, nullptr), 0);
+    return Owned<fid_ep>{ep};
+}
+
+Owned<fid_ep> Domain::open_srx() const
+{
+    fid_ep* srx = nullptr;
+    CHECK_EQ(fi_srx_context(domain.get(), info->rx_attr, &srx, nullptr), 0);
+    return Owned<fid_ep>{srx};
+}
+
+Owned<fid_stx> Domain::open_stx() const
+{
+    fid_stx* stx = nullptr;
+    CHECK_EQ(fi_stx_context(domain.get(), info->tx_attr, &stx, nullptr), 0);
+    return Owned<fid_stx>{stx};
 }
 
 Setting::Setting(const char* name, const char* value) : name_{name}

@@ -16,6 +16,15 @@ inline constexpr std::uint32_t api_version = FI_VERSION(1, 17);
 // The limits that fi_weft(7) promises.
 inline constexpr std::size_t inject_size = 256;
 inline constexpr std::size_t iov_limit = 8;
+inline constexpr int max_contexts = 256;
+
+// A vector has this many rx_ctx_bits if the options have FI_NAMED_RX_CTX.
+inline constexpr int context_bits = 8;
+
+inline fi_addr_t context_of(fi_addr_t peer, int index)
+{
+    return fi_rx_addr(peer, index, context_bits);
+}
 
 struct Release {
     void operator()(fi_info* info) const { fi_freeinfo(info); }
@@ -47,6 +56,9 @@ struct Options {
     std::uint64_t counted = 0;    // FI_SEND, FI_WRITE and so on: each gets a counter of its own.
     bool one_counter = false;     // They share one instead.
     fi_cq_wait_cond wait_cond = FI_CQ_COND_NONE;
+    fi_progress progress = FI_PROGRESS_UNSPEC;
+    std::uint64_t av_flags = 0;
+    std::size_t queue_size = 0; // tx_attr->size and rx_attr->size.
 };
 
 // Hints that name weft and ask for nothing else.
@@ -64,6 +76,9 @@ struct Domain {
     Owned<fid_av> open_av() const;
     Owned<fid_cq> open_cq() const;
     Owned<fid_ep> open_endpoint() const; // Neither bound nor enabled.
+    Owned<fid_ep> open_scalable(int contexts) const;
+    Owned<fid_ep> open_srx() const;
+    Owned<fid_stx> open_stx() const;
 
     // These can be waited on even if the options say FI_WAIT_NONE.
     Owned<fid_eq> open_eq() const;

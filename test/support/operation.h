@@ -14,6 +14,8 @@ struct Completion : fi_cq_err_entry {
     fi_addr_t source = FI_ADDR_NOTAVAIL;
     std::string text;        // err_data, which is not kept.
     std::uint64_t place = 0; // How many entries its endpoint gave before it.
+    fid_cq* queue = nullptr; // Where it was read.
+    Bytes error_data{};      // err_data again, for when it is not text.
 };
 
 // Its address is the operation's context.

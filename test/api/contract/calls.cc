@@ -88,7 +88,7 @@ void check_calls(Pair& pair, std::uint64_t kind, const Send& sender, const Recei
             send.scribble();
     };
     const auto start_receive = [&] {
-        CHECK_EQ(receiver.call(pair.b.ep(), {receive.data(), receive.size()}, &receive), 0);
+        CHECK_EQ(receiver.call(pair.b.rx(), {receive.data(), receive.size()}, &receive), 0);
     };
     arrange(arrival, pair.b, start_send, start_receive);
 

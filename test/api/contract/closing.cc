@@ -76,7 +76,7 @@ TEST_PAIR(directed_receives_stay_posted_after_their_peer_closes)
     check_pending(receive);
     check_pending(b.receive(8, {.source = A}));
     CHECK_EQ(b.counters().total(Counter::failures), 0);
-    CHECK_EQ(fi_cancel(&b.ep()->fid, &receive), 0);
+    CHECK_EQ(fi_cancel(&b.rx()->fid, &receive), 0);
     fails_with(FI_ECANCELED, receive);
 }
 

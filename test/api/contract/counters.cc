@@ -239,10 +239,10 @@ TEST_PAIR(failed_messages_are_errors_and_each_ends_one_wait, .counted = messages
     CHECK_EQ(fi_cntr_wait(received, 2, 0), -FI_ETIMEDOUT);
     fails_with(FI_ETRUNC, truncated.receive);
 
-    CHECK_EQ(fi_cancel(&b.ep()->fid, &b.receive(8)), 0);
+    CHECK_EQ(fi_cancel(&b.rx()->fid, &b.receive(8)), 0);
     CHECK_EQ(fi_cntr_wait(received, 1, 0), 0);
     CHECK_EQ(fi_cntr_wait(received, 2, -1), -FI_EAVAIL); // Though it came before the wait.
-    CHECK_EQ(fi_cancel(&b.ep()->fid, &b.receive(8)), 0);
+    CHECK_EQ(fi_cancel(&b.rx()->fid, &b.receive(8)), 0);
     CHECK_EQ(fi_cntr_readerr(received), 3);
     CHECK_EQ(fi_cntr_wait(received, 2, 0), -FI_ETIMEDOUT);
 

@@ -25,8 +25,12 @@ struct Work : fi_deferred_work {
 // Describes work for one endpoint and its domain. In the end it flushes what still waits.
 class WorkQueue {
 public:
-    explicit WorkQueue(const Domain& domain, fid_ep* ep = nullptr) : domain_{domain}, ep_{ep} {}
-    explicit WorkQueue(const Endpoint& endpoint) : WorkQueue{endpoint.domain(), endpoint.ep()} {}
+    explicit WorkQueue(const Domain& domain, fid_ep* ep = nullptr)
+        : domain_{domain}, ep_{ep}, rx_{ep}
+    {}
+    explicit WorkQueue(const Endpoint& endpoint)
+        : domain_{endpoint.domain()}, ep_{endpoint.ep()}, rx_{endpoint.rx()}
+    {}
     ~WorkQueue() { control(FI_FLUSH_WORK, nullptr); }
 
     fid_cntr* open_counter() { return counters_.emplace_back(domain_.open_counter()).get(); }
@@ -55,10 +59,11 @@ public:
     {
         Work& work = make(type);
         work.piece = {op.data(), op.size()};
+        fid_ep* handle = type == FI_OP_RECV || type == FI_OP_TRECV ? rx_ : ep_;
         if (type == FI_OP_SEND || type == FI_OP_RECV)
-            work.msg = {ep_, {&work.piece, nullptr, 1, peer, &op, data}, flags};
+            work.msg = {handle, {&work.piece, nullptr, 1, peer, &op, data}, flags};
         else
-            work.tagged = {ep_, {&work.piece, nullptr, 1, peer, tag, 0, &op, data}, flags};
+            work.tagged = {handle, {&work.piece, nullptr, 1, peer, tag, 0, &op, data}, flags};
         return work;
     }
 
@@ -117,6 +122,7 @@ private:
 
     const Domain& domain_;
     fid_ep* ep_;
+    fid_ep* rx_;
     std::vector<Owned<fid_cntr>> counters_;
     std::deque<Work> works_;
 };
@@ -232,7 +238,7 @@ TEST_PAIR(a_deferred_receive_that_has_started_is_cancelled_by_its_context)
     Work& started =
         work.queue(work.message(FI_OP_RECV, receive, B, FI_COMPLETION), {done, 0}, done);
     CHECK_EQ(work.control(FI_CANCEL_WORK, &started), -FI_ENOENT);
-    CHECK_EQ(fi_cancel(&a.ep()->fid, &receive), 0);
+    CHECK_EQ(fi_cancel(&a.rx()->fid, &receive), 0);
     fails_with(FI_ECANCELED, receive);
     check_counts(done, 0, 1);
 }
@@ -353,7 +359,7 @@ TEST_PAIR(cancel_and_flush_remove_the_work_that_they_name_and_no_trigger, .caps 
                         triggering.open_counter(), triggering.open_counter()};
     Op& triggered = a.outgoing(8);
     void* context = triggering.context(triggered, {go[0], 2});
-    CHECK_EQ(triggering.call(fi_tsendmsg, triggered, B, context), 0);
+    CHECK_EQ(triggering.try_send(triggered, B, context), 0);
     WorkQueue work{a};
     fid_cntr* ran = work.open_counter();
     for (std::size_t i = 0; i < go.size(); ++i) {

@@ -94,8 +94,8 @@ void check_transfer(Pair& pair, Arrival arrival, bool tagged, const Lengths& gat
     };
     const auto call_receive = [&] {
         const std::vector<iovec> iov = target.iov;
-        return tagged ? fi_trecvv(pair.b.ep(), iov.data(), nullptr, iov.size(), A, 7, 0, &receive)
-                      : fi_recvv(pair.b.ep(), iov.data(), nullptr, iov.size(), A, &receive);
+        return tagged ? fi_trecvv(pair.b.rx(), iov.data(), nullptr, iov.size(), A, 7, 0, &receive)
+                      : fi_recvv(pair.b.rx(), iov.data(), nullptr, iov.size(), A, &receive);
     };
     arrange(
         arrival, pair.b, [&] { post(call_send); }, [&] { post(call_receive); });

@@ -65,7 +65,7 @@ void check_sizes_pack(Pair& pair, const std::vector<std::size_t>& sizes)
 
 void set_minimum(const Endpoint& endpoint, std::size_t bytes)
 {
-    CHECK_EQ(fi_setopt(&endpoint.ep()->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &bytes,
+    CHECK_EQ(fi_setopt(&endpoint.rx()->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &bytes,
                        sizeof bytes),
              0);
 }
@@ -102,7 +102,7 @@ TEST_PAIR(the_minimum_can_be_read_and_set_after_enable)
     const auto minimum = [&] {
         std::size_t bytes = 0;
         std::size_t length = sizeof bytes;
-        CHECK_EQ(fi_getopt(&b.ep()->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &bytes, &length),
+        CHECK_EQ(fi_getopt(&b.rx()->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &bytes, &length),
                  0);
         return bytes;
     };
@@ -166,7 +166,7 @@ TEST_PAIR(a_partly_filled_buffer_can_be_cancelled)
     Op& buffer = b.receive(1000, multi);
     const Op& stored = a.send(B, 100, untagged);
     wait_until([&] { return !buffer.entries.empty(); });
-    CHECK_EQ(fi_cancel(&b.ep()->fid, &buffer), 0);
+    CHECK_EQ(fi_cancel(&b.rx()->fid, &buffer), 0);
     fails_with(FI_ECANCELED, buffer);
     const Op& later = send_ahead(8, untagged);
     check_delivered(later, b.receive(8, untagged));
@@ -177,7 +177,7 @@ TEST_PAIR(op_flags_make_a_plain_receive_a_multi_receive, .rx_op_flags = FI_MULTI
 {
     Op& buffer = b.incoming(200);
     buffer.multi_receive = true;
-    CHECK_EQ(fi_recv(b.ep(), buffer.data(), buffer.size(), nullptr, FI_ADDR_UNSPEC, &buffer), 0);
+    CHECK_EQ(fi_recv(b.rx(), buffer.data(), buffer.size(), nullptr, FI_ADDR_UNSPEC, &buffer), 0);
     check_packed(buffer, send_all(*this, Arrival::expected, {100, 99}));
 }
 

@@ -32,7 +32,7 @@ void check_describes(const Completion& entry, std::size_t size)
 
 void cancel(const Endpoint& endpoint, Op& op)
 {
-    CHECK_EQ(fi_cancel(&endpoint.ep()->fid, &op), 0);
+    CHECK_EQ(fi_cancel(&endpoint.rx()->fid, &op), 0);
 }
 
 } // namespace

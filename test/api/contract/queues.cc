@@ -40,7 +40,7 @@ Transfer start_plain_calls(Pair& pair, std::size_t size)
 {
     Op& send = pair.a.outgoing(size);
     Op& receive = pair.b.incoming(size);
-    CHECK_EQ(fi_trecv(pair.b.ep(), receive.data(), size, nullptr, A, 0, 0, &receive), 0);
+    CHECK_EQ(fi_trecv(pair.b.rx(), receive.data(), size, nullptr, A, 0, 0, &receive), 0);
     post([&] { return fi_tsend(pair.a.ep(), send.data(), size, nullptr, B, 0, &send); });
     return {send, receive};
 }
@@ -152,7 +152,7 @@ TEST_PAIR(selective_queues_report_errors_unasked, .selective = true)
 {
     fails_with(FI_ETRUNC, start(Arrival::expected, 8, 4, {}, {.silent = true}).receive);
     Op& cancelled = b.receive(8, {.silent = true});
-    CHECK_EQ(fi_cancel(&b.ep()->fid, &cancelled), 0);
+    CHECK_EQ(fi_cancel(&b.rx()->fid, &cancelled), 0);
     fails_with(FI_ECANCELED, cancelled);
 }
 

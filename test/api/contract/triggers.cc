@@ -7,7 +7,8 @@ namespace {
 
 void set_op_flags(const Endpoint& endpoint, std::uint64_t flags)
 {
-    CHECK_EQ(fi_control(&endpoint.ep()->fid, FI_SETOPSFLAG, &flags), 0);
+    fid_ep* handle = flags & FI_RECV ? endpoint.rx() : endpoint.ep();
+    CHECK_EQ(fi_control(&handle->fid, FI_SETOPSFLAG, &flags), 0);
 }
 
 } // namespace
@@ -21,7 +22,7 @@ TEST_PAIR(a_triggered_send_reads_its_buffer_when_it_fires_unless_it_is_injected,
     for_each_protocol([&](std::size_t size) {
         Op& send = a.outgoing(size);
         send.scribble();
-        CHECK_EQ(triggering.call(fi_tsendmsg, send, B, triggering.context(send, when)), 0);
+        CHECK_EQ(triggering.try_send(send, B, triggering.context(send, when)), 0);
         send.scribble(); // Back to its pattern.
         transfers.push_back({send, b.receive(size)});
     });
@@ -71,9 +72,10 @@ TEST_PAIR(op_flags_make_every_kind_of_call_triggered, .caps = one_sided_caps)
     std::uint64_t value = 0;
     std::uint64_t expected = 0;
     fid_ep* ep = a.ep();
-    start_with([&](void* to, void* context) { return fi_recv(ep, to, 8, nullptr, B, context); });
+    fid_ep* rx = a.rx();
+    start_with([&](void* to, void* context) { return fi_recv(rx, to, 8, nullptr, B, context); });
     start_with(
-        [&](void* to, void* context) { return fi_trecv(ep, to, 8, nullptr, B, 0, 0, context); });
+        [&](void* to, void* context) { return fi_trecv(rx, to, 8, nullptr, B, 0, 0, context); });
     start_with([&](void*, void* context) { return fi_send(ep, &value, 8, nullptr, B, context); });
     start_with(
         [&](void*, void* context) { return fi_write(ep, &value, 8, nullptr, B, 0, key, context); });
@@ -143,28 +145,26 @@ TEST_PAIR(a_waiting_trigger_can_be_cancelled_and_a_fired_receive_too, .caps = on
     const Window window{b, B, 8};
     Triggering triggering{a};
     fid_cntr* counter = triggering.open_counter();
-    const auto cancel = [&](std::size_t threshold, auto call) {
+    const auto cancel = [&](fid_ep* handle, std::size_t threshold, auto call) {
         Op& op = a.outgoing(8);
         void* context = triggering.context(op, {counter, threshold});
         CHECK_EQ(call(op, context), 0);
-        CHECK_EQ(fi_cancel(&a.ep()->fid, context), 0);
+        CHECK_EQ(fi_cancel(&handle->fid, context), 0);
         return fails_with(FI_ECANCELED, op).flags;
     };
-    const auto send = [&](Op& op, void* context) {
-        return triggering.call(fi_tsendmsg, op, B, context);
-    };
+    const auto send = [&](Op& op, void* context) { return triggering.try_send(op, B, context); };
     const auto receive = [&](Op& op, void* context) {
-        return triggering.call(fi_trecvmsg, op, B, context);
+        return triggering.try_receive(op, B, context);
     };
     const auto write = [&](Op& op, void* context) {
         return fi_write(a.ep(), op.data(), 8, nullptr, B, 0, window.at().key, context);
     };
     set_op_flags(a, FI_TRANSMIT | FI_TRIGGER);
     const Op& kept = triggering.send({counter, 2}, B, 8);
-    CHECK_EQ(cancel(1, send), FI_SEND | FI_TAGGED);
-    CHECK_EQ(cancel(1, write), FI_WRITE | FI_RMA);
-    CHECK_EQ(cancel(1, receive), FI_RECV | FI_TAGGED);
-    CHECK_EQ(cancel(0, receive), FI_RECV | FI_TAGGED);
+    CHECK_EQ(cancel(a.ep(), 1, send), FI_SEND | FI_TAGGED);
+    CHECK_EQ(cancel(a.ep(), 1, write), FI_WRITE | FI_RMA);
+    CHECK_EQ(cancel(a.rx(), 1, receive), FI_RECV | FI_TAGGED);
+    CHECK_EQ(cancel(a.rx(), 0, receive), FI_RECV | FI_TAGGED);
 
     fi_cntr_add(counter, 2);
     check_delivered(kept, b.receive(8));
@@ -223,7 +223,7 @@ TEST_ON_EACH_LINK(triggers_that_fire_into_a_full_queue_wait_their_turn)
     std::vector<Op*> sends;
     for (std::size_t i = 0; i < count; ++i) {
         Op& send = *sends.emplace_back(&endpoint.outgoing(8, i));
-        CHECK_EQ(triggering.call(fi_tsendmsg, send, peer, triggering.context(send, when)), 0);
+        CHECK_EQ(triggering.try_send(send, peer, triggering.context(send, when)), 0);
     }
     fi_cntr_add(when.counter, 1);
     receiver.resume();
@@ -240,7 +240,7 @@ TEST_PAIR(a_relay_of_triggers_runs_while_its_application_makes_no_call, .caps = 
     Op& relayed = b.receive(rendezvous_sized());
     Op& onward = b.outgoing(0);
     void* context = triggering.context(onward, {b.counter(FI_RECV), 2});
-    CHECK_EQ(triggering.call(fi_tsendmsg, relayed, A, context), 0);
+    CHECK_EQ(triggering.try_send(relayed, A, context), 0);
     check_delivered(a.send(B, relayed.size()), a.receive(relayed.size()));
 }
 
@@ -250,7 +250,7 @@ TEST_PAIR(bad_triggers_are_refused, .caps = one_sided_caps)
     fid_cntr* counter = triggering.open_counter();
     Op& op = a.outgoing(inject_size + 1);
     fi_triggered_context* good = triggering.context(op, {counter, 0});
-    const auto send = [&](void* context) { return triggering.call(fi_tsendmsg, op, B, context); };
+    const auto send = [&](void* context) { return triggering.try_send(op, B, context); };
     CHECK_EQ(send(nullptr), -FI_EINVAL);
     CHECK_EQ(send(triggering.context(op, {nullptr, 0})), -FI_EINVAL);
     const auto foreign = b.domain().open_counter();
@@ -258,15 +258,15 @@ TEST_PAIR(bad_triggers_are_refused, .caps = one_sided_caps)
     fi_triggered_context on_device = *good;
     on_device.event_type = FI_TRIGGER_XPU;
     CHECK_EQ(send(&on_device), -FI_ENOSYS);
-    CHECK_EQ(triggering.call(fi_tsendmsg, op, C, good), -FI_EINVAL);
-    CHECK_EQ(triggering.call(fi_trecvmsg, op, C, good), -FI_EINVAL);
-    CHECK_EQ(triggering.call(fi_tsendmsg, op, B, good, {.flags = FI_INJECT}), -FI_EMSGSIZE);
-    CHECK_EQ(triggering.call(fi_trecvmsg, op, B, good, {.flags = FI_PEEK}), -FI_EBADFLAGS);
+    CHECK_EQ(triggering.try_send(op, C, good), -FI_EINVAL);
+    CHECK_EQ(triggering.try_receive(op, C, good), -FI_EINVAL);
+    CHECK_EQ(triggering.try_send(op, B, good, {.flags = FI_INJECT}), -FI_EMSGSIZE);
+    CHECK_EQ(triggering.try_receive(op, B, good, {.flags = FI_PEEK}), -FI_EBADFLAGS);
 
     Endpoint incapable;
     admit(incapable);
     Triggering without{incapable};
-    CHECK_EQ(without.call(fi_tsendmsg, op, B, without.context(op, {without.open_counter(), 0})),
+    CHECK_EQ(without.try_send(op, B, without.context(op, {without.open_counter(), 0})),
              -FI_EBADFLAGS);
     check_pending(b.receive(op.size()));
 }

@@ -15,7 +15,7 @@ TEST_PAIR(a_truncated_message_fills_its_buffer_and_reports_the_rest)
             Op& receive = b.incoming(capacity + guard);
             const auto start_send = [&] { a.start_send(send, B, {.tag = 3, .data = 4}); };
             const auto start_receive = [&] {
-                CHECK_EQ(fi_trecv(b.ep(), receive.data(), capacity, nullptr, A, 0, 7, &receive), 0);
+                CHECK_EQ(fi_trecv(b.rx(), receive.data(), capacity, nullptr, A, 0, 7, &receive), 0);
             };
             arrange(arrival, b, start_send, start_receive);
 

@@ -318,7 +318,7 @@ TEST_PAIR(a_timeout_a_signal_or_an_error_ends_a_wait_short_of_its_threshold,
     check_ends_with_one_entry(30, [] {});
     CHECK_GE(stopwatch.elapsed().count(), 0.030);
     check_ends_with_one_entry(-1, [&] { CHECK_EQ(fi_cq_signal(b.receive_cq()), 0); });
-    check_ends_with_one_entry(-1, [&] { fi_cancel(&b.ep()->fid, &b.receive(8)); });
+    check_ends_with_one_entry(-1, [&] { fi_cancel(&b.rx()->fid, &b.receive(8)); });
     CHECK_EQ(read_with_threshold(b, 4, 4, -1), -FI_EAVAIL);
 }
 
