@@ -5,11 +5,15 @@ prov_weft_libcore_la_LIBADD = $(FABRIC_LIBS) $(SODIUM_LIBS) $(ATOMIC_LIBS)
 prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/atomics.cc prov/weft/base/atomics.h \
 	prov/weft/base/address_space.cc prov/weft/base/address_space.h \
+	prov/weft/base/background_thread.cc prov/weft/base/background_thread.h \
 	prov/weft/base/backoff.h \
+	prov/weft/base/bell.h \
 	prov/weft/base/bytes.h \
+	prov/weft/base/chain_index.h \
 	prov/weft/base/clock.h \
 	prov/weft/base/counters.h \
 	prov/weft/base/cursor.h \
+	prov/weft/base/errands.h \
 	prov/weft/base/error.h \
 	prov/weft/base/extent.h \
 	prov/weft/base/fd.cc prov/weft/base/fd.h \
@@ -44,6 +48,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/parser.cc \
 	prov/weft/engine/peer.h \
 	prov/weft/engine/postponed.cc prov/weft/engine/postponed.h \
+	prov/weft/engine/receive_queue.h \
 	prov/weft/engine/receive_reporter.cc prov/weft/engine/receive_reporter.h \
 	prov/weft/engine/receiver.cc prov/weft/engine/receiver.h \
 	prov/weft/engine/regions.cc prov/weft/engine/regions.h \
@@ -52,6 +57,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/tally.h \
 	prov/weft/engine/target.cc prov/weft/engine/target.h \
 	prov/weft/engine/target_short_path.h \
+	prov/weft/link/port.cc prov/weft/link/port.h \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
 	prov/weft/link/shm/layout.h \
 	prov/weft/link/shm/link.cc prov/weft/link/shm/link.h \
@@ -62,6 +68,8 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
 	prov/weft/link/tcp/meeting.cc prov/weft/link/tcp/meeting.h \
 	prov/weft/link/tcp/pulse.cc prov/weft/link/tcp/pulse.h \
+	prov/weft/link/udp/link.cc prov/weft/link/udp/link.h \
+	prov/weft/wire/datagram.h \
 	prov/weft/wire/direct_path.h \
 	prov/weft/wire/frame.h \
 	prov/weft/wire/frame_writer.h \
@@ -113,6 +121,8 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/access_call.cc prov/weft/api/access_call.h \
 	prov/weft/api/adapters.cc prov/weft/api/adapters.h \
 	prov/weft/api/address_format.cc prov/weft/api/address_format.h \
+	prov/weft/api/address_range.cc prov/weft/api/address_range.h \
+	prov/weft/api/address_store.cc prov/weft/api/address_store.h \
 	prov/weft/api/address_table.cc prov/weft/api/address_table.h \
 	prov/weft/api/address_vector.cc prov/weft/api/address_vector.h \
 	prov/weft/api/alarm.cc prov/weft/api/alarm.h \
@@ -120,32 +130,50 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/attempt.cc prov/weft/api/attempt.h \
 	prov/weft/api/caretaker.cc prov/weft/api/caretaker.h \
 	prov/weft/api/completion_queue.cc prov/weft/api/completion_queue.h \
+	prov/weft/api/connected_endpoint.cc prov/weft/api/connected_endpoint.h \
+	prov/weft/api/connection_request.cc prov/weft/api/connection_request.h \
 	prov/weft/api/connector.cc prov/weft/api/connector.h \
 	prov/weft/api/contact.h \
+	prov/weft/api/datagram_agent.cc prov/weft/api/datagram_agent.h \
 	prov/weft/api/deferred_work.cc prov/weft/api/deferred_work.h \
 	prov/weft/api/dial.cc prov/weft/api/dial.h \
 	prov/weft/api/dialler.cc prov/weft/api/dialler.h \
 	prov/weft/api/directory.cc prov/weft/api/directory.h \
 	prov/weft/api/domain.cc prov/weft/api/domain.h \
 	prov/weft/api/endpoint.cc prov/weft/api/endpoint.h \
-	prov/weft/api/endpoint_set.h \
 	prov/weft/api/entry.cc prov/weft/api/entry.h \
 	prov/weft/api/event_counter.cc prov/weft/api/event_counter.h \
 	prov/weft/api/event_queue.cc prov/weft/api/event_queue.h \
 	prov/weft/api/fabric.cc prov/weft/api/fabric.h \
+	prov/weft/api/forwarding.cc prov/weft/api/forwarding.h \
 	prov/weft/api/getinfo.cc prov/weft/api/getinfo.h \
 	prov/weft/api/handshake_socket.cc prov/weft/api/handshake_socket.h \
 	prov/weft/api/history.cc prov/weft/api/history.h \
 	prov/weft/api/identity.cc prov/weft/api/identity.h \
 	prov/weft/api/idleness.h \
+	prov/weft/api/interview.cc prov/weft/api/interview.h \
+	prov/weft/api/known_handle.cc prov/weft/api/known_handle.h \
 	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
+	prov/weft/api/named_memory.cc prov/weft/api/named_memory.h \
 	prov/weft/api/object.h \
 	prov/weft/api/offer.cc prov/weft/api/offer.h \
 	prov/weft/api/one_sided.cc prov/weft/api/one_sided.h \
+	prov/weft/api/options.h \
+	prov/weft/api/ordinary_endpoint.cc prov/weft/api/ordinary_endpoint.h \
+	prov/weft/api/passive_endpoint.cc prov/weft/api/passive_endpoint.h \
 	prov/weft/api/paths.h \
 	prov/weft/api/pieces.h \
 	prov/weft/api/provider.cc prov/weft/api/provider.h \
+	prov/weft/api/reception.cc prov/weft/api/reception.h \
+	prov/weft/api/routes.h \
+	prov/weft/api/scalable_endpoint.cc prov/weft/api/scalable_endpoint.h \
+	prov/weft/api/session.cc prov/weft/api/session.h \
+	prov/weft/api/shared_contexts.cc prov/weft/api/shared_contexts.h \
+	prov/weft/api/shared_receives.cc prov/weft/api/shared_receives.h \
+	prov/weft/api/site.cc prov/weft/api/site.h \
 	prov/weft/api/stale.cc prov/weft/api/stale.h \
+	prov/weft/api/station.cc prov/weft/api/station.h \
+	prov/weft/api/station_set.h \
 	prov/weft/api/tether.cc prov/weft/api/tether.h \
 	prov/weft/api/transfers.cc prov/weft/api/transfers.h \
 	prov/weft/api/transport.cc prov/weft/api/transport.h \

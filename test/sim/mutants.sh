@@ -103,9 +103,9 @@ mutant 'payload is pulled past the budget' engine/receiver.cc \
 
 mutant 'accesses to a dead peer never end' engine/engine.cc 'initiator_.on_lost(peer);' ''
 mutant 'receives directed at a dead peer never end' engine/receiver.cc \
-    'if (peer.state != PeerState::failed)' 'if (true)'
+    'if (!peer.fails_receives)' 'if (true)'
 mutant 'a death fails the receives of other peers' engine/receiver.cc \
-    'posted.pattern.source == &peer' 'posted.pattern.source'
+    'posted.pattern.source == peer.origin' 'posted.pattern.source'
 
 rm log
 ((survivors == 0)) || die "$survivors faults went unnoticed"

@@ -50,6 +50,7 @@ public:
 
     // It points into this object, and into the arguments.
     const AccessRequest& request() const { return request_; }
+    void set_context(void* context) { request_.context = context; }
 
 private:
     int finish(std::uint64_t flags, std::uint64_t data, void* context);

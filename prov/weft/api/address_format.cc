@@ -1,5 +1,9 @@
 #include "api/address_format.h"
 
+#include <rdma/fi_errno.h>
+
+#include "base/error.h"
+
 #include <algorithm>
 
 namespace weft {
@@ -26,6 +30,13 @@ std::optional<AddressFormat> AddressFormat::of(const fi_info& info)
     }
 }
 
+AddressFormat AddressFormat::insist_on(const fi_info& info)
+{
+    if (const auto format = of(info))
+        return *format;
+    throw Error(FI_EINVAL, "addr_format ", info.addr_format, " is not one that weft offers");
+}
+
 std::uint32_t AddressFormat::code() const
 {
     if (family_ == AF_UNSPEC)
@@ -47,6 +58,24 @@ std::optional<Name> AddressFormat::decode(const void* address) const
     if (load<sa_family_t>(address) != family_)
         return std::nullopt;
     return Name::of(SocketAddress::from_native(address).value());
+}
+
+void AddressFormat::put(const Name& name, void*& address, std::size_t& size) const
+{
+    std::free(address);
+    address = std::malloc(this->size());
+    if (!address)
+        throw std::bad_alloc{};
+    size = encode(name, {static_cast<std::byte*>(address), this->size()});
+}
+
+int AddressFormat::copy_out(const Name& name, void* into, std::size_t* size) const
+{
+    if (!size)
+        return -FI_EINVAL;
+    const std::size_t room = into ? *size : 0;
+    *size = encode(name, {static_cast<std::byte*>(into), room});
+    return room < *size ? -FI_ETOOSMALL : 0;
 }
 
 std::size_t AddressFormat::encode(const Name& name, MutableBytes into) const

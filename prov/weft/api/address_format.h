@@ -13,6 +13,9 @@ public:
     // address in `info` settles it.
     static std::optional<AddressFormat> of(const fi_info& info);
 
+    // The same, but throws.
+    static AddressFormat insist_on(const fi_info& info);
+
     std::uint32_t code() const;
     // AF_UNSPEC for weft's own names.
     int family() const { return family_; }
@@ -22,6 +25,11 @@ public:
     std::optional<Name> decode(const void* address) const;
     // Writes as much as fits, and returns size().
     std::size_t encode(const Name& name, MutableBytes into) const;
+
+    // Replaces an address of an fi_info.
+    void put(const Name& name, void*& address, std::size_t& size) const;
+    // The same as encode(), for fi_getname and its kin: `size` is the room, and then the size.
+    int copy_out(const Name& name, void* into, std::size_t* size) const;
 
 private:
     explicit AddressFormat(int family) : family_(family) {}

@@ -1,51 +1,73 @@
-// What an address vector stores: a small fixed record for each peer, with the hosts interned.
+// What an address vector holds: names by address, addresses by key, and the user's ids.
 #pragma once
 
 #include <rdma/fabric.h>
 
 #include <mutex>
-#include <queue>
-#include <unordered_map>
 
-#include "base/sparse_array.h"
-#include "wire/name.h"
+#include "api/address_store.h"
+#include "base/chain_index.h"
 
 namespace weft {
 
 // Safe for any thread. Endpoints come here only at their first contact with a peer.
 class AddressTable {
 public:
-    // Takes the lowest free index. The name must be reachable.
-    fi_addr_t insert(const Name& name);
+    struct Entry {
+        Name name;
+        fi_addr_t address = FI_ADDR_NOTAVAIL;
+        fi_addr_t user_id = FI_ADDR_NOTAVAIL;
+    };
+
+    // With `hides_addresses`, completions give a user id or nothing.
+    explicit AddressTable(const std::optional<AddressStore::Sharing>& sharing = {},
+                          bool hides_addresses = false)
+        : store_(sharing), hides_addresses_(hides_addresses)
+    {}
+
+    bool is_shared() const { return store_.is_shared(); }
+    // The only news of what others do to a shared table.
+    const std::atomic<std::uint64_t>& changes() const { return store_.changes(); }
+
+    // Gives each entry with a reachable name the lowest free address. If this throws, the entries
+    // that have an address are in the table.
+    void insert(std::span<Entry> entries);
     // Each is empty for an address that is not in the table.
     std::optional<Name> remove(fi_addr_t address);
     std::optional<Name> lookup(fi_addr_t address) const;
-
     // The first call builds the index that this needs.
     std::vector<fi_addr_t> find(PeerKey key);
 
-private:
-    struct Record {
-        Secret secret;
-        std::uint32_t host;
-        std::uint16_t port;
-        bool is_used;
-    };
-    static_assert(sizeof(Record) == 24);
+    // Returns false for an address that is not in the table.
+    bool set_user_id(fi_addr_t address, fi_addr_t user_id);
+    // What completions give for it.
+    fi_addr_t reported_as(fi_addr_t address) const;
 
-    struct HashHost {
-        std::size_t operator()(const Host& host) const;
+private:
+    using Lock = std::lock_guard<const AddressStore>;
+
+    // The key tells whether another process has since put another name there.
+    struct UserId {
+        PeerKey key;
+        fi_addr_t id;
     };
 
     std::uint32_t intern(const Host& host);
+    void insert(Entry& entry);
     std::optional<Name> name_at(fi_addr_t address) const;
+    void note_user_id(fi_addr_t address, const Name& name, fi_addr_t user_id);
+    void forget_stale_index();
+    void announce_change() const;
 
-    mutable std::mutex mutex_;
-    SparseArray<Record> records_;
-    std::priority_queue<fi_addr_t, std::vector<fi_addr_t>, std::greater<>> freed_;
-    std::vector<Host> hosts_;
-    std::unordered_map<Host, std::uint32_t, HashHost> host_numbers_;
-    std::optional<std::unordered_multimap<PeerKey, fi_addr_t>> by_key_;
+    AddressStore store_;
+    bool hides_addresses_;
+    SparseArray<UserId> user_ids_;
+    // The indexes are this process's own, and cover the first so many of the store's items.
+    ChainIndex by_host_;
+    std::uint32_t indexed_hosts_ = 0;
+    std::optional<ChainIndex> by_key_;
+    std::uint32_t indexed_records_ = 0;
+    std::uint64_t rewrites_seen_ = 0;
 };
 
 } // namespace weft

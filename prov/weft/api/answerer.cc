@@ -33,15 +33,16 @@ Fd open_spare()
 
 } // namespace
 
-Answerer::Answerer(Transport& transport, Identity& identity, Dialler& dialler, Duration timeout)
-    : transport_(transport), identity_(identity), dialler_(dialler),
+Answerer::Answerer(Poller<WatchedSocket>& poller, std::vector<Listener> listeners,
+                   Interviewer interviewer, PublishedCounters& counters, Duration timeout)
+    : interviewer_(std::move(interviewer)), counters_(counters),
       handshake_time_(std::clamp<Duration>(timeout, 1s, 10s)), most_visitors_(most_visitors()),
-      spare_(open_spare())
+      spare_(listeners.empty() ? Fd{} : open_spare())
 {
-    for (Listener& listener : identity.take_listeners()) {
+    for (Listener& listener : listeners) {
         Door& door = doors_.emplace_back();
         door.link = listener.link;
-        door.socket.emplace(transport_.control_sockets(), std::move(listener.socket), EPOLLIN,
+        door.socket.emplace(poller, std::move(listener.socket), EPOLLIN,
                             [this, &door] { accept_all(door); });
     }
 }
@@ -51,7 +52,7 @@ void Answerer::accept_all(Door& door)
     for (unsigned turn = 0; turn < 64; ++turn) {
         // Only the first turn is sure to have a caller to make room for.
         if (const Instant now = Clock::now(); visitors_.size() >= visitors_always_allowed &&
-                                              Visitor::count_in_process() >= most_visitors_) {
+                                              Interview::count_in_process() >= most_visitors_) {
             if (turn > 0)
                 return;
             if (!make_room(now))
@@ -63,7 +64,7 @@ void Answerer::accept_all(Door& door)
                 shed_caller(door, error);
             return;
         }
-        let_in(door.link, std::move(socket));
+        let_in({door.link, std::move(socket)});
     }
 }
 
@@ -100,13 +101,13 @@ void Answerer::shut(Door& door, Instant until)
     door.reopens = until;
 }
 
-void Answerer::let_in(LinkKind link, Fd socket)
+void Answerer::let_in(Call call)
 {
+    const LinkKind link = call.link;
     Visitors fresh;
     const auto visitor = fresh.emplace(fresh.end());
     try {
-        visitor->emplace(transport_, identity_, dialler_, link, std::move(socket),
-                         [this, visitor] { deal_with(visitor); });
+        *visitor = interviewer_(std::move(call), [this, visitor] { deal_with(visitor); });
     } catch (const Error& error) {
         return count_stranger(link, error.what());
     }
@@ -134,7 +135,7 @@ void Answerer::deal_with(Visitors::iterator visitor)
 
 void Answerer::count_stranger(LinkKind link, std::string_view cause)
 {
-    transport_.counters()[link][Counter::strangers] += 1;
+    counters_[link][Counter::strangers] += 1;
     log::warn(concat("dropped a caller on ", name_of(link), ": ", cause));
 }
 
@@ -148,11 +149,12 @@ void Answerer::advance(Instant now)
     }
     for (auto following = visitors_.begin(); following != visitors_.end();) {
         const auto visitor = following++;
-        if ((*visitor)->is_proven()) {
-            deal_with(visitor);
-        } else if (now - (*visitor)->arrived() >= handshake_time_) {
-            count_stranger((*visitor)->link(), "it has not proved itself in time");
+        if (!(*visitor)->is_proven() && now - (*visitor)->arrived() >= handshake_time_) {
+            if (!(*visitor)->is_kept_waiting()) // which is no fault of its own
+                count_stranger((*visitor)->link(), "it has not proved itself in time");
             visitors_.erase(visitor);
+        } else if ((*visitor)->is_kept_waiting()) {
+            deal_with(visitor);
         }
     }
 }

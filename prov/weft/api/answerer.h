@@ -2,13 +2,23 @@
 // caller has proved itself, the time and the descriptors that it can take are bounded.
 #pragma once
 
-#include "api/visitor.h"
+#include <list>
+
+#include "api/interview.h"
+#include "base/published_counters.h"
 
 namespace weft {
 
 class Answerer {
 public:
-    Answerer(Transport& transport, Identity& identity, Dialler& dialler, Duration timeout);
+    using Interviewer =
+        std::function<std::unique_ptr<Interview>(Call call, std::function<void()> on_ready)>;
+
+    Answerer(Poller<WatchedSocket>& poller, std::vector<Listener> listeners,
+             Interviewer interviewer, PublishedCounters& counters, Duration timeout);
+
+    // For a call that has come to another's socket. advance() must follow.
+    void let_in(Call call);
 
     // Decides on callers that were kept waiting, and drops the slow.
     void advance(Instant now);
@@ -22,19 +32,18 @@ private:
         Instant reopens = never;
     };
 
-    using Visitors = std::list<std::optional<Visitor>>;
+    using Visitors = std::list<std::unique_ptr<Interview>>;
 
     void accept_all(Door& door);
     bool make_room(Instant now);
     void shed_caller(Door& door, int error);
     static void shut(Door& door, Instant until);
-    void let_in(LinkKind link, Fd socket);
+
     void deal_with(Visitors::iterator visitor);
     void count_stranger(LinkKind link, std::string_view cause);
 
-    Transport& transport_;
-    const Identity& identity_;
-    Dialler& dialler_;
+    Interviewer interviewer_;
+    PublishedCounters& counters_;
     Duration handshake_time_;
     std::size_t most_visitors_; // in the whole process
     std::list<Door> doors_;

@@ -43,10 +43,11 @@ void Attempt::greet()
         tcp::finish_connecting(socket_.fd());
     socket_.locate_peer(route_.link);
     if (contact_.state == PeerState::interrupted) {
-        hello_ = identity_.greeting(Verdict::hello, contact_.id.value());
+        hello_ = identity_.greeting(Verdict::hello, contact_.id.value(), contact_.context);
         hello_.flags |= Greeting::resumes;
     } else {
-        hello_ = identity_.greeting(Verdict::hello, contact_.listed.value().key());
+        hello_ =
+            identity_.greeting(Verdict::hello, contact_.listed.value().key(), contact_.context);
         hello_.flags |= contact_.listed->has_secret() ? 0 : Greeting::target_is_address;
     }
     socket_.watch(EPOLLIN);
@@ -61,7 +62,8 @@ void Attempt::take_challenge()
         return;
     if (!(hello_.flags & Greeting::target_is_address) && challenge->sender != hello_.target)
         throw_refusal(Verdict::wrong_endpoint);
-    if (challenge->sender == identity_.id())
+    if (identity_.has_sent(*challenge) || challenge->sender_context != contact_.context ||
+        challenge->type != identity_.type())
         throw_refusal(Verdict::hello);
     challenge_ = *challenge;
     stage_ = Stage::challenged;
@@ -74,7 +76,9 @@ void Attempt::prove()
     if (hello_.flags & Greeting::resumes) {
         pact_.emplace(history.credential.value(), hello_, challenge_);
     } else {
-        const Contact* other = directory.find_by_id(challenge_.sender);
+        if (Directory::contradicts(contact_, challenge_.sender))
+            throw_refusal(Verdict::wrong_endpoint);
+        const Contact* other = directory.find_by_id(challenge_.sender, contact_.context);
         if (other && other != &contact_)
             throw Error(EISCONN, "it is ", other->label(), ", under a second address");
         pact_.emplace(identity_.credential_toward(*contact_.listed), hello_, challenge_);
@@ -95,7 +99,7 @@ void Attempt::prove()
         transport_.verbs().check_tcp_is_allowed(contact_, challenge_);
     }
     send(bytes_of(pact_->sign(Verdict::proof, {contact_.inbound.processed, ++history.own_serial},
-                              rails)),
+                              rails, transport_.own_note())),
          files);
     stage_ = Stage::proved;
 }
@@ -121,6 +125,9 @@ void Attempt::take_welcome()
         return;
     if (stage_ != Stage::proved || !pact_->verifies(*welcome))
         throw Error(EACCES, "it cannot prove that it is the endpoint that was meant");
+    transport_.on_note(welcome->note);
+    if (welcome->note.rejects && transport_.session())
+        return transport_.declare_dead(contact_, FI_ECONNREFUSED, "it has rejected the connection");
     Engine::check_resumable(contact_, welcome->standing.processed);
     if (welcome->rails == Rails{})
         verbs_.reset();
@@ -135,7 +142,7 @@ void Attempt::finish()
 {
     log::info(
         concat(contact_.label(), ": reached by ", verbs_ ? "verbs, through " : "", route_.text()));
-    transport_.directory().identify(contact_, socket_.keys_of_sender(challenge_));
+    transport_.directory().identify(contact_, challenge_, socket_.keys_of_sender(challenge_));
     if (route_.link == LinkKind::shm) {
         transport_.attach_shm(contact_, socket_.release(), shm::Side::dialler, rings_,
                               socket_.file(0));

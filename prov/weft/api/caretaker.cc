@@ -2,9 +2,6 @@
 
 #include <poll.h>
 
-#include "base/log.h"
-#include "base/signals_blocked.h"
-
 namespace weft {
 namespace {
 
@@ -15,104 +12,38 @@ constexpr Duration slowest_with_traffic = 8ms;
 // How long a transfer that is stuck keeps the quickest pace.
 constexpr Duration eagerness = 1s;
 constexpr Duration slowest = 128ms;
+// How soon automatic progress notices that the application has stopped polling.
+constexpr Duration slowest_when_automatic = 2ms;
 constexpr Duration longest_idle_spin = 100us;
 constexpr Duration longest_visit = 10ms;
 constexpr std::size_t most_waiting = 1 << 18;
 
-// Never destroyed: libfabric may call cleanup after the static destructors have run.
-struct Registry {
-    std::mutex mutex;
-    List<Caretaker> caretakers;
-};
-static_assert(std::is_trivially_destructible_v<Registry>);
-Registry registry;
-// A child has none of the threads, one of which may have held the mutex.
-const Uninherited empty_in_children{[] { new (&registry) Registry; }};
-
-// The application usually spins on the one core that both threads may use. From Linux 6.12 on, a
-// thread with a short time slice preempts it on waking. Older kernels ignore the request.
-void ask_for_short_slices()
-{
-    struct {
-        std::uint32_t size, policy;
-        std::uint64_t flags;
-        std::int32_t nice;
-        std::uint32_t priority;
-        std::uint64_t runtime, deadline, period;
-    } attributes{};
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
-        attributes.policy == SCHED_OTHER) {
-        attributes.runtime = std::chrono::nanoseconds{100us}.count();
-        syscall(SYS_sched_setattr, 0, &attributes, 0);
-    }
-}
-
 } // namespace
 
 Caretaker::Caretaker(ProgressLock& lock, Transport& transport, Connector& connector,
-                     Triggers& triggers)
+                     Triggers& triggers, bool is_automatic)
     : lock_(lock), transport_(transport), connector_(connector), triggers_(triggers),
-      pace_(quickest)
+      waker_(is_automatic ? std::make_shared<Waker>() : nullptr), pace_(quickest),
+      pace_while_polled_(is_automatic ? slowest_when_automatic : slowest),
+      thread_(
+          "weft", [this](const std::stop_token& stop) { take_turn(stop); },
+          [this] { transport_.alarm().summon(); })
+{}
+
+void Caretaker::take_turn(const std::stop_token& stop)
 {
-    const SignalsBlocked inherited;
-    const std::lock_guard registering{registry.mutex};
     try {
-        thread_ = std::thread{[this] { run(); }};
-    } catch (const std::system_error&) {
-        throw Error(FI_ENOMEM, "cannot start a thread; check ulimit -v and ulimit -u");
-    }
-    registry.caretakers.push_back(*this);
-}
-
-Caretaker::~Caretaker()
-{
-    const SignalsBlocked no_exit; // from a handler, which would wait for this mutex
-    const std::lock_guard unregistering{registry.mutex};
-    stop();
-    registry.caretakers.remove(*this);
-}
-
-void Caretaker::stop_all()
-{
-    const std::lock_guard stopping{registry.mutex};
-    registry.caretakers.for_each([](Caretaker& caretaker) { caretaker.stop(); });
-}
-
-void Caretaker::stop()
-{
-    if (!thread_.joinable())
-        return;
-    if (getpid() != process_) {
-        // A child whose fork ran no handlers has the handle but not the thread.
-        new (&thread_) std::thread;
-        return;
-    }
-    stop_.request_stop();
-    transport_.alarm().summon();
-    thread_.join();
-}
-
-void Caretaker::run() noexcept
-{
-    pthread_setname_np(pthread_self(), "weft");
-    ask_for_short_slices();
-    while (!stop_.stop_requested()) {
-        try {
-            wait_and_work();
-            triggers_.start_due({.stop = stop_.get_token()});
-        } catch (const ProgressLock::GaveUp&) {
-            return;
-        } catch (const std::exception& error) {
-            log::notice(error.what());
-            std::this_thread::sleep_for(slowest);
-        }
+        wait_and_work(stop);
+        triggers_.start_due({.stop = stop});
+    } catch (const ProgressLock::GaveUp&) { // It is being stopped.
     }
 }
 
-void Caretaker::wait_and_work()
+void Caretaker::wait_and_work(const std::stop_token& stop)
 {
-    std::array<pollfd, 2> watched{
-        {{transport_.alarm().fd(), POLLIN, 0}, {transport_.control_sockets().fd(), POLLIN, 0}}};
+    std::array<pollfd, 3> watched{{{transport_.alarm().fd(), POLLIN, 0},
+                                   {transport_.control_sockets().fd(), POLLIN, 0},
+                                   {is_standing_in_ ? waker_->fd() : -1, POLLIN, 0}}};
     const timespec timeout = time_until(std::min(next_tick_, next_service_));
     ppoll(watched.data(), watched.size(), &timeout, nullptr);
 
@@ -121,11 +52,13 @@ void Caretaker::wait_and_work()
     bool has_callers = watched[1].revents != 0 || now >= next_service_;
     const std::uint64_t polls = transport_.polls();
     const bool has_polled = std::exchange(polls_seen_, polls) != polls;
+    is_standing_in_ = false;
     next_tick_ = now + pace_;
-    if (has_polled && pace_ == slowest && !has_rung && !has_callers && !transport_.may_block())
+    if (has_polled && pace_ == pace_while_polled_ && !has_rung && !has_callers &&
+        !transport_.may_block())
         return;
 
-    const ProgressLock::Guest guest{lock_, stop_.get_token()};
+    const ProgressLock::Guest guest{lock_, stop};
     if (has_rung)
         has_callers |= transport_.alarm().silence();
     if (has_callers) {
@@ -143,22 +76,40 @@ void Caretaker::wait_and_work()
         const bool has_moved = step_in(guest);
         pace_ = next_pace(has_moved || has_rung, Clock::now());
     } else {
-        pace_ = slowest;
+        pace_ = pace_while_polled_;
         transport_.review_blocking();
         if (transport_.engine().owes_output())
             transport_.alarm().set();
     }
+    if (has_polled)
+        pace_ = std::min(pace_, pace_while_polled_);
     next_tick_ = Clock::now() + pace_;
+    if (waker_ && !has_polled && !is_overrun())
+        stand_in();
+}
+
+void Caretaker::stand_in()
+{
+    waker_->arm();
+    is_standing_in_ = !transport_.prepare_to_sleep(waker_);
+    if (!is_standing_in_)
+        next_tick_ = {};
+}
+
+// Senders should feel that the application is away before its memory fills up.
+bool Caretaker::is_overrun()
+{
+    Engine& engine = transport_.engine();
+    const std::size_t waiting =
+        std::max(engine.receiver().unexpected_count(), engine.target().unread_entries());
+    return waiting > most_waiting && !engine.owes_output();
 }
 
 bool Caretaker::step_in(const ProgressLock::Guest& guest)
 {
-    // Senders should feel that the application is away before its memory fills up.
-    Engine& engine = transport_.engine();
-    const std::size_t waiting =
-        std::max(engine.receiver().unexpected_count(), engine.target().unread_entries());
-    if ((waiting > most_waiting && !engine.owes_output()) || !transport_.progress())
+    if (is_overrun() || !transport_.progress())
         return false;
+    const Engine& engine = transport_.engine();
 
     const Instant start = Clock::now();
     for (Instant now = start, last_move = start;

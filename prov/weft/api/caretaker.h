@@ -1,41 +1,40 @@
-// An endpoint's background thread. It makes the connections, and makes progress when the
-// application does not: quickly while accepted sends have yet to leave, and rarely otherwise.
+// A station's background thread. It makes the connections, and makes progress when the application
+// does not: quickly while accepted sends have yet to leave, and rarely otherwise. Under automatic
+// progress it sleeps on the links for as long as the application stays away.
 #pragma once
-
-#include <thread>
 
 #include "api/connector.h"
 #include "api/triggers.h"
+#include "base/background_thread.h"
 
 namespace weft {
 
-class Caretaker : public ListHook<> {
+class Caretaker {
 public:
-    Caretaker(ProgressLock& lock, Transport& transport, Connector& connector, Triggers& triggers);
-    ~Caretaker();
-
-    // For unloading the plugin while endpoints are open, as at exit.
-    static void stop_all();
+    Caretaker(ProgressLock& lock, Transport& transport, Connector& connector, Triggers& triggers,
+              bool is_automatic);
 
 private:
-    void stop();
-    void run() noexcept;
-    void wait_and_work();
+    void take_turn(const std::stop_token& stop);
+    void wait_and_work(const std::stop_token& stop);
+    bool is_overrun();
     bool step_in(const ProgressLock::Guest& guest);
     Duration next_pace(bool has_moved, Instant now);
+    void stand_in();
 
     ProgressLock& lock_;
     Transport& transport_;
     Connector& connector_;
     Triggers& triggers_;
+    std::shared_ptr<Waker> waker_; // under automatic progress
+    bool is_standing_in_ = false;
     Duration pace_; // at which it looks whether the application polls
+    Duration pace_while_polled_;
     Instant next_tick_;
     Instant next_service_;
     std::uint64_t polls_seen_ = 0;
     Instant last_move_;
-    std::stop_source stop_;
-    pid_t process_ = getpid();
-    std::thread thread_;
+    BackgroundThread thread_;
 };
 
 } // namespace weft

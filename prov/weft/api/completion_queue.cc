@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "api/endpoint.h"
+#include "api/transport.h"
 
 namespace weft {
 namespace {
@@ -10,16 +10,21 @@ namespace {
 // A read that has entries to give skips the links, but not for ever.
 constexpr unsigned most_reads_without_receiving = 16;
 
+// As prov_errno.
+constexpr int data_is_an_address = FI_ERRNO_OFFSET - 1;
+
 const char* describe_error(fid_cq*, int code, const void* data, char* buffer, std::size_t size)
 {
     const char* text = data ? static_cast<const char*>(data) : fi_strerror(code);
+    if (code == data_is_an_address)
+        text = "the sender is not in the address vector";
     return buffer && copy_text(text, buffer, size) > 0 ? buffer : text;
 }
 
 } // namespace
 
 CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
-    : Object(FI_CLASS_CQ, context), lock_(domain.lock_for_new_queue()),
+    : Object(FI_CLASS_CQ, context), locks_{domain.lock_for_new_queue()}, lock_(lock().get()),
       triggers_(domain.triggers()), domain_(domain), format_(attributes.format),
       wait_(attributes.wait_obj),
       has_thresholds_(load<unsigned>(&attributes.wait_cond) == FI_CQ_COND_THRESHOLD)
@@ -30,8 +35,8 @@ CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, v
 
 void CompletionQueue::choose_ops()
 {
-    ops = lock_->callers() == Callers::serialized ? ops_for<Callers::serialized>(format_)
-                                                  : ops_for<Callers::concurrent>(format_);
+    ops = own_lock().callers() == Callers::serialized ? ops_for<Callers::serialized>(format_)
+                                                      : ops_for<Callers::concurrent>(format_);
 }
 
 int CompletionQueue::open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context)
@@ -75,17 +80,28 @@ fi_ops_cq* CompletionQueue::ops_for()
     return &queue_ops;
 }
 
-void CompletionQueue::attach(Endpoint& endpoint)
+void CompletionQueue::attach(Transport& transport)
 {
-    if (endpoints_.empty() || endpoints_.back() != &endpoint)
-        endpoints_.push_back(&endpoint);
-    wait_.waker()->wake(); // A sleeper has one more endpoint to watch.
+    if (std::find(transports_.begin(), transports_.end(), &transport) == transports_.end())
+        transports_.push_back(&transport);
+    wait_.waker()->wake(); // A sleeper has more to watch.
 }
 
-void CompletionQueue::move_to(std::shared_ptr<ProgressLock> lock)
+void CompletionQueue::share_lock(const std::shared_ptr<ProgressLock>& other)
 {
-    lock_ = std::move(lock);
-    choose_ops();
+    const std::shared_ptr<ProgressLock> old = lock();
+    if (old == other)
+        return;
+    const bool may_be_read_now = is_in_use() || old->callers() == Callers::concurrent;
+    const bool needs_other_ops = old->callers() != other->callers();
+    if (may_be_read_now)
+        ProgressLock::unite(old, other);
+    if (may_be_read_now && needs_other_ops)
+        return;
+    locks_.push_back(other);
+    lock_.store(other.get(), std::memory_order_release);
+    if (needs_other_ops)
+        choose_ops();
 }
 
 // Returns whether the caller should give its core away.
@@ -94,8 +110,8 @@ void CompletionQueue::move_to(std::shared_ptr<ProgressLock> lock)
     const bool receives = completions_.ready() == 0 || wanted == 0 ||
                           ++reads_without_receiving_ % most_reads_without_receiving == 0;
     bool has_moved = false;
-    for (Endpoint* endpoint : endpoints_)
-        has_moved |= endpoint->transport().poll(receives);
+    for (Transport* transport : transports_)
+        has_moved |= transport->poll(receives);
     if (has_moved || completions_.ready() > 0) {
         idleness_.end();
         return false;
@@ -105,14 +121,14 @@ void CompletionQueue::move_to(std::shared_ptr<ProgressLock> lock)
 
 [[gnu::noinline]] void CompletionQueue::start_triggered()
 {
-    triggers_.start_due({lock_.get()});
+    triggers_.start_due({&own_lock()});
 }
 
 std::size_t CompletionQueue::most_local_peers() const
 {
     std::size_t most = 0;
-    for (Endpoint* endpoint : endpoints_)
-        most = std::max(most, endpoint->transport().local_peers());
+    for (Transport* transport : transports_)
+        most = std::max(most, transport->local_peers());
     return most;
 }
 
@@ -129,21 +145,22 @@ CompletionQueue::read_from(fid_cq* queue, void* entries, std::size_t count, fi_a
 {
     CompletionQueue& self = of(queue);
     bool should_yield = false;
-    const ssize_t result = self.lock_->run<callers>([&]() __attribute__((always_inline))->ssize_t {
-        should_yield = self.drive(count);
-        Completions& completions = self.completions_;
-        if (completions.ready() == 0)
-            return completions.has_failure() ? -FI_EAVAIL : -FI_EAGAIN;
+    const ssize_t result =
+        self.own_lock().run<callers>([&]() __attribute__((always_inline))->ssize_t {
+            should_yield = self.drive(count);
+            Completions& completions = self.completions_;
+            if (completions.ready() == 0)
+                return completions.has_failure() ? -FI_EAVAIL : -FI_EAGAIN;
 
-        const std::size_t taken = std::min(completions.ready(), count);
-        for (std::size_t i = 0; i < taken; ++i) {
-            const Completion& completion = completions.pop();
-            std::memcpy(static_cast<Format*>(entries) + i, &completion.entry, sizeof(Format));
-            if (sources)
-                sources[i] = completion.source;
-        }
-        return static_cast<ssize_t>(taken);
-    });
+            const std::size_t taken = std::min(completions.ready(), count);
+            for (std::size_t i = 0; i < taken; ++i) {
+                const Completion& completion = completions.pop();
+                std::memcpy(static_cast<Format*>(entries) + i, &completion.entry, sizeof(Format));
+                if (sources)
+                    sources[i] = completion.source;
+            }
+            return static_cast<ssize_t>(taken);
+        });
     if (self.triggers_.has_due()) [[unlikely]]
         self.start_triggered();
     else if (should_yield) [[unlikely]]
@@ -159,7 +176,7 @@ ssize_t CompletionQueue::read_error(fid_cq* queue, fi_cq_err_entry* error, std::
     if (flags != 0)
         return -FI_EBADFLAGS;
     CompletionQueue& self = of(queue);
-    return self.lock_->run<callers>([&]() -> ssize_t {
+    return self.own_lock().run<callers>([&]() -> ssize_t {
         std::optional<Failure> failure = self.completions_.pop_failure();
         if (!failure)
             return -FI_EAGAIN;
@@ -176,7 +193,11 @@ ssize_t CompletionQueue::read_error(fid_cq* queue, fi_cq_err_entry* error, std::
             error->err_data != buffer.data())
             buffer = {static_cast<char*>(error->err_data), error->err_data_size};
         error->err_data = buffer.data();
-        const std::size_t size = copy_text(failure->text, buffer.data(), buffer.size());
+        const std::size_t size = failure->is_text_an_address
+                                     ? failure->text.copy(buffer.data(), buffer.size())
+                                     : copy_text(failure->text, buffer.data(), buffer.size());
+        if (failure->is_text_an_address)
+            error->prov_errno = data_is_an_address;
         if (has_size)
             error->err_data_size = size;
         return 1;
@@ -193,10 +214,10 @@ WaitObject::Goal CompletionQueue::goal(std::size_t entries, std::uint64_t signal
 {
     using Progress = WaitObject::Progress;
     const auto poll = [this, entries, signals_seen] {
-        const Progress progress = lock_->run([&] {
+        const Progress progress = own_lock().run([&] {
             bool has_moved = false;
-            for (Endpoint* endpoint : endpoints_)
-                has_moved |= endpoint->transport().poll(true);
+            for (Transport* transport : transports_)
+                has_moved |= transport->poll(true);
             if (completions_.ready() >= entries || completions_.has_failure() ||
                 signals_ != signals_seen)
                 return Progress::enough;
@@ -206,10 +227,10 @@ WaitObject::Goal CompletionQueue::goal(std::size_t entries, std::uint64_t signal
         return progress;
     };
     const auto prepare_to_sleep = [this, entries] {
-        return lock_->run([&] {
+        return own_lock().run([&] {
             bool has_moved = false;
-            for (Endpoint* endpoint : endpoints_)
-                has_moved |= endpoint->transport().prepare_to_sleep(wait_.waker());
+            for (Transport* transport : transports_)
+                has_moved |= transport->prepare_to_sleep(wait_.waker());
             completions_.watch_for(entries);
             return has_moved;
         });

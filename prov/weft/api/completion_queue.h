@@ -7,7 +7,7 @@
 
 namespace weft {
 
-class Endpoint;
+class Transport;
 
 class CompletionQueue : public Object<CompletionQueue, fid_cq> {
 public:
@@ -18,19 +18,21 @@ public:
 
     Domain& domain() const { return *domain_; }
     Completions& completions() { return completions_; }
-    const std::shared_ptr<ProgressLock>& lock() const { return lock_; }
 
-    // Reading the queue drives the endpoints that are attached. Both need the lock.
-    void attach(Endpoint& endpoint);
-    void detach(Endpoint& endpoint) { std::erase(endpoints_, &endpoint); }
-
-    bool is_in_use() const { return !endpoints_.empty(); }
-    // For a queue that is not in use.
-    void move_to(std::shared_ptr<ProgressLock> lock);
+    // The rest needs the domain's wiring mutex.
+    const std::shared_ptr<ProgressLock>& lock() const { return locks_.back(); }
+    bool is_in_use() const { return !transports_.empty(); }
+    // From now on, readers exclude whoever holds that lock.
+    void share_lock(const std::shared_ptr<ProgressLock>& other);
+    // Reading the queue drives the transports that are attached. Both need the lock too.
+    void attach(Transport& transport);
+    void detach(Transport& transport) { std::erase(transports_, &transport); }
 
 private:
     CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context);
 
+    // Pairs with the release in share_lock().
+    ProgressLock& own_lock() const { return *lock_.load(std::memory_order_acquire); }
     void choose_ops();
     template <Callers callers>
     static fi_ops_cq* ops_for(fi_cq_format format);
@@ -56,8 +58,9 @@ private:
     void start_triggered();
     std::size_t most_local_peers() const;
 
-    std::shared_ptr<ProgressLock> lock_;
-    std::vector<Endpoint*> endpoints_;
+    std::vector<std::shared_ptr<ProgressLock>> locks_; // A reader may still be at an earlier one.
+    std::atomic<ProgressLock*> lock_;
+    std::vector<Transport*> transports_;
     unsigned reads_without_receiving_ = 0;
     Idleness idleness_;
     Triggers& triggers_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/visitor.h"
 #include "base/backoff.h"
 #include "base/log.h"
 
@@ -19,6 +20,17 @@ StreamPosition bytes_moved(const std::list<Contact>& contacts, std::size_t count
 
 } // namespace
 
+Connector::Connector(Transport& transport, Identity& identity, const Settings& settings)
+    : transport_(transport), timeout_(settings.timeout), dialler_(transport, identity, settings),
+      answerer_(
+          transport.control_sockets(), identity.take_listeners(),
+          [this, &identity](Call call, std::function<void()> on_ready) {
+              return std::make_unique<Visitor>(transport_, identity, dialler_, std::move(call),
+                                               std::move(on_ready));
+          },
+          transport.counters(), settings.timeout)
+{}
+
 Instant Connector::serve(Instant now)
 {
     const Instant next = make_connections(now);
@@ -29,17 +41,28 @@ Instant Connector::serve(Instant now)
 
 Instant Connector::make_connections(Instant now)
 {
-    // One at a time, since handling one socket may destroy another.
-    for (unsigned turn = 0; turn < 64; ++turn) {
-        const auto ready = transport_.control_sockets().ready(1);
-        if (ready.empty())
-            break;
-        ready.front()->on_ready();
-    }
+    WatchedSocket::handle_ready(transport_.control_sockets());
     // First the answerer: a caller that is kept waiting can save a dial that has just failed.
     answerer_.advance(now);
     const Instant next_pulse = transport_.take_pulses(now);
-    return std::min({dialler_.advance(now), answerer_.next_due(), next_pulse});
+    return std::min({watch_session(now), dialler_.advance(now), answerer_.next_due(), next_pulse});
+}
+
+// A listener that is alive may still never get round to a request.
+Instant Connector::watch_session(Instant now)
+{
+    const Session* session = transport_.session();
+    if (!session)
+        return never;
+    if (now >= session->deadline()) {
+        Contact& peer = transport_.directory().contacts().front();
+        const Dial* dial = dialler_.find(peer);
+        transport_.declare_dead(peer, FI_ETIMEDOUT,
+                                concat("no connection has come about in ", timeout_,
+                                       " (FI_WEFT_TIMEOUT)",
+                                       dial ? concat(" (", dial->describe(), ")") : ""));
+    }
+    return session->deadline();
 }
 
 void Connector::close()

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "api/answerer.h"
+#include "api/dialler.h"
 
 namespace weft {
 
 class Connector {
 public:
-    Connector(Transport& transport, Identity& identity, const Settings& settings)
-        : transport_(transport), timeout_(settings.timeout),
-          dialler_(transport, identity, settings),
-          answerer_(transport, identity, dialler_, settings.timeout)
-    {}
+    Connector(Transport& transport, Identity& identity, const Settings& settings);
+
+    // For a call that has come to a reception. serve() must follow.
+    void let_in(Call call) { answerer_.let_in(std::move(call)); }
 
     // Handles the control sockets that are ready. Returns when to call again at the latest.
     Instant serve(Instant now);
@@ -22,6 +22,7 @@ public:
 
 private:
     Instant make_connections(Instant now);
+    Instant watch_session(Instant now);
     bool see_out(Contact& contact);
     void complain_about(Contact& contact);
 

@@ -6,8 +6,14 @@
 #include "link/shm/link.h"
 #include "link/socket.h"
 #include "link/tcp/link.h"
+#include "link/udp/link.h"
 
 namespace weft {
+
+struct DatagramWay {
+    udp::Route route;
+    Pass pass;
+};
 
 // A peer of the engine, joined to the link that reaches it.
 struct Contact : Peer {
@@ -27,12 +33,20 @@ struct Contact : Peer {
     std::unique_ptr<shm::Channel> channel;
     std::unique_ptr<tcp::Connection> connection;
     std::unique_ptr<Tether> tether;
+    std::unique_ptr<DatagramWay> datagram_way;
     bool is_self = false;
     bool is_wanted = false;     // a connection has been asked for, and has no outcome yet
     bool has_left = false;      // it has ended, and that has been dealt with
     std::optional<Name> listed; // as the address vector has it
     std::optional<PeerKey> id;  // as its handshake gave it
     History history;
+
+    // Each context of a scalable peer is a contact of its own. That for context 0, connected or
+    // not, stands for the whole endpoint: it alone has keys and routes, and the others take its
+    // address.
+    ContextId context = 0;
+    Contact* head = this;
+    std::vector<Contact*> other_contexts; // oldest first
 
     // The directory's.
     std::uint64_t number = 0;  // higher for a later contact

@@ -17,12 +17,17 @@ struct Waiting {
     {
         auto* receive = std::get_if<ReceiveRequest>(&request);
         std::unique_ptr<Postponed> operation;
+        int error = -FI_EINVAL;
         if (receive && address == FI_ADDR_UNSPEC) {
             operation = std::make_unique<Postponed>(nullptr, request);
         } else {
             // Under the lock, since only the operation keeps its peer from being forgotten.
             caller.enter(endpoint.lock(), [&] {
-                Peer* peer = endpoint.transport().directory().find(address);
+                Contact* peer = nullptr;
+                if (receive)
+                    peer = endpoint.transport().directory().find(address);
+                else
+                    error = endpoint.find_target(address, peer);
                 if (!peer)
                     return;
                 if (receive)
@@ -31,9 +36,9 @@ struct Waiting {
             });
         }
         if (!operation)
-            return -FI_EINVAL;
+            return error;
         endpoint.domain().triggers().add(
-            condition, {&endpoint, std::move(operation), std::move(ticket)}, caller);
+            condition, {&endpoint.principal(), std::move(operation), std::move(ticket)}, caller);
         return 0;
     }
 };
@@ -84,6 +89,8 @@ private:
             return -FI_EDOMAIN;
         if (!Endpoint::of(ep).is_enabled())
             return -FI_EOPBADSTATE;
+        if (Endpoint::of(ep).shared_receives() || Endpoint::of(ep).transport().has_datagrams())
+            return -FI_EOPNOTSUPP;
         return flags & ~(offer::call_flags | offer::harmless_flags) ? -FI_EBADFLAGS : 0;
     }
 

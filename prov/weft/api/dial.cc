@@ -201,8 +201,10 @@ void Dial::fail(Lane& lane, const Error& error)
     if (is_retried && !lane.is_deserted && lane.refused_since != never)
         lane.due = std::min(lane.due, lane.refused_since + grace_after_refusal);
     // Silence says less than an earlier refusal: the peer's backlog may only be full.
-    if (error.code() != ETIMEDOUT || lane.failure.empty())
+    if (error.code() != ETIMEDOUT || lane.failure.empty()) {
+        lane.error = error.code();
         lane.failure = error.what();
+    }
 
     // The peer has answered, so its other addresses would say the same.
     if (error.code() == ENOLINK && now >= waits_for_link_until_) {
@@ -234,6 +236,19 @@ bool Dial::has_proved() const
                        [](const Lane& lane) { return is_at(lane.attempt, Stage::proved); });
 }
 
+// For a connected endpoint, whose event has room for one code.
+int Dial::cause_of_refusal() const
+{
+    for (const int error : {EACCES, EHOSTUNREACH, ENETUNREACH}) {
+        // That shared memory belongs to another user says nothing of the other links.
+        if (std::any_of(lanes_.begin(), lanes_.end(), [&](const Lane& lane) {
+                return lane.error == error && (lane.route.address || &lane == &lanes_.back());
+            }))
+            return error;
+    }
+    return FI_ECONNREFUSED;
+}
+
 void Dial::give_up(bool has_timed_out)
 {
     const std::string attempts =
@@ -245,6 +260,9 @@ void Dial::give_up(bool has_timed_out)
     } else if (is_redial_) {
         transport_.declare_dead(contact_, FI_ECONNRESET,
                                 concat("it vanished (", contact_.cause, ") and is gone", attempts));
+    } else if (contact_.is_sole) {
+        transport_.declare_dead(contact_, has_timed_out ? FI_ETIMEDOUT : cause_of_refusal(),
+                                concat("cannot be reached", attempts));
     } else {
         const std::string cause = concat("cannot be reached", attempts);
         // MPI libraries end the job on the error entry without showing its text.

@@ -35,6 +35,7 @@ private:
         Instant started{};
         Instant due{}; // never, once it is given up
         unsigned failures = 0;
+        int error = 0; // with `failure`
         std::string failure{};
         Instant refused_since = never;
         bool is_deserted = false; // refusals have gone on
@@ -49,6 +50,7 @@ private:
     void fail(Lane& lane, const Error& error);
     bool is_peer_gone() const;
     bool is_accepted(const Lane& lane) const;
+    int cause_of_refusal() const;
     void give_up(bool has_timed_out);
 
     Transport& transport_;

@@ -4,7 +4,9 @@ namespace weft {
 
 Instant Dialler::advance(Instant now)
 {
-    const auto is_over = [](const auto& entry) { return entry.second.is_over(); };
+    const auto is_over = [](const auto& entry) {
+        return entry.second.is_over() || entry.first->has_ended();
+    };
     std::erase_if(dials_, is_over);
     for (std::deque<Contact*>& wanted = transport_.wanted(); !wanted.empty(); wanted.pop_front()) {
         if (Contact* contact = wanted.front(); contact->is_wanted)

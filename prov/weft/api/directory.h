@@ -4,16 +4,26 @@
 
 #include <list>
 
-#include "api/address_table.h"
+#include "api/address_format.h"
 #include "api/contact.h"
 #include "api/identity.h"
+#include "api/routes.h"
 
 namespace weft {
 
 class Directory {
 public:
-    Directory(Engine& engine, const Identity& identity, AddressTable& table, bool reports_sources)
-        : engine_(engine), identity_(identity), table_(table), reports_sources_(reports_sources)
+    struct Options {
+        AddressTable& table;
+        unsigned context_bits = 0;
+        bool reports_sources = false;
+        std::optional<AddressFormat> raw_format{}; // with FI_SOURCE_ERR
+    };
+
+    Directory(Engine& engine, const Identity& identity, const Options& options)
+        : routes_(options.table, options.context_bits), engine_(engine), identity_(identity),
+          table_(options.table), reports_sources_(options.reports_sources),
+          raw_format_(options.raw_format)
     {}
 
     // Null for an address that is not in the vector.
@@ -22,26 +32,49 @@ public:
         Contact* contact = find_routed(address);
         return contact ? contact : resolve(address);
     }
-
     // Null also for one that has not been used yet.
-    Contact* find_routed(fi_addr_t address) const
+    [[gnu::always_inline]] Contact* find_routed(fi_addr_t address) const
     {
-        return address < routes_.size() ? routes_[address] : nullptr;
+        return routes_.find(address);
     }
 
+    // Without its receive context.
+    fi_addr_t index_of(fi_addr_t address) const { return routes_.index_of(address); }
+
     // One that has not ended, and has given this id in a handshake. Null if there is none.
-    Contact* find_by_id(PeerKey id) const;
+    Contact* find_by_id(PeerKey id, ContextId context) const;
+    // Whether another context of the contact's endpoint has given another id.
+    static bool contradicts(const Contact& contact, PeerKey id);
     // The sender of a first hello. `keys` come from keys_of().
     Contact& admit(const Greeting& hello, std::span<const PeerKey> keys);
     // For a contact that is about to be connected.
-    void identify(Contact& contact, std::span<const PeerKey> keys);
+    void identify(Contact& contact, const Greeting& greeting, std::span<const PeerKey> keys);
     // For the time between a proof and its outcome. Empty takes the id back.
     void set_id(Contact& contact, std::optional<PeerKey> id);
+    // The sender of a datagram. Null if none of its keys is known; it can then be added.
+    Contact* find_by_keys(std::span<const PeerKey> keys) const;
+    Contact& add_stranger(const Name& name, std::span<const PeerKey> keys);
+
+    // The one peer of a connected endpoint, at address 0 until that route is dropped.
+    Contact& add_sole();
+    void name_sole(const Name& name);
+    void drop_route(fi_addr_t address);
+
+    // Directed receives name `origin` for each context of the endpoint, while it keeps its address.
+    void set_origin(Contact& head, const Peer& origin);
 
     // Whether on_inserted() could matter. The one call that needs no lock.
     bool has_strangers() const { return strangers_.load() > 0; }
     void on_inserted(fi_addr_t address, PeerKey key);
     void on_removed(fi_addr_t address, PeerKey key);
+    // Its user id has changed.
+    void on_renamed(fi_addr_t address);
+    // Learns what has been done to a shared table.
+    void keep_up()
+    {
+        if (routes_.is_stale()) [[unlikely]]
+            review_addresses();
+    }
 
     // Peers that have left are forgotten in batches, and never the latest: their names may be about
     // to be inserted.
@@ -58,28 +91,39 @@ public:
 private:
     static constexpr std::size_t least_batch = 128;
 
-    Contact* resolve(fi_addr_t address);
+    PeerKey as_filed(PeerKey key) const { return identity_.has_key(key) ? identity_.id() : key; }
     std::vector<Contact*> filed_under(PeerKey key) const;
     Contact* known_as(PeerKey key) const;
-    void file(Contact& contact, PeerKey key);
-    void unfile(Contact& contact, PeerKey key);
-    void succeed(Contact& successor, Contact& predecessor);
-    bool is_in_table(const Contact& contact);
-    Contact& add(std::string name);
-    void drop_route(fi_addr_t address);
-    void set_address(Contact& contact, fi_addr_t address);
+    void file(Contact& head, PeerKey key);
+    void unfile(Contact& head, PeerKey key);
 
-    SparseArray<Contact*> routes_;
+    Contact& add(std::string name);
+    Contact& add_head(std::string name, PeerKey key);
+    Contact& add_context(Contact& head, ContextId context);
+    Contact* resolve(fi_addr_t address);
+    Contact* resolve_head(fi_addr_t index);
+    Contact& head_for(const Greeting& hello, std::span<const PeerKey> keys);
+    void succeed(Contact& successor, Contact& predecessor);
+
+    void set_address(Contact& head, fi_addr_t address);
+    void set_raw_address(Contact& head, const Name& name);
+    void look_for_address(Contact& head, PeerKey key);
+    void review_addresses();
+    bool is_in_table(const Contact& head);
+
+    Routes routes_;
     Engine& engine_;
     const Identity& identity_;
     AddressTable& table_;
     bool reports_sources_;
+    std::optional<AddressFormat> raw_format_;
     std::list<Contact> contacts_;
+    Contact* sole_ = nullptr;
     // Processes that have had the same host and port, one after the other, share a key.
     std::unordered_multimap<PeerKey, Contact*> by_key_;
     std::uint64_t contacts_made_ = 0;
     std::size_t leavers_ = 0;
-    std::atomic<std::size_t> strangers_{0}; // contacts whose source cannot be reported
+    std::atomic<std::size_t> strangers_{0}; // endpoints whose source cannot be reported
 };
 
 } // namespace weft

@@ -1,28 +1,41 @@
 #include "api/domain.h"
 
+#include "api/connected_endpoint.h"
 #include "api/deferred_work.h"
-#include "api/endpoint.h"
 #include "api/memory_region.h"
 #include "api/one_sided.h"
+#include "api/scalable_endpoint.h"
 
 namespace weft {
 namespace {
 
+int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context)
+{
+    if (!info || !endpoint)
+        return -FI_EINVAL;
+    offer::insist_on(*info, "an endpoint");
+    if (offer::kind_of(*info).type == EndpointType::connected)
+        *endpoint = ConnectedEndpoint::open(Domain::of(domain), *info, context);
+    else
+        *endpoint = new OrdinaryEndpoint{Domain::of(domain), *info, context};
+    return 0;
+}
+
 int open_endpoint_with_flags(fid_domain* domain, fi_info* info, fid_ep** endpoint,
                              std::uint64_t flags, void* context)
 {
-    return flags == 0 ? Endpoint::open(domain, info, endpoint, context) : -FI_EBADFLAGS;
+    return flags == 0 ? open_endpoint(domain, info, endpoint, context) : -FI_EBADFLAGS;
 }
 
 constinit fi_ops_domain domain_ops{.size = sizeof(fi_ops_domain),
                                    .av_open = entry<AddressVector::open>,
                                    .cq_open = entry<CompletionQueue::open>,
-                                   .endpoint = entry<Endpoint::open>,
-                                   .scalable_ep = not_offered,
+                                   .endpoint = entry<open_endpoint>,
+                                   .scalable_ep = entry<ScalableEndpoint::open>,
                                    .cntr_open = entry<EventCounter::open>,
                                    .poll_open = not_offered,
-                                   .stx_ctx = not_offered,
-                                   .srx_ctx = not_offered,
+                                   .stx_ctx = entry<SharedTransmitContext::open>,
+                                   .srx_ctx = entry<SharedReceiveContext::open>,
                                    .query_atomic = query_atomic,
                                    .query_collective = not_offered,
                                    .endpoint2 = entry<open_endpoint_with_flags>};
@@ -39,13 +52,11 @@ Domain::Domain(Fabric& fabric, const fi_domain_attr& attributes, AddressFormat a
                void* context)
     : Object(FI_CLASS_DOMAIN, context), fabric_(fabric), address_format_(address_format),
       auth_key_(offer::auth_key_in(&attributes)), mr_mode_(attributes.mr_mode),
-      next_key_(random_first_key())
+      has_automatic_progress_(load<unsigned>(&attributes.data_progress) == FI_PROGRESS_AUTO),
+      threading_(attributes.threading), next_key_(random_first_key())
 {
-    const fi_threading threading = attributes.threading;
-    if (threading != FI_THREAD_COMPLETION) {
-        lock_ = std::make_shared<ProgressLock>(threading == FI_THREAD_DOMAIN ? Callers::serialized
-                                                                             : Callers::concurrent);
-    }
+    if (threading_ == FI_THREAD_DOMAIN)
+        lock_ = std::make_shared<ProgressLock>(Callers::serialized);
     ops = &domain_ops;
     mr = MemoryRegion::registration_calls();
 }
@@ -54,24 +65,20 @@ int Domain::open(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* c
 {
     if (!info || !domain)
         return -FI_EINVAL;
-    if (const auto unmet = offer::find_unmet(*info))
-        throw Error(FI_EINVAL, "cannot open a domain with this ", *unmet);
-    const auto format = AddressFormat::of(*info);
-    if (!format)
-        throw Error(FI_EINVAL, "cannot open a domain with addr_format ", info->addr_format);
+    offer::insist_on(*info, "a domain");
     const fi_domain_attr defaults{};
     const fi_domain_attr& attributes = info->domain_attr ? *info->domain_attr : defaults;
-    *domain = new Domain{Fabric::of(fabric), attributes, *format, context};
+    *domain = new Domain{Fabric::of(fabric), attributes, AddressFormat::insist_on(*info), context};
     return 0;
 }
 
 int Domain::bind(struct fid& other, std::uint64_t flags)
 {
-    if (!EventQueue::is_one(&other) || events_)
-        return -FI_EINVAL;
-    if (flags != 0)
+    if (flags & ~FI_REG_MR)
         return -FI_EBADFLAGS;
-    events_.emplace(EventQueue::of(&other));
+    if (const int error = EventQueue::bind_once(other, events_))
+        return error;
+    reports_registrations_ = flags != 0;
     return 0;
 }
 
@@ -101,7 +108,13 @@ std::uint64_t Domain::choose_key(std::uint64_t requested)
 
 std::shared_ptr<ProgressLock> Domain::lock_for_new_queue() const
 {
-    return lock_ ? lock_ : std::make_shared<ProgressLock>(Callers::serialized);
+    return threading_ == FI_THREAD_COMPLETION ? std::make_shared<ProgressLock>(Callers::serialized)
+                                              : lock_for_any_thread();
+}
+
+std::shared_ptr<ProgressLock> Domain::lock_for_any_thread() const
+{
+    return lock_ ? lock_ : std::make_shared<ProgressLock>(Callers::concurrent);
 }
 
 } // namespace weft

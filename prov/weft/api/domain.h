@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "api/address_format.h"
-#include "api/endpoint_set.h"
 #include "api/event_queue.h"
+#include "api/station_set.h"
 #include "api/triggers.h"
 #include "engine/regions.h"
 
@@ -23,11 +23,20 @@ public:
     const std::string& auth_key() const { return auth_key_; }
     std::uint32_t api_version() const { return fabric_->api_version; }
 
-    // The domain's own, or under FI_THREAD_COMPLETION a new one.
-    std::shared_ptr<ProgressLock> lock_for_new_queue() const;
-    bool has_one_lock() const { return lock_ != nullptr; }
+    // Null unless one is bound; the second also unless that is for registrations.
+    EventQueue* events() const { return events_ ? &**events_ : nullptr; }
+    EventQueue* registration_events() const { return reports_registrations_ ? events() : nullptr; }
+    bool has_automatic_progress() const { return has_automatic_progress_; }
 
-    EndpointSet& endpoints() { return endpoints_; }
+    // Each is the domain's own under FI_THREAD_DOMAIN, and otherwise a new one.
+    std::shared_ptr<ProgressLock> lock_for_new_queue() const;
+    std::shared_ptr<ProgressLock> lock_for_any_thread() const;
+    bool has_one_lock() const { return lock_ != nullptr; }
+    // Held while stations and queues are joined or parted. Ranks above station sets and progress
+    // locks.
+    std::mutex& wiring() { return wiring_; }
+
+    StationSet& stations() { return stations_; }
     RegionTable& regions() { return regions_; }
     Triggers& triggers() { return triggers_; }
 
@@ -44,9 +53,13 @@ private:
     AddressFormat address_format_;
     std::string auth_key_;
     int mr_mode_;
+    bool reports_registrations_ = false;
+    bool has_automatic_progress_;
+    fi_threading threading_;
     std::atomic<std::uint64_t> next_key_;
     std::shared_ptr<ProgressLock> lock_;
-    EndpointSet endpoints_;
+    std::mutex wiring_;
+    StationSet stations_;
     RegionTable regions_;
     Triggers triggers_;
 };

@@ -1,57 +1,61 @@
 #include "api/endpoint.h"
 
-#include <rdma/fi_cm.h>
-
-#include "api/adapters.h"
 #include "api/one_sided.h"
-#include "api/provider.h"
+
 #include "api/transfers.h"
 #include "api/unoffered_ops.h"
-#include "base/log.h"
 
 namespace weft {
-namespace {
 
-Settings settings_for(const Domain& domain, const fi_info& info)
-{
-    Settings settings = current_settings();
-    for (const std::string& key : {domain.auth_key(), offer::auth_key_in(info.ep_attr)}) {
-        if (!key.empty())
-            settings.job_key = key;
+// It differs from its endpoint in nothing but its default flags.
+class Endpoint::Alias final : public Endpoint {
+public:
+    explicit Alias(Endpoint& original)
+        : Endpoint(original.fid.fclass, original.domain(), original.caps(), nullptr, nullptr,
+                   original.fid.context),
+          use_(original.principal())
+    {
+        principal_ = &original.principal();
+        cm = original.cm;
+        transmit_ = original.transmit_;
+        receive_ = original.receive_;
+        const std::lock_guard lock{principal_->aliases_mutex_};
+        principal_->aliases_.push_back(this);
+        follow_principal();
     }
-    if (info.tx_attr && info.tx_attr->tclass != FI_TC_UNSPEC)
-        settings.dscp = offer::dscp_of(info.tx_attr->tclass);
-    else if (info.domain_attr)
-        settings.dscp = offer::dscp_of(info.domain_attr->tclass);
-    return settings;
-}
 
-} // namespace
+    ~Alias() override
+    {
+        const std::lock_guard lock{principal_->aliases_mutex_};
+        std::erase(principal_->aliases_, this);
+    }
 
-Endpoint::Endpoint(Domain& domain, const fi_info& info, const Name& place, void* context)
-    : Object(FI_CLASS_EP, context), domain_(domain), caps_(offer::granted_caps(info)),
-      settings_(settings_for(domain, info)), adapters_(adapters_for(settings_)),
-      identity_(settings_, place, domain.address_format().family()),
-      counters_(static_cast<std::uint64_t>(identity_.id()))
+    int bind(struct fid& other, std::uint64_t flags) override
+    {
+        return principal_->bind(other, flags);
+    }
+
+private:
+    int start() override { return -FI_EOPBADSTATE; }
+    void stop() override {}
+    const Identity& identity() const override { return principal_->identity(); }
+
+    Use<Endpoint> use_;
+};
+
+Endpoint::Endpoint(std::size_t fid_class, Domain& domain, std::uint64_t caps,
+                   const fi_tx_attr* transmit, const fi_rx_attr* receive, void* context)
+    : Object(fid_class, context), domain_(domain)
 {
-    static constinit fi_ops_ep endpoint_ops{.size = sizeof(fi_ops_ep),
-                                            .cancel = fast_entry<cancel>,
-                                            .getopt = entry<get_option>,
-                                            .setopt = entry<set_option>,
-                                            .tx_ctx = not_offered,
-                                            .rx_ctx = not_offered,
-                                            .rx_size_left = not_offered,
-                                            .tx_size_left = not_offered};
-    static constinit fi_ops_cm naming_ops{.size = sizeof(fi_ops_cm),
-                                          .setname = not_offered,
-                                          .getname = entry<get_name>,
-                                          .getpeer = not_offered,
-                                          .connect = not_offered,
-                                          .listen = not_offered,
-                                          .accept = not_offered,
-                                          .reject = not_offered,
-                                          .shutdown = not_offered,
-                                          .join = not_offered};
+    static constinit auto endpoint_ops = ops_with<fi_ops_ep>([](fi_ops_ep& table) {
+        table.cancel = fast_entry<cancel>;
+        table.getopt = entry<get_option>;
+        table.setopt = entry<set_option>;
+        table.rx_size_left = fast_entry<receives_left>;
+        table.tx_size_left = fast_entry<transmits_left>;
+    });
+    static constinit auto naming_ops =
+        ops_with<fi_ops_cm>([](fi_ops_cm& table) { table.getname = entry<get_name>; });
     ops = &endpoint_ops;
     cm = &naming_ops;
     msg = &msg_ops_;
@@ -60,57 +64,29 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, const Name& place, void*
     offer_one_sided(*this);
     refuse_unoffered_ops(*this);
 
-    transmit_.op_flags = info.tx_attr ? info.tx_attr->op_flags : 0;
-    receive_.op_flags = info.rx_attr ? info.rx_attr->op_flags : 0;
-    any_source_ = caps_ & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
+    path_.caps = caps;
+    path_.any_source = caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
+    receive_.message_flags = caps & FI_SOURCE_ERR;
+    const auto take = [](Direction& direction, const auto* attributes) {
+        direction.op_flags = attributes ? attributes->op_flags : 0;
+        if (attributes && attributes->size != 0)
+            direction.depth = attributes->size;
+    };
+    take(transmit_, transmit);
+    take(receive_, receive);
 }
 
-Endpoint::~Endpoint() = default;
-
-int Endpoint::open(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context)
-{
-    if (!info || !endpoint)
-        return -FI_EINVAL;
-    if (const auto unmet = offer::find_unmet(*info))
-        throw Error(FI_EINVAL, "cannot open an endpoint with this ", *unmet);
-
-    const AddressFormat format = Domain::of(domain).address_format();
-    std::optional<Name> place = Name{.host = {}};
-    if (info->src_addr)
-        place = info->src_addrlen >= format.size() ? format.decode(info->src_addr) : std::nullopt;
-    if (!place)
-        throw Error(FI_EINVAL, "src_addr is not an address in the domain's format");
-
-    try {
-        *endpoint = new Endpoint{Domain::of(domain), *info, *place, context};
-        return 0;
-    } catch (const Error& error) {
-        // These come from the settings or the host, so they are the user's to mend.
-        log::notice(error.what());
-        return -error.code();
-    }
-}
+// ---- Setting up
 
 int Endpoint::bind(struct fid& other, std::uint64_t flags)
 {
-    if (transport_)
+    if (is_enabled())
         return -FI_EOPBADSTATE;
     if (CompletionQueue::is_one(&other))
         return bind_queue(CompletionQueue::of(&other), flags);
     if (EventCounter::is_one(&other))
         return bind_counter(EventCounter::of(&other), flags);
-
-    if (AddressVector::is_one(&other) && !addresses_) {
-        if (&AddressVector::of(&other).domain() != &*domain_)
-            return -FI_EDOMAIN;
-        addresses_.emplace(AddressVector::of(&other));
-        return 0;
-    }
-    if (EventQueue::is_one(&other) && !events_) {
-        events_.emplace(EventQueue::of(&other));
-        return 0;
-    }
-    return -FI_EINVAL;
+    return EventQueue::bind_once(other, events_);
 }
 
 int Endpoint::bind_queue(CompletionQueue& queue, std::uint64_t flags)
@@ -120,14 +96,17 @@ int Endpoint::bind_queue(CompletionQueue& queue, std::uint64_t flags)
         return -FI_EDOMAIN;
     if (!(flags & directions) || (flags & ~(directions | FI_SELECTIVE_COMPLETION)))
         return -FI_EBADFLAGS;
-    if (((flags & FI_TRANSMIT) && transmit_.queue) || ((flags & FI_RECV) && receive_.queue))
+    if (((flags & FI_TRANSMIT) && bindings_.transmit) || ((flags & FI_RECV) && bindings_.receive))
         return -FI_EINVAL;
-
-    for (auto [flag, direction] : {std::pair{FI_TRANSMIT, &transmit_}, {FI_RECV, &receive_}}) {
-        if (flags & flag) {
-            direction->queue.emplace(queue);
-            direction->forced_flags = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
-        }
+    queues_.emplace_back(queue);
+    const std::uint64_t forced_flags = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
+    if (flags & FI_TRANSMIT) {
+        bindings_.transmit = &queue;
+        transmit_.forced_flags = forced_flags;
+    }
+    if (flags & FI_RECV) {
+        bindings_.receive = &queue;
+        receive_.forced_flags = forced_flags;
     }
     return 0;
 }
@@ -138,35 +117,33 @@ int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
         return -FI_EDOMAIN;
     if (flags == 0 || (flags & ~Tallies::kinds))
         return -FI_EBADFLAGS;
-    Tallies tallies = tallies_;
+    Tallies tallies = bindings_.tallies;
     for (std::uint64_t kinds = flags; kinds != 0; kinds &= kinds - 1) {
         if (std::exchange(tallies[kinds], counter.tally().get()))
             return -FI_EINVAL;
     }
-    if (!is_bound_to(counter))
+    if (std::count(bindings_.counters.begin(), bindings_.counters.end(), &counter) == 0) {
         event_counters_.emplace_back(counter);
-    tallies_ = tallies;
+        bindings_.counters.push_back(&counter);
+    }
+    bindings_.tallies = tallies;
     transmit_.message_flags |= flags & FI_SEND ? op_flag::tallied : 0;
-    access_flags_ |= flags & offer::local_access ? op_flag::tallied : 0;
+    path_.access_flags |= flags & offer::local_access ? op_flag::tallied : 0;
     receive_.message_flags |= flags & FI_RECV ? op_flag::tallied : 0;
     return 0;
-}
-
-bool Endpoint::is_bound_to(const EventCounter& counter) const
-{
-    return std::any_of(event_counters_.begin(), event_counters_.end(),
-                       [&](const Use<EventCounter>& bound) { return &*bound == &counter; });
 }
 
 int Endpoint::control(int command, void* argument)
 {
     switch (command) {
     case FI_ENABLE:
-        return enable();
+        return principal_->enable();
     case FI_GETOPSFLAG:
     case FI_SETOPSFLAG:
         return argument ? access_op_flags(command, *static_cast<std::uint64_t*>(argument))
                         : -FI_EINVAL;
+    case FI_ALIAS:
+        return argument ? open_alias(*static_cast<struct fi_alias*>(argument)) : -FI_EINVAL;
     default:
         return -FI_ENOSYS;
     }
@@ -189,175 +166,127 @@ int Endpoint::access_op_flags(int command, std::uint64_t& flags)
     return 0;
 }
 
-template <class Visit>
-void Endpoint::for_each_queue(Visit visit)
+int Endpoint::open_alias(const struct fi_alias& alias)
 {
-    for (Direction* direction : {&transmit_, &receive_}) {
-        if (direction->queue)
-            visit(**direction->queue);
-    }
+    if (!alias.fid)
+        return -FI_EINVAL;
+    auto made = std::make_unique<Alias>(*this);
+    std::uint64_t flags = alias.flags;
+    if (const int error = made->access_op_flags(FI_SETOPSFLAG, flags))
+        return error;
+    *alias.fid = &made.release()->fid;
+    return 0;
+}
+
+void Endpoint::follow_principal()
+{
+    const auto follow = [](Direction& own, const Direction& original) {
+        own = {own.op_flags, original.forced_flags, original.message_flags, original.depth};
+    };
+    follow(transmit_, principal_->transmit_);
+    follow(receive_, principal_->receive_);
+    path_ = principal_->path_;
+    msg_ops_ = principal_->msg_ops_;
+    tagged_ops_ = principal_->tagged_ops_;
 }
 
 int Endpoint::enable()
 {
-    if (transport_)
+    if (is_enabled())
         return 0;
-    if (((caps_ & (FI_SEND | offer::local_access)) && !transmit_.queue) ||
-        ((caps_ & FI_RECV) && !receive_.queue))
+    if (((caps() & (FI_SEND | offer::local_access)) && !bindings_.transmit) ||
+        ((caps() & FI_RECV) && !bindings_.receive))
         return -FI_ENOCQ;
-    if (!addresses_)
-        return -FI_ENOAV;
-    try {
-        start();
-    } catch (...) {
-        stop();
-        connector_.reset();
-        transport_.reset();
-        throw;
-    }
-    offer_transfers(*this);
+    if (const int error = start())
+        return error;
+    open_data_path();
     return 0;
 }
 
-// An endpoint, its queues and its counters are one unit of progress. Under FI_THREAD_COMPLETION two
-// threads may drive two queues, or a queue and a counter, so the lock has to be ready for that.
-void Endpoint::join_queues()
+void Endpoint::use(Station& station, const AddressVector* addresses)
 {
-    if (!transmit_.queue && !receive_.queue) {
-        lock_ = domain_->has_one_lock() ? domain_->lock_for_new_queue()
-                                        : std::make_shared<ProgressLock>(Callers::concurrent);
-        return;
-    }
-    CompletionQueue* first = transmit_.queue ? &**transmit_.queue : &**receive_.queue;
-    CompletionQueue* second = receive_.queue ? &**receive_.queue : first;
-    const bool has_two_locks = first->lock() != second->lock();
-    if (has_two_locks || (!domain_->has_one_lock() && !event_counters_.empty())) {
-        if (!first->is_in_use())
-            std::swap(first, second);
-        if (!first->is_in_use())
-            first->move_to(std::make_shared<ProgressLock>(Callers::concurrent));
-        if (first->lock()->callers() == Callers::serialized && !has_two_locks)
-            ProgressLock::unite(std::make_shared<ProgressLock>(Callers::concurrent), first->lock());
-        else if (!second->is_in_use() && first->lock()->callers() == Callers::concurrent)
-            second->move_to(first->lock());
-        else
-            ProgressLock::unite(first->lock(), second->lock());
-    }
-    lock_ = first->lock();
+    path_.lock = &station.lock();
+    path_.transport = &station.transport();
+    if (addresses)
+        path_.source_mask = Routes::index_mask_for(addresses->context_bits());
 }
 
-void Endpoint::start()
+void Endpoint::open_data_path()
 {
-    join_queues();
-    transport_.emplace(settings_, adapters_, identity_, counters_, (*addresses_)->table(),
-                       caps_ & FI_SOURCE);
-    const auto completions = [](const Direction& direction) {
-        return direction.queue ? &(*direction.queue)->completions() : nullptr;
-    };
-    transport_->engine().report_to(completions(transmit_), completions(receive_), tallies_);
-    transport_->engine().target().expose(domain_->regions(), caps_ & offer::remote_access);
-    connector_.emplace(*transport_, identity_, settings_);
-
-    (*addresses_)->endpoints().add(*this);
-    domain_->endpoints().add(*this);
-    for (const Use<EventCounter>& counter : event_counters_)
-        counter->add_endpoint(*this);
-    caretaker_.emplace(*lock_, *transport_, *connector_, domain_->triggers());
-    const ProgressLock::Guest guest{*lock_};
-    for_each_queue([&](CompletionQueue& queue) { queue.attach(*this); });
-}
-
-// Afterwards only the calling thread can reach the transport.
-void Endpoint::stop() noexcept
-{
-    caretaker_.reset();
-    (*addresses_)->endpoints().remove(*this);
-    domain_->endpoints().remove(*this);
-    for (const Use<EventCounter>& counter : event_counters_)
-        counter->endpoints().remove(*this);
-    const ProgressLock::Guest guest{*lock_};
-    for_each_queue([&](CompletionQueue& queue) { queue.detach(*this); });
+    offer_transfers(*this);
+    const std::lock_guard lock{aliases_mutex_};
+    for (Endpoint* alias : aliases_)
+        alias->follow_principal();
 }
 
 void Endpoint::prepare_to_close()
 {
-    if (!transport_)
-        return;
-    // A goodbye from a child whose fork ran no handlers would end its parent's connections.
-    if (getpid() != process_)
-        throw Error(FI_EOPBADSTATE, "an endpoint cannot be closed in a forked child");
-    domain_->triggers().drop_started_by(*this);
-    {
-        // While a region that is being closed can still find this endpoint.
-        const ProgressLock::Guest guest{*lock_};
-        transport_->close_target();
-    }
+
+    if (is_enabled())
+        domain_->triggers().drop_started_by(*this);
     stop();
-    try {
-        connector_->close();
-    } catch (const std::exception& error) {
-        log::notice(concat("close could not deliver what was sent: ", error.what()));
-    }
-    counters_.log();
 }
 
-void Endpoint::on_inserted(fi_addr_t address, const Name& name)
-{
-    if (!transport_->directory().has_strangers())
-        return;
-    const ProgressLock::Guest guest{*lock_};
-    transport_->directory().on_inserted(address, name.key());
-}
-
-void Endpoint::on_removed(fi_addr_t address, const Name& name)
-{
-    const ProgressLock::Guest guest{*lock_};
-    transport_->directory().on_removed(address, name.key());
-}
+// ---- The other calls
 
 int Endpoint::get_name(fid_t fid, void* name, std::size_t* size)
 {
-    if (!size)
-        return -FI_EINVAL;
     const Endpoint& self = of(fid);
-    const std::size_t room = name ? *size : 0;
-    *size = self.domain_->address_format().encode(self.identity_.name(),
-                                                  {static_cast<std::byte*>(name), room});
-    return room < *size ? -FI_ETOOSMALL : 0;
+    return self.domain_->address_format().copy_out(self.identity().name(), name, size);
+}
+
+std::optional<std::size_t> Endpoint::option(int which) const
+{
+    return which == FI_OPT_MIN_MULTI_RECV ? std::optional{min_multi_recv_} : std::nullopt;
 }
 
 int Endpoint::get_option(fid_t fid, int level, int option, void* value, std::size_t* size)
 {
-    if (level != FI_OPT_ENDPOINT || option != FI_OPT_MIN_MULTI_RECV)
-        return -FI_ENOPROTOOPT;
-    if (!value || !size)
-        return -FI_EINVAL;
-    if (std::exchange(*size, sizeof(std::size_t)) < sizeof(std::size_t))
-        return -FI_ETOOSMALL;
-    std::memcpy(value, &of(fid).min_multi_recv_, sizeof(std::size_t));
-    return 0;
+    return give_option(level, of(fid).principal_->option(option), value, size);
 }
 
 int Endpoint::set_option(fid_t fid, int level, int option, const void* value, std::size_t size)
 {
-    if (level != FI_OPT_ENDPOINT || option != FI_OPT_MIN_MULTI_RECV)
-        return -FI_ENOPROTOOPT;
-    if (!value || size != sizeof(std::size_t))
-        return -FI_EINVAL;
-    of(fid).min_multi_recv_ = load<std::size_t>(value);
-    return 0;
+    return take_min_multi_recv(level, option, value, size, of(fid).principal_->min_multi_recv_);
+}
+
+Receiver& Endpoint::receiver() const
+{
+    return shared_receives() ? shared_receives()->receiver() : transport().engine().receiver();
 }
 
 ssize_t Endpoint::cancel(fid_t fid, void* context)
 {
-    Endpoint& self = of(fid);
-    if (!self.transport_)
+    Endpoint& self = of(fid).principal();
+    if (!self.is_enabled())
         return -FI_EOPBADSTATE;
-    if (!context || ((self.caps_ & FI_TRIGGER) && self.domain_->triggers().cancel(context, self)))
+    if (!context || ((self.caps() & FI_TRIGGER) && self.domain_->triggers().cancel(context, self)))
         return 0;
-    self.lock_->run([&] { self.transport_->engine().receiver().cancel(context); });
+    self.lock().run([&] { self.receiver().cancel(context); });
     self.start_triggered();
     return 0;
+}
+
+ssize_t Endpoint::transmits_left(fid_ep* endpoint)
+{
+    const Endpoint& self = of(endpoint);
+    if (!self.is_enabled())
+        return -FI_EOPBADSTATE;
+    if (!(self.caps() & (FI_SEND | offer::local_access)))
+        return -FI_EOPNOTSUPP;
+    return static_cast<ssize_t>(self.lock().run(
+        [&] { return self.transport().engine().dispatcher().promise_room(self.transmit_.depth); }));
+}
+
+ssize_t Endpoint::receives_left(fid_ep* endpoint)
+{
+    const Endpoint& self = of(endpoint);
+    if (!self.is_enabled())
+        return -FI_EOPBADSTATE;
+    if (!(self.caps() & FI_RECV))
+        return -FI_EOPNOTSUPP;
+    const std::size_t posted = self.lock().run([&] { return self.receiver().receive_count(); });
+    return static_cast<ssize_t>(self.receive_.depth - std::min(posted, self.receive_.depth));
 }
 
 } // namespace weft

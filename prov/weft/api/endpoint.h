@@ -1,5 +1,5 @@
-// A reliable connectionless endpoint: its set-up, its life and its end. Its transfer calls are in
-// transfers.cc and one_sided.cc.
+// What every handle has that transfers can be posted to: its bindings, its default flags, and the
+// station behind it. Its transfer calls are in transfers.cc and one_sided.cc.
 #pragma once
 
 #include <rdma/fi_endpoint.h>
@@ -7,10 +7,8 @@
 
 #include <list>
 
-#include "api/address_vector.h"
-#include "api/caretaker.h"
-#include "api/completion_queue.h"
-#include "api/event_counter.h"
+#include "api/options.h"
+#include "api/station.h"
 
 namespace weft {
 
@@ -18,89 +16,129 @@ class Endpoint : public Object<Endpoint, fid_ep> {
 public:
     // Transmit or receive.
     struct Direction {
-        std::uint64_t op_flags = 0;     // for the calls that take no flags
-        std::uint64_t forced_flags = 0; // for every call: FI_COMPLETION unless that is selective
-        std::uint64_t message_flags =
-            0; // for every message: op_flag::tallied if a counter is bound
-        std::optional<Use<CompletionQueue>> queue;
+        std::uint64_t op_flags = 0;      // for the calls that take no flags
+        std::uint64_t forced_flags = 0;  // for every call: FI_COMPLETION unless that is selective
+        std::uint64_t message_flags = 0; // for every message: op_flag::tallied, FI_SOURCE_ERR
+        std::size_t depth = offer::default_queue_size;
 
         std::uint64_t default_flags() const { return op_flags | forced_flags; }
     };
 
-    static int open(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context);
-    ~Endpoint();
+    virtual ~Endpoint() = default;
 
-    int bind(struct fid& other, std::uint64_t flags);
+    virtual int bind(struct fid& other, std::uint64_t flags);
     int control(int command, void* argument);
     void prepare_to_close();
 
     Domain& domain() const { return *domain_; }
-    std::uint64_t caps() const { return caps_; }
-    bool is_enabled() const { return transport_.has_value(); }
-    bool is_bound_to(const EventCounter& counter) const;
+    std::uint64_t caps() const { return path_.caps; }
+    bool is_enabled() const { return path_.lock != nullptr; }
+    // Itself, unless it is an alias.
+    Endpoint& principal() const { return *principal_; }
+    const Bindings& bindings() const { return bindings_; }
 
-    // These are for an enabled endpoint.
-    Transport& transport() { return *transport_; }
-    ProgressLock& lock() const { return *lock_; }
+    // ---- For the transfer calls of an enabled endpoint.
+
+    ProgressLock& lock() const { return *path_.lock; }
+    // A shared receive context has the second instead of the first.
+    Transport& transport() const { return *path_.transport; }
+    SharedReceives* shared_receives() const { return path_.shared_receives; }
+    Receiver& receiver() const;
     const Direction& transmit() const { return transmit_; }
     const Direction& receive() const { return receive_; }
-    std::size_t min_multi_recv() const { return min_multi_recv_; }
-    // op_flag::tallied if a counter is bound for reads or writes.
-    std::uint64_t access_flags() const { return access_flags_; }
+    std::size_t min_multi_recv() const { return principal_->min_multi_recv_; }
+    // op_flag::tallied if a counter is bound for reads or writes. op_flag::ticketed instead if the
+    // station is shared, and each access needs a ticket_for() it.
+    std::uint64_t access_flags() const { return path_.access_flags; }
+    virtual std::unique_ptr<Ticket> ticket_for(const AccessRequest&) const { return nullptr; }
+
+    fi_addr_t wanted_target(fi_addr_t given) const { return given & path_.target_mask; }
     // The sender that a receive has to name.
-    fi_addr_t wanted_source(fi_addr_t given) const { return given | any_source_; }
+    fi_addr_t wanted_source(fi_addr_t given) const
+    {
+        return (given | path_.any_source) == FI_ADDR_UNSPEC ? path_.undirected
+                                                            : given & path_.source_mask;
+    }
+    // Needs the lock. Returns 0, having set `contact`, or a negative FI_E* value.
+    int find_target(fi_addr_t given, Contact*& contact) const
+    {
+        if (const Session* session = transport().session(); session && !session->is_connected())
+            return -FI_ENOTCONN;
+        contact = transport().directory().find(wanted_target(given));
+        return contact ? 0 : -FI_EINVAL;
+    }
+
     // Follows a call that may have completed something, once it has left the lock.
     void start_triggered() const
     {
         if (domain_->triggers().has_due()) [[unlikely]]
-            domain_->triggers().start_due({lock_.get()});
+            domain_->triggers().start_due({path_.lock});
     }
 
-    void on_inserted(fi_addr_t address, const Name& name);
-    void on_removed(fi_addr_t address, const Name& name);
+protected:
+    // All that an alias has in common with its endpoint.
+    struct DataPath {
+        ProgressLock* lock = nullptr;
+        Transport* transport = nullptr;
+        SharedReceives* shared_receives = nullptr;
+        std::uint64_t caps = 0;
+        std::uint64_t access_flags = 0;
+        // A connected endpoint takes any address for 0, where its peer is.
+        fi_addr_t target_mask = UINT64_MAX;
+        fi_addr_t undirected = FI_ADDR_UNSPEC;
+        fi_addr_t any_source = 0;           // all ones without FI_DIRECTED_RECV
+        fi_addr_t source_mask = UINT64_MAX; // leaves out the receive context
+    };
+
+    // Either of the attributes may be null.
+    Endpoint(std::size_t fid_class, Domain& domain, std::uint64_t caps, const fi_tx_attr* transmit,
+             const fi_rx_attr* receive, void* context);
+
+    // Takes a station, with use(), or returns a negative FI_E* value.
+    virtual int start() = 0;
+    // Lets go of it. This is also called if there has been no start().
+    virtual void stop() = 0;
+    virtual const Identity& identity() const = 0;
+
+    int enable();
+    void use(Station& station, const AddressVector* addresses);
+    // Makes the transfer calls work, on this handle and on its aliases.
+    void open_data_path();
+    EventQueue* events() const { return events_ ? &**events_ : domain_->events(); }
+
+    static int get_name(fid_t fid, void* name, std::size_t* size);
+    virtual std::optional<std::size_t> option(int which) const;
+
+    DataPath path_;
+    Direction transmit_;
+    Direction receive_;
+    Bindings bindings_;
+    std::size_t min_multi_recv_ = default_min_multi_recv;
 
 private:
-    Endpoint(Domain& domain, const fi_info& info, const Name& place, void* context);
+    class Alias;
 
     int bind_queue(CompletionQueue& queue, std::uint64_t flags);
     int bind_counter(EventCounter& counter, std::uint64_t flags);
     int access_op_flags(int command, std::uint64_t& flags);
-    int enable();
-    void join_queues();
-    void start();
-    void stop() noexcept;
-    template <class Visit>
-    void for_each_queue(Visit visit);
+    int open_alias(const struct fi_alias& alias);
+    void follow_principal();
 
-    static int get_name(fid_t fid, void* name, std::size_t* size);
     static int get_option(fid_t fid, int level, int option, void* value, std::size_t* size);
     static int set_option(fid_t fid, int level, int option, const void* value, std::size_t size);
     static ssize_t cancel(fid_t fid, void* context);
-
-    std::shared_ptr<ProgressLock> lock_;
-    Direction transmit_;
-    Direction receive_;
-    std::uint64_t access_flags_ = 0;
-    fi_addr_t any_source_; // all ones without FI_DIRECTED_RECV
-    std::size_t min_multi_recv_ = 64;
-    fi_ops_msg msg_ops_{};
-    fi_ops_tagged tagged_ops_{};
+    static ssize_t transmits_left(fid_ep* endpoint);
+    static ssize_t receives_left(fid_ep* endpoint);
 
     Use<Domain> domain_;
-    std::optional<Use<AddressVector>> addresses_;
-    std::optional<Use<EventQueue>> events_;
+    Endpoint* principal_ = this;
+    fi_ops_msg msg_ops_{};
+    fi_ops_tagged tagged_ops_{};
+    std::list<Use<CompletionQueue>> queues_;
     std::list<Use<EventCounter>> event_counters_;
-    Tallies tallies_;
-    std::uint64_t caps_;
-    pid_t process_ = getpid();
-    Settings settings_;
-    std::vector<verbs::Adapter> adapters_;
-    Identity identity_;
-    PublishedCounters counters_;
-    // From fi_enable on.
-    std::optional<Transport> transport_;
-    std::optional<Connector> connector_;
-    std::optional<Caretaker> caretaker_;
+    std::optional<Use<EventQueue>> events_;
+    std::mutex aliases_mutex_;
+    std::vector<Endpoint*> aliases_;
 };
 
 } // namespace weft

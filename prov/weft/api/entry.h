@@ -4,6 +4,7 @@
 #include <rdma/fabric.h>
 
 #include <type_traits>
+#include <utility>
 
 #include "base/no_cancel.h"
 
@@ -55,6 +56,18 @@ struct Refusal {
         return [](Arguments...) -> Result { return code; };
     }
 };
+
+// An ops table is its size, and then nothing but calls. This puts `call` in every slot.
+template <class Ops>
+constexpr Ops ops_of(auto call)
+{
+    constexpr std::size_t count = (sizeof(Ops) - sizeof(std::size_t)) / sizeof(void (*)());
+    return [&]<std::size_t... slots>(std::index_sequence<slots...>)
+    {
+        return Ops{sizeof(Ops), (static_cast<void>(slots), call)...};
+    }
+    (std::make_index_sequence<count>{});
+}
 
 // libfabric calls most slots without looking, so none may be null.
 inline constexpr Refusal<-FI_ENOSYS> not_offered;

@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "api/endpoint.h"
+#include "api/station.h"
 
 namespace weft {
 namespace {
@@ -51,9 +51,9 @@ EventCounter* EventCounter::find(fid_cntr* handle, const Domain& domain)
 }
 
 // After each of these two, a sleeper has more endpoints to watch.
-void EventCounter::add_endpoint(Endpoint& endpoint)
+void EventCounter::add_station(Station& station)
 {
-    endpoints_.add(endpoint);
+    stations_.add(station);
     wait_.waker()->wake();
 }
 
@@ -63,11 +63,11 @@ void EventCounter::drive_whole_domain()
         wait_.waker()->wake();
 }
 
-void EventCounter::visit(Endpoint& endpoint, auto work)
+void EventCounter::visit(Station& station, auto work)
 {
-    const bool is_own = domain_->has_one_lock() || endpoint.is_bound_to(*this);
-    const Caller caller{is_own ? &endpoint.lock() : nullptr};
-    caller.enter(endpoint.lock(), [&] { work(endpoint.transport()); });
+    const bool is_own = domain_->has_one_lock() || station.lock().callers() == Callers::concurrent;
+    const Caller caller{is_own ? &station.lock() : nullptr};
+    caller.enter(station.lock(), [&] { work(station.transport()); });
     domain_->triggers().start_due(caller);
 }
 
@@ -79,8 +79,8 @@ bool EventCounter::drive()
     bool has_moved = false;
     std::size_t local_peers = 0;
     try {
-        for (Endpoint* endpoint : driven().try_hold()) {
-            visit(*endpoint, [&](Transport& transport) {
+        for (Station* station : driven().try_hold()) {
+            visit(*station, [&](Transport& transport) {
                 has_moved |= transport.poll(true);
                 local_peers = std::max(local_peers, transport.local_peers());
             });
@@ -163,8 +163,8 @@ WaitObject::Goal EventCounter::goal(std::function<bool()> is_reached)
     };
     const auto prepare_to_sleep = [this] {
         bool has_moved = false;
-        for (Endpoint* endpoint : driven().hold()) {
-            visit(*endpoint, [&](Transport& transport) {
+        for (Station* station : driven().hold()) {
+            visit(*station, [&](Transport& transport) {
                 has_moved |= transport.prepare_to_sleep(wait_.waker());
             });
         }

@@ -21,10 +21,10 @@ public:
     // Operations under way may keep it after the counter has closed.
     const std::shared_ptr<Tally>& tally() const { return tally_; }
 
-    // Reading the counter drives these endpoints, or all of the domain's once it counts something
+    // Reading the counter drives these stations, or all of the domain's once it counts something
     // that is not bound to it.
-    EndpointSet& endpoints() { return endpoints_; }
-    void add_endpoint(Endpoint& endpoint);
+    StationSet& stations() { return stations_; }
+    void add_station(Station& station);
     void drive_whole_domain();
 
 private:
@@ -38,15 +38,15 @@ private:
     static int set_errors(fid_cntr* counter, std::uint64_t value);
     static int wait(fid_cntr* counter, std::uint64_t threshold, int timeout);
 
-    EndpointSet& driven() { return drives_whole_domain_ ? domain_->endpoints() : endpoints_; }
-    void visit(Endpoint& endpoint, auto work);
+    StationSet& driven() { return drives_whole_domain_ ? domain_->stations() : stations_; }
+    void visit(Station& station, auto work);
     bool drive();
     WaitObject::Goal goal(std::function<bool()> is_reached);
 
     Use<Domain> domain_;
     WaitObject wait_;
     std::shared_ptr<Tally> tally_;
-    EndpointSet endpoints_;
+    StationSet stations_;
     std::atomic<bool> drives_whole_domain_{false};
     std::atomic<std::uint64_t> errors_seen_{0}; // by the application
     // As they were when it last read them, or waited for them.

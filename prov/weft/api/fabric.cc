@@ -5,6 +5,7 @@
 #include "api/completion_queue.h"
 #include "api/event_counter.h"
 #include "api/event_queue.h"
+#include "api/passive_endpoint.h"
 #include "api/provider.h"
 
 namespace weft {
@@ -37,7 +38,7 @@ int try_wait(fid_fabric*, fid_t* objects, int count)
 
 constinit fi_ops_fabric fabric_ops{.size = sizeof(fi_ops_fabric),
                                    .domain = entry<Domain::open>,
-                                   .passive_ep = not_offered,
+                                   .passive_ep = entry<PassiveEndpoint::open>,
                                    .eq_open = entry<EventQueue::open>,
                                    .wait_open = not_offered,
                                    .trywait = entry<try_wait>,
@@ -48,6 +49,11 @@ constinit fi_ops_fabric fabric_ops{.size = sizeof(fi_ops_fabric),
 Fabric::Fabric(void* context) : Object(FI_CLASS_FABRIC, context)
 {
     ops = &fabric_ops;
+}
+
+void Fabric::prepare_to_close() const
+{
+    ConnectionRequest::reject_all_of(*this);
 }
 
 int Fabric::open(fi_fabric_attr* attributes, fid_fabric** fabric, void* context)

@@ -1,4 +1,4 @@
-// fi_getinfo: one entry, shaped by the hints.
+// fi_getinfo: an entry for each type of endpoint, shaped by the hints.
 #include "api/getinfo.h"
 
 #include <algorithm>
@@ -63,38 +63,41 @@ std::uint32_t granted_class(std::uint32_t hint)
                                                              : std::uint32_t{FI_TC_BEST_EFFORT};
 }
 
-void describe_transfers(fi_info& reply, const fi_info& hints)
+void describe_transfers(fi_info& reply, const fi_info& hints, const offer::Kind& kind)
 {
     const fi_tx_attr tx_hint = or_empty(hints.tx_attr);
     fi_tx_attr& tx = *reply.tx_attr;
     tx.caps = reply.caps & (FI_SEND | offer::local_access) ? reply.caps & offer::tx_caps : 0;
     tx.op_flags = tx_hint.op_flags;
-    tx.msg_order = offer::order;
+    tx.msg_order = kind.order;
     tx.inject_size = inject_size;
     tx.size = std::max(tx_hint.size, offer::default_queue_size);
     tx.iov_limit = iov_limit;
-    tx.rma_iov_limit = range_limit;
+    tx.rma_iov_limit = kind.has_one_sided() ? range_limit : 0;
     tx.tclass = granted_class(tx_hint.tclass);
 
     const fi_rx_attr rx_hint = or_empty(hints.rx_attr);
     fi_rx_attr& rx = *reply.rx_attr;
     rx.caps = reply.caps & (FI_RECV | offer::remote_access) ? reply.caps & offer::rx_caps : 0;
     rx.op_flags = rx_hint.op_flags;
-    rx.msg_order = offer::order;
+    rx.msg_order = kind.order;
     rx.size = std::max(rx_hint.size, offer::default_queue_size);
     rx.iov_limit = iov_limit;
 
     const fi_ep_attr ep_hint = or_empty(hints.ep_attr);
     fi_ep_attr& ep = *reply.ep_attr;
-    ep.type = FI_EP_RDM;
+    ep.type = kind.code;
     ep.protocol = offer::protocol;
     ep.protocol_version = wire_version;
-    ep.max_msg_size = max_message_size;
-    ep.max_order_raw_size = std::max(ep_hint.max_order_raw_size, max_message_size);
-    ep.max_order_war_size = snapshot_max;
-    ep.max_order_waw_size = std::max(ep_hint.max_order_waw_size, max_message_size);
+    ep.max_msg_size = kind.max_message_size;
+    if (kind.has_one_sided()) {
+        ep.max_order_raw_size = std::max(ep_hint.max_order_raw_size, max_message_size);
+        ep.max_order_war_size = snapshot_max;
+        ep.max_order_waw_size = std::max(ep_hint.max_order_waw_size, max_message_size);
+    }
     ep.mem_tag_format = ep_hint.mem_tag_format != 0 ? ep_hint.mem_tag_format : any_tag_format;
-    ep.tx_ctx_cnt = ep.rx_ctx_cnt = 1;
+    ep.tx_ctx_cnt = std::max<std::size_t>(ep_hint.tx_ctx_cnt, 1);
+    ep.rx_ctx_cnt = std::max<std::size_t>(ep_hint.rx_ctx_cnt, 1);
 }
 
 // weft needs no mode, but gives virtual addresses or its own keys to a program that asks for them.
@@ -111,12 +114,13 @@ int choose_mr_mode(int hint, std::uint32_t version)
     return hint & FI_MR_LOCAL ? 0 : hint & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
 }
 
-void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, std::uint32_t version)
+void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const offer::Kind& kind,
+                     std::uint32_t version)
 {
     domain.name = allocated(strdup(provider_name));
     echo(domain.threading, hint.threading, FI_THREAD_SAFE);
     echo(domain.control_progress, hint.control_progress, FI_PROGRESS_AUTO);
-    domain.data_progress = FI_PROGRESS_MANUAL;
+    echo(domain.data_progress, hint.data_progress, FI_PROGRESS_MANUAL);
     echo(domain.resource_mgmt, hint.resource_mgmt, FI_RM_ENABLED);
     echo(domain.av_type, hint.av_type, FI_AV_TABLE);
     domain.mr_mode = choose_mr_mode(hint.mr_mode, version);
@@ -125,8 +129,9 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, std::ui
     domain.mr_key_size = domain.cq_data_size = sizeof(std::uint64_t);
     domain.cq_cnt = domain.cntr_cnt = domain.ep_cnt = offer::objects_per_domain;
     domain.tx_ctx_cnt = domain.rx_ctx_cnt = offer::objects_per_domain;
-    domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = 1;
-    domain.caps = offer::reach;
+    domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = kind.most_contexts;
+    domain.max_ep_stx_ctx = domain.max_ep_srx_ctx = offer::objects_per_domain;
+    domain.caps = (offer::domain_caps & ~offer::only_on_request) | hint.caps;
     domain.max_err_data = offer::error_text_size;
     domain.tclass = granted_class(hint.tclass);
 }
@@ -167,9 +172,9 @@ public:
     void describe(fi_info& reply) const
     {
         reply.addr_format = format_.code();
-        encode(source_, reply.src_addr, reply.src_addrlen);
+        format_.put(source_, reply.src_addr, reply.src_addrlen);
         if (destination_)
-            encode(*destination_, reply.dest_addr, reply.dest_addrlen);
+            format_.put(*destination_, reply.dest_addr, reply.dest_addrlen);
     }
 
 private:
@@ -186,12 +191,6 @@ private:
         if (const auto name = size >= format_.size() ? format_.decode(address) : std::nullopt)
             return *name;
         throw Error(FI_ENODATA, field, ": these ", size, " bytes are no address in this format");
-    }
-
-    void encode(const Name& name, void*& address, std::size_t& size) const
-    {
-        address = allocated(std::malloc(format_.size()));
-        size = format_.encode(name, {static_cast<std::byte*>(address), format_.size()});
     }
 
     AddressFormat format_;
@@ -219,6 +218,24 @@ std::optional<Hardware> hardware_if_settings_are_usable()
     }
 }
 
+InfoOwner describe(const offer::Kind& kind, const fi_info& hints, const Places& places,
+                   const Hardware& hardware, std::uint32_t version)
+{
+    InfoOwner reply{allocated(fi_allocinfo()), fi_freeinfo};
+    places.describe(*reply);
+    reply->caps = offer::granted_caps(hints, kind);
+    reply->handle = hints.handle;
+    describe_transfers(*reply, hints, kind);
+    describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), kind, version);
+    reply->domain_attr->caps |= reply->caps & offer::domain_caps;
+    echo_auth_key(*reply->ep_attr, hints.ep_attr);
+    echo_auth_key(*reply->domain_attr, hints.domain_attr);
+    reply->fabric_attr->name = allocated(strdup(provider_name));
+    if (!hardware.adapters.empty() && kind.type != EndpointType::datagram)
+        reply->nic = describe_nic(hardware.adapters.front());
+    return reply;
+}
+
 int cannot_meet(std::string_view hint)
 {
     log::info(concat("cannot meet hint ", hint));
@@ -236,28 +253,31 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     if (!hardware)
         return -FI_ENODATA;
     const fi_info hints = or_empty(hints_or_null);
-    if (const auto unmet = offer::find_unmet(hints))
-        return cannot_meet(*unmet);
+    const auto meets_hints = [&](const offer::Kind& kind) {
+        return !offer::find_unmet(hints, kind);
+    };
+    if (std::none_of(offer::kinds.begin(), offer::kinds.end(), meets_hints))
+        return cannot_meet(offer::find_unmet(hints, offer::kind_of(hints)).value());
 
-    InfoOwner reply{allocated(fi_allocinfo()), fi_freeinfo};
+    std::optional<Places> places;
     try {
-        Places places{hints};
+        places.emplace(hints);
         if (node || service)
-            places.resolve(node, service, flags);
-        places.check_source(hardware->interfaces);
-        places.describe(*reply);
+            places->resolve(node, service, flags);
+        places->check_source(hardware->interfaces);
     } catch (const Error& error) {
         return cannot_meet(error.what());
     }
-    reply->caps = offer::granted_caps(hints);
-    describe_transfers(*reply, hints);
-    describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), version);
-    echo_auth_key(*reply->ep_attr, hints.ep_attr);
-    echo_auth_key(*reply->domain_attr, hints.domain_attr);
-    reply->fabric_attr->name = allocated(strdup(provider_name));
-    if (!hardware->adapters.empty())
-        reply->nic = describe_nic(hardware->adapters.front());
-    *info = reply.release();
+
+    InfoOwner list{nullptr, fi_freeinfo};
+    for (auto kind = offer::kinds.rbegin(); kind != offer::kinds.rend(); ++kind) {
+        if (meets_hints(*kind)) {
+            InfoOwner better = describe(*kind, hints, *places, *hardware, version);
+            better->next = list.release();
+            list = std::move(better);
+        }
+    }
+    *info = list.release();
     return 0;
 }
 

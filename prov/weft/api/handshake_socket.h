@@ -19,6 +19,10 @@ public:
     // One that came with the last message.
     const Fd& file(std::size_t index) const;
 
+    // For moving the connection to another poller.
+    std::vector<Fd> take_files() { return std::move(files_); }
+    void put_files(std::vector<Fd> files) { files_ = std::move(files); }
+
     // Once it is connected.
     void locate_peer(LinkKind link);
     const tcp::FarEnd& far_end() const { return far_end_; }

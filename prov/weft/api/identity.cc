@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/interfaces.h"
+#include "link/port.h"
 #include "link/shm/meeting.h"
-#include "link/tcp/meeting.h"
 
 namespace weft {
 namespace {
@@ -19,20 +19,33 @@ std::uint8_t flags_for(const Settings& settings)
 
 } // namespace
 
-Identity::Identity(const Settings& settings, const Name& place, int family)
+Identity::Identity(const Settings& settings, const Name& place, int family, EndpointType type,
+                   bool takes_first_calls)
     : name_{.host = {}, .secret = make_secret()}, is_open_(place.port != 0 || family != AF_UNSPEC),
-      job_key_(settings.job_key), greeting_flags_(flags_for(settings)), keys_{name_.key()}
+      job_key_(settings.job_key), greeting_flags_(flags_for(settings)), keys_{name_.key()},
+      type_(type)
 {
-    if (settings.needs_port() || is_open_)
+    const bool is_datagram = type == EndpointType::datagram;
+    if (settings.needs_port() || is_open_ || is_datagram)
         take_port(settings, place, family);
-    if (settings.allows(LinkKind::shm)) {
+    if (settings.allows(LinkKind::shm) && takes_first_calls && !is_datagram) {
         for (const PeerKey key : keys_)
-            listeners_.push_back({LinkKind::shm, shm::listen_as(key)});
+            sockets_->listeners.push_back({LinkKind::shm, shm::listen_as(key)});
     }
+}
+
+Identity Identity::as_context(ContextId context) const
+{
+    Identity copy = *this;
+    copy.context_ = context;
+    copy.sockets_ = std::make_shared<Sockets>();
+    return copy;
 }
 
 void Identity::take_port(const Settings& settings, const Name& place, int family)
 {
+    const PortUse stream_use = settings.needs_port() ? PortUse::listening : PortUse::reserving;
+    const PortUse use = type_ == EndpointType::datagram ? PortUse::datagrams : stream_use;
     std::vector<IpAddress> addresses = place.host.addresses();
     const bool is_everywhere = addresses.empty() && settings.interfaces.empty();
     if (addresses.empty())
@@ -41,42 +54,43 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
         return family != AF_UNSPEC && address.family() != family;
     });
     if (addresses.empty()) {
-        if (is_open_ || !settings.allows(LinkKind::shm))
+        if (is_open_ || use == PortUse::datagrams || !settings.allows(LinkKind::shm))
             throw Error(ENODEV,
                         "no interface that is up has a usable address; try: ip link set lo up");
         return;
     }
 
-    tcp::Listeners bound;
+    Port bound;
     try {
-        bound = tcp::take_port(is_everywhere ? std::span<IpAddress>{} : addresses,
-                               place.port ? PortRange{place.port, place.port} : settings.ports,
-                               settings.needs_port());
+        bound =
+            weft::take_port(is_everywhere ? std::span<IpAddress>{} : addresses,
+                            place.port ? PortRange{place.port, place.port} : settings.ports, use);
     } catch (const Error& error) {
         if (place.port != 0 || settings.ports.first == 0)
             throw;
         throw Error(error.code(), error.what(), "; change FI_WEFT_PORTS");
     }
     for (Fd& socket : bound.sockets) {
-        if (settings.needs_port())
-            listeners_.push_back({LinkKind::tcp, std::move(socket)});
+        if (use == PortUse::reserving)
+            sockets_->reserved_port.push_back(std::move(socket));
         else
-            reserved_port_.push_back(std::move(socket));
+            sockets_->listeners.push_back(
+                {use == PortUse::listening ? LinkKind::tcp : LinkKind::udp, std::move(socket)});
     }
     // From another host, a loopback address would lead to the wrong process.
     std::vector<IpAddress> advertised = addresses;
     if (!std::all_of(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_loopback)))
         std::erase_if(advertised, std::mem_fn(&IpAddress::is_loopback));
     name_.host = Host::of(advertised);
-    name_.port = bound.port;
+    name_.port = bound.number;
 
     if (is_open_) {
         greeting_flags_ |= Greeting::sender_is_open |
                            (is_everywhere ? Greeting::open_everywhere : 0) |
                            (advertised != addresses ? Greeting::open_on_loopback : 0);
-        keys_ = keys_of(greeting(Verdict::hello, {}), std::nullopt, true);
+        keys_ = keys_of(greeting(Verdict::hello, {}, 0), std::nullopt, true);
         for (const IpAddress& address : addresses)
-            keys_.push_back(key_of({address, bound.port}));
+            keys_.push_back(key_of({address, bound.number}));
         std::sort(keys_.begin() + 1, keys_.end());
         keys_.erase(std::unique(keys_.begin() + 1, keys_.end()), keys_.end());
     }
@@ -89,8 +103,7 @@ bool Identity::has_key(PeerKey key) const
 
 bool Identity::is_meant_by(const Greeting& hello, LinkKind link) const
 {
-    if (hello.sender == id())
-        return false;
+
     if (!(hello.flags & Greeting::target_is_address))
         return hello.target == id();
     // Whatever address the caller used, such as that of a router in between, it led here.
@@ -108,7 +121,7 @@ Credential Identity::credential_toward(const Name& name) const
     return credential_of(name.secret, job_key_);
 }
 
-Greeting Identity::greeting(Verdict verdict, PeerKey target) const
+Greeting Identity::greeting(Verdict verdict, PeerKey target, ContextId target_context) const
 {
     return {.preamble = {.verdict = verdict},
             .sender = id(),
@@ -116,7 +129,10 @@ Greeting Identity::greeting(Verdict verdict, PeerKey target) const
             .nonce = make_secret(),
             .port = name_.port,
             .flags = greeting_flags_,
-            .host = name_.host};
+            .host = name_.host,
+            .sender_context = context_,
+            .target_context = target_context,
+            .type = type_};
 }
 
 } // namespace weft

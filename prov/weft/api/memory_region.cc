@@ -1,6 +1,6 @@
 #include "api/memory_region.h"
 
-#include "api/endpoint.h"
+#include "api/scalable_endpoint.h"
 
 namespace weft {
 namespace {
@@ -67,6 +67,9 @@ int MemoryRegion::open(fid_t domain, const fi_mr_attr* attributes, std::uint64_t
     if (owner.api_version() >= FI_VERSION(1, 5) && attributes->auth_key_size != 0)
         throw Error(FI_EINVAL, "a region cannot have an auth_key");
     *region = new MemoryRegion{owner, measure(*attributes), *attributes};
+    // Registering does not wait for anything, so its event follows at once.
+    if (EventQueue* events = owner.registration_events())
+        events->post(FI_MR_COMPLETE, {&(*region)->fid, attributes->context, 0});
     return 0;
 }
 
@@ -97,6 +100,8 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
     // A region serves every endpoint of its domain as it is.
     if (Endpoint::is_one(&other))
         return &Endpoint::of(&other).domain() == &*domain_ ? 0 : -FI_EDOMAIN;
+    if (ScalableEndpoint::is_one(&other))
+        return &ScalableEndpoint::of(&other).domain() == &*domain_ ? 0 : -FI_EDOMAIN;
     if (!EventCounter::is_one(&other))
         return -FI_EINVAL;
     EventCounter& counter = EventCounter::of(&other);
@@ -115,10 +120,10 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
     counter.drive_whole_domain();
 
     // The counter would not hear of direct accesses.
-    for (Endpoint* endpoint : domain_->endpoints().hold()) {
-        if (region_.rights() != 0 && endpoint->transport().verbs().has_adapters()) {
-            const ProgressLock::Guest guest{endpoint->lock()};
-            endpoint->transport().withdraw(key, region_);
+    for (Station* station : domain_->stations().hold()) {
+        if (region_.rights() != 0 && station->transport().verbs().has_adapters()) {
+            const ProgressLock::Guest guest{station->lock()};
+            station->transport().withdraw(key, region_);
         }
     }
     return 0;
@@ -165,12 +170,12 @@ void MemoryRegion::prepare_to_close()
         borrowers_ = domain_->regions().remove(key);
     if (borrowers_.empty())
         return;
-    for (Endpoint* endpoint : domain_->endpoints().hold()) {
-        Transport& transport = endpoint->transport();
+    for (Station* station : domain_->stations().hold()) {
+        Transport& transport = station->transport();
         Target& target = transport.engine().target();
         if (std::find(borrowers_.begin(), borrowers_.end(), &target) == borrowers_.end())
             continue;
-        const ProgressLock::Guest guest{endpoint->lock()};
+        const ProgressLock::Guest guest{station->lock()};
         transport.withdraw(key, region_);
         target.revoke(key, region_);
         transport.send_answers();

@@ -2,11 +2,14 @@
 // stale in a forked child.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <type_traits>
 
 #include "api/entry.h"
 #include "api/stale.h"
+#include "base/error.h"
 #include "base/uninherited.h"
 
 namespace weft {
@@ -18,7 +21,7 @@ public:
     Object(const Object&) = delete;
     Object& operator=(const Object&) = delete;
 
-    static Self& of(Handle* handle) { return *static_cast<Self*>(handle); }
+    static Self& of(Handle* handle) { return static_cast<Self&>(*handle); }
     static Self& of(fid_t fid) { return of(reinterpret_cast<Handle*>(fid)); }
     // Whether an object that the application hands in is one of these.
     static bool is_one(const struct fid* fid) { return fid && fid->ops == &fid_ops; }
@@ -44,6 +47,9 @@ private:
         Self& self = of(fid);
         if (self.users_ > 0)
             return -FI_EBUSY;
+        // Its fork ran no handlers. A goodbye from here would end the parent's connections.
+        if (self.process_ != getpid())
+            throw Error(FI_EOPBADSTATE, "a handle cannot be closed in a forked child");
         self.prepare_to_close();
         delete &self;
         return 0;
@@ -68,6 +74,7 @@ private:
                                            .ops_set = not_offered};
 
     std::atomic<unsigned> users_{0};
+    pid_t process_ = getpid();
     Uninherited in_children_{[this] { make_stale(*this); }};
 };
 

@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "wire/datagram.h"
+
 namespace weft::offer {
 
 inline constexpr std::uint64_t reach = FI_LOCAL_COMM | FI_REMOTE_COMM;
@@ -15,11 +17,14 @@ inline constexpr std::uint64_t one_sided = FI_RMA | FI_ATOMIC;
 inline constexpr std::uint64_t local_access = FI_READ | FI_WRITE;
 inline constexpr std::uint64_t remote_access = FI_REMOTE_READ | FI_REMOTE_WRITE;
 inline constexpr std::uint64_t tx_caps =
-    messages | one_sided | FI_SEND | local_access | FI_FENCE | FI_TRIGGER;
+    messages | one_sided | FI_SEND | local_access | FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX;
 inline constexpr std::uint64_t rx_caps = messages | one_sided | FI_RECV | remote_access |
                                          FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE |
-                                         FI_RMA_EVENT | FI_TRIGGER;
-inline constexpr std::uint64_t caps = tx_caps | rx_caps | reach;
+                                         FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER;
+inline constexpr std::uint64_t domain_caps = reach | FI_SHARED_AV | FI_AV_USER_ID;
+inline constexpr std::uint64_t caps = tx_caps | rx_caps | domain_caps;
+// These change what completions say, so nobody gets them unasked.
+inline constexpr std::uint64_t only_on_request = FI_SOURCE_ERR | FI_AV_USER_ID;
 
 inline constexpr std::uint64_t completion_levels =
     FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
@@ -45,11 +50,51 @@ inline constexpr std::size_t objects_per_domain = 65536;
 inline constexpr std::size_t regions_per_domain = 1 << 24;
 inline constexpr std::size_t error_text_size = 1024;
 
+// What differs between the types of endpoint.
+struct Kind {
+    fi_ep_type code;
+    EndpointType type;
+    std::uint64_t caps;
+    std::uint64_t tx_op_flags = offer::tx_op_flags;
+    std::uint64_t order = offer::order;
+    std::size_t max_message_size = weft::max_message_size;
+    std::size_t most_contexts = 1;
+
+    constexpr bool has_one_sided() const { return caps & one_sided; }
+};
+
+// Best first.
+inline constexpr std::array kinds{
+    Kind{.code = FI_EP_RDM,
+         .type = EndpointType::reliable,
+         .caps = caps,
+         .most_contexts = most_contexts},
+    Kind{.code = FI_EP_MSG,
+         .type = EndpointType::connected,
+         .caps = caps & ~(FI_NAMED_RX_CTX | FI_SOURCE_ERR)},
+    Kind{.code = FI_EP_DGRAM,
+         .type = EndpointType::datagram,
+         .caps = caps & ~(one_sided | local_access | remote_access | FI_RMA_EVENT | FI_FENCE |
+                          FI_TRIGGER | FI_NAMED_RX_CTX),
+         .tx_op_flags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE,
+         .order = 0,
+         .max_message_size = max_datagram_size}};
+
+// The best, unless the `info` names another.
+const Kind& kind_of(const fi_info& info);
+
 // The first field of `hints` that weft cannot meet, with both values. Addresses are not looked at.
-std::optional<std::string> find_unmet(const fi_info& hints);
+std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind);
+// The same for opening `what`, or a context with one of two attributes. Both throw FI_EINVAL.
+void insist_on(const fi_info& info, std::string_view what);
+void insist_on(const fi_tx_attr* transmit, const fi_rx_attr* receive);
 
 // The capabilities that `hints`, which can be met, come to.
-std::uint64_t granted_caps(const fi_info& hints);
+std::uint64_t granted_caps(const fi_info& hints, const Kind& kind);
+inline std::uint64_t granted_caps(const fi_info& info)
+{
+    return granted_caps(info, kind_of(info));
+}
 
 // For a traffic class. 0 is best effort.
 std::uint8_t dscp_of(std::uint32_t wish);

@@ -22,9 +22,21 @@ ssize_t submit_in_full(Endpoint& endpoint, const Msg& msg, std::uint64_t flags, 
     if (flags & FI_TRIGGER)
         return queue_triggered(endpoint, msg.addr, call.request());
 
+    std::unique_ptr<Ticket> ticket;
+    if (flags & op_flag::ticketed) {
+        ticket = endpoint.principal().ticket_for(call.request());
+        call.set_context(ticket.get());
+    }
     const int result = endpoint.lock().run([&] {
-        Contact* contact = endpoint.transport().directory().find(msg.addr);
-        return contact ? endpoint.transport().access(*contact, call.request()) : -FI_EINVAL;
+        Contact* contact = nullptr;
+        if (const int error = endpoint.find_target(msg.addr, contact))
+            return error;
+        // Its report destroys it. If this throws, there is no telling whether one will come.
+        Ticket* given = ticket.release();
+        const int refusal = endpoint.transport().access(*contact, call.request());
+        if (refusal != 0)
+            ticket.reset(given);
+        return refusal;
     });
     endpoint.start_triggered();
     return result;
@@ -42,11 +54,13 @@ ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
     {
         return is_within_caps(request, endpoint.caps()) &&
                endpoint.lock().try_run([&]() __attribute__((always_inline)) {
-                   Contact* contact = endpoint.transport().directory().find_routed(msg.addr);
+                   Contact* contact = endpoint.transport().directory().find_routed(
+                       endpoint.wanted_target(msg.addr));
                    return contact && endpoint.transport().try_access(*contact, request);
                });
     };
-    const bool is_started = endpoint.is_enabled() && !(flags & (FI_TRIGGER | FI_REMOTE_CQ_DATA)) &&
+    const bool is_started = endpoint.is_enabled() &&
+                            !(flags & (FI_TRIGGER | FI_REMOTE_CQ_DATA | op_flag::ticketed)) &&
                             try_describe(start, msg, flags, rest...);
     return is_started ? 0 : too_long;
 }
@@ -305,6 +319,18 @@ void offer_one_sided(fid_ep& endpoint)
         .compwritevalid = is_valid<AtomicForm::compare>};
     endpoint.rma = &rma;
     endpoint.atomic = &atomic;
+}
+
+void answer_atomic_queries(fid_ep& endpoint)
+{
+    static constinit fi_ops_atomic queries = [] {
+        auto table = ops_of<fi_ops_atomic>(Refusal<-FI_EOPNOTSUPP>{});
+        table.writevalid = is_valid<AtomicForm::base>;
+        table.readwritevalid = is_valid<AtomicForm::fetch>;
+        table.compwritevalid = is_valid<AtomicForm::compare>;
+        return table;
+    }();
+    endpoint.atomic = &queries;
 }
 
 int query_atomic(fid_domain*, fi_datatype datatype, fi_op op, fi_atomic_attr* attributes,

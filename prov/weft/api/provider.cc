@@ -3,9 +3,9 @@
 
 #include <rdma/providers/fi_prov.h>
 
-#include "api/caretaker.h"
 #include "api/fabric.h"
 #include "api/getinfo.h"
+#include "base/background_thread.h"
 #include "base/log.h"
 #include "base/unmap_watch.h"
 #include "config.h"
@@ -30,7 +30,7 @@ consteval std::uint32_t version_from(std::string_view text)
 void cleanup() noexcept
 {
     const NoCancel no_cancel;
-    Caretaker::stop_all();
+    BackgroundThread::stop_all();
     UnmapWatch::stop_all();
 }
 

@@ -30,18 +30,10 @@ struct StaleCall {
     }
 };
 
-template <class Ops, std::size_t... slots>
-constexpr Ops stale_ops(std::index_sequence<slots...>)
-{
-    return {sizeof(Ops), (static_cast<void>(slots), StaleCall{})...};
-}
-
-// An ops table is its size, and then nothing but calls.
 template <class Ops>
 void refuse_all(Ops*& table)
 {
-    constexpr std::size_t slots = (sizeof(Ops) - sizeof(std::size_t)) / sizeof(void (*)());
-    static constinit Ops stale = stale_ops<Ops>(std::make_index_sequence<slots>{});
+    static constinit Ops stale = ops_of<Ops>(StaleCall{});
     table = &stale;
 }
 
@@ -60,6 +52,11 @@ void replace(struct fid& fid, auto*&... tables)
 
 } // namespace
 
+void make_stale(BareHandle& handle)
+{
+    replace(handle.fid);
+}
+
 void make_stale(fid_fabric& fabric)
 {
     replace(fabric.fid, fabric.ops);
@@ -74,6 +71,16 @@ void make_stale(fid_ep& endpoint)
 {
     replace(endpoint.fid, endpoint.ops, endpoint.cm, endpoint.msg, endpoint.rma, endpoint.tagged,
             endpoint.atomic, endpoint.collective);
+}
+
+void make_stale(fid_pep& endpoint)
+{
+    replace(endpoint.fid, endpoint.ops, endpoint.cm);
+}
+
+void make_stale(fid_stx& context)
+{
+    replace(context.fid, context.ops);
 }
 
 void make_stale(fid_av& vector)

@@ -7,9 +7,17 @@
 
 namespace weft {
 
+// One that has no calls but fi_close.
+struct BareHandle {
+    struct fid fid;
+};
+
+void make_stale(BareHandle& handle);
 void make_stale(fid_fabric& fabric);
 void make_stale(fid_domain& domain);
 void make_stale(fid_ep& endpoint);
+void make_stale(fid_pep& endpoint);
+void make_stale(fid_stx& context);
 void make_stale(fid_av& vector);
 void make_stale(fid_cq& queue);
 void make_stale(fid_eq& queue);

@@ -15,25 +15,46 @@ constexpr std::uint64_t probe_flags = FI_PEEK | FI_CLAIM | FI_DISCARD;
 
 int send_in_full(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
 {
-    Contact* contact = endpoint.transport().directory().find(to);
-    return contact ? endpoint.transport().send(*contact, request) : -FI_EINVAL;
+    Contact* contact = nullptr;
+    const int error = endpoint.find_target(to, contact);
+    return error ? error : endpoint.transport().send(*contact, request);
 }
 
-int receive_in_full(Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
+int post(const Endpoint& endpoint, const ReceiveRequest& request)
 {
-    Transport& transport = endpoint.transport();
-    if (from != FI_ADDR_UNSPEC && !(request.pattern.source = transport.directory().find(from)))
-        return -FI_EINVAL;
-    Receiver& receiver = transport.engine().receiver();
-    int result = 0;
+    Receiver& receiver = endpoint.receiver();
     if (request.flags & FI_PEEK)
-        result = receiver.peek(request);
-    else if (request.flags & FI_CLAIM)
-        result = receiver.claim(request);
-    else if (request.flags & FI_MULTI_RECV)
+        return receiver.peek(request);
+    if (request.flags & FI_CLAIM)
+        return receiver.claim(request);
+    if (request.flags & FI_MULTI_RECV)
         receiver.post_multiple(request, endpoint.min_multi_recv());
     else
         receiver.post(request);
+    return 0;
+}
+
+int receive_shared(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
+{
+    SharedReceives& shared = *endpoint.shared_receives();
+    if ((request.flags & FI_PEEK) && !shared.has_members()) // There is no queue to answer in.
+        return -FI_ENOCQ;
+    if (from != FI_ADDR_UNSPEC && !(request.pattern.source = shared.origin_at(from)))
+        return -FI_EINVAL;
+    const int result = post(endpoint, request);
+    shared.send_answers();
+    return result;
+}
+
+int receive_in_full(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
+{
+    if (endpoint.shared_receives())
+        return receive_shared(endpoint, from, request);
+    Transport& transport = endpoint.transport();
+    transport.directory().keep_up();
+    if (from != FI_ADDR_UNSPEC && !(request.pattern.source = transport.directory().find(from)))
+        return transport.session() ? -FI_ENOTCONN : -FI_EINVAL;
+    const int result = post(endpoint, request);
     transport.send_answers();
     return result;
 }
@@ -65,7 +86,8 @@ struct Calls {
             return run_in_full(endpoint, [&] { return send_in_full(endpoint, to, request); });
         } else {
             const bool is_sent = endpoint.lock().try_run<callers>([&] {
-                Contact* contact = endpoint.transport().directory().find_routed(to);
+                Contact* contact =
+                    endpoint.transport().directory().find_routed(endpoint.wanted_target(to));
                 return contact && endpoint.transport().try_send(*contact, request);
             });
             return is_sent ? 0 : too_long;
@@ -94,8 +116,8 @@ struct Calls {
                 return too_long;
             const bool is_posted = endpoint.lock().try_run<callers>([&] {
                 Transport& transport = endpoint.transport();
-                request.pattern.source = transport.directory().find_routed(from);
-                return (request.pattern.source || from == FI_ADDR_UNSPEC) &&
+                return (from == FI_ADDR_UNSPEC ||
+                        (request.pattern.source = transport.directory().find_routed(from))) &&
                        transport.engine().receiver().try_post(request);
             });
             return is_posted ? 0 : too_long;
@@ -300,8 +322,9 @@ void install(fi_ops_msg& untagged, fi_ops_tagged& tagged)
 template <Callers callers>
 void install(Endpoint& endpoint)
 {
-    // The short paths know nothing of counters.
-    if (endpoint.transmit().message_flags | endpoint.receive().message_flags)
+    // The short paths know nothing of counters, source errors or shared receives.
+    if (endpoint.transmit().message_flags || endpoint.receive().message_flags ||
+        endpoint.shared_receives())
         install<callers, Path::full>(*endpoint.msg, *endpoint.tagged);
     else
         install<callers, Path::short_one>(*endpoint.msg, *endpoint.tagged);

@@ -20,15 +20,20 @@ bool should_batch(Contact& contact, std::size_t size, bool more_is_coming)
 
 } // namespace
 
-Transport::Transport(const Settings& settings, std::span<const verbs::Adapter> adapters,
-                     const Identity& identity, PublishedCounters& counters, AddressTable& table,
-                     bool reports_sources)
-    : engine_(settings.unexpected_max, load<std::uint64_t>(make_secret().data())),
-      verbs_(settings, adapters, engine_, control_sockets_, counters[LinkKind::verbs],
-             [this] { on_verbs_opened(); }),
-      directory_(engine_, identity, table, reports_sources), counters_(counters),
-      timeout_(settings.timeout), dscp_(settings.dscp)
-{}
+Transport::Transport(Site& site, const Directory::Options& addresses, Session* session)
+    : has_more_to_poll_(addresses.table.is_shared()),
+      engine_(site.settings.unexpected_max, load<std::uint64_t>(make_secret().data())),
+      verbs_(site.settings, site.adapters, engine_, control_sockets_,
+             (*site.counters)[LinkKind::verbs], [this] { on_verbs_opened(); }),
+      directory_(engine_, site.identity, addresses), counters_(*site.counters), session_(session),
+      settings_(site.settings)
+{
+    if (site.identity.type() == EndpointType::datagram) {
+        datagrams_ = std::make_unique<DatagramAgent>(site.identity, settings_, engine_, directory_,
+                                                     alarm_, counters_[LinkKind::udp]);
+        has_more_to_poll_ = true;
+    }
+}
 
 Transport::~Transport()
 {
@@ -93,12 +98,31 @@ void Transport::close_target()
     engine_.target().close();
 }
 
+void Transport::let_go_of_receives()
+{
+    engine_.receiver().cancel_all();
+    for (Contact& contact : directory_.contacts()) {
+        // The adapter may be writing to the buffer.
+        if (contact.tether && !contact.transfers.empty())
+            interrupt(contact, "a receive was cancelled under it");
+        engine_.receiver().cancel_transfers(contact);
+    }
+}
+
 void Transport::withdraw(std::uint64_t key, const Region& region)
 {
     if (verbs::Link* link = verbs_.link()) {
         link->withdraw(key, region.memory());
         alarm_.set();
     }
+}
+
+bool Transport::receive_otherwise()
+{
+    directory_.keep_up();
+    if (datagrams_)
+        return datagrams_->poll();
+    return verbs_.link() && verbs_.link()->poll();
 }
 
 bool Transport::progress()
@@ -205,6 +229,8 @@ bool Transport::prepare_to_sleep(const std::shared_ptr<Waker>& waker)
         waker->watch(tcp_.fd());
         if (verbs_.link())
             waker->watch(verbs_.link()->fd());
+        if (datagrams_)
+            waker->watch(datagrams_->fd());
         wakers_.push_back(waker);
     }
     shm_.await_input();
@@ -216,6 +242,7 @@ bool Transport::prepare_to_sleep(const std::shared_ptr<Waker>& waker)
 // Whoever sleeps has to prepare afresh.
 void Transport::on_verbs_opened()
 {
+    has_more_to_poll_ = true;
     for (const std::shared_ptr<Waker>& waker : std::exchange(wakers_, {}))
         waker->wake();
 }

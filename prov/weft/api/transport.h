@@ -4,7 +4,9 @@
 #include <deque>
 
 #include "api/alarm.h"
-#include "api/directory.h"
+#include "api/datagram_agent.h"
+#include "api/session.h"
+#include "api/site.h"
 #include "api/verbs_agent.h"
 #include "api/waker.h"
 #include "base/published_counters.h"
@@ -13,15 +15,16 @@ namespace weft {
 
 class Transport {
 public:
-    Transport(const Settings& settings, std::span<const verbs::Adapter> adapters,
-              const Identity& identity, PublishedCounters& counters, AddressTable& table,
-              bool reports_sources);
+    // Only a connected endpoint has a `session`.
+    Transport(Site& site, const Directory::Options& addresses, Session* session);
     ~Transport();
 
     Engine& engine() { return engine_; }
     Directory& directory() { return directory_; }
     VerbsAgent& verbs() { return verbs_; }
     Alarm& alarm() { return alarm_; }
+    Session* session() const { return session_; }
+    bool has_datagrams() const { return datagrams_ != nullptr; }
     PublishedCounters& counters() { return counters_; }
     // Sockets that only the control path looks at.
     Poller<WatchedSocket>& control_sockets() { return control_sockets_; }
@@ -30,9 +33,10 @@ public:
 
     int send(Contact& contact, const SendRequest& request)
     {
-        return try_send_directly<shm::Writer::InSlotOrHeap>(contact, request)
-                   ? 0
-                   : send_through_outbox(contact, request);
+        if (try_send_directly<shm::Writer::InSlotOrHeap>(contact, request))
+            return 0;
+        return datagrams_ ? datagrams_->send(contact, request)
+                          : send_through_outbox(contact, request);
     }
 
     int access(Contact& contact, const AccessRequest& request)
@@ -85,6 +89,8 @@ public:
     bool flush_all();
     // Ends all access to regions, once the endpoint has done what it accepted for itself.
     void close_target();
+    // Cancels the receives that are posted here, and those that peers are filling.
+    void let_go_of_receives();
     // Ends the access to one region that adapters have, and with that all that is under way there.
     void withdraw(std::uint64_t key, const Region& region);
     // How often the application has polled. Needs no lock.
@@ -103,6 +109,14 @@ public:
 
     // Peers that have come to need a connection. The caller takes each out once it has a dial.
     std::deque<Contact*>& wanted() { return wanted_; }
+    void want(Contact& contact);
+    // For each proof and welcome, and from each.
+    Note own_note() const { return session_ ? session_->own_note() : Note{}; }
+    void on_note(const Note& note) const
+    {
+        if (session_)
+            session_->on_note(note);
+    }
     const Fd& home_file() const { return shm_.home_file(); }
     // Each prepares a link for the contact, or throws. Then open() or detach() must follow.
     void attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd& rings, const Fd& home);
@@ -164,13 +178,13 @@ private:
 
     [[gnu::always_inline]] bool receive()
     {
-        bool has_received = shm_.poll(local_sink_);
+        bool has_received = has_more_to_poll_ && receive_otherwise();
+        has_received |= shm_.poll(local_sink_);
         if (tcp_.connection_count() > 0)
             has_received |= tcp_.poll(engine_, shm_.channel_count() > 0 || !tethers_.all.empty());
-        if (verbs::Link* link = verbs_.link())
-            has_received |= link->poll();
         return has_received;
     }
+    bool receive_otherwise();
 
     template <class Request>
     int send_through_outbox(Contact& contact, const Request& request);
@@ -180,12 +194,13 @@ private:
     bool await_room(Contact& contact);
     void tend_unopen(Contact& contact);
     void drop_broken_connection(Contact& contact);
-    void want(Contact& contact);
+    void on_ended(Contact& contact);
     void on_verbs_opened();
     void set_may_block(bool may_block);
     std::size_t write(Contact& contact, BufferView bytes);
 
     std::atomic<std::uint64_t> polls_{0};
+    bool has_more_to_poll_; // than shm and tcp: adapters, datagrams or a shared address vector
     shm::Link shm_;
     tcp::Link tcp_;
     Poller<WatchedSocket> control_sockets_;
@@ -196,8 +211,9 @@ private:
     Directory directory_; // after all that its contacts refer to
     Alarm alarm_;
     PublishedCounters& counters_;
-    Duration timeout_;
-    std::uint8_t dscp_;
+    std::unique_ptr<DatagramAgent> datagrams_;
+    Session* session_;
+    const Settings& settings_;
     std::deque<Contact*> wanted_;
     Instant next_pulses_;
     std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links

@@ -58,10 +58,10 @@ void Transport::attach_shm(Contact& contact, Fd socket, shm::Side side, const Fd
 
 void Transport::attach_tcp(Contact& contact, Fd socket)
 {
-    if (dscp_ != 0)
-        tcp::mark_packets(socket.get(), dscp_);
+    if (settings_.dscp != 0)
+        mark_packets(socket.get(), settings_.dscp);
     contact.connection =
-        std::make_unique<tcp::Connection>(tcp_, contact, std::move(socket), timeout_);
+        std::make_unique<tcp::Connection>(tcp_, contact, std::move(socket), settings_.timeout);
 }
 
 void Transport::attach_verbs(Contact& contact, Fd socket, VerbsAgent::Connection connection,
@@ -69,8 +69,8 @@ void Transport::attach_verbs(Contact& contact, Fd socket, VerbsAgent::Connection
 {
     connection->start(contact, rails);
     contact.tether = std::make_unique<Tether>(
-        tethers_, contact, std::move(connection), control_sockets_, std::move(socket), timeout_,
-        [this, &contact] { interrupt(contact, "its connection was closed"); });
+        tethers_, contact, std::move(connection), control_sockets_, std::move(socket),
+        settings_.timeout, [this, &contact] { interrupt(contact, "its connection was closed"); });
     contact.direct_path = &contact.tether->connection();
     contact.history.verbs_fault.clear();
     contact.history.late_answers = 0;
@@ -83,15 +83,19 @@ void Transport::open(Contact& contact, const Standing& peers)
     const LinkKind kind = link_of(contact);
     if (kind == LinkKind::tcp)
         verbs_.on_opened_on_tcp(contact);
-    if (contact.state == PeerState::unconnected)
-        return engine_.on_connected(contact, traits_of(kind), counters_[kind]);
+    if (contact.state == PeerState::unconnected) {
+        engine_.on_connected(contact, traits_of(kind), counters_[kind]);
+        if (session_)
+            session_->on_connected();
+        return;
+    }
 
     const Duration stuck_for =
         contact.history.note_resumption(peers.processed, contact.outbox, Clock::now());
-    if (stuck_for < timeout_)
+    if (stuck_for < settings_.timeout)
         return engine_.on_resumed(contact, traits_of(kind), counters_[kind], peers.processed);
     declare_dead(contact, FI_ETIMEDOUT,
-                 concat("connections to it open, but have carried no data for ", timeout_,
+                 concat("connections to it open, but have carried no data for ", settings_.timeout,
                         " (FI_WEFT_TIMEOUT); check the path's MTU and firewalls"));
 }
 
@@ -128,7 +132,7 @@ Instant Transport::take_pulses(Instant now)
         contact.history.last_heard = last_heard;
     };
     if (now >= next_pulses_) {
-        next_pulses_ = now + tcp::patience_for(timeout_) / 8;
+        next_pulses_ = now + tcp::patience_for(settings_.timeout) / 8;
         tcp_.for_each_suspect(now, [&](Peer& peer) {
             interrupt_silent(Contact::of(peer), Contact::of(peer).connection->last_heard());
         });
@@ -145,7 +149,7 @@ Instant Transport::take_pulses(Instant now)
 void Transport::declare_dead(Contact& contact, int error, std::string_view cause)
 {
     // No launcher notices this death, and MPI libraries do not show the text of an error entry.
-    if (error == FI_ETIMEDOUT)
+    if (error == FI_ETIMEDOUT && !session_)
         log::notice(concat(contact.label(), ": ", cause));
     contact.is_wanted = false;
     engine_.on_dead(contact, error, cause);
@@ -168,8 +172,18 @@ void Transport::tend_unopen(Contact& contact)
     if (contact.tether && contact.is_stream_whole)
         contact.tether->answer_goodbye();
     detach(contact);
-    if (std::exchange(contact.has_left, true))
-        return;
+    if (!std::exchange(contact.has_left, true))
+        on_ended(contact);
+}
+
+void Transport::on_ended(Contact& contact)
+{
+    contact.is_wanted = false;
+    if (session_)
+        session_->on_ended(contact.error, concat(contact.label(), ": ", contact.cause));
+    // With no connection of its own, the contact for the whole endpoint would never find out.
+    if (Contact& head = *contact.head; head.state == PeerState::unconnected && !head.is_self)
+        engine_.end_like(head, contact);
     if (contact.state == PeerState::failed)
         log::warn(concat(contact.label(), ": ", contact.cause));
     directory_.on_left();

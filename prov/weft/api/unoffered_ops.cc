@@ -8,9 +8,7 @@ namespace weft {
 
 void refuse_unoffered_ops(fid_ep& endpoint)
 {
-    constexpr auto no = not_offered;
-    static constinit fi_ops_collective collective{
-        sizeof collective, no, no, no, no, no, no, no, no, no, no, no};
+    static constinit auto collective = ops_of<fi_ops_collective>(not_offered);
     endpoint.collective = &collective;
 }
 

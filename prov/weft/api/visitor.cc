@@ -1,67 +1,25 @@
 #include "api/visitor.h"
 
 #include "base/log.h"
-#include "link/shm/meeting.h"
 
 namespace weft {
 
-std::atomic<std::size_t> Visitor::in_process{0};
-const Uninherited Visitor::none_in_children{[] { in_process = 0; }};
-
-void send_refusal(int socket, Verdict refusal) noexcept
+bool Visitor::proceed()
 {
-    const Preamble message{.verdict = refusal};
-    send(socket, &message, sizeof message, MSG_NOSIGNAL);
-}
-
-Visitor::Visitor(Transport& transport, const Identity& identity, Dialler& dialler, LinkKind link,
-                 Fd socket, std::function<void()> on_ready)
-    : transport_(transport), identity_(identity), dialler_(dialler), link_(link),
-      socket_(transport.control_sockets(), std::move(socket), EPOLLIN, std::move(on_ready))
-{
-    if (link == LinkKind::shm)
-        shm::check_same_user(socket_.fd());
-    socket_.locate_peer(link);
-    ++in_process;
-}
-
-void Visitor::turn_away(Verdict refusal, std::string_view cause) const
-{
-    send_refusal(socket_.fd(), refusal);
-    throw Error(EPROTO, cause);
-}
-
-bool Visitor::advance()
-{
-    try {
-        if (!hello_)
-            take_hello();
-        else if (!is_proven())
-            take_proof();
-        return is_proven() && decide();
-    } catch (const Error& error) {
-        if (error.code() == EPROTONOSUPPORT)
-            send_refusal(socket_.fd(), Verdict::wrong_version);
-        else if (is_shortage(error.code()))
-            send_refusal(socket_.fd(), Verdict::exhausted);
-        throw;
+    if (!call_.challenge) {
+        if (const Session* session = transport_.session();
+            session && !resumes() && !session->expects(hello()))
+            turn_away(Verdict::wrong_type, "it wants a listener, and this is none");
+        challenge();
+    } else if (!is_proven()) {
+        take_proof();
     }
+    return is_proven() && decide();
 }
 
-void Visitor::take_hello()
+Contact* Visitor::find_caller() const
 {
-    hello_ = socket_.read_greeting(Verdict::hello);
-    if (!hello_)
-        return;
-    if (!identity_.is_meant_by(*hello_, link_))
-        turn_away(Verdict::wrong_endpoint, "it wants another endpoint");
-    challenge_ = identity_.greeting(Verdict::challenge, hello_->sender);
-    send_with_files(socket_.fd(), bytes_of(challenge_), {});
-}
-
-bool Visitor::accepts(const Proof& proof, const std::optional<Credential>& credential)
-{
-    return credential && pact_.emplace(*credential, *hello_, challenge_).verifies(proof);
+    return transport_.directory().find_by_id(hello().sender, hello().sender_context);
 }
 
 void Visitor::take_proof()
@@ -69,33 +27,31 @@ void Visitor::take_proof()
     const std::optional<Proof> proof = socket_.read_proof(Verdict::proof);
     if (!proof)
         return;
-    const Contact* known = resumes() ? transport_.directory().find_by_id(hello_->sender) : nullptr;
-    const bool is_admitted = resumes()
-                                 ? known && (accepts(*proof, known->history.credential) ||
-                                             accepts(*proof, known->history.earlier_credential))
-                                 : accepts(*proof, identity_.credential_asked_of(*hello_));
-    if (!is_admitted && resumes() && (!known || known->state == PeerState::unconnected))
+    if (!resumes())
+        return demand(*proof);
+    const Contact* known = find_caller();
+    if (known && (accepts(*proof, known->history.credential) ||
+                  accepts(*proof, known->history.earlier_credential)))
+        return;
+    if (!known || known->state == PeerState::unconnected)
         turn_away(Verdict::given_up, "it wants to resume a connection that is over");
-    if (!is_admitted)
-        turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
-    standing_ = proof->standing;
-    if (link_ == LinkKind::tcp)
-        rails_ = proof->rails;
-    socket_.pause();
+    turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
 }
 
 // A first hello may replace a connection whose welcome was lost, which then carried nothing here.
 bool Visitor::is_overtaken(const Contact& contact) const
 {
     return contact.state != PeerState::unconnected &&
-           (contact.channel || standing_->serial <= contact.history.peers_serial ||
+           (contact.channel || standing().serial <= contact.history.peers_serial ||
             (!resumes() && contact.inbound.processed > 0));
 }
 
 bool Visitor::has_tried_verbs(Contact& contact)
 {
-    if (!verbs_)
-        verbs_ = transport_.verbs().call(contact, *hello_, *pact_, std::exchange(rails_, {}));
+    if (!std::exchange(has_called_rails_, true)) {
+        verbs_ = transport_.verbs().call(contact, hello(), *call_.pact,
+                                         link() == LinkKind::tcp ? call_.proof->rails : Rails{});
+    }
     return !verbs_ || verbs_->is_settled(Clock::now());
 }
 
@@ -104,11 +60,13 @@ bool Visitor::has_tried_verbs(Contact& contact)
 bool Visitor::decide()
 {
     Directory& directory = transport_.directory();
-    Contact* contact = resumes() ? directory.find_by_id(hello_->sender)
-                                 : &directory.admit(*hello_, socket_.keys_of_sender(*hello_));
+    Contact* contact =
+        resumes() ? find_caller() : &directory.admit(hello(), socket_.keys_of_sender(hello()));
     if (contact && !is_overtaken(*contact)) {
         const Dial* dial = dialler_.find(*contact);
-        if (dial && dial->has_proved() && identity_.id() < hello_->sender)
+        if (dial && dial->has_proved() &&
+            std::pair{identity_.id(), identity_.context()} <
+                std::pair{hello().sender, hello().sender_context})
             return false;
         if (!has_tried_verbs(*contact))
             return false;
@@ -157,7 +115,7 @@ Rails Visitor::choose_rails(Contact& contact)
         contact.history.verbs_fault = failed->fault();
     }
     try {
-        transport_.verbs().check_tcp_is_allowed(contact, *hello_);
+        transport_.verbs().check_tcp_is_allowed(contact, hello());
     } catch (const Error& error) {
         transport_.verbs().tell(concat(contact.label(), ": is turned away: ", error.what()));
         send_refusal(socket_.fd(), Verdict::no_link);
@@ -168,23 +126,24 @@ Rails Visitor::choose_rails(Contact& contact)
 
 void Visitor::welcome(Contact& contact)
 {
-    Engine::check_resumable(contact, standing_->processed);
+    Engine::check_resumable(contact, standing().processed);
     History& history = contact.history;
     const int socket = socket_.fd();
-    const Rails rails = link_ == LinkKind::tcp ? choose_rails(contact) : Rails{};
+    const Rails rails = link() == LinkKind::tcp ? choose_rails(contact) : Rails{};
     const Proof answer =
-        pact_->sign(Verdict::welcome, {contact.inbound.processed, ++history.own_serial}, rails);
-    log::info(concat(contact.label(), ": called on ", name_of(verbs_ ? LinkKind::verbs : link_)));
+        call_.pact->sign(Verdict::welcome, {contact.inbound.processed, ++history.own_serial}, rails,
+                         transport_.own_note());
+    log::info(concat(contact.label(), ": called on ", name_of(verbs_ ? LinkKind::verbs : link())));
     if (contact.state == PeerState::unconnected)
-        transport_.directory().identify(contact, socket_.keys_of_sender(*hello_));
+        transport_.directory().identify(contact, hello(), socket_.keys_of_sender(hello()));
     std::vector<int> files;
-    if (link_ == LinkKind::shm) {
+    if (link() == LinkKind::shm) {
         transport_.attach_shm(contact, socket_.release(), shm::Side::answerer, socket_.file(1),
                               socket_.file(0));
         files = {transport_.home_file().get()};
     } else {
-        history.is_relayed = history.is_relayed || !identity_.has_key(hello_->target);
-        history.learn_addresses(*hello_, socket_.far_end(), std::nullopt);
+        history.is_relayed = history.is_relayed || !identity_.has_key(hello().target);
+        history.learn_addresses(hello(), socket_.far_end(), std::nullopt);
         if (verbs_)
             transport_.attach_verbs(contact, socket_.release(), std::move(verbs_), rails);
         else
@@ -192,9 +151,10 @@ void Visitor::welcome(Contact& contact)
     }
     send_with_files(socket, bytes_of(answer), files);
     if (!resumes())
-        history.adopt(pact_->for_resuming());
+        history.adopt(call_.pact->for_resuming());
     dialler_.cancel(contact);
-    transport_.open(contact, *standing_);
+    transport_.on_note(call_.proof->note);
+    transport_.open(contact, standing());
 }
 
 } // namespace weft

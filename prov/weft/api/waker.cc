@@ -1,7 +1,6 @@
 #include "api/waker.h"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 
 #include <utility>
 
@@ -12,8 +11,7 @@ void Waker::open()
     if (sources_)
         return;
     Poller<Waker> sources;
-    bell_ = Fd::opened_to("create an event", [] { return eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC); });
-    sources.watch(bell_.get(), EPOLLIN, *this);
+    sources.watch(bell_.emplace().fd(), EPOLLIN, *this);
     sources_ = std::move(sources);
 }
 
@@ -37,10 +35,8 @@ Waker::Ticket Waker::arm()
     const std::lock_guard lock{mutex_};
     open();
     // A leader may not have heard it yet.
-    if (!has_leader_ && std::exchange(has_rung_, false)) {
-        eventfd_t rings = 0;
-        eventfd_read(bell_.get(), &rings);
-    }
+    if (!has_leader_ && std::exchange(has_rung_, false))
+        bell_->silence();
     is_armed_ = true;
     return Ticket{wakes_};
 }
@@ -71,11 +67,8 @@ void Waker::wake() noexcept
     is_lent_ = false;
     const std::lock_guard lock{mutex_};
     ++wakes_;
-    if (!std::exchange(has_rung_, true)) {
-        // Raw, since the data path must reach no cancellation point.
-        const eventfd_t ring = 1;
-        syscall(SYS_write, bell_.get(), &ring, sizeof ring);
-    }
+    if (!std::exchange(has_rung_, true))
+        bell_->ring();
 }
 
 } // namespace weft

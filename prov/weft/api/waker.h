@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <optional>
 
+#include "base/bell.h"
 #include "base/clock.h"
 #include "base/poller.h"
 
@@ -51,7 +52,7 @@ private:
 
     std::mutex mutex_;
     std::optional<Poller<Waker>> sources_;
-    Fd bell_;
+    std::optional<Bell> bell_;
     bool has_rung_ = false;
     std::uint64_t wakes_ = 0;
     // One thread sleeps on the descriptor, and the others on it.

@@ -8,8 +8,8 @@
 
 namespace weft {
 
-enum class LinkKind : std::uint8_t { self, shm, tcp, verbs };
-inline constexpr std::array<std::string_view, 4> link_names{"self", "shm", "tcp", "verbs"};
+enum class LinkKind : std::uint8_t { self, shm, tcp, verbs, udp };
+inline constexpr std::array<std::string_view, 5> link_names{"self", "shm", "tcp", "verbs", "udp"};
 
 constexpr std::string_view name_of(LinkKind link)
 {
@@ -76,6 +76,7 @@ struct CountersPage {
     std::uint32_t link_count = link_names.size();
     std::uint32_t counter_count = counter_names.size();
     std::uint64_t endpoint_id = 0;
+    std::uint32_t context = 0; // of a scalable endpoint
     alignas(64) std::array<LinkCounters, link_names.size()> links{};
 
     LinkCounters& operator[](LinkKind link) { return links[static_cast<std::size_t>(link)]; }

@@ -79,6 +79,17 @@ bool IpAddress::is_within(const IpAddress& network, unsigned prefix_bits) const
     return true;
 }
 
+std::optional<IpAddress> IpAddress::plus(std::uint64_t steps) const
+{
+    IpAddress sum = *this;
+    for (std::size_t i = bytes_.size(); i-- > bytes_.size() - raw().size();) {
+        const unsigned column = std::to_integer<unsigned>(bytes_[i]) + steps % 256;
+        sum.bytes_[i] = static_cast<std::byte>(column);
+        steps = steps / 256 + column / 256;
+    }
+    return steps == 0 ? std::optional{sum} : std::nullopt;
+}
+
 std::string IpAddress::text() const
 {
     std::array<char, INET6_ADDRSTRLEN> buffer{};

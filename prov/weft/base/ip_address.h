@@ -29,6 +29,8 @@ public:
     // IPv6 link-local addresses mean nothing without an interface, so no peer could use one.
     bool needs_scope() const;
     bool is_within(const IpAddress& network, unsigned prefix_bits) const;
+    // The address that many further on. Empty if there is none.
+    std::optional<IpAddress> plus(std::uint64_t steps) const;
     std::string text() const;
 
     bool operator==(const IpAddress&) const = default;

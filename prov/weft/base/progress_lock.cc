@@ -45,12 +45,19 @@ void ProgressLock::unite(std::shared_ptr<ProgressLock> one, std::shared_ptr<Prog
     }
     if (one == other)
         return;
-    for (ProgressLock* lock : {other.get(), one.get()}) {
-        const Guest guest{*lock};
-        lock->closed_for_good_ = true;
-        if (lock == one.get())
-            lock->successor_ = other;
-    }
+    other->admit_any_thread();
+    const Guest guest{*one};
+    one->closed_for_good_ = true;
+    one->successor_ = other;
+}
+
+void ProgressLock::admit_any_thread()
+{
+    if (callers_ == Callers::concurrent)
+        return;
+    const Guest guest{*this};
+    if (!successor_)
+        closed_for_good_ = true;
 }
 
 ProgressLock& ProgressLock::lock_mutex(const std::stop_token& stop)
@@ -76,12 +83,12 @@ ProgressLock& ProgressLock::lock_mutex(const std::stop_token& stop)
 ProgressLock& ProgressLock::enter_slowly()
 {
     ProgressLock& holder = lock_mutex({});
-    if (&holder == this && callers_ == Callers::concurrent && !closed_for_good_) {
-        const void* favourite = favourite_.load(std::memory_order_relaxed);
+    if (holder.callers_ == Callers::concurrent && !holder.closed_for_good_) {
+        const void* favourite = holder.favourite_.load(std::memory_order_relaxed);
         if (!favourite)
-            favourite_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
+            holder.favourite_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
         else if (favourite != __builtin_thread_pointer())
-            closed_for_good_ = close_fast_path({});
+            holder.closed_for_good_ = holder.close_fast_path({});
     }
     return holder;
 }

@@ -25,8 +25,12 @@ public:
     // What run() and try_run() must be told, if they are not to look it up.
     Callers callers() const { return callers_; }
 
-    // From now on the two exclude each other, as one mutex. Any thread may be using either.
+    // From now on the two exclude each other. Any thread may be using either. Only `other` keeps a
+    // fast path, and only if it is for concurrent callers.
     static void unite(std::shared_ptr<ProgressLock> one, std::shared_ptr<ProgressLock> other);
+
+    // Withdraws the promise of serialized callers. Any thread may be using it.
+    void admit_any_thread();
 
     // Runs `work` as the application.
     template <Callers callers, class Work>

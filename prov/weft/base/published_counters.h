@@ -10,7 +10,9 @@ namespace weft {
 // Owns an endpoint's counters page.
 class PublishedCounters {
 public:
-    explicit PublishedCounters(std::uint64_t endpoint_id);
+    explicit PublishedCounters(std::uint64_t endpoint_id, std::uint32_t context = 0);
+
+    void set_endpoint_id(std::uint64_t id) const { memory_.as<CountersPage>()->endpoint_id = id; }
 
     LinkCounters& operator[](LinkKind link) const { return (*memory_.as<CountersPage>())[link]; }
 

@@ -83,7 +83,8 @@ void parse_links(std::string_view value, Settings& settings)
         if (name == link_names.end())
             refuse("has the unknown link '", printable(item), "'; choose from shm, verbs and tcp");
         const auto link = static_cast<LinkKind>(name - link_names.begin());
-        if (link != LinkKind::self && !settings.allows(link))
+        // These two are always there.
+        if (link != LinkKind::self && link != LinkKind::udp && !settings.allows(link))
             settings.links.push_back(link);
     }
     if (settings.links.empty())

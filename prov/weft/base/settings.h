@@ -36,7 +36,7 @@ struct Settings {
     Duration timeout{};
     std::size_t unexpected_max = 0;
 
-    std::uint8_t dscp = 0; // from the endpoint's traffic class
+    std::uint8_t dscp = 0; // from the traffic class
 
     bool allows(LinkKind link) const;
     // Whether it comes before the other, or the other is not allowed.

@@ -21,6 +21,7 @@ struct Failure {
     int code; // a positive FI_E* value
     std::size_t overflow = 0;
     std::string text{};
+    bool is_text_an_address = false; // as FI_SOURCE_ERR gives one
 };
 
 class Completions {

@@ -75,8 +75,9 @@ int Dispatcher::submit_to(Half& half, Peer& peer, const Request& request)
 {
     if (peer.has_ended()) {
         half.fail(peer, request, peer.error, peer.cause);
-    } else if (!peer.held_back.empty() || must_wait(peer, request) || as_direct(peer, request)) {
-        if (peer.held_back_count >= most_held_back)
+    } else if (!peer.held_back.empty() || must_wait(peer, request) || as_direct(peer, request) ||
+               (has_promised_room() && !half.has_room(peer, request))) {
+        if (peer.held_back_count >= most_held_back && !has_promised_room())
             return stall(peer);
         hold_back(std::make_unique<Postponed>(&peer, for_later(peer, request)));
     } else {
@@ -104,6 +105,12 @@ void Dispatcher::submit(std::unique_ptr<Postponed>& operation)
         fail(*operation, peer.error, peer.cause);
     else if (!peer.held_back.empty() || as_direct(*operation) || !try_start(*operation))
         hold_back(std::move(operation));
+}
+
+std::size_t Dispatcher::promise_room(std::size_t depth)
+{
+    promised_depth_ = std::max(promised_depth_, depth);
+    return depth - std::min(depth, under_way());
 }
 
 template <class Visit>

@@ -32,6 +32,11 @@ public:
     void on_lost(Peer& peer);
     void fail(const Postponed& operation, int error, std::string_view cause);
 
+    // Returns how many more operations would make `depth` under way. From now on, that many are
+    // accepted whatever is queued.
+    std::size_t promise_room(std::size_t depth);
+    bool has_promised_room() const { return under_way() < promised_depth_; }
+
     bool has_waiting() const { return waiting_ > 0; }
     bool has_direct_accesses() const { return direct_count_ > 0; }
 
@@ -40,6 +45,10 @@ private:
     int submit_to(Half& half, Peer& peer, const Request& request);
     template <class Visit>
     auto with_half(const Postponed& operation, Visit visit);
+    std::size_t under_way() const
+    {
+        return sender_.records_in_use() + initiator_.records_in_use() + waiting_ + direct_count_;
+    }
     bool try_start(const Postponed& operation);
     void hold_back(std::unique_ptr<Postponed> operation);
     void join_line(Postponed& operation);
@@ -50,6 +59,7 @@ private:
     Initiator& initiator_;
     std::size_t waiting_ = 0;
     std::size_t direct_count_ = 0;
+    std::size_t promised_depth_ = 0;
 };
 
 } // namespace weft

@@ -128,6 +128,11 @@ void Engine::on_violation(Peer& peer, std::string_view cause)
     end(peer, PeerState::failed, FI_EIO, concat("its stream cannot be read on: ", cause));
 }
 
+void Engine::end_like(Peer& peer, const Peer& other)
+{
+    end(peer, other.state, other.error, other.cause);
+}
+
 void Engine::abandon(Peer& peer)
 {
     end(peer, PeerState::departed, FI_ECANCELED, "this endpoint has closed");
@@ -141,6 +146,7 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
         return;
     peer.state = state;
     peer.error = error;
+    peer.fails_receives = state == PeerState::failed || peer.is_sole;
     dispatcher_.recall(peer); // before any buffer is given back
     peer.inbound.phase = Inbound::Phase::ignoring;
     agenda_.add_urgent(peer);
@@ -182,7 +188,7 @@ void Engine::stage(Peer& peer)
         sender_.write_chunks(peer);
     if (!peer.long_reads.empty())
         target_.write_replies(peer);
-    if (is_closed_)
+    if (is_closed_ || is_hurrying_)
         write_farewell(peer);
 }
 
@@ -228,7 +234,8 @@ void Engine::write_farewell(Peer& peer)
         if (!peer.said_closing)
             peer.outbox.append(bytes_of(FramePrefix{FrameType::closing}));
         peer.said_closing = true;
-    } else if (peer.streaming.empty() && peer.held_back.empty() && peer.direct.empty()) {
+    } else if (is_closed_ && peer.streaming.empty() && peer.held_back.empty() &&
+               peer.direct.empty()) {
         peer.outbox.append(bytes_of(FramePrefix{FrameType::goodbye}));
         peer.said_goodbye = true;
     }

@@ -58,6 +58,8 @@ public:
     static void check_resumable(const Peer& peer, StreamPosition position);
     // Fails all that is aimed at the peer, unless this endpoint had already taken its leave.
     void on_dead(Peer& peer, int error, std::string_view cause);
+    // For a peer whose fate is known through another of its contexts.
+    void end_like(Peer& peer, const Peer& other);
     // For a peer that has ended. Finishes what a lack of memory cut short.
     void settle(Peer& peer);
 
@@ -128,6 +130,9 @@ public:
     void stage(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
 
+    // While this is on, peers on the agenda are asked to take or decline what is on offer at once.
+    void set_hurrying(bool is_hurrying) { is_hurrying_ = is_hurrying; }
+
     // Ends all completions, all receiving and all access to regions. What has been accepted goes
     // on: each peer that is then given to take_leave() gets what it is owed, and a goodbye.
     void close();
@@ -163,6 +168,7 @@ private:
     Tallies tallies_;
     Pool<Outbox::Block> outbox_blocks_;
     bool is_closed_ = false;
+    bool is_hurrying_ = false;
     // Given back when memory runs out, so that this can be reported.
     std::unique_ptr<std::byte[]> last_reserve_ =
         std::make_unique_for_overwrite<std::byte[]>(64_KiB);

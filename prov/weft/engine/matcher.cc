@@ -46,6 +46,12 @@ void Matcher::drop_index(ReceiveKind& kind)
     kind.indexed_through = 0;
 }
 
+void Matcher::drop_indexes()
+{
+    for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind)
+        drop_index(*kind);
+}
+
 void Matcher::update_index(ReceiveKind& kind)
 {
     Message* first_new = nullptr;
@@ -56,7 +62,7 @@ void Matcher::update_index(ReceiveKind& kind)
     for (Message* message = first_new; message; message = messages_.after(*message)) {
         kind.messages.make_room();
         IndexEntry& entry = index_entries_.make();
-        kind.messages.push(entry, kind.key(message->envelope.tag, message->envelope.source));
+        kind.messages.push(entry, kind.key(message->envelope.tag, message->envelope.origin));
         entry.message = message;
         entry.kind = &kind;
         entry.sibling = std::exchange(message->indexed, &entry);

@@ -95,6 +95,8 @@ public:
     void remove(Message& message);
 
     Message* find_message(const Pattern& pattern);
+    // For when the envelope of a message has changed.
+    void drop_indexes();
 
     // Oldest first.
     const List<Receive>& receives() const { return receives_; }
@@ -118,7 +120,7 @@ private:
             if (kind->receives.empty())
                 continue;
             auto* receive = static_cast<Receive*>(
-                kind->receives.first(kind->key(envelope.tag, envelope.source)));
+                kind->receives.first(kind->key(envelope.tag, envelope.origin)));
             if (receive && (!oldest || receive->sequence < oldest->sequence))
                 oldest = receive;
         }

@@ -16,6 +16,7 @@
 namespace weft {
 
 struct Peer;
+class Receiver;
 class Tally;
 
 inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
@@ -31,7 +32,7 @@ inline constexpr std::uint64_t counted = tallied | ticketed;
 // operations need no room for one. Reporting the operation destroys it.
 struct Ticket {
     void* context;
-    std::shared_ptr<Tally> tally;
+    std::shared_ptr<Tally> tally; // or null
 };
 
 inline void* context_of(void* context, std::uint64_t flags)
@@ -68,12 +69,13 @@ struct Envelope {
     std::uint64_t data;
     std::uint64_t size;
     std::uint64_t flags;
+    const Peer* origin; // of the source
 };
 
 inline bool matches(const Pattern& pattern, const Envelope& envelope)
 {
     return ((pattern.tag ^ envelope.tag) & ~pattern.ignore) == 0 &&
-           (!pattern.source || pattern.source == envelope.source);
+           (!pattern.source || pattern.source == envelope.origin);
 }
 
 // A send that has been accepted and has not completed. It is in one of its peer's lists.
@@ -132,13 +134,17 @@ struct Message : ListHook<> {
         lost,    // with the sender, which has closed or died
     };
 
-    Message(const Envelope& arrived, Payload state) : envelope(arrived), payload(state) {}
+    Message(Receiver& at, const Envelope& arrived, Payload state)
+        : holder(at), envelope(arrived), payload(state)
+    {}
 
     std::byte* storage() { return large ? large.get() : small.data(); }
 
+    Receiver& holder;
     Envelope envelope;
     Payload payload;
-    bool is_charged = false; // to the budget
+    bool is_charged = false;     // to the budget
+    std::uint16_t surcharge = 0; // for this record, where no flow control bounds their number
     std::uint32_t send_id = 0;
     std::uint64_t sequence = 0;    // in the matcher
     IndexEntry* indexed = nullptr; // in the matcher

@@ -97,7 +97,8 @@ std::size_t Engine::take_whole_message(Peer& peer, Bytes bytes)
         return 0;
     const auto frame = load<MessageFrame>(bytes.data());
     const std::size_t size = sizeof frame + frame.prefix.body_size;
-    if (frame.prefix.type != FrameType::message || frame.prefix.context != 0 || size > bytes.size())
+    if (frame.prefix.type != FrameType::message || frame.prefix.reserved != 0 ||
+        size > bytes.size())
         return 0;
     if (try_deliver(peer, bytes.first(size)))
         return size;
@@ -134,8 +135,8 @@ void Engine::on_header(Peer& peer)
     Inbound& inbound = peer.inbound;
     const std::byte* header = inbound.header.data();
     const auto prefix = load<FramePrefix>(header);
-    if (prefix.context != 0)
-        throw Error(FI_EIO, "it addressed context ", prefix.context, ", which does not exist");
+    if (prefix.reserved != 0)
+        throw Error(FI_EIO, "it sent a frame with ", prefix.reserved, " in a reserved field");
     if (prefix.body_size != 0 && !may_have_body(prefix.type))
         throw Error(FI_EIO, "it sent a body with a frame of type ", static_cast<int>(prefix.type));
 

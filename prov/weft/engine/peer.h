@@ -108,6 +108,9 @@ struct Peer : ListHook<> {
     PeerState state = PeerState::unconnected;
     LinkCounters* counters;
     fi_addr_t reported_as = FI_ADDR_NOTAVAIL; // what completions give as the sender
+    // What a directed receive names to get its messages. The contexts of an endpoint have one.
+    const Peer* origin = this;
+    bool fails_receives = false; // that are directed at it
 
     // Toward the peer.
     Outbox outbox;
@@ -153,7 +156,9 @@ struct Peer : ListHook<> {
     DirectPath* direct_path = nullptr; // if the connection has one
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     std::string name;
-    int error = 0; // with `cause`: why operations on it fail
+    std::string raw_address; // for FI_SOURCE_ERR
+    bool is_sole = false;    // of a connected endpoint, whose receives end with it
+    int error = 0;           // with `cause`: why operations on it fail
     std::string cause;
     bool is_settled = false; // it has ended, and all that was under way with it has failed
     mutable std::atomic<unsigned> postponed{0}; // operations that name it and have yet to start

@@ -27,13 +27,13 @@ void ReceiveReporter::report_peek(const ReceiveRequest& peek, const Message* fou
 
 Receive& ReceiveReporter::cut_slice(Receive& whole, std::uint64_t size)
 {
-    receives_.reserve(1);
+    receives_->reserve(1);
     const iovec piece = whole.buffer.take_front(std::min(size, whole.buffer.size()));
     Receive& slice =
-        receives_.make(ReceiveRequest{.buffer = {{&piece, 1}, piece.iov_len},
-                                      .pattern = whole.pattern,
-                                      .flags = (whole.flags & ~FI_MULTI_RECV) | Receive::is_slice,
-                                      .context = whole.context});
+        receives_->make(ReceiveRequest{.buffer = {{&piece, 1}, piece.iov_len},
+                                       .pattern = whole.pattern,
+                                       .flags = (whole.flags & ~FI_MULTI_RECV) | Receive::is_slice,
+                                       .context = whole.context});
     slice.whole = &whole;
     ++whole.open_slices;
     if (whole.buffer.size() < std::max<std::size_t>(whole.least_room, 1))
@@ -44,6 +44,14 @@ Receive& ReceiveReporter::cut_slice(Receive& whole, std::uint64_t size)
 void ReceiveReporter::complete(Receive& receive, const Envelope& envelope)
 {
     const std::size_t room = receive.buffer.size();
+    if (envelope.size <= room && ((receive.flags | added_flags_) & FI_SOURCE_ERR) &&
+        !(receive.flags & FI_DISCARD) && envelope.source->address == FI_ADDR_NOTAVAIL) {
+        return finish(receive, envelope,
+                      Failure{.entry = {},
+                              .code = FI_EADDRNOTAVAIL,
+                              .text = envelope.source->raw_address,
+                              .is_text_an_address = true});
+    }
     if (envelope.size <= room || (receive.flags & FI_DISCARD))
         return finish(receive, envelope, std::nullopt);
     finish(receive, envelope,
@@ -68,6 +76,17 @@ void ReceiveReporter::complete_as_lost(Receive& receive, const Envelope& envelop
                                has_failed ? peer.cause : "it closed before the match")});
 }
 
+void ReceiveReporter::complete_as_cancelled(Receive& receive, const Envelope& envelope)
+{
+    if (receive.flags & FI_DISCARD)
+        return finish(receive, envelope, std::nullopt);
+    finish(receive, envelope,
+           Failure{.entry = {},
+                   .code = FI_ECANCELED,
+                   .text = concat(envelope.source->label(),
+                                  ": receiving was ended while its message came in")});
+}
+
 void ReceiveReporter::finish(Receive& receive, const Envelope& envelope,
                              std::optional<Failure> failure)
 {
@@ -81,20 +100,22 @@ void ReceiveReporter::finish(Receive& receive, const Envelope& envelope,
     if (releases)
         entry.flags |= FI_MULTI_RECV;
 
+    const std::uint64_t flags = receive.flags | (receive.flags & FI_DISCARD ? 0 : added_flags_);
     if (failure) {
-        entry.len = failure->code == FI_ETRUNC ? receive.buffer.size() : 0;
+        if (!failure->is_text_an_address)
+            entry.len = failure->code == FI_ETRUNC ? receive.buffer.size() : 0;
         failure->entry = entry;
-        reporter_.fail(std::move(*failure), receive.flags);
+        reporter_.fail(std::move(*failure), flags);
     } else {
-        reporter_.succeed(entry, receive.flags | (releases ? FI_COMPLETION : 0), envelope.size,
+        reporter_.succeed(entry, flags | (releases ? FI_COMPLETION : 0), envelope.size,
                           envelope.source->reported_as);
     }
 
-    receives_.destroy(receive);
+    receives_->destroy(receive);
     if (whole)
         --whole->open_slices;
     if (releases)
-        receives_.destroy(*whole);
+        receives_->destroy(*whole);
     else if (is_last)
         withdraw(*whole, whole->withdrawn_with);
 }
@@ -112,7 +133,7 @@ void ReceiveReporter::withdraw(Receive& receive, int error)
                     .text = error == FI_ECANCELED ? "was cancelled"
                                                   : concat(source->label(), ": ", source->cause)},
                    receive.flags);
-    receives_.destroy(receive);
+    receives_->destroy(receive);
 }
 
 } // namespace weft

@@ -7,9 +7,16 @@ namespace weft {
 
 class ReceiveReporter {
 public:
-    explicit ReceiveReporter(Pool<Receive>& receives) : receives_(receives) {}
+    explicit ReceiveReporter(Pool<Receive>& receives) : receives_(&receives) {}
 
     void report_to(Reporter reporter) { reporter_ = reporter; }
+
+    // Receives come from that pool from now on, and each counts as having these flags too.
+    void serve(Pool<Receive>& receives, std::uint64_t added_flags)
+    {
+        receives_ = &receives;
+        added_flags_ = added_flags;
+    }
 
     bool has_room() const { return reporter_.queue().has_room(); }
 
@@ -30,6 +37,7 @@ public:
     // Each of these destroys the receive, which must not be in a matcher.
     void complete(Receive& receive, const Envelope& envelope);
     void complete_as_lost(Receive& receive, const Envelope& envelope);
+    void complete_as_cancelled(Receive& receive, const Envelope& envelope);
     // For one that no message has matched: FI_ECANCELED, or the error of the peer that it names.
     void withdraw(Receive& receive, int error);
 
@@ -43,7 +51,8 @@ private:
     void finish(Receive& receive, const Envelope& envelope, std::optional<Failure> failure);
 
     Reporter reporter_;
-    Pool<Receive>& receives_;
+    Pool<Receive>* receives_;
+    std::uint64_t added_flags_ = 0;
 };
 
 } // namespace weft

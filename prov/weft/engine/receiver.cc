@@ -26,14 +26,14 @@ void allocate_storage(Message& message)
 template <class Visit>
 void Receiver::for_each_message(Visit visit)
 {
-    tagged_.messages().for_each(visit);
-    untagged_.messages().for_each(visit);
-    for (const auto& [context, message] : claimed_)
-        visit(*message);
+    queue_->for_each_message([&](Message& message) {
+        if (&message.holder == this)
+            visit(message);
+    });
 }
 
 Receiver::Receiver(Agenda& agenda, std::size_t unexpected_max, std::uint64_t seed)
-    : tagged_(seed), untagged_(seed), agenda_(agenda), budget_(unexpected_max)
+    : own_queue_(seed), agenda_(agenda), budget_(unexpected_max)
 {}
 
 Receiver::~Receiver()
@@ -41,28 +41,59 @@ Receiver::~Receiver()
     for_each_message([&](Message& message) { messages_.destroy(message); });
 }
 
+void Receiver::share_queue_of(Receiver& other, std::uint64_t added_flags)
+{
+    queue_ = other.queue_;
+    reporter_.serve(queue_->receives, added_flags);
+}
+
+void Receiver::stop_sharing()
+{
+    if (queue_ == &own_queue_)
+        return;
+    const auto move_home = [&](Message& message) {
+        own_queue_.matcher_for(message.envelope.flags).add(message);
+    };
+    for (Matcher* matcher : {&queue_->tagged, &queue_->untagged}) {
+        matcher->messages().for_each([&](Message& message) {
+            if (&message.holder == this) {
+                matcher->remove(message);
+                move_home(message);
+            }
+        });
+    }
+    std::erase_if(queue_->claimed, [&](const auto& claim) {
+        const bool is_own = &claim.second->holder == this;
+        if (is_own)
+            move_home(*claim.second);
+        return is_own;
+    });
+    queue_ = &own_queue_;
+    reporter_.serve(queue_->receives, 0);
+}
+
 // ---- What the application asks for
 
 void Receiver::post(const ReceiveRequest& request)
 {
     Message* message = matcher_for(request.flags).find_message(request.pattern);
-    Receive& receive = receives_.make(request);
+    Receive& receive = queue_->receives.make(request);
     if (message)
-        take_unexpected(*message, receive);
+        message->holder.take_unexpected(*message, receive);
     else
         wait(receive);
 }
 
 void Receiver::post_multiple(const ReceiveRequest& request, std::size_t least_room)
 {
-    Receive& whole = receives_.make(request);
+    Receive& whole = queue_->receives.make(request);
     whole.open_slices = 0;
     whole.least_room = least_room;
     whole.withdrawn_with = 0;
     while (Message* message = matcher_for(request.flags).find_message(request.pattern)) {
         Receive& slice = reporter_.cut_slice(whole, message->envelope.size);
         const bool is_used_up = whole.flags & Receive::is_retired;
-        take_unexpected(*message, slice);
+        message->holder.take_unexpected(*message, slice);
         if (is_used_up)
             return;
     }
@@ -73,50 +104,67 @@ int Receiver::peek(const ReceiveRequest& request)
 {
     const bool discards = request.flags & FI_DISCARD;
     const bool claims = (request.flags & FI_CLAIM) && !discards;
-    if (claims && (!request.context || claimed_.contains(request.context)))
+    if (claims && (!request.context || queue_->claimed.contains(request.context)))
         return -FI_EINVAL;
 
     Matcher& matcher = matcher_for(request.flags);
     Message* message = matcher.find_message(request.pattern);
     if (message && claims) {
-        claimed_.emplace(request.context, message);
+        queue_->claimed.emplace(request.context, message);
         matcher.remove(*message);
     }
-    reporter_.report_peek(request, message);
+    (message ? message->holder : *this).reporter_.report_peek(request, message);
     if (message && discards) {
-        take_unexpected(*message, receives_.make(ReceiveRequest{
-                                      {}, request.pattern, FI_DISCARD, request.context}));
+        message->holder.take_unexpected(
+            *message, queue_->receives.make(
+                          ReceiveRequest{{}, request.pattern, FI_DISCARD, request.context}));
     }
     return 0;
 }
 
 int Receiver::claim(const ReceiveRequest& request)
 {
-    const auto found = claimed_.find(request.context);
-    if (found == claimed_.end())
+    const auto found = queue_->claimed.find(request.context);
+    if (found == queue_->claimed.end())
         return -FI_EINVAL;
     Message& message = *found->second;
-    Receive& receive = receives_.make(request);
-    claimed_.erase(found);
-    take(message, receive);
+    Receive& receive = queue_->receives.make(request);
+    queue_->claimed.erase(found);
+    message.holder.take(message, receive);
     return 0;
 }
 
 void Receiver::cancel(const void* context)
 {
-    Receive* receive = tagged_.find_receive(context);
+    Receive* receive = queue_->tagged.find_receive(context);
     if (!receive)
-        receive = untagged_.find_receive(context);
+        receive = queue_->untagged.find_receive(context);
     if (receive)
         withdraw_posted(*receive, FI_ECANCELED);
+}
+
+void Receiver::cancel_all()
+{
+    own_queue_.for_each_posted([&](Receive& posted) { withdraw_posted(posted, FI_ECANCELED); });
+}
+
+void Receiver::cancel_transfers(Peer& peer)
+{
+    peer.transfers.for_each([&](Transfer& transfer) {
+        Receive*& receive = transfer.message ? transfer.message->taker : transfer.receive;
+        if (!receive)
+            return;
+        Receive& drain = own_queue_.receives.make(ReceiveRequest{{}, {}, FI_DISCARD, nullptr});
+        if (!transfer.message)
+            transfer.destination = {};
+        reporter_.complete_as_cancelled(*std::exchange(receive, &drain), transfer.envelope);
+    });
 }
 
 void Receiver::close()
 {
     is_closed_ = true;
-    for (const Matcher* matcher : {&tagged_, &untagged_})
-        matcher->receives().for_each(
-            [&](Receive& posted) { withdraw_posted(posted, FI_ECANCELED); });
+    cancel_all();
     for_each_message([&](Message& message) {
         if (message.payload == Payload::offered)
             decline(message);
@@ -137,6 +185,29 @@ void Receiver::on_message(Peer& peer, const MessageFrame& frame, Bytes payload)
     allocate_storage(message);
     copy_bytes(message.storage(), payload.data(), envelope.size);
     message.payload = Payload::held;
+}
+
+bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
+{
+    constexpr std::uint16_t surcharge = 256;
+    const Envelope envelope = envelope_of(peer, frame, payload.size());
+    if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
+        deliver(take_posted(*posted, envelope.size), count(envelope), payload.data());
+        return true;
+    }
+    if (envelope.size + surcharge > budget_.free())
+        return false;
+    Message& message = hold(envelope, Payload::held);
+    if (!try_allocate_storage(message)) {
+        matcher_for(envelope.flags).remove(message);
+        destroy(message);
+        return false;
+    }
+    copy_bytes(message.storage(), payload.data(), count(envelope).size);
+    budget_.spend(envelope.size + surcharge);
+    message.is_charged = true;
+    message.surcharge = surcharge;
+    return true;
 }
 
 Transfer& Receiver::on_message_start(Peer& peer, const MessageFrame& frame)
@@ -222,22 +293,33 @@ void Receiver::on_ended(Peer& peer)
     }
     budget_.refund(std::exchange(peer.allowance.remaining, 0));
 
-    if (peer.state != PeerState::failed)
+    if (!peer.fails_receives)
         return;
-    for (const Matcher* matcher : {&tagged_, &untagged_}) {
-        matcher->receives().for_each([&](Receive& posted) {
-            if (posted.pattern.source == &peer)
-                withdraw_posted(posted, peer.error);
-        });
-    }
+    queue_->for_each_posted([&](Receive& posted) {
+        if (posted.pattern.source == peer.origin) {
+            posted.pattern.source = &peer; // which knows the cause
+            withdraw_posted(posted, peer.error);
+        }
+    });
+}
+
+void Receiver::set_origin(Peer& peer, const Peer& origin)
+{
+    if (std::exchange(peer.origin, &origin) == &origin)
+        return;
+    for_each_message([&](Message& message) {
+        if (message.envelope.source == &peer) {
+            matcher_for(message.envelope.flags).drop_indexes();
+            message.envelope.origin = &origin;
+        }
+    });
 }
 
 std::unordered_set<const Peer*> Receiver::peers_in_use()
 {
     std::unordered_set<const Peer*> peers;
     for_each_message([&](const Message& message) { peers.insert(message.envelope.source); });
-    for (const Matcher* matcher : {&tagged_, &untagged_})
-        matcher->receives().for_each([&](Receive& posted) { peers.insert(posted.pattern.source); });
+    queue_->for_each_posted([&](Receive& posted) { peers.insert(posted.pattern.source); });
     return peers;
 }
 
@@ -276,7 +358,7 @@ void Receiver::deliver(Receive& receive, const Envelope& envelope, const std::by
 
 Message& Receiver::hold(const Envelope& envelope, Payload state)
 {
-    Message& message = messages_.make(envelope, state);
+    Message& message = messages_.make(*this, envelope, state);
     matcher_for(envelope.flags).add(message);
     envelope.source->count(Counter::unexpected) += 1;
     return message;
@@ -337,7 +419,7 @@ void Receiver::decline(Message& message)
 void Receiver::destroy(Message& message)
 {
     if (message.is_charged)
-        budget_.refund(message.envelope.size);
+        budget_.refund(message.envelope.size + message.surcharge);
     messages_.destroy(message);
 }
 

@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "base/id_table.h"
-#include "engine/matcher.h"
 #include "engine/peer.h"
+#include "engine/receive_queue.h"
 #include "engine/receive_reporter.h"
 
 namespace weft {
@@ -20,6 +20,12 @@ public:
 
     void report_to(Reporter reporter) { reporter_.report_to(reporter); }
 
+    // From now on messages meet the receives that are posted to `other`, which complete here, with
+    // `added_flags`. Both receivers need one lock.
+    void share_queue_of(Receiver& other, std::uint64_t added_flags);
+    // Takes its messages out of that queue. No peer may be filling one of its receives.
+    void stop_sharing();
+
     // ---- What the application asks for.
 
     void post(const ReceiveRequest& request);
@@ -28,11 +34,11 @@ public:
     // needs post().
     [[gnu::always_inline]] bool try_post(const ReceiveRequest& request)
     {
-        Matcher& matcher = matcher_for(request.flags);
+        Matcher& matcher = own_queue_.matcher_for(request.flags);
         ReceiveKind* kind = matcher.ready_kind(request.pattern);
-        if (!kind || !receives_.has_free() || names_failed_peer(request.pattern))
+        if (!kind || !own_queue_.receives.has_free() || names_failed_peer(request.pattern))
             return false;
-        matcher.add_to(*kind, receives_.make_from_free(request));
+        matcher.add_to(*kind, own_queue_.receives.make_from_free(request));
         return true;
     }
 
@@ -45,8 +51,12 @@ public:
     // Reports one that was never posted as cancelled.
     void cancel(const ReceiveRequest& request)
     {
-        reporter_.withdraw(receives_.make(request), FI_ECANCELED);
+        reporter_.withdraw(queue_->receives.make(request), FI_ECANCELED);
     }
+    // Cancels what is posted, unless the queue is another's.
+    void cancel_all();
+    // Cancels the receives that the peer is filling. The rest of their payload is dropped.
+    void cancel_transfers(Peer& peer);
     // Lets go of the application's buffers, and declines every offer from now on.
     void close();
 
@@ -59,7 +69,7 @@ public:
     [[gnu::always_inline]] bool try_deliver(Peer& peer, const MessageFrame& frame, Bytes payload)
     {
         const Envelope envelope = envelope_of(peer, frame, payload.size());
-        Matcher& matcher = matcher_for(envelope.flags);
+        Matcher& matcher = own_queue_.matcher_for(envelope.flags);
         Receive* receive = matcher.find_receive_quickly(envelope);
         if (!receive || !is_plain(*receive, payload.size()) || !reporter_.has_room())
             return false;
@@ -68,10 +78,12 @@ public:
         count(envelope);
         copy_small(receive->buffer.first_piece().data(), payload.data(), payload.size());
         matcher.remove(*receive);
-        receives_.destroy(*receive);
+        own_queue_.receives.destroy(*receive);
         return true;
     }
 
+    // Returns false if it had to be dropped.
+    bool on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload);
     // These two say where the frame's body goes. Then on_arrived() tells how much has gone there.
     Transfer& on_message_start(Peer& peer, const MessageFrame& frame);
     Transfer& on_chunk(Peer& peer, const ChunkFrame& frame);
@@ -83,27 +95,35 @@ public:
     // Fails what the peer left unfinished and, if it failed, the receives directed at it.
     void on_ended(Peer& peer);
 
+    // Also for the messages that it has sent already.
+    void set_origin(Peer& peer, const Peer& origin);
+
     // Those that a message or a posted receive still names.
     std::unordered_set<const Peer*> peers_in_use();
 
     bool has_transfers() const { return transfers_.in_use() > 0; }
+    std::size_t receive_count() const { return queue_->receives.in_use(); }
     std::size_t unexpected_count() const { return messages_.in_use(); }
     const Budget& budget() const { return budget_; }
     std::size_t records_in_use() const
     {
-        return receives_.in_use() + messages_.in_use() + transfers_.in_use();
+        return receive_count() + messages_.in_use() + transfers_.in_use();
     }
 
 private:
-    Matcher& matcher_for(std::uint64_t flags) { return flags & FI_TAGGED ? tagged_ : untagged_; }
+    Matcher& matcher_for(std::uint64_t flags) { return queue_->matcher_for(flags); }
 
     template <class Frame>
     static Envelope envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
     {
         const std::uint8_t flags = frame.prefix.flags;
-        return {&peer, frame.tag, frame.data, size,
+        return {&peer,
+                frame.tag,
+                frame.data,
+                size,
                 (flags & frame_flag::tagged ? FI_TAGGED : FI_MSG) |
-                    (flags & frame_flag::has_data ? FI_REMOTE_CQ_DATA : 0)};
+                    (flags & frame_flag::has_data ? FI_REMOTE_CQ_DATA : 0),
+                peer.origin};
     }
 
     static const Envelope& count(const Envelope& envelope)
@@ -115,13 +135,13 @@ private:
 
     static bool names_failed_peer(const Pattern& pattern)
     {
-        return pattern.source && pattern.source->state == PeerState::failed;
+        return pattern.source && pattern.source->fails_receives;
     }
 
     static bool is_plain(const Receive& receive, std::size_t size)
     {
-        return (receive.flags & (FI_COMPLETION | FI_MULTI_RECV | op_flag::counted)) ==
-                   FI_COMPLETION &&
+        return (receive.flags & (FI_COMPLETION | FI_MULTI_RECV | FI_SOURCE_ERR |
+                                 op_flag::counted)) == FI_COMPLETION &&
                size <= receive.buffer.first_piece().size();
     }
 
@@ -138,6 +158,7 @@ private:
     bool try_pull_early(Message& message);
     void decline(Message& message);
     void destroy(Message& message);
+    // Its own, in a queue that may hold others' too.
     template <class Visit>
     void for_each_message(Visit visit);
 
@@ -151,16 +172,16 @@ private:
     void use_credit(const Envelope& envelope, Message* holder);
     void top_up(Peer& peer);
 
-    Pool<Receive> receives_;
-    ReceiveReporter reporter_{receives_};
-    Matcher tagged_;
-    Matcher untagged_;
+    // The short paths look only here, and find nothing while another queue is shared.
+    ReceiveQueue own_queue_;
+    ReceiveReporter reporter_{own_queue_.receives};
+    ReceiveQueue* queue_ = &own_queue_;
     Agenda& agenda_;
     Budget budget_;
     Pool<Message> messages_;
     Pool<Transfer> transfers_;
     IdTable<Transfer> pulls_;
-    std::unordered_map<const void*, Message*> claimed_;
+
     bool is_closed_ = false;
 };
 

@@ -20,7 +20,7 @@ void Reporter::report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter ente
     enter();
     if (endpoints)
         count(*endpoints);
-    if (ticket && ticket->tally.get() != endpoints)
+    if (ticket && ticket->tally && ticket->tally.get() != endpoints)
         count(*ticket->tally);
     delete ticket;
 }

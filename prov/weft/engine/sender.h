@@ -50,6 +50,17 @@ public:
     static bool has_room(const Peer& peer, const SendRequest&) { return peer.has_room(); }
     // For a peer that has not ended, and has room.
     void start(Peer& peer, const SendRequest& request);
+    // For a link that takes each message whole, and keeps no stream. `write` is given the frame,
+    // and returns 0 or an errno value. So does this, having reported a success.
+    int send_datagram(Peer& peer, const SendRequest& request, auto write)
+    {
+        reporter_.queue().make_room();
+        if (const int error = write(message_frame(request, 0)))
+            return error;
+        count_message(peer, request.payload.size);
+        report_success(request.context, request.flags, request.payload.size);
+        return 0;
+    }
     void fail(Peer& peer, const SendRequest& request, int error, std::string_view cause) const
     {
         report_failure(peer, request.context, request.flags, error, cause);

@@ -22,7 +22,7 @@ inline bool Target::try_serve(Peer& peer, Writer writer, Bytes frame)
     const auto header = load<AtomicFrame>(frame.data());
     const FramePrefix& prefix = header.prefix;
     const Bytes body = frame.subspan(request_size);
-    if (prefix.context != 0 || prefix.body_size != body.size() ||
+    if (prefix.reserved != 0 || prefix.body_size != body.size() ||
         (prefix.flags & frame_flag::has_data) || peer.request)
         return false;
     if (prefix.type == FrameType::atomic) [[likely]]

@@ -26,10 +26,9 @@ struct Letter : msghdr {
 
 } // namespace
 
-Fd open_socket(int family)
+Fd open_socket(int family, int type)
 {
-    return Fd::opened_to("open a socket",
-                         [&] { return socket(family, SOCK_STREAM | socket_flags, 0); });
+    return Fd::opened_to("open a socket", [&] { return socket(family, type | socket_flags, 0); });
 }
 
 void set_option(int socket, int level, int name, int value)

@@ -1,4 +1,4 @@
-// Non-blocking stream sockets, as both links use them to meet a peer.
+// Non-blocking sockets, as the links use them to meet a peer.
 #pragma once
 
 #include <sys/socket.h>
@@ -12,7 +12,7 @@
 
 namespace weft {
 
-Fd open_socket(int family);
+Fd open_socket(int family, int type = SOCK_STREAM);
 
 void set_option(int socket, int level, int name, int value);
 
@@ -64,8 +64,17 @@ public:
         return std::move(socket_);
     }
 
-    // The handler may destroy this object, so a copy of it runs.
-    void on_ready() const { std::function{on_ready_}(); }
+    // Runs the handlers of those that are ready, but not for ever.
+    static void handle_ready(Poller<WatchedSocket>& poller)
+    {
+        // One at a time and as a copy, since a handler may destroy its socket, or another.
+        for (unsigned turn = 0; turn < 64; ++turn) {
+            const auto ready = poller.ready(1);
+            if (ready.empty())
+                break;
+            std::function{ready.front()->on_ready_}();
+        }
+    }
 
 private:
     Poller<WatchedSocket>& poller_;

@@ -15,7 +15,7 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 4;
+inline constexpr std::uint16_t wire_version = 5;
 
 // Payloads up to this size travel with their header and need no credit.
 inline constexpr std::size_t inject_size = 256;
@@ -73,7 +73,7 @@ inline constexpr std::uint8_t fetches = 1 << 5;  // this atomic wants a reply
 struct FramePrefix {
     FrameType type;
     std::uint8_t flags = 0;
-    std::uint16_t context = 0; // the receive context addressed; an endpoint has only context 0
+    std::uint16_t reserved = 0; // must be 0
     std::uint32_t body_size = 0;
 };
 

@@ -38,6 +38,13 @@ std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> 
     return keys;
 }
 
+Name name_of_sender(const Greeting& greeting)
+{
+    if (greeting.flags & Greeting::sender_is_open)
+        return {.host = greeting.host, .port = greeting.port};
+    return Name::overheard(greeting.host, greeting.port, greeting.sender);
+}
+
 void throw_refusal(Verdict refusal)
 {
     switch (refusal) {
@@ -52,6 +59,12 @@ void throw_refusal(Verdict refusal)
     case Verdict::not_admitted:
         throw Error(EACCES, "it does not admit this endpoint; give both the same FI_WEFT_KEY or "
                             "auth_key");
+    case Verdict::wrong_type:
+        throw Error(ECONNREFUSED, "it is another type of endpoint, or does not listen");
+    case Verdict::no_context:
+        throw Error(ECONNREFUSED, "it has no such receive context");
+    case Verdict::busy:
+        throw Error(EAGAIN, "its backlog of requests is full (FI_BACKLOG)");
     case Verdict::no_link:
         throw Error(ENOLINK, "it cannot connect by verbs, and FI_WEFT_LINKS rules out tcp");
     case Verdict::unanswered:

@@ -31,6 +31,9 @@ enum class Verdict : std::uint8_t {
     proof,
     no_link,
     unanswered,
+    wrong_type,
+    no_context,
+    busy,
 };
 
 // The same in every wire version, so that a mismatch can be named.
@@ -40,6 +43,16 @@ struct Preamble {
     Verdict verdict = Verdict::hello;
     std::uint8_t reserved = 0;
 };
+
+// Which of an endpoint's contexts a stream belongs to. An ordinary endpoint has only context 0. The
+// receive contexts of a scalable one have their index, and so have transmit contexts that work
+// with them as one.
+using ContextId = std::uint16_t;
+inline constexpr ContextId most_contexts = 256;
+// Added to the index of a transmit context that stands alone.
+inline constexpr ContextId transmits_only = 1 << 15;
+
+enum class EndpointType : std::uint8_t { reliable, connected, datagram };
 
 struct Greeting {
     static constexpr std::uint8_t target_is_address = 1 << 0;
@@ -60,8 +73,12 @@ struct Greeting {
     std::uint16_t port = 0;
     std::uint8_t flags = 0;
     Host host;
+    ContextId sender_context = 0;
+    ContextId target_context = 0;
+    EndpointType type = EndpointType::reliable;
+    std::array<std::uint8_t, 3> reserved{};
 };
-static_assert(sizeof(Greeting) == 88 && Packed<Greeting>);
+static_assert(sizeof(Greeting) == 96 && Packed<Greeting>);
 
 // Where one side stands. It reads no more from any earlier connection.
 struct Standing {
@@ -69,13 +86,25 @@ struct Standing {
     std::uint64_t serial = 0;     // higher each time, so that one that was overtaken can be told
 };
 
+// What the applications of two connected endpoints tell each other as they connect.
+struct Note {
+    static constexpr std::size_t longest = 256;
+
+    Bytes data() const { return std::span{bytes}.first(std::min<std::size_t>(size, longest)); }
+
+    std::uint32_t size = 0;
+    std::uint32_t rejects = 0; // in a welcome, which is then none
+    std::array<std::byte, longest> bytes{};
+};
+
 struct Proof {
     Preamble preamble;
     Standing standing;
     Rails rails{};
+    Note note{};
     std::array<std::byte, 32> signature{};
 };
-static_assert(sizeof(Proof) == 136 && Packed<Proof>);
+static_assert(sizeof(Proof) == 400 && Packed<Proof>);
 
 // Of a hello, a challenge, a proof or a welcome.
 constexpr std::size_t size_of(Verdict message)
@@ -89,11 +118,15 @@ constexpr std::size_t size_of(Verdict message)
 std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> origin,
                              bool is_local);
 
+// A name for the sender that an address vector can take. If the sender is closed to strangers, that
+// name leads only to a connection that exists.
+Name name_of_sender(const Greeting& greeting);
+
 // Whether the bytes that have arrived so far are all of the `expected` message. As soon as they
 // allow, throws an Error that says what they are instead. Its code is
 //
 //     EPROTONOSUPPORT  for another wire version,
-//     ECONNREFUSED     if the endpoint that was meant is not there,
+//     ECONNREFUSED     if the endpoint or context that was meant is not there,
 //     EAGAIN           for a refusal that may not last,
 //     ETIME            if its calls by verbs have had no answer,
 //     ENOLINK          if no link that both allow works,

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 
@@ -68,6 +69,18 @@ Host Host::of(std::span<const IpAddress> best_first)
     return host;
 }
 
+Host Host::of(const IpAddress& only)
+{
+    Host host{.counts = static_cast<std::uint8_t>(only.family() == AF_INET ? 0x01 : 0x10)};
+    std::copy_n(only.raw().data(), only.raw().size(), host.packed.data());
+    return host;
+}
+
+IpAddress Host::first_address() const
+{
+    return IpAddress{Bytes{packed}.first(counts & 0xf ? v4_size : v6_size)};
+}
+
 bool Host::is_valid() const
 {
     return (counts & 0xf) * v4_size + (counts >> 4) * v6_size <= packed.size();
@@ -88,23 +101,30 @@ std::vector<IpAddress> Host::addresses() const
 
 Name Name::of(const SocketAddress& address)
 {
-    return {.host = address.ip.is_any() ? Host{} : Host::of({&address.ip, 1}),
-            .port = address.port};
+    return {.host = address.ip.is_any() ? Host{} : Host::of(address.ip), .port = address.port};
+}
+
+Name Name::overheard(const Host& host, std::uint16_t port, PeerKey id, std::uint64_t rest)
+{
+    return {overheard_format, host, port,
+            std::bit_cast<Secret>(std::array{static_cast<std::uint64_t>(id), rest})};
 }
 
 std::optional<Name> Name::decode(const void* from)
 {
     const auto name = load<Name>(from);
-    if (name.format != current_format || !name.host.is_valid())
+    if ((name.format != current_format && name.format != overheard_format) || !name.host.is_valid())
         return std::nullopt;
     return name;
 }
 
 PeerKey Name::key() const
 {
+    if (format == overheard_format && has_secret())
+        return load<PeerKey>(secret.data());
     if (has_secret())
         return keyed_hash(secret, std::as_bytes(std::span{"weft id"}));
-    return key_of({host.addresses().front(), port});
+    return key_of({host.first_address(), port});
 }
 
 std::string Name::text() const

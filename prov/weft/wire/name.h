@@ -22,8 +22,11 @@ struct Host {
     std::array<std::byte, 44> packed{};
 
     static Host of(std::span<const IpAddress> best_first);
+    static Host of(const IpAddress& only);
     bool is_valid() const;
     std::vector<IpAddress> addresses() const;
+    // There must be one.
+    IpAddress first_address() const;
 
     bool operator==(const Host&) const = default;
 };
@@ -35,6 +38,9 @@ Secret make_secret();
 
 struct Name {
     static constexpr std::uint8_t current_format = 0xe1;
+    // A name that has been learnt from its owner's traffic. In place of the secret it holds the id,
+    // and then anything else that an answer needs.
+    static constexpr std::uint8_t overheard_format = 0xe2;
 
     std::uint8_t format = current_format;
     Host host;
@@ -42,6 +48,7 @@ struct Name {
     Secret secret{};
 
     static Name of(const SocketAddress& address);
+    static Name overheard(const Host& host, std::uint16_t port, PeerKey id, std::uint64_t rest = 0);
     // Empty if the bytes at `from`, of which there must be sizeof(Name), are not a name.
     static std::optional<Name> decode(const void* from);
 

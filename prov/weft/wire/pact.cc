@@ -28,7 +28,8 @@ Credential digest(Bytes key, char purpose, std::initializer_list<Bytes> parts)
 Credential signature_of(const Credential& key, const Proof& proof)
 {
     return digest(key, 's',
-                  {bytes_of(proof.preamble), bytes_of(proof.standing), bytes_of(proof.rails)});
+                  {bytes_of(proof.preamble), bytes_of(proof.standing), bytes_of(proof.rails),
+                   bytes_of(proof.note)});
 }
 
 } // namespace
@@ -38,13 +39,19 @@ Credential credential_of(const Secret& secret, std::string_view job_key)
     return digest(secret, 'c', {std::as_bytes(std::span{job_key})});
 }
 
+Pass pass_of(const Credential& credential)
+{
+    return load<Pass>(digest(credential, 'd', {}).data());
+}
+
 Pact::Pact(const Credential& credential, const Greeting& hello, const Greeting& challenge)
     : key_(digest(credential, 'p', {bytes_of(hello), bytes_of(challenge)}))
 {}
 
-Proof Pact::sign(Verdict message, const Standing& standing, const Rails& rails) const
+Proof Pact::sign(Verdict message, const Standing& standing, const Rails& rails,
+                 const Note& note) const
 {
-    Proof proof{{.verdict = message}, standing, rails};
+    Proof proof{{.verdict = message}, standing, rails, note};
     proof.signature = signature_of(key_, proof);
     return proof;
 }

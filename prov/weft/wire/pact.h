@@ -11,12 +11,17 @@ using Credential = std::array<std::byte, 32>;
 // For a first connection. `secret` is the answerer's, or zero if it was dialled by host and port.
 Credential credential_of(const Secret& secret, std::string_view job_key);
 
+// What a datagram shows in place of a proof.
+enum class Pass : std::uint64_t {};
+Pass pass_of(const Credential& credential);
+
 class Pact {
 public:
     Pact(const Credential& credential, const Greeting& hello, const Greeting& challenge);
 
     // `message` is a proof or a welcome.
-    Proof sign(Verdict message, const Standing& standing, const Rails& rails = {}) const;
+    Proof sign(Verdict message, const Standing& standing, const Rails& rails = {},
+               const Note& note = {}) const;
     bool verifies(const Proof& proof) const;
 
     // With which either side can reopen this connection, though only one had the other's name.

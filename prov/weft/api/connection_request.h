@@ -1,0 +1,41 @@
+// A caller that has proved itself to a passive endpoint, until the application decides on it.
+#pragma once
+
+#include "api/fabric.h"
+#include "api/forwarding.h"
+#include "api/known_handle.h"
+
+namespace weft {
+
+// Throws unless it fits.
+Note note_of(const void* data, std::size_t size);
+
+// Destroying it rejects the caller, unless its call has been taken.
+class ConnectionRequest : public Object<ConnectionRequest, BareHandle> {
+public:
+    // `backlog` counts the requests that are open by its references.
+    ConnectionRequest(const Fabric& fabric, const Identity& listener,
+                      std::shared_ptr<Forwarding> forwarding, std::shared_ptr<void> backlog,
+                      Call call);
+    ~ConnectionRequest();
+
+    // Null unless the handle is a request that nobody has claimed.
+    static std::unique_ptr<ConnectionRequest> claim(fid_t handle);
+    static void give_back(std::unique_ptr<ConnectionRequest> request);
+    static void reject_all_of(const Fabric& fabric);
+
+    const Identity& listener() const { return listener_; }
+    const std::shared_ptr<Forwarding>& forwarding() const { return forwarding_; }
+    const Call& call() const { return call_; }
+    Call take_call() { return std::move(call_); }
+    void reject(Note note) noexcept;
+
+private:
+    Identity listener_;
+    std::shared_ptr<Forwarding> forwarding_;
+    std::shared_ptr<void> backlog_;
+    Call call_;
+    KnownHandle known_;
+};
+
+} // namespace weft

@@ -1,0 +1,142 @@
+#include "api/datagram_agent.h"
+
+#include "base/log.h"
+
+namespace weft {
+namespace {
+
+std::vector<Fd> sockets_of(Identity& identity)
+{
+    std::vector<Fd> sockets;
+    for (Listener& listener : identity.take_listeners())
+        sockets.push_back(std::move(listener.socket));
+    return sockets;
+}
+
+DatagramHeader header_of(const Identity& identity)
+{
+    const Name& name = identity.name();
+    return {.preamble = {},
+            .reply_pass = pass_of(identity.credential_toward(name)),
+            .sender = identity.id(),
+            .sender_address =
+                identity.is_open() ? key_of({name.host.first_address(), name.port}) : PeerKey{}};
+}
+
+} // namespace
+
+DatagramAgent::DatagramAgent(Identity& identity, const Settings& settings, Engine& engine,
+                             Directory& directory, Alarm& alarm, LinkCounters& counters)
+    : identity_(identity), engine_(engine), directory_(directory), alarm_(alarm),
+      counters_(counters), link_(sockets_of(identity), settings.dscp),
+      own_header_(header_of(identity)),
+      pass_by_port_(identity.is_open() ? pass_of(identity.credential_toward({.host = {}}))
+                                       : own_header_.reply_pass)
+{}
+
+void DatagramAgent::put_on_link(Contact& contact) const
+{
+    if (std::exchange(contact.counters, &counters_) != &counters_)
+        contact.count(Counter::peers) += 1;
+}
+
+bool DatagramAgent::find_way(Contact& contact) const
+{
+    const Name& name = contact.listed.value();
+    const std::optional<udp::Route> route = link_.route_to(name.host.addresses(), name.port);
+    if (!route || name.port == 0)
+        return false;
+    const Pass pass = name.format == Name::overheard_format
+                          ? load<Pass>(name.secret.data() + sizeof(PeerKey))
+                          : pass_of(identity_.credential_toward(name));
+    contact.datagram_way = std::make_unique<DatagramWay>(DatagramWay{*route, pass});
+    put_on_link(contact);
+    return true;
+}
+
+int DatagramAgent::send(Contact& contact, const SendRequest& request)
+{
+    if (request.payload.size > max_datagram_size)
+        return -FI_EMSGSIZE;
+    if (request.flags & FI_FENCE)
+        return -FI_EBADFLAGS;
+    Sender& sender = engine_.sender();
+    if (!contact.datagram_way && !find_way(contact)) {
+        sender.fail(contact, request, FI_EHOSTUNREACH,
+                    "it has no address of this endpoint's family");
+        return 0;
+    }
+    const int error = sender.send_datagram(contact, request, [&](const MessageFrame& frame) {
+        DatagramHeader header = own_header_;
+        header.pass = contact.datagram_way->pass;
+        header.message = frame;
+        const int result =
+            udp::Link::send(contact.datagram_way->route, bytes_of(header), request.payload);
+        // Room has been promised, and a datagram may be lost.
+        const bool is_lost = result == EAGAIN && engine_.dispatcher().has_promised_room();
+        contact.count(Counter::undelivered) += is_lost ? 1 : 0;
+        return is_lost ? 0 : result;
+    });
+    if (error == EAGAIN || error == ENOBUFS) {
+        contact.count(Counter::stalls) += 1;
+        return -FI_EAGAIN;
+    }
+    if (error != 0)
+        sender.fail(contact, request, error, concat("cannot send (", describe_errno(error), ")"));
+    return 0;
+}
+
+bool DatagramAgent::poll()
+{
+    return link_.poll(
+        [this](Bytes datagram, const SocketAddress& source) { take(datagram, source); });
+}
+
+std::string_view DatagramAgent::fault_of(const DatagramHeader& header, std::size_t size) const
+{
+    const FramePrefix& prefix = header.message.prefix;
+    if (header.preamble.magic != Preamble{}.magic)
+        return "it is not weft's";
+    if (header.preamble.version != wire_version)
+        return "it is of another wire version";
+    if (header.pass != own_header_.reply_pass && header.pass != pass_by_port_)
+        return "its sender has another key, or not this endpoint's name";
+    if (prefix.type != FrameType::message || prefix.reserved != 0 ||
+        size != sizeof header + prefix.body_size || prefix.body_size > max_datagram_size)
+        return "it makes no sense";
+    return {};
+}
+
+Contact& DatagramAgent::sender_of(const DatagramHeader& header, const SocketAddress& source)
+{
+    const bool is_open = header.sender_address != PeerKey{};
+    const std::array keys{header.sender, header.sender_address,
+                          is_open ? key_of(source) : PeerKey{}};
+    const std::span known_by = std::span{keys}.first(is_open ? keys.size() : 1);
+    if (Contact* contact = directory_.find_by_keys(known_by))
+        return *contact;
+    if (directory_.has_many_leavers())
+        alarm_.summon();
+    return directory_.add_stranger(
+        is_open ? Name::of(source)
+                : Name::overheard(Host::of(source.ip), source.port, header.sender,
+                                  static_cast<std::uint64_t>(header.reply_pass)),
+        known_by);
+}
+
+void DatagramAgent::take(Bytes datagram, const SocketAddress& source)
+{
+    DatagramHeader header{.preamble = {.magic = {}}};
+    if (datagram.size() >= sizeof header)
+        header = load<DatagramHeader>(datagram.data());
+    if (const std::string_view fault = fault_of(header, datagram.size()); !fault.empty()) {
+        counters_[Counter::strangers] += 1;
+        return log::warn(concat("dropped a datagram from ", source.text(), ": ", fault));
+    }
+    Contact& sender = sender_of(header, source);
+    put_on_link(sender);
+    if (!engine_.receiver().on_datagram(sender, header.message, datagram.subspan(sizeof header)))
+        counters_[Counter::undelivered] += 1;
+}
+
+} // namespace weft

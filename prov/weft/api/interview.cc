@@ -1,0 +1,90 @@
+#include "api/interview.h"
+
+#include "link/shm/meeting.h"
+
+namespace weft {
+
+std::atomic<std::size_t> Interview::in_process{0};
+const Uninherited Interview::none_in_children{[] { in_process = 0; }};
+
+void send_refusal(int socket, Verdict refusal) noexcept
+{
+    const Preamble message{.verdict = refusal};
+    send(socket, &message, sizeof message, MSG_NOSIGNAL);
+}
+
+Interview::Interview(Poller<WatchedSocket>& poller, const Identity& identity, Call call,
+                     std::function<void()> on_ready)
+    : identity_(identity), socket_(poller, std::move(call.socket), EPOLLIN, std::move(on_ready)),
+      call_(std::move(call))
+{
+    if (link() == LinkKind::shm)
+        shm::check_same_user(socket_.fd());
+    socket_.locate_peer(link());
+    socket_.put_files(std::move(call_.files));
+    if (is_proven())
+        socket_.pause();
+    ++in_process;
+}
+
+Call Interview::hand_over()
+{
+    return {link(),          socket_.release(), socket_.take_files(), call_.hello,
+            call_.challenge, call_.pact,        call_.proof};
+}
+
+void Interview::turn_away(Verdict refusal, std::string_view cause) const
+{
+    send_refusal(socket_.fd(), refusal);
+    throw Error(EPROTO, cause);
+}
+
+bool Interview::advance()
+{
+    try {
+        if (!call_.hello) {
+            call_.hello = socket_.read_greeting(Verdict::hello);
+            if (!call_.hello)
+                return false;
+            if (!identity_.is_meant_by(hello(), link()))
+                turn_away(Verdict::wrong_endpoint, "it wants another endpoint");
+            if (hello().type != identity_.type())
+                turn_away(Verdict::wrong_type, "it is another type of endpoint");
+        }
+        return proceed();
+    } catch (const Error& error) {
+        if (error.code() == EPROTONOSUPPORT)
+            send_refusal(socket_.fd(), Verdict::wrong_version);
+        else if (is_shortage(error.code()))
+            send_refusal(socket_.fd(), Verdict::exhausted);
+        throw;
+    }
+}
+
+void Interview::challenge()
+{
+    if (identity_.has_sent(hello()))
+        turn_away(Verdict::wrong_endpoint, "it claims to be this endpoint");
+    if (hello().target_context != identity_.context())
+        turn_away(Verdict::no_context, "it wants a context that this endpoint does not have");
+    call_.challenge =
+        identity_.greeting(Verdict::challenge, hello().sender, hello().sender_context);
+    send_with_files(socket_.fd(), bytes_of(*call_.challenge), {});
+}
+
+bool Interview::accepts(const Proof& proof, const std::optional<Credential>& credential)
+{
+    if (!credential || !call_.pact.emplace(*credential, hello(), *call_.challenge).verifies(proof))
+        return false;
+    call_.proof = proof;
+    socket_.pause();
+    return true;
+}
+
+void Interview::demand(const Proof& proof)
+{
+    if (!accepts(proof, identity_.credential_asked_of(hello())))
+        turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
+}
+
+} // namespace weft

@@ -1,0 +1,41 @@
+// What fi_endpoint opens: an endpoint with an address of its own, and one context each way.
+#pragma once
+
+#include "api/shared_contexts.h"
+
+namespace weft {
+
+// As it stands it is connectionless, reliable or not.
+class OrdinaryEndpoint : public Endpoint {
+public:
+    OrdinaryEndpoint(Domain& domain, const fi_info& info, void* context,
+                     const Identity* inherited = nullptr);
+
+    int bind(struct fid& other, std::uint64_t flags) override;
+    std::unique_ptr<Ticket> ticket_for(const AccessRequest& request) const override;
+
+protected:
+    int start() override;
+    void stop() override;
+    const Identity& identity() const override;
+
+    int start_station(Session* session);
+    Station& station() const { return *station_; }
+    const Site& site() const { return *site_; }
+    static int set_name(fid_t fid, void* name, std::size_t size);
+
+private:
+    bool is_connectionless() const { return site_->identity.type() != EndpointType::connected; }
+    void join_shared_station(Station::Plan plan);
+
+    std::optional<Use<AddressVector>> addresses_;
+    std::optional<Use<SharedTransmitContext>> shared_transmit_;
+    std::optional<Use<SharedReceiveContext>> shared_receive_;
+    bool wants_shared_receive_;
+    std::optional<Site> site_; // until it turns out to share a station
+    std::shared_ptr<Station> station_;
+    // On a shared station: its counters, and with each ticket a reference to them.
+    std::shared_ptr<Tallies> ticket_tallies_;
+};
+
+} // namespace weft

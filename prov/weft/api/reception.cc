@@ -1,0 +1,97 @@
+#include "api/reception.h"
+
+#include <poll.h>
+
+#include "base/progress_lock.h"
+
+namespace weft {
+
+class Reception::Arrival final : public Interview {
+public:
+    Arrival(Reception& reception, const Identity& identity, Call call,
+            std::function<void()> on_ready)
+        : Interview(reception.sockets_, identity, std::move(call), std::move(on_ready)),
+          reception_(reception)
+    {}
+
+private:
+    bool proceed() override
+    {
+        return identity_.type() == EndpointType::connected ? take_request() : find_context();
+    }
+
+    bool forward(Forwarding::Key key)
+    {
+        return reception_.forwarding_.forward(
+            key, [&] { return hand_over(); }, reception_.stop_);
+    }
+
+    bool find_context()
+    {
+        if (forward(hello().target_context))
+            return true;
+        if (resumes())
+            turn_away(Verdict::given_up, "it wants to resume a connection that is over");
+        if (hello().target_context >= reception_.receive_contexts_)
+            turn_away(Verdict::no_context, "it wants a context that this endpoint does not have");
+        socket_.pause(); // until the context is enabled
+        return false;
+    }
+
+    bool take_request()
+    {
+        if (!call_.challenge) {
+            if (forward(static_cast<Forwarding::Key>(hello().sender)))
+                return true;
+            if (resumes())
+                turn_away(Verdict::given_up, "it wants to resume a connection that is over");
+            challenge();
+            return false;
+        }
+        const std::optional<Proof> proof = socket_.read_proof(Verdict::proof);
+        if (!proof)
+            return false;
+        demand(*proof);
+        if (reception_.listening_.has_room())
+            reception_.listening_.on_request(hand_over());
+        else
+            send_refusal(socket_.fd(), Verdict::busy);
+        return true;
+    }
+
+    Reception& reception_;
+};
+
+Reception::Reception(Site& site, Forwarding& forwarding, std::size_t receive_contexts,
+                     Listening listening)
+    : receive_contexts_(receive_contexts), listening_(std::move(listening)),
+      forwarding_(forwarding),
+      answerer_(
+          sockets_, site.identity.take_listeners(),
+          [this, &site](Call call, std::function<void()> on_ready) {
+              return std::make_unique<Arrival>(*this, site.identity, std::move(call),
+                                               std::move(on_ready));
+          },
+          *site.counters, site.settings.timeout),
+      thread_(
+          "weft-listen", [this](const std::stop_token& stop) { wait_and_answer(stop); },
+          [this] { forwarding_.bell().ring(); })
+{}
+
+void Reception::wait_and_answer(const std::stop_token& stop)
+{
+    stop_ = stop;
+    const Bell& bell = forwarding_.bell();
+    std::array<pollfd, 2> watched{{{sockets_.fd(), POLLIN, 0}, {bell.fd(), POLLIN, 0}}};
+    const Instant due = answerer_.next_due();
+    const timespec timeout = time_until(due);
+    ppoll(watched.data(), watched.size(), due == never ? nullptr : &timeout, nullptr);
+    bell.silence();
+    try {
+        WatchedSocket::handle_ready(sockets_);
+        answerer_.advance(Clock::now());
+    } catch (const ProgressLock::GaveUp&) { // It is being stopped.
+    }
+}
+
+} // namespace weft

@@ -1,0 +1,101 @@
+#include "api/shared_contexts.h"
+
+#include "api/unoffered_ops.h"
+
+namespace weft {
+namespace {
+
+std::uint64_t caps_of(const fi_rx_attr* attributes)
+{
+    const std::uint64_t asked = attributes ? attributes->caps : 0;
+    return offer::messages | FI_RECV | FI_MULTI_RECV | (asked & FI_DIRECTED_RECV);
+}
+
+} // namespace
+
+// ---- Transmit
+
+SharedTransmitContext::SharedTransmitContext(Domain& domain, void* context)
+    : Object(FI_CLASS_STX_CTX, context), domain_(domain)
+{
+    static constinit auto no_ops = ops_of<fi_ops_ep>(not_offered);
+    ops = &no_ops;
+}
+
+int SharedTransmitContext::open(fid_domain* domain, fi_tx_attr* attributes, fid_stx** handle,
+                                void* context)
+{
+    if (!handle)
+        return -FI_EINVAL;
+    offer::insist_on(attributes, nullptr);
+    *handle = new SharedTransmitContext{Domain::of(domain), context};
+    return 0;
+}
+
+bool SharedTransmitContext::can_share_station(std::uint64_t caps)
+{
+    return !(caps & (FI_SEND | FI_RECV | offer::remote_access | FI_TRIGGER));
+}
+
+std::shared_ptr<Station> SharedTransmitContext::join(Station::Plan plan, const Bindings& user)
+{
+    const std::lock_guard lock{mutex_};
+    std::erase_if(stations_, [](const Shared& shared) { return shared.station.expired(); });
+    Shared wanted{user.transmit, plan.addresses, plan.site.settings.job_key, {}};
+    for (const Shared& shared : stations_) {
+        if (shared.queue != wanted.queue || shared.addresses != wanted.addresses ||
+            shared.job_key != wanted.job_key)
+            continue;
+        if (std::shared_ptr<Station> station = shared.station.lock()) {
+            station->attach(user);
+            return station;
+        }
+    }
+    stations_.reserve(stations_.size() + 1);
+    auto station = std::make_shared<Station>(std::move(plan), user);
+    wanted.station = station;
+    stations_.push_back(std::move(wanted));
+    return station;
+}
+
+// ---- Receive
+
+SharedReceiveContext::SharedReceiveContext(Domain& domain, const fi_rx_attr* attributes,
+                                           void* context)
+    : Endpoint(FI_CLASS_SRX_CTX, domain, caps_of(attributes), nullptr, attributes, context),
+      receives_(domain.lock_for_any_thread())
+{
+    path_.lock = receives_.lock().get();
+    path_.shared_receives = &receives_;
+    open_data_path();
+}
+
+int SharedReceiveContext::open(fid_domain* domain, fi_rx_attr* attributes, fid_ep** handle,
+                               void* context)
+{
+    if (!handle)
+        return -FI_EINVAL;
+    offer::insist_on(nullptr, attributes);
+    *handle = new SharedReceiveContext{Domain::of(domain), attributes, context};
+    return 0;
+}
+
+SharedReceiveContext* SharedReceiveContext::find(struct fid& handle)
+{
+    if (!is_one(&handle) || handle.fclass != FI_CLASS_SRX_CTX)
+        return nullptr;
+    return &static_cast<SharedReceiveContext&>(of(&handle).principal());
+}
+
+// Some providers want a queue here too, so programs bind one. Receives complete at the endpoints.
+int SharedReceiveContext::bind(struct fid& other, std::uint64_t)
+{
+    return CompletionQueue::is_one(&other) || EventCounter::is_one(&other) ? 0 : -FI_EINVAL;
+}
+
+const Identity& SharedReceiveContext::identity() const
+{
+    throw Error(FI_EOPNOTSUPP, "a shared receive context has no name");
+}
+
+} // namespace weft

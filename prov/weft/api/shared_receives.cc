@@ -1,0 +1,77 @@
+#include "api/shared_receives.h"
+
+namespace weft {
+
+void SharedReceives::add(Transport& transport, const AddressTable* table, Completions* queue,
+                         std::uint64_t added_flags)
+{
+    if (table && std::any_of(members_.begin(), members_.end(), [&](const Member& other) {
+            return other.table && other.table != table;
+        }))
+        throw Error(FI_EINVAL, "the endpoints of a shared receive context need one address vector");
+    const Member& member = members_.emplace_back(Member{&transport, table, queue});
+    transport.engine().receiver().share_queue_of(receiver_, added_flags);
+    choose_queue();
+    for (auto& [address, origin] : origins_)
+        introduce(member, address, origin);
+}
+
+void SharedReceives::remove(Transport& transport)
+{
+    if (std::erase_if(members_, [&](const Member& one) { return one.transport == &transport; }) ==
+        0)
+        return;
+    choose_queue();
+    transport.let_go_of_receives();
+    transport.engine().receiver().stop_sharing();
+    for (Contact& contact : transport.directory().contacts())
+        transport.engine().receiver().set_origin(contact, *contact.head);
+}
+
+// For what belongs to no message: a cancelled receive, or a peek that finds nothing.
+void SharedReceives::choose_queue()
+{
+    engine_.report_to(nullptr, members_.empty() ? nullptr : members_.front().queue);
+}
+
+void SharedReceives::introduce(const Member& member, fi_addr_t address, Peer& origin)
+{
+    Directory& directory = member.transport->directory();
+    Contact* contact = member.table ? directory.find(address) : nullptr;
+    if (!contact)
+        return;
+    directory.set_origin(*contact, origin);
+    if (contact->fails_receives) {
+        origin.fails_receives = true;
+        origin.name = contact->name;
+        origin.error = contact->error;
+        origin.cause = contact->cause;
+    }
+}
+
+const Peer* SharedReceives::origin_at(fi_addr_t address)
+{
+    for (const Member& member : members_) {
+        if (member.table)
+            address = member.transport->directory().index_of(address);
+    }
+    if (std::any_of(members_.begin(), members_.end(), [&](const Member& member) {
+            return member.table && !member.transport->directory().find(address);
+        }))
+        return nullptr;
+    Peer& origin =
+        origins_.try_emplace(address, engine_.outbox_blocks(), engine_.no_link()).first->second;
+    origin.address = address;
+    origin.fails_receives = false;
+    for (const Member& member : members_)
+        introduce(member, address, origin);
+    return &origin;
+}
+
+void SharedReceives::send_answers()
+{
+    for (const Member& member : members_)
+        member.transport->send_answers();
+}
+
+} // namespace weft

@@ -1,0 +1,48 @@
+// The receives of a shared context, and the stations that they serve.
+#pragma once
+
+#include "api/transport.h"
+#include "base/progress_lock.h"
+
+namespace weft {
+
+// Every call but lock() needs that lock, which the stations share.
+class SharedReceives {
+public:
+    explicit SharedReceives(std::shared_ptr<ProgressLock> lock) : lock_(std::move(lock)) {}
+
+    const std::shared_ptr<ProgressLock>& lock() const { return lock_; }
+    Receiver& receiver() { return receiver_; }
+    bool has_members() const { return !members_.empty(); }
+
+    // The transport's receives complete in `queue`, and with `added_flags`. `table` is null for a
+    // connected endpoint.
+    void add(Transport& transport, const AddressTable* table, Completions* queue,
+             std::uint64_t added_flags);
+    void remove(Transport& transport);
+
+    // What a receive names that is directed at the address. Null if no such address exists.
+    const Peer* origin_at(fi_addr_t address);
+    // Follows a call into the receiver.
+    void send_answers();
+
+private:
+    struct Member {
+        Transport* transport;
+        const AddressTable* table;
+        Completions* queue;
+    };
+
+    // Each member knows the peer by a contact of its own, which is given this one origin.
+    static void introduce(const Member& member, fi_addr_t address, Peer& origin);
+    void choose_queue();
+
+    std::shared_ptr<ProgressLock> lock_;
+    std::vector<Member> members_;
+    // For a receiver, and peers, that are never connected.
+    Engine engine_{0, load<std::uint64_t>(make_secret().data())};
+    Receiver& receiver_ = engine_.receiver();
+    std::unordered_map<fi_addr_t, Peer> origins_;
+};
+
+} // namespace weft

@@ -1,0 +1,35 @@
+// Where receives and messages wait for each other. Several receivers may share one.
+#pragma once
+
+#include <unordered_map>
+
+#include "engine/matcher.h"
+
+namespace weft {
+
+struct ReceiveQueue {
+    explicit ReceiveQueue(std::uint64_t seed) : tagged(seed), untagged(seed) {}
+
+    Matcher& matcher_for(std::uint64_t flags) { return flags & FI_TAGGED ? tagged : untagged; }
+
+    // `visit` may remove from its matcher what it is given.
+    void for_each_posted(auto visit) const
+    {
+        tagged.receives().for_each(visit);
+        untagged.receives().for_each(visit);
+    }
+    void for_each_message(auto visit) const
+    {
+        tagged.messages().for_each(visit);
+        untagged.messages().for_each(visit);
+        for (const auto& [context, message] : claimed)
+            visit(*message);
+    }
+
+    Pool<Receive> receives;
+    Matcher tagged;
+    Matcher untagged;
+    std::unordered_map<const void*, Message*> claimed;
+};
+
+} // namespace weft

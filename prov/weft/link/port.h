@@ -1,0 +1,26 @@
+// Taking a TCP or UDP port, and what else IP sockets of both kinds need.
+#pragma once
+
+#include "base/fd.h"
+#include "base/settings.h"
+
+namespace weft {
+
+enum class PortUse { listening, reserving, datagrams };
+
+struct Port {
+    std::vector<Fd> sockets;
+    std::uint16_t number = 0;
+};
+
+// Takes one port of the range, on each of `addresses` or, if there is none, on every address.
+// Throws EADDRINUSE if none is free.
+Port take_port(std::span<const IpAddress> addresses, PortRange range, PortUse use);
+
+// Gives its packets this DSCP, if the kernel lets it.
+void mark_packets(int socket, std::uint8_t dscp);
+
+// `query` is getsockname or getpeername.
+std::optional<SocketAddress> address_by(int (*query)(int, sockaddr*, socklen_t*), int socket);
+
+} // namespace weft
