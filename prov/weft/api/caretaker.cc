@@ -64,7 +64,8 @@ void Caretaker::wait_and_work(const std::stop_token& stop)
     if (has_callers) {
         next_service_ = now; // if this throws, try again
         next_service_ = connector_.serve(now);
-        transport_.flush_all();
+        if (transport_.flush_all())
+            transport_.wake_refused();
         if (has_rung || watched[1].revents != 0) {
             // A new peer is about to send, and may need an answer.
             pace_ = quickest;

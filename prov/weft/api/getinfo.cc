@@ -122,7 +122,9 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const o
     echo(domain.control_progress, hint.control_progress, FI_PROGRESS_AUTO);
     echo(domain.data_progress, hint.data_progress, FI_PROGRESS_MANUAL);
     echo(domain.resource_mgmt, hint.resource_mgmt, FI_RM_ENABLED);
-    echo(domain.av_type, hint.av_type, FI_AV_TABLE);
+    // Either type works. Told that it has a table, a program may take its newest peer for address
+    // 0.
+    echo(domain.av_type, hint.av_type, FI_AV_UNSPEC);
     domain.mr_mode = choose_mr_mode(hint.mr_mode, version);
     domain.mr_iov_limit = iov_limit;
     domain.mr_cnt = offer::regions_per_domain;

@@ -62,6 +62,7 @@ int Transport::send_through_outbox(Contact& contact, const Request& request)
     const int result = engine_.dispatcher().submit(contact, request);
     if (result == -FI_EAGAIN) {
         poll(true);
+        has_refused_ = true;
         return result;
     }
     if (!should_batch(contact, contact.outbox.end() - start, request.flags & FI_MORE))
@@ -130,7 +131,17 @@ bool Transport::progress()
     bool has_moved = flush_all();
     has_moved |= receive();
     has_moved |= flush_all();
+    if (has_moved)
+        wake_refused();
     return has_moved;
+}
+
+// A sender that has been refused may be asleep, and the room that it waits for leaves no trace on
+// the links once another thread has been there.
+void Transport::wake_refused()
+{
+    if (std::exchange(has_refused_, false))
+        std::for_each(wakers_.begin(), wakers_.end(), std::mem_fn(&Waker::wake));
 }
 
 // Sends what can be sent, and leaves the alarm on for the rest.

@@ -87,6 +87,7 @@ public:
 
     bool progress();
     bool flush_all();
+    void wake_refused();
     // Ends all access to regions, once the endpoint has done what it accepted for itself.
     void close_target();
     // Cancels the receives that are posted here, and those that peers are filling.
@@ -219,6 +220,7 @@ private:
     std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links
     std::atomic<bool> may_block_{false};
     bool has_slept_ = false;
+    bool has_refused_ = false;
 };
 
 } // namespace weft
