@@ -93,14 +93,17 @@ struct WideCell {
 template <class T>
 constexpr bool is_word = sizeof(T) <= 8 && Real<T>;
 
-using Words = std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>;
+template <class T>
+using Unsigned = std::tuple_element_t<
+    std::countr_zero(sizeof(T)),
+    std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, UInt128>>;
 
 template <class T>
 struct Cell : WideCell<sizeof(T)> {};
 
 template <class T>
 requires is_word<T>
-struct Cell<T> : WordCell<std::tuple_element_t<std::countr_zero(sizeof(T)), Words>> {
+struct Cell<T> : WordCell<Unsigned<T>> {
 };
 
 template <class T>
@@ -227,13 +230,21 @@ void apply(const AtomicArrays& arrays)
     }
 }
 
+// Only an operation that puts values in order, and so refuses complex ones, can tell a signed
+// integer from an unsigned one. The others need no code of their own for it.
+template <class Operation>
+constexpr bool heeds_sign =
+    Operation::template takes<float> && !Operation::template takes<std::complex<float>>;
+
 template <class Operation, class T>
 constexpr AtomicOperation entry()
 {
-    if constexpr (Operation::template takes<T>)
-        return {apply<Operation, T>, sizeof(T), alignof(T), Operation::inputs};
-    else
+    if constexpr (!Operation::template takes<T>)
         return {};
+    else if constexpr (Integer<T> && !heeds_sign<Operation>)
+        return {apply<Operation, Unsigned<T>>, sizeof(T), alignof(T), Operation::inputs};
+    else
+        return {apply<Operation, T>, sizeof(T), alignof(T), Operation::inputs};
 }
 
 template <class T, class... Operation>
