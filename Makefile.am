@@ -22,11 +22,8 @@ tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI1
 	$(VERBS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
 	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
 
-.PHONY: build-merged
-build-merged: config.h
-	$(srcdir)/util/merge.sh $@ $(CXX) $(tidy_flags)
 mostlyclean-local:
-	rm -rf build-merged build-mpi
+	rm -rf build-mpi
 
 .PHONY: lint lint-format lint-shell lint-tidy
 lint: lint-format lint-shell lint-tidy
@@ -34,5 +31,5 @@ lint-format:
 	$(srcdir)/util/lint.sh format
 lint-shell:
 	$(srcdir)/util/lint.sh shell
-lint-tidy: build-merged
-	$(srcdir)/util/lint.sh tidy build-merged $(tidy_flags)
+lint-tidy: config.h
+	$(srcdir)/util/lint.sh tidy $(tidy_flags)

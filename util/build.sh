@@ -13,7 +13,7 @@ while (($# > 0)) && [[ $1 != -- ]]; do
     shift
 done
 
-[[ -f $top/configure && -f $top/Makefile.in ]] || quietly autoreconf --install "$top"
+bootstrap
 mkdir -p "$folder"
 cd "$folder"
 quietly "$top/configure" "${options[@]}"

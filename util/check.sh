@@ -5,6 +5,7 @@
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
+"$util/conda.sh" &
 "$util/packages.sh" check
-"$util/conda.sh"
+wait $!
 exec "$util/stages.sh" "$top/build-check" "$@"

@@ -31,6 +31,15 @@ quietly() {
     return "$status"
 }
 
+# Makes the configure script and what it reads, unless they are up to date. Left to make, that
+# would be done by several builds at once.
+bootstrap() {
+    local inputs=("$top"/{configure.ac,Makefile.am,man,prov,test,util})
+    [[ -f $top/configure && -f $top/Makefile.in &&
+        -z $(find "${inputs[@]}" -regex '.*\.\(ac\|am\|inc\)' -newer "$top/Makefile.in") ]] ||
+        quietly autoreconf --install "$top"
+}
+
 # Of libfabric's log, which buries all else in a job's output, keeps the warnings that concern weft.
 without_noise() {
     awk '!/^libfabric:/ || /:(weft|core):.*<warn>/' "$@"

@@ -1,16 +1,13 @@
 #!/usr/bin/env bash
 # Runs one linter on the whole tree. "make lint" runs all three, with the right flags.
 #
-# Usage: util/lint.sh format | shell | tidy MIRROR COMPILER_FLAG...
-#
-# MIRROR is what merge.sh made.
+# Usage, in a configured build folder: util/lint.sh format | shell | tidy COMPILER_FLAG...
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-# sources FIND_TEST...: the largest come first, so that parallel runs end together.
+# sources FIND_TEST...
 sources() {
-    find "$top/prov" "$top/test" "$top/util" -type f \( "$@" \) -printf '%s %p\0' |
-        sort -znr | cut -zd ' ' -f 2-
+    find "$top/prov" "$top/test" "$top/util" -type f \( "$@" \) -print0
 }
 
 # tidy FILE [COMPILER_FLAG...]
@@ -20,25 +17,54 @@ tidy() {
     local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
     [[ $1 != */prov/weft/* ]] || depth[-1]=max-nodes=10000
     [[ ${WEFT_TEST_FULL:-} != 1 ]] || depth=()
-    timeout 1200 clang-tidy --quiet "$1" -- "${flags[@]}" "${depth[@]}" "${@:2}"
+    timeout 1200 clang-tidy --quiet --config-file="$top/.clang-tidy" "$1" -- \
+        "${flags[@]}" "${depth[@]}" "${@:2}"
 }
 
-# tidy_unit FILE: a merged file can only acquit. If anything is found in it, its parts are judged
-# one by one, so that findings name real lines and none comes from the merging.
-tidy_unit() {
-    local parts part status=0
-    mapfile -t parts < <(sed -n 's/^#line 1 "\(.*\)"$/\1/p' "$mirror/$1")
-    if ((${#parts[@]} == 0)); then
+# tidy_group FILE...: takes them as one file, since the analyzer starts only from the main one.
+# That can only acquit them. Those in which anything is found are judged one by one, so that
+# findings name real lines and none comes from the merging.
+tidy_group() {
+    local unit=$scratch/$1 found lines file end=0 start rest=() status=0
+    if (($# == 1)); then
         tidy "$top/$1"
         return
     fi
+    mkdir -p "${unit%/*}"
+    (cd "$top" && awk 1 "$@") >"$unit"
     # By default, the analyzer does not start from a function that it has met in a caller.
-    tidy "$mirror/$1" -Xclang -analyzer-inlining-mode=all &>/dev/null && return
-    echo "Something was found in $mirror/$1, so its parts are checked one by one"
-    for part in "${parts[@]}"; do
-        tidy "$part" || status=1
+    found=$(tidy "$unit" -iquote "$top/${1%/*}" -Xclang -analyzer-inlining-mode=all 2>&1) && return
+
+    lines=$(grep -F "$unit:" <<<"$found" | sed -nE 's/.*\.cc:([0-9]+):[0-9]+: .*/\1/p') || true
+    for file; do
+        start=$end end=$((end + $(grep -c '' "$top/$file")))
+        if awk "\$1 > $start && \$1 <= $end" <<<"$lines" | grep . >/dev/null; then
+            echo "Something was found in $file among its neighbours, so it is checked alone"
+            tidy "$top/$file" || status=1
+        else
+            rest+=("$file")
+        fi
     done
-    return $status
+    if ((${#rest[@]} == $#)); then # It is all in headers.
+        echo "$found"
+        return 1
+    fi
+    ((status == 0)) && { ((${#rest[@]} == 0)) || tidy_group "${rest[@]}"; }
+}
+
+# Prints every translation unit once, in merge.sh's groups. The largest come first, so that
+# parallel runs end together.
+tidy_groups() {
+    local groups files
+    groups=$("$util/merge.sh" list)
+    cd "$top"
+    {
+        echo "$groups"
+        find prov test util -type f \( "${translation_units[@]}" \) |
+            grep -vxFf <(tr ' ' '\n' <<<"$groups")
+    } | while read -ra files; do
+        ((${#files[@]} == 0)) || echo "$(cat "${files[@]}" | wc -c) ${files[*]}"
+    done | sort -nr | cut -d ' ' -f 2-
 }
 
 translation_units=(-name '*.cc' -o -name '*.cpp')
@@ -48,14 +74,14 @@ format)
     sources "${translation_units[@]}" -o -name '*.h' | xargs -0 clang-format --dry-run --Werror
     ;;
 tidy)
-    mirror=$2 flags=("${@:3}")
-    find -L "$mirror" -type f \( "${translation_units[@]}" \) ! -empty -printf '%s %P\n' |
-        sort -nr | cut -d ' ' -f 2 | in_parallel tidy_unit top mirror flags 2>&1 |
+    flags=("${@:2}") scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    tidy_groups | in_parallel tidy_group top scratch flags 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
     ;;
 shell)
     sources -name '*.sh' |
         xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR "$top/.ci/run"
     ;;
-*) die "usage: lint.sh format | shell | tidy MIRROR COMPILER_FLAG..." ;;
+*) die "usage: lint.sh format | shell | tidy COMPILER_FLAG..." ;;
 esac

@@ -1,16 +1,20 @@
 #!/usr/bin/env bash
-# Mirrors the source tree with neighbouring files merged, for the sanitizers and clang-tidy, which
-# otherwise spend most of their time on the same headers again and again. The first file of a group
-# holds the text of all, and the others are empty. Everything else is a link to the original.
+# Merges neighbouring source files, since the compiler and clang-tidy otherwise spend most of their
+# time on the same headers again and again. The first file of a group includes all of it, and the
+# others are empty. These stand-ins go into the build folder, where make looks before the sources.
 #
-# Usage, in a configured build folder: util/merge.sh MIRROR COMPILER_COMMAND...
+# Usage, in a configured build folder outside the sources:
+#
+#   util/merge.sh list             prints one group a line
+#   util/merge.sh write FOLDER...  writes the stand-ins for what is in those folders of the tree
+#   util/merge.sh separate         takes out the files that the compiler's errors on stdin blame, as
+#                                  when private names clash, and fails if there are none
+#
+# WEFT_UNMERGED names a list of the files that were taken out, from which other builds can learn.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-(($# >= 2)) || die "usage: merge.sh MIRROR COMPILER_COMMAND..."
-mirror=$(realpath --canonicalize-missing "$1")
-compiler=("${@:2}")
-largest_group=12 # Larger ones save little more, and leave cores idle at the end.
+unmerged=${WEFT_UNMERGED:-/dev/null}
 
 # Prints "TARGET SOURCE..." for each program and library.
 targets() {
@@ -20,55 +24,68 @@ targets() {
         grep -v '^DIST_SOURCES '
 }
 
-# Prints one group a line: files of one folder that are linked into the very same targets.
+# A group is the files of one folder that are linked into the very same targets.
 groups() {
+    [[ ${WEFT_TEST_FULL:-} != 1 ]] || return 0 # A full run takes every file on its own.
     targets | awk '
+        FILENAME != "-" { apart[$0]; next }
         { for (i = 2; i <= NF; i++) if ($i ~ /\.cc$/) owners[$i] = owners[$i] "," $1 }
         END {
             for (file in owners)
-                print substr(file, 1, match(file, "[^/]*$") - 1) owners[file], file
-        }' | LC_ALL=C sort | awk -v largest=$largest_group '
-        NR > 1 { printf ($1 == key && size < largest) ? " " : "\n" }
-        $1 != key || size == largest { key = $1; size = 0 }
-        { printf "%s", $2; size++ }
+                if (!(file in apart))
+                    print substr(file, 1, match(file, "[^/]*$") - 1) owners[file], file
+        }' "$unmerged" - | LC_ALL=C sort | awk '
+        NR > 1 { printf $1 == key ? " " : "\n" }
+        { key = $1; printf "%s", $2 }
         END { print "" }'
 }
 
-# concatenate FILE...: messages and backtraces still name the original lines.
-concatenate() {
-    (cd "$top" && awk 'FNR == 1 { printf "#line 1 \"%s/%s\"\n", ENVIRON["PWD"], FILENAME } 1' "$@")
+# merge FILE...
+merge() {
+    local file
+    mkdir -p "${1%/*}"
+    for file; do
+        : >"$file"
+        echo "#include \"$top/$file\"" >>"$1"
+    done
 }
 
-# merge FILE...: those that do not compile with the rest, as when private names clash, stay apart.
-merge() {
-    local errors file rest=()
-    (($# > 1)) || return 0
-    if errors=$(concatenate "$@" | LC_ALL=C "${compiler[@]}" -w -fsyntax-only \
-        -iquote "$top/${1%/*}" -x c++ - 2>&1); then
-        for file; do
-            rm "$mirror/$file"
-            touch "$mirror/$file"
-        done
-        concatenate "$@" >"$mirror/$1"
-        return
-    fi
-    for file; do
-        if grep -qE "/$file:[0-9:]+ +(error:|required from)" <<<"$errors"; then
-            echo "$file is not merged with its neighbours"
+# separate ERRORS UNIT
+separate() {
+    local file parts rest=()
+    mapfile -t parts < <(cut -d '"' -f 2 "$2")
+    ((${#parts[@]} > 1)) || return 0
+    for file in "${parts[@]#"$top/"}"; do
+        if grep -qF "$top/$file:" <<<"$1"; then
+            echo "$file" | tee --append "$unmerged"
+            merge "$file"
         else
             rest+=("$file")
         fi
     done
-    ((${#rest[@]} == $#)) || merge "${rest[@]}"
+    ((${#rest[@]} == 0 || ${#rest[@]} == ${#parts[@]})) || merge "${rest[@]}"
 }
 
-rm -rf "$mirror"
-mkdir -p "$mirror"
-for entry in "$top"/* "$top"/.clang-tidy; do
-    if [[ -f $entry || ${entry##*/} =~ ^(build-aux|man|prov|test|util)$ ]]; then
-        cp --recursive --symbolic-link "$entry" "$mirror"
-    fi
-done
+[[ ${1:-} == list || ! . -ef $top ]] || die "stand-ins would take the place of the sources here"
 
-# A full run takes every file on its own.
-[[ ${WEFT_TEST_FULL:-} == 1 ]] || groups | in_parallel merge top mirror compiler
+case ${1:-} in
+list) groups ;;
+write)
+    groups | while read -ra files; do
+        for folder in "${@:2}"; do
+            [[ ${files[0]} != "$folder"/* ]] || merge "${files[@]}"
+        done
+    done
+    ;;
+separate)
+    # An error in a header is blamed on the file that includes or instantiates it.
+    errors=$(awk '
+        /^(In file included| +) from / { trail = trail $0 "\n"; next }
+        /: +required from / { print; next }
+        /: (fatal )?error: / { print trail $0 }
+        / (error|warning|note): / { trail = "" }')
+    find . -name '*.cc' ! -empty | while read -r unit; do separate "$errors" "$unit"; done |
+        sed 's/$/ is not merged with its neighbours/' | grep .
+    ;;
+*) die "usage: merge.sh list | write FOLDER... | separate" ;;
+esac

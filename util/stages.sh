@@ -8,12 +8,20 @@
 #   address  the suites under ASan and UBSan
 #   thread   the threaded suite under TSan
 #   lint     clang-format, clang-tidy and shellcheck
+#
+# All stages are built at once, so that no core idles. Then each has the machine to itself: even
+# work at idle priority takes time slices from pollers that yield.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 root=${1:?usage: stages.sh FOLDER [STAGE...]}
 shift
 (($# > 0)) || set -- plain address thread lint
+stages=" $* "
+for stage; do
+    [[ $stage =~ ^(plain|address|thread|lint)$ ]] ||
+        die "$stage is not a stage; give plain, address, thread or lint"
+done
 
 # Pollers spin, so two suites run at a time whatever a calling make was told.
 unset MAKEFLAGS MAKELEVEL
@@ -22,6 +30,10 @@ mkdir -p "$root"
 root=$(realpath "$root")
 results=$root/results
 : >"$results"
+export WEFT_UNMERGED=$root/unmerged
+: >"$WEFT_UNMERGED"
+
+threads_only=(bin_PROGRAMS= check_PROGRAMS=test/threads_test TESTS=test/threads_test)
 
 # record PASS|FAIL NAME
 record() {
@@ -29,28 +41,94 @@ record() {
     echo "$1 $stage: $2" >>"$results"
 }
 
-# Makes the merged mirror of the sources, once for all stages. Only the plain stage builds the
-# sources as users do, so that is the one to notice a missing #include.
-mirror=$root/lint/build-merged merged=
-merge_sources() {
-    [[ -z $merged ]] || return 0
-    if ! "$util/build.sh" "$root/lint" -- build-merged; then
-        record FAIL merge
-        return 1
-    fi
-    merged=yes
+# In a slice, what stands on the public API is not compiled a second time for ASan. That still
+# watches every access of the provider's, and every buffer that they allocate.
+reuses_callers() {
+    [[ ${WEFT_TEST_FULL:-} != 1 && $stages == *" plain "* ]]
 }
 
-# run_tests SOURCE_TREE CONFIGURE_OPTION OPTIMIZATION [MAKE_VARIABLE...]
+# configure OPTIMIZATION [OPTION...]: goes on in the stage's folder.
 # Line tables (-g1) are all that a backtrace needs, and they compile much faster than -g.
-run_tests() {
-    local folder=$root/$stage tree=$1 options=("$2" "CXXFLAGS=$3 -g1") status=0
-    shift 3
-    if ! "$tree/util/build.sh" "$folder" "${options[@]}" -- check "$@" TESTS=; then
-        record FAIL build
+configure() {
+    local flags="$1 -g1"
+    # On a merged file, GCC spends a tenth of its time collecting garbage.
+    [[ ${CXX:-} == *clang* ]] || flags+=" --param=ggc-min-heapsize=524288"
+    mkdir -p "$root/$stage"
+    cd "$root/$stage"
+    quietly "$top/configure" "${@:2}" "CXXFLAGS=$flags"
+}
+
+# compile MAKE_ARGUMENT...: tries again for as long as the errors may have come from merging.
+compile() {
+    local errors
+    until errors=$(LC_ALL=C make --silent --keep-going -j"$(nproc)" "$@" 2>&1); do
+        "$util/merge.sh" separate <<<"$errors" || die "$errors"
+    done
+}
+
+# Only this stage takes the provider file by file, as users do, and so notices a missing #include.
+build_plain() {
+    rm -rf "$root"/plain/{test,util} # make cannot tell that a file has moved to another group.
+    configure -O2 --enable-werror
+    "$util/merge.sh" write test util
+    compile check TESTS=
+}
+
+# configure_sanitized SANITIZERS
+configure_sanitized() {
+    rm -rf "${root:?}/$stage"
+    configure -O1 "--with-sanitizer=$1" --disable-dependency-tracking
+    "$util/merge.sh" write prov test util
+}
+
+build_address() {
+    configure_sanitized address,undefined
+    if ! reuses_callers; then
+        compile check TESTS=
         return
     fi
-    find "$folder" -name '*.trs' -delete
+    cat >callees.mk <<'END'
+objects := $(foreach name,$(filter %_OBJECTS,$(.VARIABLES)),$($(name)))
+callees: $(plugin_LTLIBRARIES) $(filter-out test/api/% util/%,$(objects))
+END
+    compile --file=Makefile --file=callees.mk callees
+}
+
+link_callers() {
+    local name
+    for name in .dirstamp '*.o'; do # An object must be newer than the stamps of its folder.
+        (cd "$root/plain" &&
+            find test/api util -name "$name" -exec cp --parents -t ../address {} +)
+    done
+    cd "$root/address"
+    compile check TESTS=
+}
+
+build_thread() {
+    configure_sanitized thread
+    compile check "${threads_only[@]}" TESTS=
+}
+
+build_lint() {
+    configure -O0 --disable-dependency-tracking
+}
+
+# start FUNCTION: runs a step of the stage's build in the background. A failure is recorded.
+start() {
+    (
+        trap - INT # Background jobs would otherwise go on after Ctrl-C.
+        trap '(($? == 0)) || record FAIL "build of $stage"' EXIT
+        "$1"
+    ) &
+}
+
+is_built() {
+    ! grep -q "^FAIL $1: build" "$results"
+}
+
+# run_tests [MAKE_VARIABLE...]
+run_tests() {
+    local folder=$root/$stage status=0
     make --silent -j2 -C "$folder" check "$@" 2>&1 |
         sed -unE '/^(X?PASS|X?FAIL|SKIP|ERROR):|No rule to make/p' || status=$?
     "$util/results.sh" "$folder" | sed "s/ / $stage: /" >>"$results"
@@ -59,32 +137,10 @@ run_tests() {
     fi
 }
 
-# In a slice, what stands on the public API is not compiled a second time for ASan. That still
-# watches every access of the provider's, and every buffer that they allocate.
-reuse_callers() {
-    [[ ${WEFT_TEST_FULL:-} != 1 ]] && grep -q '^PASS plain: ' "$results" || return 0
-    mkdir "$root/$stage"
-    local name
-    for name in .dirstamp '*.o'; do # An object must be newer than the stamps of its folder.
-        (cd "$root/plain" &&
-            find test/api util -name "$name" -exec cp --parents -t "../$stage" {} +)
-    done
-}
-
-# run_sanitized SANITIZERS [MAKE_VARIABLE...]
-run_sanitized() {
-    merge_sources || return 0
-    # make cannot tell that a file has moved to another group.
-    rm -rf "${root:?}/$stage"
-    [[ $stage != address ]] || reuse_callers
-    run_tests "$mirror" "--with-sanitizer=$1" -O1 "${@:2}"
-}
-
 run_linters() {
     local linter
-    merge_sources || return 0
     for linter in lint-format lint-shell lint-tidy; do
-        if make --silent -C "$root/lint" --assume-old=build-merged $linter; then
+        if make --silent -C "$root/lint" $linter; then
             record PASS $linter
         else
             record FAIL $linter
@@ -96,17 +152,27 @@ count() {
     grep -c "^$1 " "$results" || true
 }
 
+heading Building
+bootstrap
 for stage; do
+    start "build_$stage"
+done
+wait
+if [[ $stages == *" address "* ]] && reuses_callers && is_built address; then
+    stage=address
+    start link_callers
+    wait
+fi
+echo "($SECONDS s)"
+
+for stage; do
+    is_built "$stage" || continue
     heading "Stage $stage"
     started=$SECONDS
     case $stage in
-    plain) run_tests "$top" --enable-werror -O2 ;;
-    address) run_sanitized address,undefined ;;
-    thread)
-        run_sanitized thread bin_PROGRAMS= check_PROGRAMS=test/threads_test TESTS=test/threads_test
-        ;;
+    plain | address) run_tests ;;
+    thread) run_tests "${threads_only[@]}" ;;
     lint) run_linters ;;
-    *) die "$stage is not a stage; give plain, address, thread or lint" ;;
     esac
     echo "($((SECONDS - started)) s)"
 done
