@@ -156,7 +156,8 @@ test_lacking_a_test_spoils_no_other() {
         [[\"$plain\", [\"fetch-add\"]], [\"weft\", []]]"
     json_shows '[.results[] | [.test, has("speedup")]] == [["latency", false], ["latency", true],
         ["fetch-add", false], ["put", false], ["put", true]]'
-    exits 0 "${brief[@]}" --tests fetch-add "$plain"
+    exits 0 "${brief[@]}" --tests fetch-add,contexts "$plain"
+    contains out "8 B  $plain on 2 threads +- +-  lacks contexts$"
     contains out "8 B  $plain +- +-  lacks fetch-add$"
 }
 
@@ -164,6 +165,22 @@ test_queue_depths() {
     exits 0 "${brief[@]}" --json --tests latency --posted 1k --unexpected 10,1k weft
     json_shows '[.results[] | [.queue, .depth, .speedup.baseline]] == [["empty", 0, null],
         ["posted", 1000, "weft"], ["unexpected", 10, "weft"], ["unexpected", 1000, "weft"]]'
+}
+
+test_address_vectors() {
+    exits 0 "${brief[@]}" --json --tests insert,insertsym,crowd --peers 63,20k weft
+    json_shows '[.results[] | [.test, .peers, .speedup.baseline]] == [["insert", 63, null],
+        ["insert", 20000, null], ["insertsym", 63, null], ["insertsym", 20000, null],
+        ["crowd", 0, null], ["crowd", 63, "weft"], ["crowd", 20000, "weft"]]'
+    json_shows '.results[1].resident_bytes > 1'
+}
+
+test_contexts_and_the_table_of_crowds() {
+    exits 0 "${brief[@]}" --check --tests contexts,insert,crowd --peers 100 --sizes 8,300k \
+        --window 4 weft
+    contains out '300 KiB  weft on 2 threads .* M/s .*x (faster|slower) than one thread'
+    contains out '100  weft .* in all, -?[0-9.]+ B each$'
+    contains out '8 B  weft behind 100 peers .*x (faster|slower) than empty'
 }
 
 test_client_and_server() {
@@ -220,6 +237,7 @@ test_bad_arguments() {
     refuses '"floor:\\x1b" is not a floor' $'floor:\e'
     refuses '"localhost" does not end in a port' --connect localhost weft
     refuses 'need tags' --posted 10 --matching untagged weft
+    refuses '--peers applies to' --peers 10 weft
     refuses '--fast' --fast weft
     exits 3 woof
     contains err 'has no provider "woof"'
@@ -235,7 +253,20 @@ test_manual_has_every_option() {
     done <options
 }
 
+# These start no workers, and mostly wait for libfabric to load. All others need both CPUs.
+light=(test_bad_arguments test_manual_has_every_option)
+(
+    mkdir .light
+    cd .light
+    for name in "${light[@]}"; do
+        echo "$name"
+        "$name"
+    done
+) &
+light_tests=$!
 for name in $(compgen -A function test_); do
+    [[ " ${light[*]} " != *" $name "* ]] || continue
     echo "$name"
     "$name"
 done
+wait "$light_tests"

@@ -4,8 +4,11 @@ util_weft_bench_SOURCES = \
 	util/bench/backlog.cc util/bench/backlog.h \
 	util/bench/channel.cc util/bench/channel.h \
 	util/bench/contestant.cc util/bench/contestant.h \
+	util/bench/contexts.cc util/bench/contexts.h \
 	util/bench/cpus.cc util/bench/cpus.h \
+	util/bench/crowd.cc util/bench/crowd.h \
 	util/bench/discovery.cc util/bench/discovery.h \
+	util/bench/domain.cc util/bench/domain.h \
 	util/bench/endpoint.cc util/bench/endpoint.h \
 	util/bench/fabric_player.cc util/bench/fabric_player.h \
 	util/bench/failure.h \

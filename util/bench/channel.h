@@ -4,7 +4,7 @@
 //     Hello        ->   Ready       Over TCP only, answered by the server.
 //     Setup        ->   Identity
 //     Identity     ->   Ready       The partner's.
-//     Extension    ->   Access      For each capability besides messages that the run needs.
+//     Extension    ->   Access      For each further endpoint that the run needs.
 //     Access       ->   Ready       The partner's.
 //     Turn         ->   Timing      Then Rest, once both have answered. Any number of times.
 //     Quit         ->   Ready
@@ -20,7 +20,7 @@
 
 namespace weft::bench {
 
-inline constexpr std::uint64_t protocol_version = 1;
+inline constexpr std::uint64_t protocol_version = 2;
 
 struct Hello {
     std::uint64_t version = protocol_version;

@@ -106,8 +106,14 @@ Info rediscover(const Identity& original, const std::string& source, const Setup
         hints->caps |= FI_RMA;
         hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
         hints->tx_attr->rma_iov_limit = hints->tx_attr->iov_limit;
-    } else {
+    } else if (capability == Capability::atomics) {
         hints->caps |= FI_ATOMIC;
+    } else if (capability == Capability::contexts) {
+        hints->caps |= FI_NAMED_RX_CTX;
+        hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = max_threads;
+        hints->domain_attr->threading = FI_THREAD_COMPLETION;
+    } else {
+        hints->addr_format = FI_SOCKADDR_IN;
     }
 
     Info entries = all_entries(*hints, nullptr);

@@ -11,8 +11,8 @@ constexpr Tag protocol_bit = Tag{1} << 24;
 constexpr std::size_t max_name_bytes = 1024;
 
 // Under FI_MR_PROV_KEY the provider ignores these, and chooses its own.
-constexpr std::uint64_t arena_key = 0;
 constexpr std::uint64_t exposed_key = 1;
+constexpr std::uint64_t first_arena_key = 2;
 
 std::uint64_t start_of(const Arena& arena)
 {
@@ -21,53 +21,60 @@ std::uint64_t start_of(const Arena& arena)
 
 } // namespace
 
-template <typename Object, typename Open>
-Endpoint::Owned<Object> Endpoint::open(const char* action, Open open_into)
-{
-    Object* object = nullptr;
-    check(open_into(&object), action);
-    return Owned<Object>(object);
-}
-
-Endpoint::Endpoint(Info info, const Setup& setup)
-    : info_(std::move(info)), arena_(setup.memory_bytes), inject_size_(info_->tx_attr->inject_size),
+Endpoint::Endpoint(std::shared_ptr<Domain> domain, const Setup& setup, int index)
+    : arena_(setup.memory_bytes), domain_(std::move(domain)), info_(domain_->info.get()),
+      index_(index), inject_size_(info_->tx_attr->inject_size),
       tagged_(setup.matching != Matching::untagged),
       ignore_(setup.matching == Matching::masked ? protocol_bit : 0)
 {
-    fi_av_attr av_attr{};
-    av_attr.type = info_->domain_attr->av_type;
     fi_cq_attr cq_attr{};
     cq_attr.format = FI_CQ_FORMAT_TAGGED;
     cq_attr.size = 2 * max_window;
-
-    fabric_ = open<fid_fabric>("open the fabric", [&](auto** fabric) {
-        return fi_fabric(info_->fabric_attr, fabric, nullptr);
+    cq_ = open<fid_cq>("open a completion queue", [&](auto** cq) {
+        return fi_cq_open(domain_->domain.get(), &cq_attr, cq, nullptr);
     });
-    domain_ = open<fid_domain>("open the domain", [&](auto** domain) {
-        return fi_domain(fabric_.get(), info_.get(), domain, nullptr);
-    });
-    av_ = open<fid_av>("open an address vector",
-                       [&](auto** av) { return fi_av_open(domain_.get(), &av_attr, av, nullptr); });
-    cq_ = open<fid_cq>("open a completion queue",
-                       [&](auto** cq) { return fi_cq_open(domain_.get(), &cq_attr, cq, nullptr); });
-    ep_ = open<fid_ep>("open an endpoint", [&](auto** ep) {
-        return fi_endpoint(domain_.get(), info_.get(), ep, nullptr);
-    });
-    check(fi_ep_bind(ep_.get(), &av_->fid, 0), "bind the address vector");
-    check(fi_ep_bind(ep_.get(), &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
-    check(fi_enable(ep_.get()), "enable the endpoint");
+    if (domain_->scalable)
+        open_contexts();
+    else
+        open_endpoint();
     if (info_->domain_attr->mr_mode & FI_MR_LOCAL) {
-        mr_ = register_memory(arena_, FI_SEND | FI_RECV, arena_key);
+        mr_ = register_memory(arena_, FI_SEND | FI_RECV, first_arena_key + index);
         descs_.fill(fi_mr_desc(mr_.get()));
     }
 }
 
-Endpoint::Owned<fid_mr> Endpoint::register_memory(const Arena& arena, std::uint64_t rights,
-                                                  std::uint64_t key)
+void Endpoint::open_endpoint()
+{
+    ep_ = open<fid_ep>("open an endpoint", [&](auto** ep) {
+        return fi_endpoint(domain_->domain.get(), info_, ep, nullptr);
+    });
+    receiver_ = ep_.get();
+    check(fi_ep_bind(ep_.get(), &domain_->av->fid, 0), "bind the address vector");
+    check(fi_ep_bind(ep_.get(), &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
+    check(fi_enable(ep_.get()), "enable the endpoint");
+}
+
+void Endpoint::open_contexts()
+{
+    fid_ep* scalable = domain_->scalable.get();
+    ep_ = open<fid_ep>("open a transmit context", [&](auto** context) {
+        return fi_tx_context(scalable, index_, nullptr, context, nullptr);
+    });
+    receive_context_ = open<fid_ep>("open a receive context", [&](auto** context) {
+        return fi_rx_context(scalable, index_, nullptr, context, nullptr);
+    });
+    receiver_ = receive_context_.get();
+    check(fi_ep_bind(ep_.get(), &cq_->fid, FI_TRANSMIT), "bind the completion queue");
+    check(fi_ep_bind(receiver_, &cq_->fid, FI_RECV), "bind the completion queue");
+    check(fi_enable(ep_.get()), "enable a transmit context");
+    check(fi_enable(receiver_), "enable a receive context");
+}
+
+Owned<fid_mr> Endpoint::register_memory(const Arena& arena, std::uint64_t rights, std::uint64_t key)
 {
     const std::span<std::byte> memory = arena.memory();
     auto region = open<fid_mr>("register the buffers", [&](auto** mr) {
-        return fi_mr_reg(domain_.get(), memory.data(), memory.size(), rights, 0, key, 0, mr,
+        return fi_mr_reg(domain_->domain.get(), memory.data(), memory.size(), rights, 0, key, 0, mr,
                          nullptr);
     });
     if (info_->domain_attr->mr_mode & FI_MR_ENDPOINT) {
@@ -95,7 +102,8 @@ void Endpoint::reach(const Access& partner)
 {
     insert_partner(partner.address);
     partner_key_ = partner.key;
-    distance_to_twin_ = partner.start - start_of(*exposed_);
+    if (exposed_)
+        distance_to_twin_ = partner.start - start_of(*exposed_);
 }
 
 bool Endpoint::can_fetch_add() const
@@ -108,7 +116,8 @@ std::string Endpoint::name() const
 {
     std::string name(max_name_bytes, '\0');
     std::size_t length = name.size();
-    check(fi_getname(&ep_->fid, name.data(), &length), "read the endpoint's name");
+    fid_ep& owner = domain_->scalable ? *domain_->scalable : *ep_;
+    check(fi_getname(&owner.fid, name.data(), &length), "read the endpoint's name");
     name.resize(length);
     return name;
 }
@@ -140,20 +149,11 @@ void Endpoint::insert_partner(const std::string& address)
     // fi_av_insert takes no length. The padding ends a string, and covers a provider that reads
     // as much as its longest address.
     const std::string padded = address + std::string(max_name_bytes, '\0');
-    const int inserted = fi_av_insert(av_.get(), padded.data(), 1, &partner_, 0, nullptr);
+    const int inserted = fi_av_insert(domain_->av.get(), padded.data(), 1, &partner_, 0, nullptr);
     if (inserted != 1)
         throw_error(inserted < 0 ? inserted : -FI_EADDRNOTAVAIL, "insert the partner's address");
-}
-
-void Endpoint::check(int result, const char* action)
-{
-    if (result != 0)
-        throw_error(result, action);
-}
-
-void Endpoint::throw_error(ssize_t result, const char* action)
-{
-    throw Failure(std::string("cannot ") + action + ": " + fi_strerror(static_cast<int>(-result)));
+    if (domain_->scalable)
+        partner_ = fi_rx_addr(partner_, index_, context_bits);
 }
 
 void Endpoint::throw_wrong_length(const Transfer& transfer)

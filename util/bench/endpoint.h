@@ -1,12 +1,11 @@
-// An RDM endpoint with one partner. Whatever runs inside a timed loop is inline.
+// An RDM endpoint, or a pair of contexts, with one partner. Whatever runs inside a timed loop is
+// inline.
 #pragma once
 
 #include "arena.h"
-#include "discovery.h"
+#include "domain.h"
 
 #include <rdma/fi_atomic.h>
-#include <rdma/fi_domain.h>
-#include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
@@ -47,7 +46,9 @@ struct Addition {
 
 class Endpoint {
 public:
-    Endpoint(Info info, const Setup& setup);
+    // If the domain has a scalable endpoint, this is its transmit and receive contexts of that
+    // index, and reaches the partner's of the same.
+    Endpoint(std::shared_ptr<Domain> domain, const Setup& setup, int index = 0);
 
     [[nodiscard]] Identity identity() const;
     void meet(const Identity& partner);
@@ -126,12 +127,6 @@ public:
     }
 
 private:
-    struct Closer {
-        void operator()(auto* object) const { fi_close(&object->fid); }
-    };
-    template <typename Object>
-    using Owned = std::unique_ptr<Object, Closer>;
-
     static bool accepted(ssize_t result, const char* action)
     {
         if (result != 0 && result != -FI_EAGAIN) [[unlikely]]
@@ -162,13 +157,13 @@ private:
         constexpr fi_addr_t anyone = FI_ADDR_UNSPEC;
         const iovec* parts = transfer.parts.data();
         if (transfer.part_count == 2)
-            return tagged_ ? fi_trecvv(ep_.get(), parts, descs_.data(), 2, anyone, tag, ignore_,
+            return tagged_ ? fi_trecvv(receiver_, parts, descs_.data(), 2, anyone, tag, ignore_,
                                        &transfer)
-                           : fi_recvv(ep_.get(), parts, descs_.data(), 2, anyone, &transfer);
+                           : fi_recvv(receiver_, parts, descs_.data(), 2, anyone, &transfer);
         const auto [bytes, length] = *parts;
         return tagged_
-                   ? fi_trecv(ep_.get(), bytes, length, descs_[0], anyone, tag, ignore_, &transfer)
-                   : fi_recv(ep_.get(), bytes, length, descs_[0], anyone, &transfer);
+                   ? fi_trecv(receiver_, bytes, length, descs_[0], anyone, tag, ignore_, &transfer)
+                   : fi_recv(receiver_, bytes, length, descs_[0], anyone, &transfer);
     }
 
     [[nodiscard]] std::uint64_t twin_of(const void* exposed) const
@@ -197,29 +192,28 @@ private:
         transfer.pending = true;
     }
 
-    static void check(int result, const char* action);
-    template <typename Object, typename Open>
-    static Owned<Object> open(const char* action, Open open_into);
+    void open_endpoint();
+    void open_contexts();
     Owned<fid_mr> register_memory(const Arena& arena, std::uint64_t rights, std::uint64_t key);
     void insert_partner(const std::string& address);
     [[nodiscard]] std::string name() const;
 
-    [[noreturn]] static void throw_error(ssize_t result, const char* action);
     [[noreturn]] static void throw_wrong_length(const Transfer& transfer);
     [[noreturn]] void throw_queue_error(ssize_t result) const;
 
     // Each of these must outlive those below it.
-    Info info_;
     Arena arena_;
     std::unique_ptr<Arena> exposed_;
-    Owned<fid_fabric> fabric_;
-    Owned<fid_domain> domain_;
-    Owned<fid_av> av_;
+    std::shared_ptr<Domain> domain_;
+    fi_info* info_;
     Owned<fid_cq> cq_;
     Owned<fid_mr> mr_;
     Owned<fid_mr> exposed_mr_;
-    Owned<fid_ep> ep_;
+    Owned<fid_ep> ep_; // Or the transmit context.
+    Owned<fid_ep> receive_context_;
 
+    fid_ep* receiver_ = nullptr; // One of those two.
+    int index_;
     std::array<void*, 2> descs_{};
     fi_addr_t partner_ = FI_ADDR_NOTAVAIL;
     std::size_t inject_size_;

@@ -1,12 +1,15 @@
 #include "fabric_player.h"
 
 #include "backlog.h"
+#include "contexts.h"
+#include "crowd.h"
 #include "mailbox.h"
 #include "one_sided.h"
 #include "stopwatch.h"
 
 #include <cstdlib>
 #include <map>
+#include <optional>
 
 namespace weft::bench {
 namespace {
@@ -60,10 +63,10 @@ void follow_stream(const Turn& turn, Outbox& acks, Inbox& messages)
     }
 }
 
-// The shape of what the follower sends back.
+// The shape of what the leader receives.
 Turn reply_to(const Turn& turn)
 {
-    if (turn.pattern == Pattern::ping_pong)
+    if (is_round_trip(turn.pattern) || turn.pattern == Pattern::contexts)
         return turn;
     return {.size = 1, .seed = turn.seed, .check_all = turn.check_all};
 }
@@ -71,83 +74,112 @@ Turn reply_to(const Turn& turn)
 class FabricPlayer final : public Player {
 public:
     FabricPlayer(Role role, const std::string& provider, const std::string& source,
-                 const Setup& setup)
-        : role_(role), source_(source), setup_(setup),
-          endpoint_(discover(provider, source, setup), setup)
+                 const Setup& setup, Cpus cpus)
+        : role_(role), source_(source), setup_(setup), cpus_(cpus),
+          endpoint_(
+              std::make_shared<Domain>(discover(provider, source, setup), Capability::messages),
+              setup)
     {}
 
     [[nodiscard]] Identity identity() const override { return endpoint_.identity(); }
     void meet(const Identity& partner) override { endpoint_.meet(partner); }
-    void progress() override { endpoint_for(latest_).progress(); }
+    void progress() override { latest_->progress(); }
 
     Access extend(const Extension& extension) override
     {
         const Capability capability = extension.capability;
-        if (capability == Capability::messages || extensions_.contains(capability))
+        if (capability == Capability::messages || extensions_.contains(extension.kind()))
             throw Failure("the endpoint asked for is open already");
         Info info = rediscover(identity(), source_, setup_, capability);
         if (!info)
             return {};
+        const bool exposes = capability == Capability::rma || capability == Capability::atomics;
         Setup setup = setup_;
-        setup.memory_bytes = one_sided_arena_bytes();
-        auto endpoint = std::make_unique<Endpoint>(std::move(info), setup);
-        if (capability == Capability::atomics && !endpoint->can_fetch_add())
+        setup.memory_bytes = exposes ? one_sided_arena_bytes() : extension.memory_bytes;
+        if (capability == Capability::contexts) {
+            contexts_.emplace(std::move(info), setup);
+            return {.offered = true, .address = {}};
+        }
+
+        // Only trying it tells whether a provider inserts ranges.
+        const std::size_t peers = capability == Capability::ranges ? 1 : extension.peers;
+        const auto domain =
+            std::make_shared<Domain>(std::move(info), capability, peers > 0 ? peers + 1 : 0);
+        auto opened = std::make_unique<Endpoint>(domain, setup);
+        if (!Crowd(peers).insert(*domain->av, capability) ||
+            (capability == Capability::atomics && !opened->can_fetch_add()))
             return {};
-        return (extensions_[capability] = std::move(endpoint))->expose(extension.exposed_bytes);
+        Endpoint& endpoint = *(extensions_[extension.kind()] = std::move(opened));
+        return exposes ? endpoint.expose(extension.memory_bytes)
+                       : Access{.offered = true, .address = endpoint.identity().address};
     }
 
-    void reach(Capability capability, const Access& partner) override
+    void reach(EndpointKind kind, const Access& partner) override
     {
-        endpoint_for(capability).reach(partner);
+        if (kind.first != Capability::contexts)
+            endpoint_for(kind).reach(partner);
     }
 
     Timing play(const Turn& turn) override
     {
-        latest_ = capability_for(turn.pattern);
-        Endpoint& endpoint = endpoint_for(latest_);
+        if (is_solo(turn.pattern))
+            return role_ == Role::leader ? play_solo(turn) : Timing{};
+        Endpoint& endpoint = endpoint_for(turn.endpoint_kind());
+        latest_ = &endpoint;
         if (turn.message_bytes() > endpoint.max_message_bytes())
             throw Failure(Status::unavailable, "the provider's largest message is " +
                                                    format_size(endpoint.max_message_bytes()));
         endpoint.arena().reset();
-        if (latest_ != Capability::messages)
+        if (is_one_sided(turn.pattern))
             return play_one_sided(endpoint, role_, turn);
-        return role_ == Role::leader ? lead(turn) : follow(turn);
+        return role_ == Role::leader ? lead(endpoint, turn) : follow(endpoint, turn);
     }
 
 private:
-    Endpoint& endpoint_for(Capability capability)
+    Endpoint& endpoint_for(EndpointKind kind)
     {
-        if (capability == Capability::messages)
+        if (kind.first == Capability::messages)
             return endpoint_;
-        const auto found = extensions_.find(capability);
+        const auto found = extensions_.find(kind);
         if (found == extensions_.end())
             throw Failure("the turn needs an endpoint that is not open");
         return *found->second;
     }
 
-    Timing lead(const Turn& turn)
+    Timing play_solo(const Turn& turn)
     {
-        Outbox outbox(endpoint_, turn, Role::leader, message_tag);
-        Inbox inbox(endpoint_, reply_to(turn), Role::follower, message_tag);
+        if (turn.pattern == Pattern::contexts)
+            return contexts_.value().play(turn, cpus_.follower);
+        Info info = rediscover(identity(), source_, setup_, capability_for(turn.pattern));
+        if (!info)
+            throw Failure(Status::unavailable, "the provider no longer offers the endpoint");
+        return time_insertion(std::move(info), setup_, turn);
+    }
+
+    static Timing lead(Endpoint& endpoint, const Turn& turn)
+    {
+        Outbox outbox(endpoint, turn, Role::leader, message_tag);
+        Inbox inbox(endpoint, reply_to(turn), Role::follower, message_tag);
         Stopwatch stopwatch(turn);
-        const auto loop = turn.pattern == Pattern::ping_pong ? lead_ping_pong : lead_stream;
-        run(turn, outbox, inbox, [&] { loop(turn, outbox, inbox, stopwatch); });
+        const auto loop = is_round_trip(turn.pattern) ? lead_ping_pong : lead_stream;
+        run(endpoint, turn, outbox, inbox, [&] { loop(turn, outbox, inbox, stopwatch); });
         return stopwatch.timing();
     }
 
-    Timing follow(const Turn& turn)
+    static Timing follow(Endpoint& endpoint, const Turn& turn)
     {
-        Outbox outbox(endpoint_, reply_to(turn), Role::follower, message_tag);
-        Inbox inbox(endpoint_, turn, Role::leader, message_tag);
-        const auto loop = turn.pattern == Pattern::ping_pong ? follow_ping_pong : follow_stream;
-        run(turn, outbox, inbox, [&] { loop(turn, outbox, inbox); });
+        Outbox outbox(endpoint, reply_to(turn), Role::follower, message_tag);
+        Inbox inbox(endpoint, turn, Role::leader, message_tag);
+        const auto loop = is_round_trip(turn.pattern) ? follow_ping_pong : follow_stream;
+        run(endpoint, turn, outbox, inbox, [&] { loop(turn, outbox, inbox); });
         return {};
     }
 
     template <typename Loop>
-    void run(const Turn& turn, Outbox& outbox, const Inbox& inbox, Loop loop)
+    static void run(Endpoint& endpoint, const Turn& turn, Outbox& outbox, const Inbox& inbox,
+                    Loop loop)
     {
-        Backlog backlog(endpoint_, turn, first_backlog_tag);
+        Backlog backlog(endpoint, turn, first_backlog_tag);
         loop();
         outbox.finish();
         inbox.finish();
@@ -157,26 +189,28 @@ private:
     Role role_;
     std::string source_;
     Setup setup_;
+    Cpus cpus_;
     Endpoint endpoint_; // For messages.
-    std::map<Capability, std::unique_ptr<Endpoint>> extensions_;
-    Capability latest_ = Capability::messages;
+    std::map<EndpointKind, std::unique_ptr<Endpoint>> extensions_;
+    std::optional<Contexts> contexts_;
+    Endpoint* latest_ = &endpoint_;
 };
 
 } // namespace
 
-PlayerFactory fabric_player(const Contestant& contestant, const std::string& source)
+PlayerFactory fabric_player(const Contestant& contestant, const std::string& source, Cpus cpus)
 {
-    return [contestant, source](Role role, const Setup& setup) {
+    return [contestant, source, cpus](Role role, const Setup& setup) {
         unsetenv("FI_PROVIDER"); // An inherited choice would hide every other contestant.
         for (const auto& [name, value] : contestant.environment)
             check_system(setenv(name.c_str(), value.c_str(), 1), "set a variable");
-        return std::make_unique<FabricPlayer>(role, contestant.provider, source, setup);
+        return std::make_unique<FabricPlayer>(role, contestant.provider, source, setup, cpus);
     };
 }
 
 std::uint64_t memory_for(const Turn& turn)
 {
-    if (capability_for(turn.pattern) != Capability::messages)
+    if (is_one_sided(turn.pattern))
         return Mailbox::memory_for(turn);
     return Mailbox::memory_for(turn) + Mailbox::memory_for(reply_to(turn)) +
            Backlog::memory_for(turn);

@@ -93,12 +93,15 @@ private:
     [[nodiscard]] Json describe(const Result& result) const
     {
         Json description{
-            {"test", result.workload->name}, {"contestant", contestants_[result.contestant].label},
-            {"size", result.turn.size},      {"header", result.turn.header},
-            {"window", result.turn.window},  {"queue", name_of(result.turn.queue)},
-            {"depth", result.turn.depth},    {"unit", result.workload->unit},
-            {"median", result.median},       {"p99", result.p99},
+            {"test", result.workload->name},  {"contestant", contestants_[result.contestant].label},
+            {"size", result.turn.size},       {"header", result.turn.header},
+            {"window", result.turn.window},   {"queue", name_of(result.turn.queue)},
+            {"depth", result.turn.depth},     {"peers", result.turn.peers},
+            {"threads", result.turn.threads}, {"unit", result.workload->unit},
+            {"median", result.median},        {"p99", result.p99},
             {"rounds", result.rounds}};
+        if (is_insertion(result.turn.pattern))
+            description["resident_bytes"] = result.resident_bytes;
         if (const auto& speedup = result.speedup)
             description["speedup"] = describe_ratio(
                 {{"baseline", contestants_[speedup->baseline].label}}, speedup->ratio);

@@ -17,6 +17,7 @@ constexpr const char* examples = R"(Examples:
   weft_bench --tests bandwidth --sizes 1:1M tcp weft,FI_WEFT_LINKS=tcp
   weft_bench --tests latency --posted 10k --unexpected 10k weft
   weft_bench --tests bandwidth,put,get,fetch-add shm weft
+  weft_bench --tests insert,insertsym,crowd --peers 300k,3M weft
   weft_bench --listen 7471 tcp weft         (on node7)
   weft_bench --connect node7:7471 tcp weft  (on another host)
 
@@ -48,12 +49,12 @@ std::vector<const Workload*> parse_workloads(std::string_view text)
     return chosen;
 }
 
-std::vector<std::uint64_t> parse_depths(std::string_view text)
+std::vector<std::uint64_t> parse_counts(std::string_view text, std::uint64_t most)
 {
-    std::vector<std::uint64_t> depths;
-    for (const std::string_view depth : split(text, ','))
-        depths.push_back(parse_count(depth, 1, max_depth));
-    return depths;
+    std::vector<std::uint64_t> counts;
+    for (const std::string_view count : split(text, ','))
+        counts.push_back(parse_count(count, 1, most));
+    return counts;
 }
 
 class Parser {
@@ -118,7 +119,8 @@ private:
     {
         group_ = "What to measure";
         add("-t,--tests", "LIST",
-            "Of latency, rate, bandwidth, put, get and fetch-add (the first three)",
+            "Of latency, rate, bandwidth, put, get, fetch-add, insert, insertsym, crowd and "
+            "contexts (the first three)",
             [this](Text text) { options_.workloads = parse_workloads(text); });
         add("-s,--sizes", "LIST", "Such as 8, 1:1M or 8,4k,1MiB (8; for bandwidth, put and get 1M)",
             [this](Text text) { options_.sizes = parse_sizes(text, max_size); });
@@ -127,9 +129,11 @@ private:
         add("-w,--window", "COUNT", "Messages, puts or gets in flight while streaming (64)",
             [this](Text text) { options_.window = parse_count(text, 1, max_window); });
         add("--posted", "LIST", "Also take latency behind so many unmatched receives",
-            [this](Text text) { options_.posted_depths = parse_depths(text); });
+            [this](Text text) { options_.posted_depths = parse_counts(text, max_depth); });
         add("--unexpected", "LIST", "Also take latency behind so many unexpected messages",
-            [this](Text text) { options_.unexpected_depths = parse_depths(text); });
+            [this](Text text) { options_.unexpected_depths = parse_counts(text, max_depth); });
+        add("--peers", "LIST", "Made-up peers for insert, insertsym and crowd (300k)",
+            [this](Text text) { options_.crowds = parse_counts(text, max_peers); });
         add("--matching", "KIND", "masked, exact or untagged (masked)", [this](Text text) {
             options_.matching = static_cast<Matching>(index_of(text, matching_names));
         });
@@ -203,6 +207,11 @@ private:
             if (std::ranges::count(options_.workloads, Pattern::ping_pong, &Workload::pattern) == 0)
                 refuse("--posted and --unexpected apply to latency, which --tests leaves out");
         }
+        const auto has_crowd = [](const Workload* workload) {
+            return is_insertion(workload->pattern) || workload->pattern == Pattern::crowd;
+        };
+        if (app_.count("--peers") > 0 && std::ranges::none_of(options_.workloads, has_crowd))
+            refuse("--peers applies to insert, insertsym and crowd, which --tests leaves out");
         if (options_.listen || options_.connect) {
             if (std::ranges::any_of(options_.contestants, &Contestant::floor))
                 refuse("floors are measured on one host, so not with --listen or --connect");

@@ -19,6 +19,7 @@ struct Options {
     std::uint64_t window = 64;
     std::vector<std::uint64_t> posted_depths;
     std::vector<std::uint64_t> unexpected_depths;
+    std::vector<std::uint64_t> crowds{300'000};
     Matching matching = Matching::masked;
     Threading threading = Threading::domain;
     bool check_all = false;

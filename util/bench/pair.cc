@@ -75,9 +75,9 @@ Pair::Pair(const Options& options, std::size_t contestant) : timeout_(options.ti
         source = follower.channel->socket().local_address().host;
     }
 
-    const PlayerFactory make_player = entrant.floor
-                                          ? entrant.floor->prepare()
-                                          : fabric_player(entrant, options.source.value_or(source));
+    const PlayerFactory make_player =
+        entrant.floor ? entrant.floor->prepare()
+                      : fabric_player(entrant, options.source.value_or(source), options.cpus);
     start(leader, Role::leader, options.cpus.leader, make_player);
     if (!options.connect)
         start(follower, Role::follower, options.cpus.follower, make_player);

@@ -37,12 +37,14 @@ struct Identity {
     auto fields() { return std::tie(provider, domain, inject_size, address); }
 };
 
-// Asks a player for a further endpoint, with memory that its partner may work on.
+// Asks a player for a further endpoint.
 struct Extension {
     Capability capability = Capability::rma;
-    std::uint64_t exposed_bytes = 0;
+    std::uint64_t peers = 0;        // Inserted ahead of the partner.
+    std::uint64_t memory_bytes = 0; // With rma or atomics, the partner may work on it.
 
-    auto fields() { return std::tie(capability, exposed_bytes); }
+    [[nodiscard]] EndpointKind kind() const { return {capability, peers}; }
+    auto fields() { return std::tie(capability, peers, memory_bytes); }
 };
 
 // How to reach that endpoint and its memory.
@@ -63,7 +65,7 @@ public:
     virtual void meet(const Identity& /*partner*/) {}
 
     virtual Access extend(const Extension& /*extension*/) { return {}; }
-    virtual void reach(Capability /*capability*/, const Access& /*partner*/) {}
+    virtual void reach(EndpointKind /*kind*/, const Access& /*partner*/) {}
 
     // Only the leader's timing means anything.
     virtual Timing play(const Turn& turn) = 0;

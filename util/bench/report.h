@@ -13,7 +13,7 @@ struct Ratio {
 };
 
 struct Speedup {
-    std::size_t baseline; // A contestant. For a deep queue it is the same one, with an empty queue.
+    std::size_t baseline; // A contestant. For a variant of a turn it is the same one.
     Ratio ratio;
 };
 
@@ -24,7 +24,8 @@ struct Result {
     Turn turn;
     bool lacking = false; // The provider cannot do this, so there are no figures.
     double median = 0;
-    double p99 = 0; // The slow tail: for a rate it is below the median.
+    double p99 = 0;            // The slow tail: for a rate it is below the median.
+    double resident_bytes = 0; // For each peer inserted.
     std::vector<double> rounds = {};
     std::optional<Speedup> speedup = {};
     std::optional<Ratio> share = {}; // Of the same contestant's figure in `workload->share_of`.

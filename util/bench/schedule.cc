@@ -10,31 +10,45 @@ Turn plain_turn(const Options& options, Pattern pattern, std::uint64_t size)
 {
     if (pattern == Pattern::fetch_add)
         return {.pattern = pattern, .size = size};
+    if (is_insertion(pattern))
+        return {.pattern = pattern, .peers = size};
     Turn turn{
         .pattern = pattern, .size = size, .header = options.header, .check_all = options.check_all};
-    if (pattern != Pattern::ping_pong) {
+    if (!is_round_trip(pattern)) {
         const std::uint64_t fitting = max_bytes_in_flight / std::max<std::uint64_t>(size, 1);
         turn.window = std::clamp<std::uint64_t>(fitting, 1, options.window);
     }
     return turn;
 }
 
-// Each depth is compared with the contestant's own empty queue, which is the latest entry.
-void add_depths(std::vector<Entry>& entries, const Options& options)
+// What is compared with the same contestant's plain turn.
+std::vector<Turn> variants_of(const Turn& plain, const Options& options)
 {
-    const std::size_t empty = entries.size() - 1;
-    const auto add = [&](Queue queue, std::uint64_t depth) {
-        Entry deep = entries[empty];
-        deep.turn.queue = queue;
-        deep.turn.depth = depth;
-        deep.baseline = empty;
-        if (options.contestants[deep.contestant].can_play(deep.turn))
-            entries.push_back(deep);
+    std::vector<Turn> variants;
+    const auto add_depths = [&](Queue queue, std::span<const std::uint64_t> depths) {
+        for (const std::uint64_t depth : depths) {
+            variants.emplace_back(plain).queue = queue;
+            variants.back().depth = depth;
+        }
     };
-    for (const std::uint64_t depth : options.posted_depths)
-        add(Queue::posted, depth);
-    for (const std::uint64_t depth : options.unexpected_depths)
-        add(Queue::unexpected, depth);
+    if (plain.pattern == Pattern::ping_pong) {
+        add_depths(Queue::posted, options.posted_depths);
+        add_depths(Queue::unexpected, options.unexpected_depths);
+    } else if (plain.pattern == Pattern::crowd) {
+        for (const std::uint64_t peers : options.crowds)
+            variants.emplace_back(plain).peers = peers;
+    } else if (plain.pattern == Pattern::contexts) {
+        variants.emplace_back(plain).threads = max_threads;
+    }
+    return variants;
+}
+
+std::vector<std::uint64_t> sizes_for(const Workload& workload, const Options& options)
+{
+    if (is_insertion(workload.pattern))
+        return options.crowds;
+    const bool by_default = options.sizes.empty() || workload.pattern == Pattern::fetch_add;
+    return by_default ? std::vector{workload.default_size} : options.sizes;
 }
 
 std::vector<Entry> entries_for(const Options& options, const Turn& turn)
@@ -47,11 +61,13 @@ std::vector<Entry> entries_for(const Options& options, const Turn& turn)
             baseline.reset();
         if (!contestant.can_play(turn))
             continue;
+        const std::size_t plain = entries.size();
         entries.push_back({index, turn, baseline});
         if (contestant.is_baseline)
-            baseline = entries.size() - 1;
-        if (turn.pattern == Pattern::ping_pong)
-            add_depths(entries, options);
+            baseline = plain;
+        for (const Turn& variant : variants_of(turn, options))
+            if (contestant.can_play(variant))
+                entries.push_back({index, variant, plain});
     }
     return entries;
 }
@@ -71,9 +87,7 @@ std::vector<Heat> schedule(const Options& options)
 {
     std::vector<Heat> heats;
     for (const Workload* workload : options.workloads) {
-        const bool by_default = options.sizes.empty() || workload->pattern == Pattern::fetch_add;
-        const auto sizes = by_default ? std::vector{workload->default_size} : options.sizes;
-        for (const std::uint64_t size : sizes) {
+        for (const std::uint64_t size : sizes_for(*workload, options)) {
             auto entries = entries_for(options, plain_turn(options, workload->pattern, size));
             if (!entries.empty())
                 heats.push_back({workload, std::move(entries)});
@@ -88,10 +102,19 @@ std::vector<Heat> schedule(const Options& options)
 
 std::string entry_name(const Contestant& contestant, const Turn& turn)
 {
+    if (turn.threads > 1)
+        return contestant.label + " on " + std::to_string(turn.threads) + " threads";
+    if (turn.pattern == Pattern::crowd && turn.peers > 0)
+        return contestant.label + " behind " + std::to_string(turn.peers) + " peers";
     if (turn.queue == Queue::empty)
         return contestant.label;
     return contestant.label + " behind " + std::to_string(turn.depth) + ' ' +
            std::string(name_of(turn.queue));
+}
+
+std::string size_name(const Turn& turn)
+{
+    return is_insertion(turn.pattern) ? std::to_string(turn.peers) : format_size(turn.size);
 }
 
 } // namespace weft::bench

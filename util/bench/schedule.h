@@ -5,7 +5,7 @@
 
 namespace weft::bench {
 
-// One contestant, at one queue depth.
+// One contestant, in one variant of the turn: a queue depth, a crowd or a number of threads.
 struct Entry {
     std::size_t contestant;
     Turn turn;
@@ -23,7 +23,10 @@ struct Heat {
 
 std::vector<Heat> schedule(const Options& options);
 
-// Such as "weft", or "weft behind 10000 posted".
+// Such as "weft", "weft behind 10000 posted" or "weft on 2 threads".
 std::string entry_name(const Contestant& contestant, const Turn& turn);
+
+// Such as "8 B", or for an insertion "300000".
+std::string size_name(const Turn& turn);
 
 } // namespace weft::bench

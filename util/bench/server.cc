@@ -55,7 +55,8 @@ Status follow(const Channel& client, const Contestant& contestant, const Options
 {
     try {
         const std::string source = options.source.value_or(client.socket().local_address().host);
-        work(client, Role::follower, options.cpus.follower, fabric_player(contestant, source));
+        work(client, Role::follower, options.cpus.follower,
+             fabric_player(contestant, source, options.cpus));
         return Status::success;
     } catch (const std::exception& error) {
         tell_user(contestant.label + ": " + error.what());

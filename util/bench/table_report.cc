@@ -21,8 +21,13 @@ std::string format_figure(double figure, const Workload& workload)
     return format_number(figure) + ' ' + std::string(workload.unit);
 }
 
-std::string format_share(const Result& result)
+// What a row says besides its figures and its comparison.
+std::string format_remark(const Result& result)
 {
+    if (is_insertion(result.turn.pattern))
+        return format_figure(result.median * static_cast<double>(result.turn.peers),
+                             *result.workload) +
+               " in all, " + format_number(result.resident_bytes) + " B each";
     if (!result.share)
         return "";
     const auto& [median, lower, upper] = *result.share;
@@ -81,15 +86,15 @@ private:
     void print_result(const Result& result) const
     {
         const Workload& workload = *result.workload;
-        const std::string size = format_size(result.turn.size);
+        const std::string size = size_name(result.turn);
         if (result.lacking) {
             print_row(size, row_name(result), "-", "-", "lacks " + std::string(workload.name));
             return;
         }
+        const std::string remark = format_remark(result);
         print_row(size, row_name(result), format_figure(result.median, workload),
                   format_figure(result.p99, workload),
-                  format_share(result) + (result.share && result.speedup ? ", " : "") +
-                      comparison(result));
+                  remark + (!remark.empty() && result.speedup ? ", " : "") + comparison(result));
     }
 
     void print_row(const std::string& size, const std::string& name, const std::string& median,
@@ -112,9 +117,9 @@ private:
             return "";
         const std::size_t baseline = result.speedup->baseline;
         const auto& [median, lower, upper] = result.speedup->ratio;
-        const std::string rival = baseline == result.contestant
-                                      ? "empty"
-                                      : printable(options_.contestants[baseline].label);
+        const char* plain = result.turn.threads > 1 ? "one thread" : "empty";
+        const std::string rival =
+            baseline == result.contestant ? plain : printable(options_.contestants[baseline].label);
         const bool faster = median >= 1;
         return format_number(faster ? median : 1 / median) + (faster ? "x faster" : "x slower") +
                " than " + rival + " (" + format_number(faster ? lower : 1 / upper) + " to " +

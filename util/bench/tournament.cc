@@ -12,15 +12,17 @@ namespace {
 constexpr int practice_rounds = 3;
 constexpr std::uint64_t min_laps = 3;
 
-// For the most demanding turn that uses the capability, or 0 if none does.
-std::uint64_t most_memory(std::span<const Heat> heats, Capability capability)
+// For each endpoint that is used, that of its most demanding turn.
+std::map<EndpointKind, std::uint64_t> most_memory(std::span<const Heat> heats)
 {
-    std::uint64_t bytes = 0;
-    for (const Heat& heat : heats)
-        for (const Entry& entry : heat.entries)
-            if (capability_for(entry.turn.pattern) == capability)
-                bytes = std::max(bytes, memory_for(entry.turn));
-    return bytes;
+    std::map<EndpointKind, std::uint64_t> most;
+    for (const Heat& heat : heats) {
+        for (const Entry& entry : heat.entries) {
+            std::uint64_t& bytes = most[entry.turn.endpoint_kind()];
+            bytes = std::max(bytes, memory_for(entry.turn));
+        }
+    }
+    return most;
 }
 
 std::uint64_t laps_to_fill(Duration time, const Turn& turn, const Timing& pace)
@@ -44,15 +46,18 @@ Result summarize(const Workload& workload, const Entry& entry, std::span<const T
     const auto bytes = static_cast<double>(entry.turn.message_bytes());
     std::vector<double> medians;
     std::vector<double> tails;
+    std::vector<double> resident_bytes;
     for (const Timing& timing : timings) {
         medians.push_back(workload.figure(timing.median_ns, bytes));
         tails.push_back(workload.figure(timing.p99_ns, bytes));
+        resident_bytes.push_back(timing.resident_bytes);
     }
     return {.workload = &workload,
             .contestant = entry.contestant,
             .turn = entry.turn,
             .median = median(medians),
             .p99 = median(tails),
+            .resident_bytes = median(resident_bytes),
             .rounds = medians};
 }
 
@@ -74,24 +79,22 @@ Tournament::Tournament(const Options& options, std::span<const Heat> heats)
     : options_(options), heats_(heats)
 {
     // The endpoint for messages settles which provider is meant, so it opens even if unused.
-    const Setup setup{
-        options.threading, options.matching, options.header > 0,
-        std::max<std::uint64_t>(most_memory(heats, Capability::messages), page_bytes)};
+    auto memory = most_memory(heats);
+    const Setup setup{options.threading, options.matching, options.header > 0,
+                      std::max<std::uint64_t>(memory[{Capability::messages, 0}], page_bytes)};
     for_each_contestant([&](std::size_t index) { pairs_.emplace_back(options, index); });
     for_each_contestant(
         [&](std::size_t index) { identities_.push_back(pairs_[index].open(setup)); });
-    extend(Capability::rma);
-    extend(Capability::atomics);
+    for (const auto& [kind, bytes] : memory)
+        if (kind.first != Capability::messages)
+            extend({kind.first, kind.second, bytes});
 }
 
-void Tournament::extend(Capability capability)
+void Tournament::extend(const Extension& extension)
 {
-    const Extension extension{capability, most_memory(heats_, capability)};
-    if (extension.exposed_bytes == 0)
-        return;
     for_each_contestant([&](std::size_t index) {
         if (!pairs_[index].extend(extension))
-            lacking_.emplace(index, capability);
+            lacking_.emplace(index, extension.capability);
     });
 }
 
@@ -148,6 +151,8 @@ void Tournament::play_together(std::size_t whole)
                 lanes.push_back({heats_[index].workload, entry, &timings_[&entry]});
 
     for (Lane& lane : lanes) {
+        if (is_insertion(lane.entry.turn.pattern))
+            continue; // It has no laps, and may take seconds.
         lane.entry.turn.laps = min_laps;
         for (int round = 0; round < practice_rounds; ++round)
             play(*lane.workload, lane.entry);
@@ -173,7 +178,7 @@ Timing Tournament::play(const Workload& workload, Entry& entry)
         return timing;
     } catch (const Failure& failure) {
         throw failure.about(entry_name(options_.contestants[entry.contestant], turn) + ": " +
-                            format_size(turn.size) + ' ' + std::string(workload.name));
+                            size_name(turn) + ' ' + std::string(workload.name));
     }
 }
 

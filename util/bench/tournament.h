@@ -25,7 +25,7 @@ public:
 private:
     template <typename Action>
     void for_each_contestant(Action action);
-    void extend(Capability capability);
+    void extend(const Extension& extension);
     [[nodiscard]] bool lacks(const Entry& entry) const;
     void play_together(std::size_t whole);
     Timing play(const Workload& workload, Entry& entry);

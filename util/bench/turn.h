@@ -4,25 +4,81 @@
 #include <algorithm>
 #include <cstdint>
 #include <tuple>
+#include <utility>
 
 namespace weft::bench {
 
 // The leader sends first and holds the stopwatch.
 enum class Role : std::uint8_t { leader, follower };
 
-// What one lap is: a round trip, a window of messages and its acknowledgement, a window of writes
-// or of reads, or one atomic addition.
-enum class Pattern : std::uint8_t { ping_pong, stream, put, get, fetch_add, last = fetch_add };
+// What one lap is.
+enum class Pattern : std::uint8_t {
+    ping_pong,    // A round trip.
+    stream,       // A window of messages and its acknowledgement.
+    put,          // A window of writes.
+    get,          // A window of reads.
+    fetch_add,    // One atomic addition.
+    crowd,        // A round trip to a peer that was inserted after a crowd.
+    insert,       // A crowd goes into an address vector, as a list.
+    insert_range, // The same, as a range.
+    contexts,     // A window of messages from each thread to itself.
+    last = contexts
+};
+
+constexpr bool is_round_trip(Pattern pattern)
+{
+    return pattern == Pattern::ping_pong || pattern == Pattern::crowd;
+}
+
+constexpr bool is_one_sided(Pattern pattern)
+{
+    return pattern == Pattern::put || pattern == Pattern::get || pattern == Pattern::fetch_add;
+}
+
+constexpr bool is_insertion(Pattern pattern)
+{
+    return pattern == Pattern::insert || pattern == Pattern::insert_range;
+}
+
+// Whether the leader plays alone, while the follower sleeps.
+constexpr bool is_solo(Pattern pattern)
+{
+    return is_insertion(pattern) || pattern == Pattern::contexts;
+}
 
 // Each has its own endpoint, so that asking for one cannot change how a provider does another.
-enum class Capability : std::uint8_t { messages, rma, atomics, last = atomics };
+enum class Capability : std::uint8_t {
+    messages,
+    rma,
+    atomics,
+    ipv4,   // Addresses that can be made up.
+    ranges, // Those, and fi_av_insertsym.
+    contexts,
+    last = contexts
+};
 
 constexpr Capability capability_for(Pattern pattern)
 {
-    if (pattern == Pattern::put || pattern == Pattern::get)
+    switch (pattern) {
+    case Pattern::put:
+    case Pattern::get:
         return Capability::rma;
-    return pattern == Pattern::fetch_add ? Capability::atomics : Capability::messages;
+    case Pattern::fetch_add:
+        return Capability::atomics;
+    case Pattern::crowd:
+    case Pattern::insert:
+        return Capability::ipv4;
+    case Pattern::insert_range:
+        return Capability::ranges;
+    case Pattern::contexts:
+        return Capability::contexts;
+    default:
+        return Capability::messages;
+    }
 }
+
+// Tells a player's endpoints apart: by capability, and by the crowd in the address vector.
+using EndpointKind = std::pair<Capability, std::uint64_t>;
 
 // What waits in the matching queues while the turn is timed.
 enum class Queue : std::uint8_t { empty, posted, unexpected, last = unexpected };
@@ -31,6 +87,8 @@ inline constexpr std::uint64_t max_size = 1 << 30;
 inline constexpr std::uint64_t max_header = 1 << 16;
 inline constexpr std::uint64_t max_window = 1024;
 inline constexpr std::uint64_t max_depth = 1'000'000;
+inline constexpr std::uint64_t max_peers = 10'000'000;
+inline constexpr std::uint64_t max_threads = 2;
 inline constexpr std::uint64_t max_laps = 1 << 20;
 
 struct Turn {
@@ -40,38 +98,50 @@ struct Turn {
     std::uint64_t window = 1; // Messages or operations in flight.
     Queue queue = Queue::empty;
     std::uint64_t depth = 0;
+    std::uint64_t peers = 0; // In the crowd.
+    std::uint64_t threads = 1;
     std::uint64_t laps = 1; // Those that are timed.
     std::uint64_t seed = 0; // Of the payloads.
     bool check_all = false;
 
     auto fields()
     {
-        return std::tie(pattern, size, header, window, queue, depth, laps, seed, check_all);
+        return std::tie(pattern, size, header, window, queue, depth, peers, threads, laps, seed,
+                        check_all);
     }
 
     [[nodiscard]] bool within_limits() const
     {
         return size <= max_size && header <= max_header && depth <= max_depth &&
+               peers <= max_peers &&
+               threads == std::clamp<std::uint64_t>(threads, 1, max_threads) &&
                window == std::clamp<std::uint64_t>(window, 1, max_window) &&
                laps == std::clamp<std::uint64_t>(laps, 1, max_laps);
+    }
+
+    // An insertion brings its own crowd.
+    [[nodiscard]] EndpointKind endpoint_kind() const
+    {
+        return {capability_for(pattern), is_insertion(pattern) ? 0 : peers};
     }
 
     [[nodiscard]] std::uint64_t message_bytes() const { return header + size; }
     [[nodiscard]] std::uint64_t messages_per_lap() const
     {
-        return pattern == Pattern::ping_pong ? 2 : window;
+        return is_round_trip(pattern) ? 2 : window * threads;
     }
 
     // The first lap also waits for the partner to wake, so even the shortest warm-up has two.
     [[nodiscard]] std::uint64_t laps_with_warm_up() const { return laps + laps / 4 + 2; }
 };
 
-// What a turn took, in nanoseconds for each message or operation.
+// What a turn took, in nanoseconds for each message, operation or peer.
 struct Timing {
     double median_ns = 0;
     double p99_ns = 0;
+    double resident_bytes = 0; // For each peer inserted.
 
-    auto fields() { return std::tie(median_ns, p99_ns); }
+    auto fields() { return std::tie(median_ns, p99_ns, resident_bytes); }
 };
 
 } // namespace weft::bench

@@ -31,12 +31,14 @@ void check_memory(std::uint64_t bytes)
 
 void extend(const Channel& conductor, Player& player, const Extension& extension)
 {
-    check_memory(extension.exposed_bytes);
+    check_memory(extension.memory_bytes);
+    if (extension.peers > max_peers)
+        throw Failure("the crowd asked for is beyond weft_bench's limits");
     const Access own = player.extend(extension);
     conductor.send(own);
     const auto partner = conductor.expect<Access>();
     if (own.offered && partner.offered)
-        player.reach(extension.capability, partner);
+        player.reach(extension.kind(), partner);
     conductor.send(Ready{});
 }
 
@@ -54,7 +56,10 @@ void play_turns(const Channel& conductor, Player& player)
         if (!turn.within_limits())
             throw Failure("the turn asked for is beyond weft_bench's limits");
         conductor.send(player.play(turn));
-        progress_until_rest(conductor, player);
+        if (is_solo(turn.pattern))
+            Channel::as<Rest>(next_order(conductor));
+        else
+            progress_until_rest(conductor, player);
     }
 }
 

@@ -1,5 +1,5 @@
 // The things that can be measured. A new one is a row here and, for a new Pattern, a loop in
-// fabric_player.cc or one_sided.cc.
+// fabric_player.cc or a file that it calls.
 #pragma once
 
 #include "turn.h"
@@ -23,6 +23,11 @@ constexpr double nanoseconds(double ns, double /*bytes*/)
     return ns;
 }
 
+constexpr double millions_per_second(double ns, double /*bytes*/)
+{
+    return 1000 / ns;
+}
+
 constexpr double gigabytes_per_second(double ns, double bytes)
 {
     return bytes / ns;
@@ -30,11 +35,15 @@ constexpr double gigabytes_per_second(double ns, double bytes)
 
 inline constexpr auto workloads = std::to_array<Workload>({
     {"latency", Pattern::ping_pong, 8, "ns", nanoseconds},
-    {"rate", Pattern::stream, 8, "M/s", [](double ns, double) { return 1000 / ns; }},
+    {"rate", Pattern::stream, 8, "M/s", millions_per_second},
     {"bandwidth", Pattern::stream, 1 << 20, "GB/s", gigabytes_per_second},
     {"put", Pattern::put, 1 << 20, "GB/s", gigabytes_per_second, "bandwidth"},
     {"get", Pattern::get, 1 << 20, "GB/s", gigabytes_per_second, "bandwidth"},
     {"fetch-add", Pattern::fetch_add, 8, "ns", nanoseconds},
+    {"insert", Pattern::insert, 0, "ns", nanoseconds},
+    {"insertsym", Pattern::insert_range, 0, "ns", nanoseconds},
+    {"crowd", Pattern::crowd, 8, "ns", nanoseconds},
+    {"contexts", Pattern::contexts, 8, "M/s", millions_per_second},
 });
 
 } // namespace weft::bench
