@@ -1,11 +1,19 @@
 #!/usr/bin/env bash
 # Runs fi_pingpong's server and client on weft, on this host, with payload checks.
 #
-# Usage: util/pingpong.sh [FI_PINGPONG_OPTION...]
+# Usage: util/pingpong.sh [-e rdm|msg|dgram|unset] [FI_PINGPONG_OPTION...]
+#
+# The endpoint type is rdm unless given. "unset" leaves it to fi_pingpong, which takes dgram.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-pingpong=(fi_pingpong -p weft -e rdm -c "$@")
+type=rdm
+if [[ ${1:-} == -e ]]; then
+    type=${2:?-e needs an endpoint type}
+    shift 2
+fi
+pingpong=(fi_pingpong -p weft -c "$@")
+[[ $type == unset ]] || pingpong+=(-e "$type")
 
 # The control port cannot be left to the kernel, so take a free one below its ephemeral range.
 until port=$((20000 + RANDOM % 10000)) && [[ -z $(ss -Htan "sport = :$port") ]]; do :; done

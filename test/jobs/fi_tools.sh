@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# libfabric's own programs: fi_info lists weft first, and fi_pingpong passes on each link.
+# libfabric's own programs: fi_info lists weft first, and fi_pingpong passes with each type of
+# endpoint, on each link.
 set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
@@ -9,10 +10,19 @@ use_libfabric "${1:-system}"
 job "${with_libfabric[@]}" fi_info
 [[ $(head -n 1 out) == "provider: weft" ]] || die "weft itself is not listed first"
 
+# pingpong TYPE MODE LINK
+pingpong() {
+    job "${with_libfabric[@]}" "$util/pingpong.sh" -e "$1" -m "$2" -S all -I "$(sized 2 100)"
+    expect_traffic 2 "$3"
+}
+
+pingpong unset msg udp
+pingpong dgram tagged udp
 for link in shm tcp; do
     use_link $link
-    for mode in msg tagged; do
-        job "${with_libfabric[@]}" "$util/pingpong.sh" -m $mode -S all -I "$(sized 2 100)"
-        expect_traffic 2 $link
+    pingpong rdm tagged $link
+    pingpong rdm msg $link
+    for mode in $(sized msg 'msg tagged'); do
+        pingpong msg "$mode" $link
     done
 done

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# fi_pingpong passes on verbs, at every size and with its payload checks.
+# fi_pingpong passes on verbs, on RDM and MSG endpoints, with its payload checks.
 set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
@@ -9,3 +9,4 @@ use_libfabric system
 for mode in $(sized tagged 'msg tagged'); do
     on_adapters 2 job "$util/pingpong.sh" -m "$mode" -S all -I "$(sized 1 10)"
 done
+on_adapters 2 job "$util/pingpong.sh" -e msg -S "$(sized 1048576 all)" -I "$(sized 1 10)"

@@ -25,12 +25,13 @@ run_suite() {
     "$build/test/$1" "${@:2}" || failures=$((failures + 1))
 }
 
-run_slice_of_contract() {
+# run_slice SUITE
+run_slice() {
     local names gone
-    mapfile -t names < <(sed -n 's|^[a-z]|verbs/&|p' "$top/test/rdma/slice.txt")
-    gone=$(printf '%s\n' "${names[@]}" | grep -vxFf <("$build/test/contract_test" --list)) || true
+    mapfile -t names < <(sed -n "/^\[$1]/,/^\[/ s|^[a-z]|verbs/&|p" "$top/test/rdma/slice.txt")
+    gone=$(printf '%s\n' "${names[@]}" | grep -vxFf <("$build/test/$1" --list)) || true
     [[ -z $gone ]] || die "slice.txt names cases that do not exist: $gone"
-    run_suite contract_test "${names[@]}"
+    run_suite "$1" "${names[@]}"
 }
 
 # run_on_verbs SUITE: under emulation, gigabytes and a full run's counts would take hours.
@@ -53,11 +54,12 @@ if [[ ${WEFT_TEST_FULL:-} == 1 ]]; then
     run_job mpi.sh openmpi4 mpi_checks 4 --threads
     run_job mpi.sh openmpi4 mpi_one_sided 2
     run_job mpi.sh openmpi5 mpi_one_sided 2
-    for suite in contract_test objects_test situations_test threads_test faults_test; do
-        run_on_verbs $suite
+    for suite in {contract,objects,situations,threads,faults,endpoints}_test; do
+        run_on_verbs "$suite"
     done
 else
-    run_slice_of_contract
+    run_slice contract_test
+    run_slice endpoints_test
 fi
 run_suite verbs_test # Last, since it breaks links.
 ((failures == 0))
