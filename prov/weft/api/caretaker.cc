@@ -128,8 +128,9 @@ Duration Caretaker::next_pace(bool has_moved, Instant now)
     if (has_moved)
         last_move_ = now;
     const Engine& engine = transport_.engine();
+    // Whoever sleeps on the links is woken for the next step.
     const bool is_busy =
-        (engine.owes_output() || engine.expects_input()) && !transport_.is_awaited();
+        (engine.owes_output() || engine.expects_input()) && !waker_ && !transport_.is_awaited();
     if (is_busy && now - last_move_ < eagerness)
         return quickest;
     return std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest);
