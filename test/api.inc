@@ -54,6 +54,7 @@ TESTS += $(api_tests)
 # What an endpoint promises, on every link.
 test_contract_test_SOURCES = \
 	test/api/contract/addressing.cc \
+	test/api/contract/aliases.cc \
 	test/api/contract/atomic_reference.cc \
 	test/api/contract/atomic_reference.h \
 	test/api/contract/atomics.cc \
@@ -69,23 +70,30 @@ test_contract_test_SOURCES = \
 	test/api/contract/multi_recv.cc \
 	test/api/contract/ordering.cc \
 	test/api/contract/peek.cc \
+	test/api/contract/progress.cc \
 	test/api/contract/queues.cc \
 	test/api/contract/random_traffic.cc \
 	test/api/contract/regions.cc \
 	test/api/contract/rma.cc \
+	test/api/contract/scalable.cc \
+	test/api/contract/shared_contexts.cc \
 	test/api/contract/sizes.cc \
 	test/api/contract/triggers.cc \
 	test/api/contract/truncation.cc \
 	test/api/contract/waits.cc
 test_contract_test_CPPFLAGS = $(api_cppflags)
 test_contract_test_LDADD = test/libharness.la $(ATOMIC_LIBS)
+TESTS += test/api/contract_on_contexts.sh
+EXTRA_DIST += test/api/contract_on_contexts.sh
 
 # fi_getinfo, libfabric's objects, and their misuse.
 test_objects_test_SOURCES = \
 	test/api/objects/address_vectors.cc \
+	test/api/objects/asynchronous.cc \
 	test/api/objects/getinfo.cc \
 	test/api/objects/lifetime.cc \
 	test/api/objects/misuse.cc \
+	test/api/objects/named_vectors.cc \
 	test/api/objects/one_sided_misuse.cc \
 	test/api/objects/unoffered.cc \
 	test/api/objects/wait_objects.cc
@@ -119,6 +127,7 @@ test_threads_test_SOURCES = \
 	test/api/counting.h \
 	test/api/threads.cc \
 	test/api/threads.h \
+	test/api/threads_contexts.cc \
 	test/api/threads_forking.cc \
 	test/api/threads_one_sided.cc \
 	test/api/threads_waiting.cc

@@ -36,6 +36,11 @@ inline std::uint64_t& cell_of(std::span<std::uint8_t> bytes, std::size_t index =
     return reinterpret_cast<std::uint64_t*>(bytes.data())[index];
 }
 
+inline void need_triggered_receives()
+{
+    skip_if_built_as(Build::shared, "a shared receive context takes no triggered receive");
+}
+
 struct When {
     fid_cntr* counter;
     std::size_t threshold;

@@ -1,7 +1,7 @@
 // The threading models, and the background thread beside them. Meant for ThreadSanitizer.
-#include "support/pair.h"
+#include "api/threads.h"
+#include "support/window.h"
 
-#include <exception>
 #include <thread>
 
 namespace weft::test {
@@ -9,99 +9,6 @@ namespace weft::test {
 namespace {
 
 constexpr std::size_t workers = 3;
-
-std::size_t messages_each()
-{
-    return full_run() ? 3000 : 300;
-}
-
-// Mostly small, with every protocol among them.
-std::size_t size_of_message(std::size_t index)
-{
-    if (index % 50 == 49)
-        return current_link().eager_max + 1;
-    return index % 10 == 9 ? eager_sized : index % 300;
-}
-
-using Body = std::function<void()>;
-
-// Runs each body on a new thread, whose waits poll nothing at first, and meanwhile one on this
-// thread. Rethrows a failure.
-void run_together(const std::vector<Body>& bodies, const Body& meanwhile = {})
-{
-    std::vector<std::exception_ptr> failures(bodies.size());
-    {
-        std::vector<std::jthread> threads;
-        for (std::size_t i = 0; i < bodies.size(); ++i) {
-            threads.emplace_back([&, i] {
-                try {
-                    bodies[i]();
-                } catch (...) {
-                    failures[i] = std::current_exception();
-                }
-            });
-        }
-        if (meanwhile)
-            meanwhile();
-    }
-    for (const std::exception_ptr& failure : failures)
-        if (failure)
-            std::rethrow_exception(failure);
-}
-
-// Messages with one tag, from one endpoint to another. Its operations are made beforehand, so that
-// the threads which run its two ends share nothing but weft, and no lock of the test's hides a
-// race.
-class Stream {
-public:
-    Stream(Endpoint& sender, Endpoint& receiver, fi_addr_t to, std::uint64_t tag)
-        : sender_{sender}, receiver_{receiver}, to_{to}, tag_{tag}
-    {
-        for (std::size_t i = 0; i < messages_each(); ++i)
-            transfers_.push_back(
-                {sender.outgoing(size_of_message(i)), receiver.incoming(size_of_message(i))});
-    }
-
-    void send(std::size_t index) const
-    {
-        sender_.start_send(transfers_[index].send, to_, {.tag = tag_});
-    }
-
-    void receive(std::size_t index) const
-    {
-        receiver_.start_receive(transfers_[index].receive, {.tag = tag_});
-    }
-
-    void await_sent(std::size_t index) const { succeeds(transfers_[index].send); }
-
-    void await_received(std::size_t index) const
-    {
-        check_received(transfers_[index].receive, transfers_[index].send);
-    }
-
-private:
-    Endpoint& sender_;
-    Endpoint& receiver_;
-    fi_addr_t to_;
-    std::uint64_t tag_;
-    std::vector<Transfer> transfers_;
-};
-
-// Sends on one stream and receives on another, a window at a time.
-void exchange(const Stream& out, const Stream& in)
-{
-    constexpr std::size_t window = 10;
-    for (std::size_t first = 0; first < messages_each(); first += window) {
-        for (std::size_t i = first; i < first + window; ++i) {
-            out.send(i);
-            in.receive(i);
-        }
-        for (std::size_t i = first; i < first + window; ++i) {
-            out.await_sent(i);
-            in.await_received(i);
-        }
-    }
-}
 
 // A stream each way between a and b.
 struct Conversation {
@@ -254,6 +161,83 @@ TEST_ON_EACH_LINK(safe_threads_open_and_close_endpoints_in_one_domain)
         }
     };
     run_together({cycle, cycle, cycle});
+}
+
+// As an MPI library and a storage client do: each has its own fabric, and the same tags and keys.
+TEST_ON_EACH_LINK(independent_users_in_one_process_do_not_disturb_each_other)
+{
+    const auto user = [](Options options, int lives) -> Body {
+        options.caps = one_sided_caps;
+        return [options, lives] {
+            for (int life = 0; life < lives; ++life) {
+                Pair pair{options};
+                Bytes memory = blank(eager_sized);
+                fid_mr* opened = nullptr;
+                CHECK_EQ(fi_mr_reg(pair.b.domain().domain.get(), memory.data(), memory.size(),
+                                   remote_rights, 0, 1, 0, &opened, nullptr),
+                         0);
+                const Owned<fid_mr> region{opened};
+                for (int round = 0; round < 6 / lives; ++round) {
+                    const Stream stream{pair.a, pair.b, B, 0};
+                    exchange(stream, stream);
+                    const Op& written =
+                        write(pair.a, {B, 0, 1}, eager_sized, {.flags = FI_DELIVERY_COMPLETE});
+                    succeeds(written);
+                    pair.check_round_trip(); // Shows the sanitizer that b has done writing.
+                    check_same(memory, written.buffer);
+                }
+            }
+        };
+    };
+    run_together({user({.threading = FI_THREAD_DOMAIN}, 1),
+                  user({.threading = FI_THREAD_SAFE,
+                        .addr_format = FI_SOCKADDR_IN,
+                        .progress = FI_PROGRESS_AUTO},
+                       3),
+                  user({.threading = FI_THREAD_COMPLETION, .separate_queues = true}, 6)});
+}
+
+// The model takes no lock, and the vector's own thread is none of the application's.
+TEST_ON_EACH_LINK(asynchronous_insertions_go_on_beside_traffic_under_every_model)
+{
+    for (const fi_threading model : {FI_THREAD_DOMAIN, FI_THREAD_COMPLETION, FI_THREAD_SAFE}) {
+        const Note note{"model", model};
+        const auto domain =
+            std::make_shared<const Domain>(Options{.threading = model, .av_flags = FI_EVENT});
+        const Owned<fid_eq> eq = domain->open_eq();
+        Endpoint a{domain};
+        Endpoint b;
+        CHECK_EQ(fi_av_bind(a.av(), &eq->fid, 0), 0);
+        const auto await_inserted = [&](std::size_t count) {
+            std::uint32_t event = 0;
+            fi_eq_entry entry{};
+            CHECK_EQ(fi_eq_sread(eq.get(), &event, &entry, sizeof entry, patience_ms, 0),
+                     sizeof entry);
+            CHECK_EQ(entry.data, count);
+        };
+        for (const Endpoint* known : {&a, &b}) {
+            const Name name = known->name();
+            b.insert(name);
+            CHECK_EQ(fi_av_insert(a.av(), name.data(), 1, nullptr, 0, nullptr), 0);
+            await_inserted(1);
+        }
+
+        const Stream out{a, b, B, 0};
+        const Stream in{b, a, A, 0};
+        for (std::size_t i = 0; i < messages_each(); ++i) {
+            const std::string port = std::to_string(i + 1); // Nothing is sent there.
+            CHECK_EQ(fi_av_insertsym(a.av(), "127.1.0.1", 50, port.c_str(), 1, nullptr, 0, nullptr),
+                     0);
+            for (const Stream* stream : {&out, &in}) {
+                stream->send(i);
+                stream->receive(i);
+                stream->await_sent(i);
+                stream->await_received(i);
+            }
+        }
+        for (std::size_t i = 0; i < messages_each(); ++i)
+            await_inserted(50);
+    }
 }
 
 TEST_ON_EACH_LINK(completion_threads_each_drive_an_endpoint_of_one_domain)

@@ -62,7 +62,6 @@ Info hints_for(const Options& options)
     hints->domain_attr->av_type = options.av_type;
     hints->domain_attr->mr_mode = options.mr_mode;
     hints->domain_attr->data_progress = options.progress;
-    hints->tx_attr->size = hints->rx_attr->size = options.queue_size;
     return hints;
 }
 
@@ -82,6 +81,8 @@ Domain::Domain(const Options& options)
 {
     if (!info)
         fail("fi_getinfo does not find weft; is libweft-fi.so in FI_PROVIDER_PATH?");
+    if (options.queue_size != 0) // As a hint it would only be a minimum.
+        info->tx_attr->size = info->rx_attr->size = options.queue_size;
     fid_fabric* opened_fabric = nullptr;
     CHECK_EQ(fi_fabric(info->fabric_attr, &opened_fabric, nullptr), 0);
     fabric.reset(opened_fabric);

@@ -16,10 +16,14 @@ Scalable::Scalable(int count, Options options, std::optional<int> opened)
         open(index);
 }
 
+Sharing Scalable::contexts(int index, std::uint64_t sides) const
+{
+    return {.av = av_.get(), .scalable = ep(), .index = index, .sides = sides};
+}
+
 Endpoint& Scalable::open(int index, std::uint64_t sides)
 {
-    return contexts_.emplace_back(
-        domain_, Sharing{.av = av_.get(), .scalable = ep(), .index = index, .sides = sides});
+    return contexts_.emplace_back(domain_, contexts(index, sides));
 }
 
 } // namespace weft::test

@@ -16,6 +16,10 @@ public:
     fid_ep* ep() const { return ep_.get(); }
     Endpoint& operator[](int nth) { return contexts_.at(nth); } // In the order opened.
 
+    // What an Endpoint is opened with, to be made of these contexts.
+    const std::shared_ptr<const Domain>& domain() const { return domain_; }
+    Sharing contexts(int index, std::uint64_t sides = FI_TRANSMIT | FI_RECV) const;
+
     // Opens further contexts, with a queue of their own.
     Endpoint& open(int index, std::uint64_t sides = FI_TRANSMIT | FI_RECV);
 

@@ -1,8 +1,9 @@
-// Peers named by socket addresses, or by host and port alone.
+// Peers named by socket addresses, or by host and port alone, and how a sender is reported.
 #include "support/network.h"
 #include "support/pair.h"
 
 #include <netinet/in.h>
+#include <rdma/fi_cm.h>
 
 #include <cstring>
 
@@ -49,6 +50,32 @@ fi_addr_t insert_service(const Endpoint& endpoint, const char* node, const std::
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     CHECK_EQ(fi_av_insertsvc(endpoint.av(), node, service.c_str(), &address, 0, nullptr), 1);
     return address;
+}
+
+// fi_av_set_user_id, which came with libfabric 2.
+int set_user_id(fid_av* av, fi_addr_t address, fi_addr_t id)
+{
+    constexpr std::size_t slot = offsetof(fi_ops_av, av_set) + 3 * sizeof(void*);
+    int (*call)(fid_av*, fi_addr_t, fi_addr_t, std::uint64_t) = nullptr;
+    CHECK_GE(av->ops->size, slot + sizeof call);
+    std::memcpy(&call, reinterpret_cast<const char*>(av->ops) + slot, sizeof call);
+    return call(av, address, id, 0);
+}
+
+// Every path reports a's messages with this source, and a is still addressed as A.
+void check_a_is_reported_as(fi_addr_t id, Pair& pair)
+{
+    for_each_path([&](Arrival arrival, std::size_t size) {
+        const Transfer transfer = pair.start(arrival, size, size, {}, {.source = A});
+        CHECK_EQ(check_delivered(transfer.send, transfer.receive).source, id);
+    });
+    pair.check_round_trip();
+}
+
+void remove_a(const Endpoint& endpoint)
+{
+    fi_addr_t address = A;
+    CHECK_EQ(fi_av_remove(endpoint.av(), &address, 1, 0), 0);
 }
 
 } // namespace
@@ -108,6 +135,26 @@ TEST_ON_EACH_LINK(a_server_with_a_socket_address_is_reached_on_the_port_that_it_
     Endpoint client{{.addr_format = FI_SOCKADDR_IN}};
     const std::string port = std::to_string(ntohs(as<sockaddr_in>(server.name()).sin_port));
     check_client_reaches(server, client, insert_service(client, "127.0.0.1", port));
+}
+
+TEST_ON_EACH_LINK(an_endpoint_can_be_given_its_address_until_it_is_enabled)
+{
+    Endpoint client{{.addr_format = FI_SOCKADDR_IN}};
+    const Owned<fid_ep> server = client.domain().open_endpoint();
+    const std::string port = free_port();
+    auto address = as<sockaddr_in>(client.name());
+    address.sin_port = htons(static_cast<std::uint16_t>(std::stoi(port)));
+    CHECK_EQ(fi_setname(&server->fid, &address, sizeof address), 0);
+    CHECK_EQ(fi_ep_bind(server.get(), &client.av()->fid, 0), 0);
+    CHECK_EQ(fi_ep_bind(server.get(), &client.send_cq()->fid, FI_TRANSMIT | FI_RECV), 0);
+    CHECK_EQ(fi_enable(server.get()), 0);
+    CHECK_EQ(fi_setname(&server->fid, &address, sizeof address), -FI_EOPBADSTATE);
+
+    fi_addr_t to_server = FI_ADDR_NOTAVAIL;
+    CHECK_EQ(fi_av_insert(client.av(), &address, 1, &to_server, 0, nullptr), 1);
+    Op& receive = client.incoming(8);
+    start_receive_through(server.get(), receive);
+    check_delivered(client.send(to_server, 8), receive);
 }
 
 TEST_ON_EACH_LINK(a_sender_is_recognised_by_host_and_port_inserted_after_its_message)
@@ -173,6 +220,70 @@ TEST_ON_EACH_LINK(a_reply_reaches_a_client_that_has_restarted_on_its_port)
         check_delivered(server.send(address, 8), client.receive(8));
         client.close();
         settle();
+    }
+}
+
+TEST_PAIR(a_user_id_that_is_given_at_insertion_is_the_source_until_removal,
+          .caps = Options{}.caps | FI_AV_USER_ID)
+{
+    constexpr fi_addr_t id = 0xfedc'ba98'7654'3210;
+    remove_a(b);
+    fi_addr_t id_then_address = id;
+    CHECK_EQ(fi_av_insert(b.av(), a.name().data(), 1, &id_then_address, FI_AV_USER_ID, nullptr), 1);
+    CHECK_EQ(id_then_address, A);
+    check_a_is_reported_as(id, *this);
+    CHECK_EQ(check_delivered(b.send(B, 8), b.receive(8)).source, B);
+
+    remove_a(b);
+    CHECK_EQ(b.insert(a.name()), A);
+    check_a_is_reported_as(A, *this);
+}
+
+TEST_PAIR(in_a_vector_opened_for_user_ids_a_source_has_none_until_it_is_set,
+          .caps = Options{}.caps | FI_AV_USER_ID, .av_flags = FI_AV_USER_ID)
+{
+    check_a_is_reported_as(FI_ADDR_NOTAVAIL, *this);
+    for (const fi_addr_t id : {fi_addr_t{1} << 63, B}) {
+        CHECK_EQ(set_user_id(b.av(), A, id), 0);
+        check_a_is_reported_as(id, *this);
+    }
+    remove_a(b);
+    CHECK_EQ(set_user_id(b.av(), A, 7), -FI_EINVAL);
+    CHECK_EQ(b.insert(a.name()), A);
+    check_a_is_reported_as(FI_ADDR_NOTAVAIL, *this);
+}
+
+TEST_ON_EACH_LINK(a_strangers_message_is_delivered_as_an_error_that_says_where_to_reply)
+{
+    for (const std::uint32_t format : {FI_FORMAT_UNSPEC, FI_SOCKADDR_IN, FI_SOCKADDR_IN6}) {
+        const Note note{"format", format};
+        if (format == FI_SOCKADDR_IN6 && !has_ipv6_loopback())
+            continue;
+        Endpoint server{{.caps = Options{}.caps | FI_SOURCE_ERR, .addr_format = format}};
+        for_each_path([&](Arrival arrival, std::size_t size) {
+            Endpoint client{{.addr_format = format}};
+            const fi_addr_t to_server = client.insert(server.name());
+            Op& request = client.outgoing(size);
+            Op& heard = server.incoming(size);
+            arrange(
+                arrival, server,
+                [&] { client.start_send(request, to_server, {.tag = 5, .data = 6}); },
+                [&] { server.start_receive(heard, {.ignore = any_tag}); });
+            const Completion& entry = fails_with(FI_EADDRNOTAVAIL, heard);
+            CHECK_EQ(entry.len, size);
+            CHECK_EQ(entry.tag, 5);
+            CHECK_EQ(entry.data, 6);
+            CHECK_EQ(entry.flags, FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA);
+            check_pattern(heard.buffer, request.seed);
+            succeeds(request);
+
+            CHECK_EQ(entry.error_data.size(), client.name().size());
+            const fi_addr_t to_client = server.insert(entry.error_data);
+            CHECK_EQ(check_delivered(server.send(to_client, size), client.receive(size)).source,
+                     to_server);
+            CHECK_EQ(check_delivered(client.send(to_server, 8), server.receive(8)).source,
+                     to_client);
+        });
     }
 }
 

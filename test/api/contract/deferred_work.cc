@@ -135,6 +135,7 @@ constexpr std::uint64_t initiated = FI_SEND | FI_RECV | FI_READ | FI_WRITE;
 TEST_PAIR(each_kind_of_transfer_can_be_deferred_and_reaches_the_endpoint_only_if_it_asks,
           .caps = one_sided_caps, .counted = initiated)
 {
+    need_triggered_receives();
     for (const std::uint64_t flags : {0ULL, FI_COMPLETION}) {
         const Note note{"flags", flags};
         const std::size_t size = rendezvous_sized();
@@ -206,6 +207,7 @@ TEST_PAIR(an_endpoints_own_counter_counts_its_deferred_work_once, .counted = FI_
 TEST_PAIR(failed_work_counts_toward_thresholds_and_always_names_its_cause, .caps = one_sided_caps,
           .counted = initiated)
 {
+    need_triggered_receives();
     const Window window{b, B, 8};
     WorkQueue work{a};
     fid_cntr* done = work.open_counter();
@@ -232,6 +234,7 @@ TEST_PAIR(failed_work_counts_toward_thresholds_and_always_names_its_cause, .caps
 
 TEST_PAIR(a_deferred_receive_that_has_started_is_cancelled_by_its_context)
 {
+    need_triggered_receives();
     WorkQueue work{a};
     fid_cntr* done = work.open_counter();
     Op& receive = a.incoming(8);
@@ -259,6 +262,7 @@ TEST_PAIR(a_completion_counter_may_be_closed_while_its_work_is_under_way)
 
 TEST_PAIR(closing_an_endpoint_drops_its_waiting_work_and_fails_what_has_started)
 {
+    need_triggered_receives();
     WorkQueue work{a};
     fid_cntr* done = work.open_counter();
     fid_cntr* after = work.open_counter();
@@ -276,6 +280,7 @@ TEST_PAIR(closing_an_endpoint_drops_its_waiting_work_and_fails_what_has_started)
 // The payload is on its way when the endpoint closes, and arrives during the close.
 TEST_ON_EACH_LINK(work_that_a_close_overtakes_succeeds_only_with_its_buffer_filled)
 {
+    need_triggered_receives();
     for (const bool is_read : {true, false}) {
         Pair pair{{.caps = one_sided_caps}};
         const std::size_t size = current_link().eager_max + 1;

@@ -1,4 +1,4 @@
-// Floods, back pressure, first contact, and progress while the application is away.
+// Floods, back pressure, credits, first contact, and progress while the application is away.
 #include "support/pair.h"
 
 #include <thread>
@@ -53,6 +53,17 @@ void check_arrives_unattended(bool connected, std::size_t count, std::size_t siz
     for (std::uint64_t seed = 0; seed < count; ++seed)
         check_received(endpoint.receive(size), size, seed);
     endpoint.close(); // While its peer still lives.
+}
+
+// libfabric's own wrappers of these two are marked as deprecated.
+ssize_t transmits_left(fid_ep* ep)
+{
+    return ep->ops->tx_size_left(ep);
+}
+
+ssize_t receives_left(fid_ep* ep)
+{
+    return ep->ops->rx_size_left(ep);
 }
 
 } // namespace
@@ -125,6 +136,84 @@ TEST_ON_EACH_LINK(sends_to_a_stopped_peer_are_refused_in_the_end_and_none_is_los
     succeeds(endpoint.send(peer, 0, untagged));
     check_pattern(receiver.read(), accepted);
     receiver.join();
+}
+
+TEST_ON_EACH_LINK(every_transmit_credit_is_honoured_even_toward_a_stopped_peer)
+{
+    constexpr ssize_t credits = 3000;
+    const auto size_of = [](std::uint64_t seed) {
+        return seed % 10 == 0 ? eager_sized : inject_size;
+    };
+    Process receiver{[&](const Channel& parent) {
+        Endpoint endpoint;
+        connect(endpoint, parent);
+        const auto count = parent.read_value<std::uint64_t>();
+        for (std::uint64_t seed = 0; seed < count; ++seed) {
+            check_received(endpoint.receive(eager_sized, untagged), size_of(seed), seed);
+            endpoint.forget_done();
+        }
+    }};
+    Endpoint endpoint{{.queue_size = credits}};
+    const fi_addr_t peer = connect(endpoint, receiver);
+    receiver.stop();
+    CHECK_EQ(transmits_left(endpoint.ep()), credits);
+
+    std::vector<const Op*> sends;
+    const auto send = [&](std::uint64_t flags) {
+        Op& op = endpoint.outgoing(size_of(sends.size()), sends.size());
+        const iovec piece{op.data(), op.size()};
+        const fi_msg msg{&piece, nullptr, 1, peer, &op, 0};
+        CHECK_EQ(fi_sendmsg(endpoint.ep(), &msg, flags), 0);
+        sends.push_back(&op);
+    };
+    for (ssize_t under_way = 1; under_way <= 10; ++under_way) {
+        send(FI_DELIVERY_COMPLETE);
+        CHECK_EQ(transmits_left(endpoint.ep()), credits - under_way);
+    }
+    // These complete, and give their credit back, until the link is full.
+    for (ssize_t left = 0; (left = transmits_left(endpoint.ep())) != 0; poll_attached()) {
+        CHECK_GT(left, 0);
+        CHECK_LT(sends.size(), 100'000);
+        for (; left > 0; --left)
+            send(0);
+    }
+
+    receiver.write_value(std::uint64_t{sends.size()});
+    receiver.resume();
+    for (const Op* op : sends)
+        succeeds(*op);
+    CHECK_EQ(transmits_left(endpoint.ep()), credits);
+    receiver.join();
+}
+
+TEST_PAIR(receive_credits_are_taken_by_posting_and_come_back_however_a_receive_ends,
+          .queue_size = 4)
+{
+    CHECK_EQ(receives_left(b.rx()), 4);
+    const Op& met = b.receive(8);
+    const Op& too_short = b.receive(4, {.source = A});
+    Op& cancelled = b.receive(8, {.tag = 1});
+    const Op& multi = b.receive(2 * inject_sized, {.flags = FI_MULTI_RECV, .tagged = false});
+    CHECK_EQ(receives_left(b.rx()), 0);
+    const Op& beyond = b.receive(8, {.tag = 2}); // The size is only a hint.
+    CHECK_EQ(receives_left(b.rx()), 0);
+    check_delivered(a.send(B, 8, {.tag = 2}), beyond);
+
+    check_delivered(a.send(B, 8), met);
+    CHECK_EQ(receives_left(b.rx()), 1);
+    a.send(B, 8);
+    fails_with(FI_ETRUNC, too_short);
+    CHECK_EQ(fi_cancel(&b.rx()->fid, &cancelled), 0);
+    a.send(B, inject_sized, untagged);
+    wait_until([&] { return !multi.entries.empty(); });
+    CHECK_EQ(receives_left(b.rx()), 3);
+    a.send(B, inject_sized, untagged);
+    succeeds(multi);
+    CHECK_EQ(receives_left(b.rx()), 4);
+
+    const Owned<fid_ep> disabled = a.domain().open_endpoint();
+    CHECK_EQ(transmits_left(disabled.get()), -FI_EOPBADSTATE);
+    CHECK_EQ(receives_left(disabled.get()), -FI_EOPBADSTATE);
 }
 
 TEST_ON_EACH_LINK(both_sides_may_connect_at_once)

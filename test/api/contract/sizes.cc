@@ -117,8 +117,14 @@ TEST_PAIR(mixed_sizes_to_self_match_in_the_order_sent)
 TEST_PAIR(counters_count_messages_and_their_bytes)
 {
     const LinkKind link = current_link().kind;
-    const LinkCounters sender = a.counters().page()[link];
-    const LinkCounters receiver = b.counters().page()[link];
+    const auto snapshot_of = [&](const Endpoint& endpoint) {
+        LinkCounters counters;
+        for (std::size_t i = 0; i < counter_names.size(); ++i)
+            counters.values[i] = endpoint.counters().on(link, static_cast<Counter>(i));
+        return counters;
+    };
+    const LinkCounters sender = snapshot_of(a);
+    const LinkCounters receiver = snapshot_of(b);
     std::uint64_t bytes = 0;
     for_each_path([&](Arrival arrival, std::size_t size) {
         const Transfer transfer = start(arrival, size, size);

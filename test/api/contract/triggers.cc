@@ -43,6 +43,7 @@ TEST_PAIR(a_triggered_send_reads_its_buffer_when_it_fires_unless_it_is_injected,
 
 TEST_PAIR(a_triggered_receive_matches_nothing_until_it_fires, .caps = one_sided_caps)
 {
+    need_triggered_receives();
     Triggering triggering{b};
     fid_cntr* counter = triggering.open_counter();
     std::size_t threshold = 0;
@@ -58,6 +59,7 @@ TEST_PAIR(a_triggered_receive_matches_nothing_until_it_fires, .caps = one_sided_
 
 TEST_PAIR(op_flags_make_every_kind_of_call_triggered, .caps = one_sided_caps)
 {
+    need_triggered_receives();
     const Window window{b, B, 32};
     const std::uint64_t key = window.at().key;
     Triggering triggering{a};
@@ -142,6 +144,7 @@ TEST_PAIR(triggers_fire_by_threshold_then_by_submission_and_at_once_if_it_is_rea
 TEST_PAIR(a_waiting_trigger_can_be_cancelled_and_a_fired_receive_too, .caps = one_sided_caps,
           .counted = FI_SEND | FI_RECV | FI_WRITE)
 {
+    need_triggered_receives();
     const Window window{b, B, 8};
     Triggering triggering{a};
     fid_cntr* counter = triggering.open_counter();
@@ -176,6 +179,7 @@ TEST_PAIR(a_waiting_trigger_can_be_cancelled_and_a_fired_receive_too, .caps = on
 
 TEST_PAIR(a_trigger_keeps_its_counter_open_until_its_endpoint_closes, .caps = one_sided_caps)
 {
+    need_triggered_receives();
     Triggering triggering{a};
     fid_cntr* counter = triggering.open_counter();
     const Op& send = triggering.send({counter, 1}, B, 8);
@@ -246,6 +250,7 @@ TEST_PAIR(a_relay_of_triggers_runs_while_its_application_makes_no_call, .caps = 
 
 TEST_PAIR(bad_triggers_are_refused, .caps = one_sided_caps)
 {
+    need_triggered_receives();
     Triggering triggering{a};
     fid_cntr* counter = triggering.open_counter();
     Op& op = a.outgoing(inject_size + 1);

@@ -1,7 +1,13 @@
 // Endpoint names, and address vector calls.
-#include "support/pair.h"
+#include "support/network.h"
+#include "support/usage.h"
+#include "wire/name.h"
 
 #include <rdma/fi_cm.h>
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -39,6 +45,117 @@ Name look_up(const Endpoint& endpoint, fi_addr_t address)
 int remove(const Endpoint& endpoint, std::vector<fi_addr_t> addresses)
 {
     return fi_av_remove(endpoint.av(), addresses.data(), addresses.size(), 0);
+}
+
+std::string printed(const Endpoint& endpoint, fi_addr_t address)
+{
+    Name name(name_size);
+    std::size_t length = name.size();
+    CHECK_EQ(fi_av_lookup(endpoint.av(), address, name.data(), &length), 0);
+    std::array<char, 512> text{};
+    length = text.size();
+    return fi_av_straddr(endpoint.av(), name.data(), text.data(), &length);
+}
+
+struct Range {
+    const char* node;
+    std::size_t nodes;
+    const char* service;
+    std::size_t services;
+
+    int insert_into(const Endpoint& endpoint, fi_addr_t* addresses = nullptr) const
+    {
+        return fi_av_insertsym(endpoint.av(), node, nodes, service, services, addresses, 0,
+                               nullptr);
+    }
+};
+
+void check_range_is(const Range& range, const std::vector<std::string>& expected,
+                    std::uint32_t format = FI_FORMAT_UNSPEC)
+{
+    const Note note{"node", range.node};
+    const Endpoint endpoint{{.addr_format = format}};
+    endpoint.insert(endpoint.name());
+    std::vector<fi_addr_t> addresses(expected.size());
+    CHECK_EQ(range.insert_into(endpoint, addresses.data()), expected.size());
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+        CHECK_EQ(addresses[i], i + 1);
+        CHECK_CONTAINS(printed(endpoint, i + 1) + '$', "//" + expected[i] + '$');
+    }
+}
+
+// On a private host, so that a name which is not listed is asked of nobody else.
+void resolve_only(std::string_view hosts)
+{
+    enter_private_host();
+    std::string path = "/tmp/weft-hosts-XXXXXX";
+    const Descriptor file{mkstemp(path.data())};
+    const bool mounted = write(file.get(), hosts.data(), hosts.size()) == std::ssize(hosts) &&
+                         unshare(CLONE_NEWNS) == 0 &&
+                         mount("none", "/", "none", MS_REC | MS_PRIVATE, nullptr) == 0 &&
+                         mount(path.c_str(), "/etc/hosts", "none", MS_BIND, nullptr) == 0;
+    unlink(path.c_str());
+    if (!mounted)
+        skip("needs a private /etc/hosts");
+}
+
+constexpr std::size_t ranks_of_a_host = 64;
+
+// What a launcher would gather from a large job: names that differ in host, port and secret.
+// Nothing is ever sent to them.
+void insert_made_up_names(const Endpoint& endpoint, std::size_t count)
+{
+    Random random{count};
+    std::array<weft::Name, ranks_of_a_host> names;
+    for (std::size_t host = 0; host < count / names.size(); ++host) {
+        const std::array<std::uint8_t, 4> ip{127, static_cast<std::uint8_t>(1 + (host >> 16)),
+                                             static_cast<std::uint8_t>(host >> 8),
+                                             static_cast<std::uint8_t>(host)};
+        for (weft::Name& name : names) {
+            const std::array secret{random.next(), random.next()};
+            name.host.counts = 1;
+            std::memcpy(name.host.packed.data(), ip.data(), ip.size());
+            name.port = static_cast<std::uint16_t>(1024 + random.below(60'000));
+            std::memcpy(name.secret.data(), secret.data(), sizeof secret);
+        }
+        CHECK_EQ(fi_av_insert(endpoint.av(), names.data(), names.size(), nullptr, FI_MORE, nullptr),
+                 names.size());
+    }
+}
+
+void check_a_large_job_is_cheap(const std::function<void(const Endpoint&, std::size_t)>& insert)
+{
+    skip_in_a_sanitized_slice();
+    const std::size_t count = full_run() ? 3'000'000 : 300'032;
+    Pair pair;
+    Endpoint stranger;
+    Endpoint last;
+    const std::array to_a{stranger.insert(pair.a.name()), last.insert(pair.a.name())};
+    const auto source_of = [&](Endpoint& sender) {
+        return check_delivered(sender.send(to_a[&sender == &last], 8), pair.a.receive(8)).source;
+    };
+    const std::int64_t before = private_resident_bytes();
+    const auto check_memory = [&](const char* when) {
+        if (!memory_is_measurable())
+            return;
+        const double each =
+            static_cast<double>(private_resident_bytes() - before) / static_cast<double>(count);
+        report(when, each, "bytes for each peer");
+        CHECK_LE(each, 32.0);
+    };
+
+    const Stopwatch stopwatch;
+    insert(pair.a, count);
+    const fi_addr_t to_last = pair.a.insert(last.name());
+    report(std::to_string(count) + " peers", stopwatch.elapsed().count(), "s");
+    CHECK_EQ(to_last, C + count);
+    check_memory("inserted");
+
+    CHECK_EQ(source_of(stranger), FI_ADDR_NOTAVAIL);
+    CHECK_EQ(source_of(last), to_last);
+    check_delivered(pair.a.send(to_last, 8), last.receive(8));
+    check_memory("searched for senders");
+    pair.check_round_trip();
 }
 
 } // namespace
@@ -163,6 +280,113 @@ TEST(straddr_shows_the_host_and_gives_the_room_that_it_needs)
         CHECK_EQ(length, std::strlen(whole.data()) + 1);
         CHECK_EQ(std::string(whole.data(), cut.size() - 1), cut.data());
     }
+}
+
+TEST(insertsvc_takes_an_address_as_it_is_printed)
+{
+    const std::string port = free_port();
+    Endpoint server{{.node = "127.0.0.1", .service = port.c_str()}};
+    for (const std::uint32_t format : {FI_FORMAT_UNSPEC, FI_SOCKADDR_IN}) {
+        for (const char* host : {"fi_sockaddr_in://127.0.0.1:", "weft://127.0.0.1:"}) {
+            Endpoint client{{.addr_format = format}};
+            const std::string text = host + port;
+            CHECK_EQ(fi_av_insertsvc(client.av(), text.c_str(), nullptr, nullptr, 0, nullptr), 1);
+            const std::string again = printed(client, 0);
+            CHECK_EQ(remove(client, {0}), 0);
+            CHECK_EQ(fi_av_insertsvc(client.av(), again.c_str(), nullptr, nullptr, 0, nullptr), 1);
+            check_delivered(client.send(0, 8), server.receive(8));
+        }
+    }
+    CHECK_EQ(
+        fi_av_insertsvc(server.av(), "fi_sockaddr_in6://[::1]:5", nullptr, nullptr, 0, nullptr), 1);
+    CHECK_CONTAINS(printed(server, 0), "[::1]:5");
+}
+
+TEST(insertsvc_inserts_nothing_for_text_that_is_no_address)
+{
+    resolve_only("");
+    const Endpoint endpoint;
+    for (const char* text : {"", "127.0.0.1", "weft://", "weft://127.0.0.1", "weft://127.0.0.1:",
+                             "weft://127.0.0.1:65536", "weft://127.0.0.1:5x", "weft://:5",
+                             "fi_sockaddr_in6://[::1:5", "fi_addr_psmx://127.0.0.1:5"}) {
+        const Note note{"text", text};
+        CHECK_LE(fi_av_insertsvc(endpoint.av(), text, nullptr, nullptr, 0, nullptr), 0);
+    }
+    CHECK_EQ(endpoint.insert(endpoint.name()), 0);
+}
+
+TEST(a_symmetric_range_counts_through_the_ports_of_each_node_in_turn)
+{
+    for (const std::uint32_t format : {FI_FORMAT_UNSPEC, FI_SOCKADDR_IN}) {
+        check_range_is(
+            {"127.0.1.255", 2, "65534", 2},
+            {"127.0.1.255:65534", "127.0.1.255:65535", "127.0.2.0:65534", "127.0.2.0:65535"},
+            format);
+    }
+    check_range_is({"2001:db8::ffff", 2, "7", 1}, {"[2001:db8::ffff]:7", "[2001:db8::1:0]:7"});
+    check_range_is({"127.0.0.1", 0, "7", 3}, {});
+}
+
+TEST(a_range_of_host_names_keeps_the_width_of_their_numbers)
+{
+    resolve_only("127.0.0.9 rack2n009\n127.0.0.5 rack2n010\n127.0.0.7 n9\n127.0.0.3 n10\n"
+                 "127.0.0.4 head\n");
+    check_range_is({"rack2n009", 2, "80", 2},
+                   {"127.0.0.9:80", "127.0.0.9:81", "127.0.0.5:80", "127.0.0.5:81"});
+    check_range_is({"n9", 2, "80", 1}, {"127.0.0.7:80", "127.0.0.3:80"});
+    check_range_is({"head", 1, "80", 2}, {"127.0.0.4:80", "127.0.0.4:81"});
+
+    const Endpoint endpoint;
+    CHECK_EQ((Range{"head", 2, "80", 1}.insert_into(endpoint)), -FI_EINVAL);
+    std::array<fi_addr_t, 3> addresses{};
+    CHECK_EQ((Range{"n8", 3, "80", 1}.insert_into(endpoint, addresses.data())), 2);
+    CHECK(addresses == std::array<fi_addr_t, 3>{FI_ADDR_NOTAVAIL, 0, 1});
+}
+
+TEST(a_range_past_the_last_port_or_address_inserts_nothing)
+{
+    const Endpoint endpoint;
+    for (const Range& range :
+         {Range{"127.0.0.1", 1, "65535", 2}, Range{"255.255.255.254", 3, "1", 1},
+          Range{"ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff", 2, "1", 1},
+          Range{"127.0.0.1", SIZE_MAX / 2 + 2, "1", 2}, Range{"127.0.0.1", 1, "2", SIZE_MAX}}) {
+        const Note note{"node", range.node};
+        CHECK_EQ(range.insert_into(endpoint), -FI_EINVAL);
+    }
+    CHECK_EQ(endpoint.insert(endpoint.name()), 0);
+}
+
+TEST(a_peer_in_a_range_is_reached_recognised_and_removed_like_any_other)
+{
+    enter_private_host();
+    Endpoint rank{{.node = "127.0.0.2", .service = "5001"}};
+    Endpoint endpoint;
+    CHECK_EQ((Range{"127.0.0.1", 3, "5000", 3}.insert_into(endpoint)), 9);
+    CHECK_EQ(
+        check_delivered(rank.send(rank.insert(endpoint.name()), 8), endpoint.receive(8)).source, 4);
+    check_delivered(endpoint.send(4, 8), rank.receive(8));
+
+    CHECK_EQ(remove(endpoint, {4, 2}), 0);
+    CHECK_EQ(check_delivered(rank.send(0, 8), endpoint.receive(8)).source, FI_ADDR_NOTAVAIL);
+    std::array<fi_addr_t, 3> addresses{};
+    CHECK_EQ((Range{"127.0.0.4", 1, "5000", 3}.insert_into(endpoint, addresses.data())), 3);
+    CHECK(addresses == std::array<fi_addr_t, 3>{2, 4, 9});
+    CHECK_CONTAINS(printed(endpoint, 4), "127.0.0.4:5001");
+    CHECK_CONTAINS(printed(endpoint, 5), "127.0.0.2:5002");
+}
+
+TEST(the_ranges_of_a_large_job_take_at_most_32_bytes_for_each_peer)
+{
+    check_a_large_job_is_cheap([](const Endpoint& endpoint, std::size_t count) {
+        const Range job{"127.1.0.0", count / ranks_of_a_host, "5000", ranks_of_a_host};
+        CHECK_EQ(job.insert_into(endpoint), count);
+        CHECK_CONTAINS(printed(endpoint, C + 300 * ranks_of_a_host + 7), "127.1.1.44:5007");
+    });
+}
+
+TEST(the_names_of_a_large_job_take_at_most_32_bytes_each)
+{
+    check_a_large_job_is_cheap(insert_made_up_names);
 }
 
 TEST(endpoints_share_a_vector_and_a_queue)

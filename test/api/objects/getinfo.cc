@@ -9,10 +9,11 @@ namespace weft::test {
 
 namespace {
 
-constexpr std::uint64_t all_caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
-                                   FI_SOURCE | FI_MULTI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM |
-                                   FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ |
-                                   FI_REMOTE_WRITE | FI_RMA_EVENT | FI_FENCE | FI_TRIGGER;
+constexpr std::uint64_t all_caps =
+    FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV | FI_SOURCE | FI_MULTI_RECV |
+    FI_LOCAL_COMM | FI_REMOTE_COMM | FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ |
+    FI_REMOTE_WRITE | FI_RMA_EVENT | FI_FENCE | FI_NAMED_RX_CTX | FI_SHARED_AV;
+;
 constexpr std::uint64_t all_orders =
     FI_ORDER_STRICT | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW |
     FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
@@ -38,6 +39,14 @@ struct Hint {
 constexpr Hint echoed[] = {
     HINT(addr_format, FI_SOCKADDR_IN),
     HINT(ep_attr->type, FI_EP_RDM),
+    HINT(ep_attr->type, FI_EP_MSG),
+    HINT(ep_attr->type, FI_EP_DGRAM),
+    HINT(ep_attr->tx_ctx_cnt, max_contexts),
+    HINT(ep_attr->rx_ctx_cnt, max_contexts),
+    HINT(ep_attr->tx_ctx_cnt, FI_SHARED_CONTEXT),
+    HINT(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT),
+    HINT(domain_attr->max_ep_tx_ctx, max_contexts),
+    HINT(domain_attr->max_ep_rx_ctx, max_contexts),
     HINT(tx_attr->op_flags, FI_COMPLETION | FI_DELIVERY_COMPLETE),
     HINT(tx_attr->msg_order, all_orders),
     HINT(tx_attr->inject_size, inject_size),
@@ -68,6 +77,7 @@ constexpr Hint echoed[] = {
     HINT(domain_attr->threading, FI_THREAD_ENDPOINT),
     HINT(domain_attr->control_progress, FI_PROGRESS_AUTO),
     HINT(domain_attr->data_progress, FI_PROGRESS_MANUAL),
+    HINT(domain_attr->data_progress, FI_PROGRESS_AUTO),
     HINT(domain_attr->resource_mgmt, FI_RM_ENABLED),
     HINT(domain_attr->av_type, FI_AV_MAP),
     HINT(domain_attr->av_type, FI_AV_TABLE),
@@ -79,7 +89,7 @@ constexpr Hint refused[] = {
     HINT(caps, FI_MSG | FI_COLLECTIVE),
     HINT(caps, FI_MSG | FI_MULTICAST),
     HINT(caps, FI_MSG | FI_HMEM),
-    HINT(caps, FI_MSG | FI_SHARED_AV),
+    HINT(caps, FI_MSG | FI_SOURCE_ERR),
     HINT(addr_format, FI_ADDR_PSMX2),
     HINT(tx_attr->caps, FI_COLLECTIVE),
     HINT(tx_attr->op_flags, FI_COMMIT_COMPLETE),
@@ -92,26 +102,22 @@ constexpr Hint refused[] = {
     HINT(rx_attr->comp_order, FI_ORDER_STRICT),
     HINT(rx_attr->size, largest_queue + 1),
     HINT(rx_attr->iov_limit, iov_limit + 1),
-    HINT(ep_attr->type, FI_EP_MSG),
-    HINT(ep_attr->type, FI_EP_DGRAM),
+    HINT(ep_attr->type, FI_EP_SOCK_STREAM),
     HINT(ep_attr->protocol, FI_PROTO_PSMX2),
     HINT(ep_attr->max_msg_size, SIZE_MAX),
     HINT(ep_attr->max_order_raw_size, SIZE_MAX - 1),
     HINT(ep_attr->max_order_war_size, snapshot_max + 1),
     HINT(ep_attr->max_order_war_size, SIZE_MAX),
     HINT(ep_attr->max_order_waw_size, SIZE_MAX - 1),
-    HINT(ep_attr->tx_ctx_cnt, 2),
-    HINT(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT),
-    HINT(domain_attr->data_progress, FI_PROGRESS_AUTO),
+    HINT(ep_attr->tx_ctx_cnt, max_contexts + 1),
+    HINT(ep_attr->rx_ctx_cnt, max_contexts + 1),
     HINT(domain_attr->cq_data_size, 9),
-    HINT(domain_attr->max_ep_tx_ctx, 2),
-    HINT(domain_attr->max_ep_rx_ctx, 2),
-    HINT(domain_attr->max_ep_stx_ctx, 1),
-    HINT(domain_attr->max_ep_srx_ctx, 1),
+    HINT(domain_attr->max_ep_tx_ctx, max_contexts + 1),
+    HINT(domain_attr->max_ep_rx_ctx, max_contexts + 1),
     HINT(domain_attr->cntr_cnt, 65537),
     HINT(domain_attr->mr_key_size, 9),
     HINT(domain_attr->mr_iov_limit, iov_limit + 1),
-    HINT(domain_attr->caps, FI_SHARED_AV),
+    HINT(domain_attr->caps, FI_COLLECTIVE),
 };
 
 Info offer(const fi_info* hints, Where where = {})
@@ -254,6 +260,12 @@ TEST(modes_that_the_application_offers_are_declined)
     CHECK_EQ(offer(hints.get())->domain_attr->mr_mode, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
 }
 
+// A program may open its vector with the type that it was offered, or with one of its own.
+TEST(the_type_of_vector_is_left_open_unless_it_is_hinted)
+{
+    CHECK_EQ(offer(weft_hints().get())->domain_attr->av_type, FI_AV_UNSPEC);
+}
+
 TEST(a_traffic_class_is_granted_as_asked)
 {
     const Info hints = weft_hints();
@@ -275,6 +287,43 @@ TEST(primary_capabilities_and_source_are_granted_only_when_asked_for)
              FI_TAGGED | FI_RECV | FI_DIRECTED_RECV);
     CHECK_EQ(granted(FI_MSG | FI_SOURCE), FI_MSG | FI_SEND | FI_RECV | FI_SOURCE);
     CHECK_EQ(granted(FI_REMOTE_COMM) & (FI_MSG | FI_TAGGED | FI_SOURCE), FI_MSG | FI_TAGGED);
+}
+
+TEST(source_errors_and_user_ids_are_granted_only_when_asked_for)
+{
+    constexpr std::uint64_t optional = FI_SOURCE_ERR | FI_AV_USER_ID;
+    const auto granted = [](std::uint64_t caps) { return offer_for_caps(caps)->caps & optional; };
+    CHECK_EQ(granted(0), 0);
+    CHECK_EQ(granted(FI_MSG | FI_SOURCE), 0);
+    CHECK_EQ(granted(FI_MSG | FI_SOURCE | FI_SOURCE_ERR), FI_SOURCE_ERR);
+    CHECK_EQ(granted(FI_MSG | FI_AV_USER_ID), FI_AV_USER_ID);
+    CHECK(offer_for_caps(FI_MSG | FI_SHARED_AV)->domain_attr->caps & FI_SHARED_AV);
+}
+
+TEST(each_type_of_endpoint_is_listed_in_order_if_it_meets_the_hints)
+{
+    const auto types_for = [](const Hint& hint) {
+        const Info hints = weft_hints();
+        hint.set(*hints, hint.value);
+        const Info list = offer(hints.get());
+        std::vector<fi_ep_type> types;
+        for (const fi_info* entry = list.get(); entry != nullptr; entry = entry->next) {
+            const fi_domain_attr& domain = *entry->domain_attr;
+            types.push_back(entry->ep_attr->type);
+            CHECK_EQ(domain.max_ep_tx_ctx, types.back() == FI_EP_RDM ? max_contexts : 1);
+            CHECK_EQ(domain.max_ep_rx_ctx, domain.max_ep_tx_ctx);
+            CHECK_GT(std::min(domain.max_ep_stx_ctx, domain.max_ep_srx_ctx), 0);
+        }
+        return types;
+    };
+    const std::vector all{FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM};
+    CHECK(types_for(HINT(caps, 0)) == all);
+    CHECK(types_for(HINT(ep_attr->tx_ctx_cnt, FI_SHARED_CONTEXT)) == all);
+    CHECK(types_for(HINT(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT)) == all);
+    CHECK(types_for(HINT(caps, FI_RMA)) == std::vector{FI_EP_RDM, FI_EP_MSG});
+    CHECK(types_for(HINT(tx_attr->msg_order, FI_ORDER_SAS)) == std::vector{FI_EP_RDM, FI_EP_MSG});
+    CHECK(types_for(HINT(caps, FI_MSG | FI_NAMED_RX_CTX)) == std::vector{FI_EP_RDM});
+    CHECK(types_for(HINT(ep_attr->rx_ctx_cnt, 2)) == std::vector{FI_EP_RDM});
 }
 
 TEST(one_sided_capabilities_are_granted_only_when_asked_for)

@@ -89,7 +89,7 @@ TEST(the_counters_page_has_its_documented_header_and_goes_with_its_endpoint)
     const CountersPage& page = endpoint.counters().page();
     CHECK_EQ(std::string_view(page.magic.data(), page.magic.size()), "weft");
     CHECK_EQ(page.version, 1);
-    CHECK_EQ(page.link_count, 4);
+    CHECK_EQ(page.link_count, 5);
     CHECK_EQ(page.counter_count, counter_names.size());
     CHECK_NE(page.endpoint_id, other.counters().page().endpoint_id);
     static_assert(offsetof(CountersPage, links) == 64 && sizeof(LinkCounters) == 32 * 8);

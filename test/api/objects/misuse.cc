@@ -1,5 +1,5 @@
 // Misuse returns the documented error, and leaves the endpoint working.
-#include "support/pair.h"
+#include "support/scalable.h"
 
 #include <rdma/fi_tagged.h>
 
@@ -200,6 +200,74 @@ TEST(an_object_in_use_cannot_be_closed)
     CHECK_EQ(fi_close(fabric), -FI_EBUSY);
     parts.domain.domain.reset();
     CHECK_EQ(fi_close(fabric), -FI_EBUSY); // The event queue is the fabric's.
+}
+
+TEST(a_context_is_opened_once_within_range_and_closed_before_its_endpoint)
+{
+    Scalable scalable{2, {}, 1};
+    fid_ep* context = nullptr;
+    for (const auto& [index, error] : {std::pair{-1, FI_EINVAL}, {2, FI_EINVAL}, {0, FI_EBUSY}}) {
+        const Note note{"index", index};
+        CHECK_EQ(fi_tx_context(scalable.ep(), index, nullptr, &context, nullptr), -error);
+        CHECK_EQ(fi_rx_context(scalable.ep(), index, nullptr, &context, nullptr), -error);
+    }
+    CHECK_EQ(fi_close(&scalable.ep()->fid), -FI_EBUSY);
+    CHECK_EQ(fi_close(&scalable[0].av()->fid), -FI_EBUSY);
+
+    const Domain& domain = scalable[0].domain();
+    const Info info{fi_dupinfo(domain.info.get())};
+    info->ep_attr->rx_ctx_cnt = max_contexts + 1;
+    CHECK_EQ(fi_scalable_ep(domain.domain.get(), info.get(), &context, nullptr), -FI_EINVAL);
+}
+
+TEST(a_context_needs_a_queue_and_its_endpoints_vector_and_works_one_way)
+{
+    Parts parts{{.caps = named_context_caps}};
+    const Owned<fid_ep> scalable = parts.domain.open_scalable(1);
+    fid_ep* opened = nullptr;
+    CHECK_EQ(fi_tx_context(scalable.get(), 0, nullptr, &opened, nullptr), 0);
+    const Owned<fid_ep> tx{opened};
+    CHECK_EQ(fi_rx_context(scalable.get(), 0, nullptr, &opened, nullptr), 0);
+    const Owned<fid_ep> rx{opened};
+    CHECK_EQ(fi_ep_bind(tx.get(), &parts.cq->fid, FI_TRANSMIT), 0);
+    CHECK_EQ(fi_enable(tx.get()), -FI_ENOAV);
+    CHECK_EQ(fi_scalable_ep_bind(scalable.get(), &parts.av->fid, 0), 0);
+    CHECK_EQ(fi_enable(rx.get()), -FI_ENOCQ);
+    CHECK_EQ(fi_ep_bind(rx.get(), &parts.cq->fid, FI_RECV), 0);
+    Refusals{{.ep = tx.get()}, -FI_EOPBADSTATE}.all_sends();
+    Refusals{{.ep = rx.get()}, -FI_EOPBADSTATE}.all_receives();
+
+    CHECK_EQ(fi_enable(tx.get()), 0);
+    CHECK_EQ(fi_enable(rx.get()), 0);
+    const Endpoint peer;
+    CHECK_EQ(fi_av_insert(parts.av.get(), peer.name().data(), 1, nullptr, 0, nullptr), 1);
+    for (fid_ep* ep : {rx.get(), scalable.get()})
+        Refusals{{.ep = ep, .peer = 0}, -FI_EOPNOTSUPP}.all_sends();
+    for (fid_ep* ep : {tx.get(), scalable.get()})
+        Refusals{{.ep = ep, .peer = 0}, -FI_EOPNOTSUPP}.all_receives();
+}
+
+TEST(shared_contexts_keep_to_one_domain_and_one_vector_and_outlast_their_endpoints)
+{
+    const auto domain = std::make_shared<const Domain>();
+    const Owned<fid_stx> stx = domain->open_stx();
+    const Owned<fid_ep> srx = domain->open_srx();
+    const Endpoint member{domain, {.stx = stx.get(), .srx = srx.get()}};
+    const fi_addr_t self = member.insert(member.name());
+    Refusals{{.ep = member.ep(), .peer = self}, -FI_EOPNOTSUPP}.all_receives();
+    Refusals{{.ep = srx.get(), .peer = self}, -FI_EOPNOTSUPP}.all_sends();
+    const Parts foreign;
+    for (fid* context : {&stx->fid, &srx->fid}) {
+        CHECK_EQ(fi_close(context), -FI_EBUSY);
+        CHECK_EQ(fi_ep_bind(foreign.ep.get(), context, 0), -FI_EDOMAIN);
+    }
+
+    const Owned<fid_av> another_av = domain->open_av();
+    const Owned<fid_ep> ep = domain->open_endpoint();
+    CHECK_EQ(fi_ep_bind(ep.get(), &srx->fid, 0), 0);
+    CHECK_EQ(fi_ep_bind(ep.get(), &another_av->fid, 0), 0);
+    CHECK_EQ(fi_ep_bind(ep.get(), &member.send_cq()->fid, FI_TRANSMIT | FI_RECV), 0);
+    CHECK_EQ(fi_enable(ep.get()), -FI_EINVAL);
 }
 
 TEST_PAIR(an_address_that_is_not_in_the_vector_is_invalid)

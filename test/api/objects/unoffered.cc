@@ -50,18 +50,14 @@ TEST(an_endpoint_offers_no_collectives)
     }
 }
 
-TEST(an_endpoint_offers_no_connections_or_contexts)
+TEST(a_plain_connectionless_endpoint_offers_no_connections_or_contexts)
 {
     const Endpoint endpoint;
     fid_ep* ep = endpoint.ep();
     Unoffered{ep}.check(ep->cm->getpeer, ep->cm->connect, ep->cm->accept, ep->cm->shutdown,
-                        ep->ops->tx_ctx, ep->ops->rx_ctx, ep->ops->rx_size_left,
-                        ep->ops->tx_size_left);
-    Unoffered{&ep->fid}.check(ep->cm->setname);
+                        ep->ops->tx_ctx, ep->ops->rx_ctx);
     Unoffered{reinterpret_cast<fid_pep*>(ep)}.check(ep->cm->listen, ep->cm->reject);
     CHECK_EQ(fi_join(ep, nullptr, 0, nullptr, nullptr), -FI_ENOSYS);
-    fid_ep* alias = nullptr;
-    CHECK_EQ(fi_ep_alias(ep, &alias, FI_TRANSMIT), -FI_ENOSYS);
 }
 
 TEST(an_unknown_endpoint_option_is_refused)
@@ -78,16 +74,15 @@ TEST(a_fabric_and_a_domain_offer_no_other_objects)
 {
     const Domain opened;
     fid_fabric* fabric = opened.fabric.get();
-    Unoffered{fabric}.check(fabric->ops->passive_ep, fabric->ops->wait_open);
+    Unoffered{fabric}.check(fabric->ops->wait_open);
 
     fid_domain* domain = opened.domain.get();
-    const fi_ops_domain& ops = *domain->ops;
-    Unoffered{domain}.check(ops.scalable_ep, ops.poll_open, ops.stx_ctx, ops.srx_ctx);
+    Unoffered{domain}.check(domain->ops->poll_open);
     fi_collective_attr collective{};
     CHECK_EQ(fi_query_collective(domain, FI_BARRIER, &collective, 0), -FI_ENOSYS);
 }
 
-TEST(there_are_no_wait_conditions_and_no_named_or_asynchronous_vectors)
+TEST(there_are_no_wait_conditions_and_no_address_sets)
 {
     const Endpoint endpoint;
     fid_domain* domain = endpoint.domain().domain.get();
@@ -95,14 +90,6 @@ TEST(there_are_no_wait_conditions_and_no_named_or_asynchronous_vectors)
     with_condition.wait_obj = FI_WAIT_MUTEX_COND;
     fid_cq* cq = nullptr;
     CHECK_EQ(fi_cq_open(domain, &with_condition, &cq, nullptr), -FI_ENOSYS);
-
-    fi_av_attr named{};
-    named.name = "shared";
-    fi_av_attr asynchronous{};
-    asynchronous.flags = FI_EVENT;
-    fid_av* av = nullptr;
-    CHECK_EQ(fi_av_open(domain, &named, &av, nullptr), -FI_ENOSYS);
-    CHECK_EQ(fi_av_open(domain, &asynchronous, &av, nullptr), -FI_ENOSYS);
     CHECK_EQ(fi_av_set(endpoint.av(), nullptr, nullptr, nullptr), -FI_ENOSYS);
 }
 
