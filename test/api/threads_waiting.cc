@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t waiters = 3;
 constexpr std::array sleeping_kinds{FI_WAIT_UNSPEC, FI_WAIT_FD};
 
-std::size_t rounds()
+std::size_t wait_rounds()
 {
     return full_run() ? 500 : 15;
 }
@@ -62,7 +62,7 @@ TEST_ON_EACH_LINK(what_another_thread_completes_wakes_a_sleeper)
             a.attach();
             b.attach();
         };
-        check_no_round_is_late(rounds(), [&](std::size_t round) {
+        check_no_round_is_late(wait_rounds(), [&](std::size_t round) {
             send_ahead(b, a, A, 8, {.seed = round});
             Op& matched = a.incoming(8);
             check_wakes(matched, [&] { a.start_receive(matched); });
@@ -87,7 +87,7 @@ TEST_ON_EACH_LINK(a_sleeper_carries_through_a_large_send_that_another_thread_sta
         Sleeper b{way};
         introduce({&a.endpoint, &b.endpoint});
         detach_all();
-        check_no_round_is_late(rounds(), [&](std::size_t) {
+        check_no_round_is_late(wait_rounds(), [&](std::size_t) {
             Op& send = a.endpoint.outgoing(rendezvous_sized());
             Asleep sleeper{[&] { a.await(send); }};
             a.endpoint.start_send(send, B);
@@ -108,7 +108,7 @@ TEST_ON_EACH_LINK(each_of_several_sleepers_on_one_queue_gets_an_entry)
             CHECK_EQ(fi_cq_sread(pair.b.receive_cq(), &entry, 1, nullptr, patience_ms), 1);
             static_cast<Op*>(entry.op_context)->on_completion({});
         };
-        check_no_round_is_late(rounds(), [&](std::size_t round) {
+        check_no_round_is_late(wait_rounds(), [&](std::size_t round) {
             std::vector<const Op*> receives;
             std::deque<Asleep> sleepers;
             for (std::size_t i = 0; i < waiters; ++i) {
@@ -144,7 +144,7 @@ TEST_ON_EACH_LINK(sleepers_on_different_objects_of_one_endpoint_each_wake_for_th
         Endpoint& b = pair.b;
         const Window window{a, A, 8};
         a.detach();
-        check_no_round_is_late(rounds(), [&](std::size_t round) {
+        check_no_round_is_late(wait_rounds(), [&](std::size_t round) {
             const Op& send = a.send(B, 8, {.flags = FI_MATCH_COMPLETE});
             const Op& receive = a.receive(8);
             std::array<Asleep, 3> sleepers{
@@ -175,7 +175,7 @@ TEST(a_signal_wakes_every_sleeper_on_its_queue_and_no_later_one)
         Endpoint endpoint{{.threading = FI_THREAD_SAFE, .wait_obj = wait_obj}};
         endpoint.detach();
         fid_cq* cq = endpoint.send_cq();
-        check_no_round_is_late(rounds(), [&](std::size_t) {
+        check_no_round_is_late(wait_rounds(), [&](std::size_t) {
             std::deque<Asleep> sleepers;
             for (std::size_t i = 0; i < waiters; ++i)
                 sleepers.emplace_back([&] { CHECK(!endpoint.take_entries(cq, patience_ms)); });
@@ -203,7 +203,7 @@ TEST(adding_to_or_setting_a_counter_wakes_the_sleepers_whose_threshold_it_reache
     for (const fi_wait_obj wait_obj : sleeping_kinds) {
         const Domain domain{{.threading = FI_THREAD_SAFE, .wait_obj = wait_obj}};
         const auto counter = domain.open_counter();
-        check_no_round_is_late(rounds(), [&](std::size_t round) {
+        check_no_round_is_late(wait_rounds(), [&](std::size_t round) {
             CHECK_EQ(fi_cntr_set(counter.get(), 0), 0);
             std::deque<Asleep> sleepers;
             for (std::size_t i = 1; i <= waiters; ++i)
@@ -225,7 +225,7 @@ TEST(each_written_event_wakes_a_sleeper_on_its_queue)
     for (const fi_wait_obj wait_obj : sleeping_kinds) {
         const Domain domain{{.threading = FI_THREAD_SAFE, .wait_obj = wait_obj}};
         const auto eq = domain.open_eq();
-        check_no_round_is_late(rounds(), [&](std::size_t) {
+        check_no_round_is_late(wait_rounds(), [&](std::size_t) {
             std::atomic<std::uint64_t> seen{0};
             std::deque<Asleep> sleepers;
             for (std::size_t i = 0; i < waiters; ++i) {

@@ -5,18 +5,18 @@
 namespace weft::sim {
 namespace {
 
-Events events;
+Events access_events;
 
 TEST(accesses_do_what_a_plain_copy_would_until_their_region_closes)
 {
     std::size_t cut_short = 0;
     const bool ran_all = for_each_seed(100, [&](Random& random) {
-        Job job{random, {1 + random.below(3), 1_MiB}, events};
+        Job job{random, {1 + random.below(3), 1_MiB}, access_events};
         job.run(100, 100);
         job.finish();
         cut_short += job.accesses.cut_short();
     });
-    CHECK((cut_short > 0 && events.direct_accesses > 0) || !ran_all);
+    CHECK((cut_short > 0 && access_events.direct_accesses > 0) || !ran_all);
 }
 
 // Every buffer is an allocation of its own, so under ASan any stray byte ends this test.
@@ -24,7 +24,7 @@ TEST(garbled_accesses_and_replies_stay_within_their_memory)
 {
     std::size_t failures = 0;
     const bool ran_all = for_each_seed(200, [&](Random& random) {
-        Network network{random, {2, 1_MiB}, events};
+        Network network{random, {2, 1_MiB}, access_events};
         network.tamper = [&](Rank, MutableBytes bytes) {
             if (!bytes.empty() && random.one_in(8))
                 bytes[random.below(std::min<std::size_t>(bytes.size(), 80))] ^= std::byte{1}
@@ -58,7 +58,7 @@ TEST(a_peer_that_asks_for_replies_and_takes_none_is_cut_off)
 {
     for (const std::size_t size : {std::size_t{0}, snapshot_max, snapshot_max + 1}) {
         Random random{0};
-        Network network{random, {2, 1_MiB}, events};
+        Network network{random, {2, 1_MiB}, access_events};
         Node& node = network[0];
         Peer& greedy = node.peers[1];
         node.engine.on_connected(greedy, {.chunk_size = 1_MiB}, node.counters[1]);

@@ -108,6 +108,7 @@ bool ConnectedEndpoint::end_session()
     if (peer().state == PeerState::unconnected) {
         transport().engine().receiver().cancel_all();
         transport().declare_dead(peer(), FI_ECANCELED, "the connection was called off");
+        station().cancel_dial(peer()); // The listener must be able to tell at once.
     }
     return was_connected;
 }

@@ -13,6 +13,8 @@ public:
     // For a call that has come to a reception. serve() must follow.
     void let_in(Call call) { answerer_.let_in(std::move(call)); }
 
+    void cancel_dial(Contact& contact) { dialler_.cancel(contact); }
+
     // Handles the control sockets that are ready. Returns when to call again at the latest.
     Instant serve(Instant now);
 

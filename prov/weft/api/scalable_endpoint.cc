@@ -69,10 +69,11 @@ private:
 
     void stop() override
     {
-        if (station_ && transmits())
-            station_->finish_sending();
+        // First, since closing reports nothing.
         if (station_)
             station_->detach(bindings_);
+        if (station_ && transmits())
+            station_->finish_sending();
         if (station_ && !transmits()) {
             const ProgressLock::Guest guest{lock()};
             transport().let_go_of_receives();

@@ -2,15 +2,14 @@
 
 namespace weft {
 
-void SharedReceives::add(Transport& transport, const AddressTable* table, Completions* queue,
-                         std::uint64_t added_flags)
+void SharedReceives::add(const Member& member)
 {
-    if (table && std::any_of(members_.begin(), members_.end(), [&](const Member& other) {
-            return other.table && other.table != table;
+    if (member.table && std::any_of(members_.begin(), members_.end(), [&](const Member& other) {
+            return other.table && other.table != member.table;
         }))
         throw Error(FI_EINVAL, "the endpoints of a shared receive context need one address vector");
-    const Member& member = members_.emplace_back(Member{&transport, table, queue});
-    transport.engine().receiver().share_queue_of(receiver_, added_flags);
+    members_.push_back(member);
+    member.transport->engine().receiver().share_queue_of(receiver_, member.added_flags);
     choose_queue();
     for (auto& [address, origin] : origins_)
         introduce(member, address, origin);
@@ -31,7 +30,9 @@ void SharedReceives::remove(Transport& transport)
 // For what belongs to no message: a cancelled receive, or a peek that finds nothing.
 void SharedReceives::choose_queue()
 {
-    engine_.report_to(nullptr, members_.empty() ? nullptr : members_.front().queue);
+    const Member first = members_.empty() ? Member{} : members_.front();
+    engine_.report_to(nullptr, first.queue, first.tallies);
+    receiver_.share_queue_of(receiver_, first.added_flags);
 }
 
 void SharedReceives::introduce(const Member& member, fi_addr_t address, Peer& origin)

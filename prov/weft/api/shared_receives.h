@@ -9,16 +9,22 @@ namespace weft {
 // Every call but lock() needs that lock, which the stations share.
 class SharedReceives {
 public:
+    struct Member {
+        Transport* transport;
+        const AddressTable* table; // null for a connected endpoint
+        // How the receives end that it fills.
+        Completions* queue;
+        Tallies tallies;
+        std::uint64_t added_flags;
+    };
+
     explicit SharedReceives(std::shared_ptr<ProgressLock> lock) : lock_(std::move(lock)) {}
 
     const std::shared_ptr<ProgressLock>& lock() const { return lock_; }
     Receiver& receiver() { return receiver_; }
     bool has_members() const { return !members_.empty(); }
 
-    // The transport's receives complete in `queue`, and with `added_flags`. `table` is null for a
-    // connected endpoint.
-    void add(Transport& transport, const AddressTable* table, Completions* queue,
-             std::uint64_t added_flags);
+    void add(const Member& member);
     void remove(Transport& transport);
 
     // What a receive names that is directed at the address. Null if no such address exists.
@@ -27,12 +33,6 @@ public:
     void send_answers();
 
 private:
-    struct Member {
-        Transport* transport;
-        const AddressTable* table;
-        Completions* queue;
-    };
-
     // Each member knows the peer by a contact of its own, which is given this one origin.
     static void introduce(const Member& member, fi_addr_t address, Peer& origin);
     void choose_queue();

@@ -80,8 +80,11 @@ void Station::start(const Bindings& first)
         transport_.directory().add_sole();
     if (SharedReceives* shared = plan_.shared_receives) {
         const ProgressLock::Guest guest{*lock_};
-        shared->add(transport_, plan_.addresses ? &plan_.addresses->table() : nullptr,
-                    first.receive ? &first.receive->completions() : nullptr, plan_.receive_flags);
+        shared->add({.transport = &transport_,
+                     .table = plan_.addresses ? &plan_.addresses->table() : nullptr,
+                     .queue = first.receive ? &first.receive->completions() : nullptr,
+                     .tallies = first.tallies,
+                     .added_flags = plan_.receive_flags});
     }
     if (plan_.addresses)
         plan_.addresses->stations().add(*this);

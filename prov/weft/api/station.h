@@ -53,8 +53,9 @@ public:
 
     // Takes the calls that come to a reception under that key.
     void answer_for(std::shared_ptr<Forwarding> forwarding, Forwarding::Key key);
-    // Needs the lock.
+    // Both need the lock.
     void let_in(Call call);
+    void cancel_dial(Contact& contact) { connector_.cancel_dial(contact); }
 
     // Returns once no operation that has been accepted has a use for the application's memory, or
     // else `is_enough`. Peers that take nothing for the timeout are given up.

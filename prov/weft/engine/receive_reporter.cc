@@ -132,7 +132,7 @@ void ReceiveReporter::withdraw(Receive& receive, int error)
                     .code = error,
                     .text = error == FI_ECANCELED ? "was cancelled"
                                                   : concat(source->label(), ": ", source->cause)},
-                   receive.flags);
+                   receive.flags | added_flags_);
     receives_->destroy(receive);
 }
 

@@ -291,7 +291,10 @@ TEST_ON_EACH_LINK(a_closed_transmit_context_has_delivered_and_can_be_opened_agai
             std::vector<Op*> sends;
             for_each_protocol(
                 [&](std::size_t size) { sends.push_back(&sender.send(context_of(B, 1), size)); });
+            const bool was_done = sends.back()->done();
             CHECK_EQ(stderr_of([&] { sender.close(); }), "");
+            settle();
+            CHECK_EQ(sends.back()->done(), was_done); // Closing reports nothing.
             for (Op* send : sends) {
                 send->scribble();
                 check_received(receiver.receive(send->size(), {.source = A}), *send);

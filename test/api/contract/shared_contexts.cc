@@ -107,6 +107,7 @@ TEST_ON_EACH_LINK(a_cancel_or_a_missed_peek_on_an_srx_goes_to_its_first_endpoint
         CHECK_EQ(fails_with(FI_ECANCELED, cancelled).queue, queue);
         pool.check_came_to(B, pool.sender.send(B, 8), pool.receive(8));
         check_blank(cancelled.buffer);
+        CHECK_EQ(fi_cntr_readerr(pool.members[first].counter(FI_RECV)), 1);
         pool.members[first].close();
     }
 }

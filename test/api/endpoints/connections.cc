@@ -357,9 +357,30 @@ TEST(a_reset_is_survived_by_an_acceptor_that_is_stopped_with_its_listener_open)
     check_reset_is_survived(Fate::open, true);
 }
 
-TEST(a_reset_is_survived_by_an_acceptor_that_is_stopped_with_its_listener_closed)
+// Its port refuses the caller, and it cannot call back, so it looks dead.
+TEST(a_reset_ends_a_connection_whose_acceptor_is_stopped_with_its_listener_closed)
 {
-    check_reset_is_survived(Fate::closed, true);
+    enter_private_host();
+    const Setting tcp{"FI_WEFT_LINKS", "tcp"};
+    Process child{[&](const Channel& parent) {
+        Listener listener;
+        parent.write(listener.name);
+        const auto acceptor = listener.admit_next();
+        listener.close();
+        parent.signal();
+        acceptor->expect(FI_SHUTDOWN);
+    }};
+    Side caller{domain_for(FI_EP_MSG)};
+    caller.connect(child.read());
+    caller.expect(FI_CONNECTED);
+    child.await();
+    child.stop();
+    const Op& send = caller.send(eager_sized, {.flags = FI_DELIVERY_COMPLETE});
+    CHECK(reset_connections());
+    caller.expect(FI_SHUTDOWN);
+    fails_with(FI_ECONNRESET, send);
+    child.resume();
+    child.join();
 }
 
 TEST(a_reset_is_survived_by_an_acceptor_that_is_stopped_with_its_listener_replaced)
