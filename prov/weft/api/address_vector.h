@@ -12,6 +12,7 @@ public:
     static int open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context);
 
     int bind(struct fid& other, std::uint64_t flags);
+    void prepare_to_close() { is_closing_ = true; }
 
     Domain& domain() const { return *domain_; }
     AddressTable& table() { return table_; }
@@ -56,6 +57,7 @@ private:
     unsigned context_bits_;
     AddressTable table_;
     StationSet stations_;
+    std::atomic<bool> is_closing_{false};
     std::optional<Errands> errands_; // with FI_EVENT
 };
 

@@ -81,6 +81,11 @@ void Attempt::prove()
         const Contact* other = directory.find_by_id(challenge_.sender, contact_.context);
         if (other && other != &contact_)
             throw Error(EISCONN, "it is ", other->label(), ", under a second address");
+        if (contact_.listed->format == Name::overheard_format) {
+            throw Error(EACCES,
+                        "its address is from FI_SOURCE_ERR, and so leads only to the connection "
+                        "that it was heard on; insert its name, or give it a port");
+        }
         pact_.emplace(identity_.credential_toward(*contact_.listed), hello_, challenge_);
         // Already now: if its welcome is lost, the peer will call back to resume.
         directory.set_id(contact_, challenge_.sender);

@@ -87,6 +87,12 @@ void CompletionQueue::attach(Transport& transport)
     wait_.waker()->wake(); // A sleeper has more to watch.
 }
 
+void CompletionQueue::detach(Transport& transport)
+{
+    std::erase(transports_, &transport);
+    transport.forget(wait_.waker());
+}
+
 void CompletionQueue::share_lock(const std::shared_ptr<ProgressLock>& other)
 {
     const std::shared_ptr<ProgressLock> old = lock();

@@ -26,7 +26,7 @@ public:
     void share_lock(const std::shared_ptr<ProgressLock>& other);
     // Reading the queue drives the transports that are attached. Both need the lock too.
     void attach(Transport& transport);
-    void detach(Transport& transport) { std::erase(transports_, &transport); }
+    void detach(Transport& transport);
 
 private:
     CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context);

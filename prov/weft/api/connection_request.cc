@@ -15,14 +15,27 @@ Note note_of(const void* data, std::size_t size)
 ConnectionRequest::ConnectionRequest(const Fabric& fabric, const Identity& listener,
                                      std::shared_ptr<Forwarding> forwarding,
                                      std::shared_ptr<void> backlog, Call call)
-    : Object(FI_CLASS_CONNREQ, nullptr), listener_(listener.as_context(0)),
-      forwarding_(std::move(forwarding)), backlog_(std::move(backlog)), call_(std::move(call)),
-      known_(&fid, &fabric)
+    : Object(FI_CLASS_CONNREQ, nullptr),
+      listener_(std::make_unique<Identity>(listener.as_context(0))),
+      forwarding_(std::move(forwarding)), backlog_(std::move(backlog)),
+      call_(std::make_unique<Call>(std::move(call))), known_(&fid, &fabric)
 {}
 
 ConnectionRequest::~ConnectionRequest()
 {
     reject({});
+}
+
+void* ConnectionRequest::operator new(std::size_t size)
+{
+    return ::operator new(size);
+}
+
+void ConnectionRequest::operator delete(void* memory)
+{
+    static constinit std::array<std::atomic<void*>, 64> latest{};
+    static constinit std::atomic<std::size_t> count{0};
+    ::operator delete(latest[count++ % latest.size()].exchange(memory));
 }
 
 std::unique_ptr<ConnectionRequest> ConnectionRequest::claim(fid_t handle)
@@ -45,9 +58,9 @@ void ConnectionRequest::reject_all_of(const Fabric& fabric)
 // A caller that does not get this finds the connection closed.
 void ConnectionRequest::reject(Note note) noexcept
 {
-    if (const Fd socket = std::move(call_.socket)) {
+    if (const Fd socket = std::move(call_->socket)) {
         note.rejects = 1;
-        const Proof answer = call_.pact->sign(Verdict::welcome, {}, {}, note);
+        const Proof answer = call_->pact->sign(Verdict::welcome, {}, {}, note);
         send(socket.get(), &answer, sizeof answer, MSG_NOSIGNAL);
     }
 }

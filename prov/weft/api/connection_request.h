@@ -19,22 +19,27 @@ public:
                       Call call);
     ~ConnectionRequest();
 
+    // Programs reject a handle that is gone. So that this names no newer request, the memory of
+    // the latest is not used again, and so what is large lies elsewhere.
+    static void* operator new(std::size_t size);
+    static void operator delete(void* memory);
+
     // Null unless the handle is a request that nobody has claimed.
     static std::unique_ptr<ConnectionRequest> claim(fid_t handle);
     static void give_back(std::unique_ptr<ConnectionRequest> request);
     static void reject_all_of(const Fabric& fabric);
 
-    const Identity& listener() const { return listener_; }
+    const Identity& listener() const { return *listener_; }
     const std::shared_ptr<Forwarding>& forwarding() const { return forwarding_; }
-    const Call& call() const { return call_; }
-    Call take_call() { return std::move(call_); }
+    const Call& call() const { return *call_; }
+    Call take_call() { return std::move(*call_); }
     void reject(Note note) noexcept;
 
 private:
-    Identity listener_;
+    std::unique_ptr<Identity> listener_;
     std::shared_ptr<Forwarding> forwarding_;
     std::shared_ptr<void> backlog_;
-    Call call_;
+    std::unique_ptr<Call> call_;
     KnownHandle known_;
 };
 

@@ -98,7 +98,10 @@ private:
     {
         if (const int error = check(ep, flags))
             return error;
-        return is_within_caps(call.request(), Endpoint::of(ep).caps())
+        // On a shared station, the ticket is needed to tell whose operation it is.
+        const Endpoint& endpoint = Endpoint::of(ep);
+        return is_within_caps(call.request(), endpoint.caps()) &&
+                       !(endpoint.access_flags() & op_flag::ticketed)
                    ? queue_request(ep, peer, call.request())
                    : -FI_EOPNOTSUPP;
     }

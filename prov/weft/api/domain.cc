@@ -68,7 +68,11 @@ int Domain::open(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* c
     offer::insist_on(*info, "a domain");
     const fi_domain_attr defaults{};
     const fi_domain_attr& attributes = info->domain_attr ? *info->domain_attr : defaults;
-    *domain = new Domain{Fabric::of(fabric), attributes, AddressFormat::insist_on(*info), context};
+    auto* made =
+        new Domain{Fabric::of(fabric), attributes, AddressFormat::insist_on(*info), context};
+    made->directs_receives_ = offer::granted_caps(*info) & FI_DIRECTED_RECV;
+    made->is_for_connections_ = offer::kind_of(*info).type == EndpointType::connected;
+    *domain = made;
     return 0;
 }
 

@@ -26,6 +26,9 @@ public:
     // Null unless one is bound; the second also unless that is for registrations.
     EventQueue* events() const { return events_ ? &**events_ : nullptr; }
     EventQueue* registration_events() const { return reports_registrations_ ? events() : nullptr; }
+    // Both are as its fi_info has it.
+    bool directs_receives() const { return directs_receives_; }
+    bool is_for_connections() const { return is_for_connections_; }
     bool has_automatic_progress() const { return has_automatic_progress_; }
 
     // Each is the domain's own under FI_THREAD_DOMAIN, and otherwise a new one.
@@ -54,6 +57,8 @@ private:
     std::string auth_key_;
     int mr_mode_;
     bool reports_registrations_ = false;
+    bool directs_receives_ = false;
+    bool is_for_connections_ = false;
     bool has_automatic_progress_;
     fi_threading threading_;
     std::atomic<std::uint64_t> next_key_;

@@ -57,6 +57,13 @@ void EventCounter::add_station(Station& station)
     wait_.waker()->wake();
 }
 
+void EventCounter::remove_station(Station& station)
+{
+    stations_.remove(station);
+    const ProgressLock::Guest guest{station.lock()};
+    station.transport().forget(wait_.waker());
+}
+
 void EventCounter::drive_whole_domain()
 {
     if (!drives_whole_domain_.exchange(true))

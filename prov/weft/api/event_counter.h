@@ -23,8 +23,8 @@ public:
 
     // Reading the counter drives these stations, or all of the domain's once it counts something
     // that is not bound to it.
-    StationSet& stations() { return stations_; }
     void add_station(Station& station);
+    void remove_station(Station& station);
     void drive_whole_domain();
 
 private:

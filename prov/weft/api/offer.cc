@@ -122,6 +122,9 @@ void check_attributes(Check& check, const fi_ep_attr& ep)
         check.at_most("ep_attr->max_order_waw_size", ep.max_order_waw_size, max_message_size);
     check.contexts("ep_attr->tx_ctx_cnt", ep.tx_ctx_cnt);
     check.contexts("ep_attr->rx_ctx_cnt", ep.rx_ctx_cnt);
+    if (std::max(ep.tx_ctx_cnt, ep.rx_ctx_cnt) == FI_SHARED_CONTEXT &&
+        ep.tx_ctx_cnt != ep.rx_ctx_cnt && std::min(ep.tx_ctx_cnt, ep.rx_ctx_cnt) > 1)
+        check.fail("ep_attr->*_ctx_cnt", "a shared context beside several", "one or the other");
     check.at_most("ep_attr->auth_key_size", ep.auth_key_size, longest_job_key);
 }
 

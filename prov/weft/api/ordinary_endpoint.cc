@@ -104,10 +104,28 @@ std::unique_ptr<Ticket> OrdinaryEndpoint::ticket_for(const AccessRequest& reques
     return std::make_unique<Ticket>(Ticket{request.context, {ticket_tallies_, tally}});
 }
 
+// A shared station has nothing but accesses, each with a ticket.
+bool OrdinaryEndpoint::has_tickets_at(const Peer& peer) const
+{
+    bool has_any = false;
+    const auto look_at = [&](const void* context) {
+        const std::shared_ptr<Tally>& tally = static_cast<const Ticket*>(context)->tally;
+        has_any |= !tally.owner_before(ticket_tallies_) && !ticket_tallies_.owner_before(tally);
+    };
+    for (const List<Access>* accesses : {&peer.updates, &peer.fetches})
+        accesses->for_each([&](const Access& access) { look_at(access.context); });
+    for (const List<Postponed>* line : {&peer.held_back, &peer.direct}) {
+        line->for_each([&](const Postponed& waiting) {
+            look_at(std::get<AccessRequest>(waiting.request()).context);
+        });
+    }
+    return has_any;
+}
+
 void OrdinaryEndpoint::stop()
 {
     if (station_ && ticket_tallies_) {
-        station_->finish_sending([&] { return ticket_tallies_.use_count() == 1; });
+        station_->finish_sending([this](const Peer& peer) { return has_tickets_at(peer); });
         station_->detach(bindings_);
     }
     station_.reset();

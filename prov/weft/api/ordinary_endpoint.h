@@ -27,6 +27,7 @@ protected:
 private:
     bool is_connectionless() const { return site_->identity.type() != EndpointType::connected; }
     void join_shared_station(Station::Plan plan);
+    bool has_tickets_at(const Peer& peer) const;
 
     std::optional<Use<AddressVector>> addresses_;
     std::optional<Use<SharedTransmitContext>> shared_transmit_;

@@ -17,6 +17,16 @@ std::size_t context_count(const fi_info& info, std::size_t fi_ep_attr::*field)
     return std::max<std::size_t>(count, 1);
 }
 
+// A context may ask for less than its endpoint has.
+std::uint64_t context_caps(std::uint64_t endpoints, const fi_tx_attr* transmit,
+                           const fi_rx_attr* receive)
+{
+    fi_info asked{};
+    asked.caps = transmit ? transmit->caps : receive->caps;
+    return endpoints & (transmit ? offer::tx_caps : offer::rx_caps) &
+           (asked.caps != 0 ? offer::granted_caps(asked) : UINT64_MAX);
+}
+
 template <class Ops>
 void refuse_calls(Ops*& table)
 {
@@ -32,8 +42,7 @@ public:
     Context(ScalableEndpoint& owner, ContextId index, const fi_tx_attr* transmit,
             const fi_rx_attr* receive, void* context)
         : Endpoint(transmit ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX, owner.domain(),
-                   owner.caps_ & (transmit ? offer::tx_caps : offer::rx_caps), transmit, receive,
-                   context),
+                   context_caps(owner.caps_, transmit, receive), transmit, receive, context),
           owner_(owner), index_(index), dscp_(owner.site_.settings.dscp)
     {
         if (transmit && transmit->tclass != FI_TC_UNSPEC)

@@ -5,10 +5,14 @@
 namespace weft {
 namespace {
 
-std::uint64_t caps_of(const fi_rx_attr* attributes)
+// On a connection, addresses mean nothing.
+std::uint64_t caps_of(const Domain& domain, const fi_rx_attr* attributes)
 {
-    const std::uint64_t asked = attributes ? attributes->caps : 0;
-    return offer::messages | FI_RECV | FI_MULTI_RECV | (asked & FI_DIRECTED_RECV);
+    const bool asks = attributes && attributes->caps != 0
+                          ? (attributes->caps & FI_DIRECTED_RECV) != 0
+                          : domain.directs_receives();
+    return offer::messages | FI_RECV | FI_MULTI_RECV |
+           (asks && !domain.is_for_connections() ? FI_DIRECTED_RECV : 0);
 }
 
 } // namespace
@@ -62,7 +66,7 @@ std::shared_ptr<Station> SharedTransmitContext::join(Station::Plan plan, const B
 
 SharedReceiveContext::SharedReceiveContext(Domain& domain, const fi_rx_attr* attributes,
                                            void* context)
-    : Endpoint(FI_CLASS_SRX_CTX, domain, caps_of(attributes), nullptr, attributes, context),
+    : Endpoint(FI_CLASS_SRX_CTX, domain, caps_of(domain, attributes), nullptr, attributes, context),
       receives_(domain.lock_for_any_thread())
 {
     path_.lock = receives_.lock().get();

@@ -52,14 +52,19 @@ void SharedReceives::introduce(const Member& member, fi_addr_t address, Peer& or
 
 const Peer* SharedReceives::origin_at(fi_addr_t address)
 {
+    // A peer that is in the vector twice has one origin, by the address that the first knows.
+    bool is_first = true;
     for (const Member& member : members_) {
-        if (member.table)
-            address = member.transport->directory().index_of(address);
+        if (!member.table)
+            continue;
+        Directory& directory = member.transport->directory();
+        const Contact* contact = directory.find(directory.index_of(address));
+        if (!contact)
+            return nullptr;
+        if (std::exchange(is_first, false))
+            address = contact->address;
     }
-    if (std::any_of(members_.begin(), members_.end(), [&](const Member& member) {
-            return member.table && !member.transport->directory().find(address);
-        }))
-        return nullptr;
+
     Peer& origin =
         origins_.try_emplace(address, engine_.outbox_blocks(), engine_.no_link()).first->second;
     origin.address = address;

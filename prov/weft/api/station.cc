@@ -156,7 +156,7 @@ void Station::release(const Bindings& user)
 {
     const std::lock_guard wiring{plan_.domain.wiring()};
     for (EventCounter* counter : user.counters)
-        counter->stations().remove(*this);
+        counter->remove_station(*this);
     const ProgressLock::Guest guest{*lock_};
     for_each_queue(user, [&](CompletionQueue& queue) {
         if (std::none_of(users_.begin(), users_.end(), [&](const Bindings* other) {
@@ -204,17 +204,18 @@ void Station::let_in(Call call)
 
 // ---- Ending in part
 
-std::vector<Contact*> Station::owed_contacts()
+std::vector<Contact*> Station::owed_contacts(const PeerTest& matter)
 {
     std::vector<Contact*> owed;
     for (Contact& contact : transport_.directory().contacts()) {
-        if (contact.has_incomplete() || !contact.held_back.empty())
+        if ((contact.has_incomplete() || !contact.held_back.empty()) &&
+            (!matter || matter(contact)))
             owed.push_back(&contact);
     }
     return owed;
 }
 
-void Station::finish_sending(const std::function<bool()>& is_enough)
+void Station::finish_sending(const PeerTest& matter)
 {
     Engine& engine = transport_.engine();
     const Duration timeout = plan_.site.settings.timeout;
@@ -222,10 +223,9 @@ void Station::finish_sending(const std::function<bool()>& is_enough)
     StreamPosition last_moved = 0;
     for (Backoff backoff;; backoff.pause()) {
         const ProgressLock::Guest guest{*lock_};
-        const std::vector<Contact*> owed = owed_contacts();
-        const bool is_done = owed.empty() || (is_enough && is_enough());
-        engine.set_hurrying(!is_done);
-        if (is_done)
+        const std::vector<Contact*> owed = owed_contacts(matter);
+        engine.set_hurrying(!owed.empty());
+        if (owed.empty())
             return;
         StreamPosition moved = 0;
         for (Contact* contact : owed) {

@@ -57,9 +57,10 @@ public:
     void let_in(Call call);
     void cancel_dial(Contact& contact) { connector_.cancel_dial(contact); }
 
-    // Returns once no operation that has been accepted has a use for the application's memory, or
-    // else `is_enough`. Peers that take nothing for the timeout are given up.
-    void finish_sending(const std::function<bool()>& is_enough = {});
+    // Returns once no operation that has been accepted has a use for the application's memory, at
+    // the peers that `matter`, or at all. Those that take nothing for the timeout are given up.
+    using PeerTest = std::function<bool(const Peer&)>;
+    void finish_sending(const PeerTest& matter = {});
     // Ends all receiving and all access to regions, and then says goodbye without waiting.
     void hang_up();
 
@@ -74,7 +75,7 @@ private:
     void stop() noexcept;
     void report_to_users();
     void release(const Bindings& user);
-    std::vector<Contact*> owed_contacts();
+    std::vector<Contact*> owed_contacts(const PeerTest& matter);
 
     std::unique_ptr<AddressTable> no_addresses_; // of a connected endpoint
     Plan plan_;

@@ -236,12 +236,7 @@ bool Transport::prepare_to_sleep(const std::shared_ptr<Waker>& waker)
     }
     if (std::find(wakers_.begin(), wakers_.end(), waker) == wakers_.end()) {
         std::erase_if(wakers_, [](const auto& old) { return old.use_count() == 1; });
-        waker->watch(shm_.fd());
-        waker->watch(tcp_.fd());
-        if (verbs_.link())
-            waker->watch(verbs_.link()->fd());
-        if (datagrams_)
-            waker->watch(datagrams_->fd());
+        for_each_descriptor([&](int source) { waker->watch(source); });
         wakers_.push_back(waker);
     }
     shm_.await_input();
@@ -250,12 +245,30 @@ bool Transport::prepare_to_sleep(const std::shared_ptr<Waker>& waker)
     return progress();
 }
 
+void Transport::for_each_descriptor(const std::function<void(int)>& visit)
+{
+    visit(shm_.fd());
+    visit(tcp_.fd());
+    if (verbs_.link())
+        visit(verbs_.link()->fd());
+    if (datagrams_)
+        visit(datagrams_->fd());
+}
+
+void Transport::forget(const std::shared_ptr<Waker>& waker)
+{
+    if (std::erase(wakers_, waker) == 0)
+        return;
+    for_each_descriptor([&](int source) { waker->forget(source); });
+    waker->wake();
+}
+
 // Whoever sleeps has to prepare afresh.
 void Transport::on_verbs_opened()
 {
     has_more_to_poll_ = true;
-    for (const std::shared_ptr<Waker>& waker : std::exchange(wakers_, {}))
-        waker->wake();
+    while (!wakers_.empty())
+        forget(std::shared_ptr{wakers_.back()});
 }
 
 void Transport::set_may_block(bool may_block)

@@ -82,6 +82,8 @@ public:
     // Whatever there is to do after this makes the waker's descriptor readable. Returns whether
     // anything moved, in which case there may be more.
     bool prepare_to_sleep(const std::shared_ptr<Waker>& waker);
+    // For one whose sleepers may no longer drive this transport. Those that do prepare afresh.
+    void forget(const std::shared_ptr<Waker>& waker);
 
     // ---- For the caretaker, and for closing.
 
@@ -196,6 +198,7 @@ private:
     void tend_unopen(Contact& contact);
     void drop_broken_connection(Contact& contact);
     void on_ended(Contact& contact);
+    void for_each_descriptor(const std::function<void(int)>& visit);
     void on_verbs_opened();
     void set_may_block(bool may_block);
     std::size_t write(Contact& contact, BufferView bytes);

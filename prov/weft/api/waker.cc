@@ -30,6 +30,13 @@ void Waker::watch(int source)
     sources_->watch(source, EPOLLIN, *this);
 }
 
+void Waker::forget(int source)
+{
+    const std::lock_guard lock{mutex_};
+    if (sources_)
+        sources_->forget(source);
+}
+
 Waker::Ticket Waker::arm()
 {
     const std::lock_guard lock{mutex_};

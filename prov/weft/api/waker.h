@@ -34,6 +34,7 @@ public:
     // `source` wakes sleepers for as long as it is readable, until it is closed.
     void watch(int source);
     Ticket arm();
+    void forget(int source);
 
     // Returns once wake() has been called since the ticket was given, or sooner.
     void sleep(Ticket ticket, Instant deadline);

@@ -438,4 +438,17 @@ TEST_PAIR(bad_work_is_refused, .caps = one_sided_caps)
     check_counts(now.counter, 0);
 }
 
+TEST(initiators_that_share_a_transmit_context_take_no_deferred_work)
+{
+    const auto domain =
+        std::make_shared<const Domain>(Options{.caps = FI_RMA | FI_READ | FI_WRITE});
+    const Owned<fid_stx> stx = domain->open_stx();
+    Endpoint initiator{domain, {.stx = stx.get()}};
+    const Place place{initiator.insert(initiator.name()), 0, 0};
+    WorkQueue queue{initiator};
+    CHECK_EQ(queue.try_queue(queue.rma(FI_OP_READ, initiator.incoming(8), place),
+                             {queue.open_counter(), 0}),
+             -FI_EOPNOTSUPP);
+}
+
 } // namespace weft::test

@@ -2,6 +2,7 @@
 #include "support/scalable.h"
 #include "api/counting.h"
 #include "support/network.h"
+#include "support/sleeper.h"
 
 #include <netinet/in.h>
 
@@ -301,6 +302,61 @@ TEST_ON_EACH_LINK(a_closed_transmit_context_has_delivered_and_can_be_opened_agai
             }
         }
         check_delivered(both.a[0].send(context_of(B, 1), 8, {.tag = 1}), patient);
+    });
+}
+
+TEST_ON_EACH_LINK(traffic_to_a_closed_context_does_not_wake_its_former_queue)
+{
+    Scalables both{2, {.caps = named_context_caps, .wait_obj = FI_WAIT_FD}};
+    Endpoint& receiver = both.b[1];
+    check_delivered(both.a[0].send(context_of(B, 1), 8), receiver.receive(8));
+    fid& queue = receiver.receive_cq()->fid;
+    const auto prepare_to_sleep = [&] {
+        wait_until([&] { return try_wait(receiver.domain(), queue) == 0; });
+    };
+    prepare_to_sleep();
+    receiver.close();
+    prepare_to_sleep();
+    succeeds(both.a[0].send(context_of(B, 1), 8));
+    CHECK(!is_readable(wait_descriptor(queue), 50));
+}
+
+TEST(a_context_that_asks_for_no_messages_needs_no_queue)
+{
+    const Domain domain{with_names};
+    const Owned<fid_av> av = domain.open_av();
+    const Owned<fid_ep> scalable = domain.open_scalable(2);
+    CHECK_EQ(fi_scalable_ep_bind(scalable.get(), &av->fid, 0), 0);
+    for (const std::uint64_t caps : {FI_RMA | FI_REMOTE_WRITE, FI_MSG}) {
+        fi_rx_attr attributes{};
+        attributes.caps = caps;
+        fid_ep* opened = nullptr;
+        CHECK_EQ(fi_rx_context(scalable.get(), 1, &attributes, &opened, nullptr), 0);
+        const Owned<fid_ep> context{opened};
+        CHECK_EQ(fi_enable(opened), caps == FI_MSG ? -FI_ENOCQ : 0);
+    }
+}
+
+TEST(several_contexts_are_not_offered_beside_a_shared_one)
+{
+    const Info hints = weft_hints();
+    hints->ep_attr->tx_ctx_cnt = 2;
+    hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    CHECK(!find_info(hints.get()));
+    std::swap(hints->ep_attr->tx_ctx_cnt, hints->ep_attr->rx_ctx_cnt);
+    CHECK(!find_info(hints.get()));
+}
+
+TEST(an_overheard_address_says_why_it_reaches_no_other_context)
+{
+    Scalable client{2};
+    Endpoint server{{.caps = named_context_caps | FI_SOURCE_ERR}};
+    succeeds(client[0].send(client[0].insert(server.name()), 8));
+    const fi_addr_t heard =
+        server.insert(fails_with(FI_EADDRNOTAVAIL, server.receive(8)).error_data);
+    stderr_of([&] {
+        CHECK_CONTAINS(fails_with(FI_EHOSTUNREACH, server.send(context_of(heard, 1), 8)).text,
+                       "FI_SOURCE_ERR");
     });
 }
 

@@ -204,6 +204,58 @@ TEST_ON_EACH_LINK(endpoints_on_an_stx_keep_their_own_names_and_completions)
     check_delivered(b.send(C, eager_sized), c.receive(eager_sized));
 }
 
+TEST_ON_EACH_LINK(shared_receives_are_directed_as_the_domain_says_and_by_any_address_of_the_peer)
+{
+    ReceivePool pool;
+    fid_ep* plain = nullptr;
+    CHECK_EQ(fi_srx_context(pool.domain->domain.get(), nullptr, &plain, nullptr), 0);
+    pool.srx.reset(plain);
+    pool.open_members();
+    const fi_addr_t again = pool.members[A].insert(pool.sender.name());
+    const Op& elsewhere = pool.receive(8, {.source = B});
+    const Op& first = pool.receive(8, {.source = sender_address});
+    const Op& second = pool.receive(8, {.source = again});
+    check_delivered(pool.sender.send(A, 8), first);
+    check_delivered(pool.sender.send(A, 8), second);
+    check_pending(elsewhere);
+}
+
+TEST_ON_EACH_LINK(an_initiator_that_gives_up_on_a_peer_at_close_leaves_its_siblings_peers_alone)
+{
+    const auto serve = [](const Channel& parent) {
+        Endpoint target{{.caps = one_sided_caps}};
+        const Window window{target, 0, 8};
+        parent.write(target.name());
+        announce(window.at(), parent);
+        parent.await();
+    };
+    std::array<Process, 2> targets{Process{serve}, Process{serve}};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "200ms"};
+    const auto domain =
+        std::make_shared<const Domain>(Options{.caps = FI_RMA | FI_READ | FI_WRITE});
+    const Owned<fid_stx> stx = domain->open_stx();
+    const Owned<fid_av> av = domain->open_av();
+    const Owned<fid_cq> cq = domain->open_cq();
+    std::deque<Endpoint> initiators;
+    const Op* last = nullptr;
+    for (Process& target : targets) {
+        Endpoint& initiator = initiators.emplace_back(
+            domain, Sharing{.av = av.get(), .cq = cq.get(), .stx = stx.get()});
+        const Place place = learn_window(initiator.insert(target.read()), target);
+        succeeds(read(initiator, place, 8));
+        target.stop();
+        last = &read(initiator, place, 8);
+    }
+    CHECK_CONTAINS(stderr_of([&] { initiators[0].close(); }), "gives up");
+    targets[1].resume();
+    succeeds(*last);
+    for (Process& target : targets) {
+        target.resume();
+        target.signal();
+        target.join();
+    }
+}
+
 // As MPICH opens one for each window.
 TEST_ON_EACH_LINK(initiators_on_an_stx_share_a_thread_and_a_connection_but_not_their_counters)
 {

@@ -3,6 +3,8 @@
 
 #include "support/usage.h"
 
+#include <set>
+
 namespace weft::test {
 namespace {
 
@@ -272,6 +274,19 @@ TEST(closing_a_handle_or_the_endpoint_made_for_it_rejects)
             CHECK_EQ(fi_close(call.request.info->handle), 0);
         CHECK_EQ(check_call_fails(call.caller, FI_ECONNREFUSED, posted).data.size(), 0);
         CHECK_EQ(call.reject(), -FI_EINVAL);
+    }
+}
+
+TEST(a_used_handle_names_no_later_request)
+{
+    const Listener listener;
+    std::set<const fid*> handles;
+    for (int call = 0; call < 60; ++call) {
+        const Side caller{listener.domain};
+        caller.connect(listener.name);
+        const Event request = listener.next_request();
+        CHECK(handles.insert(request.info->handle).second);
+        CHECK_EQ(fi_reject(listener.pep(), request.info->handle, nullptr, 0), 0);
     }
 }
 

@@ -80,7 +80,9 @@ void check_receives_are_shared(fi_ep_type type, std::size_t largest)
 {
     ReceivingHub rig{type};
     auto& [domain, srx, hub] = rig;
-    const Op& before_any_endpoint = srx.receive(8);
+    // On connections, a source means nothing.
+    const Op& before_any_endpoint =
+        srx.receive(8, {.source = type == FI_EP_MSG ? 0 : FI_ADDR_UNSPEC});
     hub.grow_to(3);
     check_delivered(hub.clients[2].send(8), before_any_endpoint);
     hub.check_completed_at(2, before_any_endpoint);

@@ -132,6 +132,24 @@ TEST(a_vector_that_is_closed_with_insertions_under_way_leaves_no_thread_to_write
     CHECK_EQ(std::ranges::count(results, 7), results.size());
 }
 
+TEST(closing_a_vector_cuts_an_insertion_short)
+{
+    const Domain domain{{.av_flags = FI_EVENT}};
+    const Owned<fid_eq> eq = domain.open_eq();
+    Owned<fid_av> av = domain.open_av();
+    CHECK_EQ(fi_av_bind(av.get(), &eq->fid, 0), 0);
+    constexpr std::size_t hosts = 30'000; // With every port, more than memory would hold.
+    CHECK_EQ(fi_av_insertsym(av.get(), "127.1.0.0", hosts, "1", 65'535, nullptr, 0, nullptr), 0);
+    Name first(64);
+    std::size_t size = first.size();
+    wait_until([&] { return fi_av_lookup(av.get(), 0, first.data(), &size) == 0; });
+    av.reset();
+    std::uint32_t event = 0;
+    fi_eq_entry entry{};
+    if (fi_eq_read(eq.get(), &event, &entry, sizeof entry, 0) != -FI_EAGAIN)
+        CHECK_LT(entry.data, hosts * 65'535);
+}
+
 TEST_PAIR(registrations_complete_on_a_queue_that_is_bound_for_them, .caps = one_sided_caps)
 {
     const auto domain = std::make_shared<const DomainWithQueue>();
