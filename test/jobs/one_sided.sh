@@ -37,3 +37,10 @@ check() {
     expect_windows create allocate dynamic
 }
 in_each_setup check
+
+if [[ $mpi == mpich5 ]]; then
+    echo "With an endpoint for each window, on a shared transmit context:"
+    use_link shm
+    MPIR_CVAR_CH4_OFI_ENABLE_SHARED_CONTEXTS=1 mpi_job 2 ./mpi_one_sided
+    expect_windows create allocate dynamic
+fi

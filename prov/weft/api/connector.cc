@@ -54,8 +54,10 @@ Instant Connector::watch_session(Instant now)
     const Session* session = transport_.session();
     if (!session)
         return never;
+    Contact& peer = transport_.directory().contacts().front();
+    if (peer.has_ended())
+        return mourn(peer, now);
     if (now >= session->deadline()) {
-        Contact& peer = transport_.directory().contacts().front();
         const Dial* dial = dialler_.find(peer);
         transport_.declare_dead(peer, FI_ETIMEDOUT,
                                 concat("no connection has come about in ", timeout_,
@@ -63,6 +65,20 @@ Instant Connector::watch_session(Instant now)
                                        dial ? concat(" (", dial->describe(), ")") : ""));
     }
     return session->deadline();
+}
+
+// A peer with several connections closes them in turn. What it sent before on the others should be
+// read ahead of the errors of this one's receives.
+Instant Connector::mourn(Contact& peer, Instant now)
+{
+    constexpr std::chrono::milliseconds grace{100};
+    if (peer.fails_receives)
+        return never;
+    receives_fail_at_ = std::min(receives_fail_at_, now + grace);
+    if (now < receives_fail_at_)
+        return receives_fail_at_;
+    transport_.engine().fail_receives(peer);
+    return never;
 }
 
 void Connector::close()

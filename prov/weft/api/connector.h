@@ -25,6 +25,7 @@ public:
 private:
     Instant make_connections(Instant now);
     Instant watch_session(Instant now);
+    Instant mourn(Contact& peer, Instant now);
     bool see_out(Contact& contact);
     void complain_about(Contact& contact);
 
@@ -32,6 +33,7 @@ private:
     Duration timeout_;
     Dialler dialler_;
     Answerer answerer_;
+    Instant receives_fail_at_ = never;
 };
 
 } // namespace weft

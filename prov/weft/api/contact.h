@@ -35,6 +35,7 @@ struct Contact : Peer {
     std::unique_ptr<Tether> tether;
     std::unique_ptr<DatagramWay> datagram_way;
     bool is_self = false;
+    bool is_sole = false;       // of a connected endpoint
     bool is_wanted = false;     // a connection has been asked for, and has no outcome yet
     bool has_left = false;      // it has ended, and that has been dealt with
     std::optional<Name> listed; // as the address vector has it

@@ -20,7 +20,7 @@ std::uint64_t caps_of(const Domain& domain, const fi_rx_attr* attributes)
 // ---- Transmit
 
 SharedTransmitContext::SharedTransmitContext(Domain& domain, void* context)
-    : Object(FI_CLASS_STX_CTX, context), domain_(domain)
+    : Object(FI_CLASS_STX_CTX, context), domain_(&domain)
 {
     static constinit auto no_ops = ops_of<fi_ops_ep>(not_offered);
     ops = &no_ops;

@@ -28,7 +28,8 @@ private:
 
     SharedTransmitContext(Domain& domain, void* context);
 
-    Use<Domain> domain_;
+    // Only to compare with: MPICH closes its domain first. The endpoints keep that open.
+    Domain* domain_;
     std::mutex mutex_;
     std::vector<Shared> stations_;
 };

@@ -187,7 +187,7 @@ void Transport::on_ended(Contact& contact)
     if (contact.state == PeerState::failed)
         log::warn(concat(contact.label(), ": ", contact.cause));
     directory_.on_left();
-    if (directory_.has_many_leavers())
+    if (session_ || directory_.has_many_leavers())
         alarm_.summon();
 }
 

@@ -146,7 +146,7 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
         return;
     peer.state = state;
     peer.error = error;
-    peer.fails_receives = state == PeerState::failed || peer.is_sole;
+    peer.fails_receives = state == PeerState::failed;
     dispatcher_.recall(peer); // before any buffer is given back
     peer.inbound.phase = Inbound::Phase::ignoring;
     agenda_.add_urgent(peer);
@@ -154,6 +154,12 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
         peer.count(Counter::failures) += 1;
     peer.cause = cause;
     settle(peer);
+}
+
+void Engine::fail_receives(Peer& peer)
+{
+    peer.fails_receives = true;
+    receiver_.on_ended(peer);
 }
 
 void Engine::settle(Peer& peer)

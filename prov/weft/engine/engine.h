@@ -60,6 +60,9 @@ public:
     void on_dead(Peer& peer, int error, std::string_view cause);
     // For a peer whose fate is known through another of its contexts.
     void end_like(Peer& peer, const Peer& other);
+    // For one that has departed, and whose directed receives have waited long enough.
+    void fail_receives(Peer& peer);
+
     // For a peer that has ended. Finishes what a lack of memory cut short.
     void settle(Peer& peer);
 

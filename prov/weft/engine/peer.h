@@ -157,7 +157,6 @@ struct Peer : ListHook<> {
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     std::string name;
     std::string raw_address; // for FI_SOURCE_ERR
-    bool is_sole = false;    // of a connected endpoint, whose receives end with it
     int error = 0;           // with `cause`: why operations on it fail
     std::string cause;
     bool is_settled = false; // it has ended, and all that was under way with it has failed

@@ -290,6 +290,19 @@ TEST_ON_EACH_LINK(a_killed_peer_is_reported_and_fails_what_was_under_way)
     });
 }
 
+TEST_ON_EACH_LINK(a_peers_last_message_does_not_come_with_the_error_of_the_next_receive)
+{
+    Duo duo{FI_EP_MSG};
+    const Op& last = duo.a.receive(8);
+    const Op& spare = duo.a.receive(8);
+    const Op& sent = duo.b.send(8);
+    const Stopwatch since_close;
+    duo.b.close();
+    check_received(last, sent);
+    fails_with(FI_ESHUTDOWN, spare);
+    CHECK_GE(since_close.elapsed().count(), 0.1);
+}
+
 TEST(a_connection_whose_peer_is_out_of_reach_ends_at_the_timeout)
 {
     enter_private_host();
