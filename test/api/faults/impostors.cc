@@ -342,7 +342,7 @@ TEST(a_peer_that_breaks_the_protocol_fails_alone)
     check_fails_after(StatusFrame{{FrameType::status}, 0, UINT64_MAX}, "credit");
     check_fails_after(MessageFrame{{FrameType::message, 0, 0, UINT32_MAX}, 0, 0},
                       "with credit for");
-    check_fails_after(MessageFrame{{FrameType::message, 0, 4, 0}, 0, 0}, "context 4");
+    check_fails_after(MessageFrame{{FrameType::message, 0, 4, 0}, 0, 0}, "4 in a reserved field");
 }
 
 } // namespace weft::test
