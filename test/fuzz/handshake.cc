@@ -40,8 +40,9 @@ std::optional<int> judge(Bytes arrived, Verdict expected)
     } catch (const Error& error) {
         const bool is_answer = expected == Verdict::challenge || expected == Verdict::welcome;
         const int code = error.code();
-        CHECK(code == EPROTO || code == EPROTONOSUPPORT ||
-              (is_answer && (code == ECONNREFUSED || code == EAGAIN || code == EACCES)));
+        const bool is_refusal = code == ECONNREFUSED || code == EAGAIN || code == EACCES ||
+                                code == ENOLINK || code == ETIME;
+        CHECK(code == EPROTO || code == EPROTONOSUPPORT || (is_answer && is_refusal));
         return code;
     }
 }
@@ -84,11 +85,15 @@ std::vector<ByteVector> seeds()
 {
     const Overheard old;
     const std::uint8_t piece = 7;
-    return {join(is_local, piece, old.hello, old.proof),
-            join(has_origin, piece, old.hello, old.welcome),
-            join(is_dialler, piece, old.challenge, old.welcome),
-            join(is_dialler, piece, old.challenge, Preamble{.verdict = Verdict::not_admitted}),
-            join(is_dialler, piece, Preamble{.verdict = Verdict::wrong_endpoint})};
+    std::vector<ByteVector> inputs{
+        join(is_local, piece, old.hello, old.proof),
+        join(has_origin, piece, old.hello, old.welcome),
+        join(is_dialler, piece, old.challenge, old.welcome),
+        join(is_dialler, piece, old.challenge, Preamble{.verdict = Verdict::not_admitted})};
+    // Well past the last, so that a new refusal is tried in every run.
+    for (std::uint8_t verdict = 0; verdict < 32; ++verdict)
+        inputs.push_back(join(is_dialler, piece, Preamble{.verdict = Verdict{verdict}}));
+    return inputs;
 }
 
 void try_input(Input input)
