@@ -18,8 +18,9 @@ constexpr Duration stagger = 25ms;
 constexpr Duration longest_connect = 2500ms;
 constexpr Duration shortest_pause = 2ms;
 constexpr Duration longest_pause = 500ms;
-// Time for a peer behind a firewall that refuses callers to call back.
-constexpr Duration grace_after_refusal = 200ms;
+// Time to call back for a peer that has no listener, or a firewall that refuses callers. If it is
+// computing, its caretaker takes up to 256 ms to notice the broken connection.
+constexpr Duration grace_after_refusal = 400ms;
 // The least that a dial gets, from its start or from when this process was last stopped.
 constexpr Duration fair_chance = 1s;
 constexpr unsigned tries_before_a_worse_link = 3;

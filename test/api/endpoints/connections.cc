@@ -108,7 +108,7 @@ void check_reset_is_survived(Fate fate, bool is_stopped)
     CHECK(reset_connections());
     const Op& send = caller.send(eager_sized, {.flags = FI_DELIVERY_COMPLETE, .seed = 2});
     const Stopwatch away; // For longer than a port must refuse calls to be taken for dead.
-    wait_until([&] { return away.elapsed() > Seconds{0.35}; });
+    wait_until([&] { return away.elapsed() > Seconds{0.55}; });
     child.resume();
     succeeds(send);
     caller.events.check_empty();

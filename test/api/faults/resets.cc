@@ -133,7 +133,9 @@ TEST(close_resumes_a_connection_that_is_reset_while_it_flushes)
 
         for (std::size_t reached = 0; reached < 3 * MiB; reached += MiB) {
             wait_until([&] { return !is_untouched(ByteView{large.buffer}.subspan(reached, 8)); });
+            closer.stop(); // The caretaker could otherwise take the rest before the reset comes.
             CHECK(reset_connections());
+            closer.resume();
         }
         closer.join();
         check_received(large, 4 * MiB, 1);
