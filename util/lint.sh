@@ -12,10 +12,8 @@ sources() {
 
 # tidy FILE [COMPILER_FLAG...]
 tidy() {
-    # Every check sees every file. A slice only follows fewer paths through each function, and
-    # fewest through those of tests, each of which would use up any allowance.
+    # Every check sees every file. A slice only follows fewer paths through each function.
     local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
-    [[ $1 != */prov/weft/* ]] || depth[-1]=max-nodes=10000
     [[ ${WEFT_TEST_FULL:-} != 1 ]] || depth=()
     timeout 1200 clang-tidy --quiet --config-file="$top/.clang-tidy" "$1" -- \
         "${flags[@]}" "${depth[@]}" "${@:2}"

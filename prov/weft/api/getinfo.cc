@@ -272,11 +272,16 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     }
 
     InfoOwner list{nullptr, fi_freeinfo};
-    for (auto kind = offer::kinds.rbegin(); kind != offer::kinds.rend(); ++kind) {
-        if (meets_hints(*kind)) {
-            InfoOwner better = describe(*kind, hints, *places, *hardware, version);
-            better->next = list.release();
-            list = std::move(better);
+    fi_info* last = nullptr;
+    for (const auto& kind : offer::kinds) {
+        if (!meets_hints(kind))
+            continue;
+        InfoOwner entry = describe(kind, hints, *places, *hardware, version);
+        if (last == nullptr) {
+            last = entry.get();
+            list = std::move(entry);
+        } else {
+            last = last->next = entry.release();
         }
     }
     *info = list.release();

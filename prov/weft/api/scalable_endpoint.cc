@@ -22,7 +22,10 @@ std::uint64_t context_caps(std::uint64_t endpoints, const fi_tx_attr* transmit,
                            const fi_rx_attr* receive)
 {
     fi_info asked{};
-    asked.caps = transmit ? transmit->caps : receive->caps;
+    if (transmit != nullptr)
+        asked.caps = transmit->caps;
+    else if (receive != nullptr)
+        asked.caps = receive->caps;
     return endpoints & (transmit ? offer::tx_caps : offer::rx_caps) &
            (asked.caps != 0 ? offer::granted_caps(asked) : UINT64_MAX);
 }

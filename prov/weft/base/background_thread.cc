@@ -17,14 +17,14 @@ using namespace std::chrono_literals;
 constexpr auto pause_after_failure = 128ms;
 
 // Never destroyed: libfabric may call cleanup after the static destructors have run.
-struct Registry {
+struct Running {
     std::mutex mutex;
     List<BackgroundThread> threads;
 };
-static_assert(std::is_trivially_destructible_v<Registry>);
-Registry registry;
+static_assert(std::is_trivially_destructible_v<Running>);
+Running running;
 // A child has none of the threads, one of which may have held the mutex.
-const Uninherited empty_in_children{[] { new (&registry) Registry; }};
+const Uninherited empty_in_children{[] { new (&running) Running; }};
 
 // The application usually spins on the one core that both threads may use. From Linux 6.12 on, a
 // thread with a short time slice preempts it on waking. Older kernels ignore the request.
@@ -50,27 +50,27 @@ BackgroundThread::BackgroundThread(const char* name, Turn turn, std::function<vo
     : wake_(std::move(wake))
 {
     const SignalsBlocked inherited;
-    const std::lock_guard registering{registry.mutex};
+    const std::lock_guard registering{running.mutex};
     try {
         thread_ = std::thread{[this, name, turn = std::move(turn)] { run(name, turn); }};
     } catch (const std::system_error&) {
         throw Error(ENOMEM, "cannot start a thread; check ulimit -v and ulimit -u");
     }
-    registry.threads.push_back(*this);
+    running.threads.push_back(*this);
 }
 
 BackgroundThread::~BackgroundThread()
 {
     const SignalsBlocked no_exit; // from a handler, which would wait for this mutex
-    const std::lock_guard unregistering{registry.mutex};
+    const std::lock_guard unregistering{running.mutex};
     stop();
-    registry.threads.remove(*this);
+    running.threads.remove(*this);
 }
 
 void BackgroundThread::stop_all()
 {
-    const std::lock_guard stopping{registry.mutex};
-    registry.threads.for_each([](BackgroundThread& thread) { thread.stop(); });
+    const std::lock_guard stopping{running.mutex};
+    running.threads.for_each([](BackgroundThread& thread) { thread.stop(); });
 }
 
 void BackgroundThread::stop()

@@ -28,7 +28,7 @@ const Op& sleep_until_done(Side& side, Sleep way, const Op& op)
             continue;
         if (way == Sleep::in_sread) {
             CHECK(side.take_entry(patience_ms));
-        } else if (way == Sleep::in_counter_wait) {
+        } else if (way == Sleep::in_counter_wait && counter != nullptr) {
             const int result = fi_cntr_wait(counter, seen + 1, patience_ms);
             CHECK(result == 0 || result == -FI_EAVAIL);
         } else {

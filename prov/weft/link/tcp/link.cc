@@ -2,7 +2,7 @@
 #include "link/tcp/link.h"
 
 #include <linux/sockios.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <sys/ioctl.h>
 
 #include "link/socket.h"
