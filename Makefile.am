@@ -1,5 +1,5 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
-AM_CPPFLAGS = -I$(srcdir)/prov/weft $(FABRIC_CFLAGS)
+AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/prov/weft $(FABRIC_CFLAGS)
 AM_CXXFLAGS = $(WEFT_CXXFLAGS)
 
 bin_PROGRAMS =
@@ -8,9 +8,12 @@ check_LTLIBRARIES =
 TESTS =
 CLEANFILES =
 EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
-	util/build.sh util/check.sh util/common.sh util/conda.sh util/demo.sh util/lint.sh \
-	util/merge.sh util/mpi.sh util/packages.sh util/pingpong.sh util/results.sh \
-	util/stages.sh util/traffic.sh
+	util/build.sh util/check.sh util/common.sh util/compare_collectives.sh util/conda.sh \
+	util/demo.sh util/lint.sh util/merge.sh util/mpi.sh util/packages.sh util/pingpong.sh \
+	util/results.sh util/stages.sh util/traffic.sh
+
+rdmaincludedir = $(includedir)/rdma
+rdmainclude_HEADERS = include/rdma/fi_ext_weft.h
 
 include prov/weft/Makefile.inc
 include util/bench/Makefile.inc
@@ -19,7 +22,7 @@ include test/Makefile.inc
 
 # One set of flags that parses every file in the tree. MPI's headers are not ours to lint.
 tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI11_CFLAGS) \
-	$(VERBS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
+	$(HWLOC_CFLAGS) $(VERBS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
 	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
 
 mostlyclean-local:

@@ -44,13 +44,15 @@ PKG_CHECK_MODULES([SODIUM], [libsodium])
 AC_CHECK_LIB([atomic], [main], [AC_SUBST([ATOMIC_LIBS], [-latomic])],
     [AC_MSG_ERROR([weft needs libatomic])])
 
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.3])
+
 AC_ARG_WITH([verbs],
     [AS_HELP_STRING([--without-verbs], [leave out the link for InfiniBand and RoCE])],
     [], [with_verbs=check])
 have_verbs=no
-weft_verbs_needs="libibverbs and librdmacm from rdma-core 35 or later, and hwloc 2.3 or later"
+weft_verbs_needs="libibverbs and librdmacm from rdma-core 35 or later"
 AS_IF([test "$with_verbs" != no],
-    [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.14.35 librdmacm >= 1.3 hwloc >= 2.3],
+    [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.14.35 librdmacm >= 1.3],
         [have_verbs=yes],
         [AS_IF([test "$with_verbs" = check],
             [AC_MSG_WARN([the verbs link is left out; it needs $weft_verbs_needs])],

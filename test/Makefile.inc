@@ -13,6 +13,7 @@ AM_TESTS_ENVIRONMENT = \
 	WEFT_BUILD='$(abs_builddir)' WEFT_SOURCE='$(abs_srcdir)' WEFT_SANITIZER='$(SANITIZER)';
 
 include test/api.inc
+include test/collectives.inc
 include test/endpoints.inc
 include test/faults.inc
 include test/fuzz.inc

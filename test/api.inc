@@ -1,19 +1,25 @@
 if HAVE_CMOCKA
-# Checks, payloads, processes, and the main() of every test program. Knows nothing of libfabric.
+# Checks, payloads, references, processes, and the main() of every test program. Calls no libfabric.
 check_LTLIBRARIES += test/libsupport.la
 test_libsupport_la_SOURCES = \
+	test/support/atomic_reference.cc \
+	test/support/atomic_reference.h \
 	test/support/check.cc \
 	test/support/check.h \
+	test/support/collective_case.cc \
+	test/support/collective_case.h \
 	test/support/payload.cc \
 	test/support/payload.h \
 	test/support/process.cc \
 	test/support/process.h \
 	test/support/runner.cc \
+	test/support/shape.cc \
+	test/support/shape.h \
 	test/support/usage.cc \
 	test/support/usage.h \
 	test/support/wait.cc \
 	test/support/wait.h
-test_libsupport_la_CPPFLAGS = $(CMOCKA_CFLAGS)
+test_libsupport_la_CPPFLAGS = $(CMOCKA_CFLAGS) $(FABRIC_CFLAGS)
 test_libsupport_la_LIBADD = $(CMOCKA_LIBS)
 
 # Endpoints, jobs and networks, for tests that go through libfabric's public API.
@@ -55,8 +61,6 @@ TESTS += $(api_tests)
 test_contract_test_SOURCES = \
 	test/api/contract/addressing.cc \
 	test/api/contract/aliases.cc \
-	test/api/contract/atomic_reference.cc \
-	test/api/contract/atomic_reference.h \
 	test/api/contract/atomics.cc \
 	test/api/contract/calls.cc \
 	test/api/contract/closing.cc \

@@ -13,6 +13,8 @@ endif
 test_engine_test_SOURCES = \
 	test/sim/accesses.cc test/sim/accesses.h \
 	test/sim/blame.h \
+	test/sim/cluster.cc test/sim/cluster.h \
+	test/sim/collectives_test.cc \
 	test/sim/engine_test.cc \
 	test/sim/faults.cc test/sim/faults.h \
 	test/sim/faults_test.cc \
@@ -30,8 +32,10 @@ test_engine_test_LDADD = test/libsupport.la prov/weft/libcore.la
 
 test_unit_test_SOURCES = \
 	test/unit/handshake.cc \
+	test/unit/layouts.cc \
 	test/unit/outbox.cc \
 	test/unit/progress_lock.cc \
+	test/unit/reductions.cc \
 	test/unit/settings.cc \
 	test/unit/shm_link.cc \
 	test/unit/short_floats.cc \

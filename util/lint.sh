@@ -7,7 +7,7 @@ set -euo pipefail
 
 # sources FIND_TEST...
 sources() {
-    find "$top/prov" "$top/test" "$top/util" -type f \( "$@" \) -print0
+    find "$top/include" "$top/prov" "$top/test" "$top/util" -type f \( "$@" \) -print0
 }
 
 # tidy FILE [COMPILER_FLAG...]

@@ -1,13 +1,14 @@
 # Everything below the C boundary, which the tests also link on its own.
 noinst_LTLIBRARIES = prov/weft/libcore.la
 prov_weft_libcore_la_CXXFLAGS = $(provider_cxxflags)
-prov_weft_libcore_la_LIBADD = $(FABRIC_LIBS) $(SODIUM_LIBS) $(ATOMIC_LIBS)
+prov_weft_libcore_la_LIBADD = $(FABRIC_LIBS) $(SODIUM_LIBS) $(HWLOC_LIBS) $(ATOMIC_LIBS)
 prov_weft_libcore_la_SOURCES = \
-	prov/weft/base/atomics.cc prov/weft/base/atomics.h \
 	prov/weft/base/address_space.cc prov/weft/base/address_space.h \
+	prov/weft/base/atomics.cc prov/weft/base/atomics.h \
 	prov/weft/base/background_thread.cc prov/weft/base/background_thread.h \
 	prov/weft/base/backoff.h \
 	prov/weft/base/bell.h \
+	prov/weft/base/bytes.cc \
 	prov/weft/base/bytes.h \
 	prov/weft/base/chain_index.h \
 	prov/weft/base/clock.h \
@@ -20,22 +21,49 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/id_table.h \
 	prov/weft/base/interfaces.cc prov/weft/base/interfaces.h \
 	prov/weft/base/ip_address.cc prov/weft/base/ip_address.h \
+	prov/weft/base/layout.cc prov/weft/base/layout.h \
 	prov/weft/base/list.h \
 	prov/weft/base/log.cc prov/weft/base/log.h \
 	prov/weft/base/mapping.cc prov/weft/base/mapping.h \
+	prov/weft/base/medium.h \
 	prov/weft/base/no_cancel.h \
 	prov/weft/base/operators.h \
 	prov/weft/base/poller.h \
 	prov/weft/base/pool.h \
 	prov/weft/base/progress_lock.cc prov/weft/base/progress_lock.h \
 	prov/weft/base/published_counters.cc prov/weft/base/published_counters.h \
+	prov/weft/base/reductions.cc prov/weft/base/reductions.h \
 	prov/weft/base/settings.cc prov/weft/base/settings.h \
 	prov/weft/base/short_floats.h \
 	prov/weft/base/signals_blocked.h \
 	prov/weft/base/sparse_array.h \
+	prov/weft/base/strided_memory.cc prov/weft/base/strided_memory.h \
 	prov/weft/base/text.cc prov/weft/base/text.h \
+	prov/weft/base/topology.cc prov/weft/base/topology.h \
 	prov/weft/base/uninherited.cc prov/weft/base/uninherited.h \
 	prov/weft/base/unmap_watch.cc prov/weft/base/unmap_watch.h \
+	prov/weft/coll/agreement.cc prov/weft/coll/agreement.h \
+	prov/weft/coll/algorithms.h \
+	prov/weft/coll/blockwise.cc \
+	prov/weft/coll/call.h \
+	prov/weft/coll/collectives.cc prov/weft/coll/collectives.h \
+	prov/weft/coll/group.cc prov/weft/coll/group.h \
+	prov/weft/coll/image.cc prov/weft/coll/image.h \
+	prov/weft/coll/join.cc prov/weft/coll/join.h \
+	prov/weft/coll/lane.cc prov/weft/coll/lane.h \
+	prov/weft/coll/lineup.cc prov/weft/coll/lineup.h \
+	prov/weft/coll/notice.h \
+	prov/weft/coll/operand.cc prov/weft/coll/operand.h \
+	prov/weft/coll/operation.cc prov/weft/coll/operation.h \
+	prov/weft/coll/patterns.cc prov/weft/coll/patterns.h \
+	prov/weft/coll/portion.cc prov/weft/coll/portion.h \
+	prov/weft/coll/post.cc prov/weft/coll/post.h \
+	prov/weft/coll/roster.cc prov/weft/coll/roster.h \
+	prov/weft/coll/scratch.h \
+	prov/weft/coll/signature.cc prov/weft/coll/signature.h \
+	prov/weft/coll/sliced.cc \
+	prov/weft/coll/tags.h \
+	prov/weft/coll/task.h \
 	prov/weft/engine/accesses.h \
 	prov/weft/engine/budget.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
@@ -45,6 +73,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/keyed_queues.h \
 	prov/weft/engine/matcher.cc prov/weft/engine/matcher.h \
 	prov/weft/engine/operations.h \
+	prov/weft/engine/overlay.h \
 	prov/weft/engine/parser.cc \
 	prov/weft/engine/peer.h \
 	prov/weft/engine/postponed.cc prov/weft/engine/postponed.h \
@@ -81,14 +110,13 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/rails.h \
 	prov/weft/wire/sink.h
 
-# The verbs link, and all that needs rdma-core or hwloc.
+# The verbs link, and all that needs rdma-core.
 noinst_LTLIBRARIES += prov/weft/libverbs.la
 prov_weft_libverbs_la_CXXFLAGS = $(provider_cxxflags) $(VERBS_CFLAGS)
 prov_weft_libverbs_la_LIBADD = $(VERBS_LIBS)
 prov_weft_libverbs_la_SOURCES = prov/weft/link/verbs/adapter.h prov/weft/link/verbs/link.h
 if HAVE_VERBS
 prov_weft_libverbs_la_SOURCES += \
-	prov/weft/base/topology.cc prov/weft/base/topology.h \
 	prov/weft/link/verbs/adapter.cc \
 	prov/weft/link/verbs/braid.cc prov/weft/link/verbs/braid.h \
 	prov/weft/link/verbs/buffers.cc prov/weft/link/verbs/buffers.h \
@@ -122,6 +150,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/adapters.cc prov/weft/api/adapters.h \
 	prov/weft/api/address_format.cc prov/weft/api/address_format.h \
 	prov/weft/api/address_range.cc prov/weft/api/address_range.h \
+	prov/weft/api/address_set.cc prov/weft/api/address_set.h \
 	prov/weft/api/address_store.cc prov/weft/api/address_store.h \
 	prov/weft/api/address_table.cc prov/weft/api/address_table.h \
 	prov/weft/api/address_vector.cc prov/weft/api/address_vector.h \
@@ -129,6 +158,8 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/answerer.cc prov/weft/api/answerer.h \
 	prov/weft/api/attempt.cc prov/weft/api/attempt.h \
 	prov/weft/api/caretaker.cc prov/weft/api/caretaker.h \
+	prov/weft/api/collective_arguments.cc prov/weft/api/collective_arguments.h \
+	prov/weft/api/collective_calls.cc prov/weft/api/collective_calls.h \
 	prov/weft/api/completion_queue.cc prov/weft/api/completion_queue.h \
 	prov/weft/api/connected_endpoint.cc prov/weft/api/connected_endpoint.h \
 	prov/weft/api/connection_request.cc prov/weft/api/connection_request.h \
@@ -144,6 +175,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/entry.cc prov/weft/api/entry.h \
 	prov/weft/api/event_counter.cc prov/weft/api/event_counter.h \
 	prov/weft/api/event_queue.cc prov/weft/api/event_queue.h \
+	prov/weft/api/extension.cc \
 	prov/weft/api/fabric.cc prov/weft/api/fabric.h \
 	prov/weft/api/forwarding.cc prov/weft/api/forwarding.h \
 	prov/weft/api/getinfo.cc prov/weft/api/getinfo.h \
@@ -153,6 +185,8 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/idleness.h \
 	prov/weft/api/interview.cc prov/weft/api/interview.h \
 	prov/weft/api/known_handle.cc prov/weft/api/known_handle.h \
+	prov/weft/api/layout_handle.cc prov/weft/api/layout_handle.h \
+	prov/weft/api/membership.cc prov/weft/api/membership.h \
 	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
 	prov/weft/api/named_memory.cc prov/weft/api/named_memory.h \
 	prov/weft/api/object.h \
@@ -174,18 +208,18 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/stale.cc prov/weft/api/stale.h \
 	prov/weft/api/station.cc prov/weft/api/station.h \
 	prov/weft/api/station_set.h \
+	prov/weft/api/strided_calls.cc prov/weft/api/strided_calls.h \
 	prov/weft/api/tether.cc prov/weft/api/tether.h \
 	prov/weft/api/transfers.cc prov/weft/api/transfers.h \
 	prov/weft/api/transport.cc prov/weft/api/transport.h \
 	prov/weft/api/transport_connections.cc \
 	prov/weft/api/triggers.cc prov/weft/api/triggers.h \
-	prov/weft/api/unoffered_ops.cc prov/weft/api/unoffered_ops.h \
 	prov/weft/api/verbs_agent.cc prov/weft/api/verbs_agent.h \
 	prov/weft/api/visitor.cc prov/weft/api/visitor.h \
 	prov/weft/api/wait_object.cc prov/weft/api/wait_object.h \
 	prov/weft/api/waker.cc prov/weft/api/waker.h
 
 # Packing pairs of scalar stores into vectors makes the short paths longer, and stalls later loads.
-provider_cxxflags = $(AM_CXXFLAGS) $(SODIUM_CFLAGS) -fvisibility=hidden -fvisibility-inlines-hidden \
-	-fno-tree-slp-vectorize
+provider_cxxflags = $(AM_CXXFLAGS) $(SODIUM_CFLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden \
+	-fvisibility-inlines-hidden -fno-tree-slp-vectorize
 EXTRA_DIST += prov/weft/exports.map

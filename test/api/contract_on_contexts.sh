@@ -29,4 +29,6 @@ for build in scalable shared; do
     WEFT_TEST_FULL=0 WEFT_TEST_ENDPOINT=$build "$suite" "${slice[@]}" 2>&1 |
         sed -uE "s/^\[ RUN      \] /&$build /" || status=1
 done
+WEFT_TEST_FULL=0 WEFT_TEST_ENDPOINT=shared "${suite%/*}/collectives_test" \
+    shm/every_collective layouts_mix 2>&1 | sed -uE "s/^\[ RUN      \] /&shared /" || status=1
 exit $status

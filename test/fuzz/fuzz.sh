@@ -11,7 +11,7 @@ set -euo pipefail
 
 # What each target needs of the provider.
 declare -A parts=(
-    [frames]='engine/*.cc wire/outbox.cc base/atomics.cc'
+    [frames]='engine/*.cc wire/outbox.cc base/atomics.cc base/layout.cc base/strided_memory.cc'
     [handshake]='wire/handshake.cc wire/pact.cc wire/name.cc base/ip_address.cc'
     [name]='wire/name.cc base/ip_address.cc api/address_format.cc'
     [ring]='link/shm/writer.cc link/shm/copier.cc'
@@ -37,7 +37,7 @@ read -ra libraries <<<"$(pkg-config --cflags libfabric) $(pkg-config --cflags --
 for target; do
     [[ -v parts[$target] ]] || die "$target is not a target; give any of: ${!parts[*]}"
     # shellcheck disable=SC2086 # the parts are patterns
-    (cd "$top/prov/weft" && printf '#include "%s"\n' ${parts[$target]} base/text.cc \
+    (cd "$top/prov/weft" && printf '#include "%s"\n' ${parts[$target]} base/bytes.cc base/text.cc \
         support/check.cc fuzz/entry.cc "fuzz/$target.cc") >"$target.cc"
 done
 mkdir -p "$programs"

@@ -10,6 +10,7 @@ places=(DESTDIR="$scratch/root" libdir=/some/lib)
 
 make --silent -C "$build" install "${places[@]}"
 [[ -f root/some/lib/libfabric/libweft-fi.so ]] || die "no plugin among: $(find root -type f)"
+[[ -n $(find root -path "*/include/rdma/fi_ext_weft.h") ]] || die "the header is not installed"
 FI_PROVIDER_PATH=$scratch/root/some/lib/libfabric job fi_info
 
 make --silent -C "$build" uninstall "${places[@]}"

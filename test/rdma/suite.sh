@@ -54,12 +54,13 @@ if [[ ${WEFT_TEST_FULL:-} == 1 ]]; then
     run_job mpi.sh openmpi4 mpi_checks 4 --threads
     run_job mpi.sh openmpi4 mpi_one_sided 2
     run_job mpi.sh openmpi5 mpi_one_sided 2
-    for suite in {contract,objects,situations,threads,faults,endpoints}_test; do
+    for suite in {contract,objects,situations,threads,faults,endpoints,collectives}_test; do
         run_on_verbs "$suite"
     done
 else
     run_slice contract_test
     run_slice endpoints_test
+    run_slice collectives_test
 fi
 run_suite verbs_test # Last, since it breaks links.
 ((failures == 0))

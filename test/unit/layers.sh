@@ -26,5 +26,6 @@ forbid link/udp 'link/(shm|tcp|verbs)/'
 forbid link/verbs 'link/(shm|tcp|udp)/'
 forbid api 'infiniband/|rdma/rdma_cma|link/verbs/([b-km-z]|a[^d])'
 forbid engine 'api/|coll/|link/|base/(clock|fd|log|poller)\.h|chrono>|sys/socket|unistd'
+forbid coll 'api/|link/|base/(clock|fd|log|poller)\.h|chrono>|sys/socket|unistd'
 forbid ../../util 'api/|base/|coll/|engine/|link/|wire/'
 exit $status

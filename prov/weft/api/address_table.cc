@@ -95,6 +95,12 @@ std::optional<Name> AddressTable::lookup(fi_addr_t address) const
     return name_at(address);
 }
 
+fi_addr_t AddressTable::end() const
+{
+    const Lock lock{store_};
+    return store_.records().size();
+}
+
 std::optional<Name> AddressTable::name_at(fi_addr_t address) const
 {
     const std::span records = store_.records();

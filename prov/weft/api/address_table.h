@@ -35,6 +35,8 @@ public:
     // Each is empty for an address that is not in the table.
     std::optional<Name> remove(fi_addr_t address);
     std::optional<Name> lookup(fi_addr_t address) const;
+    // Above every address that is in it.
+    fi_addr_t end() const;
     // The first call builds the index that this needs.
     std::vector<fi_addr_t> find(PeerKey key);
 

@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "api/address_range.h"
+#include "api/address_set.h"
 #include "api/provider.h"
 #include "api/station.h"
 #include "base/log.h"
@@ -47,7 +48,7 @@ AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void*
         table.remove = entry<remove>;
         table.lookup = entry<lookup>;
         table.straddr = entry<print>;
-        table.av_set = not_offered;
+        table.av_set = entry<AddressSet::open>;
         table.insert_auth_key = not_offered;
         table.lookup_auth_key = not_offered;
         table.set_user_id = entry<set_user_id>;

@@ -1,7 +1,6 @@
 #include "api/connected_endpoint.h"
 
 #include "api/passive_endpoint.h"
-#include "api/unoffered_ops.h"
 
 namespace weft {
 

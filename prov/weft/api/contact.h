@@ -21,6 +21,20 @@ struct Contact : Peer {
 
     static Contact& of(Peer& peer) { return static_cast<Contact&>(peer); }
 
+    // Both are for one that is connected.
+    LinkKind link_kind() const
+    {
+        if (channel)
+            return LinkKind::shm;
+        if (tether)
+            return LinkKind::verbs;
+        return connection ? LinkKind::tcp : LinkKind::self;
+    }
+    bool is_on_this_host() const
+    {
+        return connection ? connection->is_local() : !tether || tether->is_local();
+    }
+
     // Whether all of the stream over its TCP or verbs connection has reached the peer's host.
     bool is_all_delivered() const
     {

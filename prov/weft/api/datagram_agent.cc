@@ -67,11 +67,17 @@ int DatagramAgent::send(Contact& contact, const SendRequest& request)
         return 0;
     }
     const int error = sender.send_datagram(contact, request, [&](const MessageFrame& frame) {
+        // The kernel takes only iovecs.
+        std::vector<std::byte> packed(request.payload.medium ? request.payload.size : 0);
+        Cursor{request.payload}.read(packed);
+        const iovec piece{packed.data(), packed.size()};
+        const BufferView payload =
+            request.payload.medium ? BufferView{{&piece, 1}, packed.size()} : request.payload;
+
         DatagramHeader header = own_header_;
         header.pass = contact.datagram_way->pass;
         header.message = frame;
-        const int result =
-            udp::Link::send(contact.datagram_way->route, bytes_of(header), request.payload);
+        const int result = udp::Link::send(contact.datagram_way->route, bytes_of(header), payload);
         // Room has been promised, and a datagram may be lost.
         const bool is_lost = result == EAGAIN && engine_.dispatcher().has_promised_room();
         contact.count(Counter::undelivered) += is_lost ? 1 : 0;

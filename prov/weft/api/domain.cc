@@ -1,5 +1,6 @@
 #include "api/domain.h"
 
+#include "api/collective_calls.h"
 #include "api/connected_endpoint.h"
 #include "api/deferred_work.h"
 #include "api/memory_region.h"
@@ -37,7 +38,7 @@ constinit fi_ops_domain domain_ops{.size = sizeof(fi_ops_domain),
                                    .stx_ctx = entry<SharedTransmitContext::open>,
                                    .srx_ctx = entry<SharedReceiveContext::open>,
                                    .query_atomic = query_atomic,
-                                   .query_collective = not_offered,
+                                   .query_collective = entry<query_collective>,
                                    .endpoint2 = entry<open_endpoint_with_flags>};
 
 // Another domain's key, or one that has been closed, is then almost sure to be refused.

@@ -2,8 +2,8 @@
 
 #include "api/one_sided.h"
 
+#include "api/collective_calls.h"
 #include "api/transfers.h"
-#include "api/unoffered_ops.h"
 
 namespace weft {
 
@@ -62,7 +62,7 @@ Endpoint::Endpoint(std::size_t fid_class, Domain& domain, std::uint64_t caps,
     tagged = &tagged_ops_;
     refuse_transfers(*this);
     offer_one_sided(*this);
-    refuse_unoffered_ops(*this);
+    offer_collectives(*this);
 
     path_.caps = caps;
     path_.any_source = caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
@@ -194,7 +194,7 @@ int Endpoint::enable()
 {
     if (is_enabled())
         return 0;
-    if (((caps() & (FI_SEND | offer::local_access)) && !bindings_.transmit) ||
+    if (((caps() & (FI_SEND | FI_COLLECTIVE | offer::local_access)) && !bindings_.transmit) ||
         ((caps() & FI_RECV) && !bindings_.receive))
         return -FI_ENOCQ;
     if (const int error = start())

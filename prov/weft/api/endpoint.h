@@ -2,6 +2,7 @@
 // station behind it. Its transfer calls are in transfers.cc and one_sided.cc.
 #pragma once
 
+#include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
 
@@ -66,6 +67,30 @@ public:
             return -FI_ENOTCONN;
         contact = transport().directory().find(wanted_target(given));
         return contact ? 0 : -FI_EINVAL;
+    }
+
+    // The same. It returns what the transport does.
+    int access(fi_addr_t given, const AccessRequest& request) const
+    {
+        Contact* contact = nullptr;
+        const int error = find_target(given, contact);
+        return error ? error : transport().access(*contact, request);
+    }
+
+    // Starts an operation under the lock. Its `ticket` may be null, and is kept unless that
+    // refuses.
+    int run_with(std::unique_ptr<Ticket> ticket, auto start) const
+    {
+        const int result = lock().run([&] {
+            // Its report destroys it. If this throws, there is no telling whether one will come.
+            Ticket* given = ticket.release();
+            const int refusal = start();
+            if (refusal != 0)
+                ticket.reset(given);
+            return refusal;
+        });
+        start_triggered();
+        return result;
     }
 
     // Follows a call that may have completed something, once it has left the lock.

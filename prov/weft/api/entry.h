@@ -72,4 +72,13 @@ constexpr Ops ops_of(auto call)
 // libfabric calls most slots without looking, so none may be null.
 inline constexpr Refusal<-FI_ENOSYS> not_offered;
 
+// A table that has this in every slot but those that `fill` sets.
+template <class Ops>
+constexpr Ops ops_with(auto fill)
+{
+    Ops ops = ops_of<Ops>(not_offered);
+    fill(ops);
+    return ops;
+}
+
 } // namespace weft

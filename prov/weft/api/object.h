@@ -14,6 +14,9 @@
 
 namespace weft {
 
+// In extension.cc. Any handle leads to the one table.
+int open_extension(fid_t fid, const char* name, std::uint64_t flags, void** ops, void* context);
+
 // `Handle` is libfabric's struct for the object, such as fid_cq.
 template <class Self, class Handle>
 class Object : public Handle {
@@ -25,6 +28,15 @@ public:
     static Self& of(fid_t fid) { return of(reinterpret_cast<Handle*>(fid)); }
     // Whether an object that the application hands in is one of these.
     static bool is_one(const struct fid* fid) { return fid && fid->ops == &fid_ops; }
+
+    // For a handle that comes by no ops table, and so may be anything.
+    static Self& insist_on(const Handle* handle, std::string_view what)
+    {
+        if (!handle || !is_one(&handle->fid)) [[unlikely]]
+            throw Error(handle && is_stale(handle->fid) ? FI_EOPBADSTATE : FI_EINVAL,
+                        "that is no open ", what, " of weft's");
+        return of(const_cast<Handle*>(handle));
+    }
 
     // What `Self` may replace.
     int bind(struct fid&, std::uint64_t) { return -FI_ENOSYS; }
@@ -69,7 +81,7 @@ private:
                                            .close = entry<close_fid>,
                                            .bind = entry<bind_fid>,
                                            .control = entry<control_fid>,
-                                           .ops_open = not_offered,
+                                           .ops_open = open_extension,
                                            .tostr = nullptr, // libfabric then prints the class
                                            .ops_set = not_offered};
 

@@ -80,6 +80,15 @@ private:
     }
 };
 
+bool has_several_contexts(const fi_info& hints)
+{
+    const auto is_several = [](std::size_t count) {
+        return count > 1 && count != FI_SHARED_CONTEXT;
+    };
+    return hints.ep_attr &&
+           (is_several(hints.ep_attr->tx_ctx_cnt) || is_several(hints.ep_attr->rx_ctx_cnt));
+}
+
 // A capability of the other direction is let pass, as libfabric's own providers do.
 void check_attributes(Check& check, const fi_tx_attr& tx)
 {
@@ -177,6 +186,8 @@ std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind)
     check.within("caps", hints.caps, kind.caps, FI_TYPE_CAPS);
     if ((hints.caps & FI_SOURCE_ERR) && !(hints.caps & FI_SOURCE))
         check.fail("caps", "FI_SOURCE_ERR", "it only with FI_SOURCE");
+    if ((hints.caps & FI_COLLECTIVE) && has_several_contexts(hints))
+        check.fail("caps", "FI_COLLECTIVE", "it only with one context");
     if (hints.handle && kind.type != EndpointType::connected)
         check.fail("handle", "a passive endpoint or a connection request", "those for FI_EP_MSG");
     const auto check_all = [&](const auto*... attributes) {
@@ -188,7 +199,10 @@ std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind)
 
 void insist_on(const fi_info& info, std::string_view what)
 {
-    if (const auto unmet = find_unmet(info, kind_of(info)))
+    // A program may take what is offered unasked, and then make a scalable endpoint of it.
+    fi_info wanted = info;
+    wanted.caps &= has_several_contexts(info) ? ~FI_COLLECTIVE : UINT64_MAX;
+    if (const auto unmet = find_unmet(wanted, kind_of(info)))
         throw Error(FI_EINVAL, "cannot open ", what, " with this ", *unmet);
 }
 
@@ -203,7 +217,7 @@ void insist_on(const fi_tx_attr* transmit, const fi_rx_attr* receive)
 std::uint64_t granted_caps(const fi_info& hints, const Kind& kind)
 {
     if (hints.caps == 0)
-        return kind.caps & ~only_on_request;
+        return kind.caps & ~only_on_request & ~(has_several_contexts(hints) ? FI_COLLECTIVE : 0);
     std::uint64_t granted = hints.caps | reach;
     granted |= hints.tx_attr ? hints.tx_attr->caps & tx_caps & ~(FI_SEND | local_access) : 0;
     granted |= hints.rx_attr ? hints.rx_attr->caps & rx_caps & ~(FI_RECV | remote_access) : 0;
@@ -211,14 +225,14 @@ std::uint64_t granted_caps(const fi_info& hints, const Kind& kind)
     // With no kind of transfer named, the directions that are named tell which is meant.
     constexpr std::uint64_t message_directions = FI_SEND | FI_RECV;
     constexpr std::uint64_t access_directions = local_access | remote_access;
-    if (!(granted & (messages | one_sided))) {
+    if (!(granted & (messages | one_sided | FI_COLLECTIVE))) {
         const bool means_messages =
             granted & (message_directions | FI_DIRECTED_RECV | FI_MULTI_RECV);
         const bool means_one_sided = granted & (access_directions | FI_RMA_EVENT);
         granted |= means_messages || !means_one_sided ? messages | FI_DIRECTED_RECV : 0;
         granted |= means_one_sided || !means_messages ? one_sided : 0;
     }
-    if ((granted & messages) && !(granted & message_directions))
+    if ((granted & (messages | FI_COLLECTIVE)) && !(granted & message_directions))
         granted |= message_directions;
     if ((granted & one_sided) && !(granted & access_directions))
         granted |= access_directions;

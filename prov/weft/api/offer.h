@@ -16,11 +16,11 @@ inline constexpr std::uint64_t messages = FI_MSG | FI_TAGGED;
 inline constexpr std::uint64_t one_sided = FI_RMA | FI_ATOMIC;
 inline constexpr std::uint64_t local_access = FI_READ | FI_WRITE;
 inline constexpr std::uint64_t remote_access = FI_REMOTE_READ | FI_REMOTE_WRITE;
-inline constexpr std::uint64_t tx_caps =
-    messages | one_sided | FI_SEND | local_access | FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX;
-inline constexpr std::uint64_t rx_caps = messages | one_sided | FI_RECV | remote_access |
-                                         FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE |
-                                         FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER;
+inline constexpr std::uint64_t tx_caps = messages | one_sided | FI_COLLECTIVE | FI_SEND |
+                                         local_access | FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX;
+inline constexpr std::uint64_t rx_caps = messages | one_sided | FI_COLLECTIVE | FI_RECV |
+                                         remote_access | FI_DIRECTED_RECV | FI_MULTI_RECV |
+                                         FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER;
 inline constexpr std::uint64_t domain_caps = reach | FI_SHARED_AV | FI_AV_USER_ID;
 inline constexpr std::uint64_t caps = tx_caps | rx_caps | domain_caps;
 // These change what completions say, so nobody gets them unasked.
@@ -71,11 +71,11 @@ inline constexpr std::array kinds{
          .most_contexts = most_contexts},
     Kind{.code = FI_EP_MSG,
          .type = EndpointType::connected,
-         .caps = caps & ~(FI_NAMED_RX_CTX | FI_SOURCE_ERR)},
+         .caps = caps & ~(FI_COLLECTIVE | FI_NAMED_RX_CTX | FI_SOURCE_ERR)},
     Kind{.code = FI_EP_DGRAM,
          .type = EndpointType::datagram,
          .caps = caps & ~(one_sided | local_access | remote_access | FI_RMA_EVENT | FI_FENCE |
-                          FI_TRIGGER | FI_NAMED_RX_CTX),
+                          FI_TRIGGER | FI_COLLECTIVE | FI_NAMED_RX_CTX),
          .tx_op_flags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE,
          .order = 0,
          .max_message_size = max_datagram_size}};

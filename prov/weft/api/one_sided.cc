@@ -27,19 +27,8 @@ ssize_t submit_in_full(Endpoint& endpoint, const Msg& msg, std::uint64_t flags, 
         ticket = endpoint.principal().ticket_for(call.request());
         call.set_context(ticket.get());
     }
-    const int result = endpoint.lock().run([&] {
-        Contact* contact = nullptr;
-        if (const int error = endpoint.find_target(msg.addr, contact))
-            return error;
-        // Its report destroys it. If this throws, there is no telling whether one will come.
-        Ticket* given = ticket.release();
-        const int refusal = endpoint.transport().access(*contact, call.request());
-        if (refusal != 0)
-            ticket.reset(given);
-        return refusal;
-    });
-    endpoint.start_triggered();
-    return result;
+    return endpoint.run_with(std::move(ticket),
+                             [&] { return endpoint.access(msg.addr, call.request()); });
 }
 
 template <Path path, class Msg, class... Rest>

@@ -1,6 +1,6 @@
 #include "api/ordinary_endpoint.h"
 
-#include "api/unoffered_ops.h"
+#include "api/membership.h"
 
 namespace weft {
 namespace {
@@ -28,6 +28,7 @@ OrdinaryEndpoint::OrdinaryEndpoint(Domain& domain, const fi_info& info, void* co
     static constinit auto naming_ops = ops_with<fi_ops_cm>([](fi_ops_cm& table) {
         table.getname = entry<get_name>;
         table.setname = entry<set_name>;
+        table.join = entry<join>;
     });
     cm = &naming_ops;
 }
@@ -55,6 +56,26 @@ int OrdinaryEndpoint::set_name(fid_t fid, void* name, std::size_t size)
     auto& self = static_cast<OrdinaryEndpoint&>(of(fid).principal());
     return self.is_enabled() ? -FI_EOPBADSTATE
                              : self.site_->rename(name, size, self.is_connectionless());
+}
+
+int OrdinaryEndpoint::join(fid_ep* handle, const void* address, std::uint64_t flags, fid_mc** group,
+                           void* context)
+{
+    auto& self = static_cast<OrdinaryEndpoint&>(of(handle).principal());
+    if (!(flags & FI_COLLECTIVE))
+        throw Error(FI_ENOSYS, "weft has no multicast groups but those for collectives");
+    if (flags & ~(FI_COLLECTIVE | FI_SEND | FI_RECV))
+        return -FI_EBADFLAGS;
+    if (!address || !group)
+        return -FI_EINVAL;
+    if (!(self.caps() & FI_COLLECTIVE))
+        throw Error(FI_EOPNOTSUPP, "the endpoint lacks the capability FI_COLLECTIVE");
+    if (!self.is_enabled())
+        return -FI_EOPBADSTATE;
+    if (!self.events())
+        return -FI_ENOEQ;
+    return Membership::join(self, self.identity(), **self.addresses_, *self.events(),
+                            *static_cast<const fi_collective_addr*>(address), group, context);
 }
 
 int OrdinaryEndpoint::start()

@@ -25,6 +25,9 @@ protected:
     static int set_name(fid_t fid, void* name, std::size_t size);
 
 private:
+    static int join(fid_ep* handle, const void* address, std::uint64_t flags, fid_mc** group,
+                    void* context);
+
     bool is_connectionless() const { return site_->identity.type() != EndpointType::connected; }
     void join_shared_station(Station::Plan plan);
     bool has_tickets_at(const Peer& peer) const;

@@ -2,7 +2,8 @@
 
 #include "api/offer.h"
 #include "api/options.h"
-#include "api/unoffered_ops.h"
+
+#include <rdma/fi_cm.h>
 
 namespace weft {
 

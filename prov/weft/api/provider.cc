@@ -7,6 +7,7 @@
 #include "api/getinfo.h"
 #include "base/background_thread.h"
 #include "base/log.h"
+#include "base/topology.h"
 #include "base/unmap_watch.h"
 #include "config.h"
 
@@ -32,6 +33,7 @@ void cleanup() noexcept
     const NoCancel no_cancel;
     BackgroundThread::stop_all();
     UnmapWatch::stop_all();
+    forget_topology();
 }
 
 fi_provider provider{.version = version_from(PACKAGE_VERSION),

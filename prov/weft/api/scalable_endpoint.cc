@@ -4,7 +4,6 @@
 #include <rdma/fi_rma.h>
 
 #include "api/one_sided.h"
-#include "api/unoffered_ops.h"
 
 namespace weft {
 namespace {
@@ -103,7 +102,8 @@ private:
 };
 
 ScalableEndpoint::ScalableEndpoint(Domain& domain, const fi_info& info, void* context)
-    : Object(FI_CLASS_SEP, context), domain_(domain), caps_(offer::granted_caps(info)),
+    : Object(FI_CLASS_SEP, context), domain_(domain),
+      caps_(offer::granted_caps(info) & ~FI_COLLECTIVE),
       transmit_defaults_(info.tx_attr ? *info.tx_attr : fi_tx_attr{}),
       receive_defaults_(info.rx_attr ? *info.rx_attr : fi_rx_attr{}),
       site_(Site::open(info, domain.address_format(), domain.auth_key())),
@@ -126,7 +126,7 @@ ScalableEndpoint::ScalableEndpoint(Domain& domain, const fi_info& info, void* co
     refuse_calls(tagged);
     refuse_calls(rma);
     answer_atomic_queries(*this);
-    refuse_unoffered_ops(*this);
+    refuse_calls(collective);
 }
 
 int ScalableEndpoint::open(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context)

@@ -1,7 +1,5 @@
 #include "api/shared_contexts.h"
 
-#include "api/unoffered_ops.h"
-
 namespace weft {
 namespace {
 
@@ -38,7 +36,7 @@ int SharedTransmitContext::open(fid_domain* domain, fi_tx_attr* attributes, fid_
 
 bool SharedTransmitContext::can_share_station(std::uint64_t caps)
 {
-    return !(caps & (FI_SEND | FI_RECV | offer::remote_access | FI_TRIGGER));
+    return !(caps & (FI_SEND | FI_RECV | offer::remote_access | FI_TRIGGER | FI_COLLECTIVE));
 }
 
 std::shared_ptr<Station> SharedTransmitContext::join(Station::Plan plan, const Bindings& user)

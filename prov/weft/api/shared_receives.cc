@@ -1,6 +1,17 @@
 #include "api/shared_receives.h"
+#include "base/log.h"
 
 namespace weft {
+
+// A receive that is still posted may own a ticket.
+SharedReceives::~SharedReceives()
+{
+    try {
+        engine_.close();
+    } catch (const std::exception& error) {
+        log::warn(error.what());
+    }
+}
 
 void SharedReceives::add(const Member& member)
 {

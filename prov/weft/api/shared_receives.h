@@ -19,6 +19,7 @@ public:
     };
 
     explicit SharedReceives(std::shared_ptr<ProgressLock> lock) : lock_(std::move(lock)) {}
+    ~SharedReceives();
 
     const std::shared_ptr<ProgressLock>& lock() const { return lock_; }
     Receiver& receiver() { return receiver_; }

@@ -37,16 +37,17 @@ void refuse_all(Ops*& table)
     table = &stale;
 }
 
+constinit fi_ops stale_ops{.size = sizeof(fi_ops),
+                           .close = Refusal<0>{},
+                           .bind = StaleCall{},
+                           .control = StaleCall{},
+                           .ops_open = StaleCall{},
+                           .tostr = nullptr,
+                           .ops_set = StaleCall{}};
+
 void replace(struct fid& fid, auto*&... tables)
 {
-    static constinit fi_ops stale{.size = sizeof(fi_ops),
-                                  .close = Refusal<0>{},
-                                  .bind = StaleCall{},
-                                  .control = StaleCall{},
-                                  .ops_open = StaleCall{},
-                                  .tostr = nullptr,
-                                  .ops_set = StaleCall{}};
-    fid.ops = &stale;
+    fid.ops = &stale_ops;
     (refuse_all(tables), ...);
 }
 
@@ -106,6 +107,26 @@ void make_stale(fid_cntr& counter)
 void make_stale(fid_mr& region)
 {
     replace(region.fid);
+}
+
+void make_stale(fid_av_set& set)
+{
+    replace(set.fid, set.ops);
+}
+
+void make_stale(fid_mc& group)
+{
+    replace(group.fid);
+}
+
+void make_stale(fid_weft_layout& layout)
+{
+    replace(layout.fid);
+}
+
+bool is_stale(const struct fid& fid)
+{
+    return fid.ops == &stale_ops;
 }
 
 } // namespace weft

@@ -3,7 +3,9 @@
 // nothing.
 #pragma once
 
+#include <rdma/fi_collective.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_ext_weft.h>
 
 namespace weft {
 
@@ -23,5 +25,10 @@ void make_stale(fid_cq& queue);
 void make_stale(fid_eq& queue);
 void make_stale(fid_cntr& counter);
 void make_stale(fid_mr& region);
+void make_stale(fid_av_set& set);
+void make_stale(fid_mc& group);
+void make_stale(fid_weft_layout& layout);
+
+bool is_stale(const struct fid& fid);
 
 } // namespace weft

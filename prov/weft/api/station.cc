@@ -106,6 +106,8 @@ void Station::stop() noexcept
     try {
         // While a region that is being closed can still find this station.
         const ProgressLock::Guest guest{*lock_};
+        if (coll::Collectives* collectives = transport_.collectives())
+            collectives->close();
         if (plan_.shared_receives)
             plan_.shared_receives->remove(transport_);
         transport_.close_target();
@@ -219,9 +221,7 @@ void Station::finish_sending(const PeerTest& matter)
 {
     Engine& engine = transport_.engine();
     const Duration timeout = plan_.site.settings.timeout;
-    Instant deadline = Clock::now() + timeout;
-    StreamPosition last_moved = 0;
-    for (Backoff backoff;; backoff.pause()) {
+    for (Patience patience{timeout};; patience.pause()) {
         const ProgressLock::Guest guest{*lock_};
         const std::vector<Contact*> owed = owed_contacts(matter);
         engine.set_hurrying(!owed.empty());
@@ -229,14 +229,11 @@ void Station::finish_sending(const PeerTest& matter)
             return;
         StreamPosition moved = 0;
         for (Contact* contact : owed) {
-            moved += contact->outbox.sent() + contact->inbound.processed;
+            moved += contact->bytes_moved();
             if (contact->state == PeerState::open)
                 engine.agenda().add(*contact);
         }
-        if (std::exchange(last_moved, moved) != moved) {
-            deadline = Clock::now() + timeout;
-            backoff = {};
-        } else if (Clock::now() >= deadline) {
+        if (patience.is_exhausted(moved)) {
             for (Contact* contact : owed) {
                 transport_.declare_dead(
                     *contact, FI_ETIMEDOUT,

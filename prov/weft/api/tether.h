@@ -27,6 +27,7 @@ public:
     verbs::Connection& connection() const { return *connection_; }
     tcp::Pulse& pulse() { return pulse_; }
 
+    bool is_local() const { return is_local_; }
     bool has_hung_up() const { return weft::has_hung_up(socket_.fd()); }
 
     // The adapter's own acknowledgement may be lost with the queue pair.

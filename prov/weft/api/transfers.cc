@@ -13,13 +13,6 @@ constexpr std::uint64_t send_flags = offer::call_flags | harmless_flags;
 constexpr std::uint64_t tagged_receive_flags = FI_COMPLETION | FI_TRIGGER;
 constexpr std::uint64_t probe_flags = FI_PEEK | FI_CLAIM | FI_DISCARD;
 
-int send_in_full(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
-{
-    Contact* contact = nullptr;
-    const int error = endpoint.find_target(to, contact);
-    return error ? error : endpoint.transport().send(*contact, request);
-}
-
 int post(const Endpoint& endpoint, const ReceiveRequest& request)
 {
     Receiver& receiver = endpoint.receiver();
@@ -43,19 +36,6 @@ int receive_shared(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& req
         return -FI_EINVAL;
     const int result = post(endpoint, request);
     shared.send_answers();
-    return result;
-}
-
-int receive_in_full(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
-{
-    if (endpoint.shared_receives())
-        return receive_shared(endpoint, from, request);
-    Transport& transport = endpoint.transport();
-    transport.directory().keep_up();
-    if (from != FI_ADDR_UNSPEC && !(request.pattern.source = transport.directory().find(from)))
-        return transport.session() ? -FI_ENOTCONN : -FI_EINVAL;
-    const int result = post(endpoint, request);
-    transport.send_answers();
     return result;
 }
 
@@ -343,6 +323,26 @@ void refuse(Ops& ops, std::uint64_t caps, auto refusal)
 }
 
 } // namespace
+
+int send_in_full(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
+{
+    Contact* contact = nullptr;
+    const int error = endpoint.find_target(to, contact);
+    return error ? error : endpoint.transport().send(*contact, request);
+}
+
+int receive_in_full(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
+{
+    if (endpoint.shared_receives())
+        return receive_shared(endpoint, from, request);
+    Transport& transport = endpoint.transport();
+    transport.directory().keep_up();
+    if (from != FI_ADDR_UNSPEC && !(request.pattern.source = transport.directory().find(from)))
+        return transport.session() ? -FI_ENOTCONN : -FI_EINVAL;
+    const int result = post(endpoint, request);
+    transport.send_answers();
+    return result;
+}
 
 void refuse_transfers(fid_ep& endpoint)
 {

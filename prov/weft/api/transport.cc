@@ -1,6 +1,7 @@
 #include "api/transport.h"
 
 #include "base/log.h"
+#include "link/shm/meeting.h"
 
 namespace weft {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 // So that one long message does not keep the endpoint from receiving.
 constexpr unsigned writes_per_turn = 4;
 constexpr std::size_t longest_shm_write = 4_MiB;
+// Of a medium, for one write. Little enough to stay in the cache, and off mmap.
+constexpr std::size_t longest_packing = 96_KiB;
 
 // A post to an adapter costs too little to wait for company unless that is promised.
 bool should_batch(Contact& contact, std::size_t size, bool more_is_coming)
@@ -87,6 +90,30 @@ void Transport::start(std::unique_ptr<Postponed>& operation)
     }
 }
 
+coll::Collectives& Transport::make_collectives()
+{
+    if (!collectives_) {
+        const std::optional<std::uint64_t> host =
+            settings_.allows(LinkKind::shm) ? shm::neighbourhood() : std::nullopt;
+        collectives_ = std::make_unique<coll::Collectives>(
+            engine_, static_cast<Carrier&>(*this),
+            host.value_or(load<std::uint64_t>(make_secret().data())));
+    }
+    return *collectives_;
+}
+
+bool Transport::try_inject(Peer& peer, iovec payload, std::uint64_t tag, std::uint64_t data)
+{
+    return try_send(
+        Contact::of(peer),
+        {{{&payload, 1}, payload.iov_len}, tag, data, FI_COLLECTIVE | FI_INJECT, nullptr});
+}
+
+bool Transport::try_send_in_place(Peer& peer, const SendRequest& request)
+{
+    return try_send_directly<shm::Writer::InSlotOrHeap>(Contact::of(peer), request);
+}
+
 void Transport::close_target()
 {
     engine_.report_to(nullptr, nullptr);
@@ -158,7 +185,10 @@ bool Transport::catch_up()
 bool Transport::flush_all()
 {
     bool has_moved = false;
-    engine_.agenda().attend_to_all([&](Peer& peer) { has_moved |= flush(Contact::of(peer)); });
+    do {
+        has_moved |= collectives_ && collectives_->advance();
+        engine_.agenda().attend_to_all([&](Peer& peer) { has_moved |= flush(Contact::of(peer)); });
+    } while (collectives_ && collectives_->has_work());
     return has_moved;
 }
 
@@ -176,20 +206,37 @@ bool Transport::flush(Contact& contact)
         if (writes == writes_per_turn)
             return true;
 
-        std::array<iovec, 64> storage;
-        const BufferView unsent = contact.outbox.gather(storage);
-        const std::size_t written = write(contact, unsent);
+        const auto [offered, written] = write_unsent(contact);
         has_moved |= written > 0;
         if (contact.has_ended())
             break;
         engine_.on_sent(contact, written);
-        if (written < unsent.size && (!may_block() || await_room(contact)))
+        if (written < offered && (!may_block() || await_room(contact)))
             return has_moved;
     }
     if (contact.state != PeerState::open) [[unlikely]]
         tend_unopen(contact);
     engine_.agenda().remove(contact);
     return has_moved;
+}
+
+Transport::Written Transport::write_unsent(Contact& contact)
+{
+    Outbox& outbox = contact.outbox;
+    if (outbox.has_media() && !contact.channel) [[unlikely]] {
+        outbox.pack_ahead(longest_packing);
+    } else if (outbox.has_media() && outbox.unsent_medium().remaining() > 0) [[unlikely]] {
+        Cursor medium = outbox.unsent_medium();
+        medium.limit_to(longest_shm_write);
+        const std::size_t written = contact.channel->writer().pack(medium);
+        if (written > 0)
+            contact.channel->wake_reader();
+        return {medium.remaining(), written};
+    }
+
+    std::array<iovec, 64> storage;
+    const BufferView unsent = outbox.gather(storage);
+    return {unsent.size, write(contact, unsent)};
 }
 
 std::size_t Transport::write(Contact& contact, BufferView bytes)

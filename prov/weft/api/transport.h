@@ -10,10 +10,11 @@
 #include "api/verbs_agent.h"
 #include "api/waker.h"
 #include "base/published_counters.h"
+#include "coll/collectives.h"
 
 namespace weft {
 
-class Transport {
+class Transport final : private coll::Carrier {
 public:
     // Only a connected endpoint has a `session`.
     Transport(Site& site, const Directory::Options& addresses, Session* session);
@@ -26,6 +27,10 @@ public:
     Session* session() const { return session_; }
     bool has_datagrams() const { return datagrams_ != nullptr; }
     PublishedCounters& counters() { return counters_; }
+    Duration timeout() const { return settings_.timeout; }
+    // The first is null until the second has been called.
+    coll::Collectives* collectives() const { return collectives_.get(); }
+    coll::Collectives& make_collectives();
     // Sockets that only the control path looks at.
     Poller<WatchedSocket>& control_sockets() { return control_sockets_; }
 
@@ -187,6 +192,10 @@ private:
             has_received |= tcp_.poll(engine_, shm_.channel_count() > 0 || !tethers_.all.empty());
         return has_received;
     }
+    Peer* peer_at(fi_addr_t address) override { return directory_.find(address); }
+    bool try_inject(Peer& peer, iovec payload, std::uint64_t tag, std::uint64_t data) override;
+    bool try_send_in_place(Peer& peer, const SendRequest& request) override;
+
     bool receive_otherwise();
 
     template <class Request>
@@ -201,6 +210,11 @@ private:
     void for_each_descriptor(const std::function<void(int)>& visit);
     void on_verbs_opened();
     void set_may_block(bool may_block);
+    struct Written {
+        std::size_t offered;
+        std::size_t taken;
+    };
+    Written write_unsent(Contact& contact);
     std::size_t write(Contact& contact, BufferView bytes);
 
     std::atomic<std::uint64_t> polls_{0};
@@ -213,6 +227,7 @@ private:
     VerbsAgent verbs_;
     Tether::Set tethers_;
     Directory directory_; // after all that its contacts refer to
+    std::unique_ptr<coll::Collectives> collectives_;
     Alarm alarm_;
     PublishedCounters& counters_;
     std::unique_ptr<DatagramAgent> datagrams_;

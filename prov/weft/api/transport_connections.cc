@@ -18,15 +18,6 @@ const LinkTraits& traits_of(LinkKind link)
     return link == LinkKind::shm ? shm::traits : tcp::traits;
 }
 
-LinkKind link_of(const Contact& contact)
-{
-    if (contact.channel)
-        return LinkKind::shm;
-    if (contact.tether)
-        return LinkKind::verbs;
-    return contact.connection ? LinkKind::tcp : LinkKind::self;
-}
-
 // For a verbs connection that has broken. The peer's end breaks it too, and is no fault of verbs.
 void note_verbs_fault(Contact& contact)
 {
@@ -80,7 +71,7 @@ void Transport::open(Contact& contact, const Standing& peers)
 {
     contact.is_wanted = false;
     contact.history.peers_serial = peers.serial;
-    const LinkKind kind = link_of(contact);
+    const LinkKind kind = contact.link_kind();
     if (kind == LinkKind::tcp)
         verbs_.on_opened_on_tcp(contact);
     if (contact.state == PeerState::unconnected) {

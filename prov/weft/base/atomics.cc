@@ -94,11 +94,6 @@ template <class T>
 constexpr bool is_word = sizeof(T) <= 8 && Real<T>;
 
 template <class T>
-using Unsigned = std::tuple_element_t<
-    std::countr_zero(sizeof(T)),
-    std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, UInt128>>;
-
-template <class T>
 struct Cell : WideCell<sizeof(T)> {};
 
 template <class T>
@@ -113,19 +108,6 @@ template <class T>
 T value_of(const Bits<T>& bits)
 {
     return std::bit_cast<T>(bits);
-}
-
-// An x87 number fills 10 of its bytes. The rest stay as they were, rather than show weft's stack.
-template <class T>
-void assign(void* bits, T value)
-{
-    if constexpr (Real<T>) {
-        constexpr bool is_x87 = std::floating_point<T> && std::numeric_limits<T>::digits == 64;
-        std::memcpy(bits, &value, is_x87 ? 10 : sizeof value);
-    } else {
-        assign(bits, value.real());
-        assign(static_cast<std::byte*>(bits) + sizeof value / 2, value.imag());
-    }
 }
 
 // ---- What each operation makes of a cell

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <thread>
+#include <utility>
 
 #include "base/clock.h"
 
@@ -22,6 +24,30 @@ public:
 
 private:
     Instant since_ = Clock::now();
+};
+
+// Waiting for peers for as long as their bytes keep moving.
+class Patience {
+public:
+    explicit Patience(Duration timeout) : timeout_(timeout) {}
+
+    void pause() const { backoff_.pause(); }
+
+    // Whether the count of bytes has stood still for the timeout.
+    bool is_exhausted(std::uint64_t moved)
+    {
+        if (std::exchange(moved_, moved) == moved)
+            return Clock::now() >= deadline_;
+        deadline_ = Clock::now() + timeout_;
+        backoff_ = {};
+        return false;
+    }
+
+private:
+    Duration timeout_;
+    Instant deadline_ = Clock::now() + timeout_;
+    std::uint64_t moved_ = 0;
+    Backoff backoff_;
 };
 
 } // namespace weft

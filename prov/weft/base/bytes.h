@@ -70,13 +70,19 @@ inline constexpr std::size_t small_copy_max = 32;
     }
 }
 
+// memcpy for at least `least_long_copy` bytes, which may be in another core's cache.
+inline constexpr std::size_t least_long_copy = 2_KiB;
+void copy_long(void* destination, const void* source, std::size_t size);
+
 // memcpy that also takes null for an empty range.
 inline void copy_bytes(void* destination, const void* source, std::size_t size)
 {
     if (size <= small_copy_max)
         copy_small(destination, source, size);
-    else
+    else if (size < least_long_copy)
         std::memcpy(destination, source, size);
+    else
+        copy_long(destination, source, size);
 }
 
 } // namespace weft

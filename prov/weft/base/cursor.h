@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "base/bytes.h"
+#include "base/medium.h"
 
 namespace weft {
 
@@ -15,22 +17,28 @@ inline constexpr std::size_t iov_limit = 8;
 
 // Memory that a caller describes for the length of one call. `size` is the sum of the pieces.
 struct BufferView {
+    static BufferView of(Medium& medium, std::size_t size) { return {{}, size, &medium}; }
+
     std::span<const iovec> pieces;
     std::size_t size = 0;
+    Medium* medium = nullptr; // in place of pieces; it lasts as long as the operation
 };
 
 // A BufferView that outlives the call.
 class Buffer {
 public:
-    explicit Buffer(BufferView view) : size_(view.size), count_(view.pieces.size())
+    explicit Buffer(BufferView view)
+        : size_(view.size), count_(view.pieces.size()), medium_(view.medium)
     {
-        pieces_[0] = count_ > 0 ? view.pieces[0] : iovec{};
+        // Word by word: one wide load of what two stores have just written would wait for them.
+        pieces_[0].iov_base = count_ > 0 ? view.pieces[0].iov_base : nullptr;
+        pieces_[0].iov_len = count_ > 0 ? view.pieces[0].iov_len : 0;
         for (std::size_t i = 1; i < count_; ++i)
             pieces_[i] = view.pieces[i];
     }
 
     std::size_t size() const { return size_; }
-    BufferView view() const { return {{pieces_.data(), count_}, size_}; }
+    BufferView view() const { return {{pieces_.data(), count_}, size_, medium_}; }
 
     MutableBytes first_piece() const
     {
@@ -49,6 +57,7 @@ public:
 private:
     std::size_t size_;
     std::size_t count_;
+    Medium* medium_;
     std::array<iovec, iov_limit> pieces_;
 };
 
@@ -56,10 +65,15 @@ private:
 class Cursor {
 public:
     Cursor() = default;
-    explicit Cursor(BufferView view) : piece_(view.pieces.data()), remaining_(view.size) {}
+    explicit Cursor(BufferView view)
+        : piece_(view.pieces.data()), medium_(view.medium), remaining_(view.size)
+    {}
 
     std::size_t remaining() const { return remaining_; }
     void limit_to(std::size_t size) { remaining_ = std::min(remaining_, size); }
+
+    // Whether its bytes have addresses, as next() and advance() need.
+    bool is_plain() const { return !medium_; }
 
     // Takes the next contiguous run, of at most `most` bytes. Empty only at the end.
     MutableBytes next(std::size_t most)
@@ -90,12 +104,19 @@ public:
 
     void skip(std::size_t size)
     {
-        advance(size, [](MutableBytes) {});
+        if (medium_)
+            take_from_medium(size);
+        else
+            advance(size, [](MutableBytes) {});
     }
 
     // What does not fit is dropped.
     void write(Bytes bytes)
     {
+        if (medium_) [[unlikely]] {
+            const auto [offset, size] = take_from_medium(bytes.size());
+            return medium_->write(offset, bytes.first(size));
+        }
         advance(bytes.size(), [from = bytes.data()](MutableBytes run) mutable {
             copy_bytes(run.data(), from, run.size());
             from += run.size();
@@ -104,6 +125,10 @@ public:
 
     void read(MutableBytes bytes)
     {
+        if (medium_) [[unlikely]] {
+            const auto [offset, size] = take_from_medium(bytes.size());
+            return medium_->read(offset, bytes.first(size));
+        }
         advance(bytes.size(), [to = bytes.data()](MutableBytes run) mutable {
             copy_bytes(to, run.data(), run.size());
             to += run.size();
@@ -111,8 +136,11 @@ public:
     }
 
     // Describes up to the next `size` bytes, or as many as `storage` has room for, without moving.
+    // That is none of a medium.
     BufferView peek(std::size_t size, std::span<iovec, iov_limit> storage) const
     {
+        if (medium_)
+            return {};
         std::size_t count = 0;
         Cursor ahead = *this;
         ahead.limit_to(size);
@@ -125,7 +153,16 @@ public:
     }
 
 private:
+    // Returns the offset and the size.
+    std::pair<std::size_t, std::size_t> take_from_medium(std::size_t size)
+    {
+        size = std::min(size, remaining_);
+        remaining_ -= size;
+        return {std::exchange(offset_, offset_ + size), size};
+    }
+
     const iovec* piece_ = nullptr;
+    Medium* medium_ = nullptr;
     std::size_t offset_ = 0;
     std::size_t remaining_ = 0;
 };

@@ -21,6 +21,13 @@ private:
     int code_;
 };
 
+// The standard library throws for little but a lack of memory.
+inline int code_of(const std::exception& exception)
+{
+    const auto* error = dynamic_cast<const Error*>(&exception);
+    return error ? error->code() : ENOMEM;
+}
+
 [[noreturn]] inline void throw_errno(std::string_view attempt)
 {
     const int error = errno;

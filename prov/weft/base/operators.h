@@ -4,9 +4,12 @@
 // that libfabric defines it for, so std::invocable tells whether a pair is valid.
 #pragma once
 
+#include <bit>
 #include <complex>
 #include <concepts>
+#include <cstring>
 #include <functional>
+#include <limits>
 #include <tuple>
 
 #include "base/short_floats.h"
@@ -28,6 +31,24 @@ concept Integer = std::integral<T> || std::same_as<T, Int128> || std::same_as<T,
 // All but the complex types.
 template <class T>
 concept Real = Integer<T> || std::convertible_to<T, float>;
+
+template <class T>
+using Unsigned = std::tuple_element_t<
+    std::countr_zero(sizeof(T)),
+    std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, UInt128>>;
+
+// An x87 number fills 10 of its bytes. The rest stay as they were, rather than show weft's stack.
+template <class T>
+void assign(void* bits, T value)
+{
+    if constexpr (Real<T>) {
+        constexpr bool is_x87 = std::floating_point<T> && std::numeric_limits<T>::digits == 64;
+        std::memcpy(bits, &value, is_x87 ? 10 : sizeof value);
+    } else {
+        assign(bits, value.real());
+        assign(static_cast<std::byte*>(bits) + sizeof value / 2, value.imag());
+    }
+}
 
 namespace operators {
 

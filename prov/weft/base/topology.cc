@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <memory>
+#include <mutex>
+#include <utility>
 
 namespace weft {
 namespace {
@@ -82,6 +84,43 @@ std::vector<double> distances_to(std::span<const std::string> devices)
         return distance_between(topology.get(), bound.get(), cpus.get());
     });
     return distances;
+}
+
+namespace {
+
+// Loading takes long. Neither has a destructor, since threads may ask while the process exits.
+constinit std::mutex kept_topology_mutex;
+constinit hwloc_topology* kept_topology = nullptr;
+
+} // namespace
+
+void forget_topology()
+{
+    if (const std::unique_lock lock{kept_topology_mutex, std::try_to_lock}; lock && kept_topology)
+        hwloc_topology_destroy(std::exchange(kept_topology, nullptr));
+}
+
+Proximity proximity_of(pid_t process)
+{
+    const std::lock_guard lock{kept_topology_mutex};
+    if (!kept_topology)
+        kept_topology = load_topology().release();
+    hwloc_topology* const topology = kept_topology;
+    const CpuSet own = make_cpu_set();
+    const CpuSet both = make_cpu_set();
+    if (!topology || hwloc_linux_get_tid_cpubind(topology, 0, own.get()) != 0 ||
+        hwloc_linux_get_tid_cpubind(topology, process, both.get()) != 0)
+        return Proximity::same_host;
+
+    hwloc_bitmap_or(both.get(), both.get(), own.get());
+    if (hwloc_get_cache_covering_cpuset(topology, both.get()))
+        return Proximity::same_cache;
+    for (hwloc_obj_t node = nullptr;
+         (node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node));) {
+        if (hwloc_bitmap_isincluded(both.get(), node->cpuset))
+            return Proximity::same_numa_node;
+    }
+    return Proximity::same_host;
 }
 
 } // namespace weft

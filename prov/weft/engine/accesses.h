@@ -2,7 +2,10 @@
 #pragma once
 
 #include "base/atomics.h"
+#include "base/strided_memory.h"
 #include "engine/operations.h"
+
+#include <vector>
 
 namespace weft {
 
@@ -23,6 +26,8 @@ struct AccessRequest {
     void* context = nullptr;
     std::uint8_t datatype = 0;
     std::uint8_t op = 0;
+    const Layout* remote_layout =
+        nullptr; // within the one range, and lasting as long as the operation
 
     std::uint64_t size() const { return flags & FI_READ ? result.size : source.size; }
 };
@@ -108,6 +113,9 @@ struct Service : ListHook<>, ListHook<AtAnyPeer> {
     std::array<Region*, range_limit> regions;
     std::size_t piece_count = 0;
     std::array<iovec, range_limit * iov_limit> pieces;
+
+    std::vector<Dimension> dimensions;
+    std::unique_ptr<StridedMemory> strided;
 
     // Of an atomic.
     const AtomicOperation* atomic = nullptr;

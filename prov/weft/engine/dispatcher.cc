@@ -29,6 +29,7 @@ std::optional<DirectAccess> as_direct(const Peer& peer, const AccessRequest& req
 {
     if (!peer.direct_path || !peer.direct_path->is_open() ||
         (request.flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || request.ranges.size() != 1 ||
+        request.remote_layout || request.source.medium || request.result.medium ||
         !peer.has_caught_up() || is_fenced_off(peer, request.flags))
         return std::nullopt;
     const bool is_read = request.flags & FI_READ;

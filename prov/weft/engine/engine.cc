@@ -32,12 +32,18 @@ Engine::Engine(std::size_t unexpected_max, std::uint64_t seed)
 void Engine::report_to(Completions* transmit, Completions* receive, const Tallies& tallies)
 {
     tallies_ = tallies;
-    const Reporter outgoing{transmit ? *transmit : unread_, tallies_};
+    outgoing_ = {transmit ? *transmit : unread_, tallies_};
     const Reporter incoming{receive ? *receive : unread_, tallies_};
-    sender_.report_to(outgoing);
-    initiator_.report_to(outgoing);
+    sender_.report_to(outgoing_);
+    initiator_.report_to(outgoing_);
     receiver_.report_to(incoming);
     target_.report_to(incoming, receive != nullptr);
+}
+
+void Engine::serve(Overlay* overlay)
+{
+    overlay_ = overlay;
+    receiver_.serve(overlay);
 }
 
 void Engine::start(std::unique_ptr<Postponed>& operation)
@@ -70,7 +76,10 @@ void Engine::on_unreachable(Peer& peer, std::string_view cause)
 {
     peer.error = FI_EHOSTUNREACH;
     peer.cause = cause;
+    if (overlay_)
+        overlay_->on_lost(peer);
     fail_operations(peer);
+    receiver_.on_unreachable(peer);
     agenda_.remove(peer);
 }
 
@@ -153,6 +162,8 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
     if (state == PeerState::failed)
         peer.count(Counter::failures) += 1;
     peer.cause = cause;
+    if (overlay_ && state == PeerState::failed)
+        overlay_->on_lost(peer);
     settle(peer);
 }
 
@@ -251,6 +262,7 @@ void Engine::close()
 {
     is_closed_ = true;
     report_to(nullptr, nullptr);
+    serve(nullptr);
     receiver_.close();
     target_.close();
 }

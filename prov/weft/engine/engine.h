@@ -17,6 +17,11 @@ public:
     // Either queue may be null, if the endpoint starts nothing in that direction.
     void report_to(Completions* transmit, Completions* receive, const Tallies& tallies = {});
 
+    // For what the application has started.
+    Reporter outgoing_reporter() const { return outgoing_; }
+    // Until close().
+    void serve(Overlay* overlay);
+
     Dispatcher& dispatcher() { return dispatcher_; }
     Sender& sender() { return sender_; }
     Receiver& receiver() { return receiver_; }
@@ -33,13 +38,14 @@ public:
     bool owes_output() const
     {
         return !agenda_.empty() || sender_.has_rendezvous() || target_.has_long_reads() ||
-               dispatcher_.has_waiting();
+               dispatcher_.has_waiting() || (overlay_ && overlay_->has_work());
     }
     // Whether more of some transfer is sure to come in.
     bool expects_input() const
     {
         return receiver_.has_transfers() || dispatcher_.has_direct_accesses() ||
-               initiator_.records_in_use() + target_.records_in_use() > 0;
+               initiator_.records_in_use() + target_.records_in_use() > 0 ||
+               (overlay_ && overlay_->expects_input());
     }
 
     // What a new Peer is made from. Peers belong to the caller, who must abandon() each before
@@ -169,6 +175,8 @@ private:
     Target target_{agenda_};
     Dispatcher dispatcher_{agenda_, sender_, initiator_};
     Tallies tallies_;
+    Reporter outgoing_;
+    Overlay* overlay_ = nullptr;
     Pool<Outbox::Block> outbox_blocks_;
     bool is_closed_ = false;
     bool is_hurrying_ = false;

@@ -8,11 +8,18 @@ namespace {
 void write_request(Peer& peer, const AccessRequest& request, std::uint32_t id, bool is_copied)
 {
     Outbox& outbox = peer.outbox;
-    const bool is_listed = request.ranges.size() > 1 || request.source.size > UINT32_MAX;
+    const bool is_listed =
+        request.ranges.size() > 1 || request.remote_layout || request.source.size > UINT32_MAX;
     if (is_listed) {
         for (const Range& range : request.ranges)
             outbox.append(bytes_of(RangeFrame{{FrameType::range}, range}));
     }
+    if (const Layout* layout = request.remote_layout) {
+        for (const auto& [count, stride] : layout->dimensions())
+            outbox.append(bytes_of(DimensionFrame{{FrameType::dimension}, count, stride}));
+        outbox.append(bytes_of(DimensionFrame{{FrameType::dimension}, layout->run(), 1}));
+    }
+
     const Range range = is_listed ? Range{} : request.ranges.front();
     with_frame(request, range, id, [&](const auto& frame) {
         if (is_copied)
@@ -51,6 +58,8 @@ Explanation explain(Denial cause)
         return {FI_ENOCQ, "its endpoint has no receive queue for the completion data"};
     case Denial::endpoint_closed:
         return {FI_ESHUTDOWN, "it is closing its endpoint"};
+    case Denial::scattered:
+        return {FI_EINVAL, "a layout must lie within one iovec of the region"};
     case Denial::none:
         break;
     }
@@ -71,7 +80,8 @@ void Initiator::start(Peer& peer, const AccessRequest& request)
 {
     const bool is_copied = (request.flags & FI_ATOMIC) ||
                            request.source.size <= std::max(inject_size, peer.link.copy_max);
-    peer.outbox.reserve(range_limit * sizeof(RangeFrame) + largest_header +
+    peer.outbox.reserve(range_limit * sizeof(RangeFrame) +
+                        (Layout::most_dimensions + 1) * sizeof(DimensionFrame) + largest_header +
                         (is_copied ? request.source.size + request.compare.size : 0));
     ids_.reserve_one();
     accesses_.reserve(1);

@@ -21,9 +21,9 @@ public:
                                                    const AccessRequest& request)
     {
         const std::size_t size = request_size + request.source.size + request.compare.size;
-        if (size > Writer::largest || request.ranges.size() != 1 || (request.flags & FI_FENCE) ||
-            peer.has_queued() || must_wait(peer, request) || !is_within_window(peer, request) ||
-            !accesses_.has_free() || !ids_.has_free())
+        if (size > Writer::largest || request.ranges.size() != 1 || request.remote_layout ||
+            (request.flags & FI_FENCE) || peer.has_queued() || must_wait(peer, request) ||
+            !is_within_window(peer, request) || !accesses_.has_free() || !ids_.has_free())
             return false;
         std::byte* to = writer.reserve(size);
         if (!to)

@@ -1,7 +1,7 @@
 // What the engine is asked to do, and its records of what is under way.
 //
-// Every `flags` here holds libfabric's own bits: FI_MSG or FI_TAGGED; FI_COMPLETION if success is
-// to be reported; and whatever else the operation was given.
+// Every `flags` here holds libfabric's own bits: FI_MSG, FI_TAGGED or FI_COLLECTIVE; FI_COMPLETION
+// if success is to be reported; and whatever else the operation was given.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -16,6 +16,7 @@
 namespace weft {
 
 struct Peer;
+class Layout;
 class Receiver;
 class Tally;
 
@@ -25,14 +26,18 @@ inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
 namespace op_flag {
 inline constexpr std::uint64_t tallied = 1ULL << 62;  // the endpoint's counter counts it
 inline constexpr std::uint64_t ticketed = 1ULL << 63; // its context is a Ticket
-inline constexpr std::uint64_t counted = tallied | ticketed;
+// Those whose end takes more than an entry.
+inline constexpr std::uint64_t counted = tallied | ticketed | FI_COLLECTIVE;
 } // namespace op_flag
 
-// Takes the place of the context in an operation that has a counter of its own, so that other
-// operations need no room for one. Reporting the operation destroys it.
+// Takes the place of the context in an operation that has a counter or a layout of its own, so that
+// other operations need no room for those. Reporting the operation destroys it.
 struct Ticket {
     void* context;
-    std::shared_ptr<Tally> tally; // or null
+    // Each may be null.
+    std::shared_ptr<Tally> tally;
+    std::unique_ptr<Medium> medium{};
+    std::shared_ptr<const Layout> remote_layout{};
 };
 
 inline void* context_of(void* context, std::uint64_t flags)

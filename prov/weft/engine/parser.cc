@@ -34,7 +34,7 @@ void Engine::on_bytes(Peer& peer, Bytes bytes)
         parse_or_fail(peer, bytes);
 }
 
-// For bytes that are exactly one status or one small reply.
+// For bytes that are exactly one status, one small reply or one small message of the overlay.
 [[gnu::always_inline]] inline bool Engine::try_take_answer(Peer& peer, Bytes frame)
 {
     if (peer.inbound.phase != Phase::between_frames || frame.size() < sizeof(ReplyFrame))
@@ -47,6 +47,13 @@ void Engine::on_bytes(Peer& peer, Bytes bytes)
     if (starts_with(
             {.type = FrameType::reply, .body_size = static_cast<std::uint32_t>(body.size())}))
         return initiator_.try_complete(peer, header.id, body);
+    if (const std::size_t size = frame.size() - sizeof(MessageFrame);
+        size <= inject_size && starts_with({FrameType::message, frame_flag::collective, 0,
+                                            static_cast<std::uint32_t>(size)})) {
+        auto message = load<MessageFrame>(frame.data());
+        message.prefix.flags = frame_flag::collective; // It may have changed meanwhile.
+        return receiver_.try_deliver_overlaid(peer, message, frame.last(size));
+    }
     if (!starts_with({FrameType::status}) || frame.size() != sizeof(StatusFrame))
         return false;
     on_status(peer, load<StatusFrame>(frame.data()));
@@ -166,6 +173,8 @@ void Engine::on_header(Peer& peer)
         break;
     case FrameType::range:
         return target_.on_range(peer, load<RangeFrame>(header));
+    case FrameType::dimension:
+        return target_.on_dimension(peer, load<DimensionFrame>(header));
     case FrameType::read:
         return target_.on_read(peer, load<ReadFrame>(header));
     case FrameType::denial:

@@ -88,6 +88,8 @@ struct Peer : ListHook<> {
     }
     // Whether another may start. Replies to the peer cannot keep this endpoint's own work out.
     bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
+    StreamPosition bytes_moved() const { return outbox.sent() + inbound.processed; }
+
     std::uint64_t& count(Counter counter) const { return (*counters)[counter]; }
 
     // Throws if it has left more answers untaken than an honest peer can: its acknowledgements lag
@@ -160,7 +162,8 @@ struct Peer : ListHook<> {
     int error = 0;           // with `cause`: why operations on it fail
     std::string cause;
     bool is_settled = false; // it has ended, and all that was under way with it has failed
-    mutable std::atomic<unsigned> postponed{0}; // operations that name it and have yet to start
+    // Groups, and operations that have yet to start, that name it.
+    mutable std::atomic<unsigned> postponed{0};
 };
 
 // The peers that need their link's attention: there is something to send, or they have ended.
@@ -184,6 +187,9 @@ public:
         if (peers_.is_listed(peer))
             peers_.remove(peer);
     }
+
+    // For the overlay, whose work is done first.
+    void hurry() { is_urgent_ = true; }
 
     bool empty() const { return peers_.empty(); }
     bool is_urgent() const { return is_urgent_; }

@@ -42,7 +42,7 @@ void Postponed::keep(BufferView& view, std::size_t slot, bool copies_bytes)
         bytes_[slot] = std::make_unique_for_overwrite<std::byte[]>(view.size);
         Cursor{view}.read({bytes_[slot].get(), view.size});
         pieces[0] = {bytes_[slot].get(), view.size};
-        view.pieces = {pieces.data(), 1};
+        view = {{pieces.data(), 1}, view.size};
     } else {
         std::copy(view.pieces.begin(), view.pieces.end(), pieces.begin());
         view.pieces = {pieces.data(), view.pieces.size()};

@@ -45,7 +45,8 @@ void ReceiveReporter::complete(Receive& receive, const Envelope& envelope)
 {
     const std::size_t room = receive.buffer.size();
     if (envelope.size <= room && ((receive.flags | added_flags_) & FI_SOURCE_ERR) &&
-        !(receive.flags & FI_DISCARD) && envelope.source->address == FI_ADDR_NOTAVAIL) {
+        !(receive.flags & (FI_DISCARD | FI_COLLECTIVE)) &&
+        envelope.source->address == FI_ADDR_NOTAVAIL) {
         return finish(receive, envelope,
                       Failure{.entry = {},
                               .code = FI_EADDRNOTAVAIL,

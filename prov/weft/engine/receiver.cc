@@ -30,10 +30,11 @@ void Receiver::for_each_message(Visit visit)
         if (&message.holder == this)
             visit(message);
     });
+    overlaid_.messages().for_each(visit);
 }
 
 Receiver::Receiver(Agenda& agenda, std::size_t unexpected_max, std::uint64_t seed)
-    : own_queue_(seed), agenda_(agenda), budget_(unexpected_max)
+    : own_queue_(seed), overlaid_(seed), agenda_(agenda), budget_(unexpected_max)
 {}
 
 Receiver::~Receiver()
@@ -70,6 +71,41 @@ void Receiver::stop_sharing()
     });
     queue_ = &own_queue_;
     reporter_.serve(queue_->receives, 0);
+}
+
+// ---- The overlay
+
+// The overlay may be just about to post the receive, and that spares the payload a detour.
+Receive* Receiver::find_receive(const Envelope& envelope)
+{
+    Receive* posted = matcher_for(envelope.flags).find_receive(envelope);
+    if (posted || !(envelope.flags & FI_COLLECTIVE) || !overlay_)
+        return posted;
+    overlay_->on_unexpected(envelope);
+    if (envelope.source->has_ended())
+        throw Error(FI_EIO, "it has been given up meanwhile");
+    return overlaid_.find_receive(envelope);
+}
+
+void Receiver::purge(const std::function<bool(std::uint64_t)>& is_void)
+{
+    overlaid_.receives().for_each([&](Receive& posted) {
+        if (is_void(posted.pattern.tag))
+            withdraw_posted(posted, FI_ECANCELED);
+    });
+    overlaid_.messages().for_each([&](Message& message) {
+        if (is_void(message.envelope.tag))
+            take_unexpected(message, queue_->receives.make(ReceiveRequest{
+                                         {}, {}, FI_COLLECTIVE | FI_DISCARD, nullptr}));
+    });
+}
+
+void Receiver::on_unreachable(Peer& peer)
+{
+    overlaid_.receives().for_each([&](Receive& posted) {
+        if (posted.pattern.source == &peer)
+            withdraw_posted(posted, peer.error);
+    });
 }
 
 // ---- What the application asks for
@@ -124,7 +160,7 @@ int Receiver::peek(const ReceiveRequest& request)
 
 int Receiver::claim(const ReceiveRequest& request)
 {
-    const auto found = queue_->claimed.find(request.context);
+    const auto found = queue_->claimed.find(context_of(request.context, request.flags));
     if (found == queue_->claimed.end())
         return -FI_EINVAL;
     Message& message = *found->second;
@@ -175,8 +211,8 @@ void Receiver::close()
 
 void Receiver::on_message(Peer& peer, const MessageFrame& frame, Bytes payload)
 {
-    const Envelope envelope = count(envelope_of(peer, frame, payload.size()));
-    if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
+    const Envelope envelope = count(any_envelope_of(peer, frame, payload.size()));
+    if (Receive* posted = find_receive(envelope)) {
         use_credit(envelope, nullptr);
         return deliver(take_posted(*posted, envelope.size), envelope, payload.data());
     }
@@ -212,8 +248,8 @@ bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
 
 Transfer& Receiver::on_message_start(Peer& peer, const MessageFrame& frame)
 {
-    const Envelope envelope = count(envelope_of(peer, frame, frame.prefix.body_size));
-    if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
+    const Envelope envelope = count(any_envelope_of(peer, frame, frame.prefix.body_size));
+    if (Receive* posted = find_receive(envelope)) {
         use_credit(envelope, nullptr);
         return start_transfer(envelope, take_posted(*posted, envelope.size));
     }
@@ -226,11 +262,11 @@ void Receiver::on_offer(Peer& peer, const OfferFrame& frame)
 {
     if (frame.size > max_message_size)
         throw Error(FI_EIO, "it offered a message of ", frame.size, " bytes");
-    const Envelope envelope = count(envelope_of(peer, frame, frame.size));
+    const Envelope envelope = count(any_envelope_of(peer, frame, frame.size));
     const bool lacked_credit =
         frame.size <= peer.link.eager_max && !(frame.prefix.flags & frame_flag::on_match);
 
-    if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
+    if (Receive* posted = find_receive(envelope)) {
         pull(envelope, frame.send_id, take_posted(*posted, envelope.size));
     } else {
         Message& message = hold(envelope, Payload::offered);
@@ -293,6 +329,7 @@ void Receiver::on_ended(Peer& peer)
     }
     budget_.refund(std::exchange(peer.allowance.remaining, 0));
 
+    on_unreachable(peer);
     if (!peer.fails_receives)
         return;
     queue_->for_each_posted([&](Receive& posted) {
@@ -308,7 +345,7 @@ void Receiver::set_origin(Peer& peer, const Peer& origin)
     if (std::exchange(peer.origin, &origin) == &origin)
         return;
     for_each_message([&](Message& message) {
-        if (message.envelope.source == &peer) {
+        if (message.envelope.source == &peer && !(message.envelope.flags & FI_COLLECTIVE)) {
             matcher_for(message.envelope.flags).drop_indexes();
             message.envelope.origin = &origin;
         }
@@ -327,7 +364,8 @@ std::unordered_set<const Peer*> Receiver::peers_in_use()
 
 void Receiver::wait(Receive& receive)
 {
-    if (names_failed_peer(receive.pattern))
+    if (receive.flags & FI_COLLECTIVE ? receive.pattern.source->has_ended()
+                                      : names_failed_peer(receive.pattern))
         reporter_.withdraw(receive, receive.pattern.source->error);
     else
         matcher_for(receive.flags).add(receive);

@@ -1,10 +1,12 @@
 // The receiving half of the engine: brings messages and receives together, and moves the payload.
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "base/id_table.h"
+#include "engine/overlay.h"
 #include "engine/peer.h"
 #include "engine/receive_queue.h"
 #include "engine/receive_reporter.h"
@@ -25,6 +27,39 @@ public:
     void share_queue_of(Receiver& other, std::uint64_t added_flags);
     // Takes its messages out of that queue. No peer may be filling one of its receives.
     void stop_sharing();
+
+    // ---- For the overlay, whose receives name a peer and fail however that ends.
+
+    void serve(Overlay* overlay) { overlay_ = overlay; }
+    // Cancels its receives, and drops its messages, that have such a tag.
+    void purge(const std::function<bool(std::uint64_t tag)>& is_void);
+    void on_unreachable(Peer& peer);
+    // Its short paths, as try_post() for an open peer and as try_deliver().
+    [[gnu::always_inline]] bool try_post_overlaid(const ReceiveRequest& request)
+    {
+        ReceiveKind* kind = overlaid_.ready_kind(request.pattern);
+        if (!kind || !queue_->receives.has_free())
+            return false;
+        overlaid_.add_to(*kind, queue_->receives.make_from_free(request));
+        return true;
+    }
+    [[gnu::always_inline]] bool try_deliver_overlaid(Peer& peer, const MessageFrame& frame,
+                                                     Bytes payload)
+    {
+        const Envelope envelope = any_envelope_of(peer, frame, payload.size());
+        Receive* receive = overlaid_.find_receive_quickly(envelope);
+        if (!receive || !receive->context || payload.size() > receive->buffer.first_piece().size())
+            return false;
+
+        auto& recipient = *static_cast<Recipient*>(receive->context);
+        copy_bytes(receive->buffer.first_piece().data(), payload.data(), count(envelope).size);
+        overlaid_.remove(*receive);
+        queue_->receives.destroy(*receive);
+        recipient.on_outcome(
+            {&recipient, FI_RECV | FI_COLLECTIVE, payload.size(), nullptr, frame.data, frame.tag},
+            nullptr);
+        return true;
+    }
 
     // ---- What the application asks for.
 
@@ -111,8 +146,21 @@ public:
     }
 
 private:
-    Matcher& matcher_for(std::uint64_t flags) { return queue_->matcher_for(flags); }
+    Matcher& matcher_for(std::uint64_t flags)
+    {
+        return flags & FI_COLLECTIVE ? overlaid_ : queue_->matcher_for(flags);
+    }
+    Receive* find_receive(const Envelope& envelope);
 
+    template <class Frame>
+    static Envelope any_envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
+    {
+        return frame.prefix.flags & frame_flag::collective
+                   ? Envelope{&peer, frame.tag, frame.data, size, FI_COLLECTIVE, &peer}
+                   : envelope_of(peer, frame, size);
+    }
+
+    // Of one of the application's messages.
     template <class Frame>
     static Envelope envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
     {
@@ -176,6 +224,8 @@ private:
     ReceiveQueue own_queue_;
     ReceiveReporter reporter_{own_queue_.receives};
     ReceiveQueue* queue_ = &own_queue_;
+    Overlay* overlay_ = nullptr;
+    Matcher overlaid_;
     Agenda& agenda_;
     Budget budget_;
     Pool<Message> messages_;

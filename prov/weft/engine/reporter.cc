@@ -1,7 +1,15 @@
 #include "engine/reporter.h"
 
+#include "engine/overlay.h"
+
 namespace weft {
 namespace {
+
+void tell_recipient(const fi_cq_tagged_entry& entry, const Failure* failure)
+{
+    if (entry.op_context)
+        static_cast<Recipient*>(entry.op_context)->on_outcome(entry, failure);
+}
 
 void count_error(Tally& tally)
 {
@@ -28,6 +36,8 @@ void Reporter::report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter ente
 void Reporter::succeed_and_count(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64_t size,
                                  fi_addr_t source) const
 {
+    if (flags & FI_COLLECTIVE)
+        return tell_recipient(entry, nullptr);
     const auto enter = [&] {
         if (flags & FI_COMPLETION)
             completions_->push(entry, source);
@@ -37,6 +47,8 @@ void Reporter::succeed_and_count(fi_cq_tagged_entry entry, std::uint64_t flags, 
 
 void Reporter::fail(Failure failure, std::uint64_t flags) const
 {
+    if (flags & FI_COLLECTIVE)
+        return tell_recipient(failure.entry, &failure);
     fi_cq_tagged_entry entry = failure.entry;
     const auto enter = [&] {
         failure.entry = entry;
@@ -51,7 +63,7 @@ void Reporter::fail_toward(Peer& peer, const fi_cq_tagged_entry& entry, std::uin
     if (error == FI_ESHUTDOWN) {
         peer.count(Counter::undelivered) += 1;
         // Ranks close in any order, and an entry that nobody waits for would end the job.
-        if (!(flags & FI_COMPLETION)) {
+        if (!(flags & (FI_COMPLETION | FI_COLLECTIVE))) {
             fi_cq_tagged_entry unreported = entry;
             const auto no_entry = [] {};
             return report(unreported, flags, no_entry, count_error);

@@ -44,7 +44,8 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
         peer.credit -= size;
 
     if (is_copied && !is_confirmed && peer.state == PeerState::open) {
-        peer.untracked_end = peer.outbox.end();
+        if (!(request.flags & FI_COLLECTIVE))
+            peer.untracked_end = peer.outbox.end();
         report_success(request.context, request.flags, size);
     } else {
         await(sends_.make(peer, request), is_confirmed);

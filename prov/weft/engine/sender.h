@@ -48,7 +48,7 @@ public:
     }
 
     static bool has_room(const Peer& peer, const SendRequest&) { return peer.has_room(); }
-    // For a peer that has not ended, and has room.
+    // For a peer that has not ended. It is up to the caller to ask for room.
     void start(Peer& peer, const SendRequest& request);
     // For a link that takes each message whole, and keeps no stream. `write` is given the frame,
     // and returns 0 or an errno value. So does this, having reported a success.
@@ -104,7 +104,8 @@ private:
     static std::uint8_t envelope_flags(std::uint64_t flags)
     {
         return (flags & FI_TAGGED ? frame_flag::tagged : 0) |
-               (flags & FI_REMOTE_CQ_DATA ? frame_flag::has_data : 0);
+               (flags & FI_REMOTE_CQ_DATA ? frame_flag::has_data : 0) |
+               (flags & FI_COLLECTIVE ? frame_flag::collective : 0);
     }
 
     static MessageFrame message_frame(const SendRequest& request, std::uint8_t more_flags)

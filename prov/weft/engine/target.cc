@@ -14,8 +14,23 @@ std::uint64_t data_flag(const FramePrefix& prefix)
     return prefix.flags & frame_flag::has_data ? FI_REMOTE_CQ_DATA : 0;
 }
 
+// Makes the request take only the bytes of the layout that it has listed.
+std::shared_ptr<const Layout> apply_layout(Service& service)
+{
+    const std::span dimensions{service.dimensions};
+    auto layout = std::make_shared<const Layout>(dimensions.back().count,
+                                                 dimensions.first(dimensions.size() - 1));
+    if (service.atomic || service.range_count != 1 || layout->span() != service.ranges[0].size ||
+        layout->size() == 0)
+        throw Error(FI_EIO, "it sent a layout that does not fit its request");
+    service.size = layout->size();
+    return layout;
+}
+
 Cursor memory_of(const Service& service)
 {
+    if (service.strided)
+        return Cursor{BufferView::of(*service.strided, service.size)};
     return Cursor{{{service.pieces.data(), service.piece_count}, service.size}};
 }
 
@@ -36,7 +51,7 @@ void count_on_regions(const Service& service)
         std::uint64_t size = 0;
         for (std::size_t i = first; i < regions.size(); ++i)
             size += regions[i] == region ? service.ranges[i].size : 0;
-        region->count(service.rights, size);
+        region->count(service.rights, service.strided ? service.size : size);
     }
 }
 
@@ -76,6 +91,14 @@ void Target::on_range(Peer& peer, const RangeFrame& frame)
     service.size += frame.range.size;
 }
 
+void Target::on_dimension(Peer& peer, const DimensionFrame& frame)
+{
+    std::vector<Dimension>& dimensions = service_for(peer).dimensions;
+    if (dimensions.size() > Layout::most_dimensions)
+        throw Error(FI_EIO, "it listed more than ", Layout::most_dimensions, " dimensions");
+    dimensions.push_back({frame.count, frame.stride});
+}
+
 // `range` counts only if none has been listed.
 Service& Target::begin(Peer& peer, std::uint32_t id, const Range& range, std::uint64_t flags)
 {
@@ -100,6 +123,8 @@ Region* Target::find_region(std::uint64_t key)
 
 void Target::locate(Service& service)
 {
+    const std::shared_ptr<const Layout> layout =
+        service.dimensions.empty() ? nullptr : apply_layout(service);
     if (!table_)
         service.denial = Denial::endpoint_closed;
     else if (service.rights & ~rights_)
@@ -120,8 +145,15 @@ void Target::locate(Service& service)
                 service.denial = Denial::misaligned;
         }
     }
+    if (layout && service.denial == Denial::none && end - service.pieces.data() != 1)
+        service.denial = Denial::scattered;
     if (service.denial != Denial::none)
         return;
+
+    if (layout) {
+        service.strided = std::make_unique<StridedMemory>(
+            layout, static_cast<std::byte*>(service.pieces[0].iov_base) + layout->before());
+    }
     service.region_count = service.range_count;
     service.piece_count = end - service.pieces.data();
     for (std::size_t i = 0; i < service.range_count && service.peer.direct_path; ++i)
@@ -256,16 +288,19 @@ void Target::write_replies(Peer& peer)
            peer.outbox.unsent_before(peer.replies_end) < chunks_ahead * peer.link.chunk_size) {
         Service& read = *peer.long_reads.front();
         std::array<iovec, iov_limit> storage;
-        const BufferView body = read.cursor.peek(peer.link.chunk_size, storage);
-        const bool is_last = body.size == read.cursor.remaining();
+        Cursor body = read.cursor;
+        body.limit_to(body.is_plain() ? body.peek(peer.link.chunk_size, storage).size
+                                      : peer.link.chunk_size);
+        const std::size_t size = body.remaining();
+        const bool is_last = size == read.cursor.remaining();
         // A link that may have to replay needs the region until the peer has all of it.
         const bool is_confirmed = is_last && !peer.link.is_lossless;
         const FramePrefix prefix{.type = FrameType::reply,
                                  .flags = is_confirmed ? frame_flag::confirm : std::uint8_t{0},
-                                 .body_size = static_cast<std::uint32_t>(body.size)};
-        peer.outbox.append_borrowing(bytes_of(ReplyFrame{prefix, read.id}), Cursor{body}, &read);
+                                 .body_size = static_cast<std::uint32_t>(size)};
+        peer.outbox.append_borrowing(bytes_of(ReplyFrame{prefix, read.id}), body, &read);
         peer.replies_end = peer.outbox.end();
-        read.cursor.skip(body.size);
+        read.cursor.skip(size);
         if (is_last) {
             stop_replying(read);
             read.end = peer.outbox.end();

@@ -32,6 +32,7 @@ public:
     [[gnu::always_inline]] bool try_serve(Peer& peer, Writer writer, Bytes frame);
 
     void on_range(Peer& peer, const RangeFrame& frame);
+    void on_dimension(Peer& peer, const DimensionFrame& frame);
     void on_read(Peer& peer, const ReadFrame& frame);
     // These two say where the body goes. Then on_body_end() follows the last byte of that.
     Service& on_write(Peer& peer, const WriteFrame& frame);

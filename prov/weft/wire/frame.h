@@ -15,7 +15,7 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 5;
+inline constexpr std::uint16_t wire_version = 6;
 
 // Payloads up to this size travel with their header and need no credit.
 inline constexpr std::size_t inject_size = 256;
@@ -59,15 +59,17 @@ enum class FrameType : std::uint8_t {
     atomic,
     reply,
     denial,
+    dimension,
 };
 
 namespace frame_flag {
 inline constexpr std::uint8_t tagged = 1 << 0;
 inline constexpr std::uint8_t has_data = 1 << 1;
-inline constexpr std::uint8_t confirm = 1 << 2;  // send a status as soon as the body is in
-inline constexpr std::uint8_t on_match = 1 << 3; // pull this offer only for a matching receive
-inline constexpr std::uint8_t declined = 1 << 4; // this pull refuses the message
-inline constexpr std::uint8_t fetches = 1 << 5;  // this atomic wants a reply
+inline constexpr std::uint8_t confirm = 1 << 2;    // send a status as soon as the body is in
+inline constexpr std::uint8_t on_match = 1 << 3;   // pull this offer only for a matching receive
+inline constexpr std::uint8_t declined = 1 << 4;   // this pull refuses the message
+inline constexpr std::uint8_t fetches = 1 << 5;    // this atomic wants a reply
+inline constexpr std::uint8_t collective = 1 << 6; // this message is not the application's
 } // namespace frame_flag
 
 struct FramePrefix {
@@ -133,6 +135,14 @@ struct RangeFrame {
     Range range;
 };
 
+// A write or a read may have one listed range and then these, outermost first. It then takes only
+// the bytes of that layout, which spans the range. The last is a run of bytes, with a stride of 1.
+struct DimensionFrame {
+    FramePrefix prefix;
+    std::uint64_t count;
+    std::int64_t stride;
+};
+
 // Its body is as long as its ranges. It has succeeded when a status covers it with no denial first.
 struct WriteFrame {
     FramePrefix prefix;
@@ -181,6 +191,7 @@ enum class Denial : std::uint32_t {
     not_a_target,
     no_queue,
     endpoint_closed,
+    scattered,
 };
 
 // Ends a request in failure. `range` is the one that was at fault.
@@ -222,6 +233,8 @@ constexpr std::size_t header_size(FrameType type)
         return sizeof(ReplyFrame);
     case FrameType::denial:
         return sizeof(DenialFrame);
+    case FrameType::dimension:
+        return sizeof(DimensionFrame);
     }
     return 0;
 }

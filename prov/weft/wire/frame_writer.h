@@ -18,6 +18,13 @@ concept FrameWriter = requires(T writer, std::size_t size)
 [[gnu::always_inline]] inline std::byte* copy_pieces(FrameWriter auto& writer, std::byte* to,
                                                      BufferView from)
 {
+    if constexpr (std::remove_reference_t<decltype(writer)>::largest >
+                  cache_line) { // no short path
+        if (from.medium) {
+            from.medium->read(0, {to, from.size});
+            return to + from.size;
+        }
+    }
     for (const iovec& piece : from.pieces) {
         writer.copy(to, piece.iov_base, piece.iov_len);
         to += piece.iov_len;

@@ -9,7 +9,7 @@ constexpr std::size_t block_capacity = sizeof(Outbox::Block::bytes);
 
 Outbox::Block& Outbox::block_with_room(std::size_t room)
 {
-    if (newest_ && newest_->borrowed.empty() && newest_->used + room <= block_capacity)
+    if (newest_ && newest_->size() == newest_->used && newest_->used + room <= block_capacity)
         return *newest_;
     Block& block = pool_.make();
     ++blocks_;
@@ -44,7 +44,12 @@ void Outbox::append(Bytes header, Cursor body)
     const std::size_t size = header.size() + body.remaining();
     pool_.reserve(size / block_capacity + 1);
     copy_in(header);
-    body.advance(body.remaining(), [&](Bytes run) { copy_in(run); });
+    while (body.remaining() > 0) {
+        Block& block = block_with_room(1);
+        const std::size_t part = std::min(body.remaining(), block_capacity - block.used);
+        body.read({&block.bytes[block.used], part});
+        block.used += part;
+    }
     grow(size);
 }
 
@@ -53,17 +58,66 @@ void Outbox::append_borrowing(Bytes header, Cursor body, const void* lender)
     const std::size_t size = header.size() + body.remaining();
     pool_.reserve(iov_limit + 1);
     copy_in(header);
-    body.advance(body.remaining(), [&](Bytes run) {
+    while (body.remaining() > 0) {
         Block& block = block_with_room(0);
-        block.borrowed = run;
         block.lender = lender;
-    });
+        if (body.is_plain()) {
+            block.borrowed = body.next(SIZE_MAX);
+        } else {
+            block.unpacked = std::exchange(body, {});
+            ++media_;
+        }
+    }
     grow(size);
+}
+
+// What is left of the medium goes to a new block, behind this one.
+void Outbox::pack(Block& block, std::size_t most)
+{
+    const std::size_t size = std::min(most, block.unpacked.remaining());
+    pool_.reserve(1);
+    block.adopted = std::make_unique_for_overwrite<std::byte[]>(size);
+    block.unpacked.read({block.adopted.get(), size});
+    block.borrowed = {block.adopted.get(), size};
+    const void* lender = std::exchange(block.lender, nullptr);
+    if (block.unpacked.remaining() == 0) {
+        --media_;
+        return;
+    }
+
+    Block& rest = pool_.make();
+    ++blocks_;
+    rest.unpacked = std::exchange(block.unpacked, {});
+    rest.lender = lender;
+    rest.next = std::exchange(block.next, &rest);
+    if (newest_ == &block)
+        newest_ = &rest;
+}
+
+void Outbox::pack_ahead(std::size_t size)
+{
+    size += sent_in_sending_;
+    for (Block* block = sending_; block && block->used < size; block = block->next) {
+        if (block->unpacked.remaining() > 0)
+            pack(*block, size - block->used);
+        size -= std::min(size, block->size());
+    }
+}
+
+Cursor Outbox::unsent_medium() const
+{
+    if (!sending_ || sent_in_sending_ < sending_->used)
+        return {};
+    Cursor rest = sending_->unpacked;
+    rest.skip(sent_in_sending_ - sending_->used);
+    return rest;
 }
 
 void Outbox::stop_borrowing(const void* lender)
 {
     for (Block* block = oldest_; block; block = block->next) {
+        if (block->lender == lender && block->unpacked.remaining() > 0)
+            pack(*block, SIZE_MAX);
         if (block->lender != lender)
             continue;
         const std::size_t size = block->borrowed.size();
@@ -89,6 +143,8 @@ BufferView Outbox::gather(std::span<iovec> storage) const
                 size += run.size();
             }
         }
+        if (block->unpacked.remaining() > 0)
+            break;
     }
     return {storage.first(count), size};
 }
@@ -119,6 +175,7 @@ void Outbox::release(StreamPosition position)
         }
         if (newest_ == &block)
             newest_ = nullptr;
+        media_ -= block.unpacked.remaining() > 0 ? 1 : 0;
         pool_.destroy(block);
         --blocks_;
     }

@@ -14,16 +14,18 @@ namespace weft {
 
 class Outbox {
 public:
-    // Bytes that were copied in, then perhaps a run of the application's own memory.
+    // Bytes that were copied in, then perhaps a run of the application's own memory, or part of a
+    // medium.
     struct Block {
         Block* next = nullptr;
         std::size_t used = 0;
         Bytes borrowed;
+        Cursor unpacked;
         const void* lender = nullptr;
         std::unique_ptr<std::byte[]> adopted; // what `borrowed` points to, once it is a copy
-        std::array<std::byte, 4_KiB - 48> bytes;
+        std::array<std::byte, 4_KiB - 80> bytes;
 
-        std::size_t size() const { return used + borrowed.size(); }
+        std::size_t size() const { return used + borrowed.size() + unpacked.remaining(); }
     };
 
     explicit Outbox(Pool<Block>& pool) : pool_(pool) {}
@@ -57,8 +59,15 @@ public:
     // Accounts for bytes that went straight to a lossless link while nothing was held.
     void bypass(std::size_t size) { end_ += size; }
 
-    // Describes as much of what is unsent as `storage` has room for.
+    // Describes as much of what is unsent as `storage` has room for, up to the first medium.
     BufferView gather(std::span<iovec> storage) const;
+
+    // A link with memory of its own takes a medium as it is. This is empty unless one is next.
+    bool has_media() const { return media_ > 0; }
+    Cursor unsent_medium() const;
+    // For any other link: lets gather() describe the next `size` bytes, by copying.
+    void pack_ahead(std::size_t size);
+
     void mark_sent(std::size_t size);
     // `position` must lie between released() and sent().
     void release(StreamPosition position);
@@ -71,11 +80,13 @@ private:
     Block& block_with_room(std::size_t room);
     void copy_in(Bytes bytes);
     void grow(std::size_t size);
+    void pack(Block& block, std::size_t most);
 
     StreamPosition end_ = 0;
     std::size_t unsent_ = 0;
     std::size_t held_ = 0;
     std::size_t blocks_ = 0;
+    std::size_t media_ = 0; // blocks that have some
     Block* oldest_ = nullptr;
     Block* sending_ = nullptr;
     Block* newest_ = nullptr;

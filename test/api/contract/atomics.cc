@@ -1,5 +1,5 @@
 // Every atomic operation on every datatype against a reference, and atomics under contention.
-#include "atomic_reference.h"
+#include "support/atomic_reference.h"
 #include "support/window.h"
 
 #include <rdma/fi_atomic.h>

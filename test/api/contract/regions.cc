@@ -1,5 +1,5 @@
 // How regions are named, and what happens to an access that they do not allow.
-#include "atomic_reference.h"
+#include "support/atomic_reference.h"
 #include "support/window.h"
 
 #include <rdma/fi_atomic.h>

@@ -8,6 +8,7 @@
 #include <rdma/fi_tagged.h>
 #include <sys/socket.h>
 
+#include <rdma/fi_ext_weft.h>
 #include <set>
 
 namespace weft::test {
@@ -96,6 +97,31 @@ TEST(datagram_endpoints_state_their_limits_and_keep_to_them)
     CHECK_EQ(fi_write(ep, op.data(), 8, nullptr, duo.a.peer, 0, 1, &op), -FI_EOPNOTSUPP);
     exchange(duo.a, duo.b, datagram_max);
     CHECK_EQ(duo.b.count(Counter::messages_received), 1);
+}
+
+TEST(a_datagram_goes_from_one_layout_to_another)
+{
+    Duo duo{FI_EP_DGRAM};
+    void* ops = nullptr;
+    CHECK_EQ(fi_open_ops(&duo.a.ep()->fid, FI_WEFT_OPS_1, 0, &ops, nullptr), 0);
+    const auto& extension = *static_cast<fi_weft_ops*>(ops);
+    const fi_weft_dim every_other{500, 2};
+    fid_weft_layout* opened = nullptr;
+    CHECK_EQ(extension.layout_open(1, &every_other, 1, &opened), 0);
+    const Owned<fid_weft_layout> layout{opened};
+
+    Op& send = duo.a.outgoing(1000);
+    Op& receive = duo.b.incoming(1001);
+    Bytes expected = receive.buffer;
+    for (std::size_t at = 0; at < 1000; at += 2)
+        expected[at + 1] = send.buffer[at];
+    const fi_weft_msg into{&receive.buffer[1], opened, FI_ADDR_UNSPEC, 0, 0, 0, &receive};
+    const fi_weft_msg from{send.data(), opened, duo.a.peer, 0, 0, 0, &send};
+    CHECK_EQ(extension.recv(duo.b.ep(), &into, FI_MSG), 0);
+    CHECK_EQ(extension.send(duo.a.ep(), &from, FI_MSG), 0);
+    succeeds(send);
+    CHECK_EQ(succeeds(receive).len, 500);
+    check_same(receive.buffer, expected);
 }
 
 TEST(datagrams_of_every_size_go_by_udp_in_every_format)

@@ -9,10 +9,11 @@ namespace weft::test {
 
 namespace {
 
-constexpr std::uint64_t all_caps =
-    FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV | FI_SOURCE | FI_MULTI_RECV |
-    FI_LOCAL_COMM | FI_REMOTE_COMM | FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ |
-    FI_REMOTE_WRITE | FI_RMA_EVENT | FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX | FI_SHARED_AV;
+constexpr std::uint64_t all_caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
+                                   FI_SOURCE | FI_MULTI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM |
+                                   FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ |
+                                   FI_REMOTE_WRITE | FI_RMA_EVENT | FI_FENCE | FI_TRIGGER |
+                                   FI_NAMED_RX_CTX | FI_SHARED_AV | FI_COLLECTIVE;
 constexpr std::uint64_t all_orders =
     FI_ORDER_STRICT | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW |
     FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
@@ -85,19 +86,19 @@ constexpr Hint echoed[] = {
 
 constexpr Hint refused[] = {
     HINT(caps, FI_RMA | FI_RMA_PMEM),
-    HINT(caps, FI_MSG | FI_COLLECTIVE),
+    HINT(caps, FI_MSG | FI_MULTICAST),
     HINT(caps, FI_MSG | FI_MULTICAST),
     HINT(caps, FI_MSG | FI_HMEM),
     HINT(caps, FI_MSG | FI_SOURCE_ERR),
     HINT(addr_format, FI_ADDR_PSMX2),
-    HINT(tx_attr->caps, FI_COLLECTIVE),
+    HINT(tx_attr->caps, FI_MULTICAST),
     HINT(tx_attr->op_flags, FI_COMMIT_COMPLETE),
     HINT(tx_attr->comp_order, FI_ORDER_STRICT),
     HINT(tx_attr->inject_size, inject_size + 1),
     HINT(tx_attr->size, largest_queue + 1),
     HINT(tx_attr->iov_limit, iov_limit + 1),
     HINT(tx_attr->rma_iov_limit, rma_iov_limit + 1),
-    HINT(rx_attr->caps, FI_COLLECTIVE),
+    HINT(rx_attr->caps, FI_MULTICAST),
     HINT(rx_attr->comp_order, FI_ORDER_STRICT),
     HINT(rx_attr->size, largest_queue + 1),
     HINT(rx_attr->iov_limit, iov_limit + 1),

@@ -35,19 +35,12 @@ struct Unoffered {
 
 } // namespace
 
-TEST(an_endpoint_offers_no_collectives)
+TEST(collectives_need_their_capability)
 {
-    const Domain domain;
-    const Owned<fid_ep> fresh = domain.open_endpoint();
-    const Endpoint enabled;
-    for (fid_ep* ep : {fresh.get(), enabled.ep()}) {
-        CHECK(ep->collective != nullptr);
-        const fi_ops_collective& group = *ep->collective;
-        Unoffered{ep}.check(group.barrier, group.broadcast, group.alltoall, group.allreduce,
-                            group.allgather, group.reduce_scatter, group.reduce, group.scatter,
-                            group.gather, group.msg);
-        CHECK_EQ(fi_barrier2(ep, 0, FI_COMPLETION, nullptr), -FI_ENOSYS);
-    }
+    const Endpoint endpoint;
+    CHECK_EQ(fi_barrier(endpoint.ep(), 0, nullptr), -FI_EOPNOTSUPP);
+    const Domain domain{{.caps = FI_COLLECTIVE}};
+    CHECK_EQ(fi_barrier(domain.open_endpoint().get(), 0, nullptr), -FI_EOPBADSTATE);
 }
 
 TEST(a_plain_connectionless_endpoint_offers_no_connections_or_contexts)
@@ -78,11 +71,9 @@ TEST(a_fabric_and_a_domain_offer_no_other_objects)
 
     fid_domain* domain = opened.domain.get();
     Unoffered{domain}.check(domain->ops->poll_open);
-    fi_collective_attr collective{};
-    CHECK_EQ(fi_query_collective(domain, FI_BARRIER, &collective, 0), -FI_ENOSYS);
 }
 
-TEST(there_are_no_wait_conditions_and_no_address_sets)
+TEST(there_are_no_wait_conditions)
 {
     const Endpoint endpoint;
     fid_domain* domain = endpoint.domain().domain.get();
@@ -90,10 +81,9 @@ TEST(there_are_no_wait_conditions_and_no_address_sets)
     with_condition.wait_obj = FI_WAIT_MUTEX_COND;
     fid_cq* cq = nullptr;
     CHECK_EQ(fi_cq_open(domain, &with_condition, &cq, nullptr), -FI_ENOSYS);
-    CHECK_EQ(fi_av_set(endpoint.av(), nullptr, nullptr, nullptr), -FI_ENOSYS);
 }
 
-TEST(no_object_has_extensions_or_unknown_controls)
+TEST(no_object_has_unknown_extensions_or_controls)
 {
     const Endpoint endpoint;
     const Domain& domain = endpoint.domain();

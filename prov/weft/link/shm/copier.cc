@@ -42,7 +42,7 @@ std::uint64_t cycles()
 bool is_bypass_faster(std::byte* to, const std::byte* from, std::size_t size)
 {
     const std::uint64_t start = cycles();
-    std::memcpy(to, from, size);
+    copy_bytes(to, from, size);
     const std::uint64_t middle = cycles();
     copy_around_caches(to + size, from + size, size);
     // Bypassing costs the reader about as much again, to fetch the bytes from main memory.
@@ -51,7 +51,7 @@ bool is_bypass_faster(std::byte* to, const std::byte* from, std::size_t size)
 
 } // namespace
 
-void Copier::copy_long(std::byte* to, const std::byte* from, std::size_t size)
+void Copier::copy_either_way(std::byte* to, const std::byte* from, std::size_t size)
 {
     std::size_t done = 0;
     if (copies_until_trial_-- == 0) {
@@ -64,16 +64,32 @@ void Copier::copy_long(std::byte* to, const std::byte* from, std::size_t size)
     if (votes_for_bypass_ > 0 && size - done >= cache_line)
         copy_around_caches(to + done, from + done, size - done);
     else
-        std::memcpy(to + done, from + done, size - done);
+        copy_bytes(to + done, from + done, size - done);
 }
 
 #else
 
-void Copier::copy_long(std::byte* to, const std::byte* from, std::size_t size)
+void Copier::copy_either_way(std::byte* to, const std::byte* from, std::size_t size)
 {
-    std::memcpy(to, from, size);
+    copies_until_trial_ = UINT8_MAX; // There is no other way to try.
+    copy_bytes(to, from, size);
 }
 
 #endif
+
+// Scattered bytes can go around the caches only by way of a tile, which costs a third more.
+void Copier::gather(MutableBytes to, Cursor& from)
+{
+    if (votes_for_bypass_ <= 0 && copies_until_trial_ > 0) {
+        --copies_until_trial_;
+        return from.read(to);
+    }
+    alignas(cache_line) std::array<std::byte, 4_KiB> tile;
+    for (std::size_t done = 0; done < to.size(); done += tile.size()) {
+        const MutableBytes part{tile.data(), std::min(tile.size(), to.size() - done)};
+        from.read(part);
+        copy(&to[done], part.data(), part.size());
+    }
+}
 
 } // namespace weft::shm

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "base/bytes.h"
+#include "base/cursor.h"
 
 namespace weft::shm {
 
@@ -16,17 +16,17 @@ public:
     // A release store that follows publishes the bytes.
     void copy(std::byte* to, const void* from, std::size_t size)
     {
-        if (size < least_long_copy)
+        if (size < least_long_copy) // A trip through main memory would never pay.
             copy_bytes(to, from, size);
         else
-            copy_long(to, static_cast<const std::byte*>(from), size);
+            copy_either_way(to, static_cast<const std::byte*>(from), size);
     }
 
-private:
-    // Below this size, a trip through main memory never pays.
-    static constexpr std::size_t least_long_copy = 2_KiB;
+    // The same for the next bytes of a medium.
+    void gather(MutableBytes to, Cursor& from);
 
-    void copy_long(std::byte* to, const std::byte* from, std::size_t size);
+private:
+    void copy_either_way(std::byte* to, const std::byte* from, std::size_t size);
 
     std::uint8_t copies_until_trial_ = 0;
     std::int8_t votes_for_bypass_ = 0; // few, so that one disturbed trial changes nothing

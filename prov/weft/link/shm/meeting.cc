@@ -1,9 +1,12 @@
 #include "link/shm/meeting.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "link/socket.h"
+
+#include <fstream>
 
 namespace weft::shm {
 namespace {
@@ -28,6 +31,14 @@ bool hides_users()
     std::array<char, 64> map{};
     return read(file.get(), map.data(), map.size() - 1) <= 0 ||
            std::string_view{map.data()}.find(" 4294967295") == std::string_view::npos;
+}
+
+ucred credentials_at(int socket)
+{
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    checked(getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size), "learn the peer's user");
+    return peer;
 }
 
 } // namespace
@@ -56,11 +67,24 @@ Fd connect_to(PeerKey key)
     return socket;
 }
 
+pid_t process_at(int socket)
+{
+    return credentials_at(socket).pid;
+}
+
+std::optional<std::uint64_t> neighbourhood()
+{
+    std::string boot;
+    struct stat network {};
+    if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> boot) ||
+        stat("/proc/thread-self/ns/net", &network) != 0)
+        return std::nullopt;
+    return std::hash<std::string>{}(concat(boot, " ", network.st_ino, " ", geteuid()));
+}
+
 void check_same_user(int socket)
 {
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    checked(getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size), "learn the peer's user");
+    const ucred peer = credentials_at(socket);
     if (peer.uid != geteuid())
         throw Error(EACCES, "it belongs to user ", peer.uid, ", not to user ", geteuid());
     if (peer.uid == unmapped_user && hides_users())

@@ -5,6 +5,8 @@
 #include "base/fd.h"
 #include "wire/name.h"
 
+#include <optional>
+
 namespace weft::shm {
 
 Fd listen_as(PeerKey key);
@@ -14,5 +16,11 @@ Fd connect_to(PeerKey key);
 
 // Throws unless the other end belongs to this user.
 void check_same_user(int socket);
+
+// 0 if this process's pid namespace does not show it.
+pid_t process_at(int socket);
+// The same for all processes that can meet: of one user, in one network namespace of one kernel.
+// Empty without /proc.
+std::optional<std::uint64_t> neighbourhood();
 
 } // namespace weft::shm

@@ -133,4 +133,20 @@ std::size_t Writer::write(BufferView bytes)
     return bytes.size - rest.remaining();
 }
 
+std::size_t Writer::pack(Cursor medium)
+{
+    // Packing is slow, so the reader gets something to do soon.
+    const std::size_t size = medium.remaining();
+    const std::size_t longest_extent = size > 4 * chunk_size ? chunk_size : heap_size / 8;
+    while (medium.remaining() > 0 && has_slot()) {
+        Extent extent;
+        std::byte* room = reserve_extent(std::min(medium.remaining(), longest_extent), extent);
+        if (!room)
+            break;
+        (extent.chunk == Extent::in_heap ? to_heap_ : to_pool_).gather({room, extent.size}, medium);
+        publish(next_slot(), 0, extent);
+    }
+    return size - medium.remaining();
+}
+
 } // namespace weft::shm

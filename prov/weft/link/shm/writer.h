@@ -96,8 +96,9 @@ public:
 #endif
     }
 
-    // Returns how much there was room for.
+    // Both return how much there was room for. A medium is packed straight into shared memory.
     std::size_t write(BufferView bytes);
+    std::size_t pack(Cursor medium);
 
     // After a short write: asks to be woken for room. Returns false if some has come meanwhile.
     bool await_room();

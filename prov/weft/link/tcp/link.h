@@ -46,6 +46,7 @@ public:
     // Makes closing drop what is still queued, and reset the connection.
     void abort() const;
 
+    bool is_local() const { return is_local_; }
     Instant last_heard() const { return pulse_.last_heard(); }
     // Whether it has ended for a fault that a new connection would meet too, such as a bad buffer.
     bool is_beyond_repair() const { return error_ == EFAULT; }

@@ -1,7 +1,7 @@
 // What fi_atomic(3) says that each operation does, written plainly and apart from weft's own code.
 #pragma once
 
-#include "support/payload.h"
+#include "payload.h"
 
 #include <rdma/fi_domain.h>
 

@@ -1,0 +1,135 @@
+/* What weft offers beyond libfabric. weft_ext(3) describes it.
+ *
+ *     struct fi_weft_ops* weft;
+ *     if (fi_open_ops(&domain->fid, FI_WEFT_OPS_1, 0, (void**)&weft, NULL) == 0)
+ *         ...
+ *
+ * Nothing in a version changes. A later one gets another name, and weft goes on offering this. */
+#ifndef FI_EXT_WEFT_H
+#define FI_EXT_WEFT_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FI_WEFT_OPS_1 "weft_ops_1"
+
+#define FI_WEFT_MAX_DIMS 16
+
+struct fi_weft_dim {
+    size_t count;
+    ptrdiff_t stride; /* in bytes */
+};
+
+/* fi_close may come while operations still use it. */
+struct fid_weft_layout {
+    struct fid fid;
+    size_t size; /* of all its elements, in bytes */
+};
+
+struct fi_weft_msg {
+    void* buf; /* the first element */
+    const struct fid_weft_layout* layout;
+    fi_addr_t addr;
+    uint64_t tag;
+    uint64_t ignore;
+    uint64_t data;
+    void* context;
+};
+
+/* One layout may be null. That side is then contiguous, and as long as the other. */
+struct fi_weft_rma {
+    void* buf;
+    const struct fid_weft_layout* layout;
+    fi_addr_t addr;
+    uint64_t remote_addr; /* of the first element */
+    uint64_t key;
+    const struct fid_weft_layout* remote_layout;
+    uint64_t data;
+    void* context;
+};
+
+/* Commutative and associative. It may run on weft's thread, and must not call libfabric. */
+struct fi_weft_reducer {
+    void (*reduce)(void* values, const void* operands, size_t count, void* arg);
+    void* arg;
+    size_t element_size;
+};
+
+/* What an operation has no use for is ignored, and each pointer from `layout` on may be null. */
+struct fi_weft_collective {
+    enum fi_collective_op coll;
+    fi_addr_t coll_addr;
+    fi_addr_t root_addr;
+    const void* buf; /* A broadcast has only `result`. */
+    void* result;
+    size_t count;
+    enum fi_datatype datatype;
+    enum fi_op op;
+    void* context;
+
+    const struct fid_weft_layout* layout;
+    const struct fid_weft_layout* result_layout;
+    const size_t* counts;                  /* for each member, in place of `count` */
+    const size_t* result_counts;           /* what an all-to-all gets from each */
+    const struct fi_weft_reducer* reducer; /* in place of `datatype` and `op` */
+};
+
+enum fi_weft_link {
+    FI_WEFT_LINK_SELF,
+    FI_WEFT_LINK_SHM,
+    FI_WEFT_LINK_TCP,
+    FI_WEFT_LINK_VERBS,
+    FI_WEFT_LINK_UDP,
+    FI_WEFT_LINK_ALL = 255
+};
+
+/* Nearest first. */
+enum fi_weft_distance {
+    FI_WEFT_SAME_ENDPOINT,
+    FI_WEFT_SAME_CACHE,
+    FI_WEFT_SAME_NUMA_NODE,
+    FI_WEFT_SAME_HOST,
+    FI_WEFT_REMOTE
+};
+
+struct fi_weft_peer {
+    enum fi_weft_link link;
+    enum fi_weft_distance distance;
+};
+
+/* All but counter_name return 0 or a negative FI_E* value. */
+struct fi_weft_ops {
+    size_t size;
+
+    /* The last dimension varies fastest. */
+    int (*layout_open)(size_t element_size, const struct fi_weft_dim* dims, size_t dim_count,
+                       struct fid_weft_layout** layout);
+
+    /* With FI_TAGGED among the flags, these two are for tagged messages. */
+    ssize_t (*send)(struct fid_ep* ep, const struct fi_weft_msg* msg, uint64_t flags);
+    ssize_t (*recv)(struct fid_ep* ep, const struct fi_weft_msg* msg, uint64_t flags);
+    ssize_t (*write)(struct fid_ep* ep, const struct fi_weft_rma* rma, uint64_t flags);
+    ssize_t (*read)(struct fid_ep* ep, const struct fi_weft_rma* rma, uint64_t flags);
+    ssize_t (*collective)(struct fid_ep* ep, const struct fi_weft_collective* call, uint64_t flags);
+
+    /* Null past the last. */
+    const char* (*counter_name)(size_t index);
+    int (*counter_read)(struct fid_ep* ep, const char* name, enum fi_weft_link link,
+                        uint64_t* value);
+
+    /* Connects to the peer if need be, and returns -FI_EAGAIN until then. */
+    int (*peer_query)(struct fid_ep* ep, fi_addr_t addr, struct fi_weft_peer* peer);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,60 @@
+// The tags of the messages between the members of a group.
+#pragma once
+
+#include <cstdint>
+
+namespace weft::coll {
+
+// A member's place in its group.
+using Rank = std::uint32_t;
+inline constexpr Rank most_members = 1 << 22;
+
+// Each member has a number of its own for the group, which it never uses again.
+using GroupId = std::uint32_t;
+
+// Counts a group's operations from 0.
+using Sequence = std::uint64_t;
+
+// Messages with one tag match in the order sent, so the rounds of a lane need no numbers.
+class Tag {
+public:
+    static constexpr unsigned lane_bits = 7;
+    static constexpr unsigned sequence_bits = 24;
+    static constexpr unsigned notice_lane = (1 << lane_bits) - 1;
+
+    explicit Tag(std::uint64_t bits) : bits_(bits) {}
+    // `group` is the receiver's.
+    Tag(GroupId group, Sequence sequence, unsigned lane)
+        : bits_((std::uint64_t{group} << sequence_bits | (sequence & sequence_mask)) << lane_bits |
+                lane)
+    {}
+
+    // Until they have joined, members know only what they have in common.
+    static Tag of_join(std::uint64_t fingerprint) { return Tag{fingerprint | join_bit}; }
+
+    std::uint64_t bits() const { return bits_; }
+    bool is_of_join() const { return bits_ & join_bit; }
+    GroupId group() const { return static_cast<GroupId>(bits_ >> (sequence_bits + lane_bits)); }
+    bool is_notice() const { return (bits_ & notice_lane) == notice_lane; }
+
+    bool is_of_operation_in(GroupId id) const
+    {
+        return !is_of_join() && !is_notice() && group() == id;
+    }
+
+    // How far its operation is ahead of that one. No member gets far from any other.
+    std::int64_t ahead_of(Sequence sequence) const
+    {
+        constexpr unsigned spare_bits = 64 - sequence_bits;
+        return static_cast<std::int64_t>(((bits_ >> lane_bits) - sequence) << spare_bits) >>
+               spare_bits;
+    }
+
+private:
+    static constexpr std::uint64_t join_bit = 1ULL << 63;
+    static constexpr Sequence sequence_mask = (1 << sequence_bits) - 1;
+
+    std::uint64_t bits_;
+};
+
+} // namespace weft::coll
