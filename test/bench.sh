@@ -183,6 +183,13 @@ test_contexts_and_the_table_of_crowds() {
     contains out '8 B  weft behind 100 peers .*x (faster|slower) than empty'
 }
 
+test_collectives_and_strided_messages() {
+    exits 0 "${brief[@]}" --json --sizes 5,40k \
+        --tests barrier,broadcast,allreduce,allgather,alltoall,strided weft "$weft_on_tcp"
+    json_shows '[.results[] | select(.median > 0)] | length == 22'
+    refuses 'strided takes sizes up to 1 MiB' --tests strided --sizes 2M weft
+}
+
 test_client_and_server() {
     start_server weft "$weft_on_tcp"
     echo 'GET / HTTP/1.0' >"/dev/tcp/127.0.0.1/$port"

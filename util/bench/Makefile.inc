@@ -13,6 +13,7 @@ util_weft_bench_SOURCES = \
 	util/bench/fabric_player.cc util/bench/fabric_player.h \
 	util/bench/failure.h \
 	util/bench/floors.cc util/bench/floors.h \
+	util/bench/group.cc util/bench/group.h \
 	util/bench/json_report.cc \
 	util/bench/mailbox.cc util/bench/mailbox.h \
 	util/bench/main.cc \
@@ -28,6 +29,7 @@ util_weft_bench_SOURCES = \
 	util/bench/socket.cc util/bench/socket.h \
 	util/bench/statistics.h \
 	util/bench/stopwatch.cc util/bench/stopwatch.h \
+	util/bench/strided.cc util/bench/strided.h \
 	util/bench/table_report.cc \
 	util/bench/text.cc util/bench/text.h \
 	util/bench/tournament.cc util/bench/tournament.h \
@@ -36,7 +38,7 @@ util_weft_bench_SOURCES = \
 	util/bench/worker.cc util/bench/worker.h \
 	util/bench/workload.h
 # The provider's own headers are left out: weft is measured as any other provider is.
-util_weft_bench_CPPFLAGS = $(FABRIC_CFLAGS) $(CLI11_CFLAGS) $(JSON_CFLAGS)
+util_weft_bench_CPPFLAGS = -I$(srcdir)/include $(FABRIC_CFLAGS) $(CLI11_CFLAGS) $(JSON_CFLAGS)
 util_weft_bench_LDADD = $(FABRIC_LIBS)
 
 TESTS += test/bench.sh

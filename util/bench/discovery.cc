@@ -108,11 +108,13 @@ Info rediscover(const Identity& original, const std::string& source, const Setup
         hints->tx_attr->rma_iov_limit = hints->tx_attr->iov_limit;
     } else if (capability == Capability::atomics) {
         hints->caps |= FI_ATOMIC;
+    } else if (is_collective(capability)) {
+        hints->caps |= FI_COLLECTIVE;
     } else if (capability == Capability::contexts) {
         hints->caps |= FI_NAMED_RX_CTX;
         hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = max_threads;
         hints->domain_attr->threading = FI_THREAD_COMPLETION;
-    } else {
+    } else if (capability != Capability::layouts) {
         hints->addr_format = FI_SOCKADDR_IN;
     }
 

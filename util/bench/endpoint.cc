@@ -51,6 +51,13 @@ void Endpoint::open_endpoint()
     receiver_ = ep_.get();
     check(fi_ep_bind(ep_.get(), &domain_->av->fid, 0), "bind the address vector");
     check(fi_ep_bind(ep_.get(), &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
+    if (info_->caps & FI_COLLECTIVE) {
+        fi_eq_attr attributes{};
+        eq_ = open<fid_eq>("open an event queue", [&](auto** eq) {
+            return fi_eq_open(domain_->fabric.get(), &attributes, eq, nullptr);
+        });
+        check(fi_ep_bind(ep_.get(), &eq_->fid, 0), "bind the event queue");
+    }
     check(fi_enable(ep_.get()), "enable the endpoint");
 }
 

@@ -59,6 +59,22 @@ public:
     void reach(const Access& partner);
     [[nodiscard]] bool can_fetch_add() const;
 
+    // For the calls that have no wrapper here. Only an endpoint with collectives has an event
+    // queue.
+    [[nodiscard]] fid_ep* handle() const { return ep_.get(); }
+    [[nodiscard]] const Domain& domain() const { return *domain_; }
+    [[nodiscard]] fid_eq* events() const { return eq_.get(); }
+    [[nodiscard]] fi_addr_t partner() const { return partner_; }
+    [[nodiscard]] std::string name() const;
+
+    // Repeats `post` until it is accepted.
+    void start(Transfer& transfer, const char* action, auto post)
+    {
+        while (!accepted(post(), action))
+            progress();
+        transfer.pending = true;
+    }
+
     [[nodiscard]] Arena& arena() { return arena_; }
     [[nodiscard]] Arena& exposed() { return *exposed_; }
     [[nodiscard]] std::size_t max_message_bytes() const { return info_->ep_attr->max_msg_size; }
@@ -187,16 +203,13 @@ private:
                                  .rma_iov_count = transfer.part_count,
                                  .context = &transfer,
                                  .data = 0};
-        while (!accepted(post(ep_.get(), &request, flags | FI_COMPLETION), action))
-            progress();
-        transfer.pending = true;
+        start(transfer, action, [&] { return post(ep_.get(), &request, flags | FI_COMPLETION); });
     }
 
     void open_endpoint();
     void open_contexts();
     Owned<fid_mr> register_memory(const Arena& arena, std::uint64_t rights, std::uint64_t key);
     void insert_partner(const std::string& address);
-    [[nodiscard]] std::string name() const;
 
     [[noreturn]] static void throw_wrong_length(const Transfer& transfer);
     [[noreturn]] void throw_queue_error(ssize_t result) const;
@@ -207,6 +220,7 @@ private:
     std::shared_ptr<Domain> domain_;
     fi_info* info_;
     Owned<fid_cq> cq_;
+    Owned<fid_eq> eq_;
     Owned<fid_mr> mr_;
     Owned<fid_mr> exposed_mr_;
     Owned<fid_ep> ep_; // Or the transmit context.

@@ -3,9 +3,11 @@
 #include "backlog.h"
 #include "contexts.h"
 #include "crowd.h"
+#include "group.h"
 #include "mailbox.h"
 #include "one_sided.h"
 #include "stopwatch.h"
+#include "strided.h"
 
 #include <cstdlib>
 #include <map>
@@ -107,7 +109,9 @@ public:
             std::make_shared<Domain>(std::move(info), capability, peers > 0 ? peers + 1 : 0);
         auto opened = std::make_unique<Endpoint>(domain, setup);
         if (!Crowd(peers).insert(*domain->av, capability) ||
-            (capability == Capability::atomics && !opened->can_fetch_add()))
+            (capability == Capability::atomics && !opened->can_fetch_add()) ||
+            (capability == Capability::layouts && !offers_layouts(*domain)) ||
+            (is_collective(capability) && !Group::is_offered(*domain, capability)))
             return {};
         Endpoint& endpoint = *(extensions_[extension.kind()] = std::move(opened));
         return exposes ? endpoint.expose(extension.memory_bytes)
@@ -116,7 +120,9 @@ public:
 
     void reach(EndpointKind kind, const Access& partner) override
     {
-        if (kind.first != Capability::contexts)
+        if (is_collective(kind.first))
+            groups_.try_emplace(kind.first, endpoint_for(kind), role_, partner);
+        else if (kind.first != Capability::contexts)
             endpoint_for(kind).reach(partner);
     }
 
@@ -132,6 +138,10 @@ public:
         endpoint.arena().reset();
         if (is_one_sided(turn.pattern))
             return play_one_sided(endpoint, role_, turn);
+        if (is_collective(turn.pattern))
+            return groups_.at(capability_for(turn.pattern)).play(turn);
+        if (turn.pattern == Pattern::strided)
+            return play_strided(endpoint, role_, turn);
         return role_ == Role::leader ? lead(endpoint, turn) : follow(endpoint, turn);
     }
 
@@ -192,6 +202,7 @@ private:
     Cpus cpus_;
     Endpoint endpoint_; // For messages.
     std::map<EndpointKind, std::unique_ptr<Endpoint>> extensions_;
+    std::map<Capability, Group> groups_;
     std::optional<Contexts> contexts_;
     Endpoint* latest_ = &endpoint_;
 };
@@ -210,6 +221,10 @@ PlayerFactory fabric_player(const Contestant& contestant, const std::string& sou
 
 std::uint64_t memory_for(const Turn& turn)
 {
+    if (is_collective(turn.pattern))
+        return Group::memory_for(turn);
+    if (turn.pattern == Pattern::strided)
+        return strided_memory_for(turn);
     if (is_one_sided(turn.pattern))
         return Mailbox::memory_for(turn);
     return Mailbox::memory_for(turn) + Mailbox::memory_for(reply_to(turn)) +

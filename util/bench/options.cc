@@ -119,8 +119,8 @@ private:
     {
         group_ = "What to measure";
         add("-t,--tests", "LIST",
-            "Of latency, rate, bandwidth, put, get, fetch-add, insert, insertsym, crowd and "
-            "contexts (the first three)",
+            "Of latency, rate, bandwidth, put, get, fetch-add, insert, insertsym, crowd, contexts, "
+            "strided, barrier, broadcast, allreduce, allgather and alltoall (the first three)",
             [this](Text text) { options_.workloads = parse_workloads(text); });
         add("-s,--sizes", "LIST", "Such as 8, 1:1M or 8,4k,1MiB (8; for bandwidth, put and get 1M)",
             [this](Text text) { options_.sizes = parse_sizes(text, max_size); });

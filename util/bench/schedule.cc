@@ -8,7 +8,15 @@ constexpr std::uint64_t max_bytes_in_flight = 16 << 20;
 
 Turn plain_turn(const Options& options, Pattern pattern, std::uint64_t size)
 {
-    if (pattern == Pattern::fetch_add)
+    if (pattern == Pattern::strided && size > max_strided_size)
+        throw Failure(Status::usage, "strided takes sizes up to " + format_size(max_strided_size));
+    if (is_collective(pattern) && size > max_collective_size)
+        throw Failure(Status::usage,
+                      "collectives take sizes up to " + format_size(max_collective_size));
+    // Neither side of a collective is ever just waiting, so reading the clock would add to it.
+    if (is_collective(pattern))
+        return {.pattern = pattern, .size = size, .window = size <= 4096 ? 16U : 1U};
+    if (pattern == Pattern::fetch_add || pattern == Pattern::strided)
         return {.pattern = pattern, .size = size};
     if (is_insertion(pattern))
         return {.pattern = pattern, .peers = size};
@@ -47,7 +55,8 @@ std::vector<std::uint64_t> sizes_for(const Workload& workload, const Options& op
 {
     if (is_insertion(workload.pattern))
         return options.crowds;
-    const bool by_default = options.sizes.empty() || workload.pattern == Pattern::fetch_add;
+    const bool by_default = options.sizes.empty() || workload.pattern == Pattern::fetch_add ||
+                            workload.pattern == Pattern::barrier;
     return by_default ? std::vector{workload.default_size} : options.sizes;
 }
 

@@ -22,12 +22,24 @@ enum class Pattern : std::uint8_t {
     insert,       // A crowd goes into an address vector, as a list.
     insert_range, // The same, as a range.
     contexts,     // A window of messages from each thread to itself.
-    last = contexts
+    strided,      // A round trip of some columns of a matrix.
+    barrier,      // Each from here on is one collective.
+    broadcast,
+    allreduce,
+    allgather,
+    alltoall,
+    last = alltoall
 };
 
 constexpr bool is_round_trip(Pattern pattern)
 {
-    return pattern == Pattern::ping_pong || pattern == Pattern::crowd;
+    return pattern == Pattern::ping_pong || pattern == Pattern::crowd ||
+           pattern == Pattern::strided;
+}
+
+constexpr bool is_collective(Pattern pattern)
+{
+    return pattern >= Pattern::barrier;
 }
 
 constexpr bool is_one_sided(Pattern pattern)
@@ -54,8 +66,19 @@ enum class Capability : std::uint8_t {
     ipv4,   // Addresses that can be made up.
     ranges, // Those, and fi_av_insertsym.
     contexts,
-    last = contexts
+    layouts, // weft's extension.
+    barrier, // Providers offer some collectives, and not others.
+    broadcast,
+    allreduce,
+    allgather,
+    alltoall,
+    last = alltoall
 };
+
+constexpr bool is_collective(Capability capability)
+{
+    return capability >= Capability::barrier;
+}
 
 constexpr Capability capability_for(Pattern pattern)
 {
@@ -72,6 +95,19 @@ constexpr Capability capability_for(Pattern pattern)
         return Capability::ranges;
     case Pattern::contexts:
         return Capability::contexts;
+    case Pattern::strided:
+        return Capability::layouts;
+    case Pattern::barrier:
+        return Capability::barrier;
+    case Pattern::broadcast:
+        return Capability::broadcast;
+    case Pattern::allreduce:
+        return Capability::allreduce;
+    case Pattern::allgather:
+        return Capability::allgather;
+    case Pattern::alltoall:
+        return Capability::alltoall;
+
     default:
         return Capability::messages;
     }
@@ -84,6 +120,8 @@ using EndpointKind = std::pair<Capability, std::uint64_t>;
 enum class Queue : std::uint8_t { empty, posted, unexpected, last = unexpected };
 
 inline constexpr std::uint64_t max_size = 1 << 30;
+inline constexpr std::uint64_t max_collective_size = max_size / 2;
+inline constexpr std::uint64_t max_strided_size = 1 << 20; // Its matrix is 512 times that.
 inline constexpr std::uint64_t max_header = 1 << 16;
 inline constexpr std::uint64_t max_window = 1024;
 inline constexpr std::uint64_t max_depth = 1'000'000;

@@ -44,6 +44,12 @@ inline constexpr auto workloads = std::to_array<Workload>({
     {"insertsym", Pattern::insert_range, 0, "ns", nanoseconds},
     {"crowd", Pattern::crowd, 8, "ns", nanoseconds},
     {"contexts", Pattern::contexts, 8, "M/s", millions_per_second},
+    {"strided", Pattern::strided, 1 << 16, "ns", nanoseconds},
+    {"barrier", Pattern::barrier, 0, "ns", nanoseconds},
+    {"broadcast", Pattern::broadcast, 8, "ns", nanoseconds},
+    {"allreduce", Pattern::allreduce, 8, "ns", nanoseconds},
+    {"allgather", Pattern::allgather, 8, "ns", nanoseconds},
+    {"alltoall", Pattern::alltoall, 8, "ns", nanoseconds},
 });
 
 } // namespace weft::bench
