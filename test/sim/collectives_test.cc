@@ -212,6 +212,21 @@ TEST(collectives_of_up_to_1024_members_give_the_reference_results)
     });
 }
 
+TEST(a_buffer_with_more_slices_than_lanes_gives_the_reference_results)
+{
+    Random random{0};
+    for (const Hosts& hosts : {Hosts{0, 0}, Hosts{0, 1}, Hosts{0, 1, 0}}) {
+        Cluster cluster{hosts, Links::rough, random};
+        for (const fi_collective_op kind : {FI_ALLREDUCE, FI_BROADCAST, FI_REDUCE}) {
+            Performance performance{cluster,
+                                    CollectiveCase::plain(kind, hosts.size(), 7_MiB / 8 + 1)};
+            performance.start_all();
+            run_to_end(cluster);
+            performance.check_all_succeeded();
+        }
+    }
+}
+
 TEST(rounds_grow_with_the_logarithm_of_the_members)
 {
     Random random{0};

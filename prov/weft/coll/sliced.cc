@@ -9,14 +9,19 @@ namespace {
 // The longest messages that their links send without asking.
 constexpr std::size_t piece_within_host = 64_KiB;
 constexpr std::size_t piece_between_hosts = 256_KiB;
+// Where both sides send at once, longer pieces repay the asking. A tree would only fill later.
+constexpr std::size_t piece_swapped_between_hosts = 512_KiB;
 
 // In whole elements. An allreduce cuts each into a piece for every member.
 std::size_t slice_size(const Call& call, const Roster& roster)
 {
     const std::size_t element = call.reducer.element_size;
-    const std::size_t piece = roster.is_on_one_host() ? piece_within_host : piece_between_hosts;
+    const bool is_allreduce = call.kind == Kind::allreduce;
+    const std::size_t piece = roster.is_on_one_host() ? piece_within_host
+                              : is_allreduce          ? piece_swapped_between_hosts
+                                                      : piece_between_hosts;
     const std::size_t elements = std::max<std::size_t>(piece / element, 1);
-    const std::size_t pieces = call.kind == Kind::allreduce ? roster.size() : 1;
+    const std::size_t pieces = is_allreduce ? roster.size() : 1;
     return std::min(elements * pieces, call.size / element) * element;
 }
 
