@@ -5,7 +5,10 @@ plugin_folder = $(abs_builddir)/prov/weft/.libs
 TEST_EXTENSIONS = .sh
 time_limit = timeout --verbose --kill-after=10 $${WEFT_TEST_SECONDS:-300}
 # Under make -j the suites share the machine. The scripts start ranks that spin, so each runs alone.
-LOG_COMPILER = flock --close --shared test $(time_limit)
+# So do the situations in full, whose crowds keep a neighbour off the cores as if it had overslept.
+suite_lock = $$(case "$${WEFT_TEST_FULL:-} $@" in \
+	("1 "*situations_test.log) echo --exclusive ;; (*) echo --shared ;; esac)
+LOG_COMPILER = flock --close $(suite_lock) test $(time_limit)
 SH_LOG_COMPILER = flock --close --exclusive test $(time_limit) bash
 AM_TESTS_ENVIRONMENT = \
 	unset FI_PROVIDER FI_WEFT_LINKS; \
