@@ -260,8 +260,10 @@ TEST_ON_EACH_LINK(a_strangers_message_is_delivered_as_an_error_that_says_where_t
         if (format == FI_SOCKADDR_IN6 && !has_ipv6_loopback())
             continue;
         Endpoint server{{.caps = Options{}.caps | FI_SOURCE_ERR, .addr_format = format}};
+        // They stay open, since one that was given another's port would be no stranger.
+        std::deque<Endpoint> clients;
         for_each_path([&](Arrival arrival, std::size_t size) {
-            Endpoint client{{.addr_format = format}};
+            Endpoint& client = clients.emplace_back(Options{.addr_format = format});
             const fi_addr_t to_server = client.insert(server.name());
             Op& request = client.outgoing(size);
             Op& heard = server.incoming(size);
