@@ -232,7 +232,7 @@ TEST_ON_EACH_LINK(an_initiator_that_gives_up_on_a_peer_at_close_leaves_its_sibli
     std::array<Process, 2> targets{Process{serve}, Process{serve}};
     const Setting timeout{"FI_WEFT_TIMEOUT", "200ms"};
     const auto domain =
-        std::make_shared<const Domain>(Options{.caps = FI_RMA | FI_READ | FI_WRITE});
+        std::make_shared<const Domain>(Options{.caps = FI_ATOMIC | FI_READ | FI_WRITE});
     const Owned<fid_stx> stx = domain->open_stx();
     const Owned<fid_av> av = domain->open_av();
     const Owned<fid_cq> cq = domain->open_cq();
@@ -242,9 +242,9 @@ TEST_ON_EACH_LINK(an_initiator_that_gives_up_on_a_peer_at_close_leaves_its_sibli
         Endpoint& initiator = initiators.emplace_back(
             domain, Sharing{.av = av.get(), .cq = cq.get(), .stx = stx.get()});
         const Place place = learn_window(initiator.insert(target.read()), target);
-        succeeds(read(initiator, place, 8));
+        succeeds(fetch_add(initiator, place));
         target.stop();
-        last = &read(initiator, place, 8);
+        last = &fetch_add(initiator, place); // An adapter would serve a read by itself.
     }
     CHECK_CONTAINS(stderr_of([&] { initiators[0].close(); }), "gives up");
     targets[1].resume();
