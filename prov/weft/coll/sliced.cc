@@ -99,8 +99,11 @@ Task allreduce_slice(Lane& lane, Operand source, Operand result, std::size_t ele
 
 unsigned lanes_for_slices(const Call& call, const Roster& roster)
 {
-    return static_cast<unsigned>(
-        std::min<std::size_t>((call.size - 1) / slice_size(call, roster) + 1, most_lanes));
+    const std::size_t each = slice_size(call, roster);
+    unsigned lanes = 1;
+    while (lanes < most_lanes && lanes * each < call.size)
+        ++lanes;
+    return lanes;
 }
 
 Task allreduce(Lane& lane)
