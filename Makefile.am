@@ -1,6 +1,8 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/prov/weft $(FABRIC_CFLAGS)
 AM_CXXFLAGS = $(WEFT_CXXFLAGS)
+AR_FLAGS = cr
+ARFLAGS = cr
 
 bin_PROGRAMS =
 check_PROGRAMS =

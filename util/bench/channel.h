@@ -2,6 +2,7 @@
 //
 //     conductor         worker
 //     Hello        ->   Ready       Over TCP only, answered by the server.
+//     Ready        <-   Hello       From each rank of a job instead.
 //     Setup        ->   Identity
 //     Identity     ->   Ready       The partner's.
 //     Extension    ->   Access      For each further endpoint that the run needs.
@@ -20,12 +21,15 @@
 
 namespace weft::bench {
 
-inline constexpr std::uint64_t protocol_version = 2;
+inline constexpr std::uint64_t protocol_version = 3;
+
+// Tells the ranks of a job where to call.
+inline constexpr const char* conductor_variable = "WEFT_BENCH_CONDUCTOR";
 
 struct Hello {
     std::uint64_t version = protocol_version;
     std::string providers;        // Of all contestants. Their settings never cross the network.
-    std::uint64_t contestant = 0; // The one that this connection is for.
+    std::uint64_t contestant = 0; // The one that this connection is for. From a job, the role.
 
     auto fields() { return std::tie(version, providers, contestant); }
 };

@@ -26,6 +26,15 @@ Contestant::Contestant(std::string_view text) : label(text)
         return;
     }
 
+    if (text.starts_with("job:")) {
+        const std::size_t equals = text.find('=');
+        if (equals == std::string_view::npos || equals + 1 == text.size())
+            throw Failure(Status::usage, '"' + label + "\" has no command; give job:NAME=COMMAND");
+        label = text.substr(0, equals);
+        command = text.substr(equals + 1);
+        return;
+    }
+
     const Failure malformed(Status::usage, '"' + label +
                                                "\" is not a contestant; give a provider and any "
                                                "settings, such as weft,FI_WEFT_LINKS=tcp");
@@ -35,7 +44,9 @@ Contestant::Contestant(std::string_view text) : label(text)
         throw Failure(malformed);
     for (const std::string_view piece : std::span(pieces).subspan(1)) {
         const std::size_t equals = piece.find('=');
-        if (equals == std::string_view::npos && !environment.empty())
+        if (piece.starts_with("threading="))
+            threading = static_cast<Threading>(index_of(piece.substr(equals + 1), threading_names));
+        else if (equals == std::string_view::npos && !environment.empty())
             environment.back().value += ',' + std::string(piece); // The value is itself a list.
         else if (equals != std::string_view::npos && equals > 0)
             environment.push_back(

@@ -1,8 +1,9 @@
-// What the command line names for measuring: a provider with settings, or a floor.
+// What the command line names for measuring: a provider with settings, a job, or a floor.
 #pragma once
 
 #include "floors.h"
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,17 +16,24 @@ struct Contestant {
         std::string value;
     };
 
-    // Reads "PROVIDER[,NAME=VALUE]..." or the name of a floor.
+    // Reads "PROVIDER[,NAME=VALUE]...", "job:NAME=COMMAND" or the name of a floor.
     explicit Contestant(std::string_view text);
+
+    [[nodiscard]] bool is_provider() const { return !provider.empty(); }
 
     [[nodiscard]] bool can_play(const Turn& turn) const
     {
-        return !floor || (turn.queue == Queue::empty && floor->bounds(turn));
+        if (is_provider() || turn.queue != Queue::empty)
+            return is_provider();
+        return floor ? floor->bounds(turn)
+                     : capability_for(turn.pattern) == Capability::messages && turn.header == 0;
     }
 
-    std::string label; // As it was typed.
+    std::string label; // As it was typed, but for a job's command.
     std::string provider;
     std::vector<Setting> environment;
+    std::optional<Threading> threading;
+    std::string command; // That launches a job.
     const Floor* floor = nullptr;
     bool is_baseline = false; // For the contestants after it, up to the next baseline.
 };

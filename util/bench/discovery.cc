@@ -9,14 +9,6 @@
 namespace weft::bench {
 namespace {
 
-Info duplicate(const fi_info* info)
-{
-    Info copy(fi_dupinfo(info));
-    if (!copy)
-        throw std::bad_alloc();
-    return copy;
-}
-
 fi_threading threading_hint(Threading threading)
 {
     if (threading == Threading::domain)
@@ -78,6 +70,14 @@ bool binds_to(const std::string& source, const fi_info& entry)
 
 } // namespace
 
+Info duplicate(const fi_info* info)
+{
+    Info copy(fi_dupinfo(info));
+    if (!copy)
+        throw std::bad_alloc();
+    return copy;
+}
+
 Info discover(const std::string& provider, const std::string& source, const Setup& setup)
 {
     const Info hints = make_hints(provider, setup);
@@ -114,7 +114,7 @@ Info rediscover(const Identity& original, const std::string& source, const Setup
         hints->caps |= FI_NAMED_RX_CTX;
         hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = max_threads;
         hints->domain_attr->threading = FI_THREAD_COMPLETION;
-    } else if (capability != Capability::layouts) {
+    } else if (capability != Capability::layouts && capability != Capability::company) {
         hints->addr_format = FI_SOCKADDR_IN;
     }
 

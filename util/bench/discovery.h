@@ -23,6 +23,8 @@ Info discover(const std::string& provider, const std::string& source, const Setu
 Info rediscover(const Identity& original, const std::string& source, const Setup& setup,
                 Capability capability);
 
+Info duplicate(const fi_info* info);
+
 std::string domain_name(const fi_info& entry);
 std::string running_libfabric_version();
 

@@ -163,13 +163,6 @@ void Endpoint::insert_partner(const std::string& address)
         partner_ = fi_rx_addr(partner_, index_, context_bits);
 }
 
-void Endpoint::throw_wrong_length(const Transfer& transfer)
-{
-    throw Failure(Status::corrupt, "a message of " + std::to_string(transfer.length) +
-                                       " bytes arrived with " +
-                                       std::to_string(transfer.completed_length));
-}
-
 void Endpoint::throw_queue_error(ssize_t result) const
 {
     fi_cq_err_entry entry{};

@@ -4,6 +4,7 @@
 
 #include "arena.h"
 #include "domain.h"
+#include "transfer.h"
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
@@ -13,29 +14,6 @@
 #include <array>
 
 namespace weft::bench {
-
-using Tag = std::uint64_t;
-
-// One operation, with its buffers. It and they live in the endpoint's memory.
-struct Transfer {
-    fi_context2 context{}; // First, so that a completion's context is the transfer.
-    std::array<iovec, 2> parts{};
-    std::size_t part_count = 0;
-    std::size_t length = 0;
-    std::size_t completed_length = 0;
-    bool pending = false;
-
-    void add_part(std::span<std::byte> bytes)
-    {
-        parts[part_count++] = {bytes.data(), bytes.size()};
-        length += bytes.size();
-    }
-
-    [[nodiscard]] std::span<std::byte> part(std::size_t index) const
-    {
-        return {static_cast<std::byte*>(parts[index].iov_base), parts[index].iov_len};
-    }
-};
 
 // The words of a fetch-and-add. The sum is the partner's, and the others are this side's.
 struct Addition {
@@ -52,6 +30,8 @@ public:
 
     [[nodiscard]] Identity identity() const;
     void meet(const Identity& partner);
+    // Until the next call, messages go there.
+    void insert_partner(const std::string& address);
 
     // Sets memory aside for one-sided operations. Both sides carve theirs up alike, so a buffer
     // here stands for its twin there. It is not the arena, whose pointers a partner must not reach.
@@ -79,15 +59,21 @@ public:
     [[nodiscard]] Arena& exposed() { return *exposed_; }
     [[nodiscard]] std::size_t max_message_bytes() const { return info_->ep_attr->max_msg_size; }
 
-    void send(Transfer& transfer, Tag tag)
+    // This and try_receive() return false if the provider has no room for it now.
+    [[nodiscard]] bool try_send(Transfer& transfer, Tag tag)
     {
-        const bool injected = transfer.part_count == 1 && transfer.length <= inject_size_;
-        while (!accepted(injected ? post_inject(transfer, tag) : post_send(transfer, tag), "send"))
-            progress();
-        transfer.pending = !injected;
+        if (transfer.part_count == 1 && transfer.length <= inject_size_)
+            return accepted(post_inject(transfer, tag), "send");
+        transfer.pending = accepted(post_send(transfer, tag), "send");
+        return transfer.pending;
     }
 
-    // Returns false if the provider has no room for it now.
+    void send(Transfer& transfer, Tag tag)
+    {
+        while (!try_send(transfer, tag))
+            progress();
+    }
+
     [[nodiscard]] bool try_receive(Transfer& transfer, Tag tag)
     {
         transfer.pending = accepted(post_receive(transfer, tag), "post a receive");
@@ -125,8 +111,7 @@ public:
     void await_received(const Transfer& transfer)
     {
         await(transfer);
-        if (transfer.completed_length != transfer.length) [[unlikely]]
-            throw_wrong_length(transfer);
+        transfer.check_length();
     }
 
     void progress()
@@ -209,9 +194,7 @@ private:
     void open_endpoint();
     void open_contexts();
     Owned<fid_mr> register_memory(const Arena& arena, std::uint64_t rights, std::uint64_t key);
-    void insert_partner(const std::string& address);
 
-    [[noreturn]] static void throw_wrong_length(const Transfer& transfer);
     [[noreturn]] void throw_queue_error(ssize_t result) const;
 
     // Each of these must outlive those below it.

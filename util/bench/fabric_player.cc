@@ -1,77 +1,23 @@
 #include "fabric_player.h"
 
 #include "backlog.h"
+#include "company.h"
 #include "contexts.h"
 #include "crowd.h"
 #include "group.h"
-#include "mailbox.h"
+#include "message_loops.h"
 #include "one_sided.h"
-#include "stopwatch.h"
 #include "strided.h"
 
 #include <cstdlib>
+#include <list>
 #include <map>
 #include <optional>
 
 namespace weft::bench {
 namespace {
 
-constexpr Tag message_tag = 1;
-constexpr Tag first_backlog_tag = 2;
-
-// The clock is read, and the next receive posted, while the ping is in flight.
-void lead_ping_pong(const Turn& turn, Outbox& pings, Inbox& pongs, Stopwatch& stopwatch)
-{
-    for (std::uint64_t lap = 0, laps = turn.laps_with_warm_up(); lap < laps; ++lap) {
-        pings.send();
-        pongs.post();
-        stopwatch.mark(lap);
-        pongs.await();
-    }
-}
-
-void follow_ping_pong(const Turn& turn, Outbox& pongs, Inbox& pings)
-{
-    for (std::uint64_t left = turn.laps_with_warm_up(); left > 0; --left) {
-        pings.post();
-        pings.await();
-        pongs.send();
-    }
-}
-
-void lead_stream(const Turn& turn, Outbox& messages, Inbox& acks, Stopwatch& stopwatch)
-{
-    for (std::uint64_t lap = 0, laps = turn.laps_with_warm_up(); lap < laps; ++lap) {
-        for (std::size_t slot = 0; slot < turn.window; ++slot)
-            messages.send(slot);
-        acks.post();
-        stopwatch.mark(lap);
-        acks.await();
-    }
-}
-
-// A slot is posted again as soon as it completes, so the next window finds its receives waiting.
-void follow_stream(const Turn& turn, Outbox& acks, Inbox& messages)
-{
-    for (std::size_t slot = 0; slot < turn.window; ++slot)
-        messages.post(slot);
-    for (std::uint64_t left = turn.laps_with_warm_up(); left > 0; --left) {
-        for (std::size_t slot = 0; slot < turn.window; ++slot) {
-            messages.await(slot);
-            if (left > 1)
-                messages.post(slot);
-        }
-        acks.send();
-    }
-}
-
-// The shape of what the leader receives.
-Turn reply_to(const Turn& turn)
-{
-    if (is_round_trip(turn.pattern) || turn.pattern == Pattern::contexts)
-        return turn;
-    return {.size = 1, .seed = turn.seed, .check_all = turn.check_all};
-}
+constexpr Tag first_backlog_tag = message_tag + 1;
 
 class FabricPlayer final : public Player {
 public:
@@ -108,10 +54,12 @@ public:
         const auto domain =
             std::make_shared<Domain>(std::move(info), capability, peers > 0 ? peers + 1 : 0);
         auto opened = std::make_unique<Endpoint>(domain, setup);
-        if (!Crowd(peers).insert(*domain->av, capability) ||
-            (capability == Capability::atomics && !opened->can_fetch_add()) ||
-            (capability == Capability::layouts && !offers_layouts(*domain)) ||
-            (is_collective(capability) && !Group::is_offered(*domain, capability)))
+        if (capability == Capability::company)
+            companies_.emplace_back(*opened, peers, setup_);
+        else if (!Crowd(peers).insert(*domain->av, capability) ||
+                 (capability == Capability::atomics && !opened->can_fetch_add()) ||
+                 (capability == Capability::layouts && !offers_layouts(*domain)) ||
+                 (is_collective(capability) && !Group::is_offered(*domain, capability)))
             return {};
         Endpoint& endpoint = *(extensions_[extension.kind()] = std::move(opened));
         return exposes ? endpoint.expose(extension.memory_bytes)
@@ -142,7 +90,10 @@ public:
             return groups_.at(capability_for(turn.pattern)).play(turn);
         if (turn.pattern == Pattern::strided)
             return play_strided(endpoint, role_, turn);
-        return role_ == Role::leader ? lead(endpoint, turn) : follow(endpoint, turn);
+        Backlog backlog(endpoint, turn, first_backlog_tag);
+        const Timing timing = play_messages(endpoint, role_, turn);
+        backlog.drain();
+        return timing;
     }
 
 private:
@@ -166,42 +117,13 @@ private:
         return time_insertion(std::move(info), setup_, turn);
     }
 
-    static Timing lead(Endpoint& endpoint, const Turn& turn)
-    {
-        Outbox outbox(endpoint, turn, Role::leader, message_tag);
-        Inbox inbox(endpoint, reply_to(turn), Role::follower, message_tag);
-        Stopwatch stopwatch(turn);
-        const auto loop = is_round_trip(turn.pattern) ? lead_ping_pong : lead_stream;
-        run(endpoint, turn, outbox, inbox, [&] { loop(turn, outbox, inbox, stopwatch); });
-        return stopwatch.timing();
-    }
-
-    static Timing follow(Endpoint& endpoint, const Turn& turn)
-    {
-        Outbox outbox(endpoint, reply_to(turn), Role::follower, message_tag);
-        Inbox inbox(endpoint, turn, Role::leader, message_tag);
-        const auto loop = is_round_trip(turn.pattern) ? follow_ping_pong : follow_stream;
-        run(endpoint, turn, outbox, inbox, [&] { loop(turn, outbox, inbox); });
-        return {};
-    }
-
-    template <typename Loop>
-    static void run(Endpoint& endpoint, const Turn& turn, Outbox& outbox, const Inbox& inbox,
-                    Loop loop)
-    {
-        Backlog backlog(endpoint, turn, first_backlog_tag);
-        loop();
-        outbox.finish();
-        inbox.finish();
-        backlog.drain();
-    }
-
     Role role_;
     std::string source_;
     Setup setup_;
     Cpus cpus_;
     Endpoint endpoint_; // For messages.
     std::map<EndpointKind, std::unique_ptr<Endpoint>> extensions_;
+    std::list<Company> companies_;
     std::map<Capability, Group> groups_;
     std::optional<Contexts> contexts_;
     Endpoint* latest_ = &endpoint_;
@@ -227,8 +149,7 @@ std::uint64_t memory_for(const Turn& turn)
         return strided_memory_for(turn);
     if (is_one_sided(turn.pattern))
         return Mailbox::memory_for(turn);
-    return Mailbox::memory_for(turn) + Mailbox::memory_for(reply_to(turn)) +
-           Backlog::memory_for(turn);
+    return message_memory_for(turn) + Backlog::memory_for(turn);
 }
 
 } // namespace weft::bench

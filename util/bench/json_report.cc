@@ -18,7 +18,8 @@ Json describe_method(const Options& options)
                 {"turn_ns", options.turn_time.count()},
                 {"matching", name_of(options.matching)},
                 {"threading", name_of(options.threading)},
-                {"check", options.check_all},
+                {"check", options.buffers == Buffers::checked},
+                {"fresh", options.buffers != Buffers::reused},
                 {"cpus", Json::array({options.cpus.leader})}};
     if (options.connect)
         method["server"] = options.connect->text();
@@ -30,7 +31,7 @@ Json describe_method(const Options& options)
 Json describe_contestant(const Contestant& contestant, const Identity& identity)
 {
     Json description{{"name", contestant.label}};
-    if (contestant.floor)
+    if (!contestant.is_provider())
         return description;
     description["provider"] = identity.provider;
     description["domain"] = identity.domain;

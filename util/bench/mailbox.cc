@@ -7,7 +7,7 @@ namespace {
 
 std::size_t buffer_count(const Turn& turn)
 {
-    return turn.check_all ? turn.window : 1;
+    return turn.buffers == Buffers::reused ? 1 : turn.window;
 }
 
 std::size_t stride(std::size_t bytes)
@@ -31,9 +31,9 @@ std::size_t Mailbox::memory_for(const Turn& turn)
            round_up(buffer_count(turn) * stride(turn.size), page_bytes);
 }
 
-Mailbox::Mailbox(Endpoint& endpoint, Arena& buffers, const Turn& turn, Role sender)
-    : endpoint_(endpoint), slots_(endpoint.arena().take<Transfer>(turn.window)),
-      check_all_(turn.check_all), seed_(derive_seed(turn.seed, static_cast<std::uint64_t>(sender)))
+Mailbox::Mailbox(Arena& records, Arena& buffers, const Turn& turn, Role sender)
+    : slots_(records.take<Transfer>(turn.window)), buffers_(turn.buffers),
+      seed_(derive_seed(turn.seed, static_cast<std::uint64_t>(sender)))
 {
     if (turn.header > 0)
         add_buffers(slots_, buffers, buffer_count(turn), turn.header);
@@ -47,8 +47,9 @@ std::uint64_t Mailbox::seed_of(std::uint64_t message, std::size_t part) const
 
 void Mailbox::write(const Transfer& slot, std::uint64_t message) const
 {
+    const auto write_part = buffers_ == Buffers::fresh ? write_plain_payload : write_payload;
     for (std::size_t part = 0; part < slot.part_count; ++part)
-        write_payload(slot.part(part), seed_of(message, part));
+        write_part(slot.part(part), seed_of(message, part));
 }
 
 void Mailbox::spoil(const Transfer& slot, std::uint64_t message) const
@@ -59,9 +60,10 @@ void Mailbox::spoil(const Transfer& slot, std::uint64_t message) const
 
 void Mailbox::verify(const Transfer& slot, std::uint64_t message) const
 {
+    const auto verify_part = buffers_ == Buffers::fresh ? verify_plain_payload : verify_payload;
     for (std::size_t part = 0; part < slot.part_count; ++part)
-        verify_payload(slot.part(part), seed_of(message, part),
-                       part + 1 < slot.part_count ? "header" : "payload");
+        verify_part(slot.part(part), seed_of(message, part),
+                    part + 1 < slot.part_count ? "header" : "payload");
 }
 
 } // namespace weft::bench

@@ -2,7 +2,7 @@
 //
 // This process, the conductor, schedules heats (schedule.h) and has the contestants take turns in
 // each (tournament.h). A contestant is a pair of worker processes (pair.h, worker.h), each with a
-// player that runs the timed loops (fabric_player.h, one_sided.h, crowd.h, contexts.h, floors.h).
+// player that runs the timed loops (fabric_player.h, floors.h, mpi_player.cc).
 #include "server.h"
 #include "text.h"
 #include "tournament.h"

@@ -32,16 +32,17 @@ public:
 private:
     static constexpr Tag tag = 1;
 
-    Outbox outbox_;
-    Inbox inbox_;
+    Outbox<Endpoint> outbox_;
+    Inbox<Endpoint> inbox_;
 };
 
 // One side's buffers for a window of puts or gets.
 class Window : Mailbox {
 public:
     Window(Endpoint& endpoint, const Turn& turn, Role role)
-        : Mailbox(endpoint, endpoint.exposed(), turn, source_of(turn)),
-          is_source_(role == source_of(turn)), distinct_(check_all_ ? slots_.size() : 1)
+        : Mailbox(endpoint.arena(), endpoint.exposed(), turn, source_of(turn)),
+          is_source_(role == source_of(turn)),
+          distinct_(buffers_ == Buffers::reused ? 1 : slots_.size())
     {}
 
     [[nodiscard]] std::span<Transfer> slots() const { return slots_; }
@@ -75,7 +76,7 @@ private:
 // The follower sees no operation arrive, so it can check each only if the baton returns every lap.
 std::uint64_t laps_per_check(const Turn& turn)
 {
-    return turn.check_all ? 1 : turn.laps_with_warm_up();
+    return turn.buffers == Buffers::reused ? turn.laps_with_warm_up() : 1;
 }
 
 Timing lead_rma(Endpoint& endpoint, const Turn& turn, Baton& baton)

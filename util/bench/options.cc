@@ -28,19 +28,6 @@ Exit status: 0 done, 1 failed, 2 bad arguments, 3 provider unavailable, 4 wrong 
     throw Failure(Status::usage, cause);
 }
 
-template <typename Choices, typename Name = std::identity>
-std::size_t index_of(std::string_view text, const Choices& choices, Name name = {})
-{
-    std::string known;
-    for (std::size_t index = 0; index < choices.size(); ++index) {
-        const std::string_view candidate = std::invoke(name, choices[index]);
-        if (candidate == text)
-            return index;
-        known += ' ' + std::string(candidate);
-    }
-    refuse('"' + std::string(text) + "\" is not one of:" + known);
-}
-
 std::vector<const Workload*> parse_workloads(std::string_view text)
 {
     std::vector<const Workload*> chosen;
@@ -66,7 +53,8 @@ public:
             return "weft_bench " PACKAGE_VERSION " on libfabric " + running_libfabric_version();
         });
         app_.add_option("contestant", contestants_,
-                        "PROVIDER[,NAME=VALUE]..., floor:line, floor:socket or floor:memcpy")
+                        "PROVIDER[,NAME=VALUE]..., job:NAME=COMMAND, floor:line, floor:socket or "
+                        "floor:memcpy")
             ->type_name("");
         add_work_options();
         add_method_options();
@@ -76,7 +64,7 @@ public:
     std::optional<Options> parse(int argc, const char* const* argv)
     {
         for (const Workload& workload : workloads)
-            if (capability_for(workload.pattern) == Capability::messages)
+            if (workload.pattern == Pattern::ping_pong || workload.pattern == Pattern::stream)
                 options_.workloads.push_back(&workload);
         options_.cpus = Cpus::choose();
         try {
@@ -87,6 +75,8 @@ public:
         } catch (const CLI::ParseError& error) {
             refuse(std::string(error.what()) + "; see --help");
         }
+        if (checks_all_ || is_fresh_)
+            options_.buffers = checks_all_ ? Buffers::checked : Buffers::fresh;
         enter_contestants();
         check_combinations();
         return options_;
@@ -119,10 +109,12 @@ private:
     {
         group_ = "What to measure";
         add("-t,--tests", "LIST",
-            "Of latency, rate, bandwidth, put, get, fetch-add, insert, insertsym, crowd, contexts, "
-            "strided, barrier, broadcast, allreduce, allgather and alltoall (the first three)",
+            "Of latency, rate, bandwidth, exchange, duplex, put, get, fetch-add, insert, "
+            "insertsym, crowd, silent, contexts, strided, barrier, broadcast, allreduce, allgather "
+            "and alltoall (the first three)",
             [this](Text text) { options_.workloads = parse_workloads(text); });
-        add("-s,--sizes", "LIST", "Such as 8, 1:1M or 8,4k,1MiB (8; for bandwidth, put and get 1M)",
+        add("-s,--sizes", "LIST",
+            "Such as 8, 1:1M or 8,4k,1MiB (8; for bandwidth, duplex, put and get 1M)",
             [this](Text text) { options_.sizes = parse_sizes(text, max_size); });
         add("--header", "SIZE", "Send a header ahead of each payload, as two iovecs",
             [this](Text text) { options_.header = parse_size(text, max_header); });
@@ -134,6 +126,10 @@ private:
             [this](Text text) { options_.unexpected_depths = parse_counts(text, max_depth); });
         add("--peers", "LIST", "Made-up peers for insert, insertsym and crowd (300k)",
             [this](Text text) { options_.crowds = parse_counts(text, max_peers); });
+        add("--silent", "LIST", "Connected peers for silent (256)",
+            [this](Text text) { options_.companies = parse_counts(text, max_silent_peers); });
+        add_flag("--fresh", is_fresh_,
+                 "Write each message before it is sent, and read it afterwards");
         add("--matching", "KIND", "masked, exact or untagged (masked)", [this](Text text) {
             options_.matching = static_cast<Matching>(index_of(text, matching_names));
         });
@@ -155,8 +151,7 @@ private:
             [this](Text text) { options_.rounds = parse_count(text, 1, max_rounds); });
         add("--turn", "TIME", "Timed length of a turn (5ms)",
             [this](Text text) { options_.turn_time = parse_duration(text); });
-        add_flag("-c,--check", options_.check_all,
-                 "Check every byte of every message, within the timing");
+        add_flag("-c,--check", checks_all_, "Check every byte of every message, within the timing");
         add_flag("-j,--json", options_.json, "Print JSON, not a table");
     }
 
@@ -212,9 +207,13 @@ private:
         };
         if (app_.count("--peers") > 0 && std::ranges::none_of(options_.workloads, has_crowd))
             refuse("--peers applies to insert, insertsym and crowd, which --tests leaves out");
+        if (app_.count("--silent") > 0 &&
+            std::ranges::count(options_.workloads, Pattern::silent, &Workload::pattern) == 0)
+            refuse("--silent applies to silent, which --tests leaves out");
         if (options_.listen || options_.connect) {
-            if (std::ranges::any_of(options_.contestants, &Contestant::floor))
-                refuse("floors are measured on one host, so not with --listen or --connect");
+            if (!std::ranges::all_of(options_.contestants, &Contestant::is_provider))
+                refuse(
+                    "floors and jobs are measured on one host, so not with --listen or --connect");
         } else if (options_.cpus.leader == options_.cpus.follower && app_.count("--cpus") == 0) {
             refuse("both sides spin, so they need two CPUs, and this process may use only one");
         }
@@ -229,6 +228,8 @@ private:
     std::vector<std::string> contestants_;
     std::vector<std::string> baselines_;
     bool with_floors_ = false;
+    bool is_fresh_ = false;
+    bool checks_all_ = false;
 };
 
 } // namespace

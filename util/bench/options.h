@@ -20,9 +20,10 @@ struct Options {
     std::vector<std::uint64_t> posted_depths;
     std::vector<std::uint64_t> unexpected_depths;
     std::vector<std::uint64_t> crowds{300'000};
+    std::vector<std::uint64_t> companies{256}; // Of silent peers.
     Matching matching = Matching::masked;
     Threading threading = Threading::domain;
-    bool check_all = false;
+    Buffers buffers = Buffers::reused;
 
     std::uint64_t rounds = 21;
     Duration turn_time = std::chrono::milliseconds(5);
@@ -40,7 +41,6 @@ struct Options {
 
 // In the order of their enums.
 inline constexpr std::array<std::string_view, 3> matching_names{"masked", "exact", "untagged"};
-inline constexpr std::array<std::string_view, 3> threading_names{"domain", "completion", "safe"};
 inline constexpr std::array<std::string_view, 3> queue_names{"empty", "posted", "unexpected"};
 
 constexpr std::string_view name_of(Matching matching)

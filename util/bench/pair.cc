@@ -3,6 +3,8 @@
 #include "fabric_player.h"
 #include "worker.h"
 
+#include <unistd.h>
+
 namespace weft::bench {
 
 // Runs `action` on the side's channel, and blames the side if it fails.
@@ -64,6 +66,11 @@ Pair::Pair(const Options& options, std::size_t contestant) : timeout_(options.ti
     leader.name = "leader";
     follower.name = options.connect ? "server" : "follower";
 
+    if (!entrant.command.empty()) {
+        launch(entrant.command);
+        return;
+    }
+
     std::string source = "127.0.0.1";
     if (options.connect) {
         follower.channel.emplace(Socket::connect(*options.connect, Clock::now() + timeout_),
@@ -81,6 +88,33 @@ Pair::Pair(const Options& options, std::size_t contestant) : timeout_(options.ti
     start(leader, Role::leader, options.cpus.leader, make_player);
     if (!options.connect)
         start(follower, Role::follower, options.cpus.follower, make_player);
+}
+
+void Pair::launch(const std::string& command)
+{
+    const Socket listener = Socket::listen({"127.0.0.1", 0});
+    Process& launcher = sides_[0].process.emplace([&] {
+        setenv(conductor_variable, listener.local_address().text().c_str(), 1);
+        dup2(STDERR_FILENO, STDOUT_FILENO); // What it prints must not get into the report.
+        execl("/bin/sh", "sh", "-c", ("exec env " + command).c_str(), nullptr);
+        return Status::unavailable;
+    });
+    const Deadline deadline = Clock::now() + timeout_;
+    while (!sides_[0].channel || !sides_[1].channel) {
+        if (launcher.ends_by(Clock::now()) || Clock::now() > deadline) {
+            launcher.check_exit();
+            throw Failure("its command did not start two ranks of weft_bench's MPI player");
+        }
+        if (!listener.becomes_readable(Clock::now() + std::chrono::milliseconds(20)))
+            continue;
+        Channel rank(listener.accept(deadline), timeout_);
+        const auto hello = rank.expect<Hello>();
+        if (hello.version != protocol_version || hello.contestant >= sides_.size() ||
+            sides_[hello.contestant].channel)
+            throw Failure("its command must start exactly two ranks, of this version's MPI player");
+        rank.send(Ready{});
+        sides_[hello.contestant].channel.emplace(std::move(rank));
+    }
 }
 
 void Pair::start(Side& side, Role role, unsigned cpu, const PlayerFactory& make_player)

@@ -10,7 +10,7 @@ namespace weft::bench {
 
 class Pair {
 public:
-    // Starts the leader, and the follower here or on the server.
+    // Starts the leader, and the follower here or on the server; or else the job that has both.
     Pair(const Options& options, std::size_t contestant);
 
     // Opens both players and introduces them. Returns the leader's identity.
@@ -26,9 +26,10 @@ private:
     struct Side {
         std::string name;
         std::optional<Channel> channel;
-        std::optional<Process> process; // Unless it runs on the server.
+        std::optional<Process> process; // Unless it runs on the server. A job's is its leader's.
     };
 
+    void launch(const std::string& command);
     void start(Side& side, Role role, unsigned cpu, const PlayerFactory& make_player);
     template <typename Action>
     static void attend(Side& side, Action action);

@@ -26,6 +26,15 @@ Word write_words(std::span<std::byte> bytes, Word word, Word inverted_bits)
     return word;
 }
 
+[[noreturn]] void throw_wrong_byte(std::span<const std::byte> bytes, const std::byte& found,
+                                   std::byte wanted, std::string_view what)
+{
+    throw Failure(Status::corrupt, "byte " + std::to_string(&found - bytes.data()) + " of the " +
+                                       std::to_string(bytes.size()) + "-byte " + std::string(what) +
+                                       " is " + std::to_string(std::to_integer<int>(found)) +
+                                       ", not " + std::to_string(std::to_integer<int>(wanted)));
+}
+
 } // namespace
 
 std::uint64_t derive_seed(std::uint64_t seed, std::uint64_t index)
@@ -54,12 +63,25 @@ void verify_payload(std::span<const std::byte> bytes, std::uint64_t seed, std::s
         if (std::memcmp(block.data(), expected.data(), block.size()) == 0)
             continue;
         const auto [found, wanted] = std::mismatch(block.begin(), block.end(), expected.begin());
-        throw Failure(Status::corrupt, "byte " + std::to_string(&*found - bytes.data()) +
-                                           " of the " + std::to_string(bytes.size()) + "-byte " +
-                                           std::string(what) + " is " +
-                                           std::to_string(std::to_integer<int>(*found)) + ", not " +
-                                           std::to_string(std::to_integer<int>(*wanted)));
+        throw_wrong_byte(bytes, *found, *wanted, what);
     }
+}
+
+void write_plain_payload(std::span<std::byte> bytes, std::uint64_t seed)
+{
+    if (!bytes.empty())
+        std::memset(bytes.data(), static_cast<std::uint8_t>(seed), bytes.size());
+}
+
+void verify_plain_payload(std::span<const std::byte> bytes, std::uint64_t seed,
+                          std::string_view what)
+{
+    const auto wanted = static_cast<std::byte>(seed);
+    if (bytes.empty() ||
+        (bytes[0] == wanted && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0))
+        return;
+    const auto is_wrong = [wanted](std::byte byte) { return byte != wanted; };
+    throw_wrong_byte(bytes, *std::ranges::find_if(bytes, is_wrong), wanted, what);
 }
 
 } // namespace weft::bench

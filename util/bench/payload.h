@@ -19,4 +19,9 @@ void spoil_payload(std::span<std::byte> bytes, std::uint64_t seed);
 // Throws a Failure that names the first wrong byte of `what`.
 void verify_payload(std::span<const std::byte> bytes, std::uint64_t seed, std::string_view what);
 
+// One byte over and over, which is written and read at the speed of memory.
+void write_plain_payload(std::span<std::byte> bytes, std::uint64_t seed);
+void verify_plain_payload(std::span<const std::byte> bytes, std::uint64_t seed,
+                          std::string_view what);
+
 } // namespace weft::bench

@@ -3,6 +3,7 @@
 
 #include "turn.h"
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <string>
@@ -10,6 +11,8 @@
 namespace weft::bench {
 
 enum class Threading : std::uint8_t { domain, completion, safe, last = safe };
+
+inline constexpr std::array<std::string_view, 3> threading_names{"domain", "completion", "safe"};
 
 // How receives select messages: by tag under an ignore mask, by the whole tag, or in order.
 enum class Matching : std::uint8_t { masked, exact, untagged, last = untagged };

@@ -21,8 +21,8 @@ Turn plain_turn(const Options& options, Pattern pattern, std::uint64_t size)
     if (is_insertion(pattern))
         return {.pattern = pattern, .peers = size};
     Turn turn{
-        .pattern = pattern, .size = size, .header = options.header, .check_all = options.check_all};
-    if (!is_round_trip(pattern)) {
+        .pattern = pattern, .size = size, .header = options.header, .buffers = options.buffers};
+    if (!is_round_trip(pattern) && pattern != Pattern::exchange) {
         const std::uint64_t fitting = max_bytes_in_flight / std::max<std::uint64_t>(size, 1);
         turn.window = std::clamp<std::uint64_t>(fitting, 1, options.window);
     }
@@ -42,8 +42,9 @@ std::vector<Turn> variants_of(const Turn& plain, const Options& options)
     if (plain.pattern == Pattern::ping_pong) {
         add_depths(Queue::posted, options.posted_depths);
         add_depths(Queue::unexpected, options.unexpected_depths);
-    } else if (plain.pattern == Pattern::crowd) {
-        for (const std::uint64_t peers : options.crowds)
+    } else if (plain.pattern == Pattern::crowd || plain.pattern == Pattern::silent) {
+        for (const std::uint64_t peers :
+             plain.pattern == Pattern::crowd ? options.crowds : options.companies)
             variants.emplace_back(plain).peers = peers;
     } else if (plain.pattern == Pattern::contexts) {
         variants.emplace_back(plain).threads = max_threads;
@@ -103,7 +104,8 @@ std::vector<Heat> schedule(const Options& options)
         }
     }
     if (heats.empty())
-        throw Failure(Status::usage, "the floors named apply to none of these tests and sizes");
+        throw Failure(Status::usage,
+                      "the floors and jobs named apply to none of these tests and sizes");
     for (Heat& heat : heats)
         heat.whole = whole_of(heat, heats);
     return heats;
@@ -115,6 +117,8 @@ std::string entry_name(const Contestant& contestant, const Turn& turn)
         return contestant.label + " on " + std::to_string(turn.threads) + " threads";
     if (turn.pattern == Pattern::crowd && turn.peers > 0)
         return contestant.label + " behind " + std::to_string(turn.peers) + " peers";
+    if (turn.pattern == Pattern::silent && turn.peers > 0)
+        return contestant.label + " beside " + std::to_string(turn.peers) + " silent peers";
     if (turn.queue == Queue::empty)
         return contestant.label;
     return contestant.label + " behind " + std::to_string(turn.depth) + ' ' +

@@ -42,7 +42,7 @@ public:
         print_method();
         for (std::size_t index = 0; index < identities.size(); ++index) {
             const Identity& identity = identities[index];
-            if (!options.contestants[index].floor)
+            if (options.contestants[index].is_provider())
                 std::cout << printable(options.contestants[index].label + ": provider " +
                                        identity.provider + ", domain " + identity.domain)
                           << ", injects up to " << format_size(identity.inject_size) << '\n';
@@ -80,7 +80,10 @@ private:
                   << name_of(options_.threading) << ", window up to " << options_.window;
         if (options_.header > 0)
             std::cout << ", header " << format_size(options_.header);
-        std::cout << (options_.check_all ? ", every byte checked\n" : "\n");
+        if (options_.buffers != Buffers::reused)
+            std::cout << (options_.buffers == Buffers::fresh ? ", fresh buffers"
+                                                             : ", every byte checked");
+        std::cout << '\n';
     }
 
     void print_result(const Result& result) const

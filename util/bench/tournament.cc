@@ -11,6 +11,8 @@ namespace {
 // Unrecorded turns, in which connections are made and the number of laps settles.
 constexpr int practice_rounds = 3;
 constexpr std::uint64_t min_laps = 3;
+// From here on, a turn that is too long already is not so for want of practice.
+constexpr std::uint64_t slow_size = 1 << 18;
 
 // For each endpoint that is used, that of its most demanding turn.
 std::map<EndpointKind, std::uint64_t> most_memory(std::span<const Heat> heats)
@@ -80,11 +82,13 @@ Tournament::Tournament(const Options& options, std::span<const Heat> heats)
 {
     // The endpoint for messages settles which provider is meant, so it opens even if unused.
     auto memory = most_memory(heats);
-    const Setup setup{options.threading, options.matching, options.header > 0,
-                      std::max<std::uint64_t>(memory[{Capability::messages, 0}], page_bytes)};
+    Setup setup{options.threading, options.matching, options.header > 0,
+                std::max<std::uint64_t>(memory[{Capability::messages, 0}], page_bytes)};
     for_each_contestant([&](std::size_t index) { pairs_.emplace_back(options, index); });
-    for_each_contestant(
-        [&](std::size_t index) { identities_.push_back(pairs_[index].open(setup)); });
+    for_each_contestant([&](std::size_t index) {
+        setup.threading = options.contestants[index].threading.value_or(options.threading);
+        identities_.push_back(pairs_[index].open(setup));
+    });
     for (const auto& [kind, bytes] : memory)
         if (kind.first != Capability::messages)
             extend({kind.first, kind.second, bytes});
@@ -154,8 +158,11 @@ void Tournament::play_together(std::size_t whole)
         if (is_insertion(lane.entry.turn.pattern))
             continue; // It has no laps, and may take seconds.
         lane.entry.turn.laps = min_laps;
-        for (int round = 0; round < practice_rounds; ++round)
+        for (int round = 0; round < practice_rounds; ++round) {
             play(*lane.workload, lane.entry);
+            if (lane.entry.turn.laps == min_laps && lane.entry.turn.size >= slow_size)
+                break;
+        }
     }
 
     // Every other round runs backwards, so that neither drift nor a predecessor favours anyone.

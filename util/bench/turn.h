@@ -15,10 +15,13 @@ enum class Role : std::uint8_t { leader, follower };
 enum class Pattern : std::uint8_t {
     ping_pong,    // A round trip.
     stream,       // A window of messages and its acknowledgement.
+    exchange,     // A message each way at once.
+    duplex,       // A window of messages each way at once.
     put,          // A window of writes.
     get,          // A window of reads.
     fetch_add,    // One atomic addition.
     crowd,        // A round trip to a peer that was inserted after a crowd.
+    silent,       // A round trip between endpoints that have other peers, connected and silent.
     insert,       // A crowd goes into an address vector, as a list.
     insert_range, // The same, as a range.
     contexts,     // A window of messages from each thread to itself.
@@ -34,7 +37,12 @@ enum class Pattern : std::uint8_t {
 constexpr bool is_round_trip(Pattern pattern)
 {
     return pattern == Pattern::ping_pong || pattern == Pattern::crowd ||
-           pattern == Pattern::strided;
+           pattern == Pattern::silent || pattern == Pattern::strided;
+}
+
+constexpr bool is_two_way(Pattern pattern)
+{
+    return pattern == Pattern::exchange || pattern == Pattern::duplex;
 }
 
 constexpr bool is_collective(Pattern pattern)
@@ -63,8 +71,9 @@ enum class Capability : std::uint8_t {
     messages,
     rma,
     atomics,
-    ipv4,   // Addresses that can be made up.
-    ranges, // Those, and fi_av_insertsym.
+    ipv4,    // Addresses that can be made up.
+    ranges,  // Those, and fi_av_insertsym.
+    company, // Messages, on an endpoint that other peers are connected to.
     contexts,
     layouts, // weft's extension.
     barrier, // Providers offer some collectives, and not others.
@@ -93,6 +102,8 @@ constexpr Capability capability_for(Pattern pattern)
         return Capability::ipv4;
     case Pattern::insert_range:
         return Capability::ranges;
+    case Pattern::silent:
+        return Capability::company;
     case Pattern::contexts:
         return Capability::contexts;
     case Pattern::strided:
@@ -119,6 +130,13 @@ using EndpointKind = std::pair<Capability, std::uint64_t>;
 // What waits in the matching queues while the turn is timed.
 enum class Queue : std::uint8_t { empty, posted, unexpected, last = unexpected };
 
+enum class Buffers : std::uint8_t {
+    reused,  // Untouched while the turn is timed.
+    fresh,   // Written before each send, and read after each receive.
+    checked, // The same, with contents in which no wrong byte goes unseen.
+    last = checked
+};
+
 inline constexpr std::uint64_t max_size = 1 << 30;
 inline constexpr std::uint64_t max_collective_size = max_size / 2;
 inline constexpr std::uint64_t max_strided_size = 1 << 20; // Its matrix is 512 times that.
@@ -126,6 +144,7 @@ inline constexpr std::uint64_t max_header = 1 << 16;
 inline constexpr std::uint64_t max_window = 1024;
 inline constexpr std::uint64_t max_depth = 1'000'000;
 inline constexpr std::uint64_t max_peers = 10'000'000;
+inline constexpr std::uint64_t max_silent_peers = 1024;
 inline constexpr std::uint64_t max_threads = 2;
 inline constexpr std::uint64_t max_laps = 1 << 20;
 
@@ -136,16 +155,16 @@ struct Turn {
     std::uint64_t window = 1; // Messages or operations in flight.
     Queue queue = Queue::empty;
     std::uint64_t depth = 0;
-    std::uint64_t peers = 0; // In the crowd.
+    std::uint64_t peers = 0; // In the crowd, or silent.
     std::uint64_t threads = 1;
     std::uint64_t laps = 1; // Those that are timed.
     std::uint64_t seed = 0; // Of the payloads.
-    bool check_all = false;
+    Buffers buffers = Buffers::reused;
 
     auto fields()
     {
         return std::tie(pattern, size, header, window, queue, depth, peers, threads, laps, seed,
-                        check_all);
+                        buffers);
     }
 
     [[nodiscard]] bool within_limits() const

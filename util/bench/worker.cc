@@ -65,12 +65,14 @@ void play_turns(const Channel& conductor, Player& player)
 
 } // namespace
 
-void work(const Channel& conductor, Role role, unsigned cpu, const PlayerFactory& make_player)
+void work(const Channel& conductor, Role role, std::optional<unsigned> cpu,
+          const PlayerFactory& make_player)
 {
     // Closed only after a fault is sent, since closing may wait for a partner that is stuck.
     std::unique_ptr<Player> player;
     try {
-        pin_to(cpu);
+        if (cpu)
+            pin_to(*cpu);
         const auto setup = Channel::as<Setup>(next_order(conductor));
         check_memory(setup.memory_bytes);
         player = make_player(role, setup);

@@ -6,9 +6,13 @@
 
 #include "channel.h"
 
+#include <optional>
+
 namespace weft::bench {
 
 // Serves the conductor until it says Quit. A failure is sent to the conductor, then thrown.
-void work(const Channel& conductor, Role role, unsigned cpu, const PlayerFactory& make_player);
+// With no `cpu`, whoever started the process has pinned it.
+void work(const Channel& conductor, Role role, std::optional<unsigned> cpu,
+          const PlayerFactory& make_player);
 
 } // namespace weft::bench

@@ -1,5 +1,5 @@
 // The things that can be measured. A new one is a row here and, for a new Pattern, a loop in
-// fabric_player.cc or a file that it calls.
+// message_loops.h or another file that fabric_player.cc calls.
 #pragma once
 
 #include "turn.h"
@@ -37,12 +37,15 @@ inline constexpr auto workloads = std::to_array<Workload>({
     {"latency", Pattern::ping_pong, 8, "ns", nanoseconds},
     {"rate", Pattern::stream, 8, "M/s", millions_per_second},
     {"bandwidth", Pattern::stream, 1 << 20, "GB/s", gigabytes_per_second},
+    {"exchange", Pattern::exchange, 8, "ns", nanoseconds},
+    {"duplex", Pattern::duplex, 1 << 20, "GB/s", gigabytes_per_second},
     {"put", Pattern::put, 1 << 20, "GB/s", gigabytes_per_second, "bandwidth"},
     {"get", Pattern::get, 1 << 20, "GB/s", gigabytes_per_second, "bandwidth"},
     {"fetch-add", Pattern::fetch_add, 8, "ns", nanoseconds},
     {"insert", Pattern::insert, 0, "ns", nanoseconds},
     {"insertsym", Pattern::insert_range, 0, "ns", nanoseconds},
     {"crowd", Pattern::crowd, 8, "ns", nanoseconds},
+    {"silent", Pattern::silent, 8, "ns", nanoseconds},
     {"contexts", Pattern::contexts, 8, "M/s", millions_per_second},
     {"strided", Pattern::strided, 1 << 16, "ns", nanoseconds},
     {"barrier", Pattern::barrier, 0, "ns", nanoseconds},

@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # the variables are for the scripts that source this file
+# Who weft is compared with, and how each is started. Sourced in a build folder.
+
+. "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
+
+[[ -x util/weft_bench ]] || die "run this in a folder where weft has been built"
+[[ -x $cache/openmpi5/bin/mpirun ]] || die "put micromamba on PATH and run util/conda.sh"
+
+unset FI_PROVIDER FI_WEFT_LINKS
+export FI_PROVIDER_PATH=${FI_PROVIDER_PATH:-$PWD/prov/weft/.libs}
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 PRTE_MCA_plm_ssh_agent=false
+export FI_WEFT_IFACE=lo FI_TCP_IFACE=lo OMPI_MCA_btl_tcp_if_include=lo UCX_NET_DEVICES=lo
+
+# bench ARGUMENT...: on libfabric 2.6.
+bench() {
+    LD_LIBRARY_PATH=$cache/openmpi5/lib util/weft_bench "$@"
+}
+
+# open_mpi ob1|ucx|weft shm|tcp: prints the command that starts Open MPI 5 on that, for env(1).
+open_mpi() {
+    local mpirun=("$cache/openmpi5/bin/mpirun" -x "LD_LIBRARY_PATH=$cache/openmpi5/lib") command
+    case $1 in
+    ob1) command=("${mpirun[@]}" --mca pml ob1 --mca btl "self,${2/shm/sm}") ;;
+    ucx)
+        command=("UCX_TLS=${2/shm/sm},self" "${mpirun[@]}"
+            --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any)
+        ;;
+    weft) command=("$util/mpi.sh" openmpi5 run) ;;
+    esac
+    [[ $* != "weft tcp" ]] || command=(FI_WEFT_LINKS=tcp "${command[@]}")
+    printf '%q ' "${command[@]}"
+}
+
+# mpich PROVIDER: the same for MPICH 5. It takes the provider for local peers too, unless the
+# command is given MPIR_CVAR_NOLOCAL=0.
+mpich() {
+    printf '%q ' "FI_PROVIDER=$1" MPIR_CVAR_CH4_NETMOD=ofi "$cache/mpich5/bin/mpiexec" \
+        -launcher fork -hosts localhost -iface lo -genv LD_LIBRARY_PATH "$cache/mpich5/lib"
+}
+
+# contestants shm|tcp: sets $providers and $jobs for weft_bench. In each, weft comes last.
+contestants() {
+    local name
+    providers=(shm sm2 weft)
+    [[ $1 == shm ]] || providers=(tcp "weft,FI_WEFT_LINKS=tcp")
+    jobs=()
+    for name in ob1 ucx weft; do
+        jobs+=("job:$name=$(open_mpi $name "$1") -np 2 --bind-to hwthread util/mpi_player_openmpi5")
+    done
+}
