@@ -75,6 +75,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/operations.h \
 	prov/weft/engine/overlay.h \
 	prov/weft/engine/parser.cc \
+	prov/weft/engine/parser_short_path.h \
 	prov/weft/engine/peer.h \
 	prov/weft/engine/postponed.cc prov/weft/engine/postponed.h \
 	prov/weft/engine/receive_queue.h \
@@ -83,6 +84,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/regions.cc prov/weft/engine/regions.h \
 	prov/weft/engine/reporter.cc prov/weft/engine/reporter.h \
 	prov/weft/engine/sender.cc prov/weft/engine/sender.h \
+	prov/weft/engine/spare_storage.h \
 	prov/weft/engine/tally.h \
 	prov/weft/engine/target.cc prov/weft/engine/target.h \
 	prov/weft/engine/target_short_path.h \

@@ -189,7 +189,10 @@ private:
                    Engine::may_be_request(bytes) && engine.try_serve(suspect_, Room{}, bytes)) {
             return;
         }
-        if (landed < bytes.size())
+        if (way == Move::serve && bytes.size() > sizeof(MessageFrame))
+            engine.on_bytes(suspect_, Bytes{bytes}.first(sizeof(MessageFrame)),
+                            Bytes{bytes}.subspan(sizeof(MessageFrame)));
+        else if (landed < bytes.size())
             engine.on_bytes(suspect_, Bytes{bytes}.subspan(landed));
     }
 

@@ -27,6 +27,11 @@ struct BoundsChecker {
               std::any_of(home.chunks.begin(), home.chunks.end(), in_chunk) ||
               std::any_of(ring.slots.begin(), ring.slots.end(), in_slot));
     }
+    void on_bytes(Peer& peer, Bytes head, Bytes body) const
+    {
+        on_bytes(peer, head);
+        on_bytes(peer, body);
+    }
     static void on_violation(Peer&, std::string_view cause) { CHECK(!cause.empty()); }
 
     const Ring& ring;

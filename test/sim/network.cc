@@ -36,6 +36,16 @@ struct Room {
         copy_bytes(to, from, size);
     }
     void commit(std::size_t size) { put(reader, {storage.data(), size}); }
+    std::byte* reserve_payload(std::size_t size)
+    {
+        return reserve(sizeof(MessageFrame) + size) ? storage.data() + sizeof(MessageFrame)
+                                                    : nullptr;
+    }
+    void commit_message(const MessageFrame& header, std::size_t size)
+    {
+        new (storage.data()) MessageFrame{header};
+        commit(sizeof header + size);
+    }
 
     End& reader;
     alignas(8) std::array<std::byte, largest> storage{};
@@ -383,6 +393,9 @@ void Network::hand_over(End& end, Bytes bytes, BufferView landing)
     if (landing.size > 0) {
         Cursor{landing}.write(bytes);
         engine.on_landed(peer, bytes.size());
+    } else if (bytes.size() > sizeof(MessageFrame) && bytes.size() % 2 == 1) {
+        engine.on_bytes(peer, bytes.first(sizeof(MessageFrame)),
+                        bytes.subspan(sizeof(MessageFrame)));
     } else if (!(lends_room(end) && Engine::may_be_request(bytes) &&
                  engine.try_serve(peer, Room{end}, bytes))) {
         engine.on_bytes(peer, bytes);

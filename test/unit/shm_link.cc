@@ -19,6 +19,11 @@ struct Collector {
         auto& stream = reinterpret_cast<Stream&>(peer);
         stream.insert(stream.end(), bytes.begin(), bytes.end());
     }
+    static void on_bytes(Peer& peer, Bytes head, Bytes body)
+    {
+        on_bytes(peer, head);
+        on_bytes(peer, body);
+    }
     static BufferView landing(Peer&, std::span<iovec, iov_limit>) { return {}; }
     static void on_landed(Peer&, std::size_t) { test::fail("nothing lands on this link"); }
     static void on_disconnected(Peer&, std::string_view) { test::fail("nothing disconnects"); }
@@ -138,6 +143,7 @@ TEST(a_slot_that_points_outside_is_a_violation)
     for (const Label label :
          {Label{1, inline_max + 1}, Label{1, 0, {.size = 1, .chunk = chunk_count + 1}},
           Label{1, 0, {.size = chunk_size + 1, .chunk = 1}},
+          Label{1, 0, {.size = 65, .line = chunk_lines - 1, .chunk = 1}},
           Label{1, 0, {.size = 65, .line = heap_lines - 1}}}) {
         Link sender;
         Link receiver;

@@ -21,6 +21,43 @@ const char* describe_error(fid_cq*, int code, const void* data, char* buffer, st
     return buffer && copy_text(text, buffer, size) > 0 ? buffer : text;
 }
 
+// The arrays that a read fills.
+template <class Format>
+struct Entries {
+    bool has_room() const { return count < capacity; }
+
+    [[gnu::always_inline]] void push_into_room(const fi_cq_tagged_entry& entry, fi_addr_t source)
+    {
+        // Field by field, so that the entry need never be put together.
+        Format& to = entries[count];
+        to.op_context = entry.op_context;
+        if constexpr (requires { to.len; }) {
+            to.flags = entry.flags;
+            to.len = entry.len;
+        }
+        if constexpr (requires { to.data; }) {
+            to.buf = entry.buf;
+            to.data = entry.data;
+        }
+        if constexpr (requires { to.tag; })
+            to.tag = entry.tag;
+        if (sources)
+            sources[count] = source;
+        ++count;
+    }
+
+    Format* entries;
+    fi_addr_t* sources;
+    std::size_t capacity;
+    std::size_t count = 0;
+};
+
+template <auto function, class... Arguments>
+[[gnu::noinline]] ssize_t call_apart(Arguments... arguments) noexcept
+{
+    return fast_entry<function>(arguments...);
+}
+
 } // namespace
 
 CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
@@ -70,8 +107,8 @@ template <Callers callers, class Format>
 fi_ops_cq* CompletionQueue::ops_for()
 {
     static constinit fi_ops_cq queue_ops{.size = sizeof(fi_ops_cq),
-                                         .read = fast_entry<read<callers, Format>>,
-                                         .readfrom = fast_entry<read_from<callers, Format>>,
+                                         .read = read<callers, Format>,
+                                         .readfrom = read_from<callers, Format>,
                                          .readerr = fast_entry<read_error<callers>>,
                                          .sread = entry<wait_and_read>,
                                          .sreadfrom = entry<wait_and_read_from>,
@@ -84,13 +121,22 @@ void CompletionQueue::attach(Transport& transport)
 {
     if (std::find(transports_.begin(), transports_.end(), &transport) == transports_.end())
         transports_.push_back(&transport);
+    review_transports();
     wait_.waker()->wake(); // A sleeper has more to watch.
 }
 
 void CompletionQueue::detach(Transport& transport)
 {
     std::erase(transports_, &transport);
+    review_transports();
     transport.forget(wait_.waker());
+}
+
+void CompletionQueue::review_transports()
+{
+    const bool is_short =
+        transports_.size() == 1 && transports_.front()->has_short_poll(completions_);
+    sole_transport_ = is_short ? transports_.front() : nullptr;
 }
 
 void CompletionQueue::share_lock(const std::shared_ptr<ProgressLock>& other)
@@ -140,14 +186,74 @@ std::size_t CompletionQueue::most_local_peers() const
 
 template <Callers callers, class Format>
 [[gnu::always_inline]] inline ssize_t CompletionQueue::read(fid_cq* queue, void* entries,
-                                                            std::size_t count)
+                                                            std::size_t count) noexcept
 {
-    return read_from<callers, Format>(queue, entries, count, nullptr);
+    return read_from<callers, Format, false>(queue, entries, count, nullptr);
+}
+
+// The short path. It makes no call but its last, so a read that finds nothing needs no stack frame.
+template <Callers callers, class Format, bool has_sources>
+[[gnu::always_inline]] inline ssize_t CompletionQueue::read_from(fid_cq* queue, void* entries,
+                                                                 std::size_t count,
+                                                                 fi_addr_t* sources) noexcept
+{
+    CompletionQueue& self = of(queue);
+    ProgressLock& lock = self.own_lock();
+    if (lock.try_enter<callers>()) [[likely]] {
+        Transport* transport = self.sole_transport_;
+        shm::Channel* channel = nullptr;
+        const bool is_short =
+            transport && self.completions_.is_empty() && transport->try_find_input(channel);
+        if (channel) {
+            self.entered_lock_ = &lock;
+            return read_one<callers, Format, has_sources>(self, entries, count, sources, *channel);
+        }
+        const bool is_done = is_short && transport->is_all_local() && !self.triggers_.has_due() &&
+                             self.idleness_.try_go_on();
+        lock.leave();
+        if (is_done)
+            return -FI_EAGAIN;
+    }
+    return call_apart<read_in_full<callers, Format>>(queue, entries, count, sources);
+}
+
+// This and the next leave the lock that read_from() has entered.
+template <Callers callers, class Format, bool has_sources>
+[[gnu::noinline]] ssize_t CompletionQueue::read_one(CompletionQueue& self, void* entries,
+                                                    std::size_t count, fi_addr_t* sources,
+                                                    shm::Channel& channel) noexcept
+{
+    sources = has_sources ? sources : nullptr;
+    Entries<Format> filled{static_cast<Format*>(entries), sources, count};
+    self.idleness_.end();
+    Transport& transport = *self.sole_transport_;
+    if (!transport.try_take_message<Search::oldest_only>(channel, filled))
+        return read_more<callers, Format>(self, entries, count, sources, channel, 0);
+    // A writer that waits for room has left more than this, so the read of that will wake it.
+    if (!channel.reader().take_wait() && channel.reader().has_input())
+        return read_more<callers, Format>(self, entries, count, sources, channel, 1);
+    self.entered_lock_->leave();
+    return 1;
+}
+
+template <Callers callers, class Format>
+[[gnu::noinline]] ssize_t
+CompletionQueue::read_more(CompletionQueue& self, void* entries, std::size_t count,
+                           fi_addr_t* sources, shm::Channel& channel, std::size_t taken) noexcept
+{
+    Entries<Format> filled{static_cast<Format*>(entries), sources, count, taken};
+    Transport& transport = *self.sole_transport_;
+    transport.take_messages(channel, filled);
+    self.entered_lock_->leave();
+    if (filled.count > 0)
+        return static_cast<ssize_t>(filled.count);
+    return call_apart<read_in_full<callers, Format>>(static_cast<fid_cq*>(&self), entries, count,
+                                                     sources);
 }
 
 template <Callers callers, class Format>
 [[gnu::always_inline]] inline ssize_t
-CompletionQueue::read_from(fid_cq* queue, void* entries, std::size_t count, fi_addr_t* sources)
+CompletionQueue::read_in_full(fid_cq* queue, void* entries, std::size_t count, fi_addr_t* sources)
 {
     CompletionQueue& self = of(queue);
     bool should_yield = false;

@@ -8,6 +8,9 @@
 namespace weft {
 
 class Transport;
+namespace shm {
+class Channel;
+}
 
 class CompletionQueue : public Object<CompletionQueue, fid_cq> {
 public:
@@ -27,6 +30,8 @@ public:
     // Reading the queue drives the transports that are attached. Both need the lock too.
     void attach(Transport& transport);
     void detach(Transport& transport);
+    // For when one of them has come to report its receives elsewhere.
+    void review_transports();
 
 private:
     CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context);
@@ -40,9 +45,19 @@ private:
     static fi_ops_cq* ops_for();
 
     template <Callers callers, class Format>
-    static ssize_t read(fid_cq* queue, void* entries, std::size_t count);
+    static ssize_t read(fid_cq* queue, void* entries, std::size_t count) noexcept;
+    template <Callers callers, class Format, bool has_sources = true>
+    static ssize_t read_from(fid_cq* queue, void* entries, std::size_t count,
+                             fi_addr_t* sources) noexcept;
     template <Callers callers, class Format>
-    static ssize_t read_from(fid_cq* queue, void* entries, std::size_t count, fi_addr_t* sources);
+    static ssize_t read_in_full(fid_cq* queue, void* entries, std::size_t count,
+                                fi_addr_t* sources);
+    template <Callers callers, class Format, bool has_sources>
+    static ssize_t read_one(CompletionQueue& self, void* entries, std::size_t count,
+                            fi_addr_t* sources, shm::Channel& channel) noexcept;
+    template <Callers callers, class Format>
+    static ssize_t read_more(CompletionQueue& self, void* entries, std::size_t count,
+                             fi_addr_t* sources, shm::Channel& channel, std::size_t taken) noexcept;
     template <Callers callers>
     static ssize_t read_error(fid_cq* queue, fi_cq_err_entry* error, std::uint64_t flags);
     static ssize_t wait_and_read(fid_cq* queue, void* entries, std::size_t count,
@@ -61,6 +76,8 @@ private:
     std::vector<std::shared_ptr<ProgressLock>> locks_; // A reader may still be at an earlier one.
     std::atomic<ProgressLock*> lock_;
     std::vector<Transport*> transports_;
+    Transport* sole_transport_ = nullptr;  // if there is one, and it has a short path
+    ProgressLock* entered_lock_ = nullptr; // by the short path
     unsigned reads_without_receiving_ = 0;
     Idleness idleness_;
     Triggers& triggers_;

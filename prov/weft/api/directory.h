@@ -38,6 +38,11 @@ public:
         return routes_.find(address);
     }
 
+    [[gnu::always_inline]] Contact* find_plain(fi_addr_t address) const
+    {
+        return routes_.find_plain(address);
+    }
+
     // Without its receive context.
     fi_addr_t index_of(fi_addr_t address) const { return routes_.index_of(address); }
 

@@ -11,25 +11,37 @@ namespace weft {
 // cpuset, or ranks that never talk to this one.
 class Idleness {
 public:
-    void end() { polls_ = 0; }
+    void end() { effort_ = 0; }
 
-    // Follows a poll that found nothing. `local_peers` is called only once that has gone on.
+    // Follows a short poll that found nothing. Returns false if it is time for should_yield().
+    [[gnu::always_inline]] bool try_go_on()
+    {
+        if (((effort_ + 1) & (patience_ - 1)) == 0)
+            return false;
+        ++effort_;
+        return true;
+    }
+
+    // Follows a full poll that found nothing. `local_peers` is called only once that has gone on.
     [[gnu::always_inline]] bool should_yield(auto local_peers)
     {
-        if (++polls_ < patience_)
+        effort_ = (effort_ | (full_poll - 1)) + 1;
+        if ((effort_ & (patience_ - 1)) != 0)
             return false;
         const bool is_crowded = local_peers() >= cores_;
-        patience_ = is_crowded ? polls_when_crowded : polls_before_yielding;
-        return is_crowded || (polls_ >= polls_before_yielding_anyway && polls_ % 64 == 0);
+        patience_ = is_crowded ? patience_when_crowded : usual_patience;
+        return is_crowded || effort_ >= effort_before_yielding_anyway;
     }
 
 private:
-    static constexpr unsigned polls_when_crowded = 8;
-    static constexpr unsigned polls_before_yielding = 128;
-    static constexpr unsigned polls_before_yielding_anyway = 16384;
+    // Effort is counted in short polls. All of these are powers of two.
+    static constexpr unsigned full_poll = 4;
+    static constexpr unsigned patience_when_crowded = 16;
+    static constexpr unsigned usual_patience = 256;
+    static constexpr unsigned effort_before_yielding_anyway = 65536;
 
-    unsigned polls_ = 0;
-    unsigned patience_ = polls_before_yielding;
+    unsigned effort_ = 0;
+    unsigned patience_ = usual_patience;
     std::size_t cores_ = std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L);
 };
 

@@ -20,6 +20,12 @@ public:
     // In two steps, since there may be no such bits.
     std::size_t context_of(fi_addr_t address) const { return address >> 1 >> context_shift_; }
 
+    // Null also for a context other than 0, or in a shared table.
+    [[gnu::always_inline]] Contact* find_plain(fi_addr_t address) const
+    {
+        return address < plain_.size() ? plain_[address] : nullptr;
+    }
+
     [[gnu::always_inline]] Contact* find(fi_addr_t address) const
     {
         if (address < plain_.size()) [[likely]]

@@ -181,6 +181,8 @@ void Station::report_to_users()
             tallies[kinds] = user->tallies[kinds] ? user->tallies[kinds] : tallies[kinds];
     }
     transport_.engine().report_to(transmit, receive, tallies);
+    for (const Bindings* user : users_)
+        for_each_queue(*user, std::mem_fn(&CompletionQueue::review_transports));
 }
 
 void Station::set_dscp(std::uint8_t dscp)

@@ -53,6 +53,9 @@ struct Calls {
                                                    std::uint64_t tag, std::uint64_t data,
                                                    std::uint64_t flags, void* context)
     {
+        if (path != Path::full && pieces.count == 1 && pieces.first &&
+            pieces.first->iov_len > small_copy_max)
+            return too_long;
         SendRequest request{{}, tag, data, flags, context};
         if (const int error = pieces.measure(request.payload))
             return error;
@@ -82,8 +85,8 @@ struct Calls {
         if (const int error = pieces.measure(request.buffer))
             return error;
         Endpoint& endpoint = Endpoint::of(ep);
-        from = endpoint.wanted_source(from);
         if constexpr (path == Path::full) {
+            from = endpoint.wanted_source(from);
             request.flags |= flags & FI_DISCARD ? 0 : endpoint.receive().message_flags;
             if (flags & FI_TRIGGER) {
                 return flags & (probe_flags | FI_MULTI_RECV)
@@ -96,8 +99,9 @@ struct Calls {
                 return too_long;
             const bool is_posted = endpoint.lock().try_run<callers>([&] {
                 Transport& transport = endpoint.transport();
+                from = endpoint.wanted_source(from);
                 return (from == FI_ADDR_UNSPEC ||
-                        (request.pattern.source = transport.directory().find_routed(from))) &&
+                        (request.pattern.source = transport.directory().find_plain(from))) &&
                        transport.engine().receiver().try_post(request);
             });
             return is_posted ? 0 : too_long;

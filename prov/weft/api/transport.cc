@@ -24,7 +24,7 @@ bool should_batch(Contact& contact, std::size_t size, bool more_is_coming)
 } // namespace
 
 Transport::Transport(Site& site, const Directory::Options& addresses, Session* session)
-    : has_more_to_poll_(addresses.table.is_shared()),
+    : has_shared_addresses_(addresses.table.is_shared()), has_more_to_poll_(has_shared_addresses_),
       engine_(site.settings.unexpected_max, load<std::uint64_t>(make_secret().data())),
       verbs_(site.settings, site.adapters, engine_, control_sockets_,
              (*site.counters)[LinkKind::verbs], [this] { on_verbs_opened(); }),
@@ -175,7 +175,8 @@ void Transport::wake_refused()
 bool Transport::catch_up()
 {
     const bool has_moved = flush_all();
-    if (alarm_.is_set() && alarm_.is_near())
+    // Reading the clock takes longer than a poll that finds nothing to do.
+    if (alarm_.is_set() && (has_moved || ++catch_ups_ % 4 == 0) && alarm_.is_near())
         engine_.owes_output() ? alarm_.postpone() : alarm_.clear();
     else if (engine_.owes_output())
         alarm_.set();
@@ -205,6 +206,8 @@ bool Transport::flush(Contact& contact)
             break;
         if (writes == writes_per_turn)
             return true;
+        if (contact.channel && !may_block() && contact.channel->writer().is_still_full())
+            return has_moved;
 
         const auto [offered, written] = write_unsent(contact);
         has_moved |= written > 0;
@@ -235,7 +238,9 @@ Transport::Written Transport::write_unsent(Contact& contact)
     }
 
     std::array<iovec, 64> storage;
-    const BufferView unsent = outbox.gather(storage);
+    // A ring has room for few of them, and costs no system call to come back to.
+    const BufferView unsent =
+        outbox.gather(std::span{storage}.first(contact.channel ? 16 : storage.size()));
     return {unsent.size, write(contact, unsent)};
 }
 

@@ -11,6 +11,7 @@
 #include "api/waker.h"
 #include "base/published_counters.h"
 #include "coll/collectives.h"
+#include "engine/parser_short_path.h"
 
 namespace weft {
 
@@ -75,7 +76,7 @@ public:
     // Returns whether anything moved.
     [[gnu::always_inline]] bool poll(bool receives)
     {
-        polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        count_poll();
         bool has_moved = false;
         if (!engine_.agenda().empty() || alarm_.is_set()) [[unlikely]]
             has_moved = catch_up();
@@ -83,6 +84,42 @@ public:
         send_answers();
         return has_moved;
     }
+
+    // The short path of poll(), for a reader whose queue is empty. The first call is as
+    // shm::Link's. With the second, a small message completes straight into the reader's `entries`.
+    [[gnu::always_inline]] bool try_find_input(shm::Channel*& found)
+    {
+        return count_poll() % most_short_polls != 0 && engine_.agenda().is_idle() &&
+               shm_.try_find_input(found);
+    }
+    template <Search search>
+    [[gnu::always_inline]] bool try_take_message(shm::Channel& channel, EntrySink auto& entries)
+    {
+        return channel.reader().try_take<sizeof(MessageFrame)>([&](
+            Bytes bytes) __attribute__((always_inline)) {
+            return engine_.try_take_small<search>(channel.peer(), bytes, entries);
+        });
+    }
+    // The same for as many as there are, of any size.
+    [[gnu::always_inline]] void take_messages(shm::Channel& channel, EntrySink auto& entries)
+    {
+        shm::Reader& reader = channel.reader();
+        const auto take_split = [&](Bytes head, Bytes body) {
+            return engine_.try_take_split(channel.peer(), head, body, entries);
+        };
+        while (reader.has_input() &&
+               (try_take_message<Search::all>(channel, entries) ||
+                reader.try_take_with_extent(take_split)) &&
+               !reader.take_wait()) {
+        }
+        channel.wake_writer();
+    }
+    bool has_short_poll(const Completions& queue)
+    {
+        return !has_shared_addresses_ && &engine_.receiver().completions() == &queue;
+    }
+    // Whether that path sees all that can come.
+    bool is_all_local() const { return !has_more_to_poll_ && tcp_.connection_count() == 0; }
 
     // Whatever there is to do after this makes the waker's descriptor readable. Returns whether
     // anything moved, in which case there may be more.
@@ -140,6 +177,9 @@ public:
     void declare_dead(Contact& contact, int error, std::string_view cause);
 
 private:
+    // In a row, so that a busy peer cannot starve another, or the alarm.
+    static constexpr unsigned most_short_polls = 256;
+
     // The engine as the shm link sees it, which lets it reply straight into the opposite ring.
     struct LocalSink {
         [[gnu::always_inline]] void on_bytes(Peer& peer, Bytes bytes) const
@@ -153,6 +193,10 @@ private:
                     return channel.wake_reader();
             }
             engine.on_bytes(peer, bytes);
+        }
+        void on_bytes(Peer& peer, Bytes head, Bytes body) const
+        {
+            engine.on_bytes(peer, head, body);
         }
         void on_violation(Peer& peer, std::string_view cause) const
         {
@@ -182,6 +226,13 @@ private:
             return false;
         channel->wake_reader();
         return true;
+    }
+
+    [[gnu::always_inline]] std::uint64_t count_poll()
+    {
+        const std::uint64_t count = polls() + 1;
+        polls_.store(count, std::memory_order_relaxed);
+        return count;
     }
 
     [[gnu::always_inline]] bool receive()
@@ -218,6 +269,7 @@ private:
     std::size_t write(Contact& contact, BufferView bytes);
 
     std::atomic<std::uint64_t> polls_{0};
+    bool has_shared_addresses_;
     bool has_more_to_poll_; // than shm and tcp: adapters, datagrams or a shared address vector
     shm::Link shm_;
     tcp::Link tcp_;
@@ -237,6 +289,7 @@ private:
     Instant next_pulses_;
     std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links
     std::atomic<bool> may_block_{false};
+    unsigned catch_ups_ = 0;
     bool has_slept_ = false;
     bool has_refused_ = false;
 };

@@ -1,6 +1,11 @@
 #include "base/bytes.h"
 
+#include <algorithm>
 #include <cstdint>
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 namespace weft {
 
@@ -39,6 +44,25 @@ void copy_long(void* destination, const void* source, std::size_t size)
                              static_cast<const std::byte*>(source), size);
 #endif
     std::memcpy(destination, source, size);
+}
+
+void copy_around_caches(std::byte* to, const std::byte* from, std::size_t size)
+{
+#ifdef __x86_64__
+    // Only whole lines: a partial one would have to be read first.
+    const std::size_t head = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
+    const std::size_t end = size - (size - head) % cache_line;
+#pragma GCC unroll 4
+    for (std::size_t at = head; at < end; at += sizeof(__m128i)) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    }
+    copy_bytes(to, from, head);
+    copy_bytes(to + end, from + end, size - end);
+    _mm_sfence();
+#else
+    copy_bytes(to, from, size);
+#endif
 }
 
 } // namespace weft

@@ -74,6 +74,9 @@ inline constexpr std::size_t small_copy_max = 32;
 inline constexpr std::size_t least_long_copy = 2_KiB;
 void copy_long(void* destination, const void* source, std::size_t size);
 
+// memcpy that leaves the destination in main memory, where the processor has a way to.
+void copy_around_caches(std::byte* to, const std::byte* from, std::size_t size);
+
 // memcpy that also takes null for an empty range.
 inline void copy_bytes(void* destination, const void* source, std::size_t size)
 {

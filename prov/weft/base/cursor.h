@@ -117,8 +117,12 @@ public:
             const auto [offset, size] = take_from_medium(bytes.size());
             return medium_->write(offset, bytes.first(size));
         }
-        advance(bytes.size(), [from = bytes.data()](MutableBytes run) mutable {
-            copy_bytes(run.data(), from, run.size());
+        advance(bytes.size(), [this, from = bytes.data()](MutableBytes run) mutable {
+            // The rest would push it out of the caches anyway.
+            if (remaining_ >= 2_MiB && run.size() >= least_long_copy) [[unlikely]]
+                copy_around_caches(run.data(), from, run.size());
+            else
+                copy_bytes(run.data(), from, run.size());
             from += run.size();
         });
     }

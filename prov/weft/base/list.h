@@ -21,6 +21,9 @@ public:
 
     bool empty() const { return ends_.next == &ends_; }
 
+    // Of a list that is not empty.
+    T& first() const { return *static_cast<T*>(ends_.next); }
+
     // These four give null past either end.
     T* front() const { return item_at(ends_.next); }
     T* back() const { return item_at(ends_.previous); }

@@ -67,6 +67,26 @@ public:
         return work();
     }
 
+    // The two halves of try_run(), for a path that leaves in another function.
+    template <Callers callers>
+    [[gnu::always_inline]] bool try_enter()
+    {
+        if constexpr (callers == Callers::concurrent) {
+            if (favourite_.load(std::memory_order_relaxed) != __builtin_thread_pointer())
+                return false;
+        }
+        inside_.store(true, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        // Pairs with the release in ~Guest().
+        if (!closed_.load(std::memory_order_acquire)) [[likely]]
+            return true;
+        leave();
+        return false;
+    }
+
+    // Pairs with the acquire in close_fast_path().
+    [[gnu::always_inline]] void leave() { inside_.store(false, std::memory_order_release); }
+
     struct GaveUp {};
 
     class Guest {
@@ -93,26 +113,10 @@ private:
         {
             if (mutex_holder) [[unlikely]]
                 mutex_holder->mutex_.unlock();
-            else // Pairs with the acquire in close_fast_path().
-                lock.inside_.store(false, std::memory_order_release);
+            else
+                lock.leave();
         }
     };
-
-    template <Callers callers>
-    [[gnu::always_inline]] bool try_enter()
-    {
-        if constexpr (callers == Callers::concurrent) {
-            if (favourite_.load(std::memory_order_relaxed) != __builtin_thread_pointer())
-                return false;
-        }
-        inside_.store(true, std::memory_order_relaxed);
-        std::atomic_signal_fence(std::memory_order_seq_cst);
-        // Pairs with the release in ~Guest().
-        if (!closed_.load(std::memory_order_acquire)) [[likely]]
-            return true;
-        inside_.store(false, std::memory_order_release);
-        return false;
-    }
 
     [[gnu::always_inline]] bool try_enter()
     {

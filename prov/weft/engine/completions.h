@@ -24,6 +24,14 @@ struct Failure {
     bool is_text_an_address = false; // as FI_SOURCE_ERR gives one
 };
 
+// Where a short path puts an entry: a queue, or the array of the application that is reading one.
+template <class T>
+concept EntrySink = requires(T& sink, const fi_cq_tagged_entry& entry, fi_addr_t source)
+{
+    sink.has_room();
+    sink.push_into_room(entry, source);
+};
+
 class Completions {
 public:
     Completions();
@@ -61,6 +69,7 @@ public:
     std::size_t unread() const { return pushed_ - popped_; }
     const Completion& pop() { return ring_[popped_++ & mask_]; }
 
+    bool is_empty() const { return pushed_ == popped_ && !has_failure(); }
     bool has_failure() const { return first_failure_ != none; }
     // Empty unless a failure is next.
     std::optional<Failure> pop_failure();

@@ -80,6 +80,15 @@ public:
     void on_disconnected(Peer& peer, std::string_view cause);
     void on_violation(Peer& peer, std::string_view cause);
 
+    // As two calls of on_bytes(), and quicker if they are a header and its payload.
+    void on_bytes(Peer& peer, Bytes head, Bytes body);
+    // In place of on_bytes(), on a lossless link: completes a receive straight into `entries`.
+    // Returns false, having done nothing, unless the bytes are one small message that is awaited.
+    template <Search search>
+    bool try_take_small(Peer& peer, Bytes bytes, EntrySink auto& entries);
+    // The same for a message of any size, as its header and its payload.
+    bool try_take_split(Peer& peer, Bytes head, Bytes body, EntrySink auto& entries);
+
     // What has been thrown while dealing with the peer's input ends the peer.
     void on_exception(Peer& peer, const std::exception& error);
 
@@ -151,11 +160,13 @@ public:
 
 private:
     // In parser.cc.
-    bool try_deliver(Peer& peer, Bytes frame);
+    template <Search search>
+    bool try_deliver(Peer& peer, Bytes frame, EntrySink auto& entries);
     bool try_take_answer(Peer& peer, Bytes frame);
     void parse_or_fail(Peer& peer, Bytes bytes);
     void parse(Peer& peer, Bytes bytes);
     std::size_t take_whole_message(Peer& peer, Bytes bytes);
+    void on_whole_message(Peer& peer, const MessageFrame& frame, Bytes payload);
     std::size_t take_header(Peer& peer, Bytes bytes);
     void on_header(Peer& peer);
     void on_body(Peer& peer, std::size_t size);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 #include <vector>
 
 namespace weft {
@@ -37,6 +38,16 @@ public:
     {
         if (!has_room()) [[unlikely]]
             grow();
+    }
+
+    bool try_make_room() noexcept
+    {
+        try {
+            make_room();
+            return true;
+        } catch (const std::bad_alloc&) {
+            return false;
+        }
     }
 
     // Needs room.

@@ -11,8 +11,11 @@ Matcher::Matcher(std::uint64_t seed)
 
 ReceiveKind* Matcher::kind_of(const Pattern& pattern)
 {
-    if (ReceiveKind* existing = existing_kind(pattern))
-        return existing;
+    const std::uintptr_t source_mask = ReceiveKind::source_mask_of(pattern);
+    for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind) {
+        if (kind->ignore == pattern.ignore && kind->source_mask == source_mask)
+            return kind;
+    }
     ReceiveKind* kind = kinds_end_;
     if (kind != kinds_.end()) {
         ++kinds_end_;
@@ -28,7 +31,7 @@ ReceiveKind* Matcher::kind_of(const Pattern& pattern)
         drop_index(*kind);
     }
     kind->ignore = pattern.ignore;
-    kind->source_mask = ReceiveKind::source_mask_of(pattern);
+    kind->source_mask = source_mask;
     return kind;
 }
 
@@ -85,41 +88,82 @@ Message* Matcher::find_message(const Pattern& pattern)
     return message;
 }
 
-void Matcher::add(Receive& receive)
+void Matcher::add_to_index(Receive& receive)
 {
-    if (ReceiveKind* kind = kind_of(receive.pattern)) {
-        kind->receives.make_room();
-        add_to(*kind, receive);
+    receive.kind = kind_of(receive.pattern);
+    if (receive.kind && receive.kind->receives.try_make_room()) {
+        receive.kind->receives.push(receive, receive.kind->key(receive.pattern));
     } else {
-        unindexed_.push_back(receive);
-        enlist(receive, nullptr);
+        receive.kind = &other_kinds_;
+        unhashed_.push_back(receive);
     }
+    receive.sequence = ++sequence_;
+    recent_.remove(receive);
+    indexed_.push_back(receive);
 }
 
-Receive* Matcher::find_receive(const Envelope& envelope)
+void Matcher::remove_from_index(Receive& receive) noexcept
 {
-    if (unindexed_.empty())
-        return find_receive_quickly(envelope);
-    Receive* oldest = search_kinds(envelope);
-    for (Receive* receive = unindexed_.front();
+    if (receive.kind == &other_kinds_)
+        unhashed_.remove(receive);
+    else
+        receive.kind->receives.remove(receive);
+}
+
+[[gnu::always_inline]] inline Receive* Matcher::search_index(const Envelope& envelope)
+{
+    Receive* oldest = indexed_.front();
+    if (!oldest || matches(oldest->pattern, envelope))
+        return oldest;
+    oldest = nullptr;
+    for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind) {
+        if (kind->receives.empty())
+            continue;
+        auto* receive =
+            static_cast<Receive*>(kind->receives.first(kind->key(envelope.tag, envelope.origin)));
+        if (receive && (!oldest || receive->sequence < oldest->sequence))
+            oldest = receive;
+    }
+    for (Receive* receive = unhashed_.front();
          receive && (!oldest || receive->sequence < oldest->sequence);
-         receive = unindexed_.after(*receive)) {
+         receive = unhashed_.after(*receive)) {
         if (matches(receive->pattern, envelope))
             return receive;
     }
     return oldest;
 }
 
+// A recent receive that is passed over is indexed, so that no search meets it again.
+Receive* Matcher::search_all(std::uint64_t tag, const Peer* origin) noexcept
+{
+    const Envelope envelope{nullptr, tag, 0, 0, 0, origin};
+    if (Receive* indexed = search_index(envelope))
+        return indexed;
+    while (!recent_.empty() && !matches(recent_.first().pattern, envelope))
+        add_to_index(recent_.first());
+    return recent_.front();
+}
+
 Receive* Matcher::find_receive(const void* context) const
 {
     // From both ends at once: programs cancel in the order they posted, or in reverse.
-    for (Receive *older = receives_.front(), *younger = receives_.back();
-         older && younger && older->sequence <= younger->sequence;
-         older = receives_.after(*older), younger = receives_.before(*younger)) {
+    const auto after = [&](const Receive& receive) {
+        Receive* next = (receive.kind ? indexed_ : recent_).after(receive);
+        return next || !receive.kind ? next : recent_.front();
+    };
+    const auto before = [&](const Receive& receive) {
+        Receive* previous = (receive.kind ? indexed_ : recent_).before(receive);
+        return previous || receive.kind ? previous : indexed_.back();
+    };
+    for (Receive *older = (indexed_.empty() ? recent_ : indexed_).front(),
+                 *younger = (recent_.empty() ? indexed_ : recent_).back();
+         older; older = after(*older), younger = before(*younger)) {
         if (context_of(older->context, older->flags) == context)
             return older;
         if (context_of(younger->context, younger->flags) == context)
             return younger;
+        if (older == younger || after(*older) == younger)
+            break;
     }
     return nullptr;
 }

@@ -4,6 +4,8 @@
 // kind matching is equality of keys, so each kind has a hash of its receives and one of the
 // messages. Sequence numbers decide between kinds. Programs use few kinds; receives of any beyond
 // `max_kinds` are searched in a list.
+//
+// Most messages come in the order of their receives, so nothing is hashed until a search needs it.
 #pragma once
 
 #include <array>
@@ -43,50 +45,38 @@ struct IndexEntry : KeyHook {
     IndexEntry* sibling; // of the same message
 };
 
+// How far to look for a receive. The first makes no call, and may miss one.
+enum class Search { oldest_only, all };
+
 class Matcher {
 public:
     static constexpr std::size_t max_kinds = 8;
 
     explicit Matcher(std::uint64_t seed);
 
-    void add(Receive& receive);
-
-    // The kind in which add_to() can put a receive with no further ado, because no message matches
-    // it and nothing has to grow. Null if there is more to do.
-    [[gnu::always_inline]] ReceiveKind* ready_kind(const Pattern& pattern)
+    [[gnu::always_inline]] void add(Receive& receive)
     {
-        ReceiveKind* kind = existing_kind(pattern);
-        if (!kind || !kind->receives.has_room())
-            return nullptr;
-        if (messages_.empty()) [[likely]]
-            return kind;
-        return is_indexed(*kind) && !kind->messages.first(kind->key(pattern)) ? kind : nullptr;
+        receive.kind = nullptr;
+        recent_.push_back(receive);
     }
 
-    [[gnu::always_inline]] void add_to(ReceiveKind& kind, Receive& receive)
-    {
-        kind.receives.push(receive, kind.key(receive.pattern));
-        enlist(receive, &kind);
-    }
-
+    // For one that was found by that search.
+    template <Search search = Search::all>
     [[gnu::always_inline]] void remove(Receive& receive)
     {
-        if (receive.kind) [[likely]]
-            receive.kind->receives.remove(receive);
-        else
-            unindexed_.remove(receive);
-        receives_.remove(receive);
+        if (search == Search::all && receive.kind) [[unlikely]]
+            remove_from_index(receive);
+        List<Receive>::remove(receive);
     }
 
-    Receive* find_receive(const Envelope& envelope);
-
-    // The same with no call, or else null: when there are unindexed receives to search.
-    [[gnu::always_inline]] Receive* find_receive_quickly(const Envelope& envelope)
+    template <Search search = Search::all>
+    [[gnu::always_inline]] Receive* find_receive(const Envelope& envelope)
     {
-        Receive* oldest = receives_.front();
-        if (!oldest || matches(oldest->pattern, envelope)) [[likely]]
-            return oldest;
-        return unindexed_.empty() ? search_kinds(envelope) : nullptr;
+        if (indexed_.empty() && !recent_.empty()) [[likely]] {
+            if (Receive& oldest = recent_.first(); matches(oldest.pattern, envelope)) [[likely]]
+                return &oldest;
+        }
+        return search == Search::all ? search_all(envelope.tag, envelope.origin) : nullptr;
     }
 
     Receive* find_receive(const void* context) const;
@@ -98,47 +88,19 @@ public:
     // For when the envelope of a message has changed.
     void drop_indexes();
 
-    // Oldest first.
-    const List<Receive>& receives() const { return receives_; }
+    // Both give the oldest first. `visit` may remove what it is given.
+    void for_each_receive(auto visit) const
+    {
+        indexed_.for_each(visit);
+        recent_.for_each(visit);
+    }
     const List<Message>& messages() const { return messages_; }
 
 private:
-    [[gnu::always_inline]] ReceiveKind* existing_kind(const Pattern& pattern)
-    {
-        const std::uintptr_t source_mask = ReceiveKind::source_mask_of(pattern);
-        for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind) {
-            if (kind->ignore == pattern.ignore && kind->source_mask == source_mask)
-                return kind;
-        }
-        return nullptr;
-    }
-
-    [[gnu::always_inline]] Receive* search_kinds(const Envelope& envelope)
-    {
-        Receive* oldest = nullptr;
-        for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind) {
-            if (kind->receives.empty())
-                continue;
-            auto* receive = static_cast<Receive*>(
-                kind->receives.first(kind->key(envelope.tag, envelope.origin)));
-            if (receive && (!oldest || receive->sequence < oldest->sequence))
-                oldest = receive;
-        }
-        return oldest;
-    }
-
-    void enlist(Receive& receive, ReceiveKind* kind)
-    {
-        receive.sequence = ++sequence_;
-        receive.kind = kind;
-        receives_.push_back(receive);
-    }
-
-    // There must be a message.
-    bool is_indexed(const ReceiveKind& kind) const
-    {
-        return messages_.back()->sequence <= kind.indexed_through;
-    }
+    Receive* search_all(std::uint64_t tag, const Peer* origin) noexcept;
+    Receive* search_index(const Envelope& envelope);
+    void add_to_index(Receive& receive);
+    void remove_from_index(Receive& receive) noexcept;
 
     // Null if there is no room for another kind.
     ReceiveKind* kind_of(const Pattern& pattern);
@@ -146,11 +108,13 @@ private:
     void update_index(ReceiveKind& kind);
 
     std::uint64_t sequence_ = 0;
-    List<Receive> receives_;
-    List<Receive, Unindexed> unindexed_;
+    List<Receive> indexed_;
+    List<Receive> recent_; // younger than all of those
     List<Message> messages_;
     ReceiveKind* kinds_end_;
     std::array<ReceiveKind, max_kinds> kinds_;
+    ReceiveKind other_kinds_; // stands for those beyond the last, and has no hash
+    List<Receive, Unhashed> unhashed_;
     Pool<IndexEntry> index_entries_;
 };
 

@@ -103,10 +103,10 @@ struct Send : ListHook<> {
 };
 
 struct ReceiveKind;
-struct Unindexed;
+struct Unhashed;
 
 // Its members beyond the request are set by whoever comes to need them.
-struct Receive : ListHook<>, ListHook<Unindexed>, KeyHook {
+struct Receive : ListHook<>, ListHook<Unhashed>, KeyHook {
     explicit Receive(const ReceiveRequest& request)
         : pattern(request.pattern), flags(request.flags), context(request.context),
           buffer(request.buffer)
@@ -120,7 +120,7 @@ struct Receive : ListHook<>, ListHook<Unindexed>, KeyHook {
     std::uint64_t flags;
     void* context;
     std::uint64_t sequence; // in the matcher
-    ReceiveKind* kind;      // in the matcher; null if it is unindexed
+    ReceiveKind* kind;      // in the matcher; null until it is indexed
     Buffer buffer;
     Receive* whole;          // of a slice
     std::size_t open_slices; // these three are of a multi-receive buffer

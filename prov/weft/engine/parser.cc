@@ -1,37 +1,45 @@
 // Reads a peer's stream, cut anywhere, into frames. Nothing in it is trusted.
 #include "base/error.h"
-#include "engine/engine.h"
+#include "engine/parser_short_path.h"
 
 namespace weft {
 
 using Phase = Inbound::Phase;
 
-// The short path, for bytes that are exactly one small message. It makes no call, so that it needs
-// no stack frame.
-[[gnu::always_inline]] inline bool Engine::try_deliver(Peer& peer, Bytes frame)
+namespace {
+
+bool is_message(FramePrefix prefix)
 {
-    const std::size_t size = frame.size() - sizeof(MessageFrame);
-    if (size > small_copy_max)
-        return false;
-    constexpr auto either_way = std::bit_cast<std::uint64_t>(
-        FramePrefix{FrameType{}, frame_flag::tagged | frame_flag::has_data});
-    constexpr auto empty_message = std::bit_cast<std::uint64_t>(FramePrefix{FrameType::message});
-    const auto prefix = load<std::uint64_t>(frame.data());
-    if ((prefix & ~either_way) != (empty_message | size << 8 * offsetof(FramePrefix, body_size)))
-        return false;
-    const MessageFrame header{std::bit_cast<FramePrefix>(prefix),
-                              load<std::uint64_t>(frame.data() + offsetof(MessageFrame, tag)),
-                              load<std::uint64_t>(frame.data() + offsetof(MessageFrame, data))};
-    return receiver_.try_deliver(peer, header, {frame.data() + sizeof header, size});
+    return prefix.type == FrameType::message && prefix.reserved == 0;
 }
+
+} // namespace
 
 void Engine::on_bytes(Peer& peer, Bytes bytes)
 {
     Inbound& inbound = peer.inbound;
     inbound.processed += bytes.size();
     if (inbound.phase != Phase::between_frames || inbound.processed >= inbound.report_at ||
-        !try_deliver(peer, bytes))
+        !try_deliver<Search::all>(peer, bytes, receiver_.completions()))
         parse_or_fail(peer, bytes);
+}
+
+void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
+{
+    if (peer.inbound.phase == Phase::between_frames && head.size() == sizeof(MessageFrame)) {
+        const auto frame = load<MessageFrame>(head.data());
+        if (is_message(frame.prefix) && frame.prefix.body_size == body.size()) {
+            peer.inbound.processed += sizeof frame + body.size();
+            try {
+                on_whole_message(peer, frame, body);
+                return on_parsed(peer);
+            } catch (const std::exception& error) {
+                return on_exception(peer, error);
+            }
+        }
+    }
+    on_bytes(peer, head);
+    on_bytes(peer, body);
 }
 
 // For bytes that are exactly one status, one small reply or one small message of the overlay.
@@ -104,15 +112,24 @@ std::size_t Engine::take_whole_message(Peer& peer, Bytes bytes)
         return 0;
     const auto frame = load<MessageFrame>(bytes.data());
     const std::size_t size = sizeof frame + frame.prefix.body_size;
-    if (frame.prefix.type != FrameType::message || frame.prefix.reserved != 0 ||
-        size > bytes.size())
+    if (!is_message(frame.prefix) || size > bytes.size())
         return 0;
-    if (try_deliver(peer, bytes.first(size)))
-        return size;
-    receiver_.on_message(peer, frame, bytes.subspan(sizeof frame, frame.prefix.body_size));
+    on_whole_message(peer, frame, bytes.subspan(sizeof frame, frame.prefix.body_size));
+    return size;
+}
+
+void Engine::on_whole_message(Peer& peer, const MessageFrame& frame, Bytes payload)
+{
+    Completions& queue = receiver_.completions();
+    const bool is_delivered =
+        frame.prefix.flags & frame_flag::collective
+            ? payload.size() <= inject_size && receiver_.try_deliver_overlaid(peer, frame, payload)
+            : queue.has_room() &&
+                  receiver_.try_deliver<max_message_size>(peer, frame, payload, queue);
+    if (!is_delivered)
+        receiver_.on_message(peer, frame, payload);
     if (frame.prefix.flags & frame_flag::confirm)
         confirm(peer);
-    return size;
 }
 
 std::size_t Engine::take_header(Peer& peer, Bytes bytes)

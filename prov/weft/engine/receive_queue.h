@@ -15,8 +15,8 @@ struct ReceiveQueue {
     // `visit` may remove from its matcher what it is given.
     void for_each_posted(auto visit) const
     {
-        tagged.receives().for_each(visit);
-        untagged.receives().for_each(visit);
+        tagged.for_each_receive(visit);
+        untagged.for_each_receive(visit);
     }
     void for_each_message(auto visit) const
     {

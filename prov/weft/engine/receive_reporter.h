@@ -18,13 +18,14 @@ public:
         added_flags_ = added_flags;
     }
 
-    bool has_room() const { return reporter_.queue().has_room(); }
+    Completions& queue() const { return reporter_.queue(); }
 
     // For a receive that wants an entry and no count, held the whole message, and is no slice.
     // Needs room.
-    [[gnu::always_inline]] void report_plain(const Receive& receive, const Envelope& envelope)
+    [[gnu::always_inline]] static void
+    report_plain(const Receive& receive, const Envelope& envelope, EntrySink auto& entries)
     {
-        reporter_.queue().push_into_room(
+        entries.push_into_room(
             entry_for(receive.context, receive.buffer.first_piece().data(), envelope),
             envelope.source->reported_as);
     }

@@ -7,20 +7,6 @@ namespace {
 
 using Payload = Message::Payload;
 
-bool try_allocate_storage(Message& message)
-{
-    if (message.envelope.size <= message.small.size() || message.large)
-        return true;
-    message.large.reset(new (std::nothrow) std::byte[message.envelope.size]);
-    return message.large != nullptr;
-}
-
-void allocate_storage(Message& message)
-{
-    if (!try_allocate_storage(message))
-        throw std::bad_alloc{};
-}
-
 } // namespace
 
 template <class Visit>
@@ -89,7 +75,7 @@ Receive* Receiver::find_receive(const Envelope& envelope)
 
 void Receiver::purge(const std::function<bool(std::uint64_t)>& is_void)
 {
-    overlaid_.receives().for_each([&](Receive& posted) {
+    overlaid_.for_each_receive([&](Receive& posted) {
         if (is_void(posted.pattern.tag))
             withdraw_posted(posted, FI_ECANCELED);
     });
@@ -102,7 +88,7 @@ void Receiver::purge(const std::function<bool(std::uint64_t)>& is_void)
 
 void Receiver::on_unreachable(Peer& peer)
 {
-    overlaid_.receives().for_each([&](Receive& posted) {
+    overlaid_.for_each_receive([&](Receive& posted) {
         if (posted.pattern.source == &peer)
             withdraw_posted(posted, peer.error);
     });
@@ -388,7 +374,9 @@ void Receiver::withdraw_posted(Receive& posted, int error)
 
 void Receiver::deliver(Receive& receive, const Envelope& envelope, const std::byte* payload)
 {
-    Cursor{receive.buffer.view()}.write({payload, envelope.size});
+    Cursor destination{receive.buffer.view()};
+    destination.limit_to(envelope.size);
+    destination.write({payload, envelope.size});
     reporter_.complete(receive, envelope);
 }
 
@@ -400,6 +388,20 @@ Message& Receiver::hold(const Envelope& envelope, Payload state)
     matcher_for(envelope.flags).add(message);
     envelope.source->count(Counter::unexpected) += 1;
     return message;
+}
+
+bool Receiver::try_allocate_storage(Message& message)
+{
+    if (message.envelope.size <= message.small.size() || message.large)
+        return true;
+    message.large = spare_storage_.take(message.envelope.size);
+    return message.large != nullptr;
+}
+
+void Receiver::allocate_storage(Message& message)
+{
+    if (!try_allocate_storage(message))
+        throw std::bad_alloc{};
 }
 
 void Receiver::take_unexpected(Message& message, Receive& receive)
@@ -458,6 +460,7 @@ void Receiver::destroy(Message& message)
 {
     if (message.is_charged)
         budget_.refund(message.envelope.size + message.surcharge);
+    spare_storage_.keep(std::move(message.large), message.envelope.size);
     messages_.destroy(message);
 }
 
@@ -469,6 +472,7 @@ Transfer& Receiver::start_transfer(const Envelope& envelope, Receive& receive)
     transfer.envelope = envelope;
     transfer.receive = &receive;
     transfer.destination = Cursor{receive.buffer.view()};
+    transfer.destination.limit_to(envelope.size);
     transfer.expected = envelope.size;
     envelope.source->transfers.push_back(transfer);
     return transfer;

@@ -10,6 +10,7 @@
 #include "engine/peer.h"
 #include "engine/receive_queue.h"
 #include "engine/receive_reporter.h"
+#include "engine/spare_storage.h"
 
 namespace weft {
 
@@ -21,6 +22,8 @@ public:
     Receiver& operator=(const Receiver&) = delete;
 
     void report_to(Reporter reporter) { reporter_.report_to(reporter); }
+
+    Completions& completions() const { return reporter_.queue(); }
 
     // From now on messages meet the receives that are posted to `other`, which complete here, with
     // `added_flags`. Both receivers need one lock.
@@ -37,17 +40,16 @@ public:
     // Its short paths, as try_post() for an open peer and as try_deliver().
     [[gnu::always_inline]] bool try_post_overlaid(const ReceiveRequest& request)
     {
-        ReceiveKind* kind = overlaid_.ready_kind(request.pattern);
-        if (!kind || !queue_->receives.has_free())
+        if (!overlaid_.messages().empty() || !queue_->receives.has_free())
             return false;
-        overlaid_.add_to(*kind, queue_->receives.make_from_free(request));
+        overlaid_.add(queue_->receives.make_from_free(request));
         return true;
     }
     [[gnu::always_inline]] bool try_deliver_overlaid(Peer& peer, const MessageFrame& frame,
                                                      Bytes payload)
     {
         const Envelope envelope = any_envelope_of(peer, frame, payload.size());
-        Receive* receive = overlaid_.find_receive_quickly(envelope);
+        Receive* receive = overlaid_.find_receive(envelope);
         if (!receive || !receive->context || payload.size() > receive->buffer.first_piece().size())
             return false;
 
@@ -70,10 +72,10 @@ public:
     [[gnu::always_inline]] bool try_post(const ReceiveRequest& request)
     {
         Matcher& matcher = own_queue_.matcher_for(request.flags);
-        ReceiveKind* kind = matcher.ready_kind(request.pattern);
-        if (!kind || !own_queue_.receives.has_free() || names_failed_peer(request.pattern))
+        if (!matcher.messages().empty() || !own_queue_.receives.has_free() ||
+            names_failed_peer(request.pattern))
             return false;
-        matcher.add_to(*kind, own_queue_.receives.make_from_free(request));
+        matcher.add(own_queue_.receives.make_from_free(request));
         return true;
     }
 
@@ -99,20 +101,28 @@ public:
 
     void on_message(Peer& peer, const MessageFrame& frame, Bytes payload);
 
-    // The short path: a small message that fits a waiting receive. Returns false, having done
-    // nothing, if it needs on_message().
-    [[gnu::always_inline]] bool try_deliver(Peer& peer, const MessageFrame& frame, Bytes payload)
+    // The short path: a message that fits a waiting receive. Returns false, having done nothing, if
+    // it needs on_message(). The payload is at most `longest`, and `entries` has room.
+    template <std::size_t longest, Search search = Search::all>
+    [[gnu::always_inline]] bool try_deliver(Peer& peer, const MessageFrame& frame, Bytes payload,
+                                            EntrySink auto& entries)
     {
         const Envelope envelope = envelope_of(peer, frame, payload.size());
         Matcher& matcher = own_queue_.matcher_for(envelope.flags);
-        Receive* receive = matcher.find_receive_quickly(envelope);
-        if (!receive || !is_plain(*receive, payload.size()) || !reporter_.has_room())
+        Receive* receive = matcher.find_receive<search>(envelope);
+        if (!receive || !is_plain(*receive, payload.size()))
             return false;
+        if (longest > inject_size && payload.size() > inject_size) {
+            if (payload.size() > peer.allowance.remaining)
+                return false;
+            use_credit(envelope, nullptr);
+        }
 
-        reporter_.report_plain(*receive, envelope);
+        ReceiveReporter::report_plain(*receive, envelope, entries);
         count(envelope);
-        copy_small(receive->buffer.first_piece().data(), payload.data(), payload.size());
-        matcher.remove(*receive);
+        constexpr auto copy = longest > small_copy_max ? copy_bytes : copy_small;
+        copy(receive->buffer.first_piece().data(), payload.data(), payload.size());
+        matcher.remove<search>(*receive);
         own_queue_.receives.destroy(*receive);
         return true;
     }
@@ -164,13 +174,10 @@ private:
     template <class Frame>
     static Envelope envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
     {
-        const std::uint8_t flags = frame.prefix.flags;
-        return {&peer,
-                frame.tag,
-                frame.data,
-                size,
-                (flags & frame_flag::tagged ? FI_TAGGED : FI_MSG) |
-                    (flags & frame_flag::has_data ? FI_REMOTE_CQ_DATA : 0),
+        static_assert(frame_flag::tagged == 1 && frame_flag::has_data == 2);
+        static constexpr std::array<std::uint64_t, 4> flags{
+            FI_MSG, FI_TAGGED, FI_MSG | FI_REMOTE_CQ_DATA, FI_TAGGED | FI_REMOTE_CQ_DATA};
+        return {&peer,      frame.tag, frame.data, size, flags[frame.prefix.flags % flags.size()],
                 peer.origin};
     }
 
@@ -201,6 +208,8 @@ private:
 
     // Unexpected messages.
     Message& hold(const Envelope& envelope, Message::Payload state);
+    bool try_allocate_storage(Message& message);
+    void allocate_storage(Message& message);
     void take_unexpected(Message& message, Receive& receive);
     void take(Message& message, Receive& receive);
     bool try_pull_early(Message& message);
@@ -229,6 +238,7 @@ private:
     Agenda& agenda_;
     Budget budget_;
     Pool<Message> messages_;
+    SpareStorage spare_storage_;
     Pool<Transfer> transfers_;
     IdTable<Transfer> pulls_;
 

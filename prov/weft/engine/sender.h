@@ -15,7 +15,7 @@ public:
 
     // For a send to an open peer that is over as soon as it is written. Returns false, having done
     // nothing, if the send needs more than that. The short path is not for sends that are counted.
-    template <FrameWriter Writer>
+    template <MessageWriter Writer>
     [[gnu::always_inline]] bool try_send_directly(Peer& peer, Writer writer,
                                                   const SendRequest& request)
     {
@@ -27,13 +27,12 @@ public:
         if (size > largest || peer.has_queued() || may_wait(request.flags) ||
             (needs_credit && size > peer.credit) || (reports && !reporter_.queue().has_room()))
             return false;
-        std::byte* to = writer.reserve(sizeof(MessageFrame) + size);
+        std::byte* to = writer.reserve_payload(size);
         if (!to)
             return false;
 
-        new (to) MessageFrame{message_frame(request, 0)};
-        copy_pieces(writer, to + sizeof(MessageFrame), request.payload);
-        writer.commit(sizeof(MessageFrame) + size);
+        copy_pieces(writer, to, request.payload);
+        writer.commit_message(message_frame(request, 0), size);
 
         peer.outbox.bypass(sizeof(MessageFrame) + size);
         if (needs_credit)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "wire/frame.h"
 
 namespace weft {
 
@@ -12,6 +13,14 @@ concept FrameWriter = requires(T writer, std::size_t size)
     writer.copy(writer.reserve(size), nullptr, size);
     writer.commit(size);
     T::largest;
+};
+
+// One that may keep a message's payload apart from its header.
+template <class T>
+concept MessageWriter = FrameWriter<T> && requires(T writer, MessageFrame header, std::size_t size)
+{
+    writer.copy(writer.reserve_payload(size), nullptr, size);
+    writer.commit_message(header, size);
 };
 
 // Returns the end of what it has copied.

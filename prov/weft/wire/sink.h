@@ -19,6 +19,13 @@ concept ByteSink = requires(T& sink, Peer& peer, Bytes bytes, std::string_view c
     sink.on_violation(peer, cause);
 };
 
+// For a link that has a header and its payload in two places.
+template <class T>
+concept SplitByteSink = ByteSink<T> && requires(T& sink, Peer& peer, Bytes bytes)
+{
+    sink.on_bytes(peer, bytes, bytes);
+};
+
 template <class T>
 concept StreamSink = ByteSink<T> &&
     requires(T& sink, Peer& peer, std::span<iovec, iov_limit> storage, std::size_t size,

@@ -28,8 +28,8 @@ public:
 private:
     void copy_either_way(std::byte* to, const std::byte* from, std::size_t size);
 
-    std::uint8_t copies_until_trial_ = 0;
-    std::int8_t votes_for_bypass_ = 0; // few, so that one disturbed trial changes nothing
+    std::ptrdiff_t bytes_until_trial_ = 0;
+    int votes_for_bypass_ = 0; // several, so that one disturbed trial changes nothing
 };
 
 } // namespace weft::shm

@@ -18,10 +18,15 @@ namespace weft::shm {
 inline constexpr std::size_t line_pair = 2 * cache_line;
 
 inline constexpr std::size_t slot_count = 128;
+// How far ahead a writer claims slots. Any further, the reader's prefetcher takes them back.
+inline constexpr std::size_t slots_ahead = 3;
 inline constexpr std::size_t heap_size = 32_KiB;
 inline constexpr std::size_t heap_lines = heap_size / cache_line;
 inline constexpr std::size_t chunk_size = 32_KiB;
+inline constexpr std::size_t chunk_lines = chunk_size / cache_line;
 inline constexpr std::size_t chunk_count = 32;
+// To one reader, which can keep only this many from the others if it has stopped.
+inline constexpr std::size_t most_loans = 8;
 
 // Slots and heap lines are counted from the start, modulo 2^16.
 using SlotNumber = std::uint16_t;
@@ -37,7 +42,7 @@ struct Extent {
     static constexpr std::uint8_t in_heap = 0;
 
     std::uint16_t size = 0;
-    LineNumber line = 0;          // in the heap
+    LineNumber line = 0;          // at which they start
     std::uint8_t chunk = in_heap; // or its index plus one
 };
 
@@ -83,8 +88,9 @@ struct Ring {
     // Whoever clears one of these must wake the side that set it.
     alignas(line_pair) std::atomic<std::uint8_t> reader_awaits_input;
     std::atomic<std::uint8_t> writer_awaits_room;
-    alignas(line_pair) std::array<Slot, slot_count> slots;
-    std::array<std::byte, heap_size> heap;
+    alignas(line_pair)
+        std::array<Slot, slot_count + slots_ahead> slots; // The last are only ever claimed.
+    alignas(line_pair) std::array<std::byte, heap_size> heap;
 };
 
 // One for each pair of endpoints.

@@ -37,8 +37,22 @@ public:
             wake_if_awaiting_input();
     }
 
+    Peer& peer() const { return peer_; }
+    Reader& reader() { return reader_; }
+
+    // Follows reading.
+    [[gnu::always_inline]] void wake_writer()
+    {
+        if (writer_.reader_may_block()) [[unlikely]]
+            wake_if_awaiting_room();
+    }
+
     // Everything that a peer that has hung up can have left in the ring.
-    void drain_remains(ByteSink auto& sink) { reader_.drain(peer_, sink); }
+    void drain_remains(SplitByteSink auto& sink)
+    {
+        reader_.take_wait();
+        reader_.drain(peer_, sink);
+    }
 
 private:
     friend class Link;
@@ -74,7 +88,7 @@ public:
     std::size_t channel_count() const { return awake_.size() + parked_.size(); }
 
     // Returns whether anything came. Channels must not be made or destroyed meanwhile.
-    [[gnu::always_inline]] bool poll(ByteSink auto& sink)
+    [[gnu::always_inline]] bool poll(SplitByteSink auto& sink)
     {
         if (may_park_) [[unlikely]]
             tend_parked();
@@ -82,12 +96,30 @@ public:
         for (Channel* channel : awake_) {
             if (channel->reader_.has_input()) {
                 channel->reader_.drain(channel->peer_, sink);
-                if (channel->writer_.reader_may_block()) [[unlikely]]
-                    channel->wake_if_awaiting_room();
+                channel->wake_writer();
                 has_received = true;
             }
         }
         return has_received;
+    }
+
+    // The short path of poll() starts with this, which makes no call. It returns false if poll() is
+    // needed, and otherwise sets `found` to a channel that has input, if there is one.
+    [[gnu::always_inline]] bool try_find_input(Channel*& found)
+    {
+        if (may_park_) [[unlikely]] {
+            if (home_.doorbell.load(std::memory_order_relaxed) != 0 || polls_until_review_ == 1)
+                return false;
+            --polls_until_review_;
+        }
+        for (Channel* channel : awake_) {
+            if (channel->reader_.has_input()) {
+                found = channel;
+                return true;
+            }
+            channel->reader_.wait();
+        }
+        return true;
     }
 
     // While this is on, peers pay for a fence, and what they do after await_input() makes `fd`

@@ -1,6 +1,21 @@
 #include "link/shm/writer.h"
 
 namespace weft::shm {
+namespace {
+
+// Pages of the pool become resident in the reader, so a pile of small messages stays out of it.
+constexpr std::size_t longest_small_run = 4_KiB;
+// Below this, runs are not worth a slot each.
+constexpr std::size_t shortest_lone_run = 1_KiB;
+
+// The reader starts on one extent while the next is written. Short ones let it start sooner, and
+// long ones cost less for each byte.
+std::size_t step_for(std::size_t size)
+{
+    return size <= 128_KiB ? 16_KiB : chunk_size;
+}
+
+} // namespace
 
 ChunkPool::ChunkPool(Home& home) : home_(home)
 {
@@ -55,7 +70,9 @@ void Writer::reclaim()
     const SlotNumber unread = written_ - consumed;
     if (unread > slot_count)
         return; // nonsense, by which the reader only starves itself
-    slot_limit_ = consumed + slot_count;
+    const SlotNumber limit = consumed + slot_count;
+    is_full_ = is_full_ && limit == slot_limit_;
+    slot_limit_ = limit;
     lines_consumed_ = ring_.consumed_lines.load(std::memory_order_acquire);
     for (; loans_ended_ != loans_made_; ++loans_ended_) {
         const Loan loan = loans_[loans_ended_ % most_loans];
@@ -85,39 +102,45 @@ std::byte* Writer::reserve_heap(std::size_t size, Extent& extent)
 
 std::byte* Writer::reserve_extent(std::size_t wanted, Extent& extent)
 {
-    if (wanted <= heap_piece)
+    if (wanted <= longest_small_run)
         return reserve_heap(wanted, extent);
-    if (loans_made_ - loans_ended_ == most_loans) {
-        reclaim();
+    const auto latest_loan = [&]() -> Loan& { return loans_[(loans_made_ - 1) % most_loans]; };
+    if (loans_made_ == loans_ended_ || latest_loan().lines_used + lines_for(wanted) > chunk_lines) {
+        if (loans_made_ - loans_ended_ == most_loans)
+            reclaim();
         if (loans_made_ - loans_ended_ == most_loans)
             return nullptr;
+        const std::uint8_t chunk = pool_.lend(*this);
+        if (chunk == Extent::in_heap)
+            return reserve_heap(std::min(wanted, heap_piece), extent);
+        loans_[loans_made_++ % most_loans] = {written_, 0, chunk};
     }
-    extent.chunk = pool_.lend(*this);
-    if (extent.chunk == Extent::in_heap)
-        return reserve_heap(heap_piece, extent);
-    loans_[loans_made_++ % most_loans] = {written_, extent.chunk};
-    extent.size = static_cast<std::uint16_t>(wanted);
-    return pool_.bytes(extent.chunk).data();
+    Loan& loan = latest_loan();
+    extent = {static_cast<std::uint16_t>(wanted), loan.lines_used, loan.chunk};
+    loan.slot = written_;
+    loan.lines_used += lines_for(wanted);
+    return &pool_.bytes(extent.chunk)[extent.line * cache_line];
 }
 
 std::size_t Writer::write(BufferView bytes)
 {
-    // Pages of the pool become resident in the reader, so a pile of small messages stays out of it.
-    const bool is_bulk = std::any_of(bytes.pieces.begin(), bytes.pieces.end(),
-                                     [](const iovec& piece) { return piece.iov_len > 4_KiB; });
-    const std::size_t longest_extent = is_bulk ? chunk_size : heap_piece;
+    const std::size_t step = step_for(bytes.size);
     Cursor rest{bytes};
     while (rest.remaining() > 0 && has_slot()) {
-        // A short first run is a header. Inline, it leaves the payload aligned in the extent.
+        // A short first run is a header. Inline, it leaves the payload aligned in the extent, and
+        // an extent that ends with the payload lets the next header be inline too.
+        Cursor ahead = rest;
         const std::size_t first =
-            rest.remaining() <= inline_max ? rest.remaining() : Cursor{rest}.next(SIZE_MAX).size();
+            rest.remaining() <= inline_max ? rest.remaining() : ahead.next(SIZE_MAX).size();
         const std::size_t inline_size = first <= inline_max ? first : 0;
+        const std::size_t run = inline_size > 0 ? ahead.next(SIZE_MAX).size() : first;
+        const std::size_t wanted =
+            run >= shortest_lone_run ? std::min(run, step)
+                                     : std::min(rest.remaining() - inline_size, longest_small_run);
 
         Extent extent;
         std::byte* room = nullptr;
-        if (rest.remaining() > inline_size &&
-            !(room =
-                  reserve_extent(std::min(rest.remaining() - inline_size, longest_extent), extent)))
+        if (rest.remaining() > inline_size && !(room = reserve_extent(wanted, extent)))
             break;
         // The reader polls the slot's line, so that is written last and in one go.
         Cursor inlined = rest;
@@ -130,6 +153,7 @@ std::size_t Writer::write(BufferView bytes)
         inlined.read({next_slot().bytes.data(), inline_size});
         publish(next_slot(), inline_size, extent);
     }
+    is_full_ = rest.remaining() > 0;
     return bytes.size - rest.remaining();
 }
 
@@ -137,7 +161,7 @@ std::size_t Writer::pack(Cursor medium)
 {
     // Packing is slow, so the reader gets something to do soon.
     const std::size_t size = medium.remaining();
-    const std::size_t longest_extent = size > 4 * chunk_size ? chunk_size : heap_size / 8;
+    const std::size_t longest_extent = size > 4 * chunk_size ? chunk_size : longest_small_run;
     while (medium.remaining() > 0 && has_slot()) {
         Extent extent;
         std::byte* room = reserve_extent(std::min(medium.remaining(), longest_extent), extent);
@@ -146,6 +170,7 @@ std::size_t Writer::pack(Cursor medium)
         (extent.chunk == Extent::in_heap ? to_heap_ : to_pool_).gather({room, extent.size}, medium);
         publish(next_slot(), 0, extent);
     }
+    is_full_ = medium.remaining() > 0;
     return size - medium.remaining();
 }
 

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "link/shm/copier.h"
 #include "link/shm/layout.h"
+#include "wire/frame.h"
 
 namespace weft::shm {
 
@@ -57,6 +58,16 @@ public:
         }
         void commit(std::size_t size) const { writer.publish(*slot, size); }
 
+        std::byte* reserve_payload(std::size_t size)
+        {
+            return reserve(size) ? &slot->bytes[sizeof(MessageFrame)] : nullptr;
+        }
+        void commit_message(const MessageFrame& header, std::size_t size) const
+        {
+            new (slot->bytes.data()) MessageFrame{header};
+            commit(sizeof header + size);
+        }
+
         Writer& writer;
         Slot* slot = nullptr;
     };
@@ -78,6 +89,23 @@ public:
         void commit(std::size_t size) const
         {
             writer.publish(writer.next_slot(), size - extent.size, extent);
+            if (extent.size > 0)
+                writer.claim_heap_ahead(lines_for(extent.size));
+        }
+
+        // The header stays in the slot, which leaves the payload aligned, and in the fewest lines.
+        std::byte* reserve_payload(std::size_t size)
+        {
+            if (!writer.has_slot())
+                return nullptr;
+            return sizeof(MessageFrame) + size <= inline_max
+                       ? &writer.next_slot().bytes[sizeof(MessageFrame)]
+                       : writer.reserve_heap(size, extent);
+        }
+        void commit_message(const MessageFrame& header, std::size_t size) const
+        {
+            new (writer.next_slot().bytes.data()) MessageFrame{header};
+            commit(sizeof header + size);
         }
 
         Writer& writer;
@@ -86,19 +114,19 @@ public:
 
     // Starts to take the line away from the reader that polls it, while what goes there is worked
     // out.
-    void claim_next_slot()
-    {
-#ifdef __x86_64__
-        // The built-in would make this a prefetch for reading. Processors that lack it skip it.
-        asm volatile("prefetchw %0" : : "m"(next_slot()));
-#else
-        __builtin_prefetch(&next_slot(), 1);
-#endif
-    }
+    void claim_next_slot() { claim(&next_slot()); }
 
     // Both return how much there was room for. A medium is packed straight into shared memory.
     std::size_t write(BufferView bytes);
     std::size_t pack(Cursor medium);
+
+    // Whether the last write was short, and the reader has taken nothing since.
+    bool is_still_full()
+    {
+        if (is_full_)
+            reclaim();
+        return is_full_;
+    }
 
     // After a short write: asks to be woken for room. Returns false if some has come meanwhile.
     bool await_room();
@@ -113,13 +141,22 @@ public:
     void forfeit_loans();
 
 private:
-    // A reader that has stopped can keep only this many chunks from the others.
-    static constexpr std::size_t most_loans = 8;
-
     struct Loan {
-        SlotNumber slot;
+        SlotNumber slot; // the last that points into the chunk
+        LineNumber lines_used;
         std::uint8_t chunk;
     };
+
+    // Starts to fetch a line for writing.
+    [[gnu::always_inline]] static void claim(const void* line)
+    {
+#ifdef __x86_64__
+        // The built-in would make this a prefetch for reading. Processors that lack it skip it.
+        asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
+#else
+        __builtin_prefetch(line, 1);
+#endif
+    }
 
     Slot& next_slot()
     {
@@ -136,10 +173,22 @@ private:
     [[gnu::always_inline]] void publish(Slot& slot, std::size_t inline_size, Extent extent = {})
     {
         slot.label.store(Label{++written_, inline_size, extent}.word(), std::memory_order_release);
+        // Stores leave a core in order, so a burst would otherwise wait for each line in turn.
+        claim(&slot + slots_ahead);
         // No fence: Link::review() covers the moment in which this can miss that it is parked.
         std::atomic_signal_fence(std::memory_order_seq_cst);
         if (const std::uint64_t bell = ring_.parked.load(std::memory_order_relaxed)) [[unlikely]]
             readers_home_.doorbell.fetch_or(bell, std::memory_order_release);
+    }
+
+    // The room for a later extent of that size.
+    void claim_heap_ahead(std::size_t lines) const
+    {
+        if (lines >= lines_for(least_long_copy)) // It may go around the caches.
+            return;
+        const std::size_t first = lines_written_ + (slots_ahead - 1) * lines;
+        for (std::size_t line = first; line < first + lines; ++line)
+            claim(&ring_.heap[line % heap_lines * cache_line]);
     }
 
     // Each sets `extent`, or returns null.
@@ -151,6 +200,7 @@ private:
     SlotNumber slot_limit_ = slot_count;
     LineNumber lines_written_ = 0;
     LineNumber lines_consumed_ = 0;
+    bool is_full_ = false;
     // The heap is still in the reader's own cache when it is written again, and the pool is not.
     Copier to_heap_;
     Copier to_pool_;

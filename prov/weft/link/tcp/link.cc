@@ -21,6 +21,9 @@ constexpr std::size_t messages_per_batch = 8;
 constexpr std::size_t smallest_batch = 32_KiB;
 constexpr std::size_t largest_batch = 512_KiB;
 constexpr Duration cold_interval = 4us;
+// While some connections are in use, and the others have long had nothing.
+constexpr Duration quiet_interval = 16us;
+constexpr unsigned looks_until_quiet = 64;
 
 long transfer(long single_call, long vector_call, int socket, std::span<const iovec> pieces,
               int flags)
@@ -31,6 +34,16 @@ long transfer(long single_call, long vector_call, int socket, std::span<const io
     message.msg_iov = const_cast<iovec*>(pieces.data());
     message.msg_iovlen = pieces.size();
     return syscall(vector_call, socket, &message, flags);
+}
+
+void tune_for_loopback(int socket)
+{
+    // Nothing congests, and a pacing algorithm such as BBR costs a quarter of the bandwidth. Reno
+    // is always built in and allowed.
+    constexpr std::string_view reno = "reno";
+    setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
+    // No distance has to be filled, and what is queued should stay in the caches.
+    set_option(socket, SOL_SOCKET, SO_SNDBUF, 512_KiB);
 }
 
 bool is_passing(int error)
@@ -45,10 +58,8 @@ Connection::Connection(Link& link, Peer& peer, Fd socket, Duration timeout)
       is_local_(FarEnd::of(socket_.get()).is_within_host), pulse_(socket_.get(), timeout)
 {
     set_option(socket_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-    // Within a host nothing congests, and a pacing algorithm such as BBR costs a quarter of the
-    // bandwidth. Reno is always built in and allowed.
-    if (constexpr std::string_view reno = "reno"; is_local_)
-        setsockopt(socket_.get(), IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
+    if (is_local_)
+        tune_for_loopback(socket_.get());
     link_.hot_.reserve(Link::most_hot);
     link_.cold_.watch(socket_.get(), EPOLLIN, *this);
     link_.connections_.push_back(*this);
@@ -112,15 +123,17 @@ void Connection::watch_for_room(bool watches)
     awaits_room_ = watches;
 }
 
-// A burst is a run of sends that follow each other closely with no poll between them.
+// A burst is a run of sends that follow each other closely with no poll between them. One that
+// comes after another is recognized a send sooner.
 bool Connection::should_batch(std::size_t size, std::size_t unsent, bool more_is_coming)
 {
     if (std::exchange(burst_poll_, link_.polls_) != link_.polls_)
-        burst_length_ = 0;
+        burst_length_ = std::exchange(has_batched_, false) ? unbatched_sends - 1 : 0;
     burst_length_ = std::min(burst_length_ + 1, unbatched_sends + 2);
     if (unsent >= std::clamp(messages_per_batch * std::min(size, largest_batch), smallest_batch,
                              largest_batch))
         return false;
+    has_batched_ |= burst_length_ > unbatched_sends + 1;
     if (more_is_coming || burst_length_ > unbatched_sends + 1)
         return true;
     if (burst_length_ <= unbatched_sends)
@@ -162,8 +175,10 @@ bool Link::cold_are_due(bool shares_time)
     if (hot_.empty() && !shares_time)
         return true;
     const Instant now = Clock::now();
-    if (now - cold_polled_at_ < cold_interval)
+    const bool are_quiet = !hot_.empty() && looks_in_vain_ == looks_until_quiet;
+    if (now - cold_polled_at_ < (are_quiet ? quiet_interval : cold_interval))
         return false;
+    looks_in_vain_ = std::min(looks_in_vain_ + 1, looks_until_quiet);
     cold_polled_at_ = now;
     return true;
 }

@@ -68,6 +68,7 @@ private:
     unsigned burst_length_ = 0;
     std::uint64_t burst_poll_ = 0;
     Instant last_write_;
+    bool has_batched_ = false; // more than one send of this burst
     bool awaits_room_ = false;
     int error_ = 0;
     Pulse pulse_;
@@ -98,6 +99,7 @@ public:
             for (Connection* connection : cold_.ready()) {
                 has_received |= receive(*connection, sink);
                 warm(*connection);
+                looks_in_vain_ = 0;
             }
         }
         return has_received;
@@ -171,6 +173,7 @@ private:
     std::vector<Connection*> hot_;
     std::uint64_t polls_ = 0;
     Instant cold_polled_at_;
+    unsigned looks_in_vain_ = 0; // at the cold ones, in a row
     Poller<Connection> cold_;
     std::unique_ptr<std::byte[]> staging_ =
         std::make_unique_for_overwrite<std::byte[]>(staging_size);
