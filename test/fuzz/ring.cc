@@ -10,7 +10,15 @@ namespace {
 
 using namespace shm;
 
-enum class Move : std::uint8_t { fill_slot, fill_next_slot, read, claim_progress, write, count };
+enum class Move : std::uint8_t {
+    fill_slot,
+    fill_next_slot,
+    read,
+    claim_progress,
+    write,
+    take,
+    count
+};
 
 bool lies_in(Bytes bytes, Bytes room)
 {
@@ -86,6 +94,15 @@ void try_input(Input input)
         case Move::read:
             reader.drain(peer, sink);
             break;
+        case Move::take: {
+            const auto take = [&](auto... parts) {
+                sink.on_bytes(peer, parts...);
+                return true;
+            };
+            if (reader.has_input() && !reader.try_take<0>(take))
+                reader.try_take_with_extent(take);
+            break;
+        }
         case Move::claim_progress:
             outward->consumed_slots = input.take<SlotNumber>();
             outward->consumed_lines = input.take<LineNumber>();

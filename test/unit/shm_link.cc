@@ -88,8 +88,18 @@ TEST(a_stream_crosses_between_threads_in_pieces_of_any_size)
             rest = rest.subspan(room ? piece.size() : pipe.write(piece));
         }
     }};
+    Peer& peer = pipe.reading.peer();
+    Reader& reader = pipe.reading.reader();
+    const auto take = [&](auto... parts) {
+        Collector::on_bytes(peer, parts...);
+        return true;
+    };
+    sim::Random random{2};
     for (Collector collector; pipe.received.size() < bytes.size();) {
-        if (!receiver.poll(collector))
+        Channel* found = nullptr;
+        if (random.one_in(2) && receiver.try_find_input(found) && found)
+            CHECK(reader.try_take<0>(take) || reader.try_take_with_extent(take));
+        else if (!receiver.poll(collector))
             std::this_thread::yield();
     }
     CHECK(pipe.received == bytes);
@@ -116,6 +126,25 @@ TEST(readers_that_have_stopped_do_not_hold_up_the_others)
     stopped.poll(collector);
     for (const Pipe& late : stuck)
         CHECK(std::equal(late.received.begin(), late.received.end(), bytes.begin()));
+}
+
+TEST(all_that_a_writer_has_left_behind_is_drained_at_once)
+{
+    Link sender;
+    Link receiver;
+    Pipe pipe{sender, receiver};
+    pipe.reading.reader().wait();
+    Stream written;
+    for (const std::size_t size : {16_KiB, 4_KiB, std::size_t{8}}) {
+        for (const Stream bytes = noise(size); pipe.write(bytes) > 0;)
+            written.insert(written.end(), bytes.begin(), bytes.end());
+    }
+    CHECK_GT(written.size(), most_loans * chunk_size + heap_size);
+    CHECK(pipe.writing.writer().is_still_full());
+    Collector collector;
+    pipe.reading.drain_remains(collector);
+    CHECK(pipe.received == written);
+    CHECK(!pipe.writing.writer().is_still_full());
 }
 
 TEST(a_ring_that_has_been_quiet_is_read_at_the_next_poll)

@@ -26,7 +26,8 @@ ConnectionRequest::~ConnectionRequest()
     reject({});
 }
 
-void* ConnectionRequest::operator new(std::size_t size)
+// Inlined, it would seem to GCC not to match the operator below.
+[[gnu::noinline]] void* ConnectionRequest::operator new(std::size_t size)
 {
     return ::operator new(size);
 }

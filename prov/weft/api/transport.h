@@ -113,6 +113,9 @@ public:
                !reader.take_wait()) {
         }
         channel.wake_writer();
+        // The next poll is a full one if this peer could keep others from their turn.
+        if ((shm_.channel_count() > 1 || !is_all_local()) && reader.has_input())
+            polls_.store(polls() | (most_short_polls - 1), std::memory_order_relaxed);
     }
     bool has_short_poll(const Completions& queue)
     {
@@ -177,7 +180,7 @@ public:
     void declare_dead(Contact& contact, int error, std::string_view cause);
 
 private:
-    // In a row, so that a busy peer cannot starve another, or the alarm.
+    // In a row, since only a full poll sees to the alarm and to every link. A power of two.
     static constexpr unsigned most_short_polls = 256;
 
     // The engine as the shm link sees it, which lets it reply straight into the opposite ring.

@@ -42,6 +42,8 @@ public:
         bytes_ += size;
     }
 
+    std::size_t bytes() const { return bytes_; }
+
 private:
     static constexpr std::size_t smallest = 4_KiB;
     static constexpr std::size_t most_bytes = 2_MiB;

@@ -107,6 +107,20 @@ TEST_PAIR(a_message_is_found_behind_thousands_that_do_not_match)
     }
 }
 
+TEST_PAIR(receives_can_be_cancelled_whether_or_not_a_message_has_passed_them)
+{
+    std::deque<Op*> posted;
+    for (std::uint64_t tag = 0; tag < 9; ++tag)
+        posted.push_back(&b.receive(8, {.tag = tag}));
+    check_delivered(a.send(B, 8, {.tag = 4}), *posted[4]);
+    for (const std::size_t tag : {3, 5, 1, 7, 8, 0}) {
+        CHECK_EQ(fi_cancel(&b.rx()->fid, posted[tag]), 0);
+        fails_with(FI_ECANCELED, *posted[tag]);
+    }
+    for (const std::uint64_t tag : {6, 2})
+        check_delivered(a.send(B, 8, {.tag = tag}), *posted[tag]);
+}
+
 TEST_PAIR(a_directed_receive_waits_for_its_own_sender)
 {
     Endpoint c;

@@ -107,6 +107,56 @@ TEST_PAIR(a_read_of_no_entries_makes_progress_and_takes_none)
     check_delivered(transfer.send, transfer.receive);
 }
 
+TEST_PAIR(waiting_messages_are_read_in_order_and_no_read_gets_more_than_it_asks_for)
+{
+    check_round_trip();
+    b.detach();
+    for (const std::size_t most : {1, 3, 64}) {
+        const Note note{"entries for each read", most};
+        std::deque<Transfer> transfers;
+        for (const std::size_t size : {8, 0, 32, 33, 1, 256, 257, 5000, 8, 20'000, 8})
+            transfers.push_back(
+                start(Arrival::expected, size, size, {.tag = size, .data = 7}, {.tag = size}));
+        for (auto next = transfers.begin(); next != transfers.end();) {
+            std::vector<fi_cq_tagged_entry> entries(most + 1);
+            const ssize_t count = read_when_ready(*this, entries.data(), most);
+            CHECK(count > 0 && entries[most].op_context == nullptr);
+            for (const fi_cq_tagged_entry& entry : std::span{entries}.first(count)) {
+                const Transfer& transfer = *next++;
+                CHECK(entry.op_context == &transfer.receive && entry.data == 7);
+                CHECK(entry.len == transfer.send.size() && entry.tag == entry.len);
+                CHECK_EQ(entry.flags, FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA);
+                check_pattern(transfer.receive.buffer, transfer.send.seed);
+            }
+        }
+    }
+}
+
+TEST(a_local_peer_that_never_pauses_does_not_keep_another_waiting)
+{
+    const Setting only_shm{"FI_WEFT_LINKS", "shm"};
+    Pair pair;
+    Endpoint c;
+    pair.admit(c);
+    pair.check_round_trip();
+    check_delivered(c.send(B, 8), pair.b.receive(8));
+
+    const auto send_from_a = [&] {
+        pair.b.receive(8, {.source = A});
+        pair.a.inject(B, 8);
+    };
+    for (int ahead = 0; ahead < 4; ++ahead)
+        send_from_a();
+    const Op& awaited = pair.b.receive(8, {.source = C});
+    c.inject(B, 8);
+    fi_cq_tagged_entry entry{};
+    for (int reads = 0; entry.op_context != &awaited; ++reads) {
+        CHECK_LT(reads, 10);
+        CHECK_EQ(fi_cq_read(pair.b.receive_cq(), &entry, 1), 1);
+        send_from_a();
+    }
+}
+
 TEST_PAIR(separate_queues_each_get_their_own_direction, .separate_queues = true)
 {
     a.detach();
