@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs one linter on the whole tree. "make lint" runs all three, with the right flags.
+# Runs one linter on the whole tree. "make lint" runs them all, with the right flags.
 #
-# Usage, in a configured build folder: util/lint.sh format | shell | tidy COMPILER_FLAG...
+# Usage, in a configured build folder: util/lint.sh format | shell | includes FLAG... | tidy FLAG...
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
@@ -65,6 +65,12 @@ tidy_groups() {
     done | sort -nr | cut -d ' ' -f 2-
 }
 
+# A merged build does not notice a missing #include, and a user's would. The standard headers are
+# most of each file, so a slice parses them once for all. A full run builds every file on its own.
+parse_alone() {
+    clang++ "${flags[@]}" -include-pch "$scratch/standard.pch" -fsyntax-only -w "$1"
+}
+
 translation_units=(-name '*.cc' -o -name '*.cpp')
 
 case ${1:-} in
@@ -77,9 +83,17 @@ tidy)
     tidy_groups | in_parallel tidy_group top scratch flags 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
     ;;
+includes)
+    flags=("${@:2}") scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    grep -rhE '^#include <[a-z_]+>' "$top/prov" | sort -u >"$scratch/standard.h"
+    clang++ "${flags[@]}" -fpch-instantiate-templates -x c++-header "$scratch/standard.h" \
+        -o "$scratch/standard.pch"
+    find "$top/prov" -name '*.cc' | in_parallel parse_alone scratch flags
+    ;;
 shell)
     sources -name '*.sh' |
         xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR "$top/.ci/run"
     ;;
-*) die "usage: lint.sh format | shell | tidy COMPILER_FLAG..." ;;
+*) die "usage: lint.sh format | shell | includes FLAG... | tidy FLAG..." ;;
 esac

@@ -7,7 +7,7 @@
 #   plain    every test, built with -Werror
 #   address  the suites under ASan and UBSan
 #   thread   the threaded suite under TSan
-#   lint     clang-format, clang-tidy and shellcheck
+#   lint     clang-format, clang-tidy, shellcheck, and each file of the provider on its own
 #
 # All stages are built at once, so that no core idles. Then each has the machine to itself: even
 # work at idle priority takes time slices from pollers that yield.
@@ -33,7 +33,7 @@ results=$root/results
 export WEFT_UNMERGED=$root/unmerged
 : >"$WEFT_UNMERGED"
 
-threads_only=(bin_PROGRAMS= check_PROGRAMS=test/threads_test TESTS=test/threads_test)
+threads_only=(bin_PROGRAMS= noinst_LIBRARIES= check_PROGRAMS=test/threads_test TESTS=test/threads_test)
 
 # record PASS|FAIL NAME
 record() {
@@ -53,6 +53,8 @@ configure() {
     local flags="$1 -g1"
     # On a merged file, GCC spends a tenth of its time collecting garbage.
     [[ ${CXX:-} == *clang* ]] || flags+=" --param=ggc-min-heapsize=524288"
+    # It also takes the included parts of one for headers, in which anonymous types are suspect.
+    [[ ${CXX:-} == *clang* || ${WEFT_TEST_FULL:-} == 1 ]] || flags+=" -Wno-subobject-linkage"
     mkdir -p "$root/$stage"
     cd "$root/$stage"
     quietly "$top/configure" "${@:2}" "CXXFLAGS=$flags"
@@ -66,18 +68,17 @@ compile() {
     done
 }
 
-# Only this stage takes the provider file by file, as users do, and so notices a missing #include.
 build_plain() {
-    rm -rf "$root"/plain/{test,util} # make cannot tell that a file has moved to another group.
+    rm -rf "$root"/plain/{prov,test,util} # make cannot tell that a file has moved to another group.
     configure -O2 --enable-werror
-    "$util/merge.sh" write test util
+    "$util/merge.sh" write prov test util
     compile check TESTS=
 }
 
 # configure_sanitized SANITIZERS
 configure_sanitized() {
     rm -rf "${root:?}/$stage"
-    configure -O1 "--with-sanitizer=$1" --disable-dependency-tracking
+    configure -Og "--with-sanitizer=$1" --disable-dependency-tracking
     "$util/merge.sh" write prov test util
 }
 
@@ -139,7 +140,7 @@ run_tests() {
 
 run_linters() {
     local linter
-    for linter in lint-format lint-shell lint-tidy; do
+    for linter in lint-format lint-shell lint-includes lint-tidy; do
         if make --silent -C "$root/lint" $linter; then
             record PASS $linter
         else
