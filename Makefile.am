@@ -7,10 +7,13 @@ ARFLAGS = cr
 bin_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
-TESTS =
+suite_tests =
+script_tests =
+# A script runs alone, and would keep one of make's jobs idle while it waited for a suite.
+TESTS = $(suite_tests) $(script_tests)
 CLEANFILES =
 EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
-	util/build.sh util/check.sh util/common.sh util/compare_collectives.sh util/conda.sh \
+	util/build.sh util/check.sh util/common.sh util/conda.sh \
 	util/demo.sh util/lint.sh util/merge.sh util/mpi.sh util/packages.sh util/pingpong.sh \
 	util/results.sh util/stages.sh util/traffic.sh
 
@@ -19,6 +22,7 @@ rdmainclude_HEADERS = include/rdma/fi_ext_weft.h
 
 include prov/weft/Makefile.inc
 include util/bench/Makefile.inc
+include util/compare/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc
 
@@ -30,10 +34,12 @@ tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI1
 mostlyclean-local:
 	rm -rf build-mpi
 
-.PHONY: lint lint-format lint-shell lint-tidy
-lint: lint-format lint-shell lint-tidy
+.PHONY: lint lint-format lint-includes lint-shell lint-tidy
+lint: lint-format lint-includes lint-shell lint-tidy
 lint-format:
 	$(srcdir)/util/lint.sh format
+lint-includes: config.h
+	$(srcdir)/util/lint.sh includes $(tidy_flags)
 lint-shell:
 	$(srcdir)/util/lint.sh shell
 lint-tidy: config.h

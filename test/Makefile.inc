@@ -13,7 +13,8 @@ SH_LOG_COMPILER = flock --close --exclusive test $(time_limit) bash
 AM_TESTS_ENVIRONMENT = \
 	unset FI_PROVIDER FI_WEFT_LINKS; \
 	export FI_PROVIDER_PATH='$(plugin_folder)' FI_WEFT_IFACE=lo IPATH_NO_BACKTRACE=1 CXX='$(CXX)' \
-	WEFT_BUILD='$(abs_builddir)' WEFT_SOURCE='$(abs_srcdir)' WEFT_SANITIZER='$(SANITIZER)';
+	WEFT_BUILD='$(abs_builddir)' WEFT_SOURCE='$(abs_srcdir)' WEFT_SANITIZER='$(SANITIZER)' \
+	WEFT_CXXFLAGS='$(CXXFLAGS)';
 
 include test/api.inc
 include test/collectives.inc

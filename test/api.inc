@@ -55,7 +55,7 @@ api_tests = \
 	test/contract_test test/objects_test test/situations_test test/threads_test test/unloading_test
 api_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/test
 check_PROGRAMS += $(api_tests)
-TESTS += $(api_tests)
+suite_tests += $(api_tests)
 
 # What an endpoint promises, on every link.
 test_contract_test_SOURCES = \
@@ -87,7 +87,7 @@ test_contract_test_SOURCES = \
 	test/api/contract/waits.cc
 test_contract_test_CPPFLAGS = $(api_cppflags)
 test_contract_test_LDADD = test/libharness.la $(ATOMIC_LIBS)
-TESTS += test/api/contract_on_contexts.sh
+script_tests += test/api/contract_on_contexts.sh
 EXTRA_DIST += test/api/contract_on_contexts.sh
 
 # fi_getinfo, libfabric's objects, and their misuse.
@@ -137,6 +137,14 @@ test_threads_test_SOURCES = \
 	test/api/threads_waiting.cc
 test_threads_test_CPPFLAGS = $(api_cppflags)
 test_threads_test_LDADD = test/libharness.la
+
+# Run by test/jobs/instruction_counts.sh.
+if !SANITIZED
+check_PROGRAMS += test/counted_calls
+endif
+test_counted_calls_SOURCES = test/api/counted_calls.cc
+test_counted_calls_CPPFLAGS = $(api_cppflags)
+test_counted_calls_LDADD = test/libharness.la
 
 # Loads libfabric by itself, and so must not link to it.
 test_unloading_test_SOURCES = test/api/unloading.cc

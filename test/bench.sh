@@ -114,6 +114,19 @@ test_every_byte_of_header_and_payload() {
     done
 }
 
+test_both_ways_with_fresh_buffers() {
+    exits 0 "${brief[@]}" --json --fresh --tests exchange,duplex --sizes 0,300k --window 4 \
+        weft "$weft_on_tcp,threading=safe"
+    json_shows '.method.fresh and [.results[].window] == [1, 1, 1, 1, 4, 4, 4, 4]'
+    json_shows '.contestants[1].environment == {FI_WEFT_LINKS: "tcp"}'
+}
+
+test_silent_peers_are_connected() {
+    FI_LOG_LEVEL=info FI_LOG_PROV=weft exits 0 "${brief[@]}" --tests silent --silent 6 weft
+    contains out '8 B  weft beside 6 silent peers .*x (faster|slower) than empty'
+    [[ $(grep -c 'link shm: peers=7 ' err) == 2 ]] || fail "the two sides did not have 7 peers each"
+}
+
 test_one_sided_table() {
     exits 0 "${brief[@]}" --tests bandwidth,put,get,fetch-add weft "$weft_on_tcp"
     contains out '1 MiB  weft .* GB/s  [0-9.]+% of bandwidth \([0-9.]+ to [0-9.]+\)$'
@@ -245,6 +258,11 @@ test_bad_arguments() {
     refuses '"localhost" does not end in a port' --connect localhost weft
     refuses 'need tags' --posted 10 --matching untagged weft
     refuses '--peers applies to' --peers 10 weft
+    refuses '--silent applies to' --silent 10 weft
+    refuses '"any" is not one of: domain' weft,threading=any
+    refuses '"job:mpi" has no command' job:mpi
+    exits 1 job:mpi=true
+    contains err 'job:mpi: its command did not start two ranks'
     refuses '--fast' --fast weft
     exits 3 woof
     contains err 'has no provider "woof"'

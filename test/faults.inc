@@ -1,7 +1,7 @@
 # Jobs under faults: deaths, resets, partitions, strangers and limits.
 if HAVE_CMOCKA
 check_PROGRAMS += test/faults_test
-TESTS += test/faults_test
+suite_tests += test/faults_test
 
 test_faults_test_SOURCES = \
 	test/api/faults/couple.cc \

@@ -1,6 +1,6 @@
 # libFuzzer targets for what peers send.
 if !SANITIZED
-TESTS += test/fuzz/fuzz.sh
+script_tests += test/fuzz/fuzz.sh
 endif
 
 # The script compiles them, with clang and sanitizers whatever this build uses.

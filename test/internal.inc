@@ -1,13 +1,13 @@
 # Tests of the provider's parts, linked without libfabric's objects around them.
-TESTS += test/unit/layers.sh
+script_tests += test/unit/layers.sh
 EXTRA_DIST += test/sim/mutants.sh test/unit/layers.sh
 
 if HAVE_CMOCKA
 internal_tests = test/engine_test test/unit_test
 check_PROGRAMS += $(internal_tests)
-TESTS += $(internal_tests)
+suite_tests += $(internal_tests)
 if !SANITIZED
-TESTS += test/sim/mutants.sh
+script_tests += test/sim/mutants.sh
 endif
 
 test_engine_test_SOURCES = \
@@ -39,6 +39,7 @@ test_unit_test_SOURCES = \
 	test/unit/settings.cc \
 	test/unit/shm_link.cc \
 	test/unit/short_floats.cc \
+	test/unit/storage.cc \
 	test/unit/wire.cc
 test_unit_test_CPPFLAGS = $(api_cppflags)
 test_unit_test_LDADD = test/libsupport.la prov/weft/libcore.la

@@ -3,6 +3,7 @@
 job_tests = \
 	test/jobs/exports.sh \
 	test/jobs/install.sh \
+	test/jobs/instruction_counts.sh \
 	test/jobs/manual_examples.sh \
 	test/jobs/fi_tools.sh \
 	test/jobs/fi_tools_libfabric2.sh \
@@ -20,11 +21,12 @@ job_tests = \
 	test/jobs/hpcc.sh \
 	test/jobs/hpcc_openmpi5.sh \
 	test/jobs/hpcc_resets.sh \
+	test/jobs/comparison.sh \
 	test/jobs/two_hosts.sh \
 	test/jobs/two_hosts_openmpi5.sh
 
 if !SANITIZED
-TESTS += $(job_tests)
+script_tests += $(job_tests)
 endif
 
 # The MPI programs are compiled where they are used, by the compiler of the MPI in question.

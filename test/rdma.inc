@@ -1,7 +1,7 @@
 # The verbs link, on soft-RoCE in a QEMU guest or on this host's adapters.
 rdma_tests = test/rdma/in_guest.sh test/rdma/without_verbs.sh
 if !SANITIZED
-TESTS += $(rdma_tests)
+script_tests += $(rdma_tests)
 endif
 EXTRA_DIST += $(rdma_tests) test/rdma/guest.sh test/rdma/guest_init.sh test/rdma/guest_kernel.sh \
 	test/rdma/lib.sh test/rdma/mpi.sh test/rdma/pingpong.sh test/rdma/slice.txt test/rdma/suite.sh

@@ -17,7 +17,7 @@ demo) ;;
 guest) packages=("${guest[@]}") ;;
 check)
     packages+=(
-        hpcc netpipe-openmpi nftables jq procps "${guest[@]}"
+        hpcc netpipe-openmpi nftables jq gnuplot-nox valgrind procps "${guest[@]}"
         clang libclang-rt-dev clang-format clang-tidy shellcheck
     )
     ;;

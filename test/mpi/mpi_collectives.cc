@@ -1,5 +1,6 @@
-// Times in MPI what weft_bench's allreduce and strided tests time, by the same method. Run it on
-// two ranks. It prints one line for each: the test, its size in bytes, and nanoseconds.
+// Times in MPI what weft_bench's allreduce and strided tests time, by the same method. On more
+// than two ranks it times only the small allreduce. It prints one line for each: the test, its size
+// in bytes, and nanoseconds.
 
 #include <mpi.h>
 
@@ -14,6 +15,7 @@ constexpr double seconds_for_each = 0.15;
 constexpr int samples = 16;
 
 int own_rank;
+int ranks;
 
 void insist(bool holds)
 {
@@ -53,7 +55,7 @@ void time_allreduce(int count)
     time_laps("allreduce", count * sizeof(float), 1, [&] {
         MPI_Allreduce(source.data(), result.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
     });
-    insist(std::count(result.begin(), result.end(), 3) == count);
+    insist(std::count(result.begin(), result.end(), ranks * (ranks + 1) / 2) == count);
 }
 
 void time_columns()
@@ -88,8 +90,11 @@ int main(int argc, char** argv)
 {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &own_rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     time_allreduce(2);
-    time_allreduce(1 << 20);
-    time_columns();
+    if (ranks == 2) {
+        time_allreduce(1 << 20);
+        time_columns();
+    }
     MPI_Finalize();
 }

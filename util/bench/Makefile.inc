@@ -49,7 +49,7 @@ util_weft_bench_SOURCES = \
 util_weft_bench_CPPFLAGS = -I$(srcdir)/include $(FABRIC_CFLAGS) $(CLI11_CFLAGS) $(JSON_CFLAGS)
 util_weft_bench_LDADD = util/libworker.a $(FABRIC_LIBS)
 
-TESTS += test/bench.sh
+script_tests += test/bench.sh
 EXTRA_DIST += test/bench.sh
 
 # make util/mpi_player_openmpi5: for "job:" contestants, with any MPI that util/mpi.sh knows.

@@ -26,17 +26,26 @@ open_mpi() {
         command=("UCX_TLS=${2/shm/sm},self" "${mpirun[@]}"
             --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any)
         ;;
-    weft) command=("$util/mpi.sh" openmpi5 run) ;;
+    weft)
+        command=(FI_PROVIDER=weft "${mpirun[@]}"
+            --mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include weft)
+        ;;
     esac
+    # Nothing here is one-sided, and the btl for libfabric sleeps for a second as it closes.
+    [[ $1 == ob1 ]] || command+=(--mca btl self)
     [[ $* != "weft tcp" ]] || command=(FI_WEFT_LINKS=tcp "${command[@]}")
     printf '%q ' "${command[@]}"
 }
 
-# mpich PROVIDER: the same for MPICH 5. It takes the provider for local peers too, unless the
-# command is given MPIR_CVAR_NOLOCAL=0.
+# mpich PROVIDER: the same for MPICH 5. It takes that for local peers only with MPIR_CVAR_NOLOCAL=1.
 mpich() {
     printf '%q ' "FI_PROVIDER=$1" MPIR_CVAR_CH4_NETMOD=ofi "$cache/mpich5/bin/mpiexec" \
         -launcher fork -hosts localhost -iface lo -genv LD_LIBRARY_PATH "$cache/mpich5/lib"
+}
+
+# launch COMMAND ARGUMENT...: runs what one of those two has printed.
+launch() {
+    eval "env $1" '"${@:2}"'
 }
 
 # contestants shm|tcp: sets $providers and $jobs for weft_bench. In each, weft comes last.
