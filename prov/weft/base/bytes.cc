@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <emmintrin.h>
 #endif
 
@@ -31,15 +32,37 @@ namespace {
     copy_line(last);
 }
 
+unsigned processor_family()
+{
+    unsigned signature = 0;
+    unsigned unused = 0;
+    __get_cpuid(1, &signature, &unused, &unused, &unused);
+    return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+}
+
 } // namespace
 #endif
 
-// From this size on glibc uses `rep movsb`. On AMD's processors that takes up to 1.4 times as long
-// as a loop to fetch lines from another core.
+bool overwrites_lines_unread()
+{
+#ifdef __x86_64__
+    static const bool is_zen_5 = __builtin_cpu_is("amd") && processor_family() >= 26;
+    return is_zen_5;
+#else
+    return false;
+#endif
+}
+
+// glibc's choice between these differs with its version, and is made for a single core's memory.
 void copy_long(void* destination, const void* source, std::size_t size)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx2") && size <= 1_MiB)
+    if (size <= 1_MiB && overwrites_lines_unread()) {
+        asm volatile("rep movsb" : "+D"(destination), "+S"(source), "+c"(size) : : "memory");
+        return;
+    }
+    // On AMD's earlier processors, that takes 1.4 times as long to fetch lines from another core.
+    if (size <= 1_MiB && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
         return copy_by_lines(static_cast<std::byte*>(destination),
                              static_cast<const std::byte*>(source), size);
 #endif

@@ -74,6 +74,10 @@ inline constexpr std::size_t small_copy_max = 32;
 inline constexpr std::size_t least_long_copy = 2_KiB;
 void copy_long(void* destination, const void* source, std::size_t size);
 
+// Whether copy_long() is known not to fetch the lines that it overwrites. Between far cores, that
+// makes it three times as fast as a loop.
+bool overwrites_lines_unread();
+
 // memcpy that leaves the destination in main memory, where the processor has a way to.
 void copy_around_caches(std::byte* to, const std::byte* from, std::size_t size);
 

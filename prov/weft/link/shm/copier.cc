@@ -39,6 +39,10 @@ bool is_bypass_faster(std::byte* to, const std::byte* from, std::size_t size)
 
 void Copier::copy_either_way(std::byte* to, const std::byte* from, std::size_t size)
 {
+    if (overwrites_lines_unread()) {
+        bytes_until_trial_ = PTRDIFF_MAX; // Bypassing would gain nothing.
+        return copy_long(to, from, size);
+    }
     std::size_t done = 0;
     if ((bytes_until_trial_ -= static_cast<std::ptrdiff_t>(size)) < 0) {
         const std::size_t each = std::min(trial_size, size / 2);

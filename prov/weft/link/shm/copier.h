@@ -1,8 +1,9 @@
 // Copying into memory that one other core will read next, by whichever way is faster for that core.
 //
-// On an AMD EPYC, a pipelined copy through the caches ran at 22 GB/s between cores that share a
-// last-level cache and at 2 GB/s between others. Around the caches it ran at 12 GB/s between any
-// two. Threads move, and a hypervisor hides where they are, so both ways are timed now and then.
+// On an AMD EPYC, ordinary stores are the fastest way to a core that shares the last-level cache.
+// To any other they take three times as long as stores that go around the caches, since each line
+// is fetched first. Threads move, and a hypervisor hides where they are, so both ways are timed now
+// and then.
 #pragma once
 
 #include <cstdint>

@@ -12,7 +12,7 @@ constexpr std::size_t shortest_lone_run = 1_KiB;
 // long ones cost less for each byte.
 std::size_t step_for(std::size_t size)
 {
-    return size <= 128_KiB ? 16_KiB : chunk_size;
+    return size < 32_KiB ? 8_KiB : size <= 128_KiB ? 16_KiB : chunk_size;
 }
 
 } // namespace
