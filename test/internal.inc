@@ -32,6 +32,7 @@ test_engine_test_LDADD = test/libsupport.la prov/weft/libcore.la
 
 test_unit_test_SOURCES = \
 	test/unit/handshake.cc \
+	test/unit/idleness.cc \
 	test/unit/layouts.cc \
 	test/unit/outbox.cc \
 	test/unit/progress_lock.cc \

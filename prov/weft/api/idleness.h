@@ -1,8 +1,10 @@
 #pragma once
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace weft {
 
@@ -29,19 +31,32 @@ public:
         if ((effort_ & (patience_ - 1)) != 0)
             return false;
         const bool is_crowded = local_peers() >= cores_;
-        patience_ = is_crowded ? patience_when_crowded : usual_patience;
+        patience_ = is_crowded && has_rivals() ? patience_with_rivals : usual_patience;
         return is_crowded || effort_ >= effort_before_yielding_anyway;
     }
 
 private:
+    // Whether another thread has had this core lately. If not, yielding only delays what comes.
+    [[gnu::noinline]] bool has_rivals()
+    {
+        if (patience_ == patience_with_rivals && ++yields_ % yields_between_looks != 0)
+            return true;
+        rusage usage{};
+        getrusage(RUSAGE_THREAD, &usage);
+        return std::exchange(switches_, usage.ru_nivcsw) != usage.ru_nivcsw;
+    }
+
+    static constexpr unsigned yields_between_looks = 32;
     // Effort is counted in short polls. All of these are powers of two.
     static constexpr unsigned full_poll = 4;
-    static constexpr unsigned patience_when_crowded = 16;
-    static constexpr unsigned usual_patience = 256;
+    static constexpr unsigned patience_with_rivals = 16;
+    static constexpr unsigned usual_patience = 1024;
     static constexpr unsigned effort_before_yielding_anyway = 65536;
 
     unsigned effort_ = 0;
     unsigned patience_ = usual_patience;
+    unsigned yields_ = 0;
+    long switches_ = 0;
     std::size_t cores_ = std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L);
 };
 
