@@ -5,6 +5,8 @@
 #include "socket.h"
 #include "stopwatch.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -114,7 +116,13 @@ public:
         };
     }
 
-    SocketPlayer(Role role, const Socket& socket) : role_(role), fd_(socket.fd()) {}
+    // Reno is the cheapest congestion control, and needs no privilege.
+    SocketPlayer(Role role, const Socket& socket) : role_(role), fd_(socket.fd())
+    {
+        constexpr std::string_view reno = "reno";
+        check_system(setsockopt(fd_, IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size()),
+                     "choose the congestion control");
+    }
 
     Timing play(const Turn& turn) override
     {

@@ -27,9 +27,9 @@ time_weft() {
 play() {
     case $1 in
     weft) time_weft --tests allreduce --sizes 8,4M && time_weft --tests strided ;;
-    ob1 | ucx) launch "$(open_mpi "$1" "$link")" -np 2 --bind-to hwthread "$scratch/openmpi5" ;;
+    ob1 | ucx) launch "$(open_mpi "$1" "$link") $two_ranks" "$scratch/openmpi5" ;;
     # MPICH needs some provider, even within a host.
-    mpich) launch "$(mpich tcp)" -np 2 -bind-to hwthread "$scratch/mpich5" ;;
+    mpich) launch "$(mpich tcp)" -np 2 -bind-to "$processor" "$scratch/mpich5" ;;
     esac
 }
 

@@ -30,6 +30,7 @@ if [[ ${WEFT_COMPARE_BRIEFLY:-} == 1 ]]; then
 fi
 mkdir -p "$folder"
 folder=$(realpath "$folder")
+rm -f "$folder"/{{headline,sizes,silent,threading,mpich}-*.json,crowd.json,tables.md,speed.svg}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -62,7 +63,7 @@ measure_sizes() {
 }
 
 measure_conditions() {
-    local link weft ranks="-np 2 -bind-to hwthread util/mpi_player_mpich5"
+    local link weft ranks="-np 2 -bind-to $processor util/mpi_player_mpich5"
     for link in shm tcp; do
         contestants $link
         weft=${providers[-1]}

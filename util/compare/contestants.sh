@@ -12,6 +12,11 @@ export FI_PROVIDER_PATH=${FI_PROVIDER_PATH:-$PWD/prov/weft/.libs}
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 PRTE_MCA_plm_ssh_agent=false
 export FI_WEFT_IFACE=lo FI_TCP_IFACE=lo OMPI_MCA_btl_tcp_if_include=lo UCX_NET_DEVICES=lo
 
+# A rank has a core to itself, unless the machine has only the two threads of one.
+processor=core
+(($(lscpu --parse=core | grep -v '^#' | sort -u | wc -l) > 1)) || processor=hwthread
+two_ranks="-np 2 --map-by $processor --bind-to $processor"
+
 # bench ARGUMENT...: on libfabric 2.6.
 bench() {
     LD_LIBRARY_PATH=$cache/openmpi5/lib util/weft_bench "$@"
@@ -55,6 +60,6 @@ contestants() {
     [[ $1 == shm ]] || providers=(tcp "weft,FI_WEFT_LINKS=tcp")
     jobs=()
     for name in ob1 ucx weft; do
-        jobs+=("job:$name=$(open_mpi $name "$1") -np 2 --bind-to hwthread util/mpi_player_openmpi5")
+        jobs+=("job:$name=$(open_mpi $name "$1") $two_ranks util/mpi_player_openmpi5")
     done
 }
