@@ -13,7 +13,8 @@ EXTRA_DIST += \
 	test/fuzz/name.cc \
 	test/fuzz/ring.cc \
 	test/fuzz/station.h \
-	test/fuzz/target.h
+	test/fuzz/target.h \
+	test/support/short_path.h
 
 clean-local: clean-fuzz
 .PHONY: clean-fuzz

@@ -2,6 +2,7 @@
 // suspect peer, calls of the application, and resets. An honest peer is in mid-transfer throughout.
 #include "base/error.h"
 #include "fuzz/station.h"
+#include "support/short_path.h"
 
 namespace weft::fuzz {
 namespace {
@@ -186,7 +187,8 @@ private:
             if (landed > 0)
                 engine.on_landed(suspect_, landed);
         } else if (way == Move::serve && suspect_.link.is_lossless &&
-                   Engine::may_be_request(bytes) && engine.try_serve(suspect_, Room{}, bytes)) {
+                   ((Engine::may_be_request(bytes) && engine.try_serve(suspect_, Room{}, bytes)) ||
+                    test::try_short_path(engine, suspect_, bytes))) {
             return;
         }
         if (way == Move::serve && bytes.size() > sizeof(MessageFrame))

@@ -12,7 +12,7 @@ need valgrind
 unset FI_WEFT_LINKS
 
 # profile NAME THREADING FUNCTIONS: leaves the profile of the cheapest batch in NAME. The others
-# include warming up, or a visit of the endpoint's own thread.
+# include warming up, or a visit of the endpoint's own thread, which can cost a system call.
 profile() {
     valgrind --quiet --tool=callgrind --collect-atstart=no "--toggle-collect=$3" \
         --dump-after=end_of_batch --collect-systime=yes --compress-strings=no \
@@ -22,14 +22,15 @@ profile() {
 
 # at_most NAME INSTRUCTIONS: for each message. Sets $each to what it took.
 at_most() {
-    local instructions system_calls
-    read -r _ instructions system_calls _ < <(grep '^totals:' "$1")
+    local instructions calling
+    read -r _ instructions _ < <(grep '^totals:' "$1")
     each=$(((instructions + messages - 1) / messages))
     echo "$1: $each instructions"
     ((each > 20)) || die "nothing was counted"
     ((each <= $2)) || die "that is more than $2"
-    ((${system_calls:-0} == 0)) || die "there were $system_calls system calls"
-    ! grep -E '^c?fn=.*(alloc|memalign|operator new)' "$1" || die "memory was allocated"
+    calling=$(awk '/^totals:/ && $3 > 0' "$1".batch.* | wc -l)
+    ((calling <= 3)) || die "$calling of 12 batches made system calls"
+    ! grep -E '^c?fn=.*(alloc|memalign|operator new)' "$1".batch.{3..12} || die "it allocates"
 }
 
 profile inject domain counted_inject &

@@ -1,6 +1,7 @@
 #include "sim/network.h"
 
 #include "support/check.h"
+#include "support/short_path.h"
 
 namespace weft::sim {
 namespace {
@@ -393,6 +394,9 @@ void Network::hand_over(End& end, Bytes bytes, BufferView landing)
     if (landing.size > 0) {
         Cursor{landing}.write(bytes);
         engine.on_landed(peer, bytes.size());
+    } else if (peer.link.is_lossless && announced % 2 == 0 &&
+               test::try_short_path(engine, peer, bytes)) {
+        // It has been delivered.
     } else if (bytes.size() > sizeof(MessageFrame) && bytes.size() % 2 == 1) {
         engine.on_bytes(peer, bytes.first(sizeof(MessageFrame)),
                         bytes.subspan(sizeof(MessageFrame)));

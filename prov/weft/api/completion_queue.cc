@@ -165,6 +165,8 @@ void CompletionQueue::share_lock(const std::shared_ptr<ProgressLock>& other)
     for (Transport* transport : transports_)
         has_moved |= transport->poll(receives);
     if (has_moved || completions_.ready() > 0) {
+        if (sole_transport_ && completions_.ready() == 0)
+            sole_transport_->poll_rings_again();
         idleness_.end();
         return false;
     }

@@ -153,9 +153,23 @@ bool Transport::receive_otherwise()
     return verbs_.link() && verbs_.link()->poll();
 }
 
+void Transport::poll_rings_again()
+{
+    shm_.poll(local_sink_);
+    send_answers();
+}
+
+// A short poll serves the first local peer that has input, and so may never come to the others.
+void Transport::choose_full_poll_period()
+{
+    const bool has_one_peer = shm_.channel_count() == 1 && is_all_local();
+    short_poll_mask_ = (has_one_peer ? full_poll_period_with_one_peer : full_poll_period) - 1;
+}
+
 bool Transport::progress()
 {
     bool has_moved = flush_all();
+    shm_.forget_waits();
     has_moved |= receive();
     has_moved |= flush_all();
     if (has_moved)
@@ -319,6 +333,7 @@ void Transport::forget(const std::shared_ptr<Waker>& waker)
 void Transport::on_verbs_opened()
 {
     has_more_to_poll_ = true;
+    choose_full_poll_period();
     while (!wakers_.empty())
         forget(std::shared_ptr{wakers_.back()});
 }

@@ -85,11 +85,14 @@ public:
         return has_moved;
     }
 
+    // Follows a poll() that has completed nothing, since that may have stopped after one slot.
+    void poll_rings_again();
+
     // The short path of poll(), for a reader whose queue is empty. The first call is as
     // shm::Link's. With the second, a small message completes straight into the reader's `entries`.
     [[gnu::always_inline]] bool try_find_input(shm::Channel*& found)
     {
-        return count_poll() % most_short_polls != 0 && engine_.agenda().is_idle() &&
+        return (count_poll() & short_poll_mask_) != 0 && engine_.agenda().is_idle() &&
                shm_.try_find_input(found);
     }
     template <Search search>
@@ -113,9 +116,6 @@ public:
                !reader.take_wait()) {
         }
         channel.wake_writer();
-        // The next poll is a full one if this peer could keep others from their turn.
-        if ((shm_.channel_count() > 1 || !is_all_local()) && reader.has_input())
-            polls_.store(polls() | (most_short_polls - 1), std::memory_order_relaxed);
     }
     bool has_short_poll(const Completions& queue)
     {
@@ -180,8 +180,9 @@ public:
     void declare_dead(Contact& contact, int error, std::string_view cause);
 
 private:
-    // In a row, since only a full poll sees to the alarm and to every link. A power of two.
-    static constexpr unsigned most_short_polls = 256;
+    // One poll in so many is a full one, which alone sees to the alarm and to every peer.
+    static constexpr unsigned full_poll_period_with_one_peer = 256;
+    static constexpr unsigned full_poll_period = 4;
 
     // The engine as the shm link sees it, which lets it reply straight into the opposite ring.
     struct LocalSink {
@@ -255,6 +256,7 @@ private:
     template <class Request>
     int send_through_outbox(Contact& contact, const Request& request);
     void open_if_self(Contact& contact);
+    void choose_full_poll_period();
     bool catch_up();
     bool flush(Contact& contact);
     bool await_room(Contact& contact);
@@ -272,6 +274,7 @@ private:
     std::size_t write(Contact& contact, BufferView bytes);
 
     std::atomic<std::uint64_t> polls_{0};
+    std::uint64_t short_poll_mask_ = full_poll_period - 1;
     bool has_shared_addresses_;
     bool has_more_to_poll_; // than shm and tcp: adapters, datagrams or a shared address vector
     shm::Link shm_;

@@ -69,6 +69,7 @@ void Transport::attach_verbs(Contact& contact, Fd socket, VerbsAgent::Connection
 
 void Transport::open(Contact& contact, const Standing& peers)
 {
+    choose_full_poll_period();
     contact.is_wanted = false;
     contact.history.peers_serial = peers.serial;
     const LinkKind kind = contact.link_kind();

@@ -135,25 +135,44 @@ TEST_PAIR(waiting_messages_are_read_in_order_and_no_read_gets_more_than_it_asks_
 TEST(a_local_peer_that_never_pauses_does_not_keep_another_waiting)
 {
     const Setting only_shm{"FI_WEFT_LINKS", "shm"};
-    Pair pair;
-    Endpoint c;
-    pair.admit(c);
-    pair.check_round_trip();
-    check_delivered(c.send(B, 8), pair.b.receive(8));
+    for (const int ahead : {1, 4}) {
+        const Note note{"messages ahead", ahead};
+        Pair pair;
+        Endpoint c;
+        pair.admit(c);
+        pair.check_round_trip();
+        check_delivered(c.send(B, 8), pair.b.receive(8));
 
-    const auto send_from_a = [&] {
-        pair.b.receive(8, {.source = A});
-        pair.a.inject(B, 8);
-    };
-    for (int ahead = 0; ahead < 4; ++ahead)
-        send_from_a();
-    const Op& awaited = pair.b.receive(8, {.source = C});
-    c.inject(B, 8);
-    fi_cq_tagged_entry entry{};
-    for (int reads = 0; entry.op_context != &awaited; ++reads) {
-        CHECK_LT(reads, 10);
+        const auto send_from_a = [&] {
+            pair.b.receive(8, {.source = A});
+            pair.a.inject(B, 8);
+        };
+        for (int sent = 0; sent < ahead; ++sent)
+            send_from_a();
+        const Op& awaited = pair.b.receive(8, {.source = C});
+        c.inject(B, 8);
+        fi_cq_tagged_entry entry{};
+        for (int reads = 0; entry.op_context != &awaited; ++reads) {
+            CHECK_LT(reads, 12);
+            CHECK_EQ(fi_cq_read(pair.b.receive_cq(), &entry, 1), 1);
+            send_from_a();
+        }
+    }
+}
+
+TEST(one_read_finds_a_local_message_behind_one_that_nobody_awaits)
+{
+    const Setting only_shm{"FI_WEFT_LINKS", "shm"};
+    Pair pair;
+    pair.check_round_trip();
+    for (std::uint64_t tag = 1; tag <= 20; ++tag) {
+        const Op& awaited = pair.b.receive(8, {.tag = tag});
+        fi_cq_tagged_entry entry{};
+        CHECK_EQ(fi_cq_read(pair.b.receive_cq(), &entry, 1), -FI_EAGAIN);
+        pair.a.inject(B, 8, {.tag = 0});
+        pair.a.inject(B, 8, {.tag = tag});
         CHECK_EQ(fi_cq_read(pair.b.receive_cq(), &entry, 1), 1);
-        send_from_a();
+        CHECK(entry.op_context == &awaited);
     }
 }
 

@@ -122,6 +122,13 @@ public:
         return true;
     }
 
+    // For a caller that will not poll again at once, and so must take all that has come.
+    void forget_waits()
+    {
+        for (Channel* channel : awake_)
+            channel->reader_.take_wait();
+    }
+
     // While this is on, peers pay for a fence, and what they do after await_input() makes `fd`
     // readable. A write that is under way as it is turned on may go unannounced.
     void set_may_block(bool may_block);
