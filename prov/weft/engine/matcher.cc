@@ -141,6 +141,7 @@ Receive* Matcher::search_all(std::uint64_t tag, const Peer* origin) noexcept
         return indexed;
     while (!recent_.empty() && !matches(recent_.first().pattern, envelope))
         add_to_index(recent_.first());
+    missed_ = key_of(envelope);
     return recent_.front();
 }
 

@@ -9,6 +9,8 @@
 #pragma once
 
 #include <array>
+#include <optional>
+#include <utility>
 
 #include "base/pool.h"
 #include "engine/operations.h"
@@ -72,7 +74,7 @@ public:
     template <Search search = Search::all>
     [[gnu::always_inline]] Receive* find_receive(const Envelope& envelope)
     {
-        if (indexed_.empty() && !recent_.empty()) [[likely]] {
+        if ((indexed_.empty() || missed_ == key_of(envelope)) && !recent_.empty()) [[likely]] {
             if (Receive& oldest = recent_.first(); matches(oldest.pattern, envelope)) [[likely]]
                 return &oldest;
         }
@@ -97,6 +99,9 @@ public:
     const List<Message>& messages() const { return messages_; }
 
 private:
+    using Key = std::pair<std::uint64_t, const Peer*>;
+    static Key key_of(const Envelope& envelope) { return {envelope.tag, envelope.origin}; }
+
     Receive* search_all(std::uint64_t tag, const Peer* origin) noexcept;
     Receive* search_index(const Envelope& envelope);
     void add_to_index(Receive& receive);
@@ -109,7 +114,8 @@ private:
 
     std::uint64_t sequence_ = 0;
     List<Receive> indexed_;
-    List<Receive> recent_; // younger than all of those
+    List<Receive> recent_;      // younger than all of those
+    std::optional<Key> missed_; // the last that is known to match no indexed receive
     List<Message> messages_;
     ReceiveKind* kinds_end_;
     std::array<ReceiveKind, max_kinds> kinds_;
