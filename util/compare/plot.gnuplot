@@ -31,7 +31,7 @@ do for [link in "shm tcp"] {
         }
         plot for [who in field] rows(link, test, who) using 4:($5 / scale) with lines \
             linecolor rgb shade(who) linewidth (is_weft(who) ? 2.5 : 1.5) \
-            dashtype (is_job(who) ? 2 : 1) title caption(who)
+            dashtype 1 + is_job(who) title caption(who)
     }
 }
 unset multiplot
