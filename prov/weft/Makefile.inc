@@ -82,6 +82,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/receive_reporter.cc prov/weft/engine/receive_reporter.h \
 	prov/weft/engine/receiver.cc prov/weft/engine/receiver.h \
 	prov/weft/engine/receiver_overlay.cc \
+	prov/weft/engine/receiver_transfers.cc \
 	prov/weft/engine/regions.cc prov/weft/engine/regions.h \
 	prov/weft/engine/reporter.cc prov/weft/engine/reporter.h \
 	prov/weft/engine/sender.cc prov/weft/engine/sender.h \

@@ -90,7 +90,8 @@ mutant 'a grant is announced again' engine/engine.cc 'peer.unreported_grant = 0;
 mutant 'a reset forgets a grant' engine/engine.cc "$rewind" "$rewind peer.unreported_grant = 0;"
 mutant 'resuming grants credit out of nothing' engine/engine.cc \
     "$rewind" "$rewind peer.credit += 1;"
-mutant 'credit is never topped up' engine/receiver.cc 'budget_.top_up(peer.allowance)' \
+mutant 'credit is never topped up' engine/receiver_transfers.cc \
+    'budget_.top_up(peer.allowance)' \
     'peer.count(Counter::messages_received) ? 0 : budget_.top_up(peer.allowance)'
 mutant 'a dead peer keeps its credit' engine/receiver.cc \
     'budget_.refund(std::exchange(peer.allowance.remaining, 0));' 'peer.allowance.remaining = 0;'

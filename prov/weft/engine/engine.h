@@ -159,7 +159,7 @@ public:
     void abandon(Peer& peer);
 
 private:
-    // In parser.cc.
+    // In parser.cc and parser_short_path.h.
     template <Search search>
     bool try_deliver(Peer& peer, Bytes frame, EntrySink auto& entries);
     bool try_take_answer(Peer& peer, Bytes frame);

@@ -3,7 +3,7 @@
 // On an AMD EPYC, ordinary stores are the fastest way to a core that shares the last-level cache.
 // To any other they take three times as long as stores that go around the caches, since each line
 // is fetched first. Threads move, and a hypervisor hides where they are, so both ways are timed now
-// and then.
+// and then. Zen 5 is spared that, since its copy does not fetch.
 #pragma once
 
 #include <cstdint>
