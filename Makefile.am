@@ -6,11 +6,13 @@ ARFLAGS = cr
 
 bin_PROGRAMS =
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 check_LTLIBRARIES =
 suite_tests =
 script_tests =
 # A script runs alone, and would keep one of make's jobs idle while it waited for a suite.
 TESTS = $(suite_tests) $(script_tests)
+BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
 	util/build.sh util/check.sh util/common.sh util/conda.sh \
@@ -19,10 +21,14 @@ EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_weft.h
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA =
 
 include prov/weft/Makefile.inc
 include util/bench/Makefile.inc
 include util/compare/Makefile.inc
+include util/group/Makefile.inc
+include util/examples/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc
 

@@ -59,6 +59,32 @@ AS_IF([test "$with_verbs" != no],
             [AC_MSG_ERROR([the verbs link needs $weft_verbs_needs])])])])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 
+AC_ARG_ENABLE([group], [AS_HELP_STRING([--disable-group], [leave out libweftgroup])],
+    [], [enable_group=check])
+have_group=no
+weft_group_needs="FlatBuffers and its compiler, flatc"
+AS_IF([test "$enable_group" != no],
+    [AC_CHECK_PROG([FLATC], [flatc], [flatc])
+     PKG_CHECK_MODULES([FLATBUFFERS], [flatbuffers], [test -z "$FLATC" || have_group=yes], [:])
+     AS_IF([test "$have_group" = yes], [],
+        [test "$enable_group" = check],
+        [AC_MSG_WARN([libweftgroup is left out; it needs $weft_group_needs])],
+        [AC_MSG_ERROR([libweftgroup needs $weft_group_needs])])])
+AM_CONDITIONAL([HAVE_GROUP], [test "$have_group" = yes])
+
+have_pmix=no
+AS_IF([test "$have_group" = yes],
+    [PKG_CHECK_MODULES([PMIX], [pmix >= 4.1.2], [have_pmix=yes],
+        [AC_MSG_WARN([PMIx was not found, so groups cannot form under mpirun or srun])])])
+AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
+# Its headers are not ours to lint.
+PMIX_CFLAGS=`echo " $PMIX_CFLAGS" | sed 's/ -I/ -isystem /g'`
+
+# Only the examples need these.
+AC_CHECK_PROG([PROTOC], [protoc], [protoc])
+PKG_CHECK_MODULES([EXAMPLES], [protobuf-lite zlib], [have_examples=$have_group], [have_examples=no])
+AM_CONDITIONAL([HAVE_EXAMPLES], [test "$have_examples" = yes && test -n "$PROTOC"])
+
 PKG_CHECK_MODULES([CLI11], [CLI11])
 PKG_CHECK_MODULES([JSON], [nlohmann_json])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
@@ -70,5 +96,5 @@ AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown])
 AS_IF([test -z "$LOWDOWN"], [AC_MSG_WARN([lowdown was not found, so no man page will be built])])
 AM_CONDITIONAL([HAVE_LOWDOWN], [test -n "$LOWDOWN"])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile util/group/weftgroup.pc])
 AC_OUTPUT

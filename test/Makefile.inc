@@ -21,6 +21,7 @@ include test/collectives.inc
 include test/endpoints.inc
 include test/faults.inc
 include test/fuzz.inc
+include test/group.inc
 include test/internal.inc
 include test/jobs.inc
 include test/rdma.inc

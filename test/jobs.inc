@@ -16,6 +16,7 @@ job_tests = \
 	test/jobs/one_sided_openmpi4.sh \
 	test/jobs/one_sided_mpich5.sh \
 	test/jobs/one_sided_intel.sh \
+	test/jobs/group_examples.sh \
 	test/jobs/imb.sh \
 	test/jobs/netpipe.sh \
 	test/jobs/hpcc.sh \
@@ -32,7 +33,7 @@ endif
 # The MPI programs are compiled where they are used, by the compiler of the MPI in question.
 EXTRA_DIST += $(job_tests) test/jobs/lib.sh test/jobs/hpcc_lib.sh test/jobs/hpccinf.txt.in \
 	test/jobs/enter_host.sh test/mpi/harness.h test/mpi/mpi_checks.cc test/mpi/mpi_one_sided.cc \
-	test/mpi/mpi_collectives.cc test/mpi/mpi_queues.cc
+	test/mpi/mpi_collectives.cc test/mpi/mpi_group.cc test/mpi/mpi_queues.cc
 
 # make bench-mpi [MPI=openmpi5] [FI_WEFT_LINKS=tcp]: latency behind long queues, through MPI.
 MPI = openmpi4

@@ -8,7 +8,7 @@ set -euo pipefail
 packages=(
     g++ make autoconf automake libtool pkg-config lowdown
     libfabric-dev libsodium-dev libcli11-dev nlohmann-json3-dev libcmocka-dev
-    libibverbs-dev librdmacm-dev libhwloc-dev
+    libibverbs-dev librdmacm-dev libhwloc-dev libflatbuffers-dev flatbuffers-compiler libpmix-dev
     libfabric-bin openmpi-bin libopenmpi-dev iproute2
 )
 guest=(qemu-system-x86 busybox-static kmod binutils xz-utils iproute2 ibverbs-providers rdmacm-utils)
@@ -18,6 +18,7 @@ guest) packages=("${guest[@]}") ;;
 check)
     packages+=(
         hpcc netpipe-openmpi nftables jq gnuplot-nox valgrind procps "${guest[@]}"
+        libprotobuf-dev protobuf-compiler zlib1g-dev dataset-fashion-mnist
         clang libclang-rt-dev clang-format clang-tidy shellcheck
     )
     ;;

@@ -1,5 +1,14 @@
 EXTRA_DIST += util/compare/collectives.sh util/compare/compare.sh util/compare/contestants.sh \
-	util/compare/plot.gnuplot util/compare/tables.jq
+	util/compare/plot.gnuplot util/compare/steps_mpi.cc util/compare/tables.jq \
+	util/compare/tensors.sh
+
+if HAVE_GROUP
+EXTRA_PROGRAMS += util/compare/steps_weft
+CLEANFILES += util/compare/steps_weft
+util_compare_steps_weft_SOURCES = util/compare/steps.h util/compare/steps_weft.cc
+util_compare_steps_weft_CPPFLAGS = -I$(srcdir)/include
+util_compare_steps_weft_LDADD = util/group/libweftgroup.la
+endif
 
 # make compare [PARTS=headline]: weft beside its peers, as tables and a plot in comparison/.
 .PHONY: compare

@@ -63,3 +63,48 @@ contestants() {
         jobs+=("job:$name=$(open_mpi $name "$1") $two_ranks util/mpi_player_openmpi5")
     done
 }
+
+# play_mpi ob1|ucx|mpich|intel shm|tcp FOLDER: runs FOLDER/openmpi5 or FOLDER/mpich5 on two ranks.
+play_mpi() {
+    local is_remote=0 fabrics=shm
+    [[ $2 == shm ]] || is_remote=1 fabrics=ofi
+    case $1 in
+    ob1 | ucx) launch "$(open_mpi "$1" "$2") $two_ranks" "$3/openmpi5" ;;
+    # MPICH needs some provider, even within a host.
+    mpich) MPIR_CVAR_NOLOCAL=$is_remote launch "$(mpich tcp)" -np 2 -bind-to "$processor" "$3/mpich5" ;;
+    intel)
+        env -u FI_PROVIDER_PATH I_MPI_ROOT="$cache/intel" I_MPI_FABRICS=$fabrics FI_PROVIDER=tcp \
+            "$cache/intel/bin/mpiexec" -launcher fork -hosts localhost -iface lo \
+            -genv LD_LIBRARY_PATH "$cache/intel/lib" -np 2 "$3/mpich5"
+        ;;
+    esac
+}
+
+# take_turns ROUNDS CONTESTANT...: puts the round and the contestant before each line that the
+# caller's play prints. Every other round runs backwards.
+take_turns() {
+    local round turn order=("${@:2}") contestant
+    for ((round = 0; round < $1; round++)); do
+        for turn in "${!order[@]}"; do
+            contestant=${order[round % 2 == 0 ? turn : ${#order[@]} - 1 - turn]}
+            play "$contestant" </dev/null | sed "s/^/$round $contestant /"
+        done
+    done
+}
+
+# speed_ups: reads lines of "ROUND CONTESTANT WORK... NANOSECONDS". The best peer is the one with the
+# best median, and weft's speed-ups over it are taken round by round.
+speed_ups() {
+    jq -Rrn '
+        def median: sort | .[length / 2 | floor];
+        def short: . * 100 | round / 100;
+        [inputs | split(" ") | {who: .[1], work: (.[2:-1] | join(" ")), ns: (.[-1] | tonumber)}]
+        | group_by(.work) | reverse[]
+        | .[0].work as $work
+        | (group_by(.who) | map({key: .[0].who, value: map(.ns)}) | from_entries) as $times
+        | ($times | del(.weft) | to_entries | min_by(.value | median)) as $best
+        | ([$best.value, $times.weft] | transpose | map(.[0] / .[1])) as $ratios
+        | "\($work): \($ratios | median | short)x \($best.key) (\($ratios | min | short) to "
+          + "\($ratios | max | short)); ns: "
+          + ($times | to_entries | map("\(.key) \(.value | median | round)") | join(", "))'
+}

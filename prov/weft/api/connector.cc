@@ -125,6 +125,9 @@ void Connector::close()
 // Returns whether there is nothing more to do for the contact.
 bool Connector::see_out(Contact& contact)
 {
+    if (contact.state == PeerState::unconnected && !contact.has_undelivered() &&
+        !contact.has_incomplete())
+        return true; // At most a query has asked for it.
     if (contact.state != PeerState::open)
         return !contact.is_wanted && contact.state != PeerState::interrupted;
     if (!contact.said_goodbye || contact.outbox.unsent() > 0)

@@ -267,8 +267,11 @@ void Dial::give_up(bool has_timed_out)
     } else {
         const std::string cause = concat("cannot be reached", attempts);
         // MPI libraries end the job on the error entry without showing its text.
-        log::notice(
-            concat(contact_.label(), ": ", cause, "; what was sent to it is not delivered"));
+        if (contact_.has_undelivered() || contact_.has_incomplete() || contact_.has_queued())
+            log::notice(
+                concat(contact_.label(), ": ", cause, "; what was sent to it is not delivered"));
+        else
+            log::info(concat(contact_.label(), ": ", cause));
         transport_.directory().set_id(contact_, std::nullopt);
         transport_.engine().on_unreachable(contact_, cause);
         contact_.is_wanted = false;

@@ -1,0 +1,73 @@
+EXTRA_DIST += util/group/exports.map util/group/tensors/lists.fbs
+
+if HAVE_GROUP
+weftincludedir = $(includedir)/weft
+weftinclude_HEADERS = include/weft/group.h
+weftgroupincludedir = $(includedir)/weft/group
+weftgroupinclude_HEADERS = \
+	include/weft/group/buffers.h \
+	include/weft/group/element.h \
+	include/weft/group/error.h \
+	include/weft/group/future.h \
+	include/weft/group/group.h \
+	include/weft/group/serializer.h \
+	include/weft/group/tensors.h \
+	include/weft/group/view.h
+pkgconfig_DATA += util/group/weftgroup.pc
+
+# All of the library, which a test also links to reach what is not exported.
+noinst_LTLIBRARIES += util/group/libruntime.la
+util_group_libruntime_la_SOURCES = \
+	util/group/blame.cc util/group/blame.h \
+	util/group/bounds.h \
+	util/group/collectives.cc util/group/collectives.h \
+	util/group/datatypes.cc util/group/datatypes.h \
+	util/group/endpoint.cc util/group/endpoint.h \
+	util/group/environment.cc \
+	util/group/error.cc \
+	util/group/forming.cc util/group/forming.h \
+	util/group/group.cc \
+	util/group/layout.cc util/group/layout.h \
+	util/group/member.cc util/group/member.h \
+	util/group/messages.cc util/group/messages.h \
+	util/group/notices.cc util/group/notices.h \
+	util/group/operation.cc util/group/operation.h \
+	util/group/posting.cc util/group/posting.h \
+	util/group/reactor.cc util/group/reactor.h \
+	util/group/serializer.cc \
+	util/group/survivors.cc \
+	util/group/tags.h \
+	util/group/task.h \
+	util/group/tensors/coordinator.cc util/group/tensors/coordinator.h \
+	util/group/tensors/engine.cc util/group/tensors/engine.h \
+	util/group/tensors/fusion.cc util/group/tensors/fusion.h \
+	util/group/tensors/lists.cc util/group/tensors/lists.h \
+	util/group/tensors/registry.cc util/group/tensors/registry.h \
+	util/group/tensors/tensors.cc \
+	util/group/text.cc util/group/text.h \
+	util/group/tracker.cc util/group/tracker.h \
+	util/group/tracker_caller.cc
+if HAVE_PMIX
+util_group_libruntime_la_SOURCES += util/group/pmix.cc
+else
+util_group_libruntime_la_SOURCES += util/group/pmix_absent.cc
+endif
+# The provider's own headers are left out: the library stands on the public ones.
+util_group_libruntime_la_CPPFLAGS = -I$(srcdir)/include -iquote $(srcdir)/util/group \
+	$(FABRIC_CFLAGS) $(FLATBUFFERS_CFLAGS) $(PMIX_CFLAGS)
+util_group_libruntime_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition
+util_group_libruntime_la_LIBADD = $(FABRIC_LIBS) $(PMIX_LIBS)
+
+lib_LTLIBRARIES = util/group/libweftgroup.la
+util_group_libweftgroup_la_SOURCES =
+nodist_EXTRA_util_group_libweftgroup_la_SOURCES = linked_as_cxx.cc
+util_group_libweftgroup_la_LIBADD = util/group/libruntime.la
+util_group_libweftgroup_la_LDFLAGS = -version-info 1:0:0 \
+	-Wl,--version-script=$(srcdir)/util/group/exports.map
+EXTRA_util_group_libweftgroup_la_DEPENDENCIES = util/group/exports.map
+
+BUILT_SOURCES += util/group/tensors/lists_generated.h
+CLEANFILES += util/group/tensors/lists_generated.h
+util/group/tensors/lists_generated.h: util/group/tensors/lists.fbs
+	$(AM_V_GEN)$(FLATC) --cpp --scoped-enums -o $(@D) $(srcdir)/util/group/tensors/lists.fbs
+endif

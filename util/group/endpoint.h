@@ -1,0 +1,77 @@
+// One weft endpoint, with the libfabric objects that it needs.
+#pragma once
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_ext_weft.h>
+
+#include <array>
+#include <chrono>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace weft::runtime {
+
+using Clock = std::chrono::steady_clock;
+using Instant = Clock::time_point;
+inline constexpr Instant never = Instant::max();
+
+// Spans of more than ten years count as ten.
+Instant after(std::chrono::milliseconds span, Instant start = Clock::now());
+// As libfabric's waits take it, rounded up.
+int milliseconds_until(Instant deadline);
+
+struct Closer {
+    template <class Object>
+    void operator()(Object* object) const
+    {
+        fi_close(&object->fid);
+    }
+};
+template <class Object>
+using Handle = std::unique_ptr<Object, Closer>;
+
+// Whoever has it is admitted, so it is a secret.
+using Name = std::array<std::byte, 64>;
+
+struct HostAndPort {
+    std::string text() const;
+
+    std::string host; // Empty: every address of this host.
+    std::string port;
+};
+
+// Throws if a call to libfabric has failed.
+void check(long result, std::string_view action);
+
+class Endpoint {
+public:
+    // Null: on a port of its own choice, and closed to those who lack its name.
+    explicit Endpoint(const HostAndPort* listen_at = nullptr);
+
+    Name name() const;
+    // Addresses count up from 0. Returns the first.
+    fi_addr_t insert(std::span<const Name> names);
+    fi_addr_t insert(const HostAndPort& place);
+    // Returns 0 once it is connected, FI_EAGAIN until then, or why it cannot be.
+    int connect(fi_addr_t address);
+
+    // Joins all who have been inserted. Null at the deadline.
+    Handle<fid_mc> join(Instant deadline);
+
+    fid_ep* handle() const { return endpoint_.get(); }
+    fid_cq* completions() const { return completions_.get(); }
+    const fi_weft_ops& weft() const { return *weft_; }
+
+private:
+    Handle<fid_fabric> fabric_;
+    Handle<fid_domain> domain_;
+    Handle<fid_eq> events_;
+    Handle<fid_av> addresses_;
+    Handle<fid_cq> completions_;
+    Handle<fid_ep> endpoint_;
+    fi_weft_ops* weft_ = nullptr;
+};
+
+} // namespace weft::runtime

@@ -1,0 +1,111 @@
+// Finding the other ranks by what a launcher or a user has put in the environment.
+#include "forming.h"
+#include "text.h"
+
+#include <charconv>
+#include <cstdlib>
+
+namespace weft::runtime {
+
+namespace {
+
+std::string_view trimmed(std::string_view text)
+{
+    constexpr std::string_view spaces = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+    return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+// Empty if it is not set.
+std::string_view variable(const char* name)
+{
+    const char* value = std::getenv(name);
+    return trimmed(value ? value : "");
+}
+
+std::optional<int> parse_number(std::string_view text)
+{
+    int number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    return error == std::errc{} && end == text.data() + text.size() ? std::optional{number}
+                                                                    : std::nullopt;
+}
+
+std::string_view required(const char* name)
+{
+    if (variable(name).empty())
+        throw Error(Cause::invalid,
+                    concat(name, " is not set; joining through a tracker needs RANK, "
+                                 "WORLD_SIZE, MASTER_ADDR and MASTER_PORT"));
+    return variable(name);
+}
+
+int required_number(const char* name)
+{
+    const std::optional<int> number = parse_number(required(name));
+    if (!number || *number < 0)
+        throw Error(Cause::invalid, concat(name, " is ", in_quotes(variable(name)),
+                                           ", and must be a whole number from 0 to 2147483647"));
+    return *number;
+}
+
+HostAndPort place_of(std::string_view host, std::string_view port, std::string_view port_source)
+{
+    const std::optional<int> number = parse_number(trimmed(port));
+    if (!number || *number < 1 || *number > UINT16_MAX)
+        throw Error(Cause::invalid, concat(port_source, " is ", in_quotes(port),
+                                           ", and must be a number from 1 to 65535"));
+    if (host.starts_with('[') && host.ends_with(']'))
+        host = host.substr(1, host.size() - 2);
+    return {std::string{host}, concat(*number)};
+}
+
+// Each of its processes would otherwise do the whole job alone.
+void refuse_other_launchers()
+{
+    for (const char* name : {"PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+        if (parse_number(variable(name)).value_or(1) > 1)
+            throw Error(
+                Cause::unsupported,
+                concat(name, " is ", variable(name),
+                       ", but the launcher offers no PMIx; use srun --mpi=pmix or Open MPI's "
+                       "mpirun, set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, or join "
+                       "through an allgather"));
+    }
+}
+
+} // namespace
+
+HostAndPort parse_tracker(std::string_view text)
+{
+    std::string_view address = trimmed(text);
+    if (address.starts_with("tcp://"))
+        address.remove_prefix(6);
+    const std::size_t colon = address.rfind(':');
+    const std::string_view host = trimmed(address.substr(0, colon));
+    if (colon == std::string_view::npos || host.empty() ||
+        (host.find(':') != std::string_view::npos && !host.ends_with(']')))
+        throw Error(Cause::invalid, concat("the tracker's address is ", in_quotes(text),
+                                           ", and must be like host:29500 or [::1]:29500"));
+    return place_of(host, address.substr(colon + 1), "the tracker's port");
+}
+
+std::unique_ptr<Member> form_as_launched(const GroupOptions& options)
+{
+    if (!variable("RANK").empty() || !variable("WORLD_SIZE").empty()) {
+        const int rank = required_number("RANK");
+        const int size = required_number("WORLD_SIZE");
+        check_rank_and_size(rank, size);
+        if (size == 1)
+            return form_alone(options);
+        const std::string_view host = required("MASTER_ADDR");
+        return form_at_tracker(place_of(host, required("MASTER_PORT"), "MASTER_PORT"), rank, size,
+                               options);
+    }
+    if (!variable("PMIX_NAMESPACE").empty())
+        return form_through_pmix(options);
+    refuse_other_launchers();
+    return form_alone(options);
+}
+
+} // namespace weft::runtime

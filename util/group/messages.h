@@ -1,0 +1,14 @@
+// Sends and receives between two ranks. The receiver need not know the size.
+#pragma once
+
+#include "member.h"
+
+namespace weft::runtime {
+
+detail::Request start_send(Member& member, detail::Buffer source, int to, Tag tag);
+detail::Request start_receive(Member& member, detail::Target target, int from, Tag tag);
+
+// For a target whose type and size allow what a rank has sent.
+void make_room(detail::Target& target, std::size_t bytes);
+
+} // namespace weft::runtime

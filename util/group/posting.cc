@@ -1,0 +1,46 @@
+#include "posting.h"
+
+#include <rdma/fi_tagged.h>
+
+namespace weft::runtime {
+
+namespace {
+
+// The message lacks its buffer and its context.
+void post_message(Reactor& reactor, Transfer& transfer, const Memory& memory, fi_weft_msg message,
+                  std::uint64_t flags, bool is_send)
+{
+    message.buf = const_cast<void*>(memory.start);
+    message.layout = memory.layout;
+    const auto call = [message, is_send, size = memory.size,
+                       flags = flags | FI_COMPLETION](Endpoint& endpoint, void* context) mutable {
+        message.context = context;
+        if (message.layout) {
+            const auto function = is_send ? endpoint.weft().send : endpoint.weft().recv;
+            return function(endpoint.handle(), &message, flags | FI_TAGGED);
+        }
+        const iovec piece{message.buf, size};
+        const fi_msg_tagged plain{&piece,      nullptr,        1,       message.addr,
+                                  message.tag, message.ignore, context, message.data};
+        return (is_send ? fi_tsendmsg : fi_trecvmsg)(endpoint.handle(), &plain, flags);
+    };
+    reactor.post(transfer, is_send ? message.addr : Reactor::receives, call);
+}
+
+} // namespace
+
+void post_send(Reactor& reactor, Transfer& transfer, const Memory& memory, fi_addr_t to,
+               std::uint64_t tag, std::uint64_t data, std::uint64_t flags)
+{
+    post_message(reactor, transfer, memory, {nullptr, nullptr, to, tag, 0, data, nullptr},
+                 flags | FI_REMOTE_CQ_DATA, true);
+}
+
+void post_receive(Reactor& reactor, Transfer& transfer, const Memory& memory, fi_addr_t from,
+                  std::uint64_t tag, std::uint64_t ignore)
+{
+    post_message(reactor, transfer, memory, {nullptr, nullptr, from, tag, ignore, 0, nullptr}, 0,
+                 false);
+}
+
+} // namespace weft::runtime

@@ -1,0 +1,162 @@
+#include "lists.h"
+
+#include "bounds.h"
+#include "datatypes.h"
+#include "text.h"
+
+#include "util/group/tensors/lists_generated.h"
+
+namespace weft::runtime {
+
+namespace {
+
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+
+template <class Table>
+std::string finished(FlatBufferBuilder& builder, Offset<Table> root)
+{
+    builder.Finish(root);
+    return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
+}
+
+// A list that has passed FlatBuffers' verifier, in memory that is aligned for it.
+template <class List>
+class Verified {
+public:
+    Verified(std::string_view bytes, int sender)
+        : bytes_(bytes.begin(), bytes.end()), sender_{sender}, allowance_{bytes.size()}
+    {
+        insist(!bytes.empty() && bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE);
+        constexpr flatbuffers::uoffset_t deepest = 3;
+        const auto most_tables = static_cast<flatbuffers::uoffset_t>(bytes.size() / 4);
+        flatbuffers::Verifier verifier{bytes_.data(), bytes_.size(), deepest, most_tables};
+        insist(verifier.VerifyBuffer<List>(nullptr));
+    }
+
+    const List* operator->() const { return flatbuffers::GetRoot<List>(bytes_.data()); }
+
+    void insist(bool holds) const
+    {
+        if (!holds)
+            throw Error(Cause::bad_data,
+                        concat("rank ", sender_, " has sent a list of tensors that is not valid"),
+                        {sender_});
+    }
+
+    // Offsets can lead to the same bytes again and again, which must not multiply them. Nor does
+    // the verifier check the alignment of 8-byte elements.
+    template <class Container, class Vector>
+    Container copy(const Vector* vector)
+    {
+        Container values;
+        if (!vector)
+            return values;
+        const std::size_t size = vector->size() * sizeof(typename Container::value_type);
+        insist(size <= allowance_);
+        allowance_ -= size;
+        detail::deserialize_into(values, {reinterpret_cast<const char*>(vector->Data()), size});
+        return values;
+    }
+
+private:
+    std::vector<std::uint8_t> bytes_;
+    int sender_;
+    std::size_t allowance_;
+};
+
+} // namespace
+
+std::optional<std::size_t> Description::bytes() const
+{
+    std::size_t size = size_of(type);
+    for (const std::int64_t extent : shape) {
+        if (extent < 0 || __builtin_mul_overflow(size, extent, &size) ||
+            size > std::size_t{1} << 61)
+            return std::nullopt;
+    }
+    return size;
+}
+
+std::string encode(const RequestList& list)
+{
+    FlatBufferBuilder builder;
+    std::vector<Offset<schema::Request>> requests;
+    for (const auto& [name, tensor, waited] : list.requests) {
+        const auto text = builder.CreateString(name);
+        const auto shape = builder.CreateVector(tensor.shape.begin(), tensor.shape.size());
+        requests.push_back(schema::CreateRequest(
+            builder, text, static_cast<schema::Collective>(tensor.collective),
+            static_cast<std::uint8_t>(tensor.type), static_cast<std::uint8_t>(tensor.op),
+            tensor.root, tensor.device, shape,
+            static_cast<std::uint32_t>(std::min<std::int64_t>(waited.count(), UINT32_MAX))));
+    }
+    return finished(builder, schema::CreateRequestListDirect(builder, &requests, list.shutdown));
+}
+
+RequestList decode_requests(std::string_view bytes, int sender)
+{
+    Verified<schema::RequestList> sent{bytes, sender};
+    sent.insist(sent->requests()->size() <= most_pending_tensors);
+    RequestList list{.shutdown = sent->shutdown()};
+    for (const schema::Request* request : *sent->requests()) {
+        sent.insist(request->name()->size() <= longest_tensor_name &&
+                    request->shape()->size() <= max_dimensions);
+        const Description tensor{static_cast<Collective>(request->collective()),
+                                 static_cast<DataType>(request->type()),
+                                 static_cast<Op>(request->op()),
+                                 request->root(),
+                                 request->device(),
+                                 sent.copy<std::vector<std::int64_t>>(request->shape())};
+        sent.insist(tensor.collective <= Collective::broadcast && size_of(tensor.type) > 0 &&
+                    tensor.bytes());
+        list.requests.push_back({sent.copy<std::string>(request->name()), tensor,
+                                 std::chrono::milliseconds{request->waited_ms()}});
+    }
+    return list;
+}
+
+std::string encode(const ResponseList& list)
+{
+    FlatBufferBuilder builder;
+    std::vector<Offset<schema::Response>> responses;
+    for (const auto& [name, error, rows] : list.responses) {
+        Offset<schema::Failure> failure;
+        if (error) {
+            const std::vector<int> ranks(error->ranks().begin(), error->ranks().end());
+            failure = schema::CreateFailureDirect(
+                builder, static_cast<std::uint8_t>(error->cause()), error->what(), &ranks);
+        }
+        const auto text = builder.CreateString(name);
+        responses.push_back(
+            schema::CreateResponse(builder, text, failure, builder.CreateVector(rows)));
+    }
+    const auto forgotten = builder.CreateVectorOfStrings(list.forgotten);
+    return finished(builder,
+                    schema::CreateResponseList(builder, forgotten, builder.CreateVector(responses),
+                                               list.shutdown_by.value_or(-1)));
+}
+
+ResponseList decode_responses(std::string_view bytes)
+{
+    Verified<schema::ResponseList> sent{bytes, 0};
+    ResponseList list;
+    if (sent->shutdown_by() >= 0)
+        list.shutdown_by = sent->shutdown_by();
+    for (const flatbuffers::String* name : *sent->forgotten())
+        list.forgotten.push_back(sent.copy<std::string>(name));
+    for (const schema::Response* response : *sent->responses()) {
+        list.responses.push_back({sent.copy<std::string>(response->name()), std::nullopt,
+                                  sent.copy<std::vector<std::int64_t>>(response->rows())});
+        if (const schema::Failure* failure = response->failure()) {
+            sent.insist(failure->cause() <= static_cast<int>(Cause::system));
+            list.responses.back().failure.emplace(
+                static_cast<Cause>(failure->cause()),
+                printable(sent.copy<std::string>(failure->text())),
+                sent.copy<std::vector<int>>(failure->ranks()));
+        }
+    }
+    return list;
+}
+
+} // namespace weft::runtime

@@ -1,0 +1,55 @@
+// The messages of a negotiation, as lists.fbs describes them.
+#pragma once
+
+#include <weft/group/tensors.h>
+
+namespace weft::runtime {
+
+enum class Collective : std::uint8_t { allreduce, allgather, broadcast };
+
+// All that ranks must agree on about a tensor.
+struct Description {
+    bool operator==(const Description&) const = default;
+
+    // Empty if a dimension is negative, or if they are more than 2^61.
+    std::optional<std::size_t> bytes() const;
+
+    Collective collective{};
+    DataType type{};
+    Op op{};
+    int root = 0;
+    int device = cpu_device;
+    Indices shape{};
+};
+
+struct RequestList {
+    struct Request {
+        std::string name;
+        Description description;
+        std::chrono::milliseconds waited{};
+    };
+
+    std::vector<Request> requests{};
+    bool shutdown = false;
+};
+
+struct ResponseList {
+    struct Response {
+        std::string name;
+        std::optional<Error> failure{};
+        std::vector<std::int64_t> rows{};
+    };
+
+    std::vector<std::string> forgotten{};
+    std::vector<Response> responses{};
+    std::optional<int> shutdown_by{};
+};
+
+std::string encode(const RequestList& list);
+std::string encode(const ResponseList& list);
+
+// These verify the bytes, and throw an error that blames their sender.
+RequestList decode_requests(std::string_view bytes, int sender);
+ResponseList decode_responses(std::string_view bytes);
+
+} // namespace weft::runtime

@@ -1,0 +1,136 @@
+// The entry points of Tensors: they check the arguments, and hand the work to its engine.
+#include "bounds.h"
+#include "datatypes.h"
+#include "engine.h"
+#include "forming.h"
+#include "text.h"
+
+namespace weft::inline v1 {
+
+using runtime::Collective;
+using runtime::Description;
+using runtime::TensorEngine;
+
+namespace {
+
+// Of one list in a negotiation, which the limits on tensors keep far shorter.
+constexpr std::size_t longest_list = std::size_t{1} << 30;
+
+struct Terms {
+    TensorOptions options;
+    std::size_t max_bytes;
+};
+
+void check_options(const TensorOptions& options)
+{
+    if (options.cycle.count() < 0 || options.stall_warning.count() <= 0 ||
+        options.stall_timeout.count() <= 0)
+        throw Error(Cause::invalid,
+                    "stall_warning and stall_timeout must be positive, and cycle not negative");
+}
+
+// What is wrong whatever the other ranks submit is thrown here. Returns the tensor's bytes.
+std::size_t check_tensor(std::string_view name, const Tensor& tensor,
+                         const Description& description, bool is_written)
+{
+    const auto refuse = [&](Cause cause, const auto&... parts) {
+        throw Error(cause, runtime::concat("tensor ", runtime::in_quotes(name), ": ", parts...));
+    };
+    if (name.size() > runtime::longest_tensor_name)
+        refuse(Cause::too_large, "a name has at most ", runtime::longest_tensor_name,
+               " bytes, not ", name.size());
+    if (runtime::size_of(tensor.type) == 0)
+        refuse(Cause::unsupported, "its elements are no numbers");
+    const std::optional<std::size_t> bytes = description.bytes();
+    if (!bytes && std::ranges::min(tensor.shape) < 0)
+        refuse(Cause::invalid, "the shape ", runtime::list_indices(tensor.shape), " is negative");
+    if (!bytes)
+        refuse(Cause::too_large, "the shape ", runtime::list_indices(tensor.shape),
+               " has more than 2^61 bytes");
+    if (!tensor.data && *bytes > 0 && tensor.device == cpu_device)
+        refuse(Cause::invalid, "its data is null");
+    if (is_written && tensor.is_read_only)
+        refuse(Cause::invalid, "it is const, and the result would be written to it");
+    return *bytes;
+}
+
+} // namespace
+
+void GatheredTensor::expect(DataType wanted) const
+{
+    if (type != wanted)
+        throw Error(Cause::invalid, runtime::concat("the tensor holds ", type, ", not ", wanted));
+}
+
+Tensors::Tensors(Group& group, const TensorOptions& options)
+{
+    Terms terms{options, group.member().options().max_bytes};
+    group.broadcast(terms, 0);
+    check_options(terms.options);
+    terms.max_bytes = std::min(terms.max_bytes, runtime::highest_max_bytes);
+
+    GroupOptions own = group.member().options();
+    own.max_bytes = longest_list;
+    engine_ = std::make_unique<TensorEngine>(runtime::form_part(group.member(), 0, 0, own),
+                                             terms.options, terms.max_bytes);
+}
+
+Tensors::Tensors(Tensors&&) noexcept = default;
+
+Tensors& Tensors::operator=(Tensors&& other) noexcept
+{
+    const Tensors old = std::move(*this);
+    engine_ = std::move(other.engine_);
+    return *this;
+}
+
+Tensors::~Tensors()
+{
+    if (engine_ && engine_->member().is_inherited())
+        std::ignore = engine_.release();
+}
+
+TensorEngine& Tensors::engine() const
+{
+    if (!engine_)
+        throw Error(Cause::invalid, "the tensors have been moved from");
+    return *engine_;
+}
+
+Future<> Tensors::allreduce(std::string_view name, const Tensor& tensor, Op op)
+{
+    const Description wanted{Collective::allreduce, tensor.type, op, 0,
+                             tensor.device,         tensor.shape};
+    const std::size_t bytes = check_tensor(name, tensor, wanted, true);
+    return Future<>{engine().submit(name, wanted, bytes, tensor.data)};
+}
+
+Future<> Tensors::broadcast(std::string_view name, const Tensor& tensor, int root)
+{
+    const Description wanted{Collective::broadcast, tensor.type, {}, root,
+                             tensor.device,         tensor.shape};
+    const std::size_t bytes = check_tensor(name, tensor, wanted, root != engine().member().rank());
+    return Future<>{engine().submit(name, wanted, bytes, tensor.data)};
+}
+
+Future<GatheredTensor> Tensors::allgather(std::string_view name, const Tensor& tensor)
+{
+    const Description wanted{Collective::allgather, tensor.type, {}, 0,
+                             tensor.device,         tensor.shape};
+    const std::size_t bytes = check_tensor(name, tensor, wanted, false);
+    auto result = std::make_shared<GatheredTensor>();
+    return Future<GatheredTensor>{engine().submit(name, wanted, bytes, tensor.data, result),
+                                  [result] { return std::move(*result); }};
+}
+
+void Tensors::shutdown()
+{
+    engine().shut_down();
+}
+
+TensorStatistics Tensors::statistics() const
+{
+    return engine().statistics();
+}
+
+} // namespace weft::inline v1
