@@ -35,6 +35,7 @@ include test/Makefile.inc
 # One set of flags that parses every file in the tree. MPI's headers are not ours to lint.
 tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI11_CFLAGS) \
 	$(HWLOC_CFLAGS) $(VERBS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
+	-iquote $(srcdir)/util/group $(PMIX_CFLAGS) \
 	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
 
 mostlyclean-local:
@@ -48,5 +49,5 @@ lint-includes: config.h
 	$(srcdir)/util/lint.sh includes $(tidy_flags)
 lint-shell:
 	$(srcdir)/util/lint.sh shell
-lint-tidy: config.h
+lint-tidy: config.h $(BUILT_SOURCES)
 	$(srcdir)/util/lint.sh tidy $(tidy_flags)

@@ -6,7 +6,7 @@
 #
 #   plain    every test, built with -Werror
 #   address  the suites under ASan and UBSan
-#   thread   the threaded suite under TSan
+#   thread   the threaded suite under TSan, and in a full run that of libweftgroup
 #   lint     clang-format, clang-tidy, shellcheck, and each file of the provider on its own
 #
 # All stages are built at once, so that no core idles. Then each has the machine to itself: even
@@ -33,7 +33,10 @@ results=$root/results
 export WEFT_UNMERGED=$root/unmerged
 : >"$WEFT_UNMERGED"
 
-threads_only=(bin_PROGRAMS= noinst_LIBRARIES= check_PROGRAMS=test/threads_test TESTS=test/threads_test)
+threaded=test/threads_test
+threads_only=(bin_PROGRAMS= lib_LTLIBRARIES= noinst_LIBRARIES= noinst_LTLIBRARIES=)
+[[ ${WEFT_TEST_FULL:-} != 1 ]] || threaded+=" test/group_test"
+threads_only+=("check_PROGRAMS=$threaded" "TESTS=$threaded")
 
 # record PASS|FAIL NAME
 record() {
@@ -41,8 +44,8 @@ record() {
     echo "$1 $stage: $2" >>"$results"
 }
 
-# In a slice, what stands on the public API is not compiled a second time for ASan. That still
-# watches every access of the provider's, and every buffer that they allocate.
+# In a slice, the programs and the API's suites are not compiled a second time for ASan. That still
+# watches every access of the libraries', and every buffer that they allocate.
 reuses_callers() {
     [[ ${WEFT_TEST_FULL:-} != 1 && $stages == *" plain "* ]]
 }
@@ -89,9 +92,11 @@ build_address() {
         return
     fi
     cat >callees.mk <<'END'
+generated: $(BUILT_SOURCES)
 objects := $(foreach name,$(filter %_OBJECTS,$(.VARIABLES)),$($(name)))
-callees: $(plugin_LTLIBRARIES) $(filter-out test/api/% util/%,$(objects))
+callees: $(plugin_LTLIBRARIES) $(lib_LTLIBRARIES) $(filter-out test/api/% util/%,$(objects))
 END
+    compile --file=Makefile --file=callees.mk generated
     compile --file=Makefile --file=callees.mk callees
 }
 
@@ -99,7 +104,7 @@ link_callers() {
     local name
     for name in .dirstamp '*.o'; do # An object must be newer than the stamps of its folder.
         (cd "$root/plain" &&
-            find test/api util -name "$name" -exec cp --parents -t ../address {} +)
+            find test/api util ! -path 'util/group/*' -name "$name" -exec cp --parents -t ../address {} +)
     done
     cd "$root/address"
     compile check TESTS=

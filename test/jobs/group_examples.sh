@@ -9,12 +9,13 @@ set -euo pipefail
 isolate "$@"
 export FI_WEFT_IFACE=lo LD_LIBRARY_PATH=$build/util/group/.libs
 unset WEFT_RSH
+port=29500
 
 # through_tracker RANKS PROGRAM
 through_tracker() {
     local rank workers=()
     for ((rank = $1 - 1; rank >= 0; rank--)); do
-        RANK=$rank WORLD_SIZE=$1 MASTER_ADDR=localhost MASTER_PORT=29500 "$2" &
+        RANK=$rank WORLD_SIZE=$1 MASTER_ADDR=localhost MASTER_PORT=$port timeout 60 "$2" &
         workers+=($!)
     done
     for rank in "${workers[@]}"; do wait "$rank" || return; done
@@ -28,7 +29,9 @@ check() {
     alone=$(<out)
     [[ $alone =~ $2 ]] || die "alone, $1 has given: $alone"
     for link in shm tcp; do
+        # Without TCP, weft takes no port on which connections have lately closed.
         export FI_WEFT_LINKS=$link
+        port=$((port + 1))
         for ranks in 1 3 4; do
             for launcher in mpi_job "job through_tracker"; do
                 $launcher $ranks "$program"

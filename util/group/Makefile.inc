@@ -66,8 +66,9 @@ util_group_libweftgroup_la_LDFLAGS = -version-info 1:0:0 \
 	-Wl,--version-script=$(srcdir)/util/group/exports.map
 EXTRA_util_group_libweftgroup_la_DEPENDENCIES = util/group/exports.map
 
-BUILT_SOURCES += util/group/tensors/lists_generated.h
-CLEANFILES += util/group/tensors/lists_generated.h
-util/group/tensors/lists_generated.h: util/group/tensors/lists.fbs
-	$(AM_V_GEN)$(FLATC) --cpp --scoped-enums -o $(@D) $(srcdir)/util/group/tensors/lists.fbs
+BUILT_SOURCES += util/group/tensors/lists.fb.h
+CLEANFILES += util/group/tensors/lists.fb.h
+util/group/tensors/lists.fb.h: util/group/tensors/lists.fbs
+	$(AM_V_GEN)$(FLATC) --cpp --scoped-enums --filename-suffix .fb -o $(@D) \
+		$(srcdir)/util/group/tensors/lists.fbs
 endif

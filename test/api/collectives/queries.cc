@@ -87,6 +87,23 @@ TEST_ON_EACH_LINK(a_query_connects_to_a_peer_and_tells_its_link_and_distance)
     wait_until([&] { return extension().peer_query(a.ep(), B, &peer) == -FI_ESHUTDOWN; });
 }
 
+TEST(a_query_that_reaches_nobody_is_silent_and_holds_up_no_close)
+{
+    const Setting timeout{"FI_WEFT_TIMEOUT", "1h"};
+    const ReservedPort closed;
+    const BareListener mute;
+    const std::string complaints = stderr_of([&] {
+        Endpoint a;
+        for (const char* port : {closed.service(), mute.service()})
+            CHECK_EQ(fi_av_insertsvc(a.av(), "127.0.0.1", port, nullptr, 0, nullptr), 1);
+        fi_weft_peer peer{};
+        CHECK_EQ(query_until_known(a, 0, peer), -FI_EHOSTUNREACH);
+        CHECK_EQ(extension().peer_query(a.ep(), 1, &peer), -FI_EAGAIN);
+        wait_until([&] { return mute.has_caller(); });
+    });
+    CHECK_EQ(complaints, "");
+}
+
 TEST(distance_follows_the_topology_that_hwloc_sees)
 {
     cpu_set_t allowed;

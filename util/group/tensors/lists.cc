@@ -4,7 +4,7 @@
 #include "datatypes.h"
 #include "text.h"
 
-#include "util/group/tensors/lists_generated.h"
+#include "util/group/tensors/lists.fb.h"
 
 namespace weft::runtime {
 
