@@ -34,6 +34,10 @@ AC_ARG_WITH([sanitizer],
 AS_IF([test "$with_sanitizer" != no],
     [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -fsanitize=$with_sanitizer -fno-sanitize-recover=all"
      WEFT_CXXFLAGS="$WEFT_CXXFLAGS -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS"])
+# clang does not define these as GCC does.
+AS_CASE([$with_sanitizer],
+    [*address*], [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -D__SANITIZE_ADDRESS__=1"],
+    [*thread*], [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -D__SANITIZE_THREAD__=1"])
 AC_SUBST([SANITIZER], [$with_sanitizer])
 AM_CONDITIONAL([SANITIZED], [test "$with_sanitizer" != no])
 AC_SUBST([WEFT_CXXFLAGS])

@@ -26,6 +26,9 @@ done
 # Pollers spin, so two suites run at a time whatever a calling make was told.
 unset MAKEFLAGS MAKELEVEL
 
+# For the compilers and clang-tidy, which otherwise spend a fifth of their time on page faults.
+huge_pages=glibc.malloc.hugetlb=1
+
 mkdir -p "$root"
 root=$(realpath "$root")
 results=$root/results
@@ -66,7 +69,8 @@ configure() {
 # compile MAKE_ARGUMENT...: tries again for as long as the errors may have come from merging.
 compile() {
     local errors
-    until errors=$(LC_ALL=C make --silent --keep-going -j"$(nproc)" "$@" 2>&1); do
+    until errors=$(GLIBC_TUNABLES=$huge_pages LC_ALL=C \
+        make --silent --keep-going -j"$(nproc)" "$@" 2>&1); do
         "$util/merge.sh" separate <<<"$errors" || die "$errors"
     done
 }
@@ -81,7 +85,10 @@ build_plain() {
 # configure_sanitized SANITIZERS
 configure_sanitized() {
     rm -rf "${root:?}/$stage"
-    configure -Og "--with-sanitizer=$1" --disable-dependency-tracking
+    local optimization=-Og CXX=${CXX:-g++}
+    # A slice would spend far longer in GCC than in the tests.
+    [[ ${WEFT_TEST_FULL:-} == 1 ]] || optimization=-O0 CXX=clang++
+    configure $optimization "--with-sanitizer=$1" --disable-dependency-tracking "CXX=$CXX"
     "$util/merge.sh" write prov test util
 }
 
@@ -146,7 +153,7 @@ run_tests() {
 run_linters() {
     local linter
     for linter in lint-format lint-shell lint-includes lint-tidy; do
-        if make --silent -C "$root/lint" $linter; then
+        if GLIBC_TUNABLES=$huge_pages make --silent -C "$root/lint" $linter; then
             record PASS $linter
         else
             record FAIL $linter

@@ -21,7 +21,9 @@ RequestList some_requests()
 
 ResponseList some_responses()
 {
-    return {{"old"}, {{"first", {}, {3, 5}}, {"second", Error{Cause::mismatch, "why", {1}}}}, 1};
+    return {{"old"},
+            {{"first", {}, {3, 5}}, {"second", Error{Cause::mismatch, "why", {1}}}},
+            error_of_shutdown(1)};
 }
 
 // Returns how many of the damaged copies were refused. The others must be harmless.
@@ -60,7 +62,7 @@ TEST(lists_come_back_as_they_were_encoded)
     }
 
     const ResponseList answer = decode_responses(encode(some_responses()));
-    CHECK(answer.shutdown_by == 1 && answer.forgotten == std::vector<std::string>{"old"});
+    CHECK(answer.shutdown->ranks()[0] == 1 && answer.forgotten == std::vector<std::string>{"old"});
     CHECK(!answer.responses.at(0).failure &&
           answer.responses[0].rows == std::vector<std::int64_t>{3, 5});
     CHECK_EQ(std::string{answer.responses.at(1).failure->what()}, "why");

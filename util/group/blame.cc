@@ -42,7 +42,15 @@ Error error_of_collective(int code, std::string_view text)
             std::from_chars(text.data() + 1, text.data() + text.size(), rank).ec == std::errc{})
             ranks.push_back(rank);
     }
-    return {code == FI_EINVAL ? Cause::mismatch : cause_of(code), printable(concat(reworded, text)),
+    reworded += text;
+    // These start by exchanging intents, which would mean nothing to a user.
+    for (const auto& [inner, outer] : {std::pair<std::string_view, const char*>{
+                                           "allgather of 40 FI_UINT8", "a broadcast or a gather"},
+                                       {"alltoall of 40 FI_UINT8", "an all-to-all"}}) {
+        if (const std::size_t at = reworded.find(inner); at != std::string::npos)
+            reworded = concat(reworded.substr(0, at), outer, reworded.substr(at + inner.size()));
+    }
+    return {code == FI_EINVAL ? Cause::mismatch : cause_of(code), printable(reworded),
             std::move(ranks)};
 }
 

@@ -1,5 +1,6 @@
 #include "collectives.h"
 
+#include "blame.h"
 #include "datatypes.h"
 #include "messages.h"
 #include "text.h"
@@ -21,6 +22,7 @@ struct Intent {
     std::uint8_t unused = 0;
 };
 static_assert(std::has_unique_object_representations_v<Intent>);
+static_assert(sizeof(Intent) == 40, "blame.cc knows its exchange by this");
 using Intents = std::vector<Intent>;
 
 Intent intent_for(const Member& member, fi_collective_op kind, Root root, std::size_t bytes,
@@ -110,6 +112,8 @@ std::vector<std::size_t> parts_in(const Intents& all)
     const auto strictest = strictest_in(all);
     for (int rank = 0; rank < std::ssize(all); ++rank) {
         check_limit(all, rank, strictest);
+        check_fit(all, rank, 0);
+        check_fit(all, 0, rank);
         sizes.push_back(all[rank].bytes);
     }
     return sizes;
@@ -121,6 +125,18 @@ void make_room_for_parts(detail::Target& target, const std::vector<std::size_t>&
     for (const std::size_t size : sizes)
         target.starts->push_back(target.starts->back() + size);
     make_room(target, target.starts->back());
+}
+
+// The other ranks count on this one by now, so if it cannot go on, the group cannot.
+Task move_data(Member& member, fi_weft_collective call, const detail::Buffer* source,
+               const detail::Buffer& result)
+try {
+    co_await member.collective(call, source, &result);
+} catch (const Error& error) {
+    if (error.ranks().empty())
+        member.fail(error_at(member.rank()));
+    member.throw_if_failed();
+    throw;
 }
 
 struct GuardedReducer {
@@ -199,8 +215,8 @@ Task broadcast(Member& member, detail::Target& value, int root)
         check_limit(all, root, strictest_in(all));
 
     make_room(value, all[root].bytes);
-    co_await member.collective(call_on_bytes(FI_BROADCAST, value.buffer.bytes(), root), nullptr,
-                               &value.buffer);
+    co_await move_data(member, call_on_bytes(FI_BROADCAST, value.buffer.bytes(), root), nullptr,
+                       value.buffer);
 }
 
 Task gather(Member& member, const detail::Buffer& source, detail::Target& target, Root root)
@@ -211,16 +227,12 @@ Task gather(Member& member, const detail::Buffer& source, detail::Target& target
     Intents all;
     co_await share_intents(member, own, all);
     const std::vector<std::size_t> sizes = parts_in(all);
-    for (int rank = 0; rank < member.size(); ++rank) {
-        check_fit(all, rank, 0);
-        check_fit(all, 0, rank);
-    }
 
     if (!root || *root == member.rank())
         make_room_for_parts(target, sizes);
     fi_weft_collective call = call_on_bytes(kind, 0, root);
     call.counts = sizes.data();
-    co_await member.collective(call, &source, &target.buffer);
+    co_await move_data(member, call, &source, target.buffer);
 }
 
 Task alltoall(Member& member, const detail::Buffer& source, const std::vector<std::size_t>& sizes,
@@ -228,8 +240,11 @@ Task alltoall(Member& member, const detail::Buffer& source, const std::vector<st
 {
     Intents own;
     const std::size_t largest = std::ranges::max(sizes);
-    for (const std::size_t size : sizes)
-        own.emplace_back(intent_for(member, FI_ALLTOALL, {}, size, target)).largest = largest;
+    for (const std::size_t size : sizes) {
+        Intent& intent = own.emplace_back(intent_for(member, FI_ALLTOALL, {}, size, target));
+        intent.largest = largest;
+        intent.type = source.type;
+    }
     Intents all;
     co_await share_intents(member, own, all);
     const std::vector<std::size_t> result_sizes = parts_in(all);
@@ -238,7 +253,7 @@ Task alltoall(Member& member, const detail::Buffer& source, const std::vector<st
     fi_weft_collective call = call_on_bytes(FI_ALLTOALL, 0);
     call.counts = sizes.data();
     call.result_counts = result_sizes.data();
-    co_await member.collective(call, &source, &target.buffer);
+    co_await move_data(member, call, &source, target.buffer);
 }
 
 } // namespace weft::runtime

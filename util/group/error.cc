@@ -7,6 +7,24 @@ namespace weft::inline v1 {
 
 using runtime::concat;
 
+namespace {
+
+[[noreturn]] void throw_in_context(const std::string& context, const std::vector<int>& ranks)
+{
+    try {
+        throw;
+    } catch (const std::bad_alloc&) {
+        throw;
+    } catch (const Error& error) {
+        throw Error(error.cause(), context + error.what(), ranks);
+    } catch (const std::exception& error) {
+        std::throw_with_nested(
+            Error(Cause::bad_data, context + runtime::printable(error.what()), ranks));
+    }
+}
+
+} // namespace
+
 Error::Error(Cause cause, const std::string& text, std::vector<int> ranks)
     : std::runtime_error{text}, cause_{cause}
 {
@@ -34,17 +52,12 @@ void detail::refuse_share(int rank, std::size_t count, std::size_t own_count)
 
 void detail::blame_bytes_of(int rank)
 {
-    const std::string context = concat("cannot unpack what rank ", rank, " has sent: ");
-    try {
-        throw;
-    } catch (const std::bad_alloc&) {
-        throw;
-    } catch (const Error& error) {
-        throw Error(error.cause(), context + error.what(), {rank});
-    } catch (const std::exception& error) {
-        std::throw_with_nested(
-            Error(Cause::bad_data, context + runtime::printable(error.what()), {rank}));
-    }
+    throw_in_context(concat("cannot unpack what rank ", rank, " has sent: "), {rank});
+}
+
+void detail::blame_callback(const char* kind)
+{
+    throw_in_context(concat("the ", kind, " has thrown an exception: "), {});
 }
 
 } // namespace weft::inline v1

@@ -1,5 +1,6 @@
 #include "notices.h"
 
+#include "blame.h"
 #include "bounds.h"
 #include "posting.h"
 #include "text.h"
@@ -23,6 +24,9 @@ constexpr std::size_t longest_failure_text = 2000;
 void print_to(const GroupOptions& options, int rank, std::string_view text) noexcept
 try {
     if (options.print) {
+        // Subgroups share the sink.
+        static std::mutex one_at_a_time;
+        const std::lock_guard guard{one_at_a_time};
         options.print(rank, text);
         return;
     }
@@ -40,6 +44,8 @@ try {
 Notices::Notices(Member& member) : member_{member}
 {
     listen();
+    if (member.size() > 1)
+        watch((member.rank() + 1) % member.size());
 }
 
 void Notices::stop(Reactor::Lock& lock)
@@ -96,6 +102,16 @@ Task Notices::print(std::string text)
 }
 
 // ---- Failure
+
+// Joining has connected the two, so the death of that rank fails this receive, which nothing meets.
+Job Notices::watch(int rank)
+{
+    Transfer transfer;
+    post_receive(member_.reactor(), transfer, {}, static_cast<fi_addr_t>(rank), Tag::never_sent);
+    co_await transfer;
+    if (transfer.error != 0 && transfer.error != FI_ECANCELED && !transfer.was_refused)
+        member_.fail(error_of_transfer(transfer.error, transfer.text, rank));
+}
 
 // Each rank tells those 1, 2, 4... places on.
 void Notices::spread(const Error& failure)

@@ -21,6 +21,7 @@ public:
 
 private:
     Job listen();
+    Job watch(int rank);
     void on_failure(std::string_view body);
     Job pass_on(std::string body, int distance);
 

@@ -21,6 +21,8 @@ struct Tag {
     static constexpr std::uint64_t announces = std::uint64_t{1} << 40;
     static constexpr std::uint64_t serials = details >> 41 << 41;
 
+    static constexpr std::uint64_t never_sent = std::uint64_t{2} << 62 | 2;
+
     static Tag of(Channel channel, std::uint32_t number = 0)
     {
         return {static_cast<std::uint64_t>(channel) << 62 | number};

@@ -161,10 +161,13 @@ struct Parcels {
 template <class Combine, class T>
 void combine_into(Combine& combine, T& value, const T& operand)
 {
-    if constexpr (std::is_void_v<std::invoke_result_t<Combine&, T&, const T&>>)
+    if constexpr (std::is_void_v<std::invoke_result_t<Combine&, T&, const T&>>) {
+        static_assert(!std::is_invocable_v<Combine&, T, const T&>,
+                      "a reducer that returns nothing must take its first argument as T& or auto&");
         combine(value, operand);
-    else
+    } else {
         value = combine(value, operand);
+    }
 }
 
 // The caller's own, which the fabric calls where an exception cannot pass.
@@ -219,12 +222,16 @@ void fold_into(T& values, Combine& combine, const Parcels& parcels)
             operand = shares[rank].data();
         else
             operand = &shares[rank];
-        for_each_element(values, [&](Value& value) {
-            if (rank == 0)
-                value = std::move(*operand++);
-            else
-                combine_into(combine, value, *operand++);
-        });
+        try {
+            for_each_element(values, [&](Value& value) {
+                if (rank == 0)
+                    value = std::move(*operand++);
+                else
+                    combine_into(combine, value, *operand++);
+            });
+        } catch (...) {
+            blame_callback("reducer");
+        }
     }
 }
 

@@ -206,11 +206,12 @@ public:
             bytes += part;
             sizes.push_back(part.size());
         }
+        detail::Buffer source = detail::buffer_that_owns(std::move(bytes));
+        source.type = data_type_of<detail::ValueOf<T>>();
         auto parcels = std::make_shared<detail::Parcels>();
-        return Future<std::vector<Owned<T>>>{
-            request_alltoall(detail::buffer_that_owns(std::move(bytes)), std::move(sizes),
-                             detail::Parcels::target_in(parcels)),
-            [parcels] { return parcels->unpack<Owned<T>>(); }};
+        return Future<std::vector<Owned<T>>>{request_alltoall(std::move(source), std::move(sizes),
+                                                              detail::Parcels::target_in(parcels)),
+                                             [parcels] { return parcels->unpack<Owned<T>>(); }};
     }
 
     template <Sendable T>

@@ -51,9 +51,21 @@ concept Resizable = Contiguous<T> && requires(T& container)
     container.resize(std::size_t{});
 };
 
+template <class T>
+inline constexpr bool is_view = false;
+template <class T>
+inline constexpr bool is_view<View<T>> = true;
+
+// One that owns its elements has more to copy than its bytes, or passes its constness on to them.
+template <class T>
+concept ShallowMdspan = Strided<T> && std::is_trivially_copyable_v<T> &&
+    std::same_as<decltype(view_of(std::declval<T&>())),
+                 decltype(view_of(std::declval<const T&>()))>;
+
 // It only refers to its elements, so a temporary one is as good as any.
 template <class T>
-concept Borrowed = Strided<T> ||(Contiguous<T>&& std::ranges::borrowed_range<T>);
+concept Borrowed = is_view<std::remove_cv_t<T>> || ShallowMdspan<std::remove_cv_t<T>> ||
+    (Contiguous<T>&& std::ranges::borrowed_range<T>);
 
 template <class T>
 struct Elements {
@@ -77,12 +89,12 @@ using ValueOf = std::remove_cv_t<ElementOf<T>>;
 template <class T>
 consteval bool is_plain()
 {
-    if constexpr (Hooked<T> || ProtobufLike<T> || std::is_pointer_v<T> || Borrowed<T>)
+    if constexpr (Hooked<T> || ProtobufLike<T> || std::is_pointer_v<T> || Strided<T> || Borrowed<T>)
         return false;
     else if constexpr (Contiguous<T>)
         return std::is_trivially_copyable_v<T> && is_plain<ValueOf<T>>();
-    else
-        return std::is_trivially_copyable_v<T>;
+    else // Unlike "trivially copyable", this takes in a pair.
+        return std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T>;
 }
 
 // Its elements travel as they lie in memory.
@@ -127,13 +139,18 @@ std::vector<std::string_view> parts_of(std::string_view bytes);
 // These throw.
 [[noreturn]] void refuse_count(std::size_t given, std::size_t wanted, const char* unit);
 [[noreturn]] void refuse_message(const char* verb);
+[[noreturn]] void blame_callback(const char* kind); // for what is being handled
 
 template <class T>
 std::string serialize(const T& value)
 {
     std::string bytes;
     if constexpr (Hooked<T>) {
-        bytes = Serializer<T>::serialize(value);
+        try {
+            bytes = Serializer<T>::serialize(value);
+        } catch (...) {
+            blame_callback("serializer");
+        }
     } else if constexpr (ProtobufLike<T>) {
         if (!value.SerializeToString(&bytes))
             refuse_message("serialize");
@@ -206,7 +223,7 @@ struct Owner {
     using type = T;
 };
 template <class T>
-requires(Borrowed<T> || std::is_array_v<T>) struct Owner<T> {
+requires(Strided<T> || Borrowed<T> || std::is_array_v<T>) struct Owner<T> {
     using Value = ValueOf<T>;
     using type = std::conditional_t<std::is_same_v<Value, char>, std::string, std::vector<Value>>;
 };

@@ -170,8 +170,9 @@ View<T> view_of(const View<T>& view)
     return view;
 }
 
-template <MdspanLike Array>
-auto view_of(const Array& array)
+template <class Array>
+requires MdspanLike<std::remove_cvref_t<Array>>
+auto view_of(Array&& array)
 {
     Indices extents;
     Indices strides;
@@ -188,7 +189,7 @@ auto view_of(const Array& array)
             return array.mapping()((0 * dimension)...);
         };
         if (layout.size() > 0)
-            first += origin(std::make_index_sequence<Array::rank()>{});
+            first += origin(std::make_index_sequence<std::remove_cvref_t<Array>::rank()>{});
     }
     return layout.at(first);
 }

@@ -55,6 +55,9 @@ GROUP_TEST(reductions_work_in_place_with_each_operator_at_any_size)
             group.reduce(value, 1, op);
             CHECK_EQ(value, rank == 1 ? expected : 6 + rank);
         }
+        std::pair best{rank == 1 ? 2.f : 1.f, rank};
+        group.allreduce(best, [](auto& one, const auto& other) { one = std::max(one, other); });
+        CHECK_EQ(best.second, 1);
         std::complex<float> turn{0, 1};
         group.allreduce(turn, weft::Op::product);
         CHECK(turn == std::complex<float>{0, -1});
@@ -237,6 +240,13 @@ TEST(ranks_that_disagree_on_a_collective_are_all_told_and_carry_on)
                  [&] { is_odd_one ? group.broadcast(ints, 0) : group.broadcast(floats, 0); });
         all_hear({"float32", "int32"},
                  [&] { is_odd_one ? void(group.allgather(ints)) : void(group.allgather(floats)); });
+
+        all_hear({"float32", "int32"}, [&] {
+            is_odd_one ? void(group.alltoall(std::array{1, 2, 3}))
+                       : void(group.alltoall(std::array{1.f, 2.f, 3.f}));
+        });
+        all_hear({"a broadcast or a gather", "allreduce"},
+                 [&] { is_odd_one ? group.broadcast(text, 0) : group.allreduce(ints); });
 
         throws(Cause::invalid, {"the root 3 is no rank"}, [&] { group.broadcast(text, 3); });
         throws(Cause::invalid, {"3 ranks", "not 2"}, [&] { group.alltoall(std::vector<int>(2)); });

@@ -77,12 +77,12 @@ GROUP_TEST(a_rank_killed_amid_tensors_fails_them_at_all_others)
 GROUP_TEST(a_death_reaches_ranks_that_wait_for_and_send_to_others)
 {
     survive(6, 5, [](Group& group, const auto& has_started) {
-        // Only rank 4 has to do with the victim, and has never been connected to it for a message.
+        // Nobody has anything to do with the victim.
         const int rank = group.rank();
         const Future<> never_received =
             group.start_send(std::vector<int>(1'000'000), (rank + 1) % 4);
         has_started();
-        group.receive<int>(rank == 4 ? 5 : (rank + 1) % 4, 1);
+        group.receive<int>((rank + 1) % 4, 1);
     });
 }
 
@@ -92,12 +92,12 @@ GROUP_TEST(restarted_workers_form_a_new_group_at_the_same_tracker)
     const auto work = [&](int rank, bool is_restarted) {
         if (!is_restarted) {
             Group group = Group::join(tracker, rank, 3);
-            group.barrier();
-            if (rank == 0)
-                raise(SIGKILL);
             throws(Cause::died, {"rank 0"}, [&] {
-                for (;;)
+                for (;;) {
                     group.barrier();
+                    if (rank == 0)
+                        raise(SIGKILL);
+                }
             });
         }
         Group group = Group::join(tracker, rank, 3);

@@ -240,6 +240,21 @@ GROUP_TEST(each_disagreement_names_the_tensor_the_ranks_and_both_values)
         {.max_bytes = 1000});
 }
 
+TEST(the_lowest_limit_of_any_rank_counts)
+{
+    const std::string tracker = free_tracker_address();
+    Job{2,
+        [&](Rank& rank) {
+            Group group = Group::join(tracker, static_cast<int>(rank.index), 2,
+                                      {.max_bytes = rank.index == 0 ? MiB : KiB});
+            Tensors tensors{group};
+            const std::vector<char> part(rank.index == 0 ? KiB + 1 : 0);
+            throws(Cause::too_large, {"1024"}, [&] { tensors.allgather("part", part).get(); });
+            throws(Cause::too_large, {"1024"}, [&] { group.allgather(part); });
+        }}
+        .join();
+}
+
 TEST(a_duplicate_name_is_refused_and_leaves_the_first_alone)
 {
     on_ranks(2, [](Group& group) {
@@ -318,17 +333,24 @@ GROUP_TEST(a_tensor_that_some_ranks_never_submit_is_reported_and_then_fails)
         Tensors tensors{group, {.stall_warning = 100ms, .stall_timeout = 700ms}};
         group.barrier();
         check_sums(tensors, group, "cached");
+        std::array values{1.f, 2.f};
+        const auto has_stalled = [](Future<>& future) {
+            CHECK(
+                blames(throws(Cause::timeout, {"ranks 0 and 2 have not submitted it within 700 ms"},
+                              [&] { future.get(); }),
+                       {0, 2}));
+        };
         if (group.rank() % 2 == 1) {
-            std::array values{1.f, 2.f};
             std::array futures{tensors.allreduce("cached", values),
                                tensors.allreduce("new", values)};
             for (Future<>& future : futures)
-                CHECK(blames(throws(Cause::timeout,
-                                    {"ranks 0 and 2 have not submitted it within 700 ms"},
-                                    [&] { future.get(); }),
-                             {0, 2}));
+                has_stalled(future);
         }
         group.barrier();
+        // A late one must not be taken for the next step's.
+        Future<> late = tensors.allreduce("cached", values);
+        has_stalled(late);
+        tensors = Tensors{group};
         check_sums(tensors, group, "cached");
 
         const std::lock_guard guard{lock};

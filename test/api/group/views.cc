@@ -33,11 +33,25 @@ struct Matrix {
     int* storage;
 };
 
+// Of the same shape, but with elements of its own.
+struct Row {
+    static constexpr std::size_t rank() { return 1; }
+    int* data_handle() { return cells.data(); }
+    const int* data_handle() const { return cells.data(); }
+    std::size_t extent(std::size_t) const { return cells.size(); }
+    int stride(std::size_t) const { return 1; }
+
+    std::vector<int> cells;
+};
+
 } // namespace
 
 template <>
 struct weft::Serializer<Word> {
-    static std::string serialize(const Word& word) { return *word.text; }
+    static std::string serialize(const Word& word)
+    {
+        return *word.text == "secret" ? throw std::domain_error{"keep it"} : *word.text;
+    }
     static Word deserialize(std::string_view bytes)
     {
         return bytes == "taboo" ? throw std::domain_error{"not that word"} : Word{bytes};
@@ -143,6 +157,26 @@ TEST(blocks_transposes_mdspans_and_one_layout_at_many_places)
     CHECK(std::ranges::equal(std::span{cells}.first(8), std::array{0, -1, -4, -2, -5, -3, -6, 7}));
 }
 
+TEST(a_temporary_that_owns_its_elements_is_taken_over)
+{
+    static_assert(Receivable<Row&> && !Receivable<Row>);
+    Group group = Group::alone();
+    const Future<> sent = group.start_send(Row{std::vector<int>(100'000, 5)}, 0);
+    Row row{std::vector<int>(100'000, 9)};
+    group.receive(row, 0);
+    CHECK_EQ(std::ranges::count(row.cells, 5), 100'000);
+}
+
+TEST(a_broadcast_that_one_rank_cannot_finish_leaves_nobody_waiting)
+{
+    on_ranks(2, [](Group& group) {
+        std::array<int, 2> cells{};
+        throws(Cause::system, {"rank 1 has failed", "overlap"}, [&] {
+            group.broadcast(View{cells.data(), {2}, {1 - group.rank()}}, 0);
+        });
+    });
+}
+
 TEST(a_view_that_makes_no_sense_is_refused)
 {
     Group group = Group::alone();
@@ -192,6 +226,8 @@ GROUP_TEST(elements_that_are_not_plain_go_through_their_serializer)
                [&] { group.receive(std::span{words}.first(2), rank); });
         group.send(std::string{"\xff\xff\xff\xff\xff\xff\xff\xff!"}, rank);
         throws(Cause::bad_data, {"no sequence"}, [&] { group.receive(words, rank); });
+        throws(Cause::bad_data, {"serializer", "keep it"},
+               [&] { group.allgather(Word{"secret"}); });
         throws(Cause::bad_data, {"rank 1", "not that word"},
                [&] { group.allgather(Word{rank == 1 ? "taboo" : "fine"}); });
     });

@@ -45,6 +45,11 @@ std::string with_verb(std::vector<int> ranks)
 
 } // namespace
 
+Error error_of_shutdown(int rank)
+{
+    return {Cause::closed, concat("rank ", rank, " has shut the tensors down"), {rank}};
+}
+
 ResponseList Coordinator::answer(const std::vector<RequestList>& lists,
                                  const std::function<bool(const std::string&)>& is_cached,
                                  Instant now)
@@ -73,6 +78,9 @@ ResponseList Coordinator::answer(const std::vector<RequestList>& lists,
         if (leaving_.empty() && unheard.contains(name)) {
             next_deadline_ = now;
         } else if (std::optional<Error> error = give_up_on(name, pending, now)) {
+            // A late rank's tensor would be paired with the others' next one of that name.
+            if (error->cause() == Cause::timeout)
+                answer.shutdown = error;
             answer.responses.push_back({name, std::move(error)});
             next = pending_.erase(next);
             continue;
@@ -80,8 +88,8 @@ ResponseList Coordinator::answer(const std::vector<RequestList>& lists,
         ++next;
     }
     // Whatever is still pending has been submitted by every rank that is leaving.
-    if (!leaving_.empty() && pending_.empty())
-        answer.shutdown_by = *leaving_.begin();
+    if (!leaving_.empty() && pending_.empty() && !answer.shutdown)
+        answer.shutdown = error_of_shutdown(*leaving_.begin());
     return answer;
 }
 

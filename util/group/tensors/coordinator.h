@@ -9,6 +9,8 @@
 
 namespace weft::runtime {
 
+Error error_of_shutdown(int rank);
+
 class Coordinator {
 public:
     struct Rules {

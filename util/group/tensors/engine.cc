@@ -17,11 +17,6 @@ constexpr Clock::duration longest_pause = 100ms;
 enum Flag : std::uint64_t { news = 1, negotiation = 2, leaving = 4 };
 constexpr std::size_t bits_in_word = 64;
 
-Error error_of_shutdown(int rank)
-{
-    return {Cause::closed, concat("rank ", rank, " has shut the tensors down"), {rank}};
-}
-
 } // namespace
 
 class TensorEngine::Submission final : public Operation {
@@ -290,8 +285,8 @@ void TensorEngine::follow(const ResponseList& answer)
         ++negotiated_;
     }
 
-    if (answer.shutdown_by)
-        end_ = std::make_exception_ptr(error_of_shutdown(*answer.shutdown_by));
+    if (answer.shutdown)
+        end_ = std::make_exception_ptr(*answer.shutdown);
     // What has just left the cache has to be brought up.
     if (std::ranges::any_of(waiting_, [](Entry* entry) { return !entry->is_hit(); }))
         news_since_ = std::min(news_since_, round_start_);

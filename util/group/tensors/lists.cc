@@ -65,6 +65,25 @@ private:
     std::size_t allowance_;
 };
 
+Offset<schema::Failure> add_failure(FlatBufferBuilder& builder, const std::optional<Error>& error)
+{
+    if (!error)
+        return {};
+    const std::vector<int> ranks(error->ranks().begin(), error->ranks().end());
+    return schema::CreateFailureDirect(builder, static_cast<std::uint8_t>(error->cause()),
+                                       error->what(), &ranks);
+}
+
+std::optional<Error> error_in(Verified<schema::ResponseList>& sent, const schema::Failure* failure)
+{
+    if (!failure)
+        return std::nullopt;
+    sent.insist(failure->cause() <= static_cast<int>(Cause::system));
+    return Error{static_cast<Cause>(failure->cause()),
+                 printable(sent.copy<std::string>(failure->text())),
+                 sent.copy<std::vector<int>>(failure->ranks())};
+}
+
 } // namespace
 
 std::optional<std::size_t> Description::bytes() const
@@ -121,41 +140,27 @@ std::string encode(const ResponseList& list)
     FlatBufferBuilder builder;
     std::vector<Offset<schema::Response>> responses;
     for (const auto& [name, error, rows] : list.responses) {
-        Offset<schema::Failure> failure;
-        if (error) {
-            const std::vector<int> ranks(error->ranks().begin(), error->ranks().end());
-            failure = schema::CreateFailureDirect(
-                builder, static_cast<std::uint8_t>(error->cause()), error->what(), &ranks);
-        }
+        const auto failure = add_failure(builder, error);
         const auto text = builder.CreateString(name);
         responses.push_back(
             schema::CreateResponse(builder, text, failure, builder.CreateVector(rows)));
     }
     const auto forgotten = builder.CreateVectorOfStrings(list.forgotten);
-    return finished(builder,
-                    schema::CreateResponseList(builder, forgotten, builder.CreateVector(responses),
-                                               list.shutdown_by.value_or(-1)));
+    const auto shutdown = add_failure(builder, list.shutdown);
+    return finished(builder, schema::CreateResponseList(builder, forgotten,
+                                                        builder.CreateVector(responses), shutdown));
 }
 
 ResponseList decode_responses(std::string_view bytes)
 {
     Verified<schema::ResponseList> sent{bytes, 0};
-    ResponseList list;
-    if (sent->shutdown_by() >= 0)
-        list.shutdown_by = sent->shutdown_by();
+    ResponseList list{.shutdown = error_in(sent, sent->shutdown())};
     for (const flatbuffers::String* name : *sent->forgotten())
         list.forgotten.push_back(sent.copy<std::string>(name));
-    for (const schema::Response* response : *sent->responses()) {
-        list.responses.push_back({sent.copy<std::string>(response->name()), std::nullopt,
+    for (const schema::Response* response : *sent->responses())
+        list.responses.push_back({sent.copy<std::string>(response->name()),
+                                  error_in(sent, response->failure()),
                                   sent.copy<std::vector<std::int64_t>>(response->rows())});
-        if (const schema::Failure* failure = response->failure()) {
-            sent.insist(failure->cause() <= static_cast<int>(Cause::system));
-            list.responses.back().failure.emplace(
-                static_cast<Cause>(failure->cause()),
-                printable(sent.copy<std::string>(failure->text())),
-                sent.copy<std::vector<int>>(failure->ranks()));
-        }
-    }
     return list;
 }
 

@@ -42,7 +42,7 @@ struct ResponseList {
 
     std::vector<std::string> forgotten{};
     std::vector<Response> responses{};
-    std::optional<int> shutdown_by{};
+    std::optional<Error> shutdown{};
 };
 
 std::string encode(const RequestList& list);

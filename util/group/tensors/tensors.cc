@@ -16,11 +16,6 @@ namespace {
 // Of one list in a negotiation, which the limits on tensors keep far shorter.
 constexpr std::size_t longest_list = std::size_t{1} << 30;
 
-struct Terms {
-    TensorOptions options;
-    std::size_t max_bytes;
-};
-
 void check_options(const TensorOptions& options)
 {
     if (options.cycle.count() < 0 || options.stall_warning.count() <= 0 ||
@@ -64,15 +59,14 @@ void GatheredTensor::expect(DataType wanted) const
 
 Tensors::Tensors(Group& group, const TensorOptions& options)
 {
-    Terms terms{options, group.member().options().max_bytes};
-    group.broadcast(terms, 0);
-    check_options(terms.options);
-    terms.max_bytes = std::min(terms.max_bytes, runtime::highest_max_bytes);
-
+    TensorOptions agreed = options;
+    group.broadcast(agreed, 0);
+    check_options(agreed);
     GroupOptions own = group.member().options();
-    own.max_bytes = longest_list;
-    engine_ = std::make_unique<TensorEngine>(runtime::form_part(group.member(), 0, 0, own),
-                                             terms.options, terms.max_bytes);
+    std::size_t max_bytes = std::exchange(own.max_bytes, longest_list);
+    group.allreduce(max_bytes, Op::min);
+    engine_ = std::make_unique<TensorEngine>(runtime::form_part(group.member(), 0, 0, own), agreed,
+                                             max_bytes);
 }
 
 Tensors::Tensors(Tensors&&) noexcept = default;
