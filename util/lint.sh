@@ -16,7 +16,7 @@ tidy() {
     local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
     [[ ${WEFT_TEST_FULL:-} != 1 ]] || depth=()
     timeout 1200 clang-tidy --quiet --config-file="$top/.clang-tidy" "$1" -- \
-        "${flags[@]}" "${depth[@]}" "${@:2}"
+        "${@:2}" "${flags[@]}" "${depth[@]}"
 }
 
 # tidy_group FILE...: takes them as one file, since the analyzer starts only from the main one.

@@ -83,10 +83,10 @@ play_mpi() {
 # take_turns ROUNDS CONTESTANT...: puts the round and the contestant before each line that the
 # caller's play prints. Every other round runs backwards.
 take_turns() {
-    local round turn order=("${@:2}") contestant
+    local round turn lineup=("${@:2}") contestant
     for ((round = 0; round < $1; round++)); do
-        for turn in "${!order[@]}"; do
-            contestant=${order[round % 2 == 0 ? turn : ${#order[@]} - 1 - turn]}
+        for turn in "${!lineup[@]}"; do
+            contestant=${lineup[round % 2 == 0 ? turn : ${#lineup[@]} - 1 - turn]}
             play "$contestant" </dev/null | sed "s/^/$round $contestant /"
         done
     done

@@ -104,6 +104,7 @@ try {
 
         std::ranges::shuffle(parameters, random); // Ranks need not agree on an order.
         std::vector<weft::Future<>> sums;
+        sums.reserve(parameters.size());
         for (Layer::Parameter* parameter : parameters)
             sums.push_back(tensors.allreduce(parameter->name + ".gradient", parameter->gradient));
         for (weft::Future<>& sum : sums)

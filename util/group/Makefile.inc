@@ -60,7 +60,7 @@ util_group_libruntime_la_LIBADD = $(FABRIC_LIBS) $(PMIX_LIBS)
 
 lib_LTLIBRARIES = util/group/libweftgroup.la
 util_group_libweftgroup_la_SOURCES =
-nodist_EXTRA_util_group_libweftgroup_la_SOURCES = linked_as_cxx.cc
+nodist_EXTRA_util_group_libweftgroup_la_SOURCES = linked_as_cxx.cpp
 util_group_libweftgroup_la_LIBADD = util/group/libruntime.la
 util_group_libweftgroup_la_LDFLAGS = -version-info 1:0:0 \
 	-Wl,--version-script=$(srcdir)/util/group/exports.map

@@ -3,7 +3,8 @@
 
 #include <weft/group/buffers.h>
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 using runtime::concat;
 
@@ -60,4 +61,5 @@ void detail::blame_callback(const char* kind)
     throw_in_context(concat("the ", kind, " has thrown an exception: "), {});
 }
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

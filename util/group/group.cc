@@ -8,7 +8,8 @@
 #include "notices.h"
 #include "text.h"
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 using detail::Buffer;
 using detail::Request;
@@ -175,4 +176,5 @@ Request Group::request_receive(Target target, int from, int tag)
     return runtime::start_receive(member(), std::move(target), from, user_tag(tag));
 }
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

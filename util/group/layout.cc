@@ -99,7 +99,8 @@ std::int64_t Layout::offset_of_block(const Indices& origin, const Indices& sizes
 Layout Layout::permuted(const Indices& order) const
 {
     const auto dimensions = static_cast<std::int64_t>(extents().size());
-    const auto all = std::views::iota(std::int64_t{0}, dimensions);
+    std::vector<std::int64_t> all(extents().size());
+    std::iota(all.begin(), all.end(), 0);
     if (!std::ranges::is_permutation(order, all))
         throw Error(Cause::invalid,
                     concat(list_indices(order), " is no order of ", dimensions, " dimensions"));

@@ -1,6 +1,8 @@
 #include <weft/group/serializer.h>
 
-namespace weft::inline v1::detail {
+namespace weft {
+inline namespace v1 {
+namespace detail {
 
 void append_part(std::string& bytes, std::string_view part)
 {
@@ -23,4 +25,6 @@ std::vector<std::string_view> parts_of(std::string_view bytes)
     return parts;
 }
 
-} // namespace weft::inline v1::detail
+} // namespace detail
+} // namespace v1
+} // namespace weft

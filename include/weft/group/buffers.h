@@ -7,7 +7,9 @@
 #include <functional>
 #include <optional>
 
-namespace weft::inline v1::detail {
+namespace weft {
+inline namespace v1 {
+namespace detail {
 
 struct Buffer {
     std::size_t bytes() const { return count * element_size; }
@@ -235,4 +237,6 @@ void fold_into(T& values, Combine& combine, const Parcels& parcels)
     }
 }
 
-} // namespace weft::inline v1::detail
+} // namespace detail
+} // namespace v1
+} // namespace weft

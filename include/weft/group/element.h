@@ -6,7 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 enum class DataType : std::uint8_t {
     uint8,
@@ -71,4 +72,5 @@ template <class T>
 concept Number = data_type_of<T>()
 != DataType::opaque;
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 enum class Cause {
     invalid,     // an argument or a setting is wrong
@@ -36,4 +37,5 @@ private:
     std::shared_ptr<const std::vector<int>> ranks_; // so that copying cannot throw
 };
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

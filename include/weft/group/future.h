@@ -11,7 +11,8 @@ namespace weft::runtime {
 class Operation;
 }
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 namespace detail {
 
@@ -65,4 +66,5 @@ private:
     std::function<T()> unpack_;
 };
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

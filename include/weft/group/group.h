@@ -8,7 +8,8 @@ namespace weft::runtime {
 class Member;
 }
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 struct GroupOptions {
     // How long joining waits for the other ranks.
@@ -290,4 +291,5 @@ private:
     std::unique_ptr<runtime::Member> member_;
 };
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

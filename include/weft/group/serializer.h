@@ -8,7 +8,8 @@
 #include <functional>
 #include <string_view>
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 // The hook for a type of your own. It takes precedence over every other way to send that type.
 //
@@ -244,4 +245,5 @@ concept Receivable = Sendable<T> && !std::is_const_v<detail::ElementOf<T>> &&
 template <class T>
 using Owned = typename detail::Owner<std::remove_cvref_t<T>>::type;
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

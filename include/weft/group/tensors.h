@@ -7,7 +7,8 @@ namespace weft::runtime {
 class TensorEngine;
 }
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 inline constexpr int cpu_device = -1;
 
@@ -96,4 +97,5 @@ private:
     std::unique_ptr<runtime::TensorEngine> engine_;
 };
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

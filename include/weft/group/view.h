@@ -10,7 +10,8 @@
 #include <ranges>
 #include <utility>
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 inline constexpr std::size_t max_dimensions = 16;
 
@@ -194,4 +195,5 @@ auto view_of(Array&& array)
     return layout.at(first);
 }
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft

@@ -307,12 +307,12 @@ TEST(pending_tensors_have_a_limit)
 {
     on_ranks(2, [](Group& group) {
         Tensors tensors{group};
-        std::vector<Future<>> futures;
+        std::vector<Future<>> futures(65'536);
         const Tensor empty{nullptr, DataType::int8, {0}};
         if (group.rank() == 1)
             group.barrier();
         for (int index = 0; index < 65'536; ++index)
-            futures.push_back(tensors.allreduce(std::to_string(index), empty));
+            futures[index] = tensors.allreduce(std::to_string(index), empty);
         if (group.rank() == 0) {
             throws(Cause::too_large, {"65536"}, [&] { return tensors.allreduce("more", empty); });
             group.barrier();

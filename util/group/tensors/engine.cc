@@ -249,9 +249,9 @@ RequestList TensorEngine::list_requests()
 
 std::string TensorEngine::coordinate(const detail::Parcels& parcels)
 {
-    std::vector<RequestList> lists;
+    std::vector<RequestList> lists(member_->size());
     for (int rank = 0; rank < member_->size(); ++rank)
-        lists.push_back(decode_requests(parcels.part(rank), rank));
+        lists[rank] = decode_requests(parcels.part(rank), rank);
     const auto is_cached = [this](const std::string& name) {
         const Entry* entry = registry_.find(name);
         return entry && entry->slot != Entry::no_slot;

@@ -5,7 +5,8 @@
 #include "forming.h"
 #include "text.h"
 
-namespace weft::inline v1 {
+namespace weft {
+inline namespace v1 {
 
 using runtime::Collective;
 using runtime::Description;
@@ -127,4 +128,5 @@ TensorStatistics Tensors::statistics() const
     return engine().statistics();
 }
 
-} // namespace weft::inline v1
+} // namespace v1
+} // namespace weft
