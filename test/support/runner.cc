@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 extern "C" {
@@ -109,6 +110,23 @@ void run_case(void** state)
         _fail(__FILE__, __LINE__);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool has_asan = true;
+#else
+constexpr bool has_asan = false;
+#endif
+
+// Under ASan, a slice runs each case on only one of these two links, chosen by its name.
+bool is_in_slice(std::string_view name)
+{
+    const bool is_on_tcp = name.starts_with("tcp/");
+    if (!has_asan || full_run() || !(is_on_tcp || name.starts_with("shm/")))
+        return true;
+    const std::string twin = (is_on_tcp ? "shm/" : "tcp/") + std::string{name.substr(4)};
+    const bool has_twin = std::ranges::count(all_cases(), twin, &Case::name) > 0;
+    return !has_twin || is_on_tcp == (std::accumulate(name.begin() + 4, name.end(), 0) % 2 == 0);
+}
+
 int run(const char* program, std::vector<std::string_view> parts)
 {
     if (parts.size() == 2 && parts[0] == "--alone")
@@ -118,7 +136,8 @@ int run(const char* program, std::vector<std::string_view> parts)
     std::vector<CMUnitTest> chosen;
     for (Case& test : all_cases()) {
         const auto in_name = [&](auto part) { return test.name.find(part) != std::string::npos; };
-        if (parts.empty() || std::any_of(parts.begin(), parts.end(), in_name))
+        if (parts.empty() ? is_in_slice(test.name)
+                          : std::any_of(parts.begin(), parts.end(), in_name))
             chosen.push_back({test.name.c_str(), run_case, nullptr, nullptr, &test});
     }
     if (chosen.empty()) {

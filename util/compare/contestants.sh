@@ -65,15 +65,16 @@ contestants() {
 }
 
 # play_mpi ob1|ucx|mpich|intel shm|tcp FOLDER: runs FOLDER/openmpi5 or FOLDER/mpich5 on two ranks.
+# Intel MPI is only for shm.
 play_mpi() {
-    local is_remote=0 fabrics=shm
-    [[ $2 == shm ]] || is_remote=1 fabrics=ofi
+    local is_remote=0
+    [[ $2 == shm ]] || is_remote=1
     case $1 in
     ob1 | ucx) launch "$(open_mpi "$1" "$2") $two_ranks" "$3/openmpi5" ;;
     # MPICH needs some provider, even within a host.
     mpich) MPIR_CVAR_NOLOCAL=$is_remote launch "$(mpich tcp)" -np 2 -bind-to "$processor" "$3/mpich5" ;;
     intel)
-        env -u FI_PROVIDER_PATH I_MPI_ROOT="$cache/intel" I_MPI_FABRICS=$fabrics FI_PROVIDER=tcp \
+        env -u FI_PROVIDER_PATH I_MPI_ROOT="$cache/intel" I_MPI_FABRICS=shm \
             "$cache/intel/bin/mpiexec" -launcher fork -hosts localhost -iface lo \
             -genv LD_LIBRARY_PATH "$cache/intel/lib" -np 2 "$3/mpich5"
         ;;

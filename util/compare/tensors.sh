@@ -24,7 +24,10 @@ play() {
     esac
 }
 
-take_turns "$rounds" ob1 ucx weft mpich intel >"$scratch/times"
+contestants=(ob1 ucx weft mpich)
+# Within a host, Intel MPI's collectives use shared memory whatever it is told.
+[[ $link == tcp ]] || contestants+=(intel)
+take_turns "$rounds" "${contestants[@]}" >"$scratch/times"
 {
     sed '/ unfused /d' "$scratch/times"
     awk '$2 == "weft" && $3 == "small" { print $1, "weft fusion", $4 }

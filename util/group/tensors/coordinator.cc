@@ -70,6 +70,16 @@ ResponseList Coordinator::answer(const std::vector<RequestList>& lists,
         }
     }
 
+    if (now >= next_deadline_ || !leaving_.empty())
+        review_pending(answer, now);
+    // Whatever is still pending has been submitted by every rank that is leaving.
+    if (!leaving_.empty() && pending_.empty() && !answer.shutdown)
+        answer.shutdown = error_of_shutdown(*leaving_.begin());
+    return answer;
+}
+
+void Coordinator::review_pending(ResponseList& answer, Instant now)
+{
     // Ranks that hold a tensor which is only now forgotten have yet to say so, unless all is told.
     const std::set<std::string> unheard(answer.forgotten.begin(), answer.forgotten.end());
     next_deadline_ = never;
@@ -87,14 +97,9 @@ ResponseList Coordinator::answer(const std::vector<RequestList>& lists,
         }
         ++next;
     }
-    // Whatever is still pending has been submitted by every rank that is leaving.
-    if (!leaving_.empty() && pending_.empty() && !answer.shutdown)
-        answer.shutdown = error_of_shutdown(*leaving_.begin());
-    return answer;
 }
 
-void Coordinator::note(Pending& pending, int rank, const RequestList::Request& request,
-                       Instant now) const
+void Coordinator::note(Pending& pending, int rank, const RequestList::Request& request, Instant now)
 {
     Description description = request.description;
     const bool has_rows =
@@ -106,6 +111,8 @@ void Coordinator::note(Pending& pending, int rank, const RequestList::Request& r
             concat("rank ", rank, " has listed the tensor ", in_quotes(request.name), " twice"),
             {rank});
     pending.since = std::min(pending.since, now - request.waited);
+    next_deadline_ = std::min(
+        next_deadline_, after(std::min(rules_.stall_warning, rules_.stall_timeout), pending.since));
 
     auto party = std::ranges::find(pending.parties, description, &Party::description);
     if (party == pending.parties.end())

@@ -28,7 +28,7 @@ public:
     ResponseList answer(const std::vector<RequestList>& lists,
                         const std::function<bool(const std::string&)>& is_cached, Instant now);
 
-    // When there is something to say even if nobody asks.
+    // When there may be something to say even if nobody asks.
     Instant next_deadline() const { return next_deadline_; }
 
 private:
@@ -44,7 +44,8 @@ private:
         bool is_reported = false;
     };
 
-    void note(Pending& pending, int rank, const RequestList::Request& request, Instant now) const;
+    void note(Pending& pending, int rank, const RequestList::Request& request, Instant now);
+    void review_pending(ResponseList& answer, Instant now);
     ResponseList::Response judge(const std::string& name, const Pending& pending) const;
     static Error describe_disagreement(const std::string& name, const std::vector<Party>& parties);
     std::optional<Error> give_up_on(const std::string& name, Pending& pending, Instant now);
