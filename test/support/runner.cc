@@ -119,9 +119,9 @@ constexpr bool has_asan = false;
 // Under ASan, a slice runs each case on only one of these two links, chosen by its name.
 bool is_in_slice(std::string_view name)
 {
-    const bool is_on_tcp = name.starts_with("tcp/");
-    if (!has_asan || full_run() || !(is_on_tcp || name.starts_with("shm/")))
+    if (!has_asan || full_run() || !(name.starts_with("tcp/") || name.starts_with("shm/")))
         return true;
+    const bool is_on_tcp = name.starts_with("tcp/");
     const std::string twin = (is_on_tcp ? "shm/" : "tcp/") + std::string{name.substr(4)};
     const bool has_twin = std::ranges::count(all_cases(), twin, &Case::name) > 0;
     return !has_twin || is_on_tcp == (std::accumulate(name.begin() + 4, name.end(), 0) % 2 == 0);
