@@ -10,11 +10,7 @@ link=${1:-shm} rounds=${2:-9}
 [[ $link =~ ^(shm|tcp)$ && $rounds =~ ^[1-9][0-9]*$ ]] ||
     die "usage: collectives.sh [shm|tcp] [ROUNDS]"
 
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-for mpi in openmpi5 mpich5; do
-    "$util/mpi.sh" $mpi compile -o "$scratch/$mpi" "$top/test/mpi/mpi_collectives.cc"
-done
+compile_for_peers "$top/test/mpi/mpi_collectives.cc"
 
 time_weft() {
     bench --json --rounds 3 --turn 25ms "$@" "weft,FI_WEFT_LINKS=$link" |
@@ -25,7 +21,7 @@ time_weft() {
 play() {
     case $1 in
     weft) time_weft --tests allreduce --sizes 8,4M && time_weft --tests strided ;;
-    *) play_mpi "$1" "$link" "$scratch" ;;
+    *) play_mpi "$1" "$link" ;;
     esac
 }
 

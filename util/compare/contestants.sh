@@ -64,19 +64,29 @@ contestants() {
     done
 }
 
-# play_mpi ob1|ucx|mpich|intel shm|tcp FOLDER: runs FOLDER/openmpi5 or FOLDER/mpich5 on two ranks.
+# compile_for_peers SOURCE: for play_mpi, into $scratch, which goes when the script ends.
+compile_for_peers() {
+    local mpi
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    for mpi in openmpi5 mpich5; do
+        "$util/mpi.sh" $mpi compile -o "$scratch/$mpi" "$1"
+    done
+}
+
+# play_mpi ob1|ucx|mpich|intel shm|tcp: runs that program on two ranks.
 # Intel MPI is only for shm.
 play_mpi() {
     local is_remote=0
     [[ $2 == shm ]] || is_remote=1
     case $1 in
-    ob1 | ucx) launch "$(open_mpi "$1" "$2") $two_ranks" "$3/openmpi5" ;;
+    ob1 | ucx) launch "$(open_mpi "$1" "$2") $two_ranks" "$scratch/openmpi5" ;;
     # MPICH needs some provider, even within a host.
-    mpich) MPIR_CVAR_NOLOCAL=$is_remote launch "$(mpich tcp)" -np 2 -bind-to "$processor" "$3/mpich5" ;;
+    mpich) MPIR_CVAR_NOLOCAL=$is_remote launch "$(mpich tcp)" -np 2 -bind-to "$processor" "$scratch/mpich5" ;;
     intel)
         env -u FI_PROVIDER_PATH I_MPI_ROOT="$cache/intel" I_MPI_FABRICS=shm \
             "$cache/intel/bin/mpiexec" -launcher fork -hosts localhost -iface lo \
-            -genv LD_LIBRARY_PATH "$cache/intel/lib" -np 2 "$3/mpich5"
+            -genv LD_LIBRARY_PATH "$cache/intel/lib" -np 2 "$scratch/mpich5"
         ;;
     esac
 }

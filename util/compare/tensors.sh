@@ -10,17 +10,13 @@ link=${1:-shm} rounds=${2:-7}
 [[ $link =~ ^(shm|tcp)$ && $rounds =~ ^[1-9][0-9]*$ ]] || die "usage: tensors.sh [shm|tcp] [ROUNDS]"
 
 make --silent util/compare/steps_weft
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-for mpi in openmpi5 mpich5; do
-    "$util/mpi.sh" $mpi compile -o "$scratch/$mpi" "$util/compare/steps_mpi.cc"
-done
+compile_for_peers "$util/compare/steps_mpi.cc"
 
 # play CONTESTANT: prints "TEST NANOSECONDS" for each test.
 play() {
     case $1 in
     weft) FI_WEFT_LINKS=$link launch "$(open_mpi ob1 "$link") $two_ranks" util/compare/steps_weft ;;
-    *) play_mpi "$1" "$link" "$scratch" ;;
+    *) play_mpi "$1" "$link" ;;
     esac
 }
 

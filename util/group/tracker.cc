@@ -164,8 +164,7 @@ private:
     std::shared_ptr<Send> tell(fi_addr_t to, std::shared_ptr<const std::string> body,
                                std::uint64_t tag, std::uint64_t data)
     {
-        while (!sends_.empty() && sends_.front()->transfer.has_happened())
-            sends_.pop_front();
+        forget_ended_sends();
         Send& send = *sends_.emplace_back(new Send{std::move(body)});
         post_send(reactor_, send.transfer, {send.body->data(), send.body->size()}, to, tag, data,
                   FI_TRANSMIT_COMPLETE);
@@ -179,11 +178,16 @@ private:
             tell(caller.address, shared, tag, data);
     }
 
+    void forget_ended_sends()
+    {
+        while (!sends_.empty() && sends_.front()->transfer.has_happened())
+            sends_.pop_front();
+    }
+
     void await_sends()
     {
         const auto have_left = [&] {
-            while (!sends_.empty() && sends_.front()->transfer.has_happened())
-                sends_.pop_front();
+            forget_ended_sends();
             return sends_.empty();
         };
         reactor_.wait_until(lock_, have_left, after(brief_wait));

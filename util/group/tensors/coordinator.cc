@@ -31,12 +31,6 @@ constexpr std::array<std::string (*)(const Description&), 5> aspects{
     [](const Description& tensor) { return concat("the operator ", tensor.op); },
 };
 
-Error error_about(const std::string& name, Cause cause, const std::string& text,
-                  std::vector<int> ranks = {})
-{
-    return {cause, concat("tensor ", in_quotes(name), ": ", text), std::move(ranks)};
-}
-
 std::string with_verb(std::vector<int> ranks)
 {
     std::ranges::sort(ranks);
@@ -136,7 +130,7 @@ ResponseList::Response Coordinator::judge(const std::string& name, const Pending
     if (pending.parties.size() > 1)
         return {name, describe_disagreement(name, pending.parties)};
 
-    Description tensor = pending.parties.front().description;
+    const Description& tensor = pending.parties.front().description;
     if (tensor.collective == Collective::allreduce) {
         if (const auto objection = objection_to_reducing(tensor.type, tensor.op))
             return refuse(Cause::unsupported, *objection);
@@ -152,8 +146,7 @@ ResponseList::Response Coordinator::judge(const std::string& name, const Pending
     if (tensor.collective != Collective::allgather)
         return response;
     for (const auto& [rank, rows] : pending.rows) {
-        tensor.shape[0] = rows;
-        const std::size_t size = std::max<std::size_t>(tensor.bytes().value_or(SIZE_MAX), rows);
+        const std::size_t size = tensor.size_with_rows(rows);
         if (size > rules_.max_bytes)
             return refuse(Cause::too_large,
                           concat("rank ", rank, " has ", size, " bytes to send, and the limit is ",

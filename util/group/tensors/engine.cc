@@ -62,15 +62,15 @@ detail::Request TensorEngine::submit(std::string_view name, const Description& d
         return detail::Request{std::move(refused)};
     }
     if (registry_.pending_count == most_pending_tensors)
-        throw Error(Cause::too_large,
-                    concat("tensor ", in_quotes(name), ": a rank can have at most ",
-                           most_pending_tensors, " tensors pending"));
+        throw error_about(
+            name, Cause::too_large,
+            concat("a rank can have at most ", most_pending_tensors, " tensors pending"));
     Entry& entry = registry_.find_or_add(name);
     if (entry.state != Entry::State::idle)
-        throw Error(Cause::duplicate,
-                    concat("tensor ", in_quotes(name), ": rank ", member_->rank(),
-                           " has submitted it again while it is still pending"),
-                    {member_->rank()});
+        throw error_about(
+            name, Cause::duplicate,
+            concat("rank ", member_->rank(), " has submitted it again while it is still pending"),
+            {member_->rank()});
 
     auto submission = std::make_shared<Submission>(*this);
     waiting_.push_back(&entry);
@@ -294,16 +294,14 @@ void TensorEngine::follow(const ResponseList& answer)
 
 bool TensorEngine::fits_rows(const Entry& entry, const std::vector<std::int64_t>& rows) const
 {
-    Description part = entry.description;
+    const Description& part = entry.description;
     if (part.collective != Collective::allgather)
         return true;
     if (std::ssize(rows) != member_->size() || part.shape.size() == 0 ||
         rows[member_->rank()] != part.shape[0])
         return false;
-    return std::ranges::all_of(rows, [&](std::int64_t count) {
-        part.shape[0] = count;
-        return std::max<std::size_t>(part.bytes().value_or(SIZE_MAX), count) <= max_bytes_;
-    });
+    return std::ranges::all_of(
+        rows, [&](std::int64_t count) { return part.size_with_rows(count) <= max_bytes_; });
 }
 
 } // namespace weft::runtime

@@ -40,10 +40,11 @@ Task Fusion::carry_out(const std::vector<Entry*>& ready)
     plan(ready);
     // Lanes use this frame and the tensors, so all must end before an error gets out.
     std::vector<Task> lanes;
-    lanes.reserve(rooms_.size());
+    const std::size_t most_lanes = lanes_wanted();
+    lanes.reserve(most_lanes);
     std::exception_ptr error;
     try {
-        while (lanes.size() < lanes_wanted() && next_batch_ < batches_.size())
+        while (lanes.size() < most_lanes && next_batch_ < batches_.size())
             lanes.push_back(run_lane(rooms_[lanes.size()]));
     } catch (...) {
         error = member_.settle_exception();

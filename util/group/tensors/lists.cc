@@ -97,6 +97,19 @@ std::optional<std::size_t> Description::bytes() const
     return size;
 }
 
+std::size_t Description::size_with_rows(std::int64_t rows) const
+{
+    Description part = *this;
+    part.shape[0] = rows;
+    return std::max<std::size_t>(part.bytes().value_or(SIZE_MAX), rows);
+}
+
+Error error_about(std::string_view name, Cause cause, const std::string& text,
+                  std::vector<int> ranks)
+{
+    return {cause, concat("tensor ", in_quotes(name), ": ", text), std::move(ranks)};
+}
+
 std::string encode(const RequestList& list)
 {
     FlatBufferBuilder builder;

@@ -13,6 +13,8 @@ struct Description {
 
     // Empty if a dimension is negative, or if they are more than 2^61.
     std::optional<std::size_t> bytes() const;
+    // What one rank's part of an allgather counts for against max_bytes. Empty rows count too.
+    std::size_t size_with_rows(std::int64_t rows) const;
 
     Collective collective{};
     DataType type{};
@@ -21,6 +23,9 @@ struct Description {
     int device = cpu_device;
     Indices shape{};
 };
+
+Error error_about(std::string_view name, Cause cause, const std::string& text,
+                  std::vector<int> ranks = {});
 
 struct RequestList {
     struct Request {

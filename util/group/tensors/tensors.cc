@@ -30,7 +30,7 @@ std::size_t check_tensor(std::string_view name, const Tensor& tensor,
                          const Description& description, bool is_written)
 {
     const auto refuse = [&](Cause cause, const auto&... parts) {
-        throw Error(cause, runtime::concat("tensor ", runtime::in_quotes(name), ": ", parts...));
+        throw runtime::error_about(name, cause, runtime::concat(parts...));
     };
     if (name.size() > runtime::longest_tensor_name)
         refuse(Cause::too_large, "a name has at most ", runtime::longest_tensor_name,
