@@ -9,8 +9,8 @@
 #   thread   the threaded suite under TSan, and in a full run that of libweftgroup
 #   lint     clang-format, clang-tidy, shellcheck, and each file of the provider on its own
 #
-# All stages are built at once, so that no core idles. Then each has the machine to itself: even
-# work at idle priority takes time slices from pollers that yield.
+# All stages are built at once, with the linters beside them, so that no core idles. Then each has the
+# machine to itself: even work at idle priority takes time slices from pollers that yield.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
@@ -124,6 +124,7 @@ build_thread() {
 
 build_lint() {
     configure -O0 --disable-dependency-tracking
+    run_linters >findings 2>&1
 }
 
 # start FUNCTION: runs a step of the stage's build in the background. A failure is recorded.
@@ -153,7 +154,7 @@ run_tests() {
 run_linters() {
     local linter
     for linter in lint-format lint-shell lint-includes lint-tidy; do
-        if GLIBC_TUNABLES=$huge_pages make --silent -C "$root/lint" $linter; then
+        if GLIBC_TUNABLES=$huge_pages nice make --silent -C "$root/lint" $linter; then
             record PASS $linter
         else
             record FAIL $linter
@@ -167,15 +168,17 @@ count() {
 
 heading Building
 bootstrap
+builders=()
 for stage; do
     start "build_$stage"
+    [[ $stage == lint ]] || builders+=($!)
 done
-wait
+((${#builders[@]} == 0)) || wait "${builders[@]}" || true # A failure has been recorded.
 if [[ $stages == *" address "* ]] && reuses_callers && is_built address; then
     stage=address
     start link_callers
-    wait
 fi
+wait
 echo "($SECONDS s)"
 
 for stage; do
@@ -185,7 +188,7 @@ for stage; do
     case $stage in
     plain | address) run_tests ;;
     thread) run_tests "${threads_only[@]}" ;;
-    lint) run_linters ;;
+    lint) cat "$root/lint/findings" ;;
     esac
     echo "($((SECONDS - started)) s)"
 done
