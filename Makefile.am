@@ -16,16 +16,20 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
 	util/build.sh util/check.sh util/common.sh util/conda.sh \
-	util/demo.sh util/lint.sh util/merge.sh util/mpi.sh util/packages.sh util/pingpong.sh \
+	util/demo.sh util/lint.sh util/manual.sh util/merge.sh util/mpi.sh util/packages.sh util/pingpong.sh \
 	util/results.sh util/stages.sh util/traffic.sh
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_weft.h
-pkgconfigdir = $(libdir)/pkgconfig
-pkgconfig_DATA =
+weftincludedir = $(includedir)/weft
+weftinclude_HEADERS = include/weft/page.h
 
 include prov/weft/Makefile.inc
+include util/cli/Makefile.inc
 include util/bench/Makefile.inc
+include util/info/Makefile.inc
+include util/stat/Makefile.inc
+include util/package/Makefile.inc
 include util/compare/Makefile.inc
 include util/group/Makefile.inc
 include util/examples/Makefile.inc
@@ -35,7 +39,7 @@ include test/Makefile.inc
 # One set of flags that parses every file in the tree. MPI's headers are not ours to lint.
 tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI11_CFLAGS) \
 	$(HWLOC_CFLAGS) $(VERBS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
-	-iquote $(srcdir)/util/group $(PMIX_CFLAGS) \
+	-I$(srcdir)/util $(plugin_folder_flag) -iquote $(srcdir)/util/group $(PMIX_CFLAGS) \
 	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
 
 mostlyclean-local:

@@ -100,5 +100,5 @@ AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown])
 AS_IF([test -z "$LOWDOWN"], [AC_MSG_WARN([lowdown was not found, so no man page will be built])])
 AM_CONDITIONAL([HAVE_LOWDOWN], [test -n "$LOWDOWN"])
 
-AC_CONFIG_FILES([Makefile util/group/weftgroup.pc])
+AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

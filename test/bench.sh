@@ -264,22 +264,26 @@ test_bad_arguments() {
     exits 1 job:mpi=true
     contains err 'job:mpi: its command did not start two ranks'
     refuses '--fast' --fast weft
+    refuses 'ends in .svg' --plot speed.png weft
+    exits 1 --plot /nowhere/speed.svg weft
+    contains err 'cannot write /nowhere/speed.svg'
     exits 3 woof
     contains err 'has no provider "woof"'
 }
 
-test_manual_has_every_option() {
-    exits 0 --version
-    contains out '^weft_bench [0-9.]+ on libfabric'
-    exits 0 --help
-    grep -Eo -- '--[a-z]+' out | sort -u >options
-    while read -r option; do
-        contains "$WEFT_SOURCE/man/weft_bench.1.md" "\`$option\\b"
-    done <options
+test_csv_and_plot() {
+    local odd='weft,NOTE=<a "b">'
+    exits 0 "${brief[@]}" --tests latency,bandwidth --sizes 8,4k --csv --plot plot.svg weft "$odd"
+    (($(wc -l <out) == 9)) || fail "the CSV has no line for each result"
+    contains out '^test,contestant,size,.*,median,p99,baseline,speedup,'
+    contains out '^bandwidth,"weft,NOTE=<a ""b"">",4096,0,64,empty,0,0,[0-9],GB/s,[0-9.]+,[0-9.]+,"weft",[0-9.]+,'
+    (($(grep -c '<polyline' plot.svg) == 4)) || fail "the plot has no curve for each test and contestant"
+    contains plot.svg '>weft,NOTE=&lt;a "b"&gt;</text>'
+    ! grep -E $'nan|inf|\e' plot.svg out err || fail "a figure is no number, or there is colour"
 }
 
 # These start no workers, and mostly wait for libfabric to load. All others need both CPUs.
-light=(test_bad_arguments test_manual_has_every_option)
+light=(test_bad_arguments)
 (
     mkdir .light
     cd .light

@@ -3,8 +3,13 @@
 job_tests = \
 	test/jobs/exports.sh \
 	test/jobs/install.sh \
+	test/jobs/deb.sh \
+	test/jobs/portability.sh \
 	test/jobs/instruction_counts.sh \
+	test/jobs/manual.sh \
 	test/jobs/manual_examples.sh \
+	test/jobs/weft_info.sh \
+	test/jobs/weft_stat.sh \
 	test/jobs/fi_tools.sh \
 	test/jobs/fi_tools_libfabric2.sh \
 	test/jobs/contract_libfabric2.sh \
@@ -33,7 +38,8 @@ endif
 # The MPI programs are compiled where they are used, by the compiler of the MPI in question.
 EXTRA_DIST += $(job_tests) test/jobs/lib.sh test/jobs/hpcc_lib.sh test/jobs/hpccinf.txt.in \
 	test/jobs/enter_host.sh test/mpi/harness.h test/mpi/mpi_checks.cc test/mpi/mpi_one_sided.cc \
-	test/mpi/mpi_collectives.cc test/mpi/mpi_group.cc test/mpi/mpi_queues.cc
+	test/mpi/mpi_collectives.cc test/mpi/mpi_deadlock.cc test/mpi/mpi_group.cc \
+	test/jobs/tools_lib.sh test/mpi/mpi_queues.cc
 
 # make bench-mpi [MPI=openmpi5] [FI_WEFT_LINKS=tcp]: latency behind long queues, through MPI.
 MPI = openmpi4

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing, as root or through sudo.
 #
-# Usage: util/packages.sh demo|check|guest
+# Usage: util/packages.sh demo|check|guest|cross
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 packages=(
-    g++ make autoconf automake libtool pkg-config lowdown
+    g++ make autoconf automake libtool pkg-config lowdown dpkg-dev
     libfabric-dev libsodium-dev libcli11-dev nlohmann-json3-dev libcmocka-dev
     libibverbs-dev librdmacm-dev libhwloc-dev libflatbuffers-dev flatbuffers-compiler libpmix-dev
     libfabric-bin openmpi-bin libopenmpi-dev iproute2
@@ -15,14 +15,15 @@ guest=(qemu-system-x86 busybox-static kmod binutils xz-utils iproute2 ibverbs-pr
 case ${1:-} in
 demo) ;;
 guest) packages=("${guest[@]}") ;;
+cross) packages=(g++-aarch64-linux-gnu qemu-user) ;;
 check)
     packages+=(
         hpcc netpipe-openmpi nftables jq gnuplot-nox valgrind procps "${guest[@]}"
         libprotobuf-dev protobuf-compiler zlib1g-dev dataset-fashion-mnist
-        clang libclang-rt-dev clang-format clang-tidy shellcheck
+        clang libclang-rt-dev clang-format clang-tidy shellcheck mandoc bsdutils
     )
     ;;
-*) die "usage: packages.sh demo|check|guest" ;;
+*) die "usage: packages.sh demo|check|guest|cross" ;;
 esac
 
 command -v apt-get >/dev/null || die "this is not Debian; install the like of: ${packages[*]}"

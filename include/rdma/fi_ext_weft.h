@@ -128,6 +128,34 @@ struct fi_weft_ops {
     int (*peer_query)(struct fid_ep* ep, fi_addr_t addr, struct fi_weft_peer* peer);
 };
 
+/* For diagnostic tools. Since fi_getinfo finds nothing while a setting is wrong, open it on a
+ * fabric whose attributes have "weft" as both names. */
+#define FI_WEFT_SURVEY_1 "weft_survey_1"
+
+enum fi_weft_subject { FI_WEFT_SETTING, FI_WEFT_LINK, FI_WEFT_INTERFACE, FI_WEFT_ADAPTER };
+enum fi_weft_verdict { FI_WEFT_USED, FI_WEFT_LEFT_OUT, FI_WEFT_WRONG };
+
+/* The texts are for people. None is null, and each lasts only for the call. */
+struct fi_weft_finding {
+    enum fi_weft_subject subject;
+    enum fi_weft_verdict verdict;
+    const char* name;
+    const char* value;
+    const char* reason;        /* or, for a setting that is used, where it comes from */
+    const char* default_value; /* of a setting */
+    const char* meaning;       /* of a setting */
+};
+
+struct fi_weft_survey {
+    size_t size;
+
+    /* Tells what an endpoint that was opened now would find, best first. */
+    int (*list)(void (*tell)(const struct fi_weft_finding* finding, void* arg), void* arg);
+
+    /* Returns 0, or -FI_ENODATA with a text that names a hint which weft cannot meet. */
+    int (*check_hints)(const struct fi_info* hints, char* text, size_t size);
+};
+
 #ifdef __cplusplus
 }
 #endif

@@ -213,6 +213,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/station.cc prov/weft/api/station.h \
 	prov/weft/api/station_set.h \
 	prov/weft/api/strided_calls.cc prov/weft/api/strided_calls.h \
+	prov/weft/api/survey.cc prov/weft/api/survey.h \
 	prov/weft/api/tether.cc prov/weft/api/tether.h \
 	prov/weft/api/transfers.cc prov/weft/api/transfers.h \
 	prov/weft/api/transport.cc prov/weft/api/transport.h \
@@ -221,6 +222,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/verbs_agent.cc prov/weft/api/verbs_agent.h \
 	prov/weft/api/visitor.cc prov/weft/api/visitor.h \
 	prov/weft/api/wait_object.cc prov/weft/api/wait_object.h \
+	prov/weft/api/waiting.cc prov/weft/api/waiting.h \
 	prov/weft/api/waker.cc prov/weft/api/waker.h
 
 # Packing pairs of scalar stores into vectors makes the short paths longer, and stalls later loads.

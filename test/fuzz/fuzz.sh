@@ -30,7 +30,7 @@ clang++ -x c++ "$sanitizers" -o probe - 2>log \
 # ASan of their free cells.
 options=(-std=c++20 "-O$((seconds >= 30))" -gline-tables-only -fno-omit-frame-pointer
     "$sanitizers" -fno-sanitize-recover=all -D__SANITIZE_ADDRESS__=1 -D_GLIBCXX_ASSERTIONS
-    -I"$top/prov/weft" -I"$top/test")
+    -I"$top/include" -I"$top/prov/weft" -I"$top/test")
 read -ra libraries <<<"$(pkg-config --cflags libfabric) $(pkg-config --cflags --libs libsodium)"
 
 # One translation unit for each target compiles in half the time.

@@ -98,6 +98,17 @@ isolate() {
     exit
 }
 
+# add_host NAME HERE THERE: after isolate, makes a second host, with "wire" between those addresses.
+add_host() {
+    local net=$WEFT_HOSTS/$3.net uts=$WEFT_HOSTS/$3.uts
+    local bring_up="ip link set lo up && ip link set wire up && ip address add dev wire"
+    touch "$net" "$uts"
+    unshare --net="$net" --uts="$uts" hostname "$1"
+    ip link add wire type veth peer name wire netns "$net"
+    sh -c "$bring_up $2/24"
+    "$WEFT_RSH" "$3" "$bring_up $3/24"
+}
+
 # use_link shm|tcp: shm is left for weft to choose, as it is for users.
 use_link() {
     if [[ $1 == shm ]]; then unset FI_WEFT_LINKS; else export FI_WEFT_LINKS=$1; fi

@@ -10,14 +10,7 @@ isolate "$mpi"
 
 first=198.51.100.1 second=198.51.100.2
 hosts=$first:2,$second:2
-
-net=$WEFT_HOSTS/$second.net uts=$WEFT_HOSTS/$second.uts
-touch "$net" "$uts"
-unshare --net="$net" --uts="$uts" hostname second
-ip link add wire type veth peer name wire netns "$net"
-bring_up="ip link set lo up && ip link set wire up && ip address add dev wire"
-sh -c "$bring_up $first/24"
-"$WEFT_RSH" $second "$bring_up $second/24"
+add_host second $first $second
 
 use_link shm
 hpcc_job

@@ -27,7 +27,7 @@ struct PageFile {
 
 std::vector<PageFile> page_files()
 {
-    const std::string name = std::string{"/memfd:"} + counters_file_name;
+    const std::string name = std::string{"/memfd:"} + page::file_name;
     std::vector<PageFile> files;
     for (const int fd : open_descriptors(name)) {
         struct stat status {};
@@ -48,9 +48,9 @@ CountersView::CountersView(const std::function<void()>& open_endpoint)
     for (const PageFile& old : before)
         std::erase(added, old);
     for (const PageFile& file : added) {
-        void* mapping = mmap(nullptr, sizeof(CountersPage), PROT_READ, MAP_SHARED, file.fd, 0);
+        void* mapping = mmap(nullptr, sizeof(page::Page), PROT_READ, MAP_SHARED, file.fd, 0);
         CHECK_NE(mapping, MAP_FAILED);
-        pages_.push_back(static_cast<const CountersPage*>(mapping));
+        pages_.push_back(static_cast<const page::Page*>(mapping));
     }
 }
 
@@ -61,11 +61,11 @@ CountersView::~CountersView()
              {Counter::messages_sent, Counter::messages_received, Counter::served, Counter::denied})
             (*tally)[link] += sum_on(static_cast<LinkKind>(link), carried);
     }
-    for (const CountersPage* page : pages_)
-        munmap(const_cast<CountersPage*>(page), sizeof(CountersPage));
+    for (const page::Page* mapped : pages_)
+        munmap(const_cast<page::Page*>(mapped), sizeof(page::Page));
 }
 
-const CountersPage& CountersView::page() const
+const page::Page& CountersView::page() const
 {
     CHECK(!pages_.empty());
     return *pages_.front();
@@ -80,10 +80,8 @@ std::uint64_t CountersView::on(LinkKind link, Counter which) const
 std::uint64_t CountersView::sum_on(LinkKind link, Counter which) const
 {
     std::uint64_t sum = 0;
-    for (const CountersPage* page : pages_) { // The endpoint's background thread may be writing.
-        sum += __atomic_load_n(&(*page)[link].values[static_cast<std::size_t>(which)],
-                               __ATOMIC_RELAXED);
-    }
+    for (const page::Page* mapped : pages_)
+        sum += total_in(*mapped, link, which);
     return sum;
 }
 

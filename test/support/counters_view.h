@@ -18,14 +18,14 @@ public:
     CountersView& operator=(const CountersView&) = delete;
     ~CountersView();
 
-    const CountersPage& page() const; // The first.
+    const page::Page& page() const; // The first.
     std::uint64_t on(LinkKind link, Counter which) const;
     std::uint64_t total(Counter which) const;
 
 private:
     std::uint64_t sum_on(LinkKind link, Counter which) const;
 
-    std::vector<const CountersPage*> pages_;
+    std::vector<const page::Page*> pages_;
 };
 
 // After start_tally, each view that ends, in this process or a child, adds the messages that its

@@ -1,23 +1,19 @@
 # What a worker needs, whether it drives a provider or MPI.
-noinst_LIBRARIES = util/libworker.a
+noinst_LIBRARIES += util/libworker.a
 util_libworker_a_SOURCES = \
 	util/bench/arena.h \
 	util/bench/channel.cc util/bench/channel.h \
 	util/bench/cpus.cc util/bench/cpus.h \
-	util/bench/failure.h \
 	util/bench/mailbox.cc util/bench/mailbox.h \
 	util/bench/message_loops.h \
 	util/bench/payload.cc util/bench/payload.h \
 	util/bench/player.h \
-	util/bench/socket.cc util/bench/socket.h \
 	util/bench/statistics.h \
 	util/bench/stopwatch.cc util/bench/stopwatch.h \
-	util/bench/text.cc util/bench/text.h \
 	util/bench/transfer.h \
 	util/bench/turn.h \
-	util/bench/units.cc util/bench/units.h \
 	util/bench/worker.cc util/bench/worker.h
-util_libworker_a_CPPFLAGS = $(FABRIC_CFLAGS)
+util_libworker_a_CPPFLAGS = $(program_cppflags)
 
 bin_PROGRAMS += util/weft_bench
 util_weft_bench_SOURCES = \
@@ -26,6 +22,7 @@ util_weft_bench_SOURCES = \
 	util/bench/contestant.cc util/bench/contestant.h \
 	util/bench/contexts.cc util/bench/contexts.h \
 	util/bench/crowd.cc util/bench/crowd.h \
+	util/bench/csv_report.cc \
 	util/bench/discovery.cc util/bench/discovery.h \
 	util/bench/domain.cc util/bench/domain.h \
 	util/bench/endpoint.cc util/bench/endpoint.h \
@@ -37,7 +34,9 @@ util_weft_bench_SOURCES = \
 	util/bench/one_sided.cc util/bench/one_sided.h \
 	util/bench/options.cc util/bench/options.h \
 	util/bench/pair.cc util/bench/pair.h \
+	util/bench/plot_report.cc \
 	util/bench/process.cc util/bench/process.h \
+	util/bench/progress.cc util/bench/progress.h \
 	util/bench/report.h \
 	util/bench/schedule.cc util/bench/schedule.h \
 	util/bench/server.cc util/bench/server.h \
@@ -45,9 +44,8 @@ util_weft_bench_SOURCES = \
 	util/bench/table_report.cc \
 	util/bench/tournament.cc util/bench/tournament.h \
 	util/bench/workload.h
-# The provider's own headers are left out: weft is measured as any other provider is.
-util_weft_bench_CPPFLAGS = -I$(srcdir)/include $(FABRIC_CFLAGS) $(CLI11_CFLAGS) $(JSON_CFLAGS)
-util_weft_bench_LDADD = util/libworker.a $(FABRIC_LIBS)
+util_weft_bench_CPPFLAGS = $(program_cppflags)
+util_weft_bench_LDADD = util/libworker.a util/libcli.a $(FABRIC_LIBS)
 
 script_tests += test/bench.sh
 EXTRA_DIST += test/bench.sh
@@ -57,5 +55,5 @@ mpi_players = util/mpi_player_openmpi4 util/mpi_player_openmpi5 util/mpi_player_
 EXTRA_DIST += util/bench/mpi_player.cc
 CLEANFILES += $(mpi_players)
 $(mpi_players): util/bench/mpi_player.cc util/libworker.a util/weft_bench
-	$(AM_V_GEN)program=$@ && $(srcdir)/util/mpi.sh $${program##*_} compile $(FABRIC_CFLAGS) -o $@ \
-		$(srcdir)/util/bench/mpi_player.cc util/libworker.a
+	$(AM_V_GEN)program=$@ && $(srcdir)/util/mpi.sh $${program##*_} compile $(program_cppflags) -o $@ \
+		$(srcdir)/util/bench/mpi_player.cc util/libworker.a util/libcli.a

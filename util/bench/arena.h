@@ -2,7 +2,7 @@
 // even one that a failure leaves in flight.
 #pragma once
 
-#include "failure.h"
+#include "cli/failure.h"
 
 #include <sys/mman.h>
 

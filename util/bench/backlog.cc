@@ -1,7 +1,7 @@
 #include "backlog.h"
 
+#include "cli/units.h"
 #include "payload.h"
-#include "units.h"
 
 namespace weft::bench {
 namespace {

@@ -13,9 +13,9 @@
 // A Fault may take the place of any answer.
 #pragma once
 
-#include "failure.h"
+#include "cli/failure.h"
+#include "cli/socket.h"
 #include "player.h"
-#include "socket.h"
 
 #include <variant>
 

@@ -1,7 +1,7 @@
 #include "contestant.h"
 
-#include "failure.h"
-#include "text.h"
+#include "cli/failure.h"
+#include "cli/text.h"
 
 namespace weft::bench {
 namespace {

@@ -1,8 +1,8 @@
 #include "cpus.h"
 
-#include "failure.h"
-#include "text.h"
-#include "units.h"
+#include "cli/failure.h"
+#include "cli/text.h"
+#include "cli/units.h"
 
 #include <sched.h>
 

@@ -1,7 +1,7 @@
 #include "crowd.h"
 
+#include "cli/units.h"
 #include "endpoint.h"
-#include "units.h"
 
 #include <arpa/inet.h>
 #include <malloc.h>

@@ -1,6 +1,6 @@
 #include "discovery.h"
 
-#include "failure.h"
+#include "cli/failure.h"
 
 #include <rdma/fi_errno.h>
 
@@ -18,7 +18,7 @@ fi_threading threading_hint(Threading threading)
 
 Info make_hints(const std::string& provider, const Setup& setup)
 {
-    Info hints = duplicate(nullptr);
+    Info hints = hints_for(provider);
     hints->caps = setup.matching == Matching::untagged ? FI_MSG : FI_TAGGED;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
@@ -29,9 +29,6 @@ Info make_hints(const std::string& provider, const Setup& setup)
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
-    hints->fabric_attr->prov_name = strdup(provider.c_str());
-    if (!hints->fabric_attr->prov_name)
-        throw std::bad_alloc();
     return hints;
 }
 
@@ -69,14 +66,6 @@ bool binds_to(const std::string& source, const fi_info& entry)
 }
 
 } // namespace
-
-Info duplicate(const fi_info* info)
-{
-    Info copy(fi_dupinfo(info));
-    if (!copy)
-        throw std::bad_alloc();
-    return copy;
-}
 
 Info discover(const std::string& provider, const std::string& source, const Setup& setup)
 {
@@ -133,12 +122,6 @@ Info rediscover(const Identity& original, const std::string& source, const Setup
 std::string domain_name(const fi_info& entry)
 {
     return entry.domain_attr->name ? entry.domain_attr->name : "";
-}
-
-std::string running_libfabric_version()
-{
-    const std::uint32_t version = fi_version();
-    return std::to_string(FI_MAJOR(version)) + '.' + std::to_string(FI_MINOR(version));
 }
 
 } // namespace weft::bench

@@ -1,16 +1,10 @@
 // Asks libfabric for a provider, in the same words whichever it is.
 #pragma once
 
+#include "cli/fabric.h"
 #include "player.h"
 
-#include <rdma/fabric.h>
-
 namespace weft::bench {
-
-struct InfoDeleter {
-    void operator()(fi_info* info) const { fi_freeinfo(info); }
-};
-using Info = std::unique_ptr<fi_info, InfoDeleter>;
 
 // The source that leaves the choice of interface to the provider.
 inline constexpr std::string_view any_source = "any";
@@ -23,9 +17,6 @@ Info discover(const std::string& provider, const std::string& source, const Setu
 Info rediscover(const Identity& original, const std::string& source, const Setup& setup,
                 Capability capability);
 
-Info duplicate(const fi_info* info);
-
 std::string domain_name(const fi_info& entry);
-std::string running_libfabric_version();
 
 } // namespace weft::bench

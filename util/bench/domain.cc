@@ -1,21 +1,6 @@
 #include "domain.h"
 
-#include "failure.h"
-
-#include <rdma/fi_errno.h>
-
 namespace weft::bench {
-
-void throw_error(ssize_t result, const char* action)
-{
-    throw Failure(std::string("cannot ") + action + ": " + fi_strerror(static_cast<int>(-result)));
-}
-
-void check(int result, const char* action)
-{
-    if (result != 0)
-        throw_error(result, action);
-}
 
 Domain::Domain(Info description, Capability capability, std::size_t peers)
     : info(std::move(description))

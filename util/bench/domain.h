@@ -8,23 +8,6 @@
 
 namespace weft::bench {
 
-struct Closer {
-    void operator()(auto* object) const { fi_close(&object->fid); }
-};
-template <typename Object>
-using Owned = std::unique_ptr<Object, Closer>;
-
-[[noreturn]] void throw_error(ssize_t result, const char* action);
-void check(int result, const char* action);
-
-template <typename Object, typename Open>
-Owned<Object> open(const char* action, Open open_into)
-{
-    Object* object = nullptr;
-    check(open_into(&object), action);
-    return Owned<Object>(object);
-}
-
 inline constexpr int context_bits = 1;
 static_assert(max_threads <= 1 << context_bits);
 

@@ -1,8 +1,8 @@
 #include "floors.h"
 
 #include "arena.h"
+#include "cli/socket.h"
 #include "payload.h"
-#include "socket.h"
 #include "stopwatch.h"
 
 #include <netinet/in.h>

@@ -1,118 +1,119 @@
 // The report for programs: one document, printed only if the whole run succeeds.
+#include "cli/json.h"
 #include "config.h"
 #include "discovery.h"
 #include "report.h"
 
-#include <nlohmann/json.hpp>
-
-#include <iostream>
+#include <algorithm>
 
 namespace weft::bench {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 Json describe_method(const Options& options)
 {
-    Json method{{"rounds", options.rounds},
-                {"turn_ns", options.turn_time.count()},
-                {"matching", name_of(options.matching)},
-                {"threading", name_of(options.threading)},
-                {"check", options.buffers == Buffers::checked},
-                {"fresh", options.buffers != Buffers::reused},
-                {"cpus", Json::array({options.cpus.leader})}};
-    if (options.connect)
-        method["server"] = options.connect->text();
-    else
-        method["cpus"].push_back(options.cpus.follower);
-    return method;
+    Json cpus = Json::array();
+    cpus.push(options.cpus.leader);
+    if (!options.connect)
+        cpus.push(options.cpus.follower);
+    Json method = Json::object({{"rounds", options.rounds},
+                                {"turn_ns", options.turn_time.count()},
+                                {"matching", name_of(options.matching)},
+                                {"threading", name_of(options.threading)},
+                                {"check", options.buffers == Buffers::checked},
+                                {"fresh", options.buffers != Buffers::reused},
+                                {"cpus", cpus}});
+    return options.connect ? method.set("server", options.connect->text()) : method;
 }
 
-Json describe_contestant(const Contestant& contestant, const Identity& identity)
+Json describe_contestant(const Contestant& contestant, const Identity& identity,
+                         const std::vector<std::string_view>& lacks)
 {
-    Json description{{"name", contestant.label}};
+    Json description = Json::object({{"name", contestant.label}});
     if (!contestant.is_provider())
-        return description;
-    description["provider"] = identity.provider;
-    description["domain"] = identity.domain;
-    description["inject_size"] = identity.inject_size;
-    description["environment"] = Json::object();
+        return lacks.empty() ? description : description.set("lacks", lacks);
+    Json environment = Json::object();
     for (const auto& [name, value] : contestant.environment)
-        description["environment"][name] = value;
-    description["lacks"] = Json::array();
-    return description;
+        environment.set(name, value);
+    return description.set("provider", identity.provider)
+        .set("domain", identity.domain)
+        .set("inject_size", identity.inject_size)
+        .set("environment", environment)
+        .set("lacks", lacks);
 }
 
-Json describe_ratio(Json description, const Ratio& ratio)
+Json describe_ratio(const char* role, std::string_view other, const Ratio& ratio)
 {
-    description["median"] = ratio.median;
-    description["lower_quartile"] = ratio.lower_quartile;
-    description["upper_quartile"] = ratio.upper_quartile;
-    return description;
+    return Json::object({{role, other},
+                         {"median", ratio.median},
+                         {"lower_quartile", ratio.lower_quartile},
+                         {"upper_quartile", ratio.upper_quartile}});
 }
 
 class JsonReport final : public Report {
 public:
     JsonReport(const Options& options, std::span<const Identity> identities)
-        : contestants_(options.contestants)
-    {
-        document_["weft_bench"] = PACKAGE_VERSION;
-        document_["libfabric"] = running_libfabric_version();
-        document_["method"] = describe_method(options);
-        for (std::size_t index = 0; index < identities.size(); ++index)
-            document_["contestants"].push_back(
-                describe_contestant(contestants_[index], identities[index]));
-        document_["results"] = Json::array();
-    }
+        : options_(options), identities_(identities), lacks_(identities.size())
+    {}
 
     void add_heat(const std::vector<Result>& results) override
     {
         for (const Result& result : results) {
-            if (result.lacking)
-                note_lack(result);
-            else
-                document_["results"].push_back(describe(result));
+            // A lack is not among the results, so that a reader finds figures in every one of
+            // those.
+            std::vector<std::string_view>& lacks = lacks_[result.contestant];
+            if (!result.lacking)
+                results_.push(describe(result));
+            else if (std::ranges::count(lacks, result.workload->name) == 0)
+                lacks.push_back(result.workload->name);
         }
     }
 
     void finish() override
     {
-        // Names come from the command line, and need not be UTF-8.
-        std::cout << document_.dump(2, ' ', true, Json::error_handler_t::replace) << '\n';
+        Json contestants = Json::array();
+        for (std::size_t index = 0; index < identities_.size(); ++index)
+            contestants.push(describe_contestant(options_.contestants[index], identities_[index],
+                                                 lacks_[index]));
+        Json::object({{"weft_bench", PACKAGE_VERSION},
+                      {"libfabric", running_libfabric_version()},
+                      {"method", describe_method(options_)},
+                      {"contestants", contestants},
+                      {"results", results_}})
+            .print();
     }
 
 private:
-    // Not among the results, so that a reader finds figures in every one of those.
-    void note_lack(const Result& result)
-    {
-        Json& tests = document_["contestants"][result.contestant]["lacks"];
-        const Json test = result.workload->name;
-        if (std::find(tests.begin(), tests.end(), test) == tests.end())
-            tests.push_back(test);
-    }
-
     [[nodiscard]] Json describe(const Result& result) const
     {
-        Json description{
-            {"test", result.workload->name},  {"contestant", contestants_[result.contestant].label},
-            {"size", result.turn.size},       {"header", result.turn.header},
-            {"window", result.turn.window},   {"queue", name_of(result.turn.queue)},
-            {"depth", result.turn.depth},     {"peers", result.turn.peers},
-            {"threads", result.turn.threads}, {"unit", result.workload->unit},
-            {"median", result.median},        {"p99", result.p99},
-            {"rounds", result.rounds}};
+        Json description =
+            Json::object({{"test", result.workload->name},
+                          {"contestant", options_.contestants[result.contestant].label},
+                          {"size", result.turn.size},
+                          {"header", result.turn.header},
+                          {"window", result.turn.window},
+                          {"queue", name_of(result.turn.queue)},
+                          {"depth", result.turn.depth},
+                          {"peers", result.turn.peers},
+                          {"threads", result.turn.threads},
+                          {"unit", result.workload->unit},
+                          {"median", result.median},
+                          {"p99", result.p99},
+                          {"rounds", result.rounds}});
         if (is_insertion(result.turn.pattern))
-            description["resident_bytes"] = result.resident_bytes;
+            description.set("resident_bytes", result.resident_bytes);
         if (const auto& speedup = result.speedup)
-            description["speedup"] = describe_ratio(
-                {{"baseline", contestants_[speedup->baseline].label}}, speedup->ratio);
+            description.set("speedup", describe_ratio("baseline",
+                                                      options_.contestants[speedup->baseline].label,
+                                                      speedup->ratio));
         if (const auto& share = result.share)
-            description["share"] = describe_ratio({{"of", result.workload->share_of}}, *share);
+            description.set("share", describe_ratio("of", result.workload->share_of, *share));
         return description;
     }
 
-    std::span<const Contestant> contestants_;
-    Json document_;
+    const Options& options_;
+    std::span<const Identity> identities_;
+    std::vector<std::vector<std::string_view>> lacks_;
+    Json results_ = Json::array();
 };
 
 } // namespace

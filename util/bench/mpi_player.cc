@@ -1,6 +1,6 @@
 // The two ranks of this MPI program are the workers of a "job:" contestant.
+#include "cli/text.h"
 #include "message_loops.h"
-#include "text.h"
 #include "worker.h"
 
 #include <mpi.h>

@@ -1,9 +1,9 @@
 // The command line, checked.
 #pragma once
 
+#include "cli/socket.h"
 #include "contestant.h"
 #include "cpus.h"
-#include "socket.h"
 #include "workload.h"
 
 #include <optional>
@@ -34,6 +34,8 @@ struct Options {
     std::optional<HostPort> connect;
     std::optional<std::string> source;
     bool json = false;
+    bool csv = false;
+    std::optional<std::string> plot;
 
     // What a client and its server must agree on.
     [[nodiscard]] std::string providers() const;

@@ -1,6 +1,6 @@
 #include "payload.h"
 
-#include "failure.h"
+#include "cli/failure.h"
 
 #include <algorithm>
 #include <array>

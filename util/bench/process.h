@@ -1,8 +1,8 @@
 // A forked child that cannot outlive its owner.
 #pragma once
 
-#include "failure.h"
-#include "socket.h"
+#include "cli/failure.h"
+#include "cli/socket.h"
 
 #include <functional>
 #include <optional>

@@ -31,6 +31,9 @@ struct Result {
     std::optional<Ratio> share = {}; // Of the same contestant's figure in `workload->share_of`.
 };
 
+// With its unit.
+std::string format_figure(double figure, const Workload& workload);
+
 class Report {
 public:
     virtual ~Report() = default;
@@ -39,8 +42,12 @@ public:
     virtual void finish() {}
 };
 
-// Both print to stdout. `identities` has one element for each contestant.
+// These print to stdout. `identities` has one element for each contestant.
 std::unique_ptr<Report> table_report(const Options& options, std::span<const Identity> identities);
 std::unique_ptr<Report> json_report(const Options& options, std::span<const Identity> identities);
+std::unique_ptr<Report> csv_report(const Options& options, std::span<const Identity> identities);
+
+// Throws at once if the file cannot be written, and leaves it as it is until the run has succeeded.
+std::unique_ptr<Report> plot_report(const Options& options);
 
 } // namespace weft::bench

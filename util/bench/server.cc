@@ -1,8 +1,8 @@
 #include "server.h"
 
+#include "cli/text.h"
 #include "fabric_player.h"
 #include "process.h"
-#include "text.h"
 #include "worker.h"
 
 #include <list>

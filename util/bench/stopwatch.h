@@ -1,8 +1,8 @@
 // Times the laps of one turn.
 #pragma once
 
+#include "cli/units.h"
 #include "turn.h"
-#include "units.h"
 
 #include <vector>
 

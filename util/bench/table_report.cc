@@ -1,9 +1,10 @@
 // The report for people. Each heat is printed as soon as it is over.
+#include "cli/terminal.h"
+#include "cli/text.h"
 #include "config.h"
 #include "discovery.h"
 #include "report.h"
 #include "schedule.h"
-#include "text.h"
 
 #include <iomanip>
 #include <iostream>
@@ -13,13 +14,6 @@ namespace {
 
 constexpr int size_width = 10;
 constexpr int figure_width = 12;
-
-std::string format_figure(double figure, const Workload& workload)
-{
-    if (workload.unit == "ns")
-        return format_duration(std::chrono::duration<double, std::nano>(figure));
-    return format_number(figure) + ' ' + std::string(workload.unit);
-}
 
 // What a row says besides its figures and its comparison.
 std::string format_remark(const Result& result)
@@ -124,7 +118,11 @@ private:
         const std::string rival =
             baseline == result.contestant ? plain : printable(options_.contestants[baseline].label);
         const bool faster = median >= 1;
-        return format_number(faster ? median : 1 / median) + (faster ? "x faster" : "x slower") +
+        // Only a difference that both quartiles agree on stands out.
+        const Colour colour = lower > 1 ? Colour::green : upper < 1 ? Colour::red : Colour::none;
+        return paint(format_number(faster ? median : 1 / median) +
+                         (faster ? "x faster" : "x slower"),
+                     colour) +
                " than " + rival + " (" + format_number(faster ? lower : 1 / upper) + " to " +
                format_number(faster ? upper : 1 / lower) + ')';
     }
@@ -135,6 +133,13 @@ private:
 };
 
 } // namespace
+
+std::string format_figure(double figure, const Workload& workload)
+{
+    if (workload.unit == "ns")
+        return format_duration(std::chrono::duration<double, std::nano>(figure));
+    return format_number(figure) + ' ' + std::string(workload.unit);
+}
 
 std::unique_ptr<Report> table_report(const Options& options, std::span<const Identity> identities)
 {

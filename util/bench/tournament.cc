@@ -92,6 +92,12 @@ Tournament::Tournament(const Options& options, std::span<const Heat> heats)
     for (const auto& [kind, bytes] : memory)
         if (kind.first != Capability::messages)
             extend({kind.first, kind.second, bytes});
+
+    std::uint64_t lanes = 0;
+    for (const Heat& heat : heats)
+        lanes +=
+            std::ranges::count_if(heat.entries, [&](const Entry& entry) { return !lacks(entry); });
+    progress_.emplace(lanes * options.rounds);
 }
 
 void Tournament::extend(const Extension& extension)
@@ -170,8 +176,11 @@ void Tournament::play_together(std::size_t whole)
         for (std::size_t step = 0; step < lanes.size(); ++step) {
             Lane& lane = lanes[round % 2 == 0 ? step : lanes.size() - 1 - step];
             lane.timings->push_back(play(*lane.workload, lane.entry));
+            progress_->advance(std::string(lane.workload->name) + ", " +
+                               size_name(lane.entry.turn));
         }
     }
+    progress_->clear();
 }
 
 // Also sets the length of the entry's next turn, from the pace of this one.

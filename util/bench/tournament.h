@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pair.h"
+#include "progress.h"
 #include "report.h"
 #include "schedule.h"
 
@@ -38,6 +39,7 @@ private:
     std::set<std::size_t> played_;                         // As given to play_together().
     std::map<const Entry*, std::vector<Timing>> timings_;  // One for each round.
     std::uint64_t turns_played_ = 0;
+    std::optional<Progress> progress_;
 };
 
 } // namespace weft::bench

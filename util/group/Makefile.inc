@@ -1,8 +1,7 @@
 EXTRA_DIST += util/group/exports.map util/group/tensors/lists.fbs
 
 if HAVE_GROUP
-weftincludedir = $(includedir)/weft
-weftinclude_HEADERS = include/weft/group.h
+weftinclude_HEADERS += include/weft/group.h
 weftgroupincludedir = $(includedir)/weft/group
 weftgroupinclude_HEADERS = \
 	include/weft/group/buffers.h \
@@ -13,7 +12,6 @@ weftgroupinclude_HEADERS = \
 	include/weft/group/serializer.h \
 	include/weft/group/tensors.h \
 	include/weft/group/view.h
-pkgconfig_DATA += util/group/weftgroup.pc
 
 # All of the library, which a test also links to reach what is not exported.
 noinst_LTLIBRARIES += util/group/libruntime.la

@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include "api/waiting.h"
+
 namespace weft {
 namespace {
 
@@ -35,6 +37,12 @@ void Caretaker::take_turn(const std::stop_token& stop)
     try {
         wait_and_work(stop);
         triggers_.start_due({.stop = stop});
+        if (transport_.counters().are_queues_wanted()) {
+            const ProgressLock::Guest guest{lock_, stop};
+            transport_.counters().show_queues([this](page::Queues& queues) {
+                list_waiting(transport_.engine().receiver(), queues);
+            });
+        }
     } catch (const ProgressLock::GaveUp&) { // It is being stopped.
     }
 }

@@ -2,6 +2,7 @@
 
 #include "api/history.h"
 #include "api/tether.h"
+#include "base/published_counters.h"
 #include "engine/engine.h"
 #include "link/shm/link.h"
 #include "link/socket.h"
@@ -43,6 +44,28 @@ struct Contact : Peer {
         return tether ? tether->is_delivered() : !history.is_relayed && connection->is_delivered();
     }
 
+    // Where it counts on that link, to which it is being connected: in a row of its own if it can.
+    LinkCounters& counters_on(LinkKind kind, PublishedCounters& page)
+    {
+        PublishedCounters::Row& row = rows[static_cast<std::size_t>(kind)];
+        if (!row && !(row = page.open_row(kind)))
+            return page[kind];
+        row->context = context;
+        row->state = page::Row::State::connected;
+        label_rows();
+        return row->counters;
+    }
+    void label_rows() const
+    {
+        for (const PublishedCounters::Row& row : rows) {
+            if (row) {
+                row->peer.address = address;
+                row->peer.name.assign(name);
+            }
+        }
+    }
+
+    std::array<PublishedCounters::Row, link_names.size()> rows;
     std::unique_ptr<WatchedSocket> lifeline; // with a channel: hangs up when the peer is gone
     std::unique_ptr<shm::Channel> channel;
     std::unique_ptr<tcp::Connection> connection;

@@ -26,7 +26,7 @@ DatagramHeader header_of(const Identity& identity)
 } // namespace
 
 DatagramAgent::DatagramAgent(Identity& identity, const Settings& settings, Engine& engine,
-                             Directory& directory, Alarm& alarm, LinkCounters& counters)
+                             Directory& directory, Alarm& alarm, PublishedCounters& counters)
     : identity_(identity), engine_(engine), directory_(directory), alarm_(alarm),
       counters_(counters), link_(sockets_of(identity), settings.dscp),
       own_header_(header_of(identity)),
@@ -36,8 +36,10 @@ DatagramAgent::DatagramAgent(Identity& identity, const Settings& settings, Engin
 
 void DatagramAgent::put_on_link(Contact& contact) const
 {
-    if (std::exchange(contact.counters, &counters_) != &counters_)
-        contact.count(Counter::peers) += 1;
+    if (contact.counters != &engine_.no_link())
+        return;
+    contact.counters = &contact.counters_on(LinkKind::udp, counters_);
+    contact.count(Counter::peers) += 1;
 }
 
 bool DatagramAgent::find_way(Contact& contact) const
@@ -136,13 +138,13 @@ void DatagramAgent::take(Bytes datagram, const SocketAddress& source)
     if (datagram.size() >= sizeof header)
         header = load<DatagramHeader>(datagram.data());
     if (const std::string_view fault = fault_of(header, datagram.size()); !fault.empty()) {
-        counters_[Counter::strangers] += 1;
+        counters_[LinkKind::udp][Counter::strangers] += 1;
         return log::warn(concat("dropped a datagram from ", source.text(), ": ", fault));
     }
     Contact& sender = sender_of(header, source);
     put_on_link(sender);
     if (!engine_.receiver().on_datagram(sender, header.message, datagram.subspan(sizeof header)))
-        counters_[Counter::undelivered] += 1;
+        counters_[LinkKind::udp][Counter::undelivered] += 1;
 }
 
 } // namespace weft

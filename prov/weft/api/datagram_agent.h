@@ -10,7 +10,7 @@ namespace weft {
 class DatagramAgent {
 public:
     DatagramAgent(Identity& identity, const Settings& settings, Engine& engine,
-                  Directory& directory, Alarm& alarm, LinkCounters& counters);
+                  Directory& directory, Alarm& alarm, PublishedCounters& counters);
 
     // Returns 0 or a negative FI_E* value.
     int send(Contact& contact, const SendRequest& request);
@@ -30,7 +30,7 @@ private:
     Engine& engine_;
     Directory& directory_;
     Alarm& alarm_;
-    LinkCounters& counters_;
+    PublishedCounters& counters_;
     udp::Link link_;
     DatagramHeader own_header_; // as far as it is the same for every peer
     Pass pass_by_port_;

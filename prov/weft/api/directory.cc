@@ -319,6 +319,7 @@ void Directory::set_address(Contact& head, fi_addr_t address)
     for_each_context(head, [&](Contact& contact) {
         contact.address = address;
         contact.reported_as = reported_as;
+        contact.label_rows();
     });
 }
 

@@ -3,6 +3,7 @@
 #include "api/endpoint.h"
 #include "api/layout_handle.h"
 #include "api/strided_calls.h"
+#include "api/survey.h"
 #include "base/topology.h"
 #include "link/shm/meeting.h"
 
@@ -44,8 +45,8 @@ int read_counter(fid_ep* handle, const char* name, fi_weft_link link, std::uint6
     *value = 0;
     for (unsigned one = 0; one < link_names.size(); ++one) {
         if (wanted == one || wanted == FI_WEFT_LINK_ALL)
-            *value += endpoint.transport().counters()[static_cast<LinkKind>(
-                one)][static_cast<Counter>(found - counter_names.begin())];
+            *value += endpoint.transport().counters().total(
+                static_cast<LinkKind>(one), static_cast<Counter>(found - counter_names.begin()));
     }
     return 0;
 }
@@ -113,13 +114,15 @@ constinit const fi_weft_ops extension{.size = sizeof(fi_weft_ops),
 
 int open_extension(fid_t, const char* name, std::uint64_t flags, void** ops, void*)
 {
-    if (!name || std::string_view{name} != FI_WEFT_OPS_1)
+    const std::string_view wanted = name ? name : "";
+    if (wanted != FI_WEFT_OPS_1 && wanted != FI_WEFT_SURVEY_1)
         return -FI_ENOSYS;
     if (!ops)
         return -FI_EINVAL;
     if (flags != 0)
         return -FI_EBADFLAGS;
-    *ops = const_cast<fi_weft_ops*>(&extension);
+    *ops = const_cast<void*>(wanted == FI_WEFT_OPS_1 ? static_cast<const void*>(&extension)
+                                                     : &survey_ops);
     return 0;
 }
 

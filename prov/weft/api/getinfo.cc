@@ -255,11 +255,8 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     if (!hardware)
         return -FI_ENODATA;
     const fi_info hints = or_empty(hints_or_null);
-    const auto meets_hints = [&](const offer::Kind& kind) {
-        return !offer::find_unmet(hints, kind);
-    };
-    if (std::none_of(offer::kinds.begin(), offer::kinds.end(), meets_hints))
-        return cannot_meet(offer::find_unmet(hints, offer::kind_of(hints)).value());
+    if (const auto unmet = offer::find_unmet_by_all(hints))
+        return cannot_meet(*unmet);
 
     std::optional<Places> places;
     try {
@@ -274,7 +271,7 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     InfoOwner list{nullptr, fi_freeinfo};
     fi_info* last = nullptr;
     for (const auto& kind : offer::kinds) {
-        if (!meets_hints(kind))
+        if (offer::find_unmet(hints, kind))
             continue;
         InfoOwner entry = describe(kind, hints, *places, *hardware, version);
         if (last == nullptr) {

@@ -77,17 +77,16 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
             sockets_->listeners.push_back(
                 {use == PortUse::listening ? LinkKind::tcp : LinkKind::udp, std::move(socket)});
     }
-    // From another host, a loopback address would lead to the wrong process.
-    std::vector<IpAddress> advertised = addresses;
-    if (!std::all_of(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_loopback)))
-        std::erase_if(advertised, std::mem_fn(&IpAddress::is_loopback));
-    name_.host = Host::of(advertised);
+    name_.host = Host::to_advertise(addresses);
     name_.port = bound.number;
 
     if (is_open_) {
+        const bool hides_loopback =
+            !name_.host.first_address().is_loopback() &&
+            std::any_of(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_loopback));
         greeting_flags_ |= Greeting::sender_is_open |
                            (is_everywhere ? Greeting::open_everywhere : 0) |
-                           (advertised != addresses ? Greeting::open_on_loopback : 0);
+                           (hides_loopback ? Greeting::open_on_loopback : 0);
         keys_ = keys_of(greeting(Verdict::hello, {}, 0), std::nullopt, true);
         for (const IpAddress& address : addresses)
             keys_.push_back(key_of({address, bound.number}));

@@ -197,6 +197,13 @@ std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind)
     return check.unmet;
 }
 
+std::optional<std::string> find_unmet_by_all(const fi_info& hints)
+{
+    const auto meets_hints = [&](const Kind& kind) { return !find_unmet(hints, kind); };
+    return std::any_of(kinds.begin(), kinds.end(), meets_hints) ? std::nullopt
+                                                                : find_unmet(hints, kind_of(hints));
+}
+
 void insist_on(const fi_info& info, std::string_view what)
 {
     // A program may take what is offered unasked, and then make a scalable endpoint of it.

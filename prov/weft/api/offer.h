@@ -85,6 +85,8 @@ const Kind& kind_of(const fi_info& info);
 
 // The first field of `hints` that weft cannot meet, with both values. Addresses are not looked at.
 std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind);
+// Empty if any kind of endpoint meets them.
+std::optional<std::string> find_unmet_by_all(const fi_info& hints);
 // The same for opening `what`, or a context with one of two attributes. Both throw FI_EINVAL.
 void insist_on(const fi_info& info, std::string_view what);
 void insist_on(const fi_tx_attr* transmit, const fi_rx_attr* receive);

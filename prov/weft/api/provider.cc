@@ -46,14 +46,17 @@ fi_provider provider{.version = version_from(PACKAGE_VERSION),
 
 } // namespace
 
+const char* given_value_of(const Setting& setting)
+{
+    if (setting.is_secret) // libfabric would log it.
+        return std::getenv(concat("FI_WEFT_", setting.name).c_str());
+    char* value = nullptr;
+    return fi_param_get(&provider, setting.name, &value) == 0 ? value : nullptr;
+}
+
 Settings current_settings()
 {
-    return read_settings([](const Setting& setting) -> const char* {
-        if (setting.is_secret) // libfabric would log it.
-            return std::getenv(concat("FI_WEFT_", setting.name).c_str());
-        char* value = nullptr;
-        return fi_param_get(&provider, setting.name, &value) == 0 ? value : nullptr;
-    });
+    return read_settings(given_value_of);
 }
 
 } // namespace weft

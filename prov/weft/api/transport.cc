@@ -33,7 +33,7 @@ Transport::Transport(Site& site, const Directory::Options& addresses, Session* s
 {
     if (site.identity.type() == EndpointType::datagram) {
         datagrams_ = std::make_unique<DatagramAgent>(site.identity, settings_, engine_, directory_,
-                                                     alarm_, counters_[LinkKind::udp]);
+                                                     alarm_, counters_);
         has_more_to_poll_ = true;
     }
 }

@@ -76,7 +76,7 @@ void Transport::open(Contact& contact, const Standing& peers)
     if (kind == LinkKind::tcp)
         verbs_.on_opened_on_tcp(contact);
     if (contact.state == PeerState::unconnected) {
-        engine_.on_connected(contact, traits_of(kind), counters_[kind]);
+        engine_.on_connected(contact, traits_of(kind), contact.counters_on(kind, counters_));
         if (session_)
             session_->on_connected();
         return;
@@ -85,7 +85,8 @@ void Transport::open(Contact& contact, const Standing& peers)
     const Duration stuck_for =
         contact.history.note_resumption(peers.processed, contact.outbox, Clock::now());
     if (stuck_for < settings_.timeout)
-        return engine_.on_resumed(contact, traits_of(kind), counters_[kind], peers.processed);
+        return engine_.on_resumed(contact, traits_of(kind), contact.counters_on(kind, counters_),
+                                  peers.processed);
     declare_dead(contact, FI_ETIMEDOUT,
                  concat("connections to it open, but have carried no data for ", settings_.timeout,
                         " (FI_WEFT_TIMEOUT); check the path's MTU and firewalls"));
@@ -96,6 +97,10 @@ void Transport::detach(Contact& contact)
     // A peer that this side has cut off is alive, and may still be reading.
     if (contact.channel && (contact.error == FI_EIO || contact.error == FI_ENOMEM))
         contact.channel->writer().forfeit_loans();
+    for (const PublishedCounters::Row& row : contact.rows) {
+        if (row)
+            row->state = page::Row::State::disconnected;
+    }
     contact.channel.reset();
     contact.lifeline.reset();
     contact.connection.reset();

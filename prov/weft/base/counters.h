@@ -1,10 +1,10 @@
-// An endpoint's counters, kept for each link in a page that other processes can map.
+// An endpoint's counters, kept for each link and peer in a page that other processes can map.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
+#include <weft/page.h>
+
+#include <algorithm>
+#include <span>
 
 namespace weft {
 
@@ -43,47 +43,45 @@ enum class Counter : std::uint8_t {
     rdma_bytes,
     registrations,
     direct_accesses,
+    unexpected_bytes,
+    dequeued,
+    dequeued_bytes,
 };
 inline constexpr auto counter_names = std::to_array<std::string_view>(
-    {"peers",          "messages_sent", "bytes_sent", "messages_received",
-     "bytes_received", "unexpected",    "rendezvous", "stalls",
-     "writes",         "undelivered",   "failures",   "strangers",
-     "rma_writes",     "rma_reads",     "atomics",    "rma_bytes",
-     "served",         "denied",        "reconnects", "work_requests",
-     "inlined",        "copied_bytes",  "rdma_bytes", "registrations",
-     "direct_accesses"});
-static_assert(counter_names.size() == static_cast<std::size_t>(Counter::direct_accesses) + 1);
+    {"peers",           "messages_sent",    "bytes_sent", "messages_received",
+     "bytes_received",  "unexpected",       "rendezvous", "stalls",
+     "writes",          "undelivered",      "failures",   "strangers",
+     "rma_writes",      "rma_reads",        "atomics",    "rma_bytes",
+     "served",          "denied",           "reconnects", "work_requests",
+     "inlined",         "copied_bytes",     "rdma_bytes", "registrations",
+     "direct_accesses", "unexpected_bytes", "dequeued",   "dequeued_bytes"});
+static_assert(counter_names.size() == static_cast<std::size_t>(Counter::dequeued_bytes) + 1);
+
+static_assert(link_names.size() <= page::most_links && counter_names.size() <= page::most_counters);
 
 // Written only under the progress lock, so no addition needs to be atomic.
-struct LinkCounters {
-    std::array<std::uint64_t, 32> values{};
+using LinkCounters = page::Counters;
 
-    std::uint64_t& operator[](Counter which) { return values[static_cast<std::size_t>(which)]; }
-    std::uint64_t operator[](Counter which) const
-    {
-        return values[static_cast<std::size_t>(which)];
+// A link's total, which any thread or process may ask for.
+inline std::uint64_t total_in(const page::Page& page, LinkKind link, Counter counter)
+{
+    const auto read = [](const auto& word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); };
+    const auto index = static_cast<std::size_t>(counter);
+    std::uint64_t total = 0;
+    // Its process may have died in the middle of a change.
+    for (unsigned tries = 0; tries < 100'000; ++tries) {
+        const std::uint32_t generation = read(page.header.generation);
+        total = read(page.header.links[static_cast<std::size_t>(link)].values[index]);
+        const std::size_t count =
+            std::min<std::size_t>(read(page.header.row_count), page::most_rows);
+        for (const page::Row& row : std::span{page.rows}.first(count))
+            total += read(row.link) == static_cast<std::uint8_t>(link)
+                         ? read(row.counters.values[index])
+                         : 0;
+        if (generation % 2 == 0 && read(page.header.generation) == generation)
+            break;
     }
-};
-
-// Lives in a memfd of this name for as long as its endpoint is open.
-inline constexpr const char* counters_file_name = "weft-counters";
-
-struct CountersPage {
-    static constexpr std::uint32_t current_version = 1;
-
-    std::array<char, 4> magic{'w', 'e', 'f', 't'};
-    std::uint32_t version = current_version;
-    std::uint32_t link_count = link_names.size();
-    std::uint32_t counter_count = counter_names.size();
-    std::uint64_t endpoint_id = 0;
-    std::uint32_t context = 0; // of a scalable endpoint
-    alignas(64) std::array<LinkCounters, link_names.size()> links{};
-
-    LinkCounters& operator[](LinkKind link) { return links[static_cast<std::size_t>(link)]; }
-    const LinkCounters& operator[](LinkKind link) const
-    {
-        return links[static_cast<std::size_t>(link)];
-    }
-};
+    return total;
+}
 
 } // namespace weft

@@ -39,16 +39,20 @@ std::string describe(std::span<const InterfaceAddress> available)
     return list.empty() ? "no interface is up" : "this host has " + list;
 }
 
+std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> ask_kernel()
+{
+    ifaddrs* first = nullptr;
+    checked(getifaddrs(&first), "list the network interfaces");
+    return {first, freeifaddrs};
+}
+
 } // namespace
 
 std::vector<InterfaceAddress> list_interfaces()
 {
-    ifaddrs* first = nullptr;
-    checked(getifaddrs(&first), "list the network interfaces");
-    const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner{first, freeifaddrs};
-
+    const auto entries = ask_kernel();
     std::vector<InterfaceAddress> found;
-    for (const ifaddrs* entry = first; entry; entry = entry->ifa_next) {
+    for (const ifaddrs* entry = entries.get(); entry; entry = entry->ifa_next) {
         if (!entry->ifa_addr || !(entry->ifa_flags & IFF_UP))
             continue;
         const auto address = SocketAddress::from_native(entry->ifa_addr);
@@ -65,8 +69,23 @@ std::vector<InterfaceAddress> list_interfaces()
     return found;
 }
 
-std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> available,
-                                        std::span<const InterfaceRule> rules)
+std::vector<std::pair<std::string, bool>>
+list_unusable_interfaces(std::span<const InterfaceAddress> usable)
+{
+    const auto entries = ask_kernel();
+    std::vector<std::pair<std::string, bool>> found;
+    for (const ifaddrs* entry = entries.get(); entry; entry = entry->ifa_next) {
+        const std::pair<std::string, bool> one{entry->ifa_name, entry->ifa_flags & IFF_UP};
+        if (std::none_of(usable.begin(), usable.end(),
+                         [&](const auto& address) { return address.interface == one.first; }) &&
+            std::find(found.begin(), found.end(), one) == found.end())
+            found.push_back(one);
+    }
+    return found;
+}
+
+AddressChoice weigh_addresses(std::span<const InterfaceAddress> available,
+                              std::span<const InterfaceRule> rules)
 {
     std::vector<IpAddress> chosen;
     const auto choose = [&](const InterfaceAddress& address) {
@@ -81,7 +100,7 @@ std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> availa
     if (rules.empty() || rules.front().excludes)
         std::for_each(available.begin(), available.end(), choose);
 
-    std::string missing;
+    std::vector<std::string> missing;
     for (const InterfaceRule& rule : rules) {
         bool found = rule.excludes;
         for (const InterfaceAddress& address : available) {
@@ -91,9 +110,18 @@ std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> availa
             }
         }
         if (!found)
-            append_item(missing, printable(rule.text));
+            missing.push_back(rule.text);
     }
+    return {std::move(chosen), std::move(missing)};
+}
 
+std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> available,
+                                        std::span<const InterfaceRule> rules)
+{
+    const auto [chosen, vain_rules] = weigh_addresses(available, rules);
+    std::string missing;
+    for (const std::string& rule : vain_rules)
+        append_item(missing, printable(rule));
     if (!missing.empty()) {
         const std::string complaint =
             concat("FI_WEFT_IFACE names ", missing,

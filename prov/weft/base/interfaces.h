@@ -15,7 +15,18 @@ struct InterfaceAddress {
 // Of interfaces that are up, best first: those with a carrier, then IPv4, and loopback last.
 std::vector<InterfaceAddress> list_interfaces();
 
-// Addresses in the order of the rules that chose them. Throws if there are rules and they leave
+// The interfaces that are not among those, each with whether it is up.
+std::vector<std::pair<std::string, bool>>
+list_unusable_interfaces(std::span<const InterfaceAddress> usable);
+
+struct AddressChoice {
+    std::vector<IpAddress> chosen;    // in the order of the rules that chose them
+    std::vector<std::string> missing; // the rules that found nothing
+};
+AddressChoice weigh_addresses(std::span<const InterfaceAddress> available,
+                              std::span<const InterfaceRule> rules);
+
+// Those that it chooses. Throws if there are rules and they leave
 // none; a rule that finds nothing while others do gets a notice.
 std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> available,
                                         std::span<const InterfaceRule> rules);

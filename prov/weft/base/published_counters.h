@@ -1,27 +1,60 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <vector>
 
 #include "base/counters.h"
 #include "base/mapping.h"
 
 namespace weft {
 
-// Owns an endpoint's counters page.
+// Owns an endpoint's counters page. A reader can write to that too, so nothing in it is trusted.
 class PublishedCounters {
+    struct RowCloser {
+        void operator()(page::Row* row) const { owner->close_row(*row); }
+
+        PublishedCounters* owner;
+    };
+
 public:
+    // When it goes, its counts stay in its link's.
+    using Row = std::unique_ptr<page::Row, RowCloser>;
+
     explicit PublishedCounters(std::uint64_t endpoint_id, std::uint32_t context = 0);
 
-    void set_endpoint_id(std::uint64_t id) const { memory_.as<CountersPage>()->endpoint_id = id; }
+    void set_endpoint_id(std::uint64_t id) const { header().endpoint_id = id; }
 
-    LinkCounters& operator[](LinkKind link) const { return (*memory_.as<CountersPage>())[link]; }
+    // For what concerns no peer that has a row.
+    LinkCounters& operator[](LinkKind link) const
+    {
+        return header().links[static_cast<std::size_t>(link)];
+    }
+    // Null if there is no room for another.
+    Row open_row(LinkKind link) noexcept;
+    std::uint64_t total(LinkKind link, Counter counter) const
+    {
+        return total_in(page(), link, counter);
+    }
+
+    // Needs no lock.
+    bool are_queues_wanted() const;
+    void show_queues(const std::function<void(page::Queues&)>& fill) const;
 
     // One line at level info for each link that was used.
     void log() const;
 
 private:
+    page::Page& page() const { return *memory_.as<page::Page>(); }
+    page::Header& header() const { return page().header; }
+    void close_row(page::Row& row) noexcept;
+    void next_generation();
+
     Fd file_;
     Mapping memory_;
+    std::uint32_t generation_ = 0;
+    std::uint32_t row_count_ = 0;
+    std::vector<page::Row*> free_rows_;
 };
 
 } // namespace weft

@@ -172,18 +172,29 @@ void parse_unexpected_max(std::string_view value, Settings& settings)
     settings.unexpected_max = static_cast<std::size_t>(*bytes);
 }
 
+// util/manual.sh puts the help into fi_weft(7), as Markdown.
 constexpr std::array table{
     Setting{"LINKS", "shm,verbs,tcp", "The links allowed, best first", parse_links},
-    Setting{"IFACE", "",
-            "Interfaces or CIDR blocks to use; those after a ^ are excluded. "
-            "If empty, all that are up",
-            parse_interfaces},
-    Setting{"PORTS", "any", "A TCP port or range to listen on, such as 50000-50100", parse_ports},
-    Setting{"KEY", "", "A secret that peers must share, unless the program gives an auth_key",
+    Setting{
+        "IFACE", "",
+        "Interfaces or CIDR blocks to use, for TCP and for RDMA, such as `ib0,10.1.0.0/16`. A `^` "
+        "excludes all that follow it: `^docker0,tun0`. If empty, all that are up",
+        parse_interfaces},
+    Setting{"PORTS", "any", "A TCP or UDP port or range to listen on, such as `50000-50100`",
+            parse_ports},
+    Setting{"KEY", "",
+            "A secret of up to 1,024 bytes that peers must share. An `auth_key` takes its place",
             parse_key, true},
-    Setting{"TIMEOUT", "30", "Seconds that a peer's host may stay unreachable, or a close wait",
+    Setting{"TIMEOUT", "30",
+            "Seconds that a peer's host may stay unreachable, or a close wait. Takes `ms`, `s`, "
+            "`min` and `h`",
             parse_timeout},
-    Setting{"UNEXPECTED_MAX", "64M", "Bytes of unmatched payload that an endpoint holds",
+    Setting{"UNEXPECTED_MAX", "64M",
+            "Bytes of unmatched payload that an endpoint holds. Takes `k`, `M` and `G`, as powers "
+            "of 1024, "
+            "with or without `B` or `iB`. Headers, about 150 bytes each, and payloads up to "
+            "`inject_size` are "
+            "not counted: holding those back could deadlock",
             parse_unexpected_max},
 };
 

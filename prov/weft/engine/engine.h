@@ -194,7 +194,7 @@ private:
     // Given back when memory runs out, so that this can be reported.
     std::unique_ptr<std::byte[]> last_reserve_ =
         std::make_unique_for_overwrite<std::byte[]>(64_KiB);
-    LinkCounters no_link_;
+    LinkCounters no_link_{};
     Completions unread_; // stands in where there is no queue to report to
 };
 

@@ -96,6 +96,7 @@ public:
         indexed_.for_each(visit);
         recent_.for_each(visit);
     }
+    std::array<const List<Receive>*, 2> receives() const { return {&indexed_, &recent_}; }
     const List<Message>& messages() const { return messages_; }
 
 private:

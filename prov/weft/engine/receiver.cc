@@ -353,6 +353,7 @@ Message& Receiver::hold(const Envelope& envelope, Payload state)
     Message& message = messages_.make(*this, envelope, state);
     matcher_for(envelope.flags).add(message);
     envelope.source->count(Counter::unexpected) += 1;
+    envelope.source->count(Counter::unexpected_bytes) += envelope.size;
     return message;
 }
 
@@ -424,6 +425,8 @@ void Receiver::decline(Message& message)
 
 void Receiver::destroy(Message& message)
 {
+    message.envelope.source->count(Counter::dequeued) += 1;
+    message.envelope.source->count(Counter::dequeued_bytes) += message.envelope.size;
     if (message.is_charged)
         budget_.refund(message.envelope.size + message.surcharge);
     spare_storage_.keep(std::move(message.large), message.envelope.size);

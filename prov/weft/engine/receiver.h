@@ -146,6 +146,10 @@ public:
     // Those that a message or a posted receive still names.
     std::unordered_set<const Peer*> peers_in_use();
 
+    std::array<const Matcher*, 3> matchers() const
+    {
+        return {&queue_->tagged, &queue_->untagged, &overlaid_};
+    }
     bool has_transfers() const { return transfers_.in_use() > 0; }
     std::size_t receive_count() const { return queue_->receives.in_use(); }
     std::size_t unexpected_count() const { return messages_.in_use(); }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 #include "base/error.h"
 
@@ -67,6 +68,13 @@ Host Host::of(std::span<const IpAddress> best_first)
         }
     }
     return host;
+}
+
+Host Host::to_advertise(std::vector<IpAddress> best_first)
+{
+    if (!std::all_of(best_first.begin(), best_first.end(), std::mem_fn(&IpAddress::is_loopback)))
+        std::erase_if(best_first, std::mem_fn(&IpAddress::is_loopback));
+    return of(best_first);
 }
 
 Host Host::of(const IpAddress& only)

@@ -23,6 +23,9 @@ struct Host {
 
     static Host of(std::span<const IpAddress> best_first);
     static Host of(const IpAddress& only);
+    // Of those that an endpoint listens on. From another host, loopback would lead to the wrong
+    // process.
+    static Host to_advertise(std::vector<IpAddress> best_first);
     bool is_valid() const;
     std::vector<IpAddress> addresses() const;
     // There must be one.

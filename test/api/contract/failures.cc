@@ -40,7 +40,8 @@ Process::Body stops_halfway(Role role)
         connect_as(role, endpoint, parent);
         announce(window.at(), parent);
         std::array<char, 17> id{};
-        std::snprintf(id.data(), id.size(), "%016lx", endpoint.counters().page().endpoint_id);
+        std::snprintf(id.data(), id.size(), "%016lx",
+                      endpoint.counters().page().header.endpoint_id);
         parent.write(Bytes{id.begin(), id.end() - 1});
 
         const Bytes untouched = blank(8);

@@ -86,13 +86,13 @@ TEST(the_counters_page_has_its_documented_header_and_goes_with_its_endpoint)
 {
     Endpoint endpoint;
     const Endpoint other;
-    const CountersPage& page = endpoint.counters().page();
+    const page::Header& page = endpoint.counters().page().header;
     CHECK_EQ(std::string_view(page.magic.data(), page.magic.size()), "weft");
-    CHECK_EQ(page.version, 1);
+    CHECK_EQ(page.version, 2);
     CHECK_EQ(page.link_count, 5);
     CHECK_EQ(page.counter_count, counter_names.size());
-    CHECK_NE(page.endpoint_id, other.counters().page().endpoint_id);
-    static_assert(offsetof(CountersPage, links) == 64 && sizeof(LinkCounters) == 32 * 8);
+    CHECK_NE(page.endpoint_id, other.counters().page().header.endpoint_id);
+    static_assert(offsetof(weft::page::Header, links) == 64 && sizeof(LinkCounters) == 32 * 8);
 
     endpoint.close();
     CHECK_EQ(open_descriptors("/memfd:weft-counters").size(), 1);

@@ -5,7 +5,7 @@ namespace weft::verbs {
 
 const char* const why_no_adapter = "weft was built without it";
 
-std::vector<Adapter> find_adapters(std::span<const InterfaceRule>)
+std::vector<Adapter> find_adapters(std::span<const InterfaceRule>, std::vector<Omission>*)
 {
     return {};
 }

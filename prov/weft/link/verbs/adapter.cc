@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
+#include <filesystem>
+#include <fstream>
+#include <map>
 #include <numeric>
 
 #include "base/log.h"
@@ -118,23 +121,65 @@ std::vector<Adapter> nearest_of(std::span<const Adapter> adapters)
     return nearest;
 }
 
+// Such as "mlx5_0:1" and "ACTIVE".
+std::map<std::string, std::string> ports_in_sysfs()
+{
+    namespace files = std::filesystem;
+    std::map<std::string, std::string> ports;
+    std::error_code ignored;
+    for (const files::path& device : files::directory_iterator{"/sys/class/infiniband", ignored}) {
+        for (const files::path& port : files::directory_iterator{device / "ports", ignored}) {
+            std::string number;
+            std::ifstream{port / "state"} >> number >>
+                ports[concat(device.filename().native(), ":", port.filename().native())];
+        }
+    }
+    return ports;
+}
+
 } // namespace
 
 const char* const why_no_adapter =
     "no usable InfiniBand or RoCE port has an IP address that FI_WEFT_IFACE allows";
 
-std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules)
+std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
+                                   std::vector<Omission>* omissions)
 {
-    if (access("/dev/infiniband", F_OK) != 0)
-        return {};
+    std::vector<Adapter> usable;
+    std::string obstacle =
+        "/dev/infiniband is missing; load rdma_ucm and ib_uverbs, or give it to the container";
+    std::vector<Adapter> fast;
+    std::vector<Adapter> chosen;
     try {
-        std::vector<Adapter> adapters = list_adapters(rules);
-        drop_slow(adapters);
-        return nearest_of(adapters);
+        if (access("/dev/infiniband", F_OK) == 0) {
+            obstacle.clear();
+            fast = usable = list_adapters(rules);
+            drop_slow(fast);
+            chosen = nearest_of(fast);
+        }
     } catch (const Error& error) {
-        log::info(error.what());
-        return {};
+        log::info(obstacle = error.what());
     }
+    if (!omissions)
+        return chosen;
+
+    for (const auto& [name, state] : ports_in_sysfs()) {
+        const auto is_among = [&name = name](const std::vector<Adapter>& adapters) {
+            return std::any_of(adapters.begin(), adapters.end(),
+                               [&](const Adapter& adapter) { return adapter.port_name() == name; });
+        };
+        if (is_among(chosen))
+            continue;
+        omissions->push_back(
+            {name, !obstacle.empty()  ? obstacle
+                   : is_among(fast)   ? concat(most_rails, " others are nearer")
+                   : is_among(usable) ? "it is less than half as fast as another"
+                   : state != "ACTIVE"
+                       ? concat("its state is ", printable(state))
+                       : "it has no IP address that FI_WEFT_IFACE allows, or is iWARP, or "
+                         "libibverbs has no driver for it (ibverbs-providers)"});
+    }
+    return chosen;
 }
 
 } // namespace weft::verbs

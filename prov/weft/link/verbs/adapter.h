@@ -23,11 +23,18 @@ struct Adapter {
     std::uint32_t part_id = 0;
     std::uint32_t revision = 0;
 
+    std::string port_name() const { return concat(device, ":", port); }
     std::string text() const { return concat(device, " (", address.interface, ")"); }
 };
 
+struct Omission {
+    std::string name;
+    std::string reason;
+};
+
 // Those that an endpoint is to use, nearest first. They have an address that the rules allow.
-std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules);
+std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
+                                   std::vector<Omission>* omissions = nullptr);
 
 // Why there may be none.
 extern const char* const why_no_adapter;

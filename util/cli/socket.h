@@ -12,7 +12,7 @@
 #include <string>
 #include <utility>
 
-namespace weft::bench {
+namespace weft {
 
 using Deadline = Clock::time_point;
 inline constexpr Deadline never = Deadline::max();
@@ -24,6 +24,7 @@ struct Disconnected : Failure {
 struct HostPort {
     // Reads "HOST:PORT", "[IPV6]:PORT" or, with no host, "PORT".
     static HostPort parse(std::string_view text);
+    static HostPort parse_with_host(std::string_view text);
     [[nodiscard]] std::string text() const;
 
     std::string host;
@@ -63,4 +64,4 @@ bool poll_until(std::span<pollfd> watched, Deadline deadline);
 // Reads the result of a send or recv: 0 means try again. Throws if the connection has ended.
 std::size_t bytes_moved(ssize_t result);
 
-} // namespace weft::bench
+} // namespace weft

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace weft::bench {
+namespace weft {
 
 using Clock = std::chrono::steady_clock;
 using Duration = std::chrono::nanoseconds;
@@ -30,4 +30,4 @@ std::string format_duration(std::chrono::duration<double, std::nano> time);
 // Three significant digits, and never an exponent.
 std::string format_number(double value);
 
-} // namespace weft::bench
+} // namespace weft

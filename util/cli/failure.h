@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace weft::bench {
+namespace weft {
 
 enum class Status : std::uint8_t { success, failed, usage, unavailable, corrupt, last = corrupt };
 
@@ -46,4 +46,4 @@ Result check_system(Result result, std::string_view action)
     return result;
 }
 
-} // namespace weft::bench
+} // namespace weft

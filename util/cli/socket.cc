@@ -9,7 +9,7 @@
 #include <array>
 #include <memory>
 
-namespace weft::bench {
+namespace weft {
 namespace {
 
 constexpr int stream_type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
@@ -59,6 +59,15 @@ HostPort HostPort::parse(std::string_view text)
         throw Failure(Status::usage, '"' + std::string(text) +
                                          "\" does not end in a port; give one as in node7:7471");
     }
+}
+
+HostPort HostPort::parse_with_host(std::string_view text)
+{
+    HostPort address = parse(text);
+    if (address.host.empty())
+        throw Failure(Status::usage,
+                      '"' + std::string(text) + "\" names no host; give one as in node7:7471");
+    return address;
 }
 
 std::string HostPort::text() const
@@ -197,4 +206,4 @@ std::size_t bytes_moved(ssize_t result)
     return 0;
 }
 
-} // namespace weft::bench
+} // namespace weft

@@ -4,17 +4,32 @@
 #include "failure.h"
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace weft::bench {
+namespace weft {
 
 // Keeps empty pieces, so that "8,,16" can be refused.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Escapes all but visible ASCII, so that the text cannot steer a terminal or forge a line.
 std::string printable(std::string_view text);
+
+std::string_view trimmed(std::string_view text);
+std::string lower_case(std::string_view text);
+std::string hex(std::uint64_t number, int least_digits = 1);
+// In quotes, if a shell would need them.
+std::string shell_word(std::string_view text);
+
+// The choice that the text may be a slip for, whatever their case.
+std::optional<std::string> nearest_to(std::string_view text,
+                                      const std::vector<std::string>& choices);
+
+// Each is empty if there is no such thing.
+std::string_view variable(const char* name);
+std::string contents_of(const std::string& path);
 
 // Writes one line to stderr, under the program's name.
 void tell_user(std::string_view line);
@@ -33,4 +48,4 @@ std::size_t index_of(std::string_view text, const Choices& choices, Name name = 
     throw Failure(Status::usage, '"' + std::string(text) + "\" is not one of:" + known);
 }
 
-} // namespace weft::bench
+} // namespace weft

@@ -12,7 +12,7 @@
 #include <span>
 #include <sstream>
 
-namespace weft::bench {
+namespace weft {
 namespace {
 
 struct Unit {
@@ -136,4 +136,4 @@ std::string format_number(double value)
     return text.str();
 }
 
-} // namespace weft::bench
+} // namespace weft

@@ -1,0 +1,114 @@
+// The page in which an endpoint shows its counters to other processes. weft_stat(1) describes it.
+//
+// It is a memfd, so only those who may look into the process can open it, and it goes with that.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace weft::page {
+
+inline constexpr const char* file_name = "weft-counters";
+inline constexpr std::uint32_t current_version = 2;
+inline constexpr std::array<char, 4> magic{'w', 'e', 'f', 't'};
+
+inline constexpr std::size_t most_links = 5;
+inline constexpr std::size_t most_counters = 32;
+inline constexpr std::size_t most_rows = 4096;
+inline constexpr std::size_t most_listed = 768;
+inline constexpr std::uint64_t no_address = ~std::uint64_t{0};
+
+// It ends at its first zero, or else at its end.
+template <std::size_t size>
+struct Text {
+    std::string_view view() const
+    {
+        const std::string_view all{letters.data(), size};
+        return all.substr(0, all.find('\0'));
+    }
+    void assign(std::string_view text)
+    {
+        letters = {};
+        text.copy(letters.data(), size);
+    }
+
+    std::array<char, size> letters;
+};
+
+struct Counters {
+    std::uint64_t& operator[](auto index) { return values[static_cast<std::size_t>(index)]; }
+    std::uint64_t operator[](auto index) const { return values[static_cast<std::size_t>(index)]; }
+
+    std::array<std::uint64_t, most_counters> values;
+};
+
+struct Peer {
+    std::uint64_t address; // in the endpoint's address vector
+    Text<104> name;
+};
+
+// What has passed between the endpoint and one peer, on one link.
+struct alignas(64) Row {
+    enum class State : std::uint8_t { free, connected, disconnected };
+
+    Counters counters;
+    Peer peer;
+    std::uint32_t context; // of a scalable peer
+    std::uint8_t link;
+    State state;
+};
+
+// A receive that no message has matched, or a message that no receive has.
+struct Waiting {
+    enum Flag : std::uint64_t {
+        is_message = 1,
+        is_tagged = 2,
+        is_collective = 4,
+        is_from_anyone = 8,
+        is_with_sender = 16, // whose send cannot complete
+    };
+
+    std::uint64_t flags;
+    std::uint64_t tag;
+    std::uint64_t ignore;
+    std::uint64_t size;
+    Peer peer;
+};
+
+struct Header {
+    std::array<char, 4> magic;
+    std::uint32_t version;
+    std::uint32_t link_count;
+    std::uint32_t counter_count;
+    std::uint64_t endpoint_id;
+    std::uint32_t context;
+    std::uint32_t row_count; // Those beyond it have never been used.
+    // Odd while rows are changing owners. A copy holds if this was even and the same on both sides.
+    std::uint32_t generation;
+    // A reader changes the first, and the endpoint copies it to the second once it has filled
+    // `queues`.
+    std::uint32_t queues_asked;
+    std::uint32_t queues_given;
+
+    // A link's total is the sum of this and of the rows on that link.
+    alignas(64) std::array<Counters, most_links> links;
+    std::array<Text<24>, most_links> link_names;
+    std::array<Text<24>, most_counters> counter_names;
+};
+
+struct Queues {
+    std::uint64_t receive_count;
+    std::uint64_t message_count;
+    std::uint64_t listed_count;
+    std::array<Waiting, most_listed> listed; // the oldest of each kind
+};
+
+struct Page {
+    Header header;
+    std::array<Row, most_rows> rows;
+    Queues queues;
+};
+
+} // namespace weft::page

@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# weft builds in each way that the README and its packagers use, and then works. Each takes minutes.
+#
+# Usage: portability.sh [home|clone|clang|aarch64|distcheck]...
+set -euo pipefail
+. "$(dirname "$0")/tools_lib.sh"
+
+if [[ $# == 0 && ${WEFT_TEST_FULL:-} != 1 ]]; then
+    echo "skipped: only a full run makes these five builds"
+    exit 77
+fi
+(($# > 0)) || set -- home clone clang aarch64 distcheck
+unset MAKEFLAGS FI_PROVIDER FI_PROVIDER_PATH
+use_mpi openmpi4
+compile mpi_checks
+
+# readme TITLE: prints the commands that follow those words.
+readme() {
+    sed -n "/^$1/,\$p" "$top/README.md" | awk '/^    / { print; seen = 1 } seen && /^$/ { exit }'
+}
+
+# follow_readme FOLDER: in a home of its own, and with no root.
+follow_readme() {
+    local user=() home=$scratch/$way
+    cp mpi_checks "$1/your_program"
+    if ((EUID == 0)); then
+        chmod 755 "$scratch"
+        chown -R 65534:65534 "$home"
+        user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+    fi
+    readme "Without root" | sed 's/-np 4/--oversubscribe --mca plm_rsh_agent false -np 2/' >"$1/commands"
+    (cd "$1" && FI_LOG_LEVEL=info HOME=$home "${user[@]}" bash -e commands) >out 2>log
+    grep -q " $home/.local/lib/libfabric/libweft-fi.so" out || die "weft_info did not find the plugin"
+    grep -q ' link shm: peers=1 ' log || die "the job did not run on weft"
+}
+
+for way; do
+    heading "$way"
+    mkdir "$way"
+    case $way in
+    home)
+        quietly make -C "$build" dist
+        tar -C home -xf "$build"/weft-*.tar.gz --strip-components=1
+        follow_readme home
+        ;;
+    clone)
+        git -C "$top" rev-parse 2>/dev/null || { echo "left out: this is no checkout" && continue; }
+        git clone --quiet "file://$top" clone/weft
+        (cd clone/weft && quietly autoreconf --install)
+        follow_readme clone/weft
+        ;;
+    clang)
+        use_libfabric conda
+        mkdir clang/include
+        ln -s "$cache/openmpi5/include/rdma" clang/include
+        "$util/build.sh" clang --enable-werror CXX=clang++ "FABRIC_CFLAGS=-I$PWD/clang/include" \
+            "FABRIC_LIBS=$cache/openmpi5/lib/libfabric.so" "LDFLAGS=-Wl,-rpath-link,$cache/openmpi5/lib" \
+            -- all test/contract_test
+        FI_PROVIDER_PATH=$PWD/clang/prov/weft/.libs "${with_libfabric[@]}" clang/test/contract_test
+        ;;
+    aarch64) WEFT_TEST_FULL=0 "$util/package/cross.sh" aarch64 ;;
+    distcheck) WEFT_TEST_FULL=0 quietly make -j2 -C "$build" distcheck ;;
+    *) die "$way is not a way" ;;
+    esac
+done

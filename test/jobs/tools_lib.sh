@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# What the tests of weft_info and weft_stat share.
+
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+need jq script
+PATH=$build/util:$PATH
+
+# exits STATUS COMMAND...: leaves its stdout in ./out, and its stderr in ./log.
+exits() {
+    local status=0
+    echo "+ ${*:2}"
+    "${@:2}" >out 2>log || status=$?
+    ((status == $1)) || die "the status is $status, not $1, after: $(<out)"
+}
+
+# says PATTERN: the last command has, on stdout or stderr.
+says() {
+    grep -Eq -- "$1" out log || die "/$1/ is not in: $(<out)"
+}
+
+# json_shows FILTER
+json_shows() {
+    jq -e "$1" out >/dev/null || die "the JSON does not show $1: $(<out)"
+}
+
+# eventually COMMAND...
+eventually() {
+    local deadline=$((SECONDS + 30))
+    until "$@" &>/dev/null; do
+        ((SECONDS < deadline)) || die "this never came true: $*"
+        sleep 0.05
+    done
+}
+
+# on_terminal COMMAND: the same as exits, whatever the status.
+on_terminal() {
+    TERM=xterm script --quiet --command "$1" /dev/null >out 2>log </dev/null || true
+}
+
+# as_nobody COMMAND...: from a copy, since that user may not reach the build. It needs root.
+as_nobody() {
+    chmod 755 .
+    cp "$(command -v "$1")" .
+    setpriv --reuid=65534 --regid=65534 --clear-groups "./$1" "${@:2}"
+}

@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# weft_stat shows a running job's traffic, and says why an MPI job is stuck.
+set -euo pipefail
+. "$(dirname "$0")/tools_lib.sh"
+
+need pkill
+use_mpi "${1:-openmpi4}"
+isolate "$mpi" # so that it sees only these processes, and they end with the test
+export FI_WEFT_IFACE=lo
+unset WEFT_RSH
+
+exits 3 weft_stat
+says 'no process .* has a weft endpoint'
+exits 3 weft_stat 999999
+says 'there is no process 999999'
+exits 2 weft_stat many
+
+heading "An MPI job that is deadlocked on mismatched tags"
+compile mpi_deadlock
+"$util/mpi.sh" "$mpi" run -np 2 ./mpi_deadlock &>job.log &
+is_stuck() {
+    weft_stat --waiting | grep 'tags do not match'
+}
+eventually is_stuck
+exits 0 weft_stat --waiting
+says 'a receive from peer 1 \(rank 1\) waits for tag 7\b.*peer 1 \(rank 1\) has sent tag 8\b'
+exits 0 weft_stat --waiting --json
+json_shows '[.endpoints[] | select(.backlog.messages > 0)] | length == 1 and (.[0] | .rank == 0
+    and .backlog == {messages: 1, bytes: 4} and ([.peers[] | select(.backlog.messages == 1) | .rank] == [1])
+    and (.waiting.messages[0].tag | endswith("8")))'
+pid=$(jq '[.endpoints[] | select(.rank == 0)][0].pid' out)
+exits 0 weft_stat --prometheus "$pid"
+says "^weft_backlog_bytes\\{pid=\"$pid\",command=\"mpi_deadlock\",rank=\"0\",.*\\} 4\$"
+says '^# TYPE weft_peer_unexpected_total counter$'
+
+heading "A stopped process still shows its counters"
+kill -STOP "$pid"
+exits 0 weft_stat --waiting "$pid"
+says 'may be stopped'
+exits 0 weft_stat --interval 1ms "$pid"
+says 'peer 1 .* shm .* 1 \(4 B\)$'
+
+heading "Another user sees nothing"
+if setpriv --reuid=65534 --regid=65534 --clear-groups true 2>/dev/null; then
+    exits 3 as_nobody weft_stat
+    exits 1 as_nobody weft_stat "$pid"
+    says 'only by its own user or by root'
+else
+    echo "left out: changing the user needs root"
+fi
+pkill -KILL -x mpi_deadlock # in this test's own namespace
+wait
+
+heading "Traffic, live and for programs"
+on_terminal "weft_bench --tests bandwidth --rounds 60 --turn 50ms weft,FI_WEFT_LINKS=tcp" &
+mkdir watcher && cd watcher
+is_moving() {
+    weft_stat --json --interval 100ms |
+        jq -e 'any(.endpoints[].peers[]; .link == "tcp" and .connected and .rates.bytes_sent > 0 and .pid != null)'
+}
+eventually is_moving
+on_terminal "timeout --foreground -s INT 0.5 weft_stat --interval 100ms"
+(($(grep -c 'Ctrl-C ends it' out) > 1)) || die "the live view was not drawn again: $(<out)"
+says 'weft_bench [0-9]+.* tcp '
+cd ..
+wait
+says '\[#+\.*\] [0-9]+%, [0-9]+ s left: bandwidth'

@@ -1,0 +1,14 @@
+bin_PROGRAMS += util/weft_info
+util_weft_info_SOURCES = \
+	util/info/hints.cc util/info/hints.h \
+	util/info/host.h \
+	util/info/limits.cc \
+	util/info/link_check.cc util/info/link_check.h \
+	util/info/locality.cc \
+	util/info/main.cc \
+	util/info/mpis.cc \
+	util/info/plugin.cc util/info/plugin.h \
+	util/info/report.cc util/info/report.h
+plugin_folder_flag = -DWEFT_PLUGIN_FOLDER='"$(plugindir)"'
+util_weft_info_CPPFLAGS = $(program_cppflags) $(HWLOC_CFLAGS) $(plugin_folder_flag)
+util_weft_info_LDADD = util/libcli.a $(FABRIC_LIBS) $(HWLOC_LIBS) -ldl

@@ -1,0 +1,185 @@
+#include "plugin.h"
+
+#include "cli/text.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace weft::info {
+namespace {
+
+namespace files = std::filesystem;
+
+constexpr const char* plugin_name = "libweft-fi.so";
+
+files::path library_of(const void* symbol)
+{
+    Dl_info place{};
+    std::error_code ignored;
+    return dladdr(symbol, &place) != 0 ? files::weakly_canonical(place.dli_fname, ignored) : "";
+}
+
+files::path libfabric_path()
+{
+    return library_of(dlsym(RTLD_DEFAULT, "fi_version"));
+}
+
+bool has_plugin(const files::path& folder)
+{
+    return access((folder / plugin_name).c_str(), F_OK) == 0;
+}
+
+// Where this program's own copy would be: installed beside it, or just built.
+std::optional<files::path> folder_with_plugin()
+{
+    std::error_code ignored;
+    const files::path prefix =
+        files::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+    for (const files::path& folder :
+         {prefix / "prov/weft/.libs", prefix / "lib/libfabric", prefix / "lib64/libfabric",
+          files::path(WEFT_PLUGIN_FOLDER), libfabric_path().parent_path() / "libfabric"})
+        if (has_plugin(folder))
+            return folder;
+    return std::nullopt;
+}
+
+Finding explain_absence()
+{
+    const std::string path(variable("FI_PROVIDER_PATH"));
+    const std::string searched =
+        path.empty() ? (libfabric_path().parent_path() / "libfabric").native() : path;
+    Finding finding{"plugin", Verdict::error};
+    for (const std::string_view folder : split(searched, ':')) {
+        if (!has_plugin(folder))
+            continue;
+        const files::path file = files::path(folder) / plugin_name;
+        const bool loads = dlopen(file.c_str(), RTLD_NOW) != nullptr;
+        finding.reason = loads
+                             ? file.native() + " is of another release, or libfabric has refused it"
+                             : dlerror();
+        finding.fix = "build and install weft again on this host; FI_LOG_LEVEL=debug shows what "
+                      "libfabric tries";
+        return finding;
+    }
+    finding.reason = "libfabric finds no " + std::string(plugin_name) + " in " + searched +
+                     (path.empty() ? "" : " (FI_PROVIDER_PATH)");
+    const std::optional<files::path> folder = folder_with_plugin();
+    finding.fix =
+        folder ? "export FI_PROVIDER_PATH=" + folder->native()
+               : "install weft, and set FI_PROVIDER_PATH to the folder that holds the plugin";
+    return finding;
+}
+
+Finding judge_selection()
+{
+    const std::string value(variable("FI_PROVIDER"));
+    if (value.empty())
+        return {"FI_PROVIDER", Verdict::warning, "not set", "programs may choose another provider",
+                "export FI_PROVIDER=weft"};
+    const bool excludes = value.starts_with('^');
+    const std::string names = lower_case(value.substr(excludes ? 1 : 0));
+    if ((std::ranges::count(split(names, ','), "weft") > 0) == excludes)
+        return {"FI_PROVIDER", Verdict::error, value, "it hides weft", "export FI_PROVIDER=weft"};
+    return {"FI_PROVIDER", Verdict::ok, value};
+}
+
+std::vector<std::string> names_in(const Section& section)
+{
+    std::vector<std::string> names;
+    for (const Finding& finding : section.findings)
+        if (finding.verdict != Verdict::error)
+            names.push_back(finding.name);
+    return names;
+}
+
+} // namespace
+
+Plugin::Plugin()
+{
+    std::string name = "weft";
+    fi_fabric_attr attributes{};
+    attributes.name = attributes.prov_name = name.data();
+    attributes.api_version = FI_VERSION(1, 17);
+    fid_fabric* fabric = nullptr;
+    if (fi_fabric(&attributes, &fabric, nullptr) != 0)
+        return;
+    fabric_.reset(fabric);
+    if (fi_open_ops(&fabric->fid, FI_WEFT_SURVEY_1, 0, reinterpret_cast<void**>(&survey_),
+                    nullptr) != 0)
+        return;
+
+    const auto keep = [](const fi_weft_finding* found, void* self) {
+        constexpr std::array verdicts{Verdict::ok, Verdict::left_out, Verdict::error};
+        Finding finding{found->name, verdicts[found->verdict], found->value, found->reason};
+        if (found->subject == FI_WEFT_SETTING)
+            finding.details = {{"default", found->default_value}, {"meaning", found->meaning}};
+        static_cast<Plugin*>(self)->findings_.emplace_back(found->subject, finding);
+    };
+    check(survey_->list(keep, this), "survey this host");
+}
+
+Section Plugin::describe() const
+{
+    Section section{"libfabric", "libfabric"};
+    section.findings = {{"library", Verdict::ok, libfabric_path().native(),
+                         "version " + running_libfabric_version()},
+                        is_found() ? Finding{"plugin", Verdict::ok, library_of(survey_).native()}
+                                   : explain_absence(),
+                        judge_selection()};
+    return section;
+}
+
+Section Plugin::list(Section section, fi_weft_subject subject) const
+{
+    for (const auto& [its_subject, finding] : findings_)
+        if (its_subject == subject)
+            section.findings.push_back(finding);
+    return section;
+}
+
+Section Plugin::interfaces() const
+{
+    Section section = list({"interfaces", "Interfaces, best first"}, FI_WEFT_INTERFACE);
+    const std::vector<std::string> known = names_in(section);
+    for (Finding& finding : section.findings) {
+        const std::optional<std::string> meant = nearest_to(finding.name, known);
+        if (finding.verdict == Verdict::error && meant && meant != finding.name)
+            finding.fix = "did you mean " + *meant + '?';
+    }
+    return section;
+}
+
+Section Plugin::settings() const
+{
+    Section section = list({"settings", "Settings"}, FI_WEFT_SETTING);
+    constexpr std::string_view prefix = "FI_WEFT_";
+    std::vector<std::string> known;
+    for (const Finding& finding : section.findings)
+        known.push_back(finding.name.substr(prefix.size()));
+
+    for (char** entry = environ; *entry; ++entry) {
+        const std::string name(split(*entry, '=').front());
+        const std::size_t weft = lower_case(name).find("weft_");
+        if (weft > prefix.size() || std::ranges::count(section.findings, name, &Finding::name) > 0)
+            continue;
+        // Other variables may start with WEFT_, so those count only if they come close.
+        const std::optional<std::string> meant = nearest_to(name.substr(weft + 5), known);
+        if (meant || name.starts_with(prefix)) // Its value may be a key, and is not shown.
+            section.findings.push_back(
+                {name, Verdict::warning, "", "weft has no such setting, and ignores it",
+                 meant ? "did you mean " + std::string(prefix) + *meant + '?' : ""});
+    }
+    return section;
+}
+
+std::string Plugin::unmet_among(const fi_info& hints) const
+{
+    std::array<char, 2048> text{};
+    survey_->check_hints(&hints, text.data(), text.size());
+    return text.data();
+}
+
+} // namespace weft::info

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Packs what has been built as a Debian package, with the plugin where Debian's libfabric looks.
+#
+# Usage, in a build folder: make deb
+set -euo pipefail
+. "$(dirname "$0")/../common.sh"
+
+version=${1:?run this through make deb}
+command -v dpkg-shlibdeps >/dev/null || die "dpkg-shlibdeps is missing; install dpkg-dev"
+architecture=$(dpkg-architecture --query DEB_HOST_ARCH)
+package=$PWD/weft_${version}_$architecture.deb
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+root=$scratch/debian/weft
+umask 022
+quietly "${MAKE:-make}" install-strip DESTDIR="$root" prefix=/usr exec_prefix=/usr bindir=/usr/bin \
+    libdir="/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)" includedir=/usr/include \
+    datadir=/usr/share mandir=/usr/share/man
+
+cd "$scratch"
+find "$root" -name '*.la' -delete
+find "$root" -name '*.so*' -type f -exec chmod 644 {} +
+find "$root" -path '*/man/*' -type f -exec gzip -9n {} +
+install -D -m 644 "$top/COPYING" "$root/usr/share/doc/weft/copyright"
+install -m 644 "$top/README.md" "$root/usr/share/doc/weft"
+
+mkdir "$root/DEBIAN"
+echo "Source: weft" >debian/control
+mapfile -t binaries < <(find "$root/usr/bin" -type f && find "$root" -name '*.so*' -type f)
+dependencies=$(dpkg-shlibdeps --warnings=0 -O "${binaries[@]}")
+cat >"$root/DEBIAN/control" <<END
+Package: weft
+Version: $version
+Architecture: $architecture
+Maintainer: ${DEBFULLNAME:-weft} <${DEBEMAIL:-root@localhost}>
+Installed-Size: $(du -sk "$root/usr" | cut -f 1)
+Depends: ${dependencies#*=}
+Recommends: ibverbs-providers
+Suggests: libfabric-dev
+Section: net
+Priority: optional
+Description: libfabric provider for shared memory, RDMA and TCP
+ With FI_PROVIDER=weft, one endpoint reaches each peer by the best link. This
+ package has the plugin, its programs and headers, and libweftgroup.
+END
+echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
+(cd "$root" && find usr -type f -exec md5sum {} +) >"$root/DEBIAN/md5sums"
+quietly dpkg-deb --root-owner-group --build "$root" "$package"
+echo "$package"

@@ -1,0 +1,142 @@
+// weft_stat shows what running processes do on weft, from outside.
+#include "cli/command_line.h"
+#include "cli/terminal.h"
+#include "cli/text.h"
+#include "pages.h"
+#include "views.h"
+
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+#include <thread>
+#include <utility>
+
+namespace weft::stat {
+namespace {
+
+constexpr const char* footer = R"(Examples:
+  weft_stat                  a live view of your processes on this host
+  weft_stat --waiting        what a stuck job waits for
+  weft_stat --json 4711      one process, for a program
+
+Exit status: 0 done, 1 failed, 2 bad arguments, 3 no endpoint found.)";
+
+constexpr const char* nobody = "no process that you may look into has a weft endpoint open";
+
+struct Options {
+    std::vector<pid_t> pids;
+    Duration interval = std::chrono::seconds(1);
+    std::size_t most_peers = 8;
+    bool waiting = false;
+    bool once = false;
+    bool json = false;
+    bool prometheus = false;
+};
+
+std::optional<Options> parse_options(int argc, const char* const* argv)
+{
+    Options options;
+    std::vector<std::string> pids;
+    CommandLine line("weft_stat", "Shows the traffic and the queues of running processes on weft.",
+                     footer);
+    line.operands("pid", pids, "Processes to read (all that you may)");
+    line.flag("-w,--waiting", options.waiting,
+              "List the receives and messages that wait for a match");
+    line.flag("-1,--once", options.once, "Print one table, also on a terminal");
+    line.flag("-j,--json", options.json, "Print JSON, once");
+    line.flag("--prometheus", options.prometheus, "Print Prometheus text, once");
+    line.option("-i,--interval", "TIME", "Between the readings that give a rate (1s)",
+                [&](std::string_view text) { options.interval = parse_duration(text); });
+    line.option(
+        "-p,--peers", "COUNT", "The busiest so many in the table, for each endpoint (8)",
+        [&](std::string_view text) { options.most_peers = parse_count(text, 0, page::most_rows); });
+    line.exclusive({"--json", "--prometheus"});
+    line.exclusive({"--waiting", "--prometheus"});
+    if (!line.parse(argc, argv))
+        return std::nullopt;
+    for (const std::string& list : pids) {
+        for (const std::string_view text : split(list, ',')) {
+            const auto pid = static_cast<pid_t>(parse_count(text, 1, INT32_MAX));
+            if (kill(pid, 0) != 0 && errno == ESRCH)
+                throw Failure(Status::unavailable, "there is no process " + std::to_string(pid));
+            options.pids.push_back(pid);
+        }
+    }
+    return options;
+}
+
+// It draws over the last picture, and changes nothing in the terminal that Ctrl-C would leave
+// behind.
+void draw(const std::string& text)
+{
+    winsize window{};
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_row < 2)
+        window.ws_row = 24;
+    std::string picture = "\33[H\33[?7l"; // Long lines are cut.
+    const std::vector<std::string_view> lines = split(text, '\n');
+    for (std::size_t row = 0; row + 1 < std::min<std::size_t>(lines.size(), window.ws_row); ++row)
+        picture.append(lines[row]) += "\33[K\n";
+    std::cout << picture << "\33[J\33[?7h" << std::flush;
+}
+
+Status show_live(const Options& options)
+{
+    for (Sample earlier; std::cout; std::this_thread::sleep_for(options.interval)) {
+        Sample sample = take_sample(options.pids, false);
+        add_rates(sample, earlier);
+        draw(paint("weft_stat: every " + format_duration(options.interval) + "; Ctrl-C ends it",
+                   Colour::dim) +
+             '\n' +
+             (sample.empty() ? std::string(nobody) + '\n'
+                             : traffic_table(sample, options.most_peers)));
+        earlier = std::move(sample);
+    }
+    return Status::failed;
+}
+
+Status show_once(const Options& options)
+{
+    Sample sample = take_sample(options.pids, options.waiting);
+    if (!sample.empty() && !options.waiting && !options.prometheus) {
+        std::this_thread::sleep_for(options.interval);
+        const Sample earlier = std::exchange(sample, take_sample(options.pids, false));
+        add_rates(sample, earlier);
+    }
+    if (options.json)
+        print_json(sample, options.waiting);
+    else if (options.prometheus)
+        print_prometheus(sample);
+    else if (!sample.empty())
+        std::cout << (options.waiting ? waiting_table(sample)
+                                      : traffic_table(sample, options.most_peers));
+    if (!sample.empty())
+        return Status::success;
+    tell_user(options.pids.empty() ? nobody : "no such process has a weft endpoint open");
+    return Status::unavailable;
+}
+
+Status run(int argc, const char* const* argv)
+{
+    const std::optional<Options> options = parse_options(argc, argv);
+    if (!options)
+        return Status::success;
+    // Every page stays open while its endpoint is asked.
+    if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    const bool is_live =
+        !options->once && !options->json && !options->prometheus && !options->waiting;
+    return is_live && is_terminal(STDOUT_FILENO) ? show_live(*options) : show_once(*options);
+}
+
+} // namespace
+} // namespace weft::stat
+
+int main(int argc, char** argv)
+{
+    return weft::run_program([&] { return weft::stat::run(argc, argv); });
+}
