@@ -68,7 +68,8 @@ inline std::uint64_t total_in(const page::Page& page, LinkKind link, Counter cou
     const auto read = [](const auto& word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); };
     const auto index = static_cast<std::size_t>(counter);
     std::uint64_t total = 0;
-    // Its process may have died in the middle of a change.
+    // A sum holds if no row was closed meanwhile. The tries are bounded, since the page's process
+    // may have died in the middle of that.
     for (unsigned tries = 0; tries < 100'000; ++tries) {
         const std::uint32_t generation = read(page.header.generation);
         total = read(page.header.links[static_cast<std::size_t>(link)].values[index]);

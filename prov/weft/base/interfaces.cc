@@ -118,9 +118,9 @@ AddressChoice weigh_addresses(std::span<const InterfaceAddress> available,
 std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> available,
                                         std::span<const InterfaceRule> rules)
 {
-    const auto [chosen, vain_rules] = weigh_addresses(available, rules);
+    const auto [chosen, missing_rules] = weigh_addresses(available, rules);
     std::string missing;
-    for (const std::string& rule : vain_rules)
+    for (const std::string& rule : missing_rules)
         append_item(missing, printable(rule));
     if (!missing.empty()) {
         const std::string complaint =

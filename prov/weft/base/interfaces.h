@@ -15,7 +15,7 @@ struct InterfaceAddress {
 // Of interfaces that are up, best first: those with a carrier, then IPv4, and loopback last.
 std::vector<InterfaceAddress> list_interfaces();
 
-// The interfaces that are not among those, each with whether it is up.
+// The interfaces that have no address in `usable`, each with whether it is up.
 std::vector<std::pair<std::string, bool>>
 list_unusable_interfaces(std::span<const InterfaceAddress> usable);
 
@@ -23,11 +23,13 @@ struct AddressChoice {
     std::vector<IpAddress> chosen;    // in the order of the rules that chose them
     std::vector<std::string> missing; // the rules that found nothing
 };
+
+// Applies the rules, and neither throws nor logs if they find nothing.
 AddressChoice weigh_addresses(std::span<const InterfaceAddress> available,
                               std::span<const InterfaceRule> rules);
 
-// Those that it chooses. Throws if there are rules and they leave
-// none; a rule that finds nothing while others do gets a notice.
+// The addresses that weigh_addresses() chooses. Throws if there are rules and they leave none; a
+// rule that finds nothing while others do gets a notice.
 std::vector<IpAddress> choose_addresses(std::span<const InterfaceAddress> available,
                                         std::span<const InterfaceRule> rules);
 

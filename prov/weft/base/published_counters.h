@@ -18,7 +18,7 @@ class PublishedCounters {
     };
 
 public:
-    // When it goes, its counts stay in its link's.
+    // One peer's counters on one link. Destroying it adds them to that link's.
     using Row = std::unique_ptr<page::Row, RowCloser>;
 
     explicit PublishedCounters(std::uint64_t endpoint_id, std::uint32_t context = 0);
@@ -37,7 +37,7 @@ public:
         return total_in(page(), link, counter);
     }
 
-    // Needs no lock.
+    // Whether a reader, such as weft_stat --waiting, has asked for show_queues(). Needs no lock.
     bool are_queues_wanted() const;
     void show_queues(const std::function<void(page::Queues&)>& fill) const;
 

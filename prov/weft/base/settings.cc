@@ -141,7 +141,7 @@ void parse_ports(std::string_view value, Settings& settings)
 void parse_key(std::string_view value, Settings& settings)
 {
     if (value.size() > longest_job_key)
-        refuse(concat("is longer than ", longest_job_key, " bytes"));
+        refuse("is longer than ", longest_job_key, " bytes");
     settings.job_key = value;
 }
 
@@ -191,10 +191,8 @@ constexpr std::array table{
             parse_timeout},
     Setting{"UNEXPECTED_MAX", "64M",
             "Bytes of unmatched payload that an endpoint holds. Takes `k`, `M` and `G`, as powers "
-            "of 1024, "
-            "with or without `B` or `iB`. Headers, about 150 bytes each, and payloads up to "
-            "`inject_size` are "
-            "not counted: holding those back could deadlock",
+            "of 1024, with or without `B` or `iB`. Headers, about 150 bytes each, and payloads up "
+            "to `inject_size` are not counted: holding those back could deadlock",
             parse_unexpected_max},
 };
 

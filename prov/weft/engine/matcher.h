@@ -90,7 +90,7 @@ public:
     // For when the envelope of a message has changed.
     void drop_indexes();
 
-    // Both give the oldest first. `visit` may remove what it is given.
+    // All three give the oldest first. `visit` may remove what it is given.
     void for_each_receive(auto visit) const
     {
         indexed_.for_each(visit);

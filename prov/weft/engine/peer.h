@@ -162,7 +162,7 @@ struct Peer : ListHook<> {
     int error = 0;           // with `cause`: why operations on it fail
     std::string cause;
     bool is_settled = false; // it has ended, and all that was under way with it has failed
-    // Groups, and operations that have yet to start, that name it.
+    // How many PeerHolds and Postponed operations name it. It must not be destroyed while any do.
     mutable std::atomic<unsigned> postponed{0};
 };
 

@@ -146,6 +146,7 @@ public:
     // Those that a message or a posted receive still names.
     std::unordered_set<const Peer*> peers_in_use();
 
+    // For listing what waits.
     std::array<const Matcher*, 3> matchers() const
     {
         return {&queue_->tagged, &queue_->untagged, &overlaid_};

@@ -121,7 +121,7 @@ std::vector<Adapter> nearest_of(std::span<const Adapter> adapters)
     return nearest;
 }
 
-// Such as "mlx5_0:1" and "ACTIVE".
+// The state of every port by its name, such as "ACTIVE" for "mlx5_0:1".
 std::map<std::string, std::string> ports_in_sysfs()
 {
     namespace files = std::filesystem;
@@ -129,12 +129,60 @@ std::map<std::string, std::string> ports_in_sysfs()
     std::error_code ignored;
     for (const files::path& device : files::directory_iterator{"/sys/class/infiniband", ignored}) {
         for (const files::path& port : files::directory_iterator{device / "ports", ignored}) {
-            std::string number;
+            std::string number; // The file reads "4: ACTIVE".
             std::ifstream{port / "state"} >> number >>
                 ports[concat(device.filename().native(), ":", port.filename().native())];
         }
     }
     return ports;
+}
+
+// The adapters that are left after each step of choosing.
+struct Shortlist {
+    std::string obstacle; // what has cut the choosing short, if anything has
+    std::vector<Adapter> usable;
+    std::vector<Adapter> fast;
+    std::vector<Adapter> chosen;
+};
+
+Shortlist make_shortlist(std::span<const InterfaceRule> rules)
+{
+    Shortlist shortlist;
+    if (access("/dev/infiniband", F_OK) != 0) {
+        shortlist.obstacle =
+            "/dev/infiniband is missing; load rdma_ucm and ib_uverbs, or give it to the container";
+        return shortlist;
+    }
+    try {
+        shortlist.fast = shortlist.usable = list_adapters(rules);
+        drop_slow(shortlist.fast);
+        shortlist.chosen = nearest_of(shortlist.fast);
+    } catch (const Error& error) {
+        shortlist.obstacle = error.what();
+        log::info(shortlist.obstacle);
+    }
+    return shortlist;
+}
+
+bool has_port_named(const std::vector<Adapter>& adapters, const std::string& name)
+{
+    return std::any_of(adapters.begin(), adapters.end(),
+                       [&](const Adapter& adapter) { return adapter.port_name() == name; });
+}
+
+std::string why_omitted(const Shortlist& shortlist, const std::string& name,
+                        const std::string& state)
+{
+    if (!shortlist.obstacle.empty())
+        return shortlist.obstacle;
+    if (has_port_named(shortlist.fast, name))
+        return concat(most_rails, " others are nearer");
+    if (has_port_named(shortlist.usable, name))
+        return "it is less than half as fast as another";
+    if (state != "ACTIVE")
+        return concat("its state is ", printable(state));
+    return "it has no IP address that FI_WEFT_IFACE allows, or is iWARP, or "
+           "libibverbs has no driver for it (ibverbs-providers)";
 }
 
 } // namespace
@@ -145,41 +193,14 @@ const char* const why_no_adapter =
 std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
                                    std::vector<Omission>* omissions)
 {
-    std::vector<Adapter> usable;
-    std::string obstacle =
-        "/dev/infiniband is missing; load rdma_ucm and ib_uverbs, or give it to the container";
-    std::vector<Adapter> fast;
-    std::vector<Adapter> chosen;
-    try {
-        if (access("/dev/infiniband", F_OK) == 0) {
-            obstacle.clear();
-            fast = usable = list_adapters(rules);
-            drop_slow(fast);
-            chosen = nearest_of(fast);
+    const Shortlist shortlist = make_shortlist(rules);
+    if (omissions) {
+        for (const auto& [name, state] : ports_in_sysfs()) {
+            if (!has_port_named(shortlist.chosen, name))
+                omissions->push_back({name, why_omitted(shortlist, name, state)});
         }
-    } catch (const Error& error) {
-        log::info(obstacle = error.what());
     }
-    if (!omissions)
-        return chosen;
-
-    for (const auto& [name, state] : ports_in_sysfs()) {
-        const auto is_among = [&name = name](const std::vector<Adapter>& adapters) {
-            return std::any_of(adapters.begin(), adapters.end(),
-                               [&](const Adapter& adapter) { return adapter.port_name() == name; });
-        };
-        if (is_among(chosen))
-            continue;
-        omissions->push_back(
-            {name, !obstacle.empty()  ? obstacle
-                   : is_among(fast)   ? concat(most_rails, " others are nearer")
-                   : is_among(usable) ? "it is less than half as fast as another"
-                   : state != "ACTIVE"
-                       ? concat("its state is ", printable(state))
-                       : "it has no IP address that FI_WEFT_IFACE allows, or is iWARP, or "
-                         "libibverbs has no driver for it (ibverbs-providers)"});
-    }
-    return chosen;
+    return shortlist.chosen;
 }
 
 } // namespace weft::verbs

@@ -27,12 +27,14 @@ struct Adapter {
     std::string text() const { return concat(device, " (", address.interface, ")"); }
 };
 
+// A port that is not used, and why, for people.
 struct Omission {
     std::string name;
     std::string reason;
 };
 
 // Those that an endpoint is to use, nearest first. They have an address that the rules allow.
+// Every other port of this host is added to `omissions`, if that is given.
 std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
                                    std::vector<Omission>* omissions = nullptr);
 
