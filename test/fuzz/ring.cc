@@ -107,7 +107,7 @@ void try_input(Input input)
             outward->consumed_slots = input.take<SlotNumber>();
             outward->consumed_lines = input.take<LineNumber>();
             break;
-        default: {
+        default: { // Move::write
             const iovec piece{payload.data(), input.take<std::uint16_t>()};
             const std::size_t written = writer->write({{&piece, 1}, piece.iov_len});
             CHECK_LE(written, piece.iov_len);

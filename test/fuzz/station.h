@@ -39,7 +39,6 @@ class Station {
 public:
     static constexpr std::uint64_t writable_key = 1;
     static constexpr std::uint64_t read_only_key = 2;
-    static constexpr std::size_t read_only_size = snapshot_max + 64;
 
     explicit Station(std::size_t unexpected_max) : engine(unexpected_max, 0)
     {
@@ -164,10 +163,12 @@ public:
         read_only_.memory.check_guards_and_free();
     }
 
-    LinkCounters counters;
+    LinkCounters counters{};
     Engine engine;
 
 private:
+    static constexpr std::size_t region_size = snapshot_max + 64; // enough for a long read
+
     static void release(Operation& operation)
     {
         CHECK(operation.source.holds_only(sent_byte));
@@ -177,8 +178,8 @@ private:
 
     Completions completions_;
     RegionTable regions_;
-    Exposed writable_{snapshot_max + 64, 2, FI_REMOTE_READ | FI_REMOTE_WRITE};
-    Exposed read_only_{read_only_size, 3, FI_REMOTE_READ};
+    Exposed writable_{region_size, 2, FI_REMOTE_READ | FI_REMOTE_WRITE};
+    Exposed read_only_{region_size, 3, FI_REMOTE_READ};
     bool has_writable_ = true;
     std::deque<Operation> operations_;
     std::deque<Peer> peers_;

@@ -4,7 +4,6 @@ set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
 need cc pkg-config
-use_libfabric system
 
 # shellcheck disable=SC2016 # The backticks are Markdown's.
 sed -n '/^# EXAMPLES/,$p' "$top/man/weft_ext.3.md" | sed -n '/^```c$/,/^```$/{/^```/!p}' >examples.c
@@ -12,6 +11,6 @@ read -ra flags < <(pkg-config --cflags --libs libfabric)
 cc -std=c99 -D_GNU_SOURCE -Wall -Wextra -Werror -I"$top/include" -o examples examples.c "${flags[@]}"
 
 for link in shm tcp; do
-    FI_PROVIDER=weft FI_WEFT_LINKS=$link ./examples | tee out
+    FI_WEFT_LINKS=$link ./examples | tee out
     grep -q "^$link carried" out || die "the examples did not run on $link"
 done

@@ -14,9 +14,6 @@
 
 namespace {
 
-// One size for each way that a payload travels: injected, eager, and by rendezvous.
-constexpr std::array protocol_sizes{8, 5 * KiB, 300 * KiB};
-
 int bytes_in(const MPI_Status& status)
 {
     int count = -1;

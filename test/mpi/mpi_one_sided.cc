@@ -207,11 +207,11 @@ MPI_Group group_of(MPI_Comm comm, int member)
 
 void post_start_complete_wait(MPI_Comm comm)
 {
-    constexpr int half = 300 * KiB;
+    constexpr int half = protocol_sizes.back();
     Window window(comm, 2 * half);
     MPI_Group origin = group_of(comm, previous);
     MPI_Group target = group_of(comm, next);
-    for (const int size : {8, 5 * KiB, half}) {
+    for (const int size : protocol_sizes) {
         std::ranges::copy(payload(rank, 1, size), window.memory(half));
         const Bytes sent = payload(rank, 0, size);
         Bytes fetched(size);
@@ -534,7 +534,7 @@ void compare_and_swap_as_a_mutex(MPI_Comm comm)
 // A finished request frees the origin's buffer, or has filled it.
 void requests(MPI_Comm comm)
 {
-    for (const int size : {8, 5 * KiB, 300 * KiB}) {
+    for (const int size : protocol_sizes) {
         OpenWindow window(comm, size);
         const MPI_Aint start = window.at(next, 0);
         const int count = size / word;

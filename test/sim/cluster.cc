@@ -1,8 +1,8 @@
-#include "cluster.h"
-
-#include "support/check.h"
+#include "sim/cluster.h"
 
 #include <numeric>
+
+#include "support/check.h"
 
 namespace weft::sim {
 

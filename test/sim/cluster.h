@@ -2,13 +2,12 @@
 // receive, so ticks count the rounds of an algorithm.
 #pragma once
 
-#include "random.h"
-
-#include "coll/collectives.h"
-
 #include <deque>
 #include <map>
 #include <set>
+
+#include "coll/collectives.h"
+#include "sim/random.h"
 
 namespace weft::sim {
 
@@ -54,7 +53,7 @@ public:
 private:
     struct End : Peer {
         using Peer::Peer;
-        LinkCounters own_counters;
+        LinkCounters own_counters{};
         std::vector<std::byte> input;
     };
 
@@ -72,7 +71,7 @@ private:
         Completions completions;
         Engine engine;
         std::map<std::size_t, End> ends;
-        std::set<std::size_t> with_news; // of those
+        std::set<std::size_t> with_news; // the ends that have input, or a death to notice
         coll::Collectives collectives{engine, *this, host};
         bool is_dead = false;
         std::size_t bytes_sent = 0;

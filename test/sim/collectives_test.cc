@@ -1,12 +1,11 @@
 // Collectives on simulated clusters: their results, what they cost, and how they fail.
-#include "cluster.h"
-#include "seeds.h"
-
-#include "support/check.h"
-#include "support/collective_case.h"
-
 #include <bit>
 #include <cmath>
+
+#include "sim/cluster.h"
+#include "sim/seeds.h"
+#include "support/check.h"
+#include "support/collective_case.h"
 
 namespace weft::sim {
 
@@ -58,6 +57,7 @@ coll::Call call_for(const CollectiveCase& wanted, std::size_t rank, Share& share
     return call;
 }
 
+// One case as a cluster carries it out: every member's share, and the result that each must get.
 class Performance {
 public:
     Performance(Cluster& cluster, const CollectiveCase& wanted)
@@ -411,8 +411,8 @@ TEST(joins_that_are_alike_but_of_different_sets_give_no_result)
         CHECK_CONTAINS(barrier.shares[rank].text, "joined different groups");
 }
 
-// It can split the others into those that go on and those that do not, as if these had never
-// called.
+// A rogue can split the others into those that go on and those that do not, as if these had never
+// called. So they must leave to be sure of an end.
 TEST(a_member_that_sends_nonsense_harms_no_memory_and_the_others_can_leave)
 {
     for_each_seed(200, [](Random& random) {

@@ -17,13 +17,13 @@ for source in "$top"/test/sim/*.cc; do
 done
 survivors=0
 
-# build_with FILE OLD NEW: the linker takes the changed file in place of the library's.
+# build_with FILE OLD NEW: changes the first OLD. The linker takes that file in place of the library's.
 build_with() {
     local text
     text=$(<"$top/prov/weft/$1")
     [[ $text == *"$2"* ]] || die "prov/weft/$1 no longer has: $2"
     printf '%s\n' "${text/"$2"/"$3"}" >changed.cc
-    "${compiler[@]}" -I"$top/prov/weft" -c changed.cc
+    "${compiler[@]}" -I"$top/include" -I"$top/prov/weft" -c changed.cc
     "${compiler[@]}" -o simulator changed.o "${objects[@]}" "$build/test/.libs/libsupport.a" \
         "$build/prov/weft/.libs/libcore.a" "${libraries[@]}"
 }

@@ -1,5 +1,5 @@
 // Engines joined by simulated links, which connect late, take little at a time, cut the stream at
-// any byte, break and are reopened. Nothing happens except in step().
+// any byte, break and are reopened. Nothing happens except in step() and settle().
 #pragma once
 
 #include <deque>
@@ -51,7 +51,7 @@ struct End {
     Stage stage = Stage::detached;
     LinkTraits link;
     bool has_shortcut = false;
-    Shortcut shortcut;
+    Shortcut shortcut;            // the direct path, if this connection has one
     StreamPosition resume_at = 0; // what the welcome says
     std::vector<std::byte> input;
     std::size_t input_read = 0;

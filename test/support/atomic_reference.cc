@@ -86,9 +86,8 @@ void draw(Random& random, std::uint8_t* to)
         const bool is_zero = random.below(4) == 0;
         const Part real = is_zero ? 0 : draw_real<Part>(random);
         Format::put(to, {real, is_zero ? 0 : draw_real<Part>(random)});
-    } else if (family == Family::real && sizeof(typename Format::Stored) > 2) {
-        if constexpr (family == Family::real)
-            Format::put(to, draw_real<Value>(random));
+    } else if constexpr (family == Family::real && sizeof(typename Format::Stored) > 2) {
+        Format::put(to, draw_real<Value>(random));
     } else if (random.below(3) == 0) {
         Format::put(to, static_cast<Value>(static_cast<int>(random.below(5)) - 2));
     } else {

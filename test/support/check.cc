@@ -62,7 +62,8 @@ bool sanitized()
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     return true;
 #else
-    const char* value = std::getenv("WEFT_SANITIZER"); // clang defines neither macro.
+    // A sanitized program may be linked from the objects of a plain build.
+    const char* value = std::getenv("WEFT_SANITIZER");
     return value != nullptr && std::string_view{value} != "no";
 #endif
 }

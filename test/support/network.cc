@@ -157,8 +157,8 @@ std::string list_connections(const std::string& selector)
 
 bool reset_connections(const std::string& selector)
 {
-    static const bool possible = (skip_unless_sockets_can_be_aborted(), true);
-    return possible && !configure("ss -HtnK state connected exclude time-wait " + selector).empty();
+    [[maybe_unused]] static const bool probed = (skip_unless_sockets_can_be_aborted(), true);
+    return !configure("ss -HtnK state connected exclude time-wait " + selector).empty();
 }
 
 OtherHost::OtherHost() : home_{open_private_home()}, network_{open_new_network(home_)} {}

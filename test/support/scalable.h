@@ -26,8 +26,8 @@ public:
 private:
     std::shared_ptr<const Domain> domain_;
     Owned<fid_av> av_;
-    std::optional<CountersView>
-        counters_; // For the tally, of a page that comes before any context.
+    // For the tally, of a page that comes before any context.
+    std::optional<CountersView> counters_;
     Owned<fid_ep> ep_;
     std::deque<Endpoint> contexts_;
 };

@@ -22,7 +22,7 @@ public:
 void poll_attached();
 void detach_all();
 
-// Deadlines only turn a hang into a report: no test asserts on speed.
+// Deadlines only turn a hang into a report. They say nothing about speed.
 inline constexpr int default_patience_seconds = 20;
 inline constexpr int patience_ms = default_patience_seconds * 1000; // For a call that sleeps.
 

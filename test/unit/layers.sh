@@ -24,6 +24,7 @@ forbid link/shm 'link/(tcp|udp|verbs)/'
 forbid link/tcp 'link/(shm|udp|verbs)/'
 forbid link/udp 'link/(shm|tcp|verbs)/'
 forbid link/verbs 'link/(shm|tcp|udp)/'
+# Of the verbs link, the API may see only link.h and adapter.h.
 forbid api 'infiniband/|rdma/rdma_cma|link/verbs/([b-km-z]|a[^d])'
 forbid engine 'api/|coll/|link/|base/(clock|fd|log|poller)\.h|chrono>|sys/socket|unistd'
 forbid coll 'api/|link/|base/(clock|fd|log|poller)\.h|chrono>|sys/socket|unistd'

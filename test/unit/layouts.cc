@@ -61,7 +61,6 @@ TEST(strided_copies_agree_with_a_naive_loop_however_they_are_cut)
 
 TEST(overlap_is_found_exactly_even_where_dimensions_interleave)
 {
-
     for (std::uint64_t seed = 0; seed < (full_run() ? 1'000'000 : 20'000); ++seed) {
         const Note note{"seed", seed};
         Random random{seed};
@@ -71,7 +70,6 @@ TEST(overlap_is_found_exactly_even_where_dimensions_interleave)
                 {1 + random.below(4), static_cast<std::ptrdiff_t>(random.below(81)) - 40});
 
         std::vector<std::ptrdiff_t> offsets = shape.offsets();
-
         std::ranges::sort(offsets);
         const auto touches = [&](std::ptrdiff_t a, std::ptrdiff_t b) {
             return std::cmp_less(b - a, shape.element_size);

@@ -1,3 +1,4 @@
+// How settings are read, what is said of a bad one, and which interfaces they choose.
 #include <fstream>
 #include <map>
 #include <sstream>

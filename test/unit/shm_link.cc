@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "link/shm/link.h"
-#include "sim/random.h"
+#include "sim/scattered_bytes.h"
 #include "support/check.h"
 
 namespace weft::shm {
@@ -59,10 +59,7 @@ struct Pipe {
 Stream noise(std::size_t size)
 {
     sim::Random random{size};
-    Stream bytes(size);
-    for (std::byte& byte : bytes)
-        byte = static_cast<std::byte>(random.any());
-    return bytes;
+    return sim::noise(random, size);
 }
 
 TEST(a_stream_crosses_between_threads_in_pieces_of_any_size)

@@ -1,3 +1,4 @@
+// Names: which addresses they hold, how they print, and which are refused.
 #include "base/text.h"
 #include "support/check.h"
 #include "wire/name.h"
