@@ -140,7 +140,7 @@ TEST(a_signal_ends_a_wait_in_sread)
     const auto wait = [&] {
         fi_cq_tagged_entry entry{};
         const ssize_t result = fi_cq_sread(endpoint.receive_cq(), &entry, 1, nullptr, -1);
-        CHECK(result == -FI_EAGAIN || result == -FI_ECANCELED);
+        CHECK_EQ(result, -FI_EAGAIN);
     };
     const auto signal = [&] {
         sleep_ms(10);

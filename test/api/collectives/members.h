@@ -56,10 +56,11 @@ public:
 
 std::vector<fi_addr_t> first_addresses(std::size_t count);
 
-// One member's call. Each of the choices that are left open is random.
+// One member's call, with its buffers.
 class Part {
 public:
-    // Plain ones have neither layouts nor one buffer for both.
+    // `random` decides which buffers have layouts, and whether the call is in place. Without it
+    // none has a layout, and only a broadcast is in place.
     Part(const CollectiveCase& wanted, std::size_t rank, Bytes expected, Random* random = nullptr);
 
     // Through libfabric's own calls where those can say it. `addresses` are the members', if these

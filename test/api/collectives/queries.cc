@@ -18,6 +18,14 @@ int query_until_known(const Endpoint& endpoint, fi_addr_t address, fi_weft_peer&
     return result;
 }
 
+void pin_to(int cpu)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+}
+
 } // namespace
 
 TEST(the_extension_is_found_by_its_versioned_name)
@@ -61,10 +69,7 @@ TEST_PAIR(every_counter_can_be_read_by_its_name)
 
 TEST_ON_EACH_LINK(a_query_connects_to_a_peer_and_tells_its_link_and_distance)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    pin_to(sched_getcpu());
 
     Endpoint a;
     Endpoint b;
@@ -111,12 +116,6 @@ TEST(distance_follows_the_topology_that_hwloc_sees)
     if (!CPU_ISSET(0, &allowed) || !CPU_ISSET(1, &allowed))
         skip("needs the processors 0 and 1");
 
-    const auto pin_to = [](int cpu) {
-        cpu_set_t one;
-        CPU_ZERO(&one);
-        CPU_SET(cpu, &one);
-        CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    };
     for (const auto& machine : {std::pair{"numa:1 l3:1 core:2 pu:1", FI_WEFT_SAME_CACHE},
                                 {"numa:1 l3:2 core:1 pu:1", FI_WEFT_SAME_NUMA_NODE},
                                 {"numa:2 l3:1 core:1 pu:1", FI_WEFT_SAME_HOST}}) {

@@ -77,10 +77,11 @@ private:
     {
         Message& message = messages_[index];
         const std::size_t size = random_.below(largest[message.tag] + 1);
-        message.send = &endpoints_[message.from].send(message.to, size,
-                                                      {.tag = message.tag | random_.next() << 32,
-                                                       .data = index,
-                                                       .flags = levels[random_.below(5)]});
+        message.send =
+            &endpoints_[message.from].send(message.to, size,
+                                           {.tag = message.tag | random_.next() << 32,
+                                            .data = index,
+                                            .flags = levels[random_.below(levels.size())]});
     }
 
     void post_receive()

@@ -37,6 +37,18 @@ std::uint64_t carried_out(const Endpoint& initiator, const Endpoint& target)
            initiator.counters().on(link, Counter::direct_accesses);
 }
 
+// Connects, announces a window of this size, and spends the rest of its life in `idle`.
+Process::Body target_with_window(std::size_t size, void (*idle)())
+{
+    return [size, idle](const Channel& parent) {
+        Endpoint endpoint{{.caps = one_sided_caps}};
+        connect(endpoint, parent);
+        const Window window{endpoint, 0, size};
+        announce(window.at(), parent);
+        idle();
+    };
+}
+
 } // namespace
 
 TEST_PAIR(writes_and_reads_of_every_size_move_those_bytes_and_no_other, .caps = one_sided_caps)
@@ -277,13 +289,7 @@ TEST_ON_EACH_LINK(a_delivery_complete_write_is_visible_to_a_target_that_is_told_
 
 TEST_ON_EACH_LINK(a_target_that_never_calls_is_served_all_the_same)
 {
-    Process target{[&](const Channel& parent) {
-        Endpoint endpoint{{.caps = one_sided_caps}};
-        connect(endpoint, parent);
-        const Window window{endpoint, 0, 4 * MiB};
-        announce(window.at(), parent);
-        sleep_forever();
-    }};
+    Process target{target_with_window(4 * MiB, sleep_forever)};
     Endpoint endpoint{{.caps = one_sided_caps}};
     const Place start = learn_window(connect(endpoint, target), target);
     const Op& written = write(endpoint, start, 4 * MiB);
@@ -296,13 +302,7 @@ TEST_ON_EACH_LINK(a_target_that_never_calls_is_served_all_the_same)
 TEST_ON_EACH_LINK(a_target_that_reads_no_completion_data_stops_taking_it)
 {
     constexpr std::size_t promised = 1 << 18;
-    Process target{[&](const Channel& parent) {
-        Endpoint endpoint{{.caps = one_sided_caps}};
-        connect(endpoint, parent);
-        const Window window{endpoint, 0, 8};
-        announce(window.at(), parent);
-        sleep_forever();
-    }};
+    Process target{target_with_window(8, sleep_forever)};
     Endpoint endpoint{{.caps = one_sided_caps}};
     const Place start = learn_window(connect(endpoint, target), target);
     std::size_t accepted = 0;
@@ -320,13 +320,7 @@ TEST_ON_EACH_LINK(a_target_that_reads_no_completion_data_stops_taking_it)
 
 TEST_ON_EACH_LINK(a_dead_target_fails_each_access_once)
 {
-    Process target{[&](const Channel& parent) {
-        Endpoint endpoint{{.caps = one_sided_caps}};
-        connect(endpoint, parent);
-        const Window window{endpoint, 0, 32 * MiB};
-        announce(window.at(), parent);
-        poll_forever();
-    }};
+    Process target{target_with_window(32 * MiB, poll_forever)};
     Endpoint endpoint{{.caps = one_sided_caps}};
     const Place start = learn_window(connect(endpoint, target), target);
     target.stop();

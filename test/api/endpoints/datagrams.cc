@@ -52,14 +52,6 @@ private:
     sockaddr_in address_{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
 };
 
-Op& send_and_hold(Side& from, const Side& to, std::size_t size, const Envelope& envelope = {})
-{
-    const std::uint64_t held = to.count(Counter::unexpected);
-    Op& send = from.send(size, envelope);
-    to.await_count(Counter::unexpected, held + 1);
-    return send;
-}
-
 void check_dropped_as_strange(Side& from, Side& to, const Name& address, Where where = {})
 {
     const std::uint64_t strangers = to.count(Counter::strangers);

@@ -62,13 +62,9 @@ struct ReceivingHub {
     explicit ReceivingHub(fi_ep_type type) : domain{sharing_domain(type, &fi_ep_attr::rx_ctx_cnt)}
     {}
 
-    // Returns once the message waits for a receive.
     Op& send_ahead(std::size_t member, std::size_t size, const Envelope& envelope = {})
     {
-        const std::uint64_t held = hub.members[member]->count(Counter::unexpected);
-        Op& send = hub.clients[member].send(size, envelope);
-        hub.members[member]->await_count(Counter::unexpected, held + 1);
-        return send;
+        return send_and_hold(hub.clients[member], *hub.members[member], size, envelope);
     }
 
     SharedDomain domain;

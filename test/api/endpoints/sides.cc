@@ -340,6 +340,14 @@ std::unique_ptr<Side> Listener::admit_next(Setup setup, Where where) const
     return acceptor;
 }
 
+Op& send_and_hold(Side& from, const Side& to, std::size_t size, const Envelope& envelope)
+{
+    const std::uint64_t held = to.count(Counter::unexpected);
+    Op& send = from.send(size, envelope);
+    to.await_count(Counter::unexpected, held + 1);
+    return send;
+}
+
 void exchange(Side& a, Side& b, std::size_t size, Where where)
 {
     constexpr Envelope own_tag{.tag = 0x65'7863'6861'6e67};

@@ -8,7 +8,7 @@
 
 namespace weft::test {
 
-// More limits that fi_weft(7) promises.
+// Limits that weft_endpoints(7) promises.
 inline constexpr std::size_t cm_data_max = 256;
 inline constexpr std::size_t datagram_max = 64512;
 
@@ -158,6 +158,9 @@ public:
 private:
     Owned<fid_pep> pep_;
 };
+
+// Sends, and returns once the message waits for a receive.
+Op& send_and_hold(Side& from, const Side& to, std::size_t size, const Envelope& envelope = {});
 
 // A checked message each way.
 void exchange(Side& a, Side& b, std::size_t size = eager_sized, Where where = {});

@@ -61,6 +61,7 @@ void check_times_out(const std::vector<const Op*>& ops, const Stopwatch& since_l
     CHECK_CONTAINS(said, "FI_WEFT_TIMEOUT");
 }
 
+// For a peer that is about to be lost. Such a send cannot succeed unless it arrives.
 constexpr Envelope for_the_old{.tag = 1, .flags = FI_DELIVERY_COMPLETE};
 constexpr const char* shared_port = "20000";
 

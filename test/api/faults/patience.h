@@ -1,4 +1,4 @@
-// Cases that spend their time waiting for a timeout, and the clock that they read.
+// Cases that spend their time waiting for a timeout, and the settings that they choose.
 #pragma once
 
 #include "support/network.h"

@@ -87,7 +87,6 @@ constexpr Hint echoed[] = {
 constexpr Hint refused[] = {
     HINT(caps, FI_RMA | FI_RMA_PMEM),
     HINT(caps, FI_MSG | FI_MULTICAST),
-    HINT(caps, FI_MSG | FI_MULTICAST),
     HINT(caps, FI_MSG | FI_HMEM),
     HINT(caps, FI_MSG | FI_SOURCE_ERR),
     HINT(addr_format, FI_ADDR_PSMX2),

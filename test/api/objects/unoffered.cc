@@ -73,6 +73,7 @@ TEST(a_fabric_and_a_domain_offer_no_other_objects)
     Unoffered{domain}.check(domain->ops->poll_open);
 }
 
+// Condition variables, that is. FI_CQ_COND_THRESHOLD is offered.
 TEST(there_are_no_wait_conditions)
 {
     const Endpoint endpoint;
