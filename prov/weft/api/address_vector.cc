@@ -122,7 +122,7 @@ int AddressVector::carry_out(const Insertion& insertion)
         batch.assign(std::min(batch_size, insertion.count - start), {});
         try {
             for (std::size_t i = 0; i < batch.size() && failure == 0; ++i) {
-                if (is_closing_) // It waits for this, and looking up a name can take long.
+                if (is_closing_) // fi_close waits for this, and looking up a name can take long.
                     return inserted;
                 batch[i].name = insertion.name_at(start + i);
                 if (insertion.flags & FI_AV_USER_ID)

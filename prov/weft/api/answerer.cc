@@ -14,6 +14,7 @@ using namespace std::chrono_literals;
 constexpr Duration time_before_making_way = 250ms;
 constexpr Duration pause_when_full = 10ms;
 constexpr Duration pause_when_exhausted = 100ms;
+constexpr Duration pause_while_deciding = 100ms;
 
 // A flood at one endpoint must not shut another.
 constexpr std::size_t visitors_always_allowed = 8;
@@ -166,7 +167,7 @@ Instant Answerer::next_due() const
         next = std::min(next, door.reopens);
     // One that is proven waits for a dial or a rail, which may fail between two calls.
     for (const auto& visitor : visitors_) {
-        next = std::min(next, visitor->is_proven() ? Clock::now() + pause_when_exhausted
+        next = std::min(next, visitor->is_proven() ? Clock::now() + pause_while_deciding
                                                    : visitor->arrived() + handshake_time_);
     }
     return next;

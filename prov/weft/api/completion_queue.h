@@ -88,8 +88,8 @@ private:
     bool has_thresholds_;
     std::atomic<std::uint64_t> signals_{0};
     std::atomic<std::uint64_t> signals_taken_{0};
-    std::array<char, offer::error_text_size>
-        error_text_{}; // lent to the application until it reads the next error
+    // Lent to the application until it reads the next error.
+    std::array<char, offer::error_text_size> error_text_{};
 };
 
 } // namespace weft

@@ -44,17 +44,19 @@ struct Contact : Peer {
         return tether ? tether->is_delivered() : !history.is_relayed && connection->is_delivered();
     }
 
-    // Where it counts on that link, to which it is being connected: in a row of its own if it can.
-    LinkCounters& counters_on(LinkKind kind, PublishedCounters& page)
+    // For a link that it is being connected on: marks its row there as connected, and returns that
+    // row's counters. If the page has no row left, it returns those of the whole link.
+    LinkCounters& counters_on(LinkKind kind, PublishedCounters& published)
     {
         PublishedCounters::Row& row = rows[static_cast<std::size_t>(kind)];
-        if (!row && !(row = page.open_row(kind)))
-            return page[kind];
+        if (!row && !(row = published.open_row(kind)))
+            return published[kind];
         row->context = context;
         row->state = page::Row::State::connected;
         label_rows();
         return row->counters;
     }
+    // Follows a change of its address or name.
     void label_rows() const
     {
         for (const PublishedCounters::Row& row : rows) {
@@ -65,6 +67,7 @@ struct Contact : Peer {
         }
     }
 
+    // What weft_stat shows of it, by LinkKind. Null for a link that it has no row on.
     std::array<PublishedCounters::Row, link_names.size()> rows;
     std::unique_ptr<WatchedSocket> lifeline; // with a channel: hangs up when the peer is gone
     std::unique_ptr<shm::Channel> channel;

@@ -6,8 +6,8 @@
 namespace weft {
 namespace {
 
-// A transfer that is about to wait.
-struct Waiting {
+// A transfer that is about to wait for a counter.
+struct PendingTransfer {
     Endpoint& endpoint;
     Triggers::Condition condition;
     Caller caller;
@@ -136,16 +136,16 @@ private:
     template <class Request>
     int queue_request(fid_ep* ep, fi_addr_t peer, Request request)
     {
-        Waiting waiting{Endpoint::of(ep), condition_, {}};
+        PendingTransfer pending{Endpoint::of(ep), condition_, {}};
         request.flags |= request.flags & FI_COMPLETION ? op_flag::tallied : 0;
         if (completion_) {
-            waiting.ticket =
+            pending.ticket =
                 std::make_unique<Ticket>(Ticket{request.context, completion_->tally()});
-            request.context = waiting.ticket.get();
+            request.context = pending.ticket.get();
             request.flags |= op_flag::ticketed;
             completion_->drive_whole_domain();
         }
-        return waiting.queue(peer, request);
+        return pending.queue(peer, request);
     }
 
     Domain& domain_;
@@ -180,8 +180,8 @@ int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const Postponed::Request
     EventCounter* counter = EventCounter::find(wanted.cntr, endpoint.domain());
     if (!counter)
         throw Error(FI_EINVAL, "a trigger needs a counter of the endpoint's domain");
-    return Waiting{endpoint, {*counter, wanted.threshold, false, context}, {&endpoint.lock()}}
-        .queue(peer, request);
+    const Triggers::Condition condition{*counter, wanted.threshold, false, context};
+    return PendingTransfer{endpoint, condition, {&endpoint.lock()}}.queue(peer, request);
 }
 
 int queue_work(Domain& domain, const fi_deferred_work& work)

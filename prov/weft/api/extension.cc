@@ -1,4 +1,4 @@
-// The table of <rdma/fi_ext_weft.h>, and its calls that only ask.
+// Hands out the two tables of <rdma/fi_ext_weft.h>, and has the queries of fi_weft_ops.
 #include "api/collective_calls.h"
 #include "api/endpoint.h"
 #include "api/layout_handle.h"
@@ -20,7 +20,7 @@ const char* counter_name(std::size_t index)
     return index < counter_names.size() ? counter_names[index].data() : nullptr;
 }
 
-// That has a station.
+// Throws unless the handle is an endpoint with a station behind it.
 const Endpoint& running(fid_ep* handle)
 {
     const Endpoint& endpoint = Endpoint::insist_on(handle, "endpoint");

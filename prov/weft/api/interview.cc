@@ -39,6 +39,21 @@ void Interview::turn_away(Verdict refusal, std::string_view cause) const
     throw Error(EPROTO, cause);
 }
 
+void Interview::refuse_resumption() const
+{
+    turn_away(Verdict::given_up, "it wants to resume a connection that is over");
+}
+
+void Interview::refuse_context() const
+{
+    turn_away(Verdict::no_context, "it wants a context that this endpoint does not have");
+}
+
+void Interview::refuse_credential() const
+{
+    turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
+}
+
 bool Interview::advance()
 {
     try {
@@ -66,7 +81,7 @@ void Interview::challenge()
     if (identity_.has_sent(hello()))
         turn_away(Verdict::wrong_endpoint, "it claims to be this endpoint");
     if (hello().target_context != identity_.context())
-        turn_away(Verdict::no_context, "it wants a context that this endpoint does not have");
+        refuse_context();
     call_.challenge =
         identity_.greeting(Verdict::challenge, hello().sender, hello().sender_context);
     send_with_files(socket_.fd(), bytes_of(*call_.challenge), {});
@@ -84,7 +99,7 @@ bool Interview::accepts(const Proof& proof, const std::optional<Credential>& cre
 void Interview::demand(const Proof& proof)
 {
     if (!accepts(proof, identity_.credential_asked_of(hello())))
-        turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
+        refuse_credential();
 }
 
 } // namespace weft

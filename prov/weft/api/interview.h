@@ -50,6 +50,9 @@ protected:
     // For a first connection.
     void demand(const Proof& proof);
     [[noreturn]] void turn_away(Verdict refusal, std::string_view cause) const;
+    [[noreturn]] void refuse_resumption() const;
+    [[noreturn]] void refuse_context() const;
+    [[noreturn]] void refuse_credential() const;
     Call hand_over();
 
     const Identity& identity_;

@@ -45,20 +45,23 @@ KnownHandle* KnownHandle::find(const std::function<bool(const KnownHandle&)>& ma
     return known;
 }
 
-bool KnownHandle::exists(const struct fid* handle, std::size_t fid_class)
+KnownHandle* KnownHandle::find(const struct fid* handle, std::size_t fid_class)
 {
-    const std::lock_guard lock{handles.mutex};
     return find([&](const KnownHandle& one) {
         return one.handle_ == handle && handle->fclass == fid_class;
     });
 }
 
+bool KnownHandle::exists(const struct fid* handle, std::size_t fid_class)
+{
+    const std::lock_guard lock{handles.mutex};
+    return find(handle, fid_class);
+}
+
 bool KnownHandle::claim(const struct fid* handle, std::size_t fid_class)
 {
     const std::lock_guard lock{handles.mutex};
-    KnownHandle* known = find([&](const KnownHandle& one) {
-        return one.handle_ == handle && handle->fclass == fid_class;
-    });
+    KnownHandle* known = find(handle, fid_class);
     if (known)
         List<KnownHandle>::remove(*known);
     return known;

@@ -27,7 +27,9 @@ public:
     void give_back();
 
 private:
+    // Both need the list's mutex.
     static KnownHandle* find(const std::function<bool(const KnownHandle&)>& matches);
+    static KnownHandle* find(const struct fid* handle, std::size_t fid_class);
 
     fid_t handle_;
     const void* owner_;

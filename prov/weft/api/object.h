@@ -14,7 +14,7 @@
 
 namespace weft {
 
-// In extension.cc. Any handle leads to the one table.
+// In extension.cc. Every handle leads to the same tables.
 int open_extension(fid_t fid, const char* name, std::uint64_t flags, void** ops, void* context);
 
 // `Handle` is libfabric's struct for the object, such as fid_cq.

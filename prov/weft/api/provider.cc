@@ -1,4 +1,4 @@
-// The plugin's one entry point.
+// The plugin's one entry point, and the settings as libfabric's parameters give them.
 #include "api/provider.h"
 
 #include <rdma/providers/fi_prov.h>

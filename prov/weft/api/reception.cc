@@ -31,9 +31,9 @@ private:
         if (forward(hello().target_context))
             return true;
         if (resumes())
-            turn_away(Verdict::given_up, "it wants to resume a connection that is over");
+            refuse_resumption();
         if (hello().target_context >= reception_.receive_contexts_)
-            turn_away(Verdict::no_context, "it wants a context that this endpoint does not have");
+            refuse_context();
         socket_.pause(); // until the context is enabled
         return false;
     }
@@ -44,7 +44,7 @@ private:
             if (forward(static_cast<Forwarding::Key>(hello().sender)))
                 return true;
             if (resumes())
-                turn_away(Verdict::given_up, "it wants to resume a connection that is over");
+                refuse_resumption();
             challenge();
             return false;
         }

@@ -19,6 +19,7 @@ public:
         if (!tell)
             return -FI_EINVAL;
         Survey survey{tell, argument};
+        // In this order, since each step keeps what the later ones need.
         survey.list_settings();
         survey.list_interfaces();
         survey.list_adapters();
@@ -128,6 +129,25 @@ private:
             tell(FI_WEFT_ADAPTER, FI_WEFT_LEFT_OUT, name, "", reason);
     }
 
+    // Null if the link will be used.
+    const char* obstacle_to(LinkKind link) const
+    {
+        if (!settings_.allows(link))
+            return "FI_WEFT_LINKS does not allow it";
+        if (link == LinkKind::verbs && !has_adapter_)
+            return verbs::why_no_adapter;
+        if (link == LinkKind::tcp && !has_address_)
+            return "no interface has an address to use";
+        return nullptr;
+    }
+
+    static const char* reach_of(LinkKind link)
+    {
+        if (link == LinkKind::shm)
+            return "the same user, on this host and in this network namespace";
+        return link == LinkKind::verbs ? "other hosts with InfiniBand or RoCE" : "any host";
+    }
+
     void list_links() const
     {
         std::vector<LinkKind> links = settings_.links;
@@ -136,17 +156,9 @@ private:
                 links.push_back(link);
         }
         for (const LinkKind link : links) {
-            const char* obstacle =
-                !settings_.allows(link)                    ? "FI_WEFT_LINKS does not allow it"
-                : link == LinkKind::verbs && !has_adapter_ ? verbs::why_no_adapter
-                : link == LinkKind::tcp && !has_address_   ? "no interface has an address to use"
-                                                           : nullptr;
-            const char* reach = link == LinkKind::shm
-                                    ? "the same user, on this host and in this network namespace"
-                                : link == LinkKind::verbs ? "other hosts with InfiniBand or RoCE"
-                                                          : "any host";
+            const char* obstacle = obstacle_to(link);
             tell(FI_WEFT_LINK, obstacle ? FI_WEFT_LEFT_OUT : FI_WEFT_USED, name_of(link),
-                 obstacle ? "" : reach, obstacle ? obstacle : "");
+                 obstacle ? "" : reach_of(link), obstacle ? obstacle : "");
         }
     }
 

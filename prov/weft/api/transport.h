@@ -251,7 +251,7 @@ private:
     bool try_inject(Peer& peer, iovec payload, std::uint64_t tag, std::uint64_t data) override;
     bool try_send_in_place(Peer& peer, const SendRequest& request) override;
 
-    bool receive_otherwise();
+    bool receive_otherwise(); // what `has_more_to_poll_` stands for
 
     template <class Request>
     int send_through_outbox(Contact& contact, const Request& request);

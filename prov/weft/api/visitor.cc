@@ -34,8 +34,8 @@ void Visitor::take_proof()
                   accepts(*proof, known->history.earlier_credential)))
         return;
     if (!known || known->state == PeerState::unconnected)
-        turn_away(Verdict::given_up, "it wants to resume a connection that is over");
-    turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
+        refuse_resumption();
+    refuse_credential();
 }
 
 // A first hello may replace a connection whose welcome was lost, which then carried nothing here.

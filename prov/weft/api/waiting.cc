@@ -46,6 +46,7 @@ Waiting describe_waiting(const Message& message)
 void list_waiting(const Receiver& receiver, page::Queues& queues)
 {
     const auto matchers = receiver.matchers();
+    // Each matcher's receives, and its messages, get an equal share of the list.
     const std::size_t most_of_a_kind = page::most_listed / (2 * matchers.size());
     std::size_t count = 0;
     const auto list_until = [&](std::size_t end, const auto& list) {
