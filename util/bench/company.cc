@@ -41,7 +41,7 @@ Company::Company(Endpoint& host, std::size_t peers, Setup setup)
     setup.memory_bytes = page_bytes;
     while (peers_.size() < peers) {
         Endpoint& peer = peers_.emplace_back(
-            std::make_shared<Domain>(duplicate(host.domain().info.get()), Capability::company),
+            std::make_shared<Domain>(duplicate(host.domain().info.get()), Capability::silent),
             setup);
         peer.insert_partner(host.name());
         host.insert_partner(peer.name());

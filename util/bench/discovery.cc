@@ -103,7 +103,7 @@ Info rediscover(const Identity& original, const std::string& source, const Setup
         hints->caps |= FI_NAMED_RX_CTX;
         hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = max_threads;
         hints->domain_attr->threading = FI_THREAD_COMPLETION;
-    } else if (capability != Capability::layouts && capability != Capability::company) {
+    } else if (capability != Capability::layouts && capability != Capability::silent) {
         hints->addr_format = FI_SOCKADDR_IN;
     }
 

@@ -93,12 +93,11 @@ public:
     void fetch_add(Transfer& transfer, Addition& addition)
     {
         void* desc = exposed_descs_[0];
-        while (!accepted(fi_fetch_atomic(ep_.get(), &addition.addend, 1, desc, &addition.fetched,
-                                         desc, partner_, twin_of(&addition.sum), partner_key_,
-                                         FI_UINT64, FI_SUM, &transfer),
-                         "fetch and add"))
-            progress();
-        transfer.pending = true;
+        start(transfer, "fetch and add", [&] {
+            return fi_fetch_atomic(ep_.get(), &addition.addend, 1, desc, &addition.fetched, desc,
+                                   partner_, twin_of(&addition.sum), partner_key_, FI_UINT64,
+                                   FI_SUM, &transfer);
+        });
     }
 
     // Returns at once if the transfer was injected, or never started.

@@ -54,7 +54,7 @@ public:
         const auto domain =
             std::make_shared<Domain>(std::move(info), capability, peers > 0 ? peers + 1 : 0);
         auto opened = std::make_unique<Endpoint>(domain, setup);
-        if (capability == Capability::company)
+        if (capability == Capability::silent)
             companies_.emplace_back(*opened, peers, setup_);
         else if (!Crowd(peers).insert(*domain->av, capability) ||
                  (capability == Capability::atomics && !opened->can_fetch_add()) ||

@@ -42,9 +42,9 @@ public:
     static PlayerFactory prepare()
     {
         auto shared =
-            std::make_shared<Arena>(court_count * sizeof(Court), Arena::Sharing::with_children);
-        return [shared, courts = shared->take<Court>(court_count)](Role role, const Setup&) {
-            return std::make_unique<LinePlayer>(role, courts);
+            std::make_shared<Arena>(pair_count * sizeof(LinePair), Arena::Sharing::with_children);
+        return [shared, pairs = shared->take<LinePair>(pair_count)](Role role, const Setup&) {
+            return std::make_unique<LinePlayer>(role, pairs);
         };
     }
 
@@ -52,19 +52,19 @@ public:
     struct alignas(2 * cache_line_bytes) Line {
         std::atomic<std::uint64_t> messages{0};
     };
-    struct Court {
+    struct LinePair {
         Line ping;
         Line pong;
     };
 
-    LinePlayer(Role role, std::span<Court> courts) : role_(role), courts_(courts) {}
+    LinePlayer(Role role, std::span<LinePair> pairs) : role_(role), pairs_(pairs) {}
 
     Timing play(const Turn& turn) override
     {
         // A line's address decides which slice of the cache serves it, so no one line is typical.
-        Court& court = courts_[turn.seed % courts_.size()];
-        auto& mine = (role_ == Role::leader ? court.ping : court.pong).messages;
-        auto& theirs = (role_ == Role::leader ? court.pong : court.ping).messages;
+        LinePair& lines = pairs_[turn.seed % pairs_.size()];
+        auto& mine = (role_ == Role::leader ? lines.ping : lines.pong).messages;
+        auto& theirs = (role_ == Role::leader ? lines.pong : lines.ping).messages;
         std::uint64_t sent = mine.load();
         std::uint64_t received = sent;
         return ping_pong(
@@ -77,10 +77,10 @@ public:
     }
 
 private:
-    static constexpr std::size_t court_count = 64;
+    static constexpr std::size_t pair_count = 64;
 
     Role role_;
-    std::span<Court> courts_;
+    std::span<LinePair> pairs_;
 };
 
 // A source that holds a turn's payload, and a target that must hold it afterwards.

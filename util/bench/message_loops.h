@@ -88,8 +88,7 @@ Timing play_messages(auto& port, Role role, const Turn& turn)
 {
     const bool leads = role == Role::leader;
     Outbox outbox(port, leads ? turn : reply_to(turn), role, message_tag);
-    Inbox inbox(port, leads ? reply_to(turn) : turn, leads ? Role::follower : Role::leader,
-                message_tag);
+    Inbox inbox(port, leads ? reply_to(turn) : turn, partner_of(role), message_tag);
     Stopwatch stopwatch(turn);
     if (is_two_way(turn.pattern))
         stream_both_ways(turn, outbox, inbox, stopwatch);

@@ -101,8 +101,8 @@ int main(int argc, char** argv)
     try {
         weft::bench::join_conductor(rank);
     } catch (const std::exception& error) {
-        weft::bench::tell_user(error.what());
-        MPI_Abort(MPI_COMM_WORLD, static_cast<int>(weft::bench::status_of(error)));
+        weft::tell_user(error.what());
+        MPI_Abort(MPI_COMM_WORLD, static_cast<int>(weft::status_of(error)));
     }
     MPI_Finalize();
 }

@@ -12,8 +12,7 @@ public:
     static constexpr Turn message{.size = 1};
 
     Baton(Endpoint& endpoint, Role role)
-        : outbox_(endpoint, message, role, tag),
-          inbox_(endpoint, message, role == Role::leader ? Role::follower : Role::leader, tag)
+        : outbox_(endpoint, message, role, tag), inbox_(endpoint, message, partner_of(role), tag)
     {}
 
     void pass()

@@ -1,8 +1,8 @@
 #include "options.h"
 
 #include "cli/command_line.h"
+#include "cli/fabric.h"
 #include "cli/text.h"
-#include "discovery.h"
 
 #include <algorithm>
 
@@ -99,7 +99,7 @@ private:
         line_.option("--peers", "LIST", "Made-up peers for insert, insertsym and crowd (300k)",
                      [this](Text text) { options_.crowds = parse_counts(text, max_peers); });
         line_.option("--silent", "LIST", "Connected peers for silent (256)", [this](Text text) {
-            options_.companies = parse_counts(text, max_silent_peers);
+            options_.silent_counts = parse_counts(text, max_silent_peers);
         });
         line_.flag("--fresh", is_fresh_,
                    "Write each message before it is sent, and read it afterwards");

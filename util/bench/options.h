@@ -20,7 +20,7 @@ struct Options {
     std::vector<std::uint64_t> posted_depths;
     std::vector<std::uint64_t> unexpected_depths;
     std::vector<std::uint64_t> crowds{300'000};
-    std::vector<std::uint64_t> companies{256}; // Of silent peers.
+    std::vector<std::uint64_t> silent_counts{256};
     Matching matching = Matching::masked;
     Threading threading = Threading::domain;
     Buffers buffers = Buffers::reused;

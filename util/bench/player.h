@@ -30,7 +30,7 @@ struct Setup {
     auto fields() { return std::tie(threading, matching, two_iovecs, memory_bytes); }
 };
 
-// What a player turned out to be. A floor leaves it empty.
+// What a player turned out to be. A floor or a job leaves it empty.
 struct Identity {
     std::string provider; // With any layers, such as "tcp;ofi_rxm".
     std::string domain;
@@ -43,7 +43,7 @@ struct Identity {
 // Asks a player for a further endpoint.
 struct Extension {
     Capability capability = Capability::rma;
-    std::uint64_t peers = 0;        // Inserted ahead of the partner.
+    std::uint64_t peers = 0;        // Made up or silent, and inserted ahead of the partner.
     std::uint64_t memory_bytes = 0; // With rma or atomics, the partner may work on it.
 
     [[nodiscard]] EndpointKind kind() const { return {capability, peers}; }

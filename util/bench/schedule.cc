@@ -44,7 +44,7 @@ std::vector<Turn> variants_of(const Turn& plain, const Options& options)
         add_depths(Queue::unexpected, options.unexpected_depths);
     } else if (plain.pattern == Pattern::crowd || plain.pattern == Pattern::silent) {
         for (const std::uint64_t peers :
-             plain.pattern == Pattern::crowd ? options.crowds : options.companies)
+             plain.pattern == Pattern::crowd ? options.crowds : options.silent_counts)
             variants.emplace_back(plain).peers = peers;
     } else if (plain.pattern == Pattern::contexts) {
         variants.emplace_back(plain).threads = max_threads;

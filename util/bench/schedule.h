@@ -5,7 +5,7 @@
 
 namespace weft::bench {
 
-// One contestant, in one variant of the turn: a queue depth, a crowd or a number of threads.
+// One contestant, in one variant of the turn: a queue depth, or a number of peers or of threads.
 struct Entry {
     std::size_t contestant;
     Turn turn;

@@ -17,10 +17,9 @@ Timing Stopwatch::timing() const
 std::vector<double> Stopwatch::samples(std::uint64_t laps_each) const
 {
     const auto messages = static_cast<double>(laps_each * turn_.messages_per_lap());
-    const std::size_t last_of_warm_up = marks_.size() - turn_.laps - 1;
     std::vector<double> samples;
     samples.reserve(turn_.laps / laps_each);
-    for (std::size_t end = last_of_warm_up + laps_each; end < marks_.size(); end += laps_each) {
+    for (std::size_t end = last_of_warm_up() + laps_each; end < marks_.size(); end += laps_each) {
         // A coarse clock may not have ticked, and figures are divided by this.
         const Duration gap = std::max<Duration>(marks_[end] - marks_[end - laps_each], Duration(1));
         samples.push_back(static_cast<double>(gap.count()) / messages);

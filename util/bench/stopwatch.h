@@ -19,10 +19,11 @@ public:
     [[nodiscard]] Timing timing() const;
 
     // Of the laps that are timed.
-    [[nodiscard]] Clock::time_point start() const { return marks_[marks_.size() - turn_.laps - 1]; }
+    [[nodiscard]] Clock::time_point start() const { return marks_[last_of_warm_up()]; }
     [[nodiscard]] Clock::time_point end() const { return marks_.back(); }
 
 private:
+    [[nodiscard]] std::size_t last_of_warm_up() const { return marks_.size() - turn_.laps - 1; }
     [[nodiscard]] std::vector<double> samples(std::uint64_t laps_each) const;
 
     Turn turn_;

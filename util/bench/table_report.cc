@@ -1,8 +1,8 @@
 // The report for people. Each heat is printed as soon as it is over.
+#include "cli/fabric.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
 #include "config.h"
-#include "discovery.h"
 #include "report.h"
 #include "schedule.h"
 

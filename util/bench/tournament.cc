@@ -93,11 +93,11 @@ Tournament::Tournament(const Options& options, std::span<const Heat> heats)
         if (kind.first != Capability::messages)
             extend({kind.first, kind.second, bytes});
 
-    std::uint64_t lanes = 0;
+    std::uint64_t playing = 0;
     for (const Heat& heat : heats)
-        lanes +=
+        playing +=
             std::ranges::count_if(heat.entries, [&](const Entry& entry) { return !lacks(entry); });
-    progress_.emplace(lanes * options.rounds);
+    progress_.emplace(playing * options.rounds);
 }
 
 void Tournament::extend(const Extension& extension)

@@ -1,3 +1,4 @@
+// What a player hands to its provider or to MPI.
 #pragma once
 
 #include "cli/failure.h"

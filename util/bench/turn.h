@@ -11,6 +11,11 @@ namespace weft::bench {
 // The leader sends first and holds the stopwatch.
 enum class Role : std::uint8_t { leader, follower };
 
+constexpr Role partner_of(Role role)
+{
+    return role == Role::leader ? Role::follower : Role::leader;
+}
+
 // What one lap is.
 enum class Pattern : std::uint8_t {
     ping_pong,    // A round trip.
@@ -71,9 +76,9 @@ enum class Capability : std::uint8_t {
     messages,
     rma,
     atomics,
-    ipv4,    // Addresses that can be made up.
-    ranges,  // Those, and fi_av_insertsym.
-    company, // Messages, on an endpoint that other peers are connected to.
+    ipv4,   // Addresses that can be made up.
+    ranges, // Those, and fi_av_insertsym.
+    silent, // Messages, on an endpoint that other peers are connected to.
     contexts,
     layouts, // weft's extension.
     barrier, // Providers offer some collectives, and not others.
@@ -103,7 +108,7 @@ constexpr Capability capability_for(Pattern pattern)
     case Pattern::insert_range:
         return Capability::ranges;
     case Pattern::silent:
-        return Capability::company;
+        return Capability::silent;
     case Pattern::contexts:
         return Capability::contexts;
     case Pattern::strided:
@@ -118,13 +123,12 @@ constexpr Capability capability_for(Pattern pattern)
         return Capability::allgather;
     case Pattern::alltoall:
         return Capability::alltoall;
-
     default:
         return Capability::messages;
     }
 }
 
-// Tells a player's endpoints apart: by capability, and by the crowd in the address vector.
+// Tells a player's endpoints apart: by capability, and by the number of made-up or silent peers.
 using EndpointKind = std::pair<Capability, std::uint64_t>;
 
 // What waits in the matching queues while the turn is timed.

@@ -94,9 +94,9 @@ measure_crowd() (
     "$util/mpi.sh" openmpi5 compile -o allreduces "$top/test/mpi/mpi_collectives.cc"
     sed "s/@ORDER@/$order/; s/^2\( *columns\)/4\1/" "$top/test/jobs/hpccinf.txt.in" >hpccinf.txt
     for ((round = 0; round < launches; round++)); do
-        contestants=(ob1 weft)
-        ((round % 2 == 0)) || contestants=(weft ob1)
-        for contestant in "${contestants[@]}"; do
+        lineup=(ob1 weft)
+        ((round % 2 == 0)) || lineup=(weft ob1)
+        for contestant in "${lineup[@]}"; do
             in_crowd "$contestant"
         done
     done >took
