@@ -3,6 +3,12 @@
 //
 // An ordinary endpoint has one to itself. A scalable endpoint has one for each context, or pair of
 // contexts. Endpoints that share a transmit context may share one.
+//
+// A small message takes a short path that makes no function call: try_send, try_post and
+// try_deliver. A small access has try_access, try_serve and try_complete. Reading an empty
+// completion queue has one too. It looks only at the local rings, and a message that it finds
+// completes straight into the caller's array. Every fourth read is a full one, or every 256th with
+// a single peer, so that nobody starves.
 #pragma once
 
 #include "api/address_vector.h"

@@ -2,6 +2,11 @@
 // lock.
 //
 // A sleeper arms it, then looks for what it wants, and only then sleeps.
+//
+// A thread that is about to sleep marks its rings as able to block. From then on a local peer
+// exchanges a flag after each write or read, and if that was set sends one byte on the pair's Unix
+// socket. A watched completion queue seems to be full, so that the short paths need no test for
+// sleepers.
 #pragma once
 
 #include <condition_variable>

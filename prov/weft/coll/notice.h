@@ -2,6 +2,8 @@
 //
 // Before a member first sends to another or waits for it, it says hello. A member that cannot go on
 // tells all whom it has met, who tell theirs. So the news follows every chain of waiting.
+//
+// A hello carries a digest of the join's result, so joins that were mixed up give no results.
 #pragma once
 
 #include "coll/post.h"

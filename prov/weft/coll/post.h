@@ -1,4 +1,6 @@
 // How groups reach their members, and the work that they have put off.
+//
+// Chores also run when a message finds no receive, since one of them may be about to post it.
 #pragma once
 
 #include "coll/tags.h"

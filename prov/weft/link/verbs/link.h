@@ -3,6 +3,30 @@
 //
 // A connection is one queue pair on each pair of rails. The stream goes over the first, as packets.
 // A long run of user memory is not sent but lent, and the receiver reads it over all of them.
+//
+// A loan is part of the stream, so replay needs to know nothing of it. Work in flight cannot be
+// taken back, so when its memory is, the connection is dropped and resumed.
+//
+// Soft-RoCE forgives much that hardware does not, so no test would notice a break of these rules.
+// Hardware:
+// - frees a send queue's entry only when a later one is signalled. So each strand counts its
+//   requests, and signals at least every quarter of the queue.
+// - makes an entry for every request when a queue pair fails. So all requests on a rail, signalled
+//   or not, are bounded by its completion queue.
+// - has no attribute for its inline size. So the link asks for less until a queue pair is made, and
+//   takes what it got.
+// - lets a write pass a read, and keeps no order between queue pairs. So a direct write is held
+//   behind reads, and a striped access runs alone.
+// - acknowledges a write before it is in memory. So a read that follows completes it.
+// - limits the reads under way. So the two sides agree on the lower of their devices' limits.
+// - pauses 655 ms for a receiver that is not ready, by librdmacm's default. So the link sets
+//   0.64 ms, retries for ever, and never holds a receive buffer while it waits.
+// - loses the receive buffers of a queue pair that is destroyed at work. So the link moves it to
+//   the error state, awaits its last receive, collects, and only then destroys it. Memory is given
+//   back after that.
+// - needs a LID, a P_Key and a path record on InfiniBand, and a GID index on RoCE. So the whole
+//   path comes from rdma_init_qp_attr.
+// - takes a length of 0 for 2 GiB. So an empty packet is posted with no scatter entry.
 #pragma once
 
 #include <memory>
