@@ -272,14 +272,14 @@ test_bad_arguments() {
 }
 
 test_csv_and_plot() {
-    local odd='weft,NOTE=<a "b">'
+    local odd='weft,FI_WEFT_KEY=hush,NOTE=<a "b">'
     exits 0 "${brief[@]}" --tests latency,bandwidth --sizes 8,4k --csv --plot plot.svg weft "$odd"
     (($(wc -l <out) == 9)) || fail "the CSV has no line for each result"
     contains out '^test,contestant,size,.*,median,p99,baseline,speedup,'
-    contains out '^bandwidth,"weft,NOTE=<a ""b"">",4096,0,64,empty,0,0,[0-9],GB/s,[0-9.]+,[0-9.]+,"weft",[0-9.]+,'
+    contains out '^bandwidth,"weft,FI_WEFT_KEY=...,NOTE=<a ""b"">",4096,0,64,empty,0,0,[0-9],GB/s,[0-9.]+,[0-9.]+,"weft",[0-9.]+,'
     (($(grep -c '<polyline' plot.svg) == 4)) || fail "the plot has no curve for each test and contestant"
-    contains plot.svg '>weft,NOTE=&lt;a "b"&gt;</text>'
-    ! grep -E $'nan|inf|\e' plot.svg out err || fail "a figure is no number, or there is colour"
+    contains plot.svg ',NOTE=&lt;a "b"&gt;</text>'
+    ! grep -E $'nan|inf|\e|hush' plot.svg out err || fail "a figure is no number, or a colour or a key shows"
 }
 
 # These start no workers, and mostly wait for libfabric to load. All others need both CPUs.

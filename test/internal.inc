@@ -34,14 +34,14 @@ test_unit_test_SOURCES = \
 	test/unit/handshake.cc \
 	test/unit/idleness.cc \
 	test/unit/layouts.cc \
+	test/unit/names.cc \
 	test/unit/outbox.cc \
 	test/unit/progress_lock.cc \
 	test/unit/reductions.cc \
 	test/unit/settings.cc \
 	test/unit/shm_link.cc \
 	test/unit/short_floats.cc \
-	test/unit/storage.cc \
-	test/unit/wire.cc
+	test/unit/storage.cc
 test_unit_test_CPPFLAGS = $(api_cppflags)
 test_unit_test_LDADD = test/libsupport.la prov/weft/libcore.la
 endif

@@ -92,7 +92,7 @@ includes)
     find "$top/prov" -name '*.cc' | in_parallel parse_alone scratch flags
     ;;
 shell)
-    sources -name '*.sh' |
+    sources -name '*.sh' -o -name '*.bash' |
         xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR "$top/.ci/run"
     ;;
 *) die "usage: lint.sh format | shell | includes FLAG... | tidy FLAG..." ;;

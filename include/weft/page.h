@@ -79,7 +79,7 @@ struct Waiting {
 
 struct Header {
     std::array<char, 4> magic;
-    std::uint32_t version;
+    std::uint32_t version; // 0 until the rest is there
     std::uint32_t link_count;
     std::uint32_t counter_count;
     std::uint64_t endpoint_id;

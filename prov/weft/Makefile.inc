@@ -65,6 +65,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/coll/tags.h \
 	prov/weft/coll/task.h \
 	prov/weft/engine/accesses.h \
+	prov/weft/engine/agenda.h \
 	prov/weft/engine/budget.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
 	prov/weft/engine/dispatcher.cc prov/weft/engine/dispatcher.h \

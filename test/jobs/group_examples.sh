@@ -21,13 +21,13 @@ through_tracker() {
     for rank in "${workers[@]}"; do wait "$rank" || return; done
 }
 
-# check EXAMPLE: runs it in every way. Its first run must match the pattern too.
+# check EXAMPLE PATTERN: runs it in every way. What it gives alone must match the pattern.
 check() {
     local program=$build/util/examples/.libs/$1 alone ranks launcher link used
     use_mpi openmpi4
     job "$program"
     alone=$(<out)
-    [[ $alone =~ $2 ]] || die "alone, $1 has given: $alone"
+    [[ $alone =~ $2 ]] || die "that does not match /$2/"
     for link in shm tcp; do
         # Without TCP, weft takes no port on which connections have lately closed.
         export FI_WEFT_LINKS=$link

@@ -39,13 +39,13 @@ for way; do
     mkdir "$way"
     case $way in
     home)
-        quietly make -C "$build" dist
-        tar -C home -xf "$build"/weft-*.tar.gz --strip-components=1
+        "$util/build.sh" packer -- dist # This build's sources may be merged.
+        tar -C home -xf packer/weft-*.tar.gz --strip-components=1
         follow_readme home
         ;;
     clone)
-        git -C "$top" rev-parse 2>/dev/null || { echo "left out: this is no checkout" && continue; }
-        git clone --quiet "file://$top" clone/weft
+        checkout=$(git -C "$top" rev-parse --show-toplevel) || { echo "left out: this is no checkout" && continue; }
+        git clone --quiet "file://$checkout" clone/weft
         (cd clone/weft && quietly autoreconf --install)
         follow_readme clone/weft
         ;;
@@ -59,7 +59,7 @@ for way; do
         FI_PROVIDER_PATH=$PWD/clang/prov/weft/.libs "${with_libfabric[@]}" clang/test/contract_test
         ;;
     aarch64) WEFT_TEST_FULL=0 "$util/package/cross.sh" aarch64 ;;
-    distcheck) WEFT_TEST_FULL=0 quietly make -j2 -C "$build" distcheck ;;
+    distcheck) WEFT_TEST_FULL=0 "$util/build.sh" distcheck -- distcheck ;;
     *) die "$way is not a way" ;;
     esac
 done

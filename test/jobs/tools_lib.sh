@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the tests of weft_info and weft_stat share.
+# What the tests of the programs, the manual and the packages share.
 
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 

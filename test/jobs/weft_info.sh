@@ -83,6 +83,7 @@ between() {
     : >served
     "$WEFT_RSH" $second "env ${*:2} weft_info --timeout 700ms --listen 7471" &>served &
     eventually grep -q listening served
+    echo "GET /" >/dev/tcp/$second/7471 # which does not use it up
     exits "$1" weft_info --timeout 700ms --connect $second:7471
     wait $! || status=$?
     ((status == $1)) || die "the listener has ended with $status: $(<served)"

@@ -38,7 +38,15 @@ kill -STOP "$pid"
 exits 0 weft_stat --waiting "$pid"
 says 'may be stopped'
 exits 0 weft_stat --interval 1ms "$pid"
-says 'peer 1 .* shm .* 1 \(4 B\)$'
+says 'peer 1 .* shm .* 1 \(4 B\) '
+
+heading "A page of nonsense harms no reader"
+page=$(find "/proc/$pid/fd" -lname '/memfd:weft-counters*' -print -quit)
+yes $'\e[2J"\\\xff' | dd of="$page" bs=8 seek=1 count=150k iflag=fullblock conv=notrunc status=none || true
+for view in --once --json --prometheus; do
+    exits 0 weft_stat --interval 1ms $view "$pid"
+    ! grep $'\e' out || die "the page's bytes have reached the output"
+done
 
 heading "Another user sees nothing"
 if setpriv --reuid=65534 --regid=65534 --clear-groups true 2>/dev/null; then

@@ -80,8 +80,18 @@ std::uint64_t CountersView::on(LinkKind link, Counter which) const
 std::uint64_t CountersView::sum_on(LinkKind link, Counter which) const
 {
     std::uint64_t sum = 0;
-    for (const page::Page* mapped : pages_)
-        sum += total_in(*mapped, link, which);
+    for (const page::Page* mapped : pages_) { // The endpoint's background thread may be writing.
+        const auto generation = [&] {
+            return __atomic_load_n(&mapped->header.generation, __ATOMIC_ACQUIRE);
+        };
+        std::uint32_t before = 0;
+        std::uint64_t total = 0;
+        do {
+            before = generation();
+            total = total_in(*mapped, link, which);
+        } while (before % 2 != 0 || generation() != before);
+        sum += total;
+    }
     return sum;
 }
 

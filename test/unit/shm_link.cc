@@ -121,8 +121,10 @@ TEST(readers_that_have_stopped_do_not_hold_up_the_others)
     }
     CHECK(pipe.received == bytes);
     stopped.poll(collector);
-    for (const Pipe& late : stuck)
+    for (const Pipe& late : stuck) {
+        CHECK(!late.received.empty());
         CHECK(std::equal(late.received.begin(), late.received.end(), bytes.begin()));
+    }
 }
 
 TEST(all_that_a_writer_has_left_behind_is_drained_at_once)

@@ -56,4 +56,15 @@ Contestant::Contestant(std::string_view text) : label(text)
     }
 }
 
+void Contestant::hide_key()
+{
+    for (const auto& [name, value] : environment) {
+        const std::string setting = ',' + name + '=';
+        if (const std::size_t at = label.find(setting + value);
+            name == key_setting && at != std::string::npos)
+            label = label.substr(0, at) + setting + "..." +
+                    label.substr(at + setting.size() + value.size());
+    }
+}
+
 } // namespace weft::bench

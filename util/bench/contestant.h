@@ -10,6 +10,8 @@
 
 namespace weft::bench {
 
+inline constexpr std::string_view key_setting = "FI_WEFT_KEY";
+
 struct Contestant {
     struct Setting {
         std::string name;
@@ -20,6 +22,8 @@ struct Contestant {
     explicit Contestant(std::string_view text);
 
     [[nodiscard]] bool is_provider() const { return !provider.empty(); }
+    // Takes it out of the label, which reports show.
+    void hide_key();
 
     [[nodiscard]] bool can_play(const Turn& turn) const
     {

@@ -33,7 +33,7 @@ Json describe_contestant(const Contestant& contestant, const Identity& identity,
         return lacks.empty() ? description : description.set("lacks", lacks);
     Json environment = Json::object();
     for (const auto& [name, value] : contestant.environment)
-        environment.set(name, value);
+        environment.set(name, name == key_setting ? "..." : value);
     return description.set("provider", identity.provider)
         .set("domain", identity.domain)
         .set("inject_size", identity.inject_size)

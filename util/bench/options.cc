@@ -140,6 +140,7 @@ private:
         line_.option("--connect", "HOST:PORT", "Run against that server",
                      [this](Text text) { options_.connect = HostPort::parse_with_host(text); });
         line_.exclusive({"--listen", "--connect"});
+        line_.exclusive({"--listen", "--plot"});
         line_.option("--source", "ADDRESS",
                      "For network providers to bind to, or any (see the manual)",
                      [this](Text text) { options_.source = text; });
@@ -168,6 +169,8 @@ private:
                 throw failure.about("--baseline");
             }
         }
+        for (Contestant& contestant : entered)
+            contestant.hide_key();
     }
 
     void check_combinations() const

@@ -18,4 +18,4 @@ completion_DATA = util/cli/weft_bench util/cli/weft_info util/cli/weft_stat
 CLEANFILES += $(completion_DATA)
 EXTRA_DIST += util/cli/completion.bash
 $(completion_DATA): util/cli/completion.bash
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp $(srcdir)/util/cli/completion.bash $@
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $(srcdir)/util/cli/completion.bash >$@

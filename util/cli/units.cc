@@ -40,10 +40,8 @@ double parse_quantity(std::string_view text, std::span<const Unit> units, const 
     if (error != std::errc{} || !std::isfinite(number) || number < 0)
         refuse(text, advice);
 
-    std::string suffix;
-    for (const char letter : std::string_view(rest, end))
-        if (letter != ' ')
-            suffix += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    std::string suffix = lower_case({rest, end});
+    std::erase(suffix, ' ');
     for (const Unit& unit : units)
         if (std::ranges::count(split(unit.spellings, '|'), suffix) > 0)
             return number * unit.factor;

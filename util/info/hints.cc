@@ -17,9 +17,12 @@ struct Vocabulary {
     [[nodiscard]] std::uint64_t value_of(std::string_view word) const
     {
         std::uint64_t number = 0;
-        if (word.starts_with("0x") &&
-            std::from_chars(word.begin() + 2, word.end(), number, 16).ptr == word.end())
-            return number;
+        if (word.starts_with("0x")) {
+            const auto [end, error] = std::from_chars(word.begin() + 2, word.end(), number, 16);
+            if (error == std::errc{} && end == word.end() &&
+                (form != Form::one_of || number <= INT32_MAX))
+                return number;
+        }
         if (form == Form::number)
             return parse_size(word, std::uint64_t{1} << 62);
 

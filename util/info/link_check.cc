@@ -187,12 +187,18 @@ Finding check_link(const Dialogue& dialogue, const Finding& link, Duration timeo
 
 } // namespace
 
+Socket greeted(Socket partner, Duration timeout)
+{
+    if (Dialogue(partner, timeout).swap(greeting) != greeting)
+        throw Failure("the other side is not this release of weft_info");
+    return partner;
+}
+
 Section check_links(const Plugin& plugin, const Socket& partner, Duration timeout)
 {
     // The other side may wait out its timeout in the exchange, and again as it closes.
     const Dialogue dialogue(partner, 3 * timeout + 30s);
-    if (dialogue.swap(greeting) != greeting)
-        throw Failure("the other side is not this release of weft_info");
+
     const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
     setenv("FI_WEFT_TIMEOUT", (std::to_string(milliseconds) + "ms").c_str(), 1);
 

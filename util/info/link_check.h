@@ -6,6 +6,9 @@
 
 namespace weft::info {
 
+// Throws unless the other end is weft_info too.
+Socket greeted(Socket partner, Duration timeout);
+
 // Both sides get the same findings.
 Section check_links(const Plugin& plugin, const Socket& partner, Duration timeout);
 

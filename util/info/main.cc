@@ -45,6 +45,7 @@ std::optional<Options> parse_options(int argc, const char* const* argv)
                 [&](std::string_view text) { options.timeout = parse_duration(text); });
     line.flag("-j,--json", options.json, "Print JSON, not text");
     line.exclusive({"--hint", "--listen", "--connect"});
+    line.exclusive({"--list-hints", "--json"});
     if (!line.parse(argc, argv))
         return std::nullopt;
     if (!lists_hints)
@@ -59,10 +60,18 @@ Socket meet_partner(const Options& options)
     if (options.listen) {
         const Socket listener = Socket::listen(*options.listen);
         tell_user("listening on " + listener.local_address().text());
-        return listener.accept(never);
+        for (;;) {
+            Socket caller = listener.accept(never);
+            try {
+                return greeted(std::move(caller), options.timeout);
+            } catch (const Failure& failure) {
+                tell_user(std::string("dropped a caller: ") + failure.what());
+            }
+        }
     }
     try {
-        return Socket::connect(options.connect.value(), Clock::now() + options.timeout);
+        return greeted(Socket::connect(options.connect.value(), Clock::now() + options.timeout),
+                       2 * options.timeout);
     } catch (const Failure& failure) {
         throw Failure(failure.what() + std::string("; start weft_info --listen there first, and "
                                                    "see that no firewall blocks the port"));
@@ -97,7 +106,7 @@ Report investigate(const Plugin& plugin, const Options& options)
             describe_locality(interfaces, adapters),
             describe_limits(uses_any(adapters)),
             plugin.settings(),
-            describe_mpis()};
+            describe_mpis(plugin.folder())};
 }
 
 Status run(int argc, const char* const* argv)

@@ -69,7 +69,7 @@ std::string version_text_of(const std::string& launcher)
     return text;
 }
 
-std::optional<Finding> identify_mpi(const std::string& launcher)
+std::optional<Finding> identify_mpi(const std::string& launcher, const std::string& plugin_folder)
 {
     const std::string text = version_text_of(launcher);
     for (const Mpi& mpi : known_mpis) {
@@ -80,24 +80,31 @@ std::optional<Finding> identify_mpi(const std::string& launcher)
             continue;
         const std::string version =
             text.substr(start, text.find_first_not_of("0123456789.", start) - start);
+        const std::string name = mpi.name + (' ' + version);
+        const std::string_view kind = mpi.name;
+        if (kind == "Open MPI" && std::atoi(version.c_str()) < 4)
+            return Finding{name, Verdict::left_out, "",
+                           "weft has been tried only with 4.1 and later"};
+        if (kind == "MPICH" && text.find("ch4:ucx") != std::string::npos &&
+            text.find("ofi") == std::string::npos)
+            return Finding{name, Verdict::left_out, "",
+                           "it was built on UCX, and not on libfabric"};
         if (!version.starts_with(mpi.major))
             continue;
-        const std::string path(variable("FI_PROVIDER_PATH"));
-        std::string command = "FI_PROVIDER=weft " +
-                              (path.empty() ? "" : "FI_PROVIDER_PATH=" + shell_word(path) + ' ') +
-                              mpi.variables + shell_word(launcher) + ' ';
+        // Always with the path, since an MPI may bring a libfabric that looks elsewhere.
+        std::string command = "FI_PROVIDER=weft FI_PROVIDER_PATH=" + shell_word(plugin_folder) +
+                              ' ' + mpi.variables + shell_word(launcher) + ' ';
         if (*mpi.options !=
             '\0') // Only Open MPI has any, and it passes no variable to other hosts unasked.
-            command += "-x FI_PROVIDER " + std::string(path.empty() ? "" : "-x FI_PROVIDER_PATH ") +
-                       mpi.options + ' ';
-        return Finding{mpi.name + (' ' + version), Verdict::ok, command + "-np 4 ./program"};
+            command += std::string("-x FI_PROVIDER -x FI_PROVIDER_PATH ") + mpi.options + ' ';
+        return Finding{name, Verdict::ok, command + "-np 4 ./program"};
     }
     return std::nullopt;
 }
 
 } // namespace
 
-Section describe_mpis()
+Section describe_mpis(const std::string& plugin_folder)
 {
     Section section{"mpi", "MPI libraries on PATH, with their command lines"};
     std::set<std::filesystem::path> asked;
@@ -108,7 +115,7 @@ Section describe_mpis()
             if (!folder.starts_with('/') || access(launcher.c_str(), X_OK) != 0 ||
                 !asked.insert(std::filesystem::canonical(launcher, ignored)).second)
                 continue;
-            const std::optional<Finding> mpi = identify_mpi(launcher);
+            const std::optional<Finding> mpi = identify_mpi(launcher, plugin_folder);
             if (mpi && std::ranges::count(section.findings, mpi->name, &Finding::name) == 0)
                 section.findings.push_back(*mpi);
         }

@@ -68,7 +68,7 @@ Finding explain_absence()
                      (path.empty() ? "" : " (FI_PROVIDER_PATH)");
     const std::optional<files::path> folder = folder_with_plugin();
     finding.fix =
-        folder ? "export FI_PROVIDER_PATH=" + folder->native()
+        folder ? "export FI_PROVIDER_PATH=" + shell_word(folder->native())
                : "install weft, and set FI_PROVIDER_PATH to the folder that holds the plugin";
     return finding;
 }
@@ -130,6 +130,11 @@ Section Plugin::describe() const
                                    : explain_absence(),
                         judge_selection()};
     return section;
+}
+
+std::string Plugin::folder() const
+{
+    return library_of(survey_).parent_path();
 }
 
 Section Plugin::list(Section section, fi_weft_subject subject) const

@@ -25,6 +25,7 @@ public:
     {
         return list({"adapters", "RDMA adapters, nearest first"}, FI_WEFT_ADAPTER);
     }
+    [[nodiscard]] std::string folder() const;
     [[nodiscard]] Section interfaces() const;
     [[nodiscard]] Section settings() const;
     // Empty if it can meet them all.

@@ -79,6 +79,9 @@ void draw(const std::string& text)
     const std::vector<std::string_view> lines = split(text, '\n');
     for (std::size_t row = 0; row + 1 < std::min<std::size_t>(lines.size(), window.ws_row); ++row)
         picture.append(lines[row]) += "\33[K\n";
+    if (lines.size() > window.ws_row)
+        picture += "and " + std::to_string(lines.size() - window.ws_row) +
+                   " more lines; see --peers and --once";
     std::cout << picture << "\33[J\33[?7h" << std::flush;
 }
 

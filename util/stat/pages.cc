@@ -51,12 +51,30 @@ PeerName name_of(const page::Peer& peer)
             std::string(peer.name.view())};
 }
 
+std::string own_link(int fd)
+{
+    return "/proc/self/fd/" + std::to_string(fd);
+}
+
+bool is_page(const files::path& link, std::error_code& error)
+{
+    return files::read_symlink(link, error) ==
+           std::string("/memfd:") + page::file_name + " (deleted)";
+}
+
 // Any process can make a file of that name and fill it as it likes, so this copies and checks.
 class PageFile {
 public:
+    // The process may have put something else behind the link by now, which root must not open.
     explicit PageFile(const files::path& link)
-        : fd_(open(link.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC))
-    {}
+    {
+        const int handle = open(link.c_str(), O_PATH | O_CLOEXEC);
+        std::error_code ignored;
+        if (handle >= 0 && is_page(own_link(handle), ignored))
+            fd_ = open(own_link(handle).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        if (handle >= 0)
+            close(handle);
+    }
     PageFile(const PageFile&) = delete;
     ~PageFile()
     {
@@ -67,18 +85,21 @@ public:
     std::optional<Endpoint> read(const Process& process) const
     {
         struct ::stat status {};
-        if (fstat(fd_, &status) != 0 || fcntl(fd_, F_GET_SEALS) <= 0)
+        const int seals = fcntl(fd_, F_GET_SEALS);
+        if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(fd_, &status) != 0)
             return std::nullopt;
         page::Header header{};
         std::vector<page::Row> rows;
         // A process that is stopped in the middle of a change stays there.
         for (int tries = 0; tries < 100; ++tries) {
-            if (!copy(0, &header, 1) || header.magic != page::magic)
+            if (!copy(0, &header, 1) || header.magic != page::magic || header.version == 0)
                 return std::nullopt;
             if (header.version != page::current_version) {
-                tell_user("process " + std::to_string(process.pid) +
-                          " has a counters page of version " + std::to_string(header.version) +
-                          "; use the weft_stat that came with its weft");
+                static std::set<pid_t> told;
+                if (told.insert(process.pid).second)
+                    tell_user("process " + std::to_string(process.pid) +
+                              " has a counters page of version " + std::to_string(header.version) +
+                              "; use the weft_stat that came with its weft");
                 return std::nullopt;
             }
             rows.resize(std::min<std::size_t>(header.row_count, page::most_rows));
@@ -97,9 +118,7 @@ public:
     void ask_for_queues()
     {
         request_ = word_at(offsetof(page::Header, queues_asked)) + 1;
-        // Through this process's own descriptor, which is known to be a page.
-        const int writer =
-            open(("/proc/self/fd/" + std::to_string(fd_)).c_str(), O_WRONLY | O_CLOEXEC);
+        const int writer = open(own_link(fd_).c_str(), O_WRONLY | O_CLOEXEC);
         if (writer < 0)
             return;
         std::ignore =
@@ -184,19 +203,19 @@ private:
         });
     }
 
-    int fd_;
+    int fd_ = -1;
     std::uint32_t request_ = 0;
 };
 
 std::vector<files::path> pages_of(pid_t pid, bool is_named)
 {
-    const std::string prefix = std::string("/memfd:") + page::file_name;
+
     std::vector<files::path> pages;
     std::error_code error;
     files::directory_iterator next("/proc/" + std::to_string(pid) + "/fd", error);
     for (; !error && next != files::directory_iterator(); next.increment(error)) {
         std::error_code hidden;
-        if (files::read_symlink(next->path(), hidden).native().starts_with(prefix))
+        if (is_page(next->path(), hidden))
             pages.push_back(next->path());
         if (hidden == std::errc::permission_denied)
             error = hidden;

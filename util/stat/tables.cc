@@ -93,17 +93,17 @@ std::vector<Table::Cell> row_for(Table::Cell subject, const Traffic& traffic,
     return {std::move(subject),
             is_connected ? Table::Cell(traffic.link)
                          : Table::Cell(counts["failures"] > 0 ? "dead" : "closed", Colour::red),
-            rate(&Rates::messages_sent, ""),
             rate(&Rates::bytes_sent, "B"),
-            rate(&Rates::messages_received, ""),
             rate(&Rates::bytes_received, "B"),
-            rate(&Rates::rma_bytes, "B"),
-            bytes("bytes_sent"),
-            bytes("bytes_received"),
+            alarming(counts.backlog(), Colour::yellow,
+                     " (" + brief(static_cast<double>(counts.backlog_bytes()), "B") + ')'),
             alarming(counts["stalls"], Colour::yellow),
             alarming(counts["reconnects"], Colour::red),
-            alarming(counts.backlog(), Colour::yellow,
-                     " (" + brief(static_cast<double>(counts.backlog_bytes()), "B") + ')')};
+            rate(&Rates::messages_sent, ""),
+            rate(&Rates::messages_received, ""),
+            rate(&Rates::rma_bytes, "B"),
+            bytes("bytes_sent"),
+            bytes("bytes_received")};
 }
 
 std::vector<const Peer*> busiest_first(const std::vector<Peer>& peers)
@@ -149,8 +149,9 @@ void add_waiting(Table& table, const char* kind, const std::vector<Waiting>& lis
 std::string traffic_table(const Sample& sample, std::size_t most_peers)
 {
     Table table("llrrrrrrrrrr");
-    table.add_heading({"", "LINK", "SENDS/s", "OUT/s", "RECVS/s", "IN/s", "RMA/s", "OUT", "IN",
-                       "STALLS", "RECONNECTS", "BACKLOG"});
+    // A narrow terminal loses the last.
+    table.add_heading({"", "LINK", "OUT/s", "IN/s", "BACKLOG", "STALLS", "RECONNECTS", "SENDS/s",
+                       "RECVS/s", "RMA/s", "OUT", "IN"});
     for (const Endpoint& endpoint : sample) {
         Table::Cell subject(
             describe(endpoint.process) +
@@ -180,7 +181,8 @@ std::vector<std::string> suspicions_about(const Endpoint& endpoint)
         const auto message =
             std::ranges::find_if(endpoint.queues->messages, [&](const Waiting& one) {
                 return receive.is(Flag::is_tagged) && one.is(Flag::is_tagged) && one.peer &&
-                       (!receive.peer || receive.peer->name == one.peer->name);
+                       (!receive.peer || receive.peer->name == one.peer->name ||
+                        (one.peer->address && receive.peer->address == one.peer->address));
             });
         if (message == endpoint.queues->messages.end())
             continue;

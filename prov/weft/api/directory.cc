@@ -16,7 +16,7 @@ bool is_superseded(const Contact& contact, const Name& name, fi_addr_t address)
 bool is_at_rest(const Contact& contact)
 {
     return (contact.has_ended() || contact.state == PeerState::unconnected) && !contact.is_wanted &&
-           !List<Peer>::is_listed(contact) && contact.routes == 0 && contact.postponed == 0 &&
+           !List<Peer>::is_listed(contact) && contact.routes == 0 && contact.holds == 0 &&
            !contact.is_sole;
 }
 

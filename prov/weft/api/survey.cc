@@ -103,6 +103,8 @@ private:
         for (const auto& [name, is_up] : list_unusable_interfaces(available))
             tell(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, name, "",
                  is_up ? "it has no address, or only a link-local one" : "it is down");
+        if (!settings_.needs_port())
+            return; // Then the rules do not matter.
         for (const std::string& name : choice.missing)
             tell(FI_WEFT_INTERFACE, FI_WEFT_WRONG, name, "",
                  "FI_WEFT_IFACE names it, but it is missing, down or without an address");

@@ -49,6 +49,7 @@ void list_waiting(const Receiver& receiver, page::Queues& queues)
     // Each matcher's receives, and its messages, get an equal share of the list.
     const std::size_t most_of_a_kind = page::most_listed / (2 * matchers.size());
     std::size_t count = 0;
+    std::size_t messages = 0;
     const auto list_until = [&](std::size_t end, const auto& list) {
         for (auto* item = list.front(); item && count < end; item = list.after(*item))
             queues.listed[count++] = describe_waiting(*item);
@@ -57,11 +58,14 @@ void list_waiting(const Receiver& receiver, page::Queues& queues)
         const std::size_t end = count + most_of_a_kind;
         for (const List<Receive>* receives : matcher->receives())
             list_until(end, *receives);
+        const std::size_t first_message = count;
         list_until(count + most_of_a_kind, matcher->messages());
+        messages += count - first_message;
     }
     queues.listed_count = count;
     queues.receive_count = receiver.receive_count();
-    queues.message_count = receiver.unexpected_count();
+    // A shared queue also holds the messages of other endpoints.
+    queues.message_count = std::max(receiver.unexpected_count(), messages);
 }
 
 } // namespace weft

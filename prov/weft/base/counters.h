@@ -62,25 +62,17 @@ static_assert(link_names.size() <= page::most_links && counter_names.size() <= p
 // Written only under the progress lock, so no addition needs to be atomic.
 using LinkCounters = page::Counters;
 
-// A link's total, which any thread or process may ask for.
+// A link's total. Read from outside the endpoint's lock, it holds only if the page's generation
+// says so.
 inline std::uint64_t total_in(const page::Page& page, LinkKind link, Counter counter)
 {
     const auto read = [](const auto& word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); };
     const auto index = static_cast<std::size_t>(counter);
-    std::uint64_t total = 0;
-    // A sum holds if no row was closed meanwhile. The tries are bounded, since the page's process
-    // may have died in the middle of that.
-    for (unsigned tries = 0; tries < 100'000; ++tries) {
-        const std::uint32_t generation = read(page.header.generation);
-        total = read(page.header.links[static_cast<std::size_t>(link)].values[index]);
-        const std::size_t count =
-            std::min<std::size_t>(read(page.header.row_count), page::most_rows);
-        for (const page::Row& row : std::span{page.rows}.first(count))
-            total += read(row.link) == static_cast<std::uint8_t>(link)
-                         ? read(row.counters.values[index])
-                         : 0;
-        if (generation % 2 == 0 && read(page.header.generation) == generation)
-            break;
+    const std::size_t count = std::min<std::size_t>(read(page.header.row_count), page::most_rows);
+    std::uint64_t total = read(page.header.links[static_cast<std::size_t>(link)].values[index]);
+    for (const page::Row& row : std::span{page.rows}.first(count)) {
+        if (read(row.link) == static_cast<std::uint8_t>(link))
+            total += read(row.counters.values[index]);
     }
     return total;
 }

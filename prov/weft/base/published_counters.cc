@@ -12,7 +12,7 @@ PublishedCounters::PublishedCounters(std::uint64_t endpoint_id, std::uint32_t co
     : file_(make_sealed_file(page::file_name, sizeof(page::Page))),
       memory_(file_, sizeof(page::Page))
 {
-    header().version = page::current_version;
+    header().magic = page::magic;
     header().link_count = link_names.size();
     header().counter_count = counter_names.size();
     header().endpoint_id = endpoint_id;
@@ -21,8 +21,7 @@ PublishedCounters::PublishedCounters(std::uint64_t endpoint_id, std::uint32_t co
         header().link_names[link].assign(link_names[link]);
     for (std::size_t counter = 0; counter < counter_names.size(); ++counter)
         header().counter_names[counter].assign(counter_names[counter]);
-    std::atomic_signal_fence(std::memory_order_release);
-    header().magic = page::magic;
+    std::atomic_ref{header().version}.store(page::current_version, std::memory_order_release);
 }
 
 PublishedCounters::Row PublishedCounters::open_row(LinkKind link) noexcept

@@ -52,9 +52,9 @@ public:
     void reset(Peer* peer)
     {
         if (peer)
-            ++peer->postponed;
+            ++peer->holds;
         if (const Peer* old = std::exchange(peer_, peer))
-            --old->postponed;
+            --old->holds;
     }
 
 private:

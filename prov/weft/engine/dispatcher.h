@@ -4,6 +4,7 @@
 // the stream know nothing of each other, so each is used only while the other is at rest.
 #pragma once
 
+#include "engine/agenda.h"
 #include "engine/initiator.h"
 #include "engine/sender.h"
 

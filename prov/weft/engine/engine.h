@@ -4,6 +4,7 @@
 // of the peers on the agenda: call stage(), hand the outbox to the link, and report with on_sent().
 #pragma once
 
+#include "engine/agenda.h"
 #include "engine/dispatcher.h"
 #include "engine/receiver.h"
 #include "engine/target_short_path.h"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/id_table.h"
+#include "engine/agenda.h"
 #include "engine/reporter.h"
 #include "wire/frame_writer.h"
 

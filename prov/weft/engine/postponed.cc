@@ -20,13 +20,13 @@ Postponed::Postponed(Peer* peer, const Request& request) : peer_(peer), request_
         access.ranges = {ranges_.data(), access.ranges.size()};
     }
     if (const Peer* named = named_peer())
-        ++named->postponed;
+        ++named->holds;
 }
 
 Postponed::~Postponed()
 {
     if (const Peer* named = named_peer())
-        --named->postponed;
+        --named->holds;
 }
 
 const Peer* Postponed::named_peer() const

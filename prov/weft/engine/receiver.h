@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "base/id_table.h"
+#include "engine/agenda.h"
 #include "engine/overlay.h"
-#include "engine/peer.h"
 #include "engine/receive_queue.h"
 #include "engine/receive_reporter.h"
 #include "engine/spare_storage.h"

@@ -2,6 +2,7 @@
 // it arrives, and answers it. A request that fails a check touches no memory at all.
 #pragma once
 
+#include "engine/agenda.h"
 #include "engine/regions.h"
 #include "engine/reporter.h"
 #include "wire/frame_writer.h"

@@ -118,7 +118,7 @@ TEST_PAIR(counters_count_messages_and_their_bytes)
 {
     const LinkKind link = current_link().kind;
     const auto snapshot_of = [&](const Endpoint& endpoint) {
-        LinkCounters counters;
+        LinkCounters counters{};
         for (std::size_t i = 0; i < counter_names.size(); ++i)
             counters.values[i] = endpoint.counters().on(link, static_cast<Counter>(i));
         return counters;

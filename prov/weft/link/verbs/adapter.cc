@@ -176,7 +176,7 @@ std::string why_omitted(const Shortlist& shortlist, const std::string& name,
     if (!shortlist.obstacle.empty())
         return shortlist.obstacle;
     if (has_port_named(shortlist.fast, name))
-        return concat(most_rails, " others are nearer");
+        return concat(most_rails, " others are as near or nearer");
     if (has_port_named(shortlist.usable, name))
         return "it is less than half as fast as another";
     if (state != "ACTIVE")
