@@ -4,7 +4,7 @@
 
 #include "api/address_range.h"
 #include "api/address_set.h"
-#include "api/provider.h"
+#include "api/parameters.h"
 #include "api/station.h"
 #include "base/log.h"
 

@@ -86,6 +86,18 @@ Contact* Directory::find_by_id(PeerKey id, ContextId context) const
     return nullptr;
 }
 
+std::uint64_t Directory::latest_ended(PeerKey id, ContextId context) const
+{
+    std::uint64_t latest = 0;
+    for (Contact* head : filed_under(id)) {
+        for_each_context(*head, [&](const Contact& contact) {
+            if (contact.id == id && contact.context == context && contact.has_ended())
+                latest = std::max<std::uint64_t>(latest, contact.number);
+        });
+    }
+    return latest;
+}
+
 Contact* Directory::find_by_keys(std::span<const PeerKey> keys) const
 {
     for (const PeerKey key : keys) {

@@ -48,6 +48,8 @@ public:
 
     // One that has not ended, and has given this id in a handshake. Null if there is none.
     Contact* find_by_id(PeerKey id, ContextId context) const;
+    // The number of the latest such contact that has ended, or 0.
+    std::uint64_t latest_ended(PeerKey id, ContextId context) const;
     // Whether another context of the contact's endpoint has given another id.
     static bool contradicts(const Contact& contact, PeerKey id);
     // The sender of a first hello. `keys` come from keys_of().

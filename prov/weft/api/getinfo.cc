@@ -8,6 +8,7 @@
 #include "api/adapters.h"
 #include "api/address_format.h"
 #include "api/offer.h"
+#include "api/parameters.h"
 #include "api/provider.h"
 #include "base/cursor.h"
 #include "base/error.h"

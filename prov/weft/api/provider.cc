@@ -1,10 +1,11 @@
-// The plugin's one entry point, and the settings as libfabric's parameters give them.
+// The plugin's one entry point.
 #include "api/provider.h"
 
 #include <rdma/providers/fi_prov.h>
 
 #include "api/fabric.h"
 #include "api/getinfo.h"
+#include "api/parameters.h"
 #include "base/background_thread.h"
 #include "base/log.h"
 #include "base/topology.h"
@@ -46,19 +47,6 @@ fi_provider provider{.version = version_from(PACKAGE_VERSION),
 
 } // namespace
 
-const char* given_value_of(const Setting& setting)
-{
-    if (setting.is_secret) // libfabric would log it.
-        return std::getenv(concat("FI_WEFT_", setting.name).c_str());
-    char* value = nullptr;
-    return fi_param_get(&provider, setting.name, &value) == 0 ? value : nullptr;
-}
-
-Settings current_settings()
-{
-    return read_settings(given_value_of);
-}
-
 } // namespace weft
 
 extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() noexcept
@@ -69,10 +57,6 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() noexcept
     provider.fi_version = fi_version();
     log::attach(provider);
     Uninherited::watch_for_forks();
-    // All as strings: libfabric would read "64k" as 64.
-    for (const Setting& setting : settings_table()) {
-        fi_param_define(&provider, setting.name, FI_PARAM_STRING, "%s (default: %s)", setting.help,
-                        *setting.default_value ? setting.default_value : "empty");
-    }
+    define_parameters(provider);
     return &provider;
 }

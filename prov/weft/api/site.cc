@@ -2,7 +2,7 @@
 
 #include "api/adapters.h"
 #include "api/offer.h"
-#include "api/provider.h"
+#include "api/parameters.h"
 #include "base/error.h"
 #include "base/log.h"
 

@@ -2,7 +2,7 @@
 
 #include "api/entry.h"
 #include "api/offer.h"
-#include "api/provider.h"
+#include "api/parameters.h"
 #include "base/error.h"
 #include "link/verbs/adapter.h"
 #include "wire/name.h"

@@ -11,6 +11,7 @@ bool Visitor::proceed()
             session && !resumes() && !session->expects(hello()))
             turn_away(Verdict::wrong_type, "it wants a listener, and this is none");
         challenge();
+        ended_before_ = latest_ended();
     } else if (!is_proven()) {
         take_proof();
     }
@@ -20,6 +21,11 @@ bool Visitor::proceed()
 Contact* Visitor::find_caller() const
 {
     return transport_.directory().find_by_id(hello().sender, hello().sender_context);
+}
+
+std::uint64_t Visitor::latest_ended() const
+{
+    return transport_.directory().latest_ended(hello().sender, hello().sender_context);
 }
 
 void Visitor::take_proof()
@@ -59,6 +65,12 @@ bool Visitor::has_tried_verbs(Contact& contact)
 // the other's waiting rather than refuse it, in case its own dial fails after all.
 bool Visitor::decide()
 {
+    // Its sender has connected some other way and left, all since the challenge. To welcome it
+    // would bring back a peer that is gone. One that is still there calls again.
+    if (!resumes() && latest_ended() > ended_before_) {
+        send_refusal(socket_.fd(), Verdict::already_connected);
+        return true;
+    }
     Directory& directory = transport_.directory();
     Contact* contact =
         resumes() ? find_caller() : &directory.admit(hello(), socket_.keys_of_sender(hello()));

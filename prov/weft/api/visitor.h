@@ -20,6 +20,7 @@ private:
     bool proceed() override;
     const Standing& standing() const { return call_.proof->standing; }
     Contact* find_caller() const;
+    std::uint64_t latest_ended() const;
     void take_proof();
     bool is_overtaken(const Contact& contact) const;
     bool has_tried_verbs(Contact& contact);
@@ -30,6 +31,7 @@ private:
 
     Transport& transport_;
     Dialler& dialler_;
+    std::uint64_t ended_before_ = 0; // latest_ended() at the time of the challenge
     bool has_called_rails_ = false;
     VerbsAgent::Connection verbs_;
 };

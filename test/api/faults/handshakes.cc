@@ -87,4 +87,32 @@ TEST(a_dialler_that_finds_a_reset_right_behind_its_welcome_calls_again)
     sender.join();
 }
 
+TEST(a_proof_that_arrives_after_its_dialler_has_come_and_gone_does_not_bring_it_back)
+{
+    use_link(LinkKind::tcp);
+    Process sender{[](const Channel& parent) {
+        Endpoint endpoint;
+        const fi_addr_t peer = endpoint.insert(parent.read());
+        parent.write(endpoint.name());
+        succeeds(endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE, .seed = 1}));
+    }};
+    Endpoint endpoint;
+    Relay relay{endpoint.name()};
+    relay.detach();
+    sender.write(relay.name());
+    const fi_addr_t peer = endpoint.insert(sender.read());
+    HeldCall call{relay, endpoint.name()};
+    relay.attach();
+
+    reset(call.dialler); // So it calls again.
+    check_received(endpoint.receive(8), 8, 1);
+    sender.join();
+    fails_with(FI_ESHUTDOWN, endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE}));
+
+    call.dialled->send(call.proof);
+    CHECK_EQ(load<Preamble>(call.dialled->receive(sizeof(Preamble)).data()).verdict,
+             Verdict::already_connected);
+    CHECK_EQ(endpoint.counters().total(Counter::peers), 1);
+}
+
 } // namespace weft::test
