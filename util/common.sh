@@ -23,6 +23,13 @@ in_guest() {
     [[ ${WEFT_TEST_GUEST:-} == 1 ]]
 }
 
+# only_in_full_run REASON: skips a test otherwise.
+only_in_full_run() {
+    [[ ${WEFT_TEST_FULL:-} != 1 ]] || return 0
+    echo "skipped: $1, so it needs WEFT_TEST_FULL=1"
+    exit 77
+}
+
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {
     local output status=0

@@ -36,8 +36,13 @@ at_most() {
 profile inject domain counted_inject &
 profile message domain 'counted_*'
 wait $!
+profile one_piece one_piece counted_gather &
 profile thread_safe_message safe 'counted_*'
+profile two_pieces two_pieces counted_gather
+wait $!
 
 at_most inject 80
 at_most message 300
 at_most thread_safe_message $((each * 11 / 10))
+at_most one_piece 200
+at_most two_pieces $((each * 12 / 10))

@@ -5,10 +5,7 @@
 set -euo pipefail
 . "$(dirname "$0")/tools_lib.sh"
 
-if [[ $# == 0 && ${WEFT_TEST_FULL:-} != 1 ]]; then
-    echo "skipped: only a full run makes these five builds"
-    exit 77
-fi
+(($# > 0)) || only_in_full_run "it makes five builds"
 (($# > 0)) || set -- home clone clang aarch64 distcheck
 unset MAKEFLAGS FI_PROVIDER FI_PROVIDER_PATH
 use_mpi openmpi4

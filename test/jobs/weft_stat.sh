@@ -60,6 +60,9 @@ pkill -KILL -x mpi_deadlock # in this test's own namespace
 wait
 
 heading "Traffic, live and for programs"
+mount -t tmpfs shm /dev/shm
+mkdir home
+export HOME=$PWD/home TMPDIR=$PWD/home XDG_RUNTIME_DIR=$PWD/home
 on_terminal "weft_bench --tests bandwidth --rounds 60 --turn 50ms weft,FI_WEFT_LINKS=tcp" &
 mkdir watcher && cd watcher
 is_moving() {
@@ -73,3 +76,4 @@ says 'weft_bench [0-9]+.* tcp '
 cd ..
 wait
 says '\[#+\.*\] [0-9]+%, [0-9]+ s left: bandwidth'
+[[ -z $(find home /dev/shm watcher -mindepth 1 ! -name out ! -name log) ]] || die "files are left behind"

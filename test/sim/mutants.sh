@@ -4,10 +4,7 @@
 set -euo pipefail
 . "$(dirname "$0")/../jobs/lib.sh"
 
-if [[ ${WEFT_TEST_FULL:-} != 1 ]]; then
-    echo "skipped: it builds many programs, so it needs WEFT_TEST_FULL=1"
-    exit 77
-fi
+only_in_full_run "it builds many programs"
 unset WEFT_TEST_FULL WEFT_TEST_SEED WEFT_TEST_SEEDS
 read -ra compiler <<<"${CXX:-c++} -std=c++20 -pthread -O1 $(pkg-config --cflags libfabric)"
 read -ra libraries <<<"$(pkg-config --libs libfabric libsodium cmocka) -latomic"

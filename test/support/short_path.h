@@ -6,7 +6,7 @@
 namespace weft::test {
 
 // Returns false, having done nothing, if they need Engine::on_bytes().
-inline bool try_short_path(Engine& engine, Peer& peer, Bytes bytes)
+inline bool try_short_path(Engine& engine, Peer& peer, weft::Bytes bytes)
 {
     constexpr std::size_t head = sizeof(MessageFrame);
     Completions& queue = engine.receiver().completions();

@@ -63,22 +63,25 @@ void CommandLine::operands(const char* name, std::vector<std::string>& values, c
 
 void CommandLine::exclusive(std::initializer_list<const char*> names)
 {
-    for (const auto* one = names.begin(); one != names.end(); ++one)
-        for (const auto* other = names.begin(); other != one; ++other)
-            app_->get_option(*one)->excludes(app_->get_option(*other));
+    exclusive_.emplace_back(names); // CLI11's own way clutters --help.
 }
 
 bool CommandLine::parse(int argc, const char* const* argv)
 {
     try {
         app_->parse(argc, argv);
-        return true;
     } catch (const CLI::Success& request) {
         app_->exit(request);
         return false;
     } catch (const CLI::ParseError& error) {
         throw Failure(Status::usage, std::string(error.what()) + "; see --help");
     }
+    for (std::vector<const char*> given : exclusive_) {
+        std::erase_if(given, [this](const char* name) { return !has(name); });
+        if (given.size() > 1)
+            throw Failure(Status::usage, std::string(given[0]) + " excludes " + given[1]);
+    }
+    return true;
 }
 
 bool CommandLine::has(const char* name) const

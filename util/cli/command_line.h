@@ -40,6 +40,7 @@ public:
 
 private:
     std::unique_ptr<CLI::App> app_;
+    std::vector<std::vector<const char*>> exclusive_;
     std::string section_ = "Options";
 };
 

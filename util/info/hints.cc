@@ -33,8 +33,8 @@ struct Vocabulary {
             if (!name.starts_with("FI_"))
                 continue;
             names.push_back(name);
-            for (const std::string_view prefix :
-                 {"", "fi_", "fi_ep_", "fi_thread_", "fi_progress_", "fi_order_", "fi_av_"})
+            for (const std::string_view prefix : {"", "fi_", "fi_ep_", "fi_thread_", "fi_progress_",
+                                                  "fi_order_", "fi_av_", "fi_mr_"})
                 if (lower_case(name) == std::string(prefix) + lower_case(word))
                     return value;
         }
@@ -73,9 +73,8 @@ constexpr Vocabulary one_of(fi_type type)
     return {Vocabulary::Form::one_of, type};
 }
 
-#define FIELD(path)                                                                                \
-#path, [](fi_info & hints,                                                                     \
-              std::uint64_t value) { hints.path = static_cast<decltype(hints.path)>(value); }
+#define SET(path, value) hints.path = static_cast<decltype(hints.path)>(value)
+#define FIELD(path) (#path), [](fi_info& hints, std::uint64_t value) { SET(path, value); }
 
 const auto fields = std::to_array<Field>({
     {FIELD(caps), flags_of(FI_TYPE_CAPS)},
@@ -87,6 +86,8 @@ const auto fields = std::to_array<Field>({
     {FIELD(ep_attr->max_order_raw_size)},
     {FIELD(ep_attr->max_order_war_size)},
     {FIELD(ep_attr->max_order_waw_size)},
+    {FIELD(ep_attr->msg_prefix_size)},
+    {FIELD(ep_attr->mem_tag_format)},
     {FIELD(ep_attr->tx_ctx_cnt)},
     {FIELD(ep_attr->rx_ctx_cnt)},
     {FIELD(tx_attr->caps), flags_of(FI_TYPE_CAPS)},
@@ -97,6 +98,7 @@ const auto fields = std::to_array<Field>({
     {FIELD(tx_attr->size)},
     {FIELD(tx_attr->iov_limit)},
     {FIELD(tx_attr->rma_iov_limit)},
+    {FIELD(tx_attr->tclass)},
     {FIELD(rx_attr->caps), flags_of(FI_TYPE_CAPS)},
     {FIELD(rx_attr->op_flags), flags_of(FI_TYPE_OP_FLAGS)},
     {FIELD(rx_attr->msg_order), flags_of(FI_TYPE_MSG_ORDER)},
@@ -108,6 +110,8 @@ const auto fields = std::to_array<Field>({
     {FIELD(domain_attr->control_progress), one_of(FI_TYPE_PROGRESS)},
     {FIELD(domain_attr->data_progress), one_of(FI_TYPE_PROGRESS)},
     {FIELD(domain_attr->av_type), one_of(FI_TYPE_AV_TYPE)},
+    {FIELD(domain_attr->resource_mgmt)},
+    {FIELD(domain_attr->mr_mode), flags_of(FI_TYPE_MR_MODE)},
     {FIELD(domain_attr->mr_key_size)},
     {FIELD(domain_attr->mr_iov_limit)},
     {FIELD(domain_attr->mr_cnt)},
@@ -121,6 +125,7 @@ const auto fields = std::to_array<Field>({
 });
 
 #undef FIELD
+#undef SET
 
 // A name without its struct means the first that has it.
 const Field& field_named(std::string_view typed)

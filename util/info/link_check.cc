@@ -153,8 +153,7 @@ std::string fix_for(const std::string& link, const std::string& fault)
         return "check that both sides and the path between them agree on the MTU, and run "
                "weft_info on both";
     return std::string("a firewall may block the port: choose ports with FI_WEFT_PORTS and open "
-                       "those for TCP; "
-                       "or choose the network with FI_WEFT_IFACE") +
+                       "those for TCP; or choose the network with FI_WEFT_IFACE") +
            (link == "verbs" ? "; and try rping between the adapters' addresses" : "");
 }
 

@@ -32,9 +32,8 @@ constexpr auto known_mpis = std::to_array<Mpi>({
     {"(OpenRTE) ", "4.", "Open MPI", "",
      "--mca pml cm --mca mtl ofi --mca osc pt2pt --mca mtl_ofi_provider_include weft"},
     {"(Open MPI) ", "", "Open MPI", "",
-     "--mca pml cm --mca mtl ofi --mca osc rdma --mca btl self,ofi --mca osc_rdma_acc_use_amo "
-     "false "
-     "--mca opal_common_ofi_provider_include weft"},
+     "--mca pml cm --mca mtl ofi --mca osc rdma --mca btl self,ofi "
+     "--mca osc_rdma_acc_use_amo false --mca opal_common_ofi_provider_include weft"},
     {"Intel(R) MPI Library for Linux* OS, Version ", "", "Intel MPI",
      "I_MPI_OFI_PROVIDER=weft I_MPI_FABRICS=ofi ", ""},
     {"HYDRA build details:\n    Version:", "", "MPICH",
@@ -94,8 +93,8 @@ std::optional<Finding> identify_mpi(const std::string& launcher, const std::stri
         // Always with the path, since an MPI may bring a libfabric that looks elsewhere.
         std::string command = "FI_PROVIDER=weft FI_PROVIDER_PATH=" + shell_word(plugin_folder) +
                               ' ' + mpi.variables + shell_word(launcher) + ' ';
-        if (*mpi.options !=
-            '\0') // Only Open MPI has any, and it passes no variable to other hosts unasked.
+        // Only Open MPI has options, and it passes no variable to other hosts unasked.
+        if (*mpi.options != '\0')
             command += std::string("-x FI_PROVIDER -x FI_PROVIDER_PATH ") + mpi.options + ' ';
         return Finding{name, Verdict::ok, command + "-np 4 ./program"};
     }

@@ -209,7 +209,6 @@ private:
 
 std::vector<files::path> pages_of(pid_t pid, bool is_named)
 {
-
     std::vector<files::path> pages;
     std::error_code error;
     files::directory_iterator next("/proc/" + std::to_string(pid) + "/fd", error);

@@ -1,6 +1,8 @@
 // Sizes around every threshold, the order of mixed sizes, and sends to self.
 #include "support/pair.h"
 
+#include <sys/mman.h>
+
 namespace weft::test {
 
 namespace {
@@ -50,6 +52,33 @@ TEST_PAIR(every_size_arrives_whole)
         });
         a.forget_done();
         b.forget_done();
+    }
+}
+
+TEST_PAIR(buffers_may_lie_at_any_alignment_and_across_huge_pages)
+{
+    // Each buffer has a huge page to either side of its middle, if the kernel has any to give.
+    constexpr std::size_t huge_page = 2 * MiB;
+    const std::unique_ptr<std::uint8_t, decltype(&std::free)> memory{
+        static_cast<std::uint8_t*>(std::aligned_alloc(huge_page, 4 * huge_page)), std::free};
+    madvise(memory.get(), 4 * huge_page, MADV_HUGEPAGE);
+
+    for (const std::size_t size : {std::size_t{33}, eager_sized, rendezvous_sized()}) {
+        for (const std::size_t shift : {0, 1, 3, 8, 63}) {
+            const Note size_note{"size", size};
+            const Note shift_note{"shift", shift};
+            std::uint8_t* const from = memory.get() + huge_page - size / 2 + shift;
+            std::uint8_t* const to = memory.get() + 3 * huge_page - size / 2 - 5 * shift;
+            const Bytes payload = pattern(size, shift);
+            std::copy(payload.begin(), payload.end(), from);
+            Op& receive = b.incoming(0);
+            Op& send = a.outgoing(0);
+            post([&] { return fi_recv(b.rx(), to, size, nullptr, FI_ADDR_UNSPEC, &receive); });
+            post([&] { return fi_send(a.ep(), from, size, nullptr, B, &send); });
+            succeeds(send);
+            CHECK_EQ(succeeds(receive).len, size);
+            check_same({to, size}, payload);
+        }
     }
 }
 
