@@ -27,3 +27,4 @@ environment() {
 environment openmpi5 openmpi=5 libfabric=2.6
 environment mpich5 mpich=5 libfabric=2.6
 environment intel impi_rt=2021.17
+environment tidy clang-tools=22.1 clang-22

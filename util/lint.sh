@@ -15,8 +15,8 @@ tidy() {
     # Every check sees every file. A slice only follows fewer paths through each function.
     local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
     [[ ${WEFT_TEST_FULL:-} != 1 ]] || depth=()
-    timeout 1200 clang-tidy --quiet --config-file="$top/.clang-tidy" "$1" -- \
-        "${@:2}" "${flags[@]}" "${depth[@]}"
+    timeout 1200 "$clang_tidy" --quiet --config-file="$top/.clang-tidy" "$1" -- \
+        "${@:2}" "${flags[@]}" "${depth[@]}" -Wno-deprecated-declarations # as libstdc++ 12 uses its own
 }
 
 # tidy_group FILE...: takes them as one file, since the analyzer starts only from the main one.
@@ -80,7 +80,9 @@ format)
 tidy)
     flags=("${@:2}") scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    tidy_groups | in_parallel tidy_group top scratch flags 2>&1 |
+    # That of conda.sh has more checks, and takes half the time since it skips the system's headers.
+    clang_tidy=$(PATH=$cache/tidy/bin:$PATH command -v clang-tidy) || die "clang-tidy is not installed"
+    tidy_groups | in_parallel tidy_group clang_tidy top scratch flags 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
     ;;
 includes)
