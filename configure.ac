@@ -13,7 +13,8 @@ AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
-WEFT_CXXFLAGS="-std=c++20 -pthread -Wall -Wextra"
+# With fused multiply-adds, a complex product would depend on the host that computes it.
+WEFT_CXXFLAGS="-std=c++20 -pthread -ffp-contract=off -Wall -Wextra"
 AC_MSG_CHECKING([whether $CXX supports C++20])
 weft_user_CXXFLAGS=$CXXFLAGS
 CXXFLAGS="$WEFT_CXXFLAGS $CXXFLAGS"

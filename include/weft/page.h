@@ -91,6 +91,9 @@ struct Header {
     // `queues`.
     std::uint32_t queues_asked;
     std::uint32_t queues_given;
+    // 0 if nobody would answer. A listener has no queues, and a scalable endpoint leaves them to
+    // its contexts, which have pages of their own.
+    std::uint32_t has_queues;
 
     // A link's total is the sum of this and of the rows on that link.
     alignas(64) std::array<Counters, most_links> links;

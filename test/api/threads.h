@@ -38,6 +38,7 @@ inline void run_together(const std::vector<Body>& bodies, const Body& meanwhile 
     std::vector<std::exception_ptr> failures(bodies.size());
     {
         std::vector<std::jthread> threads;
+        threads.reserve(bodies.size());
         for (std::size_t i = 0; i < bodies.size(); ++i) {
             threads.emplace_back([&, i] {
                 try {

@@ -48,6 +48,7 @@ TEST_PAIR(safe_threads_add_to_and_wait_on_a_counter_while_its_triggers_fire, .ca
         transfers.push_back({triggering.send({counter, i}, B, 8), b.receive(8)});
 
     std::vector<std::future<void>> threads;
+    threads.reserve(adders);
     for (std::size_t i = 0; i < adders; ++i) {
         threads.push_back(in_thread([&] {
             for (std::size_t round = 1; round <= rounds(); ++round) {

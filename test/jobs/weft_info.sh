@@ -24,6 +24,7 @@ finding links verbs '.verdict == "left out" and .reason != ""'
 finding interfaces spare '.reason == "it is down"'
 finding interfaces idle '.reason | test("no address")'
 finding libfabric plugin '.value | endswith("/libweft-fi.so")'
+finding libfabric endpoint '.verdict == "ok"'
 finding settings FI_WEFT_TIMEOUT '.value == "30" and .reason == "default"'
 finding locality host '.value | test("cores [1-9]")'
 
@@ -43,9 +44,11 @@ finding settings FI_WEFT_LINKS '.reason == "environment"'
 finding settings FI_WEFT_TIMOUT '.fix == "did you mean FI_WEFT_TIMEOUT?"'
 finding settings FI_WEFT_INTERFACE '.fix == "did you mean FI_WEFT_IFACE?"'
 finding settings WEFT_KEY '.fix == "did you mean FI_WEFT_KEY?"'
+json_shows '.mpi[0].value | test(" -x FI_WEFT_LINKS -x FI_WEFT_KEY ")'
 finding limits descriptors '.verdict == "warning" and (.fix | test("ulimit -n|nofile"))'
 ! grep hush out || die "a key is shown"
 FI_WEFT_TIMEOUT=$'soon\e[2J' FI_PROVIDER=tcp exits 1 weft_info
+says 'endpoint +error +none can open'
 says 'FI_WEFT_TIMEOUT +error .*is not a time'
 says 'FI_PROVIDER +error +tcp \(it hides weft'
 ! grep $'\e' out || die "there is an escape sequence off a terminal"
@@ -57,6 +60,13 @@ FI_WEFT_IFACE=wrie exits 1 weft_info
 says 'wrie +error +FI_WEFT_IFACE names it'
 says 'did you mean wire\?'
 
+heading "A port that is taken"
+weft_info --listen 7470 &>served &
+eventually grep -q listening served
+FI_WEFT_PORTS=7470 exits 1 weft_info --json
+finding libfabric endpoint '.verdict == "error" and (.reason | test("7470")) and (.fix | test("FI_WEFT_PORTS"))'
+kill $!
+
 heading "A plugin that is not found, or does not load"
 FI_PROVIDER_PATH=/nowhere exits 3 weft_info
 says 'finds no libweft-fi.so in /nowhere'
@@ -67,6 +77,7 @@ says 'invalid ELF header'
 
 heading Hints
 exits 0 weft_info --hint 'caps = Tagged|FI_RMA' --hint type=rdm --hint 'domain_attr->threading=domain'
+exits 0 weft_info --hint mode=0 --hint mr_mode=local,virt_addr --hint resource_mgmt=FI_RM_ENABLED --hint comp_order=none
 exits 1 weft_info --json --hint caps=tagged,hmem --hint inject_size=4k --hint tx_attr.size=64
 json_shows '[.hints[].verdict] == ["error", "error", "ok"]'
 json_shows '(.hints[0].reason | test("asked for FI_HMEM")) and (.hints[1].reason | test("at most 256"))'

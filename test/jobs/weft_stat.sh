@@ -4,8 +4,7 @@ set -euo pipefail
 . "$(dirname "$0")/tools_lib.sh"
 
 need pkill
-use_mpi "${1:-openmpi4}"
-isolate "$mpi" # so that it sees only these processes, and they end with the test
+isolate "$@" # so that it sees only these processes, and they end with the test
 export FI_WEFT_IFACE=lo
 unset WEFT_RSH
 
@@ -13,17 +12,42 @@ exits 3 weft_stat
 says 'no process .* has a weft endpoint'
 exits 3 weft_stat 999999
 says 'there is no process 999999'
-exits 2 weft_stat many
+exits 2 weft_stat a.out
+says 'not a process id'
 
-heading "An MPI job that is deadlocked on mismatched tags"
-compile mpi_deadlock
-"$util/mpi.sh" "$mpi" run -np 2 ./mpi_deadlock &>job.log &
-is_stuck() {
-    weft_stat --waiting | grep 'tags do not match'
+suspects() {
+    weft_stat --waiting | grep -E "If it is stuck, $1"
 }
-eventually is_stuck
-exits 0 weft_stat --waiting
-says 'a receive from peer 1 \(rank 1\) waits for tag 7\b.*peer 1 \(rank 1\) has sent tag 8\b'
+
+# deadlock MPI MISTAKE PATTERN: leaves the job running.
+deadlock() {
+    heading "A job on $1 that is deadlocked: $2"
+    use_mpi "$1"
+    compile mpi_deadlock
+    "$util/mpi.sh" "$mpi" run -np 2 ./mpi_deadlock "$2" &>job.log &
+    eventually suspects "$3"
+    exits 0 weft_stat --waiting --json
+    json_shows 'all(.endpoints[]; .waiting != null) and (.endpoints | length == (unique_by([.id, .context]) | length))'
+}
+
+end_job() {
+    pkill -KILL -x mpi_deadlock # in this test's own namespace
+    wait
+}
+
+for library in intel mpich5 $(sized '' 'openmpi4 openmpi5'); do
+    deadlock "$library" communicator 'the communicators do not match: .* waits for tag 7\b.* has sent tag 7\b'
+    end_job
+done
+for library in mpich5 $(sized '' 'intel openmpi4 openmpi5'); do
+    deadlock "$library" ssend 'both sides may be in MPI_Ssend'
+    end_job
+done
+for library in $(sized intel 'intel openmpi4 openmpi5'); do
+    deadlock "$library" large 'a receive is missing: peer . \(rank .\) waits to send tag 7\b'
+    end_job
+done
+deadlock openmpi4 tag 'the tags do not match: a receive from peer 1 \(rank 1\) waits for tag 7\b.* has sent tag 8\b'
 exits 0 weft_stat --waiting --json
 json_shows '[.endpoints[] | select(.backlog.messages > 0)] | length == 1 and (.[0] | .rank == 0
     and .backlog == {messages: 1, bytes: 4} and ([.peers[] | select(.backlog.messages == 1) | .rank] == [1])
@@ -56,8 +80,7 @@ if setpriv --reuid=65534 --regid=65534 --clear-groups true 2>/dev/null; then
 else
     echo "left out: changing the user needs root"
 fi
-pkill -KILL -x mpi_deadlock # in this test's own namespace
-wait
+end_job
 
 heading "Traffic, live and for programs"
 mount -t tmpfs shm /dev/shm
@@ -70,9 +93,12 @@ is_moving() {
         jq -e 'any(.endpoints[].peers[]; .link == "tcp" and .connected and .rates.bytes_sent > 0 and .pid != null)'
 }
 eventually is_moving
-on_terminal "timeout --foreground -s INT 0.5 weft_stat --interval 100ms"
-(($(grep -c 'Ctrl-C ends it' out) > 1)) || die "the live view was not drawn again: $(<out)"
+(sleep 0.6 && echo q) | TERM=xterm timeout 20 script --quiet --return --command \
+    "stty cols 70 rows 24; weft_stat --interval 100ms && stty -a" /dev/null >out 2>log
+(($(grep -c 'q ends it' out) > 1)) || die "the live view was not drawn again: $(<out)"
 says 'weft_bench [0-9]+.* tcp '
+says ' icanon '
+! grep SENDS out || die "a column is shown that does not fit"
 cd ..
 wait
 says '\[#+\.*\] [0-9]+%, [0-9]+ s left: bandwidth'

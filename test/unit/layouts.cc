@@ -14,6 +14,7 @@ namespace {
 std::shared_ptr<const Layout> layout_for(const Shape& shape)
 {
     std::vector<Dimension> dimensions;
+    dimensions.reserve(shape.dimensions.size());
     for (const auto& [count, stride] : shape.dimensions)
         dimensions.push_back({count, stride});
     return std::make_shared<const Layout>(shape.element_size, dimensions);

@@ -38,6 +38,7 @@ std::uint64_t laps_to_fill(Duration time, const Turn& turn, const Timing& pace)
 Ratio compare(std::span<const Timing> own, std::span<const Timing> base)
 {
     std::vector<double> ratios;
+    ratios.reserve(own.size());
     for (std::size_t round = 0; round < own.size(); ++round)
         ratios.push_back(base[round].median_ns / own[round].median_ns);
     return {median(ratios), quantile(ratios, 0.25), quantile(ratios, 0.75)};

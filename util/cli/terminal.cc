@@ -32,17 +32,22 @@ void Table::add_heading(const std::vector<const char*>& titles)
         row.emplace_back(title, Colour::bold);
 }
 
-std::string Table::text(std::size_t indent) const
+std::string Table::text(std::size_t indent, std::size_t width) const
 {
     std::vector<std::size_t> widths(alignments_.size());
     for (const std::vector<Cell>& row : rows_)
         for (std::size_t column = 0; column < row.size(); ++column)
             widths.at(column) = std::max(widths.at(column), row[column].text.size());
 
+    std::size_t shown = 1;
+    for (std::size_t end = indent + widths.front();
+         shown < widths.size() && end + 2 + widths[shown] <= width; ++shown)
+        end += 2 + widths[shown];
+
     std::string lines;
     for (const std::vector<Cell>& row : rows_) {
         std::size_t gap = indent; // Spaces are written only once something follows them.
-        for (std::size_t column = 0; column < row.size(); ++column) {
+        for (std::size_t column = 0; column < std::min(row.size(), shown); ++column) {
             const Cell& cell = row[column];
             const std::size_t slack = widths[column] - cell.text.size();
             gap += alignments_[column] == 'r' ? slack : 0;

@@ -1,6 +1,7 @@
 // Output for people: colour and tables.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -30,8 +31,9 @@ public:
 
     void add_heading(const std::vector<const char*>& titles);
     void add(std::vector<Cell> row) { rows_.push_back(std::move(row)); }
-    // Each line is indented, and an empty column takes no room.
-    [[nodiscard]] std::string text(std::size_t indent = 0) const;
+    // Each line is indented, and an empty column takes no room. One that would end beyond `width`
+    // is left out with all that follow, since a number that is cut short reads as another.
+    [[nodiscard]] std::string text(std::size_t indent = 0, std::size_t width = SIZE_MAX) const;
 
 private:
     std::string alignments_;

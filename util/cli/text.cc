@@ -99,7 +99,9 @@ std::optional<std::string> nearest_to(std::string_view text,
         const bool is_part =
             std::min(typed.size(), word.size()) >= 3 &&
             (word.find(typed) != std::string::npos || typed.find(word) != std::string::npos);
-        return std::min(edit_distance(typed, word), is_part ? std::size_t{2} : SIZE_MAX);
+        const bool starts_alike = word.size() >= 4 && typed.starts_with(word.substr(0, 4));
+        return std::min({edit_distance(typed, word), is_part ? std::size_t{2} : SIZE_MAX,
+                         starts_alike ? std::max<std::size_t>(2, typed.size() / 2) : SIZE_MAX});
     };
     const auto nearest = std::ranges::min_element(choices, {}, distance_to);
     if (nearest == choices.end() ||

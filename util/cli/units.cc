@@ -34,7 +34,7 @@ constexpr auto time_units =
 double parse_quantity(std::string_view text, std::span<const Unit> units, const char* advice)
 {
     const char* end = text.data() + text.size();
-    const char* start = std::find_if(text.data(), end, [](char c) { return c != ' '; });
+    const char* start = text.data() + std::min(text.find_first_not_of(' '), text.size());
     double number = 0;
     const auto [rest, error] = std::from_chars(start, end, number);
     if (error != std::errc{} || !std::isfinite(number) || number < 0)

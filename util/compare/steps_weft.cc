@@ -10,6 +10,7 @@ void time_tensors(weft::Group& group, const char* name, weft::steps::Gradients g
 {
     weft::Tensors tensors{group, options};
     std::vector<std::string> names;
+    names.reserve(gradients.size());
     for (std::size_t index = 0; index < gradients.size(); ++index)
         names.push_back("model.layers." + std::to_string(index) + ".gradient");
     std::vector<weft::Future<>> sums(gradients.size());

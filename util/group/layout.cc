@@ -130,6 +130,7 @@ const fid_weft_layout* runtime::layout_for(const detail::Buffer& buffer, const f
     auto& handle = geometry.by_element_size[buffer.element_size];
     if (!handle) {
         std::vector<fi_weft_dim> dimensions;
+        dimensions.reserve(geometry.extents.size());
         for (std::size_t index = 0; index < geometry.extents.size(); ++index)
             dimensions.push_back(
                 {static_cast<std::size_t>(geometry.extents[index]),

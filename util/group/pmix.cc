@@ -86,7 +86,8 @@ private:
             pmix_info_t collect{};
             std::promise<pmix_status_t> outcome{};
         };
-        std::unique_ptr<Fence> fence{new Fence{in_job(PMIX_RANK_WILDCARD)}};
+        auto fence = std::make_unique<Fence>();
+        fence->everyone = in_job(PMIX_RANK_WILDCARD);
         const bool yes = true;
         PMIx_Info_load(&fence->collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
         std::future<pmix_status_t> outcome = fence->outcome.get_future();

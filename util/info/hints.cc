@@ -10,19 +10,33 @@
 namespace weft::info {
 namespace {
 
+using Named = std::pair<std::string_view, std::uint64_t>;
+
+bool is_short_for(std::string_view word, std::string_view name)
+{
+    constexpr std::array prefixes{"",          "fi_",    "fi_ep_", "fi_thread_", "fi_progress_",
+                                  "fi_order_", "fi_av_", "fi_mr_", "fi_rm_"};
+    return std::ranges::any_of(prefixes, [&](const char* prefix) {
+        return lower_case(name) == prefix + lower_case(word);
+    });
+}
+
 // libfabric itself names the values, so that those of a later release work too.
 struct Vocabulary {
     enum class Form { number, one_of, flags };
 
     [[nodiscard]] std::uint64_t value_of(std::string_view word) const
     {
+        const bool is_hex = word.starts_with("0x");
         std::uint64_t number = 0;
-        if (word.starts_with("0x")) {
-            const auto [end, error] = std::from_chars(word.begin() + 2, word.end(), number, 16);
-            if (error == std::errc{} && end == word.end() &&
-                (form != Form::one_of || number <= INT32_MAX))
-                return number;
-        }
+        const auto [end, error] =
+            std::from_chars(word.begin() + (is_hex ? 2 : 0), word.end(), number, is_hex ? 16 : 10);
+        if (error == std::errc{} && end == word.end() &&
+            (form != Form::one_of || number <= INT32_MAX))
+            return number;
+        for (const auto& [name, value] : more_names)
+            if (is_short_for(word, name))
+                return value;
         if (form == Form::number)
             return parse_size(word, std::uint64_t{1} << 62);
 
@@ -33,10 +47,8 @@ struct Vocabulary {
             if (!name.starts_with("FI_"))
                 continue;
             names.push_back(name);
-            for (const std::string_view prefix : {"", "fi_", "fi_ep_", "fi_thread_", "fi_progress_",
-                                                  "fi_order_", "fi_av_", "fi_mr_"})
-                if (lower_case(name) == std::string(prefix) + lower_case(word))
-                    return value;
+            if (is_short_for(word, name))
+                return value;
         }
         index_of(word, names);
         return 0;
@@ -55,6 +67,7 @@ struct Vocabulary {
 
     Form form = Form::number;
     fi_type type{};
+    std::span<const Named> more_names{}; // that fi_tostr does not give
 };
 
 struct Field {
@@ -72,6 +85,13 @@ constexpr Vocabulary one_of(fi_type type)
 {
     return {Vocabulary::Form::one_of, type};
 }
+
+constexpr auto order_names =
+    std::to_array<Named>({{"FI_ORDER_NONE", 0}, {"FI_ORDER_STRICT", 0x1ff}});
+constexpr Vocabulary orders{Vocabulary::Form::flags, FI_TYPE_MSG_ORDER, order_names};
+constexpr auto management_names =
+    std::to_array<Named>({{"FI_RM_DISABLED", FI_RM_DISABLED}, {"FI_RM_ENABLED", FI_RM_ENABLED}});
+constexpr Vocabulary managements{Vocabulary::Form::number, {}, management_names};
 
 #define SET(path, value) hints.path = static_cast<decltype(hints.path)>(value)
 #define FIELD(path) (#path), [](fi_info& hints, std::uint64_t value) { SET(path, value); }
@@ -92,8 +112,8 @@ const auto fields = std::to_array<Field>({
     {FIELD(ep_attr->rx_ctx_cnt)},
     {FIELD(tx_attr->caps), flags_of(FI_TYPE_CAPS)},
     {FIELD(tx_attr->op_flags), flags_of(FI_TYPE_OP_FLAGS)},
-    {FIELD(tx_attr->msg_order), flags_of(FI_TYPE_MSG_ORDER)},
-    {FIELD(tx_attr->comp_order), flags_of(FI_TYPE_MSG_ORDER)},
+    {FIELD(tx_attr->msg_order), orders},
+    {FIELD(tx_attr->comp_order), orders},
     {FIELD(tx_attr->inject_size)},
     {FIELD(tx_attr->size)},
     {FIELD(tx_attr->iov_limit)},
@@ -101,8 +121,8 @@ const auto fields = std::to_array<Field>({
     {FIELD(tx_attr->tclass)},
     {FIELD(rx_attr->caps), flags_of(FI_TYPE_CAPS)},
     {FIELD(rx_attr->op_flags), flags_of(FI_TYPE_OP_FLAGS)},
-    {FIELD(rx_attr->msg_order), flags_of(FI_TYPE_MSG_ORDER)},
-    {FIELD(rx_attr->comp_order), flags_of(FI_TYPE_MSG_ORDER)},
+    {FIELD(rx_attr->msg_order), orders},
+    {FIELD(rx_attr->comp_order), orders},
     {FIELD(rx_attr->size)},
     {FIELD(rx_attr->iov_limit)},
     {FIELD(domain_attr->caps), flags_of(FI_TYPE_CAPS)},
@@ -110,7 +130,7 @@ const auto fields = std::to_array<Field>({
     {FIELD(domain_attr->control_progress), one_of(FI_TYPE_PROGRESS)},
     {FIELD(domain_attr->data_progress), one_of(FI_TYPE_PROGRESS)},
     {FIELD(domain_attr->av_type), one_of(FI_TYPE_AV_TYPE)},
-    {FIELD(domain_attr->resource_mgmt)},
+    {FIELD(domain_attr->resource_mgmt), managements},
     {FIELD(domain_attr->mr_mode), flags_of(FI_TYPE_MR_MODE)},
     {FIELD(domain_attr->mr_key_size)},
     {FIELD(domain_attr->mr_iov_limit)},

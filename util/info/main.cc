@@ -4,6 +4,7 @@
 #include "hints.h"
 #include "host.h"
 #include "link_check.h"
+#include "probe.h"
 
 #include <algorithm>
 #include <iostream>
@@ -78,35 +79,49 @@ Socket meet_partner(const Options& options)
     }
 }
 
+Section check_with_partner(const Plugin& plugin, const Options& options)
+{
+    try {
+        return check_links(plugin, meet_partner(options), options.timeout);
+    } catch (const Failure& failure) {
+        return {"links", "Links between the two", {{"(any)", Verdict::error, "", failure.what()}}};
+    }
+}
+
+bool uses_any(const Section& section)
+{
+    return std::ranges::count(section.findings, Verdict::ok, &Finding::verdict) > 0;
+}
+
 Report investigate(const Plugin& plugin, const Options& options)
 {
+    Section libfabric = plugin.describe();
     if (!plugin.is_found())
-        return {plugin.describe()};
+        return {libfabric};
     if (!options.hints.empty())
         return {options.hints.judge(plugin)};
     const Section interfaces = plugin.interfaces();
-    if (options.listen || options.connect) {
-        Report own{plugin.describe(), interfaces, plugin.settings()};
-        return has_error(own) ? own
-                              : Report{check_links(plugin, meet_partner(options), options.timeout)};
-    }
+    const Section settings = plugin.settings();
+    const Report own{libfabric, interfaces, settings};
+    if (options.listen || options.connect)
+        return has_error(own) ? own : Report{check_with_partner(plugin, options)};
 
+    libfabric.findings.push_back(has_error(own) ? Finding{"endpoint", Verdict::error, "",
+                                                          "none can open; see the other errors"}
+                                                : try_endpoint());
     const Section adapters = plugin.adapters();
     Section links = plugin.links();
-    const auto uses_any = [](const Section& section) {
-        return std::ranges::count(section.findings, Verdict::ok, &Finding::verdict) > 0;
-    };
     if (!uses_any(links))
         links.findings.push_back(
             {"(any)", Verdict::error, "", "no link is left", "allow more in FI_WEFT_LINKS"});
-    return {plugin.describe(),
+    return {libfabric,
             links,
             interfaces,
             adapters,
             describe_locality(interfaces, adapters),
             describe_limits(uses_any(adapters)),
-            plugin.settings(),
-            describe_mpis(plugin.folder())};
+            settings,
+            describe_mpis(plugin.folder(), settings)};
 }
 
 Status run(int argc, const char* const* argv)

@@ -68,7 +68,8 @@ std::string version_text_of(const std::string& launcher)
     return text;
 }
 
-std::optional<Finding> identify_mpi(const std::string& launcher, const std::string& plugin_folder)
+std::optional<Finding> identify_mpi(const std::string& launcher, const std::string& plugin_folder,
+                                    const std::string& exports)
 {
     const std::string text = version_text_of(launcher);
     for (const Mpi& mpi : known_mpis) {
@@ -81,7 +82,7 @@ std::optional<Finding> identify_mpi(const std::string& launcher, const std::stri
             text.substr(start, text.find_first_not_of("0123456789.", start) - start);
         const std::string name = mpi.name + (' ' + version);
         const std::string_view kind = mpi.name;
-        if (kind == "Open MPI" && std::atoi(version.c_str()) < 4)
+        if (kind == "Open MPI" && std::strtol(version.c_str(), nullptr, 10) < 4)
             return Finding{name, Verdict::left_out, "",
                            "weft has been tried only with 4.1 and later"};
         if (kind == "MPICH" && text.find("ch4:ucx") != std::string::npos &&
@@ -95,7 +96,7 @@ std::optional<Finding> identify_mpi(const std::string& launcher, const std::stri
                               ' ' + mpi.variables + shell_word(launcher) + ' ';
         // Only Open MPI has options, and it passes no variable to other hosts unasked.
         if (*mpi.options != '\0')
-            command += std::string("-x FI_PROVIDER -x FI_PROVIDER_PATH ") + mpi.options + ' ';
+            command += exports + mpi.options + ' ';
         return Finding{name, Verdict::ok, command + "-np 4 ./program"};
     }
     return std::nullopt;
@@ -103,8 +104,13 @@ std::optional<Finding> identify_mpi(const std::string& launcher, const std::stri
 
 } // namespace
 
-Section describe_mpis(const std::string& plugin_folder)
+Section describe_mpis(const std::string& plugin_folder, const Section& settings)
 {
+    std::string exports = "-x FI_PROVIDER -x FI_PROVIDER_PATH ";
+    for (const Finding& setting : settings.findings)
+        if (setting.reason == "environment")
+            exports += "-x " + setting.name + ' ';
+
     Section section{"mpi", "MPI libraries on PATH, with their command lines"};
     std::set<std::filesystem::path> asked;
     for (const std::string_view folder : split(variable("PATH"), ':')) {
@@ -114,7 +120,7 @@ Section describe_mpis(const std::string& plugin_folder)
             if (!folder.starts_with('/') || access(launcher.c_str(), X_OK) != 0 ||
                 !asked.insert(std::filesystem::canonical(launcher, ignored)).second)
                 continue;
-            const std::optional<Finding> mpi = identify_mpi(launcher, plugin_folder);
+            const std::optional<Finding> mpi = identify_mpi(launcher, plugin_folder, exports);
             if (mpi && std::ranges::count(section.findings, mpi->name, &Finding::name) == 0)
                 section.findings.push_back(*mpi);
         }

@@ -66,7 +66,9 @@ Finding explain_absence()
     }
     finding.reason = "libfabric finds no " + std::string(plugin_name) + " in " + searched +
                      (path.empty() ? "" : " (FI_PROVIDER_PATH)");
-    const std::optional<files::path> folder = folder_with_plugin();
+    const files::path parent = files::path(path).parent_path(); // as if it named the file itself
+    const std::optional<files::path> folder =
+        !parent.empty() && has_plugin(parent) ? parent : folder_with_plugin();
     finding.fix =
         folder ? "export FI_PROVIDER_PATH=" + shell_word(folder->native())
                : "install weft, and set FI_PROVIDER_PATH to the folder that holds the plugin";
@@ -86,11 +88,12 @@ Finding judge_selection()
     return {"FI_PROVIDER", Verdict::ok, value};
 }
 
-std::vector<std::string> names_in(const Section& section)
+// Of the interfaces that have an address.
+std::vector<std::string> usable_names_in(const Section& section)
 {
     std::vector<std::string> names;
     for (const Finding& finding : section.findings)
-        if (finding.verdict != Verdict::error)
+        if (finding.verdict != Verdict::error && !finding.value.empty())
             names.push_back(finding.name);
     return names;
 }
@@ -148,7 +151,7 @@ Section Plugin::list(Section section, fi_weft_subject subject) const
 Section Plugin::interfaces() const
 {
     Section section = list({"interfaces", "Interfaces, best first"}, FI_WEFT_INTERFACE);
-    const std::vector<std::string> known = names_in(section);
+    const std::vector<std::string> known = usable_names_in(section);
     for (Finding& finding : section.findings) {
         const std::optional<std::string> meant = nearest_to(finding.name, known);
         if (finding.verdict == Verdict::error && meant && meant != finding.name)
@@ -162,6 +165,7 @@ Section Plugin::settings() const
     Section section = list({"settings", "Settings"}, FI_WEFT_SETTING);
     constexpr std::string_view prefix = "FI_WEFT_";
     std::vector<std::string> known;
+    known.reserve(section.findings.size());
     for (const Finding& finding : section.findings)
         known.push_back(finding.name.substr(prefix.size()));
 

@@ -1,10 +1,13 @@
 bin_PROGRAMS += util/weft_stat
 util_weft_stat_SOURCES = \
+	util/stat/diagnosis.cc util/stat/diagnosis.h \
 	util/stat/exports.cc \
 	util/stat/main.cc \
 	util/stat/pages.cc util/stat/pages.h \
 	util/stat/sample.cc util/stat/sample.h \
+	util/stat/screen.cc util/stat/screen.h \
 	util/stat/tables.cc \
-	util/stat/views.h
+	util/stat/views.h \
+	util/stat/wording.cc util/stat/wording.h
 util_weft_stat_CPPFLAGS = $(program_cppflags)
 util_weft_stat_LDADD = util/libcli.a

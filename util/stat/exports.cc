@@ -4,6 +4,7 @@
 #include "cli/json.h"
 #include "cli/text.h"
 #include "config.h"
+#include "diagnosis.h"
 
 #include <algorithm>
 #include <iostream>
@@ -106,7 +107,8 @@ public:
     void print() const
     {
         for (const auto& [metric, series] : series_) {
-            std::cout << "# TYPE " << metric
+            std::cout << "# HELP " << metric << " See weft_stat(1), and COUNTERS in fi_weft(7).\n"
+                      << "# TYPE " << metric
                       << (metric.ends_with("_total") ? " counter\n" : " gauge\n");
             for (const auto& [labels, value] : series)
                 std::cout << metric << '{' << labels << "} " << value << '\n';

@@ -3,9 +3,9 @@
 #include "cli/terminal.h"
 #include "cli/text.h"
 #include "pages.h"
+#include "screen.h"
 #include "views.h"
 
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -59,6 +59,8 @@ std::optional<Options> parse_options(int argc, const char* const* argv)
         return std::nullopt;
     for (const std::string& list : pids) {
         for (const std::string_view text : split(list, ',')) {
+            if (text.find_first_not_of("0123456789 ") != std::string_view::npos)
+                throw Failure(Status::usage, '"' + std::string(text) + "\" is not a process id");
             const auto pid = static_cast<pid_t>(parse_count(text, 1, INT32_MAX));
             if (kill(pid, 0) != 0 && errno == ESRCH)
                 throw Failure(Status::unavailable, "there is no process " + std::to_string(pid));
@@ -68,36 +70,21 @@ std::optional<Options> parse_options(int argc, const char* const* argv)
     return options;
 }
 
-// It draws over the last picture, and changes nothing in the terminal that Ctrl-C would leave
-// behind.
-void draw(const std::string& text)
-{
-    winsize window{};
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_row < 2)
-        window.ws_row = 24;
-    std::string picture = "\33[H\33[?7l"; // Long lines are cut.
-    const std::vector<std::string_view> lines = split(text, '\n');
-    for (std::size_t row = 0; row + 1 < std::min<std::size_t>(lines.size(), window.ws_row); ++row)
-        picture.append(lines[row]) += "\33[K\n";
-    if (lines.size() > window.ws_row)
-        picture += "and " + std::to_string(lines.size() - window.ws_row) +
-                   " more lines; see --peers and --once";
-    std::cout << picture << "\33[J\33[?7h" << std::flush;
-}
-
 Status show_live(const Options& options)
 {
-    for (Sample earlier; std::cout; std::this_thread::sleep_for(options.interval)) {
+    const Screen screen;
+    const std::string title =
+        paint("weft_stat: every " + format_duration(options.interval) + "; q ends it", Colour::dim);
+    Sample earlier;
+    do {
         Sample sample = take_sample(options.pids, false);
         add_rates(sample, earlier);
-        draw(paint("weft_stat: every " + format_duration(options.interval) + "; Ctrl-C ends it",
-                   Colour::dim) +
-             '\n' +
-             (sample.empty() ? std::string(nobody) + '\n'
-                             : traffic_table(sample, options.most_peers)));
+        Screen::draw(title + '\n' +
+                     (sample.empty() ? std::string(nobody) + '\n'
+                                     : traffic_table(sample, options.most_peers, Screen::width())));
         earlier = std::move(sample);
-    }
-    return Status::failed;
+    } while (std::cout && screen.await(options.interval));
+    return Status::success;
 }
 
 Status show_once(const Options& options)

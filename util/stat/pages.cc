@@ -42,6 +42,10 @@ Process describe_process(pid_t pid)
                 process.rank = whole_number_in(entry.substr(name.size()));
         }
     }
+    // These include the bit that marks the library's own tags.
+    const auto has = [&](const char* name) { return environment.find(name) != std::string::npos; };
+    if (process.rank)
+        process.tag_bits = has("I_MPI_HYDRA_UUID=") || has("I_MPI_OFI_PROVIDER=") ? 21 : 32;
     return process;
 }
 
@@ -109,8 +113,9 @@ public:
                 word_at(offsetof(page::Header, generation)) == header.generation)
                 break;
         }
-        Endpoint endpoint{process, status.st_ino, Clock::now(), hex(header.endpoint_id, 16),
-                          header.context};
+        Endpoint endpoint{process,        status.st_ino,
+                          Clock::now(),   hex(header.endpoint_id, 16),
+                          header.context, header.has_queues != 0};
         add_counts(endpoint, header, rows);
         return endpoint;
     }
@@ -274,7 +279,9 @@ Sample take_sample(const std::vector<pid_t>& pids, bool with_queues)
             const bool is_new = endpoint && seen.insert(endpoint->inode).second;
             if (is_new)
                 sample.push_back(std::move(*endpoint));
-            if (is_new && with_queues)
+            if (is_new && with_queues && !sample.back().has_queues)
+                sample.back().queues.emplace();
+            if (is_new && with_queues && sample.back().has_queues)
                 file.ask_for_queues();
             else
                 asked.pop_back();
@@ -288,8 +295,10 @@ Sample take_sample(const std::vector<pid_t>& pids, bool with_queues)
         });
     }
     std::ranges::stable_sort(sample, {}, [](const Endpoint& endpoint) {
-        return std::tie(endpoint.process.command, endpoint.process.rank, endpoint.process.pid);
+        return std::tie(endpoint.process.command, endpoint.process.rank, endpoint.process.pid,
+                        endpoint.id, endpoint.context);
     });
+    join_contexts(sample);
     recognize_peers(sample);
     return sample;
 }

@@ -40,13 +40,13 @@ std::uint64_t Counts::operator[](std::string_view name) const
     return found == values.end() ? 0 : found->second;
 }
 
-// Both come from one page, or this is empty.
+// Pages of one process name the same counters in the same order.
 Counts& Counts::operator+=(const Counts& other)
 {
     if (values.empty())
         return *this = other;
-    for (std::size_t index = 0; index < values.size(); ++index)
-        values[index].second += other.values.at(index).second;
+    for (std::size_t index = 0; index < std::min(values.size(), other.values.size()); ++index)
+        values[index].second += other.values[index].second;
     return *this;
 }
 
@@ -66,6 +66,30 @@ Counts Endpoint::total() const
     for (const Traffic& link : links)
         sum += link.counts;
     return sum;
+}
+
+void join_contexts(Sample& sample)
+{
+    for (auto front = sample.begin(); front != sample.end();) {
+        const auto context = front->has_queues
+                                 ? sample.end()
+                                 : std::ranges::find_if(sample, [&](const Endpoint& one) {
+                                       return one.has_queues && one.id == front->id &&
+                                              one.process.pid == front->process.pid;
+                                   });
+        if (context == sample.end()) {
+            ++front;
+            continue;
+        }
+        for (const Traffic& link : front->links) {
+            const auto same = std::ranges::find(context->links, link.link, &Traffic::link);
+            if (same == context->links.end())
+                context->links.push_back(link);
+            else
+                same->counts += link.counts;
+        }
+        front = sample.erase(front);
+    }
 }
 
 void add_rates(Sample& sample, const Sample& earlier)

@@ -37,6 +37,7 @@ struct Process {
     pid_t pid;
     std::string command;
     std::optional<long> rank; // as a launcher has put it in the environment
+    unsigned tag_bits = 64;   // at the low end of a tag, in which its MPI keeps the program's
 };
 
 struct PeerName {
@@ -74,6 +75,7 @@ struct Endpoint {
     Clock::time_point read_at;
     std::string id;
     std::uint32_t context;
+    bool has_queues;
     std::vector<Traffic> links{}; // that it has used
     std::vector<Peer> peers{};
     std::optional<Queues> queues{}; // Empty unless it was asked, and has answered.
@@ -81,6 +83,8 @@ struct Endpoint {
 
 using Sample = std::vector<Endpoint>;
 
+// A scalable endpoint counts its strangers apart. This adds them to its first context.
+void join_contexts(Sample& sample);
 void add_rates(Sample& sample, const Sample& earlier);
 
 } // namespace weft::stat

@@ -3,6 +3,8 @@
 
 #include "cli/terminal.h"
 #include "cli/text.h"
+#include "diagnosis.h"
+#include "wording.h"
 
 #include <algorithm>
 #include <utility>
@@ -13,14 +15,15 @@ namespace {
 using Flag = page::Waiting::Flag;
 
 constexpr std::size_t most_waiting_shown = 12;
-constexpr std::size_t most_suspicions = 3;
 
 // Three digits and a power of 1000.
 std::string brief(double number, std::string_view unit = "")
 {
     std::string_view prefixes = " kMGTPE";
-    for (; number >= 999.5 && prefixes.size() > 1; number /= 1000)
+    while (number >= 999.5 && prefixes.size() > 1) {
+        number /= 1000;
         prefixes.remove_prefix(1);
+    }
     const bool is_whole =
         prefixes[0] == ' ' && number == static_cast<double>(static_cast<long>(number));
     const std::string digits =
@@ -28,50 +31,6 @@ std::string brief(double number, std::string_view unit = "")
     const std::string suffix =
         std::string(prefixes.substr(0, prefixes[0] == ' ' ? 0 : 1)) + std::string(unit);
     return unit.empty() ? digits + suffix : digits + ' ' + suffix;
-}
-
-std::string describe(const Process& process)
-{
-    return process.command + ' ' + std::to_string(process.pid) +
-           (process.rank ? ", rank " + std::to_string(*process.rank) : "");
-}
-
-std::string describe(const Endpoint& endpoint)
-{
-    return describe(endpoint.process) + ", endpoint " + endpoint.id +
-           (endpoint.context != 0 ? " context " + std::to_string(endpoint.context) : "");
-}
-
-std::string describe(const PeerName& peer)
-{
-    const std::size_t at = peer.name.find('@');
-    const std::string places = peer.name.substr(at == std::string::npos ? 0 : at + 1);
-    const std::string who = !peer.process        ? places.substr(0, places.find(','))
-                            : peer.process->rank ? "rank " + std::to_string(*peer.process->rank)
-                                                 : "pid " + std::to_string(peer.process->pid);
-    return "peer " + (peer.address ? std::to_string(*peer.address) + ' ' : "") + '(' + who + ')';
-}
-
-std::string source_of(const Waiting& waiting)
-{
-    return waiting.peer ? describe(*waiting.peer) : "any peer";
-}
-
-// MPI libraries keep their own tag in the low 32 bits, and the communicator above it.
-std::string tag_of(const Waiting& waiting)
-{
-    if (waiting.is(Flag::is_collective))
-        return "a collective";
-    if (!waiting.is(Flag::is_tagged))
-        return "no tag";
-    constexpr std::uint64_t low_bits = 0xfffff; // which all of them use
-    std::string text = (waiting.ignore & low_bits) == low_bits
-                           ? "any tag"
-                           : "tag " + std::to_string(static_cast<std::int32_t>(waiting.tag));
-    if (waiting.tag > INT32_MAX || waiting.ignore != 0)
-        text += " (0x" + hex(waiting.tag) +
-                (waiting.ignore != 0 ? ", ignoring 0x" + hex(waiting.ignore) : "") + ')';
-    return text;
 }
 
 Table::Cell alarming(std::uint64_t count, Colour colour, const std::string& suffix = "")
@@ -122,12 +81,12 @@ std::vector<const Peer*> busiest_first(const std::vector<Peer>& peers)
 
 // Those that are alike take one line.
 void add_waiting(Table& table, const char* kind, const std::vector<Waiting>& list,
-                 std::uint64_t total)
+                 std::uint64_t total, const Process& owner)
 {
     std::vector<std::pair<std::array<std::string, 4>, std::size_t>> lines;
     for (const Waiting& waiting : list) {
         const std::array<std::string, 4> line{
-            "from " + source_of(waiting), tag_of(waiting), format_size(waiting.size),
+            "from " + source_of(waiting), tag_of(waiting, owner), format_size(waiting.size),
             waiting.is(Flag::is_with_sender) ? "its send waits too" : ""};
         const auto same =
             std::ranges::find_if(lines, [&](const auto& known) { return known.first == line; });
@@ -146,10 +105,9 @@ void add_waiting(Table& table, const char* kind, const std::vector<Waiting>& lis
 
 } // namespace
 
-std::string traffic_table(const Sample& sample, std::size_t most_peers)
+std::string traffic_table(const Sample& sample, std::size_t most_peers, std::size_t width)
 {
     Table table("llrrrrrrrrrr");
-    // A narrow terminal loses the last.
     table.add_heading({"", "LINK", "OUT/s", "IN/s", "BACKLOG", "STALLS", "RECONNECTS", "SENDS/s",
                        "RECVS/s", "RMA/s", "OUT", "IN"});
     for (const Endpoint& endpoint : sample) {
@@ -169,30 +127,7 @@ std::string traffic_table(const Sample& sample, std::size_t most_peers)
             table.add({Table::Cell("  and " + std::to_string(peers.size() - most_peers) + " more",
                                    Colour::dim)});
     }
-    return table.text();
-}
-
-std::vector<std::string> suspicions_about(const Endpoint& endpoint)
-{
-    std::vector<std::string> suspicions;
-    if (!endpoint.queues)
-        return suspicions;
-    for (const Waiting& receive : endpoint.queues->receives) {
-        const auto message =
-            std::ranges::find_if(endpoint.queues->messages, [&](const Waiting& one) {
-                return receive.is(Flag::is_tagged) && one.is(Flag::is_tagged) && one.peer &&
-                       (!receive.peer || receive.peer->name == one.peer->name ||
-                        (one.peer->address && receive.peer->address == one.peer->address));
-            });
-        if (message == endpoint.queues->messages.end())
-            continue;
-        const std::string text = "the tags do not match: a receive from " + source_of(receive) +
-                                 " waits for " + tag_of(receive) + ", and " + source_of(*message) +
-                                 " has sent " + tag_of(*message);
-        if (suspicions.size() < most_suspicions && std::ranges::count(suspicions, text) == 0)
-            suspicions.push_back(text);
-    }
-    return suspicions;
+    return table.text(0, width);
 }
 
 std::string waiting_table(const Sample& sample)
@@ -206,8 +141,9 @@ std::string waiting_table(const Sample& sample)
         }
         const Queues& queues = *endpoint.queues;
         Table table("rlllrl");
-        add_waiting(table, "receive", queues.receives, queues.receive_count);
-        add_waiting(table, "unmatched message", queues.messages, queues.message_count);
+        add_waiting(table, "receive", queues.receives, queues.receive_count, endpoint.process);
+        add_waiting(table, "unmatched message", queues.messages, queues.message_count,
+                    endpoint.process);
         text +=
             queues.receive_count + queues.message_count > 0 ? table.text(2) : "  nothing waits\n";
         for (const std::string& suspicion : suspicions_about(endpoint))

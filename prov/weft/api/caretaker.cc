@@ -30,7 +30,14 @@ Caretaker::Caretaker(ProgressLock& lock, Transport& transport, Connector& connec
       thread_(
           "weft", [this](const std::stop_token& stop) { take_turn(stop); },
           [this] { transport_.alarm().summon(); })
-{}
+{
+    transport_.counters().set_has_queues(true);
+}
+
+Caretaker::~Caretaker()
+{
+    transport_.counters().set_has_queues(false);
+}
 
 void Caretaker::take_turn(const std::stop_token& stop)
 {

@@ -13,6 +13,7 @@ class Caretaker {
 public:
     Caretaker(ProgressLock& lock, Transport& transport, Connector& connector, Triggers& triggers,
               bool is_automatic);
+    ~Caretaker();
 
 private:
     void take_turn(const std::stop_token& stop);

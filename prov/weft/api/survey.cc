@@ -61,7 +61,10 @@ private:
                     [&](const Setting& one) { return &one == &setting ? given : nullptr; });
                 const char* source =
                     std::getenv(name.c_str()) ? "environment" : "libfabric's configuration";
-                tell(FI_WEFT_SETTING, FI_WEFT_USED, name, value, is_given ? source : "default",
+                tell(FI_WEFT_SETTING, FI_WEFT_USED, name, value,
+                     is_given                 ? source
+                     : *setting.default_value ? "default"
+                                              : "not set",
                      &setting);
             } catch (const Error& error) {
                 tell(FI_WEFT_SETTING, FI_WEFT_WRONG, name, value, error.what(), &setting);

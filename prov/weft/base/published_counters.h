@@ -37,6 +37,7 @@ public:
         return total_in(page(), link, counter);
     }
 
+    void set_has_queues(bool has_queues) const { header().has_queues = has_queues; }
     // Whether a reader, such as weft_stat --waiting, has asked for show_queues(). Needs no lock.
     bool are_queues_wanted() const;
     void show_queues(const std::function<void(page::Queues&)>& fill) const;

@@ -103,7 +103,7 @@ public:
     {
         try {
             if (peer.inbound.phase != Inbound::Phase::between_frames ||
-                !target_.try_serve(peer, writer, bytes))
+                !target_.try_serve(peer, std::move(writer), bytes))
                 return false;
             peer.inbound.processed += bytes.size();
         } catch (const std::exception& error) {

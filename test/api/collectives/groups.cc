@@ -149,6 +149,7 @@ TEST(groups_of_one_size_are_told_apart_even_with_no_ports)
     std::vector<Op*> barriers;
     for (std::size_t index = 0; index < memberships.size(); ++index)
         members[index / 2].await_join();
+    barriers.reserve(memberships.size());
     for (std::size_t index = 0; index < memberships.size(); ++index)
         barriers.push_back(&members[index / 2].start_barrier(fi_mc_addr(memberships[index].get())));
     for (const Op* barrier : barriers)

@@ -28,6 +28,7 @@ const fi_weft_ops& extension()
 Owned<fid_weft_layout> open_layout(const Shape& shape)
 {
     std::vector<fi_weft_dim> dimensions;
+    dimensions.reserve(shape.dimensions.size());
     for (const auto& [count, stride] : shape.dimensions)
         dimensions.push_back({count, stride});
     fid_weft_layout* layout = nullptr;

@@ -150,6 +150,7 @@ TEST_PAIR(injects_survive_a_full_queue_in_order)
 {
     constexpr std::size_t count = 20'000; // More bytes than a ring or a socket holds.
     std::vector<const Op*> sends;
+    sends.reserve(count);
     for (std::size_t i = 0; i < count; ++i)
         sends.push_back(&a.inject(B, inject_size - i % 9));
     for (const Op* send : sends)
@@ -159,6 +160,7 @@ TEST_PAIR(injects_survive_a_full_queue_in_order)
 TEST_PAIR(a_burst_marked_with_more_is_delivered_even_if_nothing_follows)
 {
     std::vector<Transfer> burst;
+    burst.reserve(50);
     for (std::size_t size = 0; size < 50; ++size)
         burst.push_back(start(Arrival::expected, size, size, {.flags = FI_MORE}));
     for (const Transfer& transfer : burst)

@@ -13,6 +13,7 @@ constexpr std::size_t flood_message = 4 * KiB;
 std::vector<const Op*> flood(Pair& pair, std::size_t count)
 {
     std::vector<const Op*> sends;
+    sends.reserve(count);
     for (std::uint64_t tag = 0; tag < count; ++tag)
         sends.push_back(&pair.a.send(B, flood_message, {.tag = tag}));
     pair.check_round_trip();
@@ -98,6 +99,7 @@ TEST_ON_EACH_LINK(injects_need_no_room)
     const Setting room{"FI_WEFT_UNEXPECTED_MAX", "4k"};
     Pair pair;
     std::vector<const Op*> sends;
+    sends.reserve(1000);
     for (std::uint64_t tag = 0; tag < 1000; ++tag)
         sends.push_back(&pair.a.inject(B, inject_size, {.tag = tag}));
     for (std::uint64_t tag = sends.size(); tag-- > 0;)

@@ -155,6 +155,7 @@ TEST_PAIR(a_cancelled_receive_fails_and_its_neighbours_keep_their_order)
 TEST_PAIR(receives_of_many_kinds_can_be_cancelled)
 {
     std::vector<Op*> receives;
+    receives.reserve(24);
     for (std::uint64_t mask = 0; mask < 24; ++mask)
         receives.push_back(&b.receive(8, {.ignore = mask}));
     for (Op* receive : receives) {

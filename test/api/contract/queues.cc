@@ -64,6 +64,7 @@ TEST_ON_EACH_LINK(each_format_writes_its_own_fields_and_no_more)
         constexpr std::size_t count = 3;
         const std::size_t size = entry_size(format);
         std::vector<Transfer> transfers;
+        transfers.reserve(count + 1);
         for (std::uint64_t i = 0; i < count + 1; ++i) // One more than is asked for.
             transfers.push_back({pair.send_ahead(10 + i, {.tag = 20 + i, .data = 30 + i}),
                                  pair.b.incoming(10 + i)});
@@ -231,6 +232,7 @@ TEST_PAIR(a_tiny_queue_drops_nothing_and_keeps_errors_in_their_place, .cq_size =
     constexpr std::size_t count = 3000;
     const auto is_cut = [](std::size_t i) { return i % 7 == 3 || i % 7 == 4; };
     std::vector<Transfer> transfers;
+    transfers.reserve(count);
     for (std::size_t i = 0; i < count; ++i)
         transfers.push_back({a.send(B, 8), b.incoming(is_cut(i) ? 4 : 8)});
     check_round_trip();

@@ -12,6 +12,7 @@ namespace {
 std::vector<std::size_t> telling_sizes()
 {
     std::vector<std::size_t> sizes;
+    sizes.reserve(600);
     for (std::size_t size = 0; size < 600; ++size)
         sizes.push_back(size);
     for (std::size_t power = KiB; power <= 4 * MiB; power *= 2) {

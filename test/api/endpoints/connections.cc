@@ -150,6 +150,7 @@ TEST_ON_EACH_LINK(a_connection_keeps_order_and_offers_the_other_kinds_of_receive
     Duo duo{FI_EP_MSG};
     const std::array sizes{inject_sized, rendezvous_sized(), std::size_t{0}, eager_sized};
     std::vector<const Op*> sends;
+    sends.reserve(12);
     for (std::size_t i = 0; i < 12; ++i)
         sends.push_back(&duo.a.send(sizes[i % sizes.size()], {.tag = i}));
     for (const Op* send : sends)

@@ -161,6 +161,7 @@ TEST(a_datagram_may_be_injected_gathered_scattered_or_cut)
 
     const auto pieces_of = [](Op& op, std::size_t count) {
         std::vector<iovec> pieces;
+        pieces.reserve(count);
         for (std::size_t i = 0; i < count; ++i)
             pieces.push_back({op.data() + i * op.size() / count, op.size() / count});
         return pieces;

@@ -160,6 +160,7 @@ WAITING_TESTS(a_dialler_that_runs_out_of_descriptors_names_the_limit, LinkKind)
         for (std::size_t peer = 0; peer < crowd_size; ++peer)
             endpoint.insert(parent.read());
         std::vector<const Op*> sends;
+        sends.reserve(crowd_size);
         for (fi_addr_t peer = 0; peer < crowd_size; ++peer)
             sends.push_back(&endpoint.send(peer, inject_sized, {.seed = peer}));
         check_no_spin(endpoint, [] { poll_for(short_timeout); });

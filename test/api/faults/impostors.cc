@@ -160,9 +160,9 @@ TEST(a_caller_that_sends_frames_in_place_of_its_proof_delivers_nothing)
 
 TEST(a_recorded_conversation_holds_no_secret_and_cannot_be_played_again)
 {
-    constexpr std::string_view key = "open sesame";
+    const std::string key = "open sesame";
     const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
-    const Setting job_key{"FI_WEFT_KEY", key.data()};
+    const Setting job_key{"FI_WEFT_KEY", key.c_str()};
     Endpoint a;
     Endpoint b;
     Relay relay{b.name()};

@@ -110,7 +110,7 @@ WAITING_TEST(a_rank_that_is_stopped_in_the_middle_of_its_handshake_calls_again)
     }};
     // The first column counts the bytes that wait to be read.
     const std::string at_receiver = "sport = :" + std::to_string(port_in(name));
-    wait_until([&] { return std::atoi(list_connections(at_receiver).c_str()) > 0; });
+    wait_until([&] { return std::strtol(list_connections(at_receiver).c_str(), nullptr, 10) > 0; });
     sender.stop();
     receiver.resume();
     poll_for(long_absence());

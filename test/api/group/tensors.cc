@@ -54,6 +54,7 @@ GROUP_TEST(every_type_is_reduced_broadcast_and_gathered_side_by_side)
                                  {boolean, 1, 1, 1}});
     const auto repeated = [](const Specimen& specimen, std::uint64_t bits, std::size_t count) {
         std::vector<std::byte> bytes;
+        bytes.reserve(count * specimen.size);
         for (std::size_t index = 0; index < count * specimen.size; ++index)
             bytes.push_back(static_cast<std::byte>(bits >> index % specimen.size * 8));
         return bytes;

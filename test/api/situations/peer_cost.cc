@@ -23,6 +23,7 @@ void exchange_burst(Endpoint& endpoint, fi_addr_t self, fi_addr_t peer, const Tr
 {
     const auto size_of = [&](std::size_t i) { return traffic.sizes[i % traffic.sizes.size()]; };
     std::vector<std::pair<const Op*, const Op*>> transfers;
+    transfers.reserve(traffic.burst);
     for (std::size_t i = 0; i < traffic.burst; ++i) {
         transfers.emplace_back(&endpoint.receive(size_of(i), {.source = peer}),
                                &endpoint.send(peer, size_of(i), {.seed = self * 1000 + i}));

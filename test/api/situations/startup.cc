@@ -42,6 +42,7 @@ void run_rank(const Channel& launcher, std::size_t rank, std::uint64_t seed)
 void start_up(std::uint64_t seed)
 {
     std::vector<std::unique_ptr<Process>> children;
+    children.reserve(rank_count);
     for (std::size_t rank = 0; rank < rank_count; ++rank)
         children.push_back(std::make_unique<Process>(
             [&](const Channel& launcher) { run_rank(launcher, rank, seed); }));

@@ -48,6 +48,7 @@ void await_unread_bytes(Role end, unsigned port)
         for (std::size_t at = 0; (at = table.find('\n', at)) != std::string::npos; ++at) {
             constexpr unsigned established = 1;
             unsigned near = 0, far = 0, state = 0, unread = 0;
+            // NOLINTNEXTLINE(bugprone-unchecked-*): a line that does not fit leaves the state at 0.
             std::sscanf(&table[at], "%*d: %*[^:]:%x %*[^:]:%x %x %*x:%x", &near, &far, &state,
                         &unread);
             if ((end == Role::dialled ? near : far) == port && state == established && unread > 0)

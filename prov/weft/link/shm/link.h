@@ -133,7 +133,7 @@ public:
     // readable. A write that is under way as it is turned on may go unannounced.
     void set_may_block(bool may_block);
     void await_input();
-    int fd() const { return wake_ups_.value().fd(); }
+    int fd() const { return wake_ups_->fd(); }
 
 private:
     friend class Channel;

@@ -33,7 +33,8 @@ bool Link::is_own(const IpAddress& ip) const
 int Link::rank(const Socket& socket, const IpAddress& to, bool is_local) const
 {
     const bool is_wildcard = socket.ip.is_any();
-    if (socket.ip.family() != to.family() && !(is_wildcard && socket.ip.family() == AF_INET6))
+    const bool takes_both_families = is_wildcard && socket.ip.family() == AF_INET6;
+    if (socket.ip.family() != to.family() && !takes_both_families)
         return 0;
     // Another host may have the same private address as this one, as on docker0.
     if (!is_local && (is_own(to) || socket.ip.is_loopback()))

@@ -1,0 +1,72 @@
+#include "diagnosis.h"
+
+#include "wording.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace weft::stat {
+namespace {
+
+constexpr std::size_t most_suspicions = 3;
+
+bool fits_but_for_tag(const Waiting& receive, const Waiting& message)
+{
+    return receive.is(page::Waiting::is_tagged) && message.is(page::Waiting::is_tagged) &&
+           message.peer &&
+           (!receive.peer || receive.peer->name == message.peer->name ||
+            (message.peer->address && receive.peer->address == message.peer->address));
+}
+
+// Null if no message is from the receive's peer.
+const Waiting* nearest_miss(const Waiting& receive, const Queues& queues, const Process& owner)
+{
+    const auto distance = [&](const Waiting& message) {
+        return std::pair{!have_same_own_tag(receive, message, owner),
+                         std::popcount((receive.tag ^ message.tag) & ~receive.ignore)};
+    };
+    const Waiting* nearest = nullptr;
+    for (const Waiting& message : queues.messages)
+        if (fits_but_for_tag(receive, message) &&
+            (!nearest || distance(message) < distance(*nearest)))
+            nearest = &message;
+    return nearest;
+}
+
+std::string explain(const Waiting& receive, const Waiting& message, const Process& owner)
+{
+    // An MPI awaits the answer to a synchronous send with an empty receive on the same tag.
+    const char* cause = !have_same_own_tag(receive, message, owner) ? "the tags do not match"
+                        : receive.size == 0 && receive.ignore == 0
+                            ? "both sides may be in MPI_Ssend"
+                            : "the communicators do not match";
+    return cause + (": a receive from " + source_of(receive)) + " waits for " +
+           tag_of(receive, owner) + ", and " + source_of(message) + " has sent " +
+           tag_of(message, owner);
+}
+
+} // namespace
+
+std::vector<std::string> suspicions_about(const Endpoint& endpoint)
+{
+    std::vector<std::string> suspicions;
+    if (!endpoint.queues)
+        return suspicions;
+    const Queues& queues = *endpoint.queues;
+    const auto add = [&](const std::string& text) {
+        if (suspicions.size() < most_suspicions && std::ranges::count(suspicions, text) == 0)
+            suspicions.push_back(text);
+    };
+    for (const Waiting& receive : queues.receives)
+        if (const Waiting* message = nearest_miss(receive, queues, endpoint.process))
+            add(explain(receive, *message, endpoint.process));
+    if (!suspicions.empty())
+        return suspicions;
+    for (const Waiting& message : queues.messages)
+        if (message.is(page::Waiting::is_with_sender))
+            add("a receive is missing: " + source_of(message) + " waits to send " +
+                tag_of(message, endpoint.process));
+    return suspicions;
+}
+
+} // namespace weft::stat
