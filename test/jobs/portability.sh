@@ -2,6 +2,9 @@
 # weft builds in each way that the README and its packagers use, and then works. Each takes minutes.
 #
 # Usage: portability.sh [home|clone|clang|aarch64|distcheck]...
+#
+# WEFT_FABRIC_HEADERS names a folder with the rdma/ of libfabric 2.x for clang's build. conda-forge
+# has only the library.
 set -euo pipefail
 . "$(dirname "$0")/tools_lib.sh"
 
@@ -16,16 +19,16 @@ readme() {
     sed -n "/^$1/,\$p" "$top/README.md" | awk '/^    / { print; seen = 1 } seen && /^$/ { exit }'
 }
 
-# follow_readme FOLDER: in a home of its own, and with no root.
+# follow_readme FOLDER TITLE...: in a home of its own, and with no root.
 follow_readme() {
-    local user=() home=$scratch/$way
+    local title user=() home=$scratch/$way
     cp mpi_checks "$1/your_program"
     if ((EUID == 0)); then
         chmod 755 "$scratch"
         chown -R 65534:65534 "$home"
         user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
     fi
-    readme "Without root" | sed 's/-np 4/--oversubscribe --mca plm_rsh_agent false -np 2/' >"$1/commands"
+    for title in "${@:2}"; do readme "$title"; done | sed 's/-np 4/--oversubscribe --mca plm_rsh_agent false -np 2/' >"$1/commands"
     (cd "$1" && FI_LOG_LEVEL=info HOME=$home "${user[@]}" bash -e commands) >out 2>log
     grep -q " $home/.local/lib/libfabric/libweft-fi.so" out || die "weft_info did not find the plugin"
     grep -q ' link shm: peers=1 ' log || die "the job did not run on weft"
@@ -38,19 +41,20 @@ for way; do
     home)
         "$util/build.sh" packer -- dist # This build's sources may be merged.
         tar -C home -xf packer/weft-*.tar.gz --strip-components=1
-        follow_readme home
+        follow_readme home "Without root"
         ;;
     clone)
         checkout=$(git -C "$top" rev-parse --show-toplevel) || { echo "left out: this is no checkout" && continue; }
         git clone --quiet "file://$checkout" clone/weft
         (cd clone/weft && quietly autoreconf --install)
-        follow_readme clone/weft
+        need micromamba
+        follow_readme clone/weft "If the libraries" "Without root"
         ;;
     clang)
         use_libfabric conda
-        mkdir clang/include
-        ln -s "$cache/openmpi5/include/rdma" clang/include
-        "$util/build.sh" clang --enable-werror CXX=clang++ "FABRIC_CFLAGS=-I$PWD/clang/include" \
+        [[ -n ${WEFT_FABRIC_HEADERS:-} ]] || echo "left out: the headers of 2.x need WEFT_FABRIC_HEADERS"
+        "$util/build.sh" clang --enable-werror CXX=clang++ \
+            "FABRIC_CFLAGS=-I${WEFT_FABRIC_HEADERS:-/usr/include}" \
             "FABRIC_LIBS=$cache/openmpi5/lib/libfabric.so" "LDFLAGS=-Wl,-rpath-link,$cache/openmpi5/lib" \
             -- all test/contract_test
         FI_PROVIDER_PATH=$PWD/clang/prov/weft/.libs "${with_libfabric[@]}" clang/test/contract_test
