@@ -199,6 +199,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/one_sided.cc prov/weft/api/one_sided.h \
 	prov/weft/api/options.h \
 	prov/weft/api/ordinary_endpoint.cc prov/weft/api/ordinary_endpoint.h \
+	prov/weft/api/legacy.h \
 	prov/weft/api/parameters.cc prov/weft/api/parameters.h \
 	prov/weft/api/passive_endpoint.cc prov/weft/api/passive_endpoint.h \
 	prov/weft/api/paths.h \

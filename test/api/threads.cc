@@ -207,7 +207,7 @@ TEST_ON_EACH_LINK(asynchronous_insertions_go_on_beside_traffic_under_every_model
         const Owned<fid_eq> eq = domain->open_eq();
         Endpoint a{domain};
         Endpoint b;
-        CHECK_EQ(fi_av_bind(a.av(), &eq->fid, 0), 0);
+        CHECK_EQ(bind_vector(a.av(), &eq->fid, 0), 0);
         const auto await_inserted = [&](std::size_t count) {
             std::uint32_t event = 0;
             fi_eq_entry entry{};

@@ -104,4 +104,10 @@ private:
     std::string previous_;
 };
 
+// fi_av_bind, which the headers of libfabric 2 warn of.
+inline int bind_vector(fid_av* av, fid* queue, std::uint64_t flags)
+{
+    return av->fid.ops->bind(&av->fid, queue, flags);
+}
+
 } // namespace weft::test

@@ -1,4 +1,5 @@
 #include "window.h"
+#include "api/legacy.h"
 
 #include <rdma/fi_atomic.h>
 
@@ -43,7 +44,7 @@ Window::Window(const Endpoint& endpoint, fi_addr_t owner, std::size_t size, std:
       region_{open_region(endpoint.domain(), std::array{iovec{bytes_.data(), size}}, rights)},
       start_{owner, 0, fi_mr_key(mr())}
 {
-    if (endpoint.domain().info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | FI_MR_BASIC))
+    if (endpoint.domain().info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | legacy::mr_basic))
         start_.address = reinterpret_cast<std::uintptr_t>(bytes_.data());
 }
 

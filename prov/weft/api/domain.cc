@@ -3,6 +3,7 @@
 #include "api/collective_calls.h"
 #include "api/connected_endpoint.h"
 #include "api/deferred_work.h"
+#include "api/legacy.h"
 #include "api/memory_region.h"
 #include "api/one_sided.h"
 #include "api/scalable_endpoint.h"
@@ -79,7 +80,7 @@ int Domain::open(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* c
 
 int Domain::bind(struct fid& other, std::uint64_t flags)
 {
-    if (flags & ~FI_REG_MR)
+    if (flags & ~legacy::reg_mr)
         return -FI_EBADFLAGS;
     if (const int error = EventQueue::bind_once(other, events_))
         return error;
@@ -108,7 +109,7 @@ int Domain::control(int command, void* argument)
 
 std::uint64_t Domain::choose_key(std::uint64_t requested)
 {
-    return mr_mode_ & (FI_MR_BASIC | FI_MR_PROV_KEY) ? next_key_++ : requested;
+    return mr_mode_ & (legacy::mr_basic | FI_MR_PROV_KEY) ? next_key_++ : requested;
 }
 
 std::shared_ptr<ProgressLock> Domain::lock_for_new_queue() const

@@ -6,6 +6,7 @@
 
 #include "api/address_format.h"
 #include "api/event_queue.h"
+#include "api/legacy.h"
 #include "api/station_set.h"
 #include "api/triggers.h"
 #include "engine/regions.h"
@@ -43,7 +44,7 @@ public:
     RegionTable& regions() { return regions_; }
     Triggers& triggers() { return triggers_; }
 
-    bool uses_virtual_addresses() const { return mr_mode_ & (FI_MR_BASIC | FI_MR_VIRT_ADDR); }
+    bool uses_virtual_addresses() const { return mr_mode_ & (legacy::mr_basic | FI_MR_VIRT_ADDR); }
     // For a new region.
     std::uint64_t choose_key(std::uint64_t requested);
 

@@ -7,6 +7,7 @@
 
 #include "api/adapters.h"
 #include "api/address_format.h"
+#include "api/legacy.h"
 #include "api/offer.h"
 #include "api/parameters.h"
 #include "api/provider.h"
@@ -105,11 +106,11 @@ void describe_transfers(fi_info& reply, const fi_info& hints, const offer::Kind&
 int choose_mr_mode(int hint, std::uint32_t version)
 {
     // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
-    if (hint == FI_MR_BASIC || hint == FI_MR_SCALABLE)
+    if (hint == legacy::mr_basic || hint == legacy::mr_scalable)
         return hint;
     // MPICH asks with version 0, and means the latest.
     if (version != 0 && version < FI_VERSION(1, 5))
-        return FI_MR_SCALABLE;
+        return legacy::mr_scalable;
     // Nobody wishes to register local buffers, so such hints list all that the program can put up
     // with. Some of those programs, fabtests among them, count on the other bits being cleared.
     return hint & FI_MR_LOCAL ? 0 : hint & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);

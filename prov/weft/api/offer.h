@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "api/legacy.h"
 #include "wire/datagram.h"
 
 namespace weft::offer {
@@ -39,11 +40,12 @@ inline constexpr std::uint64_t harmless_flags = FI_MORE | FI_REMOTE_CQ_DATA | co
                                                 local_access;
 
 // Everything for one peer travels in one stream.
-inline constexpr std::uint64_t order =
-    FI_ORDER_STRICT | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW |
-    FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
+inline constexpr std::uint64_t order = legacy::order_strict | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW |
+                                       FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR |
+                                       FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR |
+                                       FI_ORDER_ATOMIC_WAW;
 
-inline constexpr std::uint32_t protocol = FI_PROV_SPECIFIC | 0x776674; // "wft"
+inline constexpr std::uint32_t protocol = legacy::prov_specific | 0x776674; // "wft"
 inline constexpr std::size_t default_queue_size = 65536;
 inline constexpr std::size_t largest_queue_size = 1 << 24;
 inline constexpr std::size_t objects_per_domain = 65536;

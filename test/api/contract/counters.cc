@@ -93,7 +93,9 @@ TEST(bad_counters_and_bindings_are_refused_and_a_bound_counter_stays_open)
 {
     const Domain domain{{.caps = one_sided_caps}};
     const auto open_with = [&](unsigned events, fi_wait_obj wait_obj, std::uint64_t flags) {
-        fi_cntr_attr attr{{}, wait_obj, nullptr, flags};
+        fi_cntr_attr attr{};
+        attr.wait_obj = wait_obj;
+        attr.flags = flags;
         set_raw(attr.events, events);
         fid_cntr* opened = nullptr;
         return fi_cntr_open(domain.domain.get(), &attr, &opened, nullptr);

@@ -70,7 +70,7 @@ TEST(datagram_endpoints_state_their_limits_and_keep_to_them)
     CHECK_EQ(info.ep_attr->max_msg_size, datagram_max);
     CHECK_EQ(info.ep_attr->msg_prefix_size, 0);
     CHECK_EQ(info.mode, 0);
-    CHECK_EQ(info.tx_attr->msg_order, FI_ORDER_NONE);
+    CHECK_EQ(info.tx_attr->msg_order, 0);
     for (const std::uint64_t lacking : {FI_RMA, FI_ATOMIC, FI_TRIGGER, FI_FENCE}) {
         const Note note{"capability", lacking};
         const Info hints = hints_for({.caps = FI_MSG | lacking});

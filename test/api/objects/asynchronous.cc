@@ -1,4 +1,5 @@
 // Insertions and registrations that complete on an event queue.
+#include "api/legacy.h"
 #include "support/window.h"
 
 #include <algorithm>
@@ -27,7 +28,7 @@ ssize_t read_event(fid_eq* eq, int timeout_ms)
 }
 
 struct Inserter {
-    int bind() const { return fi_av_bind(endpoint.av(), &eq->fid, 0); }
+    int bind() const { return bind_vector(endpoint.av(), &eq->fid, 0); }
 
     std::uint64_t await_inserted(const void* context) const
     {
@@ -120,7 +121,7 @@ TEST(a_vector_that_is_closed_with_insertions_under_way_leaves_no_thread_to_write
     const Owned<fid_eq> eq = domain.open_eq();
     const std::size_t threads = thread_count();
     Owned<fid_av> av = domain.open_av();
-    CHECK_EQ(fi_av_bind(av.get(), &eq->fid, 0), 0);
+    CHECK_EQ(bind_vector(av.get(), &eq->fid, 0), 0);
     std::vector<fi_addr_t> results(hosts * 50);
     for (std::size_t first = 0; first < results.size(); first += hosts)
         CHECK_EQ(fi_av_insertsym(av.get(), "127.1.0.0", hosts, std::to_string(1 + first).c_str(), 1,
@@ -137,7 +138,7 @@ TEST(closing_a_vector_cuts_an_insertion_short)
     const Domain domain{{.av_flags = FI_EVENT}};
     const Owned<fid_eq> eq = domain.open_eq();
     Owned<fid_av> av = domain.open_av();
-    CHECK_EQ(fi_av_bind(av.get(), &eq->fid, 0), 0);
+    CHECK_EQ(bind_vector(av.get(), &eq->fid, 0), 0);
     constexpr std::size_t hosts = 30'000; // With every port, more than memory would hold.
     CHECK_EQ(fi_av_insertsym(av.get(), "127.1.0.0", hosts, "1", 65'535, nullptr, 0, nullptr), 0);
     Name first(64);
@@ -154,7 +155,7 @@ TEST_PAIR(registrations_complete_on_a_queue_that_is_bound_for_them, .caps = one_
 {
     const auto domain = std::make_shared<const DomainWithQueue>();
     const Owned<fid_eq>& eq = domain->eq;
-    CHECK_EQ(fi_domain_bind(domain->domain.get(), &eq->fid, FI_REG_MR), 0);
+    CHECK_EQ(fi_domain_bind(domain->domain.get(), &eq->fid, legacy::reg_mr), 0);
     Endpoint target{domain};
     admit(target);
 

@@ -8,8 +8,8 @@ void BufferPool::grow(std::size_t count)
     const std::string attempt = concat("pin ", count * packet_size / 1_KiB, " KiB of buffers");
     Slab slab{Mapping::for_devices(count * packet_size)};
     auto* const start = slab.memory.as<std::byte>();
-    slab.key.reset(
-        made(ibv_reg_mr(&domain_, start, slab.memory.size(), IBV_ACCESS_LOCAL_WRITE), attempt));
+    slab.key.reset(made(
+        ibv_reg_mr(&domain_, start, slab.memory.size(), int{IBV_ACCESS_LOCAL_WRITE}), attempt));
     for (std::size_t i = 0; i < count; ++i)
         slab.buffers.push_back({{}, this, start + i * packet_size, slab.key->lkey});
 
