@@ -4,7 +4,8 @@ if !SANITIZED
 script_tests += $(rdma_tests)
 endif
 EXTRA_DIST += $(rdma_tests) test/rdma/guest.sh test/rdma/guest_init.sh test/rdma/guest_kernel.sh \
-	test/rdma/lib.sh test/rdma/mpi.sh test/rdma/pingpong.sh test/rdma/slice.txt test/rdma/suite.sh
+	test/rdma/lib.sh test/rdma/mpi.sh test/rdma/pingpong.sh test/rdma/slice.txt test/rdma/suite.sh \
+	test/rdma/survey.sh
 
 # make check-verbs [FI_WEFT_IFACE=ib0] [WEFT_TEST_FULL=1]: the guest's tests, on real adapters.
 .PHONY: check-verbs

@@ -10,6 +10,7 @@ isolate "$@"
 export FI_WEFT_IFACE=lo LD_LIBRARY_PATH=$build/util/group/.libs
 unset WEFT_RSH
 port=29500
+launchers=(mpi_job "job through_tracker")
 
 # through_tracker RANKS PROGRAM
 through_tracker() {
@@ -33,7 +34,9 @@ check() {
         export FI_WEFT_LINKS=$link
         port=$((port + 1))
         for ranks in 1 3 4; do
-            for launcher in mpi_job "job through_tracker"; do
+            # A slice takes the launchers in turn, so that each still meets every count and link.
+            launchers=("${launchers[1]}" "${launchers[0]}")
+            for launcher in "${launchers[@]:0:$(sized 1 2)}"; do
                 $launcher $ranks "$program"
                 [[ $(<out) == "$alone" ]] || die "alone, $1 has given: $alone"
                 used=$("$util/traffic.sh" bytes_sent <log | awk '$1 != "self" { print $1 }')

@@ -42,6 +42,28 @@ need() {
     done
 }
 
+# exits STATUS COMMAND...: leaves its stdout in ./out, and its stderr in ./log.
+exits() {
+    local status=0
+    echo "+ ${*:2}"
+    "${@:2}" >out 2>log || status=$?
+    ((status == $1)) || die "the status is $status, not $1, after: $(<out)"
+}
+
+# says PATTERN: the last command has, on stdout or stderr.
+says() {
+    grep -Eq -- "$1" out log || die "/$1/ is not in: $(<out)"
+}
+
+# eventually COMMAND...
+eventually() {
+    local deadline=$((SECONDS + 30))
+    until "$@" &>/dev/null; do
+        ((SECONDS < deadline)) || die "this never came true: $*"
+        sleep 0.05
+    done
+}
+
 # use_libfabric system|conda: sets $with_libfabric, the prefix of a command that is to run on it.
 use_libfabric() {
     if [[ $1 == system ]]; then

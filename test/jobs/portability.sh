@@ -55,7 +55,7 @@ for way; do
         [[ -n ${WEFT_FABRIC_HEADERS:-} ]] || echo "left out: the headers of 2.x need WEFT_FABRIC_HEADERS"
         "$util/build.sh" clang --enable-werror CXX=clang++ \
             "FABRIC_CFLAGS=-I${WEFT_FABRIC_HEADERS:-/usr/include}" \
-            "FABRIC_LIBS=$cache/openmpi5/lib/libfabric.so.1" "LDFLAGS=-Wl,-rpath-link,$cache/openmpi5/lib" \
+            "FABRIC_LIBS=-L$cache/openmpi5/lib -l:libfabric.so.1" "LDFLAGS=-Wl,-rpath-link,$cache/openmpi5/lib" \
             -- --keep-going all test/contract_test
         FI_PROVIDER_PATH=$PWD/clang/prov/weft/.libs "${with_libfabric[@]}" clang/test/contract_test
         ;;

@@ -6,31 +6,9 @@
 need jq script
 PATH=$build/util:$PATH
 
-# exits STATUS COMMAND...: leaves its stdout in ./out, and its stderr in ./log.
-exits() {
-    local status=0
-    echo "+ ${*:2}"
-    "${@:2}" >out 2>log || status=$?
-    ((status == $1)) || die "the status is $status, not $1, after: $(<out)"
-}
-
-# says PATTERN: the last command has, on stdout or stderr.
-says() {
-    grep -Eq -- "$1" out log || die "/$1/ is not in: $(<out)"
-}
-
 # json_shows FILTER
 json_shows() {
     jq -e "$1" out >/dev/null || die "the JSON does not show $1: $(<out)"
-}
-
-# eventually COMMAND...
-eventually() {
-    local deadline=$((SECONDS + 30))
-    until "$@" &>/dev/null; do
-        ((SECONDS < deadline)) || die "this never came true: $*"
-        sleep 0.05
-    done
 }
 
 # on_terminal COMMAND: the same as exits, whatever the status.

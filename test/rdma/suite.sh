@@ -48,6 +48,7 @@ run_on_verbs() {
 [[ ${FI_WEFT_IFACE:-lo} != lo ]] || unset FI_WEFT_IFACE # Loopback has no adapter.
 in_guest || FI_WEFT_LINKS=verbs fi_info --provider weft >/dev/null || die "weft finds no adapter"
 
+run_job survey.sh
 run_job pingpong.sh
 run_job mpi.sh openmpi4 mpi_checks 2
 if [[ ${WEFT_TEST_FULL:-} == 1 ]]; then

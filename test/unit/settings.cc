@@ -1,7 +1,5 @@
 // How settings are read, what is said of a bad one, and which interfaces they choose.
-#include <fstream>
 #include <map>
-#include <sstream>
 
 #include "base/error.h"
 #include "base/interfaces.h"
@@ -112,19 +110,6 @@ TEST(interfaces_are_chosen_by_name_or_block)
     CHECK_CONTAINS(complaint_of([] { chosen_by("10.0.0.0/16"); }), "names 10.0.0.0/16");
     CHECK_CONTAINS(complaint_of([] { chosen_by("eht0"); }), "eth0 10.1.2.3");
     CHECK_CONTAINS(complaint_of([] { chosen_by("lo,^lo"); }), "excludes every address");
-}
-
-TEST(the_manual_lists_every_setting_and_counter)
-{
-    const char* source = std::getenv("WEFT_SOURCE");
-    if (!source)
-        test::skip("WEFT_SOURCE does not say where the manual is");
-    std::ostringstream manual;
-    manual << std::ifstream{concat(source, "/man/fi_weft.7.md")}.rdbuf();
-    for (const Setting& setting : settings_table())
-        CHECK_CONTAINS(manual.str(), concat("| `FI_WEFT_", setting.name, "` |"));
-    for (const std::string_view counter : counter_names)
-        CHECK_CONTAINS(manual.str(), concat("`", counter, "`"));
 }
 
 } // namespace

@@ -8,6 +8,7 @@ util_libworker_a_SOURCES = \
 	util/bench/message_loops.h \
 	util/bench/payload.cc util/bench/payload.h \
 	util/bench/player.h \
+	util/bench/silent_peers.cc util/bench/silent_peers.h \
 	util/bench/statistics.h \
 	util/bench/stopwatch.cc util/bench/stopwatch.h \
 	util/bench/transfer.h \
@@ -18,7 +19,6 @@ util_libworker_a_CPPFLAGS = $(program_cppflags)
 bin_PROGRAMS += util/weft_bench
 util_weft_bench_SOURCES = \
 	util/bench/backlog.cc util/bench/backlog.h \
-	util/bench/company.cc util/bench/company.h \
 	util/bench/contestant.cc util/bench/contestant.h \
 	util/bench/contexts.cc util/bench/contexts.h \
 	util/bench/crowd.cc util/bench/crowd.h \

@@ -1,12 +1,12 @@
 #include "fabric_player.h"
 
 #include "backlog.h"
-#include "company.h"
 #include "contexts.h"
 #include "crowd.h"
 #include "group.h"
 #include "message_loops.h"
 #include "one_sided.h"
+#include "silent_peers.h"
 #include "strided.h"
 
 #include <cstdlib>
@@ -55,7 +55,7 @@ public:
             std::make_shared<Domain>(std::move(info), capability, peers > 0 ? peers + 1 : 0);
         auto opened = std::make_unique<Endpoint>(domain, setup);
         if (capability == Capability::silent)
-            companies_.emplace_back(*opened, peers, setup_);
+            silent_peers_.emplace_back(*opened, peers, setup_);
         else if (!Crowd(peers).insert(*domain->av, capability) ||
                  (capability == Capability::atomics && !opened->can_fetch_add()) ||
                  (capability == Capability::layouts && !offers_layouts(*domain)) ||
@@ -123,7 +123,7 @@ private:
     Cpus cpus_;
     Endpoint endpoint_; // For messages.
     std::map<EndpointKind, std::unique_ptr<Endpoint>> extensions_;
-    std::list<Company> companies_;
+    std::list<SilentPeers> silent_peers_;
     std::map<Capability, Group> groups_;
     std::optional<Contexts> contexts_;
     Endpoint* latest_ = &endpoint_;

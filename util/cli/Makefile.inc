@@ -4,7 +4,7 @@ program_cppflags = -I$(srcdir)/include -I$(srcdir)/util $(FABRIC_CFLAGS) $(JSON_
 noinst_LIBRARIES = util/libcli.a
 util_libcli_a_SOURCES = \
 	util/cli/command_line.cc util/cli/command_line.h \
-	util/cli/fabric.cc util/cli/fabric.h \
+	util/cli/fabric.h \
 	util/cli/failure.h \
 	util/cli/json.cc util/cli/json.h \
 	util/cli/socket.cc util/cli/socket.h \

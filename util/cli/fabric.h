@@ -1,9 +1,11 @@
-// libfabric's objects with owners, and its errors as failures.
+// libfabric's objects with owners, and its errors as failures. It is all inline, so that a program
+// that does not include it needs no libfabric.
 #pragma once
 
 #include "failure.h"
 
 #include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
 
 #include <memory>
 
@@ -20,8 +22,16 @@ struct Closer {
 template <typename Object>
 using Owned = std::unique_ptr<Object, Closer>;
 
-[[noreturn]] void throw_error(ssize_t result, const char* action);
-void check(ssize_t result, const char* action);
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(ssize_t result, const char* action)
+{
+    throw Failure(std::string("cannot ") + action + ": " + fi_strerror(static_cast<int>(-result)));
+}
+
+inline void check(ssize_t result, const char* action)
+{
+    if (result != 0)
+        throw_error(result, action);
+}
 
 template <typename Object, typename Open>
 Owned<Object> open(const char* action, Open open_into)
@@ -32,10 +42,28 @@ Owned<Object> open(const char* action, Open open_into)
 }
 
 // Of null, it gives empty hints.
-Info duplicate(const fi_info* info);
-// Hints that ask for that provider, and for nothing else.
-Info hints_for(const std::string& provider);
+inline Info duplicate(const fi_info* info)
+{
+    Info copy(fi_dupinfo(info));
+    if (!copy)
+        throw std::bad_alloc();
+    return copy;
+}
 
-std::string running_libfabric_version();
+// Hints that ask for that provider, and for nothing else.
+inline Info hints_for(const std::string& provider)
+{
+    Info hints = duplicate(nullptr);
+    hints->fabric_attr->prov_name = strdup(provider.c_str());
+    if (!hints->fabric_attr->prov_name)
+        throw std::bad_alloc();
+    return hints;
+}
+
+inline std::string running_libfabric_version()
+{
+    const std::uint32_t version = fi_version();
+    return std::to_string(FI_MAJOR(version)) + '.' + std::to_string(FI_MINOR(version));
+}
 
 } // namespace weft

@@ -242,6 +242,16 @@ std::vector<pid_t> all_processes()
     return pids;
 }
 
+// A receive in a shared context knows its peer only by address.
+void complete_name(PeerName& name, const Endpoint& endpoint)
+{
+    if (!name.name.empty())
+        return;
+    for (const Peer& peer : endpoint.peers)
+        if (peer.who.address == name.address)
+            name = peer.who;
+}
+
 // A name holds the id of its endpoint, as in weft://5f0c41d2a97be310@10.0.0.7:40211.
 void recognize_peers(Sample& sample)
 {
@@ -260,8 +270,10 @@ void recognize_peers(Sample& sample)
             continue;
         for (std::vector<Waiting>* list : {&endpoint.queues->receives, &endpoint.queues->messages})
             for (Waiting& waiting : *list)
-                if (waiting.peer)
+                if (waiting.peer) {
+                    complete_name(*waiting.peer, endpoint);
                     recognize(*waiting.peer);
+                }
     }
 }
 

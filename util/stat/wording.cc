@@ -42,7 +42,8 @@ std::string describe(const PeerName& peer)
     const std::string who = !peer.process        ? places.substr(0, places.find(','))
                             : peer.process->rank ? "rank " + std::to_string(*peer.process->rank)
                                                  : "pid " + std::to_string(peer.process->pid);
-    return "peer " + (peer.address ? std::to_string(*peer.address) + ' ' : "") + '(' + who + ')';
+    return "peer" + (peer.address ? ' ' + std::to_string(*peer.address) : "") +
+           (who.empty() ? "" : " (" + who + ')');
 }
 
 std::string source_of(const Waiting& waiting)

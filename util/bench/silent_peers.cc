@@ -1,4 +1,4 @@
-#include "company.h"
+#include "silent_peers.h"
 
 #include <sys/resource.h>
 
@@ -33,7 +33,7 @@ void greet(Endpoint& from, Endpoint& to)
 
 } // namespace
 
-Company::Company(Endpoint& host, std::size_t peers, Setup setup)
+SilentPeers::SilentPeers(Endpoint& host, std::size_t peers, Setup setup)
 {
     if (peers > max_silent_peers)
         throw Failure("the silent peers asked for are beyond weft_bench's limits");

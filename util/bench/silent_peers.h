@@ -8,10 +8,10 @@
 namespace weft::bench {
 
 // They live in this process, each on a domain of its own.
-class Company {
+class SilentPeers {
 public:
     // Each exchanges a message with `host`, which must meet its partner afterwards.
-    Company(Endpoint& host, std::size_t peers, Setup setup);
+    SilentPeers(Endpoint& host, std::size_t peers, Setup setup);
 
 private:
     std::list<Endpoint> peers_;
