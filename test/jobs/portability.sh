@@ -16,7 +16,8 @@ compile mpi_checks
 
 # readme TITLE: prints the commands that follow those words.
 readme() {
-    sed -n "/^$1/,\$p" "$top/README.md" | awk '/^    / { print; seen = 1 } seen && /^$/ { exit }'
+    awk -v title="$1" 'index($0, title) == 1 { found = 1 }
+        found && /^    / { print; seen = 1 } seen && /^$/ { exit }' "$top/README.md"
 }
 
 # follow_readme FOLDER TITLE...: in a home of its own, and with no root.
