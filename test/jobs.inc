@@ -10,6 +10,7 @@ job_tests = \
 	test/jobs/manual_examples.sh \
 	test/jobs/weft_info.sh \
 	test/jobs/weft_stat.sh \
+	test/jobs/deadlocks.sh \
 	test/jobs/fi_tools.sh \
 	test/jobs/fi_tools_libfabric2.sh \
 	test/jobs/contract_libfabric2.sh \

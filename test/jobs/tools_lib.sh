@@ -22,3 +22,23 @@ as_nobody() {
     cp "$(command -v "$1")" .
     setpriv --reuid=65534 --regid=65534 --clear-groups "./$1" "${@:2}"
 }
+
+suspects() {
+    weft_stat --waiting | grep -E "If it is stuck, $1"
+}
+
+# deadlock MPI MISTAKE PATTERN: after isolate. weft_stat must suspect that. The job is left running.
+deadlock() {
+    heading "A job on $1 that is deadlocked: $2"
+    use_mpi "$1"
+    compile mpi_deadlock
+    "$util/mpi.sh" "$mpi" run -np 2 ./mpi_deadlock "$2" &>job.log &
+    eventually suspects "$3"
+    exits 0 weft_stat --waiting --json
+    json_shows 'all(.endpoints[]; .waiting != null) and (.endpoints | length == (unique_by([.id, .context]) | length))'
+}
+
+end_job() {
+    pkill -KILL -x mpi_deadlock # in this test's own namespace
+    wait
+}

@@ -15,38 +15,6 @@ says 'there is no process 999999'
 exits 2 weft_stat a.out
 says 'not a process id'
 
-suspects() {
-    weft_stat --waiting | grep -E "If it is stuck, $1"
-}
-
-# deadlock MPI MISTAKE PATTERN: leaves the job running.
-deadlock() {
-    heading "A job on $1 that is deadlocked: $2"
-    use_mpi "$1"
-    compile mpi_deadlock
-    "$util/mpi.sh" "$mpi" run -np 2 ./mpi_deadlock "$2" &>job.log &
-    eventually suspects "$3"
-    exits 0 weft_stat --waiting --json
-    json_shows 'all(.endpoints[]; .waiting != null) and (.endpoints | length == (unique_by([.id, .context]) | length))'
-}
-
-end_job() {
-    pkill -KILL -x mpi_deadlock # in this test's own namespace
-    wait
-}
-
-for library in intel mpich5 $(sized '' 'openmpi4 openmpi5'); do
-    deadlock "$library" communicator 'the communicators do not match: .* waits for tag 7\b.* has sent tag 7\b'
-    end_job
-done
-for library in mpich5 $(sized '' 'intel openmpi4 openmpi5'); do
-    deadlock "$library" ssend 'both sides may be in MPI_Ssend'
-    end_job
-done
-for library in $(sized intel 'intel openmpi4 openmpi5'); do
-    deadlock "$library" large 'a receive is missing: peer . \(rank .\) waits to send tag 7\b'
-    end_job
-done
 deadlock openmpi4 tag 'the tags do not match: a receive from peer 1 \(rank 1\) waits for tag 7\b.* has sent tag 8\b'
 exits 0 weft_stat --waiting --json
 json_shows '[.endpoints[] | select(.backlog.messages > 0)] | length == 1 and (.[0] | .rank == 0
