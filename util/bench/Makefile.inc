@@ -8,7 +8,6 @@ util_libworker_a_SOURCES = \
 	util/bench/message_loops.h \
 	util/bench/payload.cc util/bench/payload.h \
 	util/bench/player.h \
-	util/bench/silent_peers.cc util/bench/silent_peers.h \
 	util/bench/statistics.h \
 	util/bench/stopwatch.cc util/bench/stopwatch.h \
 	util/bench/transfer.h \
@@ -40,6 +39,7 @@ util_weft_bench_SOURCES = \
 	util/bench/report.h \
 	util/bench/schedule.cc util/bench/schedule.h \
 	util/bench/server.cc util/bench/server.h \
+	util/bench/silent_peers.cc util/bench/silent_peers.h \
 	util/bench/strided.cc util/bench/strided.h \
 	util/bench/table_report.cc \
 	util/bench/tournament.cc util/bench/tournament.h \
