@@ -7,8 +7,8 @@ set -euo pipefail
 need dpkg-shlibdeps dpkg
 ((EUID == 0)) || lacking "installing a package needs root"
 use_mpi openmpi4
-isolate "$@"
-unset MAKEFLAGS WEFT_RSH
+isolate_on_loopback "$@"
+unset MAKEFLAGS
 compile mpi_checks
 package=$(make --silent -C "$build" deb | tail -n 1)
 mv "$package" weft.deb
@@ -24,10 +24,10 @@ done
 quietly dpkg --no-triggers --install weft.deb
 
 unset FI_PROVIDER_PATH
-exits 0 env FI_WEFT_IFACE=lo /usr/bin/weft_info --json
+exits 0 /usr/bin/weft_info --json
 json_shows '.libfabric[1].value | test("^/usr/lib/.*/libfabric/libweft-fi.so$")'
 job mpirun.openmpi --allow-run-as-root --oversubscribe --mca plm_rsh_agent false --mca pml cm --mca mtl ofi \
-    --mca mtl_ofi_provider_include weft -x FI_WEFT_IFACE=lo -np 2 sh -c 'exec ./mpi_checks 2>>log'
+    --mca mtl_ofi_provider_include weft -np 2 sh -c 'exec ./mpi_checks 2>>log'
 expect_traffic 2 shm
 
 quietly dpkg --no-triggers --purge weft

@@ -6,9 +6,8 @@ set -euo pipefail
 
 [[ -x $build/util/examples/agents ]] || lacking "the examples need FlatBuffers, Protobuf and zlib"
 [[ -d /usr/share/datasets/fashion-mnist ]] || lacking "dataset-fashion-mnist is not installed"
-isolate "$@"
-export FI_WEFT_IFACE=lo LD_LIBRARY_PATH=$build/util/group/.libs
-unset WEFT_RSH
+isolate_on_loopback "$@"
+export LD_LIBRARY_PATH=$build/util/group/.libs
 port=29500
 launchers=(mpi_job "job through_tracker")
 

@@ -120,6 +120,13 @@ isolate() {
     exit
 }
 
+# isolate_on_loopback ARGUMENT...: the same, for a test that adds no host.
+isolate_on_loopback() {
+    isolate "$@"
+    export FI_WEFT_IFACE=lo
+    unset WEFT_RSH
+}
+
 # add_host NAME HERE THERE: after isolate, makes a second host, with "wire" between those addresses.
 add_host() {
     local net=$WEFT_HOSTS/$3.net uts=$WEFT_HOSTS/$3.uts

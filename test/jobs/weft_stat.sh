@@ -4,9 +4,7 @@ set -euo pipefail
 . "$(dirname "$0")/tools_lib.sh"
 
 need pkill
-isolate "$@" # so that it sees only these processes, and they end with the test
-export FI_WEFT_IFACE=lo
-unset WEFT_RSH
+isolate_on_loopback "$@" # so that it sees only these processes, and they end with the test
 
 exits 3 weft_stat
 says 'no process .* has a weft endpoint'
