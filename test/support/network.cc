@@ -155,10 +155,15 @@ std::string list_connections(const std::string& selector)
     return configure("ss -Htno state established " + selector);
 }
 
-bool reset_connections(const std::string& selector)
+bool try_reset_connections(const std::string& selector)
 {
     [[maybe_unused]] static const bool probed = (skip_unless_sockets_can_be_aborted(), true);
     return !configure("ss -HtnK state connected exclude time-wait " + selector).empty();
+}
+
+void reset_connections(const std::string& selector, Where where)
+{
+    wait_until([&] { return try_reset_connections(selector); }, where);
 }
 
 OtherHost::OtherHost() : home_{open_private_home()}, network_{open_new_network(home_)} {}

@@ -24,7 +24,10 @@ void pass_tcp_packets();
 std::string list_connections(const std::string& selector = "");
 
 // Aborts this host's end of each connection, which sends the other a reset. Tells if there was one.
-bool reset_connections(const std::string& selector = "");
+bool try_reset_connections(const std::string& selector = "");
+
+// The same, but waits for there to be one: after an earlier reset it may yet have to be dialled.
+void reset_connections(const std::string& selector = "", Where where = {});
 
 // A second private host, for this one to reach.
 class OtherHost {

@@ -62,7 +62,7 @@ TEST(a_member_on_a_host_that_falls_silent_fails_the_others_at_the_timeout)
     members.check(CollectiveCase::plain(FI_BARRIER, 4, 0));
     stderr_of([&] {
         drop_tcp_packets();
-        CHECK(reset_connections());
+        reset_connections();
         check_all_fail(members.start(CollectiveCase::plain(FI_BROADCAST, 4, 1)), FI_ETIMEDOUT,
                        {"is lost"});
     });

@@ -110,7 +110,7 @@ TEST(collectives_lose_nothing_when_connections_are_reset)
             members.start(CollectiveCase::plain(kind, 3, 100'000), &random);
         for (int polls = 0; polls < 3; ++polls)
             poll_attached();
-        CHECK(reset_connections());
+        reset_connections();
         for (const Part& part : parts)
             part.check();
     }

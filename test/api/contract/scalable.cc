@@ -431,7 +431,7 @@ TEST(contexts_lose_nothing_when_their_connections_are_reset)
             both.check_all_to_all(both.b, B, [&] {
                 for (int polls = 0; polls < round % 5; ++polls)
                     poll_attached();
-                CHECK(reset_connections());
+                reset_connections();
             });
         }
         CHECK_GT(both.a[1].counters().total(Counter::reconnects), 0);

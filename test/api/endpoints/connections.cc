@@ -105,7 +105,7 @@ void check_reset_is_survived(Fate fate, bool is_stopped)
 
     if (is_stopped)
         child.stop();
-    CHECK(reset_connections());
+    reset_connections();
     const Op& send = caller.send(eager_sized, {.flags = FI_DELIVERY_COMPLETE, .seed = 2});
     const Stopwatch away; // For longer than a port must refuse calls to be taken for dead.
     wait_until([&] { return away.elapsed() > Seconds{0.55}; });
@@ -314,7 +314,7 @@ TEST(a_connection_whose_peer_is_out_of_reach_ends_at_the_timeout)
     const Op& in_vain = duo.a.receive(8);
     stderr_of([&] {
         drop_tcp_packets();
-        CHECK(reset_connections());
+        reset_connections();
         duo.a.expect(FI_SHUTDOWN);
         duo.b.expect(FI_SHUTDOWN);
     });
@@ -343,7 +343,7 @@ TEST(a_connection_that_is_reset_in_mid_stream_loses_nothing_and_makes_no_event)
             const Op& reply = to.send(eager_sized);
             const ByteView bytes{receive.buffer};
             wait_until([&] { return !std::ranges::equal(bytes.first(8), untouched); });
-            CHECK(reset_connections());
+            reset_connections();
             cut_short += std::ranges::equal(bytes.last(8), untouched) ? 1 : 0;
 
             check_delivered(send, receive);
@@ -390,7 +390,7 @@ TEST(a_reset_ends_a_connection_whose_acceptor_is_stopped_with_its_listener_close
     child.await();
     child.stop();
     const Op& send = caller.send(eager_sized, {.flags = FI_DELIVERY_COMPLETE});
-    CHECK(reset_connections());
+    reset_connections();
     caller.expect(FI_SHUTDOWN);
     fails_with(FI_ECONNRESET, send);
     child.resume();

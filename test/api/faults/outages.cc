@@ -110,7 +110,7 @@ WAITING_TESTS(a_wire_that_is_down_for_five_seconds_loses_nothing, Role role)
 
 WAITING_TESTS(a_reset_while_the_wire_is_down_loses_nothing, Role role)
 {
-    run_through_an_outage(role, [] { CHECK(reset_connections()); });
+    run_through_an_outage(role, [] { reset_connections(); });
 }
 
 WAITING_TESTS(traffic_moves_to_a_second_wire_when_the_first_falls_silent, Role role)
@@ -166,7 +166,7 @@ WAITING_TESTS(a_new_process_on_the_port_of_a_silent_one_shows_that_it_died, Role
     hosts.on_both([] { drop_tcp_packets(); });
     const std::vector<const Op*> ops = aim_at_peer(couple.traffic);
     couple.child.kill();
-    hosts.other.visit([] { reset_connections(); }); // As a reboot would forget them.
+    hosts.other.visit([] { try_reset_connections(); }); // As a reboot would forget them.
     successor.signal();
     const Name name = successor.read();
     hosts.on_both(pass_tcp_packets);

@@ -35,9 +35,9 @@ TEST(a_connection_that_is_reset_mid_message_again_and_again_loses_nothing)
             couple.start_round();
             wait_until([&] { return traffic.is_mid_message() || traffic.has_largest_message(); });
             if (resets % 2 == 0)
-                CHECK(reset_connections());
+                reset_connections();
             else
-                other.visit([] { CHECK(reset_connections()); });
+                other.visit([] { CHECK(try_reset_connections()); });
             mid_message += traffic.is_mid_message() ? 1 : 0;
             await_reconnects(traffic.endpoint, ++resets);
             couple.finish_round();
@@ -53,9 +53,9 @@ TEST(resets_at_random_moments_lose_nothing_even_while_resuming)
     Process vandal{[](const Channel& parent) {
         parent.await();
         for (Random random{1};; sleep_ms(static_cast<unsigned>(random.below(8))))
-            reset_connections();
+            try_reset_connections();
     }};
-    reset_connections(); // Skips the case where the child would be unable to.
+    try_reset_connections(); // Skips the case where the child would be unable to.
     Couple couple{Role::dialler};
     vandal.signal();
     while (couple.traffic.count(Counter::reconnects) < (full_run() ? 2000 : 20))
@@ -69,7 +69,7 @@ TEST(both_sides_find_the_connection_reset_at_the_same_moment)
     enter_tcp_host();
     Pair pair;
     for (std::uint64_t resets = 1; resets <= (full_run() ? 500 : 10); ++resets) {
-        CHECK(reset_connections());
+        reset_connections();
         const Op& from_a = pair.a.send(B, eager_sized);
         const Op& from_b = pair.b.send(A, eager_sized);
         check_delivered(from_a, pair.b.receive(eager_sized));
@@ -90,7 +90,7 @@ TEST(a_side_that_never_saw_the_reset_gives_up_its_old_connection)
     for_each_role([&](Role role) {
         Couple couple{role, &other};
         couple.start_round();
-        CHECK(reset_connections());
+        reset_connections();
         couple.finish_round();
         couple.end();
         CHECK_GE(couple.traffic.count(Counter::reconnects), 1);
@@ -103,7 +103,7 @@ TEST(a_connection_resumes_through_a_firewall_that_only_one_side_can_dial_through
     Pair pair;
     drop_tcp_packets("tcp flags == syn tcp dport " + port_of(pair.a));
     for (const char* end : {"sport = :", "dport = :"}) {
-        CHECK(reset_connections(end + port_of(pair.b)));
+        reset_connections(end + port_of(pair.b));
         check_delivered(pair.b.send(A, eager_sized), pair.a.receive(eager_sized));
     }
 }
@@ -129,14 +129,18 @@ TEST(close_resumes_a_connection_that_is_reset_while_it_flushes)
         const Op& large = endpoint.receive(4 * MiB, {.source = peer});
         const Op& small = endpoint.receive(inject_size, {.source = peer});
         const Op& spare = endpoint.receive(8, {.source = peer});
+        // The caretaker could otherwise take the whole message before the last reset comes.
+        drop_tcp_packets("meta length gt 1000 quota over 3584 kbytes");
         announce(window.at(), closer);
 
-        for (std::size_t reached = 0; reached < 3 * MiB; reached += MiB) {
-            wait_until([&] { return !is_untouched(ByteView{large.buffer}.subspan(reached, 8)); });
-            closer.stop(); // The caretaker could otherwise take the rest before the reset comes.
-            CHECK(reset_connections());
-            closer.resume();
+        for (std::size_t resets = 0; resets < 3;) {
+            const ByteView next = ByteView{large.buffer}.subspan(resets * MiB, 8);
+            wait_until([&] { return !is_untouched(next); });
+            reset_connections();
+            await_reconnects(endpoint, ++resets);
         }
+        CHECK(!large.done());
+        pass_tcp_packets();
         closer.join();
         check_received(large, 4 * MiB, 1);
         check_received(small, inject_size, 2);
@@ -157,7 +161,7 @@ TEST(close_sends_again_the_last_words_and_the_goodbye_that_a_reset_has_lost)
         const std::jthread closer{[&] { pair.a.close(); }};
         while (configure("ss -Ht state fin-wait-1").empty())
             sleep_ms(1);
-        reset_connections();
+        try_reset_connections();
         pass_tcp_packets();
     }
     check_received(receive, last_words);
@@ -181,7 +185,7 @@ TEST(operations_whose_answers_were_lost_in_a_reset_are_not_carried_out_again)
     check_pattern(window.bytes().subspan(8, 8), written.seed);
     std::ranges::fill(window.bytes().subspan(8), 0); // A second write would undo this.
 
-    CHECK(reset_connections());
+    reset_connections();
     pass_tcp_packets();
     for (const Op* op : {&addition, &written, &send})
         succeeds(*op);

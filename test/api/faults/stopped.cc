@@ -75,7 +75,7 @@ WAITING_TESTS(a_stopped_rank_whose_connection_is_reset_is_not_dead, Role role)
     couple.start_round();
     // The second reset hits the call that waits for the stopped rank to accept it.
     for (int resets = 0; resets < 2; ++resets)
-        wait_until([] { return reset_connections(); });
+        reset_connections();
     wake_and_end(couple);
     CHECK_GE(couple.traffic.count(Counter::reconnects), 1);
 }

@@ -163,7 +163,7 @@ TEST(reset_links_heal_unnoticed)
             std::vector<int> gradient = values;
             std::array sums{group.start_allreduce(values), tensors.allreduce("gradient", gradient)};
             if (group.rank() == 0)
-                CHECK(reset_connections());
+                reset_connections();
             for (Future<>& sum : sums)
                 sum.get();
             CHECK(std::ranges::count(values, 3 * step) == 500'000 && gradient == values);
