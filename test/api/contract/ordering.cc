@@ -107,6 +107,27 @@ TEST_PAIR(a_message_arrives_after_the_writes_before_it, .caps = one_sided_caps)
     succeeds(written);
 }
 
+// The message lands in the window, so the accesses show which came first.
+TEST_PAIR(a_read_and_a_write_do_not_overtake_an_eager_message, .caps = one_sided_caps)
+{
+    check_round_trip();
+    for (const std::size_t size : {inject_sized, eager_sized}) {
+        const Note note{"size", size};
+        const Window window{b, B, size};
+        Op& receive = b.incoming(0);
+        CHECK_EQ(fi_trecv(b.rx(), window.bytes().data(), size, nullptr, A, 0, 0, &receive), 0);
+        const Op& send = a.send(B, size, {.seed = 1});
+        const Op& fetched = read(a, window.at(size - 8), 8);
+        const Op& written = write(a, window.at(size - 8), 8, {.seed = 2});
+
+        for (const Op* op : {&send, &std::as_const(receive), &fetched, &written})
+            succeeds(*op);
+        check_pattern(window.bytes().first(size - 8), 1);
+        check_same(fetched.buffer, ByteView{send.buffer}.last(8));
+        check_pattern(window.bytes().last(8), 2);
+    }
+}
+
 TEST_PAIR(a_fenced_operation_can_use_what_a_read_before_it_fetches, .caps = one_sided_caps)
 {
     for (const std::size_t size : {std::size_t{8}, 2 * MiB}) {
