@@ -115,6 +115,7 @@ test_situations_test_SOURCES = \
 	test/api/situations/idleness.cc \
 	test/api/situations/last_words.cc \
 	test/api/situations/link_choice.cc \
+	test/api/situations/manners.cc \
 	test/api/situations/out_of_memory.cc \
 	test/api/situations/overrun.cc \
 	test/api/situations/peer_cost.cc \

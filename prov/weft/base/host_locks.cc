@@ -1,0 +1,1 @@
+// Locks that the processes of a host share.

@@ -1,0 +1,1 @@
+// weft as a guest in the process: its descriptors, limits and libraries.
