@@ -30,6 +30,24 @@ void Accesses::Window::close()
     memory.scribble_and_free();
 }
 
+Accesses::Operation& Accesses::Window::operation_of(const DirectAccess& access)
+{
+    const auto found = std::find_if(operations.begin(), operations.end(), [&](Operation& other) {
+        const BufferView local = access.is_read ? other.result.view() : other.source.view();
+        return !other.is_complete && local.size > 0 &&
+               Cursor{local}.next(1).data() == Cursor{access.local}.next(1).data();
+    });
+    CHECK(found != operations.end());
+    return *found;
+}
+
+void Accesses::Window::predict_again()
+{
+    model = initial;
+    for (Operation& operation : operations)
+        operation.predict(model);
+}
+
 void Accesses::Operation::apply(ByteVector& memory, auto after_byte) const
 {
     const std::byte* operand = operands.data();
@@ -47,9 +65,58 @@ void Accesses::Operation::apply(ByteVector& memory, auto after_byte) const
     }
 }
 
+void Accesses::Operation::predict(ByteVector& model)
+{
+    expected.clear();
+    if (flags & FI_WRITE) {
+        apply(model, [](std::size_t, std::byte) {});
+    } else if (flags & FI_ATOMIC) {
+        apply(model, [&](std::size_t, std::byte old) { expected.push_back(old); });
+    } else {
+        for (const Range& range : ranges) {
+            const std::byte* first = model.data() + range.address;
+            expected.insert(expected.end(), first, first + range.size);
+        }
+    }
+}
+
 Accesses::Accesses(Random& random, Network& network)
     : random_(random), network_(network), windows_(network.ends().size())
-{}
+{
+    for (End& end : network.ends())
+        watch_direct_path(end);
+}
+
+Accesses::~Accesses()
+{
+    for (End& end : network_.ends())
+        end.shortcut.on_unrepeatable = [](auto...) {};
+}
+
+// A target that changes what it has been sent, as one clears a flag, shows a write that lands
+// twice.
+void Accesses::watch_direct_path(End& initiator)
+{
+    initiator.shortcut.on_written = [&](const DirectAccess& access, MutableBytes memory) {
+        if (random_.one_in(2))
+            return;
+        Window& window = window_of(initiator);
+        Operation& write = window.operation_of(access);
+        write.operands = noise(random_, memory.size());
+        write.is_overwritten = true;
+        std::copy(write.operands.begin(), write.operands.end(), memory.begin());
+        window.predict_again();
+    };
+    initiator.shortcut.on_unrepeatable = [&](const DirectAccess& access, bool is_carried_out) {
+        Window& window = window_of(initiator);
+        Operation& operation = window.operation_of(access);
+        operation.must_fail = true;
+        if (!is_carried_out) {
+            operation.operands.clear();
+            window.predict_again();
+        }
+    };
+}
 
 // ---- Calls
 
@@ -115,18 +182,7 @@ bool Accesses::start(End& end)
     }
     CHECK_EQ(result, 0);
     window.has_long_read = (window.has_long_read && !is_fenced) || is_long_read(flags, size);
-
-    ByteVector& expected = operation.expected;
-    if (!modifies) {
-        for (const Range& range : operation.ranges) {
-            const std::byte* first = window.model.data() + range.address;
-            expected.insert(expected.end(), first, first + range.size);
-        }
-    } else if (fetches) {
-        operation.apply(window.model, [&](std::size_t, std::byte old) { expected.push_back(old); });
-    } else {
-        operation.apply(window.model, [](std::size_t, std::byte) {});
-    }
+    operation.predict(window.model);
     return true;
 }
 
@@ -163,7 +219,7 @@ void Accesses::check_entry(const fi_cq_tagged_entry& entry, const Failure* failu
     const Window& window = operation.window;
     CHECK(!operation.is_complete);
     if (!failure) {
-        CHECK(!operation.has_wrong_key);
+        CHECK(!operation.has_wrong_key && !operation.must_fail);
         CHECK(same_bytes(operation.result.contents(), operation.expected));
         operation.has_succeeded = true;
     } else if (failure->code == FI_EKEYREJECTED) {
@@ -171,6 +227,10 @@ void Accesses::check_entry(const fi_cq_tagged_entry& entry, const Failure* failu
     } else if (failure->code == FI_ECANCELED) {
         CHECK(window.last_contents.has_value());
         ++cut_short_;
+    } else if (failure->code == FI_ECONNABORTED) {
+        CHECK(operation.must_fail);
+        CHECK_CONTAINS(failure->text, window.initiator.peer.label());
+        not_repeated_ += operation.is_overwritten ? 1 : 0;
     } else {
         check_peer_is_to_blame(window.initiator, *failure);
     }

@@ -13,6 +13,9 @@ namespace weft::sim {
 class Accesses {
 public:
     Accesses(Random& random, Network& network);
+    ~Accesses();
+    Accesses(const Accesses&) = delete;
+    Accesses& operator=(const Accesses&) = delete;
 
     // Returns false if the engine has no room for it.
     bool start(End& end);
@@ -27,6 +30,8 @@ public:
 
     // By the close of their region.
     std::size_t cut_short() const { return cut_short_; }
+    // Writes that have failed with their connection, after their target had changed the bytes.
+    std::size_t not_repeated() const { return not_repeated_; }
 
     // A fence behind a message that is not received soon holds up all else toward its peer.
     bool may_fence = true;
@@ -37,6 +42,8 @@ private:
     struct Operation {
         // Calls `after_byte` with each cell's place and its old value, once it has the new one.
         void apply(ByteVector& memory, auto after_byte) const;
+        // The same, and notes what it should fetch.
+        void predict(ByteVector& model);
 
         Window& window;
         std::vector<Range> ranges;
@@ -48,12 +55,17 @@ private:
         ByteVector expected{};
         bool is_complete = false;
         bool has_succeeded = false;
+        bool is_overwritten = false; // by its target, as `operands` has it now
+        bool must_fail = false;      // It was on a direct path that broke.
     };
 
     struct Window {
         Window(Random& random, const End& initiator, std::size_t size);
         ~Window() { close(); }
         void close();
+        Operation& operation_of(const DirectAccess& access);
+        // After an operation has turned out to have another effect.
+        void predict_again();
 
         const End& initiator;
         ByteVector initial;
@@ -66,6 +78,7 @@ private:
     };
 
     Window& window_of(const End& initiator);
+    void watch_direct_path(End& initiator);
     std::vector<Range> choose_ranges(const Window& window, std::size_t longest);
     static void check_stopped_midway(const Window& window, const ByteVector& contents);
 
@@ -73,6 +86,7 @@ private:
     Network& network_;
     std::vector<std::unique_ptr<Window>> windows_; // of each end, once it needs one
     std::size_t cut_short_ = 0;
+    std::size_t not_repeated_ = 0;
 };
 
 } // namespace weft::sim

@@ -44,9 +44,10 @@ TEST(all_happens_once_and_in_order_whatever_goes_wrong)
 }
 
 // The direct path is used only when the stream is at rest, which in a busy job is seldom.
-TEST(direct_accesses_keep_their_order_whatever_goes_wrong)
+TEST(direct_accesses_run_at_most_once_and_in_order_whatever_goes_wrong)
 {
     Events events;
+    std::size_t not_repeated = 0;
     const bool ran_all = for_each_seed(400, [&](Random& random) {
         Job job{random, {2, 256_MiB, 0, 64}, events};
         job.messages.may_fence = job.accesses.may_fence = false;
@@ -57,14 +58,20 @@ TEST(direct_accesses_keep_their_order_whatever_goes_wrong)
                 job.accesses.start(end);
             job.check_completions();
             job.run(random.below(2), 50);
+            // Other faults seldom come within the few steps that these take.
+            for (auto steps = random.below(12); steps > 0; --steps)
+                job.network.step();
+            if (end.shortcut.under_way() > 1 && end.can_be_reset())
+                job.network.reset(end);
             job.network.settle();
         }
         job.finish();
+        not_repeated += job.accesses.not_repeated();
     });
     std::puts(
         concat(events.direct_accesses, " direct, ", events.direct_accesses_recalled, " recalled")
             .c_str());
-    CHECK(events.direct_accesses_recalled > 0 || !ran_all);
+    CHECK((events.direct_accesses_recalled > 0 && not_repeated > 0) || !ran_all);
 }
 
 // Runs one small job again and again, with the fault one byte later each time.

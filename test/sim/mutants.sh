@@ -76,6 +76,10 @@ mutant 'the stream overtakes a direct access' engine/dispatcher.cc \
     'Initiator::must_wait(peer, request) ||' 'Initiator::must_wait(peer, request) || false &&'
 mutant 'direct accesses are repeated last' engine/dispatcher.cc \
     'held_back.push_front(*operation)' 'held_back.push_back(*operation)'
+mutant 'a direct write in doubt is repeated' engine/dispatcher.cc 'unrepeatable = count;' ';'
+mutant 'a direct write that is done is repeated' engine/dispatcher.cc 'access.fate = Fate::done;' ';'
+mutant 'a read is repeated after a later write' engine/dispatcher.cc \
+    'count <= unrepeatable' 'count <= unrepeatable && !(access.flags() & FI_READ)'
 mutant 'a break forgets direct accesses' engine/engine.cc 'dispatcher_.recall(peer);' ''
 
 # ---- Credit

@@ -351,7 +351,10 @@ void Network::access_directly(End& end)
 {
     const Shortcut::Step step = end.shortcut.step();
     if (step == Shortcut::Step::stale) {
-        reset(end);
+        if (random_.one_in(2) && end.shortcut.try_return_all())
+            end.node.engine.dispatcher().on_direct_accesses_returned(end.peer);
+        else
+            reset(end);
     } else if (step == Shortcut::Step::done) {
         events_.direct_accesses += 1;
         end.node.engine.on_direct_access_done(end.peer);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <set>
 #include <utility>
@@ -18,9 +19,11 @@ public:
     // For a new connection.
     void open(Shortcut& far, Random& random)
     {
-        *this = {};
         far_ = &far;
         random_ = &random;
+        is_open_ = false;
+        granted_.clear();
+        withdraw_all();
     }
 
     // The far end is not told.
@@ -29,21 +32,34 @@ public:
 
     std::size_t under_way() const { return accesses_.size(); }
 
-    // For the oldest access.
+    // Reports the oldest access, or carries out the next.
     Step step()
     {
-        const DirectAccess& access = accesses_.front();
-        if (std::exchange(is_carried_out_, false)) {
+        if (carried_out_ == accesses_.size() || (carried_out_ > 0 && random_->one_in(2))) {
             accesses_.pop_front();
+            --carried_out_;
             return Step::done;
         }
+        const DirectAccess& access = accesses_[carried_out_];
         const auto region = far_->shared_.find(access.range.key);
         if (region == far_->shared_.end())
             return Step::stale;
         const MutableBytes memory = region->second.subspan(access.range.address, access.range.size);
         access.is_read ? Cursor{access.local}.write(memory) : Cursor{access.local}.read(memory);
-        is_carried_out_ = true;
+        ++carried_out_;
+        if (!access.is_read)
+            on_written(access, memory);
         return Step::carried_out;
+    }
+
+    // Gives up every access, and the way to their regions, unless one has been carried out.
+    bool try_return_all()
+    {
+        if (carried_out_ > 0)
+            return false;
+        accesses_.clear();
+        granted_.clear();
+        return true;
     }
 
     void share(const SharedRegion& region) override
@@ -55,7 +71,7 @@ public:
 
     bool reaches(const DirectAccess& access) const override
     {
-        return granted_.contains(access.range.key);
+        return access.range.size > 0 && granted_.contains(access.range.key);
     }
 
     bool try_start(const DirectAccess& access) override
@@ -66,11 +82,28 @@ public:
         return true;
     }
 
-    void halt() override
+    // Like an adapter, it knows less than what has happened.
+    Unreported halt() override
     {
+        const std::size_t done = random_->below(carried_out_ + 1);
+        const std::size_t suspected =
+            carried_out_ + random_->below(accesses_.size() - carried_out_ + 1);
+        bool precedes_write = false;
+        for (std::size_t i = suspected; i-- > done;) {
+            precedes_write |= !accesses_[i].is_read;
+            if (precedes_write)
+                on_unrepeatable(accesses_[i], i < carried_out_);
+        }
         accesses_.clear();
+        carried_out_ = 0;
         withdraw_all();
+        return {done, suspected - done};
     }
+
+    // The target may change what has been written.
+    std::function<void(const DirectAccess&, MutableBytes)> on_written = [](auto...) {};
+    // It has to fail. Also tells whether it has been carried out.
+    std::function<void(const DirectAccess&, bool)> on_unrepeatable = [](auto...) {};
 
 private:
     Shortcut* far_ = nullptr;
@@ -78,7 +111,7 @@ private:
     std::map<std::uint64_t, MutableBytes> shared_;
     std::set<std::uint64_t> granted_;
     std::deque<DirectAccess> accesses_;
-    bool is_carried_out_ = false;
+    std::size_t carried_out_ = 0; // of the oldest
 };
 
 } // namespace weft::sim

@@ -5,6 +5,8 @@
 namespace weft {
 namespace {
 
+using Fate = Postponed::Fate;
+
 // For each peer.
 constexpr std::size_t most_held_back = 1024;
 
@@ -61,6 +63,24 @@ SendRequest for_later(const Peer& peer, SendRequest request)
 const AccessRequest& for_later(const Peer&, const AccessRequest& request)
 {
     return request;
+}
+
+// A read in doubt can be repeated, unless a write that is to follow it may have run.
+void settle_fates(const List<Postponed>& accesses, const Unreported& unreported)
+{
+    std::size_t count = 0;
+    std::size_t unrepeatable = 0;
+    accesses.for_each([&](const Postponed& access) {
+        if (++count <= unreported.done + unreported.in_doubt && !(access.flags() & FI_READ))
+            unrepeatable = count;
+    });
+    count = 0;
+    accesses.for_each([&](Postponed& access) {
+        if (++count <= unreported.done)
+            access.fate = Fate::done;
+        else if (count <= unrepeatable)
+            access.fate = unreported.is_cut_short ? Fate::cut_short : Fate::in_doubt;
+    });
 }
 
 int stall(const Peer& peer)
@@ -140,6 +160,19 @@ void Dispatcher::fail(const Postponed& operation, int error, std::string_view ca
     });
 }
 
+void Dispatcher::conclude(const Postponed& operation)
+{
+    if (operation.fate == Fate::done) {
+        initiator_.succeed(*operation.peer(), std::get<AccessRequest>(operation.request()));
+    } else if (operation.fate == Fate::cut_short) {
+        fail(operation, FI_ECANCELED, "the region was closed during the transfer");
+    } else {
+        fail(operation, FI_ECONNABORTED,
+             "its connection broke during an RDMA write, which may have taken effect and so is "
+             "not repeated");
+    }
+}
+
 void Dispatcher::hold_back(std::unique_ptr<Postponed> operation)
 {
     operation->peer()->held_back.push_back(*operation);
@@ -169,6 +202,13 @@ void Dispatcher::resume(Peer& peer)
 {
     for (Postponed* next = peer.held_back.front(); next;) {
         Postponed& operation = *std::exchange(next, peer.held_back.after(*next));
+        if (operation.fate != Fate::unstarted) {
+            if (peer.state != PeerState::open)
+                break;
+            conclude(operation);
+            take_from_line(operation);
+            continue;
+        }
         const std::optional<DirectAccess> access = as_direct(operation);
         if (access && peer.direct_path->try_start(*access)) {
             peer.direct.push_back(*take_from_line(operation).release());
@@ -190,10 +230,21 @@ void Dispatcher::on_direct_access_done(Peer& peer)
     initiator_.succeed(peer, std::get<AccessRequest>(operation.request()));
 }
 
+void Dispatcher::on_direct_accesses_returned(Peer& peer)
+{
+    rejoin_line(peer);
+    agenda_.add_urgent(peer);
+}
+
 void Dispatcher::recall(Peer& peer)
 {
     if (DirectPath* path = std::exchange(peer.direct_path, nullptr))
-        path->halt();
+        settle_fates(peer.direct, path->halt());
+    rejoin_line(peer);
+}
+
+void Dispatcher::rejoin_line(Peer& peer)
+{
     while (Postponed* operation = peer.direct.back()) {
         peer.direct.remove(*operation);
         --direct_count_;
@@ -205,7 +256,10 @@ void Dispatcher::recall(Peer& peer)
 void Dispatcher::on_lost(Peer& peer)
 {
     peer.held_back.for_each([&](Postponed& operation) {
-        fail(operation, peer.error, peer.cause);
+        if (operation.fate == Fate::done)
+            conclude(operation);
+        else
+            fail(operation, peer.error, peer.cause);
         take_from_line(operation);
     });
 }

@@ -2,6 +2,8 @@
 //
 // It also sends plain reads and writes by the peer's direct path, if there is one. That path and
 // the stream know nothing of each other, so each is used only while the other is at rest.
+//
+// A target may see a write and change the bytes again, so none that may have run is ever repeated.
 #pragma once
 
 #include "engine/agenda.h"
@@ -26,7 +28,10 @@ public:
     void resume(Peer& peer);
     // The oldest access on the direct path has succeeded.
     void on_direct_access_done(Peer& peer);
-    // Closes that path. What was on it gets back in line, first.
+    // The path has given up all that was on it, and none of that has changed the peer's memory.
+    void on_direct_accesses_returned(Peer& peer);
+    // Closes that path. What was on it gets back in line, first: to start again, or to be reported
+    // once the peer has let go of the old connection too.
     void recall(Peer& peer);
 
     // Fails all that waits, with the peer's error and cause.
@@ -51,7 +56,9 @@ private:
         return sender_.records_in_use() + initiator_.records_in_use() + waiting_ + direct_count_;
     }
     bool try_start(const Postponed& operation);
+    void conclude(const Postponed& operation);
     void hold_back(std::unique_ptr<Postponed> operation);
+    void rejoin_line(Peer& peer);
     void join_line(Postponed& operation);
     std::unique_ptr<Postponed> take_from_line(Postponed& operation);
 

@@ -13,6 +13,9 @@ class Postponed : public ListHook<> {
 public:
     using Request = std::variant<SendRequest, ReceiveRequest, AccessRequest>;
 
+    // Of an access that was on the direct path when that ended.
+    enum class Fate : std::uint8_t { unstarted, done, in_doubt, cut_short };
+
     // `peer` is null for a receive.
     Postponed(Peer* peer, const Request& request);
     ~Postponed();
@@ -22,6 +25,8 @@ public:
     Peer* peer() const { return peer_; }
     const Request& request() const { return request_; }
     std::uint64_t flags() const;
+
+    Fate fate = Fate::unstarted;
 
 private:
     const Peer* named_peer() const;

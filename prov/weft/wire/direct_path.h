@@ -21,6 +21,14 @@ struct DirectAccess {
     bool is_read;
 };
 
+// What has become of the accesses that a path had yet to report when it was halted, oldest first.
+// Those that it does not count have not changed the peer's memory, and never will.
+struct Unreported {
+    std::size_t done = 0;
+    std::size_t in_doubt = 0;  // may have taken effect, wholly or in part
+    bool is_cut_short = false; // The doubt comes from the close of a region.
+};
+
 class DirectPath {
 public:
     // The peer has just used this region through the stream, and may be let in directly.
@@ -35,7 +43,7 @@ public:
 
     // Ends the connection. From then on it touches no memory, lets the peer touch none, and reports
     // no access.
-    virtual void halt() = 0;
+    virtual Unreported halt() = 0;
 
 protected:
     ~DirectPath() = default;

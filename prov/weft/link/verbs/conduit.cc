@@ -163,11 +163,11 @@ void Conduit::drain()
     }
 }
 
-void Conduit::halt()
+Unreported Conduit::halt()
 {
     is_over_ = true;
     cut();
-    direct_.drop_all();
+    return direct_.drop_all();
 }
 
 // ---- Regions

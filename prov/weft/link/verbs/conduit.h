@@ -44,7 +44,7 @@ public:
     void share(const SharedRegion& region) override;
     bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }
     bool try_start(const DirectAccess& access) override { return direct_.try_start(access); }
-    void halt() override;
+    Unreported halt() override;
 
     // Deals with its news. Returns false if it is only waiting for room.
     bool attend();

@@ -25,7 +25,7 @@ public:
     // Returns whether the oldest has just succeeded. Halts the braid if it has met stale memory.
     bool try_finish_one();
     // Once the braid has halted.
-    void drop_all() { under_way_.clear(); }
+    Unreported drop_all() { return {.in_doubt = std::exchange(under_way_, {}).size()}; }
 
 private:
     struct UnderWay {
