@@ -18,3 +18,8 @@ test_group_test_LDADD = util/group/libruntime.la test/libharness.la
 $(test_group_test_OBJECTS): CXXFLAGS += -O0
 endif
 endif
+
+EXTRA_DIST += test/jobs/group_pmix.sh test/mpi/pmix_latecomer.cc
+if !SANITIZED
+script_tests += test/jobs/group_pmix.sh
+endif

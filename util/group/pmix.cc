@@ -11,6 +11,9 @@ namespace weft::runtime {
 
 namespace {
 
+// Who gave up between two exchanges that are alike would leave the others with a closed endpoint.
+constexpr std::chrono::seconds time_to_confirm{1};
+
 void check_pmix(pmix_status_t status, std::string_view action)
 {
     if (status != PMIX_SUCCESS)
@@ -42,27 +45,61 @@ public:
     int rank() const { return static_cast<int>(self_.rank); }
     int size() const { return size_; }
 
+    // A fence cannot be called off. A rank that stops waiting for one leaves a name behind whose
+    // endpoint it closes, and comes back with another. So the ranks go on until two exchanges in a
+    // row have given the same.
     void allgather(std::span<const std::byte> own, std::span<std::byte> all,
                    std::chrono::milliseconds timeout)
     {
+        if (getpid() != process_)
+            throw Error(Cause::invalid,
+                        "the child of a fork cannot join through its parent's PMIx");
         const std::lock_guard guard{lock_};
-        const std::string key = concat("weft.group.", ++exchanges_);
-        pmix_value_t value{};
-        value.type = PMIX_BYTE_OBJECT;
-        value.data.bo = {const_cast<char*>(reinterpret_cast<const char*>(own.data())), own.size()};
-        check_pmix(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "publish this rank's name");
-        check_pmix(PMIx_Commit(), "publish this rank's name");
-        fence(timeout);
-
-        for (int rank = 0; rank < size_; ++rank) {
-            const auto found = get(static_cast<pmix_rank_t>(rank), key.c_str());
-            if (found->type != PMIX_BYTE_OBJECT || found->data.bo.size != own.size())
-                check_pmix(PMIX_ERR_TYPE_MISMATCH, concat("tell the name of rank ", rank));
-            std::memcpy(&all[rank * own.size()], found->data.bo.bytes, own.size());
+        for (Instant deadline = after(timeout);;
+             deadline = std::max(deadline, after(time_to_confirm))) {
+            if (!fence_.valid())
+                start_exchange(own);
+            // Not every server honours PMIX_TIMEOUT, so the waiting is done here.
+            if (fence_.wait_until(deadline) == std::future_status::timeout)
+                throw Error(Cause::timeout, concat("not all of the launcher's ", size_,
+                                                   " ranks have joined within ", timeout));
+            const auto previous = std::exchange(exchanged_, finish_exchange(own.size()));
+            if (exchanged_ == previous &&
+                std::ranges::equal(
+                    own, std::span{exchanged_}.subspan(self_.rank * own.size(), own.size())))
+                break;
         }
+        std::ranges::copy(exchanged_, all.begin());
     }
 
 private:
+    std::string key() const { return concat("weft.group.", exchanges_); }
+
+    void start_exchange(std::span<const std::byte> own)
+    {
+        pmix_value_t value{};
+        value.type = PMIX_BYTE_OBJECT;
+        value.data.bo = {const_cast<char*>(reinterpret_cast<const char*>(own.data())), own.size()};
+        check_pmix(PMIx_Put(PMIX_GLOBAL, key().c_str(), &value), "publish this rank's name");
+        check_pmix(PMIx_Commit(), "publish this rank's name");
+        fence_ = start_fence();
+    }
+
+    std::vector<std::byte> finish_exchange(std::size_t bytes_of_each)
+    {
+        check_pmix(fence_.get(), "wait for the other ranks");
+        const std::string finished = key();
+        ++exchanges_;
+        std::vector<std::byte> all(size_ * bytes_of_each);
+        for (int rank = 0; rank < size_; ++rank) {
+            const auto found = get(static_cast<pmix_rank_t>(rank), finished.c_str());
+            if (found->type != PMIX_BYTE_OBJECT || found->data.bo.size != bytes_of_each)
+                check_pmix(PMIX_ERR_TYPE_MISMATCH, concat("tell the name of rank ", rank));
+            std::memcpy(&all[rank * bytes_of_each], found->data.bo.bytes, bytes_of_each);
+        }
+        return all;
+    }
+
     pmix_proc_t in_job(pmix_rank_t rank) const
     {
         pmix_proc_t process = self_;
@@ -78,8 +115,7 @@ private:
         return std::unique_ptr<pmix_value_t, ValueReleaser>{value};
     }
 
-    // Not every server honours PMIX_TIMEOUT, so the waiting is done here.
-    void fence(std::chrono::milliseconds timeout) const
+    std::future<pmix_status_t> start_fence() const
     {
         struct Fence {
             pmix_proc_t everyone;
@@ -103,17 +139,16 @@ private:
             PMIx_Fence_nb(&lent->everyone, 1, &lent->collect, 1, on_end, lent);
         if (status != PMIX_SUCCESS)
             on_end(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, lent);
-        if (outcome.wait_until(after(timeout)) == std::future_status::timeout)
-            throw Error(Cause::timeout, concat("not all of the launcher's ", size_,
-                                               " ranks have joined within ", timeout));
-        check_pmix(outcome.get(), "wait for the other ranks");
+        return outcome;
     }
 
     const pid_t process_ = getpid();
     pmix_proc_t self_{};
     int size_ = 0;
     std::mutex lock_;
-    unsigned exchanges_ = 0;
+    unsigned exchanges_ = 0;           // that have been finished
+    std::vector<std::byte> exchanged_; // by the last of those
+    std::future<pmix_status_t> fence_; // of the one that is under way
 };
 
 } // namespace
