@@ -9,6 +9,7 @@ test_group_test_SOURCES = \
 	test/api/group/joining.cc \
 	test/api/group/ranks.cc \
 	test/api/group/ranks.h \
+	test/api/group/survivors.cc \
 	test/api/group/tensors.cc \
 	test/api/group/views.cc \
 	test/unit/tensor_lists.cc

@@ -16,6 +16,7 @@ weftgroupinclude_HEADERS = \
 # All of the library, which a test also links to reach what is not exported.
 noinst_LTLIBRARIES += util/group/libruntime.la
 util_group_libruntime_la_SOURCES = \
+	util/group/admission.cc util/group/admission.h \
 	util/group/blame.cc util/group/blame.h \
 	util/group/bounds.h \
 	util/group/collectives.cc util/group/collectives.h \

@@ -3,6 +3,7 @@
 #include "text.h"
 
 #include <rdma/fi_errno.h>
+#include <weft/group/buffers.h>
 
 #include <charconv>
 
@@ -75,6 +76,21 @@ Error error_at(int rank)
     } catch (...) {
         return {Cause::system, concat("rank ", rank, " has failed with an exception"), {rank}};
     }
+}
+
+std::string encode_refusal(const Error& error)
+{
+    const std::string_view text = std::string_view{error.what()}.substr(0, longest_refusal_text);
+    return detail::serialize(std::array{detail::serialize(error.ranks()), std::string{text}});
+}
+
+Error decode_refusal(std::string_view bytes, std::uint64_t cause, int size)
+{
+    const auto [list, text] = detail::deserialize<std::array<std::string, 2>>(bytes);
+    auto ranks = detail::deserialize<std::vector<int>>(list);
+    std::erase_if(ranks, [&](int rank) { return rank < 0 || rank >= size; });
+    return {static_cast<Cause>(std::min(cause, static_cast<std::uint64_t>(Cause::system))),
+            printable(text), std::move(ranks)};
 }
 
 } // namespace weft::runtime

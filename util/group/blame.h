@@ -3,6 +3,7 @@
 
 #include <weft/group/error.h>
 
+#include <cstdint>
 #include <string_view>
 
 namespace weft::runtime {
@@ -14,6 +15,11 @@ Error error_of_transfer(int code, std::string_view text, int rank);
 Error error_of_departure(int rank);
 // Of the exception that is being handled, as other ranks are to see it.
 Error error_at(int rank);
+
+// An error on its way to other ranks, but for its cause. `size` is that of the group.
+inline constexpr std::size_t longest_refusal_text = 4000;
+std::string encode_refusal(const Error& error);
+Error decode_refusal(std::string_view bytes, std::uint64_t cause, int size);
 
 // Whether the group is of no more use to anybody.
 inline bool is_fatal(const Error& error)

@@ -165,7 +165,13 @@ int Endpoint::connect(fi_addr_t address)
     return -weft_->peer_query(handle(), address, &peer);
 }
 
-Handle<fid_mc> Endpoint::join(Instant deadline)
+bool Endpoint::shares_memory_with(fi_addr_t address)
+{
+    fi_weft_peer peer{};
+    return weft_->peer_query(handle(), address, &peer) == 0 && peer.link == FI_WEFT_LINK_SHM;
+}
+
+Handle<fid_mc> Endpoint::join(Instant deadline, const std::function<bool()>& is_in_vain)
 {
     const auto set = open_object<fid_av_set>("make a set of the ranks", [&](auto** made) {
         fi_av_set_attr attributes{};
@@ -179,8 +185,9 @@ Handle<fid_mc> Endpoint::join(Instant deadline)
     for (;;) {
         std::uint32_t event = 0;
         fi_eq_entry entry{};
-        const ssize_t result = fi_eq_sread(events_.get(), &event, &entry, sizeof entry,
-                                           milliseconds_until(deadline), 0);
+        const Instant end = is_in_vain ? std::min(deadline, after(join_check_interval)) : deadline;
+        const ssize_t result =
+            fi_eq_sread(events_.get(), &event, &entry, sizeof entry, milliseconds_until(end), 0);
         if (result > 0 && event == FI_JOIN_COMPLETE)
             return membership;
         if (result == -FI_EAVAIL) {
@@ -189,9 +196,9 @@ Handle<fid_mc> Endpoint::join(Instant deadline)
             throw error_of_collective(failure.err, fi_eq_strerror(events_.get(), failure.prov_errno,
                                                                   failure.err_data, nullptr, 0));
         }
-        if (result != -FI_EAGAIN && result != -FI_ETIMEDOUT)
+        if (result != -FI_EAGAIN && result != -FI_ETIMEDOUT && result != -FI_EINTR)
             check(result, "wait for the join");
-        if (Clock::now() >= deadline)
+        if (Clock::now() >= deadline || (is_in_vain && is_in_vain()))
             return nullptr;
     }
 }

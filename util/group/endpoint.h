@@ -7,6 +7,7 @@
 
 #include <array>
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -56,9 +57,12 @@ public:
     fi_addr_t insert(const HostAndPort& place);
     // Returns 0 once it is connected, FI_EAGAIN until then, or why it cannot be.
     int connect(fi_addr_t address);
+    // Whether it is connected by that link, which only the same user can be.
+    bool shares_memory_with(fi_addr_t address);
 
-    // Joins all who have been inserted. Null at the deadline.
-    Handle<fid_mc> join(Instant deadline);
+    // Joins all who have been inserted. Null at the deadline, or once it is said to be in vain.
+    Handle<fid_mc> join(Instant deadline, const std::function<bool()>& is_in_vain);
+    static constexpr std::chrono::milliseconds join_check_interval{10};
 
     fid_ep* handle() const { return endpoint_.get(); }
     fid_cq* completions() const { return completions_.get(); }

@@ -2,6 +2,8 @@
 #include "forming.h"
 #include "text.h"
 
+#include <strings.h>
+
 #include <charconv>
 #include <cstdlib>
 
@@ -75,6 +77,17 @@ void refuse_other_launchers()
 }
 
 } // namespace
+
+bool is_switched_on(const char* name)
+{
+    const std::string value{variable(name)};
+    const auto is_value = [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; };
+    if (std::ranges::any_of(std::array{"1", "yes", "true", "on"}, is_value))
+        return true;
+    if (std::ranges::any_of(std::array{"", "0", "no", "false", "off"}, is_value))
+        return false;
+    throw Error(Cause::invalid, concat(name, " is ", in_quotes(value), ", and must be 1 or 0"));
+}
 
 HostAndPort parse_tracker(std::string_view text)
 {

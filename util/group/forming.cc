@@ -98,9 +98,11 @@ std::unique_ptr<Member> form_at_tracker(const HostAndPort& place, int rank, int 
     if (size == 1)
         return form_alone(options);
     auto member = std::make_unique<Member>(options);
+    const auto admission = tracker::Admission::to(place, member->reactor().endpoint());
+    const Name own = member->name();
     member->join(rank, rank == 0
-                           ? tracker::serve(place, member->name(), size, options.timeout)
-                           : tracker::call(place, member->name(), rank, size, options.timeout));
+                           ? tracker::serve(place, admission, own, size, options.timeout)
+                           : tracker::call(place, admission, own, rank, size, options.timeout));
     return member;
 }
 

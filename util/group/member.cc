@@ -7,8 +7,6 @@
 #include "posting.h"
 #include "text.h"
 
-#include <unistd.h>
-
 namespace weft::runtime {
 
 namespace {
@@ -64,8 +62,7 @@ private:
 } // namespace
 
 Member::Member(GroupOptions options)
-    : options_{checked(std::move(options))}, process_{getpid()}, reactor_{
-                                                                     std::make_shared<Reactor>()}
+    : options_{checked(std::move(options))}, reactor_{std::make_shared<Reactor>()}
 {}
 
 Member::~Member()
@@ -73,17 +70,12 @@ Member::~Member()
     close();
 }
 
-bool Member::is_inherited() const
-{
-    return process_ != getpid();
-}
-
-void Member::join(int rank, std::span<const Name> names)
+void Member::join(int rank, std::span<const Name> names, const std::function<bool()>& is_in_vain)
 {
     rank_ = rank;
     size_ = static_cast<int>(names.size());
     reactor_->endpoint().insert(names);
-    membership_ = reactor_->endpoint().join(after(options_.timeout));
+    membership_ = reactor_->endpoint().join(after(options_.timeout), is_in_vain);
     if (!membership_)
         throw Error(Cause::timeout, concat("the ranks have exchanged their names, but not all have "
                                            "connected within ",

@@ -6,8 +6,6 @@
 
 #include <weft/group/group.h>
 
-#include <sys/types.h>
-
 #include <list>
 #include <set>
 
@@ -31,9 +29,9 @@ public:
     ~Member();                             // without the lock
 
     // These need no lock.
-    bool is_inherited() const; // through fork, and so without its threads
+    bool is_inherited() const { return reactor_->is_inherited(); }
     Name name() const { return reactor_->endpoint().name(); }
-    void join(int rank, std::span<const Name> names);
+    void join(int rank, std::span<const Name> names, const std::function<bool()>& is_in_vain = {});
     int rank() const { return rank_; }
     int size() const { return size_; }
     const GroupOptions& options() const { return options_; }
@@ -86,7 +84,6 @@ private:
     Job discard_input();
 
     const GroupOptions options_;
-    const pid_t process_;
     const std::shared_ptr<Reactor> reactor_;
     int rank_ = 0;
     int size_ = 1;

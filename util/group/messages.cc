@@ -1,6 +1,7 @@
 #include "messages.h"
 
 #include "datatypes.h"
+#include "forming.h"
 #include "layout.h"
 #include "text.h"
 
@@ -21,6 +22,8 @@ Task send_message(Member& member, const detail::Buffer& source, int to, Tag tag)
 
     tag = tag.announcing(member.next_serial());
     const detail::Buffer nothing;
+    if (member.reactor().is_closed())
+        member.throw_if_failed();
     // Whatever is wrong with the source must show before the announcement leaves.
     layout_for(source, member.reactor().endpoint().weft());
     Task announcement = member.send(to, tag, nothing, source.bytes());
@@ -51,9 +54,8 @@ std::optional<Error> objection_to_message(const Member& member, const detail::Ta
         return object(Cause::mismatch, " expects ", buffer.bytes(), " bytes");
     if (bytes % buffer.element_size != 0)
         return object(Cause::mismatch, " expects elements of ", buffer.element_size, " bytes");
-    const std::size_t limit = tag.channel() == Channel::user
-                                  ? member.options().max_bytes
-                                  : static_cast<std::size_t>(member.size()) * sizeof(Name);
+    const std::size_t limit =
+        tag.channel() == Channel::user ? member.options().max_bytes : longest_reply(member.size());
     if (target.resize && bytes > limit)
         return object(Cause::too_large, " takes at most ", limit, " (max_bytes)");
     return std::nullopt;

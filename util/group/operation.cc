@@ -39,7 +39,7 @@ detail::Request& detail::Request::operator=(Request&& other) noexcept
 
 detail::Request::~Request()
 {
-    if (operation_)
+    if (operation_ && !operation_->is_inherited())
         operation_->wait_until(runtime::never, Interest::none);
 }
 

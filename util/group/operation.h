@@ -23,6 +23,7 @@ public:
 
     enum class Interest { passing, urgent, none };
     bool wait_until(Instant deadline, Interest interest);
+    bool is_inherited() const { return reactor_->is_inherited(); }
     const std::exception_ptr& error() const { return error_; }
 
 protected:

@@ -2,6 +2,9 @@
 
 #include <weft/group/error.h>
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -18,6 +21,15 @@ constexpr auto short_absence = 1ms;
 constexpr auto long_absence = 50ms;
 // The fabric tells nobody that it has room again.
 constexpr auto retry_interval = 1ms;
+
+// How many have led to this process since the first call. It saves each operation a getpid.
+unsigned count_forks()
+{
+    static constinit std::atomic<unsigned> forks = 0;
+    [[maybe_unused]] static const int is_counting =
+        pthread_atfork(nullptr, nullptr, [] { ++forks; });
+    return forks.load(std::memory_order_relaxed);
+}
 
 } // namespace
 
@@ -41,12 +53,26 @@ void Alarm::bring_forward(Instant time)
         reactor_.interrupt();
 }
 
-Reactor::Reactor(const HostAndPort* listen_at) : endpoint_{std::in_place, listen_at} {}
+Reactor::Reactor(const HostAndPort* listen_at)
+    : process_{getpid()}, forks_at_birth_{count_forks()}, endpoint_{std::in_place, listen_at}
+{}
 
 Reactor::~Reactor()
 {
-    Lock held = lock();
+    Lock held{mutex_};
     close(held);
+}
+
+bool Reactor::is_inherited() const
+{
+    return count_forks() != forks_at_birth_ && getpid() != process_;
+}
+
+Reactor::Lock Reactor::lock()
+{
+    if (is_inherited())
+        throw Error(Cause::invalid, "the child of a fork cannot use its parent's group");
+    return Lock{mutex_};
 }
 
 void Reactor::start_thread()

@@ -8,6 +8,8 @@
 #include "endpoint.h"
 #include "task.h"
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <deque>
@@ -49,7 +51,7 @@ private:
     Instant time_ = never;
 };
 
-// But for lock() and the destructor, every call needs the lock.
+// But for is_inherited(), lock() and the destructor, every call needs the lock.
 class Reactor {
 public:
     using Lock = std::unique_lock<std::mutex>;
@@ -61,7 +63,9 @@ public:
     explicit Reactor(const HostAndPort* listen_at = nullptr);
     ~Reactor();
 
-    Lock lock() { return Lock{mutex_}; }
+    // Through fork, and so without its threads, one of which may hold the lock.
+    bool is_inherited() const;
+    Lock lock(); // Throws if it is inherited.
     Endpoint& endpoint() { return *endpoint_; }
     bool is_closed() const { return !endpoint_; }
     bool has_waiters() const { return waiters_ > 0; }
@@ -122,6 +126,8 @@ private:
     void ring_alarms(Instant now);
     void step_in_when_needed();
 
+    const pid_t process_;
+    const unsigned forks_at_birth_;
     std::mutex mutex_;
     std::optional<Endpoint> endpoint_;
     std::vector<Transfer*> under_way_;

@@ -4,9 +4,6 @@
 #include "posting.h"
 #include "text.h"
 
-#include <arpa/inet.h>
-#include <strings.h>
-
 namespace weft::runtime::tracker {
 
 namespace {
@@ -17,21 +14,11 @@ using namespace std::chrono_literals;
 constexpr auto brief_wait = 2s;
 constexpr std::size_t most_refusals_told = 4;
 
-// A host's own name may stand for loopback on that host alone, so only these keep others out.
-HostAndPort where_to_listen(const HostAndPort& place)
-{
-    in_addr address{};
-    const bool is_loopback =
-        strcasecmp(place.host.c_str(), "localhost") == 0 || place.host == "::1" ||
-        (inet_pton(AF_INET, place.host.c_str(), &address) == 1 && place.host.starts_with("127."));
-    return {is_loopback ? place.host : "", place.port};
-}
-
 class Tracker {
 public:
-    Tracker(const HostAndPort& place, const Name& own, int size, std::chrono::milliseconds timeout)
-        : place_{place},
-          listen_at_{where_to_listen(place)}, own_{own}, size_{size}, deadline_{after(timeout)}
+    Tracker(const HostAndPort& place, const Admission& admission, const Name& own, int size,
+            std::chrono::milliseconds timeout)
+        : place_{place}, admission_{admission}, own_{own}, size_{size}, deadline_{after(timeout)}
     {}
 
     ~Tracker()
@@ -92,7 +79,7 @@ private:
         } catch (const Error&) {
             return; // It is no rank, and there is nobody to answer.
         }
-        if (const std::optional<Error> objection = objection_to(call)) {
+        if (const std::optional<Error> objection = objection_to(call, address)) {
             if (refusals_.size() < most_refusals_told)
                 refusals_.insert(objection->what());
             tell(address, std::make_shared<std::string>(encode_refusal(*objection)), tag_of_refusal,
@@ -104,12 +91,15 @@ private:
         callers_deadline_ = std::min(callers_deadline_, deadline);
     }
 
-    std::optional<Error> objection_to(const Call& call)
+    std::optional<Error> objection_to(const Call& call, fi_addr_t address)
     {
         const auto object = [&](Cause cause, const auto&... parts) {
             return Error{
                 cause, concat("a process has called as rank ", call.rank, parts...), {call.rank}};
         };
+        if (admission_.needs_shared_memory && !reactor_.endpoint().shares_memory_with(address))
+            return object(Cause::invalid, ", but not through shared memory, so it may be another ",
+                          "user's; ", advice_on_keys);
         if (call.version != protocol_version)
             return object(Cause::mismatch, " in version ", call.version,
                           " of the group protocol, and rank 0 speaks ", protocol_version);
@@ -153,7 +143,7 @@ private:
         }
         const auto waited = std::chrono::round<std::chrono::milliseconds>(Clock::now() - start_);
         std::string text = concat("the tracker at ", place_.text(), " has waited ", waited, " for ",
-                                  list_ranks(missing), " of ", size_);
+                                  list_ranks(missing), " of ", size_, admission_.remark);
         for (const std::string& refusal : refusals_)
             text += "; " + refusal;
         const Error error{Cause::timeout, text, missing};
@@ -194,7 +184,7 @@ private:
     }
 
     const HostAndPort place_;
-    const HostAndPort listen_at_;
+    const Admission admission_;
     const Name own_;
     const int size_;
     const Instant start_ = Clock::now();
@@ -208,31 +198,16 @@ private:
     Call call_;
     std::optional<Transfer> incoming_;
     std::deque<std::shared_ptr<Send>> sends_;
-    Reactor reactor_{&listen_at_};
+    Reactor reactor_{&admission_.listen_at};
     Reactor::Lock lock_ = reactor_.lock();
 };
 
 } // namespace
 
-std::string encode_refusal(const Error& error)
+std::vector<Name> serve(const HostAndPort& place, const Admission& admission, const Name& own,
+                        int size, std::chrono::milliseconds timeout)
 {
-    const std::string_view text = std::string_view{error.what()}.substr(0, longest_refusal_text);
-    return detail::serialize(std::array{detail::serialize(error.ranks()), std::string{text}});
-}
-
-Error decode_refusal(std::string_view bytes, std::uint64_t cause, int size)
-{
-    const auto [list, text] = detail::deserialize<std::array<std::string, 2>>(bytes);
-    auto ranks = detail::deserialize<std::vector<int>>(list);
-    std::erase_if(ranks, [&](int rank) { return rank < 0 || rank >= size; });
-    return {static_cast<Cause>(std::min(cause, static_cast<std::uint64_t>(Cause::system))),
-            printable(text), std::move(ranks)};
-}
-
-std::vector<Name> serve(const HostAndPort& place, const Name& own, int size,
-                        std::chrono::milliseconds timeout)
-{
-    return Tracker{place, own, size, timeout}.run();
+    return Tracker{place, admission, own, size, timeout}.run();
 }
 
 } // namespace weft::runtime::tracker

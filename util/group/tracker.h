@@ -1,7 +1,9 @@
 // Where ranks meet that have no launcher. Rank 0 listens on a weft endpoint of its own until all
-// have called, so callers prove that they have FI_WEFT_KEY, and nothing else reaches it.
+// have called, so callers prove that they have FI_WEFT_KEY, if there is one.
 #pragma once
 
+#include "admission.h"
+#include "blame.h"
 #include "bounds.h"
 #include "member.h"
 
@@ -23,15 +25,11 @@ struct Call {
 // the call's own tag only tests whether the caller lives.
 inline constexpr std::uint64_t tag_of_names = 2;
 inline constexpr std::uint64_t tag_of_refusal = 3;
-inline constexpr std::size_t longest_refusal_text = 4000;
-
-std::string encode_refusal(const Error& error);
-Error decode_refusal(std::string_view bytes, std::uint64_t cause, int size);
 
 // Each returns the names of all ranks.
-std::vector<Name> serve(const HostAndPort& place, const Name& own, int size,
-                        std::chrono::milliseconds timeout);
-std::vector<Name> call(const HostAndPort& place, const Name& own, int rank, int size,
-                       std::chrono::milliseconds timeout);
+std::vector<Name> serve(const HostAndPort& place, const Admission& admission, const Name& own,
+                        int size, std::chrono::milliseconds timeout);
+std::vector<Name> call(const HostAndPort& place, const Admission& admission, const Name& own,
+                       int rank, int size, std::chrono::milliseconds timeout);
 
 } // namespace weft::runtime::tracker

@@ -1,4 +1,5 @@
 // The other ranks' side of the meeting.
+#include "forming.h"
 #include "posting.h"
 #include "text.h"
 #include "tracker.h"
@@ -17,19 +18,21 @@ constexpr auto wait_for_verdict = 3s;
 // After so long, a rank that still cannot connect says why on stderr.
 constexpr auto time_to_complain = 10s;
 
+// A tracker that is just starting takes TCP for a moment before it takes shared memory.
+constexpr int tries_at_a_stranger = 6;
+
 // One try at the tracker, from an endpoint of its own.
 class Attempt {
 public:
     Attempt(const Call& call, Instant deadline)
-        : call_{call}, deadline_{deadline}, room_size_{static_cast<std::size_t>(call.size) *
-                                                           sizeof(Name) +
-                                                       2 * longest_refusal_text},
+        : call_{call}, deadline_{deadline}, room_size_{longest_reply(call.size)},
           room_{std::make_unique_for_overwrite<char[]>(room_size_)}
     {}
 
     // Returns the names, throws a refusal, or leaves an obstacle. A failed connection has a text
     // only if something was sent, and then weft also writes that to stderr.
-    std::optional<std::vector<Name>> make(const HostAndPort& place, bool needs_text)
+    std::optional<std::vector<Name>> make(const HostAndPort& place, const Admission& admission,
+                                          bool needs_text)
     {
         try {
             tracker_ = reactor_.endpoint().insert(place);
@@ -38,7 +41,14 @@ public:
             return std::nullopt;
         }
         const int error = connect();
-        if (error == FI_EAGAIN || (error != 0 && !needs_text) || !exchange())
+        if (error != 0) {
+            if (error != FI_EAGAIN && needs_text)
+                learn_obstacle();
+            return std::nullopt;
+        }
+        has_met_stranger =
+            admission.needs_shared_memory && !reactor_.endpoint().shares_memory_with(tracker_);
+        if (has_met_stranger || !exchange())
             return std::nullopt;
 
         const std::string_view body{room_.get(), reply_.entry.len};
@@ -51,6 +61,7 @@ public:
     }
 
     std::string obstacle = "nothing answers there";
+    bool has_met_stranger = false;
 
 private:
     // Before sending, since an endpoint does not close while it has something to deliver.
@@ -63,6 +74,17 @@ private:
              nap = std::min<std::chrono::microseconds>(2 * nap, first_pause))
             std::this_thread::sleep_for(nap);
         return error;
+    }
+
+    // By a message that gives no name away.
+    void learn_obstacle()
+    {
+        Reactor::Lock lock = reactor_.lock();
+        post_send(reactor_, sending_, {}, tracker_, Call::tag, 0, FI_TRANSMIT_COMPLETE);
+        reactor_.wait_until(
+            lock, [this] { return sending_.has_happened(); }, after(wait_for_verdict));
+        if (sending_.error != 0)
+            obstacle = printable(sending_.text);
     }
 
     bool exchange()
@@ -94,16 +116,23 @@ private:
 
 } // namespace
 
-std::vector<Name> call(const HostAndPort& place, const Name& own, int rank, int size,
-                       std::chrono::milliseconds timeout)
+std::vector<Name> call(const HostAndPort& place, const Admission& admission, const Name& own,
+                       int rank, int size, std::chrono::milliseconds timeout)
 {
     const Instant deadline = after(timeout);
     Instant complaint = after(time_to_complain);
+    int strangers = 0;
     for (auto pause = first_pause;; pause = std::min(2 * pause, longest_pause)) {
         const Instant now = Clock::now();
         Attempt attempt{{.rank = rank, .size = size, .member = own}, deadline};
-        if (auto names = attempt.make(place, now >= std::min(deadline, complaint)))
+        if (auto names = attempt.make(place, admission, now >= std::min(deadline, complaint)))
             return std::move(*names);
+        strangers = attempt.has_met_stranger ? strangers + 1 : 0;
+        if (strangers == tries_at_a_stranger)
+            throw Error(Cause::invalid,
+                        concat("the tracker at ", place.text(), " is not reached through shared ",
+                               "memory, so it may be another user's; ", advice_on_keys),
+                        {0});
         if (now >= deadline)
             throw Error(Cause::timeout,
                         concat("rank ", rank, " has not reached the tracker of rank 0 at ",

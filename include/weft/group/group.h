@@ -46,7 +46,7 @@ class Group {
 public:
     // By RANK and WORLD_SIZE if they are set, or else under a PMIx launcher, or else alone.
     static Group join(const GroupOptions& options = {});
-    // Through a tracker in rank 0, at "host:port".
+    // Through a tracker in rank 0, at "host:port". Beyond loopback that needs FI_WEFT_KEY.
     static Group join(std::string_view tracker, int rank, int size,
                       const GroupOptions& options = {});
     // Inside a program whose processes already talk.

@@ -132,24 +132,9 @@ GROUP_TEST(a_rank_that_has_closed_is_told_from_one_that_has_died)
         Group rest = group.survivors();
         CHECK_EQ(rest.size(), 2);
         throws(Cause::invalid, {"only once"}, [&] { group.survivors(); });
+        throws(Cause::closed, {}, [&] { group.send(std::vector<int>(100'000), 0); });
+        throws(Cause::closed, {}, [&] { group.allgather(std::string{"late"}); });
     });
-}
-
-TEST(survivors_name_a_rank_that_lives_but_does_not_come)
-{
-    const std::string tracker = free_tracker_address();
-    Job{3,
-        [&](Rank& rank) {
-            Group group =
-                Group::join(tracker, static_cast<int>(rank.index), 3, {.timeout = 1500ms});
-            rank.barrier();
-            if (rank.index == 1)
-                throws(Cause::closed, {"has ended the group"}, [&] { group.barrier(); });
-            else
-                CHECK(blames(throws(Cause::timeout, {"rank 1"}, [&] { group.survivors(); }), {1}));
-            rank.barrier();
-        }}
-        .join();
 }
 
 TEST(reset_links_heal_unnoticed)
@@ -198,16 +183,29 @@ TEST(a_future_outlives_its_group)
     throws(Cause::closed, {"rank 0 has closed"}, [&] { never_received.get(); });
 }
 
-TEST(the_child_of_a_fork_can_drop_what_it_has_inherited)
+TEST(the_child_of_a_fork_can_drop_what_it_has_inherited_and_is_told_not_to_use_it)
 {
     std::optional group = Group::alone();
     std::optional<Tensors> tensors{*group};
+    std::optional pending = group->start_receive<int>(0);
+    std::this_thread::sleep_for(20ms); // for the library's thread to step in
     Process{[&](const Channel&) {
+                int value = 0;
+                CHECK_EQ(group->size(), 1);
+                throws(Cause::invalid, {"fork"}, [&] { group->barrier(); });
+                throws(Cause::invalid, {"fork"}, [&] { group->survivors(); });
+                throws(Cause::invalid, {"fork"}, [&] { pending->wait_for(1h); });
+                throws(Cause::invalid, {"fork"}, [&] {
+                    tensors->allreduce("value", std::span{&value, 1}).get();
+                });
+                pending.reset();
                 tensors.reset();
                 group.reset();
             },
             Process::Ending::abrupt}
         .join();
+    group->send(7, 0);
+    CHECK_EQ(pending->get(), 7);
     check_carries_on(*group);
 }
 

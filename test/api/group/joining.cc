@@ -1,7 +1,7 @@
 // How ranks find each other, and what happens when they do not.
 #include "ranks.h"
 
-#include <sys/mman.h>
+#include <sched.h>
 
 #include <map>
 #include <mutex>
@@ -32,29 +32,6 @@ void await_tracker(const std::string& tracker, int size)
                [&] { Group::join(tracker, 1, size + 1); });
     }}.join();
 }
-
-// An allgather between the processes of a job, through shared memory.
-class Board {
-public:
-    Board()
-        : bytes_{static_cast<std::byte*>(
-              mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))}
-    {}
-    ~Board() { munmap(bytes_, size_); }
-
-    Allgather for_rank(Rank& rank) const
-    {
-        return [this, &rank](std::span<const std::byte> own, std::span<std::byte> all) {
-            std::ranges::copy(own, bytes_ + rank.index * own.size());
-            rank.barrier();
-            std::copy_n(bytes_, all.size(), all.begin());
-        };
-    }
-
-private:
-    static constexpr std::size_t size_ = 4096;
-    std::byte* bytes_;
-};
 
 } // namespace
 
@@ -249,6 +226,88 @@ TEST(a_worker_without_the_key_or_at_a_port_of_something_else_is_told_so)
     throws(Cause::timeout, {"nothing answers"}, [&] {
         Group::join(std::string{"127.0.0.1:"} + mute.service(), 1, 2, {.timeout = 50ms});
     });
+}
+
+TEST(with_no_key_a_tracker_beyond_loopback_is_refused_at_once_at_every_rank)
+{
+    enter_private_host();
+    add_address("lo", "192.0.2.1/32");
+    const Setting closed{"WEFT_TRACKER_OPEN", " Off "};
+    for (const char* tracker : {"192.0.2.1:29500", "0.0.0.0:29500", "[::]:29500"}) {
+        for (const int rank : {0, 1})
+            throws(Cause::invalid, {tracker, "FI_WEFT_KEY", "openssl rand", "WEFT_TRACKER_OPEN=1"},
+                   [&] { Group::join(tracker, rank, 2, {.timeout = 1s}); });
+    }
+    const Setting wrong{"WEFT_TRACKER_OPEN", "ajar"};
+    throws(Cause::invalid, {"WEFT_TRACKER_OPEN is 'ajar'"},
+           [] { Group::join("192.0.2.1:29500", 0, 2); });
+}
+
+TEST(a_key_or_the_users_word_opens_the_tracker_to_other_hosts)
+{
+    enter_private_host();
+    const OtherHost other;
+    other.lay_wire();
+    const Setting interface {
+        "FI_WEFT_IFACE", nullptr
+    };
+    int port = 29500;
+    for (const char* name : {"FI_WEFT_KEY", "WEFT_TRACKER_OPEN"}) {
+        const Setting setting{name, "Yes"};
+        const std::string tracker = "192.0.2.1:" + std::to_string(++port);
+        Job{2,
+            [&](Rank& rank) {
+                if (rank.index == 1)
+                    other.enter();
+                join_and_sum(tracker, static_cast<int>(rank.index), 2);
+            }}
+            .join();
+    }
+}
+
+TEST(with_no_key_a_name_that_only_resolves_to_loopback_keeps_the_tracker_there)
+{
+    enter_private_host();
+    const Setting interface {
+        "FI_WEFT_IFACE", nullptr
+    };
+    if (unshare(CLONE_NEWNS) != 0)
+        skip("mounts cannot be made private here");
+    configure("mount --make-rprivate / && hosts=$(mktemp) && echo 127.0.1.1 node >$hosts && "
+              "mount --bind $hosts /etc/hosts && rm $hosts");
+
+    Process first{[&](const Channel&) { join_and_sum("node:29500", 0, 2); }};
+    await_tracker("node:29500", 2);
+    CHECK_CONTAINS(configure("ss -ltn sport = 29500"), "127.0.1.1:29500");
+    Process{[&](const Channel&) { join_and_sum("node:29500", 1, 2); }}.join();
+    first.join();
+    throws(Cause::timeout, {"rank 1 of 2", "only on loopback", "FI_WEFT_KEY"},
+           [] { Group::join("node:29501", 0, 2, {.timeout = 50ms}); });
+}
+
+// Another user cannot come by shared memory, and so looks like a rank that is set to use TCP.
+TEST(with_no_key_a_tracker_on_loopback_and_its_callers_trust_only_their_own_user)
+{
+    const std::string tracker = free_tracker_address();
+    Process first{[&](const Channel&) { join_and_sum(tracker, 0, 2); }};
+    await_tracker(tracker, 2);
+    Process{[&](const Channel&) {
+        {
+            const Setting links{"FI_WEFT_LINKS", "tcp"};
+            throws(Cause::invalid, {"as rank 1", "another user's", "FI_WEFT_KEY"},
+                   [&] { Group::join(tracker, 1, 2); });
+        }
+        join_and_sum(tracker, 1, 2);
+    }}.join();
+    first.join();
+
+    const std::string foreign = free_tracker_address();
+    const Process squatter{[&](const Channel&) {
+        const Setting links{"FI_WEFT_LINKS", "tcp"};
+        Group::join(foreign, 0, 2);
+    }};
+    throws(Cause::invalid, {foreign, "another user's", "FI_WEFT_KEY"},
+           [&] { Group::join(foreign, 1, 2); });
 }
 
 GROUP_TEST(a_program_lends_its_own_allgather)

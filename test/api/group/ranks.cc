@@ -47,7 +47,7 @@ void check_carries_on(Group& group)
     CHECK_EQ(sum, group.size() * (group.size() + 1) / 2);
 }
 
-bool add_group_case(const char* name, void (*body)())
+bool add_group_case(const std::string& name, const std::function<void()>& body)
 {
     for (const std::string link : {"shm", "tcp"}) {
         add_case(

@@ -6,6 +6,8 @@
 
 #include <weft/group.h>
 
+#include <sys/mman.h>
+
 #include <numeric>
 
 namespace weft::test {
@@ -34,8 +36,31 @@ std::vector<T> counting(std::size_t count, T first = {})
     return values;
 }
 
+// An allgather between the processes of a job, through shared memory.
+class Board {
+public:
+    Board()
+        : bytes_{static_cast<std::byte*>(
+              mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))}
+    {}
+    ~Board() { munmap(bytes_, size_); }
+
+    Allgather for_rank(Rank& rank) const
+    {
+        return [this, &rank](std::span<const std::byte> own, std::span<std::byte> all) {
+            std::ranges::copy(own, bytes_ + rank.index * own.size());
+            rank.barrier();
+            std::copy_n(bytes_, all.size(), all.begin());
+        };
+    }
+
+private:
+    static constexpr std::size_t size_ = 4096;
+    std::byte* bytes_;
+};
+
 // Adds "shm/name" and "tcp/name".
-bool add_group_case(const char* name, void (*body)());
+bool add_group_case(const std::string& name, const std::function<void()>& body);
 
 } // namespace weft::test
 
