@@ -49,7 +49,9 @@ PKG_CHECK_MODULES([SODIUM], [libsodium])
 AC_CHECK_LIB([atomic], [main], [AC_SUBST([ATOMIC_LIBS], [-latomic])],
     [AC_MSG_ERROR([weft needs libatomic])])
 
-PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.3])
+AC_SEARCH_LIBS([dlopen], [dl])
+# For HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING.
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.5])
 
 AC_ARG_WITH([verbs],
     [AS_HELP_STRING([--without-verbs], [leave out the link for InfiniBand and RoCE])],
