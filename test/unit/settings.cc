@@ -1,6 +1,7 @@
 // How settings are read, what is said of a bad one, and which interfaces they choose.
 #include <map>
 
+#include "base/configuration.h"
 #include "base/error.h"
 #include "base/interfaces.h"
 #include "support/check.h"
@@ -98,6 +99,32 @@ TEST(a_value_cannot_forge_a_log_line)
 {
     CHECK_CONTAINS(complaint_of([] { with("TIMEOUT", "1\nweft: \x1b[2J"); }),
                    "1\\x0aweft: \\x1b[2J");
+}
+
+TEST(lines_of_libfabric_conf_are_read_as_people_type_them)
+{
+    for (const char* text :
+         {"FI_WEFT_KEY=a#=b", "FI_X=1\r\n\r\nFI_WEFT_KEY=a#=b\r\n", "FI_X=1\rFI_WEFT_KEY=a#=b\r",
+          "\t FI_WEFT_KEY = a#=b # ours", "export FI_WEFT_KEY='a#=b'",
+          "fi_weft_KEY=\"a#=b\"\t# 'x'",
+          "# FI_WEFT_KEY=old\n; FI_WEFT_KEY=old\nFI_X=FI_WEFT_KEY\nFI_WEFT_KEY=a#=b"}) {
+        const auto lines = configuration::lines_for_weft(text);
+        CHECK_EQ(lines.size(), 1);
+        CHECK_EQ(concat(lines[0].name, " is ", lines[0].value), "KEY is a#=b");
+    }
+    CHECK_EQ(configuration::lines_for_weft("FI_WEFT_KEY='a #b'").at(0).value, "a #b");
+    CHECK_EQ(configuration::lines_for_weft("\r\n\nFI_WEFT_KEY=").at(0).number, 3);
+    for (const char* text : {"FI_WEFT_KEY a", "setenv FI_WEFT_KEY a=b"})
+        CHECK(!configuration::lines_for_weft(text).at(0).is_assignment);
+}
+
+TEST(a_key_file_that_gives_no_key_is_refused)
+{
+    CHECK_CONTAINS(complaint_of([] { with("KEY", "file:/dev/null"); }),
+                   "/dev/null, which is empty");
+    CHECK_CONTAINS(complaint_of([] { with("KEY", "file:/dev/zero"); }), "longer than");
+    CHECK_CONTAINS(complaint_of([] { with("KEY", "file:/"); }), "cannot read /");
+    CHECK_CONTAINS(complaint_of([] { with("KEY", "file:"); }), "cannot read");
 }
 
 TEST(interfaces_are_chosen_by_name_or_block)

@@ -93,7 +93,15 @@ Finding check_link(const Dialogue& dialogue, const Finding& link, Duration timeo
         return (fault = both_sides(fault, dialogue.trade(fault))).empty();
     };
     setenv("FI_WEFT_LINKS", link.name.c_str(), 1);
-    if (!attempt([&] { probe.emplace(); }))
+    const auto open = [&] {
+        const Section allowed = Plugin().links();
+        for (const Finding& other : allowed.findings)
+            if (other.verdict == Verdict::ok && other.name != link.name)
+                throw Failure("FI_PREFER_SYSCONFIG puts libfabric.conf's FI_WEFT_LINKS first, so "
+                              "this link cannot be tried alone");
+        probe.emplace();
+    };
+    if (!attempt(open))
         return {link.name, Verdict::error, "", fault, fix_for_opening(fault)};
     const std::string other = dialogue.trade(probe->name());
     if (!attempt([&] { probe->exchange_with(other, Clock::now() + timeout + 3s); }))

@@ -3,6 +3,7 @@
 #include "cli/text.h"
 
 #include <dlfcn.h>
+#include <rdma/providers/fi_prov.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,6 +28,13 @@ files::path libfabric_path()
     return library_of(dlsym(RTLD_DEFAULT, "fi_version"));
 }
 
+// One of libfabric's own, from the environment or from libfabric.conf.
+std::string libfabric_setting(const char* name)
+{
+    char* value = nullptr;
+    return fi_param_get(nullptr, name, static_cast<void*>(&value)) == 0 ? value : "";
+}
+
 bool has_plugin(const files::path& folder)
 {
     return access((folder / plugin_name).c_str(), F_OK) == 0;
@@ -48,7 +56,7 @@ std::optional<files::path> folder_with_plugin()
 
 Finding explain_absence()
 {
-    const std::string path(variable("FI_PROVIDER_PATH"));
+    const std::string path = libfabric_setting("provider_path");
     const std::string searched =
         path.empty() ? (libfabric_path().parent_path() / "libfabric").native() : path;
     Finding finding{"plugin", Verdict::error};
@@ -77,10 +85,10 @@ Finding explain_absence()
 
 Finding judge_selection()
 {
-    const std::string value(variable("FI_PROVIDER"));
+    const std::string value = libfabric_setting("provider");
     if (value.empty())
-        return {"FI_PROVIDER", Verdict::warning, "not set", "programs may choose another provider",
-                "export FI_PROVIDER=weft"};
+        return {"FI_PROVIDER", Verdict::warning, "not set",
+                "MPI jobs use weft only if they name it", "export FI_PROVIDER=weft"};
     const bool excludes = value.starts_with('^');
     const std::string names = lower_case(value.substr(excludes ? 1 : 0));
     if ((std::ranges::count(split(names, ','), "weft") > 0) == excludes)
@@ -166,8 +174,17 @@ Section Plugin::settings() const
     constexpr std::string_view prefix = "FI_WEFT_";
     std::vector<std::string> known;
     known.reserve(section.findings.size());
-    for (const Finding& finding : section.findings)
+    for (Finding& finding : section.findings) {
+        if (!finding.name.starts_with(prefix)) // It is a fault in libfabric.conf.
+            continue;
         known.push_back(finding.name.substr(prefix.size()));
+        if (finding.name == "FI_WEFT_KEY" && finding.reason.ends_with("libfabric.conf") &&
+            !finding.value.starts_with("file:")) {
+            finding.verdict = Verdict::warning;
+            finding.reason += ", whose lines libfabric 1.18 and later log at FI_LOG_LEVEL=info";
+            finding.fix = "put the key in a file of its own, and write FI_WEFT_KEY=file:PATH";
+        }
+    }
 
     for (char** entry = environ; *entry; ++entry) {
         const std::string name(split(*entry, '=').front());

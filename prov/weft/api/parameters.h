@@ -1,5 +1,7 @@
-// The settings, as libfabric's parameters give them.
+// The settings, as the environment and libfabric.conf give them.
 #pragma once
+
+#include <map>
 
 #include "base/settings.h"
 
@@ -10,9 +12,37 @@ namespace weft {
 // Comes before the others. The provider must outlive them.
 void define_parameters(fi_provider& provider);
 
+// What the user has given for each setting, as it is now.
+class Parameters {
+public:
+    struct Value {
+        std::string text;
+        std::string source; // "environment", or a file
+    };
+
+    // Of a file, or of one of its lines. It shows nothing of the line, which may hold a key.
+    struct Fault {
+        std::string place;
+        std::string text;
+        bool is_fatal; // since a key might be missed
+    };
+
+    Parameters();
+
+    // Null if it is not set.
+    const Value* find(const Setting& setting) const;
+    const char* text_of(const Setting& setting) const;
+    const std::vector<Fault>& faults() const { return faults_; }
+
+private:
+    void read_file(const std::string& path);
+    void read_variable(const Setting& setting, bool prefers_files);
+
+    std::map<const Setting*, Value> values_;
+    std::vector<Fault> faults_;
+};
+
 // The settings as they are now. Throws an Error that names any that cannot be used.
 Settings current_settings();
-// Null if it is not set.
-const char* given_value_of(const Setting& setting);
 
 } // namespace weft

@@ -3,7 +3,7 @@
 #include "api/entry.h"
 #include "api/offer.h"
 #include "api/parameters.h"
-#include "base/error.h"
+#include "base/configuration.h"
 #include "link/verbs/adapter.h"
 #include "wire/name.h"
 
@@ -48,21 +48,23 @@ private:
     // The rest of the survey takes the default for one that is wrong.
     void list_settings()
     {
+        const Parameters parameters;
         std::vector<const Setting*> wrong;
         for (const Setting& setting : settings_table()) {
-            const std::string name = concat("FI_WEFT_", setting.name);
-            const char* given = given_value_of(setting);
-            const bool is_given = given && *given;
-            const std::string value = !is_given           ? setting.default_value
-                                      : setting.is_secret ? "(set, and not shown)"
-                                                          : printable(given);
+            const std::string name = concat(configuration::setting_prefix, setting.name);
+            const char* given = parameters.text_of(setting);
+            const std::string_view text = configuration::trim(given ? given : "");
+            const bool is_given = !text.empty();
+            const bool is_hidden =
+                setting.is_secret && !text.starts_with(configuration::key_file_prefix);
+            const std::string value = !is_given   ? setting.default_value
+                                      : is_hidden ? "(set, and not shown)"
+                                                  : printable(given);
             try {
                 read_settings(
                     [&](const Setting& one) { return &one == &setting ? given : nullptr; });
-                const char* source =
-                    std::getenv(name.c_str()) ? "environment" : "libfabric's configuration";
                 tell(FI_WEFT_SETTING, FI_WEFT_USED, name, value,
-                     is_given                 ? source
+                     is_given                 ? parameters.find(setting)->source
                      : *setting.default_value ? "default"
                                               : "not set",
                      &setting);
@@ -71,9 +73,11 @@ private:
                 wrong.push_back(&setting);
             }
         }
+        for (const auto& [place, text, is_fatal] : parameters.faults())
+            tell(FI_WEFT_SETTING, is_fatal ? FI_WEFT_WRONG : FI_WEFT_LEFT_OUT, place, "", text);
         settings_ = read_settings([&](const Setting& setting) {
             return std::count(wrong.begin(), wrong.end(), &setting) ? nullptr
-                                                                    : given_value_of(setting);
+                                                                    : parameters.text_of(setting);
         });
     }
 

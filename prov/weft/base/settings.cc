@@ -3,43 +3,19 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/error.h"
+#include "base/configuration.h"
 
 namespace weft {
 namespace {
+
+using configuration::lower_case;
+using configuration::split_list;
+using configuration::trim;
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... reason)
 {
     throw Error(EINVAL, reason...);
-}
-
-// Quotes arrive when a value has passed through a job file that no shell read.
-std::string_view trim(std::string_view text)
-{
-    constexpr std::string_view wrapping = " \t\r\n\"'";
-    text.remove_prefix(std::min(text.find_first_not_of(wrapping), text.size()));
-    return text.substr(0, text.find_last_not_of(wrapping) + 1);
-}
-
-std::string lower_case(std::string_view text)
-{
-    std::string result{text};
-    for (char& letter : result)
-        letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    return result;
-}
-
-std::vector<std::string_view> split_list(std::string_view text)
-{
-    std::vector<std::string_view> items;
-    while (!text.empty()) {
-        const std::size_t end = std::min(text.find_first_of(",; \t\r\n"), text.size());
-        if (end > 0)
-            items.push_back(text.substr(0, end));
-        text.remove_prefix(std::min(end + 1, text.size()));
-    }
-    return items;
 }
 
 std::optional<unsigned> parse_whole_number(std::string_view text, unsigned most)
@@ -140,6 +116,18 @@ void parse_ports(std::string_view value, Settings& settings)
 
 void parse_key(std::string_view value, Settings& settings)
 {
+    std::string contents;
+    if (lower_case(value).starts_with(configuration::key_file_prefix)) {
+        const std::string path{trim(value.substr(configuration::key_file_prefix.size()))};
+        try {
+            contents = configuration::contents_of(path);
+        } catch (const Error& error) {
+            refuse("names a file, and weft ", error.what());
+        }
+        value = trim(contents);
+        if (value.empty())
+            refuse("names the file ", printable(path), ", which is empty");
+    }
     if (value.size() > longest_job_key)
         refuse("is longer than ", longest_job_key, " bytes");
     settings.job_key = value;
@@ -183,7 +171,8 @@ constexpr std::array table{
     Setting{"PORTS", "any", "A TCP or UDP port or range to listen on, such as `50000-50100`",
             parse_ports},
     Setting{"KEY", "",
-            "A secret of up to 1,024 bytes that peers must share. An `auth_key` takes its place",
+            "A secret of up to 1,024 bytes that peers must share, or `file:` and the path of a "
+            "file that holds it. An `auth_key` takes its place",
             parse_key, true},
     Setting{"TIMEOUT", "30",
             "Seconds that a peer's host may stay unreachable, or a close wait. Takes `ms`, `s`, "
