@@ -10,6 +10,8 @@ job_tests = \
 	test/jobs/manual_examples.sh \
 	test/jobs/weft_info.sh \
 	test/jobs/weft_stat.sh \
+	test/jobs/configuration.sh \
+	test/jobs/configuration_libfabric2.sh \
 	test/jobs/deadlocks.sh \
 	test/jobs/fi_tools.sh \
 	test/jobs/fi_tools_libfabric2.sh \
@@ -18,6 +20,10 @@ job_tests = \
 	test/jobs/mpi_openmpi5.sh \
 	test/jobs/mpi_mpich5.sh \
 	test/jobs/mpi_intel.sh \
+	test/jobs/mpi_choice.sh \
+	test/jobs/mpi_choice_openmpi5.sh \
+	test/jobs/mpi_choice_mpich5.sh \
+	test/jobs/mpi_choice_intel.sh \
 	test/jobs/one_sided.sh \
 	test/jobs/one_sided_openmpi4.sh \
 	test/jobs/one_sided_mpich5.sh \
@@ -40,7 +46,7 @@ endif
 EXTRA_DIST += $(job_tests) test/jobs/lib.sh test/jobs/hpcc_lib.sh test/jobs/hpccinf.txt.in \
 	test/jobs/enter_host.sh test/mpi/harness.h test/mpi/mpi_checks.cc test/mpi/mpi_one_sided.cc \
 	test/mpi/mpi_collectives.cc test/mpi/mpi_deadlock.cc test/mpi/mpi_group.cc \
-	test/jobs/tools_lib.sh test/mpi/mpi_queues.cc
+	test/jobs/tools_lib.sh test/mpi/mpi_queues.cc test/mpi/mpi_extremes.cc
 
 # make bench-mpi [MPI=openmpi5] [FI_WEFT_LINKS=tcp]: latency behind long queues, through MPI.
 MPI = openmpi4

@@ -32,7 +32,7 @@ openmpi4)
     origin="install openmpi-bin and libopenmpi-dev"
     compiler=mpicxx.openmpi
     launcher=(mpirun.openmpi "${open_mpi[@]}" --mca mtl_ofi_provider_include weft)
-    # Its own way to libfabric's RMA crashes, so one-sided calls travel in messages.
+    # weft declines its ofi btl, which crashes, so one-sided calls travel in messages.
     launcher+=(--mca osc pt2pt)
     export OMPI_MCA_oob_tcp_if_include=$FI_WEFT_IFACE
     # Unless told otherwise, mpirun does not start on a host that has no ssh.
@@ -42,8 +42,7 @@ openmpi5)
     compiler=$cache/openmpi5/bin/mpicxx
     launcher=("$cache/openmpi5/bin/mpirun" "${open_mpi[@]}"
         --mca opal_common_ofi_provider_include weft)
-    # With acc_use_amo, MPI_MIN and MPI_MAX take signed integers for unsigned, on any provider.
-    launcher+=(--mca osc rdma --mca btl "self,ofi" --mca osc_rdma_acc_use_amo false)
+    launcher+=(--mca osc rdma --mca btl "self,ofi")
     # Version 5 kept the ABI of 4, so this moves Debian's MPI programs over as they are.
     launcher+=(-x "LD_LIBRARY_PATH=$cache/openmpi5/lib")
     # The launcher refuses lo, but on one host it makes no connection of its own.

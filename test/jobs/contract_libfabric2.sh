@@ -11,3 +11,4 @@ use_libfabric conda
     die "the suite does not load libfabric 2.6"
 # libfabric never sees the link, so one is enough for a slice.
 "${with_libfabric[@]}" "$suite" "$(sized shm/ '')"
+"${with_libfabric[@]}" "$build/test/objects_test" hints_that_came_with_libfabric_2

@@ -25,7 +25,7 @@ constexpr int KiB = 1024;
 constexpr int MiB = 1024 * KiB;
 
 // One size for each way that a payload travels: injected, eager, and by rendezvous.
-constexpr std::array protocol_sizes{8, 5 * KiB, 300 * KiB};
+inline constexpr std::array protocol_sizes{8, 5 * KiB, 300 * KiB};
 
 inline int rank;
 inline int ranks;

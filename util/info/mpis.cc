@@ -28,12 +28,12 @@ struct Mpi {
 // weft_mpi(7) gives the reasons for these.
 constexpr auto known_mpis = std::to_array<Mpi>({
     {"(Open MPI) ", "4.", "Open MPI", "",
-     "--mca pml cm --mca mtl ofi --mca osc pt2pt --mca mtl_ofi_provider_include weft"},
+     "--mca pml cm --mca mtl ofi --mca osc pt2pt,sm --mca mtl_ofi_provider_include weft"},
     {"(OpenRTE) ", "4.", "Open MPI", "",
-     "--mca pml cm --mca mtl ofi --mca osc pt2pt --mca mtl_ofi_provider_include weft"},
+     "--mca pml cm --mca mtl ofi --mca osc pt2pt,sm --mca mtl_ofi_provider_include weft"},
     {"(Open MPI) ", "", "Open MPI", "",
-     "--mca pml cm --mca mtl ofi --mca osc rdma --mca btl self,ofi "
-     "--mca osc_rdma_acc_use_amo false --mca opal_common_ofi_provider_include weft"},
+     "--mca pml cm --mca mtl ofi --mca osc rdma,sm --mca btl self,ofi "
+     "--mca opal_common_ofi_provider_include weft"},
     {"Intel(R) MPI Library for Linux* OS, Version ", "", "Intel MPI",
      "I_MPI_OFI_PROVIDER=weft I_MPI_FABRICS=ofi ", ""},
     {"HYDRA build details:\n    Version:", "", "MPICH",

@@ -2,6 +2,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "api/newer.h"
 #include "base/error.h"
 
 #include <algorithm>
@@ -20,6 +21,7 @@ std::optional<AddressFormat> AddressFormat::of(const fi_info& info)
             return AddressFormat{AF_UNSPEC};
         [[fallthrough]];
     case FI_SOCKADDR:
+    case newer::sockaddr_ip:
         return AddressFormat{is_v6 ? AF_INET6 : AF_INET};
     case FI_SOCKADDR_IN:
         return AddressFormat{AF_INET};

@@ -20,6 +20,27 @@ bool parse_whole(std::string_view text, Number& number)
 
 } // namespace
 
+// fi_getinfo(3) has the form, under FI_ADDR_STR.
+std::optional<AddressUrl> AddressUrl::parse(std::string_view text)
+{
+    const std::string_view scheme = text.substr(0, text.find("://"));
+    const int family = scheme == "fi_sockaddr_in"    ? AF_INET
+                       : scheme == "fi_sockaddr_in6" ? AF_INET6
+                                                     : AF_UNSPEC;
+    if (scheme == text || (family == AF_UNSPEC && scheme != "fi_sockaddr" &&
+                           scheme != "fi_sockaddr_ip" && scheme != "weft"))
+        return std::nullopt;
+    text.remove_prefix(scheme.size() + 3);
+    text = text.substr(0, text.find_first_of("/?"));
+
+    const std::size_t colon = text.ends_with(']') ? std::string_view::npos : text.rfind(':');
+    std::string_view node = text.substr(0, colon);
+    if (node.starts_with('[') && node.ends_with(']'))
+        node = node.substr(1, node.size() - 2);
+    return AddressUrl{family, std::string{node},
+                      std::string{colon < text.size() ? text.substr(colon + 1) : ""}};
+}
+
 AddressRange::AddressRange(const char* node, std::size_t node_count, const char* service,
                            std::size_t service_count, int family)
     : node_(node ? node : ""), service_(service ? service : ""), node_count_(node_count),
@@ -42,18 +63,13 @@ AddressRange::AddressRange(const char* node, std::size_t node_count, const char*
     }
 }
 
-// Such as fi_sockaddr_in6://[::1]:80, as libfabric prints addresses, or weft://10.0.0.1:80.
 void AddressRange::split_url()
 {
-    const std::size_t scheme_end = node_.find("://");
-    const std::size_t colon = node_.rfind(':');
-    if (scheme_end == std::string::npos || colon == scheme_end ||
-        !(node_.starts_with("fi_sockaddr") || node_.starts_with("weft:")))
+    const std::optional<AddressUrl> url = AddressUrl::parse(node_);
+    if (!url || url->service.empty())
         throw Error(FI_EINVAL, "'", printable(node_), "' has no service, and is no address's URL");
-    service_ = node_.substr(colon + 1);
-    node_ = node_.substr(scheme_end + 3, colon - scheme_end - 3);
-    if (node_.starts_with('[') && node_.ends_with(']'))
-        node_ = node_.substr(1, node_.size() - 2);
+    node_ = url->node;
+    service_ = url->service;
 }
 
 void AddressRange::find_suffix()

@@ -5,6 +5,16 @@
 
 namespace weft {
 
+// An address as text, such as fi_sockaddr_in6://[::1]:80 or weft://10.0.0.1:80.
+struct AddressUrl {
+    // Empty if it is no such URL.
+    static std::optional<AddressUrl> parse(std::string_view text);
+
+    int family;       // AF_UNSPEC if the scheme names none
+    std::string node; // either may be empty
+    std::string service;
+};
+
 class AddressRange {
 public:
     // Throws FI_EINVAL if there is no such range. No name is looked up yet. With a null service,

@@ -7,7 +7,10 @@
 
 #include "api/adapters.h"
 #include "api/address_format.h"
+#include "api/address_range.h"
 #include "api/legacy.h"
+#include "api/mpi_library.h"
+#include "api/newer.h"
 #include "api/offer.h"
 #include "api/parameters.h"
 #include "api/provider.h"
@@ -140,10 +143,33 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const o
     domain.tclass = granted_class(hint.tclass);
 }
 
+std::optional<std::string> find_unmet_of_newer(const fi_domain_attr* hint)
+{
+    const auto beyond = [&](const auto& field, std::uint64_t most) -> std::optional<std::string> {
+        if (field.get(hint) <= most)
+            return std::nullopt;
+        return concat("domain_attr->", field.name, ": asked for ", field.get(hint),
+                      ", and weft offers at most ", most);
+    };
+    const auto keys = beyond(newer::max_ep_auth_key, 1);
+    return keys ? keys : beyond(newer::max_group_id, 0);
+}
+
+void describe_newer(fi_domain_attr* domain, const fi_domain_attr* hint)
+{
+    newer::max_ep_auth_key.set(domain, newer::max_ep_auth_key.get(hint));
+    newer::max_cntr_value.set(domain, UINT64_MAX);
+    newer::max_err_cntr_value.set(domain, UINT64_MAX);
+}
+
 // The addresses of a reply. Each call throws an Error that names the hint that cannot be met.
 class Places {
 public:
-    explicit Places(const fi_info& hints) : format_(choose_format(hints))
+    explicit Places(const fi_info& hints)
+        : format_(choose_format(hints)),
+          takes_either_family_(
+              (hints.addr_format == FI_SOCKADDR || hints.addr_format == newer::sockaddr_ip) &&
+              !hints.src_addr && !hints.dest_addr)
     {
         if (hints.src_addr)
             source_ = decode("src_addr", hints.src_addr, hints.src_addrlen);
@@ -153,8 +179,20 @@ public:
 
     void resolve(const char* node, const char* service, std::uint64_t flags)
     {
+        int family = takes_either_family_ ? AF_UNSPEC : format_.family();
+        const auto url = node && !service ? AddressUrl::parse(node) : std::nullopt;
+        if (url) {
+            node = url->node.empty() ? nullptr : url->node.c_str();
+            service = url->service.empty() ? nullptr : url->service.c_str();
+            family = family == AF_UNSPEC ? url->family : family;
+        }
         SocketAddress address =
-            SocketAddress::resolve(node, service, format_.family(), flags & FI_NUMERICHOST);
+            SocketAddress::resolve(node, service, family, flags & FI_NUMERICHOST);
+        if (takes_either_family_ && address.ip.family() == AF_INET6) {
+            fi_info settled{};
+            settled.addr_format = FI_SOCKADDR_IN6;
+            format_ = choose_format(settled);
+        }
         if (flags & FI_SOURCE) {
             source_ = Name::of(address);
             return;
@@ -198,6 +236,7 @@ private:
     }
 
     AddressFormat format_;
+    bool takes_either_family_; // so the node settles it
     Name source_{.host = {}};
     std::optional<Name> destination_;
 };
@@ -231,6 +270,7 @@ InfoOwner describe(const offer::Kind& kind, const fi_info& hints, const Places& 
     reply->handle = hints.handle;
     describe_transfers(*reply, hints, kind);
     describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), kind, version);
+    describe_newer(reply->domain_attr, hints.domain_attr);
     reply->domain_attr->caps |= reply->caps & offer::domain_caps;
     echo_auth_key(*reply->ep_attr, hints.ep_attr);
     echo_auth_key(*reply->domain_attr, hints.domain_attr);
@@ -246,18 +286,50 @@ int cannot_meet(std::string_view hint)
     return -FI_ENODATA;
 }
 
+// False for an MPI library that is to take another path.
+bool serves_caller(std::uint32_t version, const fi_info* hints_or_null)
+{
+    const fi_info hints = or_empty(hints_or_null);
+    if (MpiLibrary::names_weft(or_empty(hints.fabric_attr).prov_name))
+        return true;
+    const MpiLibrary mpi;
+    if (!mpi.may_be_caller(version, hints_or_null))
+        return true;
+    if (!mpi.has_chosen_weft(hints)) {
+        log::info("an MPI job gets weft only by naming it, as with FI_PROVIDER=weft");
+        return false;
+    }
+    if (MpiLibrary::is_one_sided_btl(hints) && !mpi.guard_accumulates(version)) {
+        log::warn("this Open MPI's ofi btl would compute wrong values or crash, so it does not get "
+                  "weft; see weft_mpi(7)");
+        return false;
+    }
+    return true;
+}
+
+// Given atomics and a window hint, Intel MPI corrupts its heap on an accumulate that it has to
+// split. Its second call asks for all that the first has listed, and makes do with less. Were they
+// left out of the first, it would give up RMA too.
+std::uint64_t withheld_caps(const fi_info& hints)
+{
+    const bool asks_for_all = hints.caps == offer::granted_caps(fi_info{});
+    return asks_for_all && MpiLibrary{}.is_intel() ? FI_ATOMIC : 0;
+}
+
 } // namespace
 
 int getinfo(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
             const fi_info* hints_or_null, fi_info** info)
 {
-    if (flags & core_provider_only)
+    if ((flags & core_provider_only) || !serves_caller(version, hints_or_null))
         return -FI_ENODATA;
     const auto hardware = hardware_if_settings_are_usable();
     if (!hardware)
         return -FI_ENODATA;
     const fi_info hints = or_empty(hints_or_null);
     if (const auto unmet = offer::find_unmet_by_all(hints))
+        return cannot_meet(*unmet);
+    if (const auto unmet = find_unmet_of_newer(hints.domain_attr))
         return cannot_meet(*unmet);
 
     std::optional<Places> places;
@@ -272,9 +344,11 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
 
     InfoOwner list{nullptr, fi_freeinfo};
     fi_info* last = nullptr;
-    for (const auto& kind : offer::kinds) {
+    const std::uint64_t withheld = withheld_caps(hints);
+    for (offer::Kind kind : offer::kinds) {
         if (offer::find_unmet(hints, kind))
             continue;
+        kind.caps &= ~withheld;
         InfoOwner entry = describe(kind, hints, *places, *hardware, version);
         if (last == nullptr) {
             last = entry.get();

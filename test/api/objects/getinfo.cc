@@ -2,6 +2,7 @@
 #include "api/legacy.h"
 #include "support/window.h"
 
+#include <dlfcn.h>
 #include <netinet/in.h>
 
 #include <cstring>
@@ -378,6 +379,98 @@ TEST(node_and_service_give_the_source_or_the_destination)
     check_is_the_address(client->dest_addr, client->dest_addrlen);
 
     CHECK(!find_info(hints.get(), "not an address", "4321", FI_NUMERICHOST));
+}
+
+TEST(the_node_settles_a_family_that_the_format_leaves_open)
+{
+    constexpr std::uint32_t sockaddr_ip = 17; // FI_SOCKADDR_IP, from libfabric 2.3 on
+    for (const std::uint32_t format : {std::uint32_t{FI_SOCKADDR}, sockaddr_ip}) {
+        const Info hints = hints_for({.addr_format = format});
+        const Info v6 = find_info(hints.get(), "::1", "4321");
+        CHECK(v6 && v6->addr_format == FI_SOCKADDR_IN6 && v6->dest_addrlen == sizeof(sockaddr_in6));
+        CHECK(IN6_IS_ADDR_LOOPBACK(&static_cast<const sockaddr_in6*>(v6->dest_addr)->sin6_addr));
+        const Info v4 = find_info(hints.get(), "127.0.0.1", "4321");
+        CHECK(v4 && v4->addr_format == FI_SOCKADDR_IN);
+    }
+    CHECK(!find_info(hints_for({.addr_format = FI_SOCKADDR_IN}).get(), "::1", "4321"));
+}
+
+TEST(a_node_may_be_a_url)
+{
+    struct Case {
+        const char* url;
+        const char* node;
+        const char* service;
+    };
+    for (const std::uint32_t format : {FI_FORMAT_UNSPEC, FI_SOCKADDR}) {
+        const Info hints = hints_for({.addr_format = format});
+        for (const Case& each : {Case{"fi_sockaddr_in://127.0.0.1:7471", "127.0.0.1", "7471"},
+                                 Case{"fi_sockaddr://127.0.0.1:7471?qos=3", "127.0.0.1", "7471"},
+                                 Case{"fi_sockaddr_in6://[::1]:7471", "::1", "7471"},
+                                 Case{"fi_sockaddr_in6://[::1]", "::1", nullptr},
+                                 Case{"fi_sockaddr_in://:7471", nullptr, "7471"}}) {
+            const Note note{each.url, format};
+            const Info given = find_info(hints.get(), each.url);
+            const Info plain = find_info(hints.get(), each.node, each.service);
+            CHECK(given && plain && given->dest_addrlen == plain->dest_addrlen);
+            CHECK_EQ(std::memcmp(given->dest_addr, plain->dest_addr, plain->dest_addrlen), 0);
+        }
+        for (const char* url : {"fi_sockaddr_in://[::1]:7471", "fi_sockaddr_in://127.0.0.1:65536"})
+            CHECK(!find_info(hints.get(), url, nullptr, FI_NUMERICHOST));
+    }
+}
+
+TEST(hints_that_came_with_libfabric_2_are_met_or_refused)
+{
+    if (fi_version() < FI_VERSION(2, 5))
+        skip("this libfabric has no such hints");
+    struct Tail {
+        std::uint32_t tclass;
+        std::size_t max_ep_auth_key;
+        std::uint32_t max_group_id;
+        std::uint64_t max_cntr_value;
+        std::uint64_t max_err_cntr_value;
+    };
+    const auto tail_of = [](const Info& info) {
+        return reinterpret_cast<std::byte*>(info->domain_attr) + offsetof(fi_domain_attr, tclass);
+    };
+    // The call that this program was linked to would drop them.
+    const auto newest = reinterpret_cast<decltype(&fi_getinfo)>(dlsym(RTLD_DEFAULT, "fi_getinfo"));
+    const auto ask = [&](Tail tail, std::uint64_t caps = 0) -> std::optional<Tail> {
+        const Info hints = hints_for({});
+        hints->caps |= caps;
+        std::memcpy(tail_of(hints), &tail, sizeof tail);
+        fi_info* found = nullptr;
+        if (newest(FI_VERSION(2, 5), nullptr, nullptr, 0, hints.get(), &found) != 0)
+            return std::nullopt;
+        std::memcpy(&tail, tail_of(Info{found}), sizeof tail);
+        return tail;
+    };
+
+    CHECK(!ask({0, 2, 0, 0, 0}));
+    CHECK(!ask({0, 0, 1, 0, 0}));
+    for (const unsigned bit : {45, 46, 48}) // the new kinds of directed and multiple receive
+        CHECK(!ask({}, std::uint64_t{1} << bit));
+    const Tail granted = ask({0, 1, 0, 1000, UINT64_MAX}).value();
+    CHECK_EQ(granted.max_ep_auth_key, 1);
+    CHECK_EQ(granted.max_cntr_value, UINT64_MAX);
+    CHECK_EQ(granted.max_err_cntr_value, UINT64_MAX);
+}
+
+// Version 0 with no hints is MPICH's first call, and `fi_info` gives its own version.
+TEST(unless_it_is_named_weft_is_listed_but_not_offered_to_mpich)
+{
+    restart_with("FI_PROVIDER", "^psm3");
+    const auto lists_weft = [](std::uint32_t version) {
+        fi_info* list = nullptr;
+        fi_getinfo(version, nullptr, nullptr, 0, nullptr, &list);
+        const Info owner{list};
+        while (list && list->fabric_attr->prov_name != std::string_view{"weft"})
+            list = list->next;
+        return list != nullptr;
+    };
+    CHECK(lists_weft(FI_VERSION(1, 17)));
+    CHECK(!lists_weft(0));
 }
 
 } // namespace weft::test

@@ -1,0 +1,53 @@
+// What libfabric has added to hints since 1.17, whose headers the plugin may be built with.
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::newer {
+
+inline constexpr std::uint32_t sockaddr_ip = 17; // FI_SOCKADDR_IP
+
+// A member of fi_domain_attr after tclass. fi_getinfo's hints and replies have the size of the
+// running libfabric, whatever the program was built with. Other attributes may be shorter.
+template <class Value>
+struct DomainField {
+    const char* name;
+    std::uint32_t since;
+    std::size_t offset; // from the end of the structure in 1.17
+
+    Value get(const fi_domain_attr* attributes) const
+    {
+        return attributes && exists() ? *reinterpret_cast<const Value*>(
+                                            reinterpret_cast<const std::byte*>(attributes) + at())
+                                      : 0;
+    }
+
+    void set(fi_domain_attr* attributes, Value value) const
+    {
+        if (exists())
+            *reinterpret_cast<Value*>(reinterpret_cast<std::byte*>(attributes) + at()) = value;
+    }
+
+    bool exists() const { return fi_version() >= since; }
+    constexpr std::size_t at() const
+    {
+        return offsetof(fi_domain_attr, tclass) + sizeof(std::size_t) + offset;
+    }
+};
+
+inline constexpr DomainField<std::size_t> max_ep_auth_key{"max_ep_auth_key", FI_VERSION(1, 20), 0};
+inline constexpr DomainField<std::uint32_t> max_group_id{"max_group_id", FI_VERSION(2, 0), 8};
+inline constexpr DomainField<std::uint64_t> max_cntr_value{"max_cntr_value", FI_VERSION(2, 5), 16};
+inline constexpr DomainField<std::uint64_t> max_err_cntr_value{"max_err_cntr_value",
+                                                               FI_VERSION(2, 5), 24};
+
+static_assert(sizeof(std::size_t) == 8, "the offsets are those of a 64-bit host");
+#if FI_MAJOR_VERSION >= 2
+static_assert(max_ep_auth_key.at() == offsetof(fi_domain_attr, max_ep_auth_key));
+static_assert(max_group_id.at() == offsetof(fi_domain_attr, max_group_id));
+#endif
+
+} // namespace weft::newer
