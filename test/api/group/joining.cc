@@ -232,6 +232,7 @@ TEST(with_no_key_a_tracker_beyond_loopback_is_refused_at_once_at_every_rank)
 {
     enter_private_host();
     add_address("lo", "192.0.2.1/32");
+    const Setting blank{"FI_WEFT_KEY", " "};
     const Setting closed{"WEFT_TRACKER_OPEN", " Off "};
     for (const char* tracker : {"192.0.2.1:29500", "0.0.0.0:29500", "[::]:29500"}) {
         for (const int rank : {0, 1})

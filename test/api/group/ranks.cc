@@ -50,13 +50,12 @@ void check_carries_on(Group& group)
 bool add_group_case(const std::string& name, const std::function<void()>& body)
 {
     for (const std::string link : {"shm", "tcp"}) {
-        add_case(
-            link + "/" + name,
-            [=] {
-                const Setting links{"FI_WEFT_LINKS", link == "shm" ? nullptr : "tcp"};
-                body();
-            },
-            20);
+        add_case((link + "/").append(name),
+                 [=] {
+                     const Setting links{"FI_WEFT_LINKS", link == "shm" ? nullptr : "tcp"};
+                     body();
+                 },
+                 20);
     }
     return true;
 }

@@ -197,9 +197,9 @@ Plot plot_of_seed(std::uint64_t seed)
 // It sends the names to three others, and then the commit.
 GROUP_TEST(survivors_agree_whichever_message_is_their_leaders_last)
 {
-    std::vector<Plot> plots;
-    for (int sends = 0; sends < 6; ++sends)
-        plots.push_back({5, {{0, {sends}}, {2, {}}}});
+    std::vector<Plot> plots(6);
+    for (int sends = 0; sends < std::ssize(plots); ++sends)
+        plots[sends] = {5, {{0, {sends}}, {2, {}}}};
     check_plots(plots);
 }
 
@@ -247,6 +247,36 @@ TEST(survivors_name_a_rank_that_lives_but_does_not_come_and_it_does_not_go_on_al
             }}
             .join();
     }
+}
+
+TEST(survivors_go_on_without_a_silent_host_that_had_all_the_lowest_ranks)
+{
+    if (!full_run())
+        skip("runs with WEFT_TEST_FULL=1");
+    enter_private_host();
+    const OtherHost other;
+    other.lay_wire();
+    const Setting interface {
+        "FI_WEFT_IFACE", "wire"
+    };
+    const Setting timeout{"FI_WEFT_TIMEOUT", "300ms"};
+    const Board board;
+    Job job{6, [&](Rank& rank) {
+                const int own = static_cast<int>(rank.index);
+                if (own < 4)
+                    other.enter();
+                Group group = Group::join(own, 6, board.for_rank(rank));
+                rank.barrier();
+                if (own < 4)
+                    sleep_forever();
+                if (own == 4)
+                    drop_tcp_packets();
+                throws(Cause::network, {"is lost"}, [&] { group.receive<int>(0); });
+                group = group.survivors();
+                CHECK(group.allgather(own) == std::vector({4, 5}));
+            }};
+    for (const int rank : {4, 5})
+        job[rank].join();
 }
 
 TEST(survivors_that_reach_their_leader_but_not_each_other_are_all_told_so)
