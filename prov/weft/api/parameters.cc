@@ -22,7 +22,7 @@ std::vector<std::string> configuration_files()
     // Unlike a function's address, this text lies in libfabric whatever the program has linked.
     if (Dl_info library{}; dladdr(fi_strerror(FI_EOTHER), &library) != 0) {
         const std::string_view path = library.dli_fname;
-        const std::size_t folder = path.rfind("/lib", path.rfind('/') - 1);
+        const std::size_t folder = std::min(path.rfind("/lib/"), path.rfind("/lib64/"));
         if (folder < path.size()) {
             const std::string own = concat(path.substr(0, folder), "/etc/libfabric.conf");
             std::erase(paths, own);
