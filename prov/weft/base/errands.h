@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "base/background_thread.h"
+#include "base/clock.h"
 
 namespace weft {
 
@@ -27,7 +28,8 @@ private:
     void run_next(const std::stop_token& stop)
     {
         std::unique_lock lock{mutex_};
-        has_work_.wait(lock, [&] { return !waiting_.empty(); });
+        // Plain wait() needs libstdc++ 12, and the process may have loaded an older one.
+        has_work_.wait_until(lock, never, [&] { return !waiting_.empty(); });
         const std::function<void()> errand = std::move(waiting_.front());
         waiting_.pop_front();
         lock.unlock();
