@@ -57,11 +57,16 @@ private:
     static int close_fid(fid_t fid)
     {
         Self& self = of(fid);
+        // Its fork has yet to run weft's handler, or runs none. A goodbye from here would end the
+        // parent's connections.
+        if (self.process_ != getpid()) {
+            Uninherited::catch_up_with_fork();
+            if (is_stale(*fid))
+                return 0;
+            throw Error(FI_EOPBADSTATE, "a handle cannot be closed in a forked child");
+        }
         if (self.users_ > 0)
             return -FI_EBUSY;
-        // Its fork ran no handlers. A goodbye from here would end the parent's connections.
-        if (self.process_ != getpid())
-            throw Error(FI_EOPBADSTATE, "a handle cannot be closed in a forked child");
         self.prepare_to_close();
         delete &self;
         return 0;

@@ -1,6 +1,7 @@
 #include "base/uninherited.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 namespace weft {
 namespace {
@@ -9,15 +10,22 @@ namespace {
 struct Registry {
     ForkMutex mutex;
     List<Uninherited> members;
+    std::atomic<pid_t> forking{0}; // the parent, while a fork holds the mutex
 };
 static_assert(std::is_trivially_destructible_v<Registry>);
 [[gnu::init_priority(101)]] Registry registry;
+
+void end_fork()
+{
+    registry.forking = 0;
+    registry.mutex.unlock();
+}
 
 } // namespace
 
 void ForkMutex::lock()
 {
-    if (owner_ != __builtin_thread_pointer()) {
+    if (!is_held_by_this_thread()) {
         mutex_.lock();
         owner_ = __builtin_thread_pointer();
     }
@@ -46,17 +54,42 @@ Uninherited::~Uninherited()
 
 std::unique_lock<ForkMutex> Uninherited::hold_off_forks()
 {
+    catch_up_with_fork(); // or what the caller makes would be disowned with the rest
     return std::unique_lock{registry.mutex};
+}
+
+// It takes no lock before it knows, since a fork that runs no handlers may leave that held.
+void Uninherited::catch_up_with_fork()
+{
+    const pid_t parent = registry.forking;
+    if (parent != 0 && parent != getpid() && registry.mutex.is_held_by_this_thread())
+        disown_all();
+}
+
+void Uninherited::disown_all()
+{
+    registry.members.for_each([](const Uninherited& member) { member.disown_(); });
+    end_fork();
 }
 
 void Uninherited::watch_for_forks()
 {
-    const auto in_child = [] {
-        registry.members.for_each([](const Uninherited& member) { member.disown_(); });
-        registry.mutex.unlock();
+    const auto prepare = [] {
+        const auto no_other_fork = hold_off_forks();
+        if (registry.forking.exchange(getpid()) == 0)
+            registry.mutex.lock();
     };
-    [[maybe_unused]] static const int once =
-        pthread_atfork([] { registry.mutex.lock(); }, [] { registry.mutex.unlock(); }, in_child);
+    const auto in_parent = [] {
+        const std::lock_guard lock{registry.mutex};
+        if (registry.forking != 0)
+            end_fork();
+    };
+    const auto in_child = [] {
+        const std::lock_guard lock{registry.mutex};
+        if (registry.forking != 0)
+            disown_all();
+    };
+    [[maybe_unused]] static const int once = pthread_atfork(prepare, in_parent, in_child);
 }
 
 } // namespace weft

@@ -14,6 +14,7 @@ class ForkMutex {
 public:
     void lock();
     void unlock();
+    bool is_held_by_this_thread() const { return owner_ == __builtin_thread_pointer(); }
 
 private:
     std::mutex mutex_;
@@ -32,10 +33,15 @@ public:
     // No thread forks while this lives.
     [[nodiscard]] static std::unique_lock<ForkMutex> hold_off_forks();
 
+    // For a child whose earlier fork handler has called weft: does now what weft's own would do.
+    static void catch_up_with_fork();
+
     // Registers the fork handlers, which the C library drops when the plugin is unloaded.
     static void watch_for_forks();
 
 private:
+    static void disown_all();
+
     std::function<void()> disown_;
 };
 

@@ -3,6 +3,7 @@
 #include "support/sleeper.h"
 #include "support/usage.h"
 
+#include <pthread.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
@@ -130,6 +131,13 @@ std::size_t writable_shared_mappings_of_weft()
     return count;
 }
 
+// Registered before main(), and so before weft's, which then runs after it.
+std::function<void()>* in_early_handler = nullptr;
+[[maybe_unused]] const int early_handler_added = pthread_atfork(nullptr, nullptr, [] {
+    if (in_early_handler)
+        (*std::exchange(in_early_handler, nullptr))();
+});
+
 } // namespace
 
 TEST_ON_EACH_LINK(every_call_on_an_inherited_handle_is_refused_and_the_parent_is_unharmed)
@@ -204,6 +212,37 @@ TEST_ON_EACH_LINK(a_child_starts_afresh_and_loses_nothing_by_closing_what_it_inh
     Process child{start_afresh, Process::Ending::abrupt};
     talk(busy.a, connect(busy.a, child));
     child.join();
+    busy.check_unharmed();
+}
+
+TEST_ON_EACH_LINK(an_earlier_fork_handler_may_close_what_was_inherited_and_start_afresh)
+{
+    if (sanitized())
+        skip("a sanitizer holds its own locks while fork handlers run");
+    Busy busy;
+    for (const bool closes_first : {false, true}) {
+        const Note note{"closes first", closes_first};
+        std::optional<Pair> fresh;
+        std::function<void()> handler = [&] {
+            detach_all();
+            const int status = status_of([&] {
+                for (fid* handle : closes_first ? busy.handles() : std::vector<fid*>{})
+                    CHECK_EQ(fi_close(handle), 0);
+                fresh.emplace().check_round_trip();
+            });
+            if (status != 0)
+                _exit(status);
+        };
+        in_early_handler = &handler;
+        in_child([&] {
+            fresh.value().a.attach();
+            fresh.value().b.attach();
+            fresh.value().check_round_trip();
+            CHECK_STALE(fi_cq_signal(busy.a.send_cq()));
+            fresh.reset();
+        });
+        in_early_handler = nullptr;
+    }
     busy.check_unharmed();
 }
 
