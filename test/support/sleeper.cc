@@ -106,7 +106,9 @@ void Sleeper::sleep_once(Where where)
 {
     fid_cq* cq = endpoint.send_cq();
     if (way_ == Sleep::in_sread) {
-        if (!endpoint.take_entries(cq, patience_ms))
+        const Stopwatch stopwatch; // A signal ends it sooner.
+        if (!endpoint.take_entries(cq, patience_ms) &&
+            stopwatch.elapsed().count() >= default_patience_seconds)
             fail("fi_cq_sread gave nothing", where);
         return;
     }
@@ -125,7 +127,7 @@ void Sleeper::sleep_once(Where where)
     if (way_ == Sleep::on_counter_descriptor)
         return sleep_on(endpoint.domain(), counter->fid, where);
     const int result = fi_cntr_wait(counter, seen + 1, patience_ms);
-    if (result != 0 && result != -FI_EAVAIL)
+    if (result != 0 && result != -FI_EAVAIL && result != -FI_EINTR)
         fail(std::string{"fi_cntr_wait: "} + fi_strerror(-result), where);
 }
 

@@ -1,7 +1,5 @@
 #include "api/completion_queue.h"
 
-#include <sched.h>
-
 #include "api/transport.h"
 
 namespace weft {
@@ -10,12 +8,20 @@ namespace {
 // A read that has entries to give skips the links, but not for ever.
 constexpr unsigned most_reads_without_receiving = 16;
 
-// As prov_errno.
+// As prov_errno, which is otherwise the error, and negative if err_data holds nothing.
 constexpr int data_is_an_address = FI_ERRNO_OFFSET - 1;
+
+// Other providers have no data for these, so programs read them into a struct that they never set.
+bool is_routine(const Failure& failure)
+{
+    return failure.code == FI_ENOMSG ||
+           (failure.code == FI_ECANCELED && (failure.entry.flags & FI_RECV));
+}
 
 const char* describe_error(fid_cq*, int code, const void* data, char* buffer, std::size_t size)
 {
-    const char* text = data ? static_cast<const char*>(data) : fi_strerror(code);
+    const char* text =
+        data && code >= 0 ? static_cast<const char*>(data) : fi_strerror(std::abs(code));
     if (code == data_is_an_address)
         text = "the sender is not in the address vector";
     return buffer && copy_text(text, buffer, size) > 0 ? buffer : text;
@@ -278,7 +284,7 @@ CompletionQueue::read_in_full(fid_cq* queue, void* entries, std::size_t count, f
     if (self.triggers_.has_due()) [[unlikely]]
         self.start_triggered();
     else if (should_yield) [[unlikely]]
-        sched_yield();
+        self.idleness_.yield();
     return result;
 }
 
@@ -304,8 +310,14 @@ ssize_t CompletionQueue::read_error(fid_cq* queue, fi_cq_err_entry* error, std::
         // A caller that passes the same struct again hands back the buffer that it was lent.
         std::span<char> buffer = self.error_text_;
         if (has_size && error->err_data && error->err_data_size > 0 &&
-            error->err_data != buffer.data())
+            error->err_data != buffer.data()) {
+            if (is_routine(*failure)) {
+                error->prov_errno = -failure->code;
+                error->err_data_size = 0;
+                return 1;
+            }
             buffer = {static_cast<char*>(error->err_data), error->err_data_size};
+        }
         error->err_data = buffer.data();
         const std::size_t size = failure->is_text_an_address
                                      ? failure->text.copy(buffer.data(), buffer.size())
@@ -376,11 +388,11 @@ ssize_t CompletionQueue::wait_and_read_from(fid_cq* queue, void* entries, std::s
     ssize_t result = wanted == 1 ? fi_cq_readfrom(queue, entries, count, sources) : -FI_EAGAIN;
     if (result != -FI_EAGAIN)
         return result;
-    const Instant deadline = WaitObject::deadline_after(timeout);
+    InterruptibleWait wait{timeout};
     const WaitObject::Goal goal = self.goal(wanted, signals_seen);
     for (bool may_go_on = true;
          may_go_on && result == -FI_EAGAIN;) { // Another thread may be first.
-        may_go_on = self.wait_.wait(goal, deadline) && !self.take_signal(signals_seen);
+        may_go_on = self.wait_.wait(goal, wait) && !self.take_signal(signals_seen);
         result = fi_cq_readfrom(queue, entries, count, sources);
     }
     return result;

@@ -79,7 +79,7 @@ private:
     Transport* sole_transport_ = nullptr;  // if there is one, and it has a short path
     ProgressLock* entered_lock_ = nullptr; // by the short path
     unsigned reads_without_receiving_ = 0;
-    Idleness idleness_;
+    Idleness<> idleness_;
     Triggers& triggers_;
     Completions completions_;
     Use<Domain> domain_;

@@ -1,7 +1,5 @@
 #include "api/event_counter.h"
 
-#include <sched.h>
-
 #include "api/station.h"
 
 namespace weft {
@@ -101,7 +99,7 @@ bool EventCounter::drive()
     const bool should_yield = !has_moved && idleness_.should_yield([&] { return local_peers; });
     is_driving_.store(false, std::memory_order_release);
     if (should_yield)
-        sched_yield();
+        idleness_.yield();
     return has_moved;
 }
 
@@ -192,9 +190,11 @@ int EventCounter::wait(fid_cntr* counter, std::uint64_t threshold, int timeout)
         successes = tally.successes();
         return successes >= threshold || tally.errors() != errors_seen;
     };
-    if (successes < threshold &&
-        !self.wait_.wait(self.goal(std::ref(is_over)), WaitObject::deadline_after(timeout)))
-        return -FI_ETIMEDOUT;
+    if (successes < threshold) {
+        InterruptibleWait wait{timeout};
+        if (!self.wait_.wait(self.goal(std::ref(is_over)), wait))
+            return wait.was_interrupted() ? -FI_EINTR : -FI_ETIMEDOUT;
+    }
     self.successes_told_.store(successes, std::memory_order_relaxed);
     if (successes >= threshold)
         return 0;

@@ -53,7 +53,7 @@ private:
     std::atomic<std::uint64_t> successes_told_{0};
     std::atomic<std::uint64_t> errors_told_{0};
     std::atomic<bool> is_driving_{false};
-    Idleness idleness_; // for the thread that is driving
+    Idleness<> idleness_; // for the thread that is driving
 };
 
 } // namespace weft

@@ -40,11 +40,11 @@ ssize_t EventQueue::wait_and_read(fid_eq* queue, std::uint32_t* kind, void* buff
     EventQueue& self = of(queue);
     if (!self.wait_.allows_waiting())
         return -FI_ENOSYS;
-    const Instant deadline = WaitObject::deadline_after(timeout);
+    InterruptibleWait wait{timeout};
     ssize_t result = 0;
     do
         result = read(queue, kind, buffer, size, flags);
-    while (result == -FI_EAGAIN && self.wait_.wait(self.goal(), deadline));
+    while (result == -FI_EAGAIN && self.wait_.wait(self.goal(), wait));
     return result;
 }
 

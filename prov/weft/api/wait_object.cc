@@ -41,50 +41,49 @@ int WaitObject::control(int command, void* argument) const
     return 0;
 }
 
-Instant WaitObject::deadline_after(int milliseconds)
-{
-    return milliseconds < 0 ? never : Clock::now() + std::chrono::milliseconds{milliseconds};
-}
-
-bool WaitObject::wait(const Goal& goal, Instant deadline)
+bool WaitObject::wait(const Goal& goal, InterruptibleWait& wait)
 {
     const Waker::Waiter waiter{*waker_};
     const Instant start = Clock::now();
-    Instant spin_until =
-        spinning_pays_.load(std::memory_order_relaxed) ? start + longest_spin : start;
+    bool is_in_first_spin = was_brief_.load(std::memory_order_relaxed) && spins_.should_spin();
+    Instant spin_until = is_in_first_spin ? start + longest_spin : start;
     for (Backoff backoff;;) {
         const Progress progress = goal.poll();
         const Instant now = Clock::now();
-        if (progress == Progress::enough || now >= deadline) {
-            spinning_pays_.store(now - start < brief_wait, std::memory_order_relaxed);
+        if (progress == Progress::enough || wait.is_over(now)) {
+            was_brief_.store(now - start < brief_wait, std::memory_order_relaxed);
+            if (is_in_first_spin && progress == Progress::enough)
+                spins_.on_success();
             return progress == Progress::enough;
         }
+        if (now >= std::min(spin_until, start + longest_spin))
+            wait.attend_to_signals(now);
         if (progress == Progress::some) {
             spin_until = now + longest_spin;
             backoff = {};
-        } else if (now >= spin_until && !try_to_sleep(goal, deadline)) {
-            backoff.pause();
+        } else if (now >= spin_until) {
+            if (std::exchange(is_in_first_spin, false))
+                spins_.on_failure();
+            if (!try_to_sleep(goal, wait))
+                backoff.pause([&](Duration nap) { wait.sleep({}, now + nap); });
         }
     }
 }
 
 // Returns false if this wait has to poll instead.
-bool WaitObject::try_to_sleep(const Goal& goal, Instant deadline)
+bool WaitObject::try_to_sleep(const Goal& goal, InterruptibleWait& wait)
 {
     if (!sleeps())
         return false;
-    Waker::Ticket ticket{};
     try {
-        ticket = waker_->arm();
-        if (goal.prepare_to_sleep())
-            return true;
+        const Waker::Ticket ticket = waker_->arm();
+        if (!goal.prepare_to_sleep() && goal.poll() == Progress::none)
+            waker_->sleep(ticket, wait);
+        return true;
     } catch (const Error& error) {
         log::notice(concat(error.what(), ", so waits poll"));
         return false;
     }
-    if (goal.poll() == Progress::none)
-        waker_->sleep(ticket, deadline);
-    return true;
 }
 
 int WaitObject::try_wait(const Goal& goal)

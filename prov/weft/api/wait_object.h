@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "api/spin_backoff.h"
 #include "api/waker.h"
 
 namespace weft {
@@ -27,21 +28,19 @@ public:
 
     int control(int command, void* argument) const;
 
-    // Returns whether the goal was reached in time.
-    bool wait(const Goal& goal, Instant deadline);
+    // Returns whether the goal was reached before the wait was over.
+    bool wait(const Goal& goal, InterruptibleWait& wait);
     // As fi_trywait(3).
     int try_wait(const Goal& goal);
 
-    // A negative timeout is for ever.
-    static Instant deadline_after(int milliseconds);
-
 private:
     bool sleeps() const { return kind_ == FI_WAIT_UNSPEC || kind_ == FI_WAIT_FD; }
-    bool try_to_sleep(const Goal& goal, Instant deadline);
+    bool try_to_sleep(const Goal& goal, InterruptibleWait& wait);
 
     fi_wait_obj kind_;
     std::shared_ptr<Waker> waker_ = std::make_shared<Waker>();
-    std::atomic<bool> spinning_pays_{true};
+    std::atomic<bool> was_brief_{true};
+    SpinBackoff spins_;
 };
 
 } // namespace weft

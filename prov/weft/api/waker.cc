@@ -48,23 +48,35 @@ Waker::Ticket Waker::arm()
     return Ticket{wakes_};
 }
 
-void Waker::sleep(Ticket ticket, Instant deadline)
+void Waker::sleep(Ticket ticket, InterruptibleWait& wait)
 {
     std::unique_lock lock{mutex_};
     if (ticket != Ticket{wakes_})
         return;
-    if (has_leader_) {
-        leader_woke_.wait_until(lock, deadline);
-        return;
-    }
+    if (has_leader_)
+        return follow(lock, wait);
     has_leader_ = true;
     pollfd watched{sources_->fd(), POLLIN, 0};
     lock.unlock();
-    const timespec timeout = time_until(deadline);
-    ppoll(&watched, 1, deadline == never ? nullptr : &timeout, nullptr);
+    wait.sleep({&watched, 1});
     lock.lock();
     has_leader_ = false;
-    leader_woke_.notify_all();
+    for (const Bell& follower : followers_)
+        follower.ring();
+}
+
+void Waker::follow(std::unique_lock<std::mutex>& lock, InterruptibleWait& wait)
+{
+    if (spare_bells_.empty())
+        spare_bells_.emplace_back();
+    const auto bell = spare_bells_.begin();
+    followers_.splice(followers_.end(), spare_bells_, bell);
+    pollfd watched{bell->fd(), POLLIN, 0};
+    lock.unlock();
+    wait.sleep({&watched, 1});
+    lock.lock();
+    bell->silence();
+    spare_bells_.splice(spare_bells_.end(), followers_, bell);
 }
 
 void Waker::wake() noexcept

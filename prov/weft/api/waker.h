@@ -9,11 +9,11 @@
 // sleepers.
 #pragma once
 
-#include <condition_variable>
+#include <list>
 #include <optional>
 
+#include "api/interruptible_wait.h"
 #include "base/bell.h"
-#include "base/clock.h"
 #include "base/poller.h"
 
 namespace weft {
@@ -41,8 +41,9 @@ public:
     Ticket arm();
     void forget(int source);
 
-    // Returns once wake() has been called since the ticket was given, or sooner.
-    void sleep(Ticket ticket, Instant deadline);
+    // Returns once wake() has been called since the ticket was given, or sooner. Throws if it
+    // needs a descriptor and gets none.
+    void sleep(Ticket ticket, InterruptibleWait& wait);
     // For an application that will sleep on fd() itself, until the next wake().
     void lend() { is_lent_ = true; }
     void wake() noexcept;
@@ -51,6 +52,7 @@ public:
 
 private:
     void open();
+    void follow(std::unique_lock<std::mutex>& lock, InterruptibleWait& wait);
 
     std::atomic<bool> is_armed_{false};
     std::atomic<bool> is_lent_{false};
@@ -61,9 +63,11 @@ private:
     std::optional<Bell> bell_;
     bool has_rung_ = false;
     std::uint64_t wakes_ = 0;
-    // One thread sleeps on the descriptor, and the others on it.
+    // One thread sleeps on the descriptor, and rings a bell for each of the others when it wakes.
+    // No signal would end their wait on a condition variable.
     bool has_leader_ = false;
-    std::condition_variable leader_woke_;
+    std::list<Bell> followers_;
+    std::list<Bell> spare_bells_;
 };
 
 } // namespace weft

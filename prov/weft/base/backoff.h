@@ -14,12 +14,17 @@ class Backoff {
 public:
     void pause() const
     {
+        pause([](Duration length) { std::this_thread::sleep_for(length); });
+    }
+
+    void pause(auto nap) const
+    {
         using namespace std::chrono_literals;
         const Duration waited = Clock::now() - since_;
         if (waited < 1ms)
             std::this_thread::yield();
         else
-            std::this_thread::sleep_for(std::min<Duration>(waited / 16, 1ms));
+            nap(std::min<Duration>(waited / 16, 1ms));
     }
 
 private:

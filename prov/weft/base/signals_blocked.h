@@ -1,21 +1,27 @@
 #pragma once
 
 #include <csignal>
+#include <initializer_list>
 
 namespace weft {
 
-// Blocks every signal in this thread, and so in the threads that it starts meanwhile.
+// Blocks signals in this thread, and so in the threads that it starts meanwhile. Faults are left
+// out: one that is blocked kills the process, whatever handler the application has for it.
 class SignalsBlocked {
 public:
     SignalsBlocked()
     {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &previous_);
+        sigset_t signals;
+        sigfillset(&signals);
+        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
+            sigdelset(&signals, fault);
+        pthread_sigmask(SIG_BLOCK, &signals, &previous_);
     }
     ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
     SignalsBlocked(const SignalsBlocked&) = delete;
     SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+    const sigset_t& previous() const { return previous_; }
 
 private:
     sigset_t previous_{};

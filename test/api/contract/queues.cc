@@ -292,6 +292,30 @@ TEST_PAIR(err_data_is_cut_to_the_callers_buffer_and_stays_a_string)
     }
 }
 
+TEST_PAIR(a_missed_peek_and_a_cancelled_receive_never_touch_the_callers_err_data)
+{
+    b.detach();
+    fid_cq* cq = b.receive_cq();
+    for (const int code : {FI_ENOMSG, FI_ECANCELED}) {
+        const Note note{"code", code};
+        Op& op = b.receive(8, {.flags = code == FI_ENOMSG ? FI_PEEK : 0});
+        if (code == FI_ECANCELED)
+            CHECK_EQ(fi_cancel(&b.rx()->fid, &op), 0);
+
+        fi_cq_err_entry entry{};
+        CHECK_EQ(read_when_ready(*this, &entry, 1), -FI_EAVAIL);
+        std::memset(&entry, 0x5a, sizeof entry); // as a stack may hold
+        void* const wild = entry.err_data;
+        CHECK_EQ(fi_cq_readerr(cq, &entry, 0), 1);
+        CHECK_EQ(entry.op_context, &op);
+        CHECK_EQ(entry.err, code);
+        CHECK_EQ(entry.err_data, wild);
+        CHECK_EQ(entry.err_data_size, 0);
+        CHECK_EQ(std::string{fi_strerror(code)},
+                 fi_cq_strerror(cq, entry.prov_errno, entry.err_data, nullptr, 0));
+    }
+}
+
 TEST_PAIR(strerror_fits_a_short_buffer_and_needs_no_err_data)
 {
     const fi_cq_err_entry entry = read_truncation(*this, nullptr, 0);

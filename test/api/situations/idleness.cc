@@ -1,7 +1,9 @@
-// What a rank costs while it sleeps for a long time.
+// What a rank costs while it waits.
 #include "support/job.h"
 #include "support/sleeper.h"
 #include "support/usage.h"
+
+#include <sched.h>
 
 #include <algorithm>
 
@@ -116,7 +118,45 @@ void run_stopped_peer(Rank& rank)
     rank.launcher.sleep_until_readable();
 }
 
+void confine_to_this_core()
+{
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(sched_getcpu(), &cores);
+    CHECK_EQ(sched_setaffinity(0, sizeof cores, &cores), 0);
+}
+
+// Plays ping-pong without ever yielding itself. Returns the median of empty reads for a message.
+std::size_t empty_reads_in_ping_pong(const Channel& other, bool serves)
+{
+    constexpr std::size_t rounds = 100;
+    Endpoint endpoint;
+    const fi_addr_t peer = connect(endpoint, other);
+    endpoint.detach();
+    std::vector<std::size_t> empty_reads(rounds);
+    for (std::size_t& count : empty_reads) {
+        const Op& receive = endpoint.receive(8);
+        if (serves)
+            endpoint.inject(peer, 8);
+        for (; !receive.done(); ++count)
+            endpoint.poll();
+        succeeds(receive);
+        if (!serves)
+            endpoint.inject(peer, 8);
+    }
+    std::ranges::sort(empty_reads);
+    return empty_reads[rounds / 2];
+}
+
 } // namespace
+
+TEST_ON_EACH_LINK(two_polling_ranks_on_one_core_soon_give_it_to_each_other)
+{
+    confine_to_this_core();
+    Process peer{[](const Channel& parent) { empty_reads_in_ping_pong(parent, false); }};
+    CHECK_LT(empty_reads_in_ping_pong(peer, true), 1000);
+    peer.join();
+}
 
 TEST_ON_EACH_LINK(a_long_sleep_between_two_messages_takes_under_1_percent_of_a_core)
 {

@@ -1,13 +1,18 @@
 // An application with signal handlers of its own, which also starts other programs.
+#include "base/signals_blocked.h"
 #include "support/sleeper.h"
 #include "support/usage.h"
 
 #include <dlfcn.h>
+#include <rdma/fi_tagged.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 namespace weft::test {
 
@@ -77,6 +82,69 @@ void exchange_under_a_timer(Sleep way, const Channel& other, const std::function
     }
 }
 
+using BlockingCall = std::function<ssize_t(int timeout_ms)>;
+using BlockingCallTest =
+    std::function<void(const BlockingCall& call, ssize_t when_signalled, ssize_t when_timed_out)>;
+
+// With nothing to wait for, on each kind of wait object.
+void for_each_blocking_call(const BlockingCallTest& test)
+{
+    for (const fi_wait_obj wait_obj : {FI_WAIT_UNSPEC, FI_WAIT_FD, FI_WAIT_YIELD}) {
+        const Note note{"wait_obj", wait_obj};
+        Endpoint endpoint{{.threading = FI_THREAD_SAFE, .wait_obj = wait_obj, .counted = FI_RECV}};
+        endpoint.detach();
+        const auto eq = endpoint.domain().open_eq();
+        const auto read_queue = [&](int timeout_ms) {
+            fi_cq_tagged_entry entry{};
+            return fi_cq_sread(endpoint.send_cq(), &entry, 1, nullptr, timeout_ms);
+        };
+        const auto read_event = [&](int timeout_ms) {
+            fi_eq_entry entry{};
+            std::uint32_t event = 0;
+            return fi_eq_sread(eq.get(), &event, &entry, sizeof entry, timeout_ms, 0);
+        };
+        test(read_queue, -FI_EAGAIN, -FI_EAGAIN);
+        test(read_event, -FI_EAGAIN, -FI_EAGAIN);
+        test([&](int timeout_ms) { return fi_cntr_wait(endpoint.counter(FI_RECV), 1, timeout_ms); },
+             -FI_EINTR, -FI_ETIMEDOUT);
+    }
+}
+
+// A thread that is asleep in the call by the time that it has been constructed.
+class BlockedThread {
+public:
+    explicit BlockedThread(const BlockingCall& call)
+        : thread_{[this, call] {
+              id_ = gettid();
+              result_ = call(2 * patience_ms);
+              has_returned_ = true;
+          }}
+    {
+        // It could also be asleep on a lock, on its way in.
+        wait_until([&] {
+            return id_ != 0 && contents_of("/proc/self/task/" + std::to_string(id_) + "/syscall")
+                                   .starts_with(std::to_string(SYS_ppoll) + " ");
+        });
+    }
+
+    void signal() { CHECK_EQ(pthread_kill(thread_.native_handle(), SIGUSR1), 0); }
+    bool has_returned() const { return has_returned_; }
+    ssize_t result() const { return result_; }
+
+    ssize_t interrupt()
+    {
+        signal();
+        wait_until([&] { return has_returned(); });
+        return result();
+    }
+
+private:
+    std::atomic<pid_t> id_{0};
+    std::atomic<ssize_t> result_{0};
+    std::atomic<bool> has_returned_{false};
+    std::jthread thread_;
+};
+
 } // namespace
 
 TEST_ON_EACH_LINK(a_timer_signal_system_and_fork_disturb_no_transfer_and_nothing_survives_exec)
@@ -102,31 +170,71 @@ TEST_ON_EACH_LINK(a_timer_signal_system_and_fork_disturb_no_transfer_and_nothing
     CHECK_EQ(caught_by_other_threads.load(), 0);
 }
 
-TEST(a_timer_signal_neither_ends_a_wait_nor_prolongs_it_for_ever)
+TEST(one_signal_ends_the_wait_of_its_own_thread_and_no_other)
 {
-    constexpr int timeout_ms = 30;
+    catch_and_count(SIGUSR1);
+    for_each_blocking_call([](const BlockingCall& call, ssize_t when_signalled, ssize_t) {
+        // One of these sleeps on the descriptor, and the others behind it.
+        std::array threads{BlockedThread{call}, BlockedThread{call}, BlockedThread{call}};
+        for (const std::size_t index : {1, 0, 2}) {
+            CHECK(!threads[index].has_returned());
+            CHECK_EQ(threads[index].interrupt(), when_signalled);
+        }
+    });
+}
+
+TEST(a_signal_that_is_blocked_or_ignored_ends_no_wait)
+{
+    constexpr int timeout_ms = 20;
     start_millisecond_timer();
-    const auto check_lasts = [](ssize_t expected, const std::function<ssize_t()>& wait) {
+    const auto check_lasts = [](const BlockingCall& call, ssize_t, ssize_t when_timed_out) {
+        const std::string handling = signal_handling();
         const Stopwatch stopwatch;
-        CHECK_EQ(wait(), expected);
+        CHECK_EQ(call(timeout_ms), when_timed_out);
         CHECK_GE(stopwatch.elapsed().count(), timeout_ms / 1000.0);
+        CHECK_EQ(signal_handling(), handling);
     };
-    for (const fi_wait_obj wait_obj : {FI_WAIT_UNSPEC, FI_WAIT_FD, FI_WAIT_YIELD}) {
-        const Note note{"wait_obj", wait_obj};
-        const Endpoint endpoint{{.wait_obj = wait_obj, .counted = FI_RECV}};
-        const auto eq = endpoint.domain().open_eq();
-        fi_cq_tagged_entry entry{};
-        std::uint32_t event = 0;
-        check_lasts(-FI_EAGAIN, [&] {
-            return fi_cq_sread(endpoint.send_cq(), &entry, 1, nullptr, timeout_ms);
-        });
-        check_lasts(-FI_EAGAIN, [&] {
-            return fi_eq_sread(eq.get(), &event, &entry, sizeof entry, timeout_ms, 0);
-        });
-        check_lasts(-FI_ETIMEDOUT,
-                    [&] { return fi_cntr_wait(endpoint.counter(FI_RECV), 1, timeout_ms); });
+    {
+        const SignalsBlocked blocked;
+        for_each_blocking_call(check_lasts);
     }
-    CHECK_GT(signals_caught.load(), 0);
+    CHECK(std::signal(SIGALRM, SIG_IGN) != SIG_ERR);
+    for_each_blocking_call(check_lasts);
+}
+
+TEST_ON_EACH_LINK(a_signal_ends_a_wait_that_traffic_keeps_awake)
+{
+    catch_and_count(SIGUSR1);
+    Pair pair{{.caps = one_sided_caps, .threading = FI_THREAD_SAFE, .wait_obj = FI_WAIT_UNSPEC}};
+    const Window window{pair.b, B, 8};
+    pair.b.detach();
+    for (int round = 0; round < 5; ++round) {
+        BlockedThread target{[&](int timeout_ms) {
+            fi_cq_tagged_entry entry{};
+            return fi_cq_sread(pair.b.receive_cq(), &entry, 1, nullptr, timeout_ms);
+        }};
+        for (int reads = 0; reads < 20; ++reads)
+            succeeds(read(pair.a, window.at(), 8));
+        target.signal();
+        wait_until([&] { return succeeds(read(pair.a, window.at(), 8)), target.has_returned(); });
+        CHECK_EQ(target.result(), -FI_EAGAIN);
+    }
+}
+
+// As a garbage collector or a checkpointer does, to learn which pages are written.
+TEST(the_applications_fault_handler_also_serves_the_background_thread)
+{
+    const Setting links{"FI_WEFT_LINKS", "shm"};
+    Pair pair;
+    pair.check_round_trip();
+    pair.b.detach();
+    static void* const page = mmap(nullptr, 8, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(std::signal(SIGSEGV, [](int) { mprotect(page, 8, PROT_READ | PROT_WRITE); }) != SIG_ERR);
+    CHECK_EQ(fi_trecv(pair.b.rx(), page, 8, nullptr, A, 0, 0, nullptr), 0);
+    succeeds(pair.a.send(B, 8, {.flags = FI_DELIVERY_COMPLETE, .seed = 1}));
+    fi_cq_tagged_entry entry{};
+    CHECK_EQ(fi_cq_read(pair.b.receive_cq(), &entry, 1), 1);
+    check_pattern({static_cast<const std::uint8_t*>(page), 8}, 1);
 }
 
 // The peer dies asleep, so that on shm too a send must write to a socket to wake it.
