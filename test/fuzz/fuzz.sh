@@ -38,7 +38,7 @@ for target; do
     [[ -v parts[$target] ]] || die "$target is not a target; give any of: ${!parts[*]}"
     # shellcheck disable=SC2086 # the parts are patterns
     (cd "$top/prov/weft" && printf '#include "%s"\n' ${parts[$target]} base/bytes.cc base/text.cc \
-        support/check.cc fuzz/entry.cc "fuzz/$target.cc") >"$target.cc"
+        base/fd.cc base/uninherited.cc support/check.cc fuzz/entry.cc "fuzz/$target.cc") >"$target.cc"
 done
 mkdir -p "$programs"
 printf '%s\n' "$@" | xargs -P "$(nproc)" -I '{}' \

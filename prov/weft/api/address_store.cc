@@ -41,9 +41,13 @@ AddressStore::AddressStore(const std::optional<Sharing>& sharing)
 
 Fd AddressStore::make_file(std::size_t count)
 {
-    const std::size_t capacity =
-        std::clamp<std::size_t>(count, least_shared_capacity, most_records);
-    const std::size_t size = header_room + (capacity + per_word - 1) / per_word * bytes_per_word;
+    const auto size_for = [](std::size_t capacity) {
+        const std::size_t records = std::clamp<std::size_t>(capacity, 1, most_records);
+        return header_room + (records + per_word - 1) / per_word * bytes_per_word;
+    };
+    // Only the room beyond `count` gives way to ulimit -f.
+    const std::size_t size =
+        std::max(size_for(count), std::min(size_for(least_shared_capacity), largest_file_size()));
     Fd file = make_sealed_file("weft-addresses", size);
     new (Mapping{file, size}.as<Header>()) Header;
     return file;

@@ -5,6 +5,7 @@
 #include "api/parameters.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "link/shm/link.h"
 
 namespace weft {
 namespace {
@@ -21,6 +22,19 @@ Settings settings_for(const fi_info& info, const std::string& domain_key)
     else if (info.domain_attr)
         settings.dscp = offer::dscp_of(info.domain_attr->tclass);
     return settings;
+}
+
+// As the only link it stays, so that each dial fails with the cause.
+void drop_shm_if_unusable(Settings& settings)
+{
+    const std::optional<Error> obstacle = shm::Link::obstacle();
+    if (!obstacle || !settings.allows(LinkKind::shm))
+        return;
+    const bool has_other_link = settings.links.size() > 1;
+    log::notice(concat(obstacle->what(), has_other_link ? "; local peers use the network"
+                                                        : "; no peer can be reached"));
+    if (has_other_link)
+        std::erase(settings.links, LinkKind::shm);
 }
 
 Name place_in(AddressFormat format, const void* address, std::size_t size)
@@ -42,8 +56,10 @@ Site Site::open(const fi_info& info, AddressFormat format, const std::string& do
     try {
         Settings settings = settings_for(info, domain_key);
         std::vector<verbs::Adapter> adapters;
-        if (type != EndpointType::datagram)
+        if (type != EndpointType::datagram) {
             adapters = adapters_for(settings);
+            drop_shm_if_unusable(settings);
+        }
         Identity identity =
             inherited ? *inherited
                       : Identity{settings, place, format.family(), type, takes_first_calls};

@@ -9,12 +9,22 @@
 
 namespace weft {
 
+// While one lives, nothing that is opened gets descriptor 0, 1 or 2. A daemon may have closed them,
+// and would then print into weft's sockets and memory, or put a file of its own in their place.
+class StdioReserved {
+public:
+    StdioReserved();
+    ~StdioReserved();
+    StdioReserved(const StdioReserved&) = delete;
+    StdioReserved& operator=(const StdioReserved&) = delete;
+};
+
 // Owns a file descriptor. A forked child's copy is closed, since a socket that lived on there would
 // hide this process's death.
 class Fd {
 public:
     Fd() = default;
-    // The caller must have held off forks since it got `fd`.
+    // The caller must have held off forks, and reserved stdio, since before it got `fd`.
     explicit Fd(int fd);
 
     // Takes what `open` returns, with no fork in between. Empty, with errno set, if that fails.

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/fd.h"
 #include "base/log.h"
 
 namespace weft {
@@ -41,6 +42,7 @@ std::string describe(std::span<const InterfaceAddress> available)
 
 std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> ask_kernel()
 {
+    const StdioReserved stdio;
     ifaddrs* first = nullptr;
     checked(getifaddrs(&first), "list the network interfaces");
     return {first, freeifaddrs};

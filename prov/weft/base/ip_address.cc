@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/fd.h"
 
 namespace weft {
 namespace {
@@ -128,6 +129,7 @@ SocketAddress SocketAddress::resolve(const char* node, const char* service, int 
     hints.ai_family = family;
     hints.ai_socktype = SOCK_STREAM;
     addrinfo* first = nullptr;
+    const StdioReserved stdio;
     if (const int status = getaddrinfo(node, service ? service : "0", &hints, &first))
         throw failure(gai_strerror(status));
     const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{first, freeaddrinfo};

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "base/no_cancel.h"
+#include "base/signals_blocked.h"
 
 namespace weft::log {
 namespace {
@@ -13,13 +14,33 @@ namespace {
 const fi_provider* attached = nullptr;
 std::atomic<std::size_t> last_notice{0};
 
+// stderr may be a pipe that nobody reads, or a file that has reached ulimit -f. The text is then
+// lost, and the signal that comes with that is taken back.
+void print_harmlessly(auto print)
+{
+    const NoCancel no_cancel;
+    const SignalsBlocked blocked;
+    sigset_t pending;
+    sigpending(&pending);
+    print();
+    for (const int signal : {SIGPIPE, SIGXFSZ}) {
+        sigset_t raised;
+        sigemptyset(&raised);
+        sigaddset(&raised, signal);
+        const timespec at_once{};
+        if (!sigismember(&pending, signal))
+            sigtimedwait(&raised, nullptr, &at_once);
+    }
+}
+
 bool write(fi_log_level level, std::string_view text, Site site)
 {
     if (!attached || !fi_log_enabled(attached, level, FI_LOG_CORE))
         return false;
-    const NoCancel no_cancel;
-    fi_log(attached, level, FI_LOG_CORE, site.function, site.line, "%.*s\n",
-           static_cast<int>(text.size()), text.data());
+    print_harmlessly([&] {
+        fi_log(attached, level, FI_LOG_CORE, site.function, site.line, "%.*s\n",
+               static_cast<int>(text.size()), text.data());
+    });
     return true;
 }
 
@@ -45,8 +66,8 @@ void notice(std::string_view text, Site site) noexcept
     const std::size_t digest = std::hash<std::string_view>{}(text);
     if (last_notice.exchange(digest) == digest || write(FI_LOG_WARN, text, site))
         return;
-    const NoCancel no_cancel;
-    std::fprintf(stderr, "weft: %.*s\n", static_cast<int>(text.size()), text.data());
+    print_harmlessly(
+        [&] { std::fprintf(stderr, "weft: %.*s\n", static_cast<int>(text.size()), text.data()); });
 }
 
 } // namespace weft::log

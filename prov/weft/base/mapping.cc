@@ -2,14 +2,28 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
-
-#include "base/error.h"
 
 namespace weft {
 
+std::size_t largest_file_size()
+{
+    rlimit limit{};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    return limit.rlim_cur;
+}
+
+Error file_size_error(std::string_view what, std::size_t size)
+{
+    return Error(EFBIG, what, " needs a file of ", (size + 1023) / 1024,
+                 " KiB, and ulimit -f allows ", largest_file_size() / 1024, " KiB");
+}
+
 Fd make_sealed_file(const char* name, std::size_t size)
 {
+    if (size > largest_file_size())
+        throw file_size_error("shared memory", size);
     Fd file = Fd::opened_to("create shared memory",
                             [&] { return memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
     checked(ftruncate(file.get(), static_cast<off_t>(size)), "size shared memory");
@@ -56,6 +70,16 @@ void Mapping::grow_private(std::size_t size)
         throw_errno("map memory");
     address_ = address;
     size_ = size;
+}
+
+ShareableMemory::ShareableMemory(const char* name, std::size_t size)
+{
+    if (size > largest_file_size()) {
+        mapping.grow_private(size);
+    } else {
+        file = make_sealed_file(name, size);
+        mapping = Mapping{file, size};
+    }
 }
 
 } // namespace weft

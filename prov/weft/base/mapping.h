@@ -4,9 +4,15 @@
 #include <cstddef>
 #include <utility>
 
+#include "base/error.h"
 #include "base/fd.h"
 
 namespace weft {
+
+// ulimit -f holds for a memfd too, and the kernel answers a larger one with SIGXFSZ.
+std::size_t largest_file_size();
+// Says that `what` does not fit.
+Error file_size_error(std::string_view what, std::size_t size);
 
 // A file of zeros whose size can never change, so that no mapping of it can raise SIGBUS.
 Fd make_sealed_file(const char* name, std::size_t size);
@@ -47,6 +53,14 @@ private:
 
     void* address_ = nullptr;
     std::size_t size_ = 0;
+};
+
+// Zeros that this process needs in any case, and that others can map if ulimit -f allows a file.
+struct ShareableMemory {
+    ShareableMemory(const char* name, std::size_t size);
+
+    Fd file; // or none
+    Mapping mapping;
 };
 
 } // namespace weft

@@ -46,13 +46,12 @@ public:
     void log() const;
 
 private:
-    page::Page& page() const { return *memory_.as<page::Page>(); }
+    page::Page& page() const { return *memory_.mapping.as<page::Page>(); }
     page::Header& header() const { return page().header; }
     void close_row(page::Row& row) noexcept;
     void next_generation();
 
-    Fd file_;
-    Mapping memory_;
+    ShareableMemory memory_;
     std::uint32_t generation_ = 0;
     std::uint32_t row_count_ = 0;
     std::vector<page::Row*> free_rows_;

@@ -8,6 +8,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/fd.h"
+
 namespace weft {
 namespace {
 
@@ -25,6 +27,7 @@ CpuSet make_cpu_set()
 // Empty for a device that does not say.
 CpuSet cpus_near(const std::string& device)
 {
+    const StdioReserved stdio;
     CpuSet cpus = make_cpu_set();
     if (hwloc_linux_read_path_as_cpumask((device + "/device/local_cpus").c_str(), cpus.get()) < 0)
         hwloc_bitmap_zero(cpus.get());
@@ -33,6 +36,7 @@ CpuSet cpus_near(const std::string& device)
 
 Topology load_topology()
 {
+    const StdioReserved stdio;
     hwloc_topology_t raw = nullptr;
     Topology topology{hwloc_topology_init(&raw) == 0 ? raw : nullptr, hwloc_topology_destroy};
     // One way of discovery would move this thread from core to core.
@@ -91,6 +95,7 @@ namespace {
 // Loading takes long. Neither has a destructor, since threads may ask while the process exits.
 constinit std::mutex kept_topology_mutex;
 constinit hwloc_topology* kept_topology = nullptr;
+const Uninherited unlocked_in_children{[] { new (&kept_topology_mutex) std::mutex; }};
 
 } // namespace
 

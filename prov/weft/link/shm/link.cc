@@ -82,9 +82,23 @@ void Channel::await_input()
 }
 
 Link::Link()
-    : home_file_(make_sealed_file("weft-home", sizeof(Home))),
-      home_mapping_(home_file_, sizeof(Home)), home_(*home_mapping_.as<Home>()), pool_(home_)
+    : home_memory_("weft-home", sizeof(Home)), home_(*home_memory_.mapping.as<Home>()), pool_(home_)
 {}
+
+std::optional<Error> Link::obstacle()
+{
+    static_assert(sizeof(Home) >= sizeof(Rings));
+    if (sizeof(Home) <= largest_file_size())
+        return std::nullopt;
+    return file_size_error("shared memory", sizeof(Home));
+}
+
+const Fd& Link::home_file() const
+{
+    if (!home_memory_.file)
+        throw file_size_error("shared memory", sizeof(Home));
+    return home_memory_.file;
+}
 
 Fd Link::make_rings_file()
 {

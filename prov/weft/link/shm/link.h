@@ -82,7 +82,11 @@ class Link {
 public:
     Link();
 
-    const Fd& home_file() const { return home_file_; }
+    // What keeps this process from sharing memory with peers, if anything does.
+    static std::optional<Error> obstacle();
+
+    // Both throw if ulimit -f is too low.
+    const Fd& home_file() const;
     static Fd make_rings_file();
 
     std::size_t channel_count() const { return awake_.size() + parked_.size(); }
@@ -160,8 +164,7 @@ private:
     std::size_t channels_made_ = 0;
     bool may_block_ = false;
     std::optional<Poller<Channel>> wake_ups_;
-    Fd home_file_;
-    Mapping home_mapping_;
+    ShareableMemory home_memory_;
     Home& home_;
     ChunkPool pool_;
 };

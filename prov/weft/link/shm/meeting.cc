@@ -6,8 +6,6 @@
 
 #include "link/socket.h"
 
-#include <fstream>
-
 namespace weft::shm {
 namespace {
 
@@ -25,12 +23,17 @@ NativeAddress address_of(PeerKey key)
 // What the kernel calls every user that this user namespace has no number for.
 constexpr uid_t unmapped_user = 65534;
 
+// Empty if it cannot be read.
+std::string start_of_file(const char* path)
+{
+    const Fd file = Fd::opened_by([&] { return open(path, O_RDONLY | O_CLOEXEC); });
+    std::array<char, 64> text{};
+    return read(file.get(), text.data(), text.size() - 1) > 0 ? text.data() : "";
+}
+
 bool hides_users()
 {
-    const Fd file = Fd::opened_by([] { return open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC); });
-    std::array<char, 64> map{};
-    return read(file.get(), map.data(), map.size() - 1) <= 0 ||
-           std::string_view{map.data()}.find(" 4294967295") == std::string_view::npos;
+    return start_of_file("/proc/self/uid_map").find(" 4294967295") == std::string::npos;
 }
 
 ucred credentials_at(int socket)
@@ -74,12 +77,12 @@ pid_t process_at(int socket)
 
 std::optional<std::uint64_t> neighbourhood()
 {
-    std::string boot;
+    const std::string boot = start_of_file("/proc/sys/kernel/random/boot_id");
     struct stat network {};
-    if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> boot) ||
-        stat("/proc/thread-self/ns/net", &network) != 0)
+    if (boot.empty() || stat("/proc/thread-self/ns/net", &network) != 0)
         return std::nullopt;
-    return std::hash<std::string>{}(concat(boot, " ", network.st_ino, " ", geteuid()));
+    return std::hash<std::string>{}(
+        concat(boot.substr(0, boot.find('\n')), " ", network.st_ino, " ", geteuid()));
 }
 
 void check_same_user(int socket)
