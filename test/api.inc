@@ -106,9 +106,11 @@ test_objects_test_LDADD = test/libharness.la
 
 # What jobs meet in the field, with real processes and networks.
 test_situations_test_SOURCES = \
+	test/api/situations/backlogs.cc \
 	test/api/situations/containers.cc \
 	test/api/situations/crowds.cc \
 	test/api/situations/departures.cc \
+	test/api/situations/exits.cc \
 	test/api/situations/floods.cc \
 	test/api/situations/forks.cc \
 	test/api/situations/huge_messages.cc \

@@ -18,6 +18,7 @@ test_engine_test_SOURCES = \
 	test/sim/engine_test.cc \
 	test/sim/faults.cc test/sim/faults.h \
 	test/sim/faults_test.cc \
+	test/sim/flow_control_test.cc \
 	test/sim/job.cc test/sim/job.h \
 	test/sim/messages.cc test/sim/messages.h \
 	test/sim/model.h \

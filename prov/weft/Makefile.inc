@@ -18,6 +18,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/error.h \
 	prov/weft/base/extent.h \
 	prov/weft/base/fd.cc prov/weft/base/fd.h \
+	prov/weft/base/headroom.cc prov/weft/base/headroom.h \
 	prov/weft/base/host_locks.cc \
 	prov/weft/base/id_table.h \
 	prov/weft/base/interfaces.cc prov/weft/base/interfaces.h \
@@ -67,7 +68,8 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/coll/task.h \
 	prov/weft/engine/accesses.h \
 	prov/weft/engine/agenda.h \
-	prov/weft/engine/budget.h \
+	prov/weft/engine/backlog.cc prov/weft/engine/backlog.h \
+	prov/weft/engine/budget.cc prov/weft/engine/budget.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
 	prov/weft/engine/dispatcher.cc prov/weft/engine/dispatcher.h \
 	prov/weft/engine/engine.cc prov/weft/engine/engine.h \
@@ -83,6 +85,8 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/receive_queue.h \
 	prov/weft/engine/receive_reporter.cc prov/weft/engine/receive_reporter.h \
 	prov/weft/engine/receiver.cc prov/weft/engine/receiver.h \
+	prov/weft/engine/receiver_backlog.cc \
+	prov/weft/engine/receiver_order.cc \
 	prov/weft/engine/receiver_overlay.cc \
 	prov/weft/engine/receiver_transfers.cc \
 	prov/weft/engine/regions.cc prov/weft/engine/regions.h \
@@ -92,6 +96,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/tally.h \
 	prov/weft/engine/target.cc prov/weft/engine/target.h \
 	prov/weft/engine/target_short_path.h \
+	prov/weft/engine/windows.h \
 	prov/weft/link/port.cc prov/weft/link/port.h \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
 	prov/weft/link/shm/layout.h \
@@ -148,7 +153,8 @@ plugindir = $(libdir)/libfabric
 plugin_LTLIBRARIES = prov/weft/libweft-fi.la
 prov_weft_libweft_fi_la_CXXFLAGS = $(provider_cxxflags)
 prov_weft_libweft_fi_la_LIBADD = prov/weft/libverbs.la prov/weft/libcore.la
-prov_weft_libweft_fi_la_LDFLAGS = -module -avoid-version -shared \
+# nodelete: libfabric closes the plugin at exit, while other threads may still be running in it.
+prov_weft_libweft_fi_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/prov/weft/exports.map
 EXTRA_prov_weft_libweft_fi_la_DEPENDENCIES = prov/weft/exports.map
 prov_weft_libweft_fi_la_SOURCES = \
@@ -181,6 +187,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/entry.cc prov/weft/api/entry.h \
 	prov/weft/api/event_counter.cc prov/weft/api/event_counter.h \
 	prov/weft/api/event_queue.cc prov/weft/api/event_queue.h \
+	prov/weft/api/exit_flush.cc prov/weft/api/exit_flush.h \
 	prov/weft/api/extension.cc \
 	prov/weft/api/fabric.cc prov/weft/api/fabric.h \
 	prov/weft/api/forwarding.cc prov/weft/api/forwarding.h \

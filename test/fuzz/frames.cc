@@ -74,6 +74,7 @@ ByteVector take_output(Engine& engine, Peer& peer, std::size_t most)
     ByteVector bytes(std::min(unsent.remaining(), most));
     unsent.read(bytes);
     engine.on_sent(peer, bytes.size());
+    engine.on_transmitted(peer, peer.outbox.sent());
     return bytes;
 }
 
@@ -276,6 +277,7 @@ std::vector<ByteVector> message_scripts()
     const auto offer = [](std::uint64_t size) {
         return whole(OfferFrame{{FrameType::offer}, 0, 0, size, 5});
     };
+    const auto bare = [](FrameType type) { return feed(join(FramePrefix{type})); };
     const ChunkFrame chunk{{FrameType::chunk}, 0, first_id};
     const ByteVector receive = step(Move::receive, 320, directed);
     const ByteVector drain = step(Move::drain, UINT16_MAX);
@@ -284,8 +286,8 @@ std::vector<ByteVector> message_scripts()
             join(step(Move::receive, 64, multiple), whole(plain, 20), in_parts(message, 60, reset)),
             join(in_parts(message, 300, receive), receive, offer(40), in_parts(chunk, 40)),
             join(offer(40), whole(chunk, 40), offer(700), receive, receive, whole(chunk, 320)),
-            join(offer(700), feed(join(FramePrefix{FrameType::closing})), whole(chunk, 10),
-                 feed(join(FramePrefix{FrameType::goodbye})), receive),
+            join(offer(700), bare(FrameType::closing), whole(chunk, 10), bare(FrameType::goodbye),
+                 receive),
             join(step(Move::send, 9000), drain,
                  whole(PullFrame{{FrameType::pull}, 9000, first_id, 0}), drain, reset, drain, drain,
                  drain, whole(StatusFrame{{FrameType::status}, 9000, 1000})),
@@ -294,6 +296,13 @@ std::vector<ByteVector> message_scripts()
                  whole(StatusFrame{{FrameType::status}, 424, 0}), drain),
             join(step(Move::send, 8, on_match), whole(PullFrame{{FrameType::pull}, 0, first_id, 0}),
                  whole(plain, 200), step(Move::repeat, 40), drain),
+            join(whole(plain, 8), bare(FrameType::match_query), receive,
+                 bare(FrameType::window_request), whole(StatusFrame{{FrameType::status}, 0, 1000}),
+                 whole(CountFrame{{FrameType::credit_recall}, 100}), drain,
+                 whole(CountFrame{{FrameType::credit_return}, 0})),
+            join(step(Move::send, 8, on_match | fenced), drain,
+                 whole(PullFrame{{FrameType::pull}, 0, first_id, 0}), bare(FrameType::matched),
+                 whole(CountFrame{{FrameType::window_update}, 8})),
             join(step(Move::send, 8, on_match), offer(700), step(Move::close), drain,
                  whole(PullFrame{{FrameType::pull, frame_flag::declined}, 0, first_id, 0}), drain)};
 }

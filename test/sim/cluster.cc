@@ -106,6 +106,7 @@ void Cluster::send(std::size_t rank, End& end)
         node.bytes_sent += size;
         far.bytes_from_afar += far.host != node.host ? size : 0;
         node.engine.on_sent(end, size);
+        node.engine.on_transmitted(end, end.outbox.sent());
     }
     node.engine.agenda().remove(end);
 }

@@ -12,10 +12,13 @@ constexpr std::size_t most_nodes = 64;
 Shape random_shape(Random& random)
 {
     const std::size_t many = random.one_in(4) ? most_nodes : 5 + random.below(most_nodes - 4);
-    return {.node_count = random.one_in(12) ? many : 2 + random.below(3),
-            .unexpected_max = random.one_in(3) ? 256_MiB : random.size_up_to(1_MiB),
-            .lossless_odds = random.pick<std::uint64_t>({0, 3, 8}),
-            .largest = random.pick<std::size_t>({64, 1_KiB, 1_KiB, 6_KiB, 6_KiB, 40_KiB})};
+    return {
+        .node_count = random.one_in(12) ? many : 2 + random.below(3),
+        .unexpected_max = random.one_in(3) ? 256_MiB : random.size_up_to(1_MiB),
+        .lossless_odds = random.pick<std::uint64_t>({0, 3, 8}),
+        .largest = random.pick<std::size_t>({64, 1_KiB, 1_KiB, 6_KiB, 6_KiB, 40_KiB}),
+        .backlog = {.bytes = random.one_in(2) ? 64_MiB : random.up_to(4_KiB),
+                    .least_batch = random.pick<std::uint32_t>({1, 3, SendWindow::least_batch})}};
 }
 
 void report(const Events& events, bool expects_each)

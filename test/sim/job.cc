@@ -66,6 +66,19 @@ void Job::close(Rank rank)
     accesses.on_closed(rank);
 }
 
+bool Job::review(const Activity& activity)
+{
+    bool has_let_go = false;
+    for (Rank rank = 0; rank < network.size(); ++rank) {
+        Engine& engine = network[rank].engine;
+        if (network[rank].is_dead || !engine.receiver().backlog().is_holding_back())
+            continue;
+        engine.receiver().review_backlog(activity);
+        has_let_go |= !engine.agenda().empty();
+    }
+    return has_let_go;
+}
+
 void Job::finish()
 {
     network.settle();
@@ -74,8 +87,9 @@ void Job::finish()
             messages.check_budget(rank);
     }
     // Receiving a message may lift a fence, and let more come.
-    while (messages.wind_down()) {
-        check_completions();
+    for (bool goes_on = true; goes_on;) {
+        goes_on = messages.wind_down([this] { check_completions(); });
+        goes_on |= review({});
         network.settle();
     }
 
@@ -153,7 +167,7 @@ void Job::check_at_rest(const End& end) const
              peer.link.is_lossless ? 0 : most_unacknowledged);
     CHECK_EQ(peer.credit, end.far->peer.allowance.remaining);
     if (network.shape().unexpected_max >= ample_budget)
-        CHECK_GE(peer.credit, Allowance{}.window / 2);
+        CHECK_GE(peer.credit, Allowance::first_window / 2);
 }
 
 void Job::check_nothing_is_left(Node& node)
@@ -173,6 +187,8 @@ void Job::check_nothing_is_left(Node& node)
     CHECK_EQ(engine.receiver().records_in_use(), 0);
     const Budget& budget = engine.receiver().budget();
     CHECK_EQ(budget.free() + granted, budget.total());
+    CHECK_EQ(engine.receiver().backlog().bytes(), 0);
+    CHECK(!engine.receiver().backlog().is_holding_back());
 }
 
 } // namespace weft::sim

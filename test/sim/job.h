@@ -13,6 +13,8 @@ public:
     // Makes so many calls, with the network at work in between. A share of them are one-sided.
     void run(unsigned calls, unsigned one_sided_percent);
     void close(Rank rank);
+    // As the background threads do while senders are held back. Returns whether any may go on.
+    bool review(const Activity& activity);
     // Matches or cancels whatever is left, and checks that everything has then ended as it should.
     void finish();
 

@@ -46,16 +46,38 @@ bool Messages::send(End& end, std::size_t size)
     flags |= random_.pick<std::uint64_t>({0, 0, 0, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE});
     flags |= size <= inject_size && random_.one_in(2) ? FI_INJECT : 0;
     flags |= may_fence && random_.one_in(30) ? FI_FENCE : 0;
+    return send(end, size, is_tagged ? random_tag(random_) : 0, flags);
+}
 
+bool Messages::send_tagged(End& end, std::size_t size, std::uint64_t tag)
+{
+    return send(end, size, tag, FI_TAGGED | FI_COMPLETION | FI_REMOTE_CQ_DATA);
+}
+
+void Messages::receive_tagged(const End& end, std::uint64_t tag, bool is_directed)
+{
+    Posted& posted = make_receive(end, true, false);
+    posted.tag = tag;
+    posted.ignore = 0;
+    posted.from = is_directed ? std::optional{end.far->rank} : std::nullopt;
+    post(posted);
+}
+
+bool Messages::all_are_received() const
+{
+    return std::all_of(posted_.begin(), posted_.end(), std::mem_fn(&Posted::is_complete));
+}
+
+bool Messages::send(End& end, std::size_t size, std::uint64_t tag, std::uint64_t flags)
+{
     ByteVector contents = noise(random_, size);
     ScatteredBytes buffer{random_, contents};
-    Sent& sent =
-        sent_.emplace_back(Sent{{end.rank, is_tagged, is_tagged ? random_tag(random_) : 0, size},
-                                end,
-                                sent_.size(),
-                                flags,
-                                std::move(contents),
-                                std::move(buffer)});
+    Sent& sent = sent_.emplace_back(Sent{{end.rank, (flags & FI_TAGGED) != 0, tag, size},
+                                         end,
+                                         sent_.size(),
+                                         flags,
+                                         std::move(contents),
+                                         std::move(buffer)});
     const int result =
         network_.submit(end, SendRequest{sent.buffer.view(), sent.tag, sent.data, flags, &sent});
     if (result == -FI_EAGAIN) {
@@ -63,6 +85,8 @@ bool Messages::send(End& end, std::size_t size)
         return false;
     }
     CHECK_EQ(result, 0);
+    if (end.peer.held_back.empty() && end.peer.offers_end != end.peer.outbox.end())
+        sent.eager_end = end.peer.outbox.end();
     in_flight_[end.index].push_back(&sent);
     if (flags & FI_INJECT)
         sent.buffer.scribble_and_free();
@@ -130,7 +154,7 @@ void Messages::peek(const End& end)
     CHECK_EQ(completion.source, expected->from);
     if (extra != 0)
         models_[end.rank].claim(*expected);
-    expected->is_matched = extra == FI_DISCARD;
+    expected->is_matched = static_cast<Sent*>(expected)->is_received = extra == FI_DISCARD;
     posted.claimed = extra == FI_CLAIM ? expected : nullptr;
 }
 
@@ -149,11 +173,13 @@ void Messages::claim_or_cancel(Posted& posted)
     CHECK_EQ(node.engine.receiver().claim(request_for(posted, flags)), 0);
 }
 
-bool Messages::wind_down()
+bool Messages::wind_down(const std::function<void()>& after_call)
 {
     const std::size_t first = wound_down_;
-    for (; wound_down_ < posted_.size(); ++wound_down_)
+    for (; wound_down_ < posted_.size(); ++wound_down_) {
         claim_or_cancel(posted_[wound_down_]);
+        after_call();
+    }
     for (Rank rank = 0; rank < network_.size(); ++rank) {
         while (network_[rank].is_running() && !models_[rank].unexpected().empty()) {
             const auto& youngest = static_cast<const Sent&>(*models_[rank].unexpected().back());
@@ -161,6 +187,7 @@ bool Messages::wind_down()
             posted.tag = youngest.tag;
             posted.from = youngest.from;
             post(posted);
+            after_call();
         }
     }
     return posted_.size() > first;
@@ -194,22 +221,25 @@ void Messages::on_closed(Rank rank)
 void Messages::check_entry(Rank rank, const Completion& completion, const Failure* failure)
 {
     void* context = completion.entry.op_context;
-    if (completion.entry.flags & FI_RECV)
+    if (completion.entry.flags & (FI_RECV | FI_MULTI_RECV))
         return check_receive(*static_cast<Posted*>(context), completion, failure);
-    if (context)
-        return check_send(*static_cast<Sent*>(context), failure);
-
-    // It speaks for sends that had succeeded, and then never left.
-    CHECK(failure);
-    const auto blamed = std::find_if(sent_.begin(), sent_.end(), [&](const Sent& sent) {
-        return sent.from == rank && sent.has_left &&
-               failure->text.starts_with(sent.end.peer.label());
-    });
-    CHECK(blamed != sent_.end());
-    check_peer_is_to_blame(blamed->end, *failure);
+    CHECK(context); // Every send here asks for an entry of its own.
+    CHECK_EQ(static_cast<Sent*>(context)->from, rank);
+    check_send(*static_cast<Sent*>(context), failure);
 }
 
-void Messages::check_send(Sent& sent, const Failure* failure)
+// Of the messages before it between the same two nodes.
+void Messages::check_earlier(const Sent& sent, const std::function<bool(const Sent&)>& holds) const
+{
+    for (const Sent& earlier : sent_) {
+        if (&earlier == &sent)
+            return;
+        if (&earlier.end == &sent.end && !holds(earlier))
+            test::fail(concat("message ", sent.data, " is ahead of ", earlier.data));
+    }
+}
+
+void Messages::check_send(Sent& sent, const Failure* failure) const
 {
     const test::Note note{"message", sent.data};
     CHECK(!std::exchange(sent.is_complete, true));
@@ -217,6 +247,13 @@ void Messages::check_send(Sent& sent, const Failure* failure)
     if (failure)
         return check_peer_is_to_blame(sent.end, *failure);
     sent.has_left = true;
+    const Peer& peer = sent.end.peer;
+    if (!peer.has_ended()) {
+        const StreamPosition safe = peer.link.is_lossless ? peer.outbox.sent() : 0;
+        CHECK_LE(sent.eager_end, std::max({safe, sent.end.transmitted, peer.acknowledged}));
+    }
+    if ((sent.flags & FI_FENCE) && (sent.flags & FI_MATCH_COMPLETE))
+        check_earlier(sent, [](const Sent& one) { return one.is_matched || !one.has_arrived; });
     if (sent.flags & FI_DELIVERY_COMPLETE)
         CHECK(sent.has_arrived);
     if (sent.flags & FI_MATCH_COMPLETE)
@@ -240,6 +277,10 @@ void Messages::check_receive(Posted& posted, const Completion& completion, const
     const auto all_are_reported = [&] {
         return std::count(posted.is_reported.begin(), posted.is_reported.end(), false) == 0;
     };
+    if (!(entry.flags & FI_RECV)) {
+        CHECK(!failure && posted.has_made_way && all_are_reported());
+        return posted.buffer.scribble_and_free();
+    }
     if (failure && !(entry.flags & FI_REMOTE_CQ_DATA)) {
         CHECK_EQ(failure->code, posted.withdrawn_with);
         CHECK(posted.is_complete && all_are_reported());
@@ -249,7 +290,8 @@ void Messages::check_receive(Posted& posted, const Completion& completion, const
     }
 
     // The data is the message's number.
-    const Sent& sent = sent_.at(entry.data);
+    Sent& sent = sent_.at(entry.data);
+    sent.is_received = true;
     const auto placement = std::find_if(posted.placements.begin(), posted.placements.end(),
                                         [&](const auto& place) { return place.message == &sent; });
     CHECK(placement != posted.placements.end());
@@ -265,6 +307,7 @@ void Messages::check_receive(Posted& posted, const Completion& completion, const
         lost_to_closing_ += failure->code == FI_ESHUTDOWN ? 1 : 0;
     } else {
         CHECK(failure || completion.source == sent.from);
+        check_earlier(sent, [](const Sent& one) { return one.is_received || !one.is_matched; });
         check_payload(posted, *placement, entry, failure);
     }
     if (posted.is_complete)

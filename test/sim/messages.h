@@ -15,9 +15,13 @@ public:
     void act(End& end);
     // Returns false if the engine has no room for it.
     bool send(End& end, std::size_t size);
+    // The two sides of a flood: a send with that tag, and a receive that waits for it.
+    bool send_tagged(End& end, std::size_t size, std::uint64_t tag);
+    void receive_tagged(const End& end, std::uint64_t tag, bool is_directed);
+    bool all_are_received() const;
     // Claims or cancels every receive, and posts one for each unexpected message. Returns whether
     // there was anything to do.
-    bool wind_down();
+    bool wind_down(const std::function<void()>& after_call);
 
     void on_arrival(const End& end);
     void on_peer_failed(const End& end);
@@ -40,7 +44,9 @@ private:
         std::uint64_t flags;
         ByteVector contents;
         ScatteredBytes buffer;
+        StreamPosition eager_end = 0; // if it went straight into the stream
         bool is_complete = false;
+        bool is_received = false; // as far as its receiver will ever hear
     };
 
     struct Posted : ModelReceive {
@@ -52,13 +58,15 @@ private:
         bool is_complete = false;
     };
 
+    bool send(End& end, std::size_t size, std::uint64_t tag, std::uint64_t flags);
     Posted& make_receive(const End& end, bool is_tagged, bool is_multiple);
     ReceiveRequest request_for(Posted& posted, std::uint64_t flags);
     void post(Posted& posted);
     void peek(const End& end);
     void claim_or_cancel(Posted& posted);
 
-    static void check_send(Sent& sent, const Failure* failure);
+    void check_send(Sent& sent, const Failure* failure) const;
+    void check_earlier(const Sent& sent, const std::function<bool(const Sent&)>& holds) const;
     void check_receive(Posted& posted, const Completion& completion, const Failure* failure);
     static void check_payload(const Posted& posted, const ModelReceive::Placement& placement,
                               const fi_cq_tagged_entry& entry, const Failure* failure);

@@ -35,12 +35,18 @@ struct ModelReceive {
 
     std::vector<Placement> placements{};
     std::size_t used = 0;
-    int withdrawn_with = 0; // an error
+    int withdrawn_with = 0;    // an error
+    bool has_made_way = false; // for a message that did not fit the rest of it
 
     bool accepts(const ModelMessage& message) const
     {
         return is_tagged == message.is_tagged && (tag | ignore) == (message.tag | ignore) &&
                from.value_or(message.from) == message.from;
+    }
+
+    bool makes_way_for(const ModelMessage& message)
+    {
+        return has_made_way = least_room && used > 0 && message.size > size - used;
     }
 
     // Returns whether it can take another.
@@ -59,8 +65,10 @@ public:
     void on_arrival(ModelMessage& message)
     {
         message.has_arrived = true;
-        const auto receive = std::find_if(posted_.begin(), posted_.end(),
-                                          [&](auto* posted) { return posted->accepts(message); });
+        const auto accepts = [&](auto* posted) { return posted->accepts(message); };
+        auto receive = std::find_if(posted_.begin(), posted_.end(), accepts);
+        while (receive != posted_.end() && (*receive)->makes_way_for(message))
+            receive = std::find_if(posted_.erase(receive), posted_.end(), accepts);
         if (receive == posted_.end())
             unexpected_.push_back(&message);
         else if (!(*receive)->take(message))
@@ -70,6 +78,8 @@ public:
     void post(ModelReceive& receive)
     {
         while (ModelMessage* message = peek(receive)) {
+            if (receive.makes_way_for(*message))
+                return;
             claim(*message);
             if (!receive.take(*message))
                 return;

@@ -75,14 +75,15 @@ bool has_work(const End& end)
 
 } // namespace
 
-Node::Node(std::size_t node_count, std::size_t unexpected_max, std::uint64_t seed)
-    : counters(node_count), engine(unexpected_max, seed)
+Node::Node(const Shape& shape, std::uint64_t seed)
+    : counters(shape.node_count), engine(shape.unexpected_max, shape.backlog, seed)
 {
     engine.report_to(&completions, &completions);
     engine.target().expose(regions, FI_REMOTE_READ | FI_REMOTE_WRITE);
-    for (Rank rank = 0; rank < node_count; ++rank) {
+    for (Rank rank = 0; rank < shape.node_count; ++rank) {
         Peer& peer = peers.emplace_back(engine.outbox_blocks(), engine.no_link());
         peer.address = peer.reported_as = rank;
+        peer.window = {shape.backlog.least_batch, shape.backlog.least_batch};
     }
 }
 
@@ -98,7 +99,7 @@ Network::Network(Random& random, const Shape& shape, Events& events)
       by_ranks_(shape.node_count * shape.node_count)
 {
     for (Rank rank = 0; rank < shape.node_count; ++rank)
-        nodes_.emplace_back(shape.node_count, shape.unexpected_max, random.any());
+        nodes_.emplace_back(shape, random.any());
     for (Rank one = 0; one < size(); ++one) {
         for (Rank other = one; other < size(); ++other) {
             if (one == 0 || size() <= most_fully_joined || random.one_in(size()))
@@ -332,8 +333,17 @@ void Network::write(End& end)
     engine.stage(peer);
     if (peer.has_ended())
         return;
-    if (peer.outbox.unsent() == 0)
-        return engine.agenda().remove(peer);
+    if (!end.link.is_lossless && random_.one_in(2)) {
+        end.transmitted = std::max(end.transmitted, peer.outbox.sent());
+        engine.on_transmitted(peer, peer.outbox.sent());
+        if (!peer.held_back.empty())
+            engine.stage(peer);
+    }
+    if (peer.outbox.unsent() == 0) {
+        if (peer.awaiting_link.empty())
+            engine.agenda().remove(peer);
+        return;
+    }
 
     std::array<iovec, 8> storage;
     Cursor unsent{peer.outbox.gather(std::span{storage}.first(1 + random_.below(storage.size())))};

@@ -13,8 +13,18 @@ namespace weft::sim {
 
 using Rank = std::size_t;
 
+struct Shape {
+    std::size_t node_count;
+    std::size_t unexpected_max;
+    // One link in this many is lossless from the start, or none. A reopened one is less often.
+    std::uint64_t lossless_odds = 2;
+    // Of a message or an access. The links' limits are in proportion.
+    std::size_t largest = 40_KiB;
+    Backlog::Limits backlog{.bytes = 64_MiB};
+};
+
 struct Node {
-    Node(std::size_t node_count, std::size_t unexpected_max, std::uint64_t seed);
+    Node(const Shape& shape, std::uint64_t seed);
     ~Node();
 
     // Whether its application still makes calls, and hears how they end.
@@ -58,6 +68,7 @@ struct End {
     bool is_cut = false;    // nothing more will reach `input`
     bool is_doomed = false; // no connection will be made again
     std::uint64_t stalled_until = 0;
+    StreamPosition transmitted = 0; // as a link that can lose bytes has reported
 };
 
 // What has happened so far, by which a test shows that it has met what it is meant to.
@@ -72,15 +83,6 @@ struct Events {
     std::uint64_t peers_failed = 0;
     std::uint64_t direct_accesses = 0;
     std::uint64_t direct_accesses_recalled = 0;
-};
-
-struct Shape {
-    std::size_t node_count;
-    std::size_t unexpected_max;
-    // One link in this many is lossless from the start, or none. A reopened one is less often.
-    std::uint64_t lossless_odds = 2;
-    // Of a message or an access. The links' limits are in proportion.
-    std::size_t largest = 40_KiB;
 };
 
 class Network {

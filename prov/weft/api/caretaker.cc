@@ -18,7 +18,6 @@ constexpr Duration slowest = 128ms;
 constexpr Duration slowest_when_automatic = 2ms;
 constexpr Duration longest_idle_spin = 100us;
 constexpr Duration longest_visit = 10ms;
-constexpr std::size_t most_waiting = 1 << 18;
 
 } // namespace
 
@@ -100,7 +99,7 @@ void Caretaker::wait_and_work(const std::stop_token& stop)
     if (has_polled)
         pace_ = std::min(pace_, pace_while_polled_);
     next_tick_ = Clock::now() + pace_;
-    if (waker_ && !has_polled && !is_overrun())
+    if (waker_ && !has_polled)
         stand_in();
 }
 
@@ -112,18 +111,9 @@ void Caretaker::stand_in()
         next_tick_ = {};
 }
 
-// Senders should feel that the application is away before its memory fills up.
-bool Caretaker::is_overrun()
-{
-    Engine& engine = transport_.engine();
-    const std::size_t waiting =
-        std::max(engine.receiver().unexpected_count(), engine.target().unread_entries());
-    return waiting > most_waiting && !engine.owes_output();
-}
-
 bool Caretaker::step_in(const ProgressLock::Guest& guest)
 {
-    if (is_overrun() || !transport_.progress())
+    if (!transport_.progress())
         return false;
     const Engine& engine = transport_.engine();
 

@@ -18,7 +18,6 @@ public:
 private:
     void take_turn(const std::stop_token& stop);
     void wait_and_work(const std::stop_token& stop);
-    bool is_overrun();
     bool step_in(const ProgressLock::Guest& guest);
     Duration next_pace(bool has_moved, Instant now);
     void stand_in();

@@ -45,7 +45,8 @@ Instant Connector::make_connections(Instant now)
     // First the answerer: a caller that is kept waiting can save a dial that has just failed.
     answerer_.advance(now);
     const Instant next_pulse = transport_.take_pulses(now);
-    return std::min({watch_session(now), dialler_.advance(now), answerer_.next_due(), next_pulse});
+    return std::min({watch_session(now), dialler_.advance(now), answerer_.next_due(), next_pulse,
+                     transport_.review_backlog(now)});
 }
 
 // A listener that is alive may still never get round to a request.

@@ -41,7 +41,21 @@ struct Contact : Peer {
     {
         if (outbox.released() == outbox.end() || outbox.unsent() > 0)
             return outbox.unsent() == 0;
-        return tether ? tether->is_delivered() : !history.is_relayed && connection->is_delivered();
+        return (tether || !history.is_relayed) && has_link_delivered();
+    }
+
+    // Whether that holds for what has been sent so far, as far as its link can tell.
+    bool has_link_delivered() const
+    {
+        return tether ? tether->is_delivered() : connection && connection->is_delivered();
+    }
+    // How much of the stream no longer depends on this process.
+    StreamPosition bytes_transmitted() const
+    {
+        if (connection)
+            return outbox.sent() -
+                   std::min<StreamPosition>(connection->untransmitted(), outbox.sent());
+        return tether && tether->connection().is_delivered() ? outbox.sent() : outbox.released();
     }
 
     // For a link that it is being connected on: marks its row there as connected, and returns that

@@ -3,6 +3,7 @@
 
 #include <rdma/providers/fi_prov.h>
 
+#include "api/exit_flush.h"
 #include "api/fabric.h"
 #include "api/getinfo.h"
 #include "api/parameters.h"
@@ -32,6 +33,7 @@ consteval std::uint32_t version_from(std::string_view text)
 void cleanup() noexcept
 {
     const NoCancel no_cancel;
+    ExitFlush::run_all();
     BackgroundThread::stop_all();
     UnmapWatch::stop_all();
     forget_topology();

@@ -92,8 +92,11 @@ void Station::start(const Bindings& first)
     attach(first);
     // With nothing to read, the application has no way to make progress.
     const bool is_undriven = !first.transmit && !first.receive && first.counters.empty();
-    caretaker_.emplace(*lock_, transport_, connector_, plan_.domain.triggers(),
-                       plan_.domain.has_automatic_progress() || is_undriven);
+    const bool is_automatic = plan_.domain.has_automatic_progress() || is_undriven;
+    if (is_automatic)
+        transport_.set_automatic_progress();
+    caretaker_.emplace(*lock_, transport_, connector_, plan_.domain.triggers(), is_automatic);
+    exit_flush_.emplace(*lock_, transport_);
 }
 
 // Afterwards only the calling thread can reach the transport.
@@ -101,6 +104,7 @@ void Station::stop() noexcept
 {
     if (!lock_)
         return;
+    exit_flush_.reset();
     if (forwarding_)
         forwarding_->remove(forwarding_key_, *this);
     try {

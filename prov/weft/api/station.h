@@ -15,6 +15,7 @@
 #include "api/caretaker.h"
 #include "api/completion_queue.h"
 #include "api/event_counter.h"
+#include "api/exit_flush.h"
 #include "api/forwarding.h"
 #include "api/shared_receives.h"
 
@@ -92,6 +93,7 @@ private:
     std::shared_ptr<Forwarding> forwarding_;
     Forwarding::Key forwarding_key_ = 0;
     std::optional<Caretaker> caretaker_;
+    std::optional<ExitFlush> exit_flush_;
 };
 
 } // namespace weft

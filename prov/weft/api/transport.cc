@@ -11,6 +11,8 @@ constexpr unsigned writes_per_turn = 4;
 constexpr std::size_t longest_shm_write = 4_MiB;
 // Of a medium, for one write. Little enough to stay in the cache, and off mmap.
 constexpr std::size_t longest_packing = 96_KiB;
+// So a sender's first overdraft comes after half a second, and slow ones a second apart.
+constexpr std::chrono::milliseconds review_period{25};
 
 // A post to an adapter costs too little to wait for company unless that is promised.
 bool should_batch(Contact& contact, std::size_t size, bool more_is_coming)
@@ -61,11 +63,13 @@ template <class Request>
 int Transport::send_through_outbox(Contact& contact, const Request& request)
 {
     open_if_self(contact);
+    if (!contact.window.is_open()) [[unlikely]]
+        poll(true); // A program that only injects has not seen its next batch yet.
     const StreamPosition start = contact.outbox.end();
     const int result = engine_.dispatcher().submit(contact, request);
     if (result == -FI_EAGAIN) {
         poll(true);
-        has_refused_ = true;
+        has_refused_ = activity_.is_sending = true;
         return result;
     }
     if (!should_batch(contact, contact.outbox.end() - start, request.flags & FI_MORE))
@@ -204,7 +208,35 @@ bool Transport::flush_all()
         has_moved |= collectives_ && collectives_->advance();
         engine_.agenda().attend_to_all([&](Peer& peer) { has_moved |= flush(Contact::of(peer)); });
     } while (collectives_ && collectives_->has_work());
+    if (engine_.receiver().backlog().take_review_request() && next_review_ == never) [[unlikely]]
+        alarm_.summon();
     return has_moved;
+}
+
+Instant Transport::review_backlog(Instant now)
+{
+    Receiver& receiver = engine_.receiver();
+    Backlog& backlog = receiver.backlog();
+    if (next_review_ != never && now < next_review_)
+        return next_review_;
+    if (!backlog.is_holding_back() && !(next_review_ != never && receiver.completions().is_large()))
+        return next_review_ = never;
+    next_review_ = now + review_period;
+
+    activity_.is_polling = std::exchange(polls_reviewed_, polls()) != polls() || is_awaited();
+    activity_.is_sending |= engine_.sender().has_rendezvous() || engine_.dispatcher().has_waiting();
+    receiver.review_backlog(activity_);
+    receiver.completions().trim();
+    activity_.is_sending = false;
+
+    const Peer* held = backlog.oldest_held();
+    if (held && held->backlog.idle_reviews * review_period >= settings_.timeout &&
+        !std::exchange(has_named_backlog_, true)) {
+        log::notice(concat(held->label(), ": is held back, since its messages fill the room of ",
+                           "FI_WEFT_UNEXPECTED_MAX, and none has been received for ",
+                           settings_.timeout));
+    }
+    return next_review_;
 }
 
 // The contact stays on the agenda only if its link has not taken everything.
@@ -216,7 +248,7 @@ bool Transport::flush(Contact& contact)
         contact.channel->wake_reader();
     for (unsigned writes = 0; contact.state == PeerState::open; ++writes) {
         engine_.stage(contact);
-        if (contact.outbox.unsent() == 0)
+        if (contact.outbox.sendable() == 0)
             break;
         if (writes == writes_per_turn)
             return true;
@@ -228,13 +260,28 @@ bool Transport::flush(Contact& contact)
         if (contact.has_ended())
             break;
         engine_.on_sent(contact, written);
-        if (written < offered && (!may_block() || await_room(contact)))
+        if (written < offered && (!may_block() || await_room(contact))) {
+            await_transmission(contact);
             return has_moved;
+        }
     }
     if (contact.state != PeerState::open) [[unlikely]]
         tend_unopen(contact);
+    else if (await_transmission(contact))
+        return has_moved;
     engine_.agenda().remove(contact);
     return has_moved;
+}
+
+// A kernel or an adapter drops what it still has queued when the process ends. Completes the sends
+// that are past that, and returns whether to come back: for the others, or for what a fence has
+// held.
+bool Transport::await_transmission(Contact& contact)
+{
+    if (contact.awaiting_link.empty() || contact.link.is_lossless)
+        return false;
+    engine_.on_transmitted(contact, contact.bytes_transmitted());
+    return !contact.awaiting_link.empty() || !contact.held_back.empty();
 }
 
 Transport::Written Transport::write_unsent(Contact& contact)
@@ -273,7 +320,8 @@ std::size_t Transport::write(Contact& contact, BufferView bytes)
         return written;
     }
     if (contact.tether)
-        return contact.tether->connection().write(bytes, contact.said_goodbye);
+        return contact.tether->connection().write(bytes, contact.said_goodbye ||
+                                                             !contact.awaiting_link.empty());
     for (const iovec& piece : bytes.pieces) {
         if (!contact.has_ended())
             engine_.on_bytes(contact, {static_cast<std::byte*>(piece.iov_base), piece.iov_len});

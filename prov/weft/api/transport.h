@@ -177,6 +177,9 @@ public:
     void interrupt(Contact& contact, std::string_view cause);
     // Interrupts the connections that have been silent for too long. Returns when to call again.
     Instant take_pulses(Instant now);
+    // Sees to the senders that are held back. Returns when to call again.
+    Instant review_backlog(Instant now);
+    void set_automatic_progress() { activity_.has_automatic_progress = true; }
     void declare_dead(Contact& contact, int error, std::string_view cause);
 
 private:
@@ -259,6 +262,7 @@ private:
     void choose_full_poll_period();
     bool catch_up();
     bool flush(Contact& contact);
+    bool await_transmission(Contact& contact);
     bool await_room(Contact& contact);
     void tend_unopen(Contact& contact);
     void drop_broken_connection(Contact& contact);
@@ -293,6 +297,10 @@ private:
     const Settings& settings_;
     std::deque<Contact*> wanted_;
     Instant next_pulses_;
+    Instant next_review_ = never;
+    Activity activity_;
+    std::uint64_t polls_reviewed_ = 0;
+    bool has_named_backlog_ = false;
     std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links
     std::atomic<bool> may_block_{false};
     unsigned catch_ups_ = 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <new>
 #include <utility>
@@ -17,7 +18,7 @@
 
 namespace weft {
 
-// Grows as needed and never shrinks. Objects still in use at the end are not destroyed.
+// Grows as needed, and shrinks when told to. Objects still in use at the end are not destroyed.
 template <class T>
 class Pool {
 public:
@@ -57,6 +58,33 @@ public:
     {
         while (slabs_.size() * cells_per_slab < in_use_ + count)
             grow();
+    }
+
+    // Frees the slabs that hold no object. It takes time in proportion to the whole pool.
+    void trim()
+    {
+        std::vector<std::size_t> free_cells(slabs_.size());
+        std::sort(slabs_.begin(), slabs_.end());
+        const auto free_cells_around = [&](const Cell* cell) -> std::size_t& {
+            const auto next = std::upper_bound(
+                slabs_.begin(), slabs_.end(), cell,
+                [](const Cell* one, const auto& slab) { return std::less<>{}(one, slab.get()); });
+            return free_cells[next - slabs_.begin() - 1];
+        };
+        for (Cell* cell = free_; cell; cell = cell->next) {
+            ASAN_UNPOISON_MEMORY_REGION(cell, sizeof *cell);
+            ++free_cells_around(cell);
+        }
+        for (Cell* next = std::exchange(free_, nullptr); next;) {
+            Cell* cell = std::exchange(next, next->next);
+            if (free_cells_around(cell) < cells_per_slab)
+                add_free(cell);
+        }
+        for (std::size_t i = 0; i < slabs_.size(); ++i) {
+            if (free_cells[i] == cells_per_slab)
+                slabs_[i].reset();
+        }
+        std::erase(slabs_, nullptr);
     }
 
     std::size_t in_use() const { return in_use_; }

@@ -21,6 +21,15 @@ public:
         is_urgent_ = true;
     }
 
+    // Queues a frame that flow control or the peer calls for, unless the stream has ended.
+    void answer(Peer& peer, const auto& frame)
+    {
+        if (peer.said_goodbye || peer.has_ended())
+            return;
+        peer.outbox.append(bytes_of(frame));
+        add_urgent(peer);
+    }
+
     void remove(Peer& peer)
     {
         if (peers_.is_listed(peer))

@@ -7,14 +7,22 @@ Completions::Completions() : ring_(std::make_unique_for_overwrite<Completion[]>(
 void Completions::pass_limit()
 {
     if (unread() > mask_)
-        grow();
+        resize(2 * (mask_ + 1));
     limit_ = mask_ + 1;
     on_ready();
 }
 
-void Completions::grow()
+void Completions::trim()
 {
-    const std::size_t mask = 2 * mask_ + 1;
+    if (!is_large() || unread() > large_capacity / 4)
+        return;
+    resize(large_capacity / 2);
+    limit_ = std::min(limit_, mask_ + 1);
+}
+
+void Completions::resize(std::size_t capacity)
+{
+    const std::size_t mask = capacity - 1;
     auto ring = std::make_unique_for_overwrite<Completion[]>(mask + 1);
     for (std::size_t i = popped_; i != pushed_; ++i)
         ring[i & mask] = ring_[i & mask_];

@@ -67,7 +67,12 @@ public:
     // How many successes come before the first failure.
     std::size_t ready() const { return std::min(pushed_, first_failure_) - popped_; }
     std::size_t unread() const { return pushed_ - popped_; }
+    std::size_t read_count() const { return popped_; }
     const Completion& pop() { return ring_[popped_++ & mask_]; }
+
+    // Whether a backlog has made it large, and giving that memory back once the backlog is gone.
+    bool is_large() const { return mask_ >= large_capacity; }
+    void trim();
 
     bool is_empty() const { return pushed_ == popped_ && !has_failure(); }
     bool has_failure() const { return first_failure_ != none; }
@@ -76,6 +81,7 @@ public:
 
 private:
     static constexpr std::size_t none = SIZE_MAX;
+    static constexpr std::size_t large_capacity = 1 << 16;
 
     struct PlacedFailure {
         std::size_t after; // this many successes
@@ -83,7 +89,7 @@ private:
     };
 
     void pass_limit();
-    void grow();
+    void resize(std::size_t capacity);
 
     std::size_t mask_ = 255;
     std::size_t limit_ = mask_ + 1; // lower while it is watched

@@ -10,9 +10,17 @@ using Fate = Postponed::Fate;
 // For each peer.
 constexpr std::size_t most_held_back = 1024;
 
+// The messages before such an access must have been matched. A send asks behind its own offer
+// instead, since their receiver may be waiting for it first.
+bool needs_match_query(const Peer& peer, std::uint64_t flags)
+{
+    return (flags & FI_FENCE) && (flags & FI_MATCH_COMPLETE) && (flags & (FI_RMA | FI_ATOMIC)) &&
+           !peer.has_queried_matches;
+}
+
 bool is_fenced_off(const Peer& peer, std::uint64_t flags)
 {
-    return (flags & FI_FENCE) && peer.has_incomplete();
+    return (flags & FI_FENCE) && (peer.has_incomplete() || needs_match_query(peer, flags));
 }
 
 bool must_wait(const Peer& peer, const SendRequest& request)
@@ -32,7 +40,7 @@ std::optional<DirectAccess> as_direct(const Peer& peer, const AccessRequest& req
     if (!peer.direct_path || !peer.direct_path->is_open() ||
         (request.flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || request.ranges.size() != 1 ||
         request.remote_layout || request.source.medium || request.result.medium ||
-        !peer.has_caught_up() || is_fenced_off(peer, request.flags))
+        !peer.has_caught_up() || peer.has_payload_to_land() || is_fenced_off(peer, request.flags))
         return std::nullopt;
     const bool is_read = request.flags & FI_READ;
     const DirectAccess access{is_read ? request.result : request.source, request.ranges.front(),
@@ -194,6 +202,7 @@ std::unique_ptr<Postponed> Dispatcher::take_from_line(Postponed& operation)
     peer.held_back.remove(operation);
     --peer.held_back_count;
     peer.held_back_fences -= operation.flags() & FI_FENCE ? 1 : 0;
+    peer.has_queried_matches = false;
     --waiting_;
     return std::unique_ptr<Postponed>{&operation};
 }
@@ -208,6 +217,10 @@ void Dispatcher::resume(Peer& peer)
             conclude(operation);
             take_from_line(operation);
             continue;
+        }
+        if (needs_match_query(peer, operation.flags()) && !peer.has_incomplete()) {
+            peer.query_matches();
+            peer.has_queried_matches = true;
         }
         const std::optional<DirectAccess> access = as_direct(operation);
         if (access && peer.direct_path->try_start(*access)) {

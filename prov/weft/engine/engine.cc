@@ -6,6 +6,9 @@ namespace {
 
 // A peer on a link that can lose bytes keeps them until it hears of them. It hears this often.
 constexpr std::size_t report_interval = 8_KiB;
+// Under a lower one, ordinary bursts that are received out of order would each wait for an
+// overdraft.
+constexpr std::size_t least_backlog_limit = 8_MiB;
 
 void schedule_report(Peer& peer)
 {
@@ -24,7 +27,11 @@ void put_on_link(Peer& peer, const LinkTraits& link, LinkCounters& counters)
 } // namespace
 
 Engine::Engine(std::size_t unexpected_max, std::uint64_t seed)
-    : receiver_(agenda_, unexpected_max, seed)
+    : Engine(unexpected_max, {.bytes = std::max(unexpected_max, least_backlog_limit)}, seed)
+{}
+
+Engine::Engine(std::size_t unexpected_max, const Backlog::Limits& limits, std::uint64_t seed)
+    : receiver_(agenda_, unexpected_max, limits, seed)
 {
     report_to(nullptr, nullptr);
 }
@@ -66,6 +73,7 @@ void Engine::on_connected(Peer& peer, const LinkTraits& link, LinkCounters& coun
 {
     put_on_link(peer, link, counters);
     peer.count(Counter::peers) += 1;
+    outbox_blocks_.reserve(1); // Flow control uses it, even if all messages take the short path.
     sender_.on_connected(peer);
     Initiator::on_connected(peer);
     receiver_.on_connected(peer);
@@ -199,8 +207,15 @@ void Engine::stage(Peer& peer)
         write_status(peer);
     if (peer.has_ended())
         return;
-    if (!peer.held_back.empty())
+    if (is_exiting_ && !peer.has_waiting_inject())
+        return cut_off(peer);
+    if (!peer.held_back.empty()) {
+        // What has been accepted cannot wait for a receiver's backlog to go.
+        if (is_closed_ || is_hurrying_)
+            peer.window.left =
+                std::max(peer.window.left, static_cast<std::int64_t>(peer.held_back_count));
         dispatcher_.resume(peer);
+    }
     if (!peer.streaming.empty())
         sender_.write_chunks(peer);
     if (!peer.long_reads.empty())
@@ -247,15 +262,25 @@ void Engine::on_status_written(Peer& peer)
 
 void Engine::write_farewell(Peer& peer)
 {
-    if (!peer.offered.empty()) {
+    if (!peer.offered.empty() || peer.awaits_matches) {
         if (!peer.said_closing)
             peer.outbox.append(bytes_of(FramePrefix{FrameType::closing}));
         peer.said_closing = true;
     } else if (is_closed_ && peer.streaming.empty() && peer.held_back.empty() &&
                peer.direct.empty()) {
-        peer.outbox.append(bytes_of(FramePrefix{FrameType::goodbye}));
+        write_status(peer);
+        agenda_.answer(peer, FramePrefix{FrameType::goodbye});
         peer.said_goodbye = true;
     }
+}
+
+void Engine::cut_off(Peer& peer)
+{
+    write_status(peer); // An adapter tells only of its last request that it has got there.
+    peer.said_goodbye = true;
+    peer.cut_off_at = peer.copied_end;
+    peer.outbox.withhold_borrowed_after(peer.cut_off_at);
+    peer.inbound.phase = Inbound::Phase::ignoring;
 }
 
 void Engine::close()

@@ -14,6 +14,7 @@ namespace weft {
 class Engine {
 public:
     Engine(std::size_t unexpected_max, std::uint64_t seed);
+    Engine(std::size_t unexpected_max, const Backlog::Limits& limits, std::uint64_t seed);
 
     // Either queue may be null, if the endpoint starts nothing in that direction.
     void report_to(Completions* transmit, Completions* receive, const Tallies& tallies = {});
@@ -148,6 +149,11 @@ public:
     // Writes what is due into an open peer's outbox.
     void stage(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
+    // For a link that can lose bytes: the stream up to there would now outlive this process.
+    void on_transmitted(Peer& peer, StreamPosition position)
+    {
+        sender_.on_transmitted(peer, position);
+    }
 
     // While this is on, peers on the agenda are asked to take or decline what is on offer at once.
     void set_hurrying(bool is_hurrying) { is_hurrying_ = is_hurrying; }
@@ -156,6 +162,10 @@ public:
     // on: each peer that is then given to take_leave() gets what it is owed, and a goodbye.
     void close();
     void take_leave(Peer& peer);
+    // For a process that exits without closing, and whose buffers may be gone. At its next stage(),
+    // each peer gets what has been copied for it and no more, and its input is dropped.
+    void begin_exit() { is_exiting_ = is_hurrying_ = true; }
+    bool is_exiting() const { return is_exiting_; }
     // Drops whatever is under way with the peer. Only after close().
     void abandon(Peer& peer);
 
@@ -177,6 +187,7 @@ private:
     static void on_status_written(Peer& peer);
     void write_status(Peer& peer);
     void write_farewell(Peer& peer);
+    void cut_off(Peer& peer);
     void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);
 
@@ -192,6 +203,7 @@ private:
     Pool<Outbox::Block> outbox_blocks_;
     bool is_closed_ = false;
     bool is_hurrying_ = false;
+    bool is_exiting_ = false;
     // Given back when memory runs out, so that this can be reported.
     std::unique_ptr<std::byte[]> last_reserve_ =
         std::make_unique_for_overwrite<std::byte[]>(64_KiB);

@@ -80,6 +80,8 @@ void Initiator::start(Peer& peer, const AccessRequest& request)
 {
     const bool is_copied = (request.flags & FI_ATOMIC) ||
                            request.source.size <= std::max(inject_size, peer.link.copy_max);
+    if (has_data(request))
+        peer.use_window();
     peer.outbox.reserve(range_limit * sizeof(RangeFrame) +
                         (Layout::most_dimensions + 1) * sizeof(DimensionFrame) + largest_header +
                         (is_copied ? request.source.size + request.compare.size : 0));
@@ -88,6 +90,8 @@ void Initiator::start(Peer& peer, const AccessRequest& request)
 
     write_request(peer, request, ids_.next_id(), is_copied);
     peer.own_end = peer.outbox.end();
+    if (is_copied && !(request.flags & FI_READ))
+        peer.copied_end = peer.outbox.end();
     track(peer, request);
     agenda_.add(peer);
 }

@@ -23,8 +23,9 @@ public:
     {
         const std::size_t size = request_size + request.source.size + request.compare.size;
         if (size > Writer::largest || request.ranges.size() != 1 || request.remote_layout ||
-            (request.flags & FI_FENCE) || peer.has_queued() || must_wait(peer, request) ||
-            !is_within_window(peer, request) || !accesses_.has_free() || !ids_.has_free())
+            (has_data(request) && peer.window.left == 0) || (request.flags & FI_FENCE) ||
+            peer.has_queued() || must_wait(peer, request) || !is_within_window(peer, request) ||
+            !accesses_.has_free() || !ids_.has_free())
             return false;
         std::byte* to = writer.reserve(size);
         if (!to)
@@ -36,19 +37,22 @@ public:
                     request.compare);
         writer.commit(size);
         peer.outbox.bypass(size);
+        peer.window.left -= has_data(request) ? 1 : 0;
         track(peer, request);
         return true;
     }
 
-    // A short fetch would overtake a long read at the target, and so has to wait for it here.
+    // At the target, an access would overtake a message's payload, and a short fetch a long read.
     static bool must_wait(const Peer& peer, const AccessRequest& request)
     {
-        return (request.flags & FI_READ) && peer.awaited_long_reads > 0 &&
-               !is_long_read(request.flags, request.size());
+        return peer.has_payload_to_land() ||
+               ((request.flags & FI_READ) && peer.awaited_long_reads > 0 &&
+                !is_long_read(request.flags, request.size()));
     }
     static bool has_room(const Peer& peer, const AccessRequest& request)
     {
-        return peer.has_room() && is_within_window(peer, request);
+        return peer.has_room() && is_within_window(peer, request) &&
+               (!has_data(request) || peer.window.is_open());
     }
     // For a peer that has not ended, and has room.
     void start(Peer& peer, const AccessRequest& request);
@@ -87,6 +91,9 @@ public:
     std::size_t records_in_use() const { return accesses_.in_use(); }
 
 private:
+    // It then makes an entry at the target, and so counts as a message for flow control.
+    static bool has_data(const AccessRequest& request) { return request.flags & FI_REMOTE_CQ_DATA; }
+
     static bool is_within_window(const Peer& peer, const AccessRequest& request)
     {
         return request.flags & FI_READ

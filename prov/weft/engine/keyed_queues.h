@@ -2,6 +2,7 @@
 // first entry is in the table, so a long queue slows no other key down.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <new>
 #include <vector>
@@ -37,7 +38,13 @@ public:
     void make_room()
     {
         if (!has_room()) [[unlikely]]
-            grow();
+            rehash(4 * buckets_.size());
+    }
+
+    void trim()
+    {
+        if (const std::size_t enough = std::bit_ceil(8 * keys_ + 16); enough < buckets_.size())
+            rehash(enough);
     }
 
     bool try_make_room() noexcept
@@ -114,9 +121,9 @@ private:
             entry.next_key->reference = &entry.next_key;
     }
 
-    [[gnu::noinline]] void grow()
+    [[gnu::noinline]] void rehash(std::size_t bucket_count)
     {
-        std::vector<KeyHook*> old(4 * buckets_.size());
+        std::vector<KeyHook*> old(bucket_count);
         old.swap(buckets_);
         mask_ = buckets_.size() - 1;
         for (KeyHook* chain : old) {

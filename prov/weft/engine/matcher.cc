@@ -55,6 +55,13 @@ void Matcher::drop_indexes()
         drop_index(*kind);
 }
 
+void Matcher::trim()
+{
+    for (ReceiveKind& kind : kinds_)
+        kind.messages.trim();
+    index_entries_.trim();
+}
+
 void Matcher::update_index(ReceiveKind& kind)
 {
     Message* first_new = nullptr;

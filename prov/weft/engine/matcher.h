@@ -89,6 +89,8 @@ public:
     Message* find_message(const Pattern& pattern);
     // For when the envelope of a message has changed.
     void drop_indexes();
+    // Frees what the indexes needed for messages that have gone.
+    void trim();
 
     // All three give the oldest first. `visit` may remove what it is given.
     void for_each_receive(auto visit) const

@@ -77,6 +77,9 @@ struct Envelope {
     const Peer* origin; // of the source
 };
 
+// Orders the messages of one sender that could not be dealt with at once.
+using Arrival = std::uint64_t;
+
 inline bool matches(const Pattern& pattern, const Envelope& envelope)
 {
     return ((pattern.tag ^ envelope.tag) & ~pattern.ignore) == 0 &&
@@ -123,9 +126,10 @@ struct Receive : ListHook<>, ListHook<Unhashed>, KeyHook {
     ReceiveKind* kind;      // in the matcher; null until it is indexed
     Buffer buffer;
     Receive* whole;          // of a slice
-    std::size_t open_slices; // these three are of a multi-receive buffer
+    std::size_t open_slices; // these four are of a multi-receive buffer
     std::size_t least_room;
     int withdrawn_with; // the error to report after its last slice, or 0
+    bool is_partly_filled;
 };
 
 struct IndexEntry;
@@ -139,14 +143,15 @@ struct Message : ListHook<> {
         lost,    // with the sender, which has closed or died
     };
 
-    Message(Receiver& at, const Envelope& arrived, Payload state)
-        : holder(at), envelope(arrived), payload(state)
+    Message(Receiver& at, const Envelope& arrived, Arrival number, Payload state)
+        : holder(at), envelope(arrived), arrival(number), payload(state)
     {}
 
     std::byte* storage() { return large ? large.get() : small.data(); }
 
     Receiver& holder;
     Envelope envelope;
+    Arrival arrival;
     Payload payload;
     bool is_charged = false;     // to the budget
     std::uint16_t surcharge = 0; // for this record, where no flow control bounds their number
@@ -158,9 +163,16 @@ struct Message : ListHook<> {
     std::array<std::byte, 32> small;
 };
 
+// A message that has been matched, and whose entry has to wait.
+struct HeldCompletion {
+    Receive* receive; // null while its own payload is on its way
+    Envelope envelope;
+};
+
 // Payload on its way in, to a receive or else to an unexpected message.
 struct Transfer : ListHook<> {
     Envelope envelope;
+    Arrival arrival = 0;
     Receive* receive = nullptr;
     Message* message = nullptr;
     iovec message_storage{};

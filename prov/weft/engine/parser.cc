@@ -19,7 +19,7 @@ void Engine::on_bytes(Peer& peer, Bytes bytes)
 {
     Inbound& inbound = peer.inbound;
     inbound.processed += bytes.size();
-    if (inbound.phase != Phase::between_frames || inbound.processed >= inbound.report_at ||
+    if (!inbound.is_plain() || inbound.processed >= inbound.report_at ||
         !try_deliver<Search::all>(peer, bytes, receiver_.completions()))
         parse_or_fail(peer, bytes);
 }
@@ -124,7 +124,7 @@ void Engine::on_whole_message(Peer& peer, const MessageFrame& frame, Bytes paylo
     const bool is_delivered =
         frame.prefix.flags & frame_flag::collective
             ? payload.size() <= inject_size && receiver_.try_deliver_overlaid(peer, frame, payload)
-            : queue.has_room() &&
+            : queue.has_room() && !peer.inbound.holds_completions &&
                   receiver_.try_deliver<max_message_size>(peer, frame, payload, queue);
     if (!is_delivered)
         receiver_.on_message(peer, frame, payload);
@@ -197,13 +197,26 @@ void Engine::on_header(Peer& peer)
     case FrameType::denial:
         return initiator_.on_denial(peer, load<DenialFrame>(header));
     case FrameType::offer:
-        return receiver_.on_offer(peer, load<OfferFrame>(header));
+        receiver_.on_offer(peer, load<OfferFrame>(header));
+        return confirm(peer); // Behind any pull, this says that no receive was waiting for it.
     case FrameType::pull:
         return sender_.on_pull(peer, load<PullFrame>(header));
     case FrameType::status:
         return on_status(peer, load<StatusFrame>(header));
     case FrameType::closing:
         return receiver_.on_closing(peer);
+    case FrameType::window_request:
+        return receiver_.on_window_request(peer);
+    case FrameType::window_update:
+        return Sender::on_window_update(peer, load<CountFrame>(header).count);
+    case FrameType::credit_recall:
+        return sender_.on_credit_recall(peer, load<CountFrame>(header).count);
+    case FrameType::credit_return:
+        return receiver_.on_credit_return(peer, load<CountFrame>(header).count);
+    case FrameType::match_query:
+        return receiver_.on_match_query(peer);
+    case FrameType::matched:
+        return sender_.on_matched(peer);
     case FrameType::goodbye:
         peer.is_stream_whole = true;
         peer.may_answer_goodbye = peer.outbox.unsent() == 0;

@@ -42,8 +42,7 @@ template <Search search>
 [[gnu::always_inline]] inline bool Engine::try_take_small(Peer& peer, Bytes bytes,
                                                           EntrySink auto& entries)
 {
-    if (peer.inbound.phase != Inbound::Phase::between_frames ||
-        !try_deliver<search>(peer, bytes, entries))
+    if (!peer.inbound.is_plain() || !try_deliver<search>(peer, bytes, entries))
         return false;
     peer.inbound.processed += bytes.size();
     return true;
@@ -52,8 +51,7 @@ template <Search search>
 [[gnu::always_inline]] inline bool Engine::try_take_split(Peer& peer, Bytes head, Bytes body,
                                                           EntrySink auto& entries)
 {
-    if (peer.inbound.phase != Inbound::Phase::between_frames ||
-        head.size() != sizeof(MessageFrame) || !entries.has_room())
+    if (!peer.inbound.is_plain() || head.size() != sizeof(MessageFrame) || !entries.has_room())
         return false;
     const auto prefix = load<std::uint64_t>(head.data());
     if (!is_plain_message(prefix, body.size()) ||

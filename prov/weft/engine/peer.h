@@ -2,12 +2,13 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <string>
 
 #include "base/counters.h"
 #include "base/error.h"
-#include "engine/budget.h"
 #include "engine/postponed.h"
+#include "engine/windows.h"
 #include "wire/direct_path.h"
 #include "wire/link_traits.h"
 #include "wire/outbox.h"
@@ -26,7 +27,11 @@ enum class PeerState : std::uint8_t {
 struct Inbound {
     enum class Phase : std::uint8_t { between_frames, header, body, ignoring };
 
+    // Between frames, and with no entry held back. The short paths need both, in one test.
+    bool is_plain() const { return load<std::uint16_t>(&phase) == 0; }
+
     Phase phase = Phase::between_frames;
+    bool holds_completions = false; // as Peer::held_completions is not empty
     bool confirm_body = false;
     std::uint8_t header_filled = 0;
     std::uint64_t body_left = 0;
@@ -37,6 +42,8 @@ struct Inbound {
     Access* access = nullptr;              // that the body of a reply belongs to
     std::array<std::byte, largest_header> header{};
 };
+
+static_assert(offsetof(Inbound, holds_completions) == offsetof(Inbound, phase) + 1);
 
 // An upper bound on the cost of the answers that an outbox still holds, with no record of each.
 class ReplyBacklog {
@@ -58,12 +65,13 @@ private:
     std::size_t newer_ = 0;
 };
 
-struct Peer : ListHook<> {
+struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     // About 1 MiB of copies, which is also the most that replay has to keep.
     static constexpr std::size_t most_blocks = 256;
 
     Peer(Pool<Outbox::Block>& blocks, LinkCounters& no_link)
-        : ListHook{}, counters(&no_link), outbox(blocks)
+        : ListHook<>{}, ListHook<HeldBack>{}, ListHook<Creditor>{}, counters(&no_link),
+          outbox(blocks)
     {}
 
     bool has_ended() const { return state >= PeerState::departed; }
@@ -77,7 +85,21 @@ struct Peer : ListHook<> {
     bool has_incomplete() const
     {
         return !(offered.empty() && streaming.empty() && awaiting_link.empty() &&
-                 awaiting_peer.empty() && updates.empty() && fetches.empty() && direct.empty());
+                 awaiting_peer.empty() && updates.empty() && fetches.empty() && direct.empty() &&
+                 !awaits_matches);
+    }
+    // Whether the payload of a message may yet be asked for by a receive that was waiting for it,
+    // or has been and is not yet in the stream.
+    bool has_payload_to_land() const { return offers_end > acknowledged || !streaming.empty(); }
+    // Whether an operation that has been copied, and that nobody waits for, is not yet in the
+    // stream.
+    bool has_waiting_inject() const
+    {
+        bool has_one = false;
+        for (const List<Postponed>* line : {&held_back, &direct})
+            line->for_each(
+                [&](const Postponed& one) { has_one |= (one.flags() & FI_INJECT) != 0; });
+        return has_one;
     }
 
     // Whether the peer is known to have dealt with every operation that has gone into the stream.
@@ -89,6 +111,24 @@ struct Peer : ListHook<> {
     // Whether another may start. Replies to the peer cannot keep this endpoint's own work out.
     bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
     StreamPosition bytes_moved() const { return outbox.sent() + inbound.processed; }
+
+    // Counts a message, or a write with completion data, that is about to be queued. What flow
+    // control does not hold back goes even if the window is shut.
+    void use_window()
+    {
+        if (window.left == 0 && window.next != 0) {
+            outbox.append(bytes_of(FramePrefix{FrameType::window_request}));
+            window.left = std::exchange(window.next, 0);
+        }
+        window.left -= window.left != 0 ? 1 : 0;
+    }
+
+    void query_matches()
+    {
+        outbox.append(bytes_of(FramePrefix{FrameType::match_query}));
+        awaits_matches = true;
+        said_closing = false; // That covered only what came before it.
+    }
 
     std::uint64_t& count(Counter counter) const { return (*counters)[counter]; }
 
@@ -120,12 +160,20 @@ struct Peer : ListHook<> {
     std::size_t held_back_count = 0;
     std::size_t held_back_fences = 0;
     StreamPosition own_end = 0; // of the last operation that was queued
+    SendWindow window;
     std::size_t credit = 0;
     List<Send> offered;
     List<Send> streaming;             // pulled, and being cut into chunks
-    List<Send> awaiting_link;         // complete once sent
+    List<Send> awaiting_link;         // complete once they would outlive this process
     List<Send> awaiting_peer;         // complete once acknowledged
-    StreamPosition untracked_end = 0; // of the last message that has no Send
+    Send* match_fence = nullptr;      // that has yet to complete
+    bool awaits_matches = false;      // a match_query has no answer yet
+    bool has_queried_matches = false; // for the access that is first in line
+    StreamPosition untracked_end = 0; // of the last inject
+    StreamPosition silent_end = 0;    // of the last other send that ended with no entry
+    StreamPosition copied_end = 0;    // of the last operation that needs no buffer any more
+    StreamPosition offers_end = 0;
+    StreamPosition acknowledged = 0; // by its last status
     StreamPosition chunks_end = 0;
     List<Access> updates; // complete once acknowledged
     std::size_t update_count = 0;
@@ -135,11 +183,18 @@ struct Peer : ListHook<> {
     StreamPosition replied_end = 0; // of the last of them that has completed
     List<Postponed> direct;         // on the direct path, and kept in case that fails; owns them
     bool said_closing = false;
-    bool said_goodbye = false;
+    bool said_goodbye = false;              // or the process is exiting, and says no more
+    StreamPosition cut_off_at = UINT64_MAX; // how far the stream has to get in that case
 
     // From the peer.
     Inbound inbound;
     Allowance allowance;
+    BacklogShare backlog;
+    Arrival arrivals = 0;
+    std::map<Arrival, HeldCompletion> held_completions; // the first waits for its payload
+    std::size_t unmatched = 0;                          // of the application's messages
+    std::size_t unmatched_before_query = 0;
+    Arrival queried_at = 0;
     std::size_t unreported_grant = 0;
     bool owes_status = false;
     bool is_stream_whole = false;    // Its goodbye has come.

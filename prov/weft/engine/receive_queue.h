@@ -7,6 +7,12 @@
 
 namespace weft {
 
+// A program that peeks in a loop waits as surely as one that has posted a receive.
+struct MissedPeeks {
+    std::uint64_t count = 0;
+    Pattern last{}; // whose source may be gone
+};
+
 struct ReceiveQueue {
     explicit ReceiveQueue(std::uint64_t seed) : tagged(seed), untagged(seed) {}
 
@@ -30,6 +36,7 @@ struct ReceiveQueue {
     Matcher tagged;
     Matcher untagged;
     std::unordered_map<const void*, Message*> claimed;
+    MissedPeeks missed_peeks;
 };
 
 } // namespace weft

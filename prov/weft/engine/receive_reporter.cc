@@ -36,9 +36,19 @@ Receive& ReceiveReporter::cut_slice(Receive& whole, std::uint64_t size)
                                        .context = whole.context});
     slice.whole = &whole;
     ++whole.open_slices;
+    whole.is_partly_filled |= piece.iov_len > 0;
     if (whole.buffer.size() < std::max<std::size_t>(whole.least_room, 1))
         whole.flags |= Receive::is_retired;
     return slice;
+}
+
+void ReceiveReporter::release(Receive& whole)
+{
+    whole.flags |= Receive::is_retired;
+    if (whole.open_slices > 0)
+        return;
+    reporter_.queue().push({whole.context, FI_MULTI_RECV, 0, nullptr, 0, 0}, FI_ADDR_NOTAVAIL);
+    receives_->destroy(whole);
 }
 
 void ReceiveReporter::complete(Receive& receive, const Envelope& envelope)

@@ -35,6 +35,10 @@ public:
     // Cuts the place for one message off a multi-receive buffer, and retires that if it is used up.
     Receive& cut_slice(Receive& whole, std::uint64_t size);
 
+    // Gives back such a buffer, which is in no matcher, with the entry of its last message or else
+    // with one of its own.
+    void release(Receive& whole);
+
     // Each of these destroys the receive, which must not be in a matcher.
     void complete(Receive& receive, const Envelope& envelope);
     void complete_as_lost(Receive& receive, const Envelope& envelope);

@@ -7,6 +7,13 @@ namespace {
 
 using Payload = Message::Payload;
 
+// Rather than cut a message short, a multi-receive buffer that has been used makes way.
+bool has_too_little_left(const Receive& receive, std::uint64_t size)
+{
+    return (receive.flags & FI_MULTI_RECV) && receive.is_partly_filled &&
+           size > receive.buffer.size();
+}
+
 } // namespace
 
 template <class Visit>
@@ -19,8 +26,10 @@ void Receiver::for_each_message(Visit visit)
     overlaid_.messages().for_each(visit);
 }
 
-Receiver::Receiver(Agenda& agenda, std::size_t unexpected_max, std::uint64_t seed)
-    : own_queue_(seed), overlaid_(seed), agenda_(agenda), budget_(unexpected_max)
+Receiver::Receiver(Agenda& agenda, std::size_t unexpected_max, const Backlog::Limits& limits,
+                   std::uint64_t seed)
+    : own_queue_(seed), overlaid_(seed), agenda_(agenda),
+      budget_(agenda, headroom_, unexpected_max), backlog_(agenda, headroom_, limits)
 {}
 
 Receiver::~Receiver()
@@ -77,7 +86,10 @@ void Receiver::post_multiple(const ReceiveRequest& request, std::size_t least_ro
     whole.open_slices = 0;
     whole.least_room = least_room;
     whole.withdrawn_with = 0;
+    whole.is_partly_filled = false;
     while (Message* message = matcher_for(request.flags).find_message(request.pattern)) {
+        if (has_too_little_left(whole, message->envelope.size))
+            return reporter_.release(whole);
         Receive& slice = reporter_.cut_slice(whole, message->envelope.size);
         const bool is_used_up = whole.flags & Receive::is_retired;
         message->holder.take_unexpected(*message, slice);
@@ -96,6 +108,8 @@ int Receiver::peek(const ReceiveRequest& request)
 
     Matcher& matcher = matcher_for(request.flags);
     Message* message = matcher.find_message(request.pattern);
+    if (!message)
+        queue_->missed_peeks = {queue_->missed_peeks.count + 1, request.pattern};
     if (message && claims) {
         queue_->claimed.emplace(request.context, message);
         matcher.remove(*message);
@@ -146,6 +160,8 @@ void Receiver::cancel_transfers(Peer& peer)
             transfer.destination = {};
         reporter_.complete_as_cancelled(*std::exchange(receive, &drain), transfer.envelope);
     });
+    std::erase_if(peer.held_completions, [](const auto& entry) { return !entry.second.receive; });
+    report_in_order(peer);
 }
 
 void Receiver::close()
@@ -165,7 +181,8 @@ void Receiver::on_message(Peer& peer, const MessageFrame& frame, Bytes payload)
     const Envelope envelope = count(any_envelope_of(peer, frame, payload.size()));
     if (Receive* posted = find_receive(envelope)) {
         use_credit(envelope, nullptr);
-        return deliver(take_posted(*posted, envelope.size), envelope, payload.data());
+        return deliver(take_posted(*posted, envelope.size), envelope, ++peer.arrivals,
+                       payload.data());
     }
     Message& message = hold(envelope, Payload::lost);
     use_credit(envelope, &message);
@@ -178,8 +195,9 @@ bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
 {
     constexpr std::uint16_t surcharge = 256;
     const Envelope envelope = envelope_of(peer, frame, payload.size());
-    if (Receive* posted = matcher_for(envelope.flags).find_receive(envelope)) {
-        deliver(take_posted(*posted, envelope.size), count(envelope), payload.data());
+    if (Receive* posted = find_receive(envelope)) {
+        deliver(take_posted(*posted, envelope.size), count(envelope), ++peer.arrivals,
+                payload.data());
         return true;
     }
     if (envelope.size + surcharge > budget_.free())
@@ -187,6 +205,7 @@ bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
     Message& message = hold(envelope, Payload::held);
     if (!try_allocate_storage(message)) {
         matcher_for(envelope.flags).remove(message);
+        on_matched(message);
         destroy(message);
         return false;
     }
@@ -202,7 +221,7 @@ Transfer& Receiver::on_message_start(Peer& peer, const MessageFrame& frame)
     const Envelope envelope = count(any_envelope_of(peer, frame, frame.prefix.body_size));
     if (Receive* posted = find_receive(envelope)) {
         use_credit(envelope, nullptr);
-        return start_transfer(envelope, take_posted(*posted, envelope.size));
+        return start_transfer(envelope, ++peer.arrivals, take_posted(*posted, envelope.size));
     }
     Message& message = hold(envelope, Payload::lost);
     use_credit(envelope, &message);
@@ -218,19 +237,19 @@ void Receiver::on_offer(Peer& peer, const OfferFrame& frame)
         frame.size <= peer.link.eager_max && !(frame.prefix.flags & frame_flag::on_match);
 
     if (Receive* posted = find_receive(envelope)) {
-        pull(envelope, frame.send_id, take_posted(*posted, envelope.size));
+        pull(envelope, ++peer.arrivals, frame.send_id, take_posted(*posted, envelope.size));
     } else {
         Message& message = hold(envelope, Payload::offered);
         message.send_id = frame.send_id;
         ++peer.open_offers;
         if (is_closed_)
             decline(message);
-        else if (lacked_credit)
+        else if (lacked_credit && headroom_.allows(frame.size))
             try_pull_early(message);
     }
     if (lacked_credit) {
         peer.allowance.widen();
-        top_up(peer);
+        budget_.top_up(peer);
     }
 }
 
@@ -259,6 +278,8 @@ void Receiver::on_arrived(Transfer& transfer, std::size_t size)
 
 void Receiver::on_closing(Peer& peer)
 {
+    if (std::exchange(peer.unmatched_before_query, 0) > 0)
+        agenda_.answer(peer, FramePrefix{FrameType::matched});
     if (peer.open_offers == 0)
         return;
     for_each_message([&](Message& message) {
@@ -278,7 +299,8 @@ void Receiver::on_ended(Peer& peer)
                 message.payload = Payload::lost;
         });
     }
-    budget_.refund(std::exchange(peer.allowance.remaining, 0));
+    budget_.on_ended(peer);
+    backlog_.on_ended(peer);
     spare_storage_ = {}; // so that peers that come and go leave nothing behind
 
     on_unreachable(peer);
@@ -314,6 +336,20 @@ std::unordered_set<const Peer*> Receiver::peers_in_use()
 
 // ---- Posted receives
 
+Receive* Receiver::find_receive(const Envelope& envelope)
+{
+    if (envelope.flags & FI_COLLECTIVE)
+        return find_overlaid_receive(envelope);
+    Matcher& matcher = queue_->matcher_for(envelope.flags);
+    Receive* posted = nullptr;
+    while ((posted = matcher.find_receive(envelope)) &&
+           has_too_little_left(*posted, envelope.size)) {
+        matcher.remove(*posted);
+        reporter_.release(*posted);
+    }
+    return posted;
+}
+
 void Receiver::wait(Receive& receive)
 {
     if (receive.flags & FI_COLLECTIVE ? receive.pattern.source->has_ended()
@@ -338,22 +374,26 @@ void Receiver::withdraw_posted(Receive& posted, int error)
     reporter_.withdraw(posted, error);
 }
 
-void Receiver::deliver(Receive& receive, const Envelope& envelope, const std::byte* payload)
+void Receiver::deliver(Receive& receive, const Envelope& envelope, Arrival arrival,
+                       const std::byte* payload)
 {
     Cursor destination{receive.buffer.view()};
     destination.limit_to(envelope.size);
     destination.write({payload, envelope.size});
-    reporter_.complete(receive, envelope);
+    complete(receive, envelope, arrival);
 }
 
 // ---- Unexpected messages
 
 Message& Receiver::hold(const Envelope& envelope, Payload state)
 {
-    Message& message = messages_.make(*this, envelope, state);
+    Peer& peer = *envelope.source;
+    Message& message = messages_.make(*this, envelope, ++peer.arrivals, state);
     matcher_for(envelope.flags).add(message);
-    envelope.source->count(Counter::unexpected) += 1;
-    envelope.source->count(Counter::unexpected_bytes) += envelope.size;
+    backlog_.add(envelope);
+    peer.unmatched += envelope.flags & FI_COLLECTIVE ? 0 : 1;
+    peer.count(Counter::unexpected) += 1;
+    peer.count(Counter::unexpected_bytes) += envelope.size;
     return message;
 }
 
@@ -379,19 +419,22 @@ void Receiver::take_unexpected(Message& message, Receive& receive)
 
 void Receiver::take(Message& message, Receive& receive)
 {
+    if (!message.taker)
+        on_matched(message);
     switch (message.payload) {
     case Payload::held:
-        deliver(receive, message.envelope, message.storage());
+        deliver(receive, message.envelope, message.arrival, message.storage());
         break;
     case Payload::arriving:
         message.taker = &receive;
+        expect_payload(message.envelope, message.arrival);
         return;
     case Payload::offered:
         --message.envelope.source->open_offers;
-        pull(message.envelope, message.send_id, receive);
+        pull(message.envelope, message.arrival, message.send_id, receive);
         break;
     case Payload::lost:
-        reporter_.complete_as_lost(receive, message.envelope);
+        complete_as_lost(receive, message.envelope, message.arrival);
         break;
     }
     destroy(message);
@@ -406,7 +449,7 @@ bool Receiver::try_pull_early(Message& message)
     budget_.spend(message.envelope.size);
     message.is_charged = true;
     if (message.envelope.size == 0) {
-        answer_offer(peer, {{FrameType::pull}, 0, message.send_id, 0});
+        agenda_.answer(peer, PullFrame{{FrameType::pull}, 0, message.send_id, 0});
         message.payload = Payload::held;
     } else {
         request(start_transfer(message), message.send_id);
@@ -418,7 +461,7 @@ bool Receiver::try_pull_early(Message& message)
 void Receiver::decline(Message& message)
 {
     Peer& peer = *message.envelope.source;
-    answer_offer(peer, {{FrameType::pull, frame_flag::declined}, 0, message.send_id, 0});
+    agenda_.answer(peer, PullFrame{{FrameType::pull, frame_flag::declined}, 0, message.send_id, 0});
     message.payload = Payload::lost;
     --peer.open_offers;
 }
@@ -430,7 +473,10 @@ void Receiver::destroy(Message& message)
     if (message.is_charged)
         budget_.refund(message.envelope.size + message.surcharge);
     spare_storage_.keep(std::move(message.large), message.envelope.size);
+    backlog_.remove(message.envelope, completions());
     messages_.destroy(message);
+    if (headroom_.should_trim()) [[unlikely]]
+        return_memory();
 }
 
 } // namespace weft

@@ -7,6 +7,8 @@
 
 #include "base/id_table.h"
 #include "engine/agenda.h"
+#include "engine/backlog.h"
+#include "engine/budget.h"
 #include "engine/overlay.h"
 #include "engine/receive_queue.h"
 #include "engine/receive_reporter.h"
@@ -14,9 +16,17 @@
 
 namespace weft {
 
+// What the application has been doing since the backlog was last reviewed.
+struct Activity {
+    bool is_polling = false; // or sleeping on a queue or a counter
+    bool is_sending = false; // and cannot get it all out
+    bool has_automatic_progress = false;
+};
+
 class Receiver {
 public:
-    Receiver(Agenda& agenda, std::size_t unexpected_max, std::uint64_t seed);
+    Receiver(Agenda& agenda, std::size_t unexpected_max, const Backlog::Limits& limits,
+             std::uint64_t seed);
     ~Receiver();
     Receiver(const Receiver&) = delete;
     Receiver& operator=(const Receiver&) = delete;
@@ -102,7 +112,8 @@ public:
     void on_message(Peer& peer, const MessageFrame& frame, Bytes payload);
 
     // The short path: a message that fits a waiting receive. Returns false, having done nothing, if
-    // it needs on_message(). The payload is at most `longest`, and `entries` has room.
+    // it needs on_message(). The payload is at most `longest`, `entries` has room, and the peer
+    // holds no completions.
     template <std::size_t longest, Search search = Search::all>
     [[gnu::always_inline]] bool try_deliver(Peer& peer, const MessageFrame& frame, Bytes payload,
                                             EntrySink auto& entries)
@@ -136,9 +147,16 @@ public:
 
     void on_offer(Peer& peer, const OfferFrame& frame);
     void on_closing(Peer& peer);
-    void on_connected(Peer& peer) { top_up(peer); }
+    void on_match_query(Peer& peer);
+    void on_window_request(Peer& peer) { backlog_.on_request(peer, completions()); }
+    void on_credit_return(Peer& peer, std::uint64_t credit) { budget_.on_returned(peer, credit); }
+    void on_connected(Peer& peer) { budget_.on_connected(peer); }
     // Fails what the peer left unfinished and, if it failed, the receives directed at it.
     void on_ended(Peer& peer);
+
+    // Lets senders that are held back go on, if there is room or the application needs them to.
+    void review_backlog(const Activity& activity);
+    Backlog& backlog() { return backlog_; }
 
     // Also for the messages that it has sent already.
     void set_origin(Peer& peer, const Peer& origin);
@@ -166,6 +184,7 @@ private:
         return flags & FI_COLLECTIVE ? overlaid_ : queue_->matcher_for(flags);
     }
     Receive* find_receive(const Envelope& envelope);
+    Receive* find_overlaid_receive(const Envelope& envelope);
 
     template <class Frame>
     static Envelope any_envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
@@ -209,7 +228,15 @@ private:
     void wait(Receive& receive);
     Receive& take_posted(Receive& posted, std::uint64_t size);
     void withdraw_posted(Receive& posted, int error);
-    void deliver(Receive& receive, const Envelope& envelope, const std::byte* payload);
+    void deliver(Receive& receive, const Envelope& envelope, Arrival arrival,
+                 const std::byte* payload);
+
+    // In receiver_order.cc.
+    void expect_payload(const Envelope& envelope, Arrival arrival);
+    void complete(Receive& receive, const Envelope& envelope, Arrival arrival);
+    void complete_as_lost(Receive& receive, const Envelope& envelope, Arrival arrival);
+    void report_in_order(Peer& peer);
+    void on_matched(const Message& message);
 
     // Unexpected messages.
     Message& hold(const Envelope& envelope, Message::Payload state);
@@ -220,19 +247,18 @@ private:
     bool try_pull_early(Message& message);
     void decline(Message& message);
     void destroy(Message& message);
+    void return_memory() noexcept;
     // Its own, in a queue that may hold others' too.
     template <class Visit>
     void for_each_message(Visit visit);
 
     // Transfers and credit.
-    Transfer& start_transfer(const Envelope& envelope, Receive& receive);
+    Transfer& start_transfer(const Envelope& envelope, Arrival arrival, Receive& receive);
     Transfer& start_transfer(Message& message);
-    void pull(const Envelope& envelope, std::uint32_t send_id, Receive& receive);
+    void pull(const Envelope& envelope, Arrival arrival, std::uint32_t send_id, Receive& receive);
     void request(Transfer& transfer, std::uint32_t send_id);
-    void answer_offer(Peer& peer, const PullFrame& answer);
     void end_transfer(Transfer& transfer, Message::Payload outcome);
     void use_credit(const Envelope& envelope, Message* holder);
-    void top_up(Peer& peer);
 
     // The short paths look only here, and find nothing while another queue is shared.
     ReceiveQueue own_queue_;
@@ -241,7 +267,10 @@ private:
     Overlay* overlay_ = nullptr;
     Matcher overlaid_;
     Agenda& agenda_;
+    Headroom headroom_;
     Budget budget_;
+    Backlog backlog_;
+    std::uint64_t missed_peeks_seen_ = 0;
     Pool<Message> messages_;
     SpareStorage spare_storage_;
     Pool<Transfer> transfers_;

@@ -5,10 +5,10 @@
 namespace weft {
 
 // The overlay may be just about to post the receive, and that spares the payload a detour.
-Receive* Receiver::find_receive(const Envelope& envelope)
+Receive* Receiver::find_overlaid_receive(const Envelope& envelope)
 {
-    Receive* posted = matcher_for(envelope.flags).find_receive(envelope);
-    if (posted || !(envelope.flags & FI_COLLECTIVE) || !overlay_)
+    Receive* posted = overlaid_.find_receive(envelope);
+    if (posted || !overlay_)
         return posted;
     overlay_->on_unexpected(envelope);
     if (envelope.source->has_ended())

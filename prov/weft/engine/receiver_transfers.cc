@@ -4,10 +4,11 @@
 
 namespace weft {
 
-Transfer& Receiver::start_transfer(const Envelope& envelope, Receive& receive)
+Transfer& Receiver::start_transfer(const Envelope& envelope, Arrival arrival, Receive& receive)
 {
     Transfer& transfer = transfers_.make();
     transfer.envelope = envelope;
+    transfer.arrival = arrival;
     transfer.receive = &receive;
     transfer.destination = Cursor{receive.buffer.view()};
     transfer.destination.limit_to(envelope.size);
@@ -31,15 +32,17 @@ Transfer& Receiver::start_transfer(Message& message)
     return transfer;
 }
 
-void Receiver::pull(const Envelope& envelope, std::uint32_t send_id, Receive& receive)
+void Receiver::pull(const Envelope& envelope, Arrival arrival, std::uint32_t send_id,
+                    Receive& receive)
 {
     const std::size_t size = std::min(envelope.size, receive.buffer.size());
     if (size == 0) {
-        answer_offer(*envelope.source, {{FrameType::pull}, 0, send_id, 0});
-        return reporter_.complete(receive, envelope);
+        agenda_.answer(*envelope.source, PullFrame{{FrameType::pull}, 0, send_id, 0});
+        return complete(receive, envelope, arrival);
     }
-    Transfer& transfer = start_transfer(envelope, receive);
+    Transfer& transfer = start_transfer(envelope, arrival, receive);
     transfer.expected = size;
+    expect_payload(envelope, arrival);
     request(transfer, send_id);
 }
 
@@ -47,21 +50,14 @@ void Receiver::request(Transfer& transfer, std::uint32_t send_id)
 {
     transfer.id = pulls_.add(transfer);
     transfer.is_pulled = true;
-    answer_offer(*transfer.envelope.source,
-                 {{FrameType::pull}, transfer.expected, send_id, transfer.id});
-}
-
-void Receiver::answer_offer(Peer& peer, const PullFrame& answer)
-{
-    if (peer.said_goodbye)
-        return;
-    peer.outbox.append(bytes_of(answer));
-    agenda_.add_urgent(peer);
+    agenda_.answer(*transfer.envelope.source,
+                   PullFrame{{FrameType::pull}, transfer.expected, send_id, transfer.id});
 }
 
 void Receiver::end_transfer(Transfer& transfer, Message::Payload outcome)
 {
     const Envelope envelope = transfer.envelope;
+    const Arrival arrival = transfer.arrival;
     Receive* receive = transfer.receive;
     Message* message = transfer.message;
     if (transfer.is_pulled)
@@ -74,9 +70,9 @@ void Receiver::end_transfer(Transfer& transfer, Message::Payload outcome)
         if (message->taker)
             take(*message, *message->taker);
     } else if (outcome == Message::Payload::held) {
-        reporter_.complete(*receive, envelope);
+        complete(*receive, envelope, arrival);
     } else {
-        reporter_.complete_as_lost(*receive, envelope);
+        complete_as_lost(*receive, envelope, arrival);
     }
 }
 
@@ -87,25 +83,12 @@ void Receiver::use_credit(const Envelope& envelope, Message* holder)
     if (envelope.size <= inject_size)
         return;
     Peer& peer = *envelope.source;
-    if (envelope.size > peer.allowance.remaining) {
-        throw Error(FI_EIO, "it sent ", envelope.size, " bytes with credit for ",
-                    peer.allowance.remaining);
-    }
-    peer.allowance.remaining -= envelope.size;
-    if (holder)
+    budget_.use_credit(peer, envelope.size);
+    if (holder) {
+        budget_.spend(envelope.size);
         holder->is_charged = true;
-    else
-        budget_.refund(envelope.size);
-    top_up(peer);
-}
-
-void Receiver::top_up(Peer& peer)
-{
-    if (const std::size_t grant = budget_.top_up(peer.allowance)) {
-        peer.unreported_grant += grant;
-        peer.owes_status = true;
-        agenda_.add(peer);
     }
+    budget_.top_up(peer);
 }
 
 } // namespace weft

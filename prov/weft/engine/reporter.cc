@@ -60,15 +60,8 @@ void Reporter::fail(Failure failure, std::uint64_t flags) const
 void Reporter::fail_toward(Peer& peer, const fi_cq_tagged_entry& entry, std::uint64_t flags,
                            int error, std::string_view cause) const
 {
-    if (error == FI_ESHUTDOWN) {
+    if (error == FI_ESHUTDOWN)
         peer.count(Counter::undelivered) += 1;
-        // Ranks close in any order, and an entry that nobody waits for would end the job.
-        if (!(flags & (FI_COMPLETION | FI_COLLECTIVE))) {
-            fi_cq_tagged_entry unreported = entry;
-            const auto no_entry = [] {};
-            return report(unreported, flags, no_entry, count_error);
-        }
-    }
     fail({.entry = entry, .code = error, .text = concat(peer.label(), ": ", cause)}, flags);
 }
 

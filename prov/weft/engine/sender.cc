@@ -12,6 +12,7 @@ constexpr std::string_view closed_first = "it closed its endpoint before taking 
 void Sender::start(Peer& peer, const SendRequest& request)
 {
     const std::size_t size = request.payload.size;
+    peer.use_window();
     const bool may_be_eager =
         size <= inject_size || size <= std::min(peer.link.eager_max, peer.credit);
     if (may_be_eager && !asks_for(request.flags, FI_MATCH_COMPLETE))
@@ -43,13 +44,15 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
     if (size > inject_size)
         peer.credit -= size;
 
-    if (is_copied && !is_confirmed && peer.state == PeerState::open) {
-        if (!(request.flags & FI_COLLECTIVE))
-            peer.untracked_end = peer.outbox.end();
-        report_success(request.context, request.flags, size);
-    } else {
+    if (is_copied)
+        peer.copied_end = peer.outbox.end();
+
+    const bool is_awaited =
+        request.flags & FI_COLLECTIVE ? request.context != nullptr : !is_inject(request.flags);
+    if (is_awaited || !is_copied || peer.state != PeerState::open)
         await(sends_.make(peer, request), is_confirmed);
-    }
+    else if (!(request.flags & FI_COLLECTIVE))
+        peer.untracked_end = peer.outbox.end();
 }
 
 void Sender::offer(Peer& peer, const SendRequest& request)
@@ -67,7 +70,7 @@ void Sender::offer(Peer& peer, const SendRequest& request)
             const iovec copy{send.injected.get(), size};
             send.payload = Buffer{{{&copy, 1}, size}};
         }
-        peer.outbox.reserve_header();
+        peer.outbox.reserve(sizeof(OfferFrame) + sizeof(FramePrefix));
         send.id = offers_.add(send);
     } catch (...) {
         sends_.destroy(send);
@@ -76,6 +79,12 @@ void Sender::offer(Peer& peer, const SendRequest& request)
     peer.outbox.append(
         bytes_of(OfferFrame{{FrameType::offer, flags}, request.tag, request.data, size, send.id}));
     peer.offered.push_back(send);
+    peer.offers_end = peer.outbox.end();
+    if ((request.flags & FI_FENCE) && asks_for(request.flags, FI_MATCH_COMPLETE)) {
+        // The level holds for the earlier messages too, whose own sends may be long over.
+        peer.query_matches();
+        peer.match_fence = &send;
+    }
     peer.said_closing = false; // That covered only the offers before it.
     ++rendezvous_count_;
     peer.count(Counter::rendezvous) += 1;
@@ -90,6 +99,7 @@ void Sender::await(Send& send, bool is_confirmed)
 
 void Sender::on_connected(Peer& peer)
 {
+    sends_.reserve(1); // for the first message of each batch, which leaves the short path
     // Until now there was no link to count them for, and each has a record.
     for (const List<Send>* sends : {&peer.offered, &peer.awaiting_link, &peer.awaiting_peer}) {
         sends->for_each([&](const Send& send) {
@@ -110,14 +120,17 @@ void Sender::on_pull(Peer& peer, const PullFrame& pull)
     const bool is_declined = pull.prefix.flags & frame_flag::declined;
     if (is_declined)
         report_failure(peer, send->context, send->flags, FI_ESHUTDOWN, closed_first);
-    else if (pull.size == 0)
-        report_success(send->context, send->flags, send->payload.size());
+    else
+        reporter_.queue().make_room();
 
     offers_.remove(send->id);
     peer.offered.remove(*send);
-    if (is_declined || pull.size == 0) {
-        sends_.destroy(*send);
+    if (is_declined) {
+        destroy(*send);
         --rendezvous_count_;
+    } else if (pull.size == 0) {
+        --rendezvous_count_;
+        complete(*send);
     } else {
         send->unwritten = Cursor{send->payload.view()};
         send->unwritten.limit_to(pull.size);
@@ -158,9 +171,35 @@ void Sender::write_chunks(Peer& peer)
 void Sender::on_sent(Peer& peer, std::size_t size)
 {
     peer.outbox.mark_sent(size);
-    if (peer.link.is_lossless)
+    if (peer.link.is_lossless) {
         peer.outbox.release(peer.outbox.sent());
-    complete_through(peer.awaiting_link, peer.outbox.sent());
+        on_transmitted(peer, peer.outbox.sent());
+    }
+}
+
+void Sender::on_window_update(Peer& peer, std::uint64_t batch)
+{
+    if (peer.window.next != 0 || batch == 0 || batch > SendWindow::largest_batch)
+        throw Error(FI_EIO, "it allowed ", batch, " more messages, which were not asked for");
+    peer.window.next = static_cast<std::uint32_t>(batch);
+}
+
+void Sender::on_credit_recall(Peer& peer, std::uint64_t keep)
+{
+    const std::size_t spare = peer.credit - std::min(peer.credit, keep);
+    peer.charge_for_answer(sizeof(CountFrame));
+    agenda_.answer(peer, CountFrame{{FrameType::credit_return}, spare});
+    peer.credit -= spare;
+}
+
+void Sender::on_matched(Peer& peer)
+{
+    if (!std::exchange(peer.awaits_matches, false))
+        throw Error(FI_EIO, "it reported matches that were not asked about");
+    reporter_.queue().make_room();
+    if (Send* send = peer.match_fence; send && !List<Send>::is_listed(*send))
+        complete(*send);
+    agenda_.add_urgent(peer); // A goodbye may have waited for this.
 }
 
 void Sender::on_status(Peer& peer, const StatusFrame& status)
@@ -172,22 +211,48 @@ void Sender::on_status(Peer& peer, const StatusFrame& status)
     peer.credit += status.credit;
     if (status.processed > peer.outbox.released())
         peer.outbox.release(status.processed);
+    peer.acknowledged = std::max(peer.acknowledged, status.processed);
+    complete_through(peer.awaiting_link, status.processed);
     complete_through(peer.awaiting_peer, status.processed);
+}
+
+// For one that is in no list. The queue must have room.
+void Sender::complete(Send& send)
+{
+    Peer& peer = send.peer;
+    if (peer.match_fence == &send && peer.awaits_matches)
+        return;
+    if (is_silent(send.flags))
+        peer.silent_end = std::max(peer.silent_end, send.end);
+    report_success(send.context, send.flags, send.payload.size());
+    destroy(send);
+}
+
+void Sender::destroy(Send& send)
+{
+    if (send.peer.match_fence == &send)
+        send.peer.match_fence = nullptr;
+    sends_.destroy(send);
 }
 
 void Sender::complete_through(List<Send>& sends, StreamPosition position)
 {
     for (Send* send = sends.front(); send && send->end <= position; send = sends.front()) {
-        report_success(send->context, send->flags, send->payload.size());
+        reporter_.queue().make_room();
         sends.remove(*send);
-        sends_.destroy(*send);
+        complete(*send);
     }
 }
 
 void Sender::on_lost(Peer& peer)
 {
-    const bool has_untracked = peer.untracked_end > peer.outbox.sent();
-    peer.untracked_end = peer.own_end = 0;
+    const bool has_lost_injects = peer.untracked_end > peer.outbox.sent();
+    // A goodbye follows a status, and so says exactly how far the peer has read.
+    const bool has_lost_sends = peer.is_stream_whole && peer.silent_end > peer.acknowledged;
+    peer.untracked_end = peer.silent_end = peer.copied_end = peer.own_end = 0;
+    peer.offers_end = 0;
+    peer.window = {};
+    peer.awaits_matches = peer.has_queried_matches = false;
     peer.outbox.reset();
 
     for (List<Send>* sends :
@@ -199,13 +264,21 @@ void Sender::on_lost(Peer& peer)
             if (sends == &peer.offered || sends == &peer.streaming)
                 --rendezvous_count_;
             sends->remove(*send);
-            sends_.destroy(*send);
+            destroy(*send);
         }
     }
-    // They have completed or asked for no completion, so one entry speaks for them all.
-    if (has_untracked) {
+    if (Send* send = peer.match_fence) {
+        report_failure(peer, send->context, send->flags, peer.error, peer.cause);
+        destroy(*send);
+    }
+
+    // These have no record, so one entry speaks for them all. MPI's ranks close in any order, and
+    // would end the job on an entry for an inject that has crossed a goodbye.
+    if (has_lost_sends || (has_lost_injects && peer.error != FI_ESHUTDOWN)) {
         report_failure(peer, nullptr, 0, peer.error,
-                       concat(peer.cause, "; messages that were accepted for it never left"));
+                       concat(peer.cause, "; messages that were accepted for it never arrived"));
+    } else if (has_lost_injects) {
+        peer.count(Counter::undelivered) += 1;
     }
 }
 

@@ -28,9 +28,12 @@ public:
         if (size > largest || peer.has_queued() || may_wait(request.flags) ||
             (needs_credit && size > peer.credit) || (reports && !reporter_.queue().has_room()))
             return false;
-        std::byte* to = writer.reserve_payload(size);
-        if (!to)
+        // Taken first and given back, which is two instructions shorter than looking first.
+        std::byte* to = --peer.window.left >= 0 ? writer.reserve_payload(size) : nullptr;
+        if (!to) [[unlikely]] {
+            peer.window.give_back();
             return false;
+        }
 
         copy_pieces(writer, to, request.payload);
         writer.commit_message(message_frame(request, 0), size);
@@ -38,6 +41,8 @@ public:
         peer.outbox.bypass(sizeof(MessageFrame) + size);
         if (needs_credit)
             peer.credit -= size;
+        if (is_silent(request.flags))
+            peer.silent_end = peer.outbox.end();
         count_message(peer, size);
         if constexpr (!is_short_path)
             report_success(request.context, request.flags, size);
@@ -47,7 +52,10 @@ public:
         return true;
     }
 
-    static bool has_room(const Peer& peer, const SendRequest&) { return peer.has_room(); }
+    static bool has_room(const Peer& peer, const SendRequest&)
+    {
+        return peer.has_room() && peer.window.is_open();
+    }
     // For a peer that has not ended. It is up to the caller to ask for room.
     void start(Peer& peer, const SendRequest& request);
     // For a link that takes each message whole, and keeps no stream. `write` is given the frame,
@@ -69,7 +77,14 @@ public:
     void on_connected(Peer& peer);
     void on_pull(Peer& peer, const PullFrame& pull);
     void on_status(Peer& peer, const StatusFrame& status);
+    static void on_window_update(Peer& peer, std::uint64_t batch);
+    void on_credit_recall(Peer& peer, std::uint64_t keep);
+    void on_matched(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
+    void on_transmitted(Peer& peer, StreamPosition position)
+    {
+        complete_through(peer.awaiting_link, position);
+    }
     // Fails every send to the peer, with its error and cause.
     void on_lost(Peer& peer);
 
@@ -82,6 +97,16 @@ public:
 
 private:
     static constexpr std::uint64_t confirmed_levels = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
+
+    // Nobody hears of the success of these two kinds.
+    static bool is_inject(std::uint64_t flags)
+    {
+        return (flags & (FI_INJECT | FI_COMPLETION | op_flag::counted)) == FI_INJECT;
+    }
+    [[gnu::always_inline]] static bool is_silent(std::uint64_t flags)
+    {
+        return (flags & (FI_INJECT | FI_COMPLETION | op_flag::counted)) == 0;
+    }
 
     // A level means nothing to a send that nobody hears the end of.
     static bool asks_for(std::uint64_t flags, std::uint64_t levels)
@@ -142,6 +167,8 @@ private:
     void send_eagerly(Peer& peer, const SendRequest& request);
     void offer(Peer& peer, const SendRequest& request);
     void await(Send& send, bool is_confirmed);
+    void complete(Send& send);
+    void destroy(Send& send);
     void complete_through(List<Send>& sends, StreamPosition position);
 
     Reporter reporter_;

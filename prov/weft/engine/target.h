@@ -53,8 +53,6 @@ public:
 
     // Whether some reply cannot leave without further progress.
     bool has_long_reads() const { return long_reads_ > 0; }
-    // In the queue that peers' completion data goes to.
-    std::size_t unread_entries() const { return reporter_.queue().unread(); }
     std::size_t records_in_use() const { return services_.in_use(); }
 
 private:

@@ -15,7 +15,7 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 7;
+inline constexpr std::uint16_t wire_version = 8;
 
 // Payloads up to this size travel with their header and need no credit.
 inline constexpr std::size_t inject_size = 256;
@@ -53,6 +53,12 @@ enum class FrameType : std::uint8_t {
     status,
     closing,
     goodbye,
+    window_request,
+    window_update,
+    credit_recall,
+    credit_return,
+    match_query,
+    matched,
     range,
     write,
     read,
@@ -119,7 +125,20 @@ struct StatusFrame {
     std::uint64_t credit;
 };
 
-// `closing` (answer my offers now) and `goodbye` (the stream ends here) are a prefix alone.
+// window_update   The answer to a window_request: the size of the next batch of messages.
+// credit_recall   Asks for all credit above this many bytes.
+// credit_return   The answer: so many bytes of credit will not be used.
+struct CountFrame {
+    FramePrefix prefix;
+    std::uint64_t count;
+};
+
+// These are a prefix alone:
+//
+// closing         Answer my offers and my match_query now.
+// goodbye         The stream ends here.
+// window_request  I have begun my last batch of messages.
+// match_query     Say `matched` once receives have taken all the messages before this.
 
 // A run of bytes in one of the target's regions.
 struct Range {
@@ -220,7 +239,14 @@ constexpr std::size_t header_size(FrameType type)
         return sizeof(StatusFrame);
     case FrameType::closing:
     case FrameType::goodbye:
+    case FrameType::window_request:
+    case FrameType::match_query:
+    case FrameType::matched:
         return sizeof(FramePrefix);
+    case FrameType::window_update:
+    case FrameType::credit_recall:
+    case FrameType::credit_return:
+        return sizeof(CountFrame);
     case FrameType::range:
         return sizeof(RangeFrame);
     case FrameType::write:

@@ -96,7 +96,7 @@ void Outbox::pack(Block& block, std::size_t most)
 
 void Outbox::pack_ahead(std::size_t size)
 {
-    size += sent_in_sending_;
+    size = std::min(size, sendable()) + sent_in_sending_;
     for (Block* block = sending_; block && block->used < size; block = block->next) {
         if (block->unpacked.remaining() > 0)
             pack(*block, size - block->used);
@@ -110,6 +110,7 @@ Cursor Outbox::unsent_medium() const
         return {};
     Cursor rest = sending_->unpacked;
     rest.skip(sent_in_sending_ - sending_->used);
+    rest.limit_to(sendable());
     return rest;
 }
 
@@ -128,16 +129,29 @@ void Outbox::stop_borrowing(const void* lender)
     }
 }
 
+void Outbox::withhold_borrowed_after(StreamPosition position)
+{
+    position = std::max(position, sent());
+    StreamPosition start = sent() - sent_in_sending_;
+    for (const Block* block = sending_; block; start += block->size(), block = block->next) {
+        if (block->size() > block->used && start + block->size() > position) {
+            withheld_from_ = std::max(position, start + block->used);
+            return;
+        }
+    }
+}
+
 BufferView Outbox::gather(std::span<iovec> storage) const
 {
     std::size_t count = 0;
     std::size_t size = 0;
     std::size_t to_skip = sent_in_sending_;
+    const std::size_t most = sendable();
     for (const Block* block = sending_; block && count < storage.size(); block = block->next) {
         for (Bytes run : {Bytes{block->bytes}.first(block->used), block->borrowed}) {
             const std::size_t skipped = std::min(to_skip, run.size());
             to_skip -= skipped;
-            run = run.subspan(skipped);
+            run = run.subspan(skipped, std::min(run.size() - skipped, most - size));
             if (!run.empty() && count < storage.size()) {
                 storage[count++] = {const_cast<std::byte*>(run.data()), run.size()};
                 size += run.size();

@@ -42,6 +42,8 @@ public:
     {
         return position - std::min(position, sent());
     }
+    // What a link may take now.
+    std::size_t sendable() const { return std::min(unsent_, unsent_before(withheld_from_)); }
     std::size_t blocks() const { return blocks_; }
 
     // Each appends a whole frame, or throws and appends nothing.
@@ -51,15 +53,16 @@ public:
     // Copies what is still borrowed from that lender.
     void stop_borrowing(const void* lender);
 
-    // After this, appending a frame with no body cannot throw.
-    void reserve_header() { pool_.reserve(1); }
+    // Links get nothing from the first borrowed byte after `position` on.
+    void withhold_borrowed_after(StreamPosition position);
+
     // After this, appends that copy `size` bytes in all and borrow one body cannot throw.
     void reserve(std::size_t size) { pool_.reserve(size / sizeof(Block::bytes) + iov_limit + 3); }
 
     // Accounts for bytes that went straight to a lossless link while nothing was held.
     void bypass(std::size_t size) { end_ += size; }
 
-    // Describes as much of what is unsent as `storage` has room for, up to the first medium.
+    // Describes as much of what is sendable as `storage` has room for, up to the first medium.
     BufferView gather(std::span<iovec> storage) const;
 
     // A link with memory of its own takes a medium as it is. This is empty unless one is next.
@@ -83,6 +86,7 @@ private:
     void pack(Block& block, std::size_t most);
 
     StreamPosition end_ = 0;
+    StreamPosition withheld_from_ = UINT64_MAX;
     std::size_t unsent_ = 0;
     std::size_t held_ = 0;
     std::size_t blocks_ = 0;

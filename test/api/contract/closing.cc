@@ -1,5 +1,5 @@
 // Closing an endpoint, and what its peers see afterwards.
-#include "support/pair.h"
+#include "support/window.h"
 
 namespace weft::test {
 
@@ -91,14 +91,42 @@ TEST_PAIR(a_send_to_a_closed_peer_fails_if_it_asked_for_a_completion)
     });
 }
 
-TEST_PAIR(a_send_to_a_closed_peer_is_only_counted_if_it_did_not_ask, .selective = true)
+TEST_PAIR(whatever_is_aimed_at_a_closed_peer_fails_though_it_asked_for_no_completion,
+          .caps = one_sided_caps, .selective = true)
 {
     b.close();
     settle();
+    a.expect_unowned();
     a.inject(B, 8);
-    check_pending(a.send(B, eager_sized, {.silent = true}));
-    CHECK_EQ(a.counters().total(Counter::undelivered), 2);
+    CHECK_EQ(a.next_unowned().err, FI_ESHUTDOWN);
+    for_each_protocol([&](std::size_t size) {
+        fails_with(FI_ESHUTDOWN, a.send(B, size, {.silent = true}));
+        fails_with(FI_ESHUTDOWN, write(a, {B, 0, 1}, size, {.silent = true}));
+        fails_with(FI_ESHUTDOWN, read(a, {B, 0, 1}, size, {.silent = true}));
+    });
+    CHECK_EQ(a.counters().total(Counter::undelivered), 10);
     CHECK_EQ(stderr_of([&] { a.close(); }), "");
+}
+
+// The sender has not polled, and so cannot know. MPI's ranks finalize like this.
+TEST_ON_EACH_LINK(of_what_crosses_a_goodbye_only_an_inject_makes_no_entry)
+{
+    for (const bool is_inject : {true, false}) {
+        Pair pair{{.selective = true}};
+        pair.check_round_trip();
+        pair.a.expect_unowned();
+        const std::uint64_t sent = pair.a.counters().total(Counter::messages_sent);
+        pair.b.close();
+        const Op& op = is_inject ? pair.a.inject(B, 8) : pair.a.send(B, 8, {.silent = true});
+        const bool has_crossed = pair.a.counters().total(Counter::messages_sent) > sent;
+        if (is_inject && has_crossed) {
+            settle();
+            CHECK_EQ(pair.a.unowned_count(), 0);
+            continue;
+        }
+        wait_until([&] { return op.done() || pair.a.unowned_count() > 0; });
+        CHECK_EQ(op.done() ? finishes(op).err : pair.a.next_unowned().err, FI_ESHUTDOWN);
+    }
 }
 
 TEST_ON_EACH_LINK(close_gives_up_on_a_stopped_peer_and_says_so)

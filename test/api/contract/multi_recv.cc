@@ -147,17 +147,42 @@ TEST_PAIR(a_buffer_takes_queued_messages_and_then_new_ones)
     check_packed(buffer, {&queued, &a.send(B, 100, untagged)});
 }
 
-TEST_PAIR(a_message_that_does_not_fit_is_truncated_and_releases_the_buffer)
+TEST_PAIR(a_message_that_does_not_fit_the_rest_releases_the_buffer_and_goes_to_the_next)
+{
+    for_each_path([&](Arrival arrival, std::size_t size) {
+        Op& first = b.incoming(10 + 80);
+        Op& second = b.incoming(size);
+        Sends sends;
+        const auto start_sends = [&] { sends = send_all(*this, arrival, {10, size}); };
+        arrange(arrival, b, start_sends, [&] {
+            b.start_receive(first, multi);
+            b.start_receive(second, multi);
+        });
+        check_packed(second, {sends[1]});
+        check_contents(first, {sends[0]});
+        CHECK_EQ(succeeds(first).flags, FI_MULTI_RECV);
+        CHECK_EQ(first.entries.size(), 2);
+    });
+}
+
+TEST_PAIR(a_buffer_that_makes_way_is_released_only_after_its_last_message)
+{
+    const Op& first = b.receive(8 * MiB + 80, multi);
+    const Op& second = b.receive(100, multi);
+    const Sends sends = send_all(*this, Arrival::expected, {8 * MiB, 100});
+    check_packed(first, {sends[0]});
+    check_packed(second, {sends[1]});
+}
+
+TEST_PAIR(only_a_message_that_is_longer_than_a_whole_buffer_is_truncated)
 {
     for_each_protocol([&](std::size_t size) {
-        const Op& buffer = b.receive(10 + 80, multi);
-        const Sends sends = send_all(*this, Arrival::expected, {10, size});
+        const Op& buffer = b.receive(80, multi);
+        const Op& send = a.send(B, size, untagged);
         const Completion& entry = fails_with(FI_ETRUNC, buffer);
-        CHECK_EQ(entry.buf, buffer.buffer.data() + 10);
         CHECK_EQ(entry.len, 80);
         CHECK_EQ(entry.olen, size - 80);
-        check_pattern(ByteView{buffer.buffer}.first(10), sends[0]->seed);
-        check_pattern(ByteView{buffer.buffer}.last(80), sends[1]->seed);
+        check_pattern(buffer.buffer, send.seed);
     });
 }
 

@@ -108,10 +108,9 @@ TEST_PAIR(a_message_arrives_after_the_writes_before_it, .caps = one_sided_caps)
 }
 
 // The message lands in the window, so the accesses show which came first.
-TEST_PAIR(a_read_and_a_write_do_not_overtake_an_eager_message, .caps = one_sided_caps)
+TEST_PAIR(a_read_and_a_write_do_not_overtake_a_message, .caps = one_sided_caps)
 {
-    check_round_trip();
-    for (const std::size_t size : {inject_sized, eager_sized}) {
+    for (const std::size_t size : {eager_sized, inject_sized, eager_sized, 8 * MiB}) {
         const Note note{"size", size};
         const Window window{b, B, size};
         Op& receive = b.incoming(0);
@@ -126,6 +125,74 @@ TEST_PAIR(a_read_and_a_write_do_not_overtake_an_eager_message, .caps = one_sided
         check_same(fetched.buffer, ByteView{send.buffer}.last(8));
         check_pattern(window.bytes().last(8), 2);
     }
+}
+
+TEST_PAIR(an_access_does_not_wait_for_a_message_that_nobody_has_matched, .caps = one_sided_caps)
+{
+    const Window window{b, B, 8};
+    const Op& unmatched = a.send(B, rendezvous_sized());
+    succeeds(write(a, window.at(), 8, {.seed = 3}));
+    check_pattern(window.bytes(), 3);
+    check_delivered(unmatched, b.receive(unmatched.size()));
+}
+
+TEST_PAIR(the_entry_of_a_message_shows_that_the_one_before_it_is_there, .selective = true)
+{
+    // The first is also the first to that peer, and so has no credit.
+    for (const std::size_t size : {eager_sized, 16 * MiB}) {
+        for (const bool is_silent : {true, false}) {
+            for_each_arrival([&](Arrival arrival) {
+                const Note note{"size", size};
+                Op& long_one = b.incoming(size);
+                Op& short_one = b.incoming(8);
+                const Op* sent = nullptr;
+                const auto send = [&] {
+                    sent = &a.send(B, size, {.tag = 1});
+                    a.inject(B, 8, {.tag = 2});
+                };
+                arrange(arrival, b, send, [&] {
+                    b.start_receive(long_one, {.tag = 1, .silent = is_silent});
+                    b.start_receive(short_one, {.tag = 2});
+                });
+                succeeds(short_one);
+                CHECK(is_silent || long_one.done());
+                check_pattern(long_one.buffer, sent->seed);
+                succeeds(*sent);
+            });
+        }
+    }
+}
+
+TEST_PAIR(a_fence_at_match_complete_waits_for_earlier_matches, .caps = one_sided_caps)
+{
+    constexpr std::uint64_t flags = FI_FENCE | FI_MATCH_COMPLETE;
+    for_each_protocol([&](std::size_t size) {
+        const Op& earlier = a.inject(B, 8, {.tag = 1});
+        const Op& fenced = a.send(B, size, {.tag = 2, .flags = flags});
+        const Op& later = a.inject(B, 8, {.tag = 3});
+        check_received(b.receive(size, {.tag = 2}), fenced);
+        check_pending(fenced);
+        check_received(b.receive(8, {.tag = 1}), earlier);
+        succeeds(fenced);
+        check_received(b.receive(8, {.tag = 3}), later);
+    });
+
+    const Window window{b, B, 8};
+    const Op& earlier = a.inject(B, 8);
+    const Op& written = write(a, window.at(), 8, {.flags = flags});
+    check_pending(written);
+    check_received(b.receive(8), earlier);
+    succeeds(written);
+    check_pattern(window.bytes(), written.seed);
+}
+
+TEST_PAIR(a_fence_at_match_complete_fails_if_the_peer_closes_first, .caps = one_sided_caps)
+{
+    a.inject(B, 8, {.tag = 1});
+    const Op& fenced = a.send(B, 8, {.tag = 2, .flags = FI_FENCE | FI_MATCH_COMPLETE});
+    check_received(b.receive(8, {.tag = 2}), fenced);
+    b.close();
+    fails_with(FI_ESHUTDOWN, fenced);
 }
 
 TEST_PAIR(a_fenced_operation_can_use_what_a_read_before_it_fetches, .caps = one_sided_caps)

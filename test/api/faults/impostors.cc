@@ -340,6 +340,9 @@ TEST(a_peer_that_breaks_the_protocol_fails_alone)
     check_fails_after(PullFrame{{FrameType::pull}, 8, 3, 0}, "not on offer");
     check_fails_after(StatusFrame{{FrameType::status}, 1000, 0}, "acknowledged 1000");
     check_fails_after(StatusFrame{{FrameType::status}, 0, UINT64_MAX}, "credit");
+    check_fails_after(CountFrame{{FrameType::window_update}, 1}, "not asked for");
+    check_fails_after(CountFrame{{FrameType::credit_return}, 1}, "not asked of it");
+    check_fails_after(FramePrefix{FrameType::matched}, "not asked about");
     check_fails_after(MessageFrame{{FrameType::message, 0, 0, UINT32_MAX}, 0, 0},
                       "with credit for");
     check_fails_after(MessageFrame{{FrameType::message, 0, 4, 0}, 0, 0}, "4 in a reserved field");

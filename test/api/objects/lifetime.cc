@@ -110,7 +110,6 @@ TEST(a_closing_endpoint_logs_the_links_that_it_used)
     CHECK_EQ(log.find(" link tcp:"), std::string::npos);
 }
 
-// libfabric unloads the plugin at exit, under any thread that is still running in it.
 TEST_ON_EACH_LINK(a_process_may_exit_with_endpoints_open_and_busy)
 {
     for (int round = 0; round < 5; ++round) {
@@ -127,6 +126,28 @@ TEST_ON_EACH_LINK(a_process_may_exit_with_endpoints_open_and_busy)
         Endpoint endpoint;
         connect(endpoint, child);
         endpoint.receive(8 * MiB, {.tag = 2});
+        child.join();
+    }
+}
+
+// libfabric closes the plugin at exit, under any thread that is still running in it.
+TEST_ON_EACH_LINK(a_process_may_exit_while_another_thread_polls_and_sends)
+{
+    for (int round = 0; round < 10; ++round) {
+        Process child{[&](const Channel& parent) {
+            Endpoint endpoint;
+            const fi_addr_t peer = connect(endpoint, parent);
+            std::thread{[&] {
+                for (;; fi_cq_read(endpoint.send_cq(), nullptr, 0)) {
+                    if (round % 2 == 1)
+                        fi_inject(endpoint.ep(), &round, sizeof round, peer);
+                }
+            }}.detach();
+            sleep_ms(2);
+            std::exit(EXIT_SUCCESS);
+        }};
+        Endpoint endpoint;
+        connect(endpoint, child);
         child.join();
     }
 }

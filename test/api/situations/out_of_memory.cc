@@ -57,7 +57,7 @@ std::uint64_t count_until_out_of_memory(const std::function<ssize_t(std::uint64_
     return accepted;
 }
 
-// Small messages count against no budget, so they pile up for as long as this goes on.
+// Its receiver waits for a message from it, and so lets these pile up for as long as it goes on.
 void flood_until_cut_off(const Channel& parent)
 {
     Endpoint endpoint{{.selective = true}};
@@ -105,6 +105,43 @@ TEST_ON_EACH_LINK(a_peer_whose_messages_no_longer_fit_in_memory_fails_alone)
         for (std::uint64_t seed = 0; seed + 1 < counted; ++seed)
             check_received(a.receive(inject_size), inject_size, seed);
         CHECK_EQ(a.counters().total(Counter::failures), 1);
+    }
+}
+
+TEST_ON_EACH_LINK(a_sender_is_held_back_before_its_receivers_memory_runs_out)
+{
+    prepare_for_scarcity();
+    for (const std::size_t size : {inject_size, 8 * KiB}) {
+        const Note note{"size", size};
+        const std::uint64_t count = 48 * MiB / std::max(size, 2 * inject_size);
+        Process sender{[&](const Channel& parent) {
+            Endpoint endpoint{{.selective = true}};
+            const fi_addr_t peer = connect(endpoint, parent);
+            const Bytes payload = pattern(size, 1);
+            parent.await();
+            for (std::uint64_t tag = 0; tag < count; ++tag) {
+                post([&] {
+                    return fi_tsend(endpoint.ep(), payload.data(), size, nullptr, peer, tag,
+                                    nullptr);
+                });
+            }
+            parent.await();
+        }};
+        Endpoint endpoint;
+        connect(endpoint, sender);
+        {
+            const Scarcity scarcity{24 * MiB};
+            sender.signal();
+            for (const Stopwatch stopwatch; stopwatch.elapsed() < Seconds{0.5};)
+                fi_cq_read(endpoint.receive_cq(), nullptr, 0);
+        }
+        CHECK_EQ(endpoint.counters().total(Counter::failures), 0);
+        for (std::uint64_t tag = 0; tag < count; ++tag) {
+            CHECK_EQ(check_received(endpoint.receive(size, {.ignore = any_tag}), size, 1).tag, tag);
+            endpoint.forget_done();
+        }
+        sender.signal();
+        sender.join();
     }
 }
 

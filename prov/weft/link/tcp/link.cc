@@ -157,6 +157,12 @@ bool Connection::is_delivered() const
            unacknowledged <= (is_finished_ ? 1 : 0);
 }
 
+std::size_t Connection::untransmitted() const
+{
+    int size = 0;
+    return ioctl(socket_.get(), SIOCOUTQNSD, &size) == 0 && error_ == 0 ? size : SIZE_MAX;
+}
+
 void Connection::abort() const
 {
     const linger at_once{.l_onoff = 1, .l_linger = 0};

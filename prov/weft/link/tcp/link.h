@@ -43,6 +43,8 @@ public:
     void finish();
     // Whether the peer's kernel has all that was written.
     bool is_delivered() const;
+    // How much of that this side's kernel has yet to put on the wire.
+    std::size_t untransmitted() const;
     // Makes closing drop what is still queued, and reset the connection.
     void abort() const;
 

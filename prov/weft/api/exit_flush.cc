@@ -1,0 +1,103 @@
+#include "api/exit_flush.h"
+
+#include "base/log.h"
+#include "base/signals_blocked.h"
+#include "base/uninherited.h"
+
+namespace weft {
+namespace {
+
+// Never destroyed: libfabric may call cleanup after the static destructors have run.
+struct OpenEndpoints {
+    std::mutex mutex;
+    List<ExitFlush> flushes;
+};
+static_assert(std::is_trivially_destructible_v<OpenEndpoints>);
+OpenEndpoints open_endpoints;
+const Uninherited none_open_in_children{[] { new (&open_endpoints) OpenEndpoints; }};
+
+bool is_owed_at_exit(const Contact& contact)
+{
+    if (contact.has_ended() || contact.is_self)
+        return false;
+    if (contact.has_waiting_inject())
+        return true;
+    const StreamPosition end = std::min(contact.copied_end, contact.cut_off_at);
+    return end > contact.outbox.released() &&
+           (end > contact.outbox.sent() || !contact.has_link_delivered());
+}
+
+} // namespace
+
+ExitFlush::ExitFlush(ProgressLock& lock, Transport& transport)
+    : ListHook{}, lock_(lock), transport_(transport)
+{
+    const SignalsBlocked no_exit; // from a handler, which would wait for this mutex
+    const std::lock_guard registering{open_endpoints.mutex};
+    open_endpoints.flushes.push_back(*this);
+}
+
+ExitFlush::~ExitFlush()
+{
+    const SignalsBlocked no_exit;
+    const std::lock_guard unregistering{open_endpoints.mutex};
+    open_endpoints.flushes.remove(*this);
+}
+
+// All take turns, since they may be each other's peers.
+void ExitFlush::run_all() noexcept
+{
+    const std::lock_guard flushing{open_endpoints.mutex};
+    try {
+        std::list<std::pair<ExitFlush*, Patience>> flushes;
+        open_endpoints.flushes.for_each([&](ExitFlush& flush) {
+            if (flush.process_ == getpid()) // or else its fork ran no handlers
+                flushes.emplace_back(&flush, Patience{flush.transport_.timeout()});
+        });
+        while (!flushes.empty()) {
+            flushes.front().second.pause();
+            flushes.remove_if([](auto& flush) { return flush.first->advance(flush.second); });
+        }
+    } catch (const std::exception& error) {
+        log::notice(concat("exit could not deliver what was sent: ", error.what()));
+    }
+}
+
+bool ExitFlush::advance(Patience& patience)
+{
+    // A signal handler that calls exit() may have interrupted the holder of the lock.
+    std::stop_source impatient;
+    impatient.request_stop();
+    try {
+        const ProgressLock::Guest guest{lock_, impatient.get_token()};
+        std::list<Contact>& contacts = transport_.directory().contacts();
+        if (!transport_.engine().is_exiting()) {
+            transport_.engine().begin_exit();
+            for (Contact& contact : contacts) {
+                if (contact.state == PeerState::open)
+                    transport_.engine().agenda().add(contact);
+            }
+        }
+        if (std::none_of(contacts.begin(), contacts.end(), is_owed_at_exit))
+            return true;
+        transport_.progress();
+
+        // Only what goes out counts: a peer could keep sending for ever.
+        StreamPosition moved = 0;
+        for (const Contact& contact : contacts)
+            moved += is_owed_at_exit(contact) ? contact.bytes_transmitted() : 0;
+        if (!patience.is_exhausted(moved))
+            return false;
+        for (const Contact& contact : contacts) {
+            if (is_owed_at_exit(contact)) {
+                log::notice(
+                    concat(contact.label(), ": exit gives up after ", transport_.timeout(),
+                           " (FI_WEFT_TIMEOUT); what was last sent to it is not delivered"));
+            }
+        }
+    } catch (const ProgressLock::GaveUp&) {
+    }
+    return true;
+}
+
+} // namespace weft

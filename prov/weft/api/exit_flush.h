@@ -1,0 +1,30 @@
+// At a normal exit, delivers what an endpoint that is still open has accepted and copied: injects,
+// and sends that have completed. It says no goodbye, since the program may be ending on an error.
+#pragma once
+
+#include "api/transport.h"
+#include "base/backoff.h"
+#include "base/progress_lock.h"
+
+namespace weft {
+
+class ExitFlush : public ListHook<> {
+public:
+    ExitFlush(ProgressLock& lock, Transport& transport);
+    ~ExitFlush();
+    ExitFlush(const ExitFlush&) = delete;
+    ExitFlush& operator=(const ExitFlush&) = delete;
+
+    // The background threads must still be running, to make connections.
+    static void run_all() noexcept;
+
+private:
+    // Returns whether it is over.
+    bool advance(Patience& patience);
+
+    ProgressLock& lock_;
+    Transport& transport_;
+    pid_t process_ = getpid();
+};
+
+} // namespace weft
