@@ -2,13 +2,16 @@
 
 #include <array>
 #include <limits>
+#include <optional>
 
 #include "base/bytes.h"
+#include "base/host_locks.h"
 #include "base/operators.h"
 
 // libatomic's calls for any size and address, which the compiler's built-ins of the same names
 // hide. They use the processor's instructions where those fit, and otherwise the locks that the
-// application's own C11 and C++ atomics use.
+// application's own C11 and C++ atomics use. Other processes know nothing of those, so there a
+// HostLock is held as well.
 extern "C" {
 void load_any(std::size_t size, void* cell, void* value, int order) __asm__("__atomic_load");
 bool replace_any(std::size_t size, void* cell, void* expected, void* desired, int order,
@@ -21,6 +24,18 @@ namespace {
 constexpr int order = __ATOMIC_SEQ_CST;
 
 // ---- Cells, as plain bits
+
+// Whether the processor's own instructions update a cell, so that all processes agree on it.
+bool is_lock_free(const void* cell, std::size_t size)
+{
+    const auto address = reinterpret_cast<std::uintptr_t>(cell);
+#ifdef __x86_64__
+    // A word needs no alignment within 16 bytes. Every processor with SSE 4.2 has cmpxchg16b.
+    return address % 16 + size <= 16 && (size < 16 || __builtin_cpu_supports("sse4.2"));
+#else
+    return size <= 8 && address % size == 0; // For 16 bytes, some versions of libatomic lock.
+#endif
+}
 
 template <class Word>
 struct WordCell {
@@ -43,14 +58,7 @@ struct WideCell {
     using Bits = std::array<std::byte, size>;
 
     // For a float complex. libatomic would write all 16 bytes around it, even to read it.
-    static bool acts_as_word([[maybe_unused]] const std::byte* cell)
-    {
-#ifdef __x86_64__ // Within a cache line, it needs no alignment to be atomic.
-        return reinterpret_cast<std::uintptr_t>(cell) % 16 <= 8;
-#else
-        return false;
-#endif
-    }
+    static bool acts_as_word(const std::byte* cell) { return is_lock_free(cell, size); }
 
     static Bits read(std::byte* cell)
     {
@@ -190,6 +198,9 @@ Bits<T> update(std::byte* cell, Bits<T> operand, Bits<T> compare)
     if constexpr (std::same_as<Operation, Combine<operators::Sum>> && Integer<T> && is_word<T>) {
         return __atomic_fetch_add(reinterpret_cast<Bits<T>*>(cell), operand, order);
     } else {
+        std::optional<HostLock> lock;
+        if (!is_word<T> && !is_lock_free(cell, sizeof(T)))
+            lock.emplace(cell);
         for (Bits<T> held = Cell<T>::read(cell);;) {
             const Bits<T> next = Operation::template next<T>(held, operand, compare);
             if (next == held || Cell<T>::replace(cell, held, next))
@@ -221,12 +232,13 @@ constexpr bool heeds_sign =
 template <class Operation, class T>
 constexpr AtomicOperation entry()
 {
+    constexpr std::int8_t word_mask = sizeof(T) <= 8 ? int{sizeof(T) - 1} : -1;
     if constexpr (!Operation::template takes<T>)
         return {};
     else if constexpr (Integer<T> && !heeds_sign<Operation>)
-        return {apply<Operation, Unsigned<T>>, sizeof(T), alignof(T), Operation::inputs};
+        return {apply<Operation, Unsigned<T>>, sizeof(T), alignof(T), Operation::inputs, word_mask};
     else
-        return {apply<Operation, T>, sizeof(T), alignof(T), Operation::inputs};
+        return {apply<Operation, T>, sizeof(T), alignof(T), Operation::inputs, word_mask};
 }
 
 template <class T, class... Operation>
@@ -242,6 +254,18 @@ constexpr auto rows(std::tuple<T...>)
 }
 
 } // namespace
+
+bool AtomicOperation::fits_otherwise(const void* start, std::size_t bytes) const noexcept
+{
+    if (reinterpret_cast<std::uintptr_t>(start) % alignment != 0 || bytes % size != 0)
+        return false;
+    // The first two cells show every way in which the others can lie.
+    for (std::size_t at = 0; at < std::min(bytes, std::size_t{2} * size); at += size) {
+        if (!is_lock_free(static_cast<const std::byte*>(start) + at, size))
+            return HostLock::try_prepare();
+    }
+    return true;
+}
 
 constinit const decltype(atomic_table) atomic_table = rows(Datatypes{});
 

@@ -20,20 +20,25 @@ struct AtomicArrays {
 };
 
 struct AtomicOperation {
-    // Each cell is updated atomically, and the array as a whole is not.
+    // For cells that fit. Each is updated atomically, and the array as a whole is not.
     void (*apply)(const AtomicArrays& arrays);
     std::uint8_t size; // of one element
     std::uint8_t alignment;
     std::uint8_t inputs; // 0 for a read, 1 for operands, 2 for compares as well
+    // The bits of an address that must be 0 for a word's atomic instructions. All, for a wider
+    // type.
+    std::int8_t word_mask;
 
     bool modifies() const { return inputs > 0; }
 
-    // Whether the memory is an array of cells.
+    // Whether the memory is an array of cells, and any locks that they need are there.
     bool fits(const void* start, std::size_t bytes) const
     {
-        return ((reinterpret_cast<std::uintptr_t>(start) & (alignment - 1U)) |
-                (bytes & (size - 1U))) == 0;
+        return ((reinterpret_cast<std::intptr_t>(start) & word_mask) | (bytes & (size - 1U))) ==
+                   0 ||
+               fits_otherwise(start, bytes);
     }
+    bool fits_otherwise(const void* start, std::size_t bytes) const noexcept;
 
     bool has_form(AtomicForm form) const
     {

@@ -3,8 +3,13 @@
 #include "support/window.h"
 
 #include <rdma/fi_atomic.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <complex>
+#include <csignal>
 #include <cstring>
 #include <deque>
 #include <thread>
@@ -170,6 +175,104 @@ T as(const Op& op)
     T value;
     std::memcpy(&value, op.buffer.data(), sizeof value);
     return value;
+}
+
+// A page of a file that this process maps at an address of its own choice, and adds to through
+// weft.
+class SharedCells {
+public:
+    struct Kind {
+        fi_datatype type;
+        std::size_t offset;
+    };
+    // No instruction covers any of these.
+    static constexpr Kind float_complex{FI_FLOAT_COMPLEX, 1024 + 4};
+    static constexpr Kind double_complex{FI_DOUBLE_COMPLEX, 2048 + 8};
+    static constexpr Kind long_double_complex{FI_LONG_DOUBLE_COMPLEX, 3072};
+    static constexpr std::size_t count = 8;
+    static constexpr std::size_t size = 4 * KiB;
+
+    SharedCells(const Descriptor& file, std::size_t shift)
+    {
+        const auto page = static_cast<std::size_t>(getpagesize());
+        CHECK_NE(mmap(nullptr, (1 + shift) * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                 MAP_FAILED);
+        memory_ = {mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0), size};
+        CHECK_NE(memory_.iov_base, MAP_FAILED);
+        region_ = open_region(pair_.b.domain(), {&memory_, 1});
+    }
+
+    template <class Real>
+    const Op& add_ones(Kind kind)
+    {
+        std::array<std::complex<Real>, count> ones;
+        ones.fill({1, 1});
+        Op& op = pair_.a.incoming(sizeof ones);
+        std::memcpy(op.data(), ones.data(), sizeof ones);
+        post([&] {
+            return fi_atomic(pair_.a.ep(), op.data(), count, nullptr, B, kind.offset,
+                             fi_mr_key(region_.get()), kind.type, FI_SUM, &op);
+        });
+        return op;
+    }
+
+    void add_to_all(std::size_t times)
+    {
+        for (; times > 0; --times, pair_.a.forget_done()) {
+            for (const Op* op : {&add_ones<float>(float_complex), &add_ones<double>(double_complex),
+                                 &add_ones<long double>(long_double_complex)})
+                succeeds(*op);
+        }
+    }
+
+    void check_all_are(std::size_t sum) const
+    {
+        check_are<float>(float_complex, sum);
+        check_are<double>(double_complex, sum);
+        check_are<long double>(long_double_complex, sum);
+    }
+
+    // Whoever touches the cells from now on is killed in the midst of it.
+    void make_deadly() const
+    {
+        std::signal(SIGSEGV, [](int) { raise(SIGKILL); });
+        CHECK_EQ(mprotect(memory_.iov_base, size, PROT_NONE), 0);
+    }
+
+private:
+    template <class Real>
+    void check_are(Kind kind, std::size_t sum) const
+    {
+        std::array<Real, 2 * count> parts;
+        std::memcpy(parts.data(), static_cast<char*>(memory_.iov_base) + kind.offset, sizeof parts);
+        for (const Real part : parts)
+            CHECK_EQ(static_cast<std::size_t>(part), sum);
+    }
+
+    Pair pair_{{.caps = one_sided_caps}};
+    iovec memory_{};
+    Owned<fid_mr> region_;
+};
+
+int open_cells()
+{
+    const int file = memfd_create("cells", MFD_CLOEXEC);
+    CHECK_EQ(ftruncate(file, SharedCells::size), 0);
+    return file;
+}
+
+// How many of the System V segments that exist were made by that process.
+std::size_t segments_made_by(pid_t maker)
+{
+    shm_info usage{};
+    std::size_t count = 0;
+    for (int index = shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&usage)); index >= 0;
+         --index) {
+        shmid_ds segment{};
+        const bool exists = shmctl(index, SHM_STAT, &segment) >= 0;
+        count += exists && segment.shm_cpid == maker && !(segment.shm_perm.mode & SHM_DEST) ? 1 : 0;
+    }
+    return count;
 }
 
 } // namespace
@@ -374,6 +477,61 @@ TEST_ON_EACH_LINK(four_processes_and_a_local_thread_that_add_to_one_cell_lose_no
         initiator.signal();
         initiator.join();
     }
+}
+
+TEST(targets_that_share_memory_lose_no_update_of_a_complex_number)
+{
+    const Descriptor file{open_cells()};
+    const std::size_t each = full_run() ? 200'000 : 20'000;
+    std::deque<Process> targets;
+    for (std::size_t i = 0; i < 3; ++i) {
+        targets.emplace_back([&](const Channel& parent) {
+            SharedCells cells{file, i};
+            parent.signal();
+            parent.await();
+            cells.add_to_all(each);
+        });
+    }
+    for (const Process& target : targets)
+        target.await();
+    for (const Process& target : targets)
+        target.signal();
+    for (Process& target : targets)
+        target.join();
+    SharedCells{file, 0}.check_all_are(targets.size() * each);
+}
+
+TEST(a_target_that_is_killed_within_an_atomic_holds_up_no_other_and_leaves_nothing)
+{
+    const Descriptor file{open_cells()};
+    Process victim{[&](const Channel& parent) {
+        SharedCells cells{file, 1};
+        cells.add_to_all(1);
+        parent.signal();
+        parent.await();
+        cells.make_deadly();
+        cells.add_ones<long double>(SharedCells::long_double_complex);
+        poll_forever();
+    }};
+    victim.await();
+    SharedCells cells{file, 0};
+    cells.add_to_all(1);
+    victim.signal();
+    wait_until([&] { return victim.has_ended(); });
+    cells.add_to_all(1);
+    cells.check_all_are(3);
+    CHECK_EQ(segments_made_by(victim.pid()), 0);
+}
+
+TEST(an_atomic_that_needs_a_lock_is_refused_where_none_can_be_shared)
+{
+    const Descriptor file{open_cells()};
+    deny_system_call(SYS_shmctl);
+    SharedCells cells{file, 0};
+    const std::string said = stderr_of(
+        [&] { fails_with(FI_EINVAL, cells.add_ones<double>(SharedCells::double_complex)); });
+    CHECK_CONTAINS(said, "System V");
+    cells.check_all_are(0);
 }
 
 } // namespace weft::test
