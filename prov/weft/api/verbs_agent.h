@@ -54,6 +54,10 @@ private:
         engine_.on_disconnected(peer, cause);
     }
     void on_direct_access_done(Peer& peer) override { engine_.on_direct_access_done(peer); }
+    void on_direct_accesses_returned(Peer& peer) override
+    {
+        engine_.dispatcher().on_direct_accesses_returned(peer);
+    }
     void on_exception(Peer& peer, const std::exception& error) override
     {
         engine_.on_exception(peer, error);

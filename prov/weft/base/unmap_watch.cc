@@ -49,6 +49,13 @@ Fd open_userfaultfd()
     return events;
 }
 
+// A sleep would take several times as long.
+void let_notice_pass()
+{
+    for (const Instant end = Clock::now() + UnmapWatch::Sentinel::notice; Clock::now() < end;) {
+    }
+}
+
 } // namespace
 
 std::shared_ptr<UnmapWatch> UnmapWatch::of_this_process()
@@ -164,6 +171,8 @@ void UnmapWatch::for_each_sentinel(Visit visit)
 void UnmapWatch::take_events()
 {
     for_each_sentinel([](auto& word, Extent) { word |= Sentinel::unsure; });
+    if (sentinel_count_ > 0)
+        let_notice_pass();
     for (uffd_msg event{}; read(events_.get(), &event, sizeof event) > 0;) {
         if (event.event == UFFD_EVENT_REMAP) {
             const auto moved = event.arg.remap;
@@ -318,7 +327,7 @@ std::unique_ptr<UnmapWatch::Sentinel> UnmapWatch::post_sentinel(Extent memory)
     if (sentinel_count_ == most_sentinels || std::any_of(log_.begin(), log_.end(), is_losing))
         return nullptr;
 
-    // Slots take turns, so that a peer that is late to look still finds its value.
+    // No value is used twice, so a peer that is late to look cannot take another's for its own.
     while (guarded_[++sentinels_posted_ % most_sentinels].size() > 0) {
     }
     const std::size_t slot = sentinels_posted_ % most_sentinels;
@@ -333,6 +342,8 @@ std::unique_ptr<UnmapWatch::Sentinel> UnmapWatch::post_sentinel(Extent memory)
 UnmapWatch::Sentinel::~Sentinel()
 {
     const std::lock_guard lock{watch_.mutex_};
+    watch_.word(slot_) = 0;
+    let_notice_pass();
     watch_.guarded_[slot_] = {};
     --watch_.sentinel_count_;
 }

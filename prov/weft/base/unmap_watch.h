@@ -18,11 +18,14 @@ namespace weft {
 class UnmapWatch {
 public:
     // A word that tells whether some memory still has its pages, even to a peer that reads it while
-    // this process does nothing. It changes before the call that unmaps returns.
+    // this process does nothing. It changes before the call that unmaps returns, and as it ends.
     class Sentinel {
     public:
         // Added to the value for a moment, while that may be about to change.
         static constexpr std::uint64_t unsure = 1;
+        // Neither of the two returns sooner than this after the change. A peer that has seen the
+        // value can therefore rely on it for so long. This is part of the wire protocol.
+        static constexpr std::chrono::microseconds notice{20};
 
         Sentinel(UnmapWatch& watch, std::size_t slot, std::uint64_t value)
             : watch_(watch), slot_(slot), value_(value)

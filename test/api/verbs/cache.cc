@@ -267,6 +267,20 @@ TEST(a_directly_accessed_region_follows_its_memory)
     check_ways_with_regions(ways);
 }
 
+TEST(a_write_to_a_region_does_not_touch_the_pages_that_have_been_moved_out_of_it)
+{
+    use_verbs();
+    const Pages pages{cached_sized};
+    const Pages new_place{cached_sized};
+    VerbsPair pair;
+    const auto move = [&] {
+        move_pages(pages.bytes, new_place.bytes);
+        map_over(pages.bytes);
+    };
+    check_region_follows(pair, pages.bytes, First::write, true, move);
+    check_pattern(new_place.bytes, 1);
+}
+
 TEST(a_buffer_that_spans_two_mappings_is_cached_until_either_is_remapped)
 {
     use_verbs();

@@ -56,8 +56,9 @@ void cut_under_a_stream(const SoftDevices& devices, Role role, std::size_t items
     }));
 }
 
-// Three overlapping writes, each with a read behind it, all started at once.
-void write_and_read_back(Endpoint& initiator, const Window& window)
+// Three overlapping writes, each with a read behind it, all started at once. Returns false if the
+// connection has left a write in doubt.
+bool write_and_read_back(Endpoint& initiator, const Window& window)
 {
     std::vector<std::pair<const Op*, const Op*>> accesses;
     Bytes expected(window.bytes().size());
@@ -69,13 +70,20 @@ void write_and_read_back(Endpoint& initiator, const Window& window)
         accesses.emplace_back(&written, &read(initiator, tail, size));
         std::ranges::copy(written.buffer, Buffer{expected}.last(size).begin());
     }
+    bool is_whole = true;
     for (const auto& [written, fetched] : accesses) {
-        succeeds(*written);
         succeeds(*fetched);
-        check_same(fetched->buffer, written->buffer);
+        if (finishes(*written).err == FI_ECONNABORTED) {
+            is_whole = false;
+        } else {
+            succeeds(*written);
+            check_same(fetched->buffer, written->buffer);
+        }
     }
-    check_same(window.bytes(), expected);
+    if (is_whole)
+        check_same(window.bytes(), expected);
     initiator.forget_done();
+    return is_whole;
 }
 
 void check_first_contact_is_on_tcp(Endpoint& a, Endpoint& b)
@@ -122,11 +130,11 @@ TEST(direct_reads_and_writes_finish_over_tcp_in_order_when_the_adapter_goes_down
             VerbsPair pair;
             const Window window{pair.b, B, round % 2 == 0 ? lent_sized : 4 * MiB};
             await_direct_access(pair.a, window.at());
-            const auto access = [&] { write_and_read_back(pair.a, window); };
+            const auto access = [&] { CHECK(write_and_read_back(pair.a, window)); };
             CHECK_EQ(growth_of(pair.a, Counter::direct_accesses, access), 6);
             cutter.signal();
-            while (on_tcp(pair.b, Counter::served) == 0)
-                access();
+            while (on_tcp(pair.b, Counter::served) == 0 && write_and_read_back(pair.a, window)) {
+            }
             cutter.join();
             access();
             window.check_guards();

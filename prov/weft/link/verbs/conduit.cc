@@ -10,6 +10,9 @@ using namespace std::chrono_literals;
 // Once one rail is connected. It is enough for the kernel to repeat a call.
 constexpr Duration wait_for_more_rails = 5s;
 
+// For the adapter's last word on writes, which a hangup on the socket may overtake.
+constexpr Duration wait_after_hangup = 100ms;
+
 constexpr std::string_view start_afresh = "its queue pairs must start afresh";
 
 } // namespace
@@ -83,7 +86,7 @@ void Conduit::start(Peer& peer, const Rails& rails)
     Braid::start(rails);
     peer_ = &peer;
     commons_.started.push_back(*this);
-    inflow_.emplace(*this, commons_.registrar, outflow_, commons_.sink, peer);
+    inflow_.emplace(*this, commons_.registrar, outflow_, direct_, commons_.sink, peer);
     if (!is_calling_) {
         outflow_.speak_first();
         outflow_.flush();
@@ -129,6 +132,17 @@ bool Conduit::take_news()
         if (!is_over_)
             take_packet(packet->kind, {packet->data, packet->size});
     }
+    if (has_ended())
+        return has_moved;
+    if (!direct_.advance(may_write())) {
+        commons_.sink.on_direct_accesses_returned(*peer_);
+        has_moved = true;
+    }
+    is_open_ = direct_.has_grants();
+    if (outflow_.has_notices()) // A peer that does not read is owed one confirmation, not a pile.
+        return has_moved;
+    if (const std::optional<std::uint64_t> revocations = direct_.take_confirmation())
+        outflow_.notify(PacketKind::confirmation, bytes_of(*revocations));
     return has_moved;
 }
 
@@ -140,9 +154,45 @@ void Conduit::take_packet(PacketKind kind, Bytes body)
         direct_.on_grant(body_as<Grant>(body));
     else if (kind == PacketKind::revocation)
         direct_.on_revocation(body_as<std::uint64_t>(body));
+    else if (kind == PacketKind::confirmation)
+        on_confirmation(body_as<std::uint64_t>(body));
     else if (kind != PacketKind::receipt)
         throw Error(EPROTO, "it sent a packet of the unknown kind ", static_cast<int>(kind));
     is_open_ = direct_.has_grants();
+}
+
+// ---- Direct writes
+
+bool Conduit::may_write() const
+{
+    return !inflow_->has_loan() && !outflow_.has_void_loans() &&
+           std::all_of(revoked_.begin(), revoked_.end(),
+                       [](const Revoked& revoked) { return revoked.region != nullptr; });
+}
+
+// For work that needs no processor at the peer. Returns whether it has finished.
+template <class IsBusy>
+bool Conduit::await_adapter(Duration patience, IsBusy is_busy)
+{
+    const Instant deadline = Clock::now() + patience;
+    while (is_busy()) {
+        if (has_ended() || Clock::now() >= deadline)
+            return false;
+        std::this_thread::yield();
+        for (const auto& strand : strands())
+            strand->rail().collect();
+    }
+    return true;
+}
+
+bool Conduit::await_writes(Duration patience)
+{
+    return await_adapter(patience, [&] {
+        const bool is_writing = direct_.is_writing();
+        if (is_writing)
+            direct_.request_acknowledgement();
+        return is_writing;
+    });
 }
 
 // ---- Ending
@@ -151,11 +201,13 @@ void Conduit::cut()
 {
     Braid::halt();
     outflow_.drop_loans();
+    revoked_.clear();
 }
 
 void Conduit::drain()
 {
     try {
+        await_writes(wait_after_hangup);
         cut();
         take_news();
     } catch (const std::exception& error) {
@@ -174,26 +226,22 @@ Unreported Conduit::halt()
 
 void Conduit::share(const SharedRegion& region)
 {
-    auto found = granted_.find(region.key);
-    if (found == granted_.end()) {
-        const auto pinned =
-            granted_.size() < most_grants ? commons_.regions.pin(region, *this) : nullptr;
-        if (!pinned)
-            return;
-        found = granted_.emplace(region.key, pinned).first;
+    if (granted_.contains(region.key) || granted_.size() == most_grants)
+        return;
+    if (const auto pinned = commons_.regions.pin(region, *this)) {
+        granted_.emplace(region.key, pinned);
         outflow_.notify(PacketKind::grant,
                         bytes_of(commons_.regions.grant(region, *pinned, *this)));
     }
-    if (region.may_read)
-        outflow_.prefer(found->second);
 }
 
-// A peer that has yet to hear of it meets an access error, and repeats through the engine.
-void Conduit::unshare(std::uint64_t key)
+void Conduit::revoke(std::uint64_t key)
 {
-    if (granted_.erase(key) == 0 || has_ended())
+    const auto granted = granted_.extract(key);
+    if (!granted || has_ended())
         return;
     try {
+        revoked_.push_back({key, granted.mapped().lock()});
         outflow_.notify(PacketKind::revocation, bytes_of(key));
         outflow_.flush();
     } catch (const std::bad_alloc&) {
@@ -201,8 +249,32 @@ void Conduit::unshare(std::uint64_t key)
     }
 }
 
-// Work in flight cannot be taken back, so the connection goes. The next resumes without that
-// memory.
+void Conduit::on_confirmation(std::uint64_t revocations)
+{
+    if (has_ended())
+        return;
+    if (revocations - confirmed_ > revoked_.size())
+        throw Error(EPROTO, "it confirmed revocations that were not sent to it");
+    for (; confirmed_ < revocations; ++confirmed_)
+        revoked_.pop_front();
+}
+
+void Conduit::withdraw(std::uint64_t key)
+{
+    revoke(key);
+    const auto is_alive = [&](const Revoked& revoked) {
+        return revoked.key == key && revoked.region;
+    };
+    if (std::any_of(revoked_.begin(), revoked_.end(), is_alive) && !await_writes(commons_.patience))
+        return cut();
+    for (Revoked& revoked : revoked_) {
+        if (is_alive(revoked))
+            revoked.region.reset();
+    }
+}
+
+// Work in flight cannot be taken back, except with the connection, and that would leave the peer's
+// direct writes in doubt.
 void Conduit::withdraw(Extent memory)
 {
     try {
@@ -211,8 +283,10 @@ void Conduit::withdraw(Extent memory)
     } catch (const Error&) {
         return cut();
     }
-    if (outflow_.has_lent(memory) || inflow_->is_filling(memory))
-        cut();
+    if ((outflow_.has_lent(memory) && !await_writes(commons_.patience)) ||
+        !await_adapter(commons_.patience, [&] { return inflow_->is_filling(memory); }))
+        return cut();
+    outflow_.void_loans(memory);
 }
 
 } // namespace weft::verbs

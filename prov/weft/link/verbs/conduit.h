@@ -1,8 +1,12 @@
 // A verbs connection: its braid, and the three kinds of traffic on that.
+//
+// A key that is refused ends the connection, which would leave the direct writes of the side that
+// refuses in doubt. So that side has none under way while the peer may still use a dead key.
 #pragma once
 
 #include "link/verbs/direct_accesses.h"
 #include "link/verbs/inflow.h"
+#include "link/verbs/pinned_regions.h"
 #include "link/verbs/switchboard.h"
 
 namespace weft::verbs {
@@ -17,6 +21,7 @@ struct Commons {
     Switchboard& switchboard;
     Registrar& registrar;
     PinnedRegions& regions;
+    Duration patience;
     List<Braid> agenda{};
     List<Conduit, InLink> started{};
 };
@@ -43,17 +48,32 @@ public:
 
     void share(const SharedRegion& region) override;
     bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }
-    bool try_start(const DirectAccess& access) override { return direct_.try_start(access); }
+    bool try_start(const DirectAccess& access) override
+    {
+        return direct_.try_start(access, may_write());
+    }
     Unreported halt() override;
 
     // Deals with its news. Returns false if it is only waiting for room.
     bool attend();
 
-    // The region is no longer pinned; its memory is taken away.
-    void unshare(std::uint64_t key);
+    // The region's pages are no longer those that are pinned. Its key lives until the peer knows.
+    void revoke(std::uint64_t key);
+    // The region's key is about to die; its memory is taken away.
+    void withdraw(std::uint64_t key);
     void withdraw(Extent memory);
 
 private:
+    struct Revoked {
+        std::uint64_t key;
+        std::shared_ptr<const PinnedRegion> region; // null once the key is dead
+    };
+
+    bool may_write() const;
+    template <class IsBusy>
+    bool await_adapter(Duration patience, IsBusy is_busy);
+    bool await_writes(Duration patience);
+    void on_confirmation(std::uint64_t revocations);
     bool take_news();
     void take_packet(PacketKind kind, Bytes body);
     void cut();
@@ -69,6 +89,8 @@ private:
     std::optional<Inflow> inflow_;
     DirectAccesses direct_;
     std::unordered_map<std::uint64_t, std::weak_ptr<const PinnedRegion>> granted_;
+    std::list<Revoked> revoked_; // and not yet confirmed
+    std::uint64_t confirmed_ = 0;
 };
 
 } // namespace weft::verbs

@@ -27,6 +27,8 @@ void Haul::end_stripe(Strand::Batch& batch, std::size_t strand)
 {
     Strand& carrier = *braid_.strands()[strand];
     if (sentinel_) {
+        if (strand == 0)
+            sentinel_asked_at_ = Clock::now();
         Lease& buffer = sentinel_buffers_[strand];
         if (!buffer)
             buffer = carrier.rail().take_buffer();
@@ -63,6 +65,7 @@ Haul::Start Haul::start_in_place(Bytes memory, Registrar& registrar, std::size_t
                        remote_.keys[i]);
             at += piece.size();
         }
+        data_ends_[i] = strand.last_request();
         end_stripe(batch, i);
     }
     braid_.counters()[Counter::rdma_bytes] += size_;
@@ -89,17 +92,27 @@ Haul::Start Haul::start_through_buffers(std::size_t size, Cursor source)
             batch.write(source, piece, remote_.address + at, remote_.keys[0]);
         }
     }
+    data_ends_[0] = braid_.first().last_request();
     end_stripe(batch, 0);
     return Start::started;
 }
 
-bool Haul::has_finished() const
+bool Haul::has_finished(const Ends& ends) const
 {
     for (std::size_t i = 0; i < strands_; ++i) {
-        if (!braid_.strands()[i]->has_finished(ends_[i]))
+        if (!braid_.strands()[i]->has_finished(ends[i]))
             return false;
     }
     return true;
+}
+
+bool Haul::was_refused() const
+{
+    for (std::size_t i = 0; i < strands_; ++i) {
+        if (braid_.strands()[i]->was_refused_by(data_ends_[i]))
+            return true;
+    }
+    return false;
 }
 
 std::pair<std::uint64_t, std::uint64_t> Haul::sentinel_values() const

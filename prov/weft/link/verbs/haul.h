@@ -30,11 +30,19 @@ public:
     std::size_t size() const { return size_; }
     Extent memory() const { return memory_; } // if it is in place
 
-    bool has_finished() const;
+    bool has_finished() const { return has_finished(ends_); }
+    // The same, but for its sentinel.
+    bool has_moved() const { return has_finished(data_ends_); }
+    // For the oldest that has not: whether the peer has turned its key down.
+    bool was_refused() const;
+    // Of any MTU, so that it moves wholly or not at all.
+    bool is_one_packet() const { return size_ <= 256; }
 
     // For one that has started: reads the sentinel late, or again. Needs room on every strand.
     bool try_read_sentinel(const Remote& sentinel);
     bool reads_sentinel() const { return sentinel_buffers_[0] != nullptr; }
+    // The sentinel was read no sooner.
+    Instant sentinel_asked_at() const { return sentinel_asked_at_; }
 
     // The rest is for one that has finished.
     template <class Visit>
@@ -47,6 +55,9 @@ public:
     std::pair<std::uint64_t, std::uint64_t> sentinel_values() const;
 
 private:
+    using Ends = std::array<RequestNumber, most_rails>;
+
+    bool has_finished(const Ends& ends) const;
     bool has_room(std::size_t strands, std::size_t requests, std::size_t buffers) const;
     void end_stripe(Strand::Batch& batch, std::size_t strand);
 
@@ -60,7 +71,9 @@ private:
     std::shared_ptr<Registration> registration_;
     std::array<Lease, most_buffers> buffers_;
     std::array<Lease, most_rails> sentinel_buffers_;
-    std::array<RequestNumber, most_rails> ends_{};
+    Instant sentinel_asked_at_;
+    Ends data_ends_{};
+    Ends ends_{};
 };
 
 } // namespace weft::verbs

@@ -43,24 +43,27 @@ bool Inflow::advance()
 
 void Inflow::start_reading()
 {
+    if (direct_.is_writing())
+        return;
     std::array<iovec, iov_limit> storage;
     const BufferView landing = sink_.landing(peer_, storage);
     const iovec piece = landing.pieces.empty() ? iovec{} : landing.pieces.front();
     const std::size_t size = std::min(
         {piece.iov_len, std::size_t{loan_.size}, braid_.first().rail().largest_transfer()});
 
-    Haul haul{braid_, IBV_WR_RDMA_READ, loan_.memory};
+    auto haul = std::make_unique<Haul>(braid_, IBV_WR_RDMA_READ, loan_.memory);
     Haul::Start outcome = Haul::Start::not_registered;
     if (size > traits.copy_max && !must_copy_) {
         outcome =
-            haul.start_in_place({static_cast<std::byte*>(piece.iov_base), size}, registrar_,
-                                std::min<std::size_t>(loan_.strands, braid_.stripes_for(size)));
+            haul->start_in_place({static_cast<std::byte*>(piece.iov_base), size}, registrar_,
+                                 std::min<std::size_t>(loan_.strands, braid_.stripes_for(size)));
         must_copy_ = outcome == Haul::Start::not_registered;
     }
     if (outcome == Haul::Start::not_registered)
-        outcome = haul.start_through_buffers(std::min<std::size_t>(loan_.size, Haul::largest_copy));
+        outcome =
+            haul->start_through_buffers(std::min<std::size_t>(loan_.size, Haul::largest_copy));
     if (outcome == Haul::Start::started)
-        haul_.emplace(std::move(haul));
+        haul_ = std::move(haul);
 }
 
 void Inflow::finish_reading()

@@ -2,9 +2,11 @@
 //
 // Packets behind a loan are copied aside while that is read. If they kept their buffers, two peers
 // could each be waiting for a read that is queued behind a packet for which the other has no room.
+//
+// The peer may refuse a read, which ends the connection. So none starts beside a direct write.
 #pragma once
 
-#include "link/verbs/haul.h"
+#include "link/verbs/direct_accesses.h"
 #include "link/verbs/link.h"
 #include "link/verbs/outflow.h"
 
@@ -13,8 +15,10 @@ namespace weft::verbs {
 // Its calls throw if the peer breaks the protocol.
 class Inflow {
 public:
-    Inflow(Braid& braid, Registrar& registrar, Outflow& outflow, Sink& sink, Peer& peer)
-        : braid_(braid), registrar_(registrar), outflow_(outflow), sink_(sink), peer_(peer)
+    Inflow(Braid& braid, Registrar& registrar, Outflow& outflow, const DirectAccesses& direct,
+           Sink& sink, Peer& peer)
+        : braid_(braid), registrar_(registrar), outflow_(outflow), direct_(direct), sink_(sink),
+          peer_(peer)
     {}
 
     // A packet of the stream, or a loan.
@@ -22,7 +26,8 @@ public:
     // Goes on once a read has finished, or there may be room for one. Returns whether one has.
     bool advance();
 
-    bool awaits_room() const { return loan_.size > 0 && !haul_; }
+    bool has_loan() const { return loan_.size > 0; }
+    bool awaits_room() const { return has_loan() && !haul_; }
     bool is_filling(Extent memory) const
     {
         return haul_ && !haul_->has_finished() && haul_->memory().overlaps(memory);
@@ -41,11 +46,12 @@ private:
     Braid& braid_;
     Registrar& registrar_;
     Outflow& outflow_;
+    const DirectAccesses& direct_;
     Sink& sink_;
     Peer& peer_;
     Loan loan_; // what is left of it
     bool must_copy_ = false;
-    std::optional<Haul> haul_;
+    std::unique_ptr<Haul> haul_;
     std::list<Held> backlog_;
     std::size_t backlog_cost_ = 0;
 };

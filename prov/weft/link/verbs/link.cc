@@ -33,7 +33,8 @@ public:
         : may_pin_(may_pin_user_memory()), patience_(options.patience),
           switchboard_(options, control, counters),
           registrar_(open_rails(adapters, control), may_pin_, counters),
-          regions_(registrar_), commons_{sink, counters, switchboard_, registrar_, regions_}
+          regions_(registrar_), commons_{sink,       counters, switchboard_,
+                                         registrar_, regions_, patience_}
     {
         for (const auto& rail : rails_)
             rail->free_pinned_memory = [this] { return registrar_.evict_all(); };
@@ -58,10 +59,9 @@ public:
     void withdraw(std::uint64_t key, BufferView memory) override;
 
 private:
-    std::size_t open_rails(std::span<const Adapter> adapters, Poller<WatchedSocket>& control);
+    Registrar::Limits open_rails(std::span<const Adapter> adapters, Poller<WatchedSocket>& control);
     bool collect();
     void drop_lost_memory();
-    void unshare(std::uint64_t key);
 
     bool may_pin_;
     Duration patience_;
@@ -74,12 +74,12 @@ private:
     std::uint64_t losses_seen_ = 0;
 };
 
-// Returns how many registrations they allow.
-std::size_t Railway::open_rails(std::span<const Adapter> adapters, Poller<WatchedSocket>& control)
+Registrar::Limits Railway::open_rails(std::span<const Adapter> adapters,
+                                      Poller<WatchedSocket>& control)
 {
     const std::size_t receive_bytes = std::min(
         pinning_limit().value_or(SIZE_MAX) / receives_share / adapters.size(), most_receive_bytes);
-    std::size_t most_registrations = SIZE_MAX;
+    Registrar::Limits limits;
     std::optional<Error> failure;
     rails_.reserve(adapters.size());
     for (const Adapter& adapter : adapters) {
@@ -87,7 +87,7 @@ std::size_t Railway::open_rails(std::span<const Adapter> adapters, Poller<Watche
             auto rail =
                 std::make_unique<Rail>(adapter, rails_.size(), receive_bytes, control, wake_ups_);
             switchboard_.listen_on(*rail);
-            most_registrations = std::min<std::size_t>(most_registrations, rail->limits().max_mr);
+            limits.narrow_to(rail->limits());
             rails_.push_back(std::move(rail));
         } catch (const Error& error) {
             if (!failure)
@@ -98,7 +98,7 @@ std::size_t Railway::open_rails(std::span<const Adapter> adapters, Poller<Watche
         throw *failure;
     if (failure)
         log::warn(failure->what());
-    return most_registrations;
+    return limits;
 }
 
 bool Railway::collect()
@@ -145,21 +145,18 @@ void Railway::drop_lost_memory()
 {
     const std::uint64_t losses = registrar_.losses();
     registrar_.drop_lost();
-    for (const std::uint64_t key : regions_.fallen_keys())
-        unshare(key);
+    for (const std::uint64_t key : regions_.fallen_keys()) {
+        commons_.started.for_each([&](Conduit& conduit) { conduit.revoke(key); });
+        regions_.drop(key);
+    }
     losses_seen_ = losses;
-}
-
-void Railway::unshare(std::uint64_t key)
-{
-    if (regions_.drop(key))
-        commons_.started.for_each([&](Conduit& conduit) { conduit.unshare(key); });
 }
 
 void Railway::withdraw(std::uint64_t key, BufferView memory)
 {
-    unshare(key);
     collect();
+    commons_.started.for_each([&](Conduit& conduit) { conduit.withdraw(key); });
+    regions_.drop(key);
     for (const iovec& piece : memory.pieces) {
         const Extent extent = Extent::of(piece.iov_base, piece.iov_len);
         commons_.started.for_each([&](Conduit& conduit) { conduit.withdraw(extent); });

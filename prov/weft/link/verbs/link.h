@@ -4,8 +4,8 @@
 // A connection is one queue pair on each pair of rails. The stream goes over the first, as packets.
 // A long run of user memory is not sent but lent, and the receiver reads it over all of them.
 //
-// A loan is part of the stream, so replay needs to know nothing of it. Work in flight cannot be
-// taken back, so when its memory is, the connection is dropped and resumed.
+// A loan is part of the stream, so replay needs to know nothing of it. When its memory is taken
+// back, its key dies, and a peer that still needs it resumes on a new connection.
 //
 // Soft-RoCE forgives much that hardware does not, so no test would notice a break of these rules.
 // Hardware:
@@ -26,6 +26,8 @@
 //   back after that.
 // - needs a LID, a P_Key and a path record on InfiniBand, and a GID index on RoCE. So the whole
 //   path comes from rdma_init_qp_attr.
+// - may map a registration by pages of up to 2 GiB, chosen from its real address (mlx4), or know it
+//   by that address alone (pvrdma). So the address that peers are given keeps those bits, or all.
 // - takes a length of 0 for 2 GiB. So an empty packet is posted with no scatter entry.
 #pragma once
 
@@ -53,6 +55,7 @@ public:
     virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
 
     virtual void on_direct_access_done(Peer& peer) = 0;
+    virtual void on_direct_accesses_returned(Peer& peer) = 0;
     // The peer has broken the link's protocol, or memory has run out.
     virtual void on_exception(Peer& peer, const std::exception& error) = 0;
 
@@ -123,6 +126,7 @@ public:
 
     // Afterwards no transfer that is under way touches the region's memory, and no key that has
     // been given out reaches it, but for those of other regions. A poll should follow soon.
+    // It may wait for an adapter, but never for a peer's processor.
     virtual void withdraw(std::uint64_t key, BufferView memory) = 0;
 };
 

@@ -97,15 +97,6 @@ std::size_t Outflow::copy(Strand::Batch& batch, BufferView bytes)
     return bytes.size - from.remaining();
 }
 
-std::shared_ptr<Registration> Outflow::registration_for(Bytes memory, std::size_t strands)
-{
-    if (const auto region = shared_.lock();
-        region && region->memory->extent().contains(Extent::of(memory)) &&
-        registrar_.watch()->settle() && !region->sentinel->has_fallen())
-        return region->memory;
-    return registrar_.acquire(Registrar::Purpose::loan, memory, braid_, strands);
-}
-
 Outflow::Lending Outflow::lend(Strand::Batch& batch, Bytes memory)
 {
     if (lent_bytes_ + memory.size() > most_lent_bytes || !fits_backlog(sizeof(Loan)) ||
@@ -113,7 +104,8 @@ Outflow::Lending Outflow::lend(Strand::Batch& batch, Bytes memory)
         return Lending::later;
     const std::size_t strands = braid_.stripes_for(memory.size());
     try {
-        std::shared_ptr<Registration> registration = registration_for(memory, strands);
+        std::shared_ptr<Registration> registration =
+            registrar_.acquire(Registrar::Purpose::loan, memory, braid_, strands);
         if (!registration)
             return Lending::refused;
         loans_.push_back(
@@ -143,8 +135,22 @@ void Outflow::take_returns()
 bool Outflow::has_lent(Extent memory) const
 {
     return std::any_of(loans_.begin(), loans_.end(), [&](const Lent& loan) {
-        return loan.registration->extent().overlaps(memory);
+        return loan.registration && loan.registration->extent().overlaps(memory);
     });
+}
+
+void Outflow::void_loans(Extent memory)
+{
+    for (Lent& loan : loans_) {
+        if (loan.registration && loan.registration->extent().overlaps(memory))
+            loan.registration.reset();
+    }
+}
+
+bool Outflow::has_void_loans() const
+{
+    return std::any_of(loans_.begin(), loans_.end(),
+                       [](const Lent& loan) { return !loan.registration; });
 }
 
 bool Outflow::is_delivered() const

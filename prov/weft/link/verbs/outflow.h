@@ -1,7 +1,7 @@
 // The outgoing half of a connection: cuts the stream into packets and loans.
 #pragma once
 
-#include "link/verbs/pinned_regions.h"
+#include "link/verbs/registrar.h"
 
 namespace weft::verbs {
 
@@ -18,8 +18,7 @@ public:
 
     // A packet that is no part of the stream. It goes ahead of all that is still unwritten.
     void notify(PacketKind kind, Bytes body);
-    // The peer may read all of that region, so a loan from within it needs no more registering.
-    void prefer(std::weak_ptr<const PinnedRegion> region) { shared_ = std::move(region); }
+    bool has_notices() const { return !notices_.empty(); }
 
     // Any packet tells the peer, and flush() sends one if there has been none.
     void return_loan();
@@ -29,12 +28,15 @@ public:
     // Ends the loans that the peer has returned. Throws if it claims too many.
     void take_returns();
     bool has_lent(Extent memory) const;
+    // Lets go of the keys of such loans. The peer is refused if it has yet to finish reading them.
+    void void_loans(Extent memory);
+    bool has_void_loans() const;
     // Once the braid has halted. They still count as undelivered.
     void drop_loans() { loans_.clear(); }
 
 private:
     struct Lent {
-        std::shared_ptr<Registration> registration;
+        std::shared_ptr<Registration> registration; // null if it is void
         std::size_t size;
         std::uint64_t cost_before; // of the packets up to it
     };
@@ -51,7 +53,6 @@ private:
     bool send_notices(Strand::Batch& batch);
     std::size_t copy(Strand::Batch& batch, BufferView bytes);
     Lending lend(Strand::Batch& batch, Bytes memory);
-    std::shared_ptr<Registration> registration_for(Bytes memory, std::size_t strands);
     bool is_for_lending(const iovec& piece) const;
 
     Braid& braid_;
@@ -63,7 +64,6 @@ private:
     std::list<Lent> loans_;
     std::size_t lent_bytes_ = 0;
     std::uint64_t cost_ = 0;
-    std::weak_ptr<const PinnedRegion> shared_;
     Extent refused_; // what is being copied, since it could not be registered
     std::list<Notice> notices_;
     RequestNumber stream_end_ = 0;

@@ -9,11 +9,12 @@ namespace weft::verbs {
 inline constexpr std::size_t packet_size = 8_KiB;
 
 enum class PacketKind : std::uint8_t {
-    receipt,    // empty; also the first packet, which the dialler sends
-    stream,     // the next bytes
-    loan,       // a Loan of the next bytes
-    grant,      // a Grant
-    revocation, // the key of one
+    receipt,      // empty; also the first packet, which the dialler sends
+    stream,       // the next bytes
+    loan,         // a Loan of the next bytes
+    grant,        // a Grant
+    revocation,   // the key of one
+    confirmation, // how many revocations have come, whose keys its sender has finished with
 };
 
 // Travels as immediate data.
@@ -48,7 +49,7 @@ constexpr std::size_t backlog_cost(std::size_t packet)
     return packet + 2 * cache_line;
 }
 
-// Direct access to a region. An access counts only if the sentinel still has its value afterwards.
+// Direct access to a region, for as long as the sentinel has its value.
 struct Grant {
     std::uint64_t key;
     std::uint64_t base;

@@ -52,21 +52,23 @@ std::shared_ptr<const PinnedRegion> PinnedRegions::try_pin(const SharedRegion& r
     if (found == regions_.end()) {
         const Extent memory = Extent::of(region.memory);
         // The sentinel, the watch and then the pin, so that no loss falls between them.
-        auto pinned = std::make_shared<PinnedRegion>(PinnedRegion{watch->post_sentinel(memory)});
+        auto pinned = std::make_shared<PinnedRegion>();
+        pinned->sentinel = watch->post_sentinel(memory);
         if (!pinned->sentinel)
             return nullptr;
         found = regions_.emplace(region.key, nullptr).first;
         if (!is_worth_pinning(memory, strands) || !watch->watch(memory))
             return nullptr;
-        pinned->memory = std::make_shared<Registration>(registrar_, memory, access_to(region));
+        pinned->memory.emplace(registrar_, memory, access_to(region));
         if (!pinned->memory->try_extend_to(braid, strands) || !watch->confirm(memory))
             return nullptr;
         found->second = std::move(pinned);
     }
     if (!sentinels_)
         sentinels_.emplace(registrar_, Extent::of(watch->sentinels()), IBV_ACCESS_REMOTE_READ);
-    const PinnedRegion& pinned = *found->second;
-    if (!sentinels_->try_extend_to(braid, strands) || !pinned.memory->try_extend_to(braid, strands))
+    PinnedRegion& pinned = *found->second;
+    if (!sentinels_->try_extend_to(braid, strands) ||
+        !pinned.memory.value().try_extend_to(braid, strands))
         return nullptr;
     return found->second;
 }
@@ -80,15 +82,9 @@ Grant PinnedRegions::grant(const SharedRegion& region, const PinnedRegion& pinne
             .size = region.memory.size(),
             .may_read = region.may_read,
             .may_write = region.may_write,
-            .memory = pinned.memory->remote(braid, region.memory.data()),
+            .memory = pinned.memory.value().remote(braid, region.memory.data()),
             .sentinel = sentinels_.value().remote(braid, sentinel.data()),
             .sentinel_value = pinned.sentinel->value()};
-}
-
-bool PinnedRegions::drop(std::uint64_t key)
-{
-    const auto entry = regions_.extract(key);
-    return entry && entry.mapped();
 }
 
 std::vector<std::uint64_t> PinnedRegions::fallen_keys() const

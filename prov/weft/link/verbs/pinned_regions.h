@@ -7,8 +7,8 @@
 namespace weft::verbs {
 
 struct PinnedRegion {
-    std::unique_ptr<UnmapWatch::Sentinel> sentinel;
-    std::shared_ptr<Registration> memory{};
+    std::optional<Registration> memory;
+    std::unique_ptr<UnmapWatch::Sentinel> sentinel; // falls first, which spares peers a refusal
 };
 
 class PinnedRegions {
@@ -20,8 +20,7 @@ public:
     // For a braid on which pin() has succeeded.
     Grant grant(const SharedRegion& region, const PinnedRegion& pinned, const Braid& braid) const;
 
-    // Returns whether it was pinned.
-    bool drop(std::uint64_t key);
+    void drop(std::uint64_t key) { regions_.erase(key); }
     // Those whose memory has lost pages.
     std::vector<std::uint64_t> fallen_keys() const;
 

@@ -180,7 +180,7 @@ void Rail::on_completion(const ibv_wc& completion)
         return;
     Strand& strand = *found->second;
     if (completion.status != IBV_WC_SUCCESS)
-        strand.on_error(completion.status, is_receive);
+        strand.on_error(completion, is_receive);
     else if (is_receive)
         strand.on_received(std::move(packet), completion);
     else

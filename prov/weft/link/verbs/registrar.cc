@@ -19,10 +19,9 @@ std::size_t cache_bytes()
 }
 
 // An adapter's keys are easy to guess, and good for every peer. With a random address as well, the
-// memory is open only to those who were told. The low bits stay, so that huge pages still line up.
-std::uint64_t secret_address_for(std::uintptr_t start)
+// memory is open only to those who were told.
+std::uint64_t secret_address_for(std::uintptr_t start, std::uint64_t kept)
 {
-    constexpr std::uint64_t kept = 2_MiB - 1;
     return (load<std::uint64_t>(make_secret().data()) >> 2 & ~kept) | (start & kept);
 }
 
@@ -33,7 +32,7 @@ std::uint64_t secret_address_for(std::uintptr_t start)
 Registration::Registration(Registrar& registrar, Extent extent, unsigned access)
     : ListHook{}, registrar_(registrar), extent_(extent), access_(access),
       address_(access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
-                   ? secret_address_for(extent.start)
+                   ? secret_address_for(extent.start, registrar.real_address_bits_)
                    : extent.start)
 {}
 
@@ -79,9 +78,20 @@ Remote Registration::remote(const Braid& braid, const void* start) const
 
 // ---- The cache
 
-Registrar::Registrar(std::size_t device_limit, bool may_pin, LinkCounters& counters)
-    : may_pin_(may_pin), most_entries_(std::min(cache_entries, device_limit / 4)),
-      most_bytes_(cache_bytes()), counters_(counters)
+// mlx4 chooses pages of up to 2 GiB by the real address, and takes the offset within them from the
+// one that it is given. pvrdma never looks at that.
+void Registrar::Limits::narrow_to(const ibv_device_attr& device)
+{
+    constexpr std::uint32_t vmware = 0x15ad;
+    constexpr std::uint64_t largest_page = std::uint64_t{1} << 31;
+    registrations = std::min<std::size_t>(registrations, device.max_mr);
+    real_address_bits |= device.vendor_id == vmware ? UINT64_MAX : largest_page - 1;
+}
+
+Registrar::Registrar(const Limits& limits, bool may_pin, LinkCounters& counters)
+    : may_pin_(may_pin), real_address_bits_(limits.real_address_bits),
+      most_entries_(std::min(cache_entries, limits.registrations / 4)), most_bytes_(cache_bytes()),
+      counters_(counters)
 {}
 
 UnmapWatch* Registrar::watch()

@@ -49,8 +49,15 @@ public:
         loan = IBV_ACCESS_REMOTE_READ,
     };
 
-    // `device_limit` is how many registrations the adapters allow.
-    Registrar(std::size_t device_limit, bool may_pin, LinkCounters& counters);
+    // What all of the adapters allow.
+    struct Limits {
+        void narrow_to(const ibv_device_attr& device);
+
+        std::size_t registrations = SIZE_MAX;
+        std::uint64_t real_address_bits = 0; // that a registration's address must keep
+    };
+
+    Registrar(const Limits& limits, bool may_pin, LinkCounters& counters);
 
     // For one transfer over the first `strands` of the braid. Null if that should be copied
     // instead.
@@ -83,6 +90,7 @@ private:
     MemoryKey pin(Rail& rail, const Registration& registration);
 
     bool may_pin_;
+    std::uint64_t real_address_bits_;
     std::size_t most_entries_;
     std::size_t most_bytes_;
     LinkCounters& counters_;

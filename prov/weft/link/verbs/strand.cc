@@ -78,9 +78,16 @@ void Strand::on_received(Lease packet, const ibv_wc& completion)
     braid_.on_packet(*this, load<PacketHeader>(&completion.imm_data), std::move(packet));
 }
 
-void Strand::on_error(ibv_wc_status status, bool is_receive)
+void Strand::on_error(const ibv_wc& completion, bool is_receive)
 {
+    const ibv_wc_status status = completion.status;
     has_lost_packet_ |= is_receive;
+    // Every request that fails makes an entry, so those before the first have succeeded.
+    if (!is_receive && !std::exchange(has_failed_request_, true)) {
+        is_refused_ = status == IBV_WC_REM_ACCESS_ERR;
+        if (completion.wr_id > finished_ + 1)
+            on_finished(completion.wr_id - 1);
+    }
     // The first is memory that has been taken away. The second follows that at the other end, and
     // any error at this one.
     const bool is_fault = status != IBV_WC_REM_ACCESS_ERR && status != IBV_WC_WR_FLUSH_ERR;

@@ -85,6 +85,8 @@ public:
 
     RequestNumber last_request() const { return added_; }
     bool has_finished(RequestNumber request) const { return request <= finished_; }
+    // Whether it has failed since the peer turned down the key of this request or an earlier one.
+    bool was_refused_by(RequestNumber request) const { return is_refused_ && finished_ < request; }
 
     // Afterwards the adapter does nothing more for it, and all that it has done has been collected.
     void halt();
@@ -93,7 +95,7 @@ public:
 
     void on_finished(RequestNumber request);
     void on_received(Lease packet, const ibv_wc& completion);
-    void on_error(ibv_wc_status status, bool is_receive);
+    void on_error(const ibv_wc& completion, bool is_receive);
     void on_event(ibv_event_type event);
     bool has_last_receive() const { return has_last_receive_; }
     void fail(std::string_view cause);
@@ -110,6 +112,8 @@ private:
     State state_ = State::connecting;
     bool has_last_receive_ = false;
     bool has_lost_packet_ = false; // so that no later one is of use
+    bool has_failed_request_ = false;
+    bool is_refused_ = false; // the first that has failed
     std::size_t depth_;
     std::size_t inline_size_;
 

@@ -1,0 +1,177 @@
+// A write takes effect at most once, and fails only for a fault or with its own region.
+#include "soft_devices.h"
+
+#include <algorithm>
+
+namespace weft::test {
+namespace {
+
+// A stream of writes, each to a place of its own. The target blanks each place once it is written,
+// as one clears a flag, and so counts how often that happens.
+class Flags {
+public:
+    Flags(Endpoint& writer, Endpoint& target, fi_addr_t owner, std::size_t size)
+        : writer_{writer}, size_{size}, window_{target, owner, depth * size}
+    {
+        make_direct();
+    }
+
+    // As a new connection needs.
+    void make_direct() { await_direct_access(writer_, window_.at()); }
+
+    // Starts a write to each place that is free.
+    void raise()
+    {
+        for (std::size_t i = 0; i < depth; ++i) {
+            if (!flags_[i].write)
+                flags_[i].write = &write(writer_, window_.at(i * size_), size_);
+        }
+    }
+
+    // Does not poll. Returns whether no write is under way.
+    bool clear()
+    {
+        for (std::size_t i = 0; i < depth; ++i)
+            clear(flags_[i], window_.bytes().subspan(i * size_, size_));
+        return std::ranges::none_of(flags_, [](const Flag& flag) { return flag.write; });
+    }
+
+    void drain()
+    {
+        wait_until([&] { return clear(); });
+        window_.check_guards();
+    }
+
+    bool may_be_aborted = false;
+
+private:
+    struct Flag {
+        const Op* write = nullptr;
+        unsigned sightings = 0;
+    };
+    static constexpr std::size_t depth = 16;
+
+    void clear(Flag& flag, Buffer place)
+    {
+        if (!flag.write)
+            return check_blank(place);
+        if (std::ranges::equal(place, flag.write->buffer)) {
+            std::ranges::copy(blank(size_), place.begin());
+            CHECK_EQ(++flag.sightings, 1);
+        }
+        if (!flag.write->done())
+            return;
+        if (may_be_aborted && finishes(*flag.write).err != 0) {
+            CHECK_CONTAINS(fails_with(FI_ECONNABORTED, *flag.write).text, "may have taken effect");
+        } else {
+            succeeds(*flag.write);
+            CHECK_EQ(flag.sightings, 1);
+        }
+        flag = {};
+    }
+
+    Endpoint& writer_;
+    std::size_t size_;
+    Window window_;
+    std::array<Flag, depth> flags_{};
+};
+
+// Disturbs a stream in each direction at several stages. Their writes are too long for one packet.
+void check_writes_survive(const std::function<void(VerbsPair&, const std::function<void()>&)>& body)
+{
+    VerbsPair pair;
+    Flags to_b{pair.a, pair.b, B, 2 * SoftDevices::mtu};
+    Flags to_a{pair.b, pair.a, A, 2 * SoftDevices::mtu};
+    for (unsigned polls = 0; polls < (full_run() ? 24 : 3); ++polls) {
+        const Note note{"polls before the disturbance", polls};
+        to_b.make_direct();
+        to_a.make_direct();
+        const auto start_writes = [&] {
+            to_b.raise();
+            to_a.raise();
+            for (unsigned left = polls % 8; left > 0; --left)
+                poll_attached();
+        };
+        body(pair, start_writes);
+        to_b.drain();
+        to_a.drain();
+    }
+    check_stayed_on_verbs(pair.a);
+    check_stayed_on_verbs(pair.b);
+}
+
+} // namespace
+
+// Another process makes the cut, since a soft device does its work on the processor that posts it.
+TEST(a_flag_that_its_target_has_cleared_is_not_set_again_when_the_adapter_goes_down)
+{
+    const SoftDevices devices{"net0"};
+    for (int round = 0; round < (full_run() ? 10 : 1); ++round, devices.mend(0)) {
+        const Note note{"round", round};
+        Process cutter{[&](const Channel& parent) {
+            parent.sleep_until_readable();
+            sleep_ms(30);
+            devices.cut(0);
+        }};
+        VerbsPair pair;
+        Flags flags{pair.a, pair.b, B, 8};
+        flags.may_be_aborted = true;
+        cutter.signal();
+        wait_until([&] {
+            flags.clear();
+            flags.raise();
+            return pair.b.counters().on(LinkKind::tcp, Counter::served) > 0;
+        });
+        flags.drain();
+        cutter.join();
+        CHECK_GT(on_verbs(pair.a, Counter::direct_accesses), 2);
+
+        flags.may_be_aborted = false;
+        flags.raise();
+        flags.drain();
+    }
+}
+
+TEST(writes_that_start_while_the_adapter_is_down_all_succeed_over_tcp)
+{
+    only_in_full();
+    const SoftDevices devices{"net0"};
+    VerbsPair pair;
+    Flags flags{pair.a, pair.b, B, 8};
+    devices.cut(0);
+    flags.raise();
+    flags.drain();
+}
+
+TEST(writes_in_both_directions_survive_the_close_of_a_region_that_is_still_accessed)
+{
+    use_verbs();
+    check_writes_survive([](VerbsPair& pair, const auto& start_writes) {
+        Window other{pair.b, B, 8};
+        await_direct_access(pair.a, other.at());
+        start_writes();
+        other.close();
+        const Op& late = read(pair.a, other.at(), 8);
+        fails_with(FI_EKEYREJECTED, late);
+    });
+}
+
+TEST(writes_in_both_directions_survive_the_close_of_a_region_that_is_being_sent)
+{
+    use_verbs();
+    check_writes_survive([](VerbsPair& pair, const auto& start_writes) {
+        constexpr std::size_t size = 64 * KiB; // Lent at once.
+        Window other{pair.b, B, size};
+        other.fill(1);
+        await_direct_access(pair.a, other.at());
+        const Op& receive = pair.a.receive(size, untagged);
+        Op& send = pair.b.outgoing(0);
+        post([&] { return fi_send(pair.b.ep(), other.bytes().data(), size, nullptr, A, &send); });
+        start_writes();
+        other.close();
+        check_received(receive, size, 1);
+        succeeds(send);
+    });
+}
+
+} // namespace weft::test
