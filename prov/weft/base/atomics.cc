@@ -1,5 +1,6 @@
 #include "base/atomics.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <optional>

@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <list>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -46,7 +48,7 @@ using Candidates = std::map<int, AttachedTable>; // by id, which is the order of
 std::atomic<LockTable*> elected_table{nullptr};
 const Uninherited no_table_in_children{[] { elected_table = nullptr; }};
 
-void initialize(SharedMutex& shared)
+void make_shared_mutex(SharedMutex& shared)
 {
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
@@ -59,7 +61,7 @@ void initialize(SharedMutex& shared)
     pthread_mutexattr_destroy(&attributes);
 }
 
-pthread_mutex_t& take(SharedMutex& shared)
+pthread_mutex_t& lock_shared_mutex(SharedMutex& shared)
 {
     if (pthread_mutex_lock(&shared.mutex) == EOWNERDEAD)
         pthread_mutex_consistent(&shared.mutex);
@@ -83,9 +85,9 @@ void add_new_table(Candidates& candidates)
     AttachedTable table = attach_table(id);
     if (!table)
         return;
-    initialize(table->election);
+    make_shared_mutex(table->election);
     for (SharedMutex& lock : table->locks)
-        initialize(lock);
+        make_shared_mutex(lock);
     table->is_ready = true;
     candidates.emplace(id, std::move(table));
 }
@@ -125,7 +127,8 @@ AttachedTable elect_table()
     do {
         held.clear();
         for (const auto& [id, table] : candidates)
-            held.emplace_back(nullptr, pthread_mutex_unlock).reset(&take(table->election));
+            held.emplace_back(nullptr, pthread_mutex_unlock)
+                .reset(&lock_shared_mutex(table->election));
     } while (add_unknown_tables(candidates));
 
     AttachedTable* winner = &candidates.begin()->second;
@@ -161,7 +164,7 @@ bool HostLock::try_prepare() noexcept
 }
 
 HostLock::HostLock(const void* address)
-    : mutex_(take(
+    : mutex_(lock_shared_mutex(
           elected_table.load(std::memory_order_acquire)
               ->locks[reinterpret_cast<std::uintptr_t>(address) % smallest_page / bytes_per_lock]))
 {}
