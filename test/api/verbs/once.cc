@@ -115,6 +115,10 @@ TEST(a_flag_that_its_target_has_cleared_is_not_set_again_when_the_adapter_goes_d
         }};
         VerbsPair pair;
         Flags flags{pair.a, pair.b, B, 8};
+        flags.raise();
+        flags.drain();
+        CHECK_GT(on_verbs(pair.a, Counter::direct_accesses), 2);
+
         flags.may_be_aborted = true;
         cutter.signal();
         wait_until([&] {
@@ -124,7 +128,6 @@ TEST(a_flag_that_its_target_has_cleared_is_not_set_again_when_the_adapter_goes_d
         });
         flags.drain();
         cutter.join();
-        CHECK_GT(on_verbs(pair.a, Counter::direct_accesses), 2);
 
         flags.may_be_aborted = false;
         flags.raise();
