@@ -23,9 +23,11 @@ bool is_fenced_off(const Peer& peer, std::uint64_t flags)
     return (flags & FI_FENCE) && (peer.has_incomplete() || needs_match_query(peer, flags));
 }
 
+// The receiver of a message may go on to change what a long read is still fetching.
 bool must_wait(const Peer& peer, const SendRequest& request)
 {
-    return is_fenced_off(peer, request.flags) || !peer.direct.empty();
+    return is_fenced_off(peer, request.flags) || !peer.direct.empty() ||
+           peer.awaited_long_reads > 0;
 }
 
 bool must_wait(const Peer& peer, const AccessRequest& request)
@@ -191,6 +193,7 @@ void Dispatcher::join_line(Postponed& operation)
 {
     Peer& peer = *operation.peer();
     ++peer.held_back_count;
+    ++peer.blockers;
     peer.held_back_fences += operation.flags() & FI_FENCE ? 1 : 0;
     ++waiting_;
     agenda_.add(peer);
@@ -201,6 +204,7 @@ std::unique_ptr<Postponed> Dispatcher::take_from_line(Postponed& operation)
     Peer& peer = *operation.peer();
     peer.held_back.remove(operation);
     --peer.held_back_count;
+    --peer.blockers;
     peer.held_back_fences -= operation.flags() & FI_FENCE ? 1 : 0;
     peer.has_queried_matches = false;
     --waiting_;

@@ -122,7 +122,10 @@ private:
         if (request.flags & FI_READ) {
             access.unfilled = Cursor{access.result.view()};
             peer.awaited_cost += reply_cost(request.flags, request.size());
-            peer.awaited_long_reads += is_long_read(request.flags, request.size()) ? 1 : 0;
+            if (is_long_read(request.flags, request.size())) {
+                ++peer.awaited_long_reads;
+                ++peer.blockers;
+            }
             peer.fetches.push_back(access);
         } else {
             ++peer.update_count;
@@ -136,7 +139,10 @@ private:
         if (access.awaits_reply()) {
             access.peer.replied_end = access.end;
             access.peer.awaited_cost -= reply_cost(access.flags, access.size);
-            access.peer.awaited_long_reads -= is_long_read(access.flags, access.size) ? 1 : 0;
+            if (is_long_read(access.flags, access.size)) {
+                --access.peer.awaited_long_reads;
+                --access.peer.blockers;
+            }
         } else {
             --access.peer.update_count;
         }

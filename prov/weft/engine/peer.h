@@ -79,8 +79,8 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     {
         return outbox.unsent() > 0 || !offered.empty() || !held_back.empty() || !direct.empty();
     }
-    // Whether a new operation would have to get in line.
-    bool has_queued() const { return (outbox.blocks() | held_back_count) != 0; }
+    // Whether a new operation may have to get in line.
+    bool has_queued() const { return (outbox.blocks() | blockers) != 0; }
     // Whether an operation that has started has yet to complete.
     bool has_incomplete() const
     {
@@ -159,6 +159,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     List<Postponed> held_back; // one that must wait, and all after it; owns them
     std::size_t held_back_count = 0;
     std::size_t held_back_fences = 0;
+    std::size_t blockers = 0;   // those, and the long reads, so that the short paths need one test
     StreamPosition own_end = 0; // of the last operation that was queued
     SendWindow window;
     std::size_t credit = 0;

@@ -107,6 +107,19 @@ TEST_PAIR(a_message_arrives_after_the_writes_before_it, .caps = one_sided_caps)
     succeeds(written);
 }
 
+TEST_PAIR(a_message_arrives_after_the_reads_before_it, .caps = one_sided_caps)
+{
+    const Window window{b, B, 8 * MiB};
+    window.fill(1);
+    const Op& notice = b.receive(8);
+    const Op& fetched = read(a, window.at(), 8 * MiB);
+    a.inject(B, 8);
+    succeeds(notice);
+    window.fill(2);
+    succeeds(fetched);
+    check_pattern(fetched.buffer, 1);
+}
+
 // The message lands in the window, so the accesses show which came first.
 TEST_PAIR(a_read_and_a_write_do_not_overtake_a_message, .caps = one_sided_caps)
 {
