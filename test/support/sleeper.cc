@@ -127,7 +127,7 @@ void Sleeper::sleep_once(Where where)
     if (way_ == Sleep::on_counter_descriptor)
         return sleep_on(endpoint.domain(), counter->fid, where);
     const int result = fi_cntr_wait(counter, seen + 1, patience_ms);
-    if (result != 0 && result != -FI_EAVAIL && result != -FI_EINTR)
+    if (result != 0 && result != -FI_EAVAIL)
         fail(std::string{"fi_cntr_wait: "} + fi_strerror(-result), where);
 }
 

@@ -191,9 +191,12 @@ int EventCounter::wait(fid_cntr* counter, std::uint64_t threshold, int timeout)
         return successes >= threshold || tally.errors() != errors_seen;
     };
     if (successes < threshold) {
+        // Unlike a queue's, this wait has no way to end in fi_cntr(3) but its timeout.
         InterruptibleWait wait{timeout};
-        if (!self.wait_.wait(self.goal(std::ref(is_over)), wait))
-            return wait.was_interrupted() ? -FI_EINTR : -FI_ETIMEDOUT;
+        while (!self.wait_.wait(self.goal(std::ref(is_over)), wait)) {
+            if (!wait.resume())
+                return -FI_ETIMEDOUT;
+        }
     }
     self.successes_told_.store(successes, std::memory_order_relaxed);
     if (successes >= threshold)

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/signals_blocked.h"
@@ -23,7 +24,8 @@ public:
                                      : Clock::now() + std::chrono::milliseconds{milliseconds})
     {}
 
-    bool was_interrupted() const { return was_interrupted_; }
+    // Goes on after a signal. Returns false if it was the deadline that ended the wait.
+    bool resume() { return std::exchange(was_interrupted_, false); }
     bool is_over(Instant now) const { return was_interrupted_ || now >= deadline_; }
 
     // From the first call on no signal is missed, even if traffic leaves no time to sleep.

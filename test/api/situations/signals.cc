@@ -83,15 +83,13 @@ void exchange_under_a_timer(Sleep way, const Channel& other, const std::function
 }
 
 using BlockingCall = std::function<ssize_t(int timeout_ms)>;
-using BlockingCallTest =
-    std::function<void(const BlockingCall& call, ssize_t when_signalled, ssize_t when_timed_out)>;
 
 // With nothing to wait for, on each kind of wait object.
-void for_each_blocking_call(const BlockingCallTest& test)
+void for_each_blocking_read(const std::function<void(const BlockingCall& call)>& test)
 {
     for (const fi_wait_obj wait_obj : {FI_WAIT_UNSPEC, FI_WAIT_FD, FI_WAIT_YIELD}) {
         const Note note{"wait_obj", wait_obj};
-        Endpoint endpoint{{.threading = FI_THREAD_SAFE, .wait_obj = wait_obj, .counted = FI_RECV}};
+        Endpoint endpoint{{.threading = FI_THREAD_SAFE, .wait_obj = wait_obj}};
         endpoint.detach();
         const auto eq = endpoint.domain().open_eq();
         const auto read_queue = [&](int timeout_ms) {
@@ -103,10 +101,8 @@ void for_each_blocking_call(const BlockingCallTest& test)
             std::uint32_t event = 0;
             return fi_eq_sread(eq.get(), &event, &entry, sizeof entry, timeout_ms, 0);
         };
-        test(read_queue, -FI_EAGAIN, -FI_EAGAIN);
-        test(read_event, -FI_EAGAIN, -FI_EAGAIN);
-        test([&](int timeout_ms) { return fi_cntr_wait(endpoint.counter(FI_RECV), 1, timeout_ms); },
-             -FI_EINTR, -FI_ETIMEDOUT);
+        test(read_queue);
+        test(read_event);
     }
 }
 
@@ -173,33 +169,48 @@ TEST_ON_EACH_LINK(a_timer_signal_system_and_fork_disturb_no_transfer_and_nothing
 TEST(one_signal_ends_the_wait_of_its_own_thread_and_no_other)
 {
     catch_and_count(SIGUSR1);
-    for_each_blocking_call([](const BlockingCall& call, ssize_t when_signalled, ssize_t) {
+    for_each_blocking_read([](const BlockingCall& call) {
         // One of these sleeps on the descriptor, and the others behind it.
         std::array threads{BlockedThread{call}, BlockedThread{call}, BlockedThread{call}};
         for (const std::size_t index : {1, 0, 2}) {
             CHECK(!threads[index].has_returned());
-            CHECK_EQ(threads[index].interrupt(), when_signalled);
+            CHECK_EQ(threads[index].interrupt(), -FI_EAGAIN);
         }
     });
+}
+
+// fi_cntr(3) has no such return, and OpenSHMEM would end a job that is being profiled.
+TEST(a_signal_ends_no_wait_on_a_counter)
+{
+    constexpr int timeout_ms = 20;
+    start_millisecond_timer();
+    for (const fi_wait_obj wait_obj : {FI_WAIT_NONE, FI_WAIT_UNSPEC, FI_WAIT_YIELD}) {
+        const Endpoint endpoint{{.wait_obj = wait_obj, .counted = FI_RECV}};
+        const auto before = signals_caught.load();
+        const Stopwatch stopwatch;
+        CHECK_EQ(fi_cntr_wait(endpoint.counter(FI_RECV), 1, timeout_ms), -FI_ETIMEDOUT);
+        CHECK_GE(stopwatch.elapsed().count(), timeout_ms / 1000.0);
+        CHECK_GT(signals_caught.load(), before);
+    }
 }
 
 TEST(a_signal_that_is_blocked_or_ignored_ends_no_wait)
 {
     constexpr int timeout_ms = 20;
     start_millisecond_timer();
-    const auto check_lasts = [](const BlockingCall& call, ssize_t, ssize_t when_timed_out) {
+    const auto check_lasts = [](const BlockingCall& call) {
         const std::string handling = signal_handling();
         const Stopwatch stopwatch;
-        CHECK_EQ(call(timeout_ms), when_timed_out);
+        CHECK_EQ(call(timeout_ms), -FI_EAGAIN);
         CHECK_GE(stopwatch.elapsed().count(), timeout_ms / 1000.0);
         CHECK_EQ(signal_handling(), handling);
     };
     {
         const SignalsBlocked blocked;
-        for_each_blocking_call(check_lasts);
+        for_each_blocking_read(check_lasts);
     }
     CHECK(std::signal(SIGALRM, SIG_IGN) != SIG_ERR);
-    for_each_blocking_call(check_lasts);
+    for_each_blocking_read(check_lasts);
 }
 
 TEST_ON_EACH_LINK(a_signal_ends_a_wait_that_traffic_keeps_awake)
