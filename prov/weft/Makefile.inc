@@ -12,6 +12,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/bytes.h \
 	prov/weft/base/chain_index.h \
 	prov/weft/base/clock.h \
+	prov/weft/base/configuration.cc prov/weft/base/configuration.h \
 	prov/weft/base/counters.h \
 	prov/weft/base/cursor.h \
 	prov/weft/base/errands.h \
@@ -196,12 +197,15 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/history.cc prov/weft/api/history.h \
 	prov/weft/api/identity.cc prov/weft/api/identity.h \
 	prov/weft/api/idleness.h \
+	prov/weft/api/interruptible_wait.h \
 	prov/weft/api/interview.cc prov/weft/api/interview.h \
 	prov/weft/api/known_handle.cc prov/weft/api/known_handle.h \
 	prov/weft/api/layout_handle.cc prov/weft/api/layout_handle.h \
 	prov/weft/api/membership.cc prov/weft/api/membership.h \
 	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
+	prov/weft/api/mpi_library.cc prov/weft/api/mpi_library.h \
 	prov/weft/api/named_memory.cc prov/weft/api/named_memory.h \
+	prov/weft/api/newer.h \
 	prov/weft/api/object.h \
 	prov/weft/api/offer.cc prov/weft/api/offer.h \
 	prov/weft/api/one_sided.cc prov/weft/api/one_sided.h \
@@ -220,6 +224,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/shared_contexts.cc prov/weft/api/shared_contexts.h \
 	prov/weft/api/shared_receives.cc prov/weft/api/shared_receives.h \
 	prov/weft/api/site.cc prov/weft/api/site.h \
+	prov/weft/api/spin_backoff.h \
 	prov/weft/api/stale.cc prov/weft/api/stale.h \
 	prov/weft/api/station.cc prov/weft/api/station.h \
 	prov/weft/api/station_set.h \

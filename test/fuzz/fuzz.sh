@@ -11,7 +11,8 @@ set -euo pipefail
 
 # What each target needs of the provider.
 declare -A parts=(
-    [frames]='engine/*.cc wire/outbox.cc base/atomics.cc base/layout.cc base/strided_memory.cc'
+    [frames]='engine/*.cc wire/outbox.cc base/atomics.cc base/headroom.cc base/layout.cc
+        base/strided_memory.cc'
     [handshake]='wire/handshake.cc wire/pact.cc wire/name.cc base/ip_address.cc'
     [name]='wire/name.cc base/ip_address.cc api/address_format.cc'
     [ring]='link/shm/writer.cc link/shm/copier.cc'

@@ -105,7 +105,7 @@ void Reactor::close(Lock& lock)
         thread_.join();
         lock.lock();
     }
-    turn_ended_.wait(lock, [&] { return poller_ == Poller::nobody; });
+    turn_ended_.wait_until(lock, never, [&] { return poller_ == Poller::nobody; });
 
     endpoint_.reset();
     postponed_.clear();
@@ -207,10 +207,7 @@ bool Reactor::wait_until(Lock& lock, const std::function<bool()>& is_true, Insta
         } else {
             if (poller_ == Poller::own_thread)
                 interrupt();
-            if (deadline == never)
-                turn_ended_.wait(lock);
-            else
-                turn_ended_.wait_until(lock, deadline);
+            turn_ended_.wait_until(lock, deadline); // libstdc++ 11 lacks the symbol for wait().
         }
         if (deadline != never && Clock::now() >= deadline)
             break;

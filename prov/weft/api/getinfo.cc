@@ -286,36 +286,6 @@ int cannot_meet(std::string_view hint)
     return -FI_ENODATA;
 }
 
-// False for an MPI library that is to take another path.
-bool serves_caller(std::uint32_t version, const fi_info* hints_or_null)
-{
-    const fi_info hints = or_empty(hints_or_null);
-    if (MpiLibrary::names_weft(or_empty(hints.fabric_attr).prov_name))
-        return true;
-    const MpiLibrary mpi;
-    if (!mpi.may_be_caller(version, hints_or_null))
-        return true;
-    if (!mpi.has_chosen_weft(hints)) {
-        log::info("an MPI job gets weft only by naming it, as with FI_PROVIDER=weft");
-        return false;
-    }
-    if (MpiLibrary::is_one_sided_btl(hints) && !mpi.guard_accumulates(version)) {
-        log::warn("this Open MPI's ofi btl would compute wrong values or crash, so it does not get "
-                  "weft; see weft_mpi(7)");
-        return false;
-    }
-    return true;
-}
-
-// Given atomics and a window hint, Intel MPI corrupts its heap on an accumulate that it has to
-// split. Its second call asks for all that the first has listed, and makes do with less. Were they
-// left out of the first, it would give up RMA too.
-std::uint64_t withheld_caps(const fi_info& hints)
-{
-    const bool asks_for_all = hints.caps == offer::granted_caps(fi_info{});
-    return asks_for_all && MpiLibrary{}.is_intel() ? FI_ATOMIC : 0;
-}
-
 } // namespace
 
 int getinfo(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,

@@ -2,147 +2,17 @@
 // that suits it, and some of their paths compute wrong values or crash on every provider.
 #pragma once
 
-#include <dlfcn.h>
-#include <link.h>
 #include <rdma/fabric.h>
-#include <rdma/providers/fi_prov.h>
 
-#include <array>
-#include <cstdlib>
-
-#include "api/provider.h"
-#include "base/configuration.h"
+#include <cstdint>
 
 namespace weft {
 
-class MpiLibrary {
-public:
-    // Looks through every loaded object, since Python and others load theirs privately.
-    MpiLibrary()
-    {
-        for (const std::string& path : loaded_objects()) {
-            handle_.reset(dlopen(path.empty() ? nullptr : path.c_str(), RTLD_LAZY | RTLD_NOLOAD));
-            if (!symbol<void>("PMPI_Init"))
-                continue;
-            is_loaded_ = true;
-            is_intel_ |= symbol<void>("I_MPI_PW_Sched_yield") != nullptr;
-            // A translator between ABIs has MPI's symbols too, and may come before Open MPI.
-            if (symbol<void>("mca_base_var_find_by_name"))
-                return;
-        }
-        handle_.reset();
-    }
+// False for an MPI library that is to take another path. For Open MPI's one-sided component, it
+// also puts in force what keeps that right.
+bool serves_caller(std::uint32_t version, const fi_info* hints_or_null);
 
-    // The program is not to find these searches in dlerror().
-    ~MpiLibrary() { dlerror(); }
-    MpiLibrary(const MpiLibrary&) = delete;
-    MpiLibrary& operator=(const MpiLibrary&) = delete;
-
-    // Whether the call may be that of an MPI job. A library that is linked statically shows no
-    // symbol: MPICH's first call then has version 0, and Open MPI's have hints and a launcher.
-    bool may_be_caller(std::uint32_t version, const fi_info* hints) const
-    {
-        return is_loaded_ || version == 0 ||
-               (hints && (std::getenv("PMIX_RANK") || std::getenv("PMI_RANK")));
-    }
-
-    // Whether the user has named weft in a way of libfabric's or an MPI's, other than prov_name.
-    bool has_chosen_weft(const fi_info& hints) const
-    {
-        char* filter = nullptr;
-        fi_param_get(nullptr, "provider", &filter);
-        const std::array<const char*, 7> choices{
-            filter,
-            hints.fabric_attr ? hints.fabric_attr->name : nullptr,
-            hints.domain_attr ? hints.domain_attr->name : nullptr,
-            open_mpi_text("opal_common_ofi_provider_include"),
-            open_mpi_text("mtl_ofi_provider_include"),
-            std::getenv("I_MPI_OFI_PROVIDER"),
-            std::getenv("MPIR_CVAR_OFI_USE_PROVIDER")};
-        return std::any_of(choices.begin(), choices.end(), names_weft);
-    }
-
-    // These are the hints of Open MPI's ofi btl, in 4.1 and in 5.
-    static bool is_one_sided_btl(const fi_info& hints)
-    {
-        return (hints.caps & ~FI_MSG) == (FI_RMA | FI_ATOMIC) &&
-               hints.mode == (FI_CONTEXT | FI_CONTEXT2) && hints.tx_attr &&
-               hints.tx_attr->iov_limit == 1 && hints.rx_attr && hints.rx_attr->iov_limit == 1;
-    }
-
-    // The btl passes every integer as unsigned, which spoils MPI_MIN and MPI_MAX. With this
-    // parameter off, Open MPI computes them itself and uses compare-and-swap. It reads it as each
-    // window is made. False if the btl stays unsafe: that of 4.1 also crashes in its swaps.
-    bool guard_accumulates(std::uint32_t version) const
-    {
-        if (version < FI_VERSION(1, 9)) // 4.1 asks for 1.5.
-            return false;
-        // mca_base_var_set_value would refuse, since it is not registered as settable.
-        if (bool* is_on = open_mpi_storage<bool>("osc_rdma_acc_use_amo")) {
-            *is_on = false;
-            return true;
-        }
-        const char* given = std::getenv("OMPI_MCA_osc_rdma_acc_use_amo");
-        return given && (std::string_view{given} == "false" || std::string_view{given} == "0");
-    }
-
-    bool is_intel() const { return is_intel_; }
-
-    // A list that starts with ^ names those that are not wanted.
-    static bool names_weft(const char* list)
-    {
-        const auto names = configuration::split_list(list && *list != '^' ? list : "");
-        return std::any_of(names.begin(), names.end(), [](std::string_view name) {
-            return configuration::is_same_word(name, provider_name);
-        });
-    }
-
-private:
-    struct Close {
-        void operator()(void* handle) const { dlclose(handle); }
-    };
-
-    static std::vector<std::string> loaded_objects()
-    {
-        std::vector<std::string> paths;
-        dl_iterate_phdr(
-            [](dl_phdr_info* object, std::size_t, void* list) {
-                static_cast<std::vector<std::string>*>(list)->emplace_back(object->dlpi_name);
-                return 0;
-            },
-            &paths);
-        return paths;
-    }
-
-    template <class Type>
-    Type* symbol(const char* name) const
-    {
-        return handle_ ? reinterpret_cast<Type*>(dlsym(handle_.get(), name)) : nullptr;
-    }
-
-    // Where Open MPI keeps the value of a parameter. Null if it has not registered that.
-    template <class Value>
-    Value* open_mpi_storage(const char* name) const
-    {
-        const auto find = symbol<int(const char*, int*)>("mca_base_var_find_by_name");
-        const auto get = symbol<int(int, const void*, void*, void*)>("mca_base_var_get_value");
-        int index = 0;
-        Value* storage = nullptr;
-        if (find && get && find(name, &index) == 0)
-            get(index, static_cast<void*>(&storage), nullptr, nullptr);
-        return storage;
-    }
-
-    // Open MPI has it from the command line, the environment or one of its files.
-    const char* open_mpi_text(const char* name) const
-    {
-        const auto* value = open_mpi_storage<const char*>(name);
-        return value ? *value : std::getenv(concat("OMPI_MCA_", name).c_str());
-    }
-
-    std::unique_ptr<void, Close> handle_; // null unless it is Open MPI
-    bool is_loaded_ = false;
-    bool is_intel_ = false;
-};
+// The capabilities that this caller asks for and must not have.
+std::uint64_t withheld_caps(const fi_info& hints);
 
 } // namespace weft

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/configuration.h"
+#include "base/error.h"
 #include "base/log.h"
 
 namespace weft {

@@ -4,6 +4,7 @@
 #include "api/offer.h"
 #include "api/parameters.h"
 #include "base/configuration.h"
+#include "link/shm/link.h"
 #include "link/verbs/adapter.h"
 #include "wire/name.h"
 
@@ -143,6 +144,8 @@ private:
     {
         if (!settings_.allows(link))
             return "FI_WEFT_LINKS does not allow it";
+        if (link == LinkKind::shm && shm::Link::obstacle())
+            return "ulimit -f is too low for shared memory";
         if (link == LinkKind::verbs && !has_adapter_)
             return verbs::why_no_adapter;
         if (link == LinkKind::tcp && !has_address_)

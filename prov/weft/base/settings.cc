@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/configuration.h"
+#include "base/error.h"
 
 namespace weft {
 namespace {
@@ -179,9 +180,9 @@ constexpr std::array table{
             "`min` and `h`",
             parse_timeout},
     Setting{"UNEXPECTED_MAX", "64M",
-            "Bytes of unmatched payload that an endpoint holds. Takes `k`, `M` and `G`, as powers "
-            "of 1024, with or without `B` or `iB`. Headers, about 150 bytes each, and payloads up "
-            "to `inject_size` are not counted: holding those back could deadlock",
+            "Bytes of unmatched payload that an endpoint holds before senders wait. Headers and "
+            "payloads up to `inject_size` get as much again, and at least 8 MiB. Takes `k`, `M` "
+            "and `G`, as powers of 1024, with or without `B` or `iB`",
             parse_unexpected_max},
 };
 
