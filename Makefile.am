@@ -14,7 +14,7 @@ script_tests =
 TESTS = $(suite_tests) $(script_tests)
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md .clang-format .clang-tidy .ci/run \
+EXTRA_DIST = README.md NEWS .clang-format .clang-tidy .ci/run \
 	util/build.sh util/check.sh util/common.sh util/conda.sh \
 	util/demo.sh util/lint.sh util/manual.sh util/merge.sh util/mpi.sh util/packages.sh util/pingpong.sh \
 	util/results.sh util/stages.sh util/traffic.sh

@@ -42,5 +42,5 @@ FI_WEFT_LINKS=tcp show "The same job with FI_WEFT_LINKS=tcp" "${mpi_job[@]}"
 heading "To run your own program on this build"
 cat <<END
 export FI_PROVIDER=weft FI_PROVIDER_PATH=${FI_PROVIDER_PATH@Q}
-mpirun --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include weft -np 2 ./your_program
+mpirun --mca pml cm --mca mtl ofi --mca osc ^ucx --mca opal_common_ofi_provider_include weft -np 2 ./your_program
 END

@@ -23,7 +23,7 @@ find "$root" -name '*.la' -delete
 find "$root" -name '*.so*' -type f -exec chmod 644 {} +
 find "$root" -path '*/man/*' -type f -exec gzip -9n {} +
 install -D -m 644 "$top/COPYING" "$root/usr/share/doc/weft/copyright"
-install -m 644 "$top/README.md" "$root/usr/share/doc/weft"
+install -m 644 "$top/README.md" "$top/NEWS" "$root/usr/share/doc/weft"
 
 mkdir "$root/DEBIAN"
 echo "Source: weft" >debian/control
