@@ -10,6 +10,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/fd.h"
 #include "base/log.h"
 #include "base/topology.h"
 #include "base/uninherited.h"
@@ -78,6 +79,7 @@ std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_ch
 std::vector<Adapter> list_adapters(std::span<const InterfaceRule> rules)
 {
     const auto no_fork = Uninherited::hold_off_forks();
+    const StdioReserved stdio;
     const CallChannel channel{made(rdma_create_event_channel(), "reach librdmacm's device")};
     const std::vector<InterfaceAddress> interfaces = list_interfaces();
     std::vector<Adapter> adapters;

@@ -1,6 +1,7 @@
 #include "link/verbs/link.h"
 
 #include "base/address_space.h"
+#include "base/fd.h"
 #include "base/log.h"
 #include "link/verbs/conduit.h"
 
@@ -170,6 +171,7 @@ std::unique_ptr<Link> Link::open(std::span<const Adapter> adapters, const Option
                                  Sink& sink, Poller<WatchedSocket>& control, LinkCounters& counters)
 {
     const auto no_fork = Uninherited::hold_off_forks();
+    const StdioReserved stdio;
     return std::make_unique<Railway>(adapters, options, sink, control, counters);
 }
 

@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 
 namespace weft::verbs {
@@ -127,6 +128,7 @@ std::array<Rail*, most_rails> Switchboard::pair_with(const Rails& theirs) const
 void Switchboard::call(Braid& braid, const RailTokens& tokens, const Rails& theirs)
 {
     const auto no_fork = Uninherited::hold_off_forks(); // librdmacm has locks of its own.
+    const StdioReserved stdio;
     setups_[&braid] = {tokens, true};
     const std::array<Rail*, most_rails> pairs = pair_with(theirs);
     if (pairs == decltype(pairs){})
@@ -165,6 +167,7 @@ void Switchboard::dial(Strand& strand, const SocketAddress& address) const
 void Switchboard::take_events()
 {
     const auto no_fork = Uninherited::hold_off_forks();
+    const StdioReserved stdio;
     for (rdma_cm_event* raw = nullptr; rdma_get_cm_event(channel_.get(), &raw) == 0;) {
         const rdma_conn_param& terms = raw->param.conn;
         Event event{raw->event,
