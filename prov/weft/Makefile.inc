@@ -20,7 +20,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/extent.h \
 	prov/weft/base/fd.cc prov/weft/base/fd.h \
 	prov/weft/base/headroom.cc prov/weft/base/headroom.h \
-	prov/weft/base/host_locks.cc \
+	prov/weft/base/host_locks.cc prov/weft/base/host_locks.h \
 	prov/weft/base/id_table.h \
 	prov/weft/base/interfaces.cc prov/weft/base/interfaces.h \
 	prov/weft/base/ip_address.cc prov/weft/base/ip_address.h \

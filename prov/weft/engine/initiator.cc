@@ -49,7 +49,8 @@ Explanation explain(Denial cause)
     case Denial::not_writable:
         return {FI_EACCES, "the region lacks the right FI_REMOTE_WRITE"};
     case Denial::misaligned:
-        return {FI_EINVAL, "that memory is not aligned for the datatype"};
+        return {FI_EINVAL, "that memory is not aligned for the datatype, or the target cannot get "
+                           "the lock that it needs"};
     case Denial::region_closed:
         return {FI_ECANCELED, "the region was closed during the transfer"};
     case Denial::not_a_target:
