@@ -26,7 +26,7 @@ build_with() {
 }
 
 simulate() {
-    ./simulator whatever_goes_wrong kept_for_replay >log 2>&1
+    ./simulator whatever_goes_wrong kept_for_replay backlog idle_peers >log 2>&1
 }
 
 # mutant FAULT FILE OLD NEW
@@ -91,15 +91,32 @@ mutant 'a grant is announced again' engine/engine.cc 'peer.unreported_grant = 0;
 mutant 'a reset forgets a grant' engine/engine.cc "$rewind" "$rewind peer.unreported_grant = 0;"
 mutant 'resuming grants credit out of nothing' engine/engine.cc \
     "$rewind" "$rewind peer.credit += 1;"
-mutant 'credit is never topped up' engine/receiver_transfers.cc \
-    'budget_.top_up(peer.allowance)' \
-    'peer.count(Counter::messages_received) ? 0 : budget_.top_up(peer.allowance)'
-mutant 'a dead peer keeps its credit' engine/receiver.cc \
-    'budget_.refund(std::exchange(peer.allowance.remaining, 0));' 'peer.allowance.remaining = 0;'
+mutant 'credit is never topped up' engine/budget.cc \
+    'size < least_grant ||' 'peer.count(Counter::messages_received) > 0 ||'
+mutant 'a dead peer keeps its credit' engine/budget.cc \
+    'free_ += std::exchange(peer.allowance.remaining, 0);' 'peer.allowance.remaining = 0;'
+mutant 'idle credit is never recalled' engine/budget.cc 'granted_ > total_ / 4' 'false'
+mutant 'credit that is returned is used too' engine/sender.cc 'peer.credit -= spare;' ''
 mutant 'a message that is received is not refunded' engine/receiver.cc \
     'if (message.is_charged)' 'if (false)'
 mutant 'payload is pulled past the budget' engine/receiver.cc \
     'message.envelope.size > budget_.free()' 'false'
+
+# ---- The backlog
+
+mutant 'no sender is held back' engine/backlog.cc 'batch == 0 &&' 'false &&'
+mutant 'no overdraft is allowed' engine/backlog.cc 'need == Need::likely' 'false'
+mutant 'waiting through a third is no need' engine/backlog.cc 'need == Need::possible' 'false'
+mutant 'a slow receiver counts as stuck' engine/backlog.cc 'peer.backlog.idle_reviews = 0;' ''
+
+# ---- Order and completion
+
+mutant 'an entry overtakes an earlier payload' engine/receiver_transfers.cc \
+    'expect_payload(envelope, arrival);' ''
+mutant 'a fence does not wait for earlier matches' engine/sender.cc \
+    'peer.match_fence == &send && peer.awaits_matches' 'false'
+mutant 'a send completes in the outbox' engine/sender.cc \
+    'on_transmitted(peer, peer.outbox.sent());' 'on_transmitted(peer, peer.outbox.end());'
 
 # ---- Death
 
