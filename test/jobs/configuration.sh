@@ -20,12 +20,14 @@ setting() {
     json_shows "[.settings[] | select(.name == \"FI_WEFT_$1\")][0] | $2"
 }
 
-# meet STATUS KEY: the listener has the file's key. The caller has KEY, and does not see the file.
+# meet STATUS KEY: the listener has the file's key, and keeps it when the file is emptied. The caller
+# has KEY, and does not see the file.
 meet() {
     local status=0
     : >served
     FI_LOG_LEVEL=info "${info[@]}" --timeout 2s --listen 127.0.0.1:7471 &>served &
     eventually grep -q 'listening on' served
+    : >"$conf"
     # shellcheck disable=SC2016 # for the inner shell
     FI_WEFT_KEY=$2 exits "$1" unshare --mount sh -c 'mount -t tmpfs none "$0" && exec "$@"' \
         "$folder" "${info[@]}" --timeout 2s --connect 127.0.0.1:7471
@@ -57,6 +59,11 @@ meet 1 ''
 says 'tcp +error'
 ! grep -v 'Read config variable' served | grep hush || die "weft has logged the key"
 
+heading "A comment is no key"
+echo 'FI_WEFT_KEY=  # to be filled in' >"$conf"
+exits 0 "${info[@]}" --json
+setting KEY '.value == ""'
+
 heading "A key in a file of its own is never logged"
 echo hush >key
 echo "FI_WEFT_KEY=file:$PWD/key" >"$conf"
@@ -64,7 +71,8 @@ meet 0 hush
 ! grep hush served || die "the key was logged"
 
 heading "What may have been meant as a key lets no endpoint open"
-for line in 'FI_WEFT_KEY hush' 'FI_WEFT_KEY: hush' 'FI_WEFT_KEYFILE=hush' FI_WEFT_KEY=file:/nowhere; do
+for line in 'FI_WEFT_KEY hush' 'FI_WEFT_KEY: hush' 'FI_WEFT_KEYFILE=hush' FI_WEFT_KEY=file:/nowhere \
+    "export FI_WEFT_KEY=\$(echo hush)"; do
     echo "$line" >"$conf"
     exits 1 "${info[@]}"
     says 'endpoint +error'

@@ -13,6 +13,7 @@ namespace {
 
 struct ProviderSettings {
     bool has_key = false;
+    bool has_lost_shared_memory = false; // that it would have preferred
     std::optional<bool> prefers_shared_memory;
 };
 
@@ -26,6 +27,8 @@ ProviderSettings settings_behind(const Endpoint& endpoint)
     const auto note = [](const fi_weft_finding* finding, void* notes) {
         auto& settings = *static_cast<ProviderSettings*>(notes);
         const std::string_view name = finding->name;
+        if (finding->subject == FI_WEFT_LINK && name == "shm" && !settings.prefers_shared_memory)
+            settings.has_lost_shared_memory = finding->verdict != FI_WEFT_USED;
         if (finding->verdict != FI_WEFT_USED)
             return;
         if (finding->subject == FI_WEFT_SETTING && name == "FI_WEFT_KEY")
@@ -79,6 +82,11 @@ Admission Admission::to(const HostAndPort& place, const Endpoint& any_endpoint)
     if (is_switched_on("WEFT_TRACKER_OPEN") || settings.has_key)
         return {{is_local ? place.host : "", place.port}};
 
+    if (settings.has_lost_shared_memory)
+        throw Error(Cause::invalid,
+                    concat("the tracker at ", place.text(),
+                           " cannot keep other users out, with no ",
+                           "key and no shared memory (see weft_info); ", advice_on_keys));
     Admission admission{place, settings.prefers_shared_memory.value_or(false)};
     if (is_local)
         return admission;

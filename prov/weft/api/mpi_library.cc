@@ -14,6 +14,7 @@
 #include "base/configuration.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/uninherited.h"
 
 namespace weft {
 namespace {
@@ -109,6 +110,7 @@ private:
     static std::vector<std::string> loaded_objects()
     {
         std::vector<std::string> paths;
+        const auto no_fork = Uninherited::hold_off_forks(); // A child would keep the loader's lock.
         dl_iterate_phdr(
             [](dl_phdr_info* object, std::size_t, void* list) {
                 static_cast<std::vector<std::string>*>(list)->emplace_back(object->dlpi_name);

@@ -9,6 +9,7 @@
 #include "base/configuration.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/uninherited.h"
 
 namespace weft {
 namespace {
@@ -23,9 +24,9 @@ std::vector<std::string> configuration_files()
     // Unlike a function's address, this text lies in libfabric whatever the program has linked.
     if (Dl_info library{}; dladdr(fi_strerror(FI_EOTHER), &library) != 0) {
         const std::string_view path = library.dli_fname;
-        const std::size_t folder = std::min(path.rfind("/lib/"), path.rfind("/lib64/"));
-        if (folder < path.size()) {
-            const std::string own = concat(path.substr(0, folder), "/etc/libfabric.conf");
+        const std::size_t folder = std::max(path.rfind("/lib/") + 1, path.rfind("/lib64/") + 1);
+        if (folder > 0) {
+            const std::string own = concat(path.substr(0, folder), "etc/libfabric.conf");
             std::erase(paths, own);
             paths.insert(paths.begin(), own);
         }
@@ -46,10 +47,24 @@ void define_parameters(fi_provider& provider)
     }
 }
 
-Parameters::Parameters()
+// Once, as in libfabric: a file that is being rewritten must not leave the next endpoint open.
+const Parameters& Parameters::of_files()
 {
-    for (const std::string& path : configuration_files())
+    static const Parameters* files = nullptr; // never destroyed, for calls during exit
+    const auto no_fork = Uninherited::hold_off_forks();
+    if (!files)
+        files = new Parameters{configuration_files()};
+    return *files;
+}
+
+Parameters::Parameters(const std::vector<std::string>& files)
+{
+    for (const std::string& path : files)
         read_file(path);
+}
+
+Parameters::Parameters() : Parameters(of_files())
+{
     int prefers_files = 0;
     fi_param_get(nullptr, "prefer_sysconfig", &prefers_files);
     for (const Setting& setting : settings_table())
@@ -83,6 +98,8 @@ void Parameters::read_file(const std::string& path)
             faults_.push_back(
                 {place, "weft has no setting of this name; fi_weft(7) lists them",
                  configuration::lower_case(line.name).find("key") < line.name.size()});
+        else if (configuration::is_for_a_shell(line.value))
+            faults_.push_back({place, "no shell reads this file, so write the value itself", true});
         else if (!line.value.empty())
             values_.try_emplace(&*setting, Value{line.value, shown});
     }

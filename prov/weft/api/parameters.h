@@ -12,7 +12,7 @@ namespace weft {
 // Comes before the others. The provider must outlive them.
 void define_parameters(fi_provider& provider);
 
-// What the user has given for each setting, as it is now.
+// What the user has given for each setting: the environment as it is now, and the files.
 class Parameters {
 public:
     struct Value {
@@ -35,6 +35,9 @@ public:
     const std::vector<Fault>& faults() const { return faults_; }
 
 private:
+    explicit Parameters(const std::vector<std::string>& files);
+    static const Parameters& of_files();
+
     void read_file(const std::string& path);
     void read_variable(const Setting& setting, bool prefers_files);
 

@@ -15,7 +15,7 @@ std::string_view without_comment(std::string_view value)
 {
     const std::size_t first = value.find_first_not_of(" \t");
     const bool is_quoted = first < value.size() && (value[first] == '"' || value[first] == '\'');
-    const std::size_t from = is_quoted ? value.find(value[first], first + 1) : first;
+    const std::size_t from = is_quoted ? value.find(value[first], first + 1) : 0;
     return value.substr(0, std::min(value.find(" #", from), value.find("\t#", from)));
 }
 
@@ -71,6 +71,12 @@ std::string contents_of(const std::string& path)
     if (std::ferror(file.get()))
         throw_errno(attempt);
     return text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+}
+
+bool is_for_a_shell(std::string_view value)
+{
+    return value.starts_with('$') || value.find("$(") < value.size() ||
+           value.find("${") < value.size() || value.find('`') < value.size();
 }
 
 std::vector<Line> lines_for_weft(std::string_view text)

@@ -25,6 +25,9 @@ std::vector<std::string_view> split_list(std::string_view text,
 // Without the byte order mark that some editors write. Throws an Error that names the file.
 std::string contents_of(const std::string& path);
 
+// As in $(openssl rand -hex 16), which would otherwise be a key that everyone knows.
+bool is_for_a_shell(std::string_view value);
+
 // A line of libfabric.conf that is meant for weft.
 struct Line {
     std::size_t number;

@@ -2,6 +2,7 @@
 #include "ranks.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <map>
 #include <mutex>
@@ -309,6 +310,17 @@ TEST(with_no_key_a_tracker_on_loopback_and_its_callers_trust_only_their_own_user
     }};
     throws(Cause::invalid, {foreign, "another user's", "FI_WEFT_KEY"},
            [&] { Group::join(foreign, 1, 2); });
+}
+
+TEST(with_no_key_a_tracker_that_is_denied_shared_memory_does_not_start)
+{
+    const rlimit low{512 * KiB, 512 * KiB};
+    const std::string tracker = free_tracker_address();
+    stderr_of([&] {
+        CHECK_EQ(setrlimit(RLIMIT_FSIZE, &low), 0);
+        throws(Cause::invalid, {"no shared memory", "FI_WEFT_KEY"},
+               [&] { Group::join(tracker, 0, 2, {.timeout = 1s}); });
+    });
 }
 
 GROUP_TEST(a_program_lends_its_own_allgather)

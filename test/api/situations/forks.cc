@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <sstream>
+#include <thread>
 
 namespace weft::test {
 
@@ -287,6 +288,23 @@ TEST_ON_EACH_LINK(a_killed_ranks_death_is_noticed_though_its_child_lives_on)
     int status = -1;
     CHECK_GT(wait(&status), 0);
     CHECK_EQ(status, 0);
+}
+
+// fi_getinfo looks through the loaded objects, under a lock that the C library leaves held.
+TEST(a_child_can_call_fi_getinfo_though_another_thread_was_in_it)
+{
+    if (sanitized())
+        skip("a sanitizer's own locks stay held in such a child");
+    const Info hints = hints_for({});
+    const std::jthread asker{[&](const std::stop_token& stop) {
+        while (!stop.stop_requested())
+            find_info(hints.get());
+    }};
+    for (int round = 0; round < (full_run() ? 3000 : 300); ++round) {
+        Process{[&](const Channel&) { CHECK(find_info(hints.get()) != nullptr); },
+                Process::Ending::abrupt}
+            .join();
+    }
 }
 
 } // namespace weft::test
