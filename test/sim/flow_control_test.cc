@@ -140,6 +140,22 @@ TEST(the_backlog_is_bounded_at_a_receiver_that_is_only_slow)
     });
 }
 
+// As the root of a gather, with a straggler, and a receive for an order to stop.
+TEST(a_backlog_grows_slowly_while_the_receiver_waits_for_another_peer)
+{
+    for_each_seed(6, [](Random& random) {
+        Floods floods{random, 3};
+        Job& job = floods.job;
+        floods.start(1, 0);
+        job.messages.receive_tagged(job.network.end(0, 1), UINT64_MAX, random.one_in(2));
+        job.messages.receive_tagged(job.network.end(0, 2), UINT64_MAX, true);
+        for (unsigned review = 0; review < 3 * Backlog::slow_period; ++review)
+            floods.pass_time(polling);
+        CHECK(floods.are_all_held_back());
+        job.finish();
+    });
+}
+
 TEST(a_backlog_is_no_deadlock_for_a_receiver_that_starts_at_its_end)
 {
     for_each_seed(20, [](Random& random) {
@@ -184,7 +200,7 @@ TEST(a_backlog_is_no_deadlock_for_a_ring_of_nodes_that_all_send_first)
             floods.start(from, (from + 1) % count, 0, [&] { ++finished; });
         for (unsigned reviews = 0; finished < count; ++reviews) {
             CHECK_LT(reviews, 20'000);
-            floods.pass_time({.is_polling = true, .is_sending = true});
+            floods.pass_time({.is_polling = true, .may_wait_otherwise = true});
         }
         floods.job.finish();
     });

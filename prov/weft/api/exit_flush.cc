@@ -16,11 +16,14 @@ static_assert(std::is_trivially_destructible_v<OpenEndpoints>);
 OpenEndpoints open_endpoints;
 const Uninherited none_open_in_children{[] { new (&open_endpoints) OpenEndpoints; }};
 
+// With a thread that holds the lock. It may be stalled, or be the one that is exiting.
+constexpr std::chrono::seconds patience_with_holder{2};
+
 bool is_owed_at_exit(const Contact& contact)
 {
     if (contact.has_ended() || contact.is_self)
         return false;
-    if (contact.has_waiting_inject())
+    if (!contact.is_cut_off() && contact.has_waiting_inject())
         return true;
     const StreamPosition end = std::min(contact.copied_end, contact.cut_off_at);
     return end > contact.outbox.released() &&
@@ -65,37 +68,51 @@ void ExitFlush::run_all() noexcept
 
 bool ExitFlush::advance(Patience& patience)
 {
-    // A signal handler that calls exit() may have interrupted the holder of the lock.
     std::stop_source impatient;
     impatient.request_stop();
-    try {
-        const ProgressLock::Guest guest{lock_, impatient.get_token()};
-        std::list<Contact>& contacts = transport_.directory().contacts();
-        if (!transport_.engine().is_exiting()) {
-            transport_.engine().begin_exit();
-            for (Contact& contact : contacts) {
-                if (contact.state == PeerState::open)
-                    transport_.engine().agenda().add(contact);
-            }
+    for (const Instant deadline = Clock::now() + patience_with_holder; Clock::now() < deadline;) {
+        try {
+            const ProgressLock::Guest guest{lock_, impatient.get_token()};
+            return advance_under_lock(patience);
+        } catch (const ProgressLock::GaveUp&) {
+            // A signal handler that calls exit() has nearly always interrupted a mere poll.
+            if (!transport_.may_owe_output())
+                return true;
         }
-        if (std::none_of(contacts.begin(), contacts.end(), is_owed_at_exit))
-            return true;
-        transport_.progress();
+    }
+    log::notice("exit has come in the middle of a call; what was last sent may not be delivered");
+    return true;
+}
 
+bool ExitFlush::advance_under_lock(Patience& patience)
+{
+    std::list<Contact>& contacts = transport_.directory().contacts();
+    if (Engine& engine = transport_.engine(); !engine.is_exiting()) {
+        engine.begin_exit();
+        for (Contact& contact : contacts) {
+            if (contact.state == PeerState::open)
+                engine.agenda().add(contact);
+        }
+    }
+    if (std::any_of(contacts.begin(), contacts.end(), is_owed_at_exit)) {
+        transport_.progress();
         // Only what goes out counts: a peer could keep sending for ever.
         StreamPosition moved = 0;
         for (const Contact& contact : contacts)
             moved += is_owed_at_exit(contact) ? contact.bytes_transmitted() : 0;
         if (!patience.is_exhausted(moved))
             return false;
-        for (const Contact& contact : contacts) {
-            if (is_owed_at_exit(contact)) {
-                log::notice(
-                    concat(contact.label(), ": exit gives up after ", transport_.timeout(),
-                           " (FI_WEFT_TIMEOUT); what was last sent to it is not delivered"));
-            }
-        }
-    } catch (const ProgressLock::GaveUp&) {
+    }
+    for (const Contact& contact : contacts) {
+        const std::string cause =
+            is_owed_at_exit(contact)
+                ? concat("exit gives up after ", transport_.timeout(), " (FI_WEFT_TIMEOUT)")
+            : contact.has_stranded_injects && !contact.is_self
+                ? "exit has come before a send or a write completed"
+                : "";
+        if (!cause.empty())
+            log::notice(concat(contact.label(), ": ", cause,
+                               "; what was last sent to it is not delivered"));
     }
     return true;
 }

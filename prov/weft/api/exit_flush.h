@@ -1,5 +1,6 @@
 // At a normal exit, delivers what an endpoint that is still open has accepted and copied: injects,
-// and sends that have completed. It says no goodbye, since the program may be ending on an error.
+// and sends that have completed. It says no goodbye, since the program may be ending on an error,
+// and touches no buffer of the program's, since those may be gone.
 #pragma once
 
 #include "api/transport.h"
@@ -19,8 +20,9 @@ public:
     static void run_all() noexcept;
 
 private:
-    // Returns whether it is over.
+    // Both return whether it is over.
     bool advance(Patience& patience);
+    bool advance_under_lock(Patience& patience);
 
     ProgressLock& lock_;
     Transport& transport_;

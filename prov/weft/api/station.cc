@@ -93,8 +93,7 @@ void Station::start(const Bindings& first)
     // With nothing to read, the application has no way to make progress.
     const bool is_undriven = !first.transmit && !first.receive && first.counters.empty();
     const bool is_automatic = plan_.domain.has_automatic_progress() || is_undriven;
-    if (is_automatic)
-        transport_.set_automatic_progress();
+    transport_.set_domain(plan_.domain.regions(), is_automatic);
     caretaker_.emplace(*lock_, transport_, connector_, plan_.domain.triggers(), is_automatic);
     exit_flush_.emplace(*lock_, transport_);
 }

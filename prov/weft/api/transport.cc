@@ -14,6 +14,8 @@ constexpr std::size_t longest_packing = 96_KiB;
 // So a sender's first overdraft comes after half a second, and slow ones a second apart.
 constexpr std::chrono::milliseconds review_period{25};
 
+std::atomic<std::size_t> transports_in_process{0};
+
 // A post to an adapter costs too little to wait for company unless that is promised.
 bool should_batch(Contact& contact, std::size_t size, bool more_is_coming)
 {
@@ -38,10 +40,12 @@ Transport::Transport(Site& site, const Directory::Options& addresses, Session* s
                                                      alarm_, counters_);
         has_more_to_poll_ = true;
     }
+    ++transports_in_process;
 }
 
 Transport::~Transport()
 {
+    --transports_in_process;
     try {
         engine_.close();
         for (Contact& contact : directory_.contacts())
@@ -69,13 +73,15 @@ int Transport::send_through_outbox(Contact& contact, const Request& request)
     const int result = engine_.dispatcher().submit(contact, request);
     if (result == -FI_EAGAIN) {
         poll(true);
-        has_refused_ = activity_.is_sending = true;
+        has_refused_ = activity_.may_wait_otherwise = true;
         return result;
     }
     if (!should_batch(contact, contact.outbox.end() - start, request.flags & FI_MORE))
         flush(contact);
-    if (engine_.owes_output())
+    if (engine_.owes_output()) {
         alarm_.set();
+        may_owe_output_.store(true, std::memory_order_relaxed);
+    }
     return result;
 }
 
@@ -208,6 +214,8 @@ bool Transport::flush_all()
         has_moved |= collectives_ && collectives_->advance();
         engine_.agenda().attend_to_all([&](Peer& peer) { has_moved |= flush(Contact::of(peer)); });
     } while (collectives_ && collectives_->has_work());
+    may_owe_output_.store(!engine_.agenda().empty() || engine_.dispatcher().has_waiting(),
+                          std::memory_order_relaxed);
     if (engine_.receiver().backlog().take_review_request() && next_review_ == never) [[unlikely]]
         alarm_.summon();
     return has_moved;
@@ -224,13 +232,15 @@ Instant Transport::review_backlog(Instant now)
     next_review_ = now + review_period;
 
     activity_.is_polling = std::exchange(polls_reviewed_, polls()) != polls() || is_awaited();
-    activity_.is_sending |= engine_.sender().has_rendezvous() || engine_.dispatcher().has_waiting();
+    activity_.may_wait_otherwise |= engine_.sender().has_rendezvous() ||
+                                    engine_.dispatcher().has_waiting() || !regions_->empty() ||
+                                    transports_in_process.load(std::memory_order_relaxed) > 1;
     receiver.review_backlog(activity_);
     receiver.completions().trim();
-    activity_.is_sending = false;
+    activity_.may_wait_otherwise = false;
 
-    const Peer* held = backlog.oldest_held();
-    if (held && held->backlog.idle_reviews * review_period >= settings_.timeout &&
+    const Peer* held = backlog.held().front();
+    if (held && held->backlog.untaken_reviews * review_period >= settings_.timeout &&
         !std::exchange(has_named_backlog_, true)) {
         log::notice(concat(held->label(), ": is held back, since its messages fill the room of ",
                            "FI_WEFT_UNEXPECTED_MAX, and none has been received for ",

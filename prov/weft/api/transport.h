@@ -143,6 +143,8 @@ public:
     void withdraw(std::uint64_t key, const Region& region);
     // How often the application has polled. Needs no lock.
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+    // Whether something has been accepted that has not left, as last seen. Needs no lock.
+    bool may_owe_output() const { return may_owe_output_.load(std::memory_order_relaxed); }
     // Whether the application waits to be woken, and so will see to whatever comes.
     bool is_awaited() const;
     // Peers pay for an endpoint that may block. That ends between two calls with no sleep.
@@ -179,7 +181,12 @@ public:
     Instant take_pulses(Instant now);
     // Sees to the senders that are held back. Returns when to call again.
     Instant review_backlog(Instant now);
-    void set_automatic_progress() { activity_.has_automatic_progress = true; }
+    // What it has to know of the domain for that.
+    void set_domain(RegionTable& regions, bool has_automatic_progress)
+    {
+        regions_ = &regions;
+        activity_.has_automatic_progress = has_automatic_progress;
+    }
     void declare_dead(Contact& contact, int error, std::string_view cause);
 
 private:
@@ -299,10 +306,12 @@ private:
     Instant next_pulses_;
     Instant next_review_ = never;
     Activity activity_;
+    RegionTable* regions_ = nullptr;
     std::uint64_t polls_reviewed_ = 0;
     bool has_named_backlog_ = false;
     std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links
     std::atomic<bool> may_block_{false};
+    std::atomic<bool> may_owe_output_{false};
     unsigned catch_ups_ = 0;
     bool has_slept_ = false;
     bool has_refused_ = false;

@@ -19,6 +19,7 @@ void Backlog::remove(const Envelope& envelope, const Completions& queue) noexcep
     peer.backlog.bytes -= cost;
     peer.backlog.overdraft -= std::min(peer.backlog.overdraft, cost);
     peer.backlog.idle_reviews = 0;
+    peer.backlog.untaken_reviews = 0;
     bytes_ -= cost;
     headroom_.release(cost);
     if (held_.empty())
@@ -97,6 +98,7 @@ void Backlog::review(const Completions& queue, bool is_polling,
     std::vector<Peer*> maybe_needed;
     held_.for_each([&](Peer& peer) {
         const Need need = need_for(peer);
+        ++peer.backlog.untaken_reviews;
         if (is_polling || need != Need::none)
             ++peer.backlog.idle_reviews;
         if (peer.backlog.idle_reviews < patience)

@@ -56,8 +56,8 @@ public:
     // To be called at a steady pace for as long as senders are held back.
     void review(const Completions& queue, bool is_polling,
                 const std::function<Need(const Peer&)>& need_for);
-    // The sender that has been held back for longest, or null.
-    const Peer* oldest_held() const { return held_.front(); }
+    // The senders that are held back, longest first.
+    const List<Peer, HeldBack>& held() const { return held_; }
 
     std::size_t bytes() const { return bytes_; }
     const Limits& limits() const { return limits_; }

@@ -238,6 +238,24 @@ void Dispatcher::resume(Peer& peer)
     }
 }
 
+void Dispatcher::start_injects(Peer& peer)
+{
+    for (Postponed* next = peer.held_back.front(); next;) {
+        Postponed& operation = *std::exchange(next, peer.held_back.after(*next));
+        const std::uint64_t flags = operation.flags();
+        const bool is_void = operation.fate != Fate::unstarted ||
+                             ((flags & FI_RMA) && (flags & FI_READ) && !(flags & FI_FENCE));
+        if (!is_void) {
+            if (!(flags & FI_INJECT) ||
+                ((flags & FI_FENCE) && !(peer.offered.empty() && peer.streaming.empty())))
+                return;
+            with_half(operation,
+                      [&](auto& half, const auto& request) { half.start(peer, request); });
+        }
+        take_from_line(operation);
+    }
+}
+
 void Dispatcher::on_direct_access_done(Peer& peer)
 {
     Postponed& operation = *peer.direct.front();

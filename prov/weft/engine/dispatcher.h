@@ -26,6 +26,9 @@ public:
 
     // Starts what has waited long enough.
     void resume(Peer& peer);
+    // For an exit, when nothing will complete any more: starts the injects that wait, up to the
+    // first message or write that needs its buffer.
+    void start_injects(Peer& peer);
     // The oldest access on the direct path has succeeded.
     void on_direct_access_done(Peer& peer);
     // The path has given up all that was on it, and none of that has changed the peer's memory.

@@ -200,6 +200,8 @@ void Engine::fail_operations(Peer& peer)
 
 void Engine::stage(Peer& peer)
 {
+    if (is_exiting_) [[unlikely]]
+        return stage_at_exit(peer);
     if (peer.said_goodbye)
         return;
     // A peer that does not read is owed one status, not a pile of them.
@@ -207,8 +209,6 @@ void Engine::stage(Peer& peer)
         write_status(peer);
     if (peer.has_ended())
         return;
-    if (is_exiting_ && !peer.has_waiting_inject())
-        return cut_off(peer);
     if (!peer.held_back.empty()) {
         // What has been accepted cannot wait for a receiver's backlog to go.
         if (is_closed_ || is_hurrying_)
@@ -232,7 +232,7 @@ void Engine::on_sent(Peer& peer, std::size_t size)
 
 void Engine::on_direct_access_done(Peer& peer)
 {
-    if (!peer.held_back.empty() || is_closed_)
+    if (!peer.held_back.empty() || is_closed_ || is_exiting_)
         agenda_.add_urgent(peer);
     try {
         dispatcher_.on_direct_access_done(peer);
@@ -274,13 +274,23 @@ void Engine::write_farewell(Peer& peer)
     }
 }
 
-void Engine::cut_off(Peer& peer)
+void Engine::stage_at_exit(Peer& peer)
 {
-    write_status(peer); // An adapter tells only of its last request that it has got there.
+    if (!peer.said_goodbye)
+        write_status(peer); // An adapter tells only of its last request that it has got there.
     peer.said_goodbye = true;
-    peer.cut_off_at = peer.copied_end;
-    peer.outbox.withhold_borrowed_after(peer.cut_off_at);
     peer.inbound.phase = Inbound::Phase::ignoring;
+    if (!peer.is_cut_off() && peer.direct.empty() && !peer.has_ended()) {
+        dispatcher_.start_injects(peer);
+        peer.cut_off_at = peer.copied_end;
+        peer.has_stranded_injects = peer.has_waiting_inject();
+    }
+    // Each time, since a new connection rewinds the stream.
+    if (const StreamPosition stop = peer.outbox.withhold_borrowed();
+        peer.is_cut_off() && stop < peer.cut_off_at) {
+        peer.cut_off_at = stop;
+        peer.has_stranded_injects = true;
+    }
 }
 
 void Engine::close()

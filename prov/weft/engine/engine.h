@@ -162,9 +162,9 @@ public:
     // on: each peer that is then given to take_leave() gets what it is owed, and a goodbye.
     void close();
     void take_leave(Peer& peer);
-    // For a process that exits without closing, and whose buffers may be gone. At its next stage(),
-    // each peer gets what has been copied for it and no more, and its input is dropped.
-    void begin_exit() { is_exiting_ = is_hurrying_ = true; }
+    // For a process that exits without closing, and whose buffers may be gone. From its next
+    // stage() on, each peer gets only what has been copied for it, and its input is dropped.
+    void begin_exit() { is_exiting_ = true; }
     bool is_exiting() const { return is_exiting_; }
     // Drops whatever is under way with the peer. Only after close().
     void abandon(Peer& peer);
@@ -187,7 +187,7 @@ private:
     static void on_status_written(Peer& peer);
     void write_status(Peer& peer);
     void write_farewell(Peer& peer);
-    void cut_off(Peer& peer);
+    void stage_at_exit(Peer& peer);
     void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);
 

@@ -108,6 +108,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
         return updates.empty() && fetches.empty() &&
                own_end <= std::max(outbox.released(), replied_end);
     }
+    bool is_cut_off() const { return cut_off_at != UINT64_MAX; }
     // Whether another may start. Replies to the peer cannot keep this endpoint's own work out.
     bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
     StreamPosition bytes_moved() const { return outbox.sent() + inbound.processed; }
@@ -186,6 +187,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     bool said_closing = false;
     bool said_goodbye = false;              // or the process is exiting, and says no more
     StreamPosition cut_off_at = UINT64_MAX; // how far the stream has to get in that case
+    bool has_stranded_injects = false;      // behind an operation that needs its buffer
 
     // From the peer.
     Inbound inbound;

@@ -19,7 +19,8 @@ namespace weft {
 // What the application has been doing since the backlog was last reviewed.
 struct Activity {
     bool is_polling = false; // or sleeping on a queue or a counter
-    bool is_sending = false; // and cannot get it all out
+    // For something that is no receive here: a send, a peer's write, or another endpoint.
+    bool may_wait_otherwise = false;
     bool has_automatic_progress = false;
 };
 

@@ -42,14 +42,22 @@ void Receiver::review_backlog(const Activity& activity)
         std::exchange(missed_peeks_seen_, missed.count) != missed.count)
         sought.add(missed.last, FI_TAGGED);
 
+    // An application that waits for a peer which is not held back may well be waiting for that
+    // alone, and keep its other receives posted all the time.
+    std::unordered_set<const Peer*> others = sought.sources;
+    backlog_.held().for_each([&](const Peer& peer) {
+        others.erase(&peer);
+        others.erase(peer.origin);
+    });
+
     backlog_.review(completions(), activity.is_polling, [&](const Peer& peer) {
         using enum Backlog::Need;
         if (!activity.is_polling)
             return sought.includes(peer) ? possible : none;
         // Two that hold each other back must both go on.
-        if (is_closed_ || sought.includes(peer) || !peer.window.is_open())
+        if (is_closed_ || (sought.includes(peer) && others.empty()) || !peer.window.is_open())
             return likely;
-        return !sought.empty() || activity.is_sending ? possible : none;
+        return !sought.empty() || activity.may_wait_otherwise ? possible : none;
     });
 }
 

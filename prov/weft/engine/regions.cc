@@ -38,6 +38,12 @@ std::vector<const Target*> RegionTable::remove(std::uint64_t key)
     return std::move(entries_.extract(key).mapped().borrowers);
 }
 
+bool RegionTable::empty()
+{
+    const std::lock_guard lock{mutex_};
+    return entries_.empty();
+}
+
 Region* RegionTable::lend(std::uint64_t key, const Target& borrower)
 {
     const std::lock_guard lock{mutex_};

@@ -73,6 +73,7 @@ public:
     // Returns the targets that must now have it revoked. Some may no longer exist.
     std::vector<const Target*> remove(std::uint64_t key);
 
+    bool empty();
     // Null for an unknown key.
     Region* lend(std::uint64_t key, const Target& borrower);
 

@@ -33,7 +33,8 @@ struct BacklogShare {
     std::uint64_t newest_kind = 0; // FI_MSG or FI_TAGGED
     std::uint32_t current_batch = 0;
     std::uint32_t next_batch = 0;
-    unsigned idle_reviews = 0; // since the application last took one
+    unsigned untaken_reviews = 0; // since the application last took one
+    unsigned idle_reviews = 0;    // of those, the ones in which it was waiting
 };
 
 // The receiver's view of one sender's credit for payload.

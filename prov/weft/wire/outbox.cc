@@ -129,16 +129,14 @@ void Outbox::stop_borrowing(const void* lender)
     }
 }
 
-void Outbox::withhold_borrowed_after(StreamPosition position)
+StreamPosition Outbox::withhold_borrowed()
 {
-    position = std::max(position, sent());
     StreamPosition start = sent() - sent_in_sending_;
     for (const Block* block = sending_; block; start += block->size(), block = block->next) {
-        if (block->size() > block->used && start + block->size() > position) {
-            withheld_from_ = std::max(position, start + block->used);
-            return;
-        }
+        if (block->size() > block->used && start + block->size() > sent())
+            return withheld_from_ = std::max(sent(), start + block->used);
     }
+    return withheld_from_;
 }
 
 BufferView Outbox::gather(std::span<iovec> storage) const

@@ -53,8 +53,8 @@ public:
     // Copies what is still borrowed from that lender.
     void stop_borrowing(const void* lender);
 
-    // Links get nothing from the first borrowed byte after `position` on.
-    void withhold_borrowed_after(StreamPosition position);
+    // Links get nothing from the first unsent byte that is borrowed on. Returns its position.
+    StreamPosition withhold_borrowed();
 
     // After this, appends that copy `size` bytes in all and borrow one body cannot throw.
     void reserve(std::size_t size) { pool_.reserve(size / sizeof(Block::bytes) + iov_limit + 3); }

@@ -136,6 +136,40 @@ TEST_ON_EACH_LINK(a_loop_of_peeks_finds_a_message_behind_the_backlog)
     sender.join();
 }
 
+TEST_ON_EACH_LINK(a_write_behind_the_backlog_reaches_a_target_that_posts_nothing)
+{
+    const Setting room{"FI_WEFT_UNEXPECTED_MAX", "1M"};
+    Process sender{[](const Channel& parent) {
+        Endpoint endpoint{{.caps = one_sided_caps}};
+        const Place place = learn_window(connect(endpoint, parent), parent);
+        inject_numbered(endpoint, place.peer, least_room / 128);
+        succeeds(write(endpoint, place, 8, {.data = 7}));
+    }};
+    Endpoint endpoint{{.caps = one_sided_caps}};
+    const Window window{endpoint, A, 8};
+    connect(endpoint, sender);
+    announce(window.at(), sender);
+    CHECK_EQ(endpoint.next_unowned().data, 7);
+    sender.join();
+}
+
+TEST_ON_EACH_LINK(a_receiver_that_makes_no_call_names_the_sender_that_it_holds_back)
+{
+    const Setting room{"FI_WEFT_UNEXPECTED_MAX", "1M"};
+    Process sender{[](const Channel& parent) {
+        Endpoint endpoint;
+        const fi_addr_t peer = connect(endpoint, parent);
+        inject_until_held_back(endpoint, peer);
+        sleep_ms(300);
+        parent.signal();
+    }};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "300ms"};
+    Endpoint endpoint;
+    connect(endpoint, sender);
+    CHECK_CONTAINS(stderr_of([&] { sender.sleep_until_readable(); }), "FI_WEFT_UNEXPECTED_MAX");
+    sender.join();
+}
+
 TEST_ON_EACH_LINK(two_that_flood_each_other_before_they_receive_both_get_through)
 {
     const Setting room{"FI_WEFT_UNEXPECTED_MAX", "1M"};

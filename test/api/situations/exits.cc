@@ -3,7 +3,11 @@
 #include "support/window.h"
 
 #include <rdma/fi_tagged.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#include <csignal>
+#include <thread>
 
 namespace weft::test {
 
@@ -99,19 +103,59 @@ TEST_ON_EACH_LINK(exit_delivers_injected_writes_and_an_inject_behind_a_fence)
     initiator.join();
 }
 
-TEST_ON_EACH_LINK(exit_waits_for_no_send_that_has_yet_to_complete)
+// By then a destructor may have had the buffers. Here they fault when they are touched.
+TEST_ON_EACH_LINK(exit_delivers_an_inject_past_a_long_send_or_read_and_touches_neither_buffer)
 {
-    Process sender{[](const Channel& parent) {
-        Endpoint endpoint;
-        const fi_addr_t peer = connect(endpoint, parent);
-        parent.await();
-        endpoint.send(peer, rendezvous_sized());
+    static constexpr std::size_t size = 4 * MiB;
+    for (const bool is_read : {false, true}) {
+        const Note note{"read", is_read};
+        Process initiator{[&](const Channel& parent) {
+            Endpoint endpoint{{.caps = one_sided_caps}};
+            const Place place = learn_window(connect(endpoint, parent), parent);
+            void* gone = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            fid_ep* ep = endpoint.ep();
+            parent.await();
+            CHECK_EQ(is_read ? fi_read(ep, gone, size, nullptr, place.peer, 0, place.key, nullptr)
+                             : fi_tsend(ep, gone, size, nullptr, place.peer, 1, nullptr),
+                     0);
+            CHECK_EQ(fi_inject_write(ep, pattern(8, 1).data(), 8, place.peer, 0, place.key), 0);
+            endpoint.inject(place.peer, 8, {.seed = 2});
+            std::exit(EXIT_SUCCESS);
+        }};
+        Endpoint endpoint{{.caps = one_sided_caps}};
+        const Window window{endpoint, A, size};
+        connect(endpoint, initiator);
+        announce(window.at(), initiator);
+        initiator.signal();
+        leave_alone(initiator);
+        check_received(endpoint.receive(8), 8, 2);
+        check_pattern(window.bytes().first(8), 1);
+        initiator.join();
+    }
+}
+
+TEST_ON_EACH_LINK(exit_ends_though_another_thread_keeps_reading_and_injecting)
+{
+    Process initiator{[](const Channel& parent) {
+        Endpoint endpoint{{.caps = one_sided_caps}};
+        const Place place = learn_window(connect(endpoint, parent), parent);
+        std::thread{[&] {
+            for (Bytes bytes(64 * KiB);;) {
+                fi_read(endpoint.ep(), bytes.data(), bytes.size(), nullptr, place.peer, 0,
+                        place.key, nullptr);
+                fi_tinject(endpoint.ep(), nullptr, 0, place.peer, 0);
+                fi_cq_tagged_entry entry{};
+                fi_cq_read(endpoint.send_cq(), &entry, 1);
+            }
+        }}.detach();
+        sleep_ms(20);
         std::exit(EXIT_SUCCESS);
     }};
-    Endpoint endpoint;
-    connect(endpoint, sender);
-    sender.signal();
-    sender.join();
+    Endpoint endpoint{{.caps = one_sided_caps}};
+    const Window window{endpoint, A, 64 * KiB};
+    connect(endpoint, initiator);
+    announce(window.at(), initiator);
+    initiator.join();
 }
 
 TEST_ON_EACH_LINK(exit_gives_up_on_a_stopped_receiver_and_says_so)
