@@ -68,6 +68,12 @@ public:
                  limits.bytes + senders_.size() * 3 * limits.least_batch * largest_cost);
     }
 
+    bool have_all_finished() const
+    {
+        return std::all_of(senders_.begin(), senders_.end(),
+                           [](const Sender& sender) { return sender.left == 0; });
+    }
+
     bool are_all_held_back() const
     {
         return std::all_of(senders_.begin(), senders_.end(),
@@ -195,10 +201,9 @@ TEST(a_backlog_is_no_deadlock_for_a_ring_of_nodes_that_all_send_first)
     for_each_seed(12, [](Random& random) {
         const std::size_t count = 1 + random.below(4);
         Floods floods{random, count};
-        std::size_t finished = 0;
         for (Rank from = 0; from < count; ++from)
-            floods.start(from, (from + 1) % count, 0, [&] { ++finished; });
-        for (unsigned reviews = 0; finished < count; ++reviews) {
+            floods.start(from, (from + 1) % count);
+        for (unsigned reviews = 0; !floods.have_all_finished(); ++reviews) {
             CHECK_LT(reviews, 20'000);
             floods.pass_time({.is_polling = true, .may_wait_otherwise = true});
         }

@@ -84,9 +84,9 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     // Whether an operation that has started has yet to complete.
     bool has_incomplete() const
     {
-        return !(offered.empty() && streaming.empty() && awaiting_link.empty() &&
-                 awaiting_peer.empty() && updates.empty() && fetches.empty() && direct.empty() &&
-                 !awaits_matches);
+        return awaits_matches ||
+               !(offered.empty() && streaming.empty() && awaiting_link.empty() &&
+                 awaiting_peer.empty() && updates.empty() && fetches.empty() && direct.empty());
     }
     // Whether the payload of a message may yet be asked for by a receive that was waiting for it,
     // or has been and is not yet in the stream.

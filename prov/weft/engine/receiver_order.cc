@@ -63,8 +63,9 @@ void Receiver::on_matched(const Message& message)
         return;
     Peer& peer = *message.envelope.source;
     --peer.unmatched;
-    if (peer.unmatched_before_query > 0 && message.arrival <= peer.queried_at &&
-        --peer.unmatched_before_query == 0)
+    if (peer.unmatched_before_query == 0 || message.arrival > peer.queried_at)
+        return;
+    if (--peer.unmatched_before_query == 0)
         agenda_.answer(peer, FramePrefix{FrameType::matched});
 }
 
