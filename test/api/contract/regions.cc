@@ -213,8 +213,9 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
             Op& op = endpoint.incoming(size);
             std::fill(op.buffer.begin(), op.buffer.end(), 1);
             (is_write ? start_write : start_read)(endpoint, op, start, {}, {});
+            // Unlike a message, a write overtakes the read, and so shows that it has begun.
             if (!is_write)
-                endpoint.send(peer, 0);
+                CHECK_EQ(fi_inject_write(endpoint.ep(), "\1", 1, peer, 0, start.key), 0);
             raise(SIGSTOP);
             CHECK_CONTAINS(fails_with(FI_ECANCELED, op).text, "closed during the transfer");
             succeeds(endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE, .seed = 1}));
@@ -225,10 +226,7 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
         Owned<fid_mr> region = open_region(endpoint.domain(), {&memory.piece, 1});
         announce({0, 0, fi_mr_key(region.get())}, initiator);
         initiator.await_stop();
-        if (is_write)
-            wait_until([&] { return *static_cast<volatile char*>(memory.piece.iov_base) == 1; });
-        else
-            succeeds(endpoint.receive(0));
+        wait_until([&] { return *static_cast<volatile char*>(memory.piece.iov_base) == 1; });
         settle();
 
         region.reset();
@@ -245,11 +243,11 @@ TEST_PAIR(a_read_that_is_nearly_done_outlives_its_region, .caps = one_sided_caps
     constexpr std::size_t size = 900 * KiB;
     Window window{b, B, size};
     window.fill(1);
-    const Op& marker = b.receive(0);
+    const Window marker{b, B, 8};
     const Op& fetched = read(a, window.at(), size);
-    a.send(B, 0);
+    write(a, marker.at(), 8, {.data = 1});
     a.detach();
-    succeeds(marker);
+    b.next_unowned();
     window.close();
     window.fill(2);
     a.attach();

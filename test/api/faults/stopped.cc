@@ -61,9 +61,11 @@ WAITING_TEST(a_stopped_rank_with_a_zero_window_is_not_dead)
     shrink_socket_buffers();
     Couple couple{Role::dialler};
     couple.child.stop();
+    const Op& filler = write(couple.traffic.endpoint, {couple.traffic.peer, 0, 0}, MiB);
     couple.start_round();
     await_zero_window();
     wake_and_end(couple);
+    fails_with(FI_EKEYREJECTED, filler);
 }
 
 WAITING_TESTS(a_stopped_rank_whose_connection_is_reset_is_not_dead, Role role)
