@@ -53,6 +53,12 @@ private:
     {
         engine_.on_disconnected(peer, cause);
     }
+    bool is_written_by(const Peer& peer) const override { return Target::is_written_by(peer); }
+    void on_landing_broken(Peer& peer) override { engine_.target().on_landing_broken(peer); }
+    bool is_replying_from(const Peer& peer, Extent memory) const override
+    {
+        return Target::is_replying_from(peer, memory);
+    }
     void on_direct_access_done(Peer& peer) override { engine_.on_direct_access_done(peer); }
     void on_direct_accesses_returned(Peer& peer) override
     {

@@ -61,6 +61,9 @@ Explanation explain(Denial cause)
         return {FI_ESHUTDOWN, "it is closing its endpoint"};
     case Denial::scattered:
         return {FI_EINVAL, "a layout must lie within one iovec of the region"};
+    case Denial::interrupted:
+        return {FI_ECONNABORTED, "the connection broke as the write was landing, so part of it may "
+                                 "have taken effect and it is not repeated"};
     case Denial::none:
         break;
     }

@@ -373,6 +373,25 @@ void Target::take_back(Service& service, Denial cause)
     deny(service);
 }
 
+// The application may have seen those bytes and changed them, so they must not land again.
+void Target::on_landing_broken(Peer& peer)
+{
+    if (is_written_by(peer))
+        take_back(*peer.request, Denial::interrupted);
+}
+
+bool Target::is_replying_from(const Peer& peer, Extent memory)
+{
+    bool is_replying = false;
+    for (const List<Service>* reads : {&peer.lent_reads, &peer.long_reads}) {
+        reads->for_each([&](const Service& read) {
+            for (const iovec& piece : std::span{read.pieces.data(), read.piece_count})
+                is_replying |= Extent::of(piece.iov_base, piece.iov_len).overlaps(memory);
+        });
+    }
+    return is_replying;
+}
+
 void Target::revoke(std::uint64_t key, const Region& region)
 {
     // The key may be another region's by now, which will then be borrowed again.

@@ -2,6 +2,7 @@
 // it arrives, and answers it. A request that fails a check touches no memory at all.
 #pragma once
 
+#include "base/extent.h"
 #include "engine/agenda.h"
 #include "engine/regions.h"
 #include "engine/reporter.h"
@@ -24,6 +25,18 @@ public:
 
     // Those that peers have used, by key.
     const std::unordered_map<std::uint64_t, Region*>& regions_in_use() const { return borrowed_; }
+
+    // ---- For a link whose adapter moves the bytes.
+
+    // Whether the body that is coming in goes into a region, where the application can see it.
+    static bool is_written_by(const Peer& peer)
+    {
+        return peer.request && peer.request->region_count > 0;
+    }
+    // More of the body may have landed than the link has reported. A write is then denied.
+    void on_landing_broken(Peer& peer);
+    // Whether a reply to the peer may be borrowing some of this memory.
+    static bool is_replying_from(const Peer& peer, Extent memory);
 
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
 

@@ -211,6 +211,7 @@ enum class Denial : std::uint32_t {
     no_queue,
     endpoint_closed,
     scattered,
+    interrupted,
 };
 
 // Ends a request in failure. `range` is the one that was at fault.

@@ -100,6 +100,31 @@ void check_writes_survive(const std::function<void(VerbsPair&, const std::functi
     check_stayed_on_verbs(pair.b);
 }
 
+// The same for long writes that the targets' engines serve, as they do the first to a region.
+void check_long_writes_survive(
+    const std::function<void(VerbsPair&, const std::function<void()>&)>& body)
+{
+    for (unsigned polls = 0; polls < (full_run() ? 8 : 3); ++polls) {
+        const Note note{"polls before the disturbance", polls};
+        VerbsPair pair;
+        const Window at_b{pair.b, B, lent_sized};
+        const Window at_a{pair.a, A, lent_sized};
+        const Op* to_b = nullptr;
+        const Op* to_a = nullptr;
+        body(pair, [&] {
+            to_b = &write(pair.a, at_b.at(), lent_sized);
+            to_a = &write(pair.b, at_a.at(), lent_sized);
+            for (unsigned left = polls; left > 0; --left)
+                poll_attached();
+        });
+        for (const auto& [written, window] : {std::pair{to_b, &at_b}, std::pair{to_a, &at_a}}) {
+            succeeds(*written);
+            check_same(window->bytes(), written->buffer);
+        }
+        check_stayed_on_verbs(pair.a);
+    }
+}
+
 } // namespace
 
 // Another process makes the cut, since a soft device does its work on the processor that posts it.
@@ -133,6 +158,33 @@ TEST(a_flag_that_its_target_has_cleared_is_not_set_again_when_the_adapter_goes_d
         flags.raise();
         flags.drain();
     }
+}
+
+// Only the stripe on the first adapter can land.
+TEST(a_long_write_that_its_target_has_begun_to_clear_does_not_land_again)
+{
+    const SoftDevices devices{"net0,net1"};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "6"};
+    VerbsPair pair;
+    const Window window{pair.b, B, lent_sized};
+    const Buffer flag = window.bytes().first(8);
+    devices.cut(1);
+    const Op& written = write(pair.a, window.at(), lent_sized);
+    unsigned sightings = 0;
+    wait_until([&] {
+        if (std::ranges::equal(flag, ByteView{written.buffer}.first(8))) {
+            std::ranges::copy(blank(8), flag.begin());
+            CHECK_EQ(++sightings, 1);
+        }
+        return written.done();
+    });
+    CHECK_CONTAINS(fails_with(FI_ECONNABORTED, written).text, "may have taken effect");
+    check_blank(window.bytes().last(page_size));
+
+    const Op& repeated = write(pair.a, window.at(), lent_sized);
+    succeeds(repeated);
+    check_same(window.bytes(), repeated.buffer);
+    window.check_guards();
 }
 
 TEST(writes_that_start_while_the_adapter_is_down_all_succeed_over_tcp)
@@ -175,6 +227,62 @@ TEST(writes_in_both_directions_survive_the_close_of_a_region_that_is_being_sent)
         check_received(receive, size, 1);
         succeeds(send);
     });
+}
+
+TEST(long_writes_survive_the_close_of_a_region_that_is_still_accessed)
+{
+    use_verbs();
+    for (unsigned polls = 0; polls < 3; ++polls) {
+        const Note note{"polls before the close", polls};
+        VerbsPair pair;
+        const Window window{pair.a, A, lent_sized};
+        Window other{pair.b, B, 8};
+        await_direct_access(pair.a, other.at());
+        const Op& written = write(pair.b, window.at(), lent_sized);
+        for (unsigned left = polls; left > 0; --left)
+            poll_attached();
+        other.close();
+        fails_with(FI_EKEYREJECTED, read(pair.a, other.at(), 8));
+        succeeds(written);
+        check_same(window.bytes(), written.buffer);
+    }
+}
+
+TEST(long_writes_survive_the_close_of_a_region_whose_reply_is_lent)
+{
+    use_verbs();
+    check_long_writes_survive([](VerbsPair& pair, const auto& start_writes) {
+        Window other{pair.b, B, lent_sized};
+        other.fill(1);
+        const Op& fetched = read(pair.a, other.at(), lent_sized);
+        pair.a.detach();
+        wait_until([&] { return on_verbs(pair.b, Counter::registrations) > 0; });
+        pair.a.attach();
+        start_writes();
+        other.close();
+        succeeds(fetched);
+        check_pattern(fetched.buffer, 1);
+    });
+}
+
+TEST(a_long_write_survives_the_close_of_a_region_around_its_own_buffer)
+{
+    use_verbs();
+    VerbsPair pair;
+    const Window window{pair.b, B, lent_sized};
+    Window source{pair.a, A, lent_sized};
+    source.fill(1);
+    await_direct_access(pair.b, source.at());
+    const Place to = window.at();
+    Op& written = pair.a.outgoing(0);
+    post([&] {
+        return fi_write(pair.a.ep(), source.bytes().data(), lent_sized, nullptr, to.peer,
+                        to.address, to.key, &written);
+    });
+    source.close();
+    succeeds(written);
+    check_pattern(window.bytes(), 1);
+    CHECK_EQ(on_verbs(pair.a, Counter::reconnects), 0);
 }
 
 } // namespace weft::test

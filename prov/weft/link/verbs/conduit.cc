@@ -134,7 +134,7 @@ bool Conduit::take_news()
     }
     if (has_ended())
         return has_moved;
-    if (!direct_.advance(may_write())) {
+    if (!direct_.advance(allowed())) {
         commons_.sink.on_direct_accesses_returned(*peer_);
         has_moved = true;
     }
@@ -161,13 +161,17 @@ void Conduit::take_packet(PacketKind kind, Bytes body)
     is_open_ = direct_.has_grants();
 }
 
-// ---- Direct writes
+// ---- Writes
 
-bool Conduit::may_write() const
+DirectAccesses::Allowed Conduit::allowed() const
 {
-    return !inflow_->has_loan() && !outflow_.has_void_loans() &&
-           std::all_of(revoked_.begin(), revoked_.end(),
-                       [](const Revoked& revoked) { return revoked.region != nullptr; });
+    using Allowed = DirectAccesses::Allowed;
+    if (inflow_->has_loan())
+        return inflow_->has_write() ? Allowed::nothing : Allowed::reads;
+    const bool may_refuse = outflow_.has_void_loans() ||
+                            std::any_of(revoked_.begin(), revoked_.end(),
+                                        [](const Revoked& revoked) { return !revoked.region; });
+    return may_refuse ? Allowed::reads : Allowed::all;
 }
 
 // For work that needs no processor at the peer. Returns whether it has finished.
@@ -191,7 +195,7 @@ bool Conduit::await_writes(Duration patience)
         const bool is_writing = direct_.is_writing();
         if (is_writing)
             direct_.request_acknowledgement();
-        return is_writing;
+        return is_writing || (inflow_->has_write() && inflow_->is_filling());
     });
 }
 
@@ -219,6 +223,8 @@ Unreported Conduit::halt()
 {
     is_over_ = true;
     cut();
+    if (inflow_->is_landing())
+        commons_.sink.on_landing_broken(*peer_);
     return direct_.drop_all();
 }
 
@@ -273,8 +279,8 @@ void Conduit::withdraw(std::uint64_t key)
     }
 }
 
-// Work in flight cannot be taken back, except with the connection, and that would leave the peer's
-// direct writes in doubt.
+// Work in flight cannot be taken back, except with the connection, and that would leave writes in
+// doubt. This side's own sends and writes keep their loans, since their buffers must stay anyway.
 void Conduit::withdraw(Extent memory)
 {
     try {
@@ -283,10 +289,13 @@ void Conduit::withdraw(Extent memory)
     } catch (const Error&) {
         return cut();
     }
-    if ((outflow_.has_lent(memory) && !await_writes(commons_.patience)) ||
+    const Outflow::Choice is_reply = [&](Extent loan) {
+        return loan.overlaps(memory) && commons_.sink.is_replying_from(*peer_, loan);
+    };
+    if ((outflow_.has_lent(is_reply) && !await_writes(commons_.patience)) ||
         !await_adapter(commons_.patience, [&] { return inflow_->is_filling(memory); }))
         return cut();
-    outflow_.void_loans(memory);
+    outflow_.void_loans(is_reply);
 }
 
 } // namespace weft::verbs

@@ -1,7 +1,8 @@
 // A verbs connection: its braid, and the three kinds of traffic on that.
 //
-// A key that is refused ends the connection, which would leave the direct writes of the side that
-// refuses in doubt. So that side has none under way while the peer may still use a dead key.
+// A key that is refused ends the connection, which would leave in doubt the writes that the side
+// that refuses is carrying out: its own direct ones, and those of the peer that it reads into
+// place. So it has none under way while the peer may still use a dead key.
 #pragma once
 
 #include "link/verbs/direct_accesses.h"
@@ -38,9 +39,9 @@ public:
     Rails rails() const override;
     void start(Peer& peer, const Rails& rails) override;
 
-    std::size_t write(BufferView bytes, bool is_last) override
+    std::size_t write(BufferView bytes, bool is_awaited) override
     {
-        return outflow_.write(bytes, is_last);
+        return outflow_.write(bytes, is_awaited);
     }
     bool is_delivered() const override { return outflow_.is_delivered(); }
     void drain() override;
@@ -50,7 +51,7 @@ public:
     bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }
     bool try_start(const DirectAccess& access) override
     {
-        return direct_.try_start(access, may_write());
+        return direct_.try_start(access, allowed());
     }
     Unreported halt() override;
 
@@ -69,7 +70,7 @@ private:
         std::shared_ptr<const PinnedRegion> region; // null once the key is dead
     };
 
-    bool may_write() const;
+    DirectAccesses::Allowed allowed() const;
     template <class IsBusy>
     bool await_adapter(Duration patience, IsBusy is_busy);
     bool await_writes(Duration patience);

@@ -5,6 +5,12 @@ namespace {
 
 constexpr std::size_t most_waiting = 2 * Strand::deepest;
 
+bool permits(DirectAccesses::Allowed allowed, const DirectAccess& access)
+{
+    using Allowed = DirectAccesses::Allowed;
+    return allowed == Allowed::all || (allowed == Allowed::reads && access.is_read);
+}
+
 } // namespace
 
 // ---- Grants
@@ -47,10 +53,10 @@ bool DirectAccesses::reaches(const DirectAccess& access) const
 
 // ---- Starting
 
-bool DirectAccesses::try_start(const DirectAccess& access, bool may_write)
+bool DirectAccesses::try_start(const DirectAccess& access, Allowed allowed)
 {
     if (std::exchange(declines_next_, false) || has_read_stale_ ||
-        waiting_.size() == most_waiting || !(access.is_read || may_write))
+        waiting_.size() == most_waiting || !permits(allowed, access))
         return false;
     const Accepted accepted{access, Clock::now()};
     const Start outcome = waiting_.empty() ? start(accepted) : Start::awaits_probe;
@@ -59,7 +65,7 @@ bool DirectAccesses::try_start(const DirectAccess& access, bool may_write)
     return outcome != Start::refused;
 }
 
-bool DirectAccesses::advance(bool may_write)
+bool DirectAccesses::advance(Allowed allowed)
 {
     if (probe_ && probe_->haul.has_finished()) {
         examine(*probe_);
@@ -69,7 +75,7 @@ bool DirectAccesses::advance(bool may_write)
         if (waiting_.empty())
             return true;
         const DirectAccess& access = waiting_.front().access;
-        const bool is_allowed = reaches(access) && (access.is_read || may_write);
+        const bool is_allowed = reaches(access) && permits(allowed, access);
         const Start outcome = is_allowed ? start(waiting_.front()) : Start::refused;
         if (outcome == Start::started) {
             waiting_.pop_front();
@@ -205,6 +211,12 @@ bool DirectAccesses::try_finish_one()
     under_way_.pop_front();
     ++finished_;
     return true;
+}
+
+bool DirectAccesses::is_moving() const
+{
+    return std::any_of(under_way_.begin(), under_way_.end(),
+                       [](const UnderWay& access) { return !access.haul.has_moved(); });
 }
 
 bool DirectAccesses::is_writing() const

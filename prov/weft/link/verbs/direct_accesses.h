@@ -14,6 +14,9 @@ namespace weft::verbs {
 
 class DirectAccesses {
 public:
+    // What could go to the adapter now.
+    enum class Allowed { nothing, reads, all };
+
     DirectAccesses(Braid& braid, Registrar& registrar) : braid_(braid), registrar_(registrar) {}
 
     // Throws if there are too many.
@@ -23,16 +26,18 @@ public:
     // The number of revocations so far, once nothing that had started before them is under way.
     std::optional<std::uint64_t> take_confirmation();
 
-    // As DirectPath has them. `may_write` tells whether a write could go to the adapter now.
+    // As DirectPath has them.
     bool reaches(const DirectAccess& access) const;
-    bool try_start(const DirectAccess& access, bool may_write);
+    bool try_start(const DirectAccess& access, Allowed allowed);
 
     // Returns whether the oldest has just succeeded.
     bool try_finish_one();
     // Starts those that have waited. Returns false if it has given all up instead, none of which
     // has changed the peer's memory.
-    bool advance(bool may_write);
+    bool advance(Allowed allowed);
 
+    // Whether the adapter has an access that the peer's could still refuse.
+    bool is_moving() const;
     // Whether the adapter has a write that the peer's has yet to acknowledge.
     bool is_writing() const;
     // Makes sure that the strands will hear of that.

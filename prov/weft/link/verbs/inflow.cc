@@ -43,7 +43,8 @@ bool Inflow::advance()
 
 void Inflow::start_reading()
 {
-    if (direct_.is_writing())
+    const bool is_write = has_write();
+    if (is_write ? direct_.is_moving() : direct_.is_writing())
         return;
     std::array<iovec, iov_limit> storage;
     const BufferView landing = sink_.landing(peer_, storage);
@@ -53,7 +54,7 @@ void Inflow::start_reading()
 
     auto haul = std::make_unique<Haul>(braid_, IBV_WR_RDMA_READ, loan_.memory);
     Haul::Start outcome = Haul::Start::not_registered;
-    if (size > traits.copy_max && !must_copy_) {
+    if (size > traits.copy_max && !must_copy_ && !(is_write && outflow_.has_void_loans())) {
         outcome =
             haul->start_in_place({static_cast<std::byte*>(piece.iov_base), size}, registrar_,
                                  std::min<std::size_t>(loan_.strands, braid_.stripes_for(size)));

@@ -4,6 +4,9 @@
 // could each be waiting for a read that is queued behind a packet for which the other has no room.
 //
 // The peer may refuse a read, which ends the connection. So none starts beside a direct write.
+//
+// The body of a write is read into place only while neither side may refuse anything, since such a
+// read cannot be repeated.
 #pragma once
 
 #include "link/verbs/direct_accesses.h"
@@ -27,10 +30,15 @@ public:
     bool advance();
 
     bool has_loan() const { return loan_.size > 0; }
+    bool has_write() const { return has_loan() && sink_.is_written_by(peer_); }
     bool awaits_room() const { return has_loan() && !haul_; }
+    // Whether bytes may have landed of which the sink has not been told.
+    bool is_landing() const { return haul_ && haul_->is_in_place(); }
+    // Whether more of them may.
+    bool is_filling() const { return is_landing() && !haul_->has_finished(); }
     bool is_filling(Extent memory) const
     {
-        return haul_ && !haul_->has_finished() && haul_->memory().overlaps(memory);
+        return is_filling() && haul_->memory().overlaps(memory);
     }
 
 private:

@@ -4,8 +4,8 @@
 // A connection is one queue pair on each pair of rails. The stream goes over the first, as packets.
 // A long run of user memory is not sent but lent, and the receiver reads it over all of them.
 //
-// A loan is part of the stream, so replay needs to know nothing of it. When its memory is taken
-// back, its key dies, and a peer that still needs it resumes on a new connection.
+// A loan is part of the stream, so replay needs to know nothing of it. When the memory of a reply
+// is taken back, its key dies, and a peer that still needs it resumes on a new connection.
 //
 // Soft-RoCE forgives much that hardware does not, so no test would notice a break of these rules.
 // Hardware:
@@ -34,6 +34,7 @@
 #include <memory>
 
 #include "base/counters.h"
+#include "base/extent.h"
 #include "link/socket.h"
 #include "link/verbs/adapter.h"
 #include "wire/direct_path.h"
@@ -53,6 +54,11 @@ public:
     virtual BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) = 0;
     virtual void on_landed(Peer& peer, std::size_t size) = 0;
     virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
+
+    // As Target has them.
+    virtual bool is_written_by(const Peer& peer) const = 0;
+    virtual void on_landing_broken(Peer& peer) = 0;
+    virtual bool is_replying_from(const Peer& peer, Extent memory) const = 0;
 
     virtual void on_direct_access_done(Peer& peer) = 0;
     virtual void on_direct_accesses_returned(Peer& peer) = 0;
@@ -83,9 +89,10 @@ public:
     // ---- From then on.
 
     // Returns how much it took. Long pieces must stay as they are until the peer has acknowledged
-    // them. With `is_last`, no more of the stream will follow.
-    virtual std::size_t write(BufferView bytes, bool is_last) = 0;
-    // Whether the peer's adapter has all of the stream, up to its last byte.
+    // them. With `is_awaited`, the adapter is asked to report when these bytes have arrived.
+    virtual std::size_t write(BufferView bytes, bool is_awaited) = 0;
+    // Whether the peer's adapter has all that has been written. Unless the last write was awaited,
+    // this may stay false.
     virtual bool is_delivered() const = 0;
     // Ends the connection, and hands over what has arrived.
     virtual void drain() = 0;
@@ -124,8 +131,9 @@ public:
     virtual void await_input() = 0;
     virtual int fd() const = 0;
 
-    // Afterwards no transfer that is under way touches the region's memory, and no key that has
-    // been given out reaches it, but for those of other regions. A poll should follow soon.
+    // Afterwards no peer's access touches the region's memory, and no key that has been given out
+    // reaches it, but for those of other regions and of this side's unfinished sends and writes.
+    // A poll should follow soon.
     // It may wait for an adapter, but never for a peer's processor.
     virtual void withdraw(std::uint64_t key, BufferView memory) = 0;
 };

@@ -36,12 +36,12 @@ void Outflow::send(Strand::Batch& batch, PacketKind kind, Bytes body)
 
 // ---- The stream
 
-std::size_t Outflow::write(BufferView bytes, bool is_last)
+std::size_t Outflow::write(BufferView bytes, bool is_awaited)
 {
     if (!speaks_first_ && !braid_.has_heard())
         return 0;
     Strand::Batch batch{braid_.first()};
-    if (is_last)
+    if (is_awaited)
         batch.signal();
     if (!notices_.empty() && !send_notices(batch))
         return 0;
@@ -132,17 +132,17 @@ void Outflow::take_returns()
     }
 }
 
-bool Outflow::has_lent(Extent memory) const
+bool Outflow::has_lent(const Choice& is_chosen) const
 {
     return std::any_of(loans_.begin(), loans_.end(), [&](const Lent& loan) {
-        return loan.registration && loan.registration->extent().overlaps(memory);
+        return loan.registration && is_chosen(loan.registration->extent());
     });
 }
 
-void Outflow::void_loans(Extent memory)
+void Outflow::void_loans(const Choice& is_chosen)
 {
     for (Lent& loan : loans_) {
-        if (loan.registration && loan.registration->extent().overlaps(memory))
+        if (loan.registration && is_chosen(loan.registration->extent()))
             loan.registration.reset();
     }
 }

@@ -1,19 +1,23 @@
 // The outgoing half of a connection: cuts the stream into packets and loans.
 #pragma once
 
+#include <functional>
+
 #include "link/verbs/registrar.h"
 
 namespace weft::verbs {
 
 class Outflow {
 public:
+    using Choice = std::function<bool(Extent loan)>;
+
     Outflow(Braid& braid, Registrar& registrar) : braid_(braid), registrar_(registrar) {}
 
     // The side that has been called speaks first, since it is the last to learn that it may.
     void speak_first() { speaks_first_ = owes_receipt_ = true; }
 
     // As Connection has them.
-    std::size_t write(BufferView bytes, bool is_last);
+    std::size_t write(BufferView bytes, bool is_awaited);
     bool is_delivered() const;
 
     // A packet that is no part of the stream. It goes ahead of all that is still unwritten.
@@ -27,9 +31,9 @@ public:
 
     // Ends the loans that the peer has returned. Throws if it claims too many.
     void take_returns();
-    bool has_lent(Extent memory) const;
+    bool has_lent(const Choice& is_chosen) const;
     // Lets go of the keys of such loans. The peer is refused if it has yet to finish reading them.
-    void void_loans(Extent memory);
+    void void_loans(const Choice& is_chosen);
     bool has_void_loans() const;
     // Once the braid has halted. They still count as undelivered.
     void drop_loans() { loans_.clear(); }
