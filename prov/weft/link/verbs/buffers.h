@@ -23,6 +23,9 @@ struct PacketBuffer : ListHook<> {
     std::byte* data;
     std::uint32_t key;
 
+    // For sending: the number of the work request that uses it.
+    std::uint64_t request = 0;
+
     // For receiving.
     std::uint64_t posted_at = 0;
     PacketKind kind{};

@@ -57,8 +57,11 @@ void Strand::halt()
 void Strand::release_through(RequestNumber request)
 {
     rail_.count_requests(-static_cast<std::ptrdiff_t>(request - released_), 0);
-    while (released_ < request)
-        buffers_[++released_ % buffers_.size()].reset();
+    released_ = request;
+    while (!buffers_.empty() && buffers_.front()->request <= request) {
+        const Lease buffer{buffers_.front()};
+        buffers_.remove(*buffer);
+    }
 }
 
 void Strand::on_finished(RequestNumber request)
@@ -147,7 +150,8 @@ ibv_send_wr& Strand::Batch::add_copy(ibv_wr_opcode opcode, Cursor& from, std::si
     Lease buffer = strand_.rail_.take_buffer();
     from.read({buffer->data, size});
     ibv_send_wr& request = add(opcode, buffer->first(size));
-    strand_.buffers_[request.wr_id % strand_.buffers_.size()] = std::move(buffer);
+    buffer->request = request.wr_id;
+    strand_.buffers_.push_back(*buffer.release());
     signal(); // Other peers need the buffer.
     counters[Counter::copied_bytes] += size;
     return request;

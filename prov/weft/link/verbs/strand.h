@@ -121,7 +121,7 @@ private:
     RequestNumber signalled_ = 0;
     RequestNumber finished_ = 0;
     RequestNumber released_ = 0;
-    std::array<Lease, deepest + 1> buffers_; // of the requests under way, by number
+    List<PacketBuffer> buffers_; // of the requests under way, oldest first; owns them
     Handle<ibv_qp, ibv_destroy_qp> queue_pair_;
 };
 
