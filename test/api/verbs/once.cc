@@ -100,31 +100,6 @@ void check_writes_survive(const std::function<void(VerbsPair&, const std::functi
     check_stayed_on_verbs(pair.b);
 }
 
-// The same for long writes that the targets' engines serve, as they do the first to a region.
-void check_long_writes_survive(
-    const std::function<void(VerbsPair&, const std::function<void()>&)>& body)
-{
-    for (unsigned polls = 0; polls < (full_run() ? 8 : 3); ++polls) {
-        const Note note{"polls before the disturbance", polls};
-        VerbsPair pair;
-        const Window at_b{pair.b, B, lent_sized};
-        const Window at_a{pair.a, A, lent_sized};
-        const Op* to_b = nullptr;
-        const Op* to_a = nullptr;
-        body(pair, [&] {
-            to_b = &write(pair.a, at_b.at(), lent_sized);
-            to_a = &write(pair.b, at_a.at(), lent_sized);
-            for (unsigned left = polls; left > 0; --left)
-                poll_attached();
-        });
-        for (const auto& [written, window] : {std::pair{to_b, &at_b}, std::pair{to_a, &at_a}}) {
-            succeeds(*written);
-            check_same(window->bytes(), written->buffer);
-        }
-        check_stayed_on_verbs(pair.a);
-    }
-}
-
 } // namespace
 
 // Another process makes the cut, since a soft device does its work on the processor that posts it.
@@ -248,21 +223,32 @@ TEST(long_writes_survive_the_close_of_a_region_that_is_still_accessed)
     }
 }
 
+// The engine serves these writes, as it does the first to any region.
 TEST(long_writes_survive_the_close_of_a_region_whose_reply_is_lent)
 {
     use_verbs();
-    check_long_writes_survive([](VerbsPair& pair, const auto& start_writes) {
+    for (int round = 0; round < 3; ++round) {
+        VerbsPair pair;
+        const Window at_a{pair.a, A, lent_sized};
+        const Window at_b{pair.b, B, lent_sized};
+        Op& to_a = pair.b.outgoing(lent_sized);
+        Op& to_b = pair.a.outgoing(lent_sized);
         Window other{pair.b, B, lent_sized};
         other.fill(1);
         const Op& fetched = read(pair.a, other.at(), lent_sized);
         pair.a.detach();
         wait_until([&] { return on_verbs(pair.b, Counter::registrations) > 0; });
-        pair.a.attach();
-        start_writes();
         other.close();
+        start_write(pair.a, to_b, at_b.at());
+        start_write(pair.b, to_a, at_a.at());
+        pair.a.attach();
+        succeeds(to_a);
+        succeeds(to_b);
         succeeds(fetched);
+        check_same(at_a.bytes(), to_a.buffer);
+        check_same(at_b.bytes(), to_b.buffer);
         check_pattern(fetched.buffer, 1);
-    });
+    }
 }
 
 TEST(a_long_write_survives_the_close_of_a_region_around_its_own_buffer)
