@@ -60,6 +60,7 @@ if [[ ${WEFT_TEST_FULL:-} == 1 ]]; then
     done
 else
     run_slice contract_test
+    run_slice situations_test
     run_slice endpoints_test
     run_slice collectives_test
 fi
