@@ -140,9 +140,9 @@ void Transport::let_go_of_receives()
 {
     engine_.receiver().cancel_all();
     for (Contact& contact : directory_.contacts()) {
-        // The adapter may be writing to the buffer.
+        // Ending the connection instead would fail the writes that are under way on it.
         if (contact.tether && !contact.transfers.empty())
-            interrupt(contact, "a receive was cancelled under it");
+            contact.tether->connection().await_landing();
         engine_.receiver().cancel_transfers(contact);
     }
 }

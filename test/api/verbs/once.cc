@@ -251,6 +251,27 @@ TEST(long_writes_survive_the_close_of_a_region_whose_reply_is_lent)
     }
 }
 
+TEST(a_close_that_cancels_a_shared_receive_still_delivers_a_long_write)
+{
+    use_verbs();
+    const auto domain = std::make_shared<const Domain>(with_rma);
+    const Owned<fid_ep> srx = domain->open_srx();
+    Endpoint a{domain, {.srx = srx.get()}};
+    Endpoint b{with_rma};
+    introduce({&a, &b});
+    const Window window{b, B, lent_sized};
+    Op& written = a.outgoing(lent_sized);
+    const Op& receive = a.receive(32 * MiB); // Many RDMA reads.
+    b.send(A, receive.buffer.size());
+    await_first_bytes(receive.buffer);
+    b.detach(); // Its background thread does the work.
+    start_write(a, written, window.at());
+    a.close();
+    b.attach();
+    CHECK_EQ(on_verbs(b, Counter::reconnects), 0);
+    wait_until([&] { return std::ranges::equal(window.bytes(), written.buffer); });
+}
+
 TEST(a_long_write_survives_the_close_of_a_region_around_its_own_buffer)
 {
     use_verbs();

@@ -199,6 +199,12 @@ bool Conduit::await_writes(Duration patience)
     });
 }
 
+void Conduit::await_landing()
+{
+    if (!await_adapter(commons_.patience, [&] { return inflow_->is_filling(); }))
+        cut();
+}
+
 // ---- Ending
 
 void Conduit::cut()

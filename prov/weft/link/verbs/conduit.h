@@ -44,6 +44,7 @@ public:
         return outflow_.write(bytes, is_awaited);
     }
     bool is_delivered() const override { return outflow_.is_delivered(); }
+    void await_landing() override;
     void drain() override;
     const std::string& fault() const override { return Braid::fault(); }
 

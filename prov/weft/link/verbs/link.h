@@ -94,6 +94,8 @@ public:
     // Whether the peer's adapter has all that has been written. Unless the last write was awaited,
     // this may stay false.
     virtual bool is_delivered() const = 0;
+    // Afterwards, and until the next poll, the adapter writes to no buffer of a receive.
+    virtual void await_landing() = 0;
     // Ends the connection, and hands over what has arrived.
     virtual void drain() = 0;
 
