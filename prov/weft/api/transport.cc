@@ -291,7 +291,8 @@ bool Transport::await_transmission(Contact& contact)
     if (contact.awaiting_link.empty() || contact.link.is_lossless)
         return false;
     engine_.on_transmitted(contact, contact.bytes_transmitted());
-    return !contact.awaiting_link.empty() || !contact.held_back.empty();
+    // An adapter says when it is time, which spares each send the alarm.
+    return (!contact.awaiting_link.empty() && !contact.tether) || !contact.held_back.empty();
 }
 
 Transport::Written Transport::write_unsent(Contact& contact)

@@ -53,6 +53,11 @@ private:
     {
         engine_.on_disconnected(peer, cause);
     }
+    void on_delivered(Peer& peer) override
+    {
+        if (!peer.awaiting_link.empty())
+            engine_.agenda().add_urgent(peer);
+    }
     bool is_written_by(const Peer& peer) const override { return Target::is_written_by(peer); }
     void on_landing_broken(Peer& peer) override { engine_.target().on_landing_broken(peer); }
     bool is_replying_from(const Peer& peer, Extent memory) const override

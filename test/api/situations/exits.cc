@@ -174,8 +174,11 @@ TEST_ON_EACH_LINK(exit_gives_up_on_a_stopped_receiver_and_says_so)
             succeeds(endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE}));
             ::kill(receiver.pid(), SIGSTOP);
             const Bytes payload = pattern(inject_size, 1);
-            for (const Stopwatch stopwatch; stopwatch.elapsed() < Seconds{0.1};)
-                fi_tinject(endpoint.ep(), payload.data(), payload.size(), peer, 0);
+            // The polls keep an adapter from packing them into fewer buffers than its peer has.
+            for (Stopwatch refused; refused.elapsed() < Seconds{0.1}; endpoint.poll()) {
+                if (fi_tinject(endpoint.ep(), payload.data(), payload.size(), peer, 0) == 0)
+                    refused = {};
+            }
             std::exit(EXIT_SUCCESS);
         }}.join();
     });

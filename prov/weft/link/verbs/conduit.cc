@@ -134,6 +134,8 @@ bool Conduit::take_news()
     }
     if (has_ended())
         return has_moved;
+    if (outflow_.is_delivered())
+        commons_.sink.on_delivered(*peer_);
     if (!direct_.advance(allowed())) {
         commons_.sink.on_direct_accesses_returned(*peer_);
         has_moved = true;

@@ -55,6 +55,9 @@ public:
     virtual void on_landed(Peer& peer, std::size_t size) = 0;
     virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
 
+    // Connection::is_delivered() holds, perhaps only since this poll.
+    virtual void on_delivered(Peer& peer) = 0;
+
     // As Target has them.
     virtual bool is_written_by(const Peer& peer) const = 0;
     virtual void on_landing_broken(Peer& peer) = 0;
