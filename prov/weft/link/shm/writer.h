@@ -47,7 +47,8 @@ public:
 
         std::byte* reserve(std::size_t)
         {
-            if (writer.written_ == writer.slot_limit_)
+            number = writer.written_;
+            if (number == writer.slot_limit_)
                 return nullptr;
             slot = &writer.next_slot();
             return slot->bytes.data();
@@ -56,7 +57,12 @@ public:
         {
             copy_small(to, from, size);
         }
-        void commit(std::size_t size) const { writer.publish(*slot, size); }
+        void commit(std::size_t size) const
+        {
+            writer.written_ =
+                number; // Spares a load: for all the compiler knows, a copy changed it.
+            writer.publish(*slot, size);
+        }
 
         std::byte* reserve_payload(std::size_t size)
         {
@@ -70,6 +76,7 @@ public:
 
         Writer& writer;
         Slot* slot = nullptr;
+        SlotNumber number = 0;
     };
 
     struct InSlotOrHeap {
