@@ -118,22 +118,27 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
     if (flags & FI_REMOTE_WRITE)
         region_.write_tally = write_counter_.emplace(counter)->tally().get();
     counter.drive_whole_domain();
+    withdraw_from_adapters(); // The counter would not hear of direct accesses.
+    return 0;
+}
 
-    // The counter would not hear of direct accesses.
+void MemoryRegion::withdraw_from_adapters() const
+{
     for (Station* station : domain_->stations().hold()) {
         if (region_.rights() != 0 && station->transport().verbs().has_adapters()) {
             const ProgressLock::Guest guest{station->lock()};
             station->transport().withdraw(key, region_);
         }
     }
-    return 0;
 }
 
 int MemoryRegion::control(int command, void* argument) const
 {
     switch (command) {
-    case FI_ENABLE:  // It starts out enabled,
-    case FI_REFRESH: // and follows whatever is mapped.
+    case FI_ENABLE: // It starts out enabled.
+        return 0;
+    case FI_REFRESH: // For a change of its pages that the kernel does not report.
+        withdraw_from_adapters();
         return 0;
     case FI_GET_RAW_MR:
         return argument ? describe_raw(*static_cast<struct fi_mr_raw_attr*>(argument)) : -FI_EINVAL;

@@ -27,6 +27,7 @@ private:
                            std::uint64_t offset, std::uint64_t key, std::uint64_t flags,
                            fid_mr** region, void* context);
 
+    void withdraw_from_adapters() const;
     int describe_raw(const struct fi_mr_raw_attr& raw) const;
 
     Use<Domain> domain_;

@@ -281,6 +281,25 @@ TEST(a_write_to_a_region_does_not_touch_the_pages_that_have_been_moved_out_of_it
     check_pattern(new_place.bytes, 1);
 }
 
+TEST(a_refreshed_region_follows_a_segment_that_is_attached_over_it)
+{
+    use_verbs();
+    const Pages pages{cached_sized};
+    VerbsPair pair;
+    fill(pages.bytes, 1);
+    const std::array whole{iovec{pages.bytes.data(), pages.bytes.size()}};
+    const auto region = open_region(pair.a.domain(), whole);
+    const Place place{A, 0, fi_mr_key(region.get())};
+    await_direct_access(pair.b, place);
+
+    const int segment = shmget(IPC_PRIVATE, cached_sized, 0600);
+    CHECK_EQ(shmat(segment, pages.bytes.data(), SHM_REMAP), pages.bytes.data());
+    CHECK_EQ(shmctl(segment, IPC_RMID, nullptr), 0);
+    CHECK_EQ(fi_mr_refresh(region.get(), whole.data(), whole.size(), 0), 0);
+    succeeds(write(pair.b, place, cached_sized, {.seed = 2}));
+    check_pattern(pages.bytes, 2);
+}
+
 TEST(a_buffer_that_spans_two_mappings_is_cached_until_either_is_remapped)
 {
     use_verbs();
