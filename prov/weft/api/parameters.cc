@@ -85,7 +85,11 @@ void Parameters::read_file(const std::string& path)
     }
     if (text.find('\0') != std::string::npos)
         faults_.push_back({shown, "it is not plain text; save it as UTF-8", true});
+    read_lines(text, shown);
+}
 
+void Parameters::read_lines(std::string_view text, const std::string& shown)
+{
     const std::span<const Setting> table = settings_table();
     for (const configuration::Line& line : configuration::lines_for_weft(text)) {
         const auto setting = std::find_if(table.begin(), table.end(), [&](const Setting& one) {
@@ -112,12 +116,14 @@ void Parameters::read_variable(const Setting& setting, bool prefers_files)
     const bool is_set = variable && !(setting.is_secret && configuration::trim(variable).empty());
     if (values_.contains(&setting) && (prefers_files || !is_set))
         return;
+    values_.erase(&setting);
 
     // libfabric's file may be elsewhere. If it holds the key, libfabric has logged that already.
     char* value = nullptr;
     if (!(setting.is_secret && is_set) &&
         fi_param_get(owner_of_parameters, setting.name, &value) == 0 && value != variable)
-        values_[&setting] = {value, "libfabric.conf"};
+        read_lines(concat(configuration::setting_prefix, setting.name, "=", value),
+                   "libfabric.conf");
     else if (is_set)
         values_[&setting] = {variable, "environment"};
 }

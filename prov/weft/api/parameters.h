@@ -39,6 +39,7 @@ private:
     static const Parameters& of_files();
 
     void read_file(const std::string& path);
+    void read_lines(std::string_view text, const std::string& shown);
     void read_variable(const Setting& setting, bool prefers_files);
 
     std::map<const Setting*, Value> values_;
