@@ -11,8 +11,8 @@ set -euo pipefail
 
 # What each target needs of the provider.
 declare -A parts=(
-    [frames]='engine/*.cc wire/outbox.cc base/atomics.cc base/headroom.cc base/layout.cc
-        base/strided_memory.cc'
+    [frames]='engine/*.cc wire/outbox.cc base/atomics.cc base/headroom.cc base/host_locks.cc
+        base/layout.cc base/log.cc base/strided_memory.cc'
     [handshake]='wire/handshake.cc wire/pact.cc wire/name.cc base/ip_address.cc'
     [name]='wire/name.cc base/ip_address.cc api/address_format.cc'
     [ring]='link/shm/writer.cc link/shm/copier.cc'
@@ -32,7 +32,7 @@ clang++ -x c++ "$sanitizers" -o probe - 2>log \
 options=(-std=c++20 "-O$((seconds >= 30))" -gline-tables-only -fno-omit-frame-pointer
     "$sanitizers" -fno-sanitize-recover=all -D__SANITIZE_ADDRESS__=1 -D_GLIBCXX_ASSERTIONS
     -I"$top/include" -I"$top/prov/weft" -I"$top/test")
-read -ra libraries <<<"$(pkg-config --cflags libfabric) $(pkg-config --cflags --libs libsodium)"
+read -ra libraries <<<"$(pkg-config --cflags --libs libfabric libsodium)"
 
 # One translation unit for each target compiles in half the time.
 for target; do

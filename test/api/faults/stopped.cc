@@ -61,7 +61,8 @@ WAITING_TEST(a_stopped_rank_with_a_zero_window_is_not_dead)
     shrink_socket_buffers();
     Couple couple{Role::dialler};
     couple.child.stop();
-    const Op& filler = write(couple.traffic.endpoint, {couple.traffic.peer, 0, 0}, MiB);
+    Op filler{pattern(MiB, 1), 1}; // A round would free one of the endpoint's.
+    start_write(couple.traffic.endpoint, filler, {couple.traffic.peer, 0, UINT64_MAX});
     couple.start_round();
     await_zero_window();
     wake_and_end(couple);
