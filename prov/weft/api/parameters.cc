@@ -124,8 +124,8 @@ void Parameters::read_variable(const Setting& setting, bool prefers_files)
         fi_param_get(owner_of_parameters, setting.name, &value) == 0 && value != variable)
         read_lines(concat(configuration::setting_prefix, setting.name, "=", value),
                    "libfabric.conf");
-    else if (is_set)
-        values_[&setting] = {variable, "environment"};
+    if (is_set)
+        values_.try_emplace(&setting, Value{variable, "environment"});
 }
 
 const Parameters::Value* Parameters::find(const Setting& setting) const
