@@ -104,15 +104,14 @@ bool ExitFlush::advance_under_lock(Patience& patience)
             return false;
     }
     for (const Contact& contact : contacts) {
-        const std::string cause =
-            is_owed_at_exit(contact)
-                ? concat("exit gives up after ", transport_.timeout(), " (FI_WEFT_TIMEOUT)")
-            : contact.has_stranded_injects && !contact.is_self
-                ? "exit has come before a send or a write completed"
-                : "";
-        if (!cause.empty())
-            log::notice(concat(contact.label(), ": ", cause,
+        const auto complain = [&](auto... cause) {
+            log::notice(concat(contact.label(), ": ", cause...,
                                "; what was last sent to it is not delivered"));
+        };
+        if (is_owed_at_exit(contact))
+            complain("exit gives up after ", transport_.timeout(), " (FI_WEFT_TIMEOUT)");
+        else if (contact.has_stranded_injects && !contact.is_self)
+            complain("exit has come before a send or a write completed");
     }
     return true;
 }
