@@ -15,6 +15,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <random>
 
 namespace weft::test {
 namespace {
@@ -339,7 +340,15 @@ void BareSocket::reset_when_closed() const
 
 std::string free_port()
 {
-    return ReservedPort{}.service();
+    std::random_device random;
+    for (;;) {
+        const auto port = std::uniform_int_distribution<std::uint16_t>{10'000, 29'000}(random);
+        const Descriptor probe{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+        const sockaddr_in address = on_loopback(port);
+        if (bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+            return std::to_string(port);
+        CHECK_EQ(errno, EADDRINUSE);
+    }
 }
 
 bool has_ipv6_loopback()

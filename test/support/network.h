@@ -108,7 +108,7 @@ private:
     Descriptor socket_;
 };
 
-// A port that was free a moment ago.
+// A port that was free a moment ago, and below those that the kernel hands out by itself.
 std::string free_port();
 
 bool has_ipv6_loopback();

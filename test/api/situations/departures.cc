@@ -106,6 +106,10 @@ TEST_ON_EACH_LINK_WITHIN(a_servers_memory_descriptors_and_mappings_level_off_as_
                             Process::Ending::abrupt};
             process.sleep_until_readable(); // Its end of the channel closes.
             process.join();
+            // A death takes 0.4 s to prove, and the load must not decide how many are under way.
+            if (visit_of(client) == Visit::exits_without_closing && !sanitized() &&
+                current_link().kind != LinkKind::shm)
+                sleep_ms(50);
         }
     }};
     Endpoint server{{.wait_obj = FI_WAIT_UNSPEC}};
