@@ -268,7 +268,7 @@ TEST_ON_EACH_LINK(a_killed_peer_is_reported_and_fails_what_was_under_way)
     for_each_role([](Role role) {
         Process child{[&](const Channel& parent) {
             const auto side = reach(parent, opposite(role), FI_EP_MSG);
-            side->send(eager_sized, {.tag = 1, .seed = 1});
+            succeeds(side->send(eager_sized, {.tag = 1, .seed = 1}));
             side->send(rendezvous_sized(), {.tag = 2});
             poll_forever();
         }};
