@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "base/cursor.h"
 #include "base/pool.h" // for ASan's macros
 #include "fuzz/target.h"
+#include "mem/cursor.h"
 
 namespace weft::fuzz {
 

@@ -1,7 +1,7 @@
 // What either side of a handshake is sent: a greeting and then a proof, in pieces of any size.
 #include "base/error.h"
 #include "fuzz/target.h"
-#include "wire/pact.h"
+#include "wire/session_key.h"
 
 namespace weft::fuzz {
 namespace {
@@ -27,8 +27,8 @@ struct Overheard {
     Credential credential = credential_of({}, "key");
     Greeting hello = greeting(Verdict::hello, 1);
     Greeting challenge = greeting(Verdict::challenge, 2);
-    Proof proof = Pact{credential, hello, challenge}.sign(Verdict::proof, {100, 1});
-    Proof welcome = Pact{credential, hello, challenge}.sign(Verdict::welcome, {200, 1});
+    Proof proof = SessionKey{credential, hello, challenge}.sign(Verdict::proof, {100, 1});
+    Proof welcome = SessionKey{credential, hello, challenge}.sign(Verdict::welcome, {200, 1});
 };
 
 // The error, 0 for a whole message, or nothing if more is needed.
@@ -113,11 +113,11 @@ void try_input(Input input)
         return;
 
     // This side repeats its old nonce, so an exact replay passes. Nothing else may.
-    const Pact pact{old.credential, dials ? old.hello : *greeting,
-                    dials ? *greeting : old.challenge};
+    const SessionKey session_key{old.credential, dials ? old.hello : *greeting,
+                                 dials ? *greeting : old.challenge};
     const ByteVector replay = dials ? join(old.challenge, old.welcome) : join(old.hello, old.proof);
-    CHECK_EQ(pact.verifies(*proof), join(*greeting, *proof) == replay);
-    CHECK(pact.verifies(pact.sign(proof->preamble.verdict, proof->standing)));
+    CHECK_EQ(session_key.verifies(*proof), join(*greeting, *proof) == replay);
+    CHECK(session_key.verifies(session_key.sign(proof->preamble.verdict, proof->resume_point)));
 }
 
 } // namespace weft::fuzz

@@ -1,5 +1,5 @@
 // Addresses as applications pass them on: weft's own names, socket addresses, and text.
-#include "api/address_format.h"
+#include "cm/peers/address_format.h"
 #include "fuzz/target.h"
 
 namespace weft::fuzz {

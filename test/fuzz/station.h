@@ -84,13 +84,13 @@ public:
         const bool has_source = flags & (FI_ATOMIC | FI_WRITE);
         Operation& operation = operations_.emplace_back(
             has_source ? range.size : 0, flags & FI_READ ? range.size : 0, piece_count);
-        const AccessRequest request{.source = operation.source.view(),
-                                    .result = operation.result.view(),
-                                    .ranges = {&range, 1},
-                                    .flags = flags | FI_COMPLETION,
-                                    .context = &operation,
-                                    .datatype = FI_UINT8,
-                                    .op = FI_SUM};
+        const RmaRequest request{.source = operation.source.view(),
+                                 .result = operation.result.view(),
+                                 .ranges = {&range, 1},
+                                 .flags = flags | FI_COMPLETION,
+                                 .context = &operation,
+                                 .datatype = FI_UINT8,
+                                 .op = FI_SUM};
         operation.has_ended = engine.dispatcher().submit(peer, request) != 0;
         return operation;
     }

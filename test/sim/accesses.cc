@@ -169,13 +169,13 @@ bool Accesses::start(End& end)
                   std::move(operands),
                   std::move(source),
                   {random_, fetches ? size : 0, 1 + random_.up_to(iov_limit - 1)}});
-    const int result = network_.submit(end, AccessRequest{.source = operation.source.view(),
-                                                          .result = operation.result.view(),
-                                                          .ranges = operation.ranges,
-                                                          .flags = flags,
-                                                          .context = &operation,
-                                                          .datatype = FI_UINT8,
-                                                          .op = FI_SUM});
+    const int result = network_.submit(end, RmaRequest{.source = operation.source.view(),
+                                                       .result = operation.result.view(),
+                                                       .ranges = operation.ranges,
+                                                       .flags = flags,
+                                                       .context = &operation,
+                                                       .datatype = FI_UINT8,
+                                                       .op = FI_SUM});
     if (result == -FI_EAGAIN) {
         window.operations.pop_back();
         return false;

@@ -89,11 +89,11 @@ void Cluster::send(std::size_t rank, End& end)
         if (end.outbox.unsent() == 0)
             break;
 
-        // A medium goes as on shared memory, or else as on TCP.
+        // A generic datatype goes as on shared memory, or else as on TCP.
         std::array<iovec, 8> storage;
         if (!end.link.is_lossless)
             end.outbox.pack_ahead(1_KiB + random_.up_to(64_KiB));
-        Cursor unsent = end.outbox.unsent_medium();
+        Cursor unsent = end.outbox.unsent_generic();
         if (unsent.remaining() == 0)
             unsent = Cursor{end.outbox.gather(storage)};
 
@@ -108,7 +108,7 @@ void Cluster::send(std::size_t rank, End& end)
         node.engine.on_sent(end, size);
         node.engine.on_transmitted(end, end.outbox.sent());
     }
-    node.engine.agenda().remove(end);
+    node.engine.ready_list().remove(end);
 }
 
 // Returns whether there was anything.
@@ -135,8 +135,8 @@ bool Cluster::tick()
 {
     for (std::size_t rank = 0; rank < size(); ++rank) {
         for (Node& node = nodes_[rank];
-             !node.is_dead && (node.collectives.advance() || !node.engine.agenda().empty());)
-            node.engine.agenda().attend_to_all(
+             !node.is_dead && (node.collectives.advance() || !node.engine.ready_list().empty());)
+            node.engine.ready_list().attend_to_all(
                 [&](Peer& peer) { send(rank, static_cast<End&>(peer)); });
     }
 
@@ -146,7 +146,7 @@ bool Cluster::tick()
             return node.is_dead || !receive(node, node.ends.at(rank));
         });
         is_busy |= !node.with_news.empty();
-        is_busy |= !node.is_dead && !node.engine.agenda().empty();
+        is_busy |= !node.is_dead && !node.engine.ready_list().empty();
     }
     return is_busy;
 }

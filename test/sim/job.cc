@@ -74,7 +74,7 @@ bool Job::review(const Activity& activity)
         if (network[rank].is_dead || !engine.receiver().backlog().is_holding_back())
             continue;
         engine.receiver().review_backlog(activity);
-        has_let_go |= !engine.agenda().empty();
+        has_let_go |= !engine.ready_list().empty();
     }
     return has_let_go;
 }

@@ -61,8 +61,8 @@ mutant 'resuming completes writes whose denial was lost' engine/engine.cc \
 mutant 'a goodbye that was lost is not repeated' engine/engine.cc \
     "$rewind" "if (!peer.said_goodbye) $rewind"
 mutant 'bytes that landed are not counted' engine/parser.cc 'peer.inbound.processed += size;' ''
-mutant 'what is sent is not kept' engine/sender.cc 'if (peer.link.is_lossless)' 'if (true)'
-mutant 'a buffer is given back while replay may need it' engine/sender.cc \
+mutant 'what is sent is not kept' engine/msg/sender.cc 'if (peer.link.is_lossless)' 'if (true)'
+mutant 'a buffer is given back while replay may need it' engine/msg/sender.cc \
     '(!is_copied && !peer.link.is_lossless)' 'false'
 mutant 'what is kept is never acknowledged' engine/engine.cc \
     'peer.inbound.processed + report_interval' 'peer.inbound.processed + report_interval * 1024'
@@ -84,46 +84,46 @@ mutant 'a break forgets direct accesses' engine/engine.cc 'dispatcher_.recall(pe
 
 # ---- Credit
 
-mutant 'credit is not spent' engine/sender.cc 'peer.credit -= size;' ';'
-mutant 'credit is not needed' engine/sender.cc \
+mutant 'credit is not spent' engine/msg/sender.cc 'peer.credit -= size;' ';'
+mutant 'credit is not needed' engine/msg/sender.cc \
     'std::min(peer.link.eager_max, peer.credit)' 'peer.link.eager_max'
 mutant 'a grant is announced again' engine/engine.cc 'peer.unreported_grant = 0;' ''
 mutant 'a reset forgets a grant' engine/engine.cc "$rewind" "$rewind peer.unreported_grant = 0;"
 mutant 'resuming grants credit out of nothing' engine/engine.cc \
     "$rewind" "$rewind peer.credit += 1;"
-mutant 'credit is never topped up' engine/budget.cc \
+mutant 'credit is never topped up' engine/msg/budget.cc \
     'size < least_grant ||' 'peer.count(Counter::messages_received) > 0 ||'
-mutant 'a dead peer keeps its credit' engine/budget.cc \
+mutant 'a dead peer keeps its credit' engine/msg/budget.cc \
     'free_ += std::exchange(peer.allowance.remaining, 0);' 'peer.allowance.remaining = 0;'
-mutant 'idle credit is never recalled' engine/budget.cc 'granted_ > total_ / 4' 'false'
-mutant 'credit that is returned is used too' engine/sender.cc 'peer.credit -= spare;' ''
-mutant 'a message that is received is not refunded' engine/receiver.cc \
+mutant 'idle credit is never recalled' engine/msg/budget.cc 'granted_ > total_ / 4' 'false'
+mutant 'credit that is returned is used too' engine/msg/sender.cc 'peer.credit -= spare;' ''
+mutant 'a message that is received is not refunded' engine/msg/receiver.cc \
     'if (message.is_charged)' 'if (false)'
-mutant 'payload is pulled past the budget' engine/receiver.cc \
+mutant 'payload is pulled past the budget' engine/msg/receiver.cc \
     'message.envelope.size > budget_.free()' 'false'
 
 # ---- The backlog
 
-mutant 'no sender is held back' engine/backlog.cc 'batch == 0 &&' 'false &&'
-mutant 'no overdraft is allowed' engine/backlog.cc 'need == Need::likely' 'false'
-mutant 'waiting through a third is no need' engine/backlog.cc 'need == Need::possible' 'false'
-mutant 'a slow receiver counts as stuck' engine/backlog.cc 'peer.backlog.idle_reviews = 0;' ''
+mutant 'no sender is held back' engine/msg/backlog.cc 'batch == 0 &&' 'false &&'
+mutant 'no overdraft is allowed' engine/msg/backlog.cc 'need == Need::likely' 'false'
+mutant 'waiting through a third is no need' engine/msg/backlog.cc 'need == Need::possible' 'false'
+mutant 'a slow receiver counts as stuck' engine/msg/backlog.cc 'peer.backlog.idle_reviews = 0;' ''
 
 # ---- Order and completion
 
-mutant 'an entry overtakes an earlier payload' engine/receiver_transfers.cc \
+mutant 'an entry overtakes an earlier payload' engine/msg/receiver_transfers.cc \
     'expect_payload(envelope, arrival);' ''
-mutant 'a fence does not wait for earlier matches' engine/sender.cc \
+mutant 'a fence does not wait for earlier matches' engine/msg/sender.cc \
     'peer.match_fence == &send && peer.awaits_matches' 'false'
-mutant 'a send completes in the outbox' engine/sender.cc \
+mutant 'a send completes in the outbox' engine/msg/sender.cc \
     'on_transmitted(peer, peer.outbox.sent());' 'on_transmitted(peer, peer.outbox.end());'
 
 # ---- Death
 
 mutant 'accesses to a dead peer never end' engine/engine.cc 'initiator_.on_lost(peer);' ''
-mutant 'receives directed at a dead peer never end' engine/receiver.cc \
+mutant 'receives directed at a dead peer never end' engine/msg/receiver.cc \
     'if (!peer.fails_receives)' 'if (true)'
-mutant 'a death fails the receives of other peers' engine/receiver.cc \
+mutant 'a death fails the receives of other peers' engine/msg/receiver.cc \
     'posted.pattern.source == peer.origin' 'posted.pattern.source'
 
 rm log

@@ -58,7 +58,7 @@ bool lends_room(const End& end)
 }
 
 // The engine must say when it has something to send: a link does not look otherwise.
-bool is_on_agenda(const End& end)
+bool is_on_ready_list(const End& end)
 {
     return List<Peer>::is_listed(end.peer);
 }
@@ -68,9 +68,10 @@ bool has_work(const End& end)
     if (end.node.is_dead)
         return false;
     if (end.stage == Stage::attached)
-        return end.is_cut || end.unread() > 0 || end.shortcut.under_way() > 0 || is_on_agenda(end);
+        return end.is_cut || end.unread() > 0 || end.shortcut.under_way() > 0 ||
+               is_on_ready_list(end);
     return end.stage == Stage::awaiting_welcome || end.peer.state == PeerState::interrupted ||
-           is_on_agenda(end);
+           is_on_ready_list(end);
 }
 
 } // namespace
@@ -131,7 +132,7 @@ int Network::submit(End& end, const SendRequest& request)
     return engine.dispatcher().submit(end.peer, request);
 }
 
-int Network::submit(End& end, const AccessRequest& request)
+int Network::submit(End& end, const RmaRequest& request)
 {
     Engine& engine = end.node.engine;
     if (lends_room(end) && random_.one_in(2) &&
@@ -239,7 +240,7 @@ void Network::attach(End& end)
     LinkCounters& counters = end.node.counters[end.far->rank];
     end.stage = Stage::attached;
     end.peer.direct_path = end.has_shortcut ? &end.shortcut : nullptr;
-    engine.agenda().remove(end.peer);
+    engine.ready_list().remove(end.peer);
     if (end.peer.state == PeerState::unconnected)
         return engine.on_connected(end.peer, end.link, counters);
     count_resumption(end);
@@ -261,7 +262,7 @@ void Network::count_resumption(const End& end)
 
 void Network::detach(End& end)
 {
-    end.node.engine.agenda().remove(end.peer);
+    end.node.engine.ready_list().remove(end.peer);
     if (std::exchange(end.stage, Stage::detached) != Stage::detached)
         cut(*end.far);
 }
@@ -285,10 +286,10 @@ void Network::notice_break(End& end)
         end.node.engine.on_disconnected(end.peer, "its connection broke");
 
     // A first contact that has failed is tried again.
-    const bool is_wanted = end.peer.state == PeerState::unconnected && is_on_agenda(end);
+    const bool is_wanted = end.peer.state == PeerState::unconnected && is_on_ready_list(end);
     detach(end);
     if (is_wanted)
-        end.node.engine.agenda().add(end.peer);
+        end.node.engine.ready_list().add(end.peer);
 }
 
 // ---- Faults
@@ -326,7 +327,7 @@ void Network::write(End& end)
 {
     Engine& engine = end.node.engine;
     Peer& peer = end.peer;
-    if (!is_on_agenda(end))
+    if (!is_on_ready_list(end))
         return;
     if (lends_room(end) && random_.one_in(2))
         engine.try_write_status(peer, Room{end});
@@ -341,7 +342,7 @@ void Network::write(End& end)
     }
     if (peer.outbox.unsent() == 0) {
         if (peer.awaiting_link.empty())
-            engine.agenda().remove(peer);
+            engine.ready_list().remove(peer);
         return;
     }
 

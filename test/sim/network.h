@@ -99,7 +99,7 @@ public:
 
     // As the transport does it: straight into a lossless link, or else through the outbox.
     int submit(End& end, const SendRequest& request);
-    int submit(End& end, const AccessRequest& request);
+    int submit(End& end, const RmaRequest& request);
 
     // Does a little at one end.
     void step();

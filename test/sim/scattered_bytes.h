@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/cursor.h"
+#include "mem/cursor.h"
 #include "sim/random.h"
 
 namespace weft::sim {

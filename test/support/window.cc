@@ -1,5 +1,5 @@
 #include "window.h"
-#include "api/legacy.h"
+#include "base/legacy.h"
 
 #include <rdma/fi_atomic.h>
 

@@ -1,7 +1,7 @@
 // The messages of a handshake, and what its proofs prove.
 #include "base/error.h"
 #include "support/check.h"
-#include "wire/pact.h"
+#include "wire/session_key.h"
 
 namespace weft {
 namespace {
@@ -34,15 +34,15 @@ void for_each_flipped_bit(const T& value, const std::function<void(const T&)>& v
 }
 
 struct Meeting {
-    Pact with(const Credential& other) const { return {other, hello, challenge}; }
+    SessionKey with(const Credential& other) const { return {other, hello, challenge}; }
 
     Secret secret = make_secret();
     Credential credential = credential_of(secret, "Job");
     Greeting hello = fresh_greeting(Verdict::hello);
     Greeting challenge = fresh_greeting(Verdict::challenge);
-    Pact pact = with(credential);
-    Standing standing{.processed = 1000, .serial = 3};
-    Proof proof = pact.sign(Verdict::proof, standing);
+    SessionKey session_key = with(credential);
+    ResumePoint resume_point{.processed = 1000, .serial = 3};
+    Proof proof = session_key.sign(Verdict::proof, resume_point);
 };
 
 TEST(a_greeting_is_judged_as_early_as_it_can_be)
@@ -92,12 +92,13 @@ TEST(a_proof_holds_for_its_own_two_greetings_alone)
 {
     const Meeting meeting;
     for_each_flipped_bit<Greeting>(meeting.hello, [&](const Greeting& hello) {
-        CHECK(!Pact(meeting.credential, hello, meeting.challenge).verifies(meeting.proof));
+        CHECK(!SessionKey(meeting.credential, hello, meeting.challenge).verifies(meeting.proof));
     });
     for_each_flipped_bit<Greeting>(meeting.challenge, [&](const Greeting& challenge) {
-        CHECK(!Pact(meeting.credential, meeting.hello, challenge).verifies(meeting.proof));
+        CHECK(!SessionKey(meeting.credential, meeting.hello, challenge).verifies(meeting.proof));
     });
-    CHECK(!Pact(meeting.credential, meeting.challenge, meeting.hello).verifies(meeting.proof));
+    CHECK(
+        !SessionKey(meeting.credential, meeting.challenge, meeting.hello).verifies(meeting.proof));
 }
 
 TEST(a_proof_cannot_be_reflected_as_the_welcome)
@@ -106,23 +107,25 @@ TEST(a_proof_cannot_be_reflected_as_the_welcome)
     Proof reflected = meeting.proof;
     CHECK_EQ(refusal_of(bytes_of(reflected), Verdict::welcome), EPROTO);
     reflected.preamble.verdict = Verdict::welcome;
-    CHECK(!meeting.pact.verifies(reflected));
-    CHECK(meeting.pact.verifies(meeting.pact.sign(Verdict::welcome, reflected.standing)));
+    CHECK(!meeting.session_key.verifies(reflected));
+    CHECK(meeting.session_key.verifies(
+        meeting.session_key.sign(Verdict::welcome, reflected.resume_point)));
 }
 
 TEST(no_bit_of_a_proof_or_its_position_can_be_altered)
 {
     const Meeting meeting;
-    CHECK_EQ(meeting.proof.standing.processed, 1000);
-    for_each_flipped_bit<Proof>(
-        meeting.proof, [&](const Proof& altered) { CHECK(!meeting.pact.verifies(altered)); });
+    CHECK_EQ(meeting.proof.resume_point.processed, 1000);
+    for_each_flipped_bit<Proof>(meeting.proof, [&](const Proof& altered) {
+        CHECK(!meeting.session_key.verifies(altered));
+    });
 }
 
 TEST(resuming_needs_the_first_handshake_and_its_credential)
 {
     const Meeting first;
     const Meeting later;
-    const Credential resuming = first.pact.for_resuming();
+    const Credential resuming = first.session_key.for_resuming();
     const Proof proof = later.with(resuming).sign(Verdict::proof, {});
     CHECK(later.with(first.with(first.credential).for_resuming()).verifies(proof));
     for (const Credential& other :

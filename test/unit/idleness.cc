@@ -1,5 +1,5 @@
 // When a poller gives its core away.
-#include "api/idleness.h"
+#include "worker/idleness.h"
 
 #include "support/check.h"
 

@@ -1,6 +1,6 @@
 // Layouts and the copies through them, against a naive loop.
 #include "base/error.h"
-#include "base/strided_memory.h"
+#include "mem/strided_memory.h"
 #include "support/shape.h"
 
 #include <rdma/fi_errno.h>

@@ -1,5 +1,5 @@
 // TSan makes this lock an ordinary mutex, so its fast path needs a test with real threads.
-#include "base/progress_lock.h"
+#include "base/os/progress_lock.h"
 
 #include <thread>
 #include <vector>

@@ -1,7 +1,7 @@
 // Each set of instructions has kernels that do what the atomics' reference does.
 #include "support/atomic_reference.h"
 
-#include "base/reductions.h"
+#include "mem/reductions.h"
 
 namespace weft::test {
 

@@ -3,7 +3,7 @@
 
 #include "base/configuration.h"
 #include "base/error.h"
-#include "base/interfaces.h"
+#include "base/os/interfaces.h"
 #include "support/check.h"
 
 namespace weft {

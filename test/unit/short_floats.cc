@@ -1,5 +1,5 @@
 // Every value of the two 16-bit formats, and every point at which rounding changes its mind.
-#include "base/short_floats.h"
+#include "mem/short_floats.h"
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 // Copying around the caches, and the storage that unexpected messages leave behind.
 #include <numeric>
 
-#include "engine/spare_storage.h"
+#include "engine/msg/spare_storage.h"
 #include "support/check.h"
 
 namespace weft {

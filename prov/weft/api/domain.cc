@@ -1,12 +1,12 @@
 #include "api/domain.h"
 
-#include "api/collective_calls.h"
-#include "api/connected_endpoint.h"
-#include "api/deferred_work.h"
-#include "api/legacy.h"
+#include "api/ep/connected_endpoint.h"
+#include "api/ep/scalable_endpoint.h"
 #include "api/memory_region.h"
-#include "api/one_sided.h"
-#include "api/scalable_endpoint.h"
+#include "api/ops/collective_calls.h"
+#include "api/ops/deferred_work.h"
+#include "api/ops/rma.h"
+#include "base/legacy.h"
 
 namespace weft {
 namespace {

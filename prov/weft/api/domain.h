@@ -4,12 +4,12 @@
 
 #include <memory>
 
-#include "api/address_format.h"
-#include "api/event_queue.h"
-#include "api/legacy.h"
-#include "api/station_set.h"
-#include "api/triggers.h"
-#include "engine/regions.h"
+#include "api/cq/event_queue.h"
+#include "api/ops/triggers.h"
+#include "base/legacy.h"
+#include "cm/peers/address_format.h"
+#include "engine/rma/regions.h"
+#include "worker/worker_set.h"
 
 namespace weft {
 
@@ -36,11 +36,11 @@ public:
     std::shared_ptr<ProgressLock> lock_for_new_queue() const;
     std::shared_ptr<ProgressLock> lock_for_any_thread() const;
     bool has_one_lock() const { return lock_ != nullptr; }
-    // Held while stations and queues are joined or parted. Ranks above station sets and progress
+    // Held while workers and queues are joined or parted. Ranks above worker sets and progress
     // locks.
     std::mutex& wiring() { return wiring_; }
 
-    StationSet& stations() { return stations_; }
+    WorkerSet& workers() { return workers_; }
     RegionTable& regions() { return regions_; }
     Triggers& triggers() { return triggers_; }
 
@@ -65,7 +65,7 @@ private:
     std::atomic<std::uint64_t> next_key_;
     std::shared_ptr<ProgressLock> lock_;
     std::mutex wiring_;
-    StationSet stations_;
+    WorkerSet workers_;
     RegionTable regions_;
     Triggers triggers_;
 };

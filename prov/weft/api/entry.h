@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/no_cancel.h"
+#include "base/os/no_cancel.h"
 
 namespace weft {
 

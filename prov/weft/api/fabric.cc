@@ -2,10 +2,10 @@
 
 #include <strings.h>
 
-#include "api/completion_queue.h"
-#include "api/event_counter.h"
-#include "api/event_queue.h"
-#include "api/passive_endpoint.h"
+#include "api/cq/completion_queue.h"
+#include "api/cq/event_counter.h"
+#include "api/cq/event_queue.h"
+#include "api/ep/passive_endpoint.h"
 #include "api/provider.h"
 
 namespace weft {

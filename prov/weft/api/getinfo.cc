@@ -6,18 +6,18 @@
 #include <memory>
 
 #include "api/adapters.h"
-#include "api/address_format.h"
-#include "api/address_range.h"
-#include "api/legacy.h"
+#include "api/attributes.h"
+#include "api/av/address_range.h"
 #include "api/mpi_library.h"
-#include "api/newer.h"
-#include "api/offer.h"
 #include "api/parameters.h"
 #include "api/provider.h"
-#include "base/cursor.h"
 #include "base/error.h"
-#include "base/interfaces.h"
+#include "base/legacy.h"
 #include "base/log.h"
+#include "base/newer.h"
+#include "base/os/interfaces.h"
+#include "cm/peers/address_format.h"
+#include "mem/cursor.h"
 #include "wire/frame.h"
 
 namespace weft {

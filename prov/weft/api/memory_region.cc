@@ -1,6 +1,6 @@
 #include "api/memory_region.h"
 
-#include "api/scalable_endpoint.h"
+#include "api/ep/scalable_endpoint.h"
 
 namespace weft {
 namespace {
@@ -114,9 +114,9 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
         return -FI_EINVAL;
 
     if (flags & FI_REMOTE_READ)
-        region_.read_tally = read_counter_.emplace(counter)->tally().get();
+        region_.read_counter_value = read_counter_.emplace(counter)->counter_value().get();
     if (flags & FI_REMOTE_WRITE)
-        region_.write_tally = write_counter_.emplace(counter)->tally().get();
+        region_.write_counter_value = write_counter_.emplace(counter)->counter_value().get();
     counter.drive_whole_domain();
     withdraw_from_adapters(); // The counter would not hear of direct accesses.
     return 0;
@@ -124,10 +124,10 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
 
 void MemoryRegion::withdraw_from_adapters() const
 {
-    for (Station* station : domain_->stations().hold()) {
-        if (region_.rights() != 0 && station->transport().verbs().has_adapters()) {
-            const ProgressLock::Guest guest{station->lock()};
-            station->transport().withdraw(key, region_);
+    for (Worker* worker : domain_->workers().hold()) {
+        if (region_.rights() != 0 && worker->data_path().verbs().has_adapters()) {
+            const ProgressLock::Guest guest{worker->lock()};
+            worker->data_path().withdraw(key, region_);
         }
     }
 }
@@ -175,15 +175,15 @@ void MemoryRegion::prepare_to_close()
         borrowers_ = domain_->regions().remove(key);
     if (borrowers_.empty())
         return;
-    for (Station* station : domain_->stations().hold()) {
-        Transport& transport = station->transport();
-        Target& target = transport.engine().target();
+    for (Worker* worker : domain_->workers().hold()) {
+        DataPath& data_path = worker->data_path();
+        Target& target = data_path.engine().target();
         if (std::find(borrowers_.begin(), borrowers_.end(), &target) == borrowers_.end())
             continue;
-        const ProgressLock::Guest guest{station->lock()};
-        transport.withdraw(key, region_);
+        const ProgressLock::Guest guest{worker->lock()};
+        data_path.withdraw(key, region_);
         target.revoke(key, region_);
-        transport.send_answers();
+        data_path.send_answers();
     }
 }
 

@@ -1,7 +1,7 @@
 // libfabric's memory region object. Making one pins nothing, and local use needs none.
 #pragma once
 
-#include "api/event_counter.h"
+#include "api/cq/event_counter.h"
 
 namespace weft {
 

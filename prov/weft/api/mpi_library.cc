@@ -9,12 +9,12 @@
 #include <cstdlib>
 #include <memory>
 
-#include "api/offer.h"
+#include "api/attributes.h"
 #include "api/provider.h"
 #include "base/configuration.h"
 #include "base/log.h"
+#include "base/os/uninherited.h"
 #include "base/text.h"
-#include "base/uninherited.h"
 
 namespace weft {
 namespace {

@@ -10,7 +10,7 @@
 #include "api/entry.h"
 #include "api/stale.h"
 #include "base/error.h"
-#include "base/uninherited.h"
+#include "base/os/uninherited.h"
 
 namespace weft {
 

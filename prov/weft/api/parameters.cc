@@ -9,7 +9,7 @@
 #include "base/configuration.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/uninherited.h"
+#include "base/os/uninherited.h"
 
 namespace weft {
 namespace {

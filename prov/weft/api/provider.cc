@@ -3,15 +3,15 @@
 
 #include <rdma/providers/fi_prov.h>
 
-#include "api/exit_flush.h"
 #include "api/fabric.h"
 #include "api/getinfo.h"
 #include "api/parameters.h"
-#include "base/background_thread.h"
 #include "base/log.h"
-#include "base/topology.h"
-#include "base/unmap_watch.h"
+#include "base/os/background_thread.h"
+#include "base/os/topology.h"
 #include "config.h"
+#include "mem/unmap_watch.h"
+#include "worker/exit_flush.h"
 
 namespace weft {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "base/error.h"
-#include "base/fd.h"
+#include "base/os/fd.h"
 
 namespace weft::configuration {
 namespace {

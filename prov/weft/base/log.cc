@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstdio>
 
-#include "base/no_cancel.h"
-#include "base/signals_blocked.h"
+#include "base/os/no_cancel.h"
+#include "base/os/signals_blocked.h"
 
 namespace weft::log {
 namespace {

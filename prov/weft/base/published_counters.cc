@@ -46,7 +46,7 @@ void PublishedCounters::close_row(page::Row& row) noexcept
     next_generation();
     LinkCounters& sums = header().links[row.link % page::most_links];
     for (std::size_t counter = 0; counter < counter_names.size(); ++counter) {
-        // A reception counts strangers there under another lock, and no row has any.
+        // A listener counts strangers there under another lock, and no row has any.
         if (const std::uint64_t count = row.counters[counter]) {
             std::atomic_ref{sums[counter]} += count;
             std::atomic_ref{row.counters[counter]} = 0;

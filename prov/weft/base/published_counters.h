@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/counters.h"
-#include "base/mapping.h"
+#include "base/os/mapping.h"
 
 namespace weft {
 

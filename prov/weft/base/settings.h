@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
 #include "base/counters.h"
-#include "base/ip_address.h"
+#include "base/os/clock.h"
+#include "base/os/ip_address.h"
 
 namespace weft {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "base/mapping.h"
+#include "base/os/mapping.h"
 
 namespace weft {
 

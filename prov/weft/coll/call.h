@@ -1,9 +1,9 @@
 // What an application asks of a group, once it has been checked.
 #pragma once
 
-#include "base/reductions.h"
 #include "coll/operand.h"
 #include "coll/tags.h"
+#include "mem/reductions.h"
 
 #include <memory>
 #include <vector>
@@ -91,8 +91,8 @@ struct Call {
 
     void* context = nullptr;
     std::uint64_t flags = 0; // FI_COMPLETION
-    std::unique_ptr<Medium> source_medium{};
-    std::unique_ptr<Medium> result_medium{};
+    std::unique_ptr<GenericDatatype> source_generic{};
+    std::unique_ptr<GenericDatatype> result_generic{};
 };
 
 } // namespace weft::coll

@@ -8,7 +8,7 @@
 namespace weft::coll {
 
 // The groups of one engine. Like that, it does no I/O and has no clock: its owner calls advance()
-// before it attends to the agenda.
+// before it attends to the ready list.
 class Collectives final : private Overlay {
 public:
     Collectives(Engine& engine, Carrier& carrier, HostId host);

@@ -6,7 +6,7 @@
 namespace weft::coll {
 
 // The blocks of a buffer host by host, so that those of a host or a subtree make one message.
-class Lineup final : public Medium {
+class Lineup final : public GenericDatatype {
 public:
     // It goes round from the member at the position `first`. The blocks must outlive it.
     Lineup(const Roster& roster, std::size_t first, const Blocks& blocks, Operand buffer);

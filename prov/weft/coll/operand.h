@@ -1,21 +1,21 @@
 #pragma once
 
-#include "base/medium.h"
+#include "mem/generic_datatype.h"
 
 namespace weft::coll {
 
-// A place in a buffer that may be a medium.
+// A place in a buffer that may be a generic datatype.
 class Operand {
 public:
     Operand() = default;
     explicit Operand(const void* start) : start_(static_cast<std::byte*>(const_cast<void*>(start)))
     {}
-    explicit Operand(Medium& medium) : medium_(&medium) {}
+    explicit Operand(GenericDatatype& generic) : generic_(&generic) {}
 
     Operand operator+(std::size_t size) const
     {
         Operand later = *this;
-        if (medium_)
+        if (generic_)
             later.offset_ += size;
         else if (size > 0)
             later.start_ += size;
@@ -23,21 +23,21 @@ public:
     }
     bool operator==(const Operand&) const = default;
 
-    bool is_plain() const { return !medium_; }
+    bool is_plain() const { return !generic_; }
     std::byte* data() const { return start_; } // if it is plain
 
     void read(MutableBytes to) const
     {
-        if (medium_)
-            medium_->read(offset_, to);
+        if (generic_)
+            generic_->read(offset_, to);
         else
             copy_bytes(to.data(), start_, to.size());
     }
 
     void write(Bytes from) const
     {
-        if (medium_)
-            medium_->write(offset_, from);
+        if (generic_)
+            generic_->write(offset_, from);
         else
             copy_bytes(start_, from.data(), from.size());
     }
@@ -47,7 +47,7 @@ public:
 
 private:
     std::byte* start_ = nullptr;
-    Medium* medium_ = nullptr;
+    GenericDatatype* generic_ = nullptr;
     std::size_t offset_ = 0;
 };
 

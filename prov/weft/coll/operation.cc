@@ -40,8 +40,8 @@ void Operation::report_failure()
     else
         group_.post().engine().outgoing_reporter().succeed(entry(), call_.flags, 0);
 
-    call_.source_medium.reset();
-    call_.result_medium.reset();
+    call_.source_generic.reset();
+    call_.result_generic.reset();
     group_.retire(*this);
 }
 

@@ -7,7 +7,7 @@ namespace weft::coll {
 
 // What one message is sent from or received into. A reducing one combines the bytes where the link
 // hands them over, which within a host is in shared memory.
-class Portion final : public Medium {
+class Portion final : public GenericDatatype {
 public:
     void aim_at(Operand place) { aim_at(place, {}, nullptr); }
     // `place` gets `own` combined with what arrives, in order. They may be the same.

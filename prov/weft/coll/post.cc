@@ -31,7 +31,7 @@ void Post::send(Peer& peer, Tag tag, BufferView payload, std::uint64_t data,
             engine_.sender().fail(peer, request, peer.error, peer.cause);
         else
             engine_.sender().start(peer, request);
-        engine_.agenda().hurry();
+        engine_.ready_list().hurry();
     } catch (const std::exception& error) {
         engine_.on_exception(peer, error);
         throw;
@@ -42,7 +42,7 @@ void Post::receive(Peer& peer, Tag tag, BufferView buffer, Recipient* recipient)
 {
     try {
         if (peer.state == PeerState::unconnected)
-            engine_.agenda().add_urgent(peer);
+            engine_.ready_list().add_urgent(peer);
         engine_.receiver().post({buffer,
                                  {tag.bits(), 0, &peer},
                                  FI_COLLECTIVE | (recipient ? 0 : FI_DISCARD),

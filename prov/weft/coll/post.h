@@ -100,7 +100,7 @@ public:
     {
         if (!List<Chore>::is_listed(chore))
             chores_.push_back(chore);
-        engine_.agenda().hurry();
+        engine_.ready_list().hurry();
     }
     bool has_chores() const { return !chores_.empty(); }
     void run_chores();

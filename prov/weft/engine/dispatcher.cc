@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-using Fate = Postponed::Fate;
+using Fate = PendingOp::Fate;
 
 // For each peer.
 constexpr std::size_t most_held_back = 1024;
@@ -30,18 +30,18 @@ bool must_wait(const Peer& peer, const SendRequest& request)
            peer.awaited_long_reads > 0;
 }
 
-bool must_wait(const Peer& peer, const AccessRequest& request)
+bool must_wait(const Peer& peer, const RmaRequest& request)
 {
     return is_fenced_off(peer, request.flags) || Initiator::must_wait(peer, request) ||
            !peer.direct.empty();
 }
 
 // Empty unless the request could go by the peer's direct path now.
-std::optional<DirectAccess> as_direct(const Peer& peer, const AccessRequest& request)
+std::optional<DirectAccess> as_direct(const Peer& peer, const RmaRequest& request)
 {
     if (!peer.direct_path || !peer.direct_path->is_open() ||
         (request.flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || request.ranges.size() != 1 ||
-        request.remote_layout || request.source.medium || request.result.medium ||
+        request.remote_layout || request.source.generic || request.result.generic ||
         !peer.has_caught_up() || peer.has_payload_to_land() || is_fenced_off(peer, request.flags))
         return std::nullopt;
     const bool is_read = request.flags & FI_READ;
@@ -55,9 +55,9 @@ std::optional<DirectAccess> as_direct(const Peer&, const SendRequest&)
     return std::nullopt;
 }
 
-std::optional<DirectAccess> as_direct(const Postponed& operation)
+std::optional<DirectAccess> as_direct(const PendingOp& operation)
 {
-    const auto* request = std::get_if<AccessRequest>(&operation.request());
+    const auto* request = std::get_if<RmaRequest>(&operation.request());
     return request ? as_direct(*operation.peer(), *request) : std::nullopt;
 }
 
@@ -70,22 +70,22 @@ SendRequest for_later(const Peer& peer, SendRequest request)
     return request;
 }
 
-const AccessRequest& for_later(const Peer&, const AccessRequest& request)
+const RmaRequest& for_later(const Peer&, const RmaRequest& request)
 {
     return request;
 }
 
 // A read in doubt can be repeated, unless a write that is to follow it may have run.
-void settle_fates(const List<Postponed>& accesses, const Unreported& unreported)
+void settle_fates(const List<PendingOp>& accesses, const Unreported& unreported)
 {
     std::size_t count = 0;
     std::size_t unrepeatable = 0;
-    accesses.for_each([&](const Postponed& access) {
+    accesses.for_each([&](const PendingOp& access) {
         if (++count <= unreported.done + unreported.in_doubt && !(access.flags() & FI_READ))
             unrepeatable = count;
     });
     count = 0;
-    accesses.for_each([&](Postponed& access) {
+    accesses.for_each([&](PendingOp& access) {
         if (++count <= unreported.done)
             access.fate = Fate::done;
         else if (count <= unrepeatable)
@@ -110,7 +110,7 @@ int Dispatcher::submit_to(Half& half, Peer& peer, const Request& request)
                (has_promised_room() && !half.has_room(peer, request))) {
         if (peer.held_back_count >= most_held_back && !has_promised_room())
             return stall(peer);
-        hold_back(std::make_unique<Postponed>(&peer, for_later(peer, request)));
+        hold_back(std::make_unique<PendingOp>(&peer, for_later(peer, request)));
     } else {
         if (!half.has_room(peer, request))
             return stall(peer);
@@ -124,12 +124,12 @@ int Dispatcher::submit(Peer& peer, const SendRequest& request)
     return submit_to(sender_, peer, request);
 }
 
-int Dispatcher::submit(Peer& peer, const AccessRequest& request)
+int Dispatcher::submit(Peer& peer, const RmaRequest& request)
 {
     return submit_to(initiator_, peer, request);
 }
 
-void Dispatcher::submit(std::unique_ptr<Postponed>& operation)
+void Dispatcher::submit(std::unique_ptr<PendingOp>& operation)
 {
     Peer& peer = *operation->peer();
     if (peer.has_ended())
@@ -145,14 +145,14 @@ std::size_t Dispatcher::promise_room(std::size_t depth)
 }
 
 template <class Visit>
-auto Dispatcher::with_half(const Postponed& operation, Visit visit)
+auto Dispatcher::with_half(const PendingOp& operation, Visit visit)
 {
     const auto* send = std::get_if<SendRequest>(&operation.request());
     return send ? visit(sender_, *send)
-                : visit(initiator_, std::get<AccessRequest>(operation.request()));
+                : visit(initiator_, std::get<RmaRequest>(operation.request()));
 }
 
-bool Dispatcher::try_start(const Postponed& operation)
+bool Dispatcher::try_start(const PendingOp& operation)
 {
     Peer& peer = *operation.peer();
     return with_half(operation, [&](auto& half, const auto& request) {
@@ -163,17 +163,17 @@ bool Dispatcher::try_start(const Postponed& operation)
     });
 }
 
-void Dispatcher::fail(const Postponed& operation, int error, std::string_view cause)
+void Dispatcher::fail(const PendingOp& operation, int error, std::string_view cause)
 {
     with_half(operation, [&](auto& half, const auto& request) {
         half.fail(*operation.peer(), request, error, cause);
     });
 }
 
-void Dispatcher::conclude(const Postponed& operation)
+void Dispatcher::conclude(const PendingOp& operation)
 {
     if (operation.fate == Fate::done) {
-        initiator_.succeed(*operation.peer(), std::get<AccessRequest>(operation.request()));
+        initiator_.succeed(*operation.peer(), std::get<RmaRequest>(operation.request()));
     } else if (operation.fate == Fate::cut_short) {
         fail(operation, FI_ECANCELED, "the region was closed during the transfer");
     } else {
@@ -183,23 +183,23 @@ void Dispatcher::conclude(const Postponed& operation)
     }
 }
 
-void Dispatcher::hold_back(std::unique_ptr<Postponed> operation)
+void Dispatcher::hold_back(std::unique_ptr<PendingOp> operation)
 {
     operation->peer()->held_back.push_back(*operation);
     join_line(*operation.release());
 }
 
-void Dispatcher::join_line(Postponed& operation)
+void Dispatcher::join_line(PendingOp& operation)
 {
     Peer& peer = *operation.peer();
     ++peer.held_back_count;
     ++peer.blockers;
     peer.held_back_fences += operation.flags() & FI_FENCE ? 1 : 0;
     ++waiting_;
-    agenda_.add(peer);
+    ready_list_.add(peer);
 }
 
-std::unique_ptr<Postponed> Dispatcher::take_from_line(Postponed& operation)
+std::unique_ptr<PendingOp> Dispatcher::take_from_line(PendingOp& operation)
 {
     Peer& peer = *operation.peer();
     peer.held_back.remove(operation);
@@ -208,13 +208,13 @@ std::unique_ptr<Postponed> Dispatcher::take_from_line(Postponed& operation)
     peer.held_back_fences -= operation.flags() & FI_FENCE ? 1 : 0;
     peer.has_queried_matches = false;
     --waiting_;
-    return std::unique_ptr<Postponed>{&operation};
+    return std::unique_ptr<PendingOp>{&operation};
 }
 
 void Dispatcher::resume(Peer& peer)
 {
-    for (Postponed* next = peer.held_back.front(); next;) {
-        Postponed& operation = *std::exchange(next, peer.held_back.after(*next));
+    for (PendingOp* next = peer.held_back.front(); next;) {
+        PendingOp& operation = *std::exchange(next, peer.held_back.after(*next));
         if (operation.fate != Fate::unstarted) {
             if (peer.state != PeerState::open)
                 break;
@@ -240,8 +240,8 @@ void Dispatcher::resume(Peer& peer)
 
 void Dispatcher::start_injects(Peer& peer)
 {
-    for (Postponed* next = peer.held_back.front(); next;) {
-        Postponed& operation = *std::exchange(next, peer.held_back.after(*next));
+    for (PendingOp* next = peer.held_back.front(); next;) {
+        PendingOp& operation = *std::exchange(next, peer.held_back.after(*next));
         const std::uint64_t flags = operation.flags();
         const bool is_void = operation.fate != Fate::unstarted ||
                              ((flags & FI_RMA) && (flags & FI_READ) && !(flags & FI_FENCE));
@@ -258,17 +258,17 @@ void Dispatcher::start_injects(Peer& peer)
 
 void Dispatcher::on_direct_access_done(Peer& peer)
 {
-    Postponed& operation = *peer.direct.front();
+    PendingOp& operation = *peer.direct.front();
     peer.direct.remove(operation);
     --direct_count_;
-    const std::unique_ptr<Postponed> owner{&operation};
-    initiator_.succeed(peer, std::get<AccessRequest>(operation.request()));
+    const std::unique_ptr<PendingOp> owner{&operation};
+    initiator_.succeed(peer, std::get<RmaRequest>(operation.request()));
 }
 
 void Dispatcher::on_direct_accesses_returned(Peer& peer)
 {
     rejoin_line(peer);
-    agenda_.add_urgent(peer);
+    ready_list_.add_urgent(peer);
 }
 
 void Dispatcher::recall(Peer& peer)
@@ -280,7 +280,7 @@ void Dispatcher::recall(Peer& peer)
 
 void Dispatcher::rejoin_line(Peer& peer)
 {
-    while (Postponed* operation = peer.direct.back()) {
+    while (PendingOp* operation = peer.direct.back()) {
         peer.direct.remove(*operation);
         --direct_count_;
         peer.held_back.push_front(*operation);
@@ -290,7 +290,7 @@ void Dispatcher::rejoin_line(Peer& peer)
 
 void Dispatcher::on_lost(Peer& peer)
 {
-    peer.held_back.for_each([&](Postponed& operation) {
+    peer.held_back.for_each([&](PendingOp& operation) {
         if (operation.fate == Fate::done)
             conclude(operation);
         else

@@ -6,23 +6,23 @@
 // A target may see a write and change the bytes again, so none that may have run is ever repeated.
 #pragma once
 
-#include "engine/agenda.h"
-#include "engine/initiator.h"
-#include "engine/sender.h"
+#include "engine/msg/sender.h"
+#include "engine/ready_list.h"
+#include "engine/rma/initiator.h"
 
 namespace weft {
 
 class Dispatcher {
 public:
-    Dispatcher(Agenda& agenda, Sender& sender, Initiator& initiator)
-        : agenda_(agenda), sender_(sender), initiator_(initiator)
+    Dispatcher(ReadyList& ready_list, Sender& sender, Initiator& initiator)
+        : ready_list_(ready_list), sender_(sender), initiator_(initiator)
     {}
 
     // Returns 0, or -FI_EAGAIN if too much is queued for the peer.
     int submit(Peer& peer, const SendRequest& request);
-    int submit(Peer& peer, const AccessRequest& request);
+    int submit(Peer& peer, const RmaRequest& request);
     // For a request whose caller cannot be asked to try again. Takes it only if it has to wait.
-    void submit(std::unique_ptr<Postponed>& operation);
+    void submit(std::unique_ptr<PendingOp>& operation);
 
     // Starts what has waited long enough.
     void resume(Peer& peer);
@@ -39,7 +39,7 @@ public:
 
     // Fails all that waits, with the peer's error and cause.
     void on_lost(Peer& peer);
-    void fail(const Postponed& operation, int error, std::string_view cause);
+    void fail(const PendingOp& operation, int error, std::string_view cause);
 
     // Returns how many more operations would make `depth` under way. From now on, that many are
     // accepted whatever is queued.
@@ -53,19 +53,19 @@ private:
     template <class Half, class Request>
     int submit_to(Half& half, Peer& peer, const Request& request);
     template <class Visit>
-    auto with_half(const Postponed& operation, Visit visit);
+    auto with_half(const PendingOp& operation, Visit visit);
     std::size_t under_way() const
     {
         return sender_.records_in_use() + initiator_.records_in_use() + waiting_ + direct_count_;
     }
-    bool try_start(const Postponed& operation);
-    void conclude(const Postponed& operation);
-    void hold_back(std::unique_ptr<Postponed> operation);
+    bool try_start(const PendingOp& operation);
+    void conclude(const PendingOp& operation);
+    void hold_back(std::unique_ptr<PendingOp> operation);
     void rejoin_line(Peer& peer);
-    void join_line(Postponed& operation);
-    std::unique_ptr<Postponed> take_from_line(Postponed& operation);
+    void join_line(PendingOp& operation);
+    std::unique_ptr<PendingOp> take_from_line(PendingOp& operation);
 
-    Agenda& agenda_;
+    ReadyList& ready_list_;
     Sender& sender_;
     Initiator& initiator_;
     std::size_t waiting_ = 0;

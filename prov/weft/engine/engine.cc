@@ -31,16 +31,16 @@ Engine::Engine(std::size_t unexpected_max, std::uint64_t seed)
 {}
 
 Engine::Engine(std::size_t unexpected_max, const Backlog::Limits& limits, std::uint64_t seed)
-    : receiver_(agenda_, unexpected_max, limits, seed)
+    : receiver_(ready_list_, unexpected_max, limits, seed)
 {
     report_to(nullptr, nullptr);
 }
 
-void Engine::report_to(Completions* transmit, Completions* receive, const Tallies& tallies)
+void Engine::report_to(Completions* transmit, Completions* receive, const CounterSet& counter_set)
 {
-    tallies_ = tallies;
-    outgoing_ = {transmit ? *transmit : unread_, tallies_};
-    const Reporter incoming{receive ? *receive : unread_, tallies_};
+    counter_set_ = counter_set;
+    outgoing_ = {transmit ? *transmit : unread_, counter_set_};
+    const Reporter incoming{receive ? *receive : unread_, counter_set_};
     sender_.report_to(outgoing_);
     initiator_.report_to(outgoing_);
     receiver_.report_to(incoming);
@@ -53,7 +53,7 @@ void Engine::serve(Overlay* overlay)
     receiver_.serve(overlay);
 }
 
-void Engine::start(std::unique_ptr<Postponed>& operation)
+void Engine::start(std::unique_ptr<PendingOp>& operation)
 {
     if (const auto* receive = std::get_if<ReceiveRequest>(&operation->request()))
         receiver_.post(*receive);
@@ -61,7 +61,7 @@ void Engine::start(std::unique_ptr<Postponed>& operation)
         dispatcher_.submit(operation);
 }
 
-void Engine::cancel(const Postponed& operation)
+void Engine::cancel(const PendingOp& operation)
 {
     if (const auto* receive = std::get_if<ReceiveRequest>(&operation.request()))
         receiver_.cancel(*receive);
@@ -77,7 +77,7 @@ void Engine::on_connected(Peer& peer, const LinkTraits& link, LinkCounters& coun
     sender_.on_connected(peer);
     Initiator::on_connected(peer);
     receiver_.on_connected(peer);
-    agenda_.add_urgent(peer);
+    ready_list_.add_urgent(peer);
 }
 
 void Engine::on_unreachable(Peer& peer, std::string_view cause)
@@ -88,7 +88,7 @@ void Engine::on_unreachable(Peer& peer, std::string_view cause)
         overlay_->on_lost(peer);
     fail_operations(peer);
     receiver_.on_unreachable(peer);
-    agenda_.remove(peer);
+    ready_list_.remove(peer);
 }
 
 void Engine::on_disconnected(Peer& peer, std::string_view cause)
@@ -99,7 +99,7 @@ void Engine::on_disconnected(Peer& peer, std::string_view cause)
         return on_dead(peer, FI_ECONNRESET, concat("it vanished (", cause, ")"));
     peer.state = PeerState::interrupted;
     dispatcher_.recall(peer);
-    agenda_.add_urgent(peer);
+    ready_list_.add_urgent(peer);
     peer.cause = cause;
 }
 
@@ -119,7 +119,7 @@ void Engine::on_resumed(Peer& peer, const LinkTraits& link, LinkCounters& counte
     peer.outbox.rewind(position);
     put_on_link(peer, link, counters);
     peer.count(Counter::reconnects) += 1;
-    agenda_.add_urgent(peer);
+    ready_list_.add_urgent(peer);
     on_sent(peer, 0);
 }
 
@@ -154,7 +154,7 @@ void Engine::abandon(Peer& peer)
 {
     end(peer, PeerState::departed, FI_ECANCELED, "this endpoint has closed");
     settle(peer);
-    agenda_.remove(peer);
+    ready_list_.remove(peer);
 }
 
 void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
@@ -166,7 +166,7 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
     peer.fails_receives = state == PeerState::failed;
     dispatcher_.recall(peer); // before any buffer is given back
     peer.inbound.phase = Inbound::Phase::ignoring;
-    agenda_.add_urgent(peer);
+    ready_list_.add_urgent(peer);
     if (state == PeerState::failed)
         peer.count(Counter::failures) += 1;
     peer.cause = cause;
@@ -233,7 +233,7 @@ void Engine::on_sent(Peer& peer, std::size_t size)
 void Engine::on_direct_access_done(Peer& peer)
 {
     if (!peer.held_back.empty() || is_closed_ || is_exiting_)
-        agenda_.add_urgent(peer);
+        ready_list_.add_urgent(peer);
     try {
         dispatcher_.on_direct_access_done(peer);
     } catch (const std::exception& error) {
@@ -269,7 +269,7 @@ void Engine::write_farewell(Peer& peer)
     } else if (is_closed_ && peer.streaming.empty() && peer.held_back.empty() &&
                peer.direct.empty()) {
         write_status(peer);
-        agenda_.answer(peer, FramePrefix{FrameType::goodbye});
+        ready_list_.answer(peer, FramePrefix{FrameType::goodbye});
         peer.said_goodbye = true;
     }
 }
@@ -312,7 +312,7 @@ void Engine::take_leave(Peer& peer)
             receive->buffer = Buffer{{}}; // So it cannot succeed, and be counted.
     });
     if (peer.state == PeerState::open)
-        agenda_.add_urgent(peer);
+        ready_list_.add_urgent(peer);
 }
 
 } // namespace weft

@@ -1,13 +1,14 @@
 // One endpoint's protocol, as a state machine with no I/O and no clock.
 //
 // Bytes and news of connections go in through on_*(). What is to be sent comes out in the outboxes
-// of the peers on the agenda: call stage(), hand the outbox to the link, and report with on_sent().
+// of the peers on the ready list: call stage(), hand the outbox to the link, and report with
+// on_sent().
 #pragma once
 
-#include "engine/agenda.h"
 #include "engine/dispatcher.h"
-#include "engine/receiver.h"
-#include "engine/target_short_path.h"
+#include "engine/msg/receiver.h"
+#include "engine/ready_list.h"
+#include "engine/rma/target_short_path.h"
 
 namespace weft {
 
@@ -17,7 +18,7 @@ public:
     Engine(std::size_t unexpected_max, const Backlog::Limits& limits, std::uint64_t seed);
 
     // Either queue may be null, if the endpoint starts nothing in that direction.
-    void report_to(Completions* transmit, Completions* receive, const Tallies& tallies = {});
+    void report_to(Completions* transmit, Completions* receive, const CounterSet& counter_set = {});
 
     // For what the application has started.
     Reporter outgoing_reporter() const { return outgoing_; }
@@ -29,17 +30,17 @@ public:
     Receiver& receiver() { return receiver_; }
     Initiator& initiator() { return initiator_; }
     Target& target() { return target_; }
-    Agenda& agenda() { return agenda_; }
+    ReadyList& ready_list() { return ready_list_; }
 
     // A triggered operation, when its time has come or will now never come. If either throws,
     // the operation is still the caller's.
-    void start(std::unique_ptr<Postponed>& operation);
-    void cancel(const Postponed& operation);
+    void start(std::unique_ptr<PendingOp>& operation);
+    void cancel(const PendingOp& operation);
 
     // Whether something that has been accepted, or asked for by a peer, has yet to leave.
     bool owes_output() const
     {
-        return !agenda_.empty() || sender_.has_rendezvous() || target_.has_long_reads() ||
+        return !ready_list_.empty() || sender_.has_rendezvous() || target_.has_long_reads() ||
                dispatcher_.has_waiting() || (overlay_ && overlay_->has_work());
     }
     // Whether more of some transfer is sure to come in.
@@ -155,7 +156,8 @@ public:
         sender_.on_transmitted(peer, position);
     }
 
-    // While this is on, peers on the agenda are asked to take or decline what is on offer at once.
+    // While this is on, peers on the ready list are asked to take or decline what is on offer at
+    // once.
     void set_hurrying(bool is_hurrying) { is_hurrying_ = is_hurrying; }
 
     // Ends all completions, all receiving and all access to regions. What has been accepted goes
@@ -191,13 +193,13 @@ private:
     void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);
 
-    Agenda agenda_;
-    Sender sender_{agenda_};
+    ReadyList ready_list_;
+    Sender sender_{ready_list_};
     Receiver receiver_;
-    Initiator initiator_{agenda_};
-    Target target_{agenda_};
-    Dispatcher dispatcher_{agenda_, sender_, initiator_};
-    Tallies tallies_;
+    Initiator initiator_{ready_list_};
+    Target target_{ready_list_};
+    Dispatcher dispatcher_{ready_list_, sender_, initiator_};
+    CounterSet counter_set_;
     Reporter outgoing_;
     Overlay* overlay_ = nullptr;
     Pool<Outbox::Block> outbox_blocks_;

@@ -8,9 +8,9 @@
 
 #include <memory>
 
-#include "base/cursor.h"
 #include "base/list.h"
-#include "engine/keyed_queues.h"
+#include "engine/msg/keyed_queues.h"
+#include "mem/cursor.h"
 #include "wire/frame.h"
 
 namespace weft {
@@ -18,7 +18,7 @@ namespace weft {
 struct Peer;
 class Layout;
 class Receiver;
-class Tally;
+class CounterValue;
 
 inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
 
@@ -35,8 +35,8 @@ inline constexpr std::uint64_t counted = tallied | ticketed | FI_COLLECTIVE;
 struct Ticket {
     void* context;
     // Each may be null.
-    std::shared_ptr<Tally> tally;
-    std::unique_ptr<Medium> medium{};
+    std::shared_ptr<CounterValue> counter_value;
+    std::unique_ptr<GenericDatatype> generic{};
     std::shared_ptr<const Layout> remote_layout{};
 };
 

@@ -176,7 +176,7 @@ void Engine::on_header(Peer& peer)
         inbound.destination = &inbound.transfer->destination;
         break;
     case FrameType::write: {
-        Service& write = target_.on_write(peer, load<WriteFrame>(header));
+        RmaTargetOp& write = target_.on_write(peer, load<WriteFrame>(header));
         inbound.destination = &write.cursor;
         inbound.body_left = write.size;
         break;
@@ -256,17 +256,17 @@ void Engine::on_status(Peer& peer, const StatusFrame& status)
 void Engine::on_parsed(Peer& peer)
 {
     if (!peer.held_back.empty())
-        agenda_.add_urgent(peer); // What a fence waits for may have completed.
+        ready_list_.add_urgent(peer); // What a fence waits for may have completed.
     if (peer.inbound.processed >= peer.inbound.report_at) {
         peer.owes_status = true;
-        agenda_.add(peer);
+        ready_list_.add(peer);
     }
 }
 
 void Engine::confirm(Peer& peer)
 {
     peer.owes_status = true;
-    agenda_.add_urgent(peer);
+    ready_list_.add_urgent(peer);
 }
 
 BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) const

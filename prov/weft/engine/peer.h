@@ -7,8 +7,8 @@
 
 #include "base/counters.h"
 #include "base/error.h"
-#include "engine/postponed.h"
-#include "engine/windows.h"
+#include "engine/msg/windows.h"
+#include "engine/pending_op.h"
 #include "wire/direct_path.h"
 #include "wire/link_traits.h"
 #include "wire/outbox.h"
@@ -39,7 +39,7 @@ struct Inbound {
     StreamPosition report_at = UINT64_MAX; // when to let the peer release what it keeps
     Cursor* destination = nullptr;         // of the body
     Transfer* transfer = nullptr;          // that the body of a message or a chunk belongs to
-    Access* access = nullptr;              // that the body of a reply belongs to
+    RmaOp* access = nullptr;               // that the body of a reply belongs to
     std::array<std::byte, largest_header> header{};
 };
 
@@ -96,9 +96,9 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     bool has_waiting_inject() const
     {
         bool has_one = false;
-        for (const List<Postponed>* line : {&held_back, &direct})
+        for (const List<PendingOp>* line : {&held_back, &direct})
             line->for_each(
-                [&](const Postponed& one) { has_one |= (one.flags() & FI_INJECT) != 0; });
+                [&](const PendingOp& one) { has_one |= (one.flags() & FI_INJECT) != 0; });
         return has_one;
     }
 
@@ -157,7 +157,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
 
     // Toward the peer.
     Outbox outbox;
-    List<Postponed> held_back; // one that must wait, and all after it; owns them
+    List<PendingOp> held_back; // one that must wait, and all after it; owns them
     std::size_t held_back_count = 0;
     std::size_t held_back_fences = 0;
     std::size_t blockers = 0;   // those, and the long reads, so that the short paths need one test
@@ -177,13 +177,13 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     StreamPosition offers_end = 0;
     StreamPosition acknowledged = 0; // by its last status
     StreamPosition chunks_end = 0;
-    List<Access> updates; // complete once acknowledged
+    List<RmaOp> updates; // complete once acknowledged
     std::size_t update_count = 0;
-    List<Access> fetches;         // complete once replied to
+    List<RmaOp> fetches;          // complete once replied to
     std::size_t awaited_cost = 0; // of their replies
     std::size_t awaited_long_reads = 0;
     StreamPosition replied_end = 0; // of the last of them that has completed
-    List<Postponed> direct;         // on the direct path, and kept in case that fails; owns them
+    List<PendingOp> direct;         // on the direct path, and kept in case that fails; owns them
     bool said_closing = false;
     bool said_goodbye = false;              // or the process is exiting, and says no more
     StreamPosition cut_off_at = UINT64_MAX; // how far the stream has to get in that case
@@ -205,10 +205,10 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     StreamPosition status_end = 0;   // of the last that was queued
     std::size_t open_offers = 0;
     List<Transfer> transfers;
-    Service* request = nullptr; // that is still coming in
-    List<Service> long_reads;   // being cut into replies
+    RmaTargetOp* request = nullptr; // that is still coming in
+    List<RmaTargetOp> long_reads;   // being cut into replies
     std::size_t long_read_count = 0;
-    List<Service> lent_reads;       // whose replies borrow from regions until they are released
+    List<RmaTargetOp> lent_reads;   // whose replies borrow from regions until they are released
     StreamPosition replies_end = 0; // of the long ones
     ReplyBacklog reply_backlog;
 
@@ -220,7 +220,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     int error = 0;           // with `cause`: why operations on it fail
     std::string cause;
     bool is_settled = false; // it has ended, and all that was under way with it has failed
-    // How many PeerHolds and Postponed operations name it. It must not be destroyed while any do.
+    // How many PeerHolds and PendingOp operations name it. It must not be destroyed while any do.
     mutable std::atomic<unsigned> holds{0};
 };
 

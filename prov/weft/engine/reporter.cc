@@ -11,9 +11,9 @@ void tell_recipient(const fi_cq_tagged_entry& entry, const Failure* failure)
         static_cast<Recipient*>(entry.op_context)->on_outcome(entry, failure);
 }
 
-void count_error(Tally& tally)
+void count_error(CounterValue& counter_value)
 {
-    tally.add_errors(1);
+    counter_value.add_errors(1);
 }
 
 } // namespace
@@ -23,13 +23,13 @@ void Reporter::report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter ente
                       Count count) const
 {
     Ticket* ticket = flags & op_flag::ticketed ? static_cast<Ticket*>(entry.op_context) : nullptr;
-    Tally* endpoints = flags & op_flag::tallied ? (*tallies_)[entry.flags] : nullptr;
+    CounterValue* endpoints = flags & op_flag::tallied ? (*counter_set_)[entry.flags] : nullptr;
     entry.op_context = context_of(entry.op_context, flags);
     enter();
     if (endpoints)
         count(*endpoints);
-    if (ticket && ticket->tally && ticket->tally.get() != endpoints)
-        count(*ticket->tally);
+    if (ticket && ticket->counter_value && ticket->counter_value.get() != endpoints)
+        count(*ticket->counter_value);
     delete ticket;
 }
 
@@ -42,7 +42,8 @@ void Reporter::succeed_and_count(fi_cq_tagged_entry entry, std::uint64_t flags, 
         if (flags & FI_COMPLETION)
             completions_->push(entry, source);
     };
-    report(entry, flags, enter, [&](Tally& tally) { tally.count_success(size); });
+    report(entry, flags, enter,
+           [&](CounterValue& counter_value) { counter_value.count_success(size); });
 }
 
 void Reporter::fail(Failure failure, std::uint64_t flags) const

@@ -5,20 +5,20 @@
 #include <bit>
 
 #include "engine/completions.h"
+#include "engine/counter_value.h"
 #include "engine/peer.h"
-#include "engine/tally.h"
 
 namespace weft {
 
 // An endpoint's counters, by the kind of operation that they count. Most are null.
-class Tallies {
+class CounterSet {
 public:
     static constexpr std::uint64_t kinds =
         FI_READ | FI_WRITE | FI_RECV | FI_SEND | FI_REMOTE_READ | FI_REMOTE_WRITE;
 
     // Of the first kind in `flags`.
-    Tally*& operator[](std::uint64_t flags) { return by_kind_[index_of(flags)]; }
-    Tally* operator[](std::uint64_t flags) const { return by_kind_[index_of(flags)]; }
+    CounterValue*& operator[](std::uint64_t flags) { return by_kind_[index_of(flags)]; }
+    CounterValue* operator[](std::uint64_t flags) const { return by_kind_[index_of(flags)]; }
 
 private:
     static constexpr int first_bit = std::countr_zero(kinds);
@@ -26,15 +26,15 @@ private:
 
     static int index_of(std::uint64_t flags) { return std::countr_zero(flags & kinds) - first_bit; }
 
-    std::array<Tally*, 6> by_kind_{};
+    std::array<CounterValue*, 6> by_kind_{};
 };
 
 // Every `flags` here is the operation's, and an entry's flags say what kind of operation that is.
 class Reporter {
 public:
     Reporter() = default;
-    Reporter(Completions& completions, const Tallies& tallies)
-        : completions_(&completions), tallies_(&tallies)
+    Reporter(Completions& completions, const CounterSet& counter_set)
+        : completions_(&completions), counter_set_(&counter_set)
     {}
 
     // For the short paths, whose operations no counter counts.
@@ -52,11 +52,11 @@ public:
     // For what a peer has done here, and that makes no entry.
     void count(std::uint64_t kind, std::uint64_t size) const
     {
-        if (Tally* tally = (*tallies_)[kind])
-            tally->count_success(size);
+        if (CounterValue* counter_value = (*counter_set_)[kind])
+            counter_value->count_success(size);
     }
 
-    bool counts(std::uint64_t kind) const { return (*tallies_)[kind] != nullptr; }
+    bool counts(std::uint64_t kind) const { return (*counter_set_)[kind] != nullptr; }
 
     void fail(Failure failure, std::uint64_t flags) const;
     // For an operation that was aimed at the peer.
@@ -70,7 +70,7 @@ private:
     void report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter enter, Count count) const;
 
     Completions* completions_ = nullptr;
-    const Tallies* tallies_ = nullptr;
+    const CounterSet* counter_set_ = nullptr;
 };
 
 } // namespace weft

@@ -1,7 +1,7 @@
 // Taking a TCP or UDP port, and what else IP sockets of both kinds need.
 #pragma once
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 #include "base/settings.h"
 
 namespace weft {

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "base/no_cancel.h"
+#include "base/os/no_cancel.h"
 
 namespace weft {
 namespace {

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/ip_address.h"
-#include "base/poller.h"
+#include "base/os/ip_address.h"
+#include "base/os/poller.h"
 
 namespace weft {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "wire/frame.h"
-#include "wire/pact.h"
+#include "wire/session_key.h"
 
 namespace weft {
 

@@ -1,7 +1,7 @@
 // A link's way to a peer's memory that needs no work from the peer, such as RDMA.
 #pragma once
 
-#include "base/cursor.h"
+#include "mem/cursor.h"
 #include "wire/frame.h"
 
 namespace weft {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/cursor.h"
+#include "mem/cursor.h"
 #include "wire/frame.h"
 
 namespace weft {
@@ -29,8 +29,8 @@ concept MessageWriter = FrameWriter<T> && requires(T writer, MessageFrame header
 {
     if constexpr (std::remove_reference_t<decltype(writer)>::largest >
                   cache_line) { // no short path
-        if (from.medium) {
-            from.medium->read(0, {to, from.size});
+        if (from.generic) {
+            from.generic->read(0, {to, from.size});
             return to + from.size;
         }
     }

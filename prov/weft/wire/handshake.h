@@ -81,13 +81,13 @@ struct Greeting {
 static_assert(sizeof(Greeting) == 96 && Packed<Greeting>);
 
 // Where one side stands. It reads no more from any earlier connection.
-struct Standing {
+struct ResumePoint {
     StreamPosition processed = 0; // of the other side's stream
     std::uint64_t serial = 0;     // higher each time, so that one that was overtaken can be told
 };
 
 // What the applications of two connected endpoints tell each other as they connect.
-struct Note {
+struct PrivateData {
     static constexpr std::size_t longest = 256;
 
     Bytes data() const { return std::span{bytes}.first(std::min<std::size_t>(size, longest)); }
@@ -99,9 +99,9 @@ struct Note {
 
 struct Proof {
     Preamble preamble;
-    Standing standing;
+    ResumePoint resume_point;
     Rails rails{};
-    Note note{};
+    PrivateData note{};
     std::array<std::byte, 32> signature{};
 };
 static_assert(sizeof(Proof) == 400 && Packed<Proof>);

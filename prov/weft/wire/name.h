@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/ip_address.h"
+#include "base/os/ip_address.h"
 
 namespace weft {
 

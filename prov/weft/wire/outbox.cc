@@ -65,13 +65,13 @@ void Outbox::append_borrowing(Bytes header, Cursor body, const void* lender)
             block.borrowed = body.next(SIZE_MAX);
         } else {
             block.unpacked = std::exchange(body, {});
-            ++media_;
+            ++generic_;
         }
     }
     grow(size);
 }
 
-// What is left of the medium goes to a new block, behind this one.
+// What is left of the generic datatype goes to a new block, behind this one.
 void Outbox::pack(Block& block, std::size_t most)
 {
     const std::size_t size = std::min(most, block.unpacked.remaining());
@@ -81,7 +81,7 @@ void Outbox::pack(Block& block, std::size_t most)
     block.borrowed = {block.adopted.get(), size};
     const void* lender = std::exchange(block.lender, nullptr);
     if (block.unpacked.remaining() == 0) {
-        --media_;
+        --generic_;
         return;
     }
 
@@ -104,7 +104,7 @@ void Outbox::pack_ahead(std::size_t size)
     }
 }
 
-Cursor Outbox::unsent_medium() const
+Cursor Outbox::unsent_generic() const
 {
     if (!sending_ || sent_in_sending_ < sending_->used)
         return {};
@@ -187,7 +187,7 @@ void Outbox::release(StreamPosition position)
         }
         if (newest_ == &block)
             newest_ = nullptr;
-        media_ -= block.unpacked.remaining() > 0 ? 1 : 0;
+        generic_ -= block.unpacked.remaining() > 0 ? 1 : 0;
         pool_.destroy(block);
         --blocks_;
     }

@@ -6,8 +6,8 @@
 // those sent stay here until the peer acknowledges them.
 #pragma once
 
-#include "base/cursor.h"
 #include "base/pool.h"
+#include "mem/cursor.h"
 #include "wire/frame.h"
 
 namespace weft {
@@ -15,7 +15,7 @@ namespace weft {
 class Outbox {
 public:
     // Bytes that were copied in, then perhaps a run of the application's own memory, or part of a
-    // medium.
+    // generic datatype.
     struct Block {
         Block* next = nullptr;
         std::size_t used = 0;
@@ -62,12 +62,14 @@ public:
     // Accounts for bytes that went straight to a lossless link while nothing was held.
     void bypass(std::size_t size) { end_ += size; }
 
-    // Describes as much of what is sendable as `storage` has room for, up to the first medium.
+    // Describes as much of what is sendable as `storage` has room for, up to the first generic
+    // datatype.
     BufferView gather(std::span<iovec> storage) const;
 
-    // A link with memory of its own takes a medium as it is. This is empty unless one is next.
-    bool has_media() const { return media_ > 0; }
-    Cursor unsent_medium() const;
+    // A link with memory of its own takes a generic datatype as it is. This is empty unless one is
+    // next.
+    bool has_generic() const { return generic_ > 0; }
+    Cursor unsent_generic() const;
     // For any other link: lets gather() describe the next `size` bytes, by copying.
     void pack_ahead(std::size_t size);
 
@@ -90,7 +92,7 @@ private:
     std::size_t unsent_ = 0;
     std::size_t held_ = 0;
     std::size_t blocks_ = 0;
-    std::size_t media_ = 0; // blocks that have some
+    std::size_t generic_ = 0; // blocks that have some
     Block* oldest_ = nullptr;
     Block* sending_ = nullptr;
     Block* newest_ = nullptr;

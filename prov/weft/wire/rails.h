@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "base/ip_address.h"
+#include "base/os/ip_address.h"
 
 namespace weft {
 

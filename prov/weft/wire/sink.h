@@ -4,7 +4,7 @@
 #include <concepts>
 #include <string_view>
 
-#include "base/cursor.h"
+#include "mem/cursor.h"
 
 namespace weft {
 

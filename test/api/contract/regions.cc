@@ -1,5 +1,5 @@
 // How regions are named, and what happens to an access that they do not allow.
-#include "api/legacy.h"
+#include "base/legacy.h"
 #include "support/atomic_reference.h"
 #include "support/window.h"
 

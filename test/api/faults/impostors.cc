@@ -1,7 +1,7 @@
 // Callers and listeners that speak the handshake, but lack what it asks them to prove.
 #include "relay.h"
 #include "support/usage.h"
-#include "wire/pact.h"
+#include "wire/session_key.h"
 
 #include <algorithm>
 
@@ -34,15 +34,15 @@ Credential credential_in(const Name& name)
 class Caller : public BareSocket {
 public:
     Caller(const Name& target, const Greeting& hello, const Credential& credential,
-           const Standing& standing = {.serial = 1})
+           const ResumePoint& resume_point = {.serial = 1})
         : BareSocket{port_in(target)}
     {
         send_value(hello);
         if (const auto challenge = await<Greeting>(Verdict::challenge)) {
-            pact.emplace(credential, hello, *challenge);
-            send_value(pact->sign(Verdict::proof, standing));
+            session_key.emplace(credential, hello, *challenge);
+            send_value(session_key->sign(Verdict::proof, resume_point));
             if (const auto welcome = await<Proof>(Verdict::welcome))
-                CHECK(pact->verifies(*welcome));
+                CHECK(session_key->verifies(*welcome));
         }
     }
 
@@ -53,7 +53,7 @@ public:
     }
 
     Verdict verdict = Verdict::hello; // Of the last answer.
-    std::optional<Pact> pact;
+    std::optional<SessionKey> session_key;
 
 private:
     template <class Message>
@@ -103,8 +103,8 @@ void call_from_an_impossible_position(const Name& target, const std::vector<Gree
         callers.emplace_back(port_in(target)).send_value(hello);
     for (std::size_t i = 0; i < hellos.size(); ++i) {
         const auto challenge = load<Greeting>(callers[i].receive(sizeof(Greeting)).data());
-        const Pact pact{credential_in(target), hellos[i], challenge};
-        callers[i].send_value(pact.sign(Verdict::proof, {.processed = 1, .serial = 1}));
+        const SessionKey session_key{credential_in(target), hellos[i], challenge};
+        callers[i].send_value(session_key.sign(Verdict::proof, {.processed = 1, .serial = 1}));
     }
     for (const BareSocket& caller : callers) {
         CHECK_LT(caller.await_hangup().size(), sizeof(Proof));
@@ -195,7 +195,7 @@ TEST(a_proof_that_was_never_used_is_good_for_no_other_call)
     first.send_value(hello);
     const auto challenge = load<Greeting>(first.receive(sizeof(Greeting)).data());
     const Proof proof =
-        Pact{credential_in(name), hello, challenge}.sign(Verdict::proof, {.serial = 1});
+        SessionKey{credential_in(name), hello, challenge}.sign(Verdict::proof, {.serial = 1});
 
     Watch watch{endpoint};
     const BareSocket second{port_in(name)};
@@ -270,9 +270,10 @@ TEST(only_the_key_from_its_first_handshake_resumes_a_connection)
     const Greeting resuming = hello_to(name, made_up_id, Greeting::resumes);
 
     Watch watch{endpoint};
-    watch.check_dropped(Caller{name, resuming, other.pact.value().for_resuming(), {.serial = 2}});
+    watch.check_dropped(
+        Caller{name, resuming, other.session_key.value().for_resuming(), {.serial = 2}});
 
-    const Caller again{name, resuming, first.pact.value().for_resuming(), {.serial = 2}};
+    const Caller again{name, resuming, first.session_key.value().for_resuming(), {.serial = 2}};
     CHECK_EQ(again.verdict, Verdict::welcome);
     first.await_hangup();
     again.send_a_message();

@@ -1,5 +1,5 @@
 // Insertions and registrations that complete on an event queue.
-#include "api/legacy.h"
+#include "base/legacy.h"
 #include "support/window.h"
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // What fi_getinfo offers, and how it answers each hint.
-#include "api/legacy.h"
+#include "base/legacy.h"
 #include "support/window.h"
 
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
 // An application with signal handlers of its own, which also starts other programs.
-#include "base/signals_blocked.h"
+#include "base/os/signals_blocked.h"
 #include "support/sleeper.h"
 #include "support/usage.h"
 

@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-#include "base/cursor.h"
+#include "mem/cursor.h"
 
 namespace weft::shm {
 
@@ -23,7 +23,7 @@ public:
             copy_either_way(to, static_cast<const std::byte*>(from), size);
     }
 
-    // The same for the next bytes of a medium.
+    // The same for the next bytes of a generic datatype.
     void gather(MutableBytes to, Cursor& from);
 
 private:

@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "base/mapping.h"
-#include "base/poller.h"
+#include "base/os/mapping.h"
+#include "base/os/poller.h"
 #include "link/shm/reader.h"
 #include "link/shm/writer.h"
 #include "wire/link_traits.h"

@@ -2,7 +2,7 @@
 // behind, carry the descriptors of the shared memory, and report a peer's death by hanging up.
 #pragma once
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 #include "wire/name.h"
 
 #include <optional>

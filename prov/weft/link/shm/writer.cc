@@ -157,21 +157,22 @@ std::size_t Writer::write(BufferView bytes)
     return bytes.size - rest.remaining();
 }
 
-std::size_t Writer::pack(Cursor medium)
+std::size_t Writer::pack(Cursor generic)
 {
     // Packing is slow, so the reader gets something to do soon.
-    const std::size_t size = medium.remaining();
+    const std::size_t size = generic.remaining();
     const std::size_t longest_extent = size > 4 * chunk_size ? chunk_size : longest_small_run;
-    while (medium.remaining() > 0 && has_slot()) {
+    while (generic.remaining() > 0 && has_slot()) {
         Extent extent;
-        std::byte* room = reserve_extent(std::min(medium.remaining(), longest_extent), extent);
+        std::byte* room = reserve_extent(std::min(generic.remaining(), longest_extent), extent);
         if (!room)
             break;
-        (extent.chunk == Extent::in_heap ? to_heap_ : to_pool_).gather({room, extent.size}, medium);
+        (extent.chunk == Extent::in_heap ? to_heap_ : to_pool_)
+            .gather({room, extent.size}, generic);
         publish(next_slot(), 0, extent);
     }
-    is_full_ = medium.remaining() > 0;
-    return size - medium.remaining();
+    is_full_ = generic.remaining() > 0;
+    return size - generic.remaining();
 }
 
 } // namespace weft::shm

@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "base/cursor.h"
 #include "link/shm/copier.h"
 #include "link/shm/layout.h"
+#include "mem/cursor.h"
 #include "wire/frame.h"
 
 namespace weft::shm {
@@ -123,9 +123,10 @@ public:
     // out.
     void claim_next_slot() { claim(&next_slot()); }
 
-    // Both return how much there was room for. A medium is packed straight into shared memory.
+    // Both return how much there was room for. A generic datatype is packed straight into shared
+    // memory.
     std::size_t write(BufferView bytes);
-    std::size_t pack(Cursor medium);
+    std::size_t pack(Cursor generic);
 
     // Whether the last write was short, and the reader has taken nothing since.
     bool is_still_full()

@@ -55,7 +55,7 @@ bool is_passing(int error)
 
 Connection::Connection(Link& link, Peer& peer, Fd socket, Duration timeout)
     : ListHook{}, socket_(std::move(socket)), peer_(peer), link_(link),
-      is_local_(FarEnd::of(socket_.get()).is_within_host), pulse_(socket_.get(), timeout)
+      is_local_(FarEnd::of(socket_.get()).is_within_host), keepalive_(socket_.get(), timeout)
 {
     set_option(socket_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
     if (is_local_)

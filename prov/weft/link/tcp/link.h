@@ -7,10 +7,10 @@
 #include <memory>
 #include <vector>
 
-#include "base/clock.h"
 #include "base/list.h"
-#include "base/poller.h"
-#include "link/tcp/pulse.h"
+#include "base/os/clock.h"
+#include "base/os/poller.h"
+#include "link/tcp/keepalive.h"
 #include "wire/link_traits.h"
 #include "wire/sink.h"
 
@@ -49,7 +49,7 @@ public:
     void abort() const;
 
     bool is_local() const { return is_local_; }
-    Instant last_heard() const { return pulse_.last_heard(); }
+    Instant last_heard() const { return keepalive_.last_heard(); }
     // Whether it has ended for a fault that a new connection would meet too, such as a bad buffer.
     bool is_beyond_repair() const { return error_ == EFAULT; }
 
@@ -73,7 +73,7 @@ private:
     bool has_batched_ = false; // more than one send of this burst
     bool awaits_room_ = false;
     int error_ = 0;
-    Pulse pulse_;
+    Keepalive keepalive_;
     std::string end_;
 };
 
@@ -118,7 +118,7 @@ public:
     void for_each_suspect(Instant now, auto visit)
     {
         connections_.for_each([&](Connection& connection) {
-            if (connection.pulse_.is_suspect(now))
+            if (connection.keepalive_.is_suspect(now))
                 visit(connection.peer_);
         });
     }

@@ -3,10 +3,10 @@
 
 #include <netinet/in.h>
 
-#include "base/cursor.h"
-#include "base/interfaces.h"
-#include "base/poller.h"
+#include "base/os/interfaces.h"
+#include "base/os/poller.h"
 #include "link/port.h"
+#include "mem/cursor.h"
 
 namespace weft::udp {
 

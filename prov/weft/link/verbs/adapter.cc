@@ -10,10 +10,10 @@
 #include <map>
 #include <numeric>
 
-#include "base/fd.h"
 #include "base/log.h"
-#include "base/topology.h"
-#include "base/uninherited.h"
+#include "base/os/fd.h"
+#include "base/os/topology.h"
+#include "base/os/uninherited.h"
 #include "link/verbs/handles.h"
 #include "wire/rails.h"
 

@@ -1,7 +1,7 @@
 // The RDMA ports of this host.
 #pragma once
 
-#include "base/interfaces.h"
+#include "base/os/interfaces.h"
 #include "base/text.h"
 
 namespace weft::verbs {

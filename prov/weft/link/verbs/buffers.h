@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/list.h"
-#include "base/mapping.h"
+#include "base/os/mapping.h"
 #include "link/verbs/handles.h"
 #include "link/verbs/packets.h"
 

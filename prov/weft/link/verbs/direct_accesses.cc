@@ -3,7 +3,7 @@
 namespace weft::verbs {
 namespace {
 
-constexpr std::size_t most_waiting = 2 * Strand::deepest;
+constexpr std::size_t most_waiting = 2 * QueuePair::deepest;
 
 bool permits(DirectAccesses::Allowed allowed, const DirectAccess& access)
 {
@@ -48,7 +48,7 @@ bool DirectAccesses::reaches(const DirectAccess& access) const
     return (access.is_read ? grant.may_read : grant.may_write) && range.size > 0 &&
            range.address >= grant.base && offset <= grant.size &&
            range.size <= grant.size - offset &&
-           (range.size <= Haul::largest_copy || access.local.pieces.size() == 1);
+           (range.size <= RdmaOp::largest_copy || access.local.pieces.size() == 1);
 }
 
 // ---- Starting
@@ -67,7 +67,7 @@ bool DirectAccesses::try_start(const DirectAccess& access, Allowed allowed)
 
 bool DirectAccesses::advance(Allowed allowed)
 {
-    if (probe_ && probe_->haul.has_finished()) {
+    if (probe_ && probe_->rdma_op.has_finished()) {
         examine(*probe_);
         probe_.reset();
     }
@@ -88,7 +88,7 @@ bool DirectAccesses::advance(Allowed allowed)
     }
     // These are reads, which must not fill their buffers any more.
     if (!std::all_of(under_way_.begin(), under_way_.end(),
-                     [](const UnderWay& read) { return read.haul.has_finished(); }))
+                     [](const UnderWay& read) { return read.rdma_op.has_finished(); }))
         return true;
     drop_all();
     return false;
@@ -105,7 +105,7 @@ DirectAccesses::Start DirectAccesses::start(const Accepted& accepted)
 DirectAccesses::UnderWay DirectAccesses::prepare(const Grant& grant, const DirectAccess& access,
                                                  bool reads_sentinel) const
 {
-    return {{braid_, access.is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+    return {{qp_set_, access.is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
              grant.memory + (access.range.address - grant.base),
              reads_sentinel ? std::optional{grant.sentinel} : std::nullopt},
             access.local,
@@ -118,7 +118,7 @@ bool DirectAccesses::try_probe(const Grant& grant)
 {
     const DirectAccess empty_read{{}, {grant.base, 0, grant.key}, true};
     auto probe = std::make_unique<UnderWay>(prepare(grant, empty_read, true));
-    if (probe->haul.start_through_buffers(0) != Haul::Start::started)
+    if (probe->rdma_op.start_through_buffers(0) != RdmaOp::Start::started)
         return false;
     probe_ = std::move(probe);
     return true;
@@ -127,27 +127,27 @@ bool DirectAccesses::try_probe(const Grant& grant)
 bool DirectAccesses::try_post(const Grant& grant, const DirectAccess& access)
 {
     const std::size_t size = access.range.size;
-    const std::size_t strands = braid_.stripes_for(size);
+    const std::size_t qps = qp_set_.stripes_for(size);
     bool reads_sentinel = true;
     if (!under_way_.empty()) {
         UnderWay& last = under_way_.back();
-        // Strands keep no order among themselves. On one, a write can pass a read.
-        if (strands > 1 || last.haul.is_striped() || (last.haul.is_read() && !access.is_read))
+        // Queue pairs keep no order among themselves. On one, a write can pass a read.
+        if (qps > 1 || last.rdma_op.is_striped() || (last.rdma_op.is_read() && !access.is_read))
             return false;
         if (last.sentinel_value == grant.sentinel_value)
             reads_sentinel = false;
-        else if (!last.haul.reads_sentinel() && !last.haul.try_read_sentinel(last.sentinel))
+        else if (!last.rdma_op.reads_sentinel() && !last.rdma_op.try_read_sentinel(last.sentinel))
             return false;
     }
 
     std::list<UnderWay> fresh;
     fresh.push_back(prepare(grant, access, reads_sentinel));
-    Haul& haul = fresh.front().haul;
+    RdmaOp& rdma_op = fresh.front().rdma_op;
     Cursor local{access.local};
-    const Haul::Start outcome = size <= Haul::largest_copy
-                                    ? haul.start_through_buffers(size, local)
-                                    : haul.start_in_place(local.next(size), registrar_, strands);
-    if (outcome != Haul::Start::started)
+    const RdmaOp::Start outcome = size <= RdmaOp::largest_copy
+                                      ? rdma_op.start_through_buffers(size, local)
+                                      : rdma_op.start_in_place(local.next(size), mr_cache_, qps);
+    if (outcome != RdmaOp::Start::started)
         return false;
     under_way_.splice(under_way_.end(), fresh);
     return true;
@@ -157,14 +157,14 @@ bool DirectAccesses::try_post(const Grant& grant, const DirectAccess& access)
 
 void DirectAccesses::read_sentinel(UnderWay& access)
 {
-    if (!access.haul.try_read_sentinel(access.sentinel))
-        braid_.call_for_attention();
+    if (!access.rdma_op.try_read_sentinel(access.sentinel))
+        qp_set_.call_for_attention();
 }
 
 // What it finds also decides about later accesses, unless the key has been granted anew.
 DirectAccesses::Finding DirectAccesses::examine(const UnderWay& witness)
 {
-    const auto [lowest, highest] = witness.haul.sentinel_values();
+    const auto [lowest, highest] = witness.rdma_op.sentinel_values();
     const std::uint64_t value = witness.sentinel_value;
     const auto granted = grants_.find(witness.key);
     const bool is_current =
@@ -178,8 +178,8 @@ DirectAccesses::Finding DirectAccesses::examine(const UnderWay& witness)
         return Finding::unsure;
     if (is_current) {
         Instant& good_until = granted->second.good_until;
-        good_until =
-            std::max(good_until, witness.haul.sentinel_asked_at() + UnmapWatch::Sentinel::notice);
+        good_until = std::max(good_until,
+                              witness.rdma_op.sentinel_asked_at() + UnmapWatch::Sentinel::notice);
     }
     return Finding::intact;
 }
@@ -190,24 +190,24 @@ bool DirectAccesses::try_finish_one()
         return false;
     const auto witness =
         std::find_if(under_way_.begin(), under_way_.end(),
-                     [](const UnderWay& access) { return access.haul.reads_sentinel(); });
+                     [](const UnderWay& access) { return access.rdma_op.reads_sentinel(); });
     if (witness == under_way_.end()) {
         read_sentinel(under_way_.back());
         return false;
     }
-    if (!witness->haul.has_finished())
+    if (!witness->rdma_op.has_finished())
         return false;
 
     const UnderWay& oldest = under_way_.front();
     const Finding finding = examine(*witness);
-    if (oldest.haul.is_read() && finding != Finding::intact) {
+    if (oldest.rdma_op.is_read() && finding != Finding::intact) {
         if (finding == Finding::unsure)
             read_sentinel(*witness);
         has_read_stale_ = finding == Finding::fallen;
         return false;
     }
     Cursor result{oldest.local};
-    oldest.haul.for_each_buffered([&](Bytes bytes) { result.write(bytes); });
+    oldest.rdma_op.for_each_buffered([&](Bytes bytes) { result.write(bytes); });
     under_way_.pop_front();
     ++finished_;
     return true;
@@ -216,19 +216,19 @@ bool DirectAccesses::try_finish_one()
 bool DirectAccesses::is_moving() const
 {
     return std::any_of(under_way_.begin(), under_way_.end(),
-                       [](const UnderWay& access) { return !access.haul.has_moved(); });
+                       [](const UnderWay& access) { return !access.rdma_op.has_moved(); });
 }
 
 bool DirectAccesses::is_writing() const
 {
     return std::any_of(under_way_.begin(), under_way_.end(), [](const UnderWay& access) {
-        return !access.haul.is_read() && !access.haul.has_moved();
+        return !access.rdma_op.is_read() && !access.rdma_op.has_moved();
     });
 }
 
 void DirectAccesses::request_acknowledgement()
 {
-    if (!under_way_.empty() && !under_way_.back().haul.reads_sentinel())
+    if (!under_way_.empty() && !under_way_.back().rdma_op.reads_sentinel())
         read_sentinel(under_way_.back());
 }
 
@@ -237,13 +237,13 @@ Unreported DirectAccesses::drop_all()
 {
     Unreported unreported;
     for (const UnderWay& access : under_way_) {
-        const Haul& haul = access.haul;
-        if (haul.is_read())
+        const RdmaOp& rdma_op = access.rdma_op;
+        if (rdma_op.is_read())
             break;
-        if (haul.has_moved()) {
+        if (rdma_op.has_moved()) {
             ++unreported.done;
-        } else if (haul.was_refused()) {
-            unreported.is_cut_short = !haul.is_one_packet();
+        } else if (rdma_op.was_refused()) {
+            unreported.is_cut_short = !rdma_op.is_one_packet();
             unreported.in_doubt += unreported.is_cut_short ? 1 : 0;
             break;
         } else {

@@ -7,7 +7,7 @@
 // cannot be, so it starts only if the sentinel had its value when the write was accepted.
 #pragma once
 
-#include "link/verbs/haul.h"
+#include "link/verbs/rdma_op.h"
 #include "wire/direct_path.h"
 
 namespace weft::verbs {
@@ -17,7 +17,8 @@ public:
     // What could go to the adapter now.
     enum class Allowed { nothing, reads, all };
 
-    DirectAccesses(Braid& braid, Registrar& registrar) : braid_(braid), registrar_(registrar) {}
+    DirectAccesses(QueuePairSet& qp_set, MrCache& mr_cache) : qp_set_(qp_set), mr_cache_(mr_cache)
+    {}
 
     // Throws if there are too many.
     void on_grant(const Grant& grant);
@@ -40,10 +41,10 @@ public:
     bool is_moving() const;
     // Whether the adapter has a write that the peer's has yet to acknowledge.
     bool is_writing() const;
-    // Makes sure that the strands will hear of that.
+    // Makes sure that the queue pairs will hear of that.
     void request_acknowledgement();
 
-    // Once the braid has halted.
+    // Once the queue pair set has halted.
     Unreported drop_all();
 
 private:
@@ -56,7 +57,7 @@ private:
         Instant at;
     };
     struct UnderWay {
-        Haul haul;
+        RdmaOp rdma_op;
         BufferView local;
         std::uint64_t key;
         Remote sentinel;
@@ -72,8 +73,8 @@ private:
     void read_sentinel(UnderWay& access);
     Finding examine(const UnderWay& witness);
 
-    Braid& braid_;
-    Registrar& registrar_;
+    QueuePairSet& qp_set_;
+    MrCache& mr_cache_;
     std::unordered_map<std::uint64_t, Granted> grants_;
     std::list<UnderWay> under_way_;   // Writes come first.
     std::list<Accepted> waiting_;     // behind those

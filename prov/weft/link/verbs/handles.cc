@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "base/address_space.h"
-#include "base/uninherited.h"
+#include "base/os/uninherited.h"
+#include "mem/address_space.h"
 
 namespace weft::verbs {
 

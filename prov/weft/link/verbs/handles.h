@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "base/error.h"
-#include "base/no_cancel.h"
+#include "base/os/no_cancel.h"
 
 namespace weft::verbs {
 

@@ -16,10 +16,10 @@ void Inflow::process(PacketKind kind, Bytes body)
 {
     if (kind == PacketKind::stream)
         return sink_.on_bytes(peer_, body);
-    const Loan loan = body_as<Loan>(body);
-    if (loan.size == 0 || loan.size > largest_loan || loan.strands == 0 ||
-        loan.strands > braid_.strands().size())
-        throw Error(EPROTO, "it lent ", loan.size, " bytes on ", loan.strands, " rails");
+    const RemoteBuffer loan = body_as<RemoteBuffer>(body);
+    if (loan.size == 0 || loan.size > largest_loan || loan.qps == 0 ||
+        loan.qps > qp_set_.qps().size())
+        throw Error(EPROTO, "it lent ", loan.size, " bytes on ", loan.qps, " rails");
     loan_ = loan;
     must_copy_ = false;
     start_reading();
@@ -27,7 +27,7 @@ void Inflow::process(PacketKind kind, Bytes body)
 
 bool Inflow::advance()
 {
-    const bool has_read = haul_ && haul_->has_finished();
+    const bool has_read = rdma_op_ && rdma_op_->has_finished();
     if (has_read)
         finish_reading();
     if (awaits_room())
@@ -50,34 +50,34 @@ void Inflow::start_reading()
     const BufferView landing = sink_.landing(peer_, storage);
     const iovec piece = landing.pieces.empty() ? iovec{} : landing.pieces.front();
     const std::size_t size = std::min(
-        {piece.iov_len, std::size_t{loan_.size}, braid_.first().rail().largest_transfer()});
+        {piece.iov_len, std::size_t{loan_.size}, qp_set_.first().rail().largest_transfer()});
 
-    auto haul = std::make_unique<Haul>(braid_, IBV_WR_RDMA_READ, loan_.memory);
-    Haul::Start outcome = Haul::Start::not_registered;
+    auto rdma_op = std::make_unique<RdmaOp>(qp_set_, IBV_WR_RDMA_READ, loan_.memory);
+    RdmaOp::Start outcome = RdmaOp::Start::not_registered;
     if (size > traits.copy_max && !must_copy_ && !(is_write && outflow_.has_void_loans())) {
         outcome =
-            haul->start_in_place({static_cast<std::byte*>(piece.iov_base), size}, registrar_,
-                                 std::min<std::size_t>(loan_.strands, braid_.stripes_for(size)));
-        must_copy_ = outcome == Haul::Start::not_registered;
+            rdma_op->start_in_place({static_cast<std::byte*>(piece.iov_base), size}, mr_cache_,
+                                    std::min<std::size_t>(loan_.qps, qp_set_.stripes_for(size)));
+        must_copy_ = outcome == RdmaOp::Start::not_registered;
     }
-    if (outcome == Haul::Start::not_registered)
+    if (outcome == RdmaOp::Start::not_registered)
         outcome =
-            haul->start_through_buffers(std::min<std::size_t>(loan_.size, Haul::largest_copy));
-    if (outcome == Haul::Start::started)
-        haul_ = std::move(haul);
+            rdma_op->start_through_buffers(std::min<std::size_t>(loan_.size, RdmaOp::largest_copy));
+    if (outcome == RdmaOp::Start::started)
+        rdma_op_ = std::move(rdma_op);
 }
 
 void Inflow::finish_reading()
 {
-    const Haul haul = std::move(*haul_);
-    haul_.reset();
-    loan_.memory = loan_.memory + haul.size();
-    loan_.size -= static_cast<std::uint32_t>(haul.size());
+    const RdmaOp rdma_op = std::move(*rdma_op_);
+    rdma_op_.reset();
+    loan_.memory = loan_.memory + rdma_op.size();
+    loan_.size -= static_cast<std::uint32_t>(rdma_op.size());
     if (loan_.size == 0)
         outflow_.return_loan();
-    if (haul.is_in_place())
-        sink_.on_landed(peer_, haul.size());
-    haul.for_each_buffered([&](Bytes bytes) { sink_.on_bytes(peer_, bytes); });
+    if (rdma_op.is_in_place())
+        sink_.on_landed(peer_, rdma_op.size());
+    rdma_op.for_each_buffered([&](Bytes bytes) { sink_.on_bytes(peer_, bytes); });
 }
 
 } // namespace weft::verbs

@@ -18,9 +18,9 @@ namespace weft::verbs {
 // Its calls throw if the peer breaks the protocol.
 class Inflow {
 public:
-    Inflow(Braid& braid, Registrar& registrar, Outflow& outflow, const DirectAccesses& direct,
+    Inflow(QueuePairSet& qp_set, MrCache& mr_cache, Outflow& outflow, const DirectAccesses& direct,
            Sink& sink, Peer& peer)
-        : braid_(braid), registrar_(registrar), outflow_(outflow), direct_(direct), sink_(sink),
+        : qp_set_(qp_set), mr_cache_(mr_cache), outflow_(outflow), direct_(direct), sink_(sink),
           peer_(peer)
     {}
 
@@ -31,14 +31,14 @@ public:
 
     bool has_loan() const { return loan_.size > 0; }
     bool has_write() const { return has_loan() && sink_.is_written_by(peer_); }
-    bool awaits_room() const { return has_loan() && !haul_; }
+    bool awaits_room() const { return has_loan() && !rdma_op_; }
     // Whether bytes may have landed of which the sink has not been told.
-    bool is_landing() const { return haul_ && haul_->is_in_place(); }
+    bool is_landing() const { return rdma_op_ && rdma_op_->is_in_place(); }
     // Whether more of them may.
-    bool is_filling() const { return is_landing() && !haul_->has_finished(); }
+    bool is_filling() const { return is_landing() && !rdma_op_->has_finished(); }
     bool is_filling(Extent memory) const
     {
-        return is_filling() && haul_->memory().overlaps(memory);
+        return is_filling() && rdma_op_->memory().overlaps(memory);
     }
 
 private:
@@ -51,15 +51,15 @@ private:
     void start_reading();
     void finish_reading();
 
-    Braid& braid_;
-    Registrar& registrar_;
+    QueuePairSet& qp_set_;
+    MrCache& mr_cache_;
     Outflow& outflow_;
     const DirectAccesses& direct_;
     Sink& sink_;
     Peer& peer_;
-    Loan loan_; // what is left of it
+    RemoteBuffer loan_; // what is left of it
     bool must_copy_ = false;
-    std::unique_ptr<Haul> haul_;
+    std::unique_ptr<RdmaOp> rdma_op_;
     std::list<Held> backlog_;
     std::size_t backlog_cost_ = 0;
 };

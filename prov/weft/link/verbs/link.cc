@@ -1,9 +1,9 @@
 #include "link/verbs/link.h"
 
-#include "base/address_space.h"
-#include "base/fd.h"
 #include "base/log.h"
-#include "link/verbs/conduit.h"
+#include "base/os/fd.h"
+#include "link/verbs/rc_connection.h"
+#include "mem/address_space.h"
 
 namespace weft::verbs {
 namespace {
@@ -32,25 +32,24 @@ public:
     Railway(std::span<const Adapter> adapters, const Options& options, Sink& sink,
             Poller<WatchedSocket>& control, LinkCounters& counters)
         : may_pin_(may_pin_user_memory()), patience_(options.patience),
-          switchboard_(options, control, counters),
-          registrar_(open_rails(adapters, control), may_pin_, counters),
-          regions_(registrar_), commons_{sink,       counters, switchboard_,
-                                         registrar_, regions_, patience_}
+          rdma_cm_(options, control, counters),
+          mr_cache_(open_rails(adapters, control), may_pin_, counters),
+          regions_(mr_cache_), commons_{sink, counters, rdma_cm_, mr_cache_, regions_, patience_}
     {
         for (const auto& rail : rails_)
-            rail->free_pinned_memory = [this] { return registrar_.evict_all(); };
+            rail->free_pinned_memory = [this] { return mr_cache_.evict_all(); };
     }
 
-    Rails rails() const override { return switchboard_.rails(); }
+    Rails rails() const override { return rdma_cm_.rails(); }
 
     std::unique_ptr<Connection> expect(const RailTokens& tokens) override
     {
-        return std::make_unique<Conduit>(commons_, tokens, nullptr);
+        return std::make_unique<RcConnection>(commons_, tokens, nullptr);
     }
 
     std::unique_ptr<Connection> call(const RailTokens& tokens, const Rails& rails) override
     {
-        return std::make_unique<Conduit>(commons_, tokens, &rails);
+        return std::make_unique<RcConnection>(commons_, tokens, &rails);
     }
 
     bool poll() override;
@@ -60,7 +59,7 @@ public:
     void withdraw(std::uint64_t key, BufferView memory) override;
 
 private:
-    Registrar::Limits open_rails(std::span<const Adapter> adapters, Poller<WatchedSocket>& control);
+    MrCache::Limits open_rails(std::span<const Adapter> adapters, Poller<WatchedSocket>& control);
     bool collect();
     void drop_lost_memory();
 
@@ -68,26 +67,26 @@ private:
     Duration patience_;
     Poller<Rail> wake_ups_;
     std::vector<std::unique_ptr<Rail>> rails_;
-    Switchboard switchboard_;
-    Registrar registrar_;
+    RdmaCm rdma_cm_;
+    MrCache mr_cache_;
     PinnedRegions regions_;
     Commons commons_;
     std::uint64_t losses_seen_ = 0;
 };
 
-Registrar::Limits Railway::open_rails(std::span<const Adapter> adapters,
-                                      Poller<WatchedSocket>& control)
+MrCache::Limits Railway::open_rails(std::span<const Adapter> adapters,
+                                    Poller<WatchedSocket>& control)
 {
     const std::size_t receive_bytes = std::min(
         pinning_limit().value_or(SIZE_MAX) / receives_share / adapters.size(), most_receive_bytes);
-    Registrar::Limits limits;
+    MrCache::Limits limits;
     std::optional<Error> failure;
     rails_.reserve(adapters.size());
     for (const Adapter& adapter : adapters) {
         try {
             auto rail =
                 std::make_unique<Rail>(adapter, rails_.size(), receive_bytes, control, wake_ups_);
-            switchboard_.listen_on(*rail);
+            rdma_cm_.listen_on(*rail);
             limits.narrow_to(rail->limits());
             rails_.push_back(std::move(rail));
         } catch (const Error& error) {
@@ -112,15 +111,15 @@ bool Railway::collect()
 
 bool Railway::poll()
 {
-    if (registrar_.losses() != losses_seen_) [[unlikely]]
+    if (mr_cache_.losses() != losses_seen_) [[unlikely]]
         drop_lost_memory();
     bool has_moved = collect();
     // One that asks again meanwhile has its turn in the next poll.
-    for (const Braid *last = commons_.agenda.back(), *braid = nullptr; braid != last;) {
-        auto& conduit = static_cast<Conduit&>(*commons_.agenda.front());
-        commons_.agenda.remove(conduit);
-        has_moved |= conduit.attend();
-        braid = &conduit;
+    for (const QueuePairSet *last = commons_.agenda.back(), *qp_set = nullptr; qp_set != last;) {
+        auto& rc = static_cast<RcConnection&>(*commons_.agenda.front());
+        commons_.agenda.remove(rc);
+        has_moved |= rc.attend();
+        qp_set = &rc;
     }
     // Always, since a connection that ends gives its buffers back between two polls.
     for (const auto& rail : rails_)
@@ -144,10 +143,10 @@ void Railway::await_input()
 
 void Railway::drop_lost_memory()
 {
-    const std::uint64_t losses = registrar_.losses();
-    registrar_.drop_lost();
+    const std::uint64_t losses = mr_cache_.losses();
+    mr_cache_.drop_lost();
     for (const std::uint64_t key : regions_.fallen_keys()) {
-        commons_.started.for_each([&](Conduit& conduit) { conduit.revoke(key); });
+        commons_.started.for_each([&](RcConnection& rc) { rc.revoke(key); });
         regions_.drop(key);
     }
     losses_seen_ = losses;
@@ -156,12 +155,12 @@ void Railway::drop_lost_memory()
 void Railway::withdraw(std::uint64_t key, BufferView memory)
 {
     collect();
-    commons_.started.for_each([&](Conduit& conduit) { conduit.withdraw(key); });
+    commons_.started.for_each([&](RcConnection& rc) { rc.withdraw(key); });
     regions_.drop(key);
     for (const iovec& piece : memory.pieces) {
         const Extent extent = Extent::of(piece.iov_base, piece.iov_len);
-        commons_.started.for_each([&](Conduit& conduit) { conduit.withdraw(extent); });
-        registrar_.drop_loans(extent);
+        commons_.started.for_each([&](RcConnection& rc) { rc.withdraw(extent); });
+        mr_cache_.drop_loans(extent);
     }
 }
 

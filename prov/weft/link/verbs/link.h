@@ -9,7 +9,7 @@
 //
 // Soft-RoCE forgives much that hardware does not, so no test would notice a break of these rules.
 // Hardware:
-// - frees a send queue's entry only when a later one is signalled. So each strand counts its
+// - frees a send queue's entry only when a later one is signalled. So each queue pair counts its
 //   requests, and signals at least every quarter of the queue.
 // - makes an entry for every request when a queue pair fails. So all requests on a rail, signalled
 //   or not, are bounded by its completion queue.
@@ -34,9 +34,9 @@
 #include <memory>
 
 #include "base/counters.h"
-#include "base/extent.h"
 #include "link/socket.h"
 #include "link/verbs/adapter.h"
+#include "mem/extent.h"
 #include "wire/direct_path.h"
 #include "wire/link_traits.h"
 #include "wire/rails.h"

@@ -12,8 +12,8 @@ constexpr std::size_t most_lent_bytes = 2 * largest_loan;
 
 bool Outflow::may_send(std::size_t size) const
 {
-    const Strand& strand = braid_.first();
-    return strand.room() > 0 && (strand.fits_inline(size) || strand.reserve_buffers(1) == 1);
+    const QueuePair& qp = qp_set_.first();
+    return qp.room() > 0 && (qp.fits_inline(size) || qp.reserve_buffers(1) == 1);
 }
 
 bool Outflow::fits_backlog(std::size_t size) const
@@ -21,13 +21,13 @@ bool Outflow::fits_backlog(std::size_t size) const
     return loans_.empty() || cost_ - loans_.front().cost_before + backlog_cost(size) <= backlog_max;
 }
 
-void Outflow::send(Strand::Batch& batch, PacketKind kind, Cursor& from, std::size_t size)
+void Outflow::send(QueuePair::Batch& batch, PacketKind kind, Cursor& from, std::size_t size)
 {
     batch.send({.kind = kind, .loans_returned = loans_returned_}, from, size);
     owes_receipt_ = false;
 }
 
-void Outflow::send(Strand::Batch& batch, PacketKind kind, Bytes body)
+void Outflow::send(QueuePair::Batch& batch, PacketKind kind, Bytes body)
 {
     const iovec piece{const_cast<std::byte*>(body.data()), body.size()};
     Cursor from{{{&piece, 1}, body.size()}};
@@ -38,9 +38,9 @@ void Outflow::send(Strand::Batch& batch, PacketKind kind, Bytes body)
 
 std::size_t Outflow::write(BufferView bytes, bool is_awaited)
 {
-    if (!speaks_first_ && !braid_.has_heard())
+    if (!speaks_first_ && !qp_set_.has_heard())
         return 0;
-    Strand::Batch batch{braid_.first()};
+    QueuePair::Batch batch{qp_set_.first()};
     if (is_awaited)
         batch.signal();
     if (!notices_.empty() && !send_notices(batch))
@@ -74,7 +74,7 @@ std::size_t Outflow::write(BufferView bytes, bool is_awaited)
     if (written == bytes.size)
         refused_ = {};
     if (written > 0)
-        stream_end_ = braid_.first().last_request();
+        stream_end_ = qp_set_.first().last_request();
     return written;
 }
 
@@ -84,7 +84,7 @@ bool Outflow::is_for_lending(const iovec& piece) const
            !refused_.contains(Extent::of(piece.iov_base, piece.iov_len));
 }
 
-std::size_t Outflow::copy(Strand::Batch& batch, BufferView bytes)
+std::size_t Outflow::copy(QueuePair::Batch& batch, BufferView bytes)
 {
     Cursor from{bytes};
     while (from.remaining() > 0) {
@@ -97,34 +97,34 @@ std::size_t Outflow::copy(Strand::Batch& batch, BufferView bytes)
     return bytes.size - from.remaining();
 }
 
-Outflow::Lending Outflow::lend(Strand::Batch& batch, Bytes memory)
+Outflow::Lending Outflow::lend(QueuePair::Batch& batch, Bytes memory)
 {
-    if (lent_bytes_ + memory.size() > most_lent_bytes || !fits_backlog(sizeof(Loan)) ||
-        !may_send(sizeof(Loan)))
+    if (lent_bytes_ + memory.size() > most_lent_bytes || !fits_backlog(sizeof(RemoteBuffer)) ||
+        !may_send(sizeof(RemoteBuffer)))
         return Lending::later;
-    const std::size_t strands = braid_.stripes_for(memory.size());
+    const std::size_t qps = qp_set_.stripes_for(memory.size());
     try {
         std::shared_ptr<Registration> registration =
-            registrar_.acquire(Registrar::Purpose::loan, memory, braid_, strands);
+            mr_cache_.acquire(MrCache::Purpose::loan, memory, qp_set_, qps);
         if (!registration)
             return Lending::refused;
         loans_.push_back(
-            {std::move(registration), memory.size(), cost_ + backlog_cost(sizeof(Loan))});
+            {std::move(registration), memory.size(), cost_ + backlog_cost(sizeof(RemoteBuffer))});
     } catch (const std::bad_alloc&) {
         return Lending::refused; // Part of the stream may have gone, so the caller must hear of it.
     }
     lent_bytes_ += memory.size();
     cost_ = loans_.back().cost_before;
     send(batch, PacketKind::loan,
-         bytes_of(Loan{loans_.back().registration->remote(braid_, memory.data()),
-                       static_cast<std::uint32_t>(memory.size()),
-                       static_cast<std::uint32_t>(strands)}));
+         bytes_of(RemoteBuffer{loans_.back().registration->remote(qp_set_, memory.data()),
+                               static_cast<std::uint32_t>(memory.size()),
+                               static_cast<std::uint32_t>(qps)}));
     return Lending::lent;
 }
 
 void Outflow::take_returns()
 {
-    for (; loans_ended_ != braid_.loans_returned(); ++loans_ended_) {
+    for (; loans_ended_ != qp_set_.loans_returned(); ++loans_ended_) {
         if (loans_.empty())
             throw Error(EPROTO, "it returned memory that was not lent to it");
         lent_bytes_ -= loans_.front().size;
@@ -155,7 +155,7 @@ bool Outflow::has_void_loans() const
 
 bool Outflow::is_delivered() const
 {
-    return lent_bytes_ == 0 && braid_.first().has_finished(stream_end_);
+    return lent_bytes_ == 0 && qp_set_.first().has_finished(stream_end_);
 }
 
 // ---- Other packets
@@ -163,10 +163,10 @@ bool Outflow::is_delivered() const
 void Outflow::notify(PacketKind kind, Bytes body)
 {
     notices_.push_back({kind, {body.begin(), body.end()}});
-    braid_.call_for_attention();
+    qp_set_.call_for_attention();
 }
 
-bool Outflow::send_notices(Strand::Batch& batch)
+bool Outflow::send_notices(QueuePair::Batch& batch)
 {
     for (; !notices_.empty() && may_send(notices_.front().body.size()); notices_.pop_front())
         send(batch, notices_.front().kind, notices_.front().body);
@@ -177,14 +177,14 @@ void Outflow::return_loan()
 {
     ++loans_returned_;
     owes_receipt_ = true;
-    braid_.call_for_attention();
+    qp_set_.call_for_attention();
 }
 
 bool Outflow::flush()
 {
     if (!owes_receipt_ && notices_.empty())
         return true;
-    Strand::Batch batch{braid_.first()};
+    QueuePair::Batch batch{qp_set_.first()};
     if (send_notices(batch) && owes_receipt_ && may_send(0))
         send(batch, PacketKind::receipt, {});
     return !owes_receipt_ && notices_.empty();

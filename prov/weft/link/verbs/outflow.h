@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "link/verbs/registrar.h"
+#include "link/verbs/mr_cache.h"
 
 namespace weft::verbs {
 
@@ -11,7 +11,7 @@ class Outflow {
 public:
     using Choice = std::function<bool(Extent loan)>;
 
-    Outflow(Braid& braid, Registrar& registrar) : braid_(braid), registrar_(registrar) {}
+    Outflow(QueuePairSet& qp_set, MrCache& mr_cache) : qp_set_(qp_set), mr_cache_(mr_cache) {}
 
     // The side that has been called speaks first, since it is the last to learn that it may.
     void speak_first() { speaks_first_ = owes_receipt_ = true; }
@@ -35,7 +35,7 @@ public:
     // Lets go of the keys of such loans. The peer is refused if it has yet to finish reading them.
     void void_loans(const Choice& is_chosen);
     bool has_void_loans() const;
-    // Once the braid has halted. They still count as undelivered.
+    // Once the queue pair set has halted. They still count as undelivered.
     void drop_loans() { loans_.clear(); }
 
 private:
@@ -52,15 +52,15 @@ private:
 
     bool may_send(std::size_t size) const;
     bool fits_backlog(std::size_t size) const;
-    void send(Strand::Batch& batch, PacketKind kind, Cursor& from, std::size_t size);
-    void send(Strand::Batch& batch, PacketKind kind, Bytes body);
-    bool send_notices(Strand::Batch& batch);
-    std::size_t copy(Strand::Batch& batch, BufferView bytes);
-    Lending lend(Strand::Batch& batch, Bytes memory);
+    void send(QueuePair::Batch& batch, PacketKind kind, Cursor& from, std::size_t size);
+    void send(QueuePair::Batch& batch, PacketKind kind, Bytes body);
+    bool send_notices(QueuePair::Batch& batch);
+    std::size_t copy(QueuePair::Batch& batch, BufferView bytes);
+    Lending lend(QueuePair::Batch& batch, Bytes memory);
     bool is_for_lending(const iovec& piece) const;
 
-    Braid& braid_;
-    Registrar& registrar_;
+    QueuePairSet& qp_set_;
+    MrCache& mr_cache_;
     bool speaks_first_ = false;
     bool owes_receipt_ = false;
     std::uint16_t loans_returned_ = 0; // of the peer's

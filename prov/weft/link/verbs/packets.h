@@ -11,7 +11,7 @@ inline constexpr std::size_t packet_size = 8_KiB;
 enum class PacketKind : std::uint8_t {
     receipt,      // empty; also the first packet, which the dialler sends
     stream,       // the next bytes
-    loan,         // a Loan of the next bytes
+    loan,         // a RemoteBuffer of the next bytes
     grant,        // a Grant
     revocation,   // the key of one
     confirmation, // how many revocations have come, whose keys its sender has finished with
@@ -24,7 +24,7 @@ struct PacketHeader {
     std::uint16_t loans_returned = 0; // so far, wrapping round
 };
 
-// Memory of the other side's, with its key on each strand of the connection.
+// Memory of the other side's, with its key on each queue pair of the connection.
 struct Remote {
     Remote operator+(std::uint64_t offset) const { return {address + offset, keys}; }
 
@@ -32,10 +32,10 @@ struct Remote {
     std::array<std::uint32_t, most_rails> keys{};
 };
 
-struct Loan {
+struct RemoteBuffer {
     Remote memory;
     std::uint32_t size = 0;
-    std::uint32_t strands = 0; // that have a key for it
+    std::uint32_t qps = 0; // that have a key for it
 };
 
 inline constexpr std::size_t largest_loan = 4_MiB;
@@ -74,7 +74,7 @@ Body body_as(Bytes packet)
 // The private data of librdmacm's request and reply.
 struct Calling {
     RailTokens::Token token;
-    std::uint8_t is_first; // of the strands
+    std::uint8_t is_first; // of the queue pairs
 };
 
 } // namespace weft::verbs

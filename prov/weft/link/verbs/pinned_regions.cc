@@ -1,6 +1,6 @@
 #include "link/verbs/pinned_regions.h"
 
-#include "base/address_space.h"
+#include "mem/address_space.h"
 
 namespace weft::verbs {
 namespace {
@@ -17,15 +17,14 @@ unsigned access_to(const SharedRegion& region)
 
 } // namespace
 
-bool PinnedRegions::is_worth_pinning(Extent memory, std::size_t strands)
+bool PinnedRegions::is_worth_pinning(Extent memory, std::size_t qps)
 {
-    return memory.size() <= SIZE_MAX / strands &&
-           registrar_.has_room_for(strands * memory.size()) &&
+    return memory.size() <= SIZE_MAX / qps && mr_cache_.has_room_for(qps * memory.size()) &&
            (memory.size() <= most_absent_bytes || absent_bytes(memory) <= most_absent_bytes);
 }
 
 std::shared_ptr<const PinnedRegion> PinnedRegions::pin(const SharedRegion& region,
-                                                       const Braid& braid)
+                                                       const QueuePairSet& qp_set)
 {
     const auto is_refused = [&] {
         const auto found = regions_.find(region.key);
@@ -33,18 +32,18 @@ std::shared_ptr<const PinnedRegion> PinnedRegions::pin(const SharedRegion& regio
     };
     if (is_refused() || Clock::now() < tries_again_at_)
         return nullptr;
-    std::shared_ptr<const PinnedRegion> pinned = try_pin(region, braid);
+    std::shared_ptr<const PinnedRegion> pinned = try_pin(region, qp_set);
     if (!pinned && !is_refused())
         tries_again_at_ = Clock::now() + pause_after_failure;
     return pinned;
 }
 
 std::shared_ptr<const PinnedRegion> PinnedRegions::try_pin(const SharedRegion& region,
-                                                           const Braid& braid)
+                                                           const QueuePairSet& qp_set)
 {
     const NoCancel no_cancel;
-    const std::size_t strands = braid.strands().size();
-    UnmapWatch* watch = registrar_.watch();
+    const std::size_t qps = qp_set.qps().size();
+    UnmapWatch* watch = mr_cache_.watch();
     if (!watch)
         return nullptr;
 
@@ -57,33 +56,33 @@ std::shared_ptr<const PinnedRegion> PinnedRegions::try_pin(const SharedRegion& r
         if (!pinned->sentinel)
             return nullptr;
         found = regions_.emplace(region.key, nullptr).first;
-        if (!is_worth_pinning(memory, strands) || !watch->watch(memory))
+        if (!is_worth_pinning(memory, qps) || !watch->watch(memory))
             return nullptr;
-        pinned->memory.emplace(registrar_, memory, access_to(region));
-        if (!pinned->memory->try_extend_to(braid, strands) || !watch->confirm(memory))
+        pinned->memory.emplace(mr_cache_, memory, access_to(region));
+        if (!pinned->memory->try_extend_to(qp_set, qps) || !watch->confirm(memory))
             return nullptr;
         found->second = std::move(pinned);
     }
     if (!sentinels_)
-        sentinels_.emplace(registrar_, Extent::of(watch->sentinels()), IBV_ACCESS_REMOTE_READ);
+        sentinels_.emplace(mr_cache_, Extent::of(watch->sentinels()), IBV_ACCESS_REMOTE_READ);
     PinnedRegion& pinned = *found->second;
-    if (!sentinels_->try_extend_to(braid, strands) ||
-        !pinned.memory.value().try_extend_to(braid, strands))
+    if (!sentinels_->try_extend_to(qp_set, qps) ||
+        !pinned.memory.value().try_extend_to(qp_set, qps))
         return nullptr;
     return found->second;
 }
 
 Grant PinnedRegions::grant(const SharedRegion& region, const PinnedRegion& pinned,
-                           const Braid& braid) const
+                           const QueuePairSet& qp_set) const
 {
-    const Bytes sentinel = registrar_.watch()->sentinels().subspan(pinned.sentinel->offset());
+    const Bytes sentinel = mr_cache_.watch()->sentinels().subspan(pinned.sentinel->offset());
     return {.key = region.key,
             .base = region.base,
             .size = region.memory.size(),
             .may_read = region.may_read,
             .may_write = region.may_write,
-            .memory = pinned.memory.value().remote(braid, region.memory.data()),
-            .sentinel = sentinels_.value().remote(braid, sentinel.data()),
+            .memory = pinned.memory.value().remote(qp_set, region.memory.data()),
+            .sentinel = sentinels_.value().remote(qp_set, sentinel.data()),
             .sentinel_value = pinned.sentinel->value()};
 }
 

@@ -1,7 +1,7 @@
 // The regions that an endpoint has opened to direct access.
 #pragma once
 
-#include "link/verbs/registrar.h"
+#include "link/verbs/mr_cache.h"
 #include "wire/direct_path.h"
 
 namespace weft::verbs {
@@ -13,22 +13,24 @@ struct PinnedRegion {
 
 class PinnedRegions {
 public:
-    explicit PinnedRegions(Registrar& registrar) : registrar_(registrar) {}
+    explicit PinnedRegions(MrCache& mr_cache) : mr_cache_(mr_cache) {}
 
     // Pins it at its first use. Null if the engine has to go on serving it.
-    std::shared_ptr<const PinnedRegion> pin(const SharedRegion& region, const Braid& braid);
-    // For a braid on which pin() has succeeded.
-    Grant grant(const SharedRegion& region, const PinnedRegion& pinned, const Braid& braid) const;
+    std::shared_ptr<const PinnedRegion> pin(const SharedRegion& region, const QueuePairSet& qp_set);
+    // For a queue pair set on which pin() has succeeded.
+    Grant grant(const SharedRegion& region, const PinnedRegion& pinned,
+                const QueuePairSet& qp_set) const;
 
     void drop(std::uint64_t key) { regions_.erase(key); }
     // Those whose memory has lost pages.
     std::vector<std::uint64_t> fallen_keys() const;
 
 private:
-    std::shared_ptr<const PinnedRegion> try_pin(const SharedRegion& region, const Braid& braid);
-    bool is_worth_pinning(Extent memory, std::size_t strands);
+    std::shared_ptr<const PinnedRegion> try_pin(const SharedRegion& region,
+                                                const QueuePairSet& qp_set);
+    bool is_worth_pinning(Extent memory, std::size_t qps);
 
-    Registrar& registrar_;
+    MrCache& mr_cache_;
     Instant tries_again_at_; // after a failure that may pass
     std::optional<Registration> sentinels_;
     // Null for one that has been refused.

@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "base/log.h"
-#include "link/verbs/strand.h"
+#include "link/verbs/queue_pair.h"
 
 namespace weft::verbs {
 namespace {
@@ -85,29 +85,29 @@ void Rail::lose(std::string_view cause)
     // The descriptors of a device that is gone stay readable.
     events_->pause();
     wake_ups_.forget(channel_->fd);
-    fail_strands(cause);
+    fail_qps(cause);
 }
 
 Instant Rail::watch_port(Instant now, Duration patience)
 {
     if (down_since_ != never && now >= down_since_ + patience) {
         down_since_ = never;
-        fail_strands("its port is down");
+        fail_qps("its port is down");
     }
     return down_since_ == never ? never : down_since_ + patience;
 }
 
-void Rail::fail_strands(std::string_view cause)
+void Rail::fail_qps(std::string_view cause)
 {
-    for (const auto& [number, strand] : strands_)
-        strand->fail(cause);
+    for (const auto& [number, qp] : qps_)
+        qp->fail(cause);
 }
 
-// ---- Strands
+// ---- Queue pairs
 
-Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(Strand& strand, ibv_qp_cap& size)
+Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(QueuePair& qp, ibv_qp_cap& size)
 {
-    ibv_qp_init_attr shape{.qp_context = &strand,
+    ibv_qp_init_attr shape{.qp_context = &qp,
                            .send_cq = completions_.get(),
                            .recv_cq = completions_.get(),
                            .srq = receives_->get(),
@@ -123,7 +123,7 @@ Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(Strand& strand, ibv_qp_cap&
         if (queue_pair) {
             inline_size_ = wanted;
             size = shape.cap;
-            strands_[queue_pair->qp_num] = &strand;
+            qps_[queue_pair->qp_num] = &qp;
             return queue_pair;
         }
         if (error == EINVAL && wanted > 0)
@@ -135,22 +135,22 @@ Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(Strand& strand, ibv_qp_cap&
 
 void Rail::forget(std::uint32_t queue_pair)
 {
-    strands_.erase(queue_pair);
+    qps_.erase(queue_pair);
     receives_->on_queue_pair_destroyed();
 }
 
 // Destroying it sooner would lose, for good, any buffer that it has taken and not yet completed.
-void Rail::await_last_receive(const Strand& strand)
+void Rail::await_last_receive(const QueuePair& qp)
 {
     const Instant deadline =
         Clock::now() + (reports_last_receive_ ? longest_drain : shortest_drain);
-    while (!strand.has_last_receive() && !is_lost_ && Clock::now() < deadline) {
+    while (!qp.has_last_receive() && !is_lost_ && Clock::now() < deadline) {
         pollfd watched{context_->async_fd, POLLIN, 0};
         const timespec timeout = time_until(deadline);
         ppoll(&watched, 1, &timeout, nullptr);
         take_events();
     }
-    reports_last_receive_ |= strand.has_last_receive();
+    reports_last_receive_ |= qp.has_last_receive();
 }
 
 // ---- Completions
@@ -175,16 +175,16 @@ void Rail::on_completion(const ibv_wc& completion)
 {
     const bool is_receive = ReceiveQueue::is_receive(completion);
     Lease packet = is_receive ? receives_->take(completion) : nullptr;
-    const auto found = strands_.find(completion.qp_num);
-    if (found == strands_.end())
+    const auto found = qps_.find(completion.qp_num);
+    if (found == qps_.end())
         return;
-    Strand& strand = *found->second;
+    QueuePair& qp = *found->second;
     if (completion.status != IBV_WC_SUCCESS)
-        strand.on_error(completion, is_receive);
+        qp.on_error(completion, is_receive);
     else if (is_receive)
-        strand.on_received(std::move(packet), completion);
+        qp.on_received(std::move(packet), completion);
     else
-        strand.on_finished(completion.wr_id);
+        qp.on_finished(completion.wr_id);
 }
 
 void Rail::replenish(bool is_idle)
@@ -254,7 +254,7 @@ void Rail::on_event(const ibv_async_event& event)
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-        return static_cast<Strand*>(event.element.qp->qp_context)->on_event(event.event_type);
+        return static_cast<QueuePair*>(event.element.qp->qp_context)->on_event(event.event_type);
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
@@ -266,7 +266,7 @@ void Rail::on_event(const ibv_async_event& event)
             if (!is_up_)
                 down_since_ = std::min(down_since_, Clock::now());
             else if (std::exchange(down_since_, never) != never)
-                fail_strands(no_fault);
+                fail_qps(no_fault);
         }
         break;
     default:

@@ -11,7 +11,7 @@
 
 namespace weft::verbs {
 
-class Strand;
+class QueuePair;
 
 class Rail {
 public:
@@ -32,35 +32,37 @@ public:
     // Returns whether it has freed any.
     std::function<bool()> free_pinned_memory = [] { return false; };
 
-    // Not every driver completes the requests that an outage has hit, so strands end with any: as
-    // the port comes back, or with a fault after `patience`. Returns when to call again.
+    // Not every driver completes the requests that an outage has hit, so queue pairs end with any:
+    // as the port comes back, or with a fault after `patience`. Returns when to call again.
     Instant watch_port(Instant now, Duration patience);
 
-    // For good, and with every strand on it.
+    // For good, and with every queue pair on it.
     void lose(std::string_view cause);
 
-    // ---- Strands.
+    // ---- Queue pairs.
 
-    // Its completions and events go to the strand until forget(). Sets `size` to what it has got.
-    Handle<ibv_qp, ibv_destroy_qp> make_queue_pair(Strand& strand, ibv_qp_cap& size);
+    // Its completions and events go to the queue pair until forget(). Sets `size` to what it has
+    // got.
+    Handle<ibv_qp, ibv_destroy_qp> make_queue_pair(QueuePair& qp, ibv_qp_cap& size);
     // For one in the error state: waits until it is sure to take no more receive buffers.
-    void await_last_receive(const Strand& strand);
+    void await_last_receive(const QueuePair& qp);
     void forget(std::uint32_t queue_pair);
 
     // ---- Completions.
 
-    // Tells strands what has finished and arrived, and calls nothing else. Returns whether any has.
+    // Tells queue pairs what has finished and arrived, and calls nothing else. Returns whether any
+    // has.
     bool collect();
     // Gives the receive buffers that are no longer needed back to the adapter.
     void replenish(bool is_idle);
     void await_completion();
 
-    // ---- What strands draw on.
+    // ---- What queue pairs draw on.
 
     // Every request may make an entry, signalled or not, since all do when a queue pair fails. So
     // the completion queue cannot overrun while no more than this are outstanding.
     std::size_t request_room() const { return request_budget_ - outstanding_; }
-    // Unsignalled requests count until a later one completes, which on a quiet strand is never.
+    // Unsignalled requests count until a later one completes, which on a quiet queue pair is never.
     bool may_leave_unsignalled() const { return unsignalled_ < request_budget_ / 4; }
     void count_requests(std::ptrdiff_t outstanding, std::ptrdiff_t unsignalled)
     {
@@ -69,7 +71,7 @@ public:
     }
 
     // Returns how many can be taken, up to `wanted`. Stopped peers may be holding the usual number,
-    // so more are made for a strand that has nothing to wait for.
+    // so more are made for a queue pair that has nothing to wait for.
     std::size_t reserve_buffers(std::size_t wanted, bool is_idle);
     Lease take_buffer() { return outgoing_.take(); }
 
@@ -77,7 +79,7 @@ private:
     void make_queues(std::size_t receive_bytes);
     bool try_grow_buffers();
     void on_completion(const ibv_wc& completion);
-    void fail_strands(std::string_view cause);
+    void fail_qps(std::string_view cause);
     void take_events();
     void on_event(const ibv_async_event& event);
 
@@ -94,14 +96,14 @@ private:
     std::optional<ReceiveQueue> receives_;
     std::optional<WatchedSocket> events_;
 
-    std::unordered_map<std::uint32_t, Strand*> strands_;
+    std::unordered_map<std::uint32_t, QueuePair*> qps_;
     std::size_t request_budget_ = 0;
     std::size_t outstanding_ = 0;
     std::size_t unsignalled_ = 0;
     std::uint32_t inline_size_;
     Instant grows_again_at_;
     bool is_up_ = true;
-    Instant down_since_ = never; // until its strands have failed
+    Instant down_since_ = never; // until its queue pairs have failed
     bool is_lost_ = false;
     bool is_armed_ = false;
     bool reports_last_receive_ = false;

@@ -1,0 +1,137 @@
+#include "api/av/address_set.h"
+
+#include "base/settings.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace weft {
+
+AddressSet::AddressSet(AddressVector& vector, const fi_av_set_attr& attributes, void* context)
+    : Object(FI_CLASS_AV_SET, context), vector_(vector)
+{
+    static constinit fi_ops_av_set set_ops{.size = sizeof(fi_ops_av_set),
+                                           .set_union = entry<unite>,
+                                           .intersect = entry<filter<true>>,
+                                           .diff = entry<filter<false>>,
+                                           .insert = entry<insert>,
+                                           .remove = entry<remove>,
+                                           .addr = entry<give_address>};
+    ops = &set_ops;
+    if (attributes.comm_key_size > 0)
+        key_.assign(reinterpret_cast<const char*>(attributes.comm_key), attributes.comm_key_size);
+
+    const bool is_universe = attributes.flags & FI_UNIVERSE;
+    if (!is_universe && attributes.start_addr == FI_ADDR_NOTAVAIL)
+        return;
+    const fi_addr_t end =
+        std::min(is_universe ? UINT64_MAX : attributes.end_addr, vector.table().end());
+    const fi_addr_t stride = is_universe ? 1 : std::clamp<fi_addr_t>(attributes.stride, 1, end + 1);
+    for (fi_addr_t address = is_universe ? 0 : attributes.start_addr; address <= end;
+         address += stride) {
+        if (vector.table().lookup(address))
+            add(address);
+    }
+}
+
+int AddressSet::open(fid_av* vector, fi_av_set_attr* attributes, fid_av_set** set, void* context)
+{
+    constexpr std::uint64_t kinds = FI_BARRIER_SET | FI_BROADCAST_SET | FI_ALLTOALL_SET |
+                                    FI_ALLREDUCE_SET | FI_ALLGATHER_SET | FI_REDUCE_SCATTER_SET |
+                                    FI_REDUCE_SET | FI_SCATTER_SET | FI_GATHER_SET;
+    if (!attributes || !set || (attributes->comm_key_size > 0 && !attributes->comm_key))
+        return -FI_EINVAL;
+    if (attributes->flags & ~(kinds | FI_UNIVERSE))
+        return -FI_EBADFLAGS;
+    if (attributes->comm_key_size > longest_job_key)
+        throw Error(FI_EINVAL, "a comm_key has at most ", longest_job_key, " bytes");
+
+    const fi_addr_t start = attributes->start_addr;
+    const fi_addr_t end = attributes->end_addr;
+    if (!(attributes->flags & FI_UNIVERSE) &&
+        (start > end || (start != end && (end == FI_ADDR_NOTAVAIL || attributes->stride == 0))))
+        throw Error(FI_EINVAL,
+                    "a set needs a range with a stride, or FI_ADDR_NOTAVAIL for both ends");
+
+    *set = new AddressSet{AddressVector::of(vector), *attributes, context};
+    return 0;
+}
+
+std::vector<fi_addr_t> AddressSet::addresses() const
+{
+    const std::lock_guard lock{mutex_};
+    return ordered_;
+}
+
+std::vector<fi_addr_t> AddressSet::addresses_in(const fid_av_set* other) const
+{
+    const AddressSet& set = insist_on(other, "address vector set");
+    if (&set.vector() != &vector())
+        throw Error(FI_EINVAL, "the two sets belong to different address vectors");
+    return set.addresses();
+}
+
+bool AddressSet::add(fi_addr_t address)
+{
+    if (present_.contains(address))
+        return false;
+    ordered_.reserve(std::bit_ceil(ordered_.size() + 1));
+    present_.insert(address);
+    ordered_.push_back(address);
+    return true;
+}
+
+int AddressSet::unite(fid_av_set* set, const fid_av_set* other)
+{
+    AddressSet& self = of(set);
+    const std::vector<fi_addr_t> added = self.addresses_in(other);
+    const std::lock_guard lock{self.mutex_};
+    for (const fi_addr_t address : added)
+        self.add(address);
+    return 0;
+}
+
+template <bool keeps_common>
+int AddressSet::filter(fid_av_set* set, const fid_av_set* other)
+{
+    AddressSet& self = of(set);
+    std::vector<fi_addr_t> others = self.addresses_in(other);
+    std::sort(others.begin(), others.end());
+    const std::lock_guard lock{self.mutex_};
+    std::erase_if(self.ordered_, [&](fi_addr_t address) {
+        return std::binary_search(others.begin(), others.end(), address) != keeps_common &&
+               self.present_.erase(address) > 0;
+    });
+    return 0;
+}
+
+int AddressSet::insert(fid_av_set* set, fi_addr_t address)
+{
+    AddressSet& self = of(set);
+    if (!self.vector().table().lookup(address))
+        throw Error(FI_EINVAL, "address ", address, " is not in the vector");
+    const std::lock_guard lock{self.mutex_};
+    if (!self.add(address))
+        throw Error(FI_EINVAL, "address ", address, " is in the set already");
+    return 0;
+}
+
+int AddressSet::remove(fid_av_set* set, fi_addr_t address)
+{
+    AddressSet& self = of(set);
+    const std::lock_guard lock{self.mutex_};
+    if (self.present_.erase(address) == 0)
+        throw Error(FI_EINVAL, "address ", address, " is not in the set");
+    std::erase(self.ordered_, address);
+    return 0;
+}
+
+int AddressSet::give_address(fid_av_set* set, fi_addr_t* address)
+{
+    if (!address)
+        return -FI_EINVAL;
+    *address = of(set).own_address();
+    return 0;
+}
+
+} // namespace weft

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "api/domain.h"
+#include "base/os/errands.h"
+#include "cm/peers/address_table.h"
+
+namespace weft {
+
+// Safe for any thread, whatever the threading model.
+class AddressVector : public Object<AddressVector, fid_av> {
+public:
+    static int open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context);
+
+    int bind(struct fid& other, std::uint64_t flags);
+    void prepare_to_close() { is_closing_ = true; }
+
+    Domain& domain() const { return *domain_; }
+    AddressTable& table() { return table_; }
+    // How many of an address's top bits name a receive context.
+    unsigned context_bits() const { return context_bits_; }
+    // They hear of insertions and removals.
+    WorkerSet& workers() { return workers_; }
+
+private:
+    // One call's worth.
+    struct Insertion {
+        std::size_t count;
+        std::function<Name(std::size_t index)> name_at;
+        fi_addr_t* addresses;
+        std::uint64_t flags;
+        void* context;
+    };
+
+    AddressVector(Domain& domain, const fi_av_attr& attributes, void* context);
+
+    static int insert(fid_av* vector, const void* names, std::size_t count, fi_addr_t* addresses,
+                      std::uint64_t flags, void* context);
+    static int insert_service(fid_av* vector, const char* node, const char* service,
+                              fi_addr_t* address, std::uint64_t flags, void* context);
+    static int insert_range(fid_av* vector, const char* node, std::size_t node_count,
+                            const char* service, std::size_t service_count, fi_addr_t* addresses,
+                            std::uint64_t flags, void* context);
+    static int remove(fid_av* vector, fi_addr_t* addresses, std::size_t count, std::uint64_t flags);
+    static int lookup(fid_av* vector, fi_addr_t address, void* name, std::size_t* size);
+    static const char* print(fid_av* vector, const void* name, char* buffer, std::size_t* size);
+    static int set_user_id(fid_av* vector, fi_addr_t address, fi_addr_t user_id,
+                           std::uint64_t flags);
+
+    int submit(Insertion insertion);
+    int carry_out(const Insertion& insertion);
+    void report(const Insertion& insertion, std::size_t index, fi_addr_t address, int error);
+    void check_is_writable() const;
+
+    Use<Domain> domain_;
+    std::optional<Use<EventQueue>> events_;
+    std::uint64_t flags_;
+    unsigned context_bits_;
+    AddressTable table_;
+    WorkerSet workers_;
+    std::atomic<bool> is_closing_{false};
+    std::optional<Errands> errands_; // with FI_EVENT
+};
+
+} // namespace weft

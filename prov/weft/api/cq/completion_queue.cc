@@ -1,0 +1,420 @@
+#include "api/cq/completion_queue.h"
+
+#include "worker/data_path.h"
+
+namespace weft {
+namespace {
+
+// A read that has entries to give skips the links, but not for ever.
+constexpr unsigned most_reads_without_receiving = 16;
+
+// As prov_errno, which is otherwise the error, and negative if err_data holds nothing.
+constexpr int data_is_an_address = FI_ERRNO_OFFSET - 1;
+
+// Other providers have no data for these, so programs read them into a struct that they never set.
+bool is_routine(const Failure& failure)
+{
+    return failure.code == FI_ENOMSG ||
+           (failure.code == FI_ECANCELED && (failure.entry.flags & FI_RECV));
+}
+
+const char* describe_error(fid_cq*, int code, const void* data, char* buffer, std::size_t size)
+{
+    const char* text =
+        data && code >= 0 ? static_cast<const char*>(data) : fi_strerror(std::abs(code));
+    if (code == data_is_an_address)
+        text = "the sender is not in the address vector";
+    return buffer && copy_text(text, buffer, size) > 0 ? buffer : text;
+}
+
+// The arrays that a read fills.
+template <class Format>
+struct Entries {
+    bool has_room() const { return count < capacity; }
+
+    [[gnu::always_inline]] void push_into_room(const fi_cq_tagged_entry& entry, fi_addr_t source)
+    {
+        // Field by field, so that the entry need never be put together.
+        Format& to = entries[count];
+        to.op_context = entry.op_context;
+        if constexpr (requires { to.len; }) {
+            to.flags = entry.flags;
+            to.len = entry.len;
+        }
+        if constexpr (requires { to.data; }) {
+            to.buf = entry.buf;
+            to.data = entry.data;
+        }
+        if constexpr (requires { to.tag; })
+            to.tag = entry.tag;
+        if (sources)
+            sources[count] = source;
+        ++count;
+    }
+
+    Format* entries;
+    fi_addr_t* sources;
+    std::size_t capacity;
+    std::size_t count = 0;
+};
+
+template <auto function, class... Arguments>
+[[gnu::noinline]] ssize_t call_apart(Arguments... arguments) noexcept
+{
+    return fast_entry<function>(arguments...);
+}
+
+} // namespace
+
+CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
+    : Object(FI_CLASS_CQ, context), locks_{domain.lock_for_new_queue()}, lock_(lock().get()),
+      triggers_(domain.triggers()), domain_(domain), format_(attributes.format),
+      wait_(attributes.wait_obj),
+      has_thresholds_(load<unsigned>(&attributes.wait_cond) == FI_CQ_COND_THRESHOLD)
+{
+    completions_.on_ready = [this] { wait_.waker()->wake(); };
+    choose_ops();
+}
+
+void CompletionQueue::choose_ops()
+{
+    ops = own_lock().callers() == Callers::serialized ? ops_for<Callers::serialized>(format_)
+                                                      : ops_for<Callers::concurrent>(format_);
+}
+
+int CompletionQueue::open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context)
+{
+    if (!attributes || !queue || load<unsigned>(&attributes->format) > FI_CQ_FORMAT_TAGGED)
+        return -FI_EINVAL;
+    if (attributes->flags & ~FI_AFFINITY)
+        return -FI_EBADFLAGS;
+    *queue = new CompletionQueue{Domain::of(domain), *attributes, context};
+    if (attributes->format == FI_CQ_FORMAT_UNSPEC)
+        attributes->format = FI_CQ_FORMAT_CONTEXT;
+    return 0;
+}
+
+template <Callers callers>
+fi_ops_cq* CompletionQueue::ops_for(fi_cq_format format)
+{
+    switch (format) {
+    case FI_CQ_FORMAT_MSG:
+        return ops_for<callers, fi_cq_msg_entry>();
+    case FI_CQ_FORMAT_DATA:
+        return ops_for<callers, fi_cq_data_entry>();
+    case FI_CQ_FORMAT_TAGGED:
+        return ops_for<callers, fi_cq_tagged_entry>();
+    default:
+        return ops_for<callers, fi_cq_entry>();
+    }
+}
+
+template <Callers callers, class Format>
+fi_ops_cq* CompletionQueue::ops_for()
+{
+    static constinit fi_ops_cq queue_ops{.size = sizeof(fi_ops_cq),
+                                         .read = read<callers, Format>,
+                                         .readfrom = read_from<callers, Format>,
+                                         .readerr = fast_entry<read_error<callers>>,
+                                         .sread = entry<wait_and_read>,
+                                         .sreadfrom = entry<wait_and_read_from>,
+                                         .signal = entry<signal>,
+                                         .strerror = entry<describe_error>};
+    return &queue_ops;
+}
+
+void CompletionQueue::attach(DataPath& data_path)
+{
+    if (std::find(data_paths_.begin(), data_paths_.end(), &data_path) == data_paths_.end())
+        data_paths_.push_back(&data_path);
+    review_data_paths();
+    wait_.waker()->wake(); // A sleeper has more to watch.
+}
+
+void CompletionQueue::detach(DataPath& data_path)
+{
+    std::erase(data_paths_, &data_path);
+    review_data_paths();
+    data_path.forget(wait_.waker());
+}
+
+void CompletionQueue::review_data_paths()
+{
+    const bool is_short =
+        data_paths_.size() == 1 && data_paths_.front()->has_short_poll(completions_);
+    sole_data_path_ = is_short ? data_paths_.front() : nullptr;
+}
+
+void CompletionQueue::share_lock(const std::shared_ptr<ProgressLock>& other)
+{
+    const std::shared_ptr<ProgressLock> old = lock();
+    if (old == other)
+        return;
+    const bool may_be_read_now = is_in_use() || old->callers() == Callers::concurrent;
+    const bool needs_other_ops = old->callers() != other->callers();
+    if (may_be_read_now)
+        ProgressLock::unite(old, other);
+    if (may_be_read_now && needs_other_ops)
+        return;
+    locks_.push_back(other);
+    lock_.store(other.get(), std::memory_order_release);
+    if (needs_other_ops)
+        choose_ops();
+}
+
+// Returns whether the caller should give its core away.
+[[gnu::always_inline]] inline bool CompletionQueue::drive(std::size_t wanted)
+{
+    const bool receives = completions_.ready() == 0 || wanted == 0 ||
+                          ++reads_without_receiving_ % most_reads_without_receiving == 0;
+    bool has_moved = false;
+    for (DataPath* data_path : data_paths_)
+        has_moved |= data_path->poll(receives);
+    if (has_moved || completions_.ready() > 0) {
+        if (sole_data_path_ && completions_.ready() == 0)
+            sole_data_path_->poll_rings_again();
+        idleness_.end();
+        return false;
+    }
+    return idleness_.should_yield([&] { return most_local_peers(); });
+}
+
+[[gnu::noinline]] void CompletionQueue::start_triggered()
+{
+    triggers_.start_due({&own_lock()});
+}
+
+std::size_t CompletionQueue::most_local_peers() const
+{
+    std::size_t most = 0;
+    for (DataPath* data_path : data_paths_)
+        most = std::max(most, data_path->local_peers());
+    return most;
+}
+
+template <Callers callers, class Format>
+[[gnu::always_inline]] inline ssize_t CompletionQueue::read(fid_cq* queue, void* entries,
+                                                            std::size_t count) noexcept
+{
+    return read_from<callers, Format, false>(queue, entries, count, nullptr);
+}
+
+// The short path. It makes no call but its last, so a read that finds nothing needs no stack frame.
+template <Callers callers, class Format, bool has_sources>
+[[gnu::always_inline]] inline ssize_t CompletionQueue::read_from(fid_cq* queue, void* entries,
+                                                                 std::size_t count,
+                                                                 fi_addr_t* sources) noexcept
+{
+    CompletionQueue& self = of(queue);
+    ProgressLock& lock = self.own_lock();
+    if (lock.try_enter<callers>()) [[likely]] {
+        DataPath* data_path = self.sole_data_path_;
+        shm::Channel* channel = nullptr;
+        const bool is_short =
+            data_path && self.completions_.is_empty() && data_path->try_find_input(channel);
+        if (channel) {
+            self.entered_lock_ = &lock;
+            return read_one<callers, Format, has_sources>(self, entries, count, sources, *channel);
+        }
+        const bool is_done = is_short && data_path->is_all_local() && !self.triggers_.has_due() &&
+                             self.idleness_.try_go_on();
+        lock.leave();
+        if (is_done)
+            return -FI_EAGAIN;
+    }
+    return call_apart<read_in_full<callers, Format>>(queue, entries, count, sources);
+}
+
+// This and the next leave the lock that read_from() has entered.
+template <Callers callers, class Format, bool has_sources>
+[[gnu::noinline]] ssize_t CompletionQueue::read_one(CompletionQueue& self, void* entries,
+                                                    std::size_t count, fi_addr_t* sources,
+                                                    shm::Channel& channel) noexcept
+{
+    sources = has_sources ? sources : nullptr;
+    Entries<Format> filled{static_cast<Format*>(entries), sources, count};
+    self.idleness_.end();
+    DataPath& data_path = *self.sole_data_path_;
+    if (!data_path.try_take_message<Search::oldest_only>(channel, filled))
+        return read_more<callers, Format>(self, entries, count, sources, channel, 0);
+    // A writer that waits for room has left more than this, so the read of that will wake it.
+    if (!channel.reader().take_wait() && channel.reader().has_input())
+        return read_more<callers, Format>(self, entries, count, sources, channel, 1);
+    self.entered_lock_->leave();
+    return 1;
+}
+
+template <Callers callers, class Format>
+[[gnu::noinline]] ssize_t
+CompletionQueue::read_more(CompletionQueue& self, void* entries, std::size_t count,
+                           fi_addr_t* sources, shm::Channel& channel, std::size_t taken) noexcept
+{
+    Entries<Format> filled{static_cast<Format*>(entries), sources, count, taken};
+    DataPath& data_path = *self.sole_data_path_;
+    data_path.take_messages(channel, filled);
+    self.entered_lock_->leave();
+    if (filled.count > 0)
+        return static_cast<ssize_t>(filled.count);
+    return call_apart<read_in_full<callers, Format>>(static_cast<fid_cq*>(&self), entries, count,
+                                                     sources);
+}
+
+template <Callers callers, class Format>
+[[gnu::always_inline]] inline ssize_t
+CompletionQueue::read_in_full(fid_cq* queue, void* entries, std::size_t count, fi_addr_t* sources)
+{
+    CompletionQueue& self = of(queue);
+    bool should_yield = false;
+    const ssize_t result =
+        self.own_lock().run<callers>([&]() __attribute__((always_inline))->ssize_t {
+            should_yield = self.drive(count);
+            Completions& completions = self.completions_;
+            if (completions.ready() == 0)
+                return completions.has_failure() ? -FI_EAVAIL : -FI_EAGAIN;
+
+            const std::size_t taken = std::min(completions.ready(), count);
+            for (std::size_t i = 0; i < taken; ++i) {
+                const Completion& completion = completions.pop();
+                std::memcpy(static_cast<Format*>(entries) + i, &completion.entry, sizeof(Format));
+                if (sources)
+                    sources[i] = completion.source;
+            }
+            return static_cast<ssize_t>(taken);
+        });
+    if (self.triggers_.has_due()) [[unlikely]]
+        self.start_triggered();
+    else if (should_yield) [[unlikely]]
+        self.idleness_.yield();
+    return result;
+}
+
+template <Callers callers>
+ssize_t CompletionQueue::read_error(fid_cq* queue, fi_cq_err_entry* error, std::uint64_t flags)
+{
+    if (!error)
+        return -FI_EINVAL;
+    if (flags != 0)
+        return -FI_EBADFLAGS;
+    CompletionQueue& self = of(queue);
+    return self.own_lock().run<callers>([&]() -> ssize_t {
+        std::optional<Failure> failure = self.completions_.pop_failure();
+        if (!failure)
+            return -FI_EAGAIN;
+        // Not as a whole: the caller's struct may be older or newer than these headers'.
+        std::memcpy(static_cast<void*>(error), &failure->entry, sizeof failure->entry);
+        error->olen = failure->overflow;
+        error->err = error->prov_errno = failure->code;
+
+        // Before libfabric 1.5 the struct ended at err_data.
+        const bool has_size = self.domain_->api_version() >= FI_VERSION(1, 5);
+        // A caller that passes the same struct again hands back the buffer that it was lent.
+        std::span<char> buffer = self.error_text_;
+        if (has_size && error->err_data && error->err_data_size > 0 &&
+            error->err_data != buffer.data()) {
+            if (is_routine(*failure)) {
+                error->prov_errno = -failure->code;
+                error->err_data_size = 0;
+                return 1;
+            }
+            buffer = {static_cast<char*>(error->err_data), error->err_data_size};
+        }
+        error->err_data = buffer.data();
+        const std::size_t size = failure->is_text_an_address
+                                     ? failure->text.copy(buffer.data(), buffer.size())
+                                     : copy_text(failure->text, buffer.data(), buffer.size());
+        if (failure->is_text_an_address)
+            error->prov_errno = data_is_an_address;
+        if (has_size)
+            error->err_data_size = size;
+        return 1;
+    });
+}
+
+ssize_t CompletionQueue::wait_and_read(fid_cq* queue, void* entries, std::size_t count,
+                                       const void* condition, int timeout)
+{
+    return wait_and_read_from(queue, entries, count, nullptr, condition, timeout);
+}
+
+WaitObject::Goal CompletionQueue::goal(std::size_t entries, std::uint64_t signals_seen)
+{
+    using Progress = WaitObject::Progress;
+    const auto poll = [this, entries, signals_seen] {
+        const Progress progress = own_lock().run([&] {
+            bool has_moved = false;
+            for (DataPath* data_path : data_paths_)
+                has_moved |= data_path->poll(true);
+            if (completions_.ready() >= entries || completions_.has_failure() ||
+                signals_ != signals_seen)
+                return Progress::enough;
+            return has_moved ? Progress::some : Progress::none;
+        });
+        start_triggered();
+        return progress;
+    };
+    const auto prepare_to_sleep = [this, entries] {
+        return own_lock().run([&] {
+            bool has_moved = false;
+            for (DataPath* data_path : data_paths_)
+                has_moved |= data_path->prepare_to_sleep(wait_.waker());
+            completions_.watch_for(entries);
+            return has_moved;
+        });
+    };
+    return {poll, prepare_to_sleep};
+}
+
+// A signal ends every wait that is under way, or else the next.
+bool CompletionQueue::take_signal(std::uint64_t signals_seen)
+{
+    const std::uint64_t signals = signals_;
+    if (signals == signals_seen)
+        return false;
+    signals_taken_ = signals;
+    return true;
+}
+
+ssize_t CompletionQueue::wait_and_read_from(fid_cq* queue, void* entries, std::size_t count,
+                                            fi_addr_t* sources, const void* condition, int timeout)
+{
+    CompletionQueue& self = of(queue);
+    if (!self.wait_.allows_waiting())
+        return -FI_ENOSYS;
+    const std::size_t threshold =
+        self.has_thresholds_ ? reinterpret_cast<std::size_t>(condition) : 1;
+    const std::size_t wanted = std::max<std::size_t>(std::min(threshold, count), 1);
+    const std::uint64_t signals_seen = self.signals_taken_;
+
+    ssize_t result = wanted == 1 ? fi_cq_readfrom(queue, entries, count, sources) : -FI_EAGAIN;
+    if (result != -FI_EAGAIN)
+        return result;
+    InterruptibleWait wait{timeout};
+    const WaitObject::Goal goal = self.goal(wanted, signals_seen);
+    for (bool may_go_on = true;
+         may_go_on && result == -FI_EAGAIN;) { // Another thread may be first.
+        may_go_on = self.wait_.wait(goal, wait) && !self.take_signal(signals_seen);
+        result = fi_cq_readfrom(queue, entries, count, sources);
+    }
+    return result;
+}
+
+int CompletionQueue::try_wait()
+{
+    const std::uint64_t signals_seen = signals_taken_;
+    const int result = wait_.try_wait(goal(1, signals_seen));
+    if (result == -FI_EAGAIN)
+        take_signal(signals_seen);
+    return result;
+}
+
+int CompletionQueue::signal(fid_cq* queue)
+{
+    CompletionQueue& self = of(queue);
+    if (!self.wait_.allows_waiting())
+        return -FI_ENOSYS;
+    ++self.signals_;
+    self.wait_.waker()->wake();
+    return 0;
+}
+
+} // namespace weft

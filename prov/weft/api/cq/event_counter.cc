@@ -1,0 +1,221 @@
+#include "api/cq/event_counter.h"
+
+#include "worker/worker.h"
+
+namespace weft {
+namespace {
+
+// FI_CNTR_EVENTS_BYTES, which came after libfabric 1.17.
+constexpr unsigned events_bytes = 1;
+
+} // namespace
+
+EventCounter::EventCounter(Domain& domain, CounterValue::Unit unit, fi_wait_obj wait_kind,
+                           void* context)
+    : Object(FI_CLASS_CNTR, context), domain_(domain), wait_(wait_kind),
+      counter_value_(std::make_shared<CounterValue>(
+          unit,
+          [&triggers = domain.triggers()](const CounterValue& counter_value) {
+              triggers.stir(counter_value);
+          },
+          [waker = wait_.waker()] { waker->wake(); }))
+{
+    static constinit fi_ops_cntr counter_ops{.size = sizeof(fi_ops_cntr),
+                                             .read = fast_entry<read>,
+                                             .readerr = fast_entry<read_errors>,
+                                             .add = fast_entry<add>,
+                                             .set = fast_entry<set>,
+                                             .wait = entry<wait>,
+                                             .adderr = fast_entry<add_errors>,
+                                             .seterr = fast_entry<set_errors>};
+    ops = &counter_ops;
+}
+
+int EventCounter::open(fid_domain* domain, fi_cntr_attr* attributes, fid_cntr** counter,
+                       void* context)
+{
+    const fi_cntr_attr defaults{};
+    const fi_cntr_attr& wanted = attributes ? *attributes : defaults;
+    const auto events = load<unsigned>(&wanted.events);
+    if (!counter || events > events_bytes)
+        return -FI_EINVAL;
+    if (wanted.flags != 0)
+        return -FI_EBADFLAGS;
+    const auto unit =
+        events == events_bytes ? CounterValue::Unit::bytes : CounterValue::Unit::operations;
+    *counter = new EventCounter{Domain::of(domain), unit, wanted.wait_obj, context};
+    return 0;
+}
+
+EventCounter* EventCounter::find(fid_cntr* handle, const Domain& domain)
+{
+    return handle && is_one(&handle->fid) && &of(handle).domain() == &domain ? &of(handle)
+                                                                             : nullptr;
+}
+
+// After each of these two, a sleeper has more endpoints to watch.
+void EventCounter::add_worker(Worker& worker)
+{
+    workers_.add(worker);
+    wait_.waker()->wake();
+}
+
+void EventCounter::remove_worker(Worker& worker)
+{
+    workers_.remove(worker);
+    const ProgressLock::Guest guest{worker.lock()};
+    worker.data_path().forget(wait_.waker());
+}
+
+void EventCounter::drive_whole_domain()
+{
+    if (!drives_whole_domain_.exchange(true))
+        wait_.waker()->wake();
+}
+
+void EventCounter::visit(Worker& worker, auto work)
+{
+    const bool is_own = domain_->has_one_lock() || worker.lock().callers() == Callers::concurrent;
+    const Caller caller{is_own ? &worker.lock() : nullptr};
+    caller.enter(worker.lock(), [&] { work(worker.data_path()); });
+    domain_->triggers().start_due(caller);
+}
+
+// Returns whether anything moved. It throws nothing, since a read has no way to fail.
+bool EventCounter::drive()
+{
+    if (is_driving_.exchange(true, std::memory_order_acquire))
+        return false;
+    bool has_moved = false;
+    std::size_t local_peers = 0;
+    try {
+        for (Worker* worker : driven().try_hold()) {
+            visit(*worker, [&](DataPath& data_path) {
+                has_moved |= data_path.poll(true);
+                local_peers = std::max(local_peers, data_path.local_peers());
+            });
+        }
+        domain_->triggers().start_due({}); // The last endpoint may have left some as it closed.
+    } catch (...) {
+        code_of_exception();
+    }
+    if (has_moved)
+        idleness_.end();
+    const bool should_yield = !has_moved && idleness_.should_yield([&] { return local_peers; });
+    is_driving_.store(false, std::memory_order_release);
+    if (should_yield)
+        idleness_.yield();
+    return has_moved;
+}
+
+std::uint64_t EventCounter::read(fid_cntr* counter)
+{
+    EventCounter& self = of(counter);
+    self.drive();
+    const std::uint64_t successes = self.counter_value_->successes();
+    self.successes_told_.store(successes, std::memory_order_relaxed);
+    return successes;
+}
+
+std::uint64_t EventCounter::read_errors(fid_cntr* counter)
+{
+    EventCounter& self = of(counter);
+    self.drive();
+    const std::uint64_t errors = self.counter_value_->errors();
+    self.errors_seen_.store(errors, std::memory_order_relaxed);
+    self.errors_told_.store(errors, std::memory_order_relaxed);
+    return errors;
+}
+
+int EventCounter::add(fid_cntr* counter, std::uint64_t amount)
+{
+    of(counter).counter_value_->add(amount);
+    of(counter).domain_->triggers().start_due({});
+    return 0;
+}
+
+int EventCounter::add_errors(fid_cntr* counter, std::uint64_t amount)
+{
+    EventCounter& self = of(counter);
+    self.errors_seen_ += amount;
+    self.counter_value_->add_errors(amount);
+    self.domain_->triggers().start_due({});
+    return 0;
+}
+
+int EventCounter::set(fid_cntr* counter, std::uint64_t value)
+{
+    EventCounter& self = of(counter);
+    self.domain_->triggers().settle(*self.counter_value_);
+    self.counter_value_->set(value);
+    self.domain_->triggers().start_due({});
+    return 0;
+}
+
+int EventCounter::set_errors(fid_cntr* counter, std::uint64_t value)
+{
+    EventCounter& self = of(counter);
+    self.domain_->triggers().settle(*self.counter_value_);
+    self.errors_seen_ = value;
+    self.counter_value_->set_errors(value);
+    self.domain_->triggers().start_due({});
+    return 0;
+}
+
+WaitObject::Goal EventCounter::goal(std::function<bool()> is_reached)
+{
+    using Progress = WaitObject::Progress;
+    const auto poll = [this, is_reached = std::move(is_reached)] {
+        const bool has_moved = drive();
+        if (is_reached())
+            return Progress::enough;
+        return has_moved ? Progress::some : Progress::none;
+    };
+    const auto prepare_to_sleep = [this] {
+        bool has_moved = false;
+        for (Worker* worker : driven().hold()) {
+            visit(*worker, [&](DataPath& data_path) {
+                has_moved |= data_path.prepare_to_sleep(wait_.waker());
+            });
+        }
+        counter_value_->watch_for_change();
+        return has_moved;
+    };
+    return {poll, prepare_to_sleep};
+}
+
+// An error that came just before the call ends it too: the threshold may never be reached now.
+int EventCounter::wait(fid_cntr* counter, std::uint64_t threshold, int timeout)
+{
+    EventCounter& self = of(counter);
+    const CounterValue& counter_value = *self.counter_value_;
+    const std::uint64_t errors_seen = self.errors_seen_;
+    std::uint64_t successes = counter_value.successes();
+    const auto is_over = [&] {
+        successes = counter_value.successes();
+        return successes >= threshold || counter_value.errors() != errors_seen;
+    };
+    if (successes < threshold) {
+        // Unlike a queue's, this wait has no way to end in fi_cntr(3) but its timeout.
+        InterruptibleWait wait{timeout};
+        while (!self.wait_.wait(self.goal(std::ref(is_over)), wait)) {
+            if (!wait.resume())
+                return -FI_ETIMEDOUT;
+        }
+    }
+    self.successes_told_.store(successes, std::memory_order_relaxed);
+    if (successes >= threshold)
+        return 0;
+    self.errors_told_ = self.errors_seen_ = counter_value.errors();
+    return -FI_EAVAIL;
+}
+
+int EventCounter::try_wait()
+{
+    return wait_.try_wait(goal([this] {
+        return counter_value_->successes() != successes_told_ ||
+               counter_value_->errors() != errors_told_;
+    }));
+}
+
+} // namespace weft

@@ -1,0 +1,59 @@
+// libfabric's counter object. Its values are a CounterValue, which is all that the engine sees.
+#pragma once
+
+#include "api/domain.h"
+#include "worker/idleness.h"
+
+namespace weft {
+
+class EventCounter : public Object<EventCounter, fid_cntr> {
+public:
+    static int open(fid_domain* domain, fi_cntr_attr* attributes, fid_cntr** counter,
+                    void* context);
+
+    // Null unless the handle is one of that domain's counters.
+    static EventCounter* find(fid_cntr* handle, const Domain& domain);
+
+    int control(int command, void* argument) const { return wait_.control(command, argument); }
+    int try_wait();
+
+    Domain& domain() const { return *domain_; }
+    // Operations under way may keep it after the counter has closed.
+    const std::shared_ptr<CounterValue>& counter_value() const { return counter_value_; }
+
+    // Reading the counter drives these workers, or all of the domain's once it counts something
+    // that is not bound to it.
+    void add_worker(Worker& worker);
+    void remove_worker(Worker& worker);
+    void drive_whole_domain();
+
+private:
+    EventCounter(Domain& domain, CounterValue::Unit unit, fi_wait_obj wait, void* context);
+
+    static std::uint64_t read(fid_cntr* counter);
+    static std::uint64_t read_errors(fid_cntr* counter);
+    static int add(fid_cntr* counter, std::uint64_t amount);
+    static int set(fid_cntr* counter, std::uint64_t value);
+    static int add_errors(fid_cntr* counter, std::uint64_t amount);
+    static int set_errors(fid_cntr* counter, std::uint64_t value);
+    static int wait(fid_cntr* counter, std::uint64_t threshold, int timeout);
+
+    WorkerSet& driven() { return drives_whole_domain_ ? domain_->workers() : workers_; }
+    void visit(Worker& worker, auto work);
+    bool drive();
+    WaitObject::Goal goal(std::function<bool()> is_reached);
+
+    Use<Domain> domain_;
+    WaitObject wait_;
+    std::shared_ptr<CounterValue> counter_value_;
+    WorkerSet workers_;
+    std::atomic<bool> drives_whole_domain_{false};
+    std::atomic<std::uint64_t> errors_seen_{0}; // by the application
+    // As they were when it last read them, or waited for them.
+    std::atomic<std::uint64_t> successes_told_{0};
+    std::atomic<std::uint64_t> errors_told_{0};
+    std::atomic<bool> is_driving_{false};
+    Idleness<> idleness_; // for the thread that is driving
+};
+
+} // namespace weft

@@ -1,0 +1,158 @@
+#include "api/ep/ordinary_endpoint.h"
+
+#include "api/ep/membership.h"
+
+namespace weft {
+namespace {
+
+template <class T>
+int bind_once(T& object, const Domain& domain, std::optional<Use<T>>& binding)
+{
+    if (binding)
+        return -FI_EINVAL;
+    if (&object.domain() != &domain)
+        return -FI_EDOMAIN;
+    binding.emplace(object);
+    return 0;
+}
+
+} // namespace
+
+OrdinaryEndpoint::OrdinaryEndpoint(Domain& domain, const fi_info& info, void* context,
+                                   const Identity* inherited)
+    : Endpoint(FI_CLASS_EP, domain, offer::granted_caps(info), info.tx_attr, info.rx_attr, context),
+      wants_shared_receive_(info.ep_attr && info.ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT),
+      config_(EndpointConfig::open(info, domain.address_format(), domain.auth_key(), inherited,
+                                   offer::kind_of(info).type != EndpointType::connected))
+{
+    static constinit auto naming_ops = ops_with<fi_ops_cm>([](fi_ops_cm& table) {
+        table.getname = entry<get_name>;
+        table.setname = entry<set_name>;
+        table.join = entry<join>;
+    });
+    cm = &naming_ops;
+}
+
+int OrdinaryEndpoint::bind(struct fid& other, std::uint64_t flags)
+{
+    if (is_enabled())
+        return -FI_EOPBADSTATE;
+    if (AddressVector::is_one(&other))
+        return bind_once(AddressVector::of(&other), domain(), addresses_);
+    if (SharedTransmitContext::is_one(&other))
+        return bind_once(SharedTransmitContext::of(&other), domain(), shared_transmit_);
+    if (SharedReceiveContext* shared = SharedReceiveContext::find(other))
+        return bind_once(*shared, domain(), shared_receive_);
+    return Endpoint::bind(other, flags);
+}
+
+const Identity& OrdinaryEndpoint::identity() const
+{
+    return config_ ? config_->identity : worker_->identity();
+}
+
+int OrdinaryEndpoint::set_name(fid_t fid, void* name, std::size_t size)
+{
+    auto& self = static_cast<OrdinaryEndpoint&>(of(fid).principal());
+    return self.is_enabled() ? -FI_EOPBADSTATE
+                             : self.config_->rename(name, size, self.is_connectionless());
+}
+
+int OrdinaryEndpoint::join(fid_ep* handle, const void* address, std::uint64_t flags, fid_mc** group,
+                           void* context)
+{
+    auto& self = static_cast<OrdinaryEndpoint&>(of(handle).principal());
+    if (!(flags & FI_COLLECTIVE))
+        throw Error(FI_ENOSYS, "weft has no multicast groups but those for collectives");
+    if (flags & ~(FI_COLLECTIVE | FI_SEND | FI_RECV))
+        return -FI_EBADFLAGS;
+    if (!address || !group)
+        return -FI_EINVAL;
+    if (!(self.caps() & FI_COLLECTIVE))
+        throw Error(FI_EOPNOTSUPP, "the endpoint lacks the capability FI_COLLECTIVE");
+    if (!self.is_enabled())
+        return -FI_EOPBADSTATE;
+    if (!self.events())
+        return -FI_ENOEQ;
+    return Membership::join(self, self.identity(), **self.addresses_, *self.events(),
+                            *static_cast<const fi_collective_addr*>(address), group, context);
+}
+
+int OrdinaryEndpoint::start()
+{
+    return addresses_ ? start_worker(nullptr) : -FI_ENOAV;
+}
+
+int OrdinaryEndpoint::start_worker(Session* session)
+{
+    if (wants_shared_receive_ && (caps() & FI_RECV) && !shared_receive_)
+        throw Error(FI_EOPBADSTATE,
+                    "rx_ctx_cnt is FI_SHARED_CONTEXT, and no such context is bound");
+    AddressVector* addresses = session ? nullptr : &**addresses_;
+    Worker::Plan plan{.domain = domain(),
+                      .config = *config_,
+                      .caps = caps(),
+                      .addresses = addresses,
+                      .session = session};
+    if (shared_receive_) {
+        plan.shared_receives = &(*shared_receive_)->receives();
+        plan.receive_flags = receive_.forced_flags | receive_.message_flags;
+    }
+    if (shared_transmit_ && !shared_receive_ && !session &&
+        SharedTransmitContext::can_share_worker(caps()))
+        join_shared_worker(std::move(plan));
+    else
+        worker_ = std::make_shared<Worker>(std::move(plan), bindings_);
+    if (shared_receive_)
+        path_.caps &= ~FI_RECV;
+    use(*worker_, addresses);
+    return 0;
+}
+
+void OrdinaryEndpoint::join_shared_worker(Worker::Plan plan)
+{
+    if (!ticket_counter_set_)
+        ticket_counter_set_ =
+            std::make_shared<CounterSet>(std::exchange(bindings_.counter_set, {}));
+    bindings_.receive = nullptr;
+    worker_ = (*shared_transmit_)->join(std::move(plan), bindings_);
+    config_.reset();
+    path_.access_flags = op_flag::ticketed;
+}
+
+std::unique_ptr<Ticket> OrdinaryEndpoint::ticket_for(const RmaRequest& request) const
+{
+    CounterValue* counter_value = (*ticket_counter_set_)[request.flags & offer::local_access];
+    return std::make_unique<Ticket>(Ticket{request.context, {ticket_counter_set_, counter_value}});
+}
+
+// A shared worker has nothing but accesses, each with a ticket.
+bool OrdinaryEndpoint::has_tickets_at(const Peer& peer) const
+{
+    bool has_any = false;
+    const auto look_at = [&](const void* context) {
+        const std::shared_ptr<CounterValue>& counter_value =
+            static_cast<const Ticket*>(context)->counter_value;
+        has_any |= !counter_value.owner_before(ticket_counter_set_) &&
+                   !ticket_counter_set_.owner_before(counter_value);
+    };
+    for (const List<RmaOp>* accesses : {&peer.updates, &peer.fetches})
+        accesses->for_each([&](const RmaOp& access) { look_at(access.context); });
+    for (const List<PendingOp>* line : {&peer.held_back, &peer.direct}) {
+        line->for_each([&](const PendingOp& waiting) {
+            look_at(std::get<RmaRequest>(waiting.request()).context);
+        });
+    }
+    return has_any;
+}
+
+void OrdinaryEndpoint::stop()
+{
+    if (worker_ && ticket_counter_set_) {
+        worker_->finish_sending([this](const Peer& peer) { return has_tickets_at(peer); });
+        worker_->detach(bindings_);
+    }
+    worker_.reset();
+}
+
+} // namespace weft

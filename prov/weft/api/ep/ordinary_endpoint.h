@@ -1,0 +1,45 @@
+// What fi_endpoint opens: an endpoint with an address of its own, and one context each way.
+#pragma once
+
+#include "api/ep/shared_contexts.h"
+
+namespace weft {
+
+// As it stands it is connectionless, reliable or not.
+class OrdinaryEndpoint : public Endpoint {
+public:
+    OrdinaryEndpoint(Domain& domain, const fi_info& info, void* context,
+                     const Identity* inherited = nullptr);
+
+    int bind(struct fid& other, std::uint64_t flags) override;
+    std::unique_ptr<Ticket> ticket_for(const RmaRequest& request) const override;
+
+protected:
+    int start() override;
+    void stop() override;
+    const Identity& identity() const override;
+
+    int start_worker(Session* session);
+    Worker& worker() const { return *worker_; }
+    const EndpointConfig& config() const { return *config_; }
+    static int set_name(fid_t fid, void* name, std::size_t size);
+
+private:
+    static int join(fid_ep* handle, const void* address, std::uint64_t flags, fid_mc** group,
+                    void* context);
+
+    bool is_connectionless() const { return config_->identity.type() != EndpointType::connected; }
+    void join_shared_worker(Worker::Plan plan);
+    bool has_tickets_at(const Peer& peer) const;
+
+    std::optional<Use<AddressVector>> addresses_;
+    std::optional<Use<SharedTransmitContext>> shared_transmit_;
+    std::optional<Use<SharedReceiveContext>> shared_receive_;
+    bool wants_shared_receive_;
+    std::optional<EndpointConfig> config_; // until it turns out to share a worker
+    std::shared_ptr<Worker> worker_;
+    // On a shared worker: its counters, and with each ticket a reference to them.
+    std::shared_ptr<CounterSet> ticket_counter_set_;
+};
+
+} // namespace weft

@@ -1,0 +1,267 @@
+#include "api/ep/scalable_endpoint.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_rma.h>
+
+#include "api/ops/rma.h"
+
+namespace weft {
+namespace {
+
+std::size_t context_count(const fi_info& info, std::size_t fi_ep_attr::*field)
+{
+    const std::size_t count = info.ep_attr ? info.ep_attr->*field : 0;
+    if (count == FI_SHARED_CONTEXT)
+        throw Error(FI_EINVAL, "a scalable endpoint cannot have a shared context");
+    return std::max<std::size_t>(count, 1);
+}
+
+// A context may ask for less than its endpoint has.
+std::uint64_t context_caps(std::uint64_t endpoints, const fi_tx_attr* transmit,
+                           const fi_rx_attr* receive)
+{
+    fi_info asked{};
+    if (transmit != nullptr)
+        asked.caps = transmit->caps;
+    else if (receive != nullptr)
+        asked.caps = receive->caps;
+    return endpoints & (transmit ? offer::tx_caps : offer::rx_caps) &
+           (asked.caps != 0 ? offer::granted_caps(asked) : UINT64_MAX);
+}
+
+template <class Ops>
+void refuse_calls(Ops*& table)
+{
+    static constinit Ops refusing = ops_of<Ops>(Refusal<-FI_EOPNOTSUPP>{});
+    table = &refusing;
+}
+
+} // namespace
+
+class ScalableEndpoint::Context final : public Endpoint {
+public:
+    // It has one of the two attributes.
+    Context(ScalableEndpoint& owner, ContextId index, const fi_tx_attr* transmit,
+            const fi_rx_attr* receive, void* context)
+        : Endpoint(transmit ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX, owner.domain(),
+                   context_caps(owner.caps_, transmit, receive), transmit, receive, context),
+          owner_(owner), index_(index), dscp_(owner.config_.settings.dscp)
+    {
+        if (transmit && transmit->tclass != FI_TC_UNSPEC)
+            dscp_ = offer::dscp_of(transmit->tclass);
+        min_multi_recv_ = owner.min_multi_recv_;
+    }
+
+    ContextId index() const { return index_; }
+    bool transmits() const { return fid.fclass == FI_CLASS_TX_CTX; }
+    std::uint8_t dscp() const { return dscp_; }
+
+    // Programs bind with the flags of both directions.
+    int bind(struct fid& other, std::uint64_t flags) override
+    {
+        if (AddressVector::is_one(&other))
+            return owner_->bind(other, flags);
+        constexpr std::uint64_t outgoing = FI_SEND | offer::local_access;
+        const std::lock_guard lock{owner_->mutex_};
+        return Endpoint::bind(other,
+                              flags & ~(transmits() ? CounterSet::kinds & ~outgoing : outgoing));
+    }
+
+private:
+    int start() override
+    {
+        const std::lock_guard lock{owner_->mutex_};
+        if (!owner_->addresses_)
+            return -FI_ENOAV;
+        worker_ = &owner_->worker_for(*this);
+        use(*worker_, &**owner_->addresses_);
+        return 0;
+    }
+
+    void stop() override
+    {
+        // First, since closing reports nothing.
+        if (worker_)
+            worker_->detach(bindings_);
+        if (worker_ && transmits())
+            worker_->finish_sending();
+        if (worker_ && !transmits()) {
+            const ProgressLock::Guest guest{lock()};
+            data_path().let_go_of_receives();
+        }
+        const std::lock_guard lock{owner_->mutex_};
+        (transmits() ? owner_->transmitters_ : owner_->receivers_)[index_] = nullptr;
+    }
+
+    const Identity& identity() const override { return owner_->config_.identity; }
+
+    Use<ScalableEndpoint> owner_;
+    ContextId index_;
+    std::uint8_t dscp_;
+    Worker* worker_ = nullptr;
+};
+
+ScalableEndpoint::ScalableEndpoint(Domain& domain, const fi_info& info, void* context)
+    : Object(FI_CLASS_SEP, context), domain_(domain),
+      caps_(offer::granted_caps(info) & ~FI_COLLECTIVE),
+      transmit_defaults_(info.tx_attr ? *info.tx_attr : fi_tx_attr{}),
+      receive_defaults_(info.rx_attr ? *info.rx_attr : fi_rx_attr{}),
+      config_(EndpointConfig::open(info, domain.address_format(), domain.auth_key())),
+      transmitters_(context_count(info, &fi_ep_attr::tx_ctx_cnt)),
+      receivers_(context_count(info, &fi_ep_attr::rx_ctx_cnt))
+{
+    static constinit auto endpoint_ops = ops_with<fi_ops_ep>([](fi_ops_ep& table) {
+        table.getopt = entry<get_option>;
+        table.setopt = entry<set_option>;
+        table.tx_ctx = entry<open_transmit_context>;
+        table.rx_ctx = entry<open_receive_context>;
+    });
+    static constinit auto naming_ops = ops_with<fi_ops_cm>([](fi_ops_cm& table) {
+        table.getname = entry<get_name>;
+        table.setname = entry<set_name>;
+    });
+    ops = &endpoint_ops;
+    cm = &naming_ops;
+    refuse_calls(msg);
+    refuse_calls(tagged);
+    refuse_calls(rma);
+    answer_atomic_queries(*this);
+    refuse_calls(collective);
+}
+
+int ScalableEndpoint::open(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context)
+{
+    if (!info || !endpoint)
+        return -FI_EINVAL;
+    offer::insist_on(*info, "a scalable endpoint");
+    if (offer::kind_of(*info).type != EndpointType::reliable)
+        throw Error(FI_ENOSYS, "a scalable endpoint needs the type FI_EP_RDM");
+    *endpoint = new ScalableEndpoint{Domain::of(domain), *info, context};
+    return 0;
+}
+
+int ScalableEndpoint::bind(struct fid& other, std::uint64_t)
+{
+    const std::lock_guard lock{mutex_};
+    if (!AddressVector::is_one(&other))
+        return EventQueue::bind_once(other, events_);
+    AddressVector& addresses = AddressVector::of(&other);
+    if (&addresses.domain() != &*domain_)
+        return -FI_EDOMAIN;
+    if (!addresses_)
+        addresses_.emplace(addresses);
+    return &**addresses_ == &addresses ? 0 : -FI_EINVAL;
+}
+
+// Each context is enabled by itself, before this or after.
+int ScalableEndpoint::control(int command, void*) const
+{
+    return command == FI_ENABLE ? 0 : -FI_ENOSYS;
+}
+
+void ScalableEndpoint::prepare_to_close()
+{
+    workers_.clear();
+}
+
+// ---- Contexts
+
+int ScalableEndpoint::open_context(int index, const fi_tx_attr* transmit, const fi_rx_attr* receive,
+                                   fid_ep** handle, void* context)
+{
+    offer::insist_on(transmit, receive);
+    const std::lock_guard lock{mutex_};
+    std::vector<Context*>& contexts = transmit ? transmitters_ : receivers_;
+    if (!handle || static_cast<std::size_t>(index) >= contexts.size())
+        return -FI_EINVAL;
+    if (contexts[index])
+        return -FI_EBUSY;
+    *handle = contexts[index] =
+        new Context{*this, static_cast<ContextId>(index), transmit, receive, context};
+    return 0;
+}
+
+int ScalableEndpoint::open_transmit_context(fid_ep* endpoint, int index, fi_tx_attr* attributes,
+                                            fid_ep** handle, void* context)
+{
+    ScalableEndpoint& self = of(endpoint);
+    return self.open_context(index, attributes ? attributes : &self.transmit_defaults_, nullptr,
+                             handle, context);
+}
+
+int ScalableEndpoint::open_receive_context(fid_ep* endpoint, int index, fi_rx_attr* attributes,
+                                           fid_ep** handle, void* context)
+{
+    ScalableEndpoint& self = of(endpoint);
+    return self.open_context(index, nullptr, attributes ? attributes : &self.receive_defaults_,
+                             handle, context);
+}
+
+// If one thread drives both contexts of an index anyway, one worker serves them better than two:
+// a reply travels on the connection that its request came by.
+bool ScalableEndpoint::works_with_receiver(const Context& transmitter) const
+{
+    if (transmitter.index() >= receivers_.size())
+        return false;
+    const Context* receiver = receivers_[transmitter.index()];
+    const CompletionQueue* queue = receiver ? receiver->bindings().receive : nullptr;
+    return domain_->has_one_lock() ||
+           (queue ? queue == transmitter.bindings().transmit : !(caps_ & FI_RECV));
+}
+
+Worker& ScalableEndpoint::worker_for(const Context& context)
+{
+    const bool stands_alone = context.transmits() && !works_with_receiver(context);
+    const ContextId id = context.index() | (stands_alone ? transmits_only : 0);
+    if (!listener_)
+        listener_.emplace(config_, *forwarding_, receivers_.size());
+
+    std::unique_ptr<Worker>& worker = workers_[id];
+    if (worker) {
+        if (context.transmits())
+            worker->set_dscp(context.dscp());
+        worker->attach(context.bindings());
+        return *worker;
+    }
+    EndpointConfig config{
+        config_.settings, config_.adapters, config_.format, config_.identity.as_context(id),
+        std::make_shared<PublishedCounters>(static_cast<std::uint64_t>(config_.identity.id()), id)};
+    config.settings.dscp = context.dscp();
+    const std::uint64_t caps = stands_alone ? context.caps() : caps_;
+    worker = std::make_unique<Worker>(
+        Worker::Plan{*domain_, std::move(config), caps, &**addresses_}, context.bindings());
+    worker->answer_for(forwarding_, id);
+    return *worker;
+}
+
+// ---- The other calls
+
+int ScalableEndpoint::get_name(fid_t fid, void* name, std::size_t* size)
+{
+    const EndpointConfig& config = of(fid).config_;
+    return config.format.copy_out(config.identity.name(), name, size);
+}
+
+int ScalableEndpoint::set_name(fid_t fid, void* name, std::size_t size)
+{
+    ScalableEndpoint& self = of(fid);
+    const std::lock_guard lock{self.mutex_};
+    return self.listener_ ? -FI_EOPBADSTATE : self.config_.rename(name, size);
+}
+
+int ScalableEndpoint::get_option(fid_t fid, int level, int option, void* value, std::size_t* size)
+{
+    return give_option(level,
+                       option == FI_OPT_MIN_MULTI_RECV ? std::optional{of(fid).min_multi_recv_}
+                                                       : std::nullopt,
+                       value, size);
+}
+
+// For the contexts that are opened afterwards.
+int ScalableEndpoint::set_option(fid_t fid, int level, int option, const void* value,
+                                 std::size_t size)
+{
+    return take_min_multi_recv(level, option, value, size, of(fid).min_multi_recv_);
+}
+
+} // namespace weft

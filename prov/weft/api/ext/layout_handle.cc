@@ -1,0 +1,58 @@
+#include "api/ext/layout_handle.h"
+
+#include <vector>
+
+namespace weft {
+
+static_assert(FI_WEFT_MAX_DIMS == Layout::most_dimensions);
+
+LayoutHandle::LayoutHandle(std::shared_ptr<const Layout> layout)
+    : Object(FI_CLASS_UNSPEC, nullptr), layout_(std::move(layout)),
+      may_overlap_(layout_->may_overlap())
+{
+    size = layout_->size();
+}
+
+int LayoutHandle::open(std::size_t element_size, const fi_weft_dim* dimensions, std::size_t count,
+                       fid_weft_layout** handle)
+{
+    if (!handle || (count > 0 && !dimensions))
+        return -FI_EINVAL;
+    if (element_size == 0)
+        throw Error(FI_EINVAL, "a layout's elements cannot be empty");
+
+    std::vector<Dimension> given;
+    for (const fi_weft_dim& one :
+         std::span{dimensions, std::min(count, Layout::most_dimensions + 1)})
+        given.push_back({one.count, one.stride});
+    *handle = new LayoutHandle{std::make_shared<const Layout>(element_size, given)};
+    return 0;
+}
+
+const LayoutHandle& LayoutHandle::for_use(const fid_weft_layout* handle, bool is_written)
+{
+    const LayoutHandle& self = insist_on(handle, "layout");
+    if (is_written && self.may_overlap_)
+        throw Error(FI_EINVAL, "a layout whose elements overlap cannot be written to");
+    return self;
+}
+
+std::unique_ptr<GenericDatatype> LayoutHandle::at(const void* start) const
+{
+    if (!start && size > 0)
+        throw Error(FI_EINVAL, "a layout's buffer is null");
+    lowest_address(*layout_, reinterpret_cast<std::uintptr_t>(start));
+    return layout_->is_contiguous()
+               ? nullptr
+               : std::make_unique<StridedMemory>(layout_, const_cast<void*>(start));
+}
+
+std::uint64_t lowest_address(const Layout& layout, std::uint64_t start)
+{
+    if (start < layout.before() || start - layout.before() > UINT64_MAX - layout.span())
+        throw Error(FI_EOVERFLOW, "a layout at 0x", hex(start),
+                    " reaches past an end of the address space");
+    return start - layout.before();
+}
+
+} // namespace weft

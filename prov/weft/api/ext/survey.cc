@@ -1,0 +1,198 @@
+#include "api/ext/survey.h"
+
+#include "api/attributes.h"
+#include "api/entry.h"
+#include "api/parameters.h"
+#include "base/configuration.h"
+#include "link/shm/link.h"
+#include "link/verbs/adapter.h"
+#include "wire/name.h"
+
+namespace weft {
+namespace {
+
+class Survey {
+public:
+    using Tell = void (*)(const fi_weft_finding*, void*);
+
+    static int list(Tell tell, void* argument)
+    {
+        if (!tell)
+            return -FI_EINVAL;
+        Survey survey{tell, argument};
+        // In this order, since each step keeps what the later ones need.
+        survey.list_settings();
+        survey.list_interfaces();
+        survey.list_adapters();
+        survey.list_links();
+        return 0;
+    }
+
+private:
+    Survey(Tell tell, void* argument) : tell_(tell), argument_(argument) {}
+
+    void tell(fi_weft_subject subject, fi_weft_verdict verdict, std::string_view name,
+              const std::string& value, const std::string& reason,
+              const Setting* setting = nullptr) const
+    {
+        const std::string safe_name = printable(name);
+        const fi_weft_finding finding{subject,
+                                      verdict,
+                                      safe_name.c_str(),
+                                      value.c_str(),
+                                      reason.c_str(),
+                                      setting ? setting->default_value : "",
+                                      setting ? setting->help : ""};
+        tell_(&finding, argument_);
+    }
+
+    // The rest of the survey takes the default for one that is wrong.
+    void list_settings()
+    {
+        const Parameters parameters;
+        std::vector<const Setting*> wrong;
+        for (const Setting& setting : settings_table()) {
+            const std::string name = concat(configuration::setting_prefix, setting.name);
+            const char* given = parameters.text_of(setting);
+            const std::string_view text = configuration::trim(given ? given : "");
+            const bool is_given = !text.empty();
+            const bool is_hidden =
+                setting.is_secret && !text.starts_with(configuration::key_file_prefix);
+            const std::string value = !is_given   ? setting.default_value
+                                      : is_hidden ? "(set, and not shown)"
+                                                  : printable(given);
+            try {
+                read_settings(
+                    [&](const Setting& one) { return &one == &setting ? given : nullptr; });
+                tell(FI_WEFT_SETTING, FI_WEFT_USED, name, value,
+                     is_given                 ? parameters.find(setting)->source
+                     : *setting.default_value ? "default"
+                                              : "not set",
+                     &setting);
+            } catch (const Error& error) {
+                tell(FI_WEFT_SETTING, FI_WEFT_WRONG, name, value, error.what(), &setting);
+                wrong.push_back(&setting);
+            }
+        }
+        for (const auto& [place, text, is_fatal] : parameters.faults())
+            tell(FI_WEFT_SETTING, is_fatal ? FI_WEFT_WRONG : FI_WEFT_LEFT_OUT, place, "", text);
+        settings_ = read_settings([&](const Setting& setting) {
+            return std::count(wrong.begin(), wrong.end(), &setting) ? nullptr
+                                                                    : parameters.text_of(setting);
+        });
+    }
+
+    void list_interfaces()
+    {
+        const std::vector<InterfaceAddress> available = weft::list_interfaces();
+        const AddressChoice choice = weigh_addresses(available, settings_.interfaces);
+        has_address_ = !choice.chosen.empty();
+        const std::vector<IpAddress> advertised = Host::to_advertise(choice.chosen).addresses();
+        const auto has = [](const auto& all, const auto& one) {
+            return std::find(all.begin(), all.end(), one) != all.end();
+        };
+
+        for (const IpAddress& ip : advertised) {
+            const auto address = std::find_if(available.begin(), available.end(),
+                                              [&](const auto& one) { return one.ip == ip; });
+            tell(FI_WEFT_INTERFACE, FI_WEFT_USED, address->interface, ip.text(),
+                 ip.is_loopback()       ? "it reaches only this host"
+                 : address->has_carrier ? ""
+                                        : "it has no carrier");
+        }
+        for (const InterfaceAddress& address : available) {
+            if (!has(advertised, address.ip))
+                tell(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, address.interface, address.ip.text(),
+                     !has(choice.chosen, address.ip) ? "FI_WEFT_IFACE does not allow it"
+                     : address.ip.is_loopback()
+                         ? "it would mislead other hosts"
+                         : "a name has no room for it; choose with FI_WEFT_IFACE");
+        }
+        for (const auto& [name, is_up] : list_unusable_interfaces(available))
+            tell(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, name, "",
+                 is_up ? "it has no address, or only a link-local one" : "it is down");
+        if (!settings_.needs_port())
+            return; // Then the rules do not matter.
+        for (const std::string& name : choice.missing)
+            tell(FI_WEFT_INTERFACE, FI_WEFT_WRONG, name, "",
+                 "FI_WEFT_IFACE names it, but it is missing, down or without an address");
+        if (!has_address_ && choice.missing.empty() && !settings_.interfaces.empty())
+            tell(FI_WEFT_INTERFACE, FI_WEFT_WRONG, "(all)", "",
+                 "FI_WEFT_IFACE excludes every address");
+    }
+
+    void list_adapters()
+    {
+        std::vector<verbs::Omission> omissions;
+        for (const verbs::Adapter& adapter :
+             verbs::find_adapters(settings_.interfaces, &omissions)) {
+            has_adapter_ = true;
+            tell(FI_WEFT_ADAPTER,
+                 settings_.allows(LinkKind::verbs) ? FI_WEFT_USED : FI_WEFT_LEFT_OUT,
+                 adapter.port_name(),
+                 concat(adapter.is_infiniband ? "InfiniBand, " : "RoCE, ",
+                        adapter.bits_per_second / 1'000'000, " Mb/s, MTU ", adapter.mtu, ", ",
+                        printable(adapter.address.interface), " ", adapter.address.ip.text()),
+                 settings_.allows(LinkKind::verbs) ? "" : "FI_WEFT_LINKS does not allow verbs");
+        }
+        for (const auto& [name, reason] : omissions)
+            tell(FI_WEFT_ADAPTER, FI_WEFT_LEFT_OUT, name, "", reason);
+    }
+
+    // Null if the link will be used.
+    const char* obstacle_to(LinkKind link) const
+    {
+        if (!settings_.allows(link))
+            return "FI_WEFT_LINKS does not allow it";
+        if (link == LinkKind::shm && shm::Link::obstacle())
+            return "ulimit -f is too low for shared memory";
+        if (link == LinkKind::verbs && !has_adapter_)
+            return verbs::why_no_adapter;
+        if (link == LinkKind::tcp && !has_address_)
+            return "no interface has an address to use";
+        return nullptr;
+    }
+
+    static const char* reach_of(LinkKind link)
+    {
+        if (link == LinkKind::shm)
+            return "the same user, on this host and in this network namespace";
+        return link == LinkKind::verbs ? "other hosts with InfiniBand or RoCE" : "any host";
+    }
+
+    void list_links() const
+    {
+        std::vector<LinkKind> links = settings_.links;
+        for (const LinkKind link : {LinkKind::shm, LinkKind::verbs, LinkKind::tcp}) {
+            if (!settings_.allows(link))
+                links.push_back(link);
+        }
+        for (const LinkKind link : links) {
+            const char* obstacle = obstacle_to(link);
+            tell(FI_WEFT_LINK, obstacle ? FI_WEFT_LEFT_OUT : FI_WEFT_USED, name_of(link),
+                 obstacle ? "" : reach_of(link), obstacle ? obstacle : "");
+        }
+    }
+
+    Tell tell_;
+    void* argument_;
+    Settings settings_;
+    bool has_address_ = false;
+    bool has_adapter_ = false;
+};
+
+int check_hints(const fi_info* hints, char* text, std::size_t size)
+{
+    if (!hints || (!text && size > 0))
+        return -FI_EINVAL;
+    const std::optional<std::string> unmet = offer::find_unmet_by_all(*hints);
+    copy_text(unmet.value_or(""), text, size);
+    return unmet ? -FI_ENODATA : 0;
+}
+
+} // namespace
+
+constinit const fi_weft_survey survey_ops{
+    .size = sizeof(fi_weft_survey), .list = entry<Survey::list>, .check_hints = entry<check_hints>};
+
+} // namespace weft

@@ -1,0 +1,286 @@
+#include "api/ops/collective_calls.h"
+
+#include "api/ep/endpoint.h"
+#include "api/ops/collective_arguments.h"
+#include "api/ops/pieces.h"
+
+namespace weft {
+
+namespace {
+
+// `describe` is given a blank call and its group.
+[[gnu::always_inline]] inline ssize_t submit_described(fid_ep* handle, fi_addr_t address,
+                                                       std::uint64_t flags, auto describe)
+{
+    Endpoint& endpoint = Endpoint::of(handle);
+    if (flags & ~(FI_COMPLETION | FI_COLLECTIVE | offer::harmless_flags))
+        return -FI_EBADFLAGS;
+    if (!(endpoint.caps() & FI_COLLECTIVE))
+        return -FI_EOPNOTSUPP;
+    if (!endpoint.is_enabled())
+        return -FI_EOPBADSTATE;
+
+    const int result = endpoint.lock().run([&]() __attribute__((always_inline)) {
+        DataPath& data_path = endpoint.data_path();
+        const coll::Collectives* collectives = data_path.collectives();
+        coll::Group* group = collectives && address <= UINT32_MAX
+                                 ? collectives->find(static_cast<coll::GroupId>(address))
+                                 : nullptr;
+        if (!group)
+            throw Error(FI_EINVAL,
+                        "that is not the fi_mc_addr of a group that this endpoint is in");
+
+        const int refusal = group->start([&](coll::Call & call) __attribute__((always_inline)) {
+            describe(call, *group);
+            call.flags = (flags | endpoint.transmit().forced_flags) & FI_COMPLETION;
+        });
+        data_path.send_answers();
+        return refusal;
+    });
+    endpoint.start_triggered();
+    return result;
+}
+
+ssize_t submit_collective(fid_ep* handle, const fi_weft_collective& arguments, std::uint64_t flags,
+                          GivenBuffer* pieces = nullptr)
+{
+    return submit_described(handle, arguments.coll_addr, flags,
+                            [&](coll::Call& call, const coll::Group& group) {
+                                describe_collective(call, arguments, group, pieces);
+                            });
+}
+
+// The calls differ in little but which arguments they have.
+struct Common {
+    fi_collective_op kind;
+    const void* buffer;
+    void* result;
+    std::size_t count;
+    fi_addr_t group;
+    fi_addr_t root;
+    const fi_datatype& datatype;
+    const fi_op& op;
+    void* context;
+
+    // The enums may hold values that these headers do not know.
+    fi_weft_collective arguments() const
+    {
+        fi_weft_collective made{kind, group,   root,    buffer,  result,  count,   {},
+                                {},   context, nullptr, nullptr, nullptr, nullptr, nullptr};
+        std::memcpy(&made.datatype, &datatype, sizeof datatype);
+        std::memcpy(&made.op, &op, sizeof op);
+        return made;
+    }
+};
+
+ssize_t barrier_with_flags(fid_ep* ep, fi_addr_t group, std::uint64_t flags, void* context)
+{
+    return submit_collective(
+        ep,
+        Common{FI_BARRIER, nullptr, nullptr, 0, group, 0, FI_VOID, FI_NOOP, context}.arguments(),
+        flags);
+}
+
+ssize_t barrier(fid_ep* ep, fi_addr_t group, void* context)
+{
+    return barrier_with_flags(ep, group, Endpoint::of(ep).transmit().op_flags & FI_COMPLETION,
+                              context);
+}
+
+ssize_t broadcast(fid_ep* ep, void* buffer, std::size_t count, void*, fi_addr_t group,
+                  fi_addr_t root, fi_datatype datatype, std::uint64_t flags, void* context)
+{
+    return submit_collective(
+        ep,
+        Common{FI_BROADCAST, nullptr, buffer, count, group, root, datatype, FI_NOOP, context}
+            .arguments(),
+        flags);
+}
+
+ssize_t reduce(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result, void*,
+               fi_addr_t group, fi_addr_t root, fi_datatype datatype, fi_op op, std::uint64_t flags,
+               void* context)
+{
+    return submit_collective(
+        ep,
+        Common{FI_REDUCE, buffer, result, count, group, root, datatype, op, context}.arguments(),
+        flags);
+}
+
+ssize_t reduce_scatter(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
+                       void*, fi_addr_t group, fi_datatype datatype, fi_op op, std::uint64_t flags,
+                       void* context)
+{
+    return submit_collective(
+        ep,
+        Common{FI_REDUCE_SCATTER, buffer, result, count, group, 0, datatype, op, context}
+            .arguments(),
+        flags);
+}
+
+// The commonest call has a short path, for arguments that need no second look.
+ssize_t allreduce(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result, void*,
+                  fi_addr_t group, fi_datatype datatype, fi_op op, std::uint64_t flags,
+                  void* context)
+{
+    const Kernel kernel = find_kernel(load<unsigned>(&datatype), load<unsigned>(&op));
+    if (!kernel || !buffer || !result || count > UINT32_MAX) [[unlikely]] {
+        return submit_collective(
+            ep,
+            Common{FI_ALLREDUCE, buffer, result, count, group, 0, datatype, op, context}
+                .arguments(),
+            flags);
+    }
+
+    return submit_described(ep, group, flags, [&](coll::Call& call, const coll::Group&) {
+        call.kind = coll::Kind::allreduce;
+        call.datatype = load<std::uint8_t>(&datatype);
+        call.op = load<std::uint8_t>(&op);
+        call.reducer.kernel = kernel;
+        call.reducer.element_size = size_of_datatype(call.datatype);
+        call.size = count * call.reducer.element_size;
+        call.source = coll::Operand{buffer};
+        call.result = coll::Operand{result};
+        call.context = context;
+    });
+}
+
+template <fi_collective_op kind>
+ssize_t move_with_root(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
+                       void*, fi_addr_t group, fi_addr_t root, fi_datatype datatype,
+                       std::uint64_t flags, void* context)
+{
+    return submit_collective(
+        ep,
+        Common{kind, buffer, result, count, group, root, datatype, FI_NOOP, context}.arguments(),
+        flags);
+}
+
+template <fi_collective_op kind>
+ssize_t move_among_all(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
+                       void*, fi_addr_t group, fi_datatype datatype, std::uint64_t flags,
+                       void* context)
+{
+    return submit_collective(
+        ep, Common{kind, buffer, result, count, group, 0, datatype, FI_NOOP, context}.arguments(),
+        flags);
+}
+
+class PiecedMemory final : public GenericDatatype {
+public:
+    explicit PiecedMemory(BufferView view) : buffer_(view) {}
+    void read(std::size_t offset, MutableBytes to) const override { at(offset).read(to); }
+    void write(std::size_t offset, Bytes from) override { at(offset).write(from); }
+
+private:
+    Cursor at(std::size_t offset) const
+    {
+        Cursor cursor{buffer_.view()};
+        cursor.skip(offset);
+        return cursor;
+    }
+
+    Buffer buffer_;
+};
+
+GivenBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t element_size)
+{
+    if (count > iov_limit || (count > 0 && !cells))
+        throw Error(FI_EINVAL, "a collective's buffer is a list of up to ", iov_limit, " pieces");
+    std::array<iovec, iov_limit> pieces{};
+    bool overflows = false;
+    for (std::size_t i = 0; i < count; ++i) {
+        pieces[i].iov_base = cells[i].addr;
+        overflows |= __builtin_mul_overflow(cells[i].count, element_size, &pieces[i].iov_len);
+    }
+    BufferView view;
+    if (overflows || Pieces{pieces.data(), count}.measure(view) != 0)
+        throw Error(FI_EMSGSIZE, "a collective's buffer is too long");
+    return {count > 1 ? std::make_unique<PiecedMemory>(view) : nullptr, view.size};
+}
+
+// The count is that of the buffer which every member has.
+ssize_t start_in_pieces(fid_ep* ep, const fi_msg_collective* msg, fi_ioc* results, void**,
+                        std::size_t result_count, std::uint64_t flags)
+{
+    if (!msg)
+        return -FI_EINVAL;
+    const auto kind = load<unsigned>(&msg->coll);
+    if (kind > FI_GATHER)
+        return -FI_EOPNOTSUPP;
+    const std::size_t element_size =
+        std::max<std::size_t>(size_of_datatype(load<unsigned>(&msg->datatype)), 1);
+    const bool is_broadcast = kind == FI_BROADCAST;
+    const fi_ioc* written = is_broadcast ? msg->msg_iov : results;
+    const std::size_t written_count = is_broadcast ? msg->iov_count : result_count;
+    std::array buffers{buffer_of(msg->msg_iov, msg->iov_count, element_size),
+                       buffer_of(written, written_count, element_size)};
+
+    const std::size_t count =
+        buffers[kind == FI_SCATTER || kind == FI_REDUCE_SCATTER ? 1 : 0].size / element_size;
+    const Common common{msg->coll,
+                        msg->iov_count > 0 ? msg->msg_iov->addr : nullptr,
+                        written_count > 0 ? written->addr : nullptr,
+                        count,
+                        msg->coll_addr,
+                        msg->root_addr,
+                        msg->datatype,
+                        msg->op,
+                        msg->context};
+    return submit_collective(ep, common.arguments(), flags, buffers.data());
+}
+
+} // namespace
+
+void offer_collectives(fid_ep& endpoint)
+{
+    static constinit fi_ops_collective calls{.size = sizeof(fi_ops_collective),
+                                             .barrier = fast_entry<barrier>,
+                                             .broadcast = fast_entry<broadcast>,
+                                             .alltoall = fast_entry<move_among_all<FI_ALLTOALL>>,
+                                             .allreduce = fast_entry<allreduce>,
+                                             .allgather = fast_entry<move_among_all<FI_ALLGATHER>>,
+                                             .reduce_scatter = fast_entry<reduce_scatter>,
+                                             .reduce = fast_entry<reduce>,
+                                             .scatter = fast_entry<move_with_root<FI_SCATTER>>,
+                                             .gather = fast_entry<move_with_root<FI_GATHER>>,
+                                             .msg = fast_entry<start_in_pieces>,
+                                             .barrier2 = fast_entry<barrier_with_flags>};
+    endpoint.collective = &calls;
+}
+
+ssize_t start_collective(fid_ep* handle, const fi_weft_collective* call, std::uint64_t flags)
+{
+    return call ? submit_collective(&Endpoint::insist_on(handle, "endpoint"), *call, flags)
+                : -FI_EINVAL;
+}
+
+int query_collective(fid_domain*, fi_collective_op kind, fi_collective_attr* attributes,
+                     std::uint64_t flags)
+{
+    if (!attributes || attributes->mode != 0)
+        return -FI_EINVAL;
+    // fi_collective(3) still has FI_SCATTER as a flag, from before that became the name of a kind.
+    if (flags != 0)
+        return -FI_EBADFLAGS;
+    if (load<unsigned>(&kind) > FI_GATHER)
+        return -FI_EOPNOTSUPP;
+
+    const auto datatype = load<unsigned>(&attributes->datatype);
+    const auto op = load<unsigned>(&attributes->op);
+    const std::size_t size = kind == FI_BARRIER ? 0 : size_of_datatype(datatype);
+    const bool is_valid =
+        reduces(static_cast<coll::Kind>(kind))
+            ? find_kernel(datatype, op) != nullptr
+            : (size > 0 || kind == FI_BARRIER) &&
+                  (op == FI_NOOP || op == FI_ATOMIC_READ || op == FI_ATOMIC_WRITE);
+    if (!is_valid)
+        return -FI_EOPNOTSUPP;
+
+    // With a block for each member, the count is that of all together.
+    attributes->datatype_attr = {size > 0 ? max_message_size / size : 0, size};
+    attributes->max_members = coll::most_members;
+    return 0;
+}
+
+} // namespace weft

@@ -1,0 +1,241 @@
+#include "api/ops/deferred_work.h"
+
+#include "api/ep/endpoint.h"
+#include "api/ops/rma_call.h"
+
+namespace weft {
+namespace {
+
+// A transfer that is about to wait for a counter.
+struct PendingTransfer {
+    Endpoint& endpoint;
+    Triggers::Condition condition;
+    Caller caller;
+    std::unique_ptr<Ticket> ticket{};
+
+    int queue(fi_addr_t address, PendingOp::Request request)
+    {
+        auto* receive = std::get_if<ReceiveRequest>(&request);
+        std::unique_ptr<PendingOp> operation;
+        int error = -FI_EINVAL;
+        if (receive && address == FI_ADDR_UNSPEC) {
+            operation = std::make_unique<PendingOp>(nullptr, request);
+        } else {
+            // Under the lock, since only the operation keeps its peer from being forgotten.
+            caller.enter(endpoint.lock(), [&] {
+                PeerConnection* peer = nullptr;
+                if (receive)
+                    peer = endpoint.data_path().peer_table().find(address);
+                else
+                    error = endpoint.find_target(address, peer);
+                if (!peer)
+                    return;
+                if (receive)
+                    receive->pattern.source = std::exchange(peer, nullptr);
+                operation = std::make_unique<PendingOp>(peer, request);
+            });
+        }
+        if (!operation)
+            return error;
+        endpoint.domain().triggers().add(
+            condition, {&endpoint.principal(), std::move(operation), std::move(ticket)}, caller);
+        return 0;
+    }
+};
+
+// One fi_deferred_work that holds a transfer. Each call returns 0 or a negative FI_E* value.
+class DeferredTransfer {
+public:
+    DeferredTransfer(Domain& domain, const Triggers::Condition& condition, EventCounter* completion)
+        : domain_(domain), condition_(condition), completion_(completion)
+    {}
+
+    int queue(const fi_op_msg& op, std::uint64_t direction)
+    {
+        const fi_msg& msg = op.msg;
+        return queue_message(
+            op.ep, {msg.msg_iov, nullptr, msg.iov_count, msg.addr, 0, 0, msg.context, msg.data},
+            op.flags, FI_MSG | direction);
+    }
+
+    int queue(const fi_op_tagged& op, std::uint64_t direction)
+    {
+        return queue_message(op.ep, op.msg, op.flags, FI_TAGGED | direction);
+    }
+
+    int queue(const fi_op_rma& op, std::uint64_t direction)
+    {
+        RmaCall call;
+        const int error = call.describe(op.msg, op.flags & offer::call_flags, direction);
+        return error ? error : queue_access(op.ep, op.msg.addr, op.flags, call);
+    }
+
+    int queue(const auto& op, AtomicForm form, Cells compare = {}, Cells result = {})
+    {
+        if (op.flags & FI_TAGGED) // It would aim the atomic at a tagged receive.
+            return -FI_EBADFLAGS;
+        RmaCall call;
+        const int error =
+            call.describe(op.msg, op.flags & offer::call_flags, form, compare, result);
+        return error ? error : queue_access(op.ep, op.msg.addr, op.flags, call);
+    }
+
+private:
+    int check(fid_ep* ep, std::uint64_t flags) const
+    {
+        if (!ep || !Endpoint::is_one(&ep->fid))
+            return -FI_EINVAL;
+        if (&Endpoint::of(ep).domain() != &domain_)
+            return -FI_EDOMAIN;
+        if (!Endpoint::of(ep).is_enabled())
+            return -FI_EOPBADSTATE;
+        if (Endpoint::of(ep).shared_receives() || Endpoint::of(ep).data_path().has_datagrams())
+            return -FI_EOPNOTSUPP;
+        return flags & ~(offer::call_flags | offer::harmless_flags) ? -FI_EBADFLAGS : 0;
+    }
+
+    int queue_access(fid_ep* ep, fi_addr_t peer, std::uint64_t flags, const RmaCall& call)
+    {
+        if (const int error = check(ep, flags))
+            return error;
+        // On a shared worker, the ticket is needed to tell whose operation it is.
+        const Endpoint& endpoint = Endpoint::of(ep);
+        return is_within_caps(call.request(), endpoint.caps()) &&
+                       !(endpoint.access_flags() & op_flag::ticketed)
+                   ? queue_request(ep, peer, call.request())
+                   : -FI_EOPNOTSUPP;
+    }
+
+    int queue_message(fid_ep* ep, const fi_msg_tagged& msg, std::uint64_t flags, std::uint64_t kind)
+    {
+        BufferView buffer;
+        if (const int error = check(ep, flags))
+            return error;
+        if (const int error = Pieces{msg.msg_iov, msg.iov_count}.measure(buffer))
+            return error;
+        const Endpoint& endpoint = Endpoint::of(ep);
+        if (!(endpoint.caps() & kind & (FI_SEND | FI_RECV)))
+            return -FI_EOPNOTSUPP;
+
+        if (kind & FI_RECV) {
+            return queue_request(ep, endpoint.wanted_source(msg.addr),
+                                 ReceiveRequest{buffer,
+                                                {msg.tag, msg.ignore, nullptr},
+                                                (kind & message_kinds) | (flags & FI_COMPLETION),
+                                                msg.context});
+        }
+        if ((flags & FI_INJECT) && buffer.size > inject_size)
+            return -FI_EMSGSIZE;
+        return queue_request(ep, msg.addr,
+                             SendRequest{buffer, msg.tag, flags & FI_REMOTE_CQ_DATA ? msg.data : 0,
+                                         (kind & message_kinds) | (flags & offer::call_flags),
+                                         msg.context});
+    }
+
+    // The endpoint's queue and counters hear of it only if it asks for that.
+    template <class Request>
+    int queue_request(fid_ep* ep, fi_addr_t peer, Request request)
+    {
+        PendingTransfer pending{Endpoint::of(ep), condition_, {}};
+        request.flags |= request.flags & FI_COMPLETION ? op_flag::tallied : 0;
+        if (completion_) {
+            pending.ticket =
+                std::make_unique<Ticket>(Ticket{request.context, completion_->counter_value()});
+            request.context = pending.ticket.get();
+            request.flags |= op_flag::ticketed;
+            completion_->drive_whole_domain();
+        }
+        return pending.queue(peer, request);
+    }
+
+    Domain& domain_;
+    Triggers::Condition condition_;
+    EventCounter* completion_;
+};
+
+int queue_change(Domain& domain, const Triggers::Condition& condition, const fi_op_cntr& op,
+                 bool adds)
+{
+    EventCounter* counter = EventCounter::find(op.cntr, domain);
+    if (!counter)
+        return -FI_EINVAL;
+    counter->drive_whole_domain();
+    domain.triggers().add(condition, {counter, adds, op.value});
+    return 0;
+}
+
+} // namespace
+
+int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const PendingOp::Request& request)
+{
+    if (!(endpoint.caps() & FI_TRIGGER))
+        throw Error(FI_EBADFLAGS, "FI_TRIGGER needs an endpoint with that capability");
+    const auto* context = static_cast<const fi_triggered_context*>(
+        std::visit([](const auto& operation) { return operation.context; }, request));
+    if (!context)
+        throw Error(FI_EINVAL, "FI_TRIGGER needs a struct fi_triggered_context as the context");
+    if (load<unsigned>(&context->event_type) != FI_TRIGGER_THRESHOLD)
+        throw Error(FI_ENOSYS, "the only kind of trigger is FI_TRIGGER_THRESHOLD");
+    const fi_trigger_threshold& wanted = context->trigger.threshold;
+    EventCounter* counter = EventCounter::find(wanted.cntr, endpoint.domain());
+    if (!counter)
+        throw Error(FI_EINVAL, "a trigger needs a counter of the endpoint's domain");
+    const Triggers::Condition condition{*counter, wanted.threshold, false, context};
+    return PendingTransfer{endpoint, condition, {&endpoint.lock()}}.queue(peer, request);
+}
+
+int queue_work(Domain& domain, const fi_deferred_work& work)
+{
+    EventCounter* trigger = EventCounter::find(work.triggering_cntr, domain);
+    EventCounter* completion = EventCounter::find(work.completion_cntr, domain);
+    if (!trigger || (work.completion_cntr && !completion) || !work.op.msg)
+        return -FI_EINVAL;
+    const Triggers::Condition condition{*trigger, work.threshold, true, &work};
+    DeferredTransfer transfer{domain, condition, completion};
+
+    switch (const auto type = load<unsigned>(&work.op_type)) {
+    case FI_OP_RECV:
+    case FI_OP_SEND:
+        return transfer.queue(*work.op.msg, type == FI_OP_RECV ? FI_RECV : FI_SEND);
+    case FI_OP_TRECV:
+    case FI_OP_TSEND:
+        return transfer.queue(*work.op.tagged, type == FI_OP_TRECV ? FI_RECV : FI_SEND);
+    case FI_OP_READ:
+    case FI_OP_WRITE:
+        return transfer.queue(*work.op.rma, type == FI_OP_READ ? FI_READ : FI_WRITE);
+    case FI_OP_ATOMIC:
+        return transfer.queue(*work.op.atomic, AtomicForm::base);
+    case FI_OP_FETCH_ATOMIC: {
+        const fi_op_fetch_atomic& op = *work.op.fetch_atomic;
+        return transfer.queue(op, AtomicForm::fetch, {}, {op.fetch.msg_iov, op.fetch.iov_count});
+    }
+    case FI_OP_COMPARE_ATOMIC: {
+        const fi_op_compare_atomic& op = *work.op.compare_atomic;
+        return transfer.queue(op, AtomicForm::compare, {op.compare.msg_iov, op.compare.iov_count},
+                              {op.fetch.msg_iov, op.fetch.iov_count});
+    }
+    case FI_OP_CNTR_SET:
+    case FI_OP_CNTR_ADD:
+        return completion ? -FI_EINVAL
+                          : queue_change(domain, condition, *work.op.cntr, type == FI_OP_CNTR_ADD);
+    default:
+        return -FI_ENOSYS;
+    }
+}
+
+// fi_trigger(3) does not say how a counter is named here, so both readings work.
+int flush_work(Domain& domain, void* argument)
+{
+    EventCounter* counter = nullptr;
+    if (argument) {
+        auto* handle = static_cast<fid_cntr*>(argument);
+        if (!EventCounter::is_one(&handle->fid))
+            handle = static_cast<fi_deferred_work*>(argument)->triggering_cntr;
+        if (!(counter = EventCounter::find(handle, domain)))
+            return -FI_EINVAL;
+    }
+    domain.triggers().drop_deferred(counter);
+    return 0;
+}
+
+} // namespace weft

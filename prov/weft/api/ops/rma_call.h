@@ -1,0 +1,112 @@
+// Checks the arguments of an RMA or atomic call, and makes the engine's request of them.
+#pragma once
+
+#include <rdma/fi_atomic.h>
+
+#include "api/ops/pieces.h"
+#include "engine/rma/operations.h"
+
+namespace weft {
+
+// A buffer as an atomic call describes it, before any check.
+struct Cells {
+    const fi_ioc* first = nullptr;
+    std::size_t count = 0;
+
+    bool is_one() const { return count == 1 && first && first->count == 1 && first->addr; }
+};
+
+// Null unless the calls of that form take this pair.
+inline const AtomicOperation* find_atomic(unsigned datatype, unsigned op, AtomicForm form)
+{
+    const AtomicOperation* atomic = find_atomic(datatype, op);
+    return atomic && atomic->has_form(form) ? atomic : nullptr;
+}
+
+// In each remote range. fi_atomic(3) leaves open whether it means that, or all of them together.
+inline std::size_t most_cells(const AtomicOperation& atomic)
+{
+    return snapshot_max >> std::countr_zero(atomic.size);
+}
+
+// An atomic that fetches both reads and writes, and either capability lets it.
+inline bool is_within_caps(const RmaRequest& request, std::uint64_t caps)
+{
+    const bool fetches_atomically = (request.flags & FI_ATOMIC) && (request.flags & FI_READ);
+    const std::uint64_t needed = request.flags | (fetches_atomically ? FI_WRITE : 0);
+    return (caps & needed & (FI_RMA | FI_ATOMIC)) && (caps & needed & (FI_READ | FI_WRITE));
+}
+
+class RmaCall {
+public:
+    RmaCall() = default;
+    RmaCall(const RmaCall&) = delete;
+    RmaCall& operator=(const RmaCall&) = delete;
+
+    // Each returns 0 or a negative FI_E* value. `direction` is FI_READ or FI_WRITE.
+    int describe(const fi_msg_rma& msg, std::uint64_t flags, std::uint64_t direction);
+    int describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm form, Cells compare,
+                 Cells result);
+
+    // It points into this object, and into the arguments.
+    const RmaRequest& request() const { return request_; }
+    void set_context(void* context) { request_.context = context; }
+
+private:
+    int finish(std::uint64_t flags, std::uint64_t data, void* context);
+
+    RmaRequest request_;
+    std::array<Range, range_limit> ranges_;
+    std::array<std::array<iovec, iov_limit>, 3> pieces_;
+};
+
+// The short paths of RmaCall::describe(), for one piece of each buffer and one range. They
+// return what `start` returns for the request, or false for any other arguments.
+[[gnu::always_inline]] inline bool try_describe(auto start, const fi_msg_rma& msg,
+                                                std::uint64_t flags, std::uint64_t direction)
+{
+    if (msg.iov_count != 1 || msg.rma_iov_count != 1 || !msg.msg_iov || !msg.rma_iov)
+        return false;
+    const iovec piece = *msg.msg_iov;
+    const Range range{msg.rma_iov->addr, msg.rma_iov->len, msg.rma_iov->key};
+    const BufferView local{{&piece, 1}, range.size};
+    return piece.iov_len == range.size && range.size <= max_message_size &&
+           start(RmaRequest{.source = direction == FI_WRITE ? local : BufferView{},
+                            .result = direction == FI_READ ? local : BufferView{},
+                            .ranges = {&range, 1},
+                            .flags = (flags & ~access_kinds) | FI_RMA | direction,
+                            .context = msg.context});
+}
+
+[[gnu::always_inline]] inline bool try_describe(auto start, const fi_msg_atomic& msg,
+                                                std::uint64_t flags, AtomicForm form, Cells compare,
+                                                Cells result)
+{
+    const auto datatype = load<unsigned>(&msg.datatype);
+    const auto op = load<unsigned>(&msg.op);
+    const AtomicOperation* atomic = find_atomic(datatype, op, form);
+    const Cells operands{msg.msg_iov, msg.iov_count};
+    const bool compares = form == AtomicForm::compare;
+    const bool fetches = form != AtomicForm::base;
+    if (!atomic || msg.rma_iov_count != 1 || !msg.rma_iov || msg.rma_iov->count != 1 ||
+        (atomic->modifies() && !operands.is_one()) || (compares && !compare.is_one()) ||
+        (fetches && !result.is_one()))
+        return false;
+
+    const std::size_t size = atomic->size;
+    const iovec operand = atomic->modifies() ? iovec{operands.first->addr, size} : iovec{};
+    const iovec compared{compares ? compare.first->addr : nullptr, size};
+    const iovec fetched{fetches ? result.first->addr : nullptr, size};
+    const Range range{msg.rma_iov->addr, size, msg.rma_iov->key};
+    return start(
+        RmaRequest{.source = {{&operand, 1}, operand.iov_len},
+                   .compare = compares ? BufferView{{&compared, 1}, size} : BufferView{},
+                   .result = fetches ? BufferView{{&fetched, 1}, size} : BufferView{},
+                   .ranges = {&range, 1},
+                   .flags = (flags & ~access_kinds) | FI_ATOMIC | (fetches ? FI_READ : FI_WRITE),
+                   .context = msg.context,
+                   .datatype = static_cast<std::uint8_t>(datatype),
+                   .op = static_cast<std::uint8_t>(op)});
+}
+
+} // namespace weft

@@ -1,0 +1,48 @@
+#include "cm/handshake_socket.h"
+
+namespace weft {
+
+bool HandshakeSocket::read(Verdict expected)
+{
+    const MutableBytes message = std::span{bytes_}.first(size_of(expected));
+    filled_ += receive_with_files(fd(), message.subspan(filled_), files_);
+    if (!is_complete(message.first(filled_), expected))
+        return false;
+    filled_ = 0;
+    return true;
+}
+
+std::optional<Greeting> HandshakeSocket::read_greeting(Verdict expected)
+{
+    return read(expected) ? std::optional{load<Greeting>(bytes_.data())} : std::nullopt;
+}
+
+std::optional<Proof> HandshakeSocket::read_proof(Verdict expected)
+{
+    return read(expected) ? std::optional{load<Proof>(bytes_.data())} : std::nullopt;
+}
+
+const Fd& HandshakeSocket::file(std::size_t index) const
+{
+    if (index >= files_.size())
+        throw Error(EBADF, "it sent no shared memory");
+    return files_[index];
+}
+
+void HandshakeSocket::locate_peer(LinkKind link)
+{
+    far_end_ = link == LinkKind::shm ? tcp::FarEnd{std::nullopt, true} : tcp::FarEnd::of(fd());
+}
+
+std::vector<PeerKey> HandshakeSocket::keys_of_sender(const Greeting& greeting) const
+{
+    return keys_of(greeting, far_end_.ip, far_end_.is_within_host);
+}
+
+bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM ||
+           error == ETOOMANYREFS;
+}
+
+} // namespace weft

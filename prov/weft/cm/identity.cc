@@ -1,0 +1,137 @@
+#include "cm/identity.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/os/interfaces.h"
+#include "link/port.h"
+#include "link/shm/meeting.h"
+
+namespace weft {
+namespace {
+
+std::uint8_t flags_for(const Settings& settings)
+{
+    return (settings.job_key.empty() ? 0 : Greeting::has_job_key) |
+           (settings.allows(LinkKind::verbs) ? Greeting::has_verbs : 0) |
+           (settings.allows(LinkKind::tcp) ? 0 : Greeting::shuns_tcp);
+}
+
+} // namespace
+
+Identity::Identity(const Settings& settings, const Name& place, int family, EndpointType type,
+                   bool takes_first_calls)
+    : name_{.host = {}, .secret = make_secret()}, is_open_(place.port != 0 || family != AF_UNSPEC),
+      job_key_(settings.job_key), greeting_flags_(flags_for(settings)), keys_{name_.key()},
+      type_(type)
+{
+    const bool is_datagram = type == EndpointType::datagram;
+    if (settings.needs_port() || is_open_ || is_datagram)
+        take_port(settings, place, family);
+    if (settings.allows(LinkKind::shm) && takes_first_calls && !is_datagram) {
+        for (const PeerKey key : keys_)
+            sockets_->listeners.push_back({LinkKind::shm, shm::listen_as(key)});
+    }
+}
+
+Identity Identity::as_context(ContextId context) const
+{
+    Identity copy = *this;
+    copy.context_ = context;
+    copy.sockets_ = std::make_shared<Sockets>();
+    return copy;
+}
+
+void Identity::take_port(const Settings& settings, const Name& place, int family)
+{
+    const PortUse stream_use = settings.needs_port() ? PortUse::listening : PortUse::reserving;
+    const PortUse use = type_ == EndpointType::datagram ? PortUse::datagrams : stream_use;
+    std::vector<IpAddress> addresses = place.host.addresses();
+    const bool is_everywhere = addresses.empty() && settings.interfaces.empty();
+    if (addresses.empty())
+        addresses = choose_addresses(list_interfaces(), settings.interfaces);
+    std::erase_if(addresses, [&](const IpAddress& address) {
+        return family != AF_UNSPEC && address.family() != family;
+    });
+    if (addresses.empty()) {
+        if (is_open_ || use == PortUse::datagrams || !settings.allows(LinkKind::shm))
+            throw Error(ENODEV,
+                        "no interface that is up has a usable address; try: ip link set lo up");
+        return;
+    }
+
+    Port bound;
+    try {
+        bound =
+            weft::take_port(is_everywhere ? std::span<IpAddress>{} : addresses,
+                            place.port ? PortRange{place.port, place.port} : settings.ports, use);
+    } catch (const Error& error) {
+        if (place.port != 0 || settings.ports.first == 0)
+            throw;
+        throw Error(error.code(), error.what(), "; change FI_WEFT_PORTS");
+    }
+    for (Fd& socket : bound.sockets) {
+        if (use == PortUse::reserving)
+            sockets_->reserved_port.push_back(std::move(socket));
+        else
+            sockets_->listeners.push_back(
+                {use == PortUse::listening ? LinkKind::tcp : LinkKind::udp, std::move(socket)});
+    }
+    name_.host = Host::to_advertise(addresses);
+    name_.port = bound.number;
+
+    if (is_open_) {
+        const bool hides_loopback =
+            !name_.host.first_address().is_loopback() &&
+            std::any_of(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_loopback));
+        greeting_flags_ |= Greeting::sender_is_open |
+                           (is_everywhere ? Greeting::open_everywhere : 0) |
+                           (hides_loopback ? Greeting::open_on_loopback : 0);
+        keys_ = keys_of(greeting(Verdict::hello, {}, 0), std::nullopt, true);
+        for (const IpAddress& address : addresses)
+            keys_.push_back(key_of({address, bound.number}));
+        std::sort(keys_.begin() + 1, keys_.end());
+        keys_.erase(std::unique(keys_.begin() + 1, keys_.end()), keys_.end());
+    }
+}
+
+bool Identity::has_key(PeerKey key) const
+{
+    return std::find(keys_.begin(), keys_.end(), key) != keys_.end();
+}
+
+bool Identity::is_meant_by(const Greeting& hello, LinkKind link) const
+{
+
+    if (!(hello.flags & Greeting::target_is_address))
+        return hello.target == id();
+    // Whatever address the caller used, such as that of a router in between, it led here.
+    return is_open_ && (link == LinkKind::tcp || has_key(hello.target));
+}
+
+Credential Identity::credential_asked_of(const Greeting& hello) const
+{
+    const bool is_by_port = is_open_ && (hello.flags & Greeting::target_is_address);
+    return credential_of(is_by_port ? Secret{} : name_.secret, job_key_);
+}
+
+Credential Identity::credential_toward(const Name& name) const
+{
+    return credential_of(name.secret, job_key_);
+}
+
+Greeting Identity::greeting(Verdict verdict, PeerKey target, ContextId target_context) const
+{
+    return {.preamble = {.verdict = verdict},
+            .sender = id(),
+            .target = target,
+            .nonce = make_secret(),
+            .port = name_.port,
+            .flags = greeting_flags_,
+            .host = name_.host,
+            .sender_context = context_,
+            .target_context = target_context,
+            .type = type_};
+}
+
+} // namespace weft

@@ -1,0 +1,97 @@
+#include "cm/listener.h"
+
+#include <poll.h>
+
+#include "base/os/progress_lock.h"
+
+namespace weft {
+
+class Listener::Arrival final : public PassiveHandshake {
+public:
+    Arrival(Listener& listener, const Identity& identity, IncomingConnection call,
+            std::function<void()> on_ready)
+        : PassiveHandshake(listener.sockets_, identity, std::move(call), std::move(on_ready)),
+          listener_(listener)
+    {}
+
+private:
+    bool proceed() override
+    {
+        return identity_.type() == EndpointType::connected ? take_request() : find_context();
+    }
+
+    bool forward(Forwarding::Key key)
+    {
+        return listener_.forwarding_.forward(
+            key, [&] { return hand_over(); }, listener_.stop_);
+    }
+
+    bool find_context()
+    {
+        if (forward(hello().target_context))
+            return true;
+        if (resumes())
+            refuse_resumption();
+        if (hello().target_context >= listener_.receive_contexts_)
+            refuse_context();
+        socket_.pause(); // until the context is enabled
+        return false;
+    }
+
+    bool take_request()
+    {
+        if (!call_.challenge) {
+            if (forward(static_cast<Forwarding::Key>(hello().sender)))
+                return true;
+            if (resumes())
+                refuse_resumption();
+            challenge();
+            return false;
+        }
+        const std::optional<Proof> proof = socket_.read_proof(Verdict::proof);
+        if (!proof)
+            return false;
+        demand(*proof);
+        if (listener_.listening_.has_room())
+            listener_.listening_.on_request(hand_over());
+        else
+            send_refusal(socket_.fd(), Verdict::busy);
+        return true;
+    }
+
+    Listener& listener_;
+};
+
+Listener::Listener(EndpointConfig& config, Forwarding& forwarding, std::size_t receive_contexts,
+                   Listening listening)
+    : receive_contexts_(receive_contexts), listening_(std::move(listening)),
+      forwarding_(forwarding),
+      acceptor_(
+          sockets_, config.identity.take_listeners(),
+          [this, &config](IncomingConnection call, std::function<void()> on_ready) {
+              return std::make_unique<Arrival>(*this, config.identity, std::move(call),
+                                               std::move(on_ready));
+          },
+          *config.counters, config.settings.timeout),
+      thread_(
+          "weft-listen", [this](const std::stop_token& stop) { wait_and_answer(stop); },
+          [this] { forwarding_.bell().ring(); })
+{}
+
+void Listener::wait_and_answer(const std::stop_token& stop)
+{
+    stop_ = stop;
+    const Bell& bell = forwarding_.bell();
+    std::array<pollfd, 2> watched{{{sockets_.fd(), POLLIN, 0}, {bell.fd(), POLLIN, 0}}};
+    const Instant due = acceptor_.next_due();
+    const timespec timeout = time_until(due);
+    ppoll(watched.data(), watched.size(), due == never ? nullptr : &timeout, nullptr);
+    bell.silence();
+    try {
+        WatchedSocket::handle_ready(sockets_);
+        acceptor_.advance(Clock::now());
+    } catch (const ProgressLock::GaveUp&) { // It is being stopped.
+    }
+}
+
+} // namespace weft

@@ -1,0 +1,45 @@
+// Answers at the port of a scalable or a passive endpoint, on a thread of its own, and passes each
+// call on to the worker that it is for.
+#pragma once
+
+#include "base/os/background_thread.h"
+#include "cm/acceptor.h"
+#include "cm/forwarding.h"
+#include "worker/endpoint_config.h"
+
+namespace weft {
+
+class Listener {
+public:
+    // Is given each proven request for a connection that `has_room` has let in.
+    struct Listening {
+        std::function<bool()> has_room;
+        std::function<void(IncomingConnection)> on_request;
+    };
+
+    // For a scalable endpoint.
+    Listener(EndpointConfig& config, Forwarding& forwarding, std::size_t receive_contexts)
+        : Listener(config, forwarding, receive_contexts, {})
+    {}
+    // For a passive one.
+    Listener(EndpointConfig& config, Forwarding& forwarding, Listening listening)
+        : Listener(config, forwarding, 0, std::move(listening))
+    {}
+
+private:
+    class Arrival;
+
+    Listener(EndpointConfig& config, Forwarding& forwarding, std::size_t receive_contexts,
+             Listening listening);
+    void wait_and_answer(const std::stop_token& stop);
+
+    std::size_t receive_contexts_;
+    Listening listening_;
+    Forwarding& forwarding_;
+    Poller<WatchedSocket> sockets_;
+    Acceptor acceptor_;
+    std::stop_token stop_;
+    BackgroundThread thread_;
+};
+
+} // namespace weft

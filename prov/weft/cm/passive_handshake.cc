@@ -1,0 +1,106 @@
+#include "cm/passive_handshake.h"
+
+#include "link/shm/meeting.h"
+
+namespace weft {
+
+std::atomic<std::size_t> PassiveHandshake::in_process{0};
+const Uninherited PassiveHandshake::none_in_children{[] { in_process = 0; }};
+
+void send_refusal(int socket, Verdict refusal) noexcept
+{
+    const Preamble message{.verdict = refusal};
+    send(socket, &message, sizeof message, MSG_NOSIGNAL);
+}
+
+PassiveHandshake::PassiveHandshake(Poller<WatchedSocket>& poller, const Identity& identity,
+                                   IncomingConnection call, std::function<void()> on_ready)
+    : identity_(identity), socket_(poller, std::move(call.socket), EPOLLIN, std::move(on_ready)),
+      call_(std::move(call))
+{
+    if (link() == LinkKind::shm)
+        shm::check_same_user(socket_.fd());
+    socket_.locate_peer(link());
+    socket_.put_files(std::move(call_.files));
+    if (is_proven())
+        socket_.pause();
+    ++in_process;
+}
+
+IncomingConnection PassiveHandshake::hand_over()
+{
+    return {link(),          socket_.release(), socket_.take_files(), call_.hello,
+            call_.challenge, call_.session_key, call_.proof};
+}
+
+void PassiveHandshake::turn_away(Verdict refusal, std::string_view cause) const
+{
+    send_refusal(socket_.fd(), refusal);
+    throw Error(EPROTO, cause);
+}
+
+void PassiveHandshake::refuse_resumption() const
+{
+    turn_away(Verdict::given_up, "it wants to resume a connection that is over");
+}
+
+void PassiveHandshake::refuse_context() const
+{
+    turn_away(Verdict::no_context, "it wants a context that this endpoint does not have");
+}
+
+void PassiveHandshake::refuse_credential() const
+{
+    turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
+}
+
+bool PassiveHandshake::advance()
+{
+    try {
+        if (!call_.hello) {
+            call_.hello = socket_.read_greeting(Verdict::hello);
+            if (!call_.hello)
+                return false;
+            if (!identity_.is_meant_by(hello(), link()))
+                turn_away(Verdict::wrong_endpoint, "it wants another endpoint");
+            if (hello().type != identity_.type())
+                turn_away(Verdict::wrong_type, "it is another type of endpoint");
+        }
+        return proceed();
+    } catch (const Error& error) {
+        if (error.code() == EPROTONOSUPPORT)
+            send_refusal(socket_.fd(), Verdict::wrong_version);
+        else if (is_shortage(error.code()))
+            send_refusal(socket_.fd(), Verdict::exhausted);
+        throw;
+    }
+}
+
+void PassiveHandshake::challenge()
+{
+    if (identity_.has_sent(hello()))
+        turn_away(Verdict::wrong_endpoint, "it claims to be this endpoint");
+    if (hello().target_context != identity_.context())
+        refuse_context();
+    call_.challenge =
+        identity_.greeting(Verdict::challenge, hello().sender, hello().sender_context);
+    send_with_files(socket_.fd(), bytes_of(*call_.challenge), {});
+}
+
+bool PassiveHandshake::accepts(const Proof& proof, const std::optional<Credential>& credential)
+{
+    if (!credential ||
+        !call_.session_key.emplace(*credential, hello(), *call_.challenge).verifies(proof))
+        return false;
+    call_.proof = proof;
+    socket_.pause();
+    return true;
+}
+
+void PassiveHandshake::demand(const Proof& proof)
+{
+    if (!accepts(proof, identity_.credential_asked_of(hello())))
+        refuse_credential();
+}
+
+} // namespace weft

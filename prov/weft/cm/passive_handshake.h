@@ -1,0 +1,72 @@
+// The answering side of a handshake, as far as it does not depend on who answers.
+#pragma once
+
+#include "cm/handshake_socket.h"
+#include "cm/identity.h"
+
+namespace weft {
+
+// An incoming connection, and what has been said on it. It can be handed from thread to thread.
+struct IncomingConnection {
+    LinkKind link;
+    Fd socket;
+    std::vector<Fd> files{};
+    std::optional<Greeting> hello{};
+    std::optional<Greeting> challenge{};
+    std::optional<SessionKey> session_key{};
+    std::optional<Proof> proof{}; // once it has been verified
+};
+
+// Its calls throw an Error, having told the caller what they can, if the caller is to be dropped.
+class PassiveHandshake {
+public:
+    // `on_ready` is told when to call advance().
+    PassiveHandshake(Poller<WatchedSocket>& poller, const Identity& identity,
+                     IncomingConnection call, std::function<void()> on_ready);
+    virtual ~PassiveHandshake() { --in_process; }
+    PassiveHandshake(const PassiveHandshake&) = delete;
+    PassiveHandshake& operator=(const PassiveHandshake&) = delete;
+
+    static std::size_t count_in_process() { return in_process; }
+
+    LinkKind link() const { return call_.link; }
+    Instant arrived() const { return arrived_; }
+    bool is_proven() const { return call_.proof.has_value(); }
+    // Whether the next move is this side's, so that its socket will not say when to make it.
+    bool is_kept_waiting() const { return is_proven() || (call_.hello && !call_.challenge); }
+
+    // Returns whether the caller has been dealt with.
+    bool advance();
+
+protected:
+    // As advance(), once the hello is in and is meant for this endpoint.
+    virtual bool proceed() = 0;
+
+    const Greeting& hello() const { return *call_.hello; }
+    bool resumes() const { return hello().flags & Greeting::resumes; }
+    void challenge();
+    // Keeps the proof if it was made with that credential.
+    bool accepts(const Proof& proof, const std::optional<Credential>& credential);
+    // For a first connection.
+    void demand(const Proof& proof);
+    [[noreturn]] void turn_away(Verdict refusal, std::string_view cause) const;
+    [[noreturn]] void refuse_resumption() const;
+    [[noreturn]] void refuse_context() const;
+    [[noreturn]] void refuse_credential() const;
+    IncomingConnection hand_over();
+
+    const Identity& identity_;
+    HandshakeSocket socket_;
+    IncomingConnection call_;
+
+private:
+    static std::atomic<std::size_t> in_process;
+    static const Uninherited none_in_children;
+
+    Instant arrived_ = Clock::now();
+};
+
+// It says nothing about this endpoint.
+void send_refusal(int socket, Verdict refusal) noexcept;
+
+} // namespace weft

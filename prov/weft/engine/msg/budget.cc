@@ -1,0 +1,98 @@
+#include "engine/msg/budget.h"
+
+namespace weft {
+namespace {
+
+constexpr std::size_t least_grant = 1_KiB;
+constexpr std::size_t largest_fair_share = 64_KiB;
+// With each grant. More than one, so that recalls keep ahead of grants.
+constexpr std::size_t peers_looked_at = 4;
+
+} // namespace
+
+std::size_t Budget::fair_share() const
+{
+    return std::min(total_ / 4 / std::max<std::size_t>(peer_count_, 1), largest_fair_share);
+}
+
+void Budget::use_credit(Peer& peer, std::size_t size)
+{
+    Allowance& allowance = peer.allowance;
+    if (size > allowance.remaining)
+        throw Error(FI_EIO, "it sent ", size, " bytes with credit for ", allowance.remaining);
+    allowance.remaining -= size;
+    allowance.is_in_use = true;
+    granted_ -= size;
+    free_ += size;
+}
+
+void Budget::grant(Peer& peer)
+{
+    Allowance& allowance = peer.allowance;
+    allowance.is_in_use = true;
+    if (granted_ > total_ / 4)
+        recall_idle_credit();
+
+    std::size_t size = std::min(allowance.window - allowance.remaining, free_above(total_ / 2) / 4);
+    if (const std::size_t fair = fair_share(); allowance.remaining <= fair / 2)
+        size = std::max(size, std::min(fair - allowance.remaining, free_above(total_ / 4)));
+    if (size < least_grant || !headroom_.allows(granted_ + size))
+        return;
+    free_ -= size;
+    granted_ += size;
+    allowance.remaining += size;
+    peer.unreported_grant += size;
+    peer.owes_status = true;
+    ready_list_.add(peer);
+}
+
+// A clock: a peer is idle if it has used no credit since the hand last passed it.
+void Budget::recall_idle_credit()
+{
+    const std::size_t fair = fair_share();
+    for (std::size_t looks = std::min(peers_looked_at, peer_count_); looks > 0; --looks) {
+        Peer& peer = peers_.first();
+        peers_.remove(peer);
+        peers_.push_back(peer);
+        Allowance& allowance = peer.allowance;
+        if (std::exchange(allowance.is_in_use, false) || allowance.is_recalled ||
+            allowance.remaining <= fair + fair / 2)
+            continue;
+        try {
+            ready_list_.answer(peer, CountFrame{{FrameType::credit_recall}, fair});
+        } catch (const std::bad_alloc&) { // The short paths must not throw, and this can wait.
+            return;
+        }
+        allowance.is_recalled = true;
+        allowance.window = Allowance::first_window;
+    }
+}
+
+void Budget::on_connected(Peer& peer)
+{
+    peers_.push_back(peer);
+    ++peer_count_;
+    grant(peer);
+}
+
+void Budget::on_returned(Peer& peer, std::uint64_t credit)
+{
+    Allowance& allowance = peer.allowance;
+    if (!std::exchange(allowance.is_recalled, false) || credit > allowance.remaining)
+        throw Error(FI_EIO, "it returned ", credit, " bytes of credit that were not asked of it");
+    allowance.remaining -= credit;
+    granted_ -= credit;
+    free_ += credit;
+}
+
+void Budget::on_ended(Peer& peer)
+{
+    if (peers_.is_listed(peer)) {
+        peers_.remove(peer);
+        --peer_count_;
+    }
+    granted_ -= peer.allowance.remaining;
+    free_ += std::exchange(peer.allowance.remaining, 0);
+}
+
+} // namespace weft

@@ -1,0 +1,63 @@
+// The bound on unexpected payload, and the credit that senders get from it.
+//
+// Every byte of the budget is free, or granted to one peer, or spent on one message. Large grants
+// stop at half of the budget, and each peer's fair share may come out of the next quarter. A sender
+// that has no credit offers its message, and the receiver pulls it out of the rest. When grants run
+// short, peers that are not using theirs are asked to return all but a fair share.
+#pragma once
+
+#include "base/os/headroom.h"
+#include "engine/ready_list.h"
+
+namespace weft {
+
+class Budget {
+public:
+    Budget(ReadyList& ready_list, Headroom& headroom, std::size_t total)
+        : ready_list_(ready_list), headroom_(headroom), total_(total), free_(total)
+    {}
+
+    std::size_t total() const { return total_; }
+    std::size_t free() const { return free_; }
+
+    // For a message that is held. `size` must be free.
+    void spend(std::size_t size)
+    {
+        free_ -= size;
+        headroom_.hold(size);
+    }
+    void refund(std::size_t size)
+    {
+        free_ += size;
+        headroom_.release(size);
+    }
+
+    // An eager payload frees the credit that it has used. Throws if the peer had too little.
+    void use_credit(Peer& peer, std::size_t size);
+    // Grants more, unless the peer has enough or none is spare.
+    void top_up(Peer& peer)
+    {
+        if (peer.allowance.remaining <= peer.allowance.window / 2)
+            grant(peer);
+    }
+
+    void on_connected(Peer& peer);
+    void on_returned(Peer& peer, std::uint64_t credit);
+    void on_ended(Peer& peer);
+
+private:
+    std::size_t free_above(std::size_t floor) const { return free_ - std::min(free_, floor); }
+    std::size_t fair_share() const;
+    void grant(Peer& peer);
+    void recall_idle_credit();
+
+    ReadyList& ready_list_;
+    Headroom& headroom_;
+    std::size_t total_;
+    std::size_t free_;
+    std::size_t granted_ = 0;
+    List<Peer, Creditor> peers_; // in the order in which they are looked at
+    std::size_t peer_count_ = 0;
+};
+
+} // namespace weft

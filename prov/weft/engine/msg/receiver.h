@@ -1,0 +1,283 @@
+// The receiving half of the engine: brings messages and receives together, and moves the payload.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/id_table.h"
+#include "engine/msg/backlog.h"
+#include "engine/msg/budget.h"
+#include "engine/msg/receive_queue.h"
+#include "engine/msg/receive_reporter.h"
+#include "engine/msg/spare_storage.h"
+#include "engine/overlay.h"
+#include "engine/ready_list.h"
+
+namespace weft {
+
+// What the application has been doing since the backlog was last reviewed.
+struct Activity {
+    bool is_polling = false; // or sleeping on a queue or a counter
+    // For something that is no receive here: a send, a peer's write, or another endpoint.
+    bool may_wait_otherwise = false;
+    bool has_automatic_progress = false;
+};
+
+class Receiver {
+public:
+    Receiver(ReadyList& ready_list, std::size_t unexpected_max, const Backlog::Limits& limits,
+             std::uint64_t seed);
+    ~Receiver();
+    Receiver(const Receiver&) = delete;
+    Receiver& operator=(const Receiver&) = delete;
+
+    void report_to(Reporter reporter) { reporter_.report_to(reporter); }
+
+    Completions& completions() const { return reporter_.queue(); }
+
+    // From now on messages meet the receives that are posted to `other`, which complete here, with
+    // `added_flags`. Both receivers need one lock.
+    void share_queue_of(Receiver& other, std::uint64_t added_flags);
+    // Takes its messages out of that queue. No peer may be filling one of its receives.
+    void stop_sharing();
+
+    // ---- For the overlay, whose receives name a peer and fail however that ends.
+
+    void serve(Overlay* overlay) { overlay_ = overlay; }
+    // Cancels its receives, and drops its messages, that have such a tag.
+    void purge(const std::function<bool(std::uint64_t tag)>& is_void);
+    void on_unreachable(Peer& peer);
+    // Its short paths, as try_post() for an open peer and as try_deliver().
+    [[gnu::always_inline]] bool try_post_overlaid(const ReceiveRequest& request)
+    {
+        if (!overlaid_.messages().empty() || !queue_->receives.has_free())
+            return false;
+        overlaid_.add(queue_->receives.make_from_free(request));
+        return true;
+    }
+    [[gnu::always_inline]] bool try_deliver_overlaid(Peer& peer, const MessageFrame& frame,
+                                                     Bytes payload)
+    {
+        const Envelope envelope = any_envelope_of(peer, frame, payload.size());
+        Receive* receive = overlaid_.find_receive(envelope);
+        if (!receive || !receive->context || payload.size() > receive->buffer.first_piece().size())
+            return false;
+
+        auto& recipient = *static_cast<Recipient*>(receive->context);
+        copy_bytes(receive->buffer.first_piece().data(), payload.data(), count(envelope).size);
+        overlaid_.remove(*receive);
+        queue_->receives.destroy(*receive);
+        recipient.on_outcome(
+            {&recipient, FI_RECV | FI_COLLECTIVE, payload.size(), nullptr, frame.data, frame.tag},
+            nullptr);
+        return true;
+    }
+
+    // ---- What the application asks for.
+
+    void post(const ReceiveRequest& request);
+
+    // The short path: a receive that only has to wait. Returns false, having done nothing, if it
+    // needs post().
+    [[gnu::always_inline]] bool try_post(const ReceiveRequest& request)
+    {
+        Matcher& matcher = own_queue_.matcher_for(request.flags);
+        if (!matcher.messages().empty() || !own_queue_.receives.has_free() ||
+            names_failed_peer(request.pattern))
+            return false;
+        matcher.add(own_queue_.receives.make_from_free(request));
+        return true;
+    }
+
+    // The buffer, of one piece, is released when less than `least_room` is left.
+    void post_multiple(const ReceiveRequest& request, std::size_t least_room);
+    // These two honour FI_DISCARD, and peek FI_CLAIM. They return 0 or -FI_EINVAL.
+    int peek(const ReceiveRequest& request);
+    int claim(const ReceiveRequest& request);
+    void cancel(const void* context);
+    // Reports one that was never posted as cancelled.
+    void cancel(const ReceiveRequest& request)
+    {
+        reporter_.withdraw(queue_->receives.make(request), FI_ECANCELED);
+    }
+    // Cancels what is posted, unless the queue is another's.
+    void cancel_all();
+    // Cancels the receives that the peer is filling. The rest of their payload is dropped.
+    void cancel_transfers(Peer& peer);
+    // Lets go of the application's buffers, and declines every offer from now on.
+    void close();
+
+    // ---- What peers send. Each throws an Error if the peer breaks the protocol.
+
+    void on_message(Peer& peer, const MessageFrame& frame, Bytes payload);
+
+    // The short path: a message that fits a waiting receive. Returns false, having done nothing, if
+    // it needs on_message(). The payload is at most `longest`, `entries` has room, and the peer
+    // holds no completions.
+    template <std::size_t longest, Search search = Search::all>
+    [[gnu::always_inline]] bool try_deliver(Peer& peer, const MessageFrame& frame, Bytes payload,
+                                            EntrySink auto& entries)
+    {
+        const Envelope envelope = envelope_of(peer, frame, payload.size());
+        Matcher& matcher = own_queue_.matcher_for(envelope.flags);
+        Receive* receive = matcher.find_receive<search>(envelope);
+        if (!receive || !is_plain(*receive, payload.size()))
+            return false;
+        if (longest > inject_size && payload.size() > inject_size) {
+            if (payload.size() > peer.allowance.remaining)
+                return false;
+            use_credit(envelope, nullptr);
+        }
+
+        ReceiveReporter::report_plain(*receive, envelope, entries);
+        count(envelope);
+        constexpr auto copy = longest > small_copy_max ? copy_bytes : copy_small;
+        copy(receive->buffer.first_piece().data(), payload.data(), payload.size());
+        matcher.remove<search>(*receive);
+        own_queue_.receives.destroy(*receive);
+        return true;
+    }
+
+    // Returns false if it had to be dropped.
+    bool on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload);
+    // These two say where the frame's body goes. Then on_arrived() tells how much has gone there.
+    Transfer& on_message_start(Peer& peer, const MessageFrame& frame);
+    Transfer& on_chunk(Peer& peer, const ChunkFrame& frame);
+    void on_arrived(Transfer& transfer, std::size_t size);
+
+    void on_offer(Peer& peer, const OfferFrame& frame);
+    void on_closing(Peer& peer);
+    void on_match_query(Peer& peer);
+    void on_window_request(Peer& peer) { backlog_.on_request(peer, completions()); }
+    void on_credit_return(Peer& peer, std::uint64_t credit) { budget_.on_returned(peer, credit); }
+    void on_connected(Peer& peer) { budget_.on_connected(peer); }
+    // Fails what the peer left unfinished and, if it failed, the receives directed at it.
+    void on_ended(Peer& peer);
+
+    // Lets senders that are held back go on, if there is room or the application needs them to.
+    void review_backlog(const Activity& activity);
+    Backlog& backlog() { return backlog_; }
+
+    // Also for the messages that it has sent already.
+    void set_origin(Peer& peer, const Peer& origin);
+
+    // Those that a message or a posted receive still names.
+    std::unordered_set<const Peer*> peers_in_use();
+
+    // For listing what waits.
+    std::array<const Matcher*, 3> matchers() const
+    {
+        return {&queue_->tagged, &queue_->untagged, &overlaid_};
+    }
+    bool has_transfers() const { return transfers_.in_use() > 0; }
+    std::size_t receive_count() const { return queue_->receives.in_use(); }
+    std::size_t unexpected_count() const { return messages_.in_use(); }
+    const Budget& budget() const { return budget_; }
+    std::size_t records_in_use() const
+    {
+        return receive_count() + messages_.in_use() + transfers_.in_use();
+    }
+
+private:
+    Matcher& matcher_for(std::uint64_t flags)
+    {
+        return flags & FI_COLLECTIVE ? overlaid_ : queue_->matcher_for(flags);
+    }
+    Receive* find_receive(const Envelope& envelope);
+    Receive* find_overlaid_receive(const Envelope& envelope);
+
+    template <class Frame>
+    static Envelope any_envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
+    {
+        return frame.prefix.flags & frame_flag::collective
+                   ? Envelope{&peer, frame.tag, frame.data, size, FI_COLLECTIVE, &peer}
+                   : envelope_of(peer, frame, size);
+    }
+
+    // Of one of the application's messages.
+    template <class Frame>
+    static Envelope envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
+    {
+        static_assert(frame_flag::tagged == 1 && frame_flag::has_data == 2);
+        static constexpr std::array<std::uint64_t, 4> flags{
+            FI_MSG, FI_TAGGED, FI_MSG | FI_REMOTE_CQ_DATA, FI_TAGGED | FI_REMOTE_CQ_DATA};
+        return {&peer,      frame.tag, frame.data, size, flags[frame.prefix.flags % flags.size()],
+                peer.origin};
+    }
+
+    static const Envelope& count(const Envelope& envelope)
+    {
+        envelope.source->count(Counter::messages_received) += 1;
+        envelope.source->count(Counter::bytes_received) += envelope.size;
+        return envelope;
+    }
+
+    static bool names_failed_peer(const Pattern& pattern)
+    {
+        return pattern.source && pattern.source->fails_receives;
+    }
+
+    static bool is_plain(const Receive& receive, std::size_t size)
+    {
+        return (receive.flags & (FI_COMPLETION | FI_MULTI_RECV | FI_SOURCE_ERR |
+                                 op_flag::counted)) == FI_COMPLETION &&
+               size <= receive.buffer.first_piece().size();
+    }
+
+    // Posted receives.
+    void wait(Receive& receive);
+    Receive& take_posted(Receive& posted, std::uint64_t size);
+    void withdraw_posted(Receive& posted, int error);
+    void deliver(Receive& receive, const Envelope& envelope, Arrival arrival,
+                 const std::byte* payload);
+
+    // In receiver_order.cc.
+    void expect_payload(const Envelope& envelope, Arrival arrival);
+    void complete(Receive& receive, const Envelope& envelope, Arrival arrival);
+    void complete_as_lost(Receive& receive, const Envelope& envelope, Arrival arrival);
+    void report_in_order(Peer& peer);
+    void on_matched(const Message& message);
+
+    // Unexpected messages.
+    Message& hold(const Envelope& envelope, Message::Payload state);
+    bool try_allocate_storage(Message& message);
+    void allocate_storage(Message& message);
+    void take_unexpected(Message& message, Receive& receive);
+    void take(Message& message, Receive& receive);
+    bool try_pull_early(Message& message);
+    void decline(Message& message);
+    void destroy(Message& message);
+    void return_memory() noexcept;
+    // Its own, in a queue that may hold others' too.
+    template <class Visit>
+    void for_each_message(Visit visit);
+
+    // Transfers and credit.
+    Transfer& start_transfer(const Envelope& envelope, Arrival arrival, Receive& receive);
+    Transfer& start_transfer(Message& message);
+    void pull(const Envelope& envelope, Arrival arrival, std::uint32_t send_id, Receive& receive);
+    void request(Transfer& transfer, std::uint32_t send_id);
+    void end_transfer(Transfer& transfer, Message::Payload outcome);
+    void use_credit(const Envelope& envelope, Message* holder);
+
+    // The short paths look only here, and find nothing while another queue is shared.
+    ReceiveQueue own_queue_;
+    ReceiveReporter reporter_{own_queue_.receives};
+    ReceiveQueue* queue_ = &own_queue_;
+    Overlay* overlay_ = nullptr;
+    Matcher overlaid_;
+    ReadyList& ready_list_;
+    Headroom headroom_;
+    Budget budget_;
+    Backlog backlog_;
+    std::uint64_t missed_peeks_seen_ = 0;
+    Pool<Message> messages_;
+    SpareStorage spare_storage_;
+    Pool<Transfer> transfers_;
+    IdTable<Transfer> pulls_;
+
+    bool is_closed_ = false;
+};
+
+} // namespace weft

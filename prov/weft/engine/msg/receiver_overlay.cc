@@ -1,0 +1,40 @@
+// What the receiver does for the overlay's messages alone.
+#include "base/error.h"
+#include "engine/msg/receiver.h"
+
+namespace weft {
+
+// The overlay may be just about to post the receive, and that spares the payload a detour.
+Receive* Receiver::find_overlaid_receive(const Envelope& envelope)
+{
+    Receive* posted = overlaid_.find_receive(envelope);
+    if (posted || !overlay_)
+        return posted;
+    overlay_->on_unexpected(envelope);
+    if (envelope.source->has_ended())
+        throw Error(FI_EIO, "it has been given up meanwhile");
+    return overlaid_.find_receive(envelope);
+}
+
+void Receiver::purge(const std::function<bool(std::uint64_t)>& is_void)
+{
+    overlaid_.for_each_receive([&](Receive& posted) {
+        if (is_void(posted.pattern.tag))
+            withdraw_posted(posted, FI_ECANCELED);
+    });
+    overlaid_.messages().for_each([&](Message& message) {
+        if (is_void(message.envelope.tag))
+            take_unexpected(message, queue_->receives.make(ReceiveRequest{
+                                         {}, {}, FI_COLLECTIVE | FI_DISCARD, nullptr}));
+    });
+}
+
+void Receiver::on_unreachable(Peer& peer)
+{
+    overlaid_.for_each_receive([&](Receive& posted) {
+        if (posted.pattern.source == &peer)
+            withdraw_posted(posted, peer.error);
+    });
+}
+
+} // namespace weft

@@ -1,0 +1,57 @@
+#include "engine/pending_op.h"
+
+#include "engine/peer.h"
+
+namespace weft {
+
+PendingOp::PendingOp(Peer* peer, const Request& request) : peer_(peer), request_(request)
+{
+    const bool is_injected = flags() & FI_INJECT;
+    if (auto* send = std::get_if<SendRequest>(&request_)) {
+        keep(send->payload, 0, is_injected);
+    } else if (auto* receive = std::get_if<ReceiveRequest>(&request_)) {
+        keep(receive->buffer, 0, false);
+    } else {
+        auto& access = std::get<RmaRequest>(request_);
+        keep(access.source, 0, is_injected);
+        keep(access.compare, 1, is_injected);
+        keep(access.result, 2, false);
+        std::copy(access.ranges.begin(), access.ranges.end(), ranges_.begin());
+        access.ranges = {ranges_.data(), access.ranges.size()};
+    }
+    if (const Peer* named = named_peer())
+        ++named->holds;
+}
+
+PendingOp::~PendingOp()
+{
+    if (const Peer* named = named_peer())
+        --named->holds;
+}
+
+const Peer* PendingOp::named_peer() const
+{
+    const auto* receive = std::get_if<ReceiveRequest>(&request_);
+    return receive ? receive->pattern.source : peer_;
+}
+
+void PendingOp::keep(BufferView& view, std::size_t slot, bool copies_bytes)
+{
+    std::array<iovec, iov_limit>& pieces = pieces_[slot];
+    if (copies_bytes && view.size > 0) {
+        bytes_[slot] = std::make_unique_for_overwrite<std::byte[]>(view.size);
+        Cursor{view}.read({bytes_[slot].get(), view.size});
+        pieces[0] = {bytes_[slot].get(), view.size};
+        view = {{pieces.data(), 1}, view.size};
+    } else {
+        std::copy(view.pieces.begin(), view.pieces.end(), pieces.begin());
+        view.pieces = {pieces.data(), view.pieces.size()};
+    }
+}
+
+std::uint64_t PendingOp::flags() const
+{
+    return std::visit([](const auto& request) { return request.flags; }, request_);
+}
+
+} // namespace weft

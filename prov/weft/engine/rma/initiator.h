@@ -1,0 +1,163 @@
+// The initiating half of RMA and atomics: writes each request whole, so that a peer carries them
+// out in order, and completes it when the peer has done so.
+#pragma once
+
+#include "base/id_table.h"
+#include "engine/ready_list.h"
+#include "engine/reporter.h"
+#include "wire/frame_writer.h"
+
+namespace weft {
+
+class Initiator {
+public:
+    explicit Initiator(ReadyList& ready_list) : ready_list_(ready_list) {}
+
+    void report_to(Reporter reporter) { reporter_ = reporter; }
+
+    // For a request to an open peer that fits the link's own memory. Returns false, having done
+    // nothing, if it needs start().
+    template <FrameWriter Writer>
+    [[gnu::always_inline]] bool try_start_directly(Peer& peer, Writer writer,
+                                                   const RmaRequest& request)
+    {
+        const std::size_t size = request_size + request.source.size + request.compare.size;
+        if (size > Writer::largest || request.ranges.size() != 1 || request.remote_layout ||
+            (has_data(request) && peer.window.left == 0) || (request.flags & FI_FENCE) ||
+            peer.has_queued() || must_wait(peer, request) || !is_within_window(peer, request) ||
+            !accesses_.has_free() || !ids_.has_free())
+            return false;
+        std::byte* to = writer.reserve(size);
+        if (!to)
+            return false;
+
+        with_frame(request, request.ranges.front(), ids_.next_id(),
+                   [&]<class Frame>(const Frame& frame) { new (to) Frame{frame}; });
+        copy_pieces(writer, copy_pieces(writer, to + request_size, request.source),
+                    request.compare);
+        writer.commit(size);
+        peer.outbox.bypass(size);
+        peer.window.left -= has_data(request) ? 1 : 0;
+        track(peer, request);
+        return true;
+    }
+
+    // At the target, an access would overtake a message's payload, and a short fetch a long read.
+    static bool must_wait(const Peer& peer, const RmaRequest& request)
+    {
+        return peer.has_payload_to_land() ||
+               ((request.flags & FI_READ) && peer.awaited_long_reads > 0 &&
+                !is_long_read(request.flags, request.size()));
+    }
+    static bool has_room(const Peer& peer, const RmaRequest& request)
+    {
+        return peer.has_room() && is_within_window(peer, request) &&
+               (!has_data(request) || peer.window.is_open());
+    }
+    // For a peer that has not ended, and has room.
+    void start(Peer& peer, const RmaRequest& request);
+    void fail(Peer& peer, const RmaRequest& request, int error, std::string_view cause) const;
+
+    // For one that has gone by the peer's direct path.
+    void succeed(Peer& peer, const RmaRequest& request) const;
+
+    // ---- What peers send. Each throws an Error if the peer breaks the protocol.
+
+    // The short path: the whole of a small result, for a buffer of one piece. Returns false, having
+    // done nothing, if it needs on_reply().
+    [[gnu::always_inline]] bool try_complete(const Peer& peer, std::uint32_t id, Bytes result)
+    {
+        RmaOp* access = ids_.find(id);
+        if (!access || &access->peer != &peer || result.size() != access->size ||
+            result.size() - 1 >= small_copy_max || access->unfilled.remaining() != result.size() ||
+            access->result.first_piece().size() != result.size())
+            return false;
+        copy_small(access->result.first_piece().data(), result.data(), result.size());
+        reporter_.succeed(entry_for(access->context, access->flags), access->flags, result.size());
+        destroy(*access);
+        return true;
+    }
+
+    // Says where the frame's body goes. Then on_replied() follows the last byte of that.
+    RmaOp& on_reply(Peer& peer, const ReplyFrame& frame);
+    void on_replied(RmaOp& access);
+    void on_denial(Peer& peer, const DenialFrame& frame);
+    void on_acknowledged(Peer& peer, StreamPosition position);
+
+    static void on_connected(Peer& peer);
+    // Fails everything that is under way with the peer, with its error and cause.
+    void on_lost(Peer& peer);
+
+    std::size_t records_in_use() const { return accesses_.in_use(); }
+
+private:
+    // It then makes an entry at the target, and so counts as a message for flow control.
+    static bool has_data(const RmaRequest& request) { return request.flags & FI_REMOTE_CQ_DATA; }
+
+    static bool is_within_window(const Peer& peer, const RmaRequest& request)
+    {
+        return request.flags & FI_READ
+                   ? peer.awaited_cost + reply_cost(request.flags, request.size()) <= reply_window
+                   : peer.update_count < most_updates;
+    }
+
+    static fi_cq_tagged_entry entry_for(void* context, std::uint64_t flags)
+    {
+        return {context, flags & access_kinds, 0, nullptr, 0, 0};
+    }
+
+    static void count(Peer& peer, std::uint64_t flags, std::uint64_t size)
+    {
+        const Counter rma_kind = flags & FI_READ ? Counter::rma_reads : Counter::rma_writes;
+        peer.count(flags & FI_ATOMIC ? Counter::atomics : rma_kind) += 1;
+        peer.count(Counter::rma_bytes) += size;
+    }
+
+    // For the request that has just been written. Needs a free record and a free id.
+    [[gnu::always_inline]] void track(Peer& peer, const RmaRequest& request)
+    {
+        RmaOp& access = accesses_.make_from_free(peer, request);
+        access.id = ids_.add_to_free(access);
+        access.end = peer.outbox.end();
+        if (request.flags & FI_READ) {
+            access.unfilled = Cursor{access.result.view()};
+            peer.awaited_cost += reply_cost(request.flags, request.size());
+            if (is_long_read(request.flags, request.size())) {
+                ++peer.awaited_long_reads;
+                ++peer.blockers;
+            }
+            peer.fetches.push_back(access);
+        } else {
+            ++peer.update_count;
+            peer.updates.push_back(access);
+        }
+        count(peer, access.flags, access.size);
+    }
+
+    [[gnu::always_inline]] void destroy(RmaOp& access)
+    {
+        if (access.awaits_reply()) {
+            access.peer.replied_end = access.end;
+            access.peer.awaited_cost -= reply_cost(access.flags, access.size);
+            if (is_long_read(access.flags, access.size)) {
+                --access.peer.awaited_long_reads;
+                --access.peer.blockers;
+            }
+        } else {
+            --access.peer.update_count;
+        }
+        ids_.remove(access.id);
+        List<RmaOp>::remove(access);
+        accesses_.destroy(access);
+    }
+
+    RmaOp& find(const Peer& peer, std::uint32_t id) const;
+    void complete(RmaOp& access);
+
+    Reporter reporter_;
+    ReadyList& ready_list_;
+    Pool<RmaOp> accesses_;
+    IdTable<RmaOp> ids_;
+};
+
+} // namespace weft

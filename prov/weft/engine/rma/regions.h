@@ -1,0 +1,90 @@
+// The memory that a domain lets its peers reach.
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/counter_value.h"
+#include "mem/cursor.h"
+#include "wire/frame.h"
+
+namespace weft {
+
+class Target;
+
+// Its pieces need not be mapped, and may span the whole address space.
+class Region {
+public:
+    // A peer calls its first byte `base`. `rights` holds FI_REMOTE_READ and FI_REMOTE_WRITE.
+    Region(BufferView memory, std::uint64_t base, std::uint64_t rights)
+        : memory_(memory), base_(base), rights_(rights)
+    {}
+
+    std::uint64_t base() const { return base_; }
+    std::uint64_t rights() const { return rights_; }
+    BufferView memory() const { return memory_.view(); }
+
+    // Adds the memory of the range to `pieces`, where there must be room for `iov_limit` more, or
+    // says why a peer may not have it with the `wanted` rights.
+    Denial locate(const Range& range, std::uint64_t wanted, iovec*& pieces) const;
+
+    // The same for a range that lies in the first piece. Null for any other, and if it is denied.
+    [[gnu::always_inline]] std::byte* locate_quickly(const Range& range, std::uint64_t wanted) const
+    {
+        const MutableBytes piece = memory_.first_piece();
+        const std::uint64_t offset = range.address - base_;
+        if ((wanted & ~rights_) || range.address < base_ || offset > piece.size() ||
+            range.size > piece.size() - offset)
+            return nullptr;
+        return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(piece.data()) +
+                                            offset);
+    }
+
+    // For an operation that has been carried out with these rights.
+    void count(std::uint64_t rights, std::uint64_t size) const
+    {
+        CounterValue* reads = rights & FI_REMOTE_READ ? read_counter_value.load() : nullptr;
+        CounterValue* writes = rights & FI_REMOTE_WRITE ? write_counter_value.load() : nullptr;
+        if (reads)
+            reads->count_success(size);
+        if (writes && writes != reads)
+            writes->count_success(size);
+    }
+
+    // Either may be bound while peers are at work.
+    std::atomic<CounterValue*> read_counter_value{nullptr};
+    std::atomic<CounterValue*> write_counter_value{nullptr};
+
+private:
+    Buffer memory_;
+    std::uint64_t base_;
+    std::uint64_t rights_;
+};
+
+// Safe for any thread, under any lock. A target comes here once for each key, and then remembers
+// the region until that is revoked.
+class RegionTable {
+public:
+    // Returns false if the key is taken.
+    bool add(std::uint64_t key, Region& region);
+    // Returns the targets that must now have it revoked. Some may no longer exist.
+    std::vector<const Target*> remove(std::uint64_t key);
+
+    bool empty();
+    // Null for an unknown key.
+    Region* lend(std::uint64_t key, const Target& borrower);
+
+private:
+    struct Entry {
+        Region* region;
+        std::vector<const Target*> borrowers{};
+    };
+
+    std::mutex mutex_;
+    std::unordered_map<std::uint64_t, Entry> entries_;
+};
+
+} // namespace weft

@@ -1,0 +1,141 @@
+// The target's half of RMA and atomics: checks each request against the regions, carries it out as
+// it arrives, and answers it. A request that fails a check touches no memory at all.
+#pragma once
+
+#include "engine/ready_list.h"
+#include "engine/reporter.h"
+#include "engine/rma/regions.h"
+#include "mem/extent.h"
+#include "wire/frame_writer.h"
+
+namespace weft {
+
+class Target {
+public:
+    explicit Target(ReadyList& ready_list) : ready_list_(ready_list) {}
+
+    // Until this is called, every request is denied. `rights` are the endpoint's: FI_REMOTE_READ
+    // and FI_REMOTE_WRITE. Without a queue, so is any that brings completion data.
+    void expose(RegionTable& regions, std::uint64_t rights);
+    void report_to(Reporter reporter, bool has_queue);
+
+    // After each of these, nothing here or in an outbox points into the region, or into any region.
+    void revoke(std::uint64_t key, const Region& region);
+    void close();
+
+    // Those that peers have used, by key.
+    const std::unordered_map<std::uint64_t, Region*>& regions_in_use() const { return borrowed_; }
+
+    // ---- For a link whose adapter moves the bytes.
+
+    // Whether the body that is coming in goes into a region, where the application can see it.
+    static bool is_written_by(const Peer& peer)
+    {
+        return peer.request && peer.request->region_count > 0;
+    }
+    // More of the body may have landed than the link has reported. A write is then denied.
+    void on_landing_broken(Peer& peer);
+    // Whether a reply to the peer may be borrowing some of this memory.
+    static bool is_replying_from(const Peer& peer, Extent memory);
+
+    // ---- What peers send. Each throws an Error if the peer breaks the protocol.
+
+    // The short path: bytes that are exactly one plain request, whose reply fits the link's own
+    // memory. Returns false, having done nothing, for any other and for one that is to be denied.
+    template <FrameWriter Writer>
+    [[gnu::always_inline]] bool try_serve(Peer& peer, Writer writer, Bytes frame);
+
+    void on_range(Peer& peer, const RangeFrame& frame);
+    void on_dimension(Peer& peer, const DimensionFrame& frame);
+    void on_read(Peer& peer, const ReadFrame& frame);
+    // These two say where the body goes. Then on_body_end() follows the last byte of that.
+    RmaTargetOp& on_write(Peer& peer, const WriteFrame& frame);
+    RmaTargetOp& on_atomic(Peer& peer, const AtomicFrame& frame);
+    void on_body_end(Peer& peer);
+
+    // Keeps a few chunks of long replies ahead of the link.
+    void write_replies(Peer& peer);
+    // Ends the long reads whose last byte the outbox has let go of.
+    void on_released(Peer& peer)
+    {
+        for (RmaTargetOp* read = peer.lent_reads.front();
+             read && read->end <= peer.outbox.released(); read = peer.lent_reads.front())
+            finish(*read);
+    }
+    void on_ended(Peer& peer);
+
+    // Whether some reply cannot leave without further progress.
+    bool has_long_reads() const { return long_reads_ > 0; }
+    std::size_t records_in_use() const { return services_.in_use(); }
+
+private:
+    // The memory of a request that may take the short path.
+    struct Located {
+        const Region* region = nullptr;
+        std::byte* start = nullptr;
+    };
+
+    [[gnu::always_inline]] Located locate_quickly(const Range& range, std::uint64_t rights)
+    {
+        if (!recent_.region || recent_.key != range.key) [[unlikely]] {
+            const auto found = borrowed_.find(range.key);
+            if (found == borrowed_.end())
+                return {};
+            recent_ = {range.key, found->second};
+        }
+        return {recent_.region,
+                rights & ~rights_ ? nullptr : recent_.region->locate_quickly(range, rights)};
+    }
+
+    [[gnu::always_inline]] void count(Peer& peer, const Region& region, std::uint64_t rights,
+                                      std::uint64_t size) const
+    {
+        reporter_.count(rights & FI_REMOTE_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE, size);
+        region.count(rights, size);
+        peer.count(Counter::served) += 1;
+    }
+
+    [[gnu::always_inline]] void acknowledge(Peer& peer)
+    {
+        peer.owes_status = true;
+        ready_list_.add_urgent(peer);
+    }
+
+    bool try_write(Peer& peer, const WriteFrame& frame, Bytes body);
+    template <FrameWriter Writer>
+    bool try_read(Peer& peer, Writer& writer, const ReadFrame& frame);
+    template <FrameWriter Writer>
+    bool try_atomic(Peer& peer, Writer& writer, const AtomicFrame& frame, Bytes body);
+
+    RmaTargetOp& service_for(Peer& peer);
+    RmaTargetOp& begin(Peer& peer, std::uint32_t id, const Range& range, std::uint64_t flags);
+    Region* find_region(std::uint64_t key);
+    void locate(RmaTargetOp& service);
+    void share(DirectPath& path, std::uint64_t key, const Region& region) const;
+    void run_atomic(RmaTargetOp& service);
+    void take_back(RmaTargetOp& service, Denial cause);
+    void stop_replying(RmaTargetOp& service);
+
+    // Each of these destroys the service.
+    void reply(RmaTargetOp& service, Cursor body);
+    void finish(RmaTargetOp& service);
+    void deny(RmaTargetOp& service);
+    void destroy(RmaTargetOp& service);
+
+    ReadyList& ready_list_;
+    Reporter reporter_;
+    bool has_queue_ = false;
+    std::uint64_t rights_ = 0;
+    RegionTable* table_ = nullptr; // null once closed
+    std::unordered_map<std::uint64_t, Region*> borrowed_;
+    struct {
+        std::uint64_t key = 0;
+        const Region* region = nullptr;
+    } recent_;
+    Pool<RmaTargetOp> services_;
+    List<RmaTargetOp, AtAnyPeer> active_;
+    std::size_t long_reads_ = 0;
+    std::vector<std::byte> fetched_;
+};
+
+} // namespace weft

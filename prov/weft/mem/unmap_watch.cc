@@ -1,0 +1,357 @@
+#include "mem/unmap_watch.h"
+
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "base/os/no_cancel.h"
+#include "base/os/signals_blocked.h"
+#include "mem/address_space.h"
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Extent all_memory{0, UINTPTR_MAX};
+constexpr Duration longest_discard = 1s;
+constexpr Duration longest_settling = 100ms;
+constexpr std::size_t most_known = 64;
+// Nothing reports it when memory that cannot be watched is replaced by some that can.
+constexpr unsigned refusals_before_looking_again = 256;
+
+// These need forks held off. Never destroyed: an endpoint may outlive the static destructors.
+std::weak_ptr<UnmapWatch>* current_watch = nullptr;
+bool is_parents_watch = false;
+const Uninherited no_watch_in_children{[] { is_parents_watch = true; }};
+
+std::shared_ptr<UnmapWatch> running_watch()
+{
+    return current_watch && !is_parents_watch ? current_watch->lock() : nullptr;
+}
+
+Fd open_userfaultfd()
+{
+    Fd events = Fd::opened_to("open a userfaultfd", [] {
+        constexpr int flags = O_CLOEXEC | O_NONBLOCK;
+        // This needs no privilege, but kernels before 5.11 do not know it.
+        const long fd = syscall(SYS_userfaultfd, flags | UFFD_USER_MODE_ONLY);
+        return static_cast<int>(fd < 0 && errno == EINVAL ? syscall(SYS_userfaultfd, flags) : fd);
+    });
+    uffdio_api api{UFFD_API,
+                   UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP,
+                   0};
+    checked(ioctl(events.get(), UFFDIO_API, &api), "ask a userfaultfd for unmappings");
+    return events;
+}
+
+// A sleep would take several times as long.
+void let_notice_pass()
+{
+    for (const Instant end = Clock::now() + UnmapWatch::Sentinel::notice; Clock::now() < end;) {
+    }
+}
+
+} // namespace
+
+std::shared_ptr<UnmapWatch> UnmapWatch::of_this_process()
+{
+    const auto no_fork = Uninherited::hold_off_forks();
+    if (!current_watch)
+        current_watch = new std::weak_ptr<UnmapWatch>;
+    std::shared_ptr<UnmapWatch> watch = running_watch();
+    if (!watch)
+        *current_watch = watch = std::make_shared<UnmapWatch>();
+    is_parents_watch = false;
+    return watch;
+}
+
+void UnmapWatch::stop_all()
+{
+    const auto no_fork = Uninherited::hold_off_forks();
+    if (const std::shared_ptr<UnmapWatch> watch = running_watch())
+        watch->stop();
+    delete std::exchange(current_watch, nullptr);
+}
+
+UnmapWatch::UnmapWatch()
+    : events_(open_userfaultfd()),
+      bell_(Fd::opened_to("create an event", [] { return eventfd(0, EFD_CLOEXEC); })),
+      words_(Mapping::for_devices(most_sentinels * sizeof(std::uint64_t)))
+{
+    probe_ = Mapping::for_devices(static_cast<std::size_t>(getpagesize()));
+    try {
+        if (!start_watching(Extent::of(probe_.as<void>(), probe_.size())))
+            throw_errno("watch memory with a userfaultfd");
+        const SignalsBlocked inherited;
+        thread_ = std::thread{[this] { run(); }};
+    } catch (...) {
+        events_ = {}; // or unmapping the probe would wait for ever
+        throw;
+    }
+}
+
+void UnmapWatch::stop()
+{
+    // First, since a thread that forks may be waiting for one that waits for ours.
+    const auto no_fork = Uninherited::hold_off_forks();
+    if (!thread_.joinable())
+        return;
+    if (getpid() != process_) { // a child whose fork ran no handlers
+        new (&thread_) std::thread;
+        return;
+    }
+    const NoCancel no_cancel;
+    stop_watching_known();
+    {
+        const std::lock_guard lock{mutex_};
+        is_stopped_ = true;
+        record({all_memory, never});
+    }
+    // Closes the userfaultfd and keeps its number, which other threads may be using. The thread
+    // may unmap as it ends, so this comes before the join.
+    eventfd_write(bell_.get(), 1);
+    dup3(bell_.get(), events_.get(), O_CLOEXEC);
+    thread_.join();
+}
+
+// Closing would do, but for a child whose fork ran no handlers, and which has the descriptor too.
+void UnmapWatch::stop_watching_known()
+{
+    const auto stop_watching = [&](Extent extent) {
+        uffdio_range range{extent.start, extent.size()};
+        ioctl(events_.get(), UFFDIO_UNREGISTER, &range);
+    };
+    const std::unique_lock lock{known_mutex_, std::try_to_lock};
+    if (lock && settle()) {
+        try {
+            forget_changed();
+        } catch (const std::bad_alloc&) {
+            known_.clear();
+        }
+        for (const Known& known : known_) {
+            if (known.refusals_left == 0)
+                stop_watching(known.extent);
+        }
+    }
+    stop_watching(Extent::of(probe_.as<void>(), probe_.size()));
+}
+
+// ---- The thread
+
+void UnmapWatch::run() noexcept
+{
+    pthread_setname_np(pthread_self(), "weft-unmap");
+    for (;;) {
+        std::array<pollfd, 2> watched{{{events_.get(), POLLIN, 0}, {bell_.get(), POLLIN, 0}}};
+        poll(watched.data(), watched.size(), -1);
+        const std::lock_guard lock{mutex_};
+        if (is_stopped_)
+            return;
+        take_events();
+    }
+}
+
+template <class Visit>
+void UnmapWatch::for_each_sentinel(Visit visit)
+{
+    for (std::size_t slot = 0, left = sentinel_count_; left > 0; ++slot) {
+        if (guarded_[slot].size() > 0) {
+            visit(word(slot), guarded_[slot]);
+            --left;
+        }
+    }
+}
+
+// Reading an event releases its thread, before we can know what it is about.
+void UnmapWatch::take_events()
+{
+    for_each_sentinel([](auto& word, Extent) { word |= Sentinel::unsure; });
+    if (sentinel_count_ > 0)
+        let_notice_pass();
+    for (uffd_msg event{}; read(events_.get(), &event, sizeof event) > 0;) {
+        if (event.event == UFFD_EVENT_REMAP) {
+            const auto moved = event.arg.remap;
+            record({{moved.from, moved.from + moved.len}, {}});
+        } else {
+            const bool is_to_come = event.event == UFFD_EVENT_REMOVE;
+            record({{event.arg.remove.start, event.arg.remove.end},
+                    is_to_come ? Clock::now() + longest_discard : Instant{}});
+        }
+    }
+    for_each_sentinel([](auto& word, Extent) { word &= ~Sentinel::unsure; });
+}
+
+void UnmapWatch::record(const Loss& loss)
+{
+    for_each_sentinel([&](auto& word, Extent guarded) {
+        if (guarded.overlaps(loss.extent))
+            word = 0;
+    });
+    log_[count_ % log_size] = loss;
+    ++count_;
+}
+
+// ---- Its users
+
+// No page is ever write-protected, so in this mode no access ever faults.
+bool UnmapWatch::start_watching(Extent extent) const
+{
+    uffdio_register request{{extent.start, extent.size()}, UFFDIO_REGISTER_MODE_WP, 0};
+    return ioctl(events_.get(), UFFDIO_REGISTER, &request) == 0;
+}
+
+void UnmapWatch::forget_changed()
+{
+    for (const Extent loss : losses_since(known_at_))
+        std::erase_if(known_, [&](const Known& known) { return known.extent.overlaps(loss); });
+}
+
+// Whole mappings are watched: watching a part would split one, and mremap would then fail on it.
+bool UnmapWatch::watch(Extent memory)
+{
+    if (!settle())
+        return false;
+    const std::lock_guard lock{known_mutex_};
+    forget_changed();
+
+    const auto known = std::find_if(known_.begin(), known_.end(), [&](const Known& candidate) {
+        return candidate.extent.contains(memory);
+    });
+    if (known != known_.end()) {
+        if (known->refusals_left == 0)
+            return true;
+        if (--known->refusals_left == 0)
+            known_.erase(known);
+        return false;
+    }
+
+    std::optional<Mappings> around = mappings_around(memory);
+    const bool is_watched =
+        around && around->are_private_and_anonymous && start_watching(around->extent);
+    // Another thread may have changed the neighbourhood meanwhile.
+    if (is_watched)
+        around = mappings_around(memory);
+    if (!around)
+        return false;
+    if (known_.size() == most_known)
+        known_.erase(known_.begin());
+    known_.push_back({around->extent, is_watched ? 0 : refusals_before_looking_again});
+    return is_watched;
+}
+
+bool UnmapWatch::confirm(Extent memory)
+{
+    const std::uintptr_t first_page = memory.start / probe_.size();
+    if (is_watched(first_page, (memory.end - 1) / probe_.size() + 1 - first_page))
+        return true;
+    const std::lock_guard lock{known_mutex_};
+    std::erase_if(known_, [&](const Known& known) { return known.extent.overlaps(memory); });
+    return false;
+}
+
+// Asks to fill pages that are there already. How that fails tells whether one watched mapping holds
+// them all, and costs no walk through them.
+bool UnmapWatch::is_watched(std::uintptr_t first_page, std::size_t pages) const
+{
+    uffdio_zeropage request{
+        {first_page * probe_.size(), pages * probe_.size()}, UFFDIO_ZEROPAGE_MODE_DONTWAKE, 0};
+    int error = 0;
+    do {
+        error = ioctl(events_.get(), UFFDIO_ZEROPAGE, &request) == 0 ? 0 : errno;
+    } while (error == EAGAIN && request.zeropage <= 0 && settle());
+    if (error == ENOENT && pages > 1)
+        return is_watched(first_page, pages / 2) &&
+               is_watched(first_page + pages / 2, pages - pages / 2);
+    return error == EEXIST || error == EINVAL; // The second is for huge pages.
+}
+
+// Between a munmap and its event, a second thread can map the address again and use it. During that
+// time this request, which changes nothing, fails with EAGAIN.
+bool UnmapWatch::settle() const
+{
+    uffdio_writeprotect request{
+        {reinterpret_cast<std::uintptr_t>(probe_.as<void>()), probe_.size()},
+        UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
+    for (Instant deadline = never; ioctl(events_.get(), UFFDIO_WRITEPROTECT, &request) != 0;) {
+        const bool is_changing = errno == EAGAIN;
+        deadline = std::min(deadline, Clock::now() + longest_settling);
+        if (!is_changing || Clock::now() >= deadline)
+            return false;
+        std::this_thread::yield();
+    }
+    const std::lock_guard recorded{mutex_}; // An event that has been read may not be counted yet.
+    return true;
+}
+
+std::vector<Extent> UnmapWatch::losses_since(std::uint64_t& count)
+{
+    std::vector<Extent> losses;
+    for (;;) {
+        std::unique_lock lock{mutex_};
+        const std::uint64_t news = count_ - count;
+        if (news > log_size) {
+            count = count_;
+            lock.unlock();
+            return {all_memory};
+        }
+        if (news <= losses.capacity()) {
+            for (; count != count_; ++count)
+                losses.push_back(log_[count % log_size].extent);
+            return losses;
+        }
+        lock.unlock();
+        losses.reserve(2 * news);
+    }
+}
+
+// ---- Sentinels
+
+std::atomic<std::uint64_t>& UnmapWatch::word(std::size_t slot) const
+{
+    return words_.as<std::atomic<std::uint64_t>>()[slot];
+}
+
+std::unique_ptr<UnmapWatch::Sentinel> UnmapWatch::post_sentinel(Extent memory)
+{
+    if (!settle())
+        return nullptr;
+    std::unique_lock lock{mutex_};
+    const auto is_losing = [&, now = Clock::now()](const Loss& loss) {
+        return loss.over_at > now && loss.extent.overlaps(memory);
+    };
+    if (sentinel_count_ == most_sentinels || std::any_of(log_.begin(), log_.end(), is_losing))
+        return nullptr;
+
+    // No value is used twice, so a peer that is late to look cannot take another's for its own.
+    while (guarded_[++sentinels_posted_ % most_sentinels].size() > 0) {
+    }
+    const std::size_t slot = sentinels_posted_ % most_sentinels;
+    const std::uint64_t value = 2 * sentinels_posted_;
+    word(slot) = value;
+    guarded_[slot] = memory;
+    ++sentinel_count_;
+    lock.unlock();
+    return std::make_unique<Sentinel>(*this, slot, value);
+}
+
+UnmapWatch::Sentinel::~Sentinel()
+{
+    const std::lock_guard lock{watch_.mutex_};
+    watch_.word(slot_) = 0;
+    let_notice_pass();
+    watch_.guarded_[slot_] = {};
+    --watch_.sentinel_count_;
+}
+
+bool UnmapWatch::Sentinel::has_fallen() const
+{
+    const std::lock_guard lock{watch_.mutex_};
+    return watch_.word(slot_) != value_;
+}
+
+} // namespace weft

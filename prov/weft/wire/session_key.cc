@@ -1,0 +1,76 @@
+#include "wire/session_key.h"
+
+#include <sodium.h>
+
+namespace weft {
+namespace {
+
+const unsigned char* as_chars(const std::byte* bytes)
+{
+    return reinterpret_cast<const unsigned char*>(bytes);
+}
+
+// The purpose keeps one kind of digest from standing in for another. Only the last part may vary in
+// length.
+Credential digest(Bytes key, char purpose, std::initializer_list<Bytes> parts)
+{
+    Credential result;
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, as_chars(key.data()), key.size(), result.size());
+    crypto_generichash_update(&state, as_chars(bytes_of(purpose).data()), sizeof purpose);
+    for (const Bytes part : parts)
+        crypto_generichash_update(&state, as_chars(part.data()), part.size());
+    crypto_generichash_final(&state, reinterpret_cast<unsigned char*>(result.data()),
+                             result.size());
+    return result;
+}
+
+Credential signature_of(const Credential& key, const Proof& proof)
+{
+    return digest(key, 's',
+                  {bytes_of(proof.preamble), bytes_of(proof.resume_point), bytes_of(proof.rails),
+                   bytes_of(proof.note)});
+}
+
+} // namespace
+
+Credential credential_of(const Secret& secret, std::string_view job_key)
+{
+    return digest(secret, 'c', {std::as_bytes(std::span{job_key})});
+}
+
+Pass pass_of(const Credential& credential)
+{
+    return load<Pass>(digest(credential, 'd', {}).data());
+}
+
+SessionKey::SessionKey(const Credential& credential, const Greeting& hello,
+                       const Greeting& challenge)
+    : key_(digest(credential, 'p', {bytes_of(hello), bytes_of(challenge)}))
+{}
+
+Proof SessionKey::sign(Verdict message, const ResumePoint& resume_point, const Rails& rails,
+                       const PrivateData& note) const
+{
+    Proof proof{{.verdict = message}, resume_point, rails, note};
+    proof.signature = signature_of(key_, proof);
+    return proof;
+}
+
+bool SessionKey::verifies(const Proof& proof) const
+{
+    const Credential expected = signature_of(key_, proof);
+    return crypto_verify_32(as_chars(expected.data()), as_chars(proof.signature.data())) == 0;
+}
+
+RailTokens SessionKey::rail_tokens() const
+{
+    return std::bit_cast<RailTokens>(digest(key_, 't', {}));
+}
+
+Credential SessionKey::for_resuming() const
+{
+    return digest(key_, 'r', {});
+}
+
+} // namespace weft

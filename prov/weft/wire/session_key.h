@@ -1,0 +1,35 @@
+// The proofs of a handshake: keyed BLAKE2b over both greetings, and so over both sides' nonces.
+#pragma once
+
+#include "wire/handshake.h"
+
+namespace weft {
+
+// What both sides must know, and neither sends.
+using Credential = std::array<std::byte, 32>;
+
+// For a first connection. `secret` is the answerer's, or zero if it was dialled by host and port.
+Credential credential_of(const Secret& secret, std::string_view job_key);
+
+// What a datagram shows in place of a proof.
+enum class Pass : std::uint64_t {};
+Pass pass_of(const Credential& credential);
+
+class SessionKey {
+public:
+    SessionKey(const Credential& credential, const Greeting& hello, const Greeting& challenge);
+
+    // `message` is a proof or a welcome.
+    Proof sign(Verdict message, const ResumePoint& resume_point, const Rails& rails = {},
+               const PrivateData& note = {}) const;
+    bool verifies(const Proof& proof) const;
+
+    // With which either side can reopen this connection, though only one had the other's name.
+    Credential for_resuming() const;
+    RailTokens rail_tokens() const;
+
+private:
+    Credential key_;
+};
+
+} // namespace weft

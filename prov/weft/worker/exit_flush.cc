@@ -1,0 +1,118 @@
+#include "worker/exit_flush.h"
+
+#include "base/log.h"
+#include "base/os/signals_blocked.h"
+#include "base/os/uninherited.h"
+
+namespace weft {
+namespace {
+
+// Never destroyed: libfabric may call cleanup after the static destructors have run.
+struct OpenEndpoints {
+    std::mutex mutex;
+    List<ExitFlush> flushes;
+};
+static_assert(std::is_trivially_destructible_v<OpenEndpoints>);
+OpenEndpoints open_endpoints;
+const Uninherited none_open_in_children{[] { new (&open_endpoints) OpenEndpoints; }};
+
+// With a thread that holds the lock. It may be stalled, or be the one that is exiting.
+constexpr std::chrono::seconds patience_with_holder{2};
+
+bool is_owed_at_exit(const PeerConnection& peer)
+{
+    if (peer.has_ended() || peer.is_self)
+        return false;
+    if (!peer.is_cut_off() && peer.has_waiting_inject())
+        return true;
+    const StreamPosition end = std::min(peer.copied_end, peer.cut_off_at);
+    return end > peer.outbox.released() && (end > peer.outbox.sent() || !peer.has_link_delivered());
+}
+
+} // namespace
+
+ExitFlush::ExitFlush(ProgressLock& lock, DataPath& data_path)
+    : ListHook{}, lock_(lock), data_path_(data_path)
+{
+    const SignalsBlocked no_exit; // from a handler, which would wait for this mutex
+    const std::lock_guard registering{open_endpoints.mutex};
+    open_endpoints.flushes.push_back(*this);
+}
+
+ExitFlush::~ExitFlush()
+{
+    const SignalsBlocked no_exit;
+    const std::lock_guard unregistering{open_endpoints.mutex};
+    open_endpoints.flushes.remove(*this);
+}
+
+// All take turns, since they may be each other's peers.
+void ExitFlush::run_all() noexcept
+{
+    const std::lock_guard flushing{open_endpoints.mutex};
+    try {
+        std::list<std::pair<ExitFlush*, Patience>> flushes;
+        open_endpoints.flushes.for_each([&](ExitFlush& flush) {
+            if (flush.process_ == getpid()) // or else its fork ran no handlers
+                flushes.emplace_back(&flush, Patience{flush.data_path_.timeout()});
+        });
+        while (!flushes.empty()) {
+            flushes.front().second.pause();
+            flushes.remove_if([](auto& flush) { return flush.first->advance(flush.second); });
+        }
+    } catch (const std::exception& error) {
+        log::notice(concat("exit could not deliver what was sent: ", error.what()));
+    }
+}
+
+bool ExitFlush::advance(Patience& patience)
+{
+    std::stop_source impatient;
+    impatient.request_stop();
+    for (const Instant deadline = Clock::now() + patience_with_holder; Clock::now() < deadline;) {
+        try {
+            const ProgressLock::Guest guest{lock_, impatient.get_token()};
+            return advance_under_lock(patience);
+        } catch (const ProgressLock::GaveUp&) {
+            // A signal handler that calls exit() has nearly always interrupted a mere poll.
+            if (!data_path_.may_owe_output())
+                return true;
+        }
+    }
+    log::notice("exit has come in the middle of a call; what was last sent may not be delivered");
+    return true;
+}
+
+bool ExitFlush::advance_under_lock(Patience& patience)
+{
+    std::list<PeerConnection>& peers = data_path_.peer_table().peers();
+    if (Engine& engine = data_path_.engine(); !engine.is_exiting()) {
+        engine.begin_exit();
+        for (PeerConnection& peer : peers) {
+            if (peer.state == PeerState::open)
+                engine.ready_list().add(peer);
+        }
+    }
+    if (std::any_of(peers.begin(), peers.end(), is_owed_at_exit)) {
+        data_path_.progress();
+        // Only what goes out counts: a peer could keep sending for ever.
+        StreamPosition moved = 0;
+        for (const PeerConnection& peer : peers)
+            moved += is_owed_at_exit(peer) ? peer.bytes_transmitted() : 0;
+        if (!patience.is_exhausted(moved))
+            return false;
+    }
+    for (const PeerConnection& peer : peers) {
+        const auto complain = [&](auto... cause) {
+            log::notice(concat(peer.label(), ": ", cause...,
+                               "; what was last sent to it is not delivered"));
+        };
+        if (is_owed_at_exit(peer))
+            complain("exit gives up after ", data_path_.timeout(), " (FI_WEFT_TIMEOUT)");
+        else if (peer.has_stranded_injects && !peer.is_self)
+            complain("exit has come before a send or a write completed");
+    }
+    return true;
+}
+
+} // namespace weft

@@ -1,0 +1,32 @@
+// At a normal exit, delivers what an endpoint that is still open has accepted and copied: injects,
+// and sends that have completed. It says no goodbye, since the program may be ending on an error,
+// and touches no buffer of the program's, since those may be gone.
+#pragma once
+
+#include "base/os/backoff.h"
+#include "base/os/progress_lock.h"
+#include "worker/data_path.h"
+
+namespace weft {
+
+class ExitFlush : public ListHook<> {
+public:
+    ExitFlush(ProgressLock& lock, DataPath& data_path);
+    ~ExitFlush();
+    ExitFlush(const ExitFlush&) = delete;
+    ExitFlush& operator=(const ExitFlush&) = delete;
+
+    // The background threads must still be running, to make connections.
+    static void run_all() noexcept;
+
+private:
+    // Both return whether it is over.
+    bool advance(Patience& patience);
+    bool advance_under_lock(Patience& patience);
+
+    ProgressLock& lock_;
+    DataPath& data_path_;
+    pid_t process_ = getpid();
+};
+
+} // namespace weft
