@@ -15,9 +15,9 @@ TESTS = $(suite_tests) $(script_tests)
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = README.md NEWS .clang-format .clang-tidy .ci/run \
-	util/build.sh util/check.sh util/common.sh util/conda.sh \
-	util/demo.sh util/lint.sh util/manual.sh util/merge.sh util/mpi.sh util/packages.sh util/pingpong.sh \
-	util/results.sh util/stages.sh util/traffic.sh
+	util/scripts/build.sh util/check.sh util/scripts/common.sh util/scripts/conda.sh \
+	util/demo.sh util/scripts/lint.sh util/scripts/manual.sh util/scripts/merge.sh util/mpi.sh util/packages.sh util/scripts/pingpong.sh \
+	util/scripts/results.sh util/scripts/stages.sh util/scripts/traffic.sh
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_weft.h
@@ -48,10 +48,10 @@ mostlyclean-local:
 .PHONY: lint lint-format lint-includes lint-shell lint-tidy
 lint: lint-format lint-includes lint-shell lint-tidy
 lint-format:
-	$(srcdir)/util/lint.sh format
+	$(srcdir)/util/scripts/lint.sh format
 lint-includes: config.h
-	$(srcdir)/util/lint.sh includes $(tidy_flags)
+	$(srcdir)/util/scripts/lint.sh includes $(tidy_flags)
 lint-shell:
-	$(srcdir)/util/lint.sh shell
+	$(srcdir)/util/scripts/lint.sh shell
 lint-tidy: config.h $(BUILT_SOURCES)
-	$(srcdir)/util/lint.sh tidy $(tidy_flags)
+	$(srcdir)/util/scripts/lint.sh tidy $(tidy_flags)

@@ -17,4 +17,4 @@ endif
 
 .PHONY: update-manual
 update-manual: all
-	$(srcdir)/util/manual.sh >man/fi_weft.new && mv man/fi_weft.new $(srcdir)/man/fi_weft.7.md
+	$(srcdir)/util/scripts/manual.sh >man/fi_weft.new && mv man/fi_weft.new $(srcdir)/man/fi_weft.7.md

@@ -7,7 +7,7 @@ time_limit = timeout --verbose --kill-after=10 $${WEFT_TEST_SECONDS:-300}
 # Under make -j the suites share the machine. The scripts start ranks that spin, so each runs alone.
 # So do the situations in full, whose crowds keep a neighbour off the cores as if it had overslept.
 suite_lock = $$(case "$${WEFT_TEST_FULL:-} $@" in \
-	("1 "*situations_test.log) echo --exclusive ;; (*) echo --shared ;; esac)
+	("1 "*process_test.log) echo --exclusive ;; (*) echo --shared ;; esac)
 LOG_COMPILER = flock --close $(suite_lock) test $(time_limit)
 SH_LOG_COMPILER = flock --close --exclusive test $(time_limit) bash
 AM_TESTS_ENVIRONMENT = \
@@ -32,4 +32,4 @@ include test/verbs.inc
 .PHONY: check-full
 check-full: distdir
 	WEFT_TEST_FULL=1 WEFT_TEST_SECONDS=$${WEFT_TEST_SECONDS:-3600} \
-		$(distdir)/util/stages.sh '$(abs_builddir)/$(distdir)/build-check' $(STAGES)
+		$(distdir)/util/scripts/stages.sh '$(abs_builddir)/$(distdir)/build-check' $(STAGES)

@@ -52,105 +52,105 @@ test_libharness_la_SOURCES = \
 test_libharness_la_LIBADD = test/libsupport.la $(FABRIC_LIBS)
 
 api_tests = \
-	test/contract_test test/objects_test test/situations_test test/threads_test test/unloading_test
+	test/contract_test test/objects_test test/process_test test/threads_test test/unloading_test
 api_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/test
 check_PROGRAMS += $(api_tests)
 suite_tests += $(api_tests)
 
 # What an endpoint promises, on every link.
 test_contract_test_SOURCES = \
-	test/api/contract/addressing.cc \
-	test/api/contract/aliases.cc \
-	test/api/contract/atomics.cc \
-	test/api/contract/calls.cc \
-	test/api/contract/closing.cc \
-	test/api/contract/counters.cc \
-	test/api/contract/deferred_work.cc \
-	test/api/contract/failures.cc \
-	test/api/contract/flow.cc \
-	test/api/contract/iovecs.cc \
-	test/api/contract/levels.cc \
-	test/api/contract/matching.cc \
-	test/api/contract/multi_recv.cc \
-	test/api/contract/ordering.cc \
-	test/api/contract/peek.cc \
-	test/api/contract/progress.cc \
-	test/api/contract/queues.cc \
-	test/api/contract/random_traffic.cc \
-	test/api/contract/regions.cc \
-	test/api/contract/rma.cc \
-	test/api/contract/scalable.cc \
-	test/api/contract/shared_contexts.cc \
-	test/api/contract/sizes.cc \
-	test/api/contract/triggers.cc \
-	test/api/contract/truncation.cc \
-	test/api/contract/waits.cc
+	test/contract/rdm/addressing.cc \
+	test/contract/rdm/aliases.cc \
+	test/contract/rdm/atomics.cc \
+	test/contract/rdm/calls.cc \
+	test/contract/rdm/closing.cc \
+	test/contract/rdm/counters.cc \
+	test/contract/rdm/deferred_work.cc \
+	test/contract/rdm/failures.cc \
+	test/contract/rdm/flow.cc \
+	test/contract/rdm/iovecs.cc \
+	test/contract/rdm/levels.cc \
+	test/contract/rdm/matching.cc \
+	test/contract/rdm/multi_recv.cc \
+	test/contract/rdm/ordering.cc \
+	test/contract/rdm/peek.cc \
+	test/contract/rdm/progress.cc \
+	test/contract/rdm/queues.cc \
+	test/contract/rdm/random_traffic.cc \
+	test/contract/rdm/regions.cc \
+	test/contract/rdm/rma.cc \
+	test/contract/rdm/scalable.cc \
+	test/contract/rdm/shared_contexts.cc \
+	test/contract/rdm/sizes.cc \
+	test/contract/rdm/triggers.cc \
+	test/contract/rdm/truncation.cc \
+	test/contract/rdm/waits.cc
 test_contract_test_CPPFLAGS = $(api_cppflags)
 test_contract_test_LDADD = test/libharness.la $(ATOMIC_LIBS)
-script_tests += test/api/contract_on_contexts.sh
-EXTRA_DIST += test/api/contract_on_contexts.sh
+script_tests += test/contract/on_contexts.sh
+EXTRA_DIST += test/contract/on_contexts.sh
 
 # fi_getinfo, libfabric's objects, and their misuse.
 test_objects_test_SOURCES = \
-	test/api/objects/address_vectors.cc \
-	test/api/objects/asynchronous.cc \
-	test/api/objects/getinfo.cc \
-	test/api/objects/lifetime.cc \
-	test/api/objects/misuse.cc \
-	test/api/objects/named_vectors.cc \
-	test/api/objects/one_sided_misuse.cc \
-	test/api/objects/unoffered.cc \
-	test/api/objects/wait_objects.cc
+	test/contract/objects/address_vectors.cc \
+	test/contract/objects/asynchronous.cc \
+	test/contract/objects/getinfo.cc \
+	test/contract/objects/lifetime.cc \
+	test/contract/objects/misuse.cc \
+	test/contract/objects/named_vectors.cc \
+	test/contract/objects/one_sided_misuse.cc \
+	test/contract/objects/unsupported.cc \
+	test/contract/objects/wait_objects.cc
 test_objects_test_CPPFLAGS = $(api_cppflags)
 test_objects_test_LDADD = test/libharness.la
 
 # What jobs meet in the field, with real processes and networks.
-test_situations_test_SOURCES = \
-	test/api/situations/backlogs.cc \
-	test/api/situations/containers.cc \
-	test/api/situations/crowds.cc \
-	test/api/situations/departures.cc \
-	test/api/situations/exits.cc \
-	test/api/situations/floods.cc \
-	test/api/situations/forks.cc \
-	test/api/situations/huge_messages.cc \
-	test/api/situations/idleness.cc \
-	test/api/situations/last_words.cc \
-	test/api/situations/link_choice.cc \
-	test/api/situations/manners.cc \
-	test/api/situations/out_of_memory.cc \
-	test/api/situations/overrun.cc \
-	test/api/situations/peer_cost.cc \
-	test/api/situations/remapping.cc \
-	test/api/situations/settings.cc \
-	test/api/situations/signals.cc \
-	test/api/situations/startup.cc \
-	test/api/situations/strangers.cc
-test_situations_test_CPPFLAGS = $(api_cppflags)
-test_situations_test_LDADD = test/libharness.la
+test_process_test_SOURCES = \
+	test/faults/process/backlogs.cc \
+	test/faults/process/containers.cc \
+	test/faults/process/many_peers.cc \
+	test/faults/process/closed_peers.cc \
+	test/faults/process/exits.cc \
+	test/faults/process/floods.cc \
+	test/faults/process/forks.cc \
+	test/faults/process/huge_messages.cc \
+	test/faults/process/idle_cost.cc \
+	test/faults/process/inject_before_close.cc \
+	test/faults/process/link_choice.cc \
+	test/faults/process/host_process.cc \
+	test/faults/process/out_of_memory.cc \
+	test/faults/process/truncation.cc \
+	test/faults/process/peer_cost.cc \
+	test/faults/process/remapping.cc \
+	test/faults/process/settings.cc \
+	test/faults/process/signals.cc \
+	test/faults/process/startup.cc \
+	test/faults/process/foreign_peers.cc
+test_process_test_CPPFLAGS = $(api_cppflags)
+test_process_test_LDADD = test/libharness.la
 
 # The threading models.
 test_threads_test_SOURCES = \
-	test/api/counting.h \
-	test/api/threads.cc \
-	test/api/threads.h \
-	test/api/threads_contexts.cc \
-	test/api/threads_forking.cc \
-	test/api/threads_one_sided.cc \
-	test/api/threads_waiting.cc
+	test/support/counting.h \
+	test/contract/threads/models.cc \
+	test/contract/threads/threads.h \
+	test/contract/threads/contexts.cc \
+	test/contract/threads/forking.cc \
+	test/contract/threads/one_sided.cc \
+	test/contract/threads/waiting.cc
 test_threads_test_CPPFLAGS = $(api_cppflags)
 test_threads_test_LDADD = test/libharness.la
 
-# Run by test/jobs/instruction_counts.sh.
+# Run by test/tools/instruction_counts.sh.
 if !SANITIZED
 check_PROGRAMS += test/counted_calls
 endif
-test_counted_calls_SOURCES = test/api/counted_calls.cc
+test_counted_calls_SOURCES = test/tools/counted_calls.cc
 test_counted_calls_CPPFLAGS = $(api_cppflags)
 test_counted_calls_LDADD = test/libharness.la
 
 # Loads libfabric by itself, and so must not link to it.
-test_unloading_test_SOURCES = test/api/unloading.cc
+test_unloading_test_SOURCES = test/contract/unloading.cc
 test_unloading_test_CPPFLAGS = $(api_cppflags)
 test_unloading_test_LDADD = test/libsupport.la
 endif

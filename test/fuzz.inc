@@ -12,7 +12,7 @@ EXTRA_DIST += \
 	test/fuzz/handshake.cc \
 	test/fuzz/name.cc \
 	test/fuzz/ring.cc \
-	test/fuzz/station.h \
+	test/fuzz/application.h \
 	test/fuzz/target.h \
 	test/support/short_path.h
 

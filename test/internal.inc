@@ -1,13 +1,13 @@
 # Tests of the provider's parts, linked without libfabric's objects around them.
 script_tests += test/unit/layers.sh
-EXTRA_DIST += test/sim/mutants.sh test/unit/layers.sh
+EXTRA_DIST += test/release/mutants.sh test/unit/layers.sh
 
 if HAVE_CMOCKA
 internal_tests = test/engine_test test/unit_test
 check_PROGRAMS += $(internal_tests)
 suite_tests += $(internal_tests)
 if !SANITIZED
-script_tests += test/sim/mutants.sh
+script_tests += test/release/mutants.sh
 endif
 
 test_engine_test_SOURCES = \

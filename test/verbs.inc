@@ -1,26 +1,26 @@
-# What is particular to the verbs link. It needs an adapter, or test/rdma/guest.sh, so
+# What is particular to the verbs link. It needs an adapter, or test/verbs/guest.sh, so
 # `make check` only builds it.
 if HAVE_CMOCKA
 check_PROGRAMS += test/verbs_test
 
 test_verbs_test_SOURCES = \
-	test/api/verbs/addresses.cc \
-	test/api/verbs/cache.cc \
-	test/api/verbs/counts.cc \
-	test/api/verbs/direct.cc \
-	test/api/verbs/discovery.cc \
-	test/api/verbs/failover.cc \
-	test/api/verbs/forks.cc \
-	test/api/verbs/memlock.cc \
-	test/api/verbs/once.cc \
-	test/api/verbs/peers.cc \
-	test/api/verbs/rig.cc \
-	test/api/verbs/rig.h \
-	test/api/verbs/soft_devices.cc \
-	test/api/verbs/soft_devices.h \
-	test/api/verbs/stream.cc \
-	test/api/verbs/stream.h \
-	test/api/verbs/striping.cc
+	test/verbs/addresses.cc \
+	test/verbs/cache.cc \
+	test/verbs/counts.cc \
+	test/verbs/direct.cc \
+	test/verbs/discovery.cc \
+	test/verbs/failover.cc \
+	test/verbs/forks.cc \
+	test/verbs/memlock.cc \
+	test/verbs/write_once.cc \
+	test/verbs/peers.cc \
+	test/verbs/fixture.cc \
+	test/verbs/fixture.h \
+	test/verbs/soft_devices.cc \
+	test/verbs/soft_devices.h \
+	test/verbs/stream.cc \
+	test/verbs/stream.h \
+	test/verbs/striping.cc
 test_verbs_test_CPPFLAGS = $(api_cppflags)
 test_verbs_test_LDADD = test/libharness.la
 # addresses.cc stands in for two calls of libibverbs.

@@ -3,9 +3,9 @@
 #
 # Usage: util/check.sh [STAGE...]    (stages.sh lists them)
 set -euo pipefail
-. "$(dirname "$0")/common.sh"
+. "$(dirname "$0")/scripts/common.sh"
 
-"$util/conda.sh" &
+"$util/scripts/conda.sh" &
 "$util/packages.sh" check
 wait $!
-exec "$util/stages.sh" "$top/build-check" "$@"
+exec "$util/scripts/stages.sh" "$top/build-check" "$@"

@@ -3,7 +3,7 @@
 #
 # Usage: util/demo.sh
 set -euo pipefail
-. "$(dirname "$0")/common.sh"
+. "$(dirname "$0")/scripts/common.sh"
 
 build=$top/build
 export FI_PROVIDER=weft FI_PROVIDER_PATH=$build/prov/weft/.libs FI_WEFT_IFACE=lo
@@ -18,7 +18,7 @@ show() {
         without_noise "$log" >&2
         die "the job failed; its whole log is in $log"
     fi
-    "$util/traffic.sh" messages_sent bytes_sent <"$log" |
+    "$util/scripts/traffic.sh" messages_sent bytes_sent <"$log" |
         while read -r link endpoints messages bytes; do
             printf -- '-> %-4s carried %d messages (%s) from %d endpoints\n' \
                 "$link" "$messages" "$(numfmt --to=iec-i --suffix=B "$bytes")" "$endpoints"
@@ -28,10 +28,10 @@ show() {
 "$util/packages.sh" demo
 
 heading "Building weft in $build"
-"$util/build.sh" "$build"
+"$util/scripts/build.sh" "$build"
 "$util/mpi.sh" openmpi4 compile -o "$build/mpi_checks" "$top/test/mpi/mpi_checks.cc"
 
-pingpong=("$util/pingpong.sh" -S 64 -I 10000)
+pingpong=("$util/scripts/pingpong.sh" -S 64 -I 10000)
 mpi_job=("$util/mpi.sh" openmpi4 run -np 4 "$build/mpi_checks")
 
 show "fi_pingpong" "${pingpong[@]}"

@@ -9,7 +9,7 @@
 # MPI is openmpi4 (Debian's), or openmpi5, mpich5 or intel (conda-forge's; see conda.sh).
 # FI_PROVIDER_PATH defaults to the plugin that demo.sh built.
 set -euo pipefail
-. "$(dirname "$0")/common.sh"
+. "$(dirname "$0")/scripts/common.sh"
 
 (($# >= 2)) || die "usage: mpi.sh openmpi4|openmpi5|mpich5|intel compile|run|find [ARGUMENT...]"
 mpi=$1 action=$2
@@ -23,7 +23,7 @@ export OMPI_CXX=${CXX:-g++} MPICH_CXX=${CXX:-g++}
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_btl_tcp_if_include=$FI_WEFT_IFACE
 
-origin="put micromamba on PATH and run util/conda.sh"
+origin="put micromamba on PATH and run util/scripts/conda.sh"
 open_mpi=(--oversubscribe --mca pml cm --mca mtl ofi)
 hydra=(-launcher fork -hosts localhost -iface "$FI_WEFT_IFACE")
 

@@ -3,7 +3,7 @@
 #
 # Usage: util/packages.sh demo|check|guest|cross
 set -euo pipefail
-. "$(dirname "$0")/common.sh"
+. "$(dirname "$0")/scripts/common.sh"
 
 packages=(
     g++ make autoconf automake libtool pkg-config lowdown dpkg-dev

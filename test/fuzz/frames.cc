@@ -1,7 +1,7 @@
 // The frame parser, and all of the engine behind it. An input is a list of moves: bytes from a
 // suspect peer, calls of the application, and resets. An honest peer is in mid-transfer throughout.
 #include "base/error.h"
-#include "fuzz/station.h"
+#include "fuzz/application.h"
 #include "support/short_path.h"
 
 namespace weft::fuzz {
@@ -156,8 +156,8 @@ private:
               &honest_.receive({0, 0, nullptr}, FI_MSG, size, 1),
               &victim_.receive({0, 0, &to_honest_}, FI_TAGGED, 8, 1),
               &honest_.send(to_victim_, FI_TAGGED | FI_DELIVERY_COMPLETE, 8, 1),
-              &victim_.access(to_honest_, FI_RMA | FI_READ, {0, 8, Station::read_only_key}, 1),
-              &honest_.access(to_victim_, FI_RMA | FI_READ, {0, 8, Station::read_only_key}, 1)})
+              &victim_.access(to_honest_, FI_RMA | FI_READ, {0, 8, Application::read_only_key}, 1),
+              &honest_.access(to_victim_, FI_RMA | FI_READ, {0, 8, Application::read_only_key}, 1)})
             operation->must_succeed = true;
     }
 
@@ -230,8 +230,8 @@ private:
         CHECK_EQ(suspect_.outbox.sent(), position);
     }
 
-    Station victim_;
-    Station honest_{0};
+    Application victim_;
+    Application honest_{0};
     Peer& suspect_;
     Peer& to_honest_ = victim_.connect(link_for(0));
     Peer& to_victim_ = honest_.connect(link_for(0));
@@ -309,7 +309,7 @@ std::vector<ByteVector> message_scripts()
 
 std::vector<ByteVector> access_scripts()
 {
-    constexpr std::uint64_t key = Station::writable_key;
+    constexpr std::uint64_t key = Application::writable_key;
     const WriteFrame write{{FrameType::write, frame_flag::confirm}, 16, key, 0, 0};
     const auto read = [](std::uint64_t size) {
         return whole(ReadFrame{{FrameType::read}, {0, size, key}, 0});

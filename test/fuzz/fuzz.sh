@@ -7,7 +7,7 @@
 # its program to see the failure again.
 set -euo pipefail
 [[ -z ${WEFT_BUILD:-} ]] || WEFT_BUILD=$(realpath "$WEFT_BUILD")
-. "$(dirname "$0")/../jobs/lib.sh"
+. "$(dirname "$0")/../support/lib.sh"
 
 # What each target needs of the provider.
 declare -A parts=(

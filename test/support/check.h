@@ -45,7 +45,7 @@ private:
 
 bool full_run();  // WEFT_TEST_FULL=1: slow tests run whole, not a slice.
 bool sanitized(); // Built with ASan or TSan.
-bool in_guest();  // Under test/rdma/guest.sh: perhaps emulated, and free to break its links.
+bool in_guest();  // Under test/verbs/guest.sh: perhaps emulated, and free to break its links.
 
 // The limit is multiplied by 4 in a sanitized build or the guest, and by 10 in a full run.
 inline constexpr int default_limit_seconds = 60;

@@ -115,7 +115,7 @@ void enter_private_host_with_link()
     if (current_link().kind != LinkKind::verbs)
         enter_private_host();
     else if (!in_guest())
-        skip("needs a host of its own, as test/rdma/guest.sh gives");
+        skip("needs a host of its own, as test/verbs/guest.sh gives");
 }
 
 std::string configure(const std::string& command)

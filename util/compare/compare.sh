@@ -92,7 +92,7 @@ measure_crowd() (
     echo "crowd: shm" >&2
     cd "$scratch"
     "$util/mpi.sh" openmpi5 compile -o allreduces "$top/test/mpi/mpi_collectives.cc"
-    sed "s/@ORDER@/$order/; s/^2\( *columns\)/4\1/" "$top/test/jobs/hpccinf.txt.in" >hpccinf.txt
+    sed "s/@ORDER@/$order/; s/^2\( *columns\)/4\1/" "$top/test/mpi/hpccinf.txt.in" >hpccinf.txt
     for ((round = 0; round < launches; round++)); do
         lineup=(ob1 weft)
         ((round % 2 == 0)) || lineup=(weft ob1)

@@ -2,10 +2,10 @@
 # shellcheck disable=SC2034 # the variables are for the scripts that source this file
 # Who weft is compared with, and how each is started. Sourced in a build folder.
 
-. "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
+. "$(dirname "${BASH_SOURCE[0]}")/../scripts/common.sh"
 
 [[ -x util/weft_bench ]] || die "run this in a folder where weft has been built"
-[[ -x $cache/openmpi5/bin/mpirun ]] || die "put micromamba on PATH and run util/conda.sh"
+[[ -x $cache/openmpi5/bin/mpirun ]] || die "put micromamba on PATH and run util/scripts/conda.sh"
 
 unset FI_PROVIDER FI_WEFT_LINKS
 export FI_PROVIDER_PATH=${FI_PROVIDER_PATH:-$PWD/prov/weft/.libs}

@@ -28,7 +28,7 @@ util_examples_training_SOURCES = util/examples/training.cc util/examples/fashion
 util_examples_training_CPPFLAGS = $(example_cppflags)
 util_examples_training_LDADD = $(example_libs)
 
-# Protobuf's code is no source of ours, and its other suffix keeps util/merge.sh away from it.
+# Protobuf's code is no source of ours, and its other suffix keeps util/scripts/merge.sh away from it.
 BUILT_SOURCES += util/examples/agents.pb.h
 CLEANFILES += util/examples/agents.pb.cpp util/examples/agents.pb.h
 util/examples/agents.pb.cpp: util/examples/agents.pb.h

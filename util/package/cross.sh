@@ -4,7 +4,7 @@
 #
 # Usage: util/package/cross.sh FOLDER [PART_OF_A_CASE'S_NAME...]
 set -euo pipefail
-. "$(dirname "$0")/../common.sh"
+. "$(dirname "$0")/../scripts/common.sh"
 
 folder=$(realpath -m "${1:?usage: cross.sh FOLDER [PART_OF_A_NAME...]}")
 target=aarch64-linux-gnu
@@ -32,7 +32,7 @@ fi
 
 export PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_PATH=
 export PKG_CONFIG_LIBDIR=$root/usr/lib/$target/pkgconfig:$root/usr/share/pkgconfig
-"$util/build.sh" "$folder" --host=$target --enable-werror "CXX=$target-g++" PKG_CONFIG=pkg-config \
+"$util/scripts/build.sh" "$folder" --host=$target --enable-werror "CXX=$target-g++" PKG_CONFIG=pkg-config \
     "CXXFLAGS=-O2 --sysroot=$root" "LDFLAGS=-Wl,-rpath-link,$root/usr/lib/$target:$root/lib/$target" \
     -- all test/contract_test
 

@@ -3,7 +3,7 @@
 #
 # Usage, in a build folder: make deb
 set -euo pipefail
-. "$(dirname "$0")/../common.sh"
+. "$(dirname "$0")/../scripts/common.sh"
 
 version=${1:?run this through make deb}
 command -v dpkg-shlibdeps >/dev/null || die "dpkg-shlibdeps is missing; install dpkg-dev"

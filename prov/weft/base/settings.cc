@@ -161,7 +161,7 @@ void parse_unexpected_max(std::string_view value, Settings& settings)
     settings.unexpected_max = static_cast<std::size_t>(*bytes);
 }
 
-// util/manual.sh puts the help into fi_weft(7), as Markdown.
+// util/scripts/manual.sh puts the help into fi_weft(7), as Markdown.
 constexpr std::array table{
     Setting{"LINKS", "shm,verbs,tcp", "The links allowed, best first", parse_links},
     Setting{

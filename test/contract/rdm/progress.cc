@@ -1,0 +1,152 @@
+// FI_PROGRESS_AUTO: a process that makes no call serves its peers at once, and is idle otherwise.
+#include "support/counting.h"
+#include "support/sleeper.h"
+#include "support/usage.h"
+
+namespace weft::test {
+
+namespace {
+
+constexpr Options automatic{
+    .caps = one_sided_caps, .counted = FI_REMOTE_WRITE, .progress = FI_PROGRESS_AUTO};
+
+// Waits for the other process with no call to weft.
+void stay_away_until_told(const Channel& other)
+{
+    other.sleep_until_readable();
+    other.await();
+}
+
+// What a process leaves for its background thread to do.
+enum class Errand { atomic, long_receive, long_send, triggered_send };
+constexpr std::array errands{Errand::atomic, Errand::long_receive, Errand::long_send,
+                             Errand::triggered_send};
+constexpr std::size_t rounds_of_an_errand = 6;
+
+void leave_errands(const Channel& parent)
+{
+    Endpoint endpoint{automatic};
+    const Window window{endpoint, A, 8};
+    cell_of(window.bytes()) = 0;
+    const fi_addr_t peer = connect(endpoint, parent);
+    announce(window.at(), parent);
+    Triggering triggering{endpoint};
+    fid_cntr* writes = endpoint.counter(FI_REMOTE_WRITE);
+    for (const Errand errand : errands) {
+        for (std::uint64_t round = 0; round < rounds_of_an_errand; ++round) {
+            const Op* op = nullptr;
+            if (errand == Errand::long_receive) {
+                op = &endpoint.receive(rendezvous_sized());
+            } else if (errand == Errand::long_send) {
+                op = &endpoint.send(peer, rendezvous_sized(), {.seed = round});
+            } else if (errand == Errand::triggered_send) {
+                Op& send = endpoint.outgoing(eager_sized, round);
+                void* context = triggering.context(send, {writes, fi_cntr_read(writes) + 1});
+                CHECK_EQ(triggering.try_send(send, peer, context), 0);
+                op = &send;
+            }
+            poll_attached();
+            parent.signal();
+            stay_away_until_told(parent);
+            if (errand == Errand::long_receive)
+                check_received(*op, rendezvous_sized(), round);
+            else if (op != nullptr)
+                succeeds(*op);
+        }
+    }
+}
+
+} // namespace
+
+// Under manual progress each of these round trips waits for the thread's next tick, and together
+// they take several times the limit.
+TEST_ON_EACH_LINK_WITHIN(an_automatic_target_serves_thousands_of_round_trips_with_no_call, 20)
+{
+    const std::uint64_t rounds = in_guest() ? 100 : full_run() ? 20'000 : 2000;
+    Process target{[&](const Channel& parent) {
+        Endpoint endpoint{automatic};
+        const Window window{endpoint, A, 8 + inject_sized};
+        cell_of(window.bytes()) = 0;
+        connect(endpoint, parent);
+        announce(window.at(), parent);
+        stay_away_until_told(parent);
+        CHECK_EQ(cell_of(window.bytes()), rounds);
+        check_pattern(window.bytes().subspan(8), rounds - 1);
+    }};
+    Sleeper self{Sleep::in_sread};
+    Endpoint& endpoint = self.endpoint;
+    const Place cell = learn_window(connect(endpoint, target), target);
+    const Place rest{cell.peer, cell.address + 8, cell.key};
+
+    const Stopwatch stopwatch;
+    for (std::uint64_t round = 0; round < rounds; ++round) {
+        Op& sum = fetch_add(endpoint, cell);
+        succeeds(self.await(sum));
+        CHECK_EQ(cell_of(sum.buffer), round);
+        succeeds(self.await(
+            write(endpoint, rest, inject_sized, {.flags = FI_DELIVERY_COMPLETE, .seed = round})));
+        const Op& copy = read(endpoint, rest, inject_sized);
+        succeeds(self.await(copy));
+        check_pattern(copy.buffer, round);
+        endpoint.forget_done();
+    }
+    report("a round trip", 1e6 * stopwatch.elapsed().count() / 3 / static_cast<double>(rounds),
+           "us");
+    target.signal();
+    target.join();
+}
+
+TEST_ON_EACH_LINK(an_automatic_process_that_has_just_left_keeps_no_peer_waiting)
+{
+    Process absent{leave_errands};
+    Sleeper self{Sleep::in_sread};
+    Endpoint& endpoint = self.endpoint;
+    const fi_addr_t peer = connect(endpoint, absent);
+    const Place cell = learn_window(peer, absent);
+    const auto receive = [&](std::size_t size, std::uint64_t seed) {
+        check_received(self.await(endpoint.receive(size)), size, seed);
+    };
+    for (const Errand errand : errands) {
+        const Note note{"errand", errand};
+        check_no_round_is_late(rounds_of_an_errand, [&](std::uint64_t round) {
+            stay_away_until_told(absent);
+            sleep_ms(3 * round); // Before, while and after the thread takes over.
+            if (errand == Errand::atomic) {
+                Op& sum = fetch_add(endpoint, cell);
+                succeeds(self.await(sum));
+                CHECK_EQ(cell_of(sum.buffer), round);
+            } else if (errand == Errand::long_receive) {
+                succeeds(self.await(endpoint.send(peer, rendezvous_sized(),
+                                                  {.flags = FI_DELIVERY_COMPLETE, .seed = round})));
+            } else if (errand == Errand::long_send) {
+                receive(rendezvous_sized(), round);
+            } else {
+                succeeds(self.await(write(endpoint, cell, 8)));
+                receive(eager_sized, round);
+            }
+            absent.signal();
+        });
+    }
+    absent.join();
+}
+
+TEST_ON_EACH_LINK(an_automatic_endpoint_with_nothing_to_do_takes_under_1_percent_of_a_core)
+{
+    Pair pair{automatic};
+    const Op& unmatched = pair.send_ahead(rendezvous_sized());
+    const Op& unread = pair.a.receive(8, {.tag = 1});
+    const Op& send = pair.b.send(A, 8, {.tag = 1});
+    sleep_ms(50);
+
+    const Stopwatch stopwatch;
+    const Seconds used = cpu_time();
+    sleep_ms(full_run() || in_guest() ? 10'000 : 500);
+    const double share_of_each = (cpu_time() - used) / stopwatch.elapsed() / 2;
+    report("an idle endpoint", 100 * share_of_each, "% of a core");
+    CHECK_LT(share_of_each, in_guest() ? 0.03 : 0.01); // Emulation slows every tick.
+
+    check_delivered(send, unread);
+    check_delivered(unmatched, pair.b.receive(rendezvous_sized()));
+}
+
+} // namespace weft::test

@@ -1,0 +1,130 @@
+#!/usr/bin/env bash
+# Shows that the simulator can fail: breaks the engine, one way at a time, in a copy of one
+# source file, and requires the simulator's quick set of seeds to catch each.
+set -euo pipefail
+. "$(dirname "$0")/../support/lib.sh"
+
+only_in_full_run "it builds many programs"
+unset WEFT_TEST_FULL WEFT_TEST_SEED WEFT_TEST_SEEDS
+read -ra compiler <<<"${CXX:-c++} -std=c++20 -pthread -O1 $(pkg-config --cflags libfabric)"
+read -ra libraries <<<"$(pkg-config --libs libfabric libsodium cmocka) -latomic"
+objects=()
+for source in "$top"/test/sim/*.cc; do
+    objects+=("$build"/test/sim/*-"$(basename "$source" .cc).o")
+done
+survivors=0
+
+# build_with FILE OLD NEW: changes the first OLD. The linker takes that file in place of the library's.
+build_with() {
+    local text
+    text=$(<"$top/prov/weft/$1")
+    [[ $text == *"$2"* ]] || die "prov/weft/$1 no longer has: $2"
+    printf '%s\n' "${text/"$2"/"$3"}" >changed.cc
+    "${compiler[@]}" -I"$top/include" -I"$top/prov/weft" -c changed.cc
+    "${compiler[@]}" -o simulator changed.o "${objects[@]}" "$build/test/.libs/libsupport.a" \
+        "$build/prov/weft/.libs/libcore.a" "${libraries[@]}"
+}
+
+simulate() {
+    ./simulator whatever_goes_wrong kept_for_replay backlog idle_peers >log 2>&1
+}
+
+# mutant FAULT FILE OLD NEW
+mutant() {
+    build_with "${@:2}"
+    if simulate; then
+        echo "SURVIVED: $1"
+        survivors=$((survivors + 1))
+    else
+        echo "caught: $1"
+        grep -E 'expected|WEFT_TEST_SEED|signal|running' log | head -n 2 | sed 's/^ */    /' || true
+    fi
+}
+
+build_with engine/engine.cc 'namespace weft' 'namespace weft'
+simulate || die "the simulator fails with nothing broken"
+
+# ---- Replay
+
+rewind='peer.outbox.rewind(position);'
+mutant 'nothing is replayed' engine/engine.cc "$rewind" ''
+mutant 'all that is unacknowledged is replayed' engine/engine.cc \
+    "$rewind" 'peer.outbox.rewind(peer.outbox.released());'
+mutant 'replay starts one byte late' engine/engine.cc \
+    "$rewind" 'peer.outbox.rewind(std::min(position + 1, peer.outbox.sent()));'
+mutant 'replay starts at the beginning of a block' wire/outbox.cc \
+    'sent_in_sending_ = released_in_oldest_;' 'sent_in_sending_ = 0;'
+mutant 'a frame that was cut is forgotten' engine/engine.cc \
+    "$rewind" "$rewind peer.inbound.phase = Inbound::Phase::between_frames;"
+mutant 'resuming completes writes whose denial was lost' engine/engine.cc \
+    "$rewind" "$rewind initiator_.on_acknowledged(peer, position);"
+mutant 'a goodbye that was lost is not repeated' engine/engine.cc \
+    "$rewind" "if (!peer.said_goodbye) $rewind"
+mutant 'bytes that landed are not counted' engine/parser.cc 'peer.inbound.processed += size;' ''
+mutant 'what is sent is not kept' engine/msg/sender.cc 'if (peer.link.is_lossless)' 'if (true)'
+mutant 'a buffer is given back while replay may need it' engine/msg/sender.cc \
+    '(!is_copied && !peer.link.is_lossless)' 'false'
+mutant 'what is kept is never acknowledged' engine/engine.cc \
+    'peer.inbound.processed + report_interval' 'peer.inbound.processed + report_interval * 1024'
+mutant 'what is kept has no bound' engine/dispatcher.cc \
+    'if (!half.has_room(peer, request))' 'if (false)'
+
+# ---- The direct path
+
+mutant 'a direct access overtakes the stream' engine/dispatcher.cc '!peer.has_caught_up()' 'false'
+mutant 'the stream overtakes a direct access' engine/dispatcher.cc \
+    'Initiator::must_wait(peer, request) ||' 'Initiator::must_wait(peer, request) || false &&'
+mutant 'direct accesses are repeated last' engine/dispatcher.cc \
+    'held_back.push_front(*operation)' 'held_back.push_back(*operation)'
+mutant 'a direct write in doubt is repeated' engine/dispatcher.cc 'unrepeatable = count;' ';'
+mutant 'a direct write that is done is repeated' engine/dispatcher.cc 'access.fate = Fate::done;' ';'
+mutant 'a read is repeated after a later write' engine/dispatcher.cc \
+    'count <= unrepeatable' 'count <= unrepeatable && !(access.flags() & FI_READ)'
+mutant 'a break forgets direct accesses' engine/engine.cc 'dispatcher_.recall(peer);' ''
+
+# ---- Credit
+
+mutant 'credit is not spent' engine/msg/sender.cc 'peer.credit -= size;' ';'
+mutant 'credit is not needed' engine/msg/sender.cc \
+    'std::min(peer.link.eager_max, peer.credit)' 'peer.link.eager_max'
+mutant 'a grant is announced again' engine/engine.cc 'peer.unreported_grant = 0;' ''
+mutant 'a reset forgets a grant' engine/engine.cc "$rewind" "$rewind peer.unreported_grant = 0;"
+mutant 'resuming grants credit out of nothing' engine/engine.cc \
+    "$rewind" "$rewind peer.credit += 1;"
+mutant 'credit is never topped up' engine/msg/budget.cc \
+    'size < least_grant ||' 'peer.count(Counter::messages_received) > 0 ||'
+mutant 'a dead peer keeps its credit' engine/msg/budget.cc \
+    'free_ += std::exchange(peer.allowance.remaining, 0);' 'peer.allowance.remaining = 0;'
+mutant 'idle credit is never recalled' engine/msg/budget.cc 'granted_ > total_ / 4' 'false'
+mutant 'credit that is returned is used too' engine/msg/sender.cc 'peer.credit -= spare;' ''
+mutant 'a message that is received is not refunded' engine/msg/receiver.cc \
+    'if (message.is_charged)' 'if (false)'
+mutant 'payload is pulled past the budget' engine/msg/receiver.cc \
+    'message.envelope.size > budget_.free()' 'false'
+
+# ---- The backlog
+
+mutant 'no sender is held back' engine/msg/backlog.cc 'batch == 0 &&' 'false &&'
+mutant 'no overdraft is allowed' engine/msg/backlog.cc 'need == Need::likely' 'false'
+mutant 'waiting through a third is no need' engine/msg/backlog.cc 'need == Need::possible' 'false'
+mutant 'a slow receiver counts as stuck' engine/msg/backlog.cc 'peer.backlog.idle_reviews = 0;' ''
+
+# ---- Order and completion
+
+mutant 'an entry overtakes an earlier payload' engine/msg/receiver_transfers.cc \
+    'expect_payload(envelope, arrival);' ''
+mutant 'a fence does not wait for earlier matches' engine/msg/sender.cc \
+    'peer.match_fence == &send && peer.awaits_matches' 'false'
+mutant 'a send completes in the outbox' engine/msg/sender.cc \
+    'on_transmitted(peer, peer.outbox.sent());' 'on_transmitted(peer, peer.outbox.end());'
+
+# ---- Death
+
+mutant 'accesses to a dead peer never end' engine/engine.cc 'initiator_.on_lost(peer);' ''
+mutant 'receives directed at a dead peer never end' engine/msg/receiver.cc \
+    'if (!peer.fails_receives)' 'if (true)'
+mutant 'a death fails the receives of other peers' engine/msg/receiver.cc \
+    'posted.pattern.source == peer.origin' 'posted.pattern.source'
+
+rm log
+((survivors == 0)) || die "$survivors faults went unnoticed"

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Builds weft out of tree, in silence unless that fails.
+#
+# Usage: util/scripts/build.sh FOLDER [CONFIGURE_OPTION...] [-- MAKE_ARGUMENT...]
+set -euo pipefail
+. "$(dirname "$0")/common.sh"
+
+folder=${1:?usage: build.sh FOLDER [CONFIGURE_OPTION...] [-- MAKE_ARGUMENT...]}
+shift
+options=()
+while (($# > 0)) && [[ $1 != -- ]]; do
+    options+=("$1")
+    shift
+done
+
+bootstrap
+mkdir -p "$folder"
+cd "$folder"
+quietly "$top/configure" "${options[@]}"
+quietly make -j"$(nproc)" "${@:2}"

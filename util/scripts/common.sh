@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# What the scripts and the shell tests have in common. Sourced, not run.
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# shellcheck disable=SC2034 # for the scripts that source this one
+util=$top/util
+
+# Holds one folder for each conda-forge environment that conda.sh has made.
+# shellcheck disable=SC2034
+cache=${WEFT_CACHE:-${XDG_CACHE_HOME:-${HOME:-$top/build}/.cache}/weft}
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+heading() {
+    printf '\n== %s\n' "$*"
+}
+
+# Whether test/verbs/guest.sh runs this script.
+in_guest() {
+    [[ ${WEFT_TEST_GUEST:-} == 1 ]]
+}
+
+# only_in_full_run REASON: skips a test otherwise.
+only_in_full_run() {
+    [[ ${WEFT_TEST_FULL:-} != 1 ]] || return 0
+    echo "skipped: $1, so it needs WEFT_TEST_FULL=1"
+    exit 77
+}
+
+# quietly COMMAND...: shows the command's output only if it fails.
+quietly() {
+    local output status=0
+    output=$("$@" 2>&1) || status=$?
+    ((status == 0)) || printf '%s\n' "$output" >&2
+    return "$status"
+}
+
+# Makes the configure script and what it reads, unless they are up to date. Left to make, that
+# would be done by several builds at once.
+bootstrap() {
+    local inputs=("$top"/{configure.ac,Makefile.am,man,prov,test,util})
+    [[ -f $top/configure && -f $top/Makefile.in &&
+        -z $(find "${inputs[@]}" -regex '.*\.\(ac\|am\|inc\)' -newer "$top/Makefile.in") ]] ||
+        quietly autoreconf --install "$top"
+}
+
+# Of libfabric's log, which buries all else in a job's output, keeps the warnings that concern weft.
+without_noise() {
+    awk '!/^libfabric:/ || /:(weft|core):.*<warn>/' "$@"
+}
+
+# in_parallel FUNCTION VARIABLE...: calls it with the words of each line of input, on every core.
+# It sees all functions, but only those variables. Makes every call, and fails if any did.
+in_parallel() {
+    xargs --no-run-if-empty --max-lines=1 --max-procs="$(nproc)" \
+        bash -euo pipefail -c "$(declare -f; declare -p "${@:2}"); $1 \"\$@\"" "$0"
+}

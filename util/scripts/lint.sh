@@ -1,0 +1,101 @@
+#!/usr/bin/env bash
+# Runs one linter on the whole tree. "make lint" runs them all, with the right flags.
+#
+# Usage, in a configured build folder: util/scripts/lint.sh format | shell | includes FLAG... | tidy FLAG...
+set -euo pipefail
+. "$(dirname "$0")/common.sh"
+
+# sources FIND_TEST...
+sources() {
+    find "$top/include" "$top/prov" "$top/test" "$top/util" -type f \( "$@" \) -print0
+}
+
+# tidy FILE [COMPILER_FLAG...]
+tidy() {
+    # Every check sees every file. A slice only follows fewer paths through each function.
+    local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
+    [[ ${WEFT_TEST_FULL:-} != 1 ]] || depth=()
+    timeout 1200 "$clang_tidy" --quiet --config-file="$top/.clang-tidy" "$1" -- \
+        "${@:2}" "${flags[@]}" "${depth[@]}" -Wno-deprecated-declarations # as libstdc++ 12 uses its own
+}
+
+# tidy_group FILE...: takes them as one file, since the analyzer starts only from the main one.
+# That can only acquit them. Those in which anything is found are judged one by one, so that
+# findings name real lines and none comes from the merging.
+tidy_group() {
+    local unit=$scratch/$1 found lines file end=0 start rest=() status=0
+    if (($# == 1)); then
+        tidy "$top/$1"
+        return
+    fi
+    mkdir -p "${unit%/*}"
+    (cd "$top" && awk 1 "$@") >"$unit"
+    # By default, the analyzer does not start from a function that it has met in a caller.
+    found=$(tidy "$unit" -iquote "$top/${1%/*}" -Xclang -analyzer-inlining-mode=all 2>&1) && return
+
+    lines=$(grep -F "$unit:" <<<"$found" | sed -nE 's/.*\.cc:([0-9]+):[0-9]+: .*/\1/p') || true
+    for file; do
+        start=$end end=$((end + $(grep -c '' "$top/$file")))
+        if awk "\$1 > $start && \$1 <= $end" <<<"$lines" | grep . >/dev/null; then
+            echo "Something was found in $file among its neighbours, so it is checked alone"
+            tidy "$top/$file" || status=1
+        else
+            rest+=("$file")
+        fi
+    done
+    if ((${#rest[@]} == $#)); then # It is all in headers.
+        echo "$found"
+        return 1
+    fi
+    ((status == 0)) && { ((${#rest[@]} == 0)) || tidy_group "${rest[@]}"; }
+}
+
+# Prints every translation unit once, in merge.sh's groups. The largest come first, so that
+# parallel runs end together.
+tidy_groups() {
+    local groups files
+    groups=$("$util/scripts/merge.sh" list)
+    cd "$top"
+    {
+        echo "$groups"
+        find prov test util -type f \( "${translation_units[@]}" \) |
+            grep -vxFf <(tr ' ' '\n' <<<"$groups")
+    } | while read -ra files; do
+        ((${#files[@]} == 0)) || echo "$(cat "${files[@]}" | wc -c) ${files[*]}"
+    done | sort -nr | cut -d ' ' -f 2-
+}
+
+# A merged build does not notice a missing #include, and a user's would. The standard headers are
+# most of each file, so a slice parses them once for all. A full run builds every file on its own.
+parse_alone() {
+    clang++ "${flags[@]}" -include-pch "$scratch/standard.pch" -fsyntax-only -w "$1"
+}
+
+translation_units=(-name '*.cc' -o -name '*.cpp')
+
+case ${1:-} in
+format)
+    sources "${translation_units[@]}" -o -name '*.h' | xargs -0 clang-format --dry-run --Werror
+    ;;
+tidy)
+    flags=("${@:2}") scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    # That of conda.sh has more checks, and takes half the time since it skips the system's headers.
+    clang_tidy=$(PATH=$cache/tidy/bin:$PATH command -v clang-tidy) || die "clang-tidy is not installed"
+    tidy_groups | in_parallel tidy_group clang_tidy top scratch flags 2>&1 |
+        sed '/^[0-9]* warnings\? generated\.$/d'
+    ;;
+includes)
+    flags=("${@:2}") scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    grep -rhE '^#include <[a-z_]+>' "$top/prov" | sort -u >"$scratch/standard.h"
+    clang++ "${flags[@]}" -fpch-instantiate-templates -x c++-header "$scratch/standard.h" \
+        -o "$scratch/standard.pch"
+    find "$top/prov" -name '*.cc' | in_parallel parse_alone scratch flags
+    ;;
+shell)
+    sources -name '*.sh' -o -name '*.bash' |
+        xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR "$top/.ci/run"
+    ;;
+*) die "usage: lint.sh format | shell | includes FLAG... | tidy FLAG..." ;;
+esac
