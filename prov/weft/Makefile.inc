@@ -8,11 +8,11 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/configuration.cc prov/weft/base/configuration.h \
 	prov/weft/base/counters.h \
 	prov/weft/base/error.h \
+	prov/weft/base/fi_compat.h \
 	prov/weft/base/id_table.h \
-	prov/weft/base/legacy.h \
 	prov/weft/base/list.h \
 	prov/weft/base/log.cc prov/weft/base/log.h \
-	prov/weft/base/newer.h \
+	prov/weft/base/parameters.cc prov/weft/base/parameters.h \
 	prov/weft/base/pool.h \
 	prov/weft/base/published_counters.cc prov/weft/base/published_counters.h \
 	prov/weft/base/settings.cc prov/weft/base/settings.h \
@@ -20,21 +20,20 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/text.cc prov/weft/base/text.h \
 	prov/weft/base/os/background_thread.cc prov/weft/base/os/background_thread.h \
 	prov/weft/base/os/backoff.h \
-	prov/weft/base/os/bell.h \
 	prov/weft/base/os/clock.h \
-	prov/weft/base/os/errands.h \
+	prov/weft/base/os/event_fd.h \
 	prov/weft/base/os/fd.cc prov/weft/base/os/fd.h \
-	prov/weft/base/os/headroom.cc prov/weft/base/os/headroom.h \
+	prov/weft/base/os/fork_handler.cc prov/weft/base/os/fork_handler.h \
+	prov/weft/base/os/heap_usage.cc prov/weft/base/os/heap_usage.h \
 	prov/weft/base/os/interfaces.cc prov/weft/base/os/interfaces.h \
 	prov/weft/base/os/ip_address.cc prov/weft/base/os/ip_address.h \
 	prov/weft/base/os/mapping.cc prov/weft/base/os/mapping.h \
-	prov/weft/base/os/named_memory.cc prov/weft/base/os/named_memory.h \
 	prov/weft/base/os/no_cancel.h \
 	prov/weft/base/os/poller.h \
 	prov/weft/base/os/progress_lock.cc prov/weft/base/os/progress_lock.h \
 	prov/weft/base/os/signals_blocked.h \
 	prov/weft/base/os/topology.cc prov/weft/base/os/topology.h \
-	prov/weft/base/os/uninherited.cc prov/weft/base/os/uninherited.h \
+	prov/weft/base/os/work_queue.h \
 	prov/weft/mem/address_space.cc prov/weft/mem/address_space.h \
 	prov/weft/mem/atomics.cc prov/weft/mem/atomics.h \
 	prov/weft/mem/cursor.h \
@@ -42,11 +41,11 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/mem/generic_datatype.h \
 	prov/weft/mem/host_locks.cc prov/weft/mem/host_locks.h \
 	prov/weft/mem/layout.cc prov/weft/mem/layout.h \
+	prov/weft/mem/memory_monitor.cc prov/weft/mem/memory_monitor.h \
 	prov/weft/mem/operators.h \
 	prov/weft/mem/reductions.cc prov/weft/mem/reductions.h \
 	prov/weft/mem/short_floats.h \
 	prov/weft/mem/strided_memory.cc prov/weft/mem/strided_memory.h \
-	prov/weft/mem/unmap_watch.cc prov/weft/mem/unmap_watch.h \
 	prov/weft/wire/datagram.h \
 	prov/weft/wire/direct_path.h \
 	prov/weft/wire/frame.h \
@@ -178,6 +177,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/cm/peers/address_format.cc prov/weft/cm/peers/address_format.h \
 	prov/weft/cm/peers/address_store.cc prov/weft/cm/peers/address_store.h \
 	prov/weft/cm/peers/address_table.cc prov/weft/cm/peers/address_table.h \
+	prov/weft/cm/peers/named_memory.cc prov/weft/cm/peers/named_memory.h \
 	prov/weft/cm/peers/peer_connection.h \
 	prov/weft/cm/peers/peer_table.cc prov/weft/cm/peers/peer_table.h \
 	prov/weft/worker/alarm.cc prov/weft/worker/alarm.h \
@@ -203,12 +203,11 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/entry.cc prov/weft/api/entry.h \
 	prov/weft/api/fabric.cc prov/weft/api/fabric.h \
 	prov/weft/api/getinfo.cc prov/weft/api/getinfo.h \
+	prov/weft/api/inherited_handle.cc prov/weft/api/inherited_handle.h \
 	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
 	prov/weft/api/mpi_library.cc prov/weft/api/mpi_library.h \
 	prov/weft/api/object.h \
-	prov/weft/api/parameters.cc prov/weft/api/parameters.h \
-	prov/weft/api/provider.cc prov/weft/api/provider.h \
-	prov/weft/api/stale.cc prov/weft/api/stale.h \
+	prov/weft/api/provider.cc \
 	prov/weft/api/av/address_range.cc prov/weft/api/av/address_range.h \
 	prov/weft/api/av/address_set.cc prov/weft/api/av/address_set.h \
 	prov/weft/api/av/address_vector.cc prov/weft/api/av/address_vector.h \
@@ -233,11 +232,11 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/ops/collective_arguments.cc prov/weft/api/ops/collective_arguments.h \
 	prov/weft/api/ops/collective_calls.cc prov/weft/api/ops/collective_calls.h \
 	prov/weft/api/ops/deferred_work.cc prov/weft/api/ops/deferred_work.h \
+	prov/weft/api/ops/iov_list.h \
 	prov/weft/api/ops/messages.cc prov/weft/api/ops/messages.h \
-	prov/weft/api/ops/paths.h \
-	prov/weft/api/ops/pieces.h \
 	prov/weft/api/ops/rma.cc prov/weft/api/ops/rma.h \
 	prov/weft/api/ops/rma_call.cc prov/weft/api/ops/rma_call.h \
+	prov/weft/api/ops/short_path.h \
 	prov/weft/api/ops/triggers.cc prov/weft/api/ops/triggers.h
 
 # Packing pairs of scalar stores into vectors makes the short paths longer, and stalls later loads.

@@ -11,7 +11,7 @@ set -euo pipefail
 
 # What each target needs of the provider.
 declare -A parts=(
-    [frames]='engine/*.cc wire/outbox.cc mem/atomics.cc base/os/headroom.cc mem/host_locks.cc
+    [frames]='engine/*.cc wire/outbox.cc mem/atomics.cc base/os/heap_usage.cc mem/host_locks.cc
         mem/layout.cc base/log.cc mem/strided_memory.cc'
     [handshake]='wire/handshake.cc wire/session_key.cc wire/name.cc base/os/ip_address.cc'
     [name]='wire/name.cc base/os/ip_address.cc cm/peers/address_format.cc'
@@ -39,7 +39,7 @@ for target; do
     [[ -v parts[$target] ]] || die "$target is not a target; give any of: ${!parts[*]}"
     # shellcheck disable=SC2086 # the parts are patterns
     (cd "$top/prov/weft" && printf '#include "%s"\n' ${parts[$target]} base/bytes.cc base/text.cc \
-        base/os/fd.cc base/os/uninherited.cc support/check.cc fuzz/entry.cc "fuzz/$target.cc") >"$target.cc"
+        base/os/fd.cc base/os/fork_handler.cc support/check.cc fuzz/entry.cc "fuzz/$target.cc") >"$target.cc"
 done
 mkdir -p "$programs"
 printf '%s\n' "$@" | xargs -P "$(nproc)" -I '{}' \

@@ -1,5 +1,5 @@
 #include "window.h"
-#include "base/legacy.h"
+#include "base/fi_compat.h"
 
 #include <rdma/fi_atomic.h>
 
@@ -44,7 +44,7 @@ Window::Window(const Endpoint& endpoint, fi_addr_t owner, std::size_t size, std:
       region_{open_region(endpoint.domain(), std::array{iovec{bytes_.data(), size}}, rights)},
       start_{owner, 0, fi_mr_key(mr())}
 {
-    if (endpoint.domain().info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | legacy::mr_basic))
+    if (endpoint.domain().info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | compat::mr_basic))
         start_.address = reinterpret_cast<std::uintptr_t>(bytes_.data());
 }
 

@@ -89,11 +89,11 @@ private:
 
     static inline constinit fi_ops operations{.size = sizeof(fi_ops),
                                               .close = entry<close>,
-                                              .bind = not_offered,
+                                              .bind = not_implemented,
                                               .control = entry<control>,
-                                              .ops_open = not_offered,
+                                              .ops_open = not_implemented,
                                               .tostr = entry<append_text>,
-                                              .ops_set = not_offered};
+                                              .ops_set = not_implemented};
 
     verbs::Adapter adapter_;
     std::string part_ = short_hex(adapter_.part_id);

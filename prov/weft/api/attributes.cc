@@ -4,14 +4,13 @@
 
 #include <array>
 
-#include "api/provider.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "mem/cursor.h"
 #include "wire/frame.h"
 
-namespace weft::offer {
+namespace weft::attr {
 namespace {
 
 // FI_PROGRESS_CONTROL_UNIFIED, from libfabric 2.0 on. It only promises weft more.
@@ -204,7 +203,7 @@ std::optional<std::string> find_unmet_by_all(const fi_info& hints)
                                                                 : find_unmet(hints, kind_of(hints));
 }
 
-void insist_on(const fi_info& info, std::string_view what)
+void require(const fi_info& info, std::string_view what)
 {
     // A program may take what is offered unasked, and then make a scalable endpoint of it.
     fi_info wanted = info;
@@ -213,35 +212,35 @@ void insist_on(const fi_info& info, std::string_view what)
         throw Error(FI_EINVAL, "cannot open ", what, " with this ", *unmet);
 }
 
-void insist_on(const fi_tx_attr* transmit, const fi_rx_attr* receive)
+void require(const fi_tx_attr* transmit, const fi_rx_attr* receive)
 {
     fi_info info{};
     info.tx_attr = const_cast<fi_tx_attr*>(transmit);
     info.rx_attr = const_cast<fi_rx_attr*>(receive);
-    insist_on(info, "a context");
+    require(info, "a context");
 }
 
 std::uint64_t granted_caps(const fi_info& hints, const Kind& kind)
 {
     if (hints.caps == 0)
         return kind.caps & ~only_on_request & ~(has_several_contexts(hints) ? FI_COLLECTIVE : 0);
-    std::uint64_t granted = hints.caps | reach;
+    std::uint64_t granted = hints.caps | comm_caps;
     granted |= hints.tx_attr ? hints.tx_attr->caps & tx_caps & ~(FI_SEND | local_access) : 0;
     granted |= hints.rx_attr ? hints.rx_attr->caps & rx_caps & ~(FI_RECV | remote_access) : 0;
 
     // With no kind of transfer named, the directions that are named tell which is meant.
     constexpr std::uint64_t message_directions = FI_SEND | FI_RECV;
     constexpr std::uint64_t access_directions = local_access | remote_access;
-    if (!(granted & (messages | one_sided | FI_COLLECTIVE))) {
+    if (!(granted & (message_caps | one_sided_caps | FI_COLLECTIVE))) {
         const bool means_messages =
             granted & (message_directions | FI_DIRECTED_RECV | FI_MULTI_RECV);
         const bool means_one_sided = granted & (access_directions | FI_RMA_EVENT);
-        granted |= means_messages || !means_one_sided ? messages | FI_DIRECTED_RECV : 0;
-        granted |= means_one_sided || !means_messages ? one_sided : 0;
+        granted |= means_messages || !means_one_sided ? message_caps | FI_DIRECTED_RECV : 0;
+        granted |= means_one_sided || !means_messages ? one_sided_caps : 0;
     }
-    if ((granted & (messages | FI_COLLECTIVE)) && !(granted & message_directions))
+    if ((granted & (message_caps | FI_COLLECTIVE)) && !(granted & message_directions))
         granted |= message_directions;
-    if ((granted & one_sided) && !(granted & access_directions))
+    if ((granted & one_sided_caps) && !(granted & access_directions))
         granted |= access_directions;
     granted |= granted & FI_RECV ? FI_MULTI_RECV : 0;
     granted |= granted & FI_SOURCE_ERR ? FI_SOURCE : 0;
@@ -267,4 +266,4 @@ std::uint8_t dscp_of(std::uint32_t wish)
     }
 }
 
-} // namespace weft::offer
+} // namespace weft::attr

@@ -6,7 +6,7 @@
 #include "api/ops/collective_calls.h"
 #include "api/ops/deferred_work.h"
 #include "api/ops/rma.h"
-#include "base/legacy.h"
+#include "base/fi_compat.h"
 
 namespace weft {
 namespace {
@@ -15,8 +15,8 @@ int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* co
 {
     if (!info || !endpoint)
         return -FI_EINVAL;
-    offer::insist_on(*info, "an endpoint");
-    if (offer::kind_of(*info).type == EndpointType::connected)
+    attr::require(*info, "an endpoint");
+    if (attr::kind_of(*info).type == EndpointType::connected)
         *endpoint = ConnectedEndpoint::open(Domain::of(domain), *info, context);
     else
         *endpoint = new OrdinaryEndpoint{Domain::of(domain), *info, context};
@@ -35,7 +35,7 @@ constinit fi_ops_domain domain_ops{.size = sizeof(fi_ops_domain),
                                    .endpoint = entry<open_endpoint>,
                                    .scalable_ep = entry<ScalableEndpoint::open>,
                                    .cntr_open = entry<EventCounter::open>,
-                                   .poll_open = not_offered,
+                                   .poll_open = not_implemented,
                                    .stx_ctx = entry<SharedTransmitContext::open>,
                                    .srx_ctx = entry<SharedReceiveContext::open>,
                                    .query_atomic = query_atomic,
@@ -53,7 +53,7 @@ std::uint64_t random_first_key()
 Domain::Domain(Fabric& fabric, const fi_domain_attr& attributes, AddressFormat address_format,
                void* context)
     : Object(FI_CLASS_DOMAIN, context), fabric_(fabric), address_format_(address_format),
-      auth_key_(offer::auth_key_in(&attributes)), mr_mode_(attributes.mr_mode),
+      auth_key_(attr::auth_key_in(&attributes)), mr_mode_(attributes.mr_mode),
       has_automatic_progress_(load<unsigned>(&attributes.data_progress) == FI_PROGRESS_AUTO),
       threading_(attributes.threading), next_key_(random_first_key())
 {
@@ -67,20 +67,19 @@ int Domain::open(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* c
 {
     if (!info || !domain)
         return -FI_EINVAL;
-    offer::insist_on(*info, "a domain");
+    attr::require(*info, "a domain");
     const fi_domain_attr defaults{};
     const fi_domain_attr& attributes = info->domain_attr ? *info->domain_attr : defaults;
-    auto* made =
-        new Domain{Fabric::of(fabric), attributes, AddressFormat::insist_on(*info), context};
-    made->directs_receives_ = offer::granted_caps(*info) & FI_DIRECTED_RECV;
-    made->is_for_connections_ = offer::kind_of(*info).type == EndpointType::connected;
+    auto* made = new Domain{Fabric::of(fabric), attributes, AddressFormat::require(*info), context};
+    made->directs_receives_ = attr::granted_caps(*info) & FI_DIRECTED_RECV;
+    made->is_for_connections_ = attr::kind_of(*info).type == EndpointType::connected;
     *domain = made;
     return 0;
 }
 
 int Domain::bind(struct fid& other, std::uint64_t flags)
 {
-    if (flags & ~legacy::reg_mr)
+    if (flags & ~compat::reg_mr)
         return -FI_EBADFLAGS;
     if (const int error = EventQueue::bind_once(other, events_))
         return error;
@@ -109,7 +108,7 @@ int Domain::control(int command, void* argument)
 
 std::uint64_t Domain::choose_key(std::uint64_t requested)
 {
-    return mr_mode_ & (legacy::mr_basic | FI_MR_PROV_KEY) ? next_key_++ : requested;
+    return mr_mode_ & (compat::mr_basic | FI_MR_PROV_KEY) ? next_key_++ : requested;
 }
 
 std::shared_ptr<ProgressLock> Domain::lock_for_new_queue() const

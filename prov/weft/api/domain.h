@@ -6,7 +6,7 @@
 
 #include "api/cq/event_queue.h"
 #include "api/ops/triggers.h"
-#include "base/legacy.h"
+#include "base/fi_compat.h"
 #include "cm/peers/address_format.h"
 #include "engine/rma/regions.h"
 #include "worker/worker_set.h"
@@ -44,7 +44,7 @@ public:
     RegionTable& regions() { return regions_; }
     Triggers& triggers() { return triggers_; }
 
-    bool uses_virtual_addresses() const { return mr_mode_ & (legacy::mr_basic | FI_MR_VIRT_ADDR); }
+    bool uses_virtual_addresses() const { return mr_mode_ & (compat::mr_basic | FI_MR_VIRT_ADDR); }
     // For a new region.
     std::uint64_t choose_key(std::uint64_t requested);
 

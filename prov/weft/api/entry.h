@@ -46,7 +46,7 @@ inline constexpr auto fast_entry = Entry<function>::call;
 
 // Fits any slot, and returns `code`.
 template <int code>
-struct Refusal {
+struct ErrorStub {
     template <class Result, class... Arguments>
     using Slot = Result (*)(Arguments...);
 
@@ -70,13 +70,13 @@ constexpr Ops ops_of(auto call)
 }
 
 // libfabric calls most slots without looking, so none may be null.
-inline constexpr Refusal<-FI_ENOSYS> not_offered;
+inline constexpr ErrorStub<-FI_ENOSYS> not_implemented;
 
 // A table that has this in every slot but those that `fill` sets.
 template <class Ops>
 constexpr Ops ops_with(auto fill)
 {
-    Ops ops = ops_of<Ops>(not_offered);
+    Ops ops = ops_of<Ops>(not_implemented);
     fill(ops);
     return ops;
 }

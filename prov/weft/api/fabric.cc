@@ -2,11 +2,11 @@
 
 #include <strings.h>
 
+#include "api/attributes.h"
 #include "api/cq/completion_queue.h"
 #include "api/cq/event_counter.h"
 #include "api/cq/event_queue.h"
 #include "api/ep/passive_endpoint.h"
-#include "api/provider.h"
 
 namespace weft {
 namespace {
@@ -40,7 +40,7 @@ constinit fi_ops_fabric fabric_ops{.size = sizeof(fi_ops_fabric),
                                    .domain = entry<Domain::open>,
                                    .passive_ep = entry<PassiveEndpoint::open>,
                                    .eq_open = entry<EventQueue::open>,
-                                   .wait_open = not_offered,
+                                   .wait_open = not_implemented,
                                    .trywait = entry<try_wait>,
                                    .domain2 = entry<open_domain_with_flags>};
 
@@ -60,7 +60,7 @@ int Fabric::open(fi_fabric_attr* attributes, fid_fabric** fabric, void* context)
 {
     if (!fabric)
         return -FI_EINVAL;
-    if (strcasecmp(attributes->name, provider_name) != 0)
+    if (strcasecmp(attributes->name, attr::provider_name) != 0)
         return -FI_ENODATA;
     *fabric = new Fabric{context};
     return 0;

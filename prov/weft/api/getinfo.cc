@@ -9,13 +9,11 @@
 #include "api/attributes.h"
 #include "api/av/address_range.h"
 #include "api/mpi_library.h"
-#include "api/parameters.h"
-#include "api/provider.h"
 #include "base/error.h"
-#include "base/legacy.h"
+#include "base/fi_compat.h"
 #include "base/log.h"
-#include "base/newer.h"
 #include "base/os/interfaces.h"
+#include "base/parameters.h"
 #include "cm/peers/address_format.h"
 #include "mem/cursor.h"
 #include "wire/frame.h"
@@ -56,7 +54,7 @@ void echo(Enum& reply, const Enum& hint, Enum otherwise)
 template <class Attributes>
 void echo_auth_key(Attributes& reply, const Attributes* hint)
 {
-    if (const std::string key = offer::auth_key_in(hint); !key.empty()) {
+    if (const std::string key = attr::auth_key_in(hint); !key.empty()) {
         reply.auth_key = static_cast<std::uint8_t*>(allocated(std::malloc(key.size())));
         reply.auth_key_size = key.copy(reinterpret_cast<char*>(reply.auth_key), key.size());
     }
@@ -64,35 +62,35 @@ void echo_auth_key(Attributes& reply, const Attributes* hint)
 
 std::uint32_t granted_class(std::uint32_t hint)
 {
-    return hint == FI_TC_UNSPEC || offer::dscp_of(hint) != 0 ? hint
-                                                             : std::uint32_t{FI_TC_BEST_EFFORT};
+    return hint == FI_TC_UNSPEC || attr::dscp_of(hint) != 0 ? hint
+                                                            : std::uint32_t{FI_TC_BEST_EFFORT};
 }
 
-void describe_transfers(fi_info& reply, const fi_info& hints, const offer::Kind& kind)
+void describe_transfers(fi_info& reply, const fi_info& hints, const attr::Kind& kind)
 {
     const fi_tx_attr tx_hint = or_empty(hints.tx_attr);
     fi_tx_attr& tx = *reply.tx_attr;
-    tx.caps = reply.caps & (FI_SEND | offer::local_access) ? reply.caps & offer::tx_caps : 0;
+    tx.caps = reply.caps & (FI_SEND | attr::local_access) ? reply.caps & attr::tx_caps : 0;
     tx.op_flags = tx_hint.op_flags;
     tx.msg_order = kind.order;
     tx.inject_size = inject_size;
-    tx.size = std::max(tx_hint.size, offer::default_queue_size);
+    tx.size = std::max(tx_hint.size, attr::default_queue_size);
     tx.iov_limit = iov_limit;
     tx.rma_iov_limit = kind.has_one_sided() ? range_limit : 0;
     tx.tclass = granted_class(tx_hint.tclass);
 
     const fi_rx_attr rx_hint = or_empty(hints.rx_attr);
     fi_rx_attr& rx = *reply.rx_attr;
-    rx.caps = reply.caps & (FI_RECV | offer::remote_access) ? reply.caps & offer::rx_caps : 0;
+    rx.caps = reply.caps & (FI_RECV | attr::remote_access) ? reply.caps & attr::rx_caps : 0;
     rx.op_flags = rx_hint.op_flags;
     rx.msg_order = kind.order;
-    rx.size = std::max(rx_hint.size, offer::default_queue_size);
+    rx.size = std::max(rx_hint.size, attr::default_queue_size);
     rx.iov_limit = iov_limit;
 
     const fi_ep_attr ep_hint = or_empty(hints.ep_attr);
     fi_ep_attr& ep = *reply.ep_attr;
     ep.type = kind.code;
-    ep.protocol = offer::protocol;
+    ep.protocol = attr::protocol;
     ep.protocol_version = wire_version;
     ep.max_msg_size = kind.max_message_size;
     if (kind.has_one_sided()) {
@@ -109,20 +107,20 @@ void describe_transfers(fi_info& reply, const fi_info& hints, const offer::Kind&
 int choose_mr_mode(int hint, std::uint32_t version)
 {
     // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
-    if (hint == legacy::mr_basic || hint == legacy::mr_scalable)
+    if (hint == compat::mr_basic || hint == compat::mr_scalable)
         return hint;
     // MPICH asks with version 0, and means the latest.
     if (version != 0 && version < FI_VERSION(1, 5))
-        return legacy::mr_scalable;
+        return compat::mr_scalable;
     // Nobody wishes to register local buffers, so such hints list all that the program can put up
     // with. Some of those programs, fabtests among them, count on the other bits being cleared.
     return hint & FI_MR_LOCAL ? 0 : hint & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
 }
 
-void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const offer::Kind& kind,
+void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const attr::Kind& kind,
                      std::uint32_t version)
 {
-    domain.name = allocated(strdup(provider_name));
+    domain.name = allocated(strdup(attr::provider_name));
     echo(domain.threading, hint.threading, FI_THREAD_SAFE);
     echo(domain.control_progress, hint.control_progress, FI_PROGRESS_AUTO);
     echo(domain.data_progress, hint.data_progress, FI_PROGRESS_MANUAL);
@@ -132,14 +130,14 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const o
     echo(domain.av_type, hint.av_type, FI_AV_UNSPEC);
     domain.mr_mode = choose_mr_mode(hint.mr_mode, version);
     domain.mr_iov_limit = iov_limit;
-    domain.mr_cnt = offer::regions_per_domain;
+    domain.mr_cnt = attr::regions_per_domain;
     domain.mr_key_size = domain.cq_data_size = sizeof(std::uint64_t);
-    domain.cq_cnt = domain.cntr_cnt = domain.ep_cnt = offer::objects_per_domain;
-    domain.tx_ctx_cnt = domain.rx_ctx_cnt = offer::objects_per_domain;
+    domain.cq_cnt = domain.cntr_cnt = domain.ep_cnt = attr::objects_per_domain;
+    domain.tx_ctx_cnt = domain.rx_ctx_cnt = attr::objects_per_domain;
     domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = kind.most_contexts;
-    domain.max_ep_stx_ctx = domain.max_ep_srx_ctx = offer::objects_per_domain;
-    domain.caps = (offer::domain_caps & ~offer::only_on_request) | hint.caps;
-    domain.max_err_data = offer::error_text_size;
+    domain.max_ep_stx_ctx = domain.max_ep_srx_ctx = attr::objects_per_domain;
+    domain.caps = (attr::domain_caps & ~attr::only_on_request) | hint.caps;
+    domain.max_err_data = attr::error_text_size;
     domain.tclass = granted_class(hint.tclass);
 }
 
@@ -151,15 +149,15 @@ std::optional<std::string> find_unmet_of_newer(const fi_domain_attr* hint)
         return concat("domain_attr->", field.name, ": asked for ", field.get(hint),
                       ", and weft offers at most ", most);
     };
-    const auto keys = beyond(newer::max_ep_auth_key, 1);
-    return keys ? keys : beyond(newer::max_group_id, 0);
+    const auto keys = beyond(compat::max_ep_auth_key, 1);
+    return keys ? keys : beyond(compat::max_group_id, 0);
 }
 
 void describe_newer(fi_domain_attr* domain, const fi_domain_attr* hint)
 {
-    newer::max_ep_auth_key.set(domain, newer::max_ep_auth_key.get(hint));
-    newer::max_cntr_value.set(domain, UINT64_MAX);
-    newer::max_err_cntr_value.set(domain, UINT64_MAX);
+    compat::max_ep_auth_key.set(domain, compat::max_ep_auth_key.get(hint));
+    compat::max_cntr_value.set(domain, UINT64_MAX);
+    compat::max_err_cntr_value.set(domain, UINT64_MAX);
 }
 
 // The addresses of a reply. Each call throws an Error that names the hint that cannot be met.
@@ -168,7 +166,7 @@ public:
     explicit Places(const fi_info& hints)
         : format_(choose_format(hints)),
           takes_either_family_(
-              (hints.addr_format == FI_SOCKADDR || hints.addr_format == newer::sockaddr_ip) &&
+              (hints.addr_format == FI_SOCKADDR || hints.addr_format == compat::sockaddr_ip) &&
               !hints.src_addr && !hints.dest_addr)
     {
         if (hints.src_addr)
@@ -261,20 +259,20 @@ std::optional<Hardware> hardware_if_settings_are_usable()
     }
 }
 
-InfoOwner describe(const offer::Kind& kind, const fi_info& hints, const Places& places,
+InfoOwner describe(const attr::Kind& kind, const fi_info& hints, const Places& places,
                    const Hardware& hardware, std::uint32_t version)
 {
     InfoOwner reply{allocated(fi_allocinfo()), fi_freeinfo};
     places.describe(*reply);
-    reply->caps = offer::granted_caps(hints, kind);
+    reply->caps = attr::granted_caps(hints, kind);
     reply->handle = hints.handle;
     describe_transfers(*reply, hints, kind);
     describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), kind, version);
     describe_newer(reply->domain_attr, hints.domain_attr);
-    reply->domain_attr->caps |= reply->caps & offer::domain_caps;
+    reply->domain_attr->caps |= reply->caps & attr::domain_caps;
     echo_auth_key(*reply->ep_attr, hints.ep_attr);
     echo_auth_key(*reply->domain_attr, hints.domain_attr);
-    reply->fabric_attr->name = allocated(strdup(provider_name));
+    reply->fabric_attr->name = allocated(strdup(attr::provider_name));
     if (!hardware.adapters.empty() && kind.type != EndpointType::datagram)
         reply->nic = describe_nic(hardware.adapters.front());
     return reply;
@@ -297,7 +295,7 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     if (!hardware)
         return -FI_ENODATA;
     const fi_info hints = or_empty(hints_or_null);
-    if (const auto unmet = offer::find_unmet_by_all(hints))
+    if (const auto unmet = attr::find_unmet_by_all(hints))
         return cannot_meet(*unmet);
     if (const auto unmet = find_unmet_of_newer(hints.domain_attr))
         return cannot_meet(*unmet);
@@ -315,8 +313,8 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     InfoOwner list{nullptr, fi_freeinfo};
     fi_info* last = nullptr;
     const std::uint64_t withheld = withheld_caps(hints);
-    for (offer::Kind kind : offer::kinds) {
-        if (offer::find_unmet(hints, kind))
+    for (attr::Kind kind : attr::kinds) {
+        if (attr::find_unmet(hints, kind))
             continue;
         kind.caps &= ~withheld;
         InfoOwner entry = describe(kind, hints, *places, *hardware, version);

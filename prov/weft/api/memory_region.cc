@@ -38,7 +38,7 @@ fi_ops_mr* MemoryRegion::registration_calls()
 
 MemoryRegion::MemoryRegion(Domain& domain, BufferView memory, const fi_mr_attr& attributes)
     : Object(FI_CLASS_MR, attributes.context), domain_(domain),
-      region_(memory, base_of(memory, domain), attributes.access & offer::remote_access)
+      region_(memory, base_of(memory, domain), attributes.access & attr::remote_access)
 {
     mem_desc = this;
     key = domain.choose_key(attributes.requested_key);
@@ -107,7 +107,7 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
     EventCounter& counter = EventCounter::of(&other);
     if (&counter.domain() != &*domain_)
         return -FI_EDOMAIN;
-    if (flags == 0 || (flags & ~offer::remote_access))
+    if (flags == 0 || (flags & ~attr::remote_access))
         return -FI_EBADFLAGS;
     if (((flags & FI_REMOTE_READ) && read_counter_) ||
         ((flags & FI_REMOTE_WRITE) && write_counter_))

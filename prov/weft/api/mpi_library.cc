@@ -10,10 +10,9 @@
 #include <memory>
 
 #include "api/attributes.h"
-#include "api/provider.h"
 #include "base/configuration.h"
 #include "base/log.h"
-#include "base/os/uninherited.h"
+#include "base/os/fork_handler.h"
 #include "base/text.h"
 
 namespace weft {
@@ -98,7 +97,7 @@ public:
     {
         const auto names = configuration::split_list(list && *list != '^' ? list : "");
         return std::any_of(names.begin(), names.end(), [](std::string_view name) {
-            return configuration::is_same_word(name, provider_name);
+            return configuration::is_same_word(name, attr::provider_name);
         });
     }
 
@@ -110,7 +109,7 @@ private:
     static std::vector<std::string> loaded_objects()
     {
         std::vector<std::string> paths;
-        const auto no_fork = Uninherited::hold_off_forks(); // A child would keep the loader's lock.
+        const auto no_fork = ForkHandler::block_forks(); // A child would keep the loader's lock.
         dl_iterate_phdr(
             [](dl_phdr_info* object, std::size_t, void* list) {
                 static_cast<std::vector<std::string>*>(list)->emplace_back(object->dlpi_name);
@@ -176,7 +175,7 @@ bool serves_caller(std::uint32_t version, const fi_info* hints_or_null)
 // left out of the first, it would give up RMA too.
 std::uint64_t withheld_caps(const fi_info& hints)
 {
-    const bool asks_for_all = hints.caps == offer::granted_caps(fi_info{});
+    const bool asks_for_all = hints.caps == attr::granted_caps(fi_info{});
     return asks_for_all && MpiLibrary{}.is_intel() ? FI_ATOMIC : 0;
 }
 

@@ -8,9 +8,9 @@
 #include <type_traits>
 
 #include "api/entry.h"
-#include "api/stale.h"
+#include "api/inherited_handle.h"
 #include "base/error.h"
-#include "base/os/uninherited.h"
+#include "base/os/fork_handler.h"
 
 namespace weft {
 
@@ -30,10 +30,10 @@ public:
     static bool is_one(const struct fid* fid) { return fid && fid->ops == &fid_ops; }
 
     // For a handle that comes by no ops table, and so may be anything.
-    static Self& insist_on(const Handle* handle, std::string_view what)
+    static Self& checked_cast(const Handle* handle, std::string_view what)
     {
         if (!handle || !is_one(&handle->fid)) [[unlikely]]
-            throw Error(handle && is_stale(handle->fid) ? FI_EOPBADSTATE : FI_EINVAL,
+            throw Error(handle && is_inherited(handle->fid) ? FI_EOPBADSTATE : FI_EINVAL,
                         "that is no open ", what, " of weft's");
         return of(const_cast<Handle*>(handle));
     }
@@ -60,8 +60,8 @@ private:
         // Its fork has yet to run weft's handler, or runs none. A goodbye from here would end the
         // parent's connections.
         if (self.process_ != getpid()) {
-            Uninherited::catch_up_with_fork();
-            if (is_stale(*fid))
+            ForkHandler::catch_up_with_fork();
+            if (is_inherited(*fid))
                 return 0;
             throw Error(FI_EOPBADSTATE, "a handle cannot be closed in a forked child");
         }
@@ -88,11 +88,11 @@ private:
                                            .control = entry<control_fid>,
                                            .ops_open = open_extension,
                                            .tostr = nullptr, // libfabric then prints the class
-                                           .ops_set = not_offered};
+                                           .ops_set = not_implemented};
 
     std::atomic<unsigned> users_{0};
     pid_t process_ = getpid();
-    Uninherited in_children_{[this] { make_stale(*this); }};
+    ForkHandler in_children_{[this] { invalidate(*this); }};
 };
 
 // Keeps an object from being closed.

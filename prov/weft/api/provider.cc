@@ -1,16 +1,16 @@
 // The plugin's one entry point.
-#include "api/provider.h"
+#include "api/attributes.h"
 
 #include <rdma/providers/fi_prov.h>
 
 #include "api/fabric.h"
 #include "api/getinfo.h"
-#include "api/parameters.h"
 #include "base/log.h"
 #include "base/os/background_thread.h"
 #include "base/os/topology.h"
+#include "base/parameters.h"
 #include "config.h"
-#include "mem/unmap_watch.h"
+#include "mem/memory_monitor.h"
 #include "worker/exit_flush.h"
 
 namespace weft {
@@ -35,14 +35,14 @@ void cleanup() noexcept
     const NoCancel no_cancel;
     ExitFlush::run_all();
     BackgroundThread::stop_all();
-    UnmapWatch::stop_all();
+    MemoryMonitor::stop_all();
     forget_topology();
 }
 
 fi_provider provider{.version = version_from(PACKAGE_VERSION),
                      .fi_version = 0,
                      .context = {},
-                     .name = provider_name,
+                     .name = attr::provider_name,
                      .getinfo = entry<getinfo>,
                      .fabric = entry<Fabric::open>,
                      .cleanup = cleanup};
@@ -58,7 +58,7 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() noexcept
     // refuses hint by hint and flag by flag.
     provider.fi_version = fi_version();
     log::attach(provider);
-    Uninherited::watch_for_forks();
+    ForkHandler::install();
     define_parameters(provider);
     return &provider;
 }

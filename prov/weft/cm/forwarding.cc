@@ -8,7 +8,7 @@ void Forwarding::add(Key key, Worker& worker)
 {
     const std::lock_guard lock{mutex_};
     workers_[key] = &worker;
-    bell_.ring();
+    bell_.signal();
 }
 
 void Forwarding::remove(Key key, const Worker& worker)

@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <unordered_map>
 
-#include "base/os/bell.h"
+#include "base/os/event_fd.h"
 #include "cm/passive_handshake.h"
 
 namespace weft {
@@ -27,12 +27,12 @@ public:
                  const std::stop_token& stop);
 
     // Rung at each add(), for the calls that wait.
-    const Bell& bell() const { return bell_; }
+    const EventFd& bell() const { return bell_; }
 
 private:
     std::mutex mutex_;
     std::unordered_map<Key, Worker*> workers_;
-    Bell bell_;
+    EventFd bell_;
 };
 
 } // namespace weft

@@ -75,18 +75,18 @@ Listener::Listener(EndpointConfig& config, Forwarding& forwarding, std::size_t r
           *config.counters, config.settings.timeout),
       thread_(
           "weft-listen", [this](const std::stop_token& stop) { wait_and_answer(stop); },
-          [this] { forwarding_.bell().ring(); })
+          [this] { forwarding_.bell().signal(); })
 {}
 
 void Listener::wait_and_answer(const std::stop_token& stop)
 {
     stop_ = stop;
-    const Bell& bell = forwarding_.bell();
+    const EventFd& bell = forwarding_.bell();
     std::array<pollfd, 2> watched{{{sockets_.fd(), POLLIN, 0}, {bell.fd(), POLLIN, 0}}};
     const Instant due = acceptor_.next_due();
     const timespec timeout = time_until(due);
     ppoll(watched.data(), watched.size(), due == never ? nullptr : &timeout, nullptr);
-    bell.silence();
+    bell.clear();
     try {
         WatchedSocket::handle_ready(sockets_);
         acceptor_.advance(Clock::now());

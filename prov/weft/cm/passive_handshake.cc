@@ -5,7 +5,7 @@
 namespace weft {
 
 std::atomic<std::size_t> PassiveHandshake::in_process{0};
-const Uninherited PassiveHandshake::none_in_children{[] { in_process = 0; }};
+const ForkHandler PassiveHandshake::none_in_children{[] { in_process = 0; }};
 
 void send_refusal(int socket, Verdict refusal) noexcept
 {

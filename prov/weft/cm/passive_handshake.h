@@ -61,7 +61,7 @@ protected:
 
 private:
     static std::atomic<std::size_t> in_process;
-    static const Uninherited none_in_children;
+    static const ForkHandler none_in_children;
 
     Instant arrived_ = Clock::now();
 };

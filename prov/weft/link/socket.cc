@@ -69,7 +69,7 @@ std::size_t receive_with_files(int socket, MutableBytes into, std::vector<Fd>& f
 {
     files.reserve(files.size() + most_files);
     Letter letter{into.data(), into.size()};
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     const StdioReserved stdio;
     const ssize_t size = recvmsg(socket, &letter, MSG_CMSG_CLOEXEC);
     if (size < 0 && errno == EAGAIN)

@@ -18,7 +18,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/os/uninherited.h"
+#include "base/os/fork_handler.h"
 
 namespace weft {
 namespace {
@@ -46,7 +46,7 @@ using AttachedTable = std::unique_ptr<LockTable, int (*)(const void*)>;
 using Candidates = std::map<int, AttachedTable>; // by id, which is the order of locking
 
 std::atomic<LockTable*> elected_table{nullptr};
-const Uninherited no_table_in_children{[] { elected_table = nullptr; }};
+const ForkHandler no_table_in_children{[] { elected_table = nullptr; }};
 
 void make_shared_mutex(SharedMutex& shared)
 {
@@ -144,7 +144,7 @@ bool HostLock::try_prepare() noexcept
 {
     if (elected_table.load(std::memory_order_acquire))
         return true;
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     try {
         if (!elected_table) {
             AttachedTable table = elect_table();

@@ -2,9 +2,9 @@
 
 #include "api/adapters.h"
 #include "api/attributes.h"
-#include "api/parameters.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/parameters.h"
 #include "link/shm/link.h"
 
 namespace weft {
@@ -13,14 +13,14 @@ namespace {
 Settings settings_for(const fi_info& info, const std::string& domain_key)
 {
     Settings settings = current_settings();
-    for (const std::string& key : {domain_key, offer::auth_key_in(info.ep_attr)}) {
+    for (const std::string& key : {domain_key, attr::auth_key_in(info.ep_attr)}) {
         if (!key.empty())
             settings.job_key = key;
     }
     if (info.tx_attr && info.tx_attr->tclass != FI_TC_UNSPEC)
-        settings.dscp = offer::dscp_of(info.tx_attr->tclass);
+        settings.dscp = attr::dscp_of(info.tx_attr->tclass);
     else if (info.domain_attr)
-        settings.dscp = offer::dscp_of(info.domain_attr->tclass);
+        settings.dscp = attr::dscp_of(info.domain_attr->tclass);
     return settings;
 }
 
@@ -53,7 +53,7 @@ EndpointConfig EndpointConfig::open(const fi_info& info, AddressFormat format,
     const Name place = info.src_addr && !inherited
                            ? place_in(format, info.src_addr, info.src_addrlen)
                            : Name{.host = {}};
-    const EndpointType type = offer::kind_of(info).type;
+    const EndpointType type = attr::kind_of(info).type;
     try {
         Settings settings = settings_for(info, domain_key);
         std::vector<verbs::Adapter> adapters;

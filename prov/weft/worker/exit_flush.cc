@@ -1,8 +1,8 @@
 #include "worker/exit_flush.h"
 
 #include "base/log.h"
+#include "base/os/fork_handler.h"
 #include "base/os/signals_blocked.h"
-#include "base/os/uninherited.h"
 
 namespace weft {
 namespace {
@@ -14,7 +14,7 @@ struct OpenEndpoints {
 };
 static_assert(std::is_trivially_destructible_v<OpenEndpoints>);
 OpenEndpoints open_endpoints;
-const Uninherited none_open_in_children{[] { new (&open_endpoints) OpenEndpoints; }};
+const ForkHandler none_open_in_children{[] { new (&open_endpoints) OpenEndpoints; }};
 
 // With a thread that holds the lock. It may be stalled, or be the one that is exiting.
 constexpr std::chrono::seconds patience_with_holder{2};
@@ -51,10 +51,10 @@ void ExitFlush::run_all() noexcept
 {
     const std::lock_guard flushing{open_endpoints.mutex};
     try {
-        std::list<std::pair<ExitFlush*, Patience>> flushes;
+        std::list<std::pair<ExitFlush*, StallTimeout>> flushes;
         open_endpoints.flushes.for_each([&](ExitFlush& flush) {
             if (flush.process_ == getpid()) // or else its fork ran no handlers
-                flushes.emplace_back(&flush, Patience{flush.data_path_.timeout()});
+                flushes.emplace_back(&flush, StallTimeout{flush.data_path_.timeout()});
         });
         while (!flushes.empty()) {
             flushes.front().second.pause();
@@ -65,14 +65,14 @@ void ExitFlush::run_all() noexcept
     }
 }
 
-bool ExitFlush::advance(Patience& patience)
+bool ExitFlush::advance(StallTimeout& stall)
 {
     std::stop_source impatient;
     impatient.request_stop();
     for (const Instant deadline = Clock::now() + patience_with_holder; Clock::now() < deadline;) {
         try {
             const ProgressLock::Guest guest{lock_, impatient.get_token()};
-            return advance_under_lock(patience);
+            return advance_under_lock(stall);
         } catch (const ProgressLock::GaveUp&) {
             // A signal handler that calls exit() has nearly always interrupted a mere poll.
             if (!data_path_.may_owe_output())
@@ -83,7 +83,7 @@ bool ExitFlush::advance(Patience& patience)
     return true;
 }
 
-bool ExitFlush::advance_under_lock(Patience& patience)
+bool ExitFlush::advance_under_lock(StallTimeout& stall)
 {
     std::list<PeerConnection>& peers = data_path_.peer_table().peers();
     if (Engine& engine = data_path_.engine(); !engine.is_exiting()) {
@@ -99,7 +99,7 @@ bool ExitFlush::advance_under_lock(Patience& patience)
         StreamPosition moved = 0;
         for (const PeerConnection& peer : peers)
             moved += is_owed_at_exit(peer) ? peer.bytes_transmitted() : 0;
-        if (!patience.is_exhausted(moved))
+        if (!stall.has_expired(moved))
             return false;
     }
     for (const PeerConnection& peer : peers) {

@@ -21,8 +21,8 @@ public:
 
 private:
     // Both return whether it is over.
-    bool advance(Patience& patience);
-    bool advance_under_lock(Patience& patience);
+    bool advance(StallTimeout& stall);
+    bool advance_under_lock(StallTimeout& stall);
 
     ProgressLock& lock_;
     DataPath& data_path_;

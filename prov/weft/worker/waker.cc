@@ -43,7 +43,7 @@ Waker::Ticket Waker::arm()
     open();
     // A leader may not have heard it yet.
     if (!has_leader_ && std::exchange(has_rung_, false))
-        bell_->silence();
+        bell_->clear();
     is_armed_ = true;
     return Ticket{wakes_};
 }
@@ -61,8 +61,8 @@ void Waker::sleep(Ticket ticket, InterruptibleWait& wait)
     wait.sleep({&watched, 1});
     lock.lock();
     has_leader_ = false;
-    for (const Bell& follower : followers_)
-        follower.ring();
+    for (const EventFd& follower : followers_)
+        follower.signal();
 }
 
 void Waker::follow(std::unique_lock<std::mutex>& lock, InterruptibleWait& wait)
@@ -75,7 +75,7 @@ void Waker::follow(std::unique_lock<std::mutex>& lock, InterruptibleWait& wait)
     lock.unlock();
     wait.sleep({&watched, 1});
     lock.lock();
-    bell->silence();
+    bell->clear();
     spare_bells_.splice(spare_bells_.end(), followers_, bell);
 }
 
@@ -87,7 +87,7 @@ void Waker::wake() noexcept
     const std::lock_guard lock{mutex_};
     ++wakes_;
     if (!std::exchange(has_rung_, true))
-        bell_->ring();
+        bell_->signal();
 }
 
 } // namespace weft

@@ -12,7 +12,7 @@
 #include <list>
 #include <optional>
 
-#include "base/os/bell.h"
+#include "base/os/event_fd.h"
 #include "base/os/poller.h"
 #include "worker/interruptible_wait.h"
 
@@ -60,14 +60,14 @@ private:
 
     std::mutex mutex_;
     std::optional<Poller<Waker>> sources_;
-    std::optional<Bell> bell_;
+    std::optional<EventFd> bell_;
     bool has_rung_ = false;
     std::uint64_t wakes_ = 0;
     // One thread sleeps on the descriptor, and rings a bell for each of the others when it wakes.
     // No signal would end their wait on a condition variable.
     bool has_leader_ = false;
-    std::list<Bell> followers_;
-    std::list<Bell> spare_bells_;
+    std::list<EventFd> followers_;
+    std::list<EventFd> spare_bells_;
 };
 
 } // namespace weft

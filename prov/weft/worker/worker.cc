@@ -75,7 +75,7 @@ void Worker::start(const Bindings& first)
         const std::lock_guard wiring{plan_.domain.wiring()};
         lock_ = choose_lock(first);
     }
-    data_path_.engine().target().expose(plan_.domain.regions(), plan_.caps & offer::remote_access);
+    data_path_.engine().target().expose(plan_.domain.regions(), plan_.caps & attr::remote_access);
     if (plan_.session)
         data_path_.peer_table().add_sole();
     if (SharedReceives* shared = plan_.shared_receives) {
@@ -227,7 +227,7 @@ void Worker::finish_sending(const PeerTest& matter)
 {
     Engine& engine = data_path_.engine();
     const Duration timeout = plan_.config.settings.timeout;
-    for (Patience patience{timeout};; patience.pause()) {
+    for (StallTimeout stall{timeout};; stall.pause()) {
         const ProgressLock::Guest guest{*lock_};
         const std::vector<PeerConnection*> owed = owed_peers(matter);
         engine.set_hurrying(!owed.empty());
@@ -239,7 +239,7 @@ void Worker::finish_sending(const PeerTest& matter)
             if (peer->state == PeerState::open)
                 engine.ready_list().add(*peer);
         }
-        if (patience.is_exhausted(moved)) {
+        if (stall.has_expired(moved)) {
             for (PeerConnection* peer : owed) {
                 data_path_.declare_dead(
                     *peer, FI_ETIMEDOUT,

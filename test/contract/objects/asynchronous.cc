@@ -1,5 +1,5 @@
 // Insertions and registrations that complete on an event queue.
-#include "base/legacy.h"
+#include "base/fi_compat.h"
 #include "support/window.h"
 
 #include <algorithm>
@@ -155,7 +155,7 @@ TEST_PAIR(registrations_complete_on_a_queue_that_is_bound_for_them, .caps = one_
 {
     const auto domain = std::make_shared<const DomainWithQueue>();
     const Owned<fid_eq>& eq = domain->eq;
-    CHECK_EQ(fi_domain_bind(domain->domain.get(), &eq->fid, legacy::reg_mr), 0);
+    CHECK_EQ(fi_domain_bind(domain->domain.get(), &eq->fid, compat::reg_mr), 0);
     Endpoint target{domain};
     admit(target);
 

@@ -1,5 +1,5 @@
 // What fi_getinfo offers, and how it answers each hint.
-#include "base/legacy.h"
+#include "base/fi_compat.h"
 #include "support/window.h"
 
 #include <dlfcn.h>
@@ -16,7 +16,7 @@ constexpr std::uint64_t all_caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_D
                                    FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ |
                                    FI_REMOTE_WRITE | FI_RMA_EVENT | FI_FENCE | FI_TRIGGER |
                                    FI_NAMED_RX_CTX | FI_SHARED_AV | FI_COLLECTIVE;
-constexpr std::uint64_t all_orders = legacy::order_strict | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW |
+constexpr std::uint64_t all_orders = compat::order_strict | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW |
                                      FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR |
                                      FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR |
                                      FI_ORDER_ATOMIC_WAW;
@@ -66,8 +66,8 @@ constexpr Hint echoed[] = {
     HINT(ep_attr->max_order_war_size, snapshot_max),
     HINT(ep_attr->max_order_waw_size, INT64_MAX),
     HINT(ep_attr->max_order_waw_size, SIZE_MAX),
-    HINT(domain_attr->mr_mode, legacy::mr_basic),
-    HINT(domain_attr->mr_mode, legacy::mr_scalable),
+    HINT(domain_attr->mr_mode, compat::mr_basic),
+    HINT(domain_attr->mr_mode, compat::mr_scalable),
     HINT(domain_attr->mr_mode, FI_MR_VIRT_ADDR),
     HINT(domain_attr->mr_mode, FI_MR_PROV_KEY),
     HINT(domain_attr->mr_key_size, 8),
@@ -95,13 +95,13 @@ constexpr Hint refused[] = {
     HINT(addr_format, FI_ADDR_PSMX2),
     HINT(tx_attr->caps, FI_MULTICAST),
     HINT(tx_attr->op_flags, FI_COMMIT_COMPLETE),
-    HINT(tx_attr->comp_order, legacy::order_strict),
+    HINT(tx_attr->comp_order, compat::order_strict),
     HINT(tx_attr->inject_size, inject_size + 1),
     HINT(tx_attr->size, largest_queue + 1),
     HINT(tx_attr->iov_limit, iov_limit + 1),
     HINT(tx_attr->rma_iov_limit, rma_iov_limit + 1),
     HINT(rx_attr->caps, FI_MULTICAST),
-    HINT(rx_attr->comp_order, legacy::order_strict),
+    HINT(rx_attr->comp_order, compat::order_strict),
     HINT(rx_attr->size, largest_queue + 1),
     HINT(rx_attr->iov_limit, iov_limit + 1),
     HINT(ep_attr->type, FI_EP_SOCK_STREAM),

@@ -1,5 +1,5 @@
 // How regions are named, and what happens to an access that they do not allow.
-#include "base/legacy.h"
+#include "base/fi_compat.h"
 #include "support/atomic_reference.h"
 #include "support/window.h"
 
@@ -55,15 +55,15 @@ public:
 TEST_ON_EACH_LINK(addresses_and_keys_are_as_hinted)
 {
     for (const int mode :
-         {0, legacy::mr_scalable, FI_MR_VIRT_ADDR, FI_MR_PROV_KEY, legacy::mr_basic}) {
+         {0, compat::mr_scalable, FI_MR_VIRT_ADDR, FI_MR_PROV_KEY, compat::mr_basic}) {
         const Note note{"mr_mode", mode};
         Pair pair{with_mode(mode)};
         const Window window{pair.b, B, 64};
-        const bool is_virtual = mode & (FI_MR_VIRT_ADDR | legacy::mr_basic);
+        const bool is_virtual = mode & (FI_MR_VIRT_ADDR | compat::mr_basic);
         const auto address = reinterpret_cast<std::uintptr_t>(window.bytes().data());
         CHECK_EQ(window.at().address, is_virtual ? address : 0);
         CHECK_EQ(window.at().key >> 32 == 0xfedc'ba98,
-                 !(mode & (FI_MR_PROV_KEY | legacy::mr_basic)));
+                 !(mode & (FI_MR_PROV_KEY | compat::mr_basic)));
 
         const Op& written = write(pair.a, window.at(8), 56);
         succeeds(written);

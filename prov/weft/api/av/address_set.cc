@@ -65,7 +65,7 @@ std::vector<fi_addr_t> AddressSet::addresses() const
 
 std::vector<fi_addr_t> AddressSet::addresses_in(const fid_av_set* other) const
 {
-    const AddressSet& set = insist_on(other, "address vector set");
+    const AddressSet& set = checked_cast(other, "address vector set");
     if (&set.vector() != &vector())
         throw Error(FI_EINVAL, "the two sets belong to different address vectors");
     return set.addresses();

@@ -4,8 +4,8 @@
 
 #include "api/av/address_range.h"
 #include "api/av/address_set.h"
-#include "api/parameters.h"
 #include "base/log.h"
+#include "base/parameters.h"
 #include "worker/worker.h"
 
 namespace weft {
@@ -49,14 +49,14 @@ AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void*
         table.lookup = entry<lookup>;
         table.straddr = entry<print>;
         table.av_set = entry<AddressSet::open>;
-        table.insert_auth_key = not_offered;
-        table.lookup_auth_key = not_offered;
+        table.insert_auth_key = not_implemented;
+        table.lookup_auth_key = not_implemented;
         table.set_user_id = entry<set_user_id>;
         return table;
     }();
     ops = &vector_ops;
     if (flags_ & FI_EVENT)
-        errands_.emplace("weft-insert");
+        work_queue_.emplace("weft-insert");
 }
 
 int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context)
@@ -95,17 +95,17 @@ void AddressVector::check_is_writable() const
 int AddressVector::submit(Insertion insertion)
 {
     const std::uint64_t flags = insertion.flags;
-    if (flags & ~(FI_MORE | FI_AV_USER_ID | (errands_ ? 0 : FI_SYNC_ERR)))
+    if (flags & ~(FI_MORE | FI_AV_USER_ID | (work_queue_ ? 0 : FI_SYNC_ERR)))
         return -FI_EBADFLAGS;
     if (((flags & FI_SYNC_ERR) && !insertion.context) ||
         ((flags & FI_AV_USER_ID) && !insertion.addresses))
         return -FI_EINVAL;
     check_is_writable();
-    if (!errands_)
+    if (!work_queue_)
         return carry_out(insertion);
     if (!events_)
         return -FI_ENOEQ;
-    errands_->add([this, insertion = std::move(insertion)] {
+    work_queue_->add([this, insertion = std::move(insertion)] {
         (*events_)->post(FI_AV_COMPLETE, {&fid, insertion.context,
                                           static_cast<std::uint64_t>(carry_out(insertion))});
     });
@@ -141,7 +141,7 @@ int AddressVector::carry_out(const Insertion& insertion)
             inserted += is_in ? 1 : 0;
         }
     }
-    return inserted == 0 && !errands_ ? -failure : inserted;
+    return inserted == 0 && !work_queue_ ? -failure : inserted;
 }
 
 void AddressVector::report(const Insertion& insertion, std::size_t index, fi_addr_t address,
@@ -151,13 +151,13 @@ void AddressVector::report(const Insertion& insertion, std::size_t index, fi_add
         insertion.addresses[index] = address;
     if (insertion.flags & FI_SYNC_ERR)
         static_cast<int*>(insertion.context)[index] = error;
-    if (error == 0 || (error != FI_EINVAL && !errands_))
+    if (error == 0 || (error != FI_EINVAL && !work_queue_))
         return;
     const std::string text =
         concat("address ", index, " of ", insertion.count,
                error == FI_EINVAL ? " is not the name of a weft endpoint" : " finds no room");
     log::warn(text);
-    if (errands_)
+    if (work_queue_)
         (*events_)->fail({&fid, insertion.context, index}, error, text);
 }
 
@@ -170,7 +170,7 @@ int AddressVector::insert(fid_av* vector, const void* names, std::size_t count,
     const AddressFormat format = self.domain_->address_format();
     const auto* first = static_cast<const std::byte*>(names);
     std::shared_ptr<std::vector<std::byte>> copy;
-    if (self.errands_) {
+    if (self.work_queue_) {
         copy = std::make_shared<std::vector<std::byte>>(first, first + count * format.size());
         first = copy->data();
     }

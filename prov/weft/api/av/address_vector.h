@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/domain.h"
-#include "base/os/errands.h"
+#include "base/os/work_queue.h"
 #include "cm/peers/address_table.h"
 
 namespace weft {
@@ -58,7 +58,7 @@ private:
     AddressTable table_;
     WorkerSet workers_;
     std::atomic<bool> is_closing_{false};
-    std::optional<Errands> errands_; // with FI_EVENT
+    std::optional<WorkQueue> work_queue_; // with FI_EVENT
 };
 
 } // namespace weft

@@ -89,7 +89,7 @@ private:
     std::atomic<std::uint64_t> signals_{0};
     std::atomic<std::uint64_t> signals_taken_{0};
     // Lent to the application until it reads the next error.
-    std::array<char, offer::error_text_size> error_text_{};
+    std::array<char, attr::error_text_size> error_text_{};
 };
 
 } // namespace weft

@@ -60,8 +60,8 @@ Endpoint::Endpoint(std::size_t fid_class, Domain& domain, std::uint64_t caps,
     cm = &naming_ops;
     msg = &msg_ops_;
     tagged = &tagged_ops_;
-    refuse_transfers(*this);
-    offer_one_sided(*this);
+    disable_message_ops(*this);
+    install_rma_ops(*this);
     offer_collectives(*this);
 
     path_.caps = caps;
@@ -128,7 +128,7 @@ int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
     }
     bindings_.counter_set = counter_set;
     transmit_.message_flags |= flags & FI_SEND ? op_flag::tallied : 0;
-    path_.access_flags |= flags & offer::local_access ? op_flag::tallied : 0;
+    path_.access_flags |= flags & attr::local_access ? op_flag::tallied : 0;
     receive_.message_flags |= flags & FI_RECV ? op_flag::tallied : 0;
     return 0;
 }
@@ -160,7 +160,7 @@ int Endpoint::access_op_flags(int command, std::uint64_t& flags)
         return 0;
     }
     const std::uint64_t wanted = flags & ~(FI_TRANSMIT | FI_RECV);
-    if (wanted & ~(is_transmit ? offer::tx_op_flags : offer::rx_op_flags))
+    if (wanted & ~(is_transmit ? attr::tx_op_flags : attr::rx_op_flags))
         return -FI_EBADFLAGS;
     direction.op_flags = wanted;
     return 0;
@@ -194,7 +194,7 @@ int Endpoint::enable()
 {
     if (is_enabled())
         return 0;
-    if (((caps() & (FI_SEND | FI_COLLECTIVE | offer::local_access)) && !bindings_.transmit) ||
+    if (((caps() & (FI_SEND | FI_COLLECTIVE | attr::local_access)) && !bindings_.transmit) ||
         ((caps() & FI_RECV) && !bindings_.receive))
         return -FI_ENOCQ;
     if (const int error = start())
@@ -213,7 +213,7 @@ void Endpoint::use(Worker& worker, const AddressVector* addresses)
 
 void Endpoint::open_data_path()
 {
-    offer_transfers(*this);
+    install_message_ops(*this);
     const std::lock_guard lock{aliases_mutex_};
     for (Endpoint* alias : aliases_)
         alias->follow_principal();
@@ -272,7 +272,7 @@ ssize_t Endpoint::transmits_left(fid_ep* endpoint)
     const Endpoint& self = of(endpoint);
     if (!self.is_enabled())
         return -FI_EOPBADSTATE;
-    if (!(self.caps() & (FI_SEND | offer::local_access)))
+    if (!(self.caps() & (FI_SEND | attr::local_access)))
         return -FI_EOPNOTSUPP;
     return static_cast<ssize_t>(self.lock().run(
         [&] { return self.data_path().engine().dispatcher().promise_room(self.transmit_.depth); }));

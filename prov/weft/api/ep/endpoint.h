@@ -20,7 +20,7 @@ public:
         std::uint64_t op_flags = 0;      // for the calls that take no flags
         std::uint64_t forced_flags = 0;  // for every call: FI_COMPLETION unless that is selective
         std::uint64_t message_flags = 0; // for every message: op_flag::tallied, FI_SOURCE_ERR
-        std::size_t depth = offer::default_queue_size;
+        std::size_t depth = attr::default_queue_size;
 
         std::uint64_t default_flags() const { return op_flags | forced_flags; }
     };

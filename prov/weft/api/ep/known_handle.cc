@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "base/os/uninherited.h"
+#include "base/os/fork_handler.h"
 
 namespace weft {
 namespace {
@@ -14,7 +14,7 @@ struct Handles {
 };
 static_assert(std::is_trivially_destructible_v<Handles>);
 Handles handles;
-const Uninherited none_in_children{[] { new (&handles) Handles; }};
+const ForkHandler none_in_children{[] { new (&handles) Handles; }};
 
 } // namespace
 

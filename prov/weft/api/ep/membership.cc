@@ -64,7 +64,7 @@ int Membership::join(Endpoint& endpoint, const Identity& identity, AddressVector
                      EventQueue& events, const fi_collective_addr& address, fid_mc** handle,
                      void* context)
 {
-    const AddressSet& set = AddressSet::insist_on(address.set, "address vector set");
+    const AddressSet& set = AddressSet::checked_cast(address.set, "address vector set");
     if (&set.vector() != &addresses)
         throw Error(FI_EINVAL, "the set is not of the endpoint's address vector");
     std::optional<coll::Group::Plan> plan = plan_for(set, identity);
@@ -110,7 +110,7 @@ void Membership::wait_for_operations()
     DataPath& data_path = endpoint_->data_path();
 
     const auto id = static_cast<coll::GroupId>(fi_addr);
-    for (Patience patience{data_path.timeout()};; patience.pause()) {
+    for (StallTimeout stall{data_path.timeout()};; stall.pause()) {
         const ProgressLock::Guest guest{endpoint_->lock()};
         if (coll::Group* group = data_path.collectives()->find(id))
             group->leave();
@@ -124,7 +124,7 @@ void Membership::wait_for_operations()
         StreamPosition moved = 0;
         for (const Peer* peer : awaited)
             moved += peer->bytes_moved();
-        if (!patience.is_exhausted(moved))
+        if (!stall.has_expired(moved))
             continue;
         for (Peer* peer : awaited) {
             data_path.declare_dead(PeerConnection::of(*peer), FI_ETIMEDOUT,

@@ -20,10 +20,10 @@ int bind_once(T& object, const Domain& domain, std::optional<Use<T>>& binding)
 
 OrdinaryEndpoint::OrdinaryEndpoint(Domain& domain, const fi_info& info, void* context,
                                    const Identity* inherited)
-    : Endpoint(FI_CLASS_EP, domain, offer::granted_caps(info), info.tx_attr, info.rx_attr, context),
+    : Endpoint(FI_CLASS_EP, domain, attr::granted_caps(info), info.tx_attr, info.rx_attr, context),
       wants_shared_receive_(info.ep_attr && info.ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT),
       config_(EndpointConfig::open(info, domain.address_format(), domain.auth_key(), inherited,
-                                   offer::kind_of(info).type != EndpointType::connected))
+                                   attr::kind_of(info).type != EndpointType::connected))
 {
     static constinit auto naming_ops = ops_with<fi_ops_cm>([](fi_ops_cm& table) {
         table.getname = entry<get_name>;
@@ -122,7 +122,7 @@ void OrdinaryEndpoint::join_shared_worker(Worker::Plan plan)
 
 std::unique_ptr<Ticket> OrdinaryEndpoint::ticket_for(const RmaRequest& request) const
 {
-    CounterValue* counter_value = (*ticket_counter_set_)[request.flags & offer::local_access];
+    CounterValue* counter_value = (*ticket_counter_set_)[request.flags & attr::local_access];
     return std::make_unique<Ticket>(Ticket{request.context, {ticket_counter_set_, counter_value}});
 }
 

@@ -9,12 +9,12 @@ namespace weft {
 
 PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* context)
     : Object(FI_CLASS_PEP, context), fabric_(fabric), info_(copy_of(info)),
-      config_(EndpointConfig::open(info, AddressFormat::insist_on(info),
-                                   offer::auth_key_in(info.domain_attr)))
+      config_(EndpointConfig::open(info, AddressFormat::require(info),
+                                   attr::auth_key_in(info.domain_attr)))
 {
     static constinit auto endpoint_ops = ops_with<fi_ops_ep>([](fi_ops_ep& table) {
         table.getopt = entry<get_option>;
-        table.setopt = Refusal<-FI_ENOPROTOOPT>{};
+        table.setopt = ErrorStub<-FI_ENOPROTOOPT>{};
     });
     static constinit auto connection_ops = ops_with<fi_ops_cm>([](fi_ops_cm& table) {
         table.getname = entry<get_name>;
@@ -30,8 +30,8 @@ int PassiveEndpoint::open(fid_fabric* fabric, fi_info* info, fid_pep** endpoint,
 {
     if (!info || !endpoint)
         return -FI_EINVAL;
-    offer::insist_on(*info, "a passive endpoint");
-    if (offer::kind_of(*info).type != EndpointType::connected)
+    attr::require(*info, "a passive endpoint");
+    if (attr::kind_of(*info).type != EndpointType::connected)
         throw Error(FI_EINVAL, "a passive endpoint needs the type FI_EP_MSG");
     *endpoint = new PassiveEndpoint{Fabric::of(fabric), *info, context};
     return 0;

@@ -25,14 +25,14 @@ std::uint64_t context_caps(std::uint64_t endpoints, const fi_tx_attr* transmit,
         asked.caps = transmit->caps;
     else if (receive != nullptr)
         asked.caps = receive->caps;
-    return endpoints & (transmit ? offer::tx_caps : offer::rx_caps) &
-           (asked.caps != 0 ? offer::granted_caps(asked) : UINT64_MAX);
+    return endpoints & (transmit ? attr::tx_caps : attr::rx_caps) &
+           (asked.caps != 0 ? attr::granted_caps(asked) : UINT64_MAX);
 }
 
 template <class Ops>
 void refuse_calls(Ops*& table)
 {
-    static constinit Ops refusing = ops_of<Ops>(Refusal<-FI_EOPNOTSUPP>{});
+    static constinit Ops refusing = ops_of<Ops>(ErrorStub<-FI_EOPNOTSUPP>{});
     table = &refusing;
 }
 
@@ -48,7 +48,7 @@ public:
           owner_(owner), index_(index), dscp_(owner.config_.settings.dscp)
     {
         if (transmit && transmit->tclass != FI_TC_UNSPEC)
-            dscp_ = offer::dscp_of(transmit->tclass);
+            dscp_ = attr::dscp_of(transmit->tclass);
         min_multi_recv_ = owner.min_multi_recv_;
     }
 
@@ -61,7 +61,7 @@ public:
     {
         if (AddressVector::is_one(&other))
             return owner_->bind(other, flags);
-        constexpr std::uint64_t outgoing = FI_SEND | offer::local_access;
+        constexpr std::uint64_t outgoing = FI_SEND | attr::local_access;
         const std::lock_guard lock{owner_->mutex_};
         return Endpoint::bind(other,
                               flags & ~(transmits() ? CounterSet::kinds & ~outgoing : outgoing));
@@ -103,7 +103,7 @@ private:
 
 ScalableEndpoint::ScalableEndpoint(Domain& domain, const fi_info& info, void* context)
     : Object(FI_CLASS_SEP, context), domain_(domain),
-      caps_(offer::granted_caps(info) & ~FI_COLLECTIVE),
+      caps_(attr::granted_caps(info) & ~FI_COLLECTIVE),
       transmit_defaults_(info.tx_attr ? *info.tx_attr : fi_tx_attr{}),
       receive_defaults_(info.rx_attr ? *info.rx_attr : fi_rx_attr{}),
       config_(EndpointConfig::open(info, domain.address_format(), domain.auth_key())),
@@ -125,7 +125,7 @@ ScalableEndpoint::ScalableEndpoint(Domain& domain, const fi_info& info, void* co
     refuse_calls(msg);
     refuse_calls(tagged);
     refuse_calls(rma);
-    answer_atomic_queries(*this);
+    install_atomic_queries(*this);
     refuse_calls(collective);
 }
 
@@ -133,8 +133,8 @@ int ScalableEndpoint::open(fid_domain* domain, fi_info* info, fid_ep** endpoint,
 {
     if (!info || !endpoint)
         return -FI_EINVAL;
-    offer::insist_on(*info, "a scalable endpoint");
-    if (offer::kind_of(*info).type != EndpointType::reliable)
+    attr::require(*info, "a scalable endpoint");
+    if (attr::kind_of(*info).type != EndpointType::reliable)
         throw Error(FI_ENOSYS, "a scalable endpoint needs the type FI_EP_RDM");
     *endpoint = new ScalableEndpoint{Domain::of(domain), *info, context};
     return 0;
@@ -169,7 +169,7 @@ void ScalableEndpoint::prepare_to_close()
 int ScalableEndpoint::open_context(int index, const fi_tx_attr* transmit, const fi_rx_attr* receive,
                                    fid_ep** handle, void* context)
 {
-    offer::insist_on(transmit, receive);
+    attr::require(transmit, receive);
     const std::lock_guard lock{mutex_};
     std::vector<Context*>& contexts = transmit ? transmitters_ : receivers_;
     if (!handle || static_cast<std::size_t>(index) >= contexts.size())

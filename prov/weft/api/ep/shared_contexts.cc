@@ -9,7 +9,7 @@ std::uint64_t caps_of(const Domain& domain, const fi_rx_attr* attributes)
     const bool asks = attributes && attributes->caps != 0
                           ? (attributes->caps & FI_DIRECTED_RECV) != 0
                           : domain.directs_receives();
-    return offer::messages | FI_RECV | FI_MULTI_RECV |
+    return attr::message_caps | FI_RECV | FI_MULTI_RECV |
            (asks && !domain.is_for_connections() ? FI_DIRECTED_RECV : 0);
 }
 
@@ -20,7 +20,7 @@ std::uint64_t caps_of(const Domain& domain, const fi_rx_attr* attributes)
 SharedTransmitContext::SharedTransmitContext(Domain& domain, void* context)
     : Object(FI_CLASS_STX_CTX, context), domain_(&domain)
 {
-    static constinit auto no_ops = ops_of<fi_ops_ep>(not_offered);
+    static constinit auto no_ops = ops_of<fi_ops_ep>(not_implemented);
     ops = &no_ops;
 }
 
@@ -29,14 +29,14 @@ int SharedTransmitContext::open(fid_domain* domain, fi_tx_attr* attributes, fid_
 {
     if (!handle)
         return -FI_EINVAL;
-    offer::insist_on(attributes, nullptr);
+    attr::require(attributes, nullptr);
     *handle = new SharedTransmitContext{Domain::of(domain), context};
     return 0;
 }
 
 bool SharedTransmitContext::can_share_worker(std::uint64_t caps)
 {
-    return !(caps & (FI_SEND | FI_RECV | offer::remote_access | FI_TRIGGER | FI_COLLECTIVE));
+    return !(caps & (FI_SEND | FI_RECV | attr::remote_access | FI_TRIGGER | FI_COLLECTIVE));
 }
 
 std::shared_ptr<Worker> SharedTransmitContext::join(Worker::Plan plan, const Bindings& user)
@@ -77,7 +77,7 @@ int SharedReceiveContext::open(fid_domain* domain, fi_rx_attr* attributes, fid_e
 {
     if (!handle)
         return -FI_EINVAL;
-    offer::insist_on(nullptr, attributes);
+    attr::require(nullptr, attributes);
     *handle = new SharedReceiveContext{Domain::of(domain), attributes, context};
     return 0;
 }

@@ -23,7 +23,7 @@ const char* counter_name(std::size_t index)
 // Throws unless the handle is an endpoint with a worker behind it.
 const Endpoint& running(fid_ep* handle)
 {
-    const Endpoint& endpoint = Endpoint::insist_on(handle, "endpoint");
+    const Endpoint& endpoint = Endpoint::checked_cast(handle, "endpoint");
     if (!endpoint.is_enabled())
         throw Error(FI_EOPBADSTATE, "the endpoint is not enabled");
     if (endpoint.shared_receives())

@@ -31,7 +31,7 @@ int LayoutHandle::open(std::size_t element_size, const fi_weft_dim* dimensions, 
 
 const LayoutHandle& LayoutHandle::for_use(const fid_weft_layout* handle, bool is_written)
 {
-    const LayoutHandle& self = insist_on(handle, "layout");
+    const LayoutHandle& self = checked_cast(handle, "layout");
     if (is_written && self.may_overlap_)
         throw Error(FI_EINVAL, "a layout whose elements overlap cannot be written to");
     return self;

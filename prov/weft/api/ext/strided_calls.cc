@@ -10,12 +10,12 @@ namespace weft {
 namespace {
 
 constexpr std::uint64_t strided_transmit_flags =
-    (offer::call_flags | offer::harmless_flags) & ~FI_TRIGGER;
-constexpr std::uint64_t strided_receive_flags = FI_COMPLETION | FI_CLAIM | offer::harmless_flags;
+    (attr::call_flags | attr::ignored_flags) & ~FI_TRIGGER;
+constexpr std::uint64_t strided_receive_flags = FI_COMPLETION | FI_CLAIM | attr::ignored_flags;
 
 Endpoint& endpoint_for(fid_ep* handle, const void* argument, std::uint64_t bad_flags)
 {
-    Endpoint& endpoint = Endpoint::insist_on(handle, "endpoint");
+    Endpoint& endpoint = Endpoint::checked_cast(handle, "endpoint");
     if (!argument)
         throw Error(FI_EINVAL, "the description of the transfer is null");
     if (bad_flags != 0)
@@ -81,7 +81,7 @@ ssize_t access_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t fla
     const Range range =
         scattered ? Range{lowest_address(*scattered, rma->remote_addr), scattered->span(), rma->key}
                   : Range{rma->remote_addr, size, rma->key};
-    flags &= offer::call_flags & ~(is_read ? FI_REMOTE_CQ_DATA | FI_INJECT : 0);
+    flags &= attr::call_flags & ~(is_read ? FI_REMOTE_CQ_DATA | FI_INJECT : 0);
     RmaRequest request{.source = is_read ? BufferView{} : local.view(),
                        .result = is_read ? local.view() : BufferView{},
                        .ranges = {&range, 1},
@@ -116,11 +116,11 @@ ssize_t send_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t flags
     LocalBuffer local{msg->buf, LayoutHandle::for_use(msg->layout, false)};
     SendRequest request{local.view(), flags & FI_TAGGED ? msg->tag : 0,
                         flags & FI_REMOTE_CQ_DATA ? msg->data : 0,
-                        message_kind(flags) | (flags & offer::call_flags) |
+                        message_kind(flags) | (flags & attr::call_flags) |
                             endpoint.transmit().forced_flags | endpoint.transmit().message_flags,
                         msg->context};
     return submit_with(endpoint, request, local, nullptr,
-                       [&] { return send_in_full(endpoint, msg->addr, request); });
+                       [&] { return post_send(endpoint, msg->addr, request); });
 }
 
 ssize_t receive_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t flags)
@@ -136,7 +136,7 @@ ssize_t receive_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t fl
                            msg->context};
     const fi_addr_t from = endpoint.wanted_source(flags & FI_CLAIM ? FI_ADDR_UNSPEC : msg->addr);
     return submit_with(endpoint, request, local, nullptr,
-                       [&] { return receive_in_full(endpoint, from, request); });
+                       [&] { return post_receive(endpoint, from, request); });
 }
 
 ssize_t write_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags)

@@ -2,8 +2,8 @@
 
 #include "api/attributes.h"
 #include "api/entry.h"
-#include "api/parameters.h"
 #include "base/configuration.h"
+#include "base/parameters.h"
 #include "link/shm/link.h"
 #include "link/verbs/adapter.h"
 #include "wire/name.h"
@@ -185,7 +185,7 @@ int check_hints(const fi_info* hints, char* text, std::size_t size)
 {
     if (!hints || (!text && size > 0))
         return -FI_EINVAL;
-    const std::optional<std::string> unmet = offer::find_unmet_by_all(*hints);
+    const std::optional<std::string> unmet = attr::find_unmet_by_all(*hints);
     copy_text(unmet.value_or(""), text, size);
     return unmet ? -FI_ENODATA : 0;
 }

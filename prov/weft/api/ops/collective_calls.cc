@@ -2,7 +2,7 @@
 
 #include "api/ep/endpoint.h"
 #include "api/ops/collective_arguments.h"
-#include "api/ops/pieces.h"
+#include "api/ops/iov_list.h"
 
 namespace weft {
 
@@ -13,7 +13,7 @@ namespace {
                                                        std::uint64_t flags, auto describe)
 {
     Endpoint& endpoint = Endpoint::of(handle);
-    if (flags & ~(FI_COMPLETION | FI_COLLECTIVE | offer::harmless_flags))
+    if (flags & ~(FI_COMPLETION | FI_COLLECTIVE | attr::ignored_flags))
         return -FI_EBADFLAGS;
     if (!(endpoint.caps() & FI_COLLECTIVE))
         return -FI_EOPNOTSUPP;
@@ -194,7 +194,7 @@ GivenBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t elemen
         overflows |= __builtin_mul_overflow(cells[i].count, element_size, &pieces[i].iov_len);
     }
     BufferView view;
-    if (overflows || Pieces{pieces.data(), count}.measure(view) != 0)
+    if (overflows || IovList{pieces.data(), count}.measure(view) != 0)
         throw Error(FI_EMSGSIZE, "a collective's buffer is too long");
     return {count > 1 ? std::make_unique<PiecedMemory>(view) : nullptr, view.size};
 }
@@ -251,7 +251,7 @@ void offer_collectives(fid_ep& endpoint)
 
 ssize_t start_collective(fid_ep* handle, const fi_weft_collective* call, std::uint64_t flags)
 {
-    return call ? submit_collective(&Endpoint::insist_on(handle, "endpoint"), *call, flags)
+    return call ? submit_collective(&Endpoint::checked_cast(handle, "endpoint"), *call, flags)
                 : -FI_EINVAL;
 }
 

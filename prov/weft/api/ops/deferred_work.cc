@@ -66,17 +66,16 @@ public:
     int queue(const fi_op_rma& op, std::uint64_t direction)
     {
         RmaCall call;
-        const int error = call.describe(op.msg, op.flags & offer::call_flags, direction);
+        const int error = call.describe(op.msg, op.flags & attr::call_flags, direction);
         return error ? error : queue_access(op.ep, op.msg.addr, op.flags, call);
     }
 
-    int queue(const auto& op, AtomicForm form, Cells compare = {}, Cells result = {})
+    int queue(const auto& op, AtomicForm form, IocList compare = {}, IocList result = {})
     {
         if (op.flags & FI_TAGGED) // It would aim the atomic at a tagged receive.
             return -FI_EBADFLAGS;
         RmaCall call;
-        const int error =
-            call.describe(op.msg, op.flags & offer::call_flags, form, compare, result);
+        const int error = call.describe(op.msg, op.flags & attr::call_flags, form, compare, result);
         return error ? error : queue_access(op.ep, op.msg.addr, op.flags, call);
     }
 
@@ -91,7 +90,7 @@ private:
             return -FI_EOPBADSTATE;
         if (Endpoint::of(ep).shared_receives() || Endpoint::of(ep).data_path().has_datagrams())
             return -FI_EOPNOTSUPP;
-        return flags & ~(offer::call_flags | offer::harmless_flags) ? -FI_EBADFLAGS : 0;
+        return flags & ~(attr::call_flags | attr::ignored_flags) ? -FI_EBADFLAGS : 0;
     }
 
     int queue_access(fid_ep* ep, fi_addr_t peer, std::uint64_t flags, const RmaCall& call)
@@ -111,7 +110,7 @@ private:
         BufferView buffer;
         if (const int error = check(ep, flags))
             return error;
-        if (const int error = Pieces{msg.msg_iov, msg.iov_count}.measure(buffer))
+        if (const int error = IovList{msg.msg_iov, msg.iov_count}.measure(buffer))
             return error;
         const Endpoint& endpoint = Endpoint::of(ep);
         if (!(endpoint.caps() & kind & (FI_SEND | FI_RECV)))
@@ -128,7 +127,7 @@ private:
             return -FI_EMSGSIZE;
         return queue_request(ep, msg.addr,
                              SendRequest{buffer, msg.tag, flags & FI_REMOTE_CQ_DATA ? msg.data : 0,
-                                         (kind & message_kinds) | (flags & offer::call_flags),
+                                         (kind & message_kinds) | (flags & attr::call_flags),
                                          msg.context});
     }
 

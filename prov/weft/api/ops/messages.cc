@@ -2,14 +2,14 @@
 
 #include "api/ep/endpoint.h"
 #include "api/ops/deferred_work.h"
-#include "api/ops/paths.h"
-#include "api/ops/pieces.h"
+#include "api/ops/iov_list.h"
+#include "api/ops/short_path.h"
 
 namespace weft {
 namespace {
 
-using offer::harmless_flags;
-constexpr std::uint64_t send_flags = offer::call_flags | harmless_flags;
+using attr::ignored_flags;
+constexpr std::uint64_t send_flags = attr::call_flags | ignored_flags;
 constexpr std::uint64_t tagged_receive_flags = FI_COMPLETION | FI_TRIGGER;
 constexpr std::uint64_t probe_flags = FI_PEEK | FI_CLAIM | FI_DISCARD;
 
@@ -49,7 +49,7 @@ struct Calls {
     }
 
     // Every call comes down to one of these two, with its final flags.
-    [[gnu::always_inline]] static ssize_t transmit(fid_ep* ep, Pieces pieces, fi_addr_t to,
+    [[gnu::always_inline]] static ssize_t transmit(fid_ep* ep, IovList pieces, fi_addr_t to,
                                                    std::uint64_t tag, std::uint64_t data,
                                                    std::uint64_t flags, void* context)
     {
@@ -66,7 +66,7 @@ struct Calls {
             request.flags |= endpoint.transmit().message_flags;
             if (flags & FI_TRIGGER)
                 return queue_triggered(endpoint, to, request);
-            return run_in_full(endpoint, [&] { return send_in_full(endpoint, to, request); });
+            return run_in_full(endpoint, [&] { return post_send(endpoint, to, request); });
         } else {
             const bool is_sent = endpoint.lock().try_run<callers>([&] {
                 PeerConnection* peer =
@@ -77,7 +77,7 @@ struct Calls {
         }
     }
 
-    [[gnu::always_inline]] static ssize_t receive(fid_ep* ep, Pieces pieces, fi_addr_t from,
+    [[gnu::always_inline]] static ssize_t receive(fid_ep* ep, IovList pieces, fi_addr_t from,
                                                   std::uint64_t tag, std::uint64_t ignore,
                                                   std::uint64_t flags, void* context)
     {
@@ -93,7 +93,7 @@ struct Calls {
                            ? -FI_EBADFLAGS
                            : queue_triggered(endpoint, from, request);
             }
-            return run_in_full(endpoint, [&] { return receive_in_full(endpoint, from, request); });
+            return run_in_full(endpoint, [&] { return post_receive(endpoint, from, request); });
         } else {
             if ((flags & (probe_flags | FI_MULTI_RECV | FI_TRIGGER)) || pieces.count > 1)
                 return too_long;
@@ -120,18 +120,18 @@ struct Calls {
 
     // ---- Untagged
 
-    static ssize_t receive_untagged(fid_ep* ep, Pieces pieces, fi_addr_t from, std::uint64_t flags,
+    static ssize_t receive_untagged(fid_ep* ep, IovList pieces, fi_addr_t from, std::uint64_t flags,
                                     void* context)
     {
         if ((flags & FI_MULTI_RECV) && pieces.count != 1)
             return -FI_EINVAL;
-        return receive(ep, pieces, from, 0, 0, FI_MSG | (flags & offer::rx_op_flags), context);
+        return receive(ep, pieces, from, 0, 0, FI_MSG | (flags & attr::rx_op_flags), context);
     }
 
     static ssize_t recv(fid_ep* ep, void* buffer, std::size_t size, void*, fi_addr_t from,
                         void* context)
     {
-        return receive_untagged(ep, OnePiece{buffer, size}, from,
+        return receive_untagged(ep, SingleIov{buffer, size}, from,
                                 Endpoint::of(ep).receive().default_flags(), context);
     }
 
@@ -144,7 +144,7 @@ struct Calls {
 
     static ssize_t recvmsg(fid_ep* ep, const fi_msg* msg, std::uint64_t flags)
     {
-        if (flags & ~(offer::rx_op_flags | harmless_flags))
+        if (flags & ~(attr::rx_op_flags | ignored_flags))
             return -FI_EBADFLAGS;
         if (!msg)
             return -FI_EINVAL;
@@ -155,7 +155,7 @@ struct Calls {
     static ssize_t send(fid_ep* ep, const void* buffer, std::size_t size, void*, fi_addr_t to,
                         void* context)
     {
-        return transmit(ep, OnePiece{buffer, size}, to, 0, 0, FI_MSG | send_defaults(ep), context);
+        return transmit(ep, SingleIov{buffer, size}, to, 0, 0, FI_MSG | send_defaults(ep), context);
     }
 
     static ssize_t sendv(fid_ep* ep, const iovec* pieces, void**, std::size_t count, fi_addr_t to,
@@ -177,20 +177,20 @@ struct Calls {
 
     static ssize_t inject(fid_ep* ep, const void* buffer, std::size_t size, fi_addr_t to)
     {
-        return transmit(ep, OnePiece{buffer, size}, to, 0, 0, FI_MSG | FI_INJECT, nullptr);
+        return transmit(ep, SingleIov{buffer, size}, to, 0, 0, FI_MSG | FI_INJECT, nullptr);
     }
 
     static ssize_t senddata(fid_ep* ep, const void* buffer, std::size_t size, void*,
                             std::uint64_t data, fi_addr_t to, void* context)
     {
-        return transmit(ep, OnePiece{buffer, size}, to, 0, data,
+        return transmit(ep, SingleIov{buffer, size}, to, 0, data,
                         FI_MSG | FI_REMOTE_CQ_DATA | send_defaults(ep), context);
     }
 
     static ssize_t injectdata(fid_ep* ep, const void* buffer, std::size_t size, std::uint64_t data,
                               fi_addr_t to)
     {
-        return transmit(ep, OnePiece{buffer, size}, to, 0, data,
+        return transmit(ep, SingleIov{buffer, size}, to, 0, data,
                         FI_MSG | FI_REMOTE_CQ_DATA | FI_INJECT, nullptr);
     }
 
@@ -204,7 +204,7 @@ struct Calls {
     static ssize_t trecv(fid_ep* ep, void* buffer, std::size_t size, void*, fi_addr_t from,
                          std::uint64_t tag, std::uint64_t ignore, void* context)
     {
-        return receive(ep, OnePiece{buffer, size}, from, tag, ignore, tagged_receive_defaults(ep),
+        return receive(ep, SingleIov{buffer, size}, from, tag, ignore, tagged_receive_defaults(ep),
                        context);
     }
 
@@ -217,7 +217,7 @@ struct Calls {
 
     static ssize_t trecvmsg(fid_ep* ep, const fi_msg_tagged* msg, std::uint64_t flags)
     {
-        if ((flags & ~(tagged_receive_flags | probe_flags | harmless_flags)) ||
+        if ((flags & ~(tagged_receive_flags | probe_flags | ignored_flags)) ||
             (flags & probe_flags) == FI_DISCARD)
             return -FI_EBADFLAGS;
         if (!msg)
@@ -234,7 +234,7 @@ struct Calls {
     static ssize_t tsend(fid_ep* ep, const void* buffer, std::size_t size, void*, fi_addr_t to,
                          std::uint64_t tag, void* context)
     {
-        return transmit(ep, OnePiece{buffer, size}, to, tag, 0, FI_TAGGED | send_defaults(ep),
+        return transmit(ep, SingleIov{buffer, size}, to, tag, 0, FI_TAGGED | send_defaults(ep),
                         context);
     }
 
@@ -258,20 +258,20 @@ struct Calls {
     static ssize_t tinject(fid_ep* ep, const void* buffer, std::size_t size, fi_addr_t to,
                            std::uint64_t tag)
     {
-        return transmit(ep, OnePiece{buffer, size}, to, tag, 0, FI_TAGGED | FI_INJECT, nullptr);
+        return transmit(ep, SingleIov{buffer, size}, to, tag, 0, FI_TAGGED | FI_INJECT, nullptr);
     }
 
     static ssize_t tsenddata(fid_ep* ep, const void* buffer, std::size_t size, void*,
                              std::uint64_t data, fi_addr_t to, std::uint64_t tag, void* context)
     {
-        return transmit(ep, OnePiece{buffer, size}, to, tag, data,
+        return transmit(ep, SingleIov{buffer, size}, to, tag, data,
                         FI_TAGGED | FI_REMOTE_CQ_DATA | send_defaults(ep), context);
     }
 
     static ssize_t tinjectdata(fid_ep* ep, const void* buffer, std::size_t size, std::uint64_t data,
                                fi_addr_t to, std::uint64_t tag)
     {
-        return transmit(ep, OnePiece{buffer, size}, to, tag, data,
+        return transmit(ep, SingleIov{buffer, size}, to, tag, data,
                         FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT, nullptr);
     }
 };
@@ -328,14 +328,14 @@ void refuse(Ops& ops, std::uint64_t caps, auto refusal)
 
 } // namespace
 
-int send_in_full(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
+int post_send(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
 {
     PeerConnection* peer = nullptr;
     const int error = endpoint.find_target(to, peer);
     return error ? error : endpoint.data_path().send(*peer, request);
 }
 
-int receive_in_full(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
+int post_receive(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
 {
     if (endpoint.shared_receives())
         return receive_shared(endpoint, from, request);
@@ -348,20 +348,20 @@ int receive_in_full(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& re
     return result;
 }
 
-void refuse_transfers(fid_ep& endpoint)
+void disable_message_ops(fid_ep& endpoint)
 {
-    refuse(*endpoint.msg, 0, Refusal<-FI_EOPBADSTATE>{});
-    refuse(*endpoint.tagged, 0, Refusal<-FI_EOPBADSTATE>{});
+    refuse(*endpoint.msg, 0, ErrorStub<-FI_EOPBADSTATE>{});
+    refuse(*endpoint.tagged, 0, ErrorStub<-FI_EOPBADSTATE>{});
 }
 
-void offer_transfers(Endpoint& endpoint)
+void install_message_ops(Endpoint& endpoint)
 {
     if (endpoint.lock().callers() == Callers::serialized)
         install<Callers::serialized>(endpoint);
     else
         install<Callers::concurrent>(endpoint);
-    refuse(*endpoint.msg, endpoint.caps(), Refusal<-FI_EOPNOTSUPP>{});
-    refuse(*endpoint.tagged, endpoint.caps(), Refusal<-FI_EOPNOTSUPP>{});
+    refuse(*endpoint.msg, endpoint.caps(), ErrorStub<-FI_EOPNOTSUPP>{});
+    refuse(*endpoint.tagged, endpoint.caps(), ErrorStub<-FI_EOPNOTSUPP>{});
 }
 
 } // namespace weft

@@ -3,8 +3,8 @@
 
 #include "api/ep/endpoint.h"
 #include "api/ops/deferred_work.h"
-#include "api/ops/paths.h"
 #include "api/ops/rma_call.h"
+#include "api/ops/short_path.h"
 
 namespace weft {
 namespace {
@@ -59,11 +59,11 @@ template <Path path, class Msg, class... Rest>
 ssize_t submit_msg(fid_ep* ep, const Msg* msg, std::uint64_t flags, Rest... rest)
 {
     // FI_TAGGED would aim an atomic at a tagged receive.
-    if (flags & ~(offer::call_flags | (offer::harmless_flags & ~FI_TAGGED)))
+    if (flags & ~(attr::call_flags | (attr::ignored_flags & ~FI_TAGGED)))
         return -FI_EBADFLAGS;
     if (!msg)
         return -FI_EINVAL;
-    flags = (flags & offer::call_flags) | Endpoint::of(ep).transmit().forced_flags;
+    flags = (flags & attr::call_flags) | Endpoint::of(ep).transmit().forced_flags;
     return submit<path>(ep, *msg, flags, rest...);
 }
 
@@ -82,7 +82,7 @@ struct Remote {
 // ---- RMA
 
 template <Path path>
-ssize_t transfer(fid_ep* ep, std::uint64_t direction, Pieces local, Remote remote,
+ssize_t transfer(fid_ep* ep, std::uint64_t direction, IovList local, Remote remote,
                  std::uint64_t flags, void* context, std::uint64_t data = 0)
 {
     BufferView measured;
@@ -97,8 +97,8 @@ template <Path path, std::uint64_t direction, class Pointer>
 ssize_t transfer_one(fid_ep* ep, Pointer buffer, std::size_t size, void*, fi_addr_t peer,
                      std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer<path>(ep, direction, OnePiece{buffer, size}, {peer, address, key}, defaults(ep),
-                          context);
+    return transfer<path>(ep, direction, SingleIov{buffer, size}, {peer, address, key},
+                          defaults(ep), context);
 }
 
 template <std::uint64_t direction>
@@ -119,21 +119,21 @@ template <Path path>
 ssize_t inject_write(fid_ep* ep, const void* buffer, std::size_t size, fi_addr_t peer,
                      std::uint64_t address, std::uint64_t key)
 {
-    return transfer<path>(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key}, FI_INJECT,
+    return transfer<path>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key}, FI_INJECT,
                           nullptr);
 }
 
 ssize_t write_data(fid_ep* ep, const void* buffer, std::size_t size, void*, std::uint64_t data,
                    fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer<Path::full>(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key},
+    return transfer<Path::full>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key},
                                 FI_REMOTE_CQ_DATA | defaults(ep), context, data);
 }
 
 ssize_t inject_write_data(fid_ep* ep, const void* buffer, std::size_t size, std::uint64_t data,
                           fi_addr_t peer, std::uint64_t address, std::uint64_t key)
 {
-    return transfer<Path::full>(ep, FI_WRITE, OnePiece{buffer, size}, {peer, address, key},
+    return transfer<Path::full>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key},
                                 FI_REMOTE_CQ_DATA | FI_INJECT, nullptr, data);
 }
 
@@ -142,20 +142,20 @@ ssize_t inject_write_data(fid_ep* ep, const void* buffer, std::size_t size, std:
 // For the length of the full expression that it is made in.
 struct OneArray {
     OneArray(const void* buffer, std::size_t count) : cells{const_cast<void*>(buffer), count} {}
-    operator Cells() const { return {&cells, 1}; }
+    operator IocList() const { return {&cells, 1}; }
 
     fi_ioc cells;
 };
 
 struct Arrays {
     AtomicForm form;
-    Cells operands;
-    Cells compare{};
-    Cells result{};
+    IocList operands;
+    IocList compare{};
+    IocList result{};
 };
 
 // 0 for a list that is no good, and more than any limit for one that is too long.
-std::size_t cell_count(Cells cells)
+std::size_t cell_count(IocList cells)
 {
     std::size_t count = 0;
     for (std::size_t i = 0; cells.first && cells.count <= iov_limit && i < cells.count; ++i)
@@ -167,7 +167,7 @@ template <Path path>
 ssize_t update(fid_ep* ep, const Arrays& arrays, Remote remote, fi_datatype datatype, fi_op op,
                std::uint64_t flags, void* context)
 {
-    const Cells& operands = arrays.operands;
+    const IocList& operands = arrays.operands;
     const fi_rma_ioc range{remote.address,
                            cell_count(op == FI_ATOMIC_READ ? arrays.result : operands), remote.key};
     const fi_msg_atomic msg{
@@ -195,7 +195,7 @@ ssize_t base_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t coun
 template <Path path>
 ssize_t base_msg(fid_ep* ep, const fi_msg_atomic* msg, std::uint64_t flags)
 {
-    return submit_msg<path>(ep, msg, flags, AtomicForm::base, Cells{}, Cells{});
+    return submit_msg<path>(ep, msg, flags, AtomicForm::base, IocList{}, IocList{});
 }
 
 template <Path path>
@@ -229,8 +229,8 @@ template <Path path>
 ssize_t fetch_msg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* result, void**,
                   std::size_t result_count, std::uint64_t flags)
 {
-    return submit_msg<path>(ep, msg, flags, AtomicForm::fetch, Cells{},
-                            Cells{result, result_count});
+    return submit_msg<path>(ep, msg, flags, AtomicForm::fetch, IocList{},
+                            IocList{result, result_count});
 }
 
 template <Path path>
@@ -260,8 +260,8 @@ ssize_t compare_msg(fid_ep* ep, const fi_msg_atomic* msg, const fi_ioc* compare,
                     std::size_t compare_count, fi_ioc* result, void**, std::size_t result_count,
                     std::uint64_t flags)
 {
-    return submit_msg<path>(ep, msg, flags, AtomicForm::compare, Cells{compare, compare_count},
-                            Cells{result, result_count});
+    return submit_msg<path>(ep, msg, flags, AtomicForm::compare, IocList{compare, compare_count},
+                            IocList{result, result_count});
 }
 
 template <AtomicForm form>
@@ -269,13 +269,13 @@ int is_valid(fid_ep*, fi_datatype datatype, fi_op op, std::size_t* count)
 {
     const AtomicOperation* atomic = find_atomic(datatype, op, form);
     if (atomic && count)
-        *count = most_cells(*atomic);
+        *count = max_atomic_count(*atomic);
     return atomic ? 0 : -FI_EOPNOTSUPP;
 }
 
 } // namespace
 
-void offer_one_sided(fid_ep& endpoint)
+void install_rma_ops(fid_ep& endpoint)
 {
     constexpr Path first = Path::short_one;
     constexpr Path full = Path::full;
@@ -310,10 +310,10 @@ void offer_one_sided(fid_ep& endpoint)
     endpoint.atomic = &atomic;
 }
 
-void answer_atomic_queries(fid_ep& endpoint)
+void install_atomic_queries(fid_ep& endpoint)
 {
     static constinit fi_ops_atomic queries = [] {
-        auto table = ops_of<fi_ops_atomic>(Refusal<-FI_EOPNOTSUPP>{});
+        auto table = ops_of<fi_ops_atomic>(ErrorStub<-FI_EOPNOTSUPP>{});
         table.writevalid = is_valid<AtomicForm::base>;
         table.readwritevalid = is_valid<AtomicForm::fetch>;
         table.compwritevalid = is_valid<AtomicForm::compare>;
@@ -334,7 +334,7 @@ int query_atomic(fid_domain*, fi_datatype datatype, fi_op op, fi_atomic_attr* at
     if (!atomic || (flags & FI_TAGGED))
         return -FI_EOPNOTSUPP;
     if (attributes)
-        *attributes = {most_cells(*atomic), atomic->size};
+        *attributes = {max_atomic_count(*atomic), atomic->size};
     return 0;
 }
 

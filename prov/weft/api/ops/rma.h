@@ -8,10 +8,10 @@
 namespace weft {
 
 // Points `endpoint.rma` and `endpoint.atomic` at their tables.
-void offer_one_sided(fid_ep& endpoint);
+void install_rma_ops(fid_ep& endpoint);
 
 // For a handle that takes no transfers: only the atomicvalid calls work.
-void answer_atomic_queries(fid_ep& endpoint);
+void install_atomic_queries(fid_ep& endpoint);
 
 int query_atomic(fid_domain* domain, fi_datatype datatype, fi_op op, fi_atomic_attr* attributes,
                  std::uint64_t flags);

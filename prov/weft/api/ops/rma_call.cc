@@ -12,7 +12,7 @@ namespace {
 }
 
 // For `size` bytes of the atomic's cells, which is within its limit.
-BufferView measure(std::string_view buffer, Cells cells, const AtomicOperation& atomic,
+BufferView measure(std::string_view buffer, IocList cells, const AtomicOperation& atomic,
                    std::size_t size, std::array<iovec, iov_limit>& pieces)
 {
     if (cells.count > iov_limit || (cells.count > 0 && !cells.first))
@@ -35,7 +35,7 @@ BufferView measure(std::string_view buffer, Cells cells, const AtomicOperation& 
 int RmaCall::describe(const fi_msg_rma& msg, std::uint64_t flags, std::uint64_t direction)
 {
     BufferView& local = direction == FI_READ ? request_.result : request_.source;
-    if (const int error = Pieces{msg.msg_iov, msg.iov_count}.measure(local))
+    if (const int error = IovList{msg.msg_iov, msg.iov_count}.measure(local))
         return error;
     if (msg.rma_iov_count == 0 || msg.rma_iov_count > range_limit || !msg.rma_iov)
         return -FI_EINVAL;
@@ -55,8 +55,8 @@ int RmaCall::describe(const fi_msg_rma& msg, std::uint64_t flags, std::uint64_t 
     return finish(flags | FI_RMA | direction, msg.data, msg.context);
 }
 
-int RmaCall::describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm form, Cells compare,
-                      Cells result)
+int RmaCall::describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm form,
+                      IocList compare, IocList result)
 {
     const auto datatype = load<unsigned>(&msg.datatype);
     const auto op = load<unsigned>(&msg.op);
@@ -68,7 +68,7 @@ int RmaCall::describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm 
     std::size_t count = 0;
     for (std::size_t i = 0; i < msg.rma_iov_count; ++i) {
         const fi_rma_ioc& remote = msg.rma_iov[i];
-        if (remote.count > most_cells(*atomic))
+        if (remote.count > max_atomic_count(*atomic))
             return -FI_EMSGSIZE;
         ranges_[i] = {remote.addr, remote.count * atomic->size, remote.key};
         count += remote.count;

@@ -3,13 +3,13 @@
 
 #include <rdma/fi_atomic.h>
 
-#include "api/ops/pieces.h"
+#include "api/ops/iov_list.h"
 #include "engine/rma/operations.h"
 
 namespace weft {
 
 // A buffer as an atomic call describes it, before any check.
-struct Cells {
+struct IocList {
     const fi_ioc* first = nullptr;
     std::size_t count = 0;
 
@@ -24,7 +24,7 @@ inline const AtomicOperation* find_atomic(unsigned datatype, unsigned op, Atomic
 }
 
 // In each remote range. fi_atomic(3) leaves open whether it means that, or all of them together.
-inline std::size_t most_cells(const AtomicOperation& atomic)
+inline std::size_t max_atomic_count(const AtomicOperation& atomic)
 {
     return snapshot_max >> std::countr_zero(atomic.size);
 }
@@ -45,8 +45,8 @@ public:
 
     // Each returns 0 or a negative FI_E* value. `direction` is FI_READ or FI_WRITE.
     int describe(const fi_msg_rma& msg, std::uint64_t flags, std::uint64_t direction);
-    int describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm form, Cells compare,
-                 Cells result);
+    int describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm form, IocList compare,
+                 IocList result);
 
     // It points into this object, and into the arguments.
     const RmaRequest& request() const { return request_; }
@@ -79,13 +79,13 @@ private:
 }
 
 [[gnu::always_inline]] inline bool try_describe(auto start, const fi_msg_atomic& msg,
-                                                std::uint64_t flags, AtomicForm form, Cells compare,
-                                                Cells result)
+                                                std::uint64_t flags, AtomicForm form,
+                                                IocList compare, IocList result)
 {
     const auto datatype = load<unsigned>(&msg.datatype);
     const auto op = load<unsigned>(&msg.op);
     const AtomicOperation* atomic = find_atomic(datatype, op, form);
-    const Cells operands{msg.msg_iov, msg.iov_count};
+    const IocList operands{msg.msg_iov, msg.iov_count};
     const bool compares = form == AtomicForm::compare;
     const bool fetches = form != AtomicForm::base;
     if (!atomic || msg.rma_iov_count != 1 || !msg.rma_iov || msg.rma_iov->count != 1 ||

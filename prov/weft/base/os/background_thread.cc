@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/os/fork_handler.h"
 #include "base/os/signals_blocked.h"
-#include "base/os/uninherited.h"
 
 namespace weft {
 namespace {
@@ -24,7 +24,7 @@ struct Running {
 static_assert(std::is_trivially_destructible_v<Running>);
 Running running;
 // A child has none of the threads, one of which may have held the mutex.
-const Uninherited empty_in_children{[] { new (&running) Running; }};
+const ForkHandler empty_in_children{[] { new (&running) Running; }};
 
 // The application usually spins on the one core that both threads may use. From Linux 6.12 on, a
 // thread with a short time slice preempts it on waking. Older kernels ignore the request.

@@ -31,15 +31,15 @@ private:
     Instant since_ = Clock::now();
 };
 
-// Waiting for peers for as long as their bytes keep moving.
-class Patience {
+// A timeout that starts again whenever bytes move.
+class StallTimeout {
 public:
-    explicit Patience(Duration timeout) : timeout_(timeout) {}
+    explicit StallTimeout(Duration timeout) : timeout_(timeout) {}
 
     void pause() const { backoff_.pause(); }
 
     // Whether the count of bytes has stood still for the timeout.
-    bool is_exhausted(std::uint64_t moved)
+    bool has_expired(std::uint64_t moved)
     {
         if (std::exchange(moved_, moved) == moved)
             return Clock::now() >= deadline_;

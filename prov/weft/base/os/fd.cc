@@ -40,7 +40,7 @@ struct Placeholders {
     unsigned users = 0;
 };
 constinit Placeholders placeholders;
-const Uninherited no_placeholders_in_children{[] {
+const ForkHandler no_placeholders_in_children{[] {
     placeholders.remove();
     placeholders.users = 0;
 }};
@@ -50,7 +50,7 @@ const Uninherited no_placeholders_in_children{[] {
 StdioReserved::StdioReserved()
 {
     const NoCancel no_cancel;
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     ++placeholders.users;
     placeholders.fill_gaps();
 }
@@ -59,7 +59,7 @@ StdioReserved::~StdioReserved()
 {
     const int error = errno; // of what was opened
     const NoCancel no_cancel;
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     if (--placeholders.users == 0)
         placeholders.remove();
     errno = error;
@@ -79,7 +79,7 @@ Fd Fd::opened_by(const std::function<int()>& open)
 {
     Fd result;
     result.owner_ = std::make_unique<Owner>();
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     const StdioReserved stdio;
     result.owner_->fd = open();
     return result;
@@ -97,7 +97,7 @@ Fd Fd::copy_of(int fd)
 
 Fd::Owner::~Owner()
 {
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     close();
 }
 

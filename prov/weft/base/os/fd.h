@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "base/os/uninherited.h"
+#include "base/os/fork_handler.h"
 
 namespace weft {
 
@@ -43,7 +43,7 @@ private:
         void close();
 
         int fd = -1;
-        Uninherited in_children{[this] { close(); }};
+        ForkHandler in_children{[this] { close(); }};
     };
 
     std::unique_ptr<Owner> owner_;

@@ -40,7 +40,7 @@ Mapping::Mapping(const Fd& file, std::size_t size) : size_(size)
     if (!(seals & F_SEAL_SHRINK) || static_cast<std::size_t>(status.st_size) != size)
         throw Error(EINVAL, "shared memory is not sealed at ", size, " bytes");
 
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     address_ = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     if (address_ == MAP_FAILED)
         throw_errno("map shared memory");

@@ -6,8 +6,8 @@
 
 #include <thread>
 
+#include "base/os/fork_handler.h"
 #include "base/os/no_cancel.h"
-#include "base/os/uninherited.h"
 
 namespace weft {
 namespace {
@@ -26,7 +26,7 @@ bool membarrier([[maybe_unused]] int command)
 }
 
 constinit std::mutex uniting;
-const Uninherited fresh_in_children{[] { new (&uniting) std::mutex; }};
+const ForkHandler fresh_in_children{[] { new (&uniting) std::mutex; }};
 
 } // namespace
 

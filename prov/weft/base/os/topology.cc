@@ -95,7 +95,7 @@ namespace {
 // Loading takes long. Neither has a destructor, since threads may ask while the process exits.
 constinit std::mutex kept_topology_mutex;
 constinit hwloc_topology* kept_topology = nullptr;
-const Uninherited unlocked_in_children{[] { new (&kept_topology_mutex) std::mutex; }};
+const ForkHandler unlocked_in_children{[] { new (&kept_topology_mutex) std::mutex; }};
 
 } // namespace
 

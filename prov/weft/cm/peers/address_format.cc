@@ -3,7 +3,7 @@
 #include <rdma/fi_errno.h>
 
 #include "base/error.h"
-#include "base/newer.h"
+#include "base/fi_compat.h"
 
 #include <algorithm>
 
@@ -21,7 +21,7 @@ std::optional<AddressFormat> AddressFormat::of(const fi_info& info)
             return AddressFormat{AF_UNSPEC};
         [[fallthrough]];
     case FI_SOCKADDR:
-    case newer::sockaddr_ip:
+    case compat::sockaddr_ip:
         return AddressFormat{is_v6 ? AF_INET6 : AF_INET};
     case FI_SOCKADDR_IN:
         return AddressFormat{AF_INET};
@@ -32,7 +32,7 @@ std::optional<AddressFormat> AddressFormat::of(const fi_info& info)
     }
 }
 
-AddressFormat AddressFormat::insist_on(const fi_info& info)
+AddressFormat AddressFormat::require(const fi_info& info)
 {
     if (const auto format = of(info))
         return *format;

@@ -14,7 +14,7 @@ public:
     static std::optional<AddressFormat> of(const fi_info& info);
 
     // The same, but throws.
-    static AddressFormat insist_on(const fi_info& info);
+    static AddressFormat require(const fi_info& info);
 
     std::uint32_t code() const;
     // AF_UNSPEC for weft's own names.

@@ -7,7 +7,7 @@
 #include <atomic>
 
 #include "base/os/mapping.h"
-#include "base/os/named_memory.h"
+#include "cm/peers/named_memory.h"
 #include "wire/name.h"
 
 namespace weft {

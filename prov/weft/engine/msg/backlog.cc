@@ -9,7 +9,7 @@ void Backlog::add(const Envelope& envelope)
     share.bytes += cost;
     share.newest_kind = envelope.flags & message_kinds;
     bytes_ += cost;
-    headroom_.hold(cost);
+    heap_usage_.hold(cost);
 }
 
 void Backlog::remove(const Envelope& envelope, const Completions& queue) noexcept
@@ -21,7 +21,7 @@ void Backlog::remove(const Envelope& envelope, const Completions& queue) noexcep
     peer.backlog.idle_reviews = 0;
     peer.backlog.untaken_reviews = 0;
     bytes_ -= cost;
-    headroom_.release(cost);
+    heap_usage_.release(cost);
     if (held_.empty())
         return;
     try {
@@ -75,7 +75,7 @@ std::uint32_t Backlog::spare_batch()
     const std::size_t room = (limits_.bytes - bytes_) / largest_cost;
     const auto batch = static_cast<std::uint32_t>(std::clamp<std::size_t>(
         (room - std::min(room, promised_)) / 4, limits_.least_batch, SendWindow::largest_batch));
-    return headroom_.allows((promised_ + batch) * largest_cost) ? batch : 0;
+    return heap_usage_.allows((promised_ + batch) * largest_cost) ? batch : 0;
 }
 
 // The sender has begun the last batch that it was given, so the one before is used up.
@@ -111,7 +111,7 @@ void Backlog::review(const Completions& queue, bool is_polling,
 
     // These may be ordinary senders to a slow receiver, so they share one step in each period.
     if (!maybe_needed.empty() && ++reviews_since_slow_ >= slow_period &&
-        headroom_.allows(limits_.overdraft)) {
+        heap_usage_.allows(limits_.overdraft)) {
         reviews_since_slow_ = 0;
         maybe_needed.resize(std::min(maybe_needed.size(),
                                      std::max<std::size_t>(limits_.overdraft / least_share(), 1)));

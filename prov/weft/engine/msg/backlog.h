@@ -9,7 +9,7 @@
 // So a sender of which the waiting application takes nothing is allowed an overdraft.
 #pragma once
 
-#include "base/os/headroom.h"
+#include "base/os/heap_usage.h"
 #include "engine/completions.h"
 #include "engine/ready_list.h"
 
@@ -35,8 +35,8 @@ public:
         likely,   // It waits for that sender.
     };
 
-    Backlog(ReadyList& ready_list, Headroom& headroom, const Limits& limits)
-        : ready_list_(ready_list), headroom_(headroom), limits_(limits)
+    Backlog(ReadyList& ready_list, HeapUsage& heap_usage, const Limits& limits)
+        : ready_list_(ready_list), heap_usage_(heap_usage), limits_(limits)
     {}
 
     static constexpr std::size_t cost_of(std::uint64_t size)
@@ -75,7 +75,7 @@ private:
     void review_entries(const Completions& queue, bool is_polling);
 
     ReadyList& ready_list_;
-    Headroom& headroom_;
+    HeapUsage& heap_usage_;
     Limits limits_;
     std::size_t bytes_ = 0;
     std::size_t promised_ = 0; // messages that senders may still start

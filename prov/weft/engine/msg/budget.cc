@@ -36,7 +36,7 @@ void Budget::grant(Peer& peer)
     std::size_t size = std::min(allowance.window - allowance.remaining, free_above(total_ / 2) / 4);
     if (const std::size_t fair = fair_share(); allowance.remaining <= fair / 2)
         size = std::max(size, std::min(fair - allowance.remaining, free_above(total_ / 4)));
-    if (size < least_grant || !headroom_.allows(granted_ + size))
+    if (size < least_grant || !heap_usage_.allows(granted_ + size))
         return;
     free_ -= size;
     granted_ += size;

@@ -6,15 +6,15 @@
 // short, peers that are not using theirs are asked to return all but a fair share.
 #pragma once
 
-#include "base/os/headroom.h"
+#include "base/os/heap_usage.h"
 #include "engine/ready_list.h"
 
 namespace weft {
 
 class Budget {
 public:
-    Budget(ReadyList& ready_list, Headroom& headroom, std::size_t total)
-        : ready_list_(ready_list), headroom_(headroom), total_(total), free_(total)
+    Budget(ReadyList& ready_list, HeapUsage& heap_usage, std::size_t total)
+        : ready_list_(ready_list), heap_usage_(heap_usage), total_(total), free_(total)
     {}
 
     std::size_t total() const { return total_; }
@@ -24,12 +24,12 @@ public:
     void spend(std::size_t size)
     {
         free_ -= size;
-        headroom_.hold(size);
+        heap_usage_.hold(size);
     }
     void refund(std::size_t size)
     {
         free_ += size;
-        headroom_.release(size);
+        heap_usage_.release(size);
     }
 
     // An eager payload frees the credit that it has used. Throws if the peer had too little.
@@ -52,7 +52,7 @@ private:
     void recall_idle_credit();
 
     ReadyList& ready_list_;
-    Headroom& headroom_;
+    HeapUsage& heap_usage_;
     std::size_t total_;
     std::size_t free_;
     std::size_t granted_ = 0;

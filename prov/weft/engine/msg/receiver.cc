@@ -29,7 +29,7 @@ void Receiver::for_each_message(Visit visit)
 Receiver::Receiver(ReadyList& ready_list, std::size_t unexpected_max, const Backlog::Limits& limits,
                    std::uint64_t seed)
     : own_queue_(seed), overlaid_(seed), ready_list_(ready_list),
-      budget_(ready_list, headroom_, unexpected_max), backlog_(ready_list, headroom_, limits)
+      budget_(ready_list, heap_usage_, unexpected_max), backlog_(ready_list, heap_usage_, limits)
 {}
 
 Receiver::~Receiver()
@@ -244,7 +244,7 @@ void Receiver::on_offer(Peer& peer, const OfferFrame& frame)
         ++peer.open_offers;
         if (is_closed_)
             decline(message);
-        else if (lacked_credit && headroom_.allows(frame.size))
+        else if (lacked_credit && heap_usage_.allows(frame.size))
             try_pull_early(message);
     }
     if (lacked_credit) {
@@ -476,7 +476,7 @@ void Receiver::destroy(Message& message)
     spare_storage_.keep(std::move(message.large), message.envelope.size);
     backlog_.remove(message.envelope, completions());
     messages_.destroy(message);
-    if (headroom_.should_trim()) [[unlikely]]
+    if (heap_usage_.should_trim()) [[unlikely]]
         return_memory();
 }
 

@@ -268,7 +268,7 @@ private:
     Overlay* overlay_ = nullptr;
     Matcher overlaid_;
     ReadyList& ready_list_;
-    Headroom headroom_;
+    HeapUsage heap_usage_;
     Budget budget_;
     Backlog backlog_;
     std::uint64_t missed_peeks_seen_ = 0;

@@ -69,7 +69,7 @@ void Receiver::return_memory() noexcept
             matcher->trim();
     } catch (const std::bad_alloc&) { // It is kept for the next backlog.
     }
-    headroom_.trim();
+    heap_usage_.trim();
 }
 
 } // namespace weft

@@ -12,8 +12,8 @@
 
 #include "base/log.h"
 #include "base/os/fd.h"
+#include "base/os/fork_handler.h"
 #include "base/os/topology.h"
-#include "base/os/uninherited.h"
 #include "link/verbs/handles.h"
 #include "wire/rails.h"
 
@@ -78,7 +78,7 @@ std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_ch
 
 std::vector<Adapter> list_adapters(std::span<const InterfaceRule> rules)
 {
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     const StdioReserved stdio;
     const CallChannel channel{made(rdma_create_event_channel(), "reach librdmacm's device")};
     const std::vector<InterfaceAddress> interfaces = list_interfaces();

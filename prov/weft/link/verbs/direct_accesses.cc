@@ -169,7 +169,7 @@ DirectAccesses::Finding DirectAccesses::examine(const UnderWay& witness)
     const auto granted = grants_.find(witness.key);
     const bool is_current =
         granted != grants_.end() && granted->second.grant.sentinel_value == value;
-    if (lowest < value || highest > value + UnmapWatch::Sentinel::unsure) {
+    if (lowest < value || highest > value + MemoryMonitor::Sentinel::unsure) {
         if (is_current)
             grants_.erase(granted);
         return Finding::fallen;
@@ -178,8 +178,8 @@ DirectAccesses::Finding DirectAccesses::examine(const UnderWay& witness)
         return Finding::unsure;
     if (is_current) {
         Instant& good_until = granted->second.good_until;
-        good_until = std::max(good_until,
-                              witness.rdma_op.sentinel_asked_at() + UnmapWatch::Sentinel::notice);
+        good_until = std::max(good_until, witness.rdma_op.sentinel_asked_at() +
+                                              MemoryMonitor::Sentinel::notice);
     }
     return Finding::intact;
 }

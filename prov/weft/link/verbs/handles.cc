@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "base/os/uninherited.h"
+#include "base/os/fork_handler.h"
 #include "mem/address_space.h"
 
 namespace weft::verbs {
@@ -17,7 +17,7 @@ std::string describe_failure(int error, std::string_view attempt)
 
 void destroy_call_id(rdma_cm_id* id)
 {
-    const auto no_fork = Uninherited::hold_off_forks(); // librdmacm has locks of its own.
+    const auto no_fork = ForkHandler::block_forks(); // librdmacm has locks of its own.
     rdma_destroy_id(id);
 }
 

@@ -169,7 +169,7 @@ void Railway::withdraw(std::uint64_t key, BufferView memory)
 std::unique_ptr<Link> Link::open(std::span<const Adapter> adapters, const Options& options,
                                  Sink& sink, Poller<WatchedSocket>& control, LinkCounters& counters)
 {
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     const StdioReserved stdio;
     return std::make_unique<Railway>(adapters, options, sink, control, counters);
 }

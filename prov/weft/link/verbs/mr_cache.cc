@@ -94,11 +94,11 @@ MrCache::MrCache(const Limits& limits, bool may_pin, LinkCounters& counters)
       counters_(counters)
 {}
 
-UnmapWatch* MrCache::watch()
+MemoryMonitor* MrCache::watch()
 {
     if (may_pin_ && !std::exchange(has_tried_to_watch_, true)) {
         try {
-            watch_ = UnmapWatch::of_this_process();
+            watch_ = MemoryMonitor::of_this_process();
             losses_seen_ = watch_->count();
         } catch (const std::exception& error) {
             log::warn(concat(error.what(), ", so memory is registered for each transfer"));

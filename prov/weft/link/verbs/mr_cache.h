@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "link/verbs/queue_pair_set.h"
-#include "mem/unmap_watch.h"
+#include "mem/memory_monitor.h"
 
 namespace weft::verbs {
 
@@ -65,7 +65,7 @@ public:
                                           std::size_t qps);
 
     // Null if memory cannot be watched, or must not be pinned.
-    UnmapWatch* watch();
+    MemoryMonitor* watch();
     // For memory that is to stay pinned outside the cache. Makes room for it if it can.
     bool has_room_for(std::size_t bytes);
 
@@ -97,7 +97,7 @@ private:
     std::size_t pinned_bytes_ = 0; // once for each rail
     bool has_tried_to_watch_ = false;
     bool has_complained_ = false;
-    std::shared_ptr<UnmapWatch> watch_;
+    std::shared_ptr<MemoryMonitor> watch_;
     std::uint64_t losses_seen_ = 0;
     List<Registration> by_age_; // the least recently used first
     std::map<Key, std::shared_ptr<Registration>> entries_;

@@ -43,7 +43,7 @@ std::shared_ptr<const PinnedRegion> PinnedRegions::try_pin(const SharedRegion& r
 {
     const NoCancel no_cancel;
     const std::size_t qps = qp_set.qps().size();
-    UnmapWatch* watch = mr_cache_.watch();
+    MemoryMonitor* watch = mr_cache_.watch();
     if (!watch)
         return nullptr;
 
@@ -52,7 +52,7 @@ std::shared_ptr<const PinnedRegion> PinnedRegions::try_pin(const SharedRegion& r
         const Extent memory = Extent::of(region.memory);
         // The sentinel, the watch and then the pin, so that no loss falls between them.
         auto pinned = std::make_shared<PinnedRegion>();
-        pinned->sentinel = watch->post_sentinel(memory);
+        pinned->sentinel = watch->make_sentinel(memory);
         if (!pinned->sentinel)
             return nullptr;
         found = regions_.emplace(region.key, nullptr).first;
@@ -90,7 +90,7 @@ std::vector<std::uint64_t> PinnedRegions::fallen_keys() const
 {
     std::vector<std::uint64_t> keys;
     for (const auto& [key, region] : regions_) {
-        if (region && region->sentinel->has_fallen())
+        if (region && region->sentinel->is_invalidated())
             keys.push_back(key);
     }
     return keys;

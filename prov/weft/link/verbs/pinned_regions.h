@@ -8,7 +8,7 @@ namespace weft::verbs {
 
 struct PinnedRegion {
     std::optional<Registration> memory;
-    std::unique_ptr<UnmapWatch::Sentinel> sentinel; // falls first, which spares peers a refusal
+    std::unique_ptr<MemoryMonitor::Sentinel> sentinel; // falls first, which spares peers a refusal
 };
 
 class PinnedRegions {

@@ -107,7 +107,7 @@ private:
     bool is_lost_ = false;
     bool is_armed_ = false;
     bool reports_last_receive_ = false;
-    std::optional<Uninherited> in_children_;
+    std::optional<ForkHandler> in_children_;
 };
 
 } // namespace weft::verbs

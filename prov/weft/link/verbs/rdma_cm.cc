@@ -126,7 +126,7 @@ std::array<Rail*, most_rails> RdmaCm::pair_with(const Rails& theirs) const
 
 void RdmaCm::call(QueuePairSet& qp_set, const RailTokens& tokens, const Rails& theirs)
 {
-    const auto no_fork = Uninherited::hold_off_forks(); // librdmacm has locks of its own.
+    const auto no_fork = ForkHandler::block_forks(); // librdmacm has locks of its own.
     const StdioReserved stdio;
     setups_[&qp_set] = {tokens, true};
     const std::array<Rail*, most_rails> pairs = pair_with(theirs);
@@ -165,7 +165,7 @@ void RdmaCm::dial(QueuePair& qp, const SocketAddress& address) const
 
 void RdmaCm::take_events()
 {
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     const StdioReserved stdio;
     for (rdma_cm_event* raw = nullptr; rdma_get_cm_event(channel_.get(), &raw) == 0;) {
         const rdma_conn_param& terms = raw->param.conn;

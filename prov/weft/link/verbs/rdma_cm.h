@@ -62,7 +62,7 @@ private:
     std::array<std::optional<RailTokens::Token>, 64> expired_{};
     std::size_t expired_count_ = 0;
     std::optional<WatchedSocket> events_;
-    Uninherited in_children_{[this] { close(std::exchange(channel_->fd, -1)); }};
+    ForkHandler in_children_{[this] { close(std::exchange(channel_->fd, -1)); }};
 };
 
 } // namespace weft::verbs

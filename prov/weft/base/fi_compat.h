@@ -1,4 +1,4 @@
-// What libfabric has added to hints since 1.17, whose headers the plugin may be built with.
+// What differs between the headers of libfabric 1.17 and 2. The plugin can be built with either.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -6,9 +6,16 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace weft::newer {
+namespace weft::compat {
 
-inline constexpr std::uint32_t sockaddr_ip = 17; // FI_SOCKADDR_IP
+// Programs still pass these, but the headers of libfabric 2 drop them or warn of them.
+inline constexpr int mr_basic = 1 << 0;                         // FI_MR_BASIC
+inline constexpr int mr_scalable = 1 << 1;                      // FI_MR_SCALABLE
+inline constexpr std::uint64_t order_strict = 0x1ff;            // FI_ORDER_STRICT
+inline constexpr std::uint64_t reg_mr = std::uint64_t{1} << 59; // FI_REG_MR
+inline constexpr std::uint32_t prov_specific = 1U << 31;        // FI_PROV_SPECIFIC
+
+inline constexpr std::uint32_t sockaddr_ip = 17; // FI_SOCKADDR_IP, which 1.17 lacks
 
 // A member of fi_domain_attr after tclass. fi_getinfo's hints and replies have the size of the
 // running libfabric, whatever the program was built with. Other attributes may be shorter.
@@ -50,4 +57,4 @@ static_assert(max_ep_auth_key.at() == offsetof(fi_domain_attr, max_ep_auth_key))
 static_assert(max_group_id.at() == offsetof(fi_domain_attr, max_group_id));
 #endif
 
-} // namespace weft::newer
+} // namespace weft::compat

@@ -1,4 +1,4 @@
-#include "base/os/uninherited.h"
+#include "base/os/fork_handler.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@ namespace {
 // Never destroyed: endpoints may be closed after the static destructors have run.
 struct Registry {
     ForkMutex mutex;
-    List<Uninherited> members;
+    List<ForkHandler> members;
     std::atomic<pid_t> forking{0}; // the parent, while a fork holds the mutex
 };
 static_assert(std::is_trivially_destructible_v<Registry>);
@@ -40,42 +40,42 @@ void ForkMutex::unlock()
     mutex_.unlock();
 }
 
-Uninherited::Uninherited(std::function<void()> disown) : ListHook{}, disown_(std::move(disown))
+ForkHandler::ForkHandler(std::function<void()> disown) : ListHook{}, disown_(std::move(disown))
 {
-    const auto no_fork = hold_off_forks();
+    const auto no_fork = block_forks();
     registry.members.push_back(*this);
 }
 
-Uninherited::~Uninherited()
+ForkHandler::~ForkHandler()
 {
-    const auto no_fork = hold_off_forks();
+    const auto no_fork = block_forks();
     registry.members.remove(*this);
 }
 
-std::unique_lock<ForkMutex> Uninherited::hold_off_forks()
+std::unique_lock<ForkMutex> ForkHandler::block_forks()
 {
     catch_up_with_fork(); // or what the caller makes would be disowned with the rest
     return std::unique_lock{registry.mutex};
 }
 
 // It takes no lock before it knows, since a fork that runs no handlers may leave that held.
-void Uninherited::catch_up_with_fork()
+void ForkHandler::catch_up_with_fork()
 {
     const pid_t parent = registry.forking;
     if (parent != 0 && parent != getpid() && registry.mutex.is_held_by_this_thread())
         disown_all();
 }
 
-void Uninherited::disown_all()
+void ForkHandler::disown_all()
 {
-    registry.members.for_each([](const Uninherited& member) { member.disown_(); });
+    registry.members.for_each([](const ForkHandler& member) { member.disown_(); });
     end_fork();
 }
 
-void Uninherited::watch_for_forks()
+void ForkHandler::install()
 {
     const auto prepare = [] {
-        const auto no_other_fork = hold_off_forks();
+        const auto no_other_fork = block_forks();
         if (registry.forking.exchange(getpid()) == 0)
             registry.mutex.lock();
     };

@@ -7,7 +7,7 @@
 
 namespace weft {
 
-class Headroom {
+class HeapUsage {
 public:
     void hold(std::size_t size)
     {

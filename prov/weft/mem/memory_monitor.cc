@@ -1,4 +1,4 @@
-#include "mem/unmap_watch.h"
+#include "mem/memory_monitor.h"
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
@@ -25,11 +25,11 @@ constexpr std::size_t most_known = 64;
 constexpr unsigned refusals_before_looking_again = 256;
 
 // These need forks held off. Never destroyed: an endpoint may outlive the static destructors.
-std::weak_ptr<UnmapWatch>* current_watch = nullptr;
+std::weak_ptr<MemoryMonitor>* current_watch = nullptr;
 bool is_parents_watch = false;
-const Uninherited no_watch_in_children{[] { is_parents_watch = true; }};
+const ForkHandler no_watch_in_children{[] { is_parents_watch = true; }};
 
-std::shared_ptr<UnmapWatch> running_watch()
+std::shared_ptr<MemoryMonitor> running_watch()
 {
     return current_watch && !is_parents_watch ? current_watch->lock() : nullptr;
 }
@@ -52,33 +52,33 @@ Fd open_userfaultfd()
 // A sleep would take several times as long.
 void let_notice_pass()
 {
-    for (const Instant end = Clock::now() + UnmapWatch::Sentinel::notice; Clock::now() < end;) {
+    for (const Instant end = Clock::now() + MemoryMonitor::Sentinel::notice; Clock::now() < end;) {
     }
 }
 
 } // namespace
 
-std::shared_ptr<UnmapWatch> UnmapWatch::of_this_process()
+std::shared_ptr<MemoryMonitor> MemoryMonitor::of_this_process()
 {
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     if (!current_watch)
-        current_watch = new std::weak_ptr<UnmapWatch>;
-    std::shared_ptr<UnmapWatch> watch = running_watch();
+        current_watch = new std::weak_ptr<MemoryMonitor>;
+    std::shared_ptr<MemoryMonitor> watch = running_watch();
     if (!watch)
-        *current_watch = watch = std::make_shared<UnmapWatch>();
+        *current_watch = watch = std::make_shared<MemoryMonitor>();
     is_parents_watch = false;
     return watch;
 }
 
-void UnmapWatch::stop_all()
+void MemoryMonitor::stop_all()
 {
-    const auto no_fork = Uninherited::hold_off_forks();
-    if (const std::shared_ptr<UnmapWatch> watch = running_watch())
+    const auto no_fork = ForkHandler::block_forks();
+    if (const std::shared_ptr<MemoryMonitor> watch = running_watch())
         watch->stop();
     delete std::exchange(current_watch, nullptr);
 }
 
-UnmapWatch::UnmapWatch()
+MemoryMonitor::MemoryMonitor()
     : events_(open_userfaultfd()),
       bell_(Fd::opened_to("create an event", [] { return eventfd(0, EFD_CLOEXEC); })),
       words_(Mapping::for_devices(most_sentinels * sizeof(std::uint64_t)))
@@ -95,10 +95,10 @@ UnmapWatch::UnmapWatch()
     }
 }
 
-void UnmapWatch::stop()
+void MemoryMonitor::stop()
 {
     // First, since a thread that forks may be waiting for one that waits for ours.
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     if (!thread_.joinable())
         return;
     if (getpid() != process_) { // a child whose fork ran no handlers
@@ -120,7 +120,7 @@ void UnmapWatch::stop()
 }
 
 // Closing would do, but for a child whose fork ran no handlers, and which has the descriptor too.
-void UnmapWatch::stop_watching_known()
+void MemoryMonitor::stop_watching_known()
 {
     const auto stop_watching = [&](Extent extent) {
         uffdio_range range{extent.start, extent.size()};
@@ -143,7 +143,7 @@ void UnmapWatch::stop_watching_known()
 
 // ---- The thread
 
-void UnmapWatch::run() noexcept
+void MemoryMonitor::run() noexcept
 {
     pthread_setname_np(pthread_self(), "weft-unmap");
     for (;;) {
@@ -157,7 +157,7 @@ void UnmapWatch::run() noexcept
 }
 
 template <class Visit>
-void UnmapWatch::for_each_sentinel(Visit visit)
+void MemoryMonitor::for_each_sentinel(Visit visit)
 {
     for (std::size_t slot = 0, left = sentinel_count_; left > 0; ++slot) {
         if (guarded_[slot].size() > 0) {
@@ -168,7 +168,7 @@ void UnmapWatch::for_each_sentinel(Visit visit)
 }
 
 // Reading an event releases its thread, before we can know what it is about.
-void UnmapWatch::take_events()
+void MemoryMonitor::take_events()
 {
     for_each_sentinel([](auto& word, Extent) { word |= Sentinel::unsure; });
     if (sentinel_count_ > 0)
@@ -186,7 +186,7 @@ void UnmapWatch::take_events()
     for_each_sentinel([](auto& word, Extent) { word &= ~Sentinel::unsure; });
 }
 
-void UnmapWatch::record(const Loss& loss)
+void MemoryMonitor::record(const Loss& loss)
 {
     for_each_sentinel([&](auto& word, Extent guarded) {
         if (guarded.overlaps(loss.extent))
@@ -199,20 +199,20 @@ void UnmapWatch::record(const Loss& loss)
 // ---- Its users
 
 // No page is ever write-protected, so in this mode no access ever faults.
-bool UnmapWatch::start_watching(Extent extent) const
+bool MemoryMonitor::start_watching(Extent extent) const
 {
     uffdio_register request{{extent.start, extent.size()}, UFFDIO_REGISTER_MODE_WP, 0};
     return ioctl(events_.get(), UFFDIO_REGISTER, &request) == 0;
 }
 
-void UnmapWatch::forget_changed()
+void MemoryMonitor::forget_changed()
 {
     for (const Extent loss : losses_since(known_at_))
         std::erase_if(known_, [&](const Known& known) { return known.extent.overlaps(loss); });
 }
 
 // Whole mappings are watched: watching a part would split one, and mremap would then fail on it.
-bool UnmapWatch::watch(Extent memory)
+bool MemoryMonitor::watch(Extent memory)
 {
     if (!settle())
         return false;
@@ -244,7 +244,7 @@ bool UnmapWatch::watch(Extent memory)
     return is_watched;
 }
 
-bool UnmapWatch::confirm(Extent memory)
+bool MemoryMonitor::confirm(Extent memory)
 {
     const std::uintptr_t first_page = memory.start / probe_.size();
     if (is_watched(first_page, (memory.end - 1) / probe_.size() + 1 - first_page))
@@ -256,7 +256,7 @@ bool UnmapWatch::confirm(Extent memory)
 
 // Asks to fill pages that are there already. How that fails tells whether one watched mapping holds
 // them all, and costs no walk through them.
-bool UnmapWatch::is_watched(std::uintptr_t first_page, std::size_t pages) const
+bool MemoryMonitor::is_watched(std::uintptr_t first_page, std::size_t pages) const
 {
     uffdio_zeropage request{
         {first_page * probe_.size(), pages * probe_.size()}, UFFDIO_ZEROPAGE_MODE_DONTWAKE, 0};
@@ -272,7 +272,7 @@ bool UnmapWatch::is_watched(std::uintptr_t first_page, std::size_t pages) const
 
 // Between a munmap and its event, a second thread can map the address again and use it. During that
 // time this request, which changes nothing, fails with EAGAIN.
-bool UnmapWatch::settle() const
+bool MemoryMonitor::settle() const
 {
     uffdio_writeprotect request{
         {reinterpret_cast<std::uintptr_t>(probe_.as<void>()), probe_.size()},
@@ -288,7 +288,7 @@ bool UnmapWatch::settle() const
     return true;
 }
 
-std::vector<Extent> UnmapWatch::losses_since(std::uint64_t& count)
+std::vector<Extent> MemoryMonitor::losses_since(std::uint64_t& count)
 {
     std::vector<Extent> losses;
     for (;;) {
@@ -311,12 +311,12 @@ std::vector<Extent> UnmapWatch::losses_since(std::uint64_t& count)
 
 // ---- Sentinels
 
-std::atomic<std::uint64_t>& UnmapWatch::word(std::size_t slot) const
+std::atomic<std::uint64_t>& MemoryMonitor::word(std::size_t slot) const
 {
     return words_.as<std::atomic<std::uint64_t>>()[slot];
 }
 
-std::unique_ptr<UnmapWatch::Sentinel> UnmapWatch::post_sentinel(Extent memory)
+std::unique_ptr<MemoryMonitor::Sentinel> MemoryMonitor::make_sentinel(Extent memory)
 {
     if (!settle())
         return nullptr;
@@ -339,7 +339,7 @@ std::unique_ptr<UnmapWatch::Sentinel> UnmapWatch::post_sentinel(Extent memory)
     return std::make_unique<Sentinel>(*this, slot, value);
 }
 
-UnmapWatch::Sentinel::~Sentinel()
+MemoryMonitor::Sentinel::~Sentinel()
 {
     const std::lock_guard lock{watch_.mutex_};
     watch_.word(slot_) = 0;
@@ -348,7 +348,7 @@ UnmapWatch::Sentinel::~Sentinel()
     --watch_.sentinel_count_;
 }
 
-bool UnmapWatch::Sentinel::has_fallen() const
+bool MemoryMonitor::Sentinel::is_invalidated() const
 {
     const std::lock_guard lock{watch_.mutex_};
     return watch_.word(slot_) != value_;

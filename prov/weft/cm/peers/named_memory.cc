@@ -1,4 +1,4 @@
-#include "base/os/named_memory.h"
+#include "cm/peers/named_memory.h"
 
 #include <poll.h>
 
@@ -42,7 +42,7 @@ NamedMemory::NamedMemory(std::string_view name, const std::function<Fd()>& make,
         backoff.pause();
     }
     thread_.emplace(
-        "weft-table", [this](const std::stop_token&) { answer(); }, [this] { stopping_.ring(); });
+        "weft-table", [this](const std::stop_token&) { answer(); }, [this] { stopping_.signal(); });
 }
 
 NamedMemory::Search NamedMemory::ask_holders(std::string_view name, Instant deadline)

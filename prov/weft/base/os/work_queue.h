@@ -10,9 +10,9 @@
 namespace weft {
 
 // What has not been begun when it is destroyed is dropped.
-class Errands {
+class WorkQueue {
 public:
-    explicit Errands(const char* name)
+    explicit WorkQueue(const char* name)
         : thread_(
               name, [this](const std::stop_token& stop) { run_next(stop); }, [this] { add([] {}); })
     {}

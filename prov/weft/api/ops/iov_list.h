@@ -8,7 +8,7 @@
 
 namespace weft {
 
-struct Pieces {
+struct IovList {
     const iovec* first;
     std::size_t count;
 
@@ -28,9 +28,9 @@ struct Pieces {
 };
 
 // For the length of the full expression that it is made in.
-struct OnePiece {
-    OnePiece(const void* buffer, std::size_t size) : piece{const_cast<void*>(buffer), size} {}
-    operator Pieces() const { return {&piece, 1}; }
+struct SingleIov {
+    SingleIov(const void* buffer, std::size_t size) : piece{const_cast<void*>(buffer), size} {}
+    operator IovList() const { return {&piece, 1}; }
 
     iovec piece;
 };

@@ -1,4 +1,4 @@
-#include "api/parameters.h"
+#include "base/parameters.h"
 
 #include <dlfcn.h>
 #include <rdma/providers/fi_prov.h>
@@ -9,7 +9,7 @@
 #include "base/configuration.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/os/uninherited.h"
+#include "base/os/fork_handler.h"
 
 namespace weft {
 namespace {
@@ -51,7 +51,7 @@ void define_parameters(fi_provider& provider)
 const Parameters& Parameters::of_files()
 {
     static const Parameters* files = nullptr; // never destroyed, for calls during exit
-    const auto no_fork = Uninherited::hold_off_forks();
+    const auto no_fork = ForkHandler::block_forks();
     if (!files)
         files = new Parameters{configuration_files()};
     return *files;

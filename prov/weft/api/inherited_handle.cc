@@ -1,4 +1,4 @@
-#include "api/stale.h"
+#include "api/inherited_handle.h"
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
@@ -38,7 +38,7 @@ void refuse_all(Ops*& table)
 }
 
 constinit fi_ops stale_ops{.size = sizeof(fi_ops),
-                           .close = Refusal<0>{},
+                           .close = ErrorStub<0>{},
                            .bind = StaleCall{},
                            .control = StaleCall{},
                            .ops_open = StaleCall{},
@@ -53,78 +53,78 @@ void replace(struct fid& fid, auto*&... tables)
 
 } // namespace
 
-void make_stale(BareHandle& handle)
+void invalidate(BareHandle& handle)
 {
     replace(handle.fid);
 }
 
-void make_stale(fid_fabric& fabric)
+void invalidate(fid_fabric& fabric)
 {
     replace(fabric.fid, fabric.ops);
 }
 
-void make_stale(fid_domain& domain)
+void invalidate(fid_domain& domain)
 {
     replace(domain.fid, domain.ops, domain.mr);
 }
 
-void make_stale(fid_ep& endpoint)
+void invalidate(fid_ep& endpoint)
 {
     replace(endpoint.fid, endpoint.ops, endpoint.cm, endpoint.msg, endpoint.rma, endpoint.tagged,
             endpoint.atomic, endpoint.collective);
 }
 
-void make_stale(fid_pep& endpoint)
+void invalidate(fid_pep& endpoint)
 {
     replace(endpoint.fid, endpoint.ops, endpoint.cm);
 }
 
-void make_stale(fid_stx& context)
+void invalidate(fid_stx& context)
 {
     replace(context.fid, context.ops);
 }
 
-void make_stale(fid_av& vector)
+void invalidate(fid_av& vector)
 {
     replace(vector.fid, vector.ops);
 }
 
-void make_stale(fid_cq& queue)
+void invalidate(fid_cq& queue)
 {
     replace(queue.fid, queue.ops);
 }
 
-void make_stale(fid_eq& queue)
+void invalidate(fid_eq& queue)
 {
     replace(queue.fid, queue.ops);
 }
 
-void make_stale(fid_cntr& counter)
+void invalidate(fid_cntr& counter)
 {
     replace(counter.fid, counter.ops);
 }
 
-void make_stale(fid_mr& region)
+void invalidate(fid_mr& region)
 {
     replace(region.fid);
 }
 
-void make_stale(fid_av_set& set)
+void invalidate(fid_av_set& set)
 {
     replace(set.fid, set.ops);
 }
 
-void make_stale(fid_mc& group)
+void invalidate(fid_mc& group)
 {
     replace(group.fid);
 }
 
-void make_stale(fid_weft_layout& layout)
+void invalidate(fid_weft_layout& layout)
 {
     replace(layout.fid);
 }
 
-bool is_stale(const struct fid& fid)
+bool is_inherited(const struct fid& fid)
 {
     return fid.ops == &stale_ops;
 }

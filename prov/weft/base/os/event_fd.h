@@ -1,4 +1,4 @@
-// A descriptor that any thread can make readable.
+// An eventfd, which any thread can make readable.
 #pragma once
 
 #include <sys/eventfd.h>
@@ -9,21 +9,21 @@
 
 namespace weft {
 
-class Bell {
+class EventFd {
 public:
     int fd() const { return event_.get(); }
 
     // Raw, since the data path must reach no cancellation point.
-    void ring() const noexcept
+    void signal() const noexcept
     {
         const eventfd_t one = 1;
         syscall(SYS_write, fd(), &one, sizeof one);
     }
 
-    void silence() const
+    void clear() const
     {
-        eventfd_t rings = 0;
-        eventfd_read(fd(), &rings);
+        eventfd_t count = 0;
+        eventfd_read(fd(), &count);
     }
 
 private:

@@ -23,21 +23,21 @@ private:
 };
 
 // In the child of each fork during its life, it calls `disown`, which must be async-signal-safe.
-class Uninherited : public ListHook<> {
+class ForkHandler : public ListHook<> {
 public:
-    explicit Uninherited(std::function<void()> disown);
-    ~Uninherited();
-    Uninherited(const Uninherited&) = delete;
-    Uninherited& operator=(const Uninherited&) = delete;
+    explicit ForkHandler(std::function<void()> disown);
+    ~ForkHandler();
+    ForkHandler(const ForkHandler&) = delete;
+    ForkHandler& operator=(const ForkHandler&) = delete;
 
     // No thread forks while this lives.
-    [[nodiscard]] static std::unique_lock<ForkMutex> hold_off_forks();
+    [[nodiscard]] static std::unique_lock<ForkMutex> block_forks();
 
     // For a child whose earlier fork handler has called weft: does now what weft's own would do.
     static void catch_up_with_fork();
 
     // Registers the fork handlers, which the C library drops when the plugin is unloaded.
-    static void watch_for_forks();
+    static void install();
 
 private:
     static void disown_all();

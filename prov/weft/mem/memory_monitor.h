@@ -15,7 +15,7 @@
 
 namespace weft {
 
-class UnmapWatch {
+class MemoryMonitor {
 public:
     // A word that tells whether some memory still has its pages, even to a peer that reads it while
     // this process does nothing. It changes before the call that unmaps returns, and as it ends.
@@ -27,7 +27,7 @@ public:
         // value can therefore rely on it for so long. This is part of the wire protocol.
         static constexpr std::chrono::microseconds notice{20};
 
-        Sentinel(UnmapWatch& watch, std::size_t slot, std::uint64_t value)
+        Sentinel(MemoryMonitor& watch, std::size_t slot, std::uint64_t value)
             : watch_(watch), slot_(slot), value_(value)
         {}
         ~Sentinel();
@@ -36,23 +36,23 @@ public:
 
         std::size_t offset() const { return slot_ * sizeof(std::uint64_t); } // in sentinels()
         std::uint64_t value() const { return value_; }                       // while all is well
-        bool has_fallen() const;
+        bool is_invalidated() const;
 
     private:
-        UnmapWatch& watch_;
+        MemoryMonitor& watch_;
         std::size_t slot_;
         std::uint64_t value_;
     };
 
     // Throws if the kernel will not tell.
-    static std::shared_ptr<UnmapWatch> of_this_process();
+    static std::shared_ptr<MemoryMonitor> of_this_process();
     // For unloading the plugin. From then on, all memory counts as lost.
     static void stop_all();
 
-    UnmapWatch();
-    ~UnmapWatch() { stop(); }
-    UnmapWatch(const UnmapWatch&) = delete;
-    UnmapWatch& operator=(const UnmapWatch&) = delete;
+    MemoryMonitor();
+    ~MemoryMonitor() { stop(); }
+    MemoryMonitor(const MemoryMonitor&) = delete;
+    MemoryMonitor& operator=(const MemoryMonitor&) = delete;
 
     // Returns whether every later loss within `memory` will be reported.
     bool watch(Extent memory);
@@ -69,7 +69,7 @@ public:
     std::vector<Extent> losses_since(std::uint64_t& count);
 
     // Null if all are in use, or if the memory may be losing pages right now.
-    std::unique_ptr<Sentinel> post_sentinel(Extent memory);
+    std::unique_ptr<Sentinel> make_sentinel(Extent memory);
     Bytes sentinels() const { return {words_.as<std::byte>(), words_.size()}; }
 
 private:

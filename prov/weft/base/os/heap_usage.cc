@@ -1,11 +1,11 @@
-#include "base/os/headroom.h"
+#include "base/os/heap_usage.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
 
 namespace weft {
 
-bool Headroom::check(std::size_t promised)
+bool HeapUsage::check(std::size_t promised)
 {
     // For what arrives until the next check, what is under way already, and the application.
     constexpr std::size_t margin = 8_MiB;
@@ -18,7 +18,7 @@ bool Headroom::check(std::size_t promised)
     return true;
 }
 
-void Headroom::trim()
+void HeapUsage::trim()
 {
     malloc_trim(0); // free() gives back only the top of the heap.
     trim_below_ = (held_ + trim_ratio - 1) / trim_ratio;

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "base/os/background_thread.h"
-#include "base/os/bell.h"
 #include "base/os/clock.h"
+#include "base/os/event_fd.h"
 
 namespace weft {
 
@@ -25,7 +25,7 @@ private:
 
     Fd file_;
     Fd listener_;
-    Bell stopping_;
+    EventFd stopping_;
     std::optional<BackgroundThread> thread_;
 };
 
