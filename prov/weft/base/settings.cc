@@ -163,26 +163,25 @@ void parse_unexpected_max(std::string_view value, Settings& settings)
 
 // util/scripts/manual.sh puts the help into fi_weft(7), as Markdown.
 constexpr std::array table{
-    Setting{"LINKS", "shm,verbs,tcp", "The links allowed, best first", parse_links},
-    Setting{
-        "IFACE", "",
-        "Interfaces or CIDR blocks to use, for TCP and for RDMA, such as `ib0,10.1.0.0/16`. A `^` "
-        "excludes all that follow it: `^docker0,tun0`. If empty, all that are up",
-        parse_interfaces},
-    Setting{"PORTS", "any", "A TCP or UDP port or range to listen on, such as `50000-50100`",
+    Setting{"LINKS", "shm,verbs,tcp", "The links that weft may use, in order of preference",
+            parse_links},
+    Setting{"IFACE", "",
+            "The interfaces or CIDR blocks to use for TCP and RDMA, such as `ib0,10.1.0.0/16`, or "
+            "to avoid, such as `^docker0,tun0`",
+            parse_interfaces},
+    Setting{"PORTS", "any",
+            "The TCP or UDP port, or range of ports, to listen on, such as `50000-50100`",
             parse_ports},
     Setting{"KEY", "",
-            "A secret of up to 1,024 bytes that peers must share, or `file:` and the path of a "
-            "file that holds it. An `auth_key` takes its place",
+            "A secret of up to 1,024 bytes that peers must share, or `file:PATH` to read it from a "
+            "file",
             parse_key, true},
     Setting{"TIMEOUT", "30",
-            "Seconds that a peer's host may stay unreachable, or a close wait. Takes `ms`, `s`, "
-            "`min` and `h`",
+            "How many seconds weft waits for an unreachable peer or a stalled close, or a time "
+            "such as `500ms` or `2min`",
             parse_timeout},
     Setting{"UNEXPECTED_MAX", "64M",
-            "Bytes of unmatched payload that an endpoint holds before senders wait. Headers and "
-            "payloads up to `inject_size` get as much again, and at least 8 MiB. Takes `k`, `M` "
-            "and `G`, as powers of 1024, with or without `B` or `iB`",
+            "How many bytes of unexpected messages an endpoint buffers before senders have to wait",
             parse_unexpected_max},
 };
 
