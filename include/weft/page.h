@@ -1,6 +1,11 @@
 // The page in which an endpoint shows its counters to other processes. weft_stat(1) describes it.
 //
-// It is a memfd, so only those who may look into the process can open it, and it goes with that.
+// A process keeps its pages in sparse memfds, one page in each slot of `slot_size` bytes. Only
+// those who may inspect the process can open the files, and they disappear with it.
+//
+// A slot is cleared and reused after its endpoint has closed. To prevent that, a reader first takes
+// a read lock on the slot with fcntl(F_OFD_SETLK), and then checks that `version` is not 0. The
+// lock never makes the process wait, and the page keeps its final counts for as long as it is held.
 #pragma once
 
 #include <array>
@@ -11,10 +16,10 @@
 namespace weft::page {
 
 inline constexpr const char* file_name = "weft-counters";
-inline constexpr std::uint32_t current_version = 2;
+inline constexpr std::uint32_t current_version = 3;
 inline constexpr std::array<char, 4> magic{'w', 'e', 'f', 't'};
 
-inline constexpr std::size_t most_links = 5;
+inline constexpr std::size_t most_links = 8;
 inline constexpr std::size_t most_counters = 32;
 inline constexpr std::size_t most_rows = 4096;
 inline constexpr std::size_t most_listed = 768;
@@ -79,7 +84,7 @@ struct Waiting {
 
 struct Header {
     std::array<char, 4> magic;
-    std::uint32_t version; // 0 until the rest is there
+    std::uint32_t version; // 0 until the rest is there, and once the endpoint has closed
     std::uint32_t link_count;
     std::uint32_t counter_count;
     std::uint64_t endpoint_id;
@@ -94,6 +99,7 @@ struct Header {
     // 0 if nobody would answer. A listener has no queues, and a scalable endpoint leaves them to
     // its contexts, which have pages of their own.
     std::uint32_t has_queues;
+    std::uint64_t serial; // Counts the pages that the process has opened, this one included.
 
     // A link's total is the sum of this and of the rows on that link.
     alignas(64) std::array<Counters, most_links> links;
@@ -113,5 +119,9 @@ struct Page {
     std::array<Row, most_rows> rows;
     Queues queues;
 };
+
+// A multiple of 64 KiB, so that a slot can be mapped whatever the processor's page size.
+inline constexpr std::size_t slot_size = (sizeof(Page) + 0xffff) & ~std::size_t{0xffff};
+inline constexpr std::size_t most_slots = 256; // in one file
 
 } // namespace weft::page

@@ -7,6 +7,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/chain_index.h \
 	prov/weft/base/configuration.cc prov/weft/base/configuration.h \
 	prov/weft/base/counters.h \
+	prov/weft/base/counters_page.cc prov/weft/base/counters_page.h \
 	prov/weft/base/error.h \
 	prov/weft/base/fi_compat.h \
 	prov/weft/base/id_table.h \

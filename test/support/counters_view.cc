@@ -3,9 +3,11 @@
 #include "check.h"
 #include "process.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 
@@ -17,24 +19,27 @@ std::mutex one_opening_at_a_time;
 using Tally = std::array<std::atomic<std::uint64_t>, link_names.size()>;
 Tally* tally = nullptr; // Shared with child processes.
 
-// Known by inode, since another thread may close a page meanwhile and free its descriptor's number.
-struct PageFile {
-    int fd;
-    ino_t inode;
-
-    bool operator==(const PageFile& other) const { return inode == other.inode; }
-};
-
-std::vector<PageFile> page_files()
+// Calls `visit` with a file, the offset of a slot in it, and the header of the page that is there.
+void for_each_open_page(const std::function<void(int, off_t, const page::Header&)>& visit)
 {
+    constexpr off_t slot_size = page::slot_size;
     const std::string name = std::string{"/memfd:"} + page::file_name;
-    std::vector<PageFile> files;
     for (const int fd : open_descriptors(name)) {
-        struct stat status {};
-        if (stat(path_of(fd).c_str(), &status) == 0 && target_of(fd).starts_with(name))
-            files.push_back({fd, status.st_ino});
+        // Another thread may close the file meanwhile, and free its descriptor's number.
+        const int opened = open(path_of(fd).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        if (opened < 0)
+            continue;
+        const Descriptor file{opened};
+        if (!target_of(file.get()).starts_with(name))
+            continue;
+        for (off_t at = 0; (at = lseek(file.get(), at, SEEK_DATA)) >= 0; at += slot_size) {
+            at -= at % slot_size;
+            page::Header header{};
+            if (pread(file.get(), &header, offsetof(page::Header, links), at) > 0 &&
+                header.version != 0)
+                visit(file.get(), at, header);
+        }
     }
-    return files;
 }
 
 } // namespace
@@ -42,16 +47,21 @@ std::vector<PageFile> page_files()
 CountersView::CountersView(const std::function<void()>& open_endpoint)
 {
     const std::scoped_lock lock{one_opening_at_a_time};
-    const std::vector<PageFile> before = page_files();
+    std::uint64_t newest = 0;
+    for_each_open_page(
+        [&](int, off_t, const page::Header& header) { newest = std::max(newest, header.serial); });
     open_endpoint();
-    std::vector<PageFile> added = page_files();
-    for (const PageFile& old : before)
-        std::erase(added, old);
-    for (const PageFile& file : added) {
-        void* mapping = mmap(nullptr, sizeof(page::Page), PROT_READ, MAP_SHARED, file.fd, 0);
+    for_each_open_page([&](int file, off_t slot, const page::Header& header) {
+        if (header.serial <= newest)
+            return;
+        // The mapping keeps the file open, and with it the lock.
+        const struct flock keep = {F_RDLCK, SEEK_SET, slot, page::slot_size, 0};
+        CHECK_EQ(fcntl(file, F_OFD_SETLK, &keep), 0);
+        void* mapping = mmap(nullptr, sizeof(page::Page), PROT_READ, MAP_SHARED, file, slot);
         CHECK_NE(mapping, MAP_FAILED);
         pages_.push_back(static_cast<const page::Page*>(mapping));
-    }
+    });
+    std::ranges::sort(pages_, {}, [](const page::Page* mapped) { return mapped->header.serial; });
 }
 
 CountersView::~CountersView()

@@ -8,7 +8,7 @@
 
 namespace weft::test {
 
-// The mapping outlives the endpoint, so it also shows what happened during fi_close.
+// It locks the pages against reuse, so it also shows what happened during fi_close.
 class CountersView {
 public:
     // Maps the pages that appear in this process while open_endpoint runs, and adds them up. A

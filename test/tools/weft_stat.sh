@@ -69,3 +69,14 @@ cd ..
 wait
 says '\[#+\.*\] [0-9]+%, [0-9]+ s left: bandwidth'
 [[ -z $(find home /dev/shm watcher -mindepth 1 ! -name out ! -name log) ]] || die "files are left behind"
+
+heading "More endpoints in one process than one counters file holds"
+weft_bench --tests silent --silent 300 --rounds 10000 --turn 20ms --timeout 120s weft >/dev/null &
+shows_all_endpoints() {
+    weft_stat --json --interval 1ms | jq -e '[.endpoints[] | select(any(.links[]; .counters.messages_sent > 0))]
+        | group_by(.pid) | any(map(.id) | unique | length > 300)'
+}
+eventually shows_all_endpoints
+exits 0 weft_stat --waiting --json
+json_shows '.endpoints | length > 300 and all(.waiting != null)'
+kill $!

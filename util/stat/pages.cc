@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <list>
 #include <map>
+#include <memory>
 #include <set>
 #include <thread>
 
@@ -20,8 +21,8 @@ namespace {
 using namespace std::chrono_literals;
 namespace files = std::filesystem;
 
-// An endpoint's thread looks up about every 128 ms.
-constexpr auto patience_for_queues = 1500ms;
+// An endpoint's thread checks for a request about every 128 ms.
+constexpr auto queues_timeout = 1500ms;
 
 std::optional<long> whole_number_in(std::string_view text)
 {
@@ -60,38 +61,65 @@ std::string own_link(int fd)
     return "/proc/self/fd/" + std::to_string(fd);
 }
 
-bool is_page(const files::path& link, std::error_code& error)
+bool is_counters_file(const files::path& link, std::error_code& error)
 {
     return files::read_symlink(link, error) ==
            std::string("/memfd:") + page::file_name + " (deleted)";
 }
 
-// Any process can make a file of that name and fill it as it likes, so this copies and checks.
-class PageFile {
+// While this is open, the process clears none of the pages in it.
+class CountersFile {
 public:
     // The process may have put something else behind the link by now, which root must not open.
-    explicit PageFile(const files::path& link)
+    explicit CountersFile(const files::path& link)
     {
         const int handle = open(link.c_str(), O_PATH | O_CLOEXEC);
         std::error_code ignored;
-        if (handle >= 0 && is_page(own_link(handle), ignored))
+        if (handle >= 0 && is_counters_file(own_link(handle), ignored))
             fd_ = open(own_link(handle).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         if (handle >= 0)
             close(handle);
+        const struct flock whole_file = {F_RDLCK, SEEK_SET, 0, 0, 0};
+        fcntl(fd_, F_OFD_SETLK, &whole_file);
+        fstat(fd_, &status_);
     }
-    PageFile(const PageFile&) = delete;
-    ~PageFile()
+    CountersFile(const CountersFile&) = delete;
+    ~CountersFile()
     {
         if (fd_ >= 0)
             close(fd_);
     }
 
+    [[nodiscard]] int fd() const { return fd_; }
+    [[nodiscard]] ino_t inode() const { return status_.st_ino; }
+
+    // The offsets of its slots. There are none unless it is sealed as weft's are.
+    [[nodiscard]] std::vector<std::size_t> slots() const
+    {
+        const int seals = fcntl(fd_, F_GET_SEALS);
+        if (seals < 0 || (seals & F_SEAL_SHRINK) == 0)
+            return {};
+        const auto end = std::min<std::size_t>(status_.st_size, page::most_slots * page::slot_size);
+        std::vector<std::size_t> offsets;
+        for (std::size_t offset = 0; offset < end; offset += page::slot_size)
+            offsets.push_back(offset);
+        return offsets;
+    }
+
+private:
+    int fd_ = -1;
+    struct ::stat status_ {};
+};
+
+// Any process can make a file of that name and fill it as it likes, so this copies and checks.
+class PageReader {
+public:
+    PageReader(std::shared_ptr<const CountersFile> file, std::size_t slot)
+        : file_(std::move(file)), slot_(slot)
+    {}
+
     std::optional<Endpoint> read(const Process& process) const
     {
-        struct ::stat status {};
-        const int seals = fcntl(fd_, F_GET_SEALS);
-        if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(fd_, &status) != 0)
-            return std::nullopt;
         page::Header header{};
         std::vector<page::Row> rows;
         // A process that is stopped in the middle of a change stays there.
@@ -113,7 +141,7 @@ public:
                 word_at(offsetof(page::Header, generation)) == header.generation)
                 break;
         }
-        Endpoint endpoint{process,        status.st_ino,
+        Endpoint endpoint{process,        header.serial,
                           Clock::now(),   hex(header.endpoint_id, 16),
                           header.context, header.has_queues != 0};
         add_counts(endpoint, header, rows);
@@ -123,11 +151,11 @@ public:
     void ask_for_queues()
     {
         request_ = word_at(offsetof(page::Header, queues_asked)) + 1;
-        const int writer = open(own_link(fd_).c_str(), O_WRONLY | O_CLOEXEC);
+        const int writer = open(own_link(file_->fd()).c_str(), O_WRONLY | O_CLOEXEC);
         if (writer < 0)
             return;
-        std::ignore =
-            pwrite(writer, &request_, sizeof request_, offsetof(page::Header, queues_asked));
+        std::ignore = pwrite(writer, &request_, sizeof request_,
+                             static_cast<off_t>(slot_ + offsetof(page::Header, queues_asked)));
         close(writer);
     }
 
@@ -158,7 +186,7 @@ private:
     template <typename T>
     bool copy(std::size_t offset, T* to, std::size_t count) const
     {
-        return pread(fd_, to, count * sizeof(T), static_cast<off_t>(offset)) ==
+        return pread(file_->fd(), to, count * sizeof(T), static_cast<off_t>(slot_ + offset)) ==
                static_cast<ssize_t>(count * sizeof(T));
     }
 
@@ -208,19 +236,20 @@ private:
         });
     }
 
-    int fd_ = -1;
+    std::shared_ptr<const CountersFile> file_;
+    std::size_t slot_;
     std::uint32_t request_ = 0;
 };
 
-std::vector<files::path> pages_of(pid_t pid, bool is_named)
+std::vector<files::path> counters_files_of(pid_t pid, bool is_named)
 {
-    std::vector<files::path> pages;
+    std::vector<files::path> links;
     std::error_code error;
     files::directory_iterator next("/proc/" + std::to_string(pid) + "/fd", error);
     for (; !error && next != files::directory_iterator(); next.increment(error)) {
         std::error_code hidden;
-        if (is_page(next->path(), hidden))
-            pages.push_back(next->path());
+        if (is_counters_file(next->path(), hidden))
+            links.push_back(next->path());
         if (hidden == std::errc::permission_denied)
             error = hidden;
         if (error)
@@ -229,7 +258,7 @@ std::vector<files::path> pages_of(pid_t pid, bool is_named)
     if (is_named && error == std::errc::permission_denied)
         throw Failure("process " + std::to_string(pid) +
                       " can be read only by its own user or by root");
-    return pages;
+    return links;
 }
 
 std::vector<pid_t> all_processes()
@@ -282,24 +311,28 @@ void recognize_peers(Sample& sample)
 Sample take_sample(const std::vector<pid_t>& pids, bool with_queues)
 {
     Sample sample;
-    std::list<std::pair<std::size_t, PageFile>> asked;
-    std::set<ino_t> seen;
+    std::list<std::pair<std::size_t, PageReader>> asked; // each with its index in the sample
+    std::set<ino_t> seen; // A child that is being forked has its parent's files.
     for (const pid_t pid : pids.empty() ? all_processes() : pids) {
-        for (const files::path& link : pages_of(pid, !pids.empty())) {
-            PageFile& file = asked.emplace_back(sample.size(), link).second;
-            std::optional<Endpoint> endpoint = file.read(describe_process(pid));
-            const bool is_new = endpoint && seen.insert(endpoint->inode).second;
-            if (is_new)
+        for (const files::path& link : counters_files_of(pid, !pids.empty())) {
+            const Process process = describe_process(pid);
+            const auto file = std::make_shared<const CountersFile>(link);
+            if (!seen.insert(file->inode()).second)
+                continue;
+            for (const std::size_t slot : file->slots()) {
+                const PageReader reader{file, slot};
+                std::optional<Endpoint> endpoint = reader.read(process);
+                if (!endpoint)
+                    continue;
+                if (with_queues && endpoint->has_queues)
+                    asked.emplace_back(sample.size(), reader).second.ask_for_queues();
+                else if (with_queues)
+                    endpoint->queues.emplace();
                 sample.push_back(std::move(*endpoint));
-            if (is_new && with_queues && !sample.back().has_queues)
-                sample.back().queues.emplace();
-            if (is_new && with_queues && sample.back().has_queues)
-                file.ask_for_queues();
-            else
-                asked.pop_back();
+            }
         }
     }
-    for (const auto deadline = Clock::now() + patience_for_queues;
+    for (const auto deadline = Clock::now() + queues_timeout;
          !asked.empty() && Clock::now() < deadline;) {
         std::this_thread::sleep_for(10ms);
         asked.remove_if([&](const auto& one) {

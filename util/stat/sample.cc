@@ -95,7 +95,9 @@ void join_contexts(Sample& sample)
 void add_rates(Sample& sample, const Sample& earlier)
 {
     for (Endpoint& endpoint : sample) {
-        const auto old = std::ranges::find(earlier, endpoint.inode, &Endpoint::inode);
+        const auto old = std::ranges::find_if(earlier, [&](const Endpoint& one) {
+            return one.process.pid == endpoint.process.pid && one.serial == endpoint.serial;
+        });
         if (old == earlier.end())
             continue;
         const double seconds =

@@ -71,7 +71,7 @@ struct Endpoint {
     [[nodiscard]] Counts total() const;
 
     Process process;
-    ino_t inode; // of its page
+    std::uint64_t serial; // of its page, among those of the process
     Clock::time_point read_at;
     std::string id;
     std::uint32_t context;

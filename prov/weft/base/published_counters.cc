@@ -7,12 +7,10 @@
 
 namespace weft {
 
-// The file starts as zeros, and only what is written to takes memory.
 PublishedCounters::PublishedCounters(std::uint64_t endpoint_id, std::uint32_t context)
-    : memory_(page::file_name, sizeof(page::Page))
 {
-    if (!memory_.file)
-        log::warn(file_size_error("showing counters to weft_stat", sizeof(page::Page)).what());
+    static std::atomic<std::uint64_t> pages_opened{0};
+    header().serial = ++pages_opened;
     header().magic = page::magic;
     header().link_count = link_names.size();
     header().counter_count = counter_names.size();

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/counters.h"
-#include "base/os/mapping.h"
+#include "base/counters_page.h"
 
 namespace weft {
 
@@ -46,12 +46,12 @@ public:
     void log() const;
 
 private:
-    page::Page& page() const { return *memory_.mapping.as<page::Page>(); }
+    page::Page& page() const { return page_.get(); }
     page::Header& header() const { return page().header; }
     void close_row(page::Row& row) noexcept;
     void next_generation();
 
-    ShareableMemory memory_;
+    CountersPage page_;
     std::uint32_t generation_ = 0;
     std::uint32_t row_count_ = 0;
     std::vector<page::Row*> free_rows_;

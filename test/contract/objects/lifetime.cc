@@ -1,6 +1,8 @@
 // Fabrics, domains, event queues, the counters page, and leaving a process.
 #include "support/pair.h"
 
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -88,14 +90,106 @@ TEST(the_counters_page_has_its_documented_header_and_goes_with_its_endpoint)
     const Endpoint other;
     const page::Header& page = endpoint.counters().page().header;
     CHECK_EQ(std::string_view(page.magic.data(), page.magic.size()), "weft");
-    CHECK_EQ(page.version, 2);
+    CHECK_EQ(page.version, 3);
     CHECK_EQ(page.link_count, 5);
     CHECK_EQ(page.counter_count, counter_names.size());
     CHECK_NE(page.endpoint_id, other.counters().page().header.endpoint_id);
     static_assert(offsetof(weft::page::Header, links) == 64 && sizeof(LinkCounters) == 32 * 8);
 
     endpoint.close();
-    CHECK_EQ(open_descriptors("/memfd:weft-counters").size(), 1);
+    CHECK_EQ(page.version, 0);
+    CHECK_EQ(other.counters().page().header.version, 3);
+}
+
+namespace {
+
+std::vector<int> counters_files()
+{
+    return open_descriptors("/memfd:weft-counters");
+}
+
+std::size_t memory_in_counters_files()
+{
+    std::size_t bytes = 0;
+    for (const int fd : counters_files()) {
+        struct stat status {};
+        CHECK_EQ(fstat(fd, &status), 0);
+        bytes += 512 * status.st_blocks;
+    }
+    return bytes;
+}
+
+} // namespace
+
+TEST(many_endpoints_share_a_few_counters_files_and_give_their_memory_back)
+{
+    const Domain domain;
+    std::vector<Owned<fid_ep>> endpoints;
+    endpoints.push_back(domain.open_endpoint());
+    const std::size_t memory_of_one = memory_in_counters_files();
+    CHECK_GT(memory_of_one, 0);
+    while (endpoints.size() <= page::most_slots)
+        endpoints.push_back(domain.open_endpoint());
+    CHECK_EQ(counters_files().size(), 2);
+    CHECK_LE(memory_in_counters_files(), endpoints.size() * memory_of_one);
+
+    endpoints.resize(1);
+    for (std::size_t round = 0; round < 2 * page::most_slots; ++round) {
+        const Owned<fid_ep> passing = domain.open_endpoint();
+        CHECK_EQ(counters_files().size(), 1);
+    }
+    CHECK_EQ(memory_in_counters_files(), memory_of_one);
+    endpoints.clear();
+    CHECK_EQ(counters_files().size(), 0);
+}
+
+TEST(a_counters_page_is_reused_only_after_its_reader_has_gone_and_then_starts_at_zero)
+{
+    const Endpoint first; // keeps the file open
+    const std::size_t memory_of_one = memory_in_counters_files();
+    {
+        Pair pair;
+        check_delivered(pair.a.send(B, 8), pair.b.receive(8));
+        const std::uint64_t sent = pair.a.counters().total(Counter::messages_sent);
+        CHECK_GT(sent, 0);
+        pair.a.close();
+        const Endpoint later;
+        CHECK_EQ(pair.a.counters().total(Counter::messages_sent), sent);
+    }
+    const std::array<Endpoint, 3> successors;
+    for (const Endpoint& successor : successors)
+        CHECK_EQ(successor.counters().total(Counter::messages_sent), 0);
+    CHECK_EQ(memory_in_counters_files(), 4 * memory_of_one);
+}
+
+TEST(under_ulimit_f_a_counters_file_has_as_many_pages_as_fit)
+{
+    const Domain domain;
+    const rlimit limit{2 * page::slot_size, 2 * page::slot_size};
+    CHECK_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
+    const std::array endpoints{domain.open_endpoint(), domain.open_endpoint(),
+                               domain.open_endpoint()};
+    CHECK_EQ(counters_files().size(), 2);
+}
+
+TEST(a_forked_child_keeps_its_counters_in_a_file_of_its_own)
+{
+    const Domain domain;
+    const Owned<fid_ep> parents = domain.open_endpoint();
+    const std::size_t memory = memory_in_counters_files();
+    Process child{[](const Channel& parent) {
+                      CHECK_EQ(counters_files().size(), 0);
+                      const Domain own;
+                      const Owned<fid_ep> endpoint = own.open_endpoint();
+                      CHECK_EQ(counters_files().size(), 1);
+                      parent.signal();
+                      parent.await();
+                  },
+                  Process::Ending::abrupt};
+    child.await();
+    CHECK_EQ(memory_in_counters_files(), memory);
+    child.signal();
+    child.join();
 }
 
 TEST(a_closing_endpoint_logs_the_links_that_it_used)

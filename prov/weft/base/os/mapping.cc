@@ -32,19 +32,28 @@ Fd make_sealed_file(const char* name, std::size_t size)
     return file;
 }
 
-Mapping::Mapping(const Fd& file, std::size_t size) : size_(size)
+Mapping::Mapping(const Fd& file, std::size_t size)
 {
     const int seals = checked(fcntl(file.get(), F_GET_SEALS), "read the seals of shared memory");
     struct stat status = {};
     checked(fstat(file.get(), &status), "read the size of shared memory");
     if (!(seals & F_SEAL_SHRINK) || static_cast<std::size_t>(status.st_size) != size)
         throw Error(EINVAL, "shared memory is not sealed at ", size, " bytes");
+    *this = part_of(file, 0, size);
+}
 
+Mapping Mapping::part_of(const Fd& file, std::size_t offset, std::size_t size)
+{
     const auto no_fork = ForkHandler::block_forks();
-    address_ = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-    if (address_ == MAP_FAILED)
+    void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                         static_cast<off_t>(offset));
+    if (address == MAP_FAILED)
         throw_errno("map shared memory");
-    madvise(address_, size, MADV_DONTFORK);
+    madvise(address, size, MADV_DONTFORK);
+    Mapping mapping;
+    mapping.address_ = address;
+    mapping.size_ = size;
+    return mapping;
 }
 
 Mapping::~Mapping()

@@ -30,6 +30,9 @@ public:
     }
     ~Mapping();
 
+    // Of a file that this process has sealed itself.
+    static Mapping part_of(const Fd& file, std::size_t offset, std::size_t size);
+
     // Zeros that a device will be given, and a forked child will not.
     static Mapping for_devices(std::size_t size);
 
