@@ -70,14 +70,14 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
 	prov/weft/link/tcp/meeting.cc prov/weft/link/tcp/meeting.h \
 	prov/weft/link/udp/link.cc prov/weft/link/udp/link.h \
+	prov/weft/engine/collective_layer.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
 	prov/weft/engine/counter_value.h \
 	prov/weft/engine/dispatcher.cc prov/weft/engine/dispatcher.h \
 	prov/weft/engine/engine.cc prov/weft/engine/engine.h \
+	prov/weft/engine/engine_parser.cc \
+	prov/weft/engine/engine_short_path.h \
 	prov/weft/engine/operations.h \
-	prov/weft/engine/overlay.h \
-	prov/weft/engine/parser.cc \
-	prov/weft/engine/parser_short_path.h \
 	prov/weft/engine/peer.h \
 	prov/weft/engine/pending_op.cc prov/weft/engine/pending_op.h \
 	prov/weft/engine/ready_list.h \
@@ -90,9 +90,9 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/msg/receive_reporter.cc prov/weft/engine/msg/receive_reporter.h \
 	prov/weft/engine/msg/receiver.cc prov/weft/engine/msg/receiver.h \
 	prov/weft/engine/msg/receiver_backlog.cc \
+	prov/weft/engine/msg/receiver_collective.cc \
 	prov/weft/engine/msg/receiver_order.cc \
-	prov/weft/engine/msg/receiver_overlay.cc \
-	prov/weft/engine/msg/receiver_transfers.cc \
+	prov/weft/engine/msg/receiver_rendezvous.cc \
 	prov/weft/engine/msg/sender.cc prov/weft/engine/msg/sender.h \
 	prov/weft/engine/msg/spare_storage.h \
 	prov/weft/engine/msg/windows.h \

@@ -40,7 +40,7 @@ public:
     static constexpr std::uint64_t writable_key = 1;
     static constexpr std::uint64_t read_only_key = 2;
 
-    explicit Application(std::size_t unexpected_max) : engine(unexpected_max, 0)
+    explicit Application(std::size_t unexpected_max) : engine(ready_list, unexpected_max, 0)
     {
         engine.report_to(&completions_, &completions_);
         engine.target().expose(regions_, FI_REMOTE_READ | FI_REMOTE_WRITE);
@@ -154,7 +154,7 @@ public:
         engine.close();
         for (Peer& peer : peers_)
             engine.abandon(peer);
-        CHECK(!engine.expects_input() && !engine.owes_output());
+        CHECK(!engine.expects_input() && !engine.has_deferred_output() && ready_list.empty());
         CHECK_EQ(engine.sender().records_in_use() + engine.outbox_blocks().in_use(), 0);
         for (Operation& operation : operations_)
             release(operation);
@@ -164,6 +164,7 @@ public:
     }
 
     LinkCounters counters{};
+    ReadyList ready_list;
     Engine engine;
 
 private:

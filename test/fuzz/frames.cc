@@ -128,7 +128,7 @@ public:
         }
         victim_.read_completions();
         const Budget& budget = victim_.engine.receiver().budget();
-        CHECK_LE(budget.free() + suspect_.allowance.remaining, budget.total());
+        CHECK_LE(budget.free() + suspect_.receiver.credit.remaining, budget.total());
     }
 
     void end()
@@ -272,10 +272,10 @@ ByteVector in_parts(Frame frame, std::uint32_t body_size, const ByteVector& betw
 
 std::vector<ByteVector> message_scripts()
 {
-    const MessageFrame message{{FrameType::message, frame_flag::confirm}, 0, 0};
+    const MessageFrame message{{FrameType::message, frame_flag::wants_ack}, 0, 0};
     const MessageFrame plain{{FrameType::message}, 0, 0};
-    const auto offer = [](std::uint64_t size) {
-        return whole(OfferFrame{{FrameType::offer}, 0, 0, size, 5});
+    const auto rts = [](std::uint64_t size) {
+        return whole(RtsFrame{{FrameType::rts}, 0, 0, size, 5});
     };
     const auto bare = [](FrameType type) { return feed(join(FramePrefix{type})); };
     const ChunkFrame chunk{{FrameType::chunk}, 0, first_id};
@@ -284,33 +284,33 @@ std::vector<ByteVector> message_scripts()
     const ByteVector reset = step(Move::reset, 10);
     return {join(receive, whole(plain, 8), whole(message, 300), receive),
             join(step(Move::receive, 64, multiple), whole(plain, 20), in_parts(message, 60, reset)),
-            join(in_parts(message, 300, receive), receive, offer(40), in_parts(chunk, 40)),
-            join(offer(40), whole(chunk, 40), offer(700), receive, receive, whole(chunk, 320)),
-            join(offer(700), bare(FrameType::closing), whole(chunk, 10), bare(FrameType::goodbye),
+            join(in_parts(message, 300, receive), receive, rts(40), in_parts(chunk, 40)),
+            join(rts(40), whole(chunk, 40), rts(700), receive, receive, whole(chunk, 320)),
+            join(rts(700), bare(FrameType::closing), whole(chunk, 10), bare(FrameType::goodbye),
                  receive),
             join(step(Move::send, 9000), drain,
-                 whole(PullFrame{{FrameType::pull}, 9000, first_id, 0}), drain, reset, drain, drain,
-                 drain, whole(StatusFrame{{FrameType::status}, 9000, 1000})),
-            join(whole(StatusFrame{{FrameType::status}, 0, 1000}), step(Move::send, 400),
+                 whole(CtsFrame{{FrameType::cts}, 9000, first_id, 0}), drain, reset, drain, drain,
+                 drain, whole(AckFrame{{FrameType::ack}, 9000, 1000})),
+            join(whole(AckFrame{{FrameType::ack}, 0, 1000}), step(Move::send, 400),
                  step(Move::send, 8, fenced), drain, step(Move::reset, 100, lossless), drain,
-                 whole(StatusFrame{{FrameType::status}, 424, 0}), drain),
-            join(step(Move::send, 8, on_match), whole(PullFrame{{FrameType::pull}, 0, first_id, 0}),
+                 whole(AckFrame{{FrameType::ack}, 424, 0}), drain),
+            join(step(Move::send, 8, on_match), whole(CtsFrame{{FrameType::cts}, 0, first_id, 0}),
                  whole(plain, 200), step(Move::repeat, 40), drain),
             join(whole(plain, 8), bare(FrameType::match_query), receive,
-                 bare(FrameType::window_request), whole(StatusFrame{{FrameType::status}, 0, 1000}),
+                 bare(FrameType::window_request), whole(AckFrame{{FrameType::ack}, 0, 1000}),
                  whole(CountFrame{{FrameType::credit_recall}, 100}), drain,
                  whole(CountFrame{{FrameType::credit_return}, 0})),
             join(step(Move::send, 8, on_match | fenced), drain,
-                 whole(PullFrame{{FrameType::pull}, 0, first_id, 0}), bare(FrameType::matched),
+                 whole(CtsFrame{{FrameType::cts}, 0, first_id, 0}), bare(FrameType::matched),
                  whole(CountFrame{{FrameType::window_update}, 8})),
-            join(step(Move::send, 8, on_match), offer(700), step(Move::close), drain,
-                 whole(PullFrame{{FrameType::pull, frame_flag::declined}, 0, first_id, 0}), drain)};
+            join(step(Move::send, 8, on_match), rts(700), step(Move::close), drain,
+                 whole(CtsFrame{{FrameType::cts, frame_flag::declined}, 0, first_id, 0}), drain)};
 }
 
 std::vector<ByteVector> access_scripts()
 {
     constexpr std::uint64_t key = Application::writable_key;
-    const WriteFrame write{{FrameType::write, frame_flag::confirm}, 16, key, 0, 0};
+    const WriteFrame write{{FrameType::write, frame_flag::wants_ack}, 16, key, 0, 0};
     const auto read = [](std::uint64_t size) {
         return whole(ReadFrame{{FrameType::read}, {0, size, key}, 0});
     };
@@ -340,7 +340,7 @@ std::vector<ByteVector> access_scripts()
                  step(Move::access, 40, fetches | atomic), in_parts(reply, 40)),
             join(step(Move::access, 400), step(Move::access, snapshot_max + 1, fetches),
                  step(Move::access, 8, fetches), drain, denial(Denial::unknown_key),
-                 whole(StatusFrame{{FrameType::status}, 464, 0}))};
+                 whole(AckFrame{{FrameType::ack}, 464, 0}))};
 }
 
 } // namespace

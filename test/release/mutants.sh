@@ -59,13 +59,13 @@ mutant 'a frame that was cut is forgotten' engine/engine.cc \
 mutant 'resuming completes writes whose denial was lost' engine/engine.cc \
     "$rewind" "$rewind initiator_.on_acknowledged(peer, position);"
 mutant 'a goodbye that was lost is not repeated' engine/engine.cc \
-    "$rewind" "if (!peer.said_goodbye) $rewind"
-mutant 'bytes that landed are not counted' engine/parser.cc 'peer.inbound.processed += size;' ''
+    "$rewind" "if (!peer.closing.is_output_closed) $rewind"
+mutant 'bytes that landed are not counted' engine/engine_parser.cc 'peer.inbound.processed += size;' ''
 mutant 'what is sent is not kept' engine/msg/sender.cc 'if (peer.link.is_lossless)' 'if (true)'
 mutant 'a buffer is given back while replay may need it' engine/msg/sender.cc \
     '(!is_copied && !peer.link.is_lossless)' 'false'
 mutant 'what is kept is never acknowledged' engine/engine.cc \
-    'peer.inbound.processed + report_interval' 'peer.inbound.processed + report_interval * 1024'
+    'peer.inbound.processed + ack_interval' 'peer.inbound.processed + ack_interval * 1024'
 mutant 'what is kept has no bound' engine/dispatcher.cc \
     'if (!half.has_room(peer, request))' 'if (false)'
 
@@ -84,19 +84,19 @@ mutant 'a break forgets direct accesses' engine/engine.cc 'dispatcher_.recall(pe
 
 # ---- Credit
 
-mutant 'credit is not spent' engine/msg/sender.cc 'peer.credit -= size;' ';'
+mutant 'credit is not spent' engine/msg/sender.cc 'peer.sender.credit -= size;' ';'
 mutant 'credit is not needed' engine/msg/sender.cc \
-    'std::min(peer.link.eager_max, peer.credit)' 'peer.link.eager_max'
-mutant 'a grant is announced again' engine/engine.cc 'peer.unreported_grant = 0;' ''
-mutant 'a reset forgets a grant' engine/engine.cc "$rewind" "$rewind peer.unreported_grant = 0;"
+    'std::min(peer.link.eager_max, peer.sender.credit)' 'peer.link.eager_max'
+mutant 'a grant is announced again' engine/engine.cc 'peer.ack.grant = 0;' ''
+mutant 'a reset forgets a grant' engine/engine.cc "$rewind" "$rewind peer.ack.grant = 0;"
 mutant 'resuming grants credit out of nothing' engine/engine.cc \
-    "$rewind" "$rewind peer.credit += 1;"
+    "$rewind" "$rewind peer.sender.credit += 1;"
 mutant 'credit is never topped up' engine/msg/budget.cc \
     'size < least_grant ||' 'peer.count(Counter::messages_received) > 0 ||'
 mutant 'a dead peer keeps its credit' engine/msg/budget.cc \
-    'free_ += std::exchange(peer.allowance.remaining, 0);' 'peer.allowance.remaining = 0;'
+    'free_ += std::exchange(peer.receiver.credit.remaining, 0);' 'peer.receiver.credit.remaining = 0;'
 mutant 'idle credit is never recalled' engine/msg/budget.cc 'granted_ > total_ / 4' 'false'
-mutant 'credit that is returned is used too' engine/msg/sender.cc 'peer.credit -= spare;' ''
+mutant 'credit that is returned is used too' engine/msg/sender.cc 'peer.sender.credit -= spare;' ''
 mutant 'a message that is received is not refunded' engine/msg/receiver.cc \
     'if (message.is_charged)' 'if (false)'
 mutant 'payload is pulled past the budget' engine/msg/receiver.cc \
@@ -105,16 +105,16 @@ mutant 'payload is pulled past the budget' engine/msg/receiver.cc \
 # ---- The backlog
 
 mutant 'no sender is held back' engine/msg/backlog.cc 'batch == 0 &&' 'false &&'
-mutant 'no overdraft is allowed' engine/msg/backlog.cc 'need == Need::likely' 'false'
+mutant 'no overcommit is allowed' engine/msg/backlog.cc 'need == Need::likely' 'false'
 mutant 'waiting through a third is no need' engine/msg/backlog.cc 'need == Need::possible' 'false'
-mutant 'a slow receiver counts as stuck' engine/msg/backlog.cc 'peer.backlog.idle_reviews = 0;' ''
+mutant 'a slow receiver counts as stuck' engine/msg/backlog.cc 'peer.receiver.backlog.idle_reviews = 0;' ''
 
 # ---- Order and completion
 
-mutant 'an entry overtakes an earlier payload' engine/msg/receiver_transfers.cc \
-    'expect_payload(envelope, arrival);' ''
+mutant 'an entry overtakes an earlier payload' engine/msg/receiver_rendezvous.cc \
+    'expect_payload(envelope, number);' ''
 mutant 'a fence does not wait for earlier matches' engine/msg/sender.cc \
-    'peer.match_fence == &send && peer.awaits_matches' 'false'
+    'peer.sender.match_fence_ == &send && peer.sender.awaits_matches_' 'false'
 mutant 'a send completes in the outbox' engine/msg/sender.cc \
     'on_transmitted(peer, peer.outbox.sent());' 'on_transmitted(peer, peer.outbox.end());'
 

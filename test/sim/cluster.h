@@ -58,7 +58,7 @@ private:
     };
 
     struct Node final : coll::Carrier {
-        Node(coll::HostId on, std::size_t budget) : host(on), engine(budget, 0)
+        Node(coll::HostId on, std::size_t budget) : host(on), engine(ready_list, budget, 0)
         {
             engine.report_to(&completions, &completions);
         }
@@ -69,6 +69,7 @@ private:
 
         coll::HostId host;
         Completions completions;
+        ReadyList ready_list;
         Engine engine;
         std::map<std::size_t, End> ends;
         std::set<std::size_t> with_news; // the ends that have input, or a death to notice

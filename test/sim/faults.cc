@@ -9,7 +9,7 @@ constexpr std::uint64_t longest_stall = 1000;
 bool is_delicate(const End& end)
 {
     return end.far->stage == End::Stage::awaiting_welcome ||
-           (end.peer.said_goodbye && end.peer.outbox.unsent() == 0);
+           (end.peer.closing.is_output_closed && end.peer.outbox.unsent() == 0);
 }
 
 } // namespace

@@ -111,7 +111,7 @@ TEST(a_death_may_come_at_every_byte)
 
 TEST(what_is_kept_for_replay_is_bounded)
 {
-    // Beyond the limit: the operation that reaches it, and a few statuses.
+    // Beyond the limit: the operation that reaches it, and a few ACKs.
     static constexpr std::size_t most_blocks = Peer::most_blocks + 2 * iov_limit + 8;
     for_each_seed(4, [](Random& random) {
         Events events;

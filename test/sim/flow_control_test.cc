@@ -94,7 +94,7 @@ private:
                 .unexpected_max = random.size_up_to(1_MiB),
                 .largest = largest_flooded,
                 .backlog = {.bytes = random.up_to(16_KiB),
-                            .overdraft = 4_KiB,
+                            .overcommit = 4_KiB,
                             .least_batch = static_cast<std::uint32_t>(1 + random.below(8))}};
     }
 
@@ -224,11 +224,11 @@ TEST(idle_peers_give_back_their_credit_and_keep_a_fair_share)
         }
         std::size_t most = 0;
         for (Rank from = 1; from <= peers; ++from) {
-            const std::size_t credit = job.network.end(from, 0).peer.credit;
+            const std::size_t credit = job.network.end(from, 0).peer.sender.credit;
             CHECK_GE(credit, budget / 4 / peers);
             most = from <= peers / 4 ? std::max(most, credit) : most;
         }
-        CHECK_LT(most, Allowance::first_window / 2);
+        CHECK_LT(most, GrantedCredit::first_window / 2);
         job.finish();
     });
 }

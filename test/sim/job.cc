@@ -120,7 +120,7 @@ void Job::check_step(const End& end)
         messages.on_peer_failed(end);
     }
     if (!peer.has_ended() && !end.far->peer.has_ended()) {
-        CHECK_LE(peer.credit, end.far->peer.allowance.remaining);
+        CHECK_LE(peer.sender.credit, end.far->peer.receiver.credit.remaining);
         // What has been let go of can never be asked for again.
         if (!end.link.is_lossless && !peer.link.is_lossless)
             CHECK_LE(peer.outbox.released(), end.far->peer.inbound.processed);
@@ -158,27 +158,27 @@ void Job::check_at_rest(const End& end) const
     if (peer.state != PeerState::open) {
         CHECK(peer.has_ended() || peer.state == PeerState::unconnected);
         CHECK_EQ(peer.outbox.blocks(), 0);
-        CHECK_EQ(peer.allowance.remaining, 0);
+        CHECK_EQ(peer.receiver.credit.remaining, 0);
         return;
     }
     CHECK(!end.is_doomed && !end.node.is_closed && !end.far->node.is_closed);
     CHECK_EQ(end.far->peer.inbound.processed, peer.outbox.end());
     CHECK_LE(peer.outbox.end() - peer.outbox.released(),
              peer.link.is_lossless ? 0 : most_unacknowledged);
-    CHECK_EQ(peer.credit, end.far->peer.allowance.remaining);
+    CHECK_EQ(peer.sender.credit, end.far->peer.receiver.credit.remaining);
     if (network.shape().unexpected_max >= ample_budget)
-        CHECK_GE(peer.credit, Allowance::first_window / 2);
+        CHECK_GE(peer.sender.credit, GrantedCredit::first_window / 2);
 }
 
 void Job::check_nothing_is_left(Node& node)
 {
     Engine& engine = node.engine;
-    CHECK(!engine.expects_input() && !engine.owes_output());
+    CHECK(!engine.expects_input() && !engine.has_deferred_output() && engine.ready_list().empty());
     CHECK_EQ(engine.sender().records_in_use(), 0);
     std::size_t granted = 0;
     std::size_t blocks = 0;
     for (const Peer& peer : node.peers) {
-        granted += peer.allowance.remaining;
+        granted += peer.receiver.credit.remaining;
         blocks += peer.outbox.blocks();
     }
     CHECK_EQ(engine.outbox_blocks().in_use(), blocks);

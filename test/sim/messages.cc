@@ -85,7 +85,7 @@ bool Messages::send(End& end, std::size_t size, std::uint64_t tag, std::uint64_t
         return false;
     }
     CHECK_EQ(result, 0);
-    if (end.peer.held_back.empty() && end.peer.offers_end != end.peer.outbox.end())
+    if (end.peer.pending.queue.empty() && end.peer.sender.rts_end != end.peer.outbox.end())
         sent.eager_end = end.peer.outbox.end();
     in_flight_[end.index].push_back(&sent);
     if (flags & FI_INJECT)
@@ -250,7 +250,7 @@ void Messages::check_send(Sent& sent, const Failure* failure) const
     const Peer& peer = sent.end.peer;
     if (!peer.has_ended()) {
         const StreamPosition safe = peer.link.is_lossless ? peer.outbox.sent() : 0;
-        CHECK_LE(sent.eager_end, std::max({safe, sent.end.transmitted, peer.acknowledged}));
+        CHECK_LE(sent.eager_end, std::max({safe, sent.end.transmitted, peer.sender.acknowledged}));
     }
     if ((sent.flags & FI_FENCE) && (sent.flags & FI_MATCH_COMPLETE))
         check_earlier(sent, [](const Sent& one) { return one.is_matched || !one.has_arrived; });

@@ -77,7 +77,7 @@ bool has_work(const End& end)
 } // namespace
 
 Node::Node(const Shape& shape, std::uint64_t seed)
-    : counters(shape.node_count), engine(shape.unexpected_max, shape.backlog, seed)
+    : counters(shape.node_count), engine(ready_list, shape.unexpected_max, seed, shape.backlog)
 {
     engine.report_to(&completions, &completions);
     engine.target().expose(regions, FI_REMOTE_READ | FI_REMOTE_WRITE);
@@ -127,7 +127,7 @@ int Network::submit(End& end, const SendRequest& request)
 {
     Engine& engine = end.node.engine;
     if (lends_room(end) && random_.one_in(2) &&
-        engine.sender().try_send_directly(end.peer, Room{end}, request))
+        engine.sender().try_send_inline(end.peer, Room{end}, request))
         return 0;
     return engine.dispatcher().submit(end.peer, request);
 }
@@ -136,7 +136,7 @@ int Network::submit(End& end, const RmaRequest& request)
 {
     Engine& engine = end.node.engine;
     if (lends_room(end) && random_.one_in(2) &&
-        engine.initiator().try_start_directly(end.peer, Room{end}, request))
+        engine.initiator().try_start_inline(end.peer, Room{end}, request))
         return 0;
     return engine.dispatcher().submit(end.peer, request);
 }
@@ -251,7 +251,7 @@ void Network::count_resumption(const End& end)
 {
     const Outbox& outbox = end.peer.outbox;
     const bool goodbye_was_lost =
-        end.peer.said_goodbye && outbox.unsent() == 0 && end.resume_at < outbox.end();
+        end.peer.closing.is_output_closed && outbox.unsent() == 0 && end.resume_at < outbox.end();
     events_.resumptions += 1;
     events_.within_headers += end.peer.inbound.phase == Inbound::Phase::header ? 1 : 0;
     events_.within_bodies += end.peer.inbound.phase == Inbound::Phase::body ? 1 : 0;
@@ -330,18 +330,18 @@ void Network::write(End& end)
     if (!is_on_ready_list(end))
         return;
     if (lends_room(end) && random_.one_in(2))
-        engine.try_write_status(peer, Room{end});
+        engine.try_write_ack(peer, Room{end});
     engine.stage(peer);
     if (peer.has_ended())
         return;
     if (!end.link.is_lossless && random_.one_in(2)) {
         end.transmitted = std::max(end.transmitted, peer.outbox.sent());
         engine.on_transmitted(peer, peer.outbox.sent());
-        if (!peer.held_back.empty())
+        if (!peer.pending.queue.empty())
             engine.stage(peer);
     }
     if (peer.outbox.unsent() == 0) {
-        if (peer.awaiting_link.empty())
+        if (!peer.sender.awaits_link())
             engine.ready_list().remove(peer);
         return;
     }

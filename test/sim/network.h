@@ -33,6 +33,7 @@ struct Node {
     Completions completions;
     std::vector<LinkCounters> counters; // for each peer
     RegionTable regions;
+    ReadyList ready_list;
     Engine engine;
     std::deque<Peer> peers; // by rank
     bool is_closed = false;

@@ -1,7 +1,7 @@
 // Offers bytes to an engine as a read of a completion queue does with those of a local ring.
 #pragma once
 
-#include "engine/parser_short_path.h"
+#include "engine/engine_short_path.h"
 
 namespace weft::test {
 

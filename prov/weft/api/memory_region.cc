@@ -114,9 +114,9 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
         return -FI_EINVAL;
 
     if (flags & FI_REMOTE_READ)
-        region_.read_counter_value = read_counter_.emplace(counter)->counter_value().get();
+        region_.read_counter = read_counter_.emplace(counter)->counter_value().get();
     if (flags & FI_REMOTE_WRITE)
-        region_.write_counter_value = write_counter_.emplace(counter)->counter_value().get();
+        region_.write_counter = write_counter_.emplace(counter)->counter_value().get();
     counter.drive_whole_domain();
     withdraw_from_adapters(); // The counter would not hear of direct accesses.
     return 0;

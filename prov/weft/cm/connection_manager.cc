@@ -131,7 +131,7 @@ bool ConnectionManager::see_out(PeerConnection& peer)
         return true; // At most a query has asked for it.
     if (peer.state != PeerState::open)
         return !peer.is_wanted && peer.state != PeerState::interrupted;
-    if (!peer.said_goodbye || peer.outbox.unsent() > 0)
+    if (!peer.closing.is_output_closed || peer.outbox.unsent() > 0)
         return false;
     // A local peer's ring stays mapped, and so does this endpoint's pool, which must therefore not
     // be written again: the channel is kept to the end.

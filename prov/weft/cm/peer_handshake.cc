@@ -90,7 +90,7 @@ bool PeerHandshake::decide()
     } else if (is_overtaken(*peer)) {
         send_refusal(socket_.fd(), Verdict::already_connected);
         // If the caller has given the old connection up unnoticed, this draws a reset.
-        data_path_.engine().confirm(*peer);
+        data_path_.engine().ack_now(*peer);
     } else {
         welcome_or_forget(*peer);
     }

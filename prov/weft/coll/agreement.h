@@ -53,7 +53,7 @@ private:
         std::array<Rank, 2> ranks;
     };
 
-    struct Leg final : Recipient {
+    struct Leg final : CompletionHandler {
         explicit Leg(Agreement& of) : agreement(of) {}
         void on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept override;
 

@@ -9,7 +9,7 @@ namespace weft::coll {
 
 // The groups of one engine. Like that, it does no I/O and has no clock: its owner calls advance()
 // before it attends to the ready list.
-class Collectives final : private Overlay {
+class Collectives final : private CollectiveLayer {
 public:
     Collectives(Engine& engine, Carrier& carrier, HostId host);
 
@@ -36,7 +36,7 @@ public:
 
 private:
     // A notice on its way in.
-    class Letter final : public Chore, public Recipient {
+    class Letter final : public Chore, public CompletionHandler {
     public:
         Letter(Collectives& owner, const Envelope& envelope);
         void on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept override;

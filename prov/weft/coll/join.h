@@ -41,7 +41,7 @@ public:
     void run() override;
 
 private:
-    struct Leg final : Recipient {
+    struct Leg final : CompletionHandler {
         explicit Leg(Join& of) : join(of) {}
         void on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept override;
 

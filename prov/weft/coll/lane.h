@@ -67,7 +67,7 @@ public:
     void run() override;
 
 private:
-    struct Part final : Recipient {
+    struct Part final : CompletionHandler {
         explicit Part(Lane& in) : lane(in) {}
         BufferView view_of(Operand place, std::size_t size);
         void on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept override;

@@ -18,7 +18,7 @@ void Post::inject_in_full(Peer& peer, Tag tag, iovec payload, std::uint64_t data
 }
 
 void Post::send(Peer& peer, Tag tag, BufferView payload, std::uint64_t data,
-                Recipient* recipient) const
+                CompletionHandler* recipient) const
 {
     const SendRequest request{payload, tag.bits(), data,
                               FI_COLLECTIVE | (recipient ? 0 : FI_INJECT), recipient};
@@ -38,7 +38,7 @@ void Post::send(Peer& peer, Tag tag, BufferView payload, std::uint64_t data,
     }
 }
 
-void Post::receive(Peer& peer, Tag tag, BufferView buffer, Recipient* recipient) const
+void Post::receive(Peer& peer, Tag tag, BufferView buffer, CompletionHandler* recipient) const
 {
     try {
         if (peer.state == PeerState::unconnected)
@@ -56,7 +56,7 @@ void Post::receive(Peer& peer, Tag tag, BufferView buffer, Recipient* recipient)
 bool Post::may_answer(Peer& peer) const
 {
     try {
-        peer.charge_for_answer(cache_line);
+        peer.answers.add(cache_line, peer.outbox);
     } catch (const Error& error) {
         engine_.on_exception(peer, error);
     }

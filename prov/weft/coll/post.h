@@ -4,8 +4,8 @@
 #pragma once
 
 #include "coll/tags.h"
+#include "engine/collective_layer.h"
 #include "engine/engine.h"
-#include "engine/overlay.h"
 
 namespace weft::coll {
 
@@ -80,17 +80,17 @@ public:
             inject_in_full(peer, tag, payload, data);
     }
     void send(Peer& peer, Tag tag, BufferView payload, std::uint64_t data,
-              Recipient* recipient) const;
-    void receive(Peer& peer, Tag tag, BufferView buffer, Recipient* recipient) const;
+              CompletionHandler* recipient) const;
+    void receive(Peer& peer, Tag tag, BufferView buffer, CompletionHandler* recipient) const;
     // The short path of receive(). Returns false, having done nothing, if it needs that.
     [[gnu::always_inline]] bool try_receive(Peer& peer, Tag tag, iovec piece,
-                                            Recipient& recipient) const
+                                            CompletionHandler& recipient) const
     {
         return peer.state == PeerState::open &&
-               engine_.receiver().try_post_overlaid({{{&piece, 1}, piece.iov_len},
-                                                     {tag.bits(), 0, &peer},
-                                                     FI_COLLECTIVE,
-                                                     &recipient});
+               engine_.receiver().try_post_collective({{{&piece, 1}, piece.iov_len},
+                                                       {tag.bits(), 0, &peer},
+                                                       FI_COLLECTIVE,
+                                                       &recipient});
     }
 
     // With a notice. If not, the peer has left so many untaken that it has been given up.

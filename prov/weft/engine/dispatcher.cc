@@ -8,14 +8,14 @@ namespace {
 using Fate = PendingOp::Fate;
 
 // For each peer.
-constexpr std::size_t most_held_back = 1024;
+constexpr std::size_t most_pending = 1024;
 
-// The messages before such an access must have been matched. A send asks behind its own offer
+// The messages before such an RMA operation must have been matched. A send asks behind its own RTS
 // instead, since their receiver may be waiting for it first.
 bool needs_match_query(const Peer& peer, std::uint64_t flags)
 {
     return (flags & FI_FENCE) && (flags & FI_MATCH_COMPLETE) && (flags & (FI_RMA | FI_ATOMIC)) &&
-           !peer.has_queried_matches;
+           !peer.pending.has_queried_matches;
 }
 
 bool is_fenced_off(const Peer& peer, std::uint64_t flags)
@@ -26,14 +26,21 @@ bool is_fenced_off(const Peer& peer, std::uint64_t flags)
 // The receiver of a message may go on to change what a long read is still fetching.
 bool must_wait(const Peer& peer, const SendRequest& request)
 {
-    return is_fenced_off(peer, request.flags) || !peer.direct.empty() ||
-           peer.awaited_long_reads > 0;
+    return is_fenced_off(peer, request.flags) || !peer.pending.direct.empty() ||
+           peer.blockers.long_reads > 0;
 }
 
 bool must_wait(const Peer& peer, const RmaRequest& request)
 {
     return is_fenced_off(peer, request.flags) || Initiator::must_wait(peer, request) ||
-           !peer.direct.empty();
+           !peer.pending.direct.empty();
+}
+
+// Whether the peer is known to have dealt with every operation that has gone into the stream.
+bool has_caught_up(const Peer& peer)
+{
+    return !peer.initiator.has_incomplete() &&
+           peer.own_end <= std::max(peer.outbox.released(), peer.initiator.replied_end());
 }
 
 // Empty unless the request could go by the peer's direct path now.
@@ -42,7 +49,8 @@ std::optional<DirectAccess> as_direct(const Peer& peer, const RmaRequest& reques
     if (!peer.direct_path || !peer.direct_path->is_open() ||
         (request.flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || request.ranges.size() != 1 ||
         request.remote_layout || request.source.generic || request.result.generic ||
-        !peer.has_caught_up() || peer.has_payload_to_land() || is_fenced_off(peer, request.flags))
+        !has_caught_up(peer) || peer.sender.has_payload_to_land() ||
+        is_fenced_off(peer, request.flags))
         return std::nullopt;
     const bool is_read = request.flags & FI_READ;
     const DirectAccess access{is_read ? request.result : request.source, request.ranges.front(),
@@ -65,7 +73,7 @@ std::optional<DirectAccess> as_direct(const PendingOp& operation)
 SendRequest for_later(const Peer& peer, SendRequest request)
 {
     if (request.payload.size <= inject_size && !(request.flags & FI_FENCE) &&
-        peer.held_back_fences == 0)
+        peer.pending.fences == 0)
         request.flags |= FI_INJECT;
     return request;
 }
@@ -106,11 +114,11 @@ int Dispatcher::submit_to(Half& half, Peer& peer, const Request& request)
 {
     if (peer.has_ended()) {
         half.fail(peer, request, peer.error, peer.cause);
-    } else if (!peer.held_back.empty() || must_wait(peer, request) || as_direct(peer, request) ||
-               (has_promised_room() && !half.has_room(peer, request))) {
-        if (peer.held_back_count >= most_held_back && !has_promised_room())
+    } else if (!peer.pending.queue.empty() || must_wait(peer, request) ||
+               as_direct(peer, request) || (has_promised_room() && !half.has_room(peer, request))) {
+        if (peer.blockers.pending_ops >= most_pending && !has_promised_room())
             return stall(peer);
-        hold_back(std::make_unique<PendingOp>(&peer, for_later(peer, request)));
+        add_pending(std::make_unique<PendingOp>(&peer, for_later(peer, request)));
     } else {
         if (!half.has_room(peer, request))
             return stall(peer);
@@ -134,8 +142,8 @@ void Dispatcher::submit(std::unique_ptr<PendingOp>& operation)
     Peer& peer = *operation->peer();
     if (peer.has_ended())
         fail(*operation, peer.error, peer.cause);
-    else if (!peer.held_back.empty() || as_direct(*operation) || !try_start(*operation))
-        hold_back(std::move(operation));
+    else if (!peer.pending.queue.empty() || as_direct(*operation) || !try_start(*operation))
+        add_pending(std::move(operation));
 }
 
 std::size_t Dispatcher::promise_room(std::size_t depth)
@@ -183,55 +191,53 @@ void Dispatcher::conclude(const PendingOp& operation)
     }
 }
 
-void Dispatcher::hold_back(std::unique_ptr<PendingOp> operation)
+void Dispatcher::add_pending(std::unique_ptr<PendingOp> operation)
 {
-    operation->peer()->held_back.push_back(*operation);
-    join_line(*operation.release());
+    operation->peer()->pending.queue.push_back(*operation);
+    on_queued(*operation.release());
 }
 
-void Dispatcher::join_line(PendingOp& operation)
+void Dispatcher::on_queued(PendingOp& operation)
 {
     Peer& peer = *operation.peer();
-    ++peer.held_back_count;
-    ++peer.blockers;
-    peer.held_back_fences += operation.flags() & FI_FENCE ? 1 : 0;
+    ++peer.blockers.pending_ops;
+    peer.pending.fences += operation.flags() & FI_FENCE ? 1 : 0;
     ++waiting_;
     ready_list_.add(peer);
 }
 
-std::unique_ptr<PendingOp> Dispatcher::take_from_line(PendingOp& operation)
+std::unique_ptr<PendingOp> Dispatcher::dequeue(PendingOp& operation)
 {
     Peer& peer = *operation.peer();
-    peer.held_back.remove(operation);
-    --peer.held_back_count;
-    --peer.blockers;
-    peer.held_back_fences -= operation.flags() & FI_FENCE ? 1 : 0;
-    peer.has_queried_matches = false;
+    peer.pending.queue.remove(operation);
+    --peer.blockers.pending_ops;
+    peer.pending.fences -= operation.flags() & FI_FENCE ? 1 : 0;
+    peer.pending.has_queried_matches = false;
     --waiting_;
     return std::unique_ptr<PendingOp>{&operation};
 }
 
 void Dispatcher::resume(Peer& peer)
 {
-    for (PendingOp* next = peer.held_back.front(); next;) {
-        PendingOp& operation = *std::exchange(next, peer.held_back.after(*next));
+    for (PendingOp* next = peer.pending.queue.front(); next;) {
+        PendingOp& operation = *std::exchange(next, peer.pending.queue.after(*next));
         if (operation.fate != Fate::unstarted) {
             if (peer.state != PeerState::open)
                 break;
             conclude(operation);
-            take_from_line(operation);
+            dequeue(operation);
             continue;
         }
         if (needs_match_query(peer, operation.flags()) && !peer.has_incomplete()) {
-            peer.query_matches();
-            peer.has_queried_matches = true;
+            Sender::query_matches(peer);
+            peer.pending.has_queried_matches = true;
         }
         const std::optional<DirectAccess> access = as_direct(operation);
         if (access && peer.direct_path->try_start(*access)) {
-            peer.direct.push_back(*take_from_line(operation).release());
+            peer.pending.direct.push_back(*dequeue(operation).release());
             ++direct_count_;
         } else if (try_start(operation)) {
-            take_from_line(operation);
+            dequeue(operation);
         } else {
             break;
         }
@@ -240,26 +246,34 @@ void Dispatcher::resume(Peer& peer)
 
 void Dispatcher::start_injects(Peer& peer)
 {
-    for (PendingOp* next = peer.held_back.front(); next;) {
-        PendingOp& operation = *std::exchange(next, peer.held_back.after(*next));
+    for (PendingOp* next = peer.pending.queue.front(); next;) {
+        PendingOp& operation = *std::exchange(next, peer.pending.queue.after(*next));
         const std::uint64_t flags = operation.flags();
         const bool is_void = operation.fate != Fate::unstarted ||
                              ((flags & FI_RMA) && (flags & FI_READ) && !(flags & FI_FENCE));
         if (!is_void) {
             if (!(flags & FI_INJECT) ||
-                ((flags & FI_FENCE) && !(peer.offered.empty() && peer.streaming.empty())))
+                ((flags & FI_FENCE) && (peer.sender.awaits_cts() || peer.sender.is_streaming())))
                 return;
             with_half(operation,
                       [&](auto& half, const auto& request) { half.start(peer, request); });
         }
-        take_from_line(operation);
+        dequeue(operation);
     }
+}
+
+bool Dispatcher::has_pending_inject(const Peer& peer)
+{
+    bool has_one = false;
+    for (const List<PendingOp>* ops : {&peer.pending.queue, &peer.pending.direct})
+        ops->for_each([&](const PendingOp& op) { has_one |= (op.flags() & FI_INJECT) != 0; });
+    return has_one;
 }
 
 void Dispatcher::on_direct_access_done(Peer& peer)
 {
-    PendingOp& operation = *peer.direct.front();
-    peer.direct.remove(operation);
+    PendingOp& operation = *peer.pending.direct.front();
+    peer.pending.direct.remove(operation);
     --direct_count_;
     const std::unique_ptr<PendingOp> owner{&operation};
     initiator_.succeed(peer, std::get<RmaRequest>(operation.request()));
@@ -267,35 +281,35 @@ void Dispatcher::on_direct_access_done(Peer& peer)
 
 void Dispatcher::on_direct_accesses_returned(Peer& peer)
 {
-    rejoin_line(peer);
+    requeue_direct(peer);
     ready_list_.add_urgent(peer);
 }
 
 void Dispatcher::recall(Peer& peer)
 {
     if (DirectPath* path = std::exchange(peer.direct_path, nullptr))
-        settle_fates(peer.direct, path->halt());
-    rejoin_line(peer);
+        settle_fates(peer.pending.direct, path->halt());
+    requeue_direct(peer);
 }
 
-void Dispatcher::rejoin_line(Peer& peer)
+void Dispatcher::requeue_direct(Peer& peer)
 {
-    while (PendingOp* operation = peer.direct.back()) {
-        peer.direct.remove(*operation);
+    while (PendingOp* operation = peer.pending.direct.back()) {
+        peer.pending.direct.remove(*operation);
         --direct_count_;
-        peer.held_back.push_front(*operation);
-        join_line(*operation);
+        peer.pending.queue.push_front(*operation);
+        on_queued(*operation);
     }
 }
 
 void Dispatcher::on_lost(Peer& peer)
 {
-    peer.held_back.for_each([&](PendingOp& operation) {
+    peer.pending.queue.for_each([&](PendingOp& operation) {
         if (operation.fate == Fate::done)
             conclude(operation);
         else
             fail(operation, peer.error, peer.cause);
-        take_from_line(operation);
+        dequeue(operation);
     });
 }
 

@@ -1,4 +1,4 @@
-// Decides when a send or an access starts: at once, or in its turn behind a fence or a long read.
+// Decides when a send or an RMA operation starts: at once, or behind a fence or a long read.
 //
 // It also sends plain reads and writes by the peer's direct path, if there is one. That path and
 // the stream know nothing of each other, so each is used only while the other is at rest.
@@ -7,7 +7,7 @@
 #pragma once
 
 #include "engine/msg/sender.h"
-#include "engine/ready_list.h"
+#include "engine/pending_op.h"
 #include "engine/rma/initiator.h"
 
 namespace weft {
@@ -29,12 +29,13 @@ public:
     // For an exit, when nothing will complete any more: starts the injects that wait, up to the
     // first message or write that needs its buffer.
     void start_injects(Peer& peer);
+    static bool has_pending_inject(const Peer& peer);
     // The oldest access on the direct path has succeeded.
     void on_direct_access_done(Peer& peer);
     // The path has given up all that was on it, and none of that has changed the peer's memory.
     void on_direct_accesses_returned(Peer& peer);
-    // Closes that path. What was on it gets back in line, first: to start again, or to be reported
-    // once the peer has let go of the old connection too.
+    // Closes that path. What was on it goes to the front of the queue: to start again, or to be
+    // reported once the peer has let go of the old connection too.
     void recall(Peer& peer);
 
     // Fails all that waits, with the peer's error and cause.
@@ -60,10 +61,10 @@ private:
     }
     bool try_start(const PendingOp& operation);
     void conclude(const PendingOp& operation);
-    void hold_back(std::unique_ptr<PendingOp> operation);
-    void rejoin_line(Peer& peer);
-    void join_line(PendingOp& operation);
-    std::unique_ptr<PendingOp> take_from_line(PendingOp& operation);
+    void add_pending(std::unique_ptr<PendingOp> operation);
+    void requeue_direct(Peer& peer);
+    void on_queued(PendingOp& operation);
+    std::unique_ptr<PendingOp> dequeue(PendingOp& operation);
 
     ReadyList& ready_list_;
     Sender& sender_;

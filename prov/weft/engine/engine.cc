@@ -5,15 +5,15 @@ namespace weft {
 namespace {
 
 // A peer on a link that can lose bytes keeps them until it hears of them. It hears this often.
-constexpr std::size_t report_interval = 8_KiB;
+constexpr std::size_t ack_interval = 8_KiB;
 // Under a lower one, ordinary bursts that are received out of order would each wait for an
-// overdraft.
+// overcommit.
 constexpr std::size_t least_backlog_limit = 8_MiB;
 
-void schedule_report(Peer& peer)
+void schedule_ack(Peer& peer)
 {
-    peer.inbound.report_at =
-        peer.link.is_lossless ? UINT64_MAX : peer.inbound.processed + report_interval;
+    peer.inbound.ack_at =
+        peer.link.is_lossless ? UINT64_MAX : peer.inbound.processed + ack_interval;
 }
 
 void put_on_link(Peer& peer, const LinkTraits& link, LinkCounters& counters)
@@ -21,36 +21,36 @@ void put_on_link(Peer& peer, const LinkTraits& link, LinkCounters& counters)
     peer.state = PeerState::open;
     peer.link = link;
     peer.counters = &counters;
-    schedule_report(peer);
+    schedule_ack(peer);
 }
 
 } // namespace
 
-Engine::Engine(std::size_t unexpected_max, std::uint64_t seed)
-    : Engine(unexpected_max, {.bytes = std::max(unexpected_max, least_backlog_limit)}, seed)
-{}
-
-Engine::Engine(std::size_t unexpected_max, const Backlog::Limits& limits, std::uint64_t seed)
-    : receiver_(ready_list_, unexpected_max, limits, seed)
+Engine::Engine(ReadyList& ready_list, std::size_t unexpected_max, std::uint64_t seed,
+               const std::optional<Backlog::Limits>& limits)
+    : ready_list_(ready_list),
+      receiver_(ready_list, unexpected_max,
+                limits.value_or(Backlog::Limits{std::max(unexpected_max, least_backlog_limit)}),
+                seed)
 {
     report_to(nullptr, nullptr);
 }
 
-void Engine::report_to(Completions* transmit, Completions* receive, const CounterSet& counter_set)
+void Engine::report_to(Completions* transmit, Completions* receive, const CounterSet& counters)
 {
-    counter_set_ = counter_set;
-    outgoing_ = {transmit ? *transmit : unread_, counter_set_};
-    const Reporter incoming{receive ? *receive : unread_, counter_set_};
+    counters_ = counters;
+    outgoing_ = {transmit ? *transmit : unread_, counters_};
+    const Reporter incoming{receive ? *receive : unread_, counters_};
     sender_.report_to(outgoing_);
     initiator_.report_to(outgoing_);
     receiver_.report_to(incoming);
     target_.report_to(incoming, receive != nullptr);
 }
 
-void Engine::serve(Overlay* overlay)
+void Engine::serve(CollectiveLayer* collectives)
 {
-    overlay_ = overlay;
-    receiver_.serve(overlay);
+    collectives_ = collectives;
+    receiver_.serve(collectives);
 }
 
 void Engine::start(std::unique_ptr<PendingOp>& operation)
@@ -84,8 +84,8 @@ void Engine::on_unreachable(Peer& peer, std::string_view cause)
 {
     peer.error = FI_EHOSTUNREACH;
     peer.cause = cause;
-    if (overlay_)
-        overlay_->on_lost(peer);
+    if (collectives_)
+        collectives_->on_lost(peer);
     fail_operations(peer);
     receiver_.on_unreachable(peer);
     ready_list_.remove(peer);
@@ -125,7 +125,7 @@ void Engine::on_resumed(Peer& peer, const LinkTraits& link, LinkCounters& counte
 
 void Engine::on_dead(Peer& peer, int error, std::string_view cause)
 {
-    if (peer.said_goodbye && peer.outbox.unsent() == 0)
+    if (peer.closing.is_output_closed && peer.outbox.unsent() == 0)
         end(peer, PeerState::departed, FI_ESHUTDOWN, cause);
     else
         end(peer, PeerState::failed, error, cause);
@@ -170,8 +170,8 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
     if (state == PeerState::failed)
         peer.count(Counter::failures) += 1;
     peer.cause = cause;
-    if (overlay_ && state == PeerState::failed)
-        overlay_->on_lost(peer);
+    if (collectives_ && state == PeerState::failed)
+        collectives_->on_lost(peer);
     settle(peer);
 }
 
@@ -183,12 +183,12 @@ void Engine::fail_receives(Peer& peer)
 
 void Engine::settle(Peer& peer)
 {
-    if (peer.is_settled)
+    if (peer.closing.is_settled)
         return;
     fail_operations(peer);
     receiver_.on_ended(peer);
     target_.on_ended(peer);
-    peer.is_settled = true;
+    peer.closing.is_settled = true;
 }
 
 void Engine::fail_operations(Peer& peer)
@@ -202,23 +202,23 @@ void Engine::stage(Peer& peer)
 {
     if (is_exiting_) [[unlikely]]
         return stage_at_exit(peer);
-    if (peer.said_goodbye)
+    if (peer.closing.is_output_closed)
         return;
-    // A peer that does not read is owed one status, not a pile of them.
-    if (peer.owes_status && (peer.outbox.unsent_before(peer.status_end) == 0 || is_closed_))
-        write_status(peer);
+    // A peer that does not read is owed one ACK, not a pile of them.
+    if (peer.ack.is_owed && (peer.outbox.unsent_before(peer.ack.end) == 0 || is_closed_))
+        write_ack(peer);
     if (peer.has_ended())
         return;
-    if (!peer.held_back.empty()) {
+    if (!peer.pending.queue.empty()) {
         // What has been accepted cannot wait for a receiver's backlog to go.
         if (is_closed_ || is_hurrying_)
             peer.window.left =
-                std::max(peer.window.left, static_cast<std::int64_t>(peer.held_back_count));
+                std::max(peer.window.left, static_cast<std::int64_t>(peer.blockers.pending_ops));
         dispatcher_.resume(peer);
     }
-    if (!peer.streaming.empty())
+    if (peer.sender.is_streaming())
         sender_.write_chunks(peer);
-    if (!peer.long_reads.empty())
+    if (target_.has_long_reads())
         target_.write_replies(peer);
     if (is_closed_ || is_hurrying_)
         write_farewell(peer);
@@ -232,7 +232,7 @@ void Engine::on_sent(Peer& peer, std::size_t size)
 
 void Engine::on_direct_access_done(Peer& peer)
 {
-    if (!peer.held_back.empty() || is_closed_ || is_exiting_)
+    if (!peer.pending.queue.empty() || is_closed_ || is_exiting_)
         ready_list_.add_urgent(peer);
     try {
         dispatcher_.on_direct_access_done(peer);
@@ -241,55 +241,54 @@ void Engine::on_direct_access_done(Peer& peer)
     }
 }
 
-void Engine::write_status(Peer& peer)
+void Engine::write_ack(Peer& peer)
 {
     try {
-        peer.charge_for_answer(sizeof(StatusFrame));
+        peer.answers.add(sizeof(AckFrame), peer.outbox);
     } catch (const Error& error) {
         return on_violation(peer, error.what());
     }
-    peer.outbox.append(bytes_of(status_for(peer)));
-    peer.status_end = peer.outbox.end();
-    on_status_written(peer);
+    peer.outbox.append(bytes_of(ack_for(peer)));
+    peer.ack.end = peer.outbox.end();
+    on_ack_written(peer);
 }
 
-void Engine::on_status_written(Peer& peer)
+void Engine::on_ack_written(Peer& peer)
 {
-    peer.unreported_grant = 0;
-    peer.owes_status = false;
-    schedule_report(peer);
+    peer.ack.grant = 0;
+    peer.ack.is_owed = false;
+    schedule_ack(peer);
 }
 
 void Engine::write_farewell(Peer& peer)
 {
-    if (!peer.offered.empty() || peer.awaits_matches) {
-        if (!peer.said_closing)
+    if (peer.sender.awaits_receives()) {
+        if (!peer.closing.sent_closing)
             peer.outbox.append(bytes_of(FramePrefix{FrameType::closing}));
-        peer.said_closing = true;
-    } else if (is_closed_ && peer.streaming.empty() && peer.held_back.empty() &&
-               peer.direct.empty()) {
-        write_status(peer);
+        peer.closing.sent_closing = true;
+    } else if (is_closed_ && !peer.sender.is_streaming() && peer.pending.empty()) {
+        write_ack(peer);
         ready_list_.answer(peer, FramePrefix{FrameType::goodbye});
-        peer.said_goodbye = true;
+        peer.closing.is_output_closed = true;
     }
 }
 
 void Engine::stage_at_exit(Peer& peer)
 {
-    if (!peer.said_goodbye)
-        write_status(peer); // An adapter tells only of its last request that it has got there.
-    peer.said_goodbye = true;
+    if (!peer.closing.is_output_closed)
+        write_ack(peer); // An adapter tells only of its last request that it has got there.
+    peer.closing.is_output_closed = true;
     peer.inbound.phase = Inbound::Phase::ignoring;
-    if (!peer.is_cut_off() && peer.direct.empty() && !peer.has_ended()) {
+    if (!peer.closing.is_cut_off() && peer.pending.direct.empty() && !peer.has_ended()) {
         dispatcher_.start_injects(peer);
-        peer.cut_off_at = peer.copied_end;
-        peer.has_stranded_injects = peer.has_waiting_inject();
+        peer.closing.cut_off_at = peer.copied_end;
+        peer.closing.has_stranded_injects = Dispatcher::has_pending_inject(peer);
     }
     // Each time, since a new connection rewinds the stream.
     if (const StreamPosition stop = peer.outbox.withhold_borrowed();
-        peer.is_cut_off() && stop < peer.cut_off_at) {
-        peer.cut_off_at = stop;
-        peer.has_stranded_injects = true;
+        peer.closing.is_cut_off() && stop < peer.closing.cut_off_at) {
+        peer.closing.cut_off_at = stop;
+        peer.closing.has_stranded_injects = true;
     }
 }
 
@@ -304,13 +303,8 @@ void Engine::close()
 
 void Engine::take_leave(Peer& peer)
 {
-    // Payload that is still on its way in must not reach the application's buffers any more.
-    // Results of reads still do, since what waits behind a fence may be about to send them on.
-    peer.transfers.for_each([](Transfer& transfer) {
-        transfer.destination = {};
-        if (Receive* receive = transfer.message ? transfer.message->taker : transfer.receive)
-            receive->buffer = Buffer{{}}; // So it cannot succeed, and be counted.
-    });
+    // Results of reads still land, since what waits behind a fence may be about to send them on.
+    Receiver::forget_buffers(peer);
     if (peer.state == PeerState::open)
         ready_list_.add_urgent(peer);
 }

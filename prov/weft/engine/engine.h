@@ -5,6 +5,8 @@
 // on_sent().
 #pragma once
 
+#include <optional>
+
 #include "engine/dispatcher.h"
 #include "engine/msg/receiver.h"
 #include "engine/ready_list.h"
@@ -14,16 +16,17 @@ namespace weft {
 
 class Engine {
 public:
-    Engine(std::size_t unexpected_max, std::uint64_t seed);
-    Engine(std::size_t unexpected_max, const Backlog::Limits& limits, std::uint64_t seed);
+    // Engines that are under one lock may share a ready list. It must outlive them.
+    Engine(ReadyList& ready_list, std::size_t unexpected_max, std::uint64_t seed,
+           const std::optional<Backlog::Limits>& limits = {});
 
     // Either queue may be null, if the endpoint starts nothing in that direction.
-    void report_to(Completions* transmit, Completions* receive, const CounterSet& counter_set = {});
+    void report_to(Completions* transmit, Completions* receive, const CounterSet& counters = {});
 
     // For what the application has started.
     Reporter outgoing_reporter() const { return outgoing_; }
     // Until close().
-    void serve(Overlay* overlay);
+    void serve(CollectiveLayer* collectives);
 
     Dispatcher& dispatcher() { return dispatcher_; }
     Sender& sender() { return sender_; }
@@ -37,18 +40,18 @@ public:
     void start(std::unique_ptr<PendingOp>& operation);
     void cancel(const PendingOp& operation);
 
-    // Whether something that has been accepted, or asked for by a peer, has yet to leave.
-    bool owes_output() const
+    // Whether something that has been accepted, or asked for by a peer, has yet to reach an outbox.
+    bool has_deferred_output() const
     {
-        return !ready_list_.empty() || sender_.has_rendezvous() || target_.has_long_reads() ||
-               dispatcher_.has_waiting() || (overlay_ && overlay_->has_work());
+        return sender_.has_rendezvous() || target_.has_long_reads() || dispatcher_.has_waiting() ||
+               (collectives_ && collectives_->has_work());
     }
-    // Whether more of some transfer is sure to come in.
+    // Whether more of some operation is sure to come in.
     bool expects_input() const
     {
-        return receiver_.has_transfers() || dispatcher_.has_direct_accesses() ||
+        return receiver_.has_incoming() || dispatcher_.has_direct_accesses() ||
                initiator_.records_in_use() + target_.records_in_use() > 0 ||
-               (overlay_ && overlay_->expects_input());
+               (collectives_ && collectives_->expects_input());
     }
 
     // What a new Peer is made from. Peers belong to the caller, who must abandon() each before
@@ -124,29 +127,29 @@ public:
         return bytes.size() >= request_size && may_be_one_sided(bytes);
     }
 
-    // Before stage(), spares a status the way through the outbox. Returns whether it wrote one.
+    // Before stage(), spares an ACK the way through the outbox. Returns whether it wrote one.
     template <FrameWriter Writer>
-    bool try_write_status(Peer& peer, Writer writer)
+    bool try_write_ack(Peer& peer, Writer writer)
     {
-        if (!peer.owes_status || peer.said_goodbye || peer.outbox.blocks() != 0)
+        if (!peer.ack.is_owed || peer.closing.is_output_closed || peer.outbox.blocks() != 0)
             return false;
-        std::byte* to = writer.reserve(sizeof(StatusFrame));
+        std::byte* to = writer.reserve(sizeof(AckFrame));
         if (!to)
             return false;
-        new (to) StatusFrame{status_for(peer)};
-        writer.commit(sizeof(StatusFrame));
-        peer.outbox.bypass(sizeof(StatusFrame));
-        on_status_written(peer);
+        new (to) AckFrame{ack_for(peer)};
+        writer.commit(sizeof(AckFrame));
+        peer.outbox.bypass(sizeof(AckFrame));
+        on_ack_written(peer);
         return true;
     }
 
-    static StatusFrame status_for(const Peer& peer)
+    static AckFrame ack_for(const Peer& peer)
     {
-        return {{FrameType::status}, peer.inbound.processed, peer.unreported_grant};
+        return {{FrameType::ack}, peer.inbound.processed, peer.ack.grant};
     }
 
-    // Makes a status go out at once.
-    void confirm(Peer& peer);
+    // Makes an ACK go out at once.
+    void ack_now(Peer& peer);
     // Writes what is due into an open peer's outbox.
     void stage(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
@@ -156,8 +159,7 @@ public:
         sender_.on_transmitted(peer, position);
     }
 
-    // While this is on, peers on the ready list are asked to take or decline what is on offer at
-    // once.
+    // While this is on, peers on the ready list are asked to answer every RTS at once.
     void set_hurrying(bool is_hurrying) { is_hurrying_ = is_hurrying; }
 
     // Ends all completions, all receiving and all access to regions. What has been accepted goes
@@ -183,25 +185,25 @@ private:
     std::size_t take_header(Peer& peer, Bytes bytes);
     void on_header(Peer& peer);
     void on_body(Peer& peer, std::size_t size);
-    void on_status(Peer& peer, const StatusFrame& status);
+    void on_ack(Peer& peer, const AckFrame& ack);
     void on_parsed(Peer& peer);
 
-    static void on_status_written(Peer& peer);
-    void write_status(Peer& peer);
+    static void on_ack_written(Peer& peer);
+    void write_ack(Peer& peer);
     void write_farewell(Peer& peer);
     void stage_at_exit(Peer& peer);
     void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);
 
-    ReadyList ready_list_;
+    ReadyList& ready_list_;
     Sender sender_{ready_list_};
     Receiver receiver_;
     Initiator initiator_{ready_list_};
     Target target_{ready_list_};
     Dispatcher dispatcher_{ready_list_, sender_, initiator_};
-    CounterSet counter_set_;
+    CounterSet counters_;
     Reporter outgoing_;
-    Overlay* overlay_ = nullptr;
+    CollectiveLayer* collectives_ = nullptr;
     Pool<Outbox::Block> outbox_blocks_;
     bool is_closed_ = false;
     bool is_hurrying_ = false;

@@ -24,25 +24,25 @@ inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
 
 // Flags of weft's own, which libfabric leaves to providers.
 namespace op_flag {
-inline constexpr std::uint64_t tallied = 1ULL << 62;  // the endpoint's counter counts it
-inline constexpr std::uint64_t ticketed = 1ULL << 63; // its context is a Ticket
+inline constexpr std::uint64_t has_counter = 1ULL << 62; // the endpoint's counter counts it
+inline constexpr std::uint64_t wrapped = 1ULL << 63;     // its context is a ContextWrapper
 // Those whose end takes more than an entry.
-inline constexpr std::uint64_t counted = tallied | ticketed | FI_COLLECTIVE;
+inline constexpr std::uint64_t slow_report = has_counter | wrapped | FI_COLLECTIVE;
 } // namespace op_flag
 
 // Takes the place of the context in an operation that has a counter or a layout of its own, so that
 // other operations need no room for those. Reporting the operation destroys it.
-struct Ticket {
+struct ContextWrapper {
     void* context;
     // Each may be null.
-    std::shared_ptr<CounterValue> counter_value;
+    std::shared_ptr<CounterValue> counter;
     std::unique_ptr<GenericDatatype> generic{};
     std::shared_ptr<const Layout> remote_layout{};
 };
 
 inline void* context_of(void* context, std::uint64_t flags)
 {
-    return flags & op_flag::ticketed ? static_cast<Ticket*>(context)->context : context;
+    return flags & op_flag::wrapped ? static_cast<ContextWrapper*>(context)->context : context;
 }
 
 struct SendRequest {
@@ -78,7 +78,7 @@ struct Envelope {
 };
 
 // Orders the messages of one sender that could not be dealt with at once.
-using Arrival = std::uint64_t;
+using MessageNumber = std::uint64_t;
 
 inline bool matches(const Pattern& pattern, const Envelope& envelope)
 {
@@ -101,7 +101,7 @@ struct Send : ListHook<> {
     std::unique_ptr<std::byte[]> injected; // a copy of a small payload
     Cursor unwritten;
     std::uint64_t offset = 0;
-    std::uint32_t transfer_id = 0;
+    std::uint32_t receive_id = 0;
     std::uint32_t id = 0;
 };
 
@@ -139,19 +139,19 @@ struct Message : ListHook<> {
     enum class Payload : std::uint8_t {
         held,
         arriving,
-        offered, // still with the sender
-        lost,    // with the sender, which has closed or died
+        at_sender, // Only its RTS has come.
+        lost,      // with the sender, which has closed or died
     };
 
-    Message(Receiver& at, const Envelope& arrived, Arrival number, Payload state)
-        : holder(at), envelope(arrived), arrival(number), payload(state)
+    Message(Receiver& at, const Envelope& arrived, MessageNumber nth, Payload state)
+        : holder(at), envelope(arrived), number(nth), payload(state)
     {}
 
     std::byte* storage() { return large ? large.get() : small.data(); }
 
     Receiver& holder;
     Envelope envelope;
-    Arrival arrival;
+    MessageNumber number;
     Payload payload;
     bool is_charged = false;     // to the budget
     std::uint16_t surcharge = 0; // for this record, where no flow control bounds their number
@@ -170,17 +170,17 @@ struct HeldCompletion {
 };
 
 // Payload on its way in, to a receive or else to an unexpected message.
-struct Transfer : ListHook<> {
+struct IncomingPayload : ListHook<> {
     Envelope envelope;
-    Arrival arrival = 0;
+    MessageNumber number = 0;
     Receive* receive = nullptr;
     Message* message = nullptr;
     iovec message_storage{};
     Cursor destination;
     std::uint64_t expected = 0;
     std::uint64_t arrived = 0;
-    bool is_pulled = false;
-    std::uint32_t id = 0; // if it is pulled
+    bool is_rendezvous = false;
+    std::uint32_t id = 0; // of a rendezvous
 };
 
 } // namespace weft

@@ -1,4 +1,4 @@
-// All that the engine knows of one other endpoint.
+// All that the engine knows of one other endpoint, grouped by the part of the engine that keeps it.
 #pragma once
 
 #include <atomic>
@@ -8,12 +8,14 @@
 #include "base/counters.h"
 #include "base/error.h"
 #include "engine/msg/windows.h"
-#include "engine/pending_op.h"
+#include "engine/rma/operations.h"
 #include "wire/direct_path.h"
 #include "wire/link_traits.h"
 #include "wire/outbox.h"
 
 namespace weft {
+
+class PendingOp;
 
 enum class PeerState : std::uint8_t {
     unconnected, // sends are accepted and wait
@@ -21,6 +23,77 @@ enum class PeerState : std::uint8_t {
     interrupted, // its connection broke; sends are accepted and wait for the next
     departed,    // said goodbye
     failed,      // died, or broke the protocol
+};
+
+// The sends to the peer. Each member that is named `_end` is a position in the stream to it.
+class SenderState {
+public:
+    bool awaits_cts() const { return !awaiting_cts_.empty(); }
+    bool awaits_receives() const { return awaits_cts() || awaits_matches_; }
+    bool is_streaming() const { return !streaming_.empty(); }
+    bool awaits_link() const { return !awaiting_link_.empty(); }
+    bool has_incomplete() const
+    {
+        return awaits_receives() || is_streaming() || awaits_link() || !awaiting_ack_.empty();
+    }
+    // Whether a receive that was waiting may yet answer an RTS, or has done so and its payload is
+    // not yet in the stream.
+    bool has_payload_to_land() const { return rts_end > acknowledged || is_streaming(); }
+
+    std::size_t credit = 0; // for eager payload
+    StreamPosition rts_end = 0;
+    StreamPosition acknowledged = 0;
+
+private:
+    friend class Sender;
+
+    StreamPosition silent_end_ = 0;    // of the last send that ended with no entry, but for injects
+    StreamPosition untracked_end_ = 0; // of the last inject
+    StreamPosition chunks_end_ = 0;
+    List<Send> awaiting_cts_;
+    List<Send> streaming_;        // being cut into chunks
+    List<Send> awaiting_link_;    // complete once they would outlive this process
+    List<Send> awaiting_ack_;     // complete once acknowledged
+    Send* match_fence_ = nullptr; // that has yet to complete
+    bool awaits_matches_ = false; // a match_query has no answer yet
+};
+
+// The RMA and atomic operations on the peer's memory that have gone into the stream.
+class InitiatorState {
+public:
+    bool has_incomplete() const { return !awaiting_ack_.empty() || !awaiting_reply_.empty(); }
+    StreamPosition replied_end() const { return replied_end_; }
+    // `visit` may destroy what it is given.
+    void for_each(auto visit) const
+    {
+        awaiting_ack_.for_each(visit);
+        awaiting_reply_.for_each(visit);
+    }
+
+private:
+    friend class Initiator;
+
+    List<RmaOp> awaiting_ack_;
+    std::size_t awaiting_ack_count_ = 0;
+    List<RmaOp> awaiting_reply_;
+    std::size_t reply_cost_ = 0;     // of those, toward `reply_window`
+    StreamPosition replied_end_ = 0; // of the last of them that has completed
+};
+
+// The operations that are not in the stream. The dispatcher keeps these lists, which own them.
+struct PendingState {
+    bool empty() const { return queue.empty() && direct.empty(); }
+
+    List<PendingOp> queue;            // one that must wait, and all after it
+    List<PendingOp> direct;           // on the direct path, and kept in case that fails
+    std::size_t fences = 0;           // in the queue
+    bool has_queried_matches = false; // for the first in the queue
+};
+
+// What a new operation has to wait behind. They share a word so that a short path tests both.
+struct Blockers {
+    std::uint32_t pending_ops = 0; // in PendingState::queue
+    std::uint32_t long_reads = 0;  // that await their reply
 };
 
 // Where the parser stands in the peer's stream.
@@ -31,38 +104,90 @@ struct Inbound {
     bool is_plain() const { return load<std::uint16_t>(&phase) == 0; }
 
     Phase phase = Phase::between_frames;
-    bool holds_completions = false; // as Peer::held_completions is not empty
-    bool confirm_body = false;
+    bool holds_completions = false; // as ReceiverState has some
+    bool acks_body = false;
     std::uint8_t header_filled = 0;
     std::uint64_t body_left = 0;
     StreamPosition processed = 0;
-    StreamPosition report_at = UINT64_MAX; // when to let the peer release what it keeps
-    Cursor* destination = nullptr;         // of the body
-    Transfer* transfer = nullptr;          // that the body of a message or a chunk belongs to
-    RmaOp* access = nullptr;               // that the body of a reply belongs to
+    StreamPosition ack_at = UINT64_MAX; // when to let the peer release what it keeps
+    Cursor* destination = nullptr;      // of the body
+    IncomingPayload* payload = nullptr; // that the body of a message or a chunk belongs to
+    RmaOp* rma_op = nullptr;            // that the body of a reply belongs to
     std::array<std::byte, largest_header> header{};
 };
-
 static_assert(offsetof(Inbound, holds_completions) == offsetof(Inbound, phase) + 1);
 
-// An upper bound on the cost of the answers that an outbox still holds, with no record of each.
-class ReplyBacklog {
+// The messages from the peer.
+class ReceiverState {
 public:
-    // Returns the new bound.
-    std::size_t add(std::size_t cost, const Outbox& outbox)
+    bool has_incoming() const { return !incoming_.empty(); }
+
+    GrantedCredit credit;
+    BacklogShare backlog;
+
+private:
+    friend class Receiver;
+
+    MessageNumber last_number_ = 0;
+    List<IncomingPayload> incoming_;
+    std::size_t unanswered_rts_ = 0;
+    std::map<MessageNumber, HeldCompletion> held_completions_; // the first waits for its payload
+    std::size_t unmatched_ = 0;                                // of the application's messages
+    std::size_t unmatched_before_query_ = 0;
+    MessageNumber queried_at_ = 0;
+};
+
+// The peer's RMA and atomic operations on this endpoint's memory.
+class TargetState {
+    friend class Target;
+
+    RmaTargetOp* request_ = nullptr; // that is still coming in
+    List<RmaTargetOp> long_reads_;   // being cut into replies
+    std::size_t long_read_count_ = 0;
+    List<RmaTargetOp> lent_reads_;   // whose replies borrow from regions until they are released
+    StreamPosition replies_end_ = 0; // of the long ones
+};
+
+// The next ACK to the peer.
+struct AckState {
+    bool is_owed = false;
+    std::size_t grant = 0;  // credit that it will announce
+    StreamPosition end = 0; // of the last that was queued
+};
+
+// An upper bound on the cost of the answers that an outbox still holds, with no record of each.
+class AnswerBacklog {
+public:
+    // Throws if the peer has left more untaken than an honest one can: its ACKs lag by one window,
+    // and the bound is up to twice the truth.
+    void add(std::size_t cost, const Outbox& outbox)
     {
         if (outbox.released() >= older_end_) {
             older_ = std::exchange(newer_, 0);
             older_end_ = outbox.end();
         }
         newer_ += cost;
-        return older_ + newer_;
+        if (older_ + newer_ > 16 * reply_window)
+            throw Error(FI_EIO, "it keeps asking for replies, and does not take them");
     }
 
 private:
     std::size_t older_ = 0;
     StreamPosition older_end_ = 0;
     std::size_t newer_ = 0;
+};
+
+// How the two streams end, when either endpoint closes or this process exits.
+struct ClosingState {
+    bool is_cut_off() const { return cut_off_at != UINT64_MAX; }
+
+    bool sent_closing = false;              // since the last RTS or match_query
+    bool is_output_closed = false;          // A goodbye is queued, or else the process is exiting.
+    StreamPosition cut_off_at = UINT64_MAX; // how far the stream has to get before the exit
+    bool has_stranded_injects = false;      // at exit, behind an operation that needs its buffer
+    bool got_goodbye = false;
+    bool may_answer_goodbye = false; // with a last ACK, since no frame was half sent
+    bool is_settled = false;         // The peer has ended, and all that was under way has failed.
 };
 
 struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
@@ -77,38 +202,15 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     bool has_ended() const { return state >= PeerState::departed; }
     bool has_undelivered() const
     {
-        return outbox.unsent() > 0 || !offered.empty() || !held_back.empty() || !direct.empty();
+        return outbox.unsent() > 0 || sender.awaits_cts() || !pending.empty();
     }
-    // Whether a new operation may have to get in line.
-    bool has_queued() const { return (outbox.blocks() | blockers) != 0; }
+    // Whether a new operation may have to wait its turn.
+    bool has_queued() const { return (outbox.blocks() | load<std::uint64_t>(&blockers)) != 0; }
     // Whether an operation that has started has yet to complete.
     bool has_incomplete() const
     {
-        return awaits_matches ||
-               !(offered.empty() && streaming.empty() && awaiting_link.empty() &&
-                 awaiting_peer.empty() && updates.empty() && fetches.empty() && direct.empty());
+        return sender.has_incomplete() || initiator.has_incomplete() || !pending.direct.empty();
     }
-    // Whether the payload of a message may yet be asked for by a receive that was waiting for it,
-    // or has been and is not yet in the stream.
-    bool has_payload_to_land() const { return offers_end > acknowledged || !streaming.empty(); }
-    // Whether an operation that has been copied, and that nobody waits for, is not yet in the
-    // stream.
-    bool has_waiting_inject() const
-    {
-        bool has_one = false;
-        for (const List<PendingOp>* line : {&held_back, &direct})
-            line->for_each(
-                [&](const PendingOp& one) { has_one |= (one.flags() & FI_INJECT) != 0; });
-        return has_one;
-    }
-
-    // Whether the peer is known to have dealt with every operation that has gone into the stream.
-    bool has_caught_up() const
-    {
-        return updates.empty() && fetches.empty() &&
-               own_end <= std::max(outbox.released(), replied_end);
-    }
-    bool is_cut_off() const { return cut_off_at != UINT64_MAX; }
     // Whether another may start. Replies to the peer cannot keep this endpoint's own work out.
     bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
     StreamPosition bytes_moved() const { return outbox.sent() + inbound.processed; }
@@ -124,22 +226,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
         window.left -= window.left != 0 ? 1 : 0;
     }
 
-    void query_matches()
-    {
-        outbox.append(bytes_of(FramePrefix{FrameType::match_query}));
-        awaits_matches = true;
-        said_closing = false; // That covered only what came before it.
-    }
-
     std::uint64_t& count(Counter counter) const { return (*counters)[counter]; }
-
-    // Throws if it has left more answers untaken than an honest peer can: its acknowledgements lag
-    // by one window, and the backlog is estimated at up to twice its size.
-    void charge_for_answer(std::size_t cost)
-    {
-        if (reply_backlog.add(cost, outbox) > 16 * reply_window)
-            throw Error(FI_EIO, "it keeps asking for replies, and does not take them");
-    }
 
     // For people, as in "peer 3 (weft://...)".
     std::string label() const
@@ -157,61 +244,22 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
 
     // Toward the peer.
     Outbox outbox;
-    List<PendingOp> held_back; // one that must wait, and all after it; owns them
-    std::size_t held_back_count = 0;
-    std::size_t held_back_fences = 0;
-    std::size_t blockers = 0;   // those, and the long reads, so that the short paths need one test
-    StreamPosition own_end = 0; // of the last operation that was queued
+    Blockers blockers;
     SendWindow window;
-    std::size_t credit = 0;
-    List<Send> offered;
-    List<Send> streaming;             // pulled, and being cut into chunks
-    List<Send> awaiting_link;         // complete once they would outlive this process
-    List<Send> awaiting_peer;         // complete once acknowledged
-    Send* match_fence = nullptr;      // that has yet to complete
-    bool awaits_matches = false;      // a match_query has no answer yet
-    bool has_queried_matches = false; // for the access that is first in line
-    StreamPosition untracked_end = 0; // of the last inject
-    StreamPosition silent_end = 0;    // of the last other send that ended with no entry
-    StreamPosition copied_end = 0;    // of the last operation that needs no buffer any more
-    StreamPosition offers_end = 0;
-    StreamPosition acknowledged = 0; // by its last status
-    StreamPosition chunks_end = 0;
-    List<RmaOp> updates; // complete once acknowledged
-    std::size_t update_count = 0;
-    List<RmaOp> fetches;          // complete once replied to
-    std::size_t awaited_cost = 0; // of their replies
-    std::size_t awaited_long_reads = 0;
-    StreamPosition replied_end = 0; // of the last of them that has completed
-    List<PendingOp> direct;         // on the direct path, and kept in case that fails; owns them
-    bool said_closing = false;
-    bool said_goodbye = false;              // or the process is exiting, and says no more
-    StreamPosition cut_off_at = UINT64_MAX; // how far the stream has to get in that case
-    bool has_stranded_injects = false;      // behind an operation that needs its buffer
+    StreamPosition own_end = 0;    // of the last operation that was queued
+    StreamPosition copied_end = 0; // of the last that needs no buffer any more
+    SenderState sender;
+    InitiatorState initiator;
+    PendingState pending;
 
     // From the peer.
     Inbound inbound;
-    Allowance allowance;
-    BacklogShare backlog;
-    Arrival arrivals = 0;
-    std::map<Arrival, HeldCompletion> held_completions; // the first waits for its payload
-    std::size_t unmatched = 0;                          // of the application's messages
-    std::size_t unmatched_before_query = 0;
-    Arrival queried_at = 0;
-    std::size_t unreported_grant = 0;
-    bool owes_status = false;
-    bool is_stream_whole = false;    // Its goodbye has come.
-    bool may_answer_goodbye = false; // with a last status, since no frame was half sent
-    StreamPosition status_end = 0;   // of the last that was queued
-    std::size_t open_offers = 0;
-    List<Transfer> transfers;
-    RmaTargetOp* request = nullptr; // that is still coming in
-    List<RmaTargetOp> long_reads;   // being cut into replies
-    std::size_t long_read_count = 0;
-    List<RmaTargetOp> lent_reads;   // whose replies borrow from regions until they are released
-    StreamPosition replies_end = 0; // of the long ones
-    ReplyBacklog reply_backlog;
+    ReceiverState receiver;
+    AckState ack;
+    TargetState target;
+    AnswerBacklog answers;
 
+    ClosingState closing;
     LinkTraits link;
     DirectPath* direct_path = nullptr; // if the connection has one
     fi_addr_t address = FI_ADDR_NOTAVAIL;
@@ -219,8 +267,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     std::string raw_address; // for FI_SOURCE_ERR
     int error = 0;           // with `cause`: why operations on it fail
     std::string cause;
-    bool is_settled = false; // it has ended, and all that was under way with it has failed
-    // How many PeerHolds and PendingOp operations name it. It must not be destroyed while any do.
+    // How many PeerHolds and PendingOps name it. It must not be destroyed while any do.
     mutable std::atomic<unsigned> holds{0};
 };
 

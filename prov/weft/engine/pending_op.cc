@@ -1,7 +1,5 @@
 #include "engine/pending_op.h"
 
-#include "engine/peer.h"
-
 namespace weft {
 
 PendingOp::PendingOp(Peer* peer, const Request& request) : peer_(peer), request_(request)
@@ -12,12 +10,12 @@ PendingOp::PendingOp(Peer* peer, const Request& request) : peer_(peer), request_
     } else if (auto* receive = std::get_if<ReceiveRequest>(&request_)) {
         keep(receive->buffer, 0, false);
     } else {
-        auto& access = std::get<RmaRequest>(request_);
-        keep(access.source, 0, is_injected);
-        keep(access.compare, 1, is_injected);
-        keep(access.result, 2, false);
-        std::copy(access.ranges.begin(), access.ranges.end(), ranges_.begin());
-        access.ranges = {ranges_.data(), access.ranges.size()};
+        auto& op = std::get<RmaRequest>(request_);
+        keep(op.source, 0, is_injected);
+        keep(op.compare, 1, is_injected);
+        keep(op.result, 2, false);
+        std::copy(op.ranges.begin(), op.ranges.end(), ranges_.begin());
+        op.ranges = {ranges_.data(), op.ranges.size()};
     }
     if (const Peer* named = named_peer())
         ++named->holds;

@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "engine/rma/operations.h"
+#include "engine/peer.h"
 
 namespace weft {
 

@@ -24,7 +24,7 @@ public:
     // Queues a frame that flow control or the peer calls for, unless the stream has ended.
     void answer(Peer& peer, const auto& frame)
     {
-        if (peer.said_goodbye || peer.has_ended())
+        if (peer.closing.is_output_closed || peer.has_ended())
             return;
         peer.outbox.append(bytes_of(frame));
         add_urgent(peer);
@@ -37,7 +37,7 @@ public:
         is_idle_ = peers_.empty() && !is_urgent_;
     }
 
-    // For the overlay, whose work is done first.
+    // For work that belongs to no peer, such as that of a collective.
     void hurry()
     {
         is_urgent_ = true;

@@ -1,19 +1,19 @@
 #include "engine/reporter.h"
 
-#include "engine/overlay.h"
+#include "engine/collective_layer.h"
 
 namespace weft {
 namespace {
 
-void tell_recipient(const fi_cq_tagged_entry& entry, const Failure* failure)
+void call_handler(const fi_cq_tagged_entry& entry, const Failure* failure)
 {
     if (entry.op_context)
-        static_cast<Recipient*>(entry.op_context)->on_outcome(entry, failure);
+        static_cast<CompletionHandler*>(entry.op_context)->on_outcome(entry, failure);
 }
 
-void count_error(CounterValue& counter_value)
+void count_error(CounterValue& counter)
 {
-    counter_value.add_errors(1);
+    counter.add_errors(1);
 }
 
 } // namespace
@@ -22,34 +22,34 @@ template <class Enter, class Count>
 void Reporter::report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter enter,
                       Count count) const
 {
-    Ticket* ticket = flags & op_flag::ticketed ? static_cast<Ticket*>(entry.op_context) : nullptr;
-    CounterValue* endpoints = flags & op_flag::tallied ? (*counter_set_)[entry.flags] : nullptr;
+    ContextWrapper* wrapper =
+        flags & op_flag::wrapped ? static_cast<ContextWrapper*>(entry.op_context) : nullptr;
+    CounterValue* endpoints = flags & op_flag::has_counter ? (*counters_)[entry.flags] : nullptr;
     entry.op_context = context_of(entry.op_context, flags);
     enter();
     if (endpoints)
         count(*endpoints);
-    if (ticket && ticket->counter_value && ticket->counter_value.get() != endpoints)
-        count(*ticket->counter_value);
-    delete ticket;
+    if (wrapper && wrapper->counter && wrapper->counter.get() != endpoints)
+        count(*wrapper->counter);
+    delete wrapper;
 }
 
 void Reporter::succeed_and_count(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64_t size,
                                  fi_addr_t source) const
 {
     if (flags & FI_COLLECTIVE)
-        return tell_recipient(entry, nullptr);
+        return call_handler(entry, nullptr);
     const auto enter = [&] {
         if (flags & FI_COMPLETION)
             completions_->push(entry, source);
     };
-    report(entry, flags, enter,
-           [&](CounterValue& counter_value) { counter_value.count_success(size); });
+    report(entry, flags, enter, [&](CounterValue& counter) { counter.count_success(size); });
 }
 
 void Reporter::fail(Failure failure, std::uint64_t flags) const
 {
     if (flags & FI_COLLECTIVE)
-        return tell_recipient(failure.entry, &failure);
+        return call_handler(failure.entry, &failure);
     fi_cq_tagged_entry entry = failure.entry;
     const auto enter = [&] {
         failure.entry = entry;

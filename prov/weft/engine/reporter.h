@@ -33,8 +33,8 @@ private:
 class Reporter {
 public:
     Reporter() = default;
-    Reporter(Completions& completions, const CounterSet& counter_set)
-        : completions_(&completions), counter_set_(&counter_set)
+    Reporter(Completions& completions, const CounterSet& counters)
+        : completions_(&completions), counters_(&counters)
     {}
 
     // For the short paths, whose operations no counter counts.
@@ -43,7 +43,7 @@ public:
     void succeed(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64_t size,
                  fi_addr_t source = FI_ADDR_NOTAVAIL) const
     {
-        if (flags & op_flag::counted) [[unlikely]]
+        if (flags & op_flag::slow_report) [[unlikely]]
             succeed_and_count(entry, flags, size, source);
         else if (flags & FI_COMPLETION)
             completions_->push(entry, source);
@@ -52,11 +52,11 @@ public:
     // For what a peer has done here, and that makes no entry.
     void count(std::uint64_t kind, std::uint64_t size) const
     {
-        if (CounterValue* counter_value = (*counter_set_)[kind])
-            counter_value->count_success(size);
+        if (CounterValue* counter = (*counters_)[kind])
+            counter->count_success(size);
     }
 
-    bool counts(std::uint64_t kind) const { return (*counter_set_)[kind] != nullptr; }
+    bool counts(std::uint64_t kind) const { return (*counters_)[kind] != nullptr; }
 
     void fail(Failure failure, std::uint64_t flags) const;
     // For an operation that was aimed at the peer.
@@ -70,7 +70,7 @@ private:
     void report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter enter, Count count) const;
 
     Completions* completions_ = nullptr;
-    const CounterSet* counter_set_ = nullptr;
+    const CounterSet* counters_ = nullptr;
 };
 
 } // namespace weft

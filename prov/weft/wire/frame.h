@@ -47,10 +47,10 @@ using StreamPosition = std::uint64_t;
 
 enum class FrameType : std::uint8_t {
     message = 1,
-    offer,
-    pull,
+    rts,
+    cts,
     chunk,
-    status,
+    ack,
     closing,
     goodbye,
     window_request,
@@ -71,9 +71,9 @@ enum class FrameType : std::uint8_t {
 namespace frame_flag {
 inline constexpr std::uint8_t tagged = 1 << 0;
 inline constexpr std::uint8_t has_data = 1 << 1;
-inline constexpr std::uint8_t confirm = 1 << 2;    // send a status as soon as the body is in
-inline constexpr std::uint8_t on_match = 1 << 3;   // pull this offer only for a matching receive
-inline constexpr std::uint8_t declined = 1 << 4;   // this pull refuses the message
+inline constexpr std::uint8_t wants_ack = 1 << 2;  // send an ACK as soon as the body is in
+inline constexpr std::uint8_t on_match = 1 << 3;   // answer this RTS only for a matching receive
+inline constexpr std::uint8_t declined = 1 << 4;   // this CTS refuses the message
 inline constexpr std::uint8_t fetches = 1 << 5;    // this atomic wants a reply
 inline constexpr std::uint8_t collective = 1 << 6; // this message is not the application's
 } // namespace frame_flag
@@ -92,8 +92,8 @@ struct MessageFrame {
     std::uint64_t data;
 };
 
-// A message whose payload stays with the sender until it is pulled.
-struct OfferFrame {
+// Request to send: a message whose payload stays with the sender until a CTS asks for it.
+struct RtsFrame {
     FramePrefix prefix;
     std::uint64_t tag;
     std::uint64_t data;
@@ -102,24 +102,24 @@ struct OfferFrame {
     std::uint32_t reserved = 0;
 };
 
-// The one answer to an offer: asks for the first `size` bytes.
-struct PullFrame {
+// Clear to send: the one answer to an RTS. It asks for the first `size` bytes.
+struct CtsFrame {
     FramePrefix prefix;
     std::uint64_t size;
     std::uint32_t send_id;
-    std::uint32_t transfer_id;
+    std::uint32_t receive_id;
 };
 
-// The next part of what was pulled. Other frames may come between two chunks.
+// The next part of what a CTS has asked for. Other frames may come between two chunks.
 struct ChunkFrame {
     FramePrefix prefix;
     std::uint64_t offset;
-    std::uint32_t transfer_id;
+    std::uint32_t receive_id;
     std::uint32_t reserved = 0;
 };
 
 // Acknowledges the opposite stream, and grants credit for more bytes of eager payload.
-struct StatusFrame {
+struct AckFrame {
     FramePrefix prefix;
     StreamPosition processed;
     std::uint64_t credit;
@@ -135,7 +135,7 @@ struct CountFrame {
 
 // These are a prefix alone:
 //
-// closing         Answer my offers and my match_query now.
+// closing         Answer each RTS and the match_query now.
 // goodbye         The stream ends here.
 // window_request  I have begun my last batch of messages.
 // match_query     Say `matched` once receives have taken all the messages before this.
@@ -162,7 +162,7 @@ struct DimensionFrame {
     std::int64_t stride;
 };
 
-// Its body is as long as its ranges. It has succeeded when a status covers it with no denial first.
+// Its body is as long as its ranges. It has succeeded when an ACK covers it with no denial first.
 struct WriteFrame {
     FramePrefix prefix;
     std::uint64_t address;
@@ -222,7 +222,7 @@ struct DenialFrame {
     Denial cause;
 };
 
-inline constexpr std::size_t largest_header = sizeof(OfferFrame);
+inline constexpr std::size_t largest_header = sizeof(RtsFrame);
 
 // 0 for a type that does not exist.
 constexpr std::size_t header_size(FrameType type)
@@ -230,14 +230,14 @@ constexpr std::size_t header_size(FrameType type)
     switch (type) {
     case FrameType::message:
         return sizeof(MessageFrame);
-    case FrameType::offer:
-        return sizeof(OfferFrame);
-    case FrameType::pull:
-        return sizeof(PullFrame);
+    case FrameType::rts:
+        return sizeof(RtsFrame);
+    case FrameType::cts:
+        return sizeof(CtsFrame);
     case FrameType::chunk:
         return sizeof(ChunkFrame);
-    case FrameType::status:
-        return sizeof(StatusFrame);
+    case FrameType::ack:
+        return sizeof(AckFrame);
     case FrameType::closing:
     case FrameType::goodbye:
     case FrameType::window_request:

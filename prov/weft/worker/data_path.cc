@@ -11,7 +11,7 @@ constexpr unsigned writes_per_turn = 4;
 constexpr std::size_t longest_shm_write = 4_MiB;
 // Of a generic datatype, for one write. Little enough to stay in the cache, and off mmap.
 constexpr std::size_t longest_packing = 96_KiB;
-// So a sender's first overdraft comes after half a second, and slow ones a second apart.
+// So a sender's first overcommit comes after half a second, and slow ones a second apart.
 constexpr std::chrono::milliseconds review_period{25};
 
 std::atomic<std::size_t> data_paths_in_process{0};
@@ -29,7 +29,8 @@ bool should_batch(PeerConnection& peer, std::size_t size, bool more_is_coming)
 
 DataPath::DataPath(EndpointConfig& config, const PeerTable::Options& addresses, Session* session)
     : has_shared_addresses_(addresses.table.is_shared()), has_more_to_poll_(has_shared_addresses_),
-      engine_(config.settings.unexpected_max, load<std::uint64_t>(make_secret().data())),
+      engine_(ready_list_, config.settings.unexpected_max,
+              load<std::uint64_t>(make_secret().data())),
       verbs_(config.settings, config.adapters, engine_, control_sockets_,
              (*config.counters)[LinkKind::verbs], [this] { on_verbs_opened(); }),
       peer_table_(engine_, config.identity, addresses), counters_(*config.counters),
@@ -78,7 +79,7 @@ int DataPath::send_through_outbox(PeerConnection& peer, const Request& request)
     }
     if (!should_batch(peer, peer.outbox.end() - start, request.flags & FI_MORE))
         flush(peer);
-    if (engine_.owes_output()) {
+    if (owes_output()) {
         alarm_.set();
         may_owe_output_.store(true, std::memory_order_relaxed);
     }
@@ -141,9 +142,9 @@ void DataPath::let_go_of_receives()
     engine_.receiver().cancel_all();
     for (PeerConnection& peer : peer_table_.peers()) {
         // Ending the connection instead would fail the writes that are under way on it.
-        if (peer.oob && !peer.transfers.empty())
+        if (peer.oob && peer.receiver.has_incoming())
             peer.oob->connection().await_landing();
-        engine_.receiver().cancel_transfers(peer);
+        engine_.receiver().cancel_incoming(peer);
     }
 }
 
@@ -201,8 +202,8 @@ bool DataPath::catch_up()
     const bool has_moved = flush_all();
     // Reading the clock takes longer than a poll that finds nothing to do.
     if (alarm_.is_set() && (has_moved || ++catch_ups_ % 4 == 0) && alarm_.is_near())
-        engine_.owes_output() ? alarm_.postpone() : alarm_.clear();
-    else if (engine_.owes_output())
+        owes_output() ? alarm_.postpone() : alarm_.clear();
+    else if (owes_output())
         alarm_.set();
     return has_moved;
 }
@@ -241,7 +242,7 @@ Instant DataPath::review_backlog(Instant now)
     activity_.may_wait_otherwise = false;
 
     const Peer* held = backlog.held().front();
-    if (held && held->backlog.untaken_reviews * review_period >= settings_.timeout &&
+    if (held && held->receiver.backlog.untaken_reviews * review_period >= settings_.timeout &&
         !std::exchange(has_named_backlog_, true)) {
         log::notice(concat(held->label(), ": is held back, since its messages fill the room of ",
                            "FI_WEFT_UNEXPECTED_MAX, and none has been received for ",
@@ -255,7 +256,7 @@ bool DataPath::flush(PeerConnection& peer)
 {
     bool has_moved = false;
     if (peer.channel && peer.state == PeerState::open &&
-        engine_.try_write_status(peer, shm::Writer::InSlot{peer.channel->writer()}))
+        engine_.try_write_ack(peer, shm::Writer::InSlot{peer.channel->writer()}))
         peer.channel->wake_reader();
     for (unsigned writes = 0; peer.state == PeerState::open; ++writes) {
         engine_.stage(peer);
@@ -289,11 +290,11 @@ bool DataPath::flush(PeerConnection& peer)
 // held.
 bool DataPath::await_transmission(PeerConnection& peer)
 {
-    if (peer.awaiting_link.empty() || peer.link.is_lossless)
+    if (!peer.sender.awaits_link() || peer.link.is_lossless)
         return false;
     engine_.on_transmitted(peer, peer.bytes_transmitted());
     // An adapter says when it is time, which spares each send the alarm.
-    return (!peer.awaiting_link.empty() && !peer.oob) || !peer.held_back.empty();
+    return (peer.sender.awaits_link() && !peer.oob) || !peer.pending.queue.empty();
 }
 
 DataPath::Written DataPath::write_unsent(PeerConnection& peer)
@@ -332,8 +333,8 @@ std::size_t DataPath::write(PeerConnection& peer, BufferView bytes)
         return written;
     }
     if (peer.oob)
-        return peer.oob->connection().write(bytes,
-                                            peer.said_goodbye || !peer.awaiting_link.empty());
+        return peer.oob->connection().write(bytes, peer.closing.is_output_closed ||
+                                                       peer.sender.awaits_link());
     for (const iovec& piece : bytes.pieces) {
         if (!peer.has_ended())
             engine_.on_bytes(peer, {static_cast<std::byte*>(piece.iov_base), piece.iov_len});

@@ -6,7 +6,7 @@
 #include "base/published_counters.h"
 #include "cm/session.h"
 #include "coll/collectives.h"
-#include "engine/parser_short_path.h"
+#include "engine/engine_short_path.h"
 #include "worker/alarm.h"
 #include "worker/datagram_path.h"
 #include "worker/endpoint_config.h"
@@ -21,6 +21,7 @@ public:
     DataPath(EndpointConfig& config, const PeerTable::Options& addresses, Session* session);
     ~DataPath();
 
+    bool owes_output() const { return !ready_list_.empty() || engine_.has_deferred_output(); }
     Engine& engine() { return engine_; }
     PeerTable& peer_table() { return peer_table_; }
     VerbsAgent& verbs() { return verbs_; }
@@ -65,10 +66,10 @@ public:
         return try_access_directly<shm::Writer::InSlot>(peer, request);
     }
 
-    // Follows a call into the receiver, which may have answered an offer.
+    // Follows a call into the receiver, which may have answered an RTS.
     [[gnu::always_inline]] void send_answers()
     {
-        if (engine_.ready_list().is_urgent()) [[unlikely]]
+        if (ready_list_.is_urgent()) [[unlikely]]
             catch_up();
     }
 
@@ -77,7 +78,7 @@ public:
     {
         count_poll();
         bool has_moved = false;
-        if (!engine_.ready_list().empty() || alarm_.is_set()) [[unlikely]]
+        if (!ready_list_.empty() || alarm_.is_set()) [[unlikely]]
             has_moved = catch_up();
         has_moved |= receives && receive();
         send_answers();
@@ -91,7 +92,7 @@ public:
     // shm::Link's. With the second, a small message completes straight into the reader's `entries`.
     [[gnu::always_inline]] bool try_find_input(shm::Channel*& found)
     {
-        return (count_poll() & short_poll_mask_) != 0 && engine_.ready_list().is_idle() &&
+        return (count_poll() & short_poll_mask_) != 0 && ready_list_.is_idle() &&
                shm_.try_find_input(found);
     }
     template <Search search>
@@ -225,7 +226,7 @@ private:
     {
         shm::Channel* channel = peer.channel.get();
         if (!channel ||
-            !engine_.initiator().try_start_directly(peer, Way{channel->writer()}, request))
+            !engine_.initiator().try_start_inline(peer, Way{channel->writer()}, request))
             return false;
         channel->wake_reader();
         return true;
@@ -235,7 +236,7 @@ private:
     [[gnu::always_inline]] bool try_send_directly(PeerConnection& peer, const SendRequest& request)
     {
         shm::Channel* channel = peer.channel.get();
-        if (!channel || !engine_.sender().try_send_directly(peer, Way{channel->writer()}, request))
+        if (!channel || !engine_.sender().try_send_inline(peer, Way{channel->writer()}, request))
             return false;
         channel->wake_reader();
         return true;
@@ -290,6 +291,7 @@ private:
     shm::Link shm_;
     tcp::Link tcp_;
     Poller<WatchedSocket> control_sockets_;
+    ReadyList ready_list_;
     Engine engine_;
     LocalSink local_sink_{engine_};
     VerbsAgent verbs_;

@@ -161,12 +161,12 @@ void DataPath::tend_unopen(PeerConnection& peer)
         return want(peer);
 
     engine_.settle(peer);
-    if (peer.connection && peer.may_answer_goodbye) {
-        StatusFrame status = Engine::status_for(peer);
-        const iovec piece{&status, sizeof status};
-        peer.connection->write({{&piece, 1}, sizeof status});
+    if (peer.connection && peer.closing.may_answer_goodbye) {
+        AckFrame ack = Engine::ack_for(peer);
+        const iovec piece{&ack, sizeof ack};
+        peer.connection->write({{&piece, 1}, sizeof ack});
     }
-    if (peer.oob && peer.is_stream_whole)
+    if (peer.oob && peer.closing.got_goodbye)
         peer.oob->answer_goodbye();
     detach(peer);
     if (!std::exchange(peer.has_left, true))
@@ -194,7 +194,7 @@ void DataPath::drop_broken_connection(PeerConnection& peer)
         note_verbs_fault(peer);
     if (peer.connection && peer.connection->is_beyond_repair()) {
         engine_.on_dead(peer, FI_EFAULT, "a buffer for a transfer with it is not valid memory");
-    } else if (peer.said_goodbye && peer.is_all_delivered()) {
+    } else if (peer.closing.is_output_closed && peer.is_all_delivered()) {
         engine_.on_dead(peer, FI_ESHUTDOWN, "this endpoint has closed");
     } else {
         log::info(concat(peer.label(), ": reconnecting (", peer.cause, ")"));

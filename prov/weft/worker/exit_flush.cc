@@ -23,9 +23,9 @@ bool is_owed_at_exit(const PeerConnection& peer)
 {
     if (peer.has_ended() || peer.is_self)
         return false;
-    if (!peer.is_cut_off() && peer.has_waiting_inject())
+    if (!peer.closing.is_cut_off() && Dispatcher::has_pending_inject(peer))
         return true;
-    const StreamPosition end = std::min(peer.copied_end, peer.cut_off_at);
+    const StreamPosition end = std::min(peer.copied_end, peer.closing.cut_off_at);
     return end > peer.outbox.released() && (end > peer.outbox.sent() || !peer.has_link_delivered());
 }
 
@@ -109,7 +109,7 @@ bool ExitFlush::advance_under_lock(StallTimeout& stall)
         };
         if (is_owed_at_exit(peer))
             complain("exit gives up after ", data_path_.timeout(), " (FI_WEFT_TIMEOUT)");
-        else if (peer.has_stranded_injects && !peer.is_self)
+        else if (peer.closing.has_stranded_injects && !peer.is_self)
             complain("exit has come before a send or a write completed");
     }
     return true;

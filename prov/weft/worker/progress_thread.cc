@@ -94,7 +94,7 @@ void ProgressThread::wait_and_work(const std::stop_token& stop)
     } else {
         pace_ = pace_while_polled_;
         data_path_.review_blocking();
-        if (data_path_.engine().owes_output())
+        if (data_path_.owes_output())
             data_path_.alarm().set();
     }
     if (has_polled)
@@ -120,7 +120,7 @@ bool ProgressThread::step_in(const ProgressLock::Guest& guest)
 
     const Instant start = Clock::now();
     for (Instant now = start, last_move = start;
-         (engine.owes_output() || engine.expects_input()) && !guest.is_in_the_way() &&
+         (data_path_.owes_output() || engine.expects_input()) && !guest.is_in_the_way() &&
          now - last_move < longest_idle_spin && now - start < longest_visit;
          now = Clock::now()) {
         if (data_path_.progress())
@@ -136,7 +136,7 @@ Duration ProgressThread::next_pace(bool has_moved, Instant now)
     const Engine& engine = data_path_.engine();
     // Whoever sleeps on the links is woken for the next step.
     const bool is_busy =
-        (engine.owes_output() || engine.expects_input()) && !waker_ && !data_path_.is_awaited();
+        (data_path_.owes_output() || engine.expects_input()) && !waker_ && !data_path_.is_awaited();
     if (is_busy && now - last_move_ < eagerness)
         return quickest;
     return std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest);

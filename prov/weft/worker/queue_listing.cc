@@ -36,7 +36,7 @@ Waiting describe_waiting(const Message& message)
     Waiting waiting =
         describe_waiting(envelope.flags, envelope.source, envelope.tag, envelope.size);
     waiting.flags |= Waiting::is_message;
-    if (message.payload == Message::Payload::offered)
+    if (message.payload == Message::Payload::at_sender)
         waiting.flags |= Waiting::is_with_sender;
     return waiting;
 }

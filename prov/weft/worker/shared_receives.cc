@@ -3,7 +3,7 @@
 
 namespace weft {
 
-// A receive that is still posted may own a ticket.
+// A receive that is still posted may own a ContextWrapper.
 SharedReceives::~SharedReceives()
 {
     try {

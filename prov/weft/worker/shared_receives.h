@@ -41,7 +41,8 @@ private:
     std::shared_ptr<ProgressLock> lock_;
     std::vector<Member> members_;
     // For a receiver, and peers, that are never connected.
-    Engine engine_{0, load<std::uint64_t>(make_secret().data())};
+    ReadyList ready_list_;
+    Engine engine_{ready_list_, 0, load<std::uint64_t>(make_secret().data())};
     Receiver& receiver_ = engine_.receiver();
     std::unordered_map<fi_addr_t, Peer> origins_;
 };

@@ -56,7 +56,7 @@ private:
     }
     void on_delivered(Peer& peer) override
     {
-        if (!peer.awaiting_link.empty())
+        if (peer.sender.awaits_link())
             engine_.ready_list().add_urgent(peer);
     }
     bool is_written_by(const Peer& peer) const override { return Target::is_written_by(peer); }

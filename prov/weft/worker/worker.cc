@@ -217,7 +217,7 @@ std::vector<PeerConnection*> Worker::owed_peers(const PeerTest& matter)
 {
     std::vector<PeerConnection*> owed;
     for (PeerConnection& peer : data_path_.peer_table().peers()) {
-        if ((peer.has_incomplete() || !peer.held_back.empty()) && (!matter || matter(peer)))
+        if ((peer.has_incomplete() || !peer.pending.queue.empty()) && (!matter || matter(peer)))
             owed.push_back(&peer);
     }
     return owed;

@@ -329,7 +329,7 @@ TEST(a_peer_that_breaks_the_protocol_fails_alone)
         const Caller caller{name, hello_to(name), credential_in(name)};
         CHECK_EQ(caller.verdict, Verdict::welcome);
         const Op& receive = pair.a.receive(8, {.tag = 1});
-        caller.send_value(OfferFrame{{FrameType::offer, frame_flag::tagged}, 1, 0, 8, 0});
+        caller.send_value(RtsFrame{{FrameType::rts, frame_flag::tagged}, 1, 0, 8, 0});
         caller.send_value(frame);
         CHECK_CONTAINS(fails_with(FI_EIO, receive).text, cause);
         caller.await_hangup();
@@ -337,10 +337,10 @@ TEST(a_peer_that_breaks_the_protocol_fails_alone)
     };
     check_fails_after(FramePrefix{FrameType{99}}, "unknown type 99");
     check_fails_after(ChunkFrame{{FrameType::chunk, 0, 0, 9}, 0, 0}, "9 bytes for offset 0");
-    check_fails_after(ChunkFrame{{FrameType::chunk, 0, 0, 8}, 0, 5}, "transfer 5");
-    check_fails_after(PullFrame{{FrameType::pull}, 8, 3, 0}, "not on offer");
-    check_fails_after(StatusFrame{{FrameType::status}, 1000, 0}, "acknowledged 1000");
-    check_fails_after(StatusFrame{{FrameType::status}, 0, UINT64_MAX}, "credit");
+    check_fails_after(ChunkFrame{{FrameType::chunk, 0, 0, 8}, 0, 5}, "receive 5");
+    check_fails_after(CtsFrame{{FrameType::cts}, 8, 3, 0}, "awaits none");
+    check_fails_after(AckFrame{{FrameType::ack}, 1000, 0}, "acknowledged 1000");
+    check_fails_after(AckFrame{{FrameType::ack}, 0, UINT64_MAX}, "credit");
     check_fails_after(CountFrame{{FrameType::window_update}, 1}, "not asked for");
     check_fails_after(CountFrame{{FrameType::credit_return}, 1}, "not asked of it");
     check_fails_after(FramePrefix{FrameType::matched}, "not asked about");

@@ -127,9 +127,9 @@ int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
         bindings_.counters.push_back(&counter);
     }
     bindings_.counter_set = counter_set;
-    transmit_.message_flags |= flags & FI_SEND ? op_flag::tallied : 0;
-    path_.access_flags |= flags & attr::local_access ? op_flag::tallied : 0;
-    receive_.message_flags |= flags & FI_RECV ? op_flag::tallied : 0;
+    transmit_.message_flags |= flags & FI_SEND ? op_flag::has_counter : 0;
+    path_.access_flags |= flags & attr::local_access ? op_flag::has_counter : 0;
+    receive_.message_flags |= flags & FI_RECV ? op_flag::has_counter : 0;
     return 0;
 }
 

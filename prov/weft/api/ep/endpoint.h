@@ -19,7 +19,7 @@ public:
     struct Direction {
         std::uint64_t op_flags = 0;      // for the calls that take no flags
         std::uint64_t forced_flags = 0;  // for every call: FI_COMPLETION unless that is selective
-        std::uint64_t message_flags = 0; // for every message: op_flag::tallied, FI_SOURCE_ERR
+        std::uint64_t message_flags = 0; // for every message: op_flag::has_counter, FI_SOURCE_ERR
         std::size_t depth = attr::default_queue_size;
 
         std::uint64_t default_flags() const { return op_flags | forced_flags; }
@@ -48,10 +48,10 @@ public:
     const Direction& transmit() const { return transmit_; }
     const Direction& receive() const { return receive_; }
     std::size_t min_multi_recv() const { return principal_->min_multi_recv_; }
-    // op_flag::tallied if a counter is bound for reads or writes. op_flag::ticketed instead if the
-    // worker is shared, and each access needs a ticket_for() it.
+    // op_flag::has_counter if a counter is bound for reads or writes. op_flag::wrapped instead if
+    // the worker is shared, and each access needs a wrapper_for() it.
     std::uint64_t access_flags() const { return path_.access_flags; }
-    virtual std::unique_ptr<Ticket> ticket_for(const RmaRequest&) const { return nullptr; }
+    virtual std::unique_ptr<ContextWrapper> wrapper_for(const RmaRequest&) const { return nullptr; }
 
     fi_addr_t wanted_target(fi_addr_t given) const { return given & path_.target_mask; }
     // The sender that a receive has to name.
@@ -77,16 +77,16 @@ public:
         return error ? error : data_path().access(*peer, request);
     }
 
-    // Starts an operation under the lock. Its `ticket` may be null, and is kept unless that
+    // Starts an operation under the lock. Its `wrapper` may be null, and is kept unless that
     // refuses.
-    int run_with(std::unique_ptr<Ticket> ticket, auto start) const
+    int run_with(std::unique_ptr<ContextWrapper> wrapper, auto start) const
     {
         const int result = lock().run([&] {
             // Its report destroys it. If this throws, there is no telling whether one will come.
-            Ticket* given = ticket.release();
+            ContextWrapper* given = wrapper.release();
             const int refusal = start();
             if (refusal != 0)
-                ticket.reset(given);
+                wrapper.reset(given);
             return refusal;
         });
         start_triggered();

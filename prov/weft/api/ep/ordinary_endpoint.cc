@@ -111,34 +111,33 @@ int OrdinaryEndpoint::start_worker(Session* session)
 
 void OrdinaryEndpoint::join_shared_worker(Worker::Plan plan)
 {
-    if (!ticket_counter_set_)
-        ticket_counter_set_ =
-            std::make_shared<CounterSet>(std::exchange(bindings_.counter_set, {}));
+    if (!wrapper_counters_)
+        wrapper_counters_ = std::make_shared<CounterSet>(std::exchange(bindings_.counter_set, {}));
     bindings_.receive = nullptr;
     worker_ = (*shared_transmit_)->join(std::move(plan), bindings_);
     config_.reset();
-    path_.access_flags = op_flag::ticketed;
+    path_.access_flags = op_flag::wrapped;
 }
 
-std::unique_ptr<Ticket> OrdinaryEndpoint::ticket_for(const RmaRequest& request) const
+std::unique_ptr<ContextWrapper> OrdinaryEndpoint::wrapper_for(const RmaRequest& request) const
 {
-    CounterValue* counter_value = (*ticket_counter_set_)[request.flags & attr::local_access];
-    return std::make_unique<Ticket>(Ticket{request.context, {ticket_counter_set_, counter_value}});
+    CounterValue* counter_value = (*wrapper_counters_)[request.flags & attr::local_access];
+    return std::make_unique<ContextWrapper>(
+        ContextWrapper{request.context, {wrapper_counters_, counter_value}});
 }
 
-// A shared worker has nothing but accesses, each with a ticket.
+// A shared worker has nothing but accesses, each with a wrapper.
 bool OrdinaryEndpoint::has_tickets_at(const Peer& peer) const
 {
     bool has_any = false;
     const auto look_at = [&](const void* context) {
-        const std::shared_ptr<CounterValue>& counter_value =
-            static_cast<const Ticket*>(context)->counter_value;
-        has_any |= !counter_value.owner_before(ticket_counter_set_) &&
-                   !ticket_counter_set_.owner_before(counter_value);
+        const std::shared_ptr<CounterValue>& counter =
+            static_cast<const ContextWrapper*>(context)->counter;
+        has_any |=
+            !counter.owner_before(wrapper_counters_) && !wrapper_counters_.owner_before(counter);
     };
-    for (const List<RmaOp>* accesses : {&peer.updates, &peer.fetches})
-        accesses->for_each([&](const RmaOp& access) { look_at(access.context); });
-    for (const List<PendingOp>* line : {&peer.held_back, &peer.direct}) {
+    peer.initiator.for_each([&](const RmaOp& op) { look_at(op.context); });
+    for (const List<PendingOp>* line : {&peer.pending.queue, &peer.pending.direct}) {
         line->for_each([&](const PendingOp& waiting) {
             look_at(std::get<RmaRequest>(waiting.request()).context);
         });
@@ -148,7 +147,7 @@ bool OrdinaryEndpoint::has_tickets_at(const Peer& peer) const
 
 void OrdinaryEndpoint::stop()
 {
-    if (worker_ && ticket_counter_set_) {
+    if (worker_ && wrapper_counters_) {
         worker_->finish_sending([this](const Peer& peer) { return has_tickets_at(peer); });
         worker_->detach(bindings_);
     }

@@ -12,7 +12,7 @@ public:
                      const Identity* inherited = nullptr);
 
     int bind(struct fid& other, std::uint64_t flags) override;
-    std::unique_ptr<Ticket> ticket_for(const RmaRequest& request) const override;
+    std::unique_ptr<ContextWrapper> wrapper_for(const RmaRequest& request) const override;
 
 protected:
     int start() override;
@@ -38,8 +38,8 @@ private:
     bool wants_shared_receive_;
     std::optional<EndpointConfig> config_; // until it turns out to share a worker
     std::shared_ptr<Worker> worker_;
-    // On a shared worker: its counters, and with each ticket a reference to them.
-    std::shared_ptr<CounterSet> ticket_counter_set_;
+    // On a shared worker: its counters, and with each wrapper a reference to them.
+    std::shared_ptr<CounterSet> wrapper_counters_;
 };
 
 } // namespace weft

@@ -26,7 +26,7 @@ Endpoint& endpoint_for(fid_ep* handle, const void* argument, std::uint64_t bad_f
     return endpoint;
 }
 
-// The application's side of a transfer. Its generic datatype goes with the ticket.
+// The application's side of a transfer. Its generic datatype goes with the wrapper.
 class LocalBuffer {
 public:
     LocalBuffer(void* start, std::size_t size) : piece_{start, size} {}
@@ -48,16 +48,16 @@ private:
 
 template <class Request>
 ssize_t submit_with(Endpoint& endpoint, Request& request, LocalBuffer& local,
-                    std::unique_ptr<Ticket> ticket, auto start)
+                    std::unique_ptr<ContextWrapper> wrapper, auto start)
 {
     if ((request.flags & FI_INJECT) && local.view().size > inject_size)
         return -FI_EMSGSIZE;
-    if (!ticket)
-        ticket = std::make_unique<Ticket>(Ticket{request.context, nullptr});
-    ticket->generic = local.take_generic();
-    request.flags |= op_flag::ticketed;
-    request.context = ticket.get();
-    return endpoint.run_with(std::move(ticket), start);
+    if (!wrapper)
+        wrapper = std::make_unique<ContextWrapper>(ContextWrapper{request.context, nullptr});
+    wrapper->generic = local.take_generic();
+    request.flags |= op_flag::wrapped;
+    request.context = wrapper.get();
+    return endpoint.run_with(std::move(wrapper), start);
 }
 
 ssize_t access_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags,
@@ -93,11 +93,11 @@ ssize_t access_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t fla
     if (!is_within_caps(request, endpoint.caps()))
         return -FI_EOPNOTSUPP;
 
-    auto ticket = request.flags & op_flag::ticketed
-                      ? endpoint.principal().ticket_for(request)
-                      : std::make_unique<Ticket>(Ticket{rma->context, nullptr});
-    ticket->remote_layout = scattered;
-    return submit_with(endpoint, request, local, std::move(ticket),
+    auto wrapper = request.flags & op_flag::wrapped
+                       ? endpoint.principal().wrapper_for(request)
+                       : std::make_unique<ContextWrapper>(ContextWrapper{rma->context, nullptr});
+    wrapper->remote_layout = scattered;
+    return submit_with(endpoint, request, local, std::move(wrapper),
                        [&] { return endpoint.access(rma->addr, request); });
 }
 

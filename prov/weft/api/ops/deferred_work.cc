@@ -11,7 +11,7 @@ struct PendingTransfer {
     Endpoint& endpoint;
     Triggers::Condition condition;
     Caller caller;
-    std::unique_ptr<Ticket> ticket{};
+    std::unique_ptr<ContextWrapper> wrapper{};
 
     int queue(fi_addr_t address, PendingOp::Request request)
     {
@@ -38,7 +38,7 @@ struct PendingTransfer {
         if (!operation)
             return error;
         endpoint.domain().triggers().add(
-            condition, {&endpoint.principal(), std::move(operation), std::move(ticket)}, caller);
+            condition, {&endpoint.principal(), std::move(operation), std::move(wrapper)}, caller);
         return 0;
     }
 };
@@ -97,10 +97,10 @@ private:
     {
         if (const int error = check(ep, flags))
             return error;
-        // On a shared worker, the ticket is needed to tell whose operation it is.
+        // On a shared worker, the wrapper is needed to tell whose operation it is.
         const Endpoint& endpoint = Endpoint::of(ep);
         return is_within_caps(call.request(), endpoint.caps()) &&
-                       !(endpoint.access_flags() & op_flag::ticketed)
+                       !(endpoint.access_flags() & op_flag::wrapped)
                    ? queue_request(ep, peer, call.request())
                    : -FI_EOPNOTSUPP;
     }
@@ -136,12 +136,12 @@ private:
     int queue_request(fid_ep* ep, fi_addr_t peer, Request request)
     {
         PendingTransfer pending{Endpoint::of(ep), condition_, {}};
-        request.flags |= request.flags & FI_COMPLETION ? op_flag::tallied : 0;
+        request.flags |= request.flags & FI_COMPLETION ? op_flag::has_counter : 0;
         if (completion_) {
-            pending.ticket =
-                std::make_unique<Ticket>(Ticket{request.context, completion_->counter_value()});
-            request.context = pending.ticket.get();
-            request.flags |= op_flag::ticketed;
+            pending.wrapper = std::make_unique<ContextWrapper>(
+                ContextWrapper{request.context, completion_->counter_value()});
+            request.context = pending.wrapper.get();
+            request.flags |= op_flag::wrapped;
             completion_->drive_whole_domain();
         }
         return pending.queue(peer, request);

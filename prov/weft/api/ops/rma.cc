@@ -22,12 +22,12 @@ ssize_t submit_in_full(Endpoint& endpoint, const Msg& msg, std::uint64_t flags, 
     if (flags & FI_TRIGGER)
         return queue_triggered(endpoint, msg.addr, call.request());
 
-    std::unique_ptr<Ticket> ticket;
-    if (flags & op_flag::ticketed) {
-        ticket = endpoint.principal().ticket_for(call.request());
-        call.set_context(ticket.get());
+    std::unique_ptr<ContextWrapper> wrapper;
+    if (flags & op_flag::wrapped) {
+        wrapper = endpoint.principal().wrapper_for(call.request());
+        call.set_context(wrapper.get());
     }
-    return endpoint.run_with(std::move(ticket),
+    return endpoint.run_with(std::move(wrapper),
                              [&] { return endpoint.access(msg.addr, call.request()); });
 }
 
@@ -49,7 +49,7 @@ ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
                });
     };
     const bool is_started = endpoint.is_enabled() &&
-                            !(flags & (FI_TRIGGER | FI_REMOTE_CQ_DATA | op_flag::ticketed)) &&
+                            !(flags & (FI_TRIGGER | FI_REMOTE_CQ_DATA | op_flag::wrapped)) &&
                             try_describe(start, msg, flags, rest...);
     return is_started ? 0 : too_long;
 }

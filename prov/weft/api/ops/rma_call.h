@@ -74,7 +74,7 @@ private:
            start(RmaRequest{.source = direction == FI_WRITE ? local : BufferView{},
                             .result = direction == FI_READ ? local : BufferView{},
                             .ranges = {&range, 1},
-                            .flags = (flags & ~access_kinds) | FI_RMA | direction,
+                            .flags = (flags & ~rma_kinds) | FI_RMA | direction,
                             .context = msg.context});
 }
 
@@ -103,7 +103,7 @@ private:
                    .compare = compares ? BufferView{{&compared, 1}, size} : BufferView{},
                    .result = fetches ? BufferView{{&fetched, 1}, size} : BufferView{},
                    .ranges = {&range, 1},
-                   .flags = (flags & ~access_kinds) | FI_ATOMIC | (fetches ? FI_READ : FI_WRITE),
+                   .flags = (flags & ~rma_kinds) | FI_ATOMIC | (fetches ? FI_READ : FI_WRITE),
                    .context = msg.context,
                    .datatype = static_cast<std::uint8_t>(datatype),
                    .op = static_cast<std::uint8_t>(op)});

@@ -77,7 +77,7 @@ bool Triggers::cancel(const void* handle, Endpoint& endpoint)
         Transfer& transfer = work->second.transfer;
         caller.enter(endpoint.lock(),
                      [&] { endpoint.data_path().engine().cancel(*transfer.operation); });
-        std::ignore = transfer.ticket.release(); // It has been reported.
+        std::ignore = transfer.wrapper.release(); // It has been reported.
         erase(work);
     });
     return was_waiting;
@@ -201,7 +201,7 @@ bool Triggers::start_next(const Caller& caller)
     if (Transfer& transfer = work->second.transfer; transfer.endpoint) {
         caller.enter(transfer.endpoint->lock(), [&] {
             transfer.endpoint->data_path().start(transfer.operation);
-            std::ignore = transfer.ticket.release(); // Its report will destroy it.
+            std::ignore = transfer.wrapper.release(); // Its report will destroy it.
         });
         erase(work);
     } else {

@@ -32,7 +32,7 @@ public:
     struct Transfer {
         Endpoint* endpoint = nullptr;
         std::unique_ptr<PendingOp> operation;
-        std::unique_ptr<Ticket> ticket; // its context, if it has one
+        std::unique_ptr<ContextWrapper> wrapper; // its context, if it has one
     };
 
     struct Change {

@@ -4,7 +4,7 @@ namespace weft {
 
 void Backlog::add(const Envelope& envelope)
 {
-    BacklogShare& share = envelope.source->backlog;
+    BacklogShare& share = envelope.source->receiver.backlog;
     const std::size_t cost = cost_of(envelope.size);
     share.bytes += cost;
     share.newest_kind = envelope.flags & message_kinds;
@@ -16,10 +16,10 @@ void Backlog::remove(const Envelope& envelope, const Completions& queue) noexcep
 {
     Peer& peer = *envelope.source;
     const std::size_t cost = cost_of(envelope.size);
-    peer.backlog.bytes -= cost;
-    peer.backlog.overdraft -= std::min(peer.backlog.overdraft, cost);
-    peer.backlog.idle_reviews = 0;
-    peer.backlog.untaken_reviews = 0;
+    peer.receiver.backlog.bytes -= cost;
+    peer.receiver.backlog.overcommit -= std::min(peer.receiver.backlog.overcommit, cost);
+    peer.receiver.backlog.idle_reviews = 0;
+    peer.receiver.backlog.untaken_reviews = 0;
     bytes_ -= cost;
     heap_usage_.release(cost);
     if (held_.empty())
@@ -35,7 +35,7 @@ void Backlog::on_request(Peer& peer, const Completions& queue)
 {
     if (held_.is_listed(peer))
         throw Error(FI_EIO, "it asks for a second batch of messages before it has the first");
-    peer.charge_for_answer(sizeof(CountFrame));
+    peer.answers.add(sizeof(CountFrame), peer.outbox);
     held_.push_back(peer);
     if (!try_grant(peer, queue)) {
         wants_review_ = true;
@@ -47,18 +47,18 @@ void Backlog::on_ended(Peer& peer)
 {
     if (held_.is_listed(peer))
         held_.remove(peer);
-    promised_ -= std::exchange(peer.backlog.current_batch, 0);
-    promised_ -= std::exchange(peer.backlog.next_batch, 0);
+    promised_ -= std::exchange(peer.receiver.backlog.current_batch, 0);
+    promised_ -= std::exchange(peer.receiver.backlog.next_batch, 0);
 }
 
 // For a peer that is held back.
 bool Backlog::try_grant(Peer& peer, const Completions& queue)
 {
-    if (queue.unread() > limits_.unread_entries + entry_overdraft_)
+    if (queue.unread() > limits_.unread_entries + entry_overcommit_)
         return false;
-    BacklogShare& share = peer.backlog;
+    BacklogShare& share = peer.receiver.backlog;
     std::uint32_t batch = spare_batch();
-    if (batch == 0 && share.bytes >= least_share() + share.overdraft)
+    if (batch == 0 && share.bytes >= least_share() + share.overcommit)
         return false;
     batch = std::max(batch, limits_.least_batch);
     ready_list_.answer(peer, CountFrame{{FrameType::window_update}, batch});
@@ -85,9 +85,9 @@ void Backlog::promise(BacklogShare& share, std::uint32_t batch)
     promised_ -= std::exchange(share.current_batch, std::exchange(share.next_batch, batch));
 }
 
-void Backlog::allow_overdraft(Peer& peer, std::size_t bytes)
+void Backlog::allow_overcommit(Peer& peer, std::size_t bytes)
 {
-    peer.backlog.overdraft = peer.backlog.bytes + bytes;
+    peer.receiver.backlog.overcommit = peer.receiver.backlog.bytes + bytes;
 }
 
 void Backlog::review(const Completions& queue, bool is_polling,
@@ -98,25 +98,25 @@ void Backlog::review(const Completions& queue, bool is_polling,
     std::vector<Peer*> maybe_needed;
     held_.for_each([&](Peer& peer) {
         const Need need = need_for(peer);
-        ++peer.backlog.untaken_reviews;
+        ++peer.receiver.backlog.untaken_reviews;
         if (is_polling || need != Need::none)
-            ++peer.backlog.idle_reviews;
-        if (peer.backlog.idle_reviews < patience)
+            ++peer.receiver.backlog.idle_reviews;
+        if (peer.receiver.backlog.idle_reviews < patience)
             return;
         if (need == Need::likely)
-            allow_overdraft(peer, limits_.overdraft);
+            allow_overcommit(peer, limits_.overcommit);
         else if (need == Need::possible)
             maybe_needed.push_back(&peer);
     });
 
     // These may be ordinary senders to a slow receiver, so they share one step in each period.
     if (!maybe_needed.empty() && ++reviews_since_slow_ >= slow_period &&
-        heap_usage_.allows(limits_.overdraft)) {
+        heap_usage_.allows(limits_.overcommit)) {
         reviews_since_slow_ = 0;
         maybe_needed.resize(std::min(maybe_needed.size(),
-                                     std::max<std::size_t>(limits_.overdraft / least_share(), 1)));
+                                     std::max<std::size_t>(limits_.overcommit / least_share(), 1)));
         for (Peer* peer : maybe_needed)
-            allow_overdraft(*peer, limits_.overdraft / maybe_needed.size());
+            allow_overcommit(*peer, limits_.overcommit / maybe_needed.size());
     }
     held_.for_each([&](Peer& peer) { try_grant(peer, queue); });
 }
@@ -128,9 +128,9 @@ void Backlog::review_entries(const Completions& queue, bool is_polling)
     if (std::exchange(entries_read_, queue.read_count()) != queue.read_count() ||
         unread <= limits_.unread_entries) {
         reviews_unread_ = 0;
-        entry_overdraft_ = 0;
+        entry_overcommit_ = 0;
     } else if (is_polling && ++reviews_unread_ % slow_period == 0) {
-        entry_overdraft_ = unread;
+        entry_overcommit_ = unread;
     }
 }
 

@@ -6,7 +6,7 @@
 // the receiver any work here.
 //
 // Holding a sender back would deadlock an application that waits for something behind the backlog.
-// So a sender of which the waiting application takes nothing is allowed an overdraft.
+// So a sender of which the waiting application takes nothing may go over the limit: an overcommit.
 #pragma once
 
 #include "base/os/heap_usage.h"
@@ -17,13 +17,13 @@ namespace weft {
 
 class Backlog {
 public:
-    // In reviews: how long nothing is taken before an overdraft, and the time between slow ones.
+    // In reviews: how long nothing is taken before an overcommit, and the time between slow ones.
     static constexpr unsigned patience = 20;
     static constexpr unsigned slow_period = 40;
 
     struct Limits {
         std::size_t bytes;
-        std::size_t overdraft = 16_MiB; // in one step
+        std::size_t overcommit = 16_MiB; // in one step
         std::size_t unread_entries = 1 << 18;
         std::uint32_t least_batch = SendWindow::least_batch;
     };
@@ -71,7 +71,7 @@ private:
     bool try_grant(Peer& peer, const Completions& queue);
     std::uint32_t spare_batch();
     void promise(BacklogShare& share, std::uint32_t batch);
-    static void allow_overdraft(Peer& peer, std::size_t bytes);
+    static void allow_overcommit(Peer& peer, std::size_t bytes);
     void review_entries(const Completions& queue, bool is_polling);
 
     ReadyList& ready_list_;
@@ -82,7 +82,7 @@ private:
     List<Peer, HeldBack> held_;
     bool wants_review_ = false;
     unsigned reviews_since_slow_ = 0;
-    std::size_t entry_overdraft_ = 0;
+    std::size_t entry_overcommit_ = 0;
     std::size_t entries_read_ = 0;
     unsigned reviews_unread_ = 0;
 };

@@ -17,32 +17,32 @@ std::size_t Budget::fair_share() const
 
 void Budget::use_credit(Peer& peer, std::size_t size)
 {
-    Allowance& allowance = peer.allowance;
-    if (size > allowance.remaining)
-        throw Error(FI_EIO, "it sent ", size, " bytes with credit for ", allowance.remaining);
-    allowance.remaining -= size;
-    allowance.is_in_use = true;
+    GrantedCredit& granted = peer.receiver.credit;
+    if (size > granted.remaining)
+        throw Error(FI_EIO, "it sent ", size, " bytes with credit for ", granted.remaining);
+    granted.remaining -= size;
+    granted.is_in_use = true;
     granted_ -= size;
     free_ += size;
 }
 
 void Budget::grant(Peer& peer)
 {
-    Allowance& allowance = peer.allowance;
-    allowance.is_in_use = true;
+    GrantedCredit& granted = peer.receiver.credit;
+    granted.is_in_use = true;
     if (granted_ > total_ / 4)
         recall_idle_credit();
 
-    std::size_t size = std::min(allowance.window - allowance.remaining, free_above(total_ / 2) / 4);
-    if (const std::size_t fair = fair_share(); allowance.remaining <= fair / 2)
-        size = std::max(size, std::min(fair - allowance.remaining, free_above(total_ / 4)));
+    std::size_t size = std::min(granted.window - granted.remaining, free_above(total_ / 2) / 4);
+    if (const std::size_t fair = fair_share(); granted.remaining <= fair / 2)
+        size = std::max(size, std::min(fair - granted.remaining, free_above(total_ / 4)));
     if (size < least_grant || !heap_usage_.allows(granted_ + size))
         return;
     free_ -= size;
     granted_ += size;
-    allowance.remaining += size;
-    peer.unreported_grant += size;
-    peer.owes_status = true;
+    granted.remaining += size;
+    peer.ack.grant += size;
+    peer.ack.is_owed = true;
     ready_list_.add(peer);
 }
 
@@ -54,17 +54,17 @@ void Budget::recall_idle_credit()
         Peer& peer = peers_.first();
         peers_.remove(peer);
         peers_.push_back(peer);
-        Allowance& allowance = peer.allowance;
-        if (std::exchange(allowance.is_in_use, false) || allowance.is_recalled ||
-            allowance.remaining <= fair + fair / 2)
+        GrantedCredit& granted = peer.receiver.credit;
+        if (std::exchange(granted.is_in_use, false) || granted.is_recalled ||
+            granted.remaining <= fair + fair / 2)
             continue;
         try {
             ready_list_.answer(peer, CountFrame{{FrameType::credit_recall}, fair});
         } catch (const std::bad_alloc&) { // The short paths must not throw, and this can wait.
             return;
         }
-        allowance.is_recalled = true;
-        allowance.window = Allowance::first_window;
+        granted.is_recalled = true;
+        granted.window = GrantedCredit::first_window;
     }
 }
 
@@ -77,10 +77,10 @@ void Budget::on_connected(Peer& peer)
 
 void Budget::on_returned(Peer& peer, std::uint64_t credit)
 {
-    Allowance& allowance = peer.allowance;
-    if (!std::exchange(allowance.is_recalled, false) || credit > allowance.remaining)
+    GrantedCredit& granted = peer.receiver.credit;
+    if (!std::exchange(granted.is_recalled, false) || credit > granted.remaining)
         throw Error(FI_EIO, "it returned ", credit, " bytes of credit that were not asked of it");
-    allowance.remaining -= credit;
+    granted.remaining -= credit;
     granted_ -= credit;
     free_ += credit;
 }
@@ -91,8 +91,8 @@ void Budget::on_ended(Peer& peer)
         peers_.remove(peer);
         --peer_count_;
     }
-    granted_ -= peer.allowance.remaining;
-    free_ += std::exchange(peer.allowance.remaining, 0);
+    granted_ -= peer.receiver.credit.remaining;
+    free_ += std::exchange(peer.receiver.credit.remaining, 0);
 }
 
 } // namespace weft

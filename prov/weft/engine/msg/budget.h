@@ -2,7 +2,7 @@
 //
 // Every byte of the budget is free, or granted to one peer, or spent on one message. Large grants
 // stop at half of the budget, and each peer's fair share may come out of the next quarter. A sender
-// that has no credit offers its message, and the receiver pulls it out of the rest. When grants run
+// that has no credit sends an RTS, and the receiver clears it out of the rest. When grants run
 // short, peers that are not using theirs are asked to return all but a fair share.
 #pragma once
 
@@ -37,7 +37,7 @@ public:
     // Grants more, unless the peer has enough or none is spare.
     void top_up(Peer& peer)
     {
-        if (peer.allowance.remaining <= peer.allowance.window / 2)
+        if (peer.receiver.credit.remaining <= peer.receiver.credit.window / 2)
             grant(peer);
     }
 

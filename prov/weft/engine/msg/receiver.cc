@@ -23,12 +23,12 @@ void Receiver::for_each_message(Visit visit)
         if (&message.holder == this)
             visit(message);
     });
-    overlaid_.messages().for_each(visit);
+    collective_matcher_.messages().for_each(visit);
 }
 
 Receiver::Receiver(ReadyList& ready_list, std::size_t unexpected_max, const Backlog::Limits& limits,
                    std::uint64_t seed)
-    : own_queue_(seed), overlaid_(seed), ready_list_(ready_list),
+    : own_queue_(seed), collective_matcher_(seed), ready_list_(ready_list),
       budget_(ready_list, heap_usage_, unexpected_max), backlog_(ready_list, heap_usage_, limits)
 {}
 
@@ -149,19 +149,29 @@ void Receiver::cancel_all()
     own_queue_.for_each_posted([&](Receive& posted) { withdraw_posted(posted, FI_ECANCELED); });
 }
 
-void Receiver::cancel_transfers(Peer& peer)
+void Receiver::cancel_incoming(Peer& peer)
 {
-    peer.transfers.for_each([&](Transfer& transfer) {
-        Receive*& receive = transfer.message ? transfer.message->taker : transfer.receive;
+    peer.receiver.incoming_.for_each([&](IncomingPayload& incoming) {
+        Receive*& receive = incoming.message ? incoming.message->taker : incoming.receive;
         if (!receive)
             return;
         Receive& drain = own_queue_.receives.make(ReceiveRequest{{}, {}, FI_DISCARD, nullptr});
-        if (!transfer.message)
-            transfer.destination = {};
-        reporter_.complete_as_cancelled(*std::exchange(receive, &drain), transfer.envelope);
+        if (!incoming.message)
+            incoming.destination = {};
+        reporter_.complete_as_cancelled(*std::exchange(receive, &drain), incoming.envelope);
     });
-    std::erase_if(peer.held_completions, [](const auto& entry) { return !entry.second.receive; });
+    std::erase_if(peer.receiver.held_completions_,
+                  [](const auto& entry) { return !entry.second.receive; });
     report_in_order(peer);
+}
+
+void Receiver::forget_buffers(Peer& peer)
+{
+    peer.receiver.incoming_.for_each([](IncomingPayload& incoming) {
+        incoming.destination = {};
+        if (Receive* receive = incoming.message ? incoming.message->taker : incoming.receive)
+            receive->buffer = Buffer{{}}; // So it cannot succeed, and be counted.
+    });
 }
 
 void Receiver::close()
@@ -169,7 +179,7 @@ void Receiver::close()
     is_closed_ = true;
     cancel_all();
     for_each_message([&](Message& message) {
-        if (message.payload == Payload::offered)
+        if (message.payload == Payload::at_sender)
             decline(message);
     });
 }
@@ -181,7 +191,7 @@ void Receiver::on_message(Peer& peer, const MessageFrame& frame, Bytes payload)
     const Envelope envelope = count(any_envelope_of(peer, frame, payload.size()));
     if (Receive* posted = find_receive(envelope)) {
         use_credit(envelope, nullptr);
-        return deliver(take_posted(*posted, envelope.size), envelope, ++peer.arrivals,
+        return deliver(take_posted(*posted, envelope.size), envelope, ++peer.receiver.last_number_,
                        payload.data());
     }
     Message& message = hold(envelope, Payload::lost);
@@ -196,7 +206,7 @@ bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
     constexpr std::uint16_t surcharge = 256;
     const Envelope envelope = envelope_of(peer, frame, payload.size());
     if (Receive* posted = find_receive(envelope)) {
-        deliver(take_posted(*posted, envelope.size), count(envelope), ++peer.arrivals,
+        deliver(take_posted(*posted, envelope.size), count(envelope), ++peer.receiver.last_number_,
                 payload.data());
         return true;
     }
@@ -216,86 +226,86 @@ bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
     return true;
 }
 
-Transfer& Receiver::on_message_start(Peer& peer, const MessageFrame& frame)
+IncomingPayload& Receiver::on_message_start(Peer& peer, const MessageFrame& frame)
 {
     const Envelope envelope = count(any_envelope_of(peer, frame, frame.prefix.body_size));
     if (Receive* posted = find_receive(envelope)) {
         use_credit(envelope, nullptr);
-        return start_transfer(envelope, ++peer.arrivals, take_posted(*posted, envelope.size));
+        return start_incoming(envelope, ++peer.receiver.last_number_,
+                              take_posted(*posted, envelope.size));
     }
     Message& message = hold(envelope, Payload::lost);
     use_credit(envelope, &message);
-    return start_transfer(message);
+    return start_incoming(message);
 }
 
-void Receiver::on_offer(Peer& peer, const OfferFrame& frame)
+void Receiver::on_rts(Peer& peer, const RtsFrame& frame)
 {
     if (frame.size > max_message_size)
-        throw Error(FI_EIO, "it offered a message of ", frame.size, " bytes");
+        throw Error(FI_EIO, "it sent an RTS for a message of ", frame.size, " bytes");
     const Envelope envelope = count(any_envelope_of(peer, frame, frame.size));
     const bool lacked_credit =
         frame.size <= peer.link.eager_max && !(frame.prefix.flags & frame_flag::on_match);
 
     if (Receive* posted = find_receive(envelope)) {
-        pull(envelope, ++peer.arrivals, frame.send_id, take_posted(*posted, envelope.size));
+        answer_rts(envelope, ++peer.receiver.last_number_, frame.send_id,
+                   take_posted(*posted, envelope.size));
     } else {
-        Message& message = hold(envelope, Payload::offered);
+        Message& message = hold(envelope, Payload::at_sender);
         message.send_id = frame.send_id;
-        ++peer.open_offers;
+        ++peer.receiver.unanswered_rts_;
         if (is_closed_)
             decline(message);
         else if (lacked_credit && heap_usage_.allows(frame.size))
-            try_pull_early(message);
+            try_clear_early(message);
     }
     if (lacked_credit) {
-        peer.allowance.widen();
+        peer.receiver.credit.widen();
         budget_.top_up(peer);
     }
 }
 
-Transfer& Receiver::on_chunk(Peer& peer, const ChunkFrame& frame)
+IncomingPayload& Receiver::on_chunk(Peer& peer, const ChunkFrame& frame)
 {
-    Transfer* transfer = pulls_.find(frame.transfer_id);
-    if (!transfer || transfer->envelope.source != &peer)
-        throw Error(FI_EIO, "it sent a chunk of transfer ", frame.transfer_id,
-                    ", which is unknown");
+    IncomingPayload* incoming = receive_ids_.find(frame.receive_id);
+    if (!incoming || incoming->envelope.source != &peer)
+        throw Error(FI_EIO, "it sent a chunk for receive ", frame.receive_id, ", which is unknown");
     const std::uint32_t size = frame.prefix.body_size;
-    if (frame.offset != transfer->arrived || size == 0 ||
-        size > transfer->expected - transfer->arrived) {
+    if (frame.offset != incoming->arrived || size == 0 ||
+        size > incoming->expected - incoming->arrived) {
         throw Error(FI_EIO, "it sent ", size, " bytes for offset ", frame.offset,
-                    " of a transfer that stands at ", transfer->arrived, " of ",
-                    transfer->expected);
+                    " of a payload that stands at ", incoming->arrived, " of ", incoming->expected);
     }
-    return *transfer;
+    return *incoming;
 }
 
-void Receiver::on_arrived(Transfer& transfer, std::size_t size)
+void Receiver::on_arrived(IncomingPayload& incoming, std::size_t size)
 {
-    transfer.arrived += size;
-    if (transfer.arrived == transfer.expected)
-        end_transfer(transfer, Payload::held);
+    incoming.arrived += size;
+    if (incoming.arrived == incoming.expected)
+        end_incoming(incoming, Payload::held);
 }
 
 void Receiver::on_closing(Peer& peer)
 {
-    if (std::exchange(peer.unmatched_before_query, 0) > 0)
+    if (std::exchange(peer.receiver.unmatched_before_query_, 0) > 0)
         ready_list_.answer(peer, FramePrefix{FrameType::matched});
-    if (peer.open_offers == 0)
+    if (peer.receiver.unanswered_rts_ == 0)
         return;
     for_each_message([&](Message& message) {
-        if (message.envelope.source == &peer && message.payload == Payload::offered &&
-            !try_pull_early(message))
+        if (message.envelope.source == &peer && message.payload == Payload::at_sender &&
+            !try_clear_early(message))
             decline(message);
     });
 }
 
 void Receiver::on_ended(Peer& peer)
 {
-    while (Transfer* transfer = peer.transfers.front())
-        end_transfer(*transfer, Payload::lost);
-    if (std::exchange(peer.open_offers, 0) > 0) {
+    while (IncomingPayload* incoming = peer.receiver.incoming_.front())
+        end_incoming(*incoming, Payload::lost);
+    if (std::exchange(peer.receiver.unanswered_rts_, 0) > 0) {
         for_each_message([&](Message& message) {
-            if (message.envelope.source == &peer && message.payload == Payload::offered)
+            if (message.envelope.source == &peer && message.payload == Payload::at_sender)
                 message.payload = Payload::lost;
         });
     }
@@ -339,7 +349,7 @@ std::unordered_set<const Peer*> Receiver::peers_in_use()
 Receive* Receiver::find_receive(const Envelope& envelope)
 {
     if (envelope.flags & FI_COLLECTIVE)
-        return find_overlaid_receive(envelope);
+        return find_collective_receive(envelope);
     Matcher& matcher = queue_->matcher_for(envelope.flags);
     Receive* posted = nullptr;
     while ((posted = matcher.find_receive(envelope)) &&
@@ -374,13 +384,13 @@ void Receiver::withdraw_posted(Receive& posted, int error)
     reporter_.withdraw(posted, error);
 }
 
-void Receiver::deliver(Receive& receive, const Envelope& envelope, Arrival arrival,
+void Receiver::deliver(Receive& receive, const Envelope& envelope, MessageNumber number,
                        const std::byte* payload)
 {
     Cursor destination{receive.buffer.view()};
     destination.limit_to(envelope.size);
     destination.write({payload, envelope.size});
-    complete(receive, envelope, arrival);
+    complete(receive, envelope, number);
 }
 
 // ---- Unexpected messages
@@ -388,10 +398,10 @@ void Receiver::deliver(Receive& receive, const Envelope& envelope, Arrival arriv
 Message& Receiver::hold(const Envelope& envelope, Payload state)
 {
     Peer& peer = *envelope.source;
-    Message& message = messages_.make(*this, envelope, ++peer.arrivals, state);
+    Message& message = messages_.make(*this, envelope, ++peer.receiver.last_number_, state);
     matcher_for(envelope.flags).add(message);
     backlog_.add(envelope);
-    peer.unmatched += envelope.flags & FI_COLLECTIVE ? 0 : 1;
+    peer.receiver.unmatched_ += envelope.flags & FI_COLLECTIVE ? 0 : 1;
     peer.count(Counter::unexpected) += 1;
     peer.count(Counter::unexpected_bytes) += envelope.size;
     return message;
@@ -423,25 +433,25 @@ void Receiver::take(Message& message, Receive& receive)
         on_matched(message);
     switch (message.payload) {
     case Payload::held:
-        deliver(receive, message.envelope, message.arrival, message.storage());
+        deliver(receive, message.envelope, message.number, message.storage());
         break;
     case Payload::arriving:
         message.taker = &receive;
-        expect_payload(message.envelope, message.arrival);
+        expect_payload(message.envelope, message.number);
         return;
-    case Payload::offered:
-        --message.envelope.source->open_offers;
-        pull(message.envelope, message.arrival, message.send_id, receive);
+    case Payload::at_sender:
+        --message.envelope.source->receiver.unanswered_rts_;
+        answer_rts(message.envelope, message.number, message.send_id, receive);
         break;
     case Payload::lost:
-        complete_as_lost(receive, message.envelope, message.arrival);
+        complete_as_lost(receive, message.envelope, message.number);
         break;
     }
     destroy(message);
 }
 
-// Takes an offered payload in before it is matched, so that its send can complete.
-bool Receiver::try_pull_early(Message& message)
+// Answers an RTS before it is matched, so that its send can complete.
+bool Receiver::try_clear_early(Message& message)
 {
     Peer& peer = *message.envelope.source;
     if (message.envelope.size > budget_.free() || !try_allocate_storage(message))
@@ -449,12 +459,12 @@ bool Receiver::try_pull_early(Message& message)
     budget_.spend(message.envelope.size);
     message.is_charged = true;
     if (message.envelope.size == 0) {
-        ready_list_.answer(peer, PullFrame{{FrameType::pull}, 0, message.send_id, 0});
+        ready_list_.answer(peer, CtsFrame{{FrameType::cts}, 0, message.send_id, 0});
         message.payload = Payload::held;
     } else {
-        request(start_transfer(message), message.send_id);
+        send_cts(start_incoming(message), message.send_id);
     }
-    --peer.open_offers;
+    --peer.receiver.unanswered_rts_;
     return true;
 }
 
@@ -462,9 +472,9 @@ void Receiver::decline(Message& message)
 {
     Peer& peer = *message.envelope.source;
     ready_list_.answer(peer,
-                       PullFrame{{FrameType::pull, frame_flag::declined}, 0, message.send_id, 0});
+                       CtsFrame{{FrameType::cts, frame_flag::declined}, 0, message.send_id, 0});
     message.payload = Payload::lost;
-    --peer.open_offers;
+    --peer.receiver.unanswered_rts_;
 }
 
 void Receiver::destroy(Message& message)

@@ -6,12 +6,12 @@
 #include <unordered_set>
 
 #include "base/id_table.h"
+#include "engine/collective_layer.h"
 #include "engine/msg/backlog.h"
 #include "engine/msg/budget.h"
 #include "engine/msg/receive_queue.h"
 #include "engine/msg/receive_reporter.h"
 #include "engine/msg/spare_storage.h"
-#include "engine/overlay.h"
 #include "engine/ready_list.h"
 
 namespace weft {
@@ -42,34 +42,34 @@ public:
     // Takes its messages out of that queue. No peer may be filling one of its receives.
     void stop_sharing();
 
-    // ---- For the overlay, whose receives name a peer and fail however that ends.
+    // ---- For the collectives, whose receives name a peer and fail however that ends.
 
-    void serve(Overlay* overlay) { overlay_ = overlay; }
+    void serve(CollectiveLayer* collectives) { collectives_ = collectives; }
     // Cancels its receives, and drops its messages, that have such a tag.
     void purge(const std::function<bool(std::uint64_t tag)>& is_void);
     void on_unreachable(Peer& peer);
     // Its short paths, as try_post() for an open peer and as try_deliver().
-    [[gnu::always_inline]] bool try_post_overlaid(const ReceiveRequest& request)
+    [[gnu::always_inline]] bool try_post_collective(const ReceiveRequest& request)
     {
-        if (!overlaid_.messages().empty() || !queue_->receives.has_free())
+        if (!collective_matcher_.messages().empty() || !queue_->receives.has_free())
             return false;
-        overlaid_.add(queue_->receives.make_from_free(request));
+        collective_matcher_.add(queue_->receives.make_from_free(request));
         return true;
     }
-    [[gnu::always_inline]] bool try_deliver_overlaid(Peer& peer, const MessageFrame& frame,
-                                                     Bytes payload)
+    [[gnu::always_inline]] bool try_deliver_collective(Peer& peer, const MessageFrame& frame,
+                                                       Bytes payload)
     {
         const Envelope envelope = any_envelope_of(peer, frame, payload.size());
-        Receive* receive = overlaid_.find_receive(envelope);
+        Receive* receive = collective_matcher_.find_receive(envelope);
         if (!receive || !receive->context || payload.size() > receive->buffer.first_piece().size())
             return false;
 
-        auto& recipient = *static_cast<Recipient*>(receive->context);
+        auto& handler = *static_cast<CompletionHandler*>(receive->context);
         copy_bytes(receive->buffer.first_piece().data(), payload.data(), count(envelope).size);
-        overlaid_.remove(*receive);
+        collective_matcher_.remove(*receive);
         queue_->receives.destroy(*receive);
-        recipient.on_outcome(
-            {&recipient, FI_RECV | FI_COLLECTIVE, payload.size(), nullptr, frame.data, frame.tag},
+        handler.on_outcome(
+            {&handler, FI_RECV | FI_COLLECTIVE, payload.size(), nullptr, frame.data, frame.tag},
             nullptr);
         return true;
     }
@@ -104,8 +104,10 @@ public:
     // Cancels what is posted, unless the queue is another's.
     void cancel_all();
     // Cancels the receives that the peer is filling. The rest of their payload is dropped.
-    void cancel_transfers(Peer& peer);
-    // Lets go of the application's buffers, and declines every offer from now on.
+    void cancel_incoming(Peer& peer);
+    // Drops the rest of that payload too, but leaves those receives to end with their messages.
+    static void forget_buffers(Peer& peer);
+    // Lets go of the application's buffers, and declines every RTS from now on.
     void close();
 
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
@@ -125,7 +127,7 @@ public:
         if (!receive || !is_plain(*receive, payload.size()))
             return false;
         if (longest > inject_size && payload.size() > inject_size) {
-            if (payload.size() > peer.allowance.remaining)
+            if (payload.size() > peer.receiver.credit.remaining)
                 return false;
             use_credit(envelope, nullptr);
         }
@@ -142,11 +144,11 @@ public:
     // Returns false if it had to be dropped.
     bool on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload);
     // These two say where the frame's body goes. Then on_arrived() tells how much has gone there.
-    Transfer& on_message_start(Peer& peer, const MessageFrame& frame);
-    Transfer& on_chunk(Peer& peer, const ChunkFrame& frame);
-    void on_arrived(Transfer& transfer, std::size_t size);
+    IncomingPayload& on_message_start(Peer& peer, const MessageFrame& frame);
+    IncomingPayload& on_chunk(Peer& peer, const ChunkFrame& frame);
+    void on_arrived(IncomingPayload& incoming, std::size_t size);
 
-    void on_offer(Peer& peer, const OfferFrame& frame);
+    void on_rts(Peer& peer, const RtsFrame& frame);
     void on_closing(Peer& peer);
     void on_match_query(Peer& peer);
     void on_window_request(Peer& peer) { backlog_.on_request(peer, completions()); }
@@ -168,24 +170,24 @@ public:
     // For listing what waits.
     std::array<const Matcher*, 3> matchers() const
     {
-        return {&queue_->tagged, &queue_->untagged, &overlaid_};
+        return {&queue_->tagged, &queue_->untagged, &collective_matcher_};
     }
-    bool has_transfers() const { return transfers_.in_use() > 0; }
+    bool has_incoming() const { return incoming_.in_use() > 0; }
     std::size_t receive_count() const { return queue_->receives.in_use(); }
     std::size_t unexpected_count() const { return messages_.in_use(); }
     const Budget& budget() const { return budget_; }
     std::size_t records_in_use() const
     {
-        return receive_count() + messages_.in_use() + transfers_.in_use();
+        return receive_count() + messages_.in_use() + incoming_.in_use();
     }
 
 private:
     Matcher& matcher_for(std::uint64_t flags)
     {
-        return flags & FI_COLLECTIVE ? overlaid_ : queue_->matcher_for(flags);
+        return flags & FI_COLLECTIVE ? collective_matcher_ : queue_->matcher_for(flags);
     }
     Receive* find_receive(const Envelope& envelope);
-    Receive* find_overlaid_receive(const Envelope& envelope);
+    Receive* find_collective_receive(const Envelope& envelope);
 
     template <class Frame>
     static Envelope any_envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
@@ -221,7 +223,7 @@ private:
     static bool is_plain(const Receive& receive, std::size_t size)
     {
         return (receive.flags & (FI_COMPLETION | FI_MULTI_RECV | FI_SOURCE_ERR |
-                                 op_flag::counted)) == FI_COMPLETION &&
+                                 op_flag::slow_report)) == FI_COMPLETION &&
                size <= receive.buffer.first_piece().size();
     }
 
@@ -229,13 +231,13 @@ private:
     void wait(Receive& receive);
     Receive& take_posted(Receive& posted, std::uint64_t size);
     void withdraw_posted(Receive& posted, int error);
-    void deliver(Receive& receive, const Envelope& envelope, Arrival arrival,
+    void deliver(Receive& receive, const Envelope& envelope, MessageNumber number,
                  const std::byte* payload);
 
     // In receiver_order.cc.
-    void expect_payload(const Envelope& envelope, Arrival arrival);
-    void complete(Receive& receive, const Envelope& envelope, Arrival arrival);
-    void complete_as_lost(Receive& receive, const Envelope& envelope, Arrival arrival);
+    void expect_payload(const Envelope& envelope, MessageNumber number);
+    void complete(Receive& receive, const Envelope& envelope, MessageNumber number);
+    void complete_as_lost(Receive& receive, const Envelope& envelope, MessageNumber number);
     void report_in_order(Peer& peer);
     void on_matched(const Message& message);
 
@@ -245,7 +247,7 @@ private:
     void allocate_storage(Message& message);
     void take_unexpected(Message& message, Receive& receive);
     void take(Message& message, Receive& receive);
-    bool try_pull_early(Message& message);
+    bool try_clear_early(Message& message);
     void decline(Message& message);
     void destroy(Message& message);
     void return_memory() noexcept;
@@ -253,20 +255,22 @@ private:
     template <class Visit>
     void for_each_message(Visit visit);
 
-    // Transfers and credit.
-    Transfer& start_transfer(const Envelope& envelope, Arrival arrival, Receive& receive);
-    Transfer& start_transfer(Message& message);
-    void pull(const Envelope& envelope, Arrival arrival, std::uint32_t send_id, Receive& receive);
-    void request(Transfer& transfer, std::uint32_t send_id);
-    void end_transfer(Transfer& transfer, Message::Payload outcome);
+    // Incoming payload and credit.
+    IncomingPayload& start_incoming(const Envelope& envelope, MessageNumber number,
+                                    Receive& receive);
+    IncomingPayload& start_incoming(Message& message);
+    void answer_rts(const Envelope& envelope, MessageNumber number, std::uint32_t send_id,
+                    Receive& receive);
+    void send_cts(IncomingPayload& incoming, std::uint32_t send_id);
+    void end_incoming(IncomingPayload& incoming, Message::Payload outcome);
     void use_credit(const Envelope& envelope, Message* holder);
 
     // The short paths look only here, and find nothing while another queue is shared.
     ReceiveQueue own_queue_;
     ReceiveReporter reporter_{own_queue_.receives};
     ReceiveQueue* queue_ = &own_queue_;
-    Overlay* overlay_ = nullptr;
-    Matcher overlaid_;
+    CollectiveLayer* collectives_ = nullptr;
+    Matcher collective_matcher_;
     ReadyList& ready_list_;
     HeapUsage heap_usage_;
     Budget budget_;
@@ -274,8 +278,8 @@ private:
     std::uint64_t missed_peeks_seen_ = 0;
     Pool<Message> messages_;
     SpareStorage spare_storage_;
-    Pool<Transfer> transfers_;
-    IdTable<Transfer> pulls_;
+    Pool<IncomingPayload> incoming_;
+    IdTable<IncomingPayload> receive_ids_;
 
     bool is_closed_ = false;
 };

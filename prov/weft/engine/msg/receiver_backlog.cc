@@ -19,7 +19,7 @@ struct Sought {
     bool includes(const Peer& peer) const
     {
         return sources.contains(peer.origin) || sources.contains(&peer) ||
-               (kinds & peer.backlog.newest_kind);
+               (kinds & peer.receiver.backlog.newest_kind);
     }
 
     std::unordered_set<const Peer*> sources;
@@ -36,7 +36,7 @@ void Receiver::review_backlog(const Activity& activity)
             sought.add(receive.pattern, receive.flags);
         };
         queue_->for_each_posted(add);
-        overlaid_.for_each_receive(add);
+        collective_matcher_.for_each_receive(add);
     }
     if (const MissedPeeks& missed = queue_->missed_peeks;
         std::exchange(missed_peeks_seen_, missed.count) != missed.count)

@@ -14,11 +14,11 @@ void Sender::start(Peer& peer, const SendRequest& request)
     const std::size_t size = request.payload.size;
     peer.use_window();
     const bool may_be_eager =
-        size <= inject_size || size <= std::min(peer.link.eager_max, peer.credit);
+        size <= inject_size || size <= std::min(peer.link.eager_max, peer.sender.credit);
     if (may_be_eager && !asks_for(request.flags, FI_MATCH_COMPLETE))
         send_eagerly(peer, request);
     else
-        offer(peer, request);
+        send_rts(peer, request);
     count_message(peer, size);
     peer.own_end = peer.outbox.end();
     ready_list_.add(peer);
@@ -29,11 +29,10 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
     const std::size_t size = request.payload.size;
     const bool is_copied = size <= std::max(inject_size, peer.link.copy_max);
     // A link that may have to replay needs a borrowed buffer until the peer has all of it.
-    const bool is_confirmed =
-        waits_for_peer(request.flags) || (!is_copied && !peer.link.is_lossless);
-    // No later access can go directly until the peer has answered.
-    const bool asks = is_confirmed || (peer.direct_path && peer.direct_path->is_open());
-    const MessageFrame frame = message_frame(request, asks ? frame_flag::confirm : 0);
+    const bool wants_ack = waits_for_peer(request.flags) || (!is_copied && !peer.link.is_lossless);
+    // No later RMA operation can take the direct path until the peer has answered.
+    const bool asks = wants_ack || (peer.direct_path && peer.direct_path->is_open());
+    const MessageFrame frame = message_frame(request, asks ? frame_flag::wants_ack : 0);
 
     sends_.reserve(1);
     reporter_.queue().make_room();
@@ -42,7 +41,7 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
     else
         peer.outbox.append_borrowing(bytes_of(frame), Cursor{request.payload});
     if (size > inject_size)
-        peer.credit -= size;
+        peer.sender.credit -= size;
 
     if (is_copied)
         peer.copied_end = peer.outbox.end();
@@ -50,12 +49,12 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
     const bool is_awaited =
         request.flags & FI_COLLECTIVE ? request.context != nullptr : !is_inject(request.flags);
     if (is_awaited || !is_copied || peer.state != PeerState::open)
-        await(sends_.make(peer, request), is_confirmed);
+        await(sends_.make(peer, request), wants_ack);
     else if (!(request.flags & FI_COLLECTIVE))
-        peer.untracked_end = peer.outbox.end();
+        peer.sender.untracked_end_ = peer.outbox.end();
 }
 
-void Sender::offer(Peer& peer, const SendRequest& request)
+void Sender::send_rts(Peer& peer, const SendRequest& request)
 {
     const std::size_t size = request.payload.size;
     const std::uint8_t flags =
@@ -70,100 +69,108 @@ void Sender::offer(Peer& peer, const SendRequest& request)
             const iovec copy{send.injected.get(), size};
             send.payload = Buffer{{{&copy, 1}, size}};
         }
-        peer.outbox.reserve(sizeof(OfferFrame) + sizeof(FramePrefix));
-        send.id = offers_.add(send);
+        peer.outbox.reserve(sizeof(RtsFrame) + sizeof(FramePrefix));
+        send.id = send_ids_.add(send);
     } catch (...) {
         sends_.destroy(send);
         throw;
     }
     peer.outbox.append(
-        bytes_of(OfferFrame{{FrameType::offer, flags}, request.tag, request.data, size, send.id}));
-    peer.offered.push_back(send);
-    peer.offers_end = peer.outbox.end();
+        bytes_of(RtsFrame{{FrameType::rts, flags}, request.tag, request.data, size, send.id}));
+    peer.sender.awaiting_cts_.push_back(send);
+    peer.sender.rts_end = peer.outbox.end();
     if ((request.flags & FI_FENCE) && asks_for(request.flags, FI_MATCH_COMPLETE)) {
         // The level holds for the earlier messages too, whose own sends may be long over.
-        peer.query_matches();
-        peer.match_fence = &send;
+        query_matches(peer);
+        peer.sender.match_fence_ = &send;
     }
-    peer.said_closing = false; // That covered only the offers before it.
+    peer.closing.sent_closing = false;
     ++rendezvous_count_;
     peer.count(Counter::rendezvous) += 1;
 }
 
-void Sender::await(Send& send, bool is_confirmed)
+void Sender::query_matches(Peer& peer)
+{
+    peer.outbox.append(bytes_of(FramePrefix{FrameType::match_query}));
+    peer.sender.awaits_matches_ = true;
+    peer.closing.sent_closing = false;
+}
+
+void Sender::await(Send& send, bool wants_ack)
 {
     Peer& peer = send.peer;
     send.end = peer.outbox.end();
-    (is_confirmed ? peer.awaiting_peer : peer.awaiting_link).push_back(send);
+    (wants_ack ? peer.sender.awaiting_ack_ : peer.sender.awaiting_link_).push_back(send);
 }
 
 void Sender::on_connected(Peer& peer)
 {
     sends_.reserve(1); // for the first message of each batch, which leaves the short path
     // Until now there was no link to count them for, and each has a record.
-    for (const List<Send>* sends : {&peer.offered, &peer.awaiting_link, &peer.awaiting_peer}) {
+    for (const List<Send>* sends :
+         {&peer.sender.awaiting_cts_, &peer.sender.awaiting_link_, &peer.sender.awaiting_ack_}) {
         sends->for_each([&](const Send& send) {
             count_message(peer, send.payload.size());
-            peer.count(Counter::rendezvous) += sends == &peer.offered ? 1 : 0;
+            peer.count(Counter::rendezvous) += sends == &peer.sender.awaiting_cts_ ? 1 : 0;
         });
     }
 }
 
-void Sender::on_pull(Peer& peer, const PullFrame& pull)
+void Sender::on_cts(Peer& peer, const CtsFrame& cts)
 {
-    Send* send = offers_.find(pull.send_id);
+    Send* send = send_ids_.find(cts.send_id);
     if (!send || &send->peer != &peer)
-        throw Error(FI_EIO, "it pulled message ", pull.send_id, ", which is not on offer");
-    if (pull.size > send->payload.size())
-        throw Error(FI_EIO, "it pulled ", pull.size, " bytes of ", send->payload.size());
+        throw Error(FI_EIO, "it sent a CTS for send ", cts.send_id, ", which awaits none");
+    if (cts.size > send->payload.size())
+        throw Error(FI_EIO, "its CTS asks for ", cts.size, " bytes of ", send->payload.size());
 
-    const bool is_declined = pull.prefix.flags & frame_flag::declined;
+    const bool is_declined = cts.prefix.flags & frame_flag::declined;
     if (is_declined)
         report_failure(peer, send->context, send->flags, FI_ESHUTDOWN, closed_first);
     else
         reporter_.queue().make_room();
 
-    offers_.remove(send->id);
-    peer.offered.remove(*send);
+    send_ids_.remove(send->id);
+    peer.sender.awaiting_cts_.remove(*send);
     if (is_declined) {
         destroy(*send);
         --rendezvous_count_;
-    } else if (pull.size == 0) {
+    } else if (cts.size == 0) {
         --rendezvous_count_;
         complete(*send);
     } else {
         send->unwritten = Cursor{send->payload.view()};
-        send->unwritten.limit_to(pull.size);
-        send->transfer_id = pull.transfer_id;
-        peer.streaming.push_back(*send);
+        send->unwritten.limit_to(cts.size);
+        send->receive_id = cts.receive_id;
+        peer.sender.streaming_.push_back(*send);
     }
     ready_list_.add_urgent(peer);
 }
 
 void Sender::write_chunks(Peer& peer)
 {
-    while (!peer.streaming.empty() &&
-           peer.outbox.unsent_before(peer.chunks_end) < peer.link.chunk_size) {
-        Send& send = *peer.streaming.front();
+    while (!peer.sender.streaming_.empty() &&
+           peer.outbox.unsent_before(peer.sender.chunks_end_) < peer.link.chunk_size) {
+        Send& send = *peer.sender.streaming_.front();
         Cursor body = send.unwritten;
         body.limit_to(peer.link.chunk_size);
         const std::size_t size = body.remaining();
         const bool is_last = size == send.unwritten.remaining();
-        const bool is_confirmed = is_last && (waits_for_peer(send.flags) || !peer.link.is_lossless);
+        const bool wants_ack = is_last && (waits_for_peer(send.flags) || !peer.link.is_lossless);
 
         const ChunkFrame frame{{.type = FrameType::chunk,
-                                .flags = is_confirmed ? frame_flag::confirm : std::uint8_t{0},
+                                .flags = wants_ack ? frame_flag::wants_ack : std::uint8_t{0},
                                 .body_size = static_cast<std::uint32_t>(size)},
                                send.offset,
-                               send.transfer_id};
+                               send.receive_id};
         peer.outbox.append_borrowing(bytes_of(frame), body);
-        peer.chunks_end = peer.outbox.end();
+        peer.sender.chunks_end_ = peer.outbox.end();
         send.unwritten.skip(size);
         send.offset += size;
         if (is_last) {
-            peer.streaming.remove(send);
+            peer.sender.streaming_.remove(send);
             --rendezvous_count_;
-            await(send, is_confirmed);
+            await(send, wants_ack);
         }
     }
 }
@@ -186,52 +193,52 @@ void Sender::on_window_update(Peer& peer, std::uint64_t batch)
 
 void Sender::on_credit_recall(Peer& peer, std::uint64_t keep)
 {
-    const std::size_t spare = peer.credit - std::min(peer.credit, keep);
-    peer.charge_for_answer(sizeof(CountFrame));
+    const std::size_t spare = peer.sender.credit - std::min(peer.sender.credit, keep);
+    peer.answers.add(sizeof(CountFrame), peer.outbox);
     ready_list_.answer(peer, CountFrame{{FrameType::credit_return}, spare});
-    peer.credit -= spare;
+    peer.sender.credit -= spare;
 }
 
 void Sender::on_matched(Peer& peer)
 {
-    if (!std::exchange(peer.awaits_matches, false))
+    if (!std::exchange(peer.sender.awaits_matches_, false))
         throw Error(FI_EIO, "it reported matches that were not asked about");
     reporter_.queue().make_room();
-    if (Send* send = peer.match_fence; send && !List<Send>::is_listed(*send))
+    if (Send* send = peer.sender.match_fence_; send && !List<Send>::is_listed(*send))
         complete(*send);
     ready_list_.add_urgent(peer); // A goodbye may have waited for this.
 }
 
-void Sender::on_status(Peer& peer, const StatusFrame& status)
+void Sender::on_ack(Peer& peer, const AckFrame& ack)
 {
-    if (status.processed > peer.outbox.sent())
-        throw Error(FI_EIO, "it acknowledged ", status.processed, " bytes of ", peer.outbox.sent());
-    if (status.credit > Allowance::largest_window - peer.credit)
-        throw Error(FI_EIO, "it granted ", status.credit, " bytes of credit, which is too much");
-    peer.credit += status.credit;
-    if (status.processed > peer.outbox.released())
-        peer.outbox.release(status.processed);
-    peer.acknowledged = std::max(peer.acknowledged, status.processed);
-    complete_through(peer.awaiting_link, status.processed);
-    complete_through(peer.awaiting_peer, status.processed);
+    if (ack.processed > peer.outbox.sent())
+        throw Error(FI_EIO, "it acknowledged ", ack.processed, " bytes of ", peer.outbox.sent());
+    if (ack.credit > GrantedCredit::largest_window - peer.sender.credit)
+        throw Error(FI_EIO, "it granted ", ack.credit, " bytes of credit, which is too much");
+    peer.sender.credit += ack.credit;
+    if (ack.processed > peer.outbox.released())
+        peer.outbox.release(ack.processed);
+    peer.sender.acknowledged = std::max(peer.sender.acknowledged, ack.processed);
+    complete_through(peer.sender.awaiting_link_, ack.processed);
+    complete_through(peer.sender.awaiting_ack_, ack.processed);
 }
 
 // For one that is in no list. The queue must have room.
 void Sender::complete(Send& send)
 {
     Peer& peer = send.peer;
-    if (peer.match_fence == &send && peer.awaits_matches)
+    if (peer.sender.match_fence_ == &send && peer.sender.awaits_matches_)
         return;
     if (is_silent(send.flags))
-        peer.silent_end = std::max(peer.silent_end, send.end);
+        peer.sender.silent_end_ = std::max(peer.sender.silent_end_, send.end);
     report_success(send.context, send.flags, send.payload.size());
     destroy(send);
 }
 
 void Sender::destroy(Send& send)
 {
-    if (send.peer.match_fence == &send)
-        send.peer.match_fence = nullptr;
+    if (send.peer.sender.match_fence_ == &send)
+        send.peer.sender.match_fence_ = nullptr;
     sends_.destroy(send);
 }
 
@@ -246,28 +253,29 @@ void Sender::complete_through(List<Send>& sends, StreamPosition position)
 
 void Sender::on_lost(Peer& peer)
 {
-    const bool has_lost_injects = peer.untracked_end > peer.outbox.sent();
-    // A goodbye follows a status, and so says exactly how far the peer has read.
-    const bool has_lost_sends = peer.is_stream_whole && peer.silent_end > peer.acknowledged;
-    peer.untracked_end = peer.silent_end = peer.copied_end = peer.own_end = 0;
-    peer.offers_end = 0;
+    const bool has_lost_injects = peer.sender.untracked_end_ > peer.outbox.sent();
+    // A goodbye follows an ACK, and so says exactly how far the peer has read.
+    const bool has_lost_sends =
+        peer.closing.got_goodbye && peer.sender.silent_end_ > peer.sender.acknowledged;
+    peer.sender.untracked_end_ = peer.sender.silent_end_ = peer.copied_end = peer.own_end = 0;
+    peer.sender.rts_end = 0;
     peer.window = {};
-    peer.awaits_matches = peer.has_queried_matches = false;
+    peer.sender.awaits_matches_ = false;
     peer.outbox.reset();
 
-    for (List<Send>* sends :
-         {&peer.awaiting_link, &peer.awaiting_peer, &peer.streaming, &peer.offered}) {
+    for (List<Send>* sends : {&peer.sender.awaiting_link_, &peer.sender.awaiting_ack_,
+                              &peer.sender.streaming_, &peer.sender.awaiting_cts_}) {
         while (Send* send = sends->front()) {
             report_failure(peer, send->context, send->flags, peer.error, peer.cause);
-            if (sends == &peer.offered)
-                offers_.remove(send->id);
-            if (sends == &peer.offered || sends == &peer.streaming)
+            if (sends == &peer.sender.awaiting_cts_)
+                send_ids_.remove(send->id);
+            if (sends == &peer.sender.awaiting_cts_ || sends == &peer.sender.streaming_)
                 --rendezvous_count_;
             sends->remove(*send);
             destroy(*send);
         }
     }
-    if (Send* send = peer.match_fence) {
+    if (Send* send = peer.sender.match_fence_) {
         report_failure(peer, send->context, send->flags, peer.error, peer.cause);
         destroy(*send);
     }

@@ -17,8 +17,8 @@ public:
     // For a send to an open peer that is over as soon as it is written. Returns false, having done
     // nothing, if the send needs more than that. The short path is not for sends that are counted.
     template <MessageWriter Writer>
-    [[gnu::always_inline]] bool try_send_directly(Peer& peer, Writer writer,
-                                                  const SendRequest& request)
+    [[gnu::always_inline]] bool try_send_inline(Peer& peer, Writer writer,
+                                                const SendRequest& request)
     {
         constexpr std::size_t largest = Writer::largest - sizeof(MessageFrame);
         const std::size_t size = request.payload.size;
@@ -26,7 +26,8 @@ public:
         const bool needs_credit = !is_short_path && size > inject_size;
         const bool reports = request.flags & FI_COMPLETION;
         if (size > largest || peer.has_queued() || may_wait(request.flags) ||
-            (needs_credit && size > peer.credit) || (reports && !reporter_.queue().has_room()))
+            (needs_credit && size > peer.sender.credit) ||
+            (reports && !reporter_.queue().has_room()))
             return false;
         // Taken first and given back, which is two instructions shorter than looking first.
         std::byte* to = --peer.window.left >= 0 ? writer.reserve_payload(size) : nullptr;
@@ -40,9 +41,9 @@ public:
 
         peer.outbox.bypass(sizeof(MessageFrame) + size);
         if (needs_credit)
-            peer.credit -= size;
+            peer.sender.credit -= size;
         if (is_silent(request.flags))
-            peer.silent_end = peer.outbox.end();
+            peer.sender.silent_end_ = peer.outbox.end();
         count_message(peer, size);
         if constexpr (!is_short_path)
             report_success(request.context, request.flags, size);
@@ -74,21 +75,23 @@ public:
         report_failure(peer, request.context, request.flags, error, cause);
     }
 
+    static void query_matches(Peer& peer);
+
     void on_connected(Peer& peer);
-    void on_pull(Peer& peer, const PullFrame& pull);
-    void on_status(Peer& peer, const StatusFrame& status);
+    void on_cts(Peer& peer, const CtsFrame& cts);
+    void on_ack(Peer& peer, const AckFrame& ack);
     static void on_window_update(Peer& peer, std::uint64_t batch);
     void on_credit_recall(Peer& peer, std::uint64_t keep);
     void on_matched(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
     void on_transmitted(Peer& peer, StreamPosition position)
     {
-        complete_through(peer.awaiting_link, position);
+        complete_through(peer.sender.awaiting_link_, position);
     }
     // Fails every send to the peer, with its error and cause.
     void on_lost(Peer& peer);
 
-    // Keeps about one chunk of pulled payload ahead of the link.
+    // Keeps about one chunk of rendezvous payload ahead of the link.
     void write_chunks(Peer& peer);
 
     // Whether some send cannot leave without further progress.
@@ -101,17 +104,17 @@ private:
     // Nobody hears of the success of these two kinds.
     static bool is_inject(std::uint64_t flags)
     {
-        return (flags & (FI_INJECT | FI_COMPLETION | op_flag::counted)) == FI_INJECT;
+        return (flags & (FI_INJECT | FI_COMPLETION | op_flag::slow_report)) == FI_INJECT;
     }
     [[gnu::always_inline]] static bool is_silent(std::uint64_t flags)
     {
-        return (flags & (FI_INJECT | FI_COMPLETION | op_flag::counted)) == 0;
+        return (flags & (FI_INJECT | FI_COMPLETION | op_flag::slow_report)) == 0;
     }
 
     // A level means nothing to a send that nobody hears the end of.
     static bool asks_for(std::uint64_t flags, std::uint64_t levels)
     {
-        return (flags & levels) && (flags & (FI_COMPLETION | op_flag::counted));
+        return (flags & levels) && (flags & (FI_COMPLETION | op_flag::slow_report));
     }
 
     static bool waits_for_peer(std::uint64_t flags)
@@ -165,8 +168,8 @@ private:
     }
 
     void send_eagerly(Peer& peer, const SendRequest& request);
-    void offer(Peer& peer, const SendRequest& request);
-    void await(Send& send, bool is_confirmed);
+    void send_rts(Peer& peer, const SendRequest& request);
+    void await(Send& send, bool wants_ack);
     void complete(Send& send);
     void destroy(Send& send);
     void complete_through(List<Send>& sends, StreamPosition position);
@@ -174,8 +177,8 @@ private:
     Reporter reporter_;
     ReadyList& ready_list_;
     Pool<Send> sends_;
-    IdTable<Send> offers_;
-    std::size_t rendezvous_count_ = 0; // offered or streaming
+    IdTable<Send> send_ids_;
+    std::size_t rendezvous_count_ = 0; // awaiting a CTS, or streaming
 };
 
 } // namespace weft

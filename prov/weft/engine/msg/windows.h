@@ -29,7 +29,7 @@ struct SendWindow {
 // The receiver's view of one sender's messages.
 struct BacklogShare {
     std::size_t bytes = 0;
-    std::size_t overdraft = 0;
+    std::size_t overcommit = 0;
     std::uint64_t newest_kind = 0; // FI_MSG or FI_TAGGED
     std::uint32_t current_batch = 0;
     std::uint32_t next_batch = 0;
@@ -38,7 +38,7 @@ struct BacklogShare {
 };
 
 // The receiver's view of one sender's credit for payload.
-struct Allowance {
+struct GrantedCredit {
     static constexpr std::size_t first_window = 128_KiB;
     static constexpr std::size_t largest_window = 2_MiB;
 

@@ -70,12 +70,12 @@ Explanation explain(Denial cause)
     return {};
 }
 
-std::string describe_denial(const RmaOp& access)
+std::string describe_denial(const RmaOp& op)
 {
-    const char* rma_kind = access.awaits_reply() ? "a read" : "a write";
-    return concat("it refused ", access.flags & FI_ATOMIC ? "an atomic" : rma_kind, " of ",
-                  access.denied.size, " bytes at 0x", hex(access.denied.address), " with key 0x",
-                  hex(access.denied.key), ": ", explain(access.denial).text);
+    const char* rma_kind = op.awaits_reply() ? "a read" : "a write";
+    return concat("it refused ", op.flags & FI_ATOMIC ? "an atomic" : rma_kind, " of ",
+                  op.denied.size, " bytes at 0x", hex(op.denied.address), " with key 0x",
+                  hex(op.denied.key), ": ", explain(op.denial).text);
 }
 
 } // namespace
@@ -90,7 +90,7 @@ void Initiator::start(Peer& peer, const RmaRequest& request)
                         (Layout::most_dimensions + 1) * sizeof(DimensionFrame) + largest_header +
                         (is_copied ? request.source.size + request.compare.size : 0));
     ids_.reserve_one();
-    accesses_.reserve(1);
+    ops_.reserve(1);
 
     write_request(peer, request, ids_.next_id(), is_copied);
     peer.own_end = peer.outbox.end();
@@ -116,77 +116,78 @@ void Initiator::succeed(Peer& peer, const RmaRequest& request) const
 void Initiator::on_connected(Peer& peer)
 {
     // Until now there was no link to count them for.
-    for (const List<RmaOp>* accesses : {&peer.updates, &peer.fetches})
-        accesses->for_each([&](const RmaOp& access) { count(peer, access.flags, access.size); });
+    for (const List<RmaOp>* ops : {&peer.initiator.awaiting_ack_, &peer.initiator.awaiting_reply_})
+        ops->for_each([&](const RmaOp& op) { count(peer, op.flags, op.size); });
 }
 
 RmaOp& Initiator::find(const Peer& peer, std::uint32_t id) const
 {
-    RmaOp* access = ids_.find(id);
-    if (!access || &access->peer != &peer)
+    RmaOp* op = ids_.find(id);
+    if (!op || &op->peer != &peer)
         throw Error(FI_EIO, "it answered request ", id, ", which is not under way");
-    return *access;
+    return *op;
 }
 
 RmaOp& Initiator::on_reply(Peer& peer, const ReplyFrame& frame)
 {
-    RmaOp& access = find(peer, frame.id);
-    const std::uint64_t awaited = access.size - access.arrived;
-    if (!access.awaits_reply())
+    RmaOp& op = find(peer, frame.id);
+    const std::uint64_t awaited = op.size - op.arrived;
+    if (!op.awaits_reply())
         throw Error(FI_EIO, "it replied to request ", frame.id, ", which fetches nothing");
     if (frame.prefix.body_size > awaited)
         throw Error(FI_EIO, "it replied with ", frame.prefix.body_size, " bytes, not ", awaited);
-    access.arrived += frame.prefix.body_size;
-    return access;
+    op.arrived += frame.prefix.body_size;
+    return op;
 }
 
-void Initiator::on_replied(RmaOp& access)
+void Initiator::on_replied(RmaOp& op)
 {
-    if (access.arrived == access.size)
-        complete(access);
+    if (op.arrived == op.size)
+        complete(op);
 }
 
 void Initiator::on_denial(Peer& peer, const DenialFrame& frame)
 {
-    RmaOp& access = find(peer, frame.id);
+    RmaOp& op = find(peer, frame.id);
     if (explain(frame.cause).error == 0)
         throw Error(FI_EIO, "it gave the unknown cause ", static_cast<unsigned>(frame.cause));
-    access.denial = frame.cause;
-    access.denied = frame.range;
+    op.denial = frame.cause;
+    op.denied = frame.range;
     // A write's buffer stays borrowed until the acknowledgement, which follows.
-    if (access.awaits_reply())
-        complete(access);
+    if (op.awaits_reply())
+        complete(op);
 }
 
 void Initiator::on_acknowledged(Peer& peer, StreamPosition position)
 {
-    for (RmaOp* access = peer.updates.front(); access && access->end <= position;
-         access = peer.updates.front())
-        complete(*access);
+    for (RmaOp* op = peer.initiator.awaiting_ack_.front(); op && op->end <= position;
+         op = peer.initiator.awaiting_ack_.front())
+        complete(*op);
 }
 
-void Initiator::complete(RmaOp& access)
+void Initiator::complete(RmaOp& op)
 {
-    const fi_cq_tagged_entry entry = entry_for(access.context, access.flags);
-    if (access.denial == Denial::none) {
-        reporter_.succeed(entry, access.flags, access.size);
+    const fi_cq_tagged_entry entry = entry_for(op.context, op.flags);
+    if (op.denial == Denial::none) {
+        reporter_.succeed(entry, op.flags, op.size);
     } else {
-        reporter_.fail_toward(access.peer, entry, access.flags, explain(access.denial).error,
-                              describe_denial(access));
+        reporter_.fail_toward(op.peer, entry, op.flags, explain(op.denial).error,
+                              describe_denial(op));
     }
-    destroy(access);
+    destroy(op);
 }
 
 void Initiator::on_lost(Peer& peer)
 {
-    for (const List<RmaOp>* accesses : {&peer.updates, &peer.fetches}) {
-        accesses->for_each([&](RmaOp& access) {
-            reporter_.fail_toward(peer, entry_for(access.context, access.flags), access.flags,
-                                  peer.error, peer.cause);
-            destroy(access);
+    for (const List<RmaOp>* ops :
+         {&peer.initiator.awaiting_ack_, &peer.initiator.awaiting_reply_}) {
+        ops->for_each([&](RmaOp& op) {
+            reporter_.fail_toward(peer, entry_for(op.context, op.flags), op.flags, peer.error,
+                                  peer.cause);
+            destroy(op);
         });
     }
-    peer.replied_end = 0; // The stream starts again.
+    peer.initiator.replied_end_ = 0; // The stream starts again.
 }
 
 } // namespace weft

@@ -18,14 +18,14 @@ public:
     // For a request to an open peer that fits the link's own memory. Returns false, having done
     // nothing, if it needs start().
     template <FrameWriter Writer>
-    [[gnu::always_inline]] bool try_start_directly(Peer& peer, Writer writer,
-                                                   const RmaRequest& request)
+    [[gnu::always_inline]] bool try_start_inline(Peer& peer, Writer writer,
+                                                 const RmaRequest& request)
     {
         const std::size_t size = request_size + request.source.size + request.compare.size;
         if (size > Writer::largest || request.ranges.size() != 1 || request.remote_layout ||
             (has_data(request) && peer.window.left == 0) || (request.flags & FI_FENCE) ||
             peer.has_queued() || must_wait(peer, request) || !is_within_window(peer, request) ||
-            !accesses_.has_free() || !ids_.has_free())
+            !ops_.has_free() || !ids_.has_free())
             return false;
         std::byte* to = writer.reserve(size);
         if (!to)
@@ -42,11 +42,11 @@ public:
         return true;
     }
 
-    // At the target, an access would overtake a message's payload, and a short fetch a long read.
+    // At the target, a request would overtake a message's payload, and a short fetch a long read.
     static bool must_wait(const Peer& peer, const RmaRequest& request)
     {
-        return peer.has_payload_to_land() ||
-               ((request.flags & FI_READ) && peer.awaited_long_reads > 0 &&
+        return peer.sender.has_payload_to_land() ||
+               ((request.flags & FI_READ) && peer.blockers.long_reads > 0 &&
                 !is_long_read(request.flags, request.size()));
     }
     static bool has_room(const Peer& peer, const RmaRequest& request)
@@ -67,20 +67,20 @@ public:
     // done nothing, if it needs on_reply().
     [[gnu::always_inline]] bool try_complete(const Peer& peer, std::uint32_t id, Bytes result)
     {
-        RmaOp* access = ids_.find(id);
-        if (!access || &access->peer != &peer || result.size() != access->size ||
-            result.size() - 1 >= small_copy_max || access->unfilled.remaining() != result.size() ||
-            access->result.first_piece().size() != result.size())
+        RmaOp* op = ids_.find(id);
+        if (!op || &op->peer != &peer || result.size() != op->size ||
+            result.size() - 1 >= small_copy_max || op->unfilled.remaining() != result.size() ||
+            op->result.first_piece().size() != result.size())
             return false;
-        copy_small(access->result.first_piece().data(), result.data(), result.size());
-        reporter_.succeed(entry_for(access->context, access->flags), access->flags, result.size());
-        destroy(*access);
+        copy_small(op->result.first_piece().data(), result.data(), result.size());
+        reporter_.succeed(entry_for(op->context, op->flags), op->flags, result.size());
+        destroy(*op);
         return true;
     }
 
     // Says where the frame's body goes. Then on_replied() follows the last byte of that.
     RmaOp& on_reply(Peer& peer, const ReplyFrame& frame);
-    void on_replied(RmaOp& access);
+    void on_replied(RmaOp& op);
     void on_denial(Peer& peer, const DenialFrame& frame);
     void on_acknowledged(Peer& peer, StreamPosition position);
 
@@ -88,7 +88,7 @@ public:
     // Fails everything that is under way with the peer, with its error and cause.
     void on_lost(Peer& peer);
 
-    std::size_t records_in_use() const { return accesses_.in_use(); }
+    std::size_t records_in_use() const { return ops_.in_use(); }
 
 private:
     // It then makes an entry at the target, and so counts as a message for flow control.
@@ -97,13 +97,14 @@ private:
     static bool is_within_window(const Peer& peer, const RmaRequest& request)
     {
         return request.flags & FI_READ
-                   ? peer.awaited_cost + reply_cost(request.flags, request.size()) <= reply_window
-                   : peer.update_count < most_updates;
+                   ? peer.initiator.reply_cost_ + reply_cost(request.flags, request.size()) <=
+                         reply_window
+                   : peer.initiator.awaiting_ack_count_ < most_updates;
     }
 
     static fi_cq_tagged_entry entry_for(void* context, std::uint64_t flags)
     {
-        return {context, flags & access_kinds, 0, nullptr, 0, 0};
+        return {context, flags & rma_kinds, 0, nullptr, 0, 0};
     }
 
     static void count(Peer& peer, std::uint64_t flags, std::uint64_t size)
@@ -116,47 +117,45 @@ private:
     // For the request that has just been written. Needs a free record and a free id.
     [[gnu::always_inline]] void track(Peer& peer, const RmaRequest& request)
     {
-        RmaOp& access = accesses_.make_from_free(peer, request);
-        access.id = ids_.add_to_free(access);
-        access.end = peer.outbox.end();
+        RmaOp& op = ops_.make_from_free(peer, request);
+        op.id = ids_.add_to_free(op);
+        op.end = peer.outbox.end();
         if (request.flags & FI_READ) {
-            access.unfilled = Cursor{access.result.view()};
-            peer.awaited_cost += reply_cost(request.flags, request.size());
+            op.unfilled = Cursor{op.result.view()};
+            peer.initiator.reply_cost_ += reply_cost(request.flags, request.size());
             if (is_long_read(request.flags, request.size())) {
-                ++peer.awaited_long_reads;
-                ++peer.blockers;
+                ++peer.blockers.long_reads;
             }
-            peer.fetches.push_back(access);
+            peer.initiator.awaiting_reply_.push_back(op);
         } else {
-            ++peer.update_count;
-            peer.updates.push_back(access);
+            ++peer.initiator.awaiting_ack_count_;
+            peer.initiator.awaiting_ack_.push_back(op);
         }
-        count(peer, access.flags, access.size);
+        count(peer, op.flags, op.size);
     }
 
-    [[gnu::always_inline]] void destroy(RmaOp& access)
+    [[gnu::always_inline]] void destroy(RmaOp& op)
     {
-        if (access.awaits_reply()) {
-            access.peer.replied_end = access.end;
-            access.peer.awaited_cost -= reply_cost(access.flags, access.size);
-            if (is_long_read(access.flags, access.size)) {
-                --access.peer.awaited_long_reads;
-                --access.peer.blockers;
+        if (op.awaits_reply()) {
+            op.peer.initiator.replied_end_ = op.end;
+            op.peer.initiator.reply_cost_ -= reply_cost(op.flags, op.size);
+            if (is_long_read(op.flags, op.size)) {
+                --op.peer.blockers.long_reads;
             }
         } else {
-            --access.peer.update_count;
+            --op.peer.initiator.awaiting_ack_count_;
         }
-        ids_.remove(access.id);
-        List<RmaOp>::remove(access);
-        accesses_.destroy(access);
+        ids_.remove(op.id);
+        List<RmaOp>::remove(op);
+        ops_.destroy(op);
     }
 
     RmaOp& find(const Peer& peer, std::uint32_t id) const;
-    void complete(RmaOp& access);
+    void complete(RmaOp& op);
 
     Reporter reporter_;
     ReadyList& ready_list_;
-    Pool<RmaOp> accesses_;
+    Pool<RmaOp> ops_;
     IdTable<RmaOp> ids_;
 };
 

@@ -11,7 +11,7 @@ namespace weft {
 
 class Region;
 
-inline constexpr std::uint64_t access_kinds = FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE;
+inline constexpr std::uint64_t rma_kinds = FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE;
 
 // A read, a write or an atomic. `flags` holds FI_RMA or FI_ATOMIC, and FI_READ if anything comes
 // back or else FI_WRITE. A buffer that the operation has no use for is empty, and the others are as
@@ -38,7 +38,7 @@ struct RmaRequest {
                                               std::uint32_t id, auto write)
 {
     const auto prefix = [&](FrameType type, std::size_t body_size) {
-        const int flags = (request.flags & FI_READ ? frame_flag::fetches : frame_flag::confirm) |
+        const int flags = (request.flags & FI_READ ? frame_flag::fetches : frame_flag::wants_ack) |
                           (request.flags & FI_REMOTE_CQ_DATA ? frame_flag::has_data : 0);
         return FramePrefix{type, static_cast<std::uint8_t>(flags), 0,
                            static_cast<std::uint32_t>(body_size)};
@@ -55,7 +55,7 @@ struct RmaRequest {
     }
 }
 
-// Whether its reply is streamed from the region, and not made on arrival.
+// Whether its reply is streamed from the region, and not made on number.
 constexpr bool is_long_read(std::uint64_t flags, std::uint64_t size)
 {
     return size > snapshot_max && (flags & FI_RMA) && (flags & FI_READ);

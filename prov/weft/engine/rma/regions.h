@@ -46,8 +46,8 @@ public:
     // For an operation that has been carried out with these rights.
     void count(std::uint64_t rights, std::uint64_t size) const
     {
-        CounterValue* reads = rights & FI_REMOTE_READ ? read_counter_value.load() : nullptr;
-        CounterValue* writes = rights & FI_REMOTE_WRITE ? write_counter_value.load() : nullptr;
+        CounterValue* reads = rights & FI_REMOTE_READ ? read_counter.load() : nullptr;
+        CounterValue* writes = rights & FI_REMOTE_WRITE ? write_counter.load() : nullptr;
         if (reads)
             reads->count_success(size);
         if (writes && writes != reads)
@@ -55,8 +55,8 @@ public:
     }
 
     // Either may be bound while peers are at work.
-    std::atomic<CounterValue*> read_counter_value{nullptr};
-    std::atomic<CounterValue*> write_counter_value{nullptr};
+    std::atomic<CounterValue*> read_counter{nullptr};
+    std::atomic<CounterValue*> write_counter{nullptr};
 
 private:
     Buffer memory_;

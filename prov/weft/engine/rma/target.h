@@ -31,7 +31,7 @@ public:
     // Whether the body that is coming in goes into a region, where the application can see it.
     static bool is_written_by(const Peer& peer)
     {
-        return peer.request && peer.request->region_count > 0;
+        return peer.target.request_ && peer.target.request_->region_count > 0;
     }
     // More of the body may have landed than the link has reported. A write is then denied.
     void on_landing_broken(Peer& peer);
@@ -58,15 +58,15 @@ public:
     // Ends the long reads whose last byte the outbox has let go of.
     void on_released(Peer& peer)
     {
-        for (RmaTargetOp* read = peer.lent_reads.front();
-             read && read->end <= peer.outbox.released(); read = peer.lent_reads.front())
+        for (RmaTargetOp* read = peer.target.lent_reads_.front();
+             read && read->end <= peer.outbox.released(); read = peer.target.lent_reads_.front())
             finish(*read);
     }
     void on_ended(Peer& peer);
 
     // Whether some reply cannot leave without further progress.
     bool has_long_reads() const { return long_reads_ > 0; }
-    std::size_t records_in_use() const { return services_.in_use(); }
+    std::size_t records_in_use() const { return ops_.in_use(); }
 
 private:
     // The memory of a request that may take the short path.
@@ -97,7 +97,7 @@ private:
 
     [[gnu::always_inline]] void acknowledge(Peer& peer)
     {
-        peer.owes_status = true;
+        peer.ack.is_owed = true;
         ready_list_.add_urgent(peer);
     }
 
@@ -107,20 +107,20 @@ private:
     template <FrameWriter Writer>
     bool try_atomic(Peer& peer, Writer& writer, const AtomicFrame& frame, Bytes body);
 
-    RmaTargetOp& service_for(Peer& peer);
+    RmaTargetOp& op_for(Peer& peer);
     RmaTargetOp& begin(Peer& peer, std::uint32_t id, const Range& range, std::uint64_t flags);
     Region* find_region(std::uint64_t key);
-    void locate(RmaTargetOp& service);
+    void locate(RmaTargetOp& op);
     void share(DirectPath& path, std::uint64_t key, const Region& region) const;
-    void run_atomic(RmaTargetOp& service);
-    void take_back(RmaTargetOp& service, Denial cause);
-    void stop_replying(RmaTargetOp& service);
+    void run_atomic(RmaTargetOp& op);
+    void take_back(RmaTargetOp& op, Denial cause);
+    void stop_replying(RmaTargetOp& op);
 
-    // Each of these destroys the service.
-    void reply(RmaTargetOp& service, Cursor body);
-    void finish(RmaTargetOp& service);
-    void deny(RmaTargetOp& service);
-    void destroy(RmaTargetOp& service);
+    // Each of these destroys the op.
+    void reply(RmaTargetOp& op, Cursor body);
+    void finish(RmaTargetOp& op);
+    void deny(RmaTargetOp& op);
+    void destroy(RmaTargetOp& op);
 
     ReadyList& ready_list_;
     Reporter reporter_;
@@ -132,7 +132,7 @@ private:
         std::uint64_t key = 0;
         const Region* region = nullptr;
     } recent_;
-    Pool<RmaTargetOp> services_;
+    Pool<RmaTargetOp> ops_;
     List<RmaTargetOp, AtAnyPeer> active_;
     std::size_t long_reads_ = 0;
     std::vector<std::byte> fetched_;

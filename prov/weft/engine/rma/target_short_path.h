@@ -23,7 +23,7 @@ inline bool Target::try_serve(Peer& peer, Writer writer, Bytes frame)
     const FramePrefix& prefix = header.prefix;
     const Bytes body = frame.subspan(request_size);
     if (prefix.reserved != 0 || prefix.body_size != body.size() ||
-        (prefix.flags & frame_flag::has_data) || peer.request)
+        (prefix.flags & frame_flag::has_data) || peer.target.request_)
         return false;
     if (prefix.type == FrameType::atomic) [[likely]]
         return try_atomic(peer, writer, header, body);

@@ -1,28 +1,28 @@
-// What the receiver does for the overlay's messages alone.
+// What the receiver does for the messages of collectives alone.
 #include "base/error.h"
 #include "engine/msg/receiver.h"
 
 namespace weft {
 
-// The overlay may be just about to post the receive, and that spares the payload a detour.
-Receive* Receiver::find_overlaid_receive(const Envelope& envelope)
+// A collective may be just about to post the receive, and that spares the payload a detour.
+Receive* Receiver::find_collective_receive(const Envelope& envelope)
 {
-    Receive* posted = overlaid_.find_receive(envelope);
-    if (posted || !overlay_)
+    Receive* posted = collective_matcher_.find_receive(envelope);
+    if (posted || !collectives_)
         return posted;
-    overlay_->on_unexpected(envelope);
+    collectives_->on_unexpected(envelope);
     if (envelope.source->has_ended())
         throw Error(FI_EIO, "it has been given up meanwhile");
-    return overlaid_.find_receive(envelope);
+    return collective_matcher_.find_receive(envelope);
 }
 
 void Receiver::purge(const std::function<bool(std::uint64_t)>& is_void)
 {
-    overlaid_.for_each_receive([&](Receive& posted) {
+    collective_matcher_.for_each_receive([&](Receive& posted) {
         if (is_void(posted.pattern.tag))
             withdraw_posted(posted, FI_ECANCELED);
     });
-    overlaid_.messages().for_each([&](Message& message) {
+    collective_matcher_.messages().for_each([&](Message& message) {
         if (is_void(message.envelope.tag))
             take_unexpected(message, queue_->receives.make(ReceiveRequest{
                                          {}, {}, FI_COLLECTIVE | FI_DISCARD, nullptr}));
@@ -31,7 +31,7 @@ void Receiver::purge(const std::function<bool(std::uint64_t)>& is_void)
 
 void Receiver::on_unreachable(Peer& peer)
 {
-    overlaid_.for_each_receive([&](Receive& posted) {
+    collective_matcher_.for_each_receive([&](Receive& posted) {
         if (posted.pattern.source == &peer)
             withdraw_posted(posted, peer.error);
     });

@@ -1,5 +1,5 @@
 // How a layer above the engine has messages of its own, which no application sees. They are of the
-// kind FI_COLLECTIVE, and the context of each is a Recipient, or null.
+// kind FI_COLLECTIVE, and the context of each is a CompletionHandler, or null.
 #pragma once
 
 #include "engine/completions.h"
@@ -8,16 +8,16 @@
 namespace weft {
 
 // It is called in the middle of the engine's work, and must not call back.
-class Recipient {
+class CompletionHandler {
 public:
     // `failure` is null for a success.
     virtual void on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept = 0;
 
 protected:
-    ~Recipient() = default;
+    ~CompletionHandler() = default;
 };
 
-class Overlay {
+class CollectiveLayer {
 public:
     // For a message that has found no receive. This may post one, and start anything else.
     virtual void on_unexpected(const Envelope& envelope) = 0;
@@ -29,7 +29,7 @@ public:
     virtual bool expects_input() const = 0;
 
 protected:
-    ~Overlay() = default;
+    ~CollectiveLayer() = default;
 };
 
 } // namespace weft

@@ -1,6 +1,6 @@
 // Reads a peer's stream, cut anywhere, into frames. Nothing in it is trusted.
 #include "base/error.h"
-#include "engine/parser_short_path.h"
+#include "engine/engine_short_path.h"
 
 namespace weft {
 
@@ -19,7 +19,7 @@ void Engine::on_bytes(Peer& peer, Bytes bytes)
 {
     Inbound& inbound = peer.inbound;
     inbound.processed += bytes.size();
-    if (!inbound.is_plain() || inbound.processed >= inbound.report_at ||
+    if (!inbound.is_plain() || inbound.processed >= inbound.ack_at ||
         !try_deliver<Search::all>(peer, bytes, receiver_.completions()))
         parse_or_fail(peer, bytes);
 }
@@ -42,7 +42,7 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
     on_bytes(peer, body);
 }
 
-// For bytes that are exactly one status, one small reply or one small message of the overlay.
+// For bytes that are exactly one ACK, one small reply or one small message of a collective.
 [[gnu::always_inline]] inline bool Engine::try_take_answer(Peer& peer, Bytes frame)
 {
     if (peer.inbound.phase != Phase::between_frames || frame.size() < sizeof(ReplyFrame))
@@ -60,11 +60,11 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
                                             static_cast<std::uint32_t>(size)})) {
         auto message = load<MessageFrame>(frame.data());
         message.prefix.flags = frame_flag::collective; // It may have changed meanwhile.
-        return receiver_.try_deliver_overlaid(peer, message, frame.last(size));
+        return receiver_.try_deliver_collective(peer, message, frame.last(size));
     }
-    if (!starts_with({FrameType::status}) || frame.size() != sizeof(StatusFrame))
+    if (!starts_with({FrameType::ack}) || frame.size() != sizeof(AckFrame))
         return false;
-    on_status(peer, load<StatusFrame>(frame.data()));
+    on_ack(peer, load<AckFrame>(frame.data()));
     return true;
 }
 
@@ -123,13 +123,14 @@ void Engine::on_whole_message(Peer& peer, const MessageFrame& frame, Bytes paylo
     Completions& queue = receiver_.completions();
     const bool is_delivered =
         frame.prefix.flags & frame_flag::collective
-            ? payload.size() <= inject_size && receiver_.try_deliver_overlaid(peer, frame, payload)
+            ? payload.size() <= inject_size &&
+                  receiver_.try_deliver_collective(peer, frame, payload)
             : queue.has_room() && !peer.inbound.holds_completions &&
                   receiver_.try_deliver<max_message_size>(peer, frame, payload, queue);
     if (!is_delivered)
         receiver_.on_message(peer, frame, payload);
-    if (frame.prefix.flags & frame_flag::confirm)
-        confirm(peer);
+    if (frame.prefix.flags & frame_flag::wants_ack)
+        ack_now(peer);
 }
 
 std::size_t Engine::take_header(Peer& peer, Bytes bytes)
@@ -168,12 +169,12 @@ void Engine::on_header(Peer& peer)
     inbound.body_left = prefix.body_size;
     switch (prefix.type) {
     case FrameType::message:
-        inbound.transfer = &receiver_.on_message_start(peer, load<MessageFrame>(header));
-        inbound.destination = &inbound.transfer->destination;
+        inbound.payload = &receiver_.on_message_start(peer, load<MessageFrame>(header));
+        inbound.destination = &inbound.payload->destination;
         break;
     case FrameType::chunk:
-        inbound.transfer = &receiver_.on_chunk(peer, load<ChunkFrame>(header));
-        inbound.destination = &inbound.transfer->destination;
+        inbound.payload = &receiver_.on_chunk(peer, load<ChunkFrame>(header));
+        inbound.destination = &inbound.payload->destination;
         break;
     case FrameType::write: {
         RmaTargetOp& write = target_.on_write(peer, load<WriteFrame>(header));
@@ -185,8 +186,8 @@ void Engine::on_header(Peer& peer)
         inbound.destination = &target_.on_atomic(peer, load<AtomicFrame>(header)).cursor;
         break;
     case FrameType::reply:
-        inbound.access = &initiator_.on_reply(peer, load<ReplyFrame>(header));
-        inbound.destination = &inbound.access->unfilled;
+        inbound.rma_op = &initiator_.on_reply(peer, load<ReplyFrame>(header));
+        inbound.destination = &inbound.rma_op->unfilled;
         break;
     case FrameType::range:
         return target_.on_range(peer, load<RangeFrame>(header));
@@ -196,13 +197,13 @@ void Engine::on_header(Peer& peer)
         return target_.on_read(peer, load<ReadFrame>(header));
     case FrameType::denial:
         return initiator_.on_denial(peer, load<DenialFrame>(header));
-    case FrameType::offer:
-        receiver_.on_offer(peer, load<OfferFrame>(header));
-        return confirm(peer); // Behind any pull, this says that no receive was waiting for it.
-    case FrameType::pull:
-        return sender_.on_pull(peer, load<PullFrame>(header));
-    case FrameType::status:
-        return on_status(peer, load<StatusFrame>(header));
+    case FrameType::rts:
+        receiver_.on_rts(peer, load<RtsFrame>(header));
+        return ack_now(peer); // Behind any CTS, this says that no receive was waiting for it.
+    case FrameType::cts:
+        return sender_.on_cts(peer, load<CtsFrame>(header));
+    case FrameType::ack:
+        return on_ack(peer, load<AckFrame>(header));
     case FrameType::closing:
         return receiver_.on_closing(peer);
     case FrameType::window_request:
@@ -218,12 +219,12 @@ void Engine::on_header(Peer& peer)
     case FrameType::matched:
         return sender_.on_matched(peer);
     case FrameType::goodbye:
-        peer.is_stream_whole = true;
-        peer.may_answer_goodbye = peer.outbox.unsent() == 0;
+        peer.closing.got_goodbye = true;
+        peer.closing.may_answer_goodbye = peer.outbox.unsent() == 0;
         return end(peer, PeerState::departed, FI_ESHUTDOWN, "it has closed its endpoint");
     }
     inbound.phase = Phase::body;
-    inbound.confirm_body = prefix.flags & frame_flag::confirm;
+    inbound.acks_body = prefix.flags & frame_flag::wants_ack;
     if (inbound.body_left == 0)
         on_body(peer, 0);
 }
@@ -234,38 +235,38 @@ void Engine::on_body(Peer& peer, std::size_t size)
     inbound.body_left -= size;
     if (inbound.body_left == 0) {
         inbound.phase = Phase::between_frames;
-        if (inbound.confirm_body)
-            confirm(peer);
+        if (inbound.acks_body)
+            ack_now(peer);
     }
     const auto type = load<FrameType>(inbound.header.data());
     if (type == FrameType::message || type == FrameType::chunk)
-        receiver_.on_arrived(*inbound.transfer, size);
+        receiver_.on_arrived(*inbound.payload, size);
     else if (inbound.body_left == 0 && type == FrameType::reply)
-        initiator_.on_replied(*inbound.access);
+        initiator_.on_replied(*inbound.rma_op);
     else if (inbound.body_left == 0)
         target_.on_body_end(peer);
 }
 
-void Engine::on_status(Peer& peer, const StatusFrame& status)
+void Engine::on_ack(Peer& peer, const AckFrame& ack)
 {
-    sender_.on_status(peer, status);
-    initiator_.on_acknowledged(peer, status.processed);
+    sender_.on_ack(peer, ack);
+    initiator_.on_acknowledged(peer, ack.processed);
     target_.on_released(peer);
 }
 
 void Engine::on_parsed(Peer& peer)
 {
-    if (!peer.held_back.empty())
+    if (!peer.pending.queue.empty())
         ready_list_.add_urgent(peer); // What a fence waits for may have completed.
-    if (peer.inbound.processed >= peer.inbound.report_at) {
-        peer.owes_status = true;
+    if (peer.inbound.processed >= peer.inbound.ack_at) {
+        peer.ack.is_owed = true;
         ready_list_.add(peer);
     }
 }
 
-void Engine::confirm(Peer& peer)
+void Engine::ack_now(Peer& peer)
 {
-    peer.owes_status = true;
+    peer.ack.is_owed = true;
     ready_list_.add_urgent(peer);
 }
 
