@@ -8,16 +8,13 @@ bin_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 check_LTLIBRARIES =
-suite_tests =
-script_tests =
-# A script runs alone, and would keep one of make's jobs idle while it waited for a suite.
-TESTS = $(suite_tests) $(script_tests)
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = README.md NEWS .clang-format .clang-tidy .ci/run \
-	util/scripts/build.sh util/check.sh util/scripts/common.sh util/scripts/conda.sh \
-	util/demo.sh util/scripts/lint.sh util/scripts/manual.sh util/scripts/merge.sh util/mpi.sh util/packages.sh util/scripts/pingpong.sh \
-	util/scripts/results.sh util/scripts/stages.sh util/scripts/traffic.sh
+	util/check.sh util/demo.sh util/mpi.sh util/packages.sh \
+	util/scripts/build.sh util/scripts/common.sh util/scripts/conda.sh util/scripts/lint.sh \
+	util/scripts/manual.sh util/scripts/merge.sh util/scripts/pingpong.sh util/scripts/results.sh \
+	util/scripts/stages.sh util/scripts/traffic.sh
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_weft.h
@@ -25,10 +22,12 @@ weftincludedir = $(includedir)/weft
 weftinclude_HEADERS = include/weft/page.h
 
 include prov/weft/Makefile.inc
+if HAVE_PROGRAMS
 include util/cli/Makefile.inc
 include util/bench/Makefile.inc
 include util/info/Makefile.inc
 include util/stat/Makefile.inc
+endif
 include util/package/Makefile.inc
 include util/compare/Makefile.inc
 include util/group/Makefile.inc
@@ -49,7 +48,7 @@ mostlyclean-local:
 lint: lint-format lint-includes lint-shell lint-tidy
 lint-format:
 	$(srcdir)/util/scripts/lint.sh format
-lint-includes: config.h
+lint-includes: config.h $(BUILT_SOURCES)
 	$(srcdir)/util/scripts/lint.sh includes $(tidy_flags)
 lint-shell:
 	$(srcdir)/util/scripts/lint.sh shell

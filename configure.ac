@@ -29,6 +29,10 @@ CXXFLAGS=$weft_user_CXXFLAGS
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -Werror"])
 
+AC_ARG_ENABLE([all-tests],
+    [AS_HELP_STRING([--enable-all-tests], [make check also runs faults, MPI, tools and verbs])])
+AM_CONDITIONAL([ALL_TESTS], [test "$enable_all_tests" = yes])
+
 AC_ARG_WITH([sanitizer],
     [AS_HELP_STRING([--with-sanitizer=LIST], [build with address,undefined or with thread])],
     [], [with_sanitizer=no])
@@ -39,7 +43,6 @@ AS_IF([test "$with_sanitizer" != no],
 AS_CASE([$with_sanitizer],
     [*address*], [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -D__SANITIZE_ADDRESS__=1"],
     [*thread*], [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -D__SANITIZE_THREAD__=1"])
-AC_SUBST([SANITIZER], [$with_sanitizer])
 AM_CONDITIONAL([SANITIZED], [test "$with_sanitizer" != no])
 AC_SUBST([WEFT_CXXFLAGS])
 
@@ -92,8 +95,13 @@ AC_CHECK_PROG([PROTOC], [protoc], [protoc])
 PKG_CHECK_MODULES([EXAMPLES], [protobuf-lite zlib], [have_examples=$have_group], [have_examples=no])
 AM_CONDITIONAL([HAVE_EXAMPLES], [test "$have_examples" = yes && test -n "$PROTOC"])
 
-PKG_CHECK_MODULES([CLI11], [CLI11])
-PKG_CHECK_MODULES([JSON], [nlohmann_json])
+AC_ARG_ENABLE([programs],
+    [AS_HELP_STRING([--disable-programs], [leave out weft_bench, weft_info and weft_stat])])
+AS_IF([test "$enable_programs" != no],
+    [PKG_CHECK_MODULES([CLI11], [CLI11])
+     PKG_CHECK_MODULES([JSON], [nlohmann_json])])
+AM_CONDITIONAL([HAVE_PROGRAMS], [test "$enable_programs" != no])
+
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
     [have_cmocka=no
      AC_MSG_WARN([cmocka was not found, so "make check" will not work])])

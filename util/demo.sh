@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds weft in build/, and runs fi_pingpong and an MPI job on it.
+# Installs what is missing, builds the plugin in build/, and runs fi_pingpong and an MPI job on it.
 #
 # Usage: util/demo.sh
 set -euo pipefail
@@ -25,11 +25,14 @@ show() {
         done
 }
 
-"$util/packages.sh" demo
+"$util/packages.sh" minimal
 
-heading "Building weft in $build"
-"$util/scripts/build.sh" "$build"
-"$util/mpi.sh" openmpi4 compile -o "$build/mpi_checks" "$top/test/mpi/mpi_checks.cc"
+heading "Building the plugin in $build"
+mkdir -p "$build"
+"$util/mpi.sh" openmpi4 compile -o "$build/mpi_checks" "$top/test/mpi/mpi_checks.cc" &
+"$util/scripts/build.sh" "$build" --without-verbs --disable-group --disable-programs CXXFLAGS=-O2 \
+    -- prov/weft/libweft-fi.la
+wait $!
 
 pingpong=("$util/scripts/pingpong.sh" -S 64 -I 10000)
 mpi_job=("$util/mpi.sh" openmpi4 run -np 4 "$build/mpi_checks")
@@ -39,7 +42,7 @@ FI_WEFT_LINKS=tcp show "fi_pingpong with FI_WEFT_LINKS=tcp" "${pingpong[@]}"
 show "An MPI job of 4 ranks" "${mpi_job[@]}"
 FI_WEFT_LINKS=tcp show "The same job with FI_WEFT_LINKS=tcp" "${mpi_job[@]}"
 
-heading "To run your own program on this build"
+heading "To run your own program on this build, which has shared memory and TCP but no RDMA"
 cat <<END
 export FI_PROVIDER=weft FI_PROVIDER_PATH=${FI_PROVIDER_PATH@Q}
 mpirun --mca pml cm --mca mtl ofi --mca osc ^ucx --mca opal_common_ofi_provider_include weft -np 2 ./your_program

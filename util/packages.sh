@@ -1,29 +1,39 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing, as root or through sudo.
 #
-# Usage: util/packages.sh demo|check|guest|cross
+# Usage: util/packages.sh minimal|demo|check|guest|cross
+#
+#   minimal  what util/demo.sh uses: the plugin without RDMA, fi_pingpong and Open MPI
+#   demo     also what all the rest of weft is built with, and packed by "make deb"
+#   check    also what the tests and the linters use
+#   guest    what runs the soft-RoCE guest
+#   cross    what builds for aarch64, and emulates it
 set -euo pipefail
 . "$(dirname "$0")/scripts/common.sh"
 
 packages=(
-    g++ make autoconf automake libtool pkg-config lowdown dpkg-dev
-    libfabric-dev libsodium-dev libcli11-dev nlohmann-json3-dev libcmocka-dev
-    libibverbs-dev librdmacm-dev libhwloc-dev libflatbuffers-dev flatbuffers-compiler libpmix-dev
+    g++ make autoconf automake libtool pkg-config libfabric-dev libsodium-dev libhwloc-dev
     libfabric-bin openmpi-bin libopenmpi-dev iproute2
+)
+rest_of_weft=(
+    lowdown dpkg-dev libcli11-dev nlohmann-json3-dev libcmocka-dev libibverbs-dev librdmacm-dev
+    libflatbuffers-dev flatbuffers-compiler libpmix-dev
 )
 guest=(qemu-system-x86 busybox-static kmod binutils xz-utils iproute2 ibverbs-providers rdmacm-utils)
 case ${1:-} in
-demo) ;;
+minimal) ;;
+demo) packages+=("${rest_of_weft[@]}") ;;
 guest) packages=("${guest[@]}") ;;
 cross) packages=(g++-aarch64-linux-gnu qemu-user) ;;
 check)
     packages+=(
+        "${rest_of_weft[@]}"
         hpcc netpipe-openmpi nftables jq gnuplot-nox valgrind procps "${guest[@]}"
         libprotobuf-dev protobuf-compiler zlib1g-dev dataset-fashion-mnist
         clang libclang-rt-dev clang-format clang-tidy shellcheck mandoc bsdutils
     )
     ;;
-*) die "usage: packages.sh demo|check|guest|cross" ;;
+*) die "usage: packages.sh minimal|demo|check|guest|cross" ;;
 esac
 
 command -v apt-get >/dev/null || die "this is not Debian; install the like of: ${packages[*]}"

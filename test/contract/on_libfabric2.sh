@@ -9,6 +9,6 @@ use_libfabric conda
 
 "${with_libfabric[@]}" ldd "$suite" | grep -F "$cache/openmpi5/lib/libfabric.so.1" ||
     die "the suite does not load libfabric 2.6"
-# libfabric never sees the link, so one is enough for a slice.
-"${with_libfabric[@]}" "$suite" "$(sized shm/ '')"
-"${with_libfabric[@]}" "$build/test/objects_test" hints_that_came_with_libfabric_2
+"${with_libfabric[@]}" "$suite"
+"${with_libfabric[@]}" "$build/test/objects_test" hints_that_came_with_libfabric_2 2>&1 | tee out
+! grep -q SKIPPED out || die "the hints of libfabric 2 were not tried"

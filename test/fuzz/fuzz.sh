@@ -18,7 +18,7 @@ declare -A parts=(
     [ring]='link/shm/writer.cc link/shm/copier.cc'
 )
 (($# > 0)) || set -- frames handshake name ring
-seconds=${WEFT_FUZZ_SECONDS:-$(sized 2 60)}
+seconds=${WEFT_FUZZ_SECONDS:-5}
 programs=$build/build-fuzz
 sanitizers=-fsanitize=fuzzer,address,undefined
 
@@ -48,7 +48,8 @@ printf '%s\n' "$@" | xargs -P "$(nproc)" -I '{}' \
 for target; do
     mkdir "$target"
     WEFT_FUZZ_CORPUS=$target "$programs/$target" "$target" -max_len=4096 -timeout=20 \
-        -max_total_time="$seconds" -artifact_prefix="$programs/$target-" 2>log ||
+        -max_total_time="$seconds" -seed="${WEFT_SOAK_SEED:-0}" \
+        -artifact_prefix="$programs/$target-" 2>log ||
         die "$target has a finding"
     echo "$target: $(grep -o 'cov: .* corp: [0-9]*' log | tail -n 1). $(tail -n 1 log)"
 done

@@ -33,7 +33,7 @@ check() {
         export FI_WEFT_LINKS=$link
         port=$((port + 1))
         for ranks in 1 3 4; do
-            # A slice takes the launchers in turn, so that each still meets every count and link.
+            # Outside a soak the launchers take turns, and each still meets every count and link.
             launchers=("${launchers[1]}" "${launchers[0]}")
             for launcher in "${launchers[@]:0:$(sized 1 2)}"; do
                 $launcher $ranks "$program"

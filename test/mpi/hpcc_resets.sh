@@ -18,7 +18,7 @@ keep_resetting() {
     until [[ -e finished ]]; do
         for end in dport sport; do
             ss -HtnK state established "$end >= :$first_port and $end <= :$last_port" >>aborted
-            # Resets slow the job down, so a slice eases off once it has had plenty.
+            # Resets slow the job down, so only a soak keeps up the pace once it has had plenty.
             if (($(wc -l <aborted) < 300)); then sleep 0.01; else sleep "$(sized 0.2 0.01)"; fi
         done
     done

@@ -14,10 +14,10 @@ benchmark() {
     sed -nE '/^# List of Benchmarks/,/^#---/s/^# (\w+) *$/\1/p' out | sort >announced
     sed -nE 's/^# Benchmarking (\w+).*/\1/p' out | sort -u >started
     [[ -s announced ]] || die "IMB-$1 announced nothing"
-    diff announced started || die "IMB-$1 left out a benchmark"
+    diff announced started || die "IMB-$1 did not run a benchmark"
     grep -q '^# All processes entering MPI_Finalize' out || die "IMB-$1 did not reach its end"
     if grep -iE 'time-out|out-of-mem|overflow' out; then
-        die "IMB-$1 left out a size"
+        die "IMB-$1 did not run a size"
     fi
 }
 

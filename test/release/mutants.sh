@@ -4,45 +4,54 @@
 set -euo pipefail
 . "$(dirname "$0")/../support/lib.sh"
 
-only_in_full_run "it builds many programs"
-unset WEFT_TEST_FULL WEFT_TEST_SEED WEFT_TEST_SEEDS
+unset WEFT_TEST_SEED WEFT_TEST_SEEDS
 read -ra compiler <<<"${CXX:-c++} -std=c++20 -pthread -O1 $(pkg-config --cflags libfabric)"
-read -ra libraries <<<"$(pkg-config --libs libfabric libsodium cmocka) -latomic"
-objects=()
-for source in "$top"/test/sim/*.cc; do
-    objects+=("$build"/test/sim/*-"$(basename "$source" .cc).o")
-done
-survivors=0
+read -ra libraries <<<"$(pkg-config --libs libfabric libsodium hwloc cmocka) -latomic"
 
-# build_with FILE OLD NEW: changes the first OLD. The linker takes that file in place of the library's.
+# The linker can take a changed file in place of the library's only if that has an object of its own.
+whole=$scratch/whole
+WEFT_UNMERGED='^prov/weft/(engine|wire)/' "$util/scripts/build.sh" "$whole" CXXFLAGS=-O1 -- test/engine_test
+
+# build_with FILE OLD NEW: changes the first OLD.
 build_with() {
     local text
     text=$(<"$top/prov/weft/$1")
     [[ $text == *"$2"* ]] || die "prov/weft/$1 no longer has: $2"
     printf '%s\n' "${text/"$2"/"$3"}" >changed.cc
     "${compiler[@]}" -I"$top/include" -I"$top/prov/weft" -c changed.cc
-    "${compiler[@]}" -o simulator changed.o "${objects[@]}" "$build/test/.libs/libsupport.a" \
-        "$build/prov/weft/.libs/libcore.a" "${libraries[@]}"
+    "${compiler[@]}" -o simulator changed.o "$whole"/test/sim/*.o "$whole/test/.libs/libsupport.a" \
+        "$whole/prov/weft/.libs/libcore.a" "${libraries[@]}"
 }
 
+# simulate PROGRAM: stops at the first group of cases that fails.
 simulate() {
-    ./simulator whatever_goes_wrong kept_for_replay backlog idle_peers >log 2>&1
+    local part
+    for part in whatever_goes_wrong kept_for_replay backlog idle_peers; do
+        "$1" $part >said 2>&1 || return
+    done
 }
 
-# mutant FAULT FILE OLD NEW
-mutant() {
+# try_mutant FAULT FILE OLD NEW: leaves the file "caught" if it is.
+try_mutant() {
     build_with "${@:2}"
-    if simulate; then
+    if simulate ./simulator; then
         echo "SURVIVED: $1"
-        survivors=$((survivors + 1))
     else
-        echo "caught: $1"
-        grep -E 'expected|WEFT_TEST_SEED|signal|running' log | head -n 2 | sed 's/^ */    /' || true
+        touch caught
+        echo "caught: $1: $(grep -m 1 -E 'expected|WEFT_TEST_SEED|signal|running' said)"
     fi
+    rm simulator
 }
 
-build_with engine/engine.cc 'namespace weft' 'namespace weft'
-simulate || die "the simulator fails with nothing broken"
+# mutant FAULT FILE OLD NEW: tries it in a folder of its own, once a core is free.
+mutants=0
+mutant() {
+    ((mutants++ < $(nproc))) || wait -n || true
+    mkdir "mutant$mutants"
+    (cd "mutant$mutants" && try_mutant "$@") &
+}
+
+simulate "$whole/test/engine_test" || die "the simulator fails with nothing broken: $(<said)"
 
 # ---- Replay
 
@@ -126,5 +135,6 @@ mutant 'receives directed at a dead peer never end' engine/msg/receiver.cc \
 mutant 'a death fails the receives of other peers' engine/msg/receiver.cc \
     'posted.pattern.source == peer.origin' 'posted.pattern.source'
 
-rm log
-((survivors == 0)) || die "$survivors faults went unnoticed"
+wait
+caught=$(find mutant* -name caught | wc -l)
+((caught == mutants)) || die "only $caught of $mutants faults were built and caught"

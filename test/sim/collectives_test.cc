@@ -163,7 +163,7 @@ CollectiveCase any_case(Random& random, std::size_t members,
 
 std::size_t most_members()
 {
-    return test::sanitized() && !test::full_run() ? 128 : 1024;
+    return test::sanitized() && !test::soaking() ? 128 : 1024;
 }
 
 } // namespace

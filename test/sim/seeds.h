@@ -15,13 +15,14 @@ inline std::optional<std::uint64_t> number_in(const char* variable)
 }
 
 // A failure prints its seed, and WEFT_TEST_SEED runs that one alone. WEFT_TEST_SEEDS runs so many,
-// from that one or from 0. Returns whether as many ran as the caller counts on to meet rare events.
+// from that one or from the soak's. Returns whether as many ran as the caller counts on to meet
+// rare events.
 inline bool for_each_seed(std::uint64_t count, const std::function<void(Random&)>& run)
 {
     const std::uint64_t usual =
-        (test::full_run() ? 20 * count : count) / (test::sanitized() ? 4 : 1);
+        (test::soaking() ? 20 * count : count) / (test::sanitized() ? 4 : 1);
     const std::optional<std::uint64_t> chosen = number_in("WEFT_TEST_SEED");
-    const std::uint64_t first = chosen.value_or(0);
+    const std::uint64_t first = chosen.value_or(test::soak_seed());
     count = number_in("WEFT_TEST_SEEDS").value_or(chosen ? 1 : usual);
     for (std::uint64_t seed = first; seed < first + count; ++seed) {
         const test::Note note{"WEFT_TEST_SEED", seed};

@@ -15,10 +15,10 @@ struct Skipped {
 
 thread_local std::vector<std::string> notes;
 
-bool is_switched_on(const char* variable)
+bool variable_is(const char* variable, std::string_view expected)
 {
     const char* value = std::getenv(variable);
-    return value != nullptr && std::string_view{value} == "1";
+    return value != nullptr && value == expected;
 }
 
 } // namespace
@@ -32,9 +32,21 @@ void fail(std::string_view what, Where where)
     throw std::runtime_error{report};
 }
 
-void skip(std::string_view reason)
+void skip(std::string_view reason, Where where)
 {
+    if (variable_is("CI", "true"))
+        fail("CI lacks a prerequisite: " + std::string{reason}, where);
     throw Skipped{std::string{reason}};
+}
+
+void not_applicable(std::string_view reason)
+{
+    throw Skipped{"not applicable: " + std::string{reason}};
+}
+
+void skip_like_child()
+{
+    throw Skipped{"as was a child process"};
 }
 
 void Note::push(std::string_view label, std::string_view value)
@@ -47,14 +59,20 @@ Note::~Note()
     notes.pop_back();
 }
 
-bool full_run()
+bool soaking()
 {
-    return is_switched_on("WEFT_TEST_FULL");
+    return std::getenv("WEFT_SOAK_SEED") != nullptr;
+}
+
+std::uint64_t soak_seed()
+{
+    const char* seed = std::getenv("WEFT_SOAK_SEED");
+    return seed != nullptr ? std::strtoull(seed, nullptr, 10) : 0;
 }
 
 bool in_guest()
 {
-    return is_switched_on("WEFT_TEST_GUEST");
+    return variable_is("WEFT_TEST_GUEST", "1");
 }
 
 bool sanitized()
@@ -62,9 +80,7 @@ bool sanitized()
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     return true;
 #else
-    // A sanitized program may be linked from the objects of a plain build.
-    const char* value = std::getenv("WEFT_SANITIZER");
-    return value != nullptr && std::string_view{value} != "no";
+    return false;
 #endif
 }
 

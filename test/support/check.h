@@ -10,6 +10,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -28,7 +29,16 @@ struct Where {
 };
 
 [[noreturn]] void fail(std::string_view what, Where where = {});
-[[noreturn]] void skip(std::string_view reason);
+
+// Ends a case for which this host lacks something. With CI=true, nothing may be missing, so it
+// fails.
+[[noreturn]] void skip(std::string_view reason, Where where = {});
+
+// Ends a case that means nothing on this link or in this build, whatever the host has.
+[[noreturn]] void not_applicable(std::string_view reason);
+
+// Ends a case whose child process has ended in one of those ways, and has said why.
+[[noreturn]] void skip_like_child();
 
 // Adds "label = value" to the report of any check that fails on this thread while it lives.
 class Note {
@@ -43,11 +53,15 @@ private:
     static void push(std::string_view label, std::string_view value);
 };
 
-bool full_run();  // WEFT_TEST_FULL=1: slow tests run whole, not a slice.
+// "make soak" sets WEFT_SOAK_SEED. Cases then repeat far more often, and add that number to their
+// seeds. Otherwise it is 0, so that every run is the same.
+bool soaking();
+std::uint64_t soak_seed();
+
 bool sanitized(); // Built with ASan or TSan.
 bool in_guest();  // Under test/verbs/guest.sh: perhaps emulated, and free to break its links.
 
-// The limit is multiplied by 4 in a sanitized build or the guest, and by 10 in a full run.
+// The limit is multiplied by 4 in a sanitized build or the guest, and by 10 in a soak.
 inline constexpr int default_limit_seconds = 60;
 
 // Returns true, so that it can initialise a static.

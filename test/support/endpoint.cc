@@ -77,7 +77,7 @@ Build chosen_build()
 void skip_if_built_as(Build build, std::string_view reason)
 {
     if (chosen_build() == build)
-        skip(reason);
+        not_applicable(reason);
 }
 
 Endpoint::Endpoint(const Options& options) : Endpoint{std::make_shared<const Domain>(options)} {}

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034 # the variables are for the tests that source this file
-# What the job tests share. "make check" sets WEFT_BUILD and FI_PROVIDER_PATH.
+# What the scripts that run jobs share. "make check" sets WEFT_BUILD and FI_PROVIDER_PATH.
 
 . "$(dirname "${BASH_SOURCE[0]}")/../../util/scripts/common.sh"
 
@@ -22,16 +22,9 @@ trap leave EXIT
 trap 'exit 143' TERM
 cd "$scratch" || exit
 
-# sized SMALL LARGE: prints the one that this run calls for.
+# sized USUAL IN_A_SOAK: prints the one that this run calls for.
 sized() {
-    if [[ ${WEFT_TEST_FULL:-} == 1 ]]; then echo "$2"; else echo "$1"; fi
-}
-
-# lacking REASON: skips the test, except in CI, where nothing may be missing.
-lacking() {
-    [[ ${CI:-} != true ]] || die "$*"
-    echo "skipped: $*"
-    exit 77
+    if soaking; then echo "$2"; else echo "$1"; fi
 }
 
 need() {
@@ -187,14 +180,11 @@ in_each_setup() {
     local link
     for link in shm tcp; do
         use_link $link
-        if [[ ${WEFT_TEST_FULL:-} == 1 ]]; then
+        "$1" $link 4
+        "$1" $link 2 --threads
+        if soaking; then
             "$1" $link 2 --large
-            "$1" $link 2 --large --threads
-            "$1" $link 4 --large
             "$1" $link 4 --large --threads
-        else
-            "$1" $link 4
-            [[ $link == tcp ]] || "$1" $link 2 --threads
         fi
     done
 }

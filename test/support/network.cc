@@ -115,7 +115,8 @@ void enter_private_host_with_link()
     if (current_link().kind != LinkKind::verbs)
         enter_private_host();
     else if (!in_guest())
-        skip("needs a host of its own, as test/verbs/guest.sh gives");
+        not_applicable(
+            "real adapters cannot move to a private host; test/verbs/guest.sh runs this");
 }
 
 std::string configure(const std::string& command)

@@ -121,7 +121,7 @@ void Process::join(Where where)
     if (WIFSIGNALED(status))
         fail(std::string{"the child ended by a signal: "} + strsignal(WTERMSIG(status)), where);
     if (WEXITSTATUS(status) == skipped_status)
-        skip("the child did");
+        skip_like_child();
     if (WEXITSTATUS(status) != 0)
         fail("the child exited with status " + std::to_string(WEXITSTATUS(status)), where);
 }

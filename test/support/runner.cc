@@ -14,7 +14,6 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
-#include <numeric>
 #include <vector>
 
 extern "C" {
@@ -82,7 +81,7 @@ int run_apart(const Case& test)
     }
 
     const int limit =
-        test.limit_seconds * (sanitized() || in_guest() ? 4 : 1) * (full_run() ? 10 : 1);
+        test.limit_seconds * (sanitized() || in_guest() ? 4 : 1) * (soaking() ? 10 : 1);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{limit};
     int status = 0;
     while (waitpid(pid, &status, WNOHANG) == 0) {
@@ -110,39 +109,29 @@ void run_case(void** state)
         _fail(__FILE__, __LINE__);
 }
 
-#ifdef __SANITIZE_ADDRESS__
-constexpr bool has_asan = true;
-#else
-constexpr bool has_asan = false;
-#endif
-
-// Under ASan, a slice runs each case on only one of these two links, chosen by its name.
-bool is_in_slice(std::string_view name)
-{
-    if (!has_asan || full_run() || !(name.starts_with("tcp/") || name.starts_with("shm/")))
-        return true;
-    const bool is_on_tcp = name.starts_with("tcp/");
-    const std::string twin = (is_on_tcp ? "shm/" : "tcp/") + std::string{name.substr(4)};
-    const bool has_twin = std::ranges::count(all_cases(), twin, &Case::name) > 0;
-    return !has_twin || is_on_tcp == (std::accumulate(name.begin() + 4, name.end(), 0) % 2 == 0);
-}
-
 int run(const char* program, std::vector<std::string_view> parts)
 {
     if (parts.size() == 2 && parts[0] == "--alone")
         return run_alone(parts[1]);
 
     const bool list_only = std::erase(parts, "--list") != 0;
+    // Among other parts, one that a renamed case no longer has would go unnoticed.
+    for (const std::string_view part : parts) {
+        const auto has_part = [&](const Case& test) {
+            return test.name.find(part) != std::string::npos;
+        };
+        if (std::ranges::none_of(all_cases(), has_part)) {
+            std::fprintf(stderr, "no case matches '%s'\nusage: %s [--list] [PART_OF_A_NAME...]\n",
+                         std::string{part}.c_str(), program);
+            return EXIT_FAILURE;
+        }
+    }
+
     std::vector<CMUnitTest> chosen;
     for (Case& test : all_cases()) {
         const auto in_name = [&](auto part) { return test.name.find(part) != std::string::npos; };
-        if (parts.empty() ? is_in_slice(test.name)
-                          : std::any_of(parts.begin(), parts.end(), in_name))
+        if (parts.empty() || std::any_of(parts.begin(), parts.end(), in_name))
             chosen.push_back({test.name.c_str(), run_case, nullptr, nullptr, &test});
-    }
-    if (chosen.empty()) {
-        std::fprintf(stderr, "no case matches\nusage: %s [--list] [PART_OF_A_NAME...]\n", program);
-        return EXIT_FAILURE;
     }
     if (list_only) {
         for (const CMUnitTest& test : chosen)

@@ -77,12 +77,6 @@ bool memory_is_measurable()
     return !sanitized();
 }
 
-void skip_in_a_sanitized_slice()
-{
-    if (sanitized() && !full_run())
-        skip("under a sanitizer, runs with WEFT_TEST_FULL=1");
-}
-
 Seconds cpu_time()
 {
     timespec used{};

@@ -23,9 +23,6 @@ void page_in_code();
 // False in a sanitized build, whose allocator holds freed memory back. It then says so.
 bool memory_is_measurable();
 
-// For a case whose size is its point, and which a sanitizer makes slow.
-void skip_in_a_sanitized_slice();
-
 // Of all threads.
 Seconds cpu_time();
 

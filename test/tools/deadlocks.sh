@@ -6,15 +6,11 @@ set -euo pipefail
 need pkill
 isolate_on_loopback "$@" # so that it sees only these processes, and they end with the test
 
-for library in intel mpich5 $(sized '' 'openmpi4 openmpi5'); do
+for library in openmpi4 openmpi5 mpich5 intel; do
     deadlock "$library" communicator 'the communicators do not match: .* waits for tag 7\b.* has sent tag 7\b'
     end_job
-done
-for library in mpich5 $(sized '' 'intel openmpi4 openmpi5'); do
     deadlock "$library" ssend 'both sides may be in MPI_Ssend'
     end_job
-done
-for library in $(sized intel 'intel mpich5 openmpi4 openmpi5'); do
     deadlock "$library" large 'a receive is missing: peer . \(rank .\) waits to send tag 7\b'
     end_job
 done

@@ -22,7 +22,7 @@ for link in shm tcp; do
     use_link $link
     pingpong rdm tagged $link
     pingpong rdm msg $link
-    for mode in $(sized msg 'msg tagged'); do
-        pingpong msg "$mode" $link
+    for mode in msg tagged; do
+        pingpong msg $mode $link
     done
 done

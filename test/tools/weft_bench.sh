@@ -1,15 +1,13 @@
 #!/bin/bash
 # weft_bench does what its manual says. Nothing here depends on how fast anything is.
 set -euo pipefail
+. "$(dirname "$0")/../../util/scripts/common.sh"
 
 bench=$WEFT_BUILD/util/weft_bench
 brief=(--rounds 2 --turn 200us)
 weft_on_tcp=weft,FI_WEFT_LINKS=tcp
 
-if (($(nproc) < 2)); then
-    echo "skipped: weft_bench needs two CPUs"
-    exit 77
-fi
+(($(nproc) >= 2)) || lacking "weft_bench needs two CPUs"
 
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT

@@ -39,12 +39,13 @@ for view in --once --json --prometheus; do
 done
 
 heading "Another user sees nothing"
-if setpriv --reuid=65534 --regid=65534 --clear-groups true 2>/dev/null; then
+may_change_user() {
+    setpriv --reuid=65534 --regid=65534 --clear-groups true 2>/dev/null
+}
+if may_change_user; then
     exits 3 as_nobody weft_stat
     exits 1 as_nobody weft_stat "$pid"
     says 'only by its own user or by root'
-else
-    echo "left out: changing the user needs root"
 fi
 end_job
 
@@ -80,3 +81,5 @@ eventually shows_all_endpoints
 exits 0 weft_stat --waiting --json
 json_shows '.endpoints | length > 300 and all(.waiting != null)'
 kill $!
+
+may_change_user || lacking "the rest has passed, but changing the user needs root"

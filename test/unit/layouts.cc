@@ -33,9 +33,9 @@ int error_of_layout(std::size_t element_size, const std::vector<Dimension>& dime
 
 TEST(strided_copies_agree_with_a_naive_loop_however_they_are_cut)
 {
-    for (std::uint64_t seed = 0; seed < (full_run() ? 100'000 : 1500); ++seed) {
+    for (std::uint64_t seed = 0; seed < (soaking() ? 100'000 : 1500); ++seed) {
         const Note note{"seed", seed};
-        Random random{seed};
+        Random random{soak_seed() + seed};
         const Shape shape =
             Shape::holding(random.below(40) * (1 + random.below(12)) << random.below(7), random);
         const std::shared_ptr<const Layout> layout = layout_for(shape);
@@ -62,9 +62,9 @@ TEST(strided_copies_agree_with_a_naive_loop_however_they_are_cut)
 
 TEST(overlap_is_found_exactly_even_where_dimensions_interleave)
 {
-    for (std::uint64_t seed = 0; seed < (full_run() ? 1'000'000 : 20'000); ++seed) {
+    for (std::uint64_t seed = 0; seed < (soaking() ? 1'000'000 : 20'000); ++seed) {
         const Note note{"seed", seed};
-        Random random{seed};
+        Random random{soak_seed() + seed};
         Shape shape{1 + random.below(3), {}};
         for (std::size_t more = random.below(5); more > 0; --more)
             shape.dimensions.push_back(

@@ -7,7 +7,7 @@ namespace weft::test {
 
 TEST(every_kernel_agrees_with_the_reference_at_any_length_and_alignment)
 {
-    Random random{1};
+    Random random{soak_seed() + 1};
     for (const Instructions instructions : {Instructions::portable, best_instructions()}) {
         for (const Datatype& type : datatypes()) {
             CHECK_EQ(size_of_datatype(type.code), type.size);
@@ -16,7 +16,7 @@ TEST(every_kernel_agrees_with_the_reference_at_any_length_and_alignment)
                 const Note with{"op", op};
                 const Kernel kernel = find_kernel(type.code, op, instructions);
                 CHECK_EQ(kernel != nullptr, type.takes(static_cast<fi_op>(op)));
-                for (int round = 0; kernel && round < (full_run() ? 1000 : 8); ++round) {
+                for (int round = 0; kernel && round < (soaking() ? 1000 : 8); ++round) {
                     const std::size_t size = random.below(300) * type.size;
                     const std::size_t skew = random.below(8);
                     Bytes left(skew + size);

@@ -29,9 +29,9 @@ ResponseList some_responses()
 // Returns how many of the damaged copies were refused. The others must be harmless.
 int refusals_among_mutants(const std::string& original, void (*decode)(std::string_view))
 {
-    std::mt19937 random{1};
+    std::mt19937 random(soak_seed() + 1);
     int refusals = 0;
-    for (int mutant = 0; mutant < (full_run() ? 1'000'000 : 10'000); ++mutant) {
+    for (int mutant = 0; mutant < (soaking() ? 1'000'000 : 10'000); ++mutant) {
         std::string bytes = original;
         for (auto changes = 1 + random() % 3; changes > 0; --changes)
             bytes[random() % bytes.size()] =

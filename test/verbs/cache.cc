@@ -234,7 +234,6 @@ TEST(without_root_a_buffer_is_cached_until_it_is_remapped_in_any_way)
 
 TEST(a_large_buffer_is_cached_until_it_is_remapped_in_any_way)
 {
-    only_in_full();
     use_verbs();
     for (const std::size_t size : {lent_sized, 5 * MiB})
         check_each_way_with_messages(size);
@@ -247,7 +246,7 @@ TEST(a_buffer_that_is_sent_right_after_remapping_has_its_new_bytes_though_the_wa
     VerbsPair pair;
     pair.send_from(pages.bytes);
     starve_the_watcher();
-    for (int round = 0; round < (full_run() ? 500 : 20); ++round) {
+    for (int round = 0; round < (soaking() ? 500 : 20); ++round) {
         unmap_and_map_again(pages.bytes);
         pair.send_from(pages.bytes);
     }
@@ -257,12 +256,11 @@ TEST(without_root_a_directly_accessed_region_follows_its_memory)
 {
     use_verbs();
     limit_locked_memory(ample_limit);
-    check_ways_with_regions(std::span{ways}.first(full_run() ? ways.size() : 1));
+    check_ways_with_regions(std::span{ways}.first(soaking() ? ways.size() : 1));
 }
 
 TEST(a_directly_accessed_region_follows_its_memory)
 {
-    only_in_full();
     use_verbs();
     check_ways_with_regions(ways);
 }
@@ -316,7 +314,6 @@ TEST(a_buffer_that_spans_two_mappings_is_cached_until_either_is_remapped)
 
 TEST(a_buffer_that_is_freed_and_allocated_again_has_its_new_bytes)
 {
-    only_in_full();
     use_verbs();
     VerbsPair pair;
     for (const bool mapped : {true, false}) {
@@ -335,7 +332,6 @@ TEST(a_buffer_that_is_freed_and_allocated_again_has_its_new_bytes)
 
 TEST(a_buffer_that_brk_gives_back_and_takes_again_has_its_new_bytes)
 {
-    only_in_full();
     use_verbs();
     VerbsPair pair;
     // malloc must have no reason to move the break meanwhile.
@@ -355,7 +351,6 @@ TEST(a_buffer_that_brk_gives_back_and_takes_again_has_its_new_bytes)
 // The first write to such memory gives it other pages, and no event tells of that.
 TEST(memory_that_was_sent_untouched_or_read_only_sends_what_is_written_to_it_later)
 {
-    only_in_full();
     use_verbs();
     VerbsPair pair;
     for (const int protection : {PROT_READ | PROT_WRITE, PROT_READ}) {
@@ -415,7 +410,6 @@ TEST(nothing_is_cached_where_userfaultfd_is_denied)
 
 TEST(memory_that_the_applications_userfaultfd_watches_is_not_cached)
 {
-    only_in_full();
     use_verbs();
     const Pages pages{lent_sized};
     const Descriptor watcher{open_userfaultfd()};
@@ -473,7 +467,6 @@ TEST(pinned_memory_is_released_after_munmap_and_by_close)
 
 TEST(the_cache_holds_at_most_1024_buffers)
 {
-    only_in_full();
     const SoftDevices devices{"net0"}; // Each adapter would count the same pages again.
     VerbsPair pair;
     const std::int64_t pinned = pinned_by_sending(pair, 1200, cached_sized);
@@ -483,7 +476,6 @@ TEST(the_cache_holds_at_most_1024_buffers)
 
 TEST(the_cache_holds_at_most_half_of_the_limit_on_locked_memory)
 {
-    only_in_full();
     use_verbs();
     limit_locked_memory(ample_limit);
     VerbsPair pair;

@@ -136,7 +136,7 @@ void check_wake_ups(Sleep way, std::size_t rounds)
     Endpoint endpoint;
     const fi_addr_t peer = connect(endpoint, sleeper);
     await_sleep_of(sleeper.pid());
-    sleep_ms(full_run() ? 2000 : 300);
+    sleep_ms(soaking() ? 2000 : 300);
     succeeds(endpoint.send(peer, 8, {.seed = 0}));
     check_no_round_is_late(rounds, [&](std::size_t round) {
         const std::size_t size = sizes[round % sizes.size()];
@@ -160,7 +160,7 @@ TEST(a_small_send_is_one_inline_work_request)
         return std::array{on_verbs(pair.a, Counter::work_requests),
                           on_verbs(pair.a, Counter::inlined), on_verbs(pair.a, Counter::writes)};
     };
-    const std::size_t rounds = full_run() ? 2000 : 100;
+    const std::size_t rounds = soaking() ? 2000 : 100;
     const std::uint64_t at_first = counts()[0];
     std::uint64_t inlined = 0;
     for (std::size_t round = 0; round < rounds; ++round) {
@@ -186,7 +186,7 @@ TEST(a_small_send_is_one_inline_work_request)
 TEST(a_small_send_makes_no_system_call_of_wefts_own)
 {
     use_verbs();
-    const std::size_t rounds = full_run() ? 1000 : 50;
+    const std::size_t rounds = soaking() ? 1000 : 50;
     Process sender{[&](const Channel&) {
         VerbsPair pair;
         const bool traced = ptrace(PTRACE_TRACEME, 0, 0, 0) == 0;
@@ -227,7 +227,7 @@ TEST(a_repeated_1_mib_send_makes_no_copy_and_no_new_registration)
     const std::uint64_t registrations = both(Counter::registrations);
     const std::uint64_t copied = both(Counter::copied_bytes);
     const std::uint64_t by_rdma = both(Counter::rdma_bytes);
-    const std::size_t rounds = full_run() ? 30 : 2;
+    const std::size_t rounds = soaking() ? 30 : 2;
     for (std::size_t round = 0; round < rounds; ++round)
         pair.send_from(pages.bytes);
     CHECK_EQ(both(Counter::registrations), registrations);
@@ -241,9 +241,9 @@ TEST(an_idle_connected_peer_costs_under_16_kib)
 {
     const SoftDevices devices{"net0"};
     if (sanitized())
-        skip("memory is not measured under a sanitizer");
+        not_applicable("memory is not measured under a sanitizer");
     constexpr std::size_t first = 2; // These also pay for what an endpoint needs only once.
-    const std::size_t further = full_run() ? 64 : 8;
+    const std::size_t further = soaking() ? 64 : 8;
     Job job{2, [&](Rank& rank) {
                 const Endpoints endpoints{rank.index == 0 ? 1 : first + further};
                 rank.introduce(endpoints.all());
@@ -287,7 +287,7 @@ TEST(an_idle_connected_peer_costs_under_16_kib)
 TEST(a_blocked_wait_is_woken_by_the_completion_channel_every_time)
 {
     use_verbs();
-    if (full_run())
+    if (soaking())
         for_each_sleep([](Sleep way) { check_wake_ups(way, 600); });
     else
         check_wake_ups(Sleep::on_queue_descriptor, 24);

@@ -130,7 +130,6 @@ TEST(closing_a_region_revokes_direct_access_and_its_key_can_name_other_memory)
 
 TEST(a_region_that_is_closed_under_a_stream_of_direct_writes_changes_no_more)
 {
-    only_in_full();
     use_verbs();
     static constexpr std::array<std::size_t, 4> sizes{8, eager_sized, lent_sized, 4 * MiB};
     constexpr std::size_t rounds = 4 * sizes.size();
@@ -192,7 +191,6 @@ TEST(counters_still_count_what_could_have_been_direct)
 
 TEST(a_direct_access_triggers_more_work_while_the_initiator_makes_no_call)
 {
-    only_in_full();
     use_verbs();
     for (const std::uint64_t kind : {FI_READ, FI_WRITE}) {
         const Note note{"access", kind == FI_READ ? "read" : "write"};
@@ -246,7 +244,6 @@ TEST(rights_and_bounds_are_still_denied_where_access_is_direct)
 
 TEST(an_endpoint_without_the_capability_to_be_written_is_not_written_directly)
 {
-    only_in_full();
     use_verbs();
     Endpoint a{with_rma};
     Endpoint b{{.caps = FI_RMA | FI_REMOTE_READ}};
@@ -259,7 +256,6 @@ TEST(an_endpoint_without_the_capability_to_be_written_is_not_written_directly)
 
 TEST(a_write_with_completion_data_still_tells_the_target)
 {
-    only_in_full();
     use_verbs();
     VerbsPair pair;
     const Window window{pair.b, B, eager_sized};
@@ -281,7 +277,7 @@ TEST(direct_accesses_keep_their_order_with_sends_and_atomics)
         succeeds(op);
         return cell_of(Buffer{op.buffer}.last(8));
     };
-    for (int round = 0; round < (full_run() ? 50 : 1); ++round) {
+    for (int round = 0; round < (soaking() ? 50 : 1); ++round) {
         await_direct_access(pair.a, window.at());
         const std::uint64_t direct = on_verbs(pair.a, Counter::direct_accesses);
         const Op& ahead = write(pair.a, window.at(), lent_sized);

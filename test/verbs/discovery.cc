@@ -184,7 +184,6 @@ TEST(the_nic_is_the_first_active_adapter_that_the_setting_allows)
 
 TEST(the_adapter_nearest_to_the_process_comes_first)
 {
-    only_in_full();
     const SoftDevices devices{"net1,net0"};
     const auto check_first = [&](std::initializer_list<int> processors, std::size_t device) {
         const Note note{"device", device};
@@ -231,7 +230,6 @@ TEST(a_traffic_class_marks_tcp)
 // Packets between two ends on one soft device never reach an interface, where they could be seen.
 TEST(a_traffic_class_marks_roce)
 {
-    only_in_full();
     const SoftDevices devices{"net0"};
     const ConnectRequests requests{devices};
     for (const TrafficClass& wanted : traffic_classes) {

@@ -105,9 +105,8 @@ TEST(a_stream_and_its_fetch_and_adds_finish_over_tcp_when_the_first_adapter_goes
 
 TEST(a_stream_finishes_over_tcp_wherever_it_is_cut)
 {
-    only_in_full();
     const SoftDevices devices{"net0"};
-    Random random{1};
+    Random random{soak_seed() + 1};
     for (int round = 0; round < 8; ++round)
         for_each_role([&](Role role) { cut_under_a_stream(devices, role, 1 + random.below(40)); });
 }
@@ -117,8 +116,8 @@ TEST(a_stream_finishes_over_tcp_wherever_it_is_cut)
 TEST(direct_reads_and_writes_finish_over_tcp_in_order_when_the_adapter_goes_down)
 {
     const SoftDevices devices{"net0"};
-    Random random{1};
-    for (int round = 0; round < (full_run() ? 30 : 1); ++round, devices.mend(0)) {
+    Random random{soak_seed() + 1};
+    for (int round = 0; round < (soaking() ? 30 : 1); ++round, devices.mend(0)) {
         const Note note{"round", round};
         const auto delay_ms = static_cast<unsigned>(random.below(50));
         Process cutter{[&](const Channel& parent) {
@@ -162,7 +161,6 @@ TEST(a_striped_message_finishes_over_tcp_when_the_second_adapter_goes_down)
 
 TEST(an_endpoint_prints_one_line_however_many_peers_move_to_tcp)
 {
-    only_in_full();
     const SoftDevices devices{"net0"};
     constexpr std::size_t peers = 3;
     Job{2,
@@ -198,7 +196,6 @@ TEST(an_endpoint_prints_one_line_however_many_peers_move_to_tcp)
 
 TEST(an_idle_peer_stays_on_verbs_through_a_short_outage)
 {
-    only_in_full();
     const SoftDevices devices{"net0"};
     VerbsPair pair;
     const auto flap = [&] {
@@ -230,7 +227,6 @@ TEST(a_first_contact_falls_back_to_tcp_when_the_adapter_has_gone_down)
 // rdma_cm finds no route from one soft device to the other.
 TEST(a_first_contact_falls_back_to_tcp_when_the_adapters_cannot_reach_each_other)
 {
-    only_in_full();
     const SoftDevices devices{"net0"};
     check_move_is_announced([] {
         Endpoint a;
@@ -278,7 +274,6 @@ TEST(without_tcp_a_first_contact_that_verbs_cannot_make_fails_and_the_next_succe
 
 TEST(without_tcp_a_stream_waits_for_the_adapter_to_come_up_again)
 {
-    only_in_full();
     const SoftDevices devices{"net0", "verbs"};
     constexpr std::size_t outages = 3;
     for_each_role([&](Role role) {
@@ -301,7 +296,6 @@ TEST(without_tcp_a_stream_waits_for_the_adapter_to_come_up_again)
 
 TEST(without_tcp_a_peer_is_dead_once_the_adapter_has_been_down_for_the_timeout)
 {
-    only_in_full();
     const SoftDevices devices{"net0", "verbs"};
     const Setting timeout{"FI_WEFT_TIMEOUT", "3"};
     VerbsPair pair;

@@ -55,12 +55,6 @@ void use_verbs(const char* links)
     setenv("FI_WEFT_LINKS", links, 1);
 }
 
-void only_in_full()
-{
-    if (!full_run())
-        skip("runs only with WEFT_TEST_FULL=1");
-}
-
 std::uint64_t on_verbs(const Endpoint& endpoint, Counter which)
 {
     return endpoint.counters().on(LinkKind::verbs, which);

@@ -16,7 +16,6 @@ inline constexpr Options with_rma{.caps = one_sided_caps};
 
 // For the rest of the case. Skips it where there is no adapter.
 void use_verbs(const char* links = "verbs,tcp");
-void only_in_full();
 
 std::uint64_t on_verbs(const Endpoint& endpoint, Counter which);
 void check_stayed_on_verbs(const Endpoint& endpoint);

@@ -79,7 +79,6 @@ TEST(a_cached_buffer_and_a_direct_region_stay_the_parents_after_fork)
 
 TEST(a_buffer_that_is_first_sent_while_a_child_shares_it_sends_what_is_written_later)
 {
-    only_in_full();
     use_verbs();
     const Pages pages{lent_sized};
     VerbsPair pair;
@@ -146,8 +145,8 @@ TEST(a_timer_signal_system_and_fork_disturb_no_rdma_under_way)
     use_verbs();
     tick_every_millisecond();
     VerbsPair pair;
-    const std::size_t size = full_run() ? 6 * MiB : MiB;
-    for (int round = 0; round < (full_run() ? 10 : 1); ++round) {
+    const std::size_t size = soaking() ? 6 * MiB : MiB;
+    for (int round = 0; round < (soaking() ? 10 : 1); ++round) {
         const Transfer transfer = pair.start(Arrival::expected, size, size);
         await_first_bytes(transfer.receive.buffer);
         const auto scribble = [&](const Channel&) {

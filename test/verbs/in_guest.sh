@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
 # The tests of the verbs link pass on soft-RoCE, in one boot of the guest.
+#
+# Usage: in_guest.sh [PART...]    (suite.sh lists them)
 set -euo pipefail
 . "$(dirname "$0")/../support/lib.sh"
 PATH=$PATH:/usr/sbin:/sbin
@@ -11,8 +13,8 @@ need qemu-system-x86_64 busybox depmod rdma
 "$top/test/verbs/guest_kernel.sh" >/dev/null || lacking "the guest has no kernel"
 
 # The guest finds these compiled. It would take minutes over them.
-for job in openmpi4/mpi_checks $(sized '' 'openmpi4/mpi_one_sided openmpi5/mpi_one_sided'); do
+for job in openmpi4/mpi_checks openmpi4/mpi_one_sided openmpi5/mpi_one_sided; do
     (use_mpi "${job%/*}" && compile "${job#*/}") || true # The job will say what is wrong.
 done
 
-"$top/test/verbs/guest.sh" "$top/test/verbs/suite.sh"
+"$top/test/verbs/guest.sh" "$top/test/verbs/suite.sh" "$@"

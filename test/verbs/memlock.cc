@@ -102,7 +102,6 @@ TEST(a_side_that_cannot_register_a_large_buffer_copies_it)
 
 TEST(two_sides_that_cannot_register_a_large_buffer_both_copy_it)
 {
-    only_in_full();
     use_verbs();
     Process limited{[](const Channel& parent) { trade_by_copying(true, parent); }};
     trade_by_copying(true, limited);
@@ -111,7 +110,6 @@ TEST(two_sides_that_cannot_register_a_large_buffer_both_copy_it)
 
 TEST(the_usual_limit_of_8_mib_admits_the_link_and_a_larger_message)
 {
-    only_in_full();
     use_verbs();
     limit_locked_memory(8 * MiB);
     const auto take_part = [](const Channel& other) {

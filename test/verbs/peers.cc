@@ -80,7 +80,7 @@ std::pair<std::string, std::string> own_listener(const SoftDevices& devices)
 TEST(a_reset_of_the_idle_socket_resumes_on_verbs)
 {
     use_verbs();
-    const std::size_t resets = full_run() ? 20 : 1;
+    const std::size_t resets = soaking() ? 20 : 1;
     const auto reset_again_and_again = [&](Stream& stream) {
         for (std::size_t reset = 1; reset <= resets; ++reset) {
             stream.advance(Stream::cycle - 1);
@@ -127,7 +127,6 @@ TEST(a_closed_peer_is_not_dead_and_no_line_speaks_of_tcp)
 // Several senders, since one alone may not have enough in flight to empty the shared receive queue.
 TEST(a_stopped_receiver_is_not_dead_and_starves_no_other_peer)
 {
-    only_in_full();
     use_verbs();
     const Setting timeout{"FI_WEFT_TIMEOUT", "3"};
     constexpr std::size_t senders = 4;
@@ -229,7 +228,6 @@ TEST(a_peer_that_fills_a_stopped_receivers_queue_and_dies_leaves_it_open_to_othe
 
 TEST(many_senders_share_one_receive_queue)
 {
-    only_in_full();
     use_verbs();
     constexpr std::size_t senders = 24;
     constexpr std::size_t messages = 50;
@@ -276,13 +274,12 @@ TEST(two_endpoints_that_dial_each_other_at_once_meet_on_verbs)
             CHECK_EQ(on_verbs(*endpoint, Counter::peers), 1);
         }
     };
-    for (int round = 0; round < (full_run() ? 40 : 1); ++round)
+    for (int round = 0; round < (soaking() ? 40 : 1); ++round)
         CHECK_EQ(stderr_of(meet_at_once), "");
 }
 
 TEST(a_dialler_that_is_stopped_for_12_s_after_its_proof_still_gets_verbs)
 {
-    only_in_full();
     const SoftDevices devices{"net0"};
     Process answerer{[](const Channel& parent) {
         Endpoint endpoint;
@@ -315,7 +312,6 @@ TEST(a_dialler_that_is_stopped_for_12_s_after_its_proof_still_gets_verbs)
 
 TEST(a_connect_request_without_the_token_is_rejected_and_counted)
 {
-    only_in_full();
     const SoftDevices devices{"net0"};
     Process other{[](const Channel& parent) {
         Endpoint endpoint;

@@ -75,7 +75,7 @@ bool has_ipv4_gid(std::size_t device)
 SoftDevices::SoftDevices(const char* interfaces, const char* links)
 {
     if (!in_guest())
-        skip("runs only on the soft-RoCE devices of test/verbs/guest.sh");
+        not_applicable("runs only on the soft-RoCE devices of test/verbs/guest.sh");
     for (std::size_t device = 0; device < count; ++device) {
         CHECK_EQ(contents_of(attribute_of(device, "parent")), interface_of(device) + "\n");
         mend(device); // A case that was killed could not.

@@ -7,7 +7,7 @@ namespace {
 
 std::size_t striped_size()
 {
-    return full_run() ? 9 * MiB + 1 : MiB + 1;
+    return soaking() ? 9 * MiB + 1 : MiB + 1;
 }
 
 // Each device must carry at least half of its even share.
@@ -80,7 +80,6 @@ TEST(both_devices_carry_a_large_direct_write_and_a_large_direct_read)
 
 TEST(a_device_that_one_side_leaves_out_carries_nothing)
 {
-    only_in_full();
     const SoftDevices devices{"net0,net1"};
     for_each_role([&](Role role) {
         const std::uint64_t before = devices.packets(0);

@@ -82,7 +82,7 @@ void check_writes_survive(const std::function<void(VerbsPair&, const std::functi
     VerbsPair pair;
     Flags to_b{pair.a, pair.b, B, 2 * SoftDevices::mtu};
     Flags to_a{pair.b, pair.a, A, 2 * SoftDevices::mtu};
-    for (unsigned polls = 0; polls < (full_run() ? 24 : 3); ++polls) {
+    for (unsigned polls = 0; polls < (soaking() ? 24 : 3); ++polls) {
         const Note note{"polls before the disturbance", polls};
         to_b.make_direct();
         to_a.make_direct();
@@ -106,7 +106,7 @@ void check_writes_survive(const std::function<void(VerbsPair&, const std::functi
 TEST(a_flag_that_its_target_has_cleared_is_not_set_again_when_the_adapter_goes_down)
 {
     const SoftDevices devices{"net0"};
-    for (int round = 0; round < (full_run() ? 10 : 1); ++round, devices.mend(0)) {
+    for (int round = 0; round < (soaking() ? 10 : 1); ++round, devices.mend(0)) {
         const Note note{"round", round};
         Process cutter{[&](const Channel& parent) {
             parent.sleep_until_readable();
@@ -164,7 +164,6 @@ TEST(a_long_write_that_its_target_has_begun_to_clear_does_not_land_again)
 
 TEST(writes_that_start_while_the_adapter_is_down_all_succeed_over_tcp)
 {
-    only_in_full();
     const SoftDevices devices{"net0"};
     VerbsPair pair;
     Flags flags{pair.a, pair.b, B, 8};

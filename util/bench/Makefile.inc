@@ -47,9 +47,6 @@ util_weft_bench_SOURCES = \
 util_weft_bench_CPPFLAGS = $(program_cppflags)
 util_weft_bench_LDADD = util/libworker.a util/libcli.a $(FABRIC_LIBS)
 
-script_tests += test/tools/weft_bench.sh
-EXTRA_DIST += test/tools/weft_bench.sh
-
 # make util/mpi_player_openmpi5: for "job:" contestants, with any MPI that util/mpi.sh knows.
 mpi_players = util/mpi_player_openmpi4 util/mpi_player_openmpi5 util/mpi_player_mpich5
 EXTRA_DIST += util/bench/mpi_player.cc

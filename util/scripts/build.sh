@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds weft out of tree, in silence unless that fails.
+# Builds weft out of tree and merged (see merge.sh), in silence unless that fails.
 #
 # Usage: util/scripts/build.sh FOLDER [CONFIGURE_OPTION...] [-- MAKE_ARGUMENT...]
 set -euo pipefail
@@ -17,4 +17,6 @@ bootstrap
 mkdir -p "$folder"
 cd "$folder"
 quietly "$top/configure" "${options[@]}"
-quietly make -j"$(nproc)" "${@:2}"
+"$util/scripts/merge.sh" write
+# Without huge pages, a compiler spends a fifth of its time on page faults.
+GLIBC_TUNABLES=glibc.malloc.hugetlb=1 quietly make --silent -j"$(nproc)" "${@:2}"

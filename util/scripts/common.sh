@@ -23,10 +23,15 @@ in_guest() {
     [[ ${WEFT_TEST_GUEST:-} == 1 ]]
 }
 
-# only_in_full_run REASON: skips a test otherwise.
-only_in_full_run() {
-    [[ ${WEFT_TEST_FULL:-} != 1 ]] || return 0
-    echo "skipped: $1, so it needs WEFT_TEST_FULL=1"
+# Whether test/soak.sh runs this script.
+soaking() {
+    [[ -v WEFT_SOAK_SEED ]]
+}
+
+# lacking REASON: skips a test, except in CI, where nothing may be missing.
+lacking() {
+    [[ ${CI:-} != true ]] || die "$*"
+    echo "skipped: $*"
     exit 77
 }
 

@@ -15,7 +15,8 @@ environment() {
         return
     fi
     if ! command -v micromamba >/dev/null; then
-        echo "micromamba is not on PATH, so these are left out: $*"
+        [[ ${CI:-} != true ]] || die "micromamba is not on PATH"
+        echo "micromamba is not on PATH, so the tests that need these will be skipped: $*"
         return
     fi
     heading "Installing $* into $prefix"

@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # Runs one linter on the whole tree. "make lint" runs them all, with the right flags.
 #
+# Every check of clang-tidy sees every file, but the analyzer follows only some of the paths through
+# each function. "make lint-tidy TIDY_DEEP=FOLDER" takes that folder alone, at the analyzer's full depth.
+#
 # Usage, in a configured build folder: util/scripts/lint.sh format | shell | includes FLAG... | tidy FLAG...
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
@@ -12,9 +15,8 @@ sources() {
 
 # tidy FILE [COMPILER_FLAG...]
 tidy() {
-    # Every check sees every file. A slice only follows fewer paths through each function.
     local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
-    [[ ${WEFT_TEST_FULL:-} != 1 ]] || depth=()
+    [[ -z ${TIDY_DEEP:-} ]] || depth=()
     timeout 1200 "$clang_tidy" --quiet --config-file="$top/.clang-tidy" "$1" -- \
         "${@:2}" "${flags[@]}" "${depth[@]}" -Wno-deprecated-declarations # as libstdc++ 12 uses its own
 }
@@ -66,7 +68,7 @@ tidy_groups() {
 }
 
 # A merged build does not notice a missing #include, and a user's would. The standard headers are
-# most of each file, so a slice parses them once for all. A full run builds every file on its own.
+# most of each file, so they are parsed once for all.
 parse_alone() {
     clang++ "${flags[@]}" -include-pch "$scratch/standard.pch" -fsyntax-only -w "$1"
 }
@@ -82,7 +84,7 @@ tidy)
     trap 'rm -rf "$scratch"' EXIT
     # That of conda.sh has more checks, and takes half the time since it skips the system's headers.
     clang_tidy=$(PATH=$cache/tidy/bin:$PATH command -v clang-tidy) || die "clang-tidy is not installed"
-    tidy_groups | in_parallel tidy_group clang_tidy top scratch flags 2>&1 |
+    tidy_groups | grep "^${TIDY_DEEP:-}" | in_parallel tidy_group clang_tidy top scratch flags 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
     ;;
 includes)
@@ -91,7 +93,7 @@ includes)
     grep -rhE '^#include <[a-z_]+>' "$top/prov" | sort -u >"$scratch/standard.h"
     clang++ "${flags[@]}" -fpch-instantiate-templates -x c++-header "$scratch/standard.h" \
         -o "$scratch/standard.pch"
-    find "$top/prov" -name '*.cc' | in_parallel parse_alone scratch flags
+    "$util/scripts/merge.sh" list | tr ' ' '\n' | sed "s|^|$top/|" | in_parallel parse_alone scratch flags
     ;;
 shell)
     sources -name '*.sh' -o -name '*.bash' |

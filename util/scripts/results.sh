@@ -22,7 +22,7 @@ find . -name '*.trs' -printf '%P\n' | sort | while read -r record; do
         running && /^\[       OK \] / { report("PASS", test " " running); next }
         running && /^\[  SKIPPED \] / { report("SKIP", test " " running ": " reason); next }
         running && /^\[  FAILED  \] / { report("FAIL", test " " running); next }
-        /^skipped: / { reason = substr($0, 10) }
+        /^skipped: / && !reason { reason = substr($0, 10) }
         { output = output $0 "\n" }
         END {
             # A suite can also fail outside its cases: it may crash, or run out of time.

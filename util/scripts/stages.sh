@@ -6,8 +6,10 @@
 #
 #   plain    every test, built with -Werror
 #   address  the suites under ASan and UBSan
-#   thread   the threaded suite under TSan, and in a full run that of libweftgroup
-#   lint     clang-format, clang-tidy, shellcheck, and each file of the provider on its own
+#   thread   the threaded suite and that of libweftgroup under TSan
+#   lint     clang-format, clang-tidy, shellcheck, and each file on its own
+#
+# clang builds the sanitized stages in a quarter of the time that GCC takes. CXX chooses another.
 #
 # All stages are built at once, with the linters beside them, so that no core idles. Then each has the
 # machine to itself: even work at idle priority takes time slices from pollers that yield.
@@ -26,20 +28,14 @@ done
 # Pollers spin, so two suites run at a time whatever a calling make was told.
 unset MAKEFLAGS MAKELEVEL
 
-# For the compilers and clang-tidy, which otherwise spend a fifth of their time on page faults.
-huge_pages=glibc.malloc.hugetlb=1
-
 mkdir -p "$root"
 root=$(realpath "$root")
 results=$root/results
 : >"$results"
-export WEFT_UNMERGED=$root/unmerged
-: >"$WEFT_UNMERGED"
 
-threaded=test/threads_test
-threads_only=(bin_PROGRAMS= lib_LTLIBRARIES= noinst_LIBRARIES= noinst_LTLIBRARIES=)
-[[ ${WEFT_TEST_FULL:-} != 1 ]] || threaded+=" test/group_test"
-threads_only+=("check_PROGRAMS=$threaded" "TESTS=$threaded")
+threaded="test/threads_test test/group_test"
+threads_only=(bin_PROGRAMS= lib_LTLIBRARIES= noinst_LIBRARIES= noinst_LTLIBRARIES=
+    "check_PROGRAMS=$threaded" "TESTS=$threaded")
 
 # record PASS|FAIL NAME
 record() {
@@ -47,92 +43,38 @@ record() {
     echo "$1 $stage: $2" >>"$results"
 }
 
-# In a slice, the programs and the API's suites are not compiled a second time for ASan. That still
-# watches every access of the libraries', and every buffer that they allocate.
-reuses_callers() {
-    [[ ${WEFT_TEST_FULL:-} != 1 && $stages == *" plain "* ]]
-}
-
-# configure OPTIMIZATION [OPTION...]: goes on in the stage's folder.
+# build COMPILER OPTIMIZATION BUILD_SH_ARGUMENT...
 # Line tables (-g1) are all that a backtrace needs, and they compile much faster than -g.
-configure() {
-    local flags="$1 -g1"
+build() {
+    local flags="$2 -g1"
     # On a merged file, GCC spends a tenth of its time collecting garbage.
-    [[ ${CXX:-} == *clang* ]] || flags+=" --param=ggc-min-heapsize=524288"
-    # It also takes the included parts of one for headers, in which anonymous types are suspect.
-    [[ ${CXX:-} == *clang* || ${WEFT_TEST_FULL:-} == 1 ]] || flags+=" -Wno-subobject-linkage"
-    mkdir -p "$root/$stage"
-    cd "$root/$stage"
-    quietly "$top/configure" "${@:2}" "CXXFLAGS=$flags"
-}
-
-# compile MAKE_ARGUMENT...: tries again for as long as the errors may have come from merging.
-compile() {
-    local errors
-    until errors=$(GLIBC_TUNABLES=$huge_pages LC_ALL=C \
-        make --silent --keep-going -j"$(nproc)" "$@" 2>&1); do
-        "$util/scripts/merge.sh" separate <<<"$errors" || die "$errors"
-    done
+    [[ $1 == *clang* ]] || flags+=" --param=ggc-min-heapsize=524288"
+    "$util/scripts/build.sh" "$root/$stage" --enable-all-tests "CXX=$1" "CXXFLAGS=$flags" "${@:3}"
 }
 
 build_plain() {
-    rm -rf "$root"/plain/{prov,test,util} # make cannot tell that a file has moved to another group.
-    configure -O2 --enable-werror
-    "$util/scripts/merge.sh" write prov test util
-    compile check TESTS=
-}
-
-# configure_sanitized SANITIZERS
-configure_sanitized() {
-    rm -rf "${root:?}/$stage"
-    local optimization=-Og CXX=${CXX:-g++}
-    # A slice would spend far longer in GCC than in the tests.
-    [[ ${WEFT_TEST_FULL:-} == 1 ]] || optimization=-O0 CXX=clang++
-    configure $optimization "--with-sanitizer=$1" --disable-dependency-tracking "CXX=$CXX"
-    "$util/scripts/merge.sh" write prov test util
+    build "${CXX:-g++}" -O2 --enable-werror -- --keep-going check TESTS=
 }
 
 build_address() {
-    configure_sanitized address,undefined
-    if ! reuses_callers; then
-        compile check TESTS=
-        return
-    fi
-    cat >callees.mk <<'END'
-generated: $(BUILT_SOURCES)
-objects := $(foreach name,$(filter %_OBJECTS,$(.VARIABLES)),$($(name)))
-callees: $(plugin_LTLIBRARIES) $(lib_LTLIBRARIES) $(filter-out test/contract/% test/faults/% test/verbs/% util/%,$(objects))
-END
-    compile --file=Makefile --file=callees.mk generated
-    compile --file=Makefile --file=callees.mk callees
-}
-
-link_callers() {
-    local name
-    for name in .dirstamp '*.o'; do # An object must be newer than the stamps of its folder.
-        (cd "$root/plain" &&
-            find test/{contract,faults,verbs} util ! -path 'util/group/*' -name "$name" -exec cp --parents -t ../address {} +)
-    done
-    cd "$root/address"
-    compile check TESTS=
+    build "${CXX:-clang++}" -O0 --with-sanitizer=address,undefined -- check TESTS=
 }
 
 build_thread() {
-    configure_sanitized thread
-    compile check "${threads_only[@]}" TESTS=
+    build "${CXX:-clang++}" -O0 --with-sanitizer=thread -- check "${threads_only[@]}" TESTS=
 }
 
 build_lint() {
-    configure -O0 --disable-dependency-tracking
-    run_linters >findings 2>&1
+    build "${CXX:-g++}" -O0 --disable-dependency-tracking -- config.h
+    run_linters >"$root/lint/findings" 2>&1
 }
 
-# start FUNCTION: runs a step of the stage's build in the background. A failure is recorded.
-start() {
+# Builds the stage in the background. A failure is recorded.
+start_build() {
     (
         trap - INT # Background jobs would otherwise go on after Ctrl-C.
         trap '(($? == 0)) || record FAIL "build of $stage"' EXIT
-        "$1"
+        "build_$stage"
     ) &
 }
 
@@ -143,6 +85,7 @@ is_built() {
 # run_tests [MAKE_VARIABLE...]
 run_tests() {
     local folder=$root/$stage status=0
+    find "$folder" -name '*.trs' -delete # They may be of tests that no longer exist.
     make --silent -j2 -C "$folder" check "$@" 2>&1 |
         sed -unE '/^(X?PASS|X?FAIL|SKIP|ERROR):|No rule to make/p' || status=$?
     "$util/scripts/results.sh" "$folder" | sed "s/ / $stage: /" >>"$results"
@@ -154,7 +97,7 @@ run_tests() {
 run_linters() {
     local linter
     for linter in lint-format lint-shell lint-includes lint-tidy; do
-        if GLIBC_TUNABLES=$huge_pages nice make --silent -C "$root/lint" $linter; then
+        if GLIBC_TUNABLES=glibc.malloc.hugetlb=1 nice make --silent -C "$root/lint" $linter; then
             record PASS $linter
         else
             record FAIL $linter
@@ -168,16 +111,9 @@ count() {
 
 heading Building
 bootstrap
-builders=()
 for stage; do
-    start "build_$stage"
-    [[ $stage == lint ]] || builders+=($!)
+    start_build
 done
-((${#builders[@]} == 0)) || wait "${builders[@]}" || true # A failure has been recorded.
-if [[ $stages == *" address "* ]] && reuses_callers && is_built address; then
-    stage=address
-    start link_callers
-fi
 wait
 echo "($SECONDS s)"
 

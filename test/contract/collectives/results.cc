@@ -35,16 +35,17 @@ void check_every_kind(Members& members, std::uint64_t seed)
     }
 }
 
-void check_groups_of(std::initializer_list<std::size_t> slice,
+// A soak takes every size up to 17.
+void check_groups_of(std::initializer_list<std::size_t> sizes,
                      const std::function<const char*(std::size_t)>& links = {})
 {
     for (std::size_t count = 1; count <= 17; ++count) {
-        if (!full_run() && std::ranges::count(slice, count) == 0)
+        if (!soaking() && std::ranges::count(sizes, count) == 0)
             continue;
         Members members{count, for_groups, links};
         members.join();
-        for (std::uint64_t seed = 0; seed < (full_run() && !in_guest() ? 20 : 1); ++seed)
-            check_every_kind(members, 100 * seed + count);
+        for (std::uint64_t seed = 0; seed < (soaking() && !in_guest() ? 20 : 1); ++seed)
+            check_every_kind(members, soak_seed() + 100 * seed + count);
     }
 }
 
@@ -92,8 +93,8 @@ TEST(processes_on_two_hosts_reduce_within_each_first)
                      size / 2 + 4 * KiB);
             CHECK_GT(member.endpoint.counters().on(LinkKind::shm, Counter::bytes_sent), size / 2);
 
-            Random common{0};
-            for (int round = 0; round < (full_run() ? 300 : 12); ++round)
+            Random common{soak_seed()};
+            for (int round = 0; round < (soaking() ? 300 : 12); ++round)
                 perform(CollectiveCase::draw(common, ranks, size));
         }}
         .join();

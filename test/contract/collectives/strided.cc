@@ -59,9 +59,9 @@ struct ExposedArray : Array {
 void for_each_size_and_seed(const std::function<void(std::size_t size, Random& random)>& body)
 {
     const std::array<std::size_t, 7> sizes{0, 24, 240, 5040, 55'440, 720'720, 2'162'160};
-    for (std::uint64_t seed = 0; seed < (in_guest() ? 6 : full_run() ? 700 : 20); ++seed) {
+    for (std::uint64_t seed = 0; seed < (in_guest() ? 6 : soaking() ? 700 : 20); ++seed) {
         const Note note{"seed", seed};
-        Random random{seed};
+        Random random{soak_seed() + seed};
         body(sizes[seed % sizes.size()], random);
     }
 }

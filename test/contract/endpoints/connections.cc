@@ -235,7 +235,7 @@ TEST_ON_EACH_LINK(shutdown_delivers_what_was_accepted_and_cancels_receives)
 
 TEST_ON_EACH_LINK(two_shutdowns_that_cross_give_each_side_one_event)
 {
-    for (int round = 0; round < (full_run() ? 100 : 3); ++round) {
+    for (int round = 0; round < (soaking() ? 100 : 3); ++round) {
         Duo duo{FI_EP_MSG};
         exchange(duo.a, duo.b);
         for (const Side* side : {&duo.a, &duo.b, &duo.a})
@@ -334,7 +334,7 @@ TEST(a_connection_that_is_reset_in_mid_stream_loses_nothing_and_makes_no_event)
     in_each_direction([](Side& from, Side& to) {
         const Target word{to, 8};
         const Bytes untouched = blank(8);
-        const std::uint64_t rounds = full_run() ? 100 : 3;
+        const std::uint64_t rounds = soaking() ? 100 : 3;
         std::uint64_t cut_short = 0;
         for (std::uint64_t round = 0; round < rounds; ++round) {
             const Op& receive = to.receive(size);

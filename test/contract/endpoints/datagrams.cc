@@ -353,8 +353,8 @@ TEST(junk_datagrams_are_counted_and_meet_no_receive)
         changed[at] ^= 1;
         check_dropped(changed);
     }
-    Random random{1};
-    for (int round = 0; round < (full_run() ? 100'000 : 300); ++round)
+    Random random{soak_seed() + 1};
+    for (int round = 0; round < (soaking() ? 100'000 : 300); ++round)
         check_dropped(pattern(random.below(round % 50 == 0 ? 65508 : 200), round));
 
     check_pending(posted_untagged);
@@ -365,7 +365,7 @@ TEST(junk_datagrams_are_counted_and_meet_no_receive)
 TEST(a_flood_of_datagrams_takes_bounded_memory_and_spoils_none_that_is_kept)
 {
     const auto size_of = [](std::uint64_t tag) { return Random{tag}.below(8 * KiB); };
-    const std::uint64_t drops = full_run() ? 1'000'000 : 2000;
+    const std::uint64_t drops = soaking() ? 1'000'000 : 2000;
     const Setting limit{"FI_WEFT_UNEXPECTED_MAX", "1M"};
     Process flooder{[&](const Channel& parent) {
         const Name target = parent.read();

@@ -217,8 +217,8 @@ TEST(junk_at_a_listener_makes_no_event_and_keeps_nobody_out)
     check_admits(listener, listener.name);
     const std::size_t descriptors = open_descriptors("socket:").size();
 
-    Random random{1};
-    for (int round = 0; round < (full_run() ? 5000 : 200); ++round) {
+    Random random{soak_seed() + 1};
+    for (int round = 0; round < (soaking() ? 5000 : 200); ++round) {
         const Note note{"round", round};
         Bytes junk = words;
         if (round % 4 == 0)

@@ -61,7 +61,7 @@ TEST_ON_EACH_LINK(connections_come_and_go_and_leave_nothing_behind)
     const std::int64_t heap = allocated_bytes();
     const std::int64_t mappings = mapping_count();
 
-    const std::int64_t rounds = full_run() ? 5000 : 100;
+    const std::int64_t rounds = soaking() ? 5000 : 100;
     run(rounds);
     level.await_return();
     if (memory_is_measurable()) {
@@ -73,7 +73,7 @@ TEST_ON_EACH_LINK(connections_come_and_go_and_leave_nothing_behind)
 
 TEST_ON_EACH_LINK(a_crowd_that_calls_at_once_is_connected_pair_by_pair)
 {
-    const std::size_t count = full_run() ? 200 : 24;
+    const std::size_t count = soaking() ? 200 : 24;
     rlimit limit{};
     CHECK_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
     limit.rlim_cur = limit.rlim_max;

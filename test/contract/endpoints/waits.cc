@@ -52,7 +52,7 @@ Event sleep_until_event(const Domain& domain, const Events& events)
 // Each side sends only once the other sleeps.
 void check_sleepers_wake(fi_ep_type type, std::size_t largest)
 {
-    const std::size_t rounds = full_run() ? 3000 : 30;
+    const std::size_t rounds = soaking() ? 3000 : 30;
     const std::array sizes{inject_sized, eager_sized, largest};
     for_each_sleep([&](Sleep way) {
         const auto play = [&](const Channel& other, pid_t others_pid, Role role) {

@@ -166,7 +166,7 @@ void check_plots(const std::vector<Plot>& plots)
 // The lowest ranks lead, so they die more often.
 Plot plot_of_seed(std::uint64_t seed)
 {
-    Random random{seed};
+    Random random{soak_seed() + seed};
     Plot plot{3 + static_cast<int>(random.below(6)), {}};
     const auto below = [&](int bound) { return static_cast<int>(random.below(bound)); };
     for (int count = 2 + below(std::min(3, plot.size - 2)); std::ssize(plot.deaths) < count;) {
@@ -181,7 +181,7 @@ Plot plot_of_seed(std::uint64_t seed)
 
 [[maybe_unused]] const bool seeded_cases_added = [] {
     constexpr std::uint64_t at_once = 4;
-    for (std::uint64_t first = 0; first < (full_run() ? 200 : 2 * at_once); first += at_once) {
+    for (std::uint64_t first = 0; first < (soaking() ? 200 : 2 * at_once); first += at_once) {
         add_group_case(runtime::concat("survivors_agree_under_seeded_kills_from_", first), [first] {
             std::vector<Plot> plots;
             std::ranges::transform(counting(at_once, first), std::back_inserter(plots),
@@ -251,8 +251,6 @@ TEST(survivors_name_a_rank_that_lives_but_does_not_come_and_it_does_not_go_on_al
 
 TEST(survivors_go_on_without_a_silent_host_that_had_all_the_lowest_ranks)
 {
-    if (!full_run())
-        skip("runs with WEFT_TEST_FULL=1");
     enter_private_host();
     const OtherHost other;
     other.lay_wire();

@@ -100,7 +100,7 @@ GROUP_TEST(threads_submit_in_random_orders_while_shapes_change)
         const auto train = [&](unsigned thread) {
             std::mt19937 random{3 * thread + group.rank()};
             std::vector<int> order = counting<int>(20);
-            for (int step = 0; step < (full_run() ? 2000 : 40); ++step) {
+            for (int step = 0; step < (soaking() ? 2000 : 40); ++step) {
                 std::vector<std::vector<int>> values(order.size());
                 std::vector<Future<>> futures;
                 std::ranges::shuffle(order, random);

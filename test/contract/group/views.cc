@@ -104,9 +104,9 @@ GROUP_TEST(random_views_are_sent_broadcast_and_reduced_into_other_layouts)
 {
     on_ranks(3, [](Group& group) {
         const int rank = group.rank();
-        for (unsigned seed = 0; seed < (full_run() ? 2000 : 60); ++seed) {
+        for (unsigned seed = 0; seed < (soaking() ? 2000 : 60); ++seed) {
             const Note note{"seed", seed};
-            std::mt19937 shared{seed};
+            std::mt19937 shared(soak_seed() + seed);
             std::mt19937 own{3 * seed + rank};
             Indices extents;
             for (unsigned dimensions = shared() % 5; extents.size() < dimensions;)

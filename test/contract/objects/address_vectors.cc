@@ -125,8 +125,7 @@ void insert_made_up_names(const Endpoint& endpoint, std::size_t count)
 
 void check_a_large_job_is_cheap(const std::function<void(const Endpoint&, std::size_t)>& insert)
 {
-    skip_in_a_sanitized_slice();
-    const std::size_t count = full_run() ? 3'000'000 : 300'032;
+    const std::size_t count = soaking() ? 3'000'000 : 300'032;
     Pair pair;
     Endpoint stranger;
     Endpoint last;

@@ -423,7 +423,7 @@ TEST(a_node_may_be_a_url)
 TEST(hints_that_came_with_libfabric_2_are_met_or_refused)
 {
     if (fi_version() < FI_VERSION(2, 5))
-        skip("this libfabric has no such hints");
+        not_applicable("this libfabric has no such hints");
     struct Tail {
         std::uint32_t tclass;
         std::size_t max_ep_auth_key;

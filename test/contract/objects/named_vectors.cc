@@ -224,7 +224,7 @@ TEST(a_process_that_is_killed_while_it_changes_a_table_leaves_it_usable)
 {
     const std::string table = unique_table_name();
     std::deque<Process> victims;
-    for (int i = 0; i < (full_run() ? 50 : 8); ++i) {
+    for (int i = 0; i < (soaking() ? 50 : 8); ++i) {
         victims.emplace_back([&](const Channel& parent) {
             parent.sleep_until_readable();
             const Opener opener{table};
@@ -251,8 +251,6 @@ TEST(a_process_that_is_killed_while_it_changes_a_table_leaves_it_usable)
 
 TEST(a_named_table_holds_four_million_entries_and_refuses_more)
 {
-    if (!full_run())
-        skip("runs with WEFT_TEST_FULL=1");
     constexpr std::size_t hosts = (1 << 22) / 64;
     const Opener opener{unique_table_name()};
     CHECK_EQ(fi_av_insertsym(opener.get(), "127.1.0.0", hosts, "1", 64, nullptr, 0, nullptr),

@@ -281,9 +281,9 @@ TEST_PAIR(every_atomic_on_every_datatype_does_what_the_reference_does, .caps = o
 {
     const Window window{b, B, snapshot_max + 64};
     unsigned valid_count = 0;
-    for (std::uint64_t seed = 0; seed < (full_run() ? 100 : 4); ++seed) {
+    for (std::uint64_t seed = 0; seed < (soaking() ? 100 : 4); ++seed) {
         const Note note{"seed", seed};
-        Random random{seed};
+        Random random{soak_seed() + seed};
         for_each_atomic([&](const Atomic& atomic) {
             const std::size_t most = snapshot_max / atomic.type.size;
             const std::size_t count =
@@ -404,7 +404,7 @@ TEST_ON_EACH_LINK(four_processes_and_a_local_thread_that_add_to_one_cell_lose_no
         std::atomic<__uint128_t> wide;
         std::atomic<std::complex<double>> complex;
     };
-    const std::uint64_t each = full_run() ? 200'000 : 10'000;
+    const std::uint64_t each = soaking() ? 200'000 : 10'000;
     std::deque<Process> initiators;
     for (unsigned i = 0; i < 4; ++i) {
         initiators.emplace_back([&](const Channel& parent) {
@@ -482,7 +482,7 @@ TEST_ON_EACH_LINK(four_processes_and_a_local_thread_that_add_to_one_cell_lose_no
 TEST(targets_that_share_memory_lose_no_update_of_a_complex_number)
 {
     const Descriptor file{open_cells()};
-    const std::size_t each = full_run() ? 200'000 : 20'000;
+    const std::size_t each = soaking() ? 200'000 : 20'000;
     std::deque<Process> targets;
     for (std::size_t i = 0; i < 3; ++i) {
         targets.emplace_back([&](const Channel& parent) {

@@ -10,9 +10,9 @@ namespace weft::test {
 TEST_PAIR(accesses_take_effect_in_the_order_posted, .caps = one_sided_caps)
 {
     constexpr std::size_t size = 256 * KiB;
-    for (std::uint64_t seed = 0; seed < (full_run() ? 200 : 10); ++seed) {
+    for (std::uint64_t seed = 0; seed < (soaking() ? 200 : 10); ++seed) {
         const Note note{"seed", seed};
-        Random random{seed};
+        Random random{soak_seed() + seed};
         const Window window{b, B, size};
         Bytes model = blank(size);
         std::vector<std::pair<const Op*, Bytes>> expected;

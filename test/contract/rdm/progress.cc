@@ -62,7 +62,7 @@ void leave_errands(const Channel& parent)
 // they take several times the limit.
 TEST_ON_EACH_LINK_WITHIN(an_automatic_target_serves_thousands_of_round_trips_with_no_call, 20)
 {
-    const std::uint64_t rounds = in_guest() ? 100 : full_run() ? 20'000 : 2000;
+    const std::uint64_t rounds = in_guest() ? 100 : soaking() ? 20'000 : 2000;
     Process target{[&](const Channel& parent) {
         Endpoint endpoint{automatic};
         const Window window{endpoint, A, 8 + inject_sized};
@@ -140,7 +140,7 @@ TEST_ON_EACH_LINK(an_automatic_endpoint_with_nothing_to_do_takes_under_1_percent
 
     const Stopwatch stopwatch;
     const Seconds used = cpu_time();
-    sleep_ms(full_run() || in_guest() ? 10'000 : 500);
+    sleep_ms(soaking() || in_guest() ? 10'000 : 500);
     const double share_of_each = (cpu_time() - used) / stopwatch.elapsed() / 2;
     report("an idle endpoint", 100 * share_of_each, "% of a core");
     CHECK_LT(share_of_each, in_guest() ? 0.03 : 0.01); // Emulation slows every tick.

@@ -108,11 +108,12 @@ private:
 
 TEST_ON_EACH_LINK(random_traffic_keeps_every_rule_of_matching)
 {
-    for (std::uint64_t seed = 1; seed <= (full_run() ? 100 : 4); ++seed) {
+    for (std::uint64_t seed = 1; seed <= (soaking() ? 100 : 4); ++seed) {
         const Note note{"seed", seed};
         const Setting room{"FI_WEFT_UNEXPECTED_MAX", seed % 2 == 0 ? "512k" : nullptr};
-        Traffic traffic{
-            seed, 1500, {.threading = seed % 4 < 2 ? FI_THREAD_SAFE : FI_THREAD_DOMAIN}};
+        Traffic traffic{soak_seed() + seed,
+                        1500,
+                        {.threading = seed % 4 < 2 ? FI_THREAD_SAFE : FI_THREAD_DOMAIN}};
         traffic.run();
         traffic.check();
     }

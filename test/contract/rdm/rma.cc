@@ -145,9 +145,9 @@ TEST_PAIR(completion_data_follows_the_last_byte_of_a_long_write, .caps = one_sid
 // Each window is a region of several pieces, which lie in memory in the opposite order.
 TEST_PAIR(local_and_remote_lists_may_be_cut_anywhere, .caps = one_sided_caps)
 {
-    for (std::uint64_t seed = 0; seed < (full_run() ? 2000 : 150); ++seed) {
+    for (std::uint64_t seed = 0; seed < (soaking() ? 2000 : 150); ++seed) {
         const Note note{"seed", seed};
-        Random random{seed};
+        Random random{soak_seed() + seed};
         const std::size_t size = random.below(std::size_t{1} << random.below(21));
         Op& source = a.outgoing(size);
 

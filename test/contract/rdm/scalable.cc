@@ -120,7 +120,7 @@ std::set<int> markings_of_tcp_connections()
 TEST_ON_EACH_LINK(every_transmit_context_reaches_every_receive_context_of_a_peer_and_of_itself)
 {
     for_each_arrangement([](const Options& options) {
-        Scalables both{full_run() ? 5 : 2, options};
+        Scalables both{soaking() ? 5 : 2, options};
         both.check_all_to_all(both.b, B);
         both.check_all_to_all(both.a, A);
     });
@@ -251,7 +251,7 @@ TEST(each_transmit_context_has_its_own_default_flags_and_traffic_class)
 
 TEST_ON_EACH_LINK(an_urgent_context_is_not_behind_a_huge_message_that_is_under_way)
 {
-    const std::size_t size = full_run() ? GiB : 64 * MiB;
+    const std::size_t size = soaking() ? GiB : 64 * MiB;
     Scalables both{2};
     check_urgent_round_trip(both.a[1], both.b[1], 1);
     const Op& receive = both.b[0].receive(size);
@@ -427,7 +427,7 @@ TEST(contexts_lose_nothing_when_their_connections_are_reset)
     for_each_arrangement([](const Options& options) {
         Scalables both{2, options};
         both.check_all_to_all(both.b, B);
-        for (int round = 0; round < (full_run() ? 50 : 2); ++round) {
+        for (int round = 0; round < (soaking() ? 50 : 2); ++round) {
             both.check_all_to_all(both.b, B, [&] {
                 for (int polls = 0; polls < round % 5; ++polls)
                     poll_attached();

@@ -109,12 +109,12 @@ ssize_t read_with_threshold(Endpoint& endpoint, std::size_t count, std::size_t t
 
 TEST_ON_EACH_LINK(sleepers_miss_no_wake_up_in_a_ping_pong)
 {
-    check_ping_pong(full_run() ? 20'000 : 400, {8, inject_size, 8, eager_sized});
+    check_ping_pong(soaking() ? 20'000 : 400, {8, inject_size, 8, eager_sized});
 }
 
 TEST_ON_EACH_LINK(sleepers_miss_no_wake_up_within_large_messages)
 {
-    check_ping_pong(full_run() ? 500 : 12, {current_link().eager_max, rendezvous_sized(), 2 * MiB});
+    check_ping_pong(soaking() ? 500 : 12, {current_link().eager_max, rendezvous_sized(), 2 * MiB});
 }
 
 TEST_ON_EACH_LINK(a_sleeping_target_serves_a_sleeping_initiator)
@@ -123,7 +123,7 @@ TEST_ON_EACH_LINK(a_sleeping_target_serves_a_sleeping_initiator)
     const auto initiate = [&](Sleeper& self, fi_addr_t peer, const Channel& target) {
         const Place cell = learn_window(peer, target);
         const Place bytes{peer, cell.address + 8, cell.key};
-        check_no_round_is_late(full_run() ? 600 : 18, [&](std::size_t round) {
+        check_no_round_is_late(soaking() ? 600 : 18, [&](std::size_t round) {
             const std::size_t size = sizes[round % sizes.size()];
             const Op& written = write(self.endpoint, bytes, size, {.flags = FI_DELIVERY_COMPLETE});
             succeeds(self.await(written));
@@ -148,7 +148,7 @@ TEST_ON_EACH_LINK(a_sleeping_target_serves_a_sleeping_initiator)
 
 TEST_ON_EACH_LINK(a_first_message_wakes_a_sleeper_that_had_no_peer)
 {
-    const std::size_t rounds = full_run() ? 100 : 8;
+    const std::size_t rounds = soaking() ? 100 : 8;
     for_each_sleep([&](Sleep way) {
         Process callers{[&](const Channel& parent) {
             const Name name = parent.read();
@@ -236,7 +236,7 @@ TEST_ON_EACH_LINK(room_wakes_a_refused_sender_that_sleeps_on_its_descriptor)
     const fi_addr_t peer = connect(endpoint, receiver);
     receiver.await();
 
-    for (std::size_t round = 0; round < (full_run() ? 50 : 3); ++round) {
+    for (std::size_t round = 0; round < (soaking() ? 50 : 3); ++round) {
         receiver.stop();
         std::uint64_t accepted = 0;
         // A refusal must follow fi_trywait, which may itself make room.

@@ -45,7 +45,7 @@ TEST_PAIR(a_fork_while_other_threads_transfer_and_open_endpoints_harms_neither_s
         const Pair fresh;
     };
     auto forks = in_thread([&] {
-        for (int round = 0; round < (full_run() ? 500 : 20); ++round)
+        for (int round = 0; round < (soaking() ? 500 : 20); ++round)
             Process{in_child, Process::Ending::abrupt}.join();
     });
     forks.wait();

@@ -10,7 +10,7 @@ constexpr std::array models{FI_THREAD_SAFE, FI_THREAD_DOMAIN, FI_THREAD_COMPLETI
 
 std::size_t rounds()
 {
-    return full_run() ? 2000 : 100;
+    return soaking() ? 2000 : 100;
 }
 
 // Polls an endpoint on a thread of its own, for as long as this lives.

@@ -18,7 +18,7 @@ inline std::future<void> in_thread(std::function<void()> body)
 
 inline std::size_t messages_each()
 {
-    return full_run() ? 3000 : 300;
+    return soaking() ? 3000 : 300;
 }
 
 // Mostly small, with every protocol among them.

@@ -13,7 +13,7 @@ constexpr std::array sleeping_kinds{FI_WAIT_UNSPEC, FI_WAIT_FD};
 
 std::size_t wait_rounds()
 {
-    return full_run() ? 500 : 15;
+    return soaking() ? 500 : 15;
 }
 
 // A thread that has gone to sleep in its body by the time this is made.

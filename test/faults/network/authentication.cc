@@ -296,7 +296,7 @@ TEST(callers_from_an_impossible_position_leave_no_memory_behind)
     };
     call(600); // More than an endpoint remembers anyway.
     const std::int64_t before = allocated_bytes();
-    call(full_run() ? 10'000 : 1'500);
+    call(soaking() ? 10'000 : 1'500);
     if (memory_is_measurable())
         CHECK_LT(allocated_bytes() - before, 512 * KiB);
     CHECK_EQ(endpoint.counters().total(Counter::peers), 0);

@@ -49,7 +49,7 @@ void cut_everywhere(std::size_t connection, void (*converse)(Relayed&))
             lengths[direction] = undisturbed.relay.recording(connection, direction).size();
     }
 
-    const std::size_t step = full_run() ? 1 : 29;
+    const std::size_t step = soaking() ? 1 : 29;
     for (const Direction direction : {from_dialler, from_dialled}) {
         const Note direction_note{"from", direction == from_dialler ? "dialler" : "dialled"};
         std::size_t made = 0;

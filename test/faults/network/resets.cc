@@ -31,7 +31,7 @@ TEST(a_connection_that_is_reset_mid_message_again_and_again_loses_nothing)
         TrafficPair pair{role, &other};
         Traffic& traffic = pair.traffic;
         std::uint64_t resets = 0;
-        for (int mid_message = 0; mid_message < (full_run() ? 300 : 6);) {
+        for (int mid_message = 0; mid_message < (soaking() ? 300 : 6);) {
             pair.start_round();
             wait_until([&] { return traffic.is_mid_message() || traffic.has_largest_message(); });
             if (resets % 2 == 0)
@@ -52,13 +52,13 @@ TEST(resets_at_random_moments_lose_nothing_even_while_resuming)
     shrink_socket_buffers();
     Process vandal{[](const Channel& parent) {
         parent.await();
-        for (Random random{1};; sleep_ms(static_cast<unsigned>(random.below(8))))
+        for (Random random{soak_seed() + 1};; sleep_ms(static_cast<unsigned>(random.below(8))))
             try_reset_connections();
     }};
     try_reset_connections(); // Skips the case where the child would be unable to.
     TrafficPair pair{Role::dialler};
     vandal.signal();
-    while (pair.traffic.count(Counter::reconnects) < (full_run() ? 2000 : 20))
+    while (pair.traffic.count(Counter::reconnects) < (soaking() ? 2000 : 20))
         pair.run_round();
     vandal.kill();
     pair.end();
@@ -68,7 +68,7 @@ TEST(both_sides_find_the_connection_reset_at_the_same_moment)
 {
     enter_tcp_host();
     Pair pair;
-    for (std::uint64_t resets = 1; resets <= (full_run() ? 500 : 10); ++resets) {
+    for (std::uint64_t resets = 1; resets <= (soaking() ? 500 : 10); ++resets) {
         reset_connections();
         const Op& from_a = pair.a.send(B, eager_sized);
         const Op& from_b = pair.b.send(A, eager_sized);

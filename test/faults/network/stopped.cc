@@ -8,7 +8,7 @@ namespace {
 // pause to outlast the timeout.
 double long_absence()
 {
-    return full_run() ? 5 * short_timeout : short_timeout + 2;
+    return soaking() ? 5 * short_timeout : short_timeout + 2;
 }
 
 void wake_and_end(TrafficPair& pair)

@@ -61,13 +61,13 @@ void run_all_at_once()
             (status == skipped_status ? skipped : failed) += " " + waiting_cases()[i].name;
     }
     if (!failed.empty())
-        fail("these failed; WEFT_TEST_FULL=1 runs them one by one:" + failed);
+        fail("these failed; with WEFT_SOAK_SEED=0 each is a case of its own:" + failed);
     if (!skipped.empty())
         skip("the rest passed, but these cannot run here:" + skipped);
 }
 
 [[maybe_unused]] const bool added =
-    full_run() || add_case("the_cases_that_mostly_wait_all_at_once", run_all_at_once);
+    soaking() || add_case("the_cases_that_mostly_wait_all_at_once", run_all_at_once);
 
 } // namespace
 
@@ -105,7 +105,7 @@ void enter_tcp_host()
 
 bool add_waiting_case(const std::string& name, const std::function<void()>& body)
 {
-    if (full_run())
+    if (soaking())
         return add_case(name, body);
     waiting_cases().push_back({name, body});
     return true;

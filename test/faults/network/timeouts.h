@@ -18,7 +18,7 @@ void use_link(LinkKind link);
 // Moves to a private host, with weft on TCP alone and free to use every interface.
 void enter_tcp_host();
 
-// In a full run these are cases like any other. Otherwise one case runs them all at once, each in a
+// In a soak these are cases like any other. Otherwise one case runs them all at once, each in a
 // process of its own, and names those that fail. Their waits nap, so that all of them fit on a
 // core.
 bool add_waiting_case(const std::string& name, const std::function<void()>& body);

@@ -18,9 +18,9 @@ enum class Order : std::uint8_t { round, be_busy, end };
 
 void be_busy(double seconds)
 {
-    // weft cannot tell sleeping from computing, and a slice has no core to spare.
+    // weft cannot tell sleeping from computing, and cases that run at once have no core to spare.
     for (const Stopwatch timer; timer.elapsed().count() < seconds;) {
-        if (!full_run())
+        if (!soaking())
             sleep_ms(20);
     }
 }

@@ -58,7 +58,6 @@ std::uint64_t inject_until_held_back(const Endpoint& endpoint, fi_addr_t to)
 
 TEST_ON_EACH_LINK(a_receiver_that_posts_nothing_holds_its_sender_back_and_then_frees_the_memory)
 {
-    skip_in_a_sanitized_slice();
     const Setting default_room{"FI_WEFT_UNEXPECTED_MAX", nullptr};
     Process sender{[](const Channel& parent) {
         Endpoint endpoint;
@@ -105,7 +104,6 @@ TEST_ON_EACH_LINK(a_slow_receiver_holds_its_sender_to_its_own_pace)
 
 TEST_ON_EACH_LINK(two_million_small_messages_can_be_received_in_reverse)
 {
-    skip_in_a_sanitized_slice();
     const Setting default_room{"FI_WEFT_UNEXPECTED_MAX", nullptr};
     const std::uint64_t count = in_guest() ? 500'000 : 2'000'000;
     Process sender{[&](const Channel& parent) {
@@ -186,7 +184,6 @@ TEST_ON_EACH_LINK(two_that_flood_each_other_before_they_receive_both_get_through
 
 TEST_ON_EACH_LINK(a_sleeping_target_with_a_full_backlog_still_serves_its_peers)
 {
-    skip_in_a_sanitized_slice();
     constexpr Options automatic{.caps = one_sided_caps, .progress = FI_PROGRESS_AUTO};
     for (const bool is_of_entries : {false, true}) {
         const Note note{"of entries", is_of_entries};

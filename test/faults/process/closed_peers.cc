@@ -92,7 +92,7 @@ TEST_ON_EACH_LINK_WITHIN(a_servers_memory_descriptors_and_mappings_level_off_as_
 {
     constexpr std::uint64_t batch = 150; // Peers are forgotten in batches, none larger than this.
     constexpr std::uint64_t warm_up = remembered + batch;
-    const std::uint64_t clients = full_run()    ? 2000
+    const std::uint64_t clients = soaking()     ? 2000
                                   : sanitized() ? warm_up + 1
                                                 : warm_up + 2 * batch;
     Process launcher{[&](const Channel& parent) {

@@ -123,9 +123,9 @@ void check_jobs_leave_nothing_behind()
 {
     const std::string before = traces_on_this_host();
     Job{ranks, run_to_the_end}.join();
-    for (std::uint64_t seed = 1; seed <= (full_run() ? 100 : 3); ++seed) {
+    for (std::uint64_t seed = 1; seed <= (soaking() ? 100 : 3); ++seed) {
         const Note note{"seed", seed};
-        Random random{seed};
+        Random random{soak_seed() + seed};
         Job job{ranks, run_until_killed};
         const std::size_t first = random.below(ranks);
         job[first].await();

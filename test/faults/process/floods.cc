@@ -124,7 +124,6 @@ TEST_ON_EACH_LINK(eight_senders_stay_within_the_receivers_room_and_are_received_
 
 TEST_ON_EACH_LINK(a_flood_of_100000_unexpected_messages_costs_the_receiver_under_100_mib)
 {
-    skip_in_a_sanitized_slice();
     const Setting default_room{"FI_WEFT_UNEXPECTED_MAX", nullptr};
     std::int64_t before = 0;
     const std::size_t held = Flood{1, 100'000, 4 * KiB}.run([&](bool is_flooded) {

@@ -219,7 +219,7 @@ TEST_ON_EACH_LINK(a_child_starts_afresh_and_loses_nothing_by_closing_what_it_inh
 TEST_ON_EACH_LINK(an_earlier_fork_handler_may_close_what_was_inherited_and_start_afresh)
 {
     if (sanitized())
-        skip("a sanitizer holds its own locks while fork handlers run");
+        not_applicable("a sanitizer holds its own locks while fork handlers run");
     Busy busy;
     for (const bool closes_first : {false, true}) {
         const Note note{"closes first", closes_first};
@@ -294,13 +294,13 @@ TEST_ON_EACH_LINK(a_killed_ranks_death_is_noticed_though_its_child_lives_on)
 TEST(a_child_can_call_fi_getinfo_though_another_thread_was_in_it)
 {
     if (sanitized())
-        skip("a sanitizer's own locks stay held in such a child");
+        not_applicable("a sanitizer's own locks stay held in such a child");
     const Info hints = hints_for({});
     const std::jthread asker{[&](const std::stop_token& stop) {
         while (!stop.stop_requested())
             find_info(hints.get());
     }};
-    for (int round = 0; round < (full_run() ? 3000 : 300); ++round) {
+    for (int round = 0; round < (soaking() ? 3000 : 300); ++round) {
         Process{[&](const Channel&) { CHECK(find_info(hints.get()) != nullptr); },
                 Process::Ending::abrupt}
             .join();

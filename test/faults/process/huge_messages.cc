@@ -65,13 +65,12 @@ void send_huge(const Channel& parent, std::size_t size, ByteView tile)
     succeeds(send);
 }
 
-// A full run gives every tile its own memory. A slice does so for one in 16, and for those that
+// A soak gives every tile its own memory. Other runs do so for one in 16, and for those that
 // hold a multiple of 1 GiB, where a narrow integer would wrap.
 Tiles blank_tiles(std::size_t size)
 {
     const auto has_own_memory = [](std::size_t offset) {
-        return full_run() || offset / tile_size % 16 == 0 ||
-               (offset + tile_size) % GiB <= tile_size;
+        return soaking() || offset / tile_size % 16 == 0 || (offset + tile_size) % GiB <= tile_size;
     };
     return {size, Bytes(tile_size), has_own_memory};
 }
@@ -128,8 +127,6 @@ void check_huge_access(bool is_write)
 
 TEST_ON_EACH_LINK_WITHIN(a_message_beyond_2_gib_arrives_whole, patience_seconds)
 {
-    if (!full_run())
-        skip("runs with WEFT_TEST_FULL=1");
     check_huge_message(2 * GiB + 1);
 }
 
@@ -145,8 +142,6 @@ TEST_ON_EACH_LINK_WITHIN(a_write_beyond_4_gib_arrives_whole, patience_seconds)
 
 TEST_ON_EACH_LINK_WITHIN(a_read_beyond_4_gib_arrives_whole, patience_seconds)
 {
-    if (!full_run())
-        skip("runs with WEFT_TEST_FULL=1");
     check_huge_access(false);
 }
 

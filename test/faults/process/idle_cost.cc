@@ -29,7 +29,7 @@ constexpr Envelope unmatched{.tag = 3, .seed = 3};
 int sleep_length_ms()
 {
     // Falling asleep and waking take an emulated CPU more than a short sleep allows.
-    return full_run() || in_guest() ? 10'000 : 1500;
+    return soaking() || in_guest() ? 10'000 : 1500;
 }
 
 Pending pending_of(std::size_t sleeper)

@@ -28,7 +28,7 @@ std::string what_close_said(Process& sender)
 
 TEST_ON_EACH_LINK(a_first_message_arrives_though_its_sender_closes_at_once)
 {
-    for (int round = 0; round < (full_run() ? 200 : 10); ++round) {
+    for (int round = 0; round < (soaking() ? 200 : 10); ++round) {
         Process sender{inject_and_close};
         Endpoint endpoint;
         if (round % 2 == 1)

@@ -86,7 +86,6 @@ std::uint64_t allreduce(const Rank& rank, Endpoint& endpoint, std::uint64_t sum)
 
 TEST_ON_EACH_LINK(three_hundred_endpoints_exchange_with_one)
 {
-    skip_in_a_sanitized_slice();
     const std::size_t each = in_guest() ? 10 : 50; // It has neither the memory nor the speed.
     const auto run = [each](Rank& rank) {
         exchange_with_neighbours(
@@ -103,7 +102,7 @@ TEST_ON_EACH_LINK(sixty_four_endpoints_go_all_to_all)
         exchange_with_neighbours(rank, total / rank.count, total,
                                  [](fi_addr_t, fi_addr_t) { return true; });
     };
-    Job{full_run() ? total : 8, run}.join();
+    Job{soaking() ? total : 8, run}.join();
 }
 
 // A rank that spins until it is preempted burns a time slice for a message. Unlike the wall time,
@@ -114,7 +113,6 @@ TEST_ON_EACH_LINK(eight_ranks_on_two_cores_lose_no_time_slice_in_an_allreduce)
     constexpr std::uint64_t allreduces = 1000;
     constexpr double shortest_time_slice_us = 700; // Linux's, on one core. It grows with more.
     constexpr double guests_tick_us = 4000;        // No slice there is shorter.
-    skip_in_a_sanitized_slice();
     keep_to_two_cores();
     Job job{ranks, [](Rank& rank) {
                 Endpoint endpoint;

@@ -14,7 +14,7 @@ namespace {
 void prepare_for_scarcity()
 {
     if (sanitized())
-        skip("a sanitizer cannot run under RLIMIT_AS");
+        not_applicable("a sanitizer cannot run under RLIMIT_AS");
     CHECK_EQ(mallopt(M_ARENA_MAX, 1), 1);
 }
 

@@ -56,7 +56,7 @@ void talk(const Rank& rank, const Endpoints& endpoints, std::size_t peers, const
 std::int64_t measure_peer_cost(const Traffic& traffic)
 {
     if (sanitized())
-        skip("memory is not measured under a sanitizer");
+        not_applicable("memory is not measured under a sanitizer");
     // Or malloc would keep the test's own large buffers at one measurement and not at the other.
     CHECK_EQ(mallopt(M_MMAP_THRESHOLD, 512 * KiB), 1);
     Job job{2, [&](Rank& rank) {

@@ -169,7 +169,7 @@ TEST_ON_EACH_LINK(peers_that_differ_in_room_and_timeout_work_together)
 
 TEST(peers_that_prefer_different_links_agree_on_one)
 {
-    for (int round = 0; round < (full_run() ? 200 : 10); ++round) {
+    for (int round = 0; round < (soaking() ? 200 : 10); ++round) {
         const auto a = endpoint_with({{"FI_WEFT_LINKS", "shm,tcp"}});
         const auto b = endpoint_with({{"FI_WEFT_LINKS", "tcp,shm"}});
         introduce({a.get(), b.get()});

@@ -71,7 +71,7 @@ void exchange_under_a_timer(Sleep way, const Channel& other, const std::function
 {
     Sleeper self{way};
     const fi_addr_t peer = connect(self.endpoint, other);
-    for (std::uint64_t round = 0; round < (full_run() ? 100 : 2); ++round) {
+    for (std::uint64_t round = 0; round < (soaking() ? 100 : 2); ++round) {
         const Op& receive = self.endpoint.receive(4 * MiB);
         const Op& send = self.endpoint.send(peer, 4 * MiB, {.seed = round});
         self.endpoint.poll();

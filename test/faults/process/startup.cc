@@ -17,7 +17,7 @@ std::size_t size_between(std::size_t from, std::size_t to)
 void run_rank(const Channel& launcher, std::size_t rank, std::uint64_t seed)
 {
     const Note note{"rank", rank};
-    Random random{seed * rank_count + rank};
+    Random random{soak_seed() + seed * rank_count + rank};
     sleep_ms(static_cast<unsigned>(random.below(20)));
     Endpoint endpoint;
     launcher.write(endpoint.name());
@@ -62,7 +62,7 @@ void start_up(std::uint64_t seed)
 
 TEST_ON_EACH_LINK(sixteen_ranks_that_start_at_random_and_all_send_at_once_never_hang)
 {
-    for (std::uint64_t seed = 1; seed <= (full_run() ? 200 : in_guest() ? 2 : 5); ++seed) {
+    for (std::uint64_t seed = 1; seed <= (soaking() ? 200 : in_guest() ? 2 : 5); ++seed) {
         const Note note{"seed", seed};
         start_up(seed);
     }

@@ -1,10 +1,11 @@
 # libFuzzer targets for what peers send.
 if !SANITIZED
-script_tests += test/fuzz/fuzz.sh
+system_scripts += test/fuzz/fuzz.sh
 endif
 
 # The script compiles them, with clang and sanitizers whatever this build uses.
 EXTRA_DIST += \
+	test/fuzz/application.h \
 	test/fuzz/entry.cc \
 	test/fuzz/frames.cc \
 	test/fuzz/fuzz.sh \
@@ -12,9 +13,7 @@ EXTRA_DIST += \
 	test/fuzz/handshake.cc \
 	test/fuzz/name.cc \
 	test/fuzz/ring.cc \
-	test/fuzz/application.h \
-	test/fuzz/target.h \
-	test/support/short_path.h
+	test/fuzz/target.h
 
 clean-local: clean-fuzz
 .PHONY: clean-fuzz

@@ -12,13 +12,11 @@ quietly make -C "$build" distdir distdir="$scratch/tree"
 cd tree
 quietly ./configure --without-verbs --enable-werror --disable-dependency-tracking CXXFLAGS=-O0
 
-# The option only chooses among files, so a slice compiles none a second time. An object must be
-# newer than the stamps of its folder, and a .lo than its object.
-if [[ ${WEFT_TEST_FULL:-} != 1 ]]; then
-    for name in .dirstamp '*.o' '*.lo'; do
-        (cd "$build" && find prov -name "$name" -exec cp --parents -t "$scratch/tree" {} +)
-    done
-fi
+# The option only chooses among files, so none is compiled a second time. An object must be newer
+# than the stamps of its folder, and a .lo than its object.
+for name in .dirstamp '*.o' '*.lo'; do
+    (cd "$build" && find prov -name "$name" -exec cp --parents -t "$scratch/tree" {} +)
+done
 make -j2 prov/weft/libweft-fi.la
 
 export FI_PROVIDER_PATH=$PWD/prov/weft/.libs
