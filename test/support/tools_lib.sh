@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the tests of the programs, the manual and the packages share.
 
-. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+. "$(dirname "${BASH_SOURCE[0]}")/../support/lib.sh"
 
 need jq script
 PATH=$build/util:$PATH

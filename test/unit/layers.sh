@@ -1,32 +1,67 @@
 #!/usr/bin/env bash
-# Includes point down the layers, the engine knows no link, no link knows another, and the programs
-# stand on the public API alone.
+# Includes point down the layers and form no cycle, the engine does no I/O, no link knows another,
+# the programs stand on the public API alone, and no folder is too large to take in.
 set -euo pipefail
 cd "${WEFT_SOURCE:?}/prov/weft"
 
+layers=(api worker cm coll engine link wire mem base) # from the top
+most_files=40
 status=0
 
-# forbid FOLDER PATTERN: no file in FOLDER may include a header that starts with PATTERN.
+complain() {
+    echo "$*"
+    status=1
+}
+
+# forbid FOLDER PATTERN RULE: no file in FOLDER may include a header that starts with PATTERN.
 forbid() {
-    [[ -d $1 ]] || {
-        echo "$1 does not exist"
-        exit 1
-    }
-    if grep -rnE --include='*.h' --include='*.cc' "^#include [\"<](\.\./|$2)" "$1"; then
-        status=1
+    local found
+    [[ -d $1 ]] || complain "$1 does not exist"
+    if found=$(grep -rnE --include='*.h' --include='*.cc' "^#include [\"<]($2)" "$1"); then
+        complain "$3:"$'\n'"$found"
     fi
 }
 
-forbid base 'api/|coll/|engine/|link/|wire/'
-forbid wire 'api/|coll/|engine/|link/'
-forbid link 'api/|coll/|engine/'
-forbid link/shm 'link/(tcp|udp|verbs)/'
-forbid link/tcp 'link/(shm|udp|verbs)/'
-forbid link/udp 'link/(shm|tcp|verbs)/'
-forbid link/verbs 'link/(shm|tcp|udp)/'
-# Of the verbs link, the API may see only link.h and adapter.h.
-forbid api 'infiniband/|rdma/rdma_cma|link/verbs/([b-km-z]|a[^d])'
-forbid engine 'api/|coll/|link/|base/(clock|fd|log|poller)\.h|chrono>|sys/socket|unistd'
-forbid coll 'api/|link/|base/(clock|fd|log|poller)\.h|chrono>|sys/socket|unistd'
-forbid ../../util 'api/|base/|coll/|engine/|link/|wire/'
+above=
+for layer in "${layers[@]}"; do
+    [[ -z $above ]] || forbid "$layer" "$above" "$layer/ includes a layer above it"
+    above+=${above:+|}$layer/
+done
+for folder in */; do
+    [[ "|$above|" == *"|$folder|"* ]] || complain "$folder is not one of the layers"
+done
+
+# The other rules go by these paths.
+if found=$(grep -rnE --include='*.h' --include='*.cc' '^#include "' . | grep -vE "\"($above|config\.h)"); then
+    complain "A header is not named from prov/weft:"$'\n'"$found"
+fi
+
+for link in link/*/; do
+    for other in link/*/; do
+        [[ $other == "$link" ]] || forbid "$link" "$other" "One link includes another"
+    done
+done
+for layer in api worker cm; do
+    # Of the verbs link, they may see only link.h and adapter.h.
+    forbid $layer 'infiniband/|rdma/rdma_cma|link/verbs/([b-km-z]|a[^d])' "$layer/ reaches into the verbs link"
+done
+for layer in engine coll; do
+    forbid $layer 'link/|base/(log|os/clock|os/fd|os/poller)\.h|chrono>|sys/socket|unistd' \
+        "$layer/ must run in the simulator, with no link, clock or I/O"
+done
+forbid ../../util "\.\./|$above" "A program includes the provider's private headers"
+
+# Prints "MODULE INCLUDED_MODULE" for each include. A module is x.h with x.cc.
+dependencies() {
+    grep -rE --include='*.h' --include='*.cc' '^#include "' "${layers[@]}" |
+        sed -E 's/^(.*)\.(h|cc):#include "([^"]*)\.h".*/\1 \3/'
+}
+cycles=$(dependencies | tsort 2>&1 >/dev/null) ||
+    complain "Modules include each other:"$'\n'"${cycles//tsort: /}"
+
+# Only sources count, since a build in the source tree adds files.
+while read -r count folder; do
+    ((count <= most_files)) || complain "$folder has $count files, which is more than $most_files"
+done < <(find . \( -name '*.h' -o -name '*.cc' -o -name '*.inc' -o -name '*.map' \) -printf '%h\n' | sort | uniq -c)
+
 exit $status

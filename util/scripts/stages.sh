@@ -19,7 +19,6 @@ set -euo pipefail
 root=${1:?usage: stages.sh FOLDER [STAGE...]}
 shift
 (($# > 0)) || set -- plain address thread lint
-stages=" $* "
 for stage; do
     [[ $stage =~ ^(plain|address|thread|lint)$ ]] ||
         die "$stage is not a stage; give plain, address, thread or lint"
