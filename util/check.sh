@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Installs what is missing and runs every test, with sanitizers and lint, in build-check/.
+# Installs what is missing and runs the suites and the system tests, with sanitizers and lint, in
+# build-check/. CI runs this.
 #
-# Usage: util/check.sh [STAGE...]    (stages.sh lists them)
+# Usage: util/check.sh [STAGE...]    (scripts/stages.sh lists them)
 set -euo pipefail
 . "$(dirname "$0")/scripts/common.sh"
 
