@@ -4,12 +4,14 @@
  *     if (fi_open_ops(&domain->fid, FI_WEFT_OPS_1, 0, (void**)&weft, NULL) == 0)
  *         ...
  *
- * Nothing in a version changes. A later one gets another name, and weft goes on offering this. */
+ * A table grows only at its end, and its `size` tells which calls it has. Any other change gets a
+ * new name, and weft goes on offering the old one. */
 #ifndef FI_EXT_WEFT_H
 #define FI_EXT_WEFT_H
 
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
+#include <rdma/fi_eq.h>
 
 #include <stddef.h>
 #include <stdint.h>
@@ -104,7 +106,36 @@ struct fi_weft_peer {
     enum fi_weft_distance distance;
 };
 
-/* All but counter_name return 0 or a negative FI_E* value. */
+enum fi_weft_cause {
+    FI_WEFT_CAUSE_OTHER,       /* The entry's `err` says what happened. */
+    FI_WEFT_CAUSE_CLOSED,      /* The peer closed its endpoint, or the member its group. */
+    FI_WEFT_CAUSE_DIED,        /* It is gone without closing. */
+    FI_WEFT_CAUSE_UNREACHABLE, /* No link reaches it, or it has been silent for too long. */
+    FI_WEFT_CAUSE_PROTOCOL,    /* It sent bytes that break the protocol. */
+    FI_WEFT_CAUSE_MISMATCH     /* The members of a group disagree. */
+};
+
+/* What one member passed to a collective. */
+struct fi_weft_call {
+    int rank;
+    enum fi_collective_op coll;
+    int root;                  /* a rank; -1 with no root, with `counts` or with a `reducer` */
+    enum fi_datatype datatype; /* FI_VOID for a barrier, or with a `reducer` */
+    enum fi_op op;             /* FI_NOOP unless one of libfabric's reduces */
+    size_t size;               /* of `count` elements in bytes; 0 with `counts` */
+};
+
+/* Whom an error entry is about, and why. */
+struct fi_weft_error {
+    enum fi_weft_cause cause;
+    int rank;           /* of the member at fault in a collective or a join, or -1 */
+    fi_addr_t addr;     /* of the peer or member in the caller's vector, or FI_ADDR_NOTAVAIL */
+    const char* reason; /* the entry's text without the rank; it lasts as long as that text */
+    size_t call_count;  /* 2 if members made different calls, or else 0 */
+    struct fi_weft_call calls[2];
+};
+
+/* Unless its comment says otherwise, a call returns 0 or a negative FI_E* value. */
 struct fi_weft_ops {
     size_t size;
 
@@ -126,6 +157,12 @@ struct fi_weft_ops {
 
     /* Connects to the peer if need be, and returns -FI_EAGAIN until then. */
     int (*peer_query)(struct fid_ep* ep, fi_addr_t addr, struct fi_weft_peer* peer);
+
+    /* These do and return what fi_cq_readerr and fi_eq_readerr do, and also fill in `error`. */
+    ssize_t (*cq_readerr)(struct fid_cq* cq, struct fi_cq_err_entry* entry,
+                          struct fi_weft_error* error, uint64_t flags);
+    ssize_t (*eq_readerr)(struct fid_eq* eq, struct fi_eq_err_entry* entry,
+                          struct fi_weft_error* error, uint64_t flags);
 };
 
 /* For diagnostic tools. Since fi_getinfo finds nothing while a setting is wrong, open it on a

@@ -77,6 +77,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/engine.cc prov/weft/engine/engine.h \
 	prov/weft/engine/engine_parser.cc \
 	prov/weft/engine/engine_short_path.h \
+	prov/weft/engine/error_details.h \
 	prov/weft/engine/operations.h \
 	prov/weft/engine/peer.h \
 	prov/weft/engine/pending_op.cc prov/weft/engine/pending_op.h \

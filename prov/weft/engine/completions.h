@@ -1,6 +1,8 @@
 // Finished operations, in order, until the application reads them. Grows rather than drop one.
 #pragma once
 
+#include "engine/error_details.h"
+
 #include <rdma/fi_eq.h>
 
 #include <deque>
@@ -22,6 +24,7 @@ struct Failure {
     std::size_t overflow = 0;
     std::string text{};
     bool is_text_an_address = false; // as FI_SOURCE_ERR gives one
+    ErrorDetails details{};
 };
 
 // Where a short path puts an entry: a queue, or the array of the application that is reading one.

@@ -63,7 +63,11 @@ void Reporter::fail_toward(Peer& peer, const fi_cq_tagged_entry& entry, std::uin
 {
     if (error == FI_ESHUTDOWN)
         peer.count(Counter::undelivered) += 1;
-    fail({.entry = entry, .code = error, .text = concat(peer.label(), ": ", cause)}, flags);
+    fail({.entry = entry,
+          .code = error,
+          .text = concat(peer.label(), ": ", cause),
+          .details = {peer.address}},
+         flags);
 }
 
 } // namespace weft

@@ -291,43 +291,59 @@ CompletionQueue::read_in_full(fid_cq* queue, void* entries, std::size_t count, f
 template <Callers callers>
 ssize_t CompletionQueue::read_error(fid_cq* queue, fi_cq_err_entry* error, std::uint64_t flags)
 {
+    CompletionQueue& self = of(queue);
+    return self.own_lock().run<callers>([&] { return self.take_error(error, nullptr, flags); });
+}
+
+ssize_t CompletionQueue::read_error_details(fid_cq* queue, fi_cq_err_entry* error,
+                                            fi_weft_error* details, std::uint64_t flags)
+{
+    CompletionQueue& self = checked_cast(queue, "completion queue");
+    return details ? self.own_lock().run([&] { return self.take_error(error, details, flags); })
+                   : -FI_EINVAL;
+}
+
+ssize_t CompletionQueue::take_error(fi_cq_err_entry* error, fi_weft_error* details,
+                                    std::uint64_t flags)
+{
     if (!error)
         return -FI_EINVAL;
     if (flags != 0)
         return -FI_EBADFLAGS;
-    CompletionQueue& self = of(queue);
-    return self.own_lock().run<callers>([&]() -> ssize_t {
-        std::optional<Failure> failure = self.completions_.pop_failure();
-        if (!failure)
-            return -FI_EAGAIN;
-        // Not as a whole: the caller's struct may be older or newer than these headers'.
-        std::memcpy(static_cast<void*>(error), &failure->entry, sizeof failure->entry);
-        error->olen = failure->overflow;
-        error->err = error->prov_errno = failure->code;
+    const std::optional<Failure> failure = completions_.pop_failure();
+    if (!failure)
+        return -FI_EAGAIN;
+    if (details)
+        *details = failure->details.publish(failure->code, "");
+    // Not as a whole: the caller's struct may be older or newer than these headers'.
+    std::memcpy(static_cast<void*>(error), &failure->entry, sizeof failure->entry);
+    error->olen = failure->overflow;
+    error->err = error->prov_errno = failure->code;
 
-        // Before libfabric 1.5 the struct ended at err_data.
-        const bool has_size = self.domain_->api_version() >= FI_VERSION(1, 5);
-        // A caller that passes the same struct again hands back the buffer that it was lent.
-        std::span<char> buffer = self.error_text_;
-        if (has_size && error->err_data && error->err_data_size > 0 &&
-            error->err_data != buffer.data()) {
-            if (is_routine(*failure)) {
-                error->prov_errno = -failure->code;
-                error->err_data_size = 0;
-                return 1;
-            }
-            buffer = {static_cast<char*>(error->err_data), error->err_data_size};
+    // Before libfabric 1.5 the struct ended at err_data.
+    const bool has_size = domain_->api_version() >= FI_VERSION(1, 5);
+    // A caller that passes the same struct again hands back the buffer that it was lent.
+    std::span<char> buffer = error_text_;
+    if (has_size && error->err_data && error->err_data_size > 0 &&
+        error->err_data != buffer.data()) {
+        if (is_routine(*failure)) {
+            error->prov_errno = -failure->code;
+            error->err_data_size = 0;
+            return 1;
         }
-        error->err_data = buffer.data();
-        const std::size_t size = failure->is_text_an_address
-                                     ? failure->text.copy(buffer.data(), buffer.size())
-                                     : copy_text(failure->text, buffer.data(), buffer.size());
-        if (failure->is_text_an_address)
-            error->prov_errno = data_is_an_address;
-        if (has_size)
-            error->err_data_size = size;
-        return 1;
-    });
+        buffer = {static_cast<char*>(error->err_data), error->err_data_size};
+    }
+    error->err_data = buffer.data();
+    const std::size_t size = failure->is_text_an_address
+                                 ? failure->text.copy(buffer.data(), buffer.size())
+                                 : copy_text(failure->text, buffer.data(), buffer.size());
+    if (failure->is_text_an_address)
+        error->prov_errno = data_is_an_address;
+    if (has_size)
+        error->err_data_size = size;
+    if (details && !failure->is_text_an_address)
+        *details = failure->details.publish(failure->code, buffer.data());
+    return 1;
 }
 
 ssize_t CompletionQueue::wait_and_read(fid_cq* queue, void* entries, std::size_t count,

@@ -18,6 +18,9 @@ public:
 
     int control(int command, void* argument) const { return wait_.control(command, argument); }
     int try_wait();
+    // The extension's cq_readerr.
+    static ssize_t read_error_details(fid_cq* queue, fi_cq_err_entry* error, fi_weft_error* details,
+                                      std::uint64_t flags);
 
     Domain& domain() const { return *domain_; }
     Completions& completions() { return completions_; }
@@ -67,6 +70,7 @@ private:
     static int signal(fid_cq* queue);
 
     WaitObject::Goal goal(std::size_t entries, std::uint64_t signals_seen);
+    ssize_t take_error(fi_cq_err_entry* error, fi_weft_error* details, std::uint64_t flags);
     bool take_signal(std::uint64_t signals_seen);
 
     bool drive(std::size_t wanted);

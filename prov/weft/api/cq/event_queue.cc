@@ -94,11 +94,18 @@ ssize_t EventQueue::write(fid_eq* queue, std::uint32_t kind, const void* buffer,
 
 ssize_t EventQueue::read_error(fid_eq* queue, fi_eq_err_entry* error, std::uint64_t flags)
 {
-    if (!error)
+    fi_weft_error unused;
+    return read_error_details(queue, error, &unused, flags);
+}
+
+ssize_t EventQueue::read_error_details(fid_eq* queue, fi_eq_err_entry* error,
+                                       fi_weft_error* details, std::uint64_t flags)
+{
+    if (!error || !details)
         return -FI_EINVAL;
     if (flags & ~FI_PEEK)
         return -FI_EBADFLAGS;
-    EventQueue& self = of(queue);
+    EventQueue& self = checked_cast(queue, "event queue");
     const std::lock_guard lock{self.mutex_};
     if (self.events_.empty() || self.events_.front().error == 0)
         return -FI_EAGAIN;
@@ -112,6 +119,7 @@ ssize_t EventQueue::read_error(fid_eq* queue, fi_eq_err_entry* error, std::uint6
     if (!(flags & FI_PEEK))
         self.events_.pop_front();
 
+    *details = event.details.publish(event.error, event.text);
     error->fid = event.about.fid;
     error->context = event.about.context;
     error->data = event.about.data;
@@ -174,12 +182,14 @@ void EventQueue::post_connection(std::uint32_t kind, fid_t endpoint, Bytes data,
           .on_dropped = std::move(on_dropped)});
 }
 
-void EventQueue::fail(const fi_eq_entry& entry, int code, std::string text, Bytes data)
+void EventQueue::fail(const fi_eq_entry& entry, int code, std::string text, Bytes data,
+                      ErrorDetails details)
 {
     push({.entry = {data.begin(), data.end()},
           .about = entry,
           .error = code,
-          .text = std::move(text)});
+          .text = std::move(text),
+          .details = std::move(details)});
 }
 
 void EventQueue::forget(fid_t endpoint)

@@ -7,6 +7,7 @@
 #include "api/cq/wait_object.h"
 #include "api/fabric.h"
 #include "base/bytes.h"
+#include "engine/error_details.h"
 
 namespace weft {
 
@@ -17,6 +18,9 @@ public:
 
     int control(int command, void* argument) const { return wait_.control(command, argument); }
     int try_wait() { return wait_.try_wait(goal()); }
+    // The extension's eq_readerr.
+    static ssize_t read_error_details(fid_eq* queue, fi_eq_err_entry* error, fi_weft_error* details,
+                                      std::uint64_t flags);
 
     // For an object that takes one queue. Returns 0 or a negative FI_E* value.
     static int bind_once(struct fid& other, std::optional<Use<EventQueue>>& binding);
@@ -26,7 +30,8 @@ public:
     // `on_dropped` is called if the application will never read the event.
     void post_connection(std::uint32_t kind, fid_t endpoint, Bytes data = {},
                          fi_info* info = nullptr, std::function<void()> on_dropped = {});
-    void fail(const fi_eq_entry& entry, int code, std::string text, Bytes data = {});
+    void fail(const fi_eq_entry& entry, int code, std::string text, Bytes data = {},
+              ErrorDetails details = {});
     // Drops the unread events of an endpoint that is closing.
     void forget(fid_t endpoint);
 
@@ -38,6 +43,7 @@ private:
         fi_eq_entry about{};
         int error = 0;
         std::string text{};
+        ErrorDetails details{};
         std::function<void()> on_dropped{};
     };
 

@@ -1,4 +1,6 @@
 // Hands out the two tables of <rdma/fi_ext_weft.h>, and has the queries of fi_weft_ops.
+#include "api/cq/completion_queue.h"
+#include "api/cq/event_queue.h"
 #include "api/ep/endpoint.h"
 #include "api/ext/layout_handle.h"
 #include "api/ext/strided_calls.h"
@@ -108,7 +110,9 @@ constinit const fi_weft_ops extension{.size = sizeof(fi_weft_ops),
                                       .collective = fast_entry<start_collective>,
                                       .counter_name = counter_name,
                                       .counter_read = entry<read_counter>,
-                                      .peer_query = entry<query_peer>};
+                                      .peer_query = entry<query_peer>,
+                                      .cq_readerr = fast_entry<CompletionQueue::read_error_details>,
+                                      .eq_readerr = entry<EventQueue::read_error_details>};
 
 } // namespace
 

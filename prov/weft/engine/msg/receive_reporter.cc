@@ -116,6 +116,7 @@ void ReceiveReporter::finish(Receive& receive, const Envelope& envelope,
         if (!failure->is_text_an_address)
             entry.len = failure->code == FI_ETRUNC ? receive.buffer.size() : 0;
         failure->entry = entry;
+        failure->details.address = envelope.source->address;
         reporter_.fail(std::move(*failure), flags);
     } else {
         reporter_.succeed(entry, flags | (releases ? FI_COMPLETION : 0), envelope.size,
@@ -142,7 +143,8 @@ void ReceiveReporter::withdraw(Receive& receive, int error)
     reporter_.fail({.entry = unmatched_entry(receive.context, receive.flags, receive.pattern),
                     .code = error,
                     .text = error == FI_ECANCELED ? "was cancelled"
-                                                  : concat(source->label(), ": ", source->cause)},
+                                                  : concat(source->label(), ": ", source->cause),
+                    .details = {source ? source->address : FI_ADDR_NOTAVAIL}},
                    receive.flags | added_flags_);
     receives_->destroy(receive);
 }
