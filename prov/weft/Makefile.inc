@@ -103,27 +103,23 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/rma/target.cc prov/weft/engine/rma/target.h \
 	prov/weft/engine/rma/target_short_path.h \
 	prov/weft/coll/agreement.cc prov/weft/coll/agreement.h \
-	prov/weft/coll/algorithms.h \
+	prov/weft/coll/algorithms.cc prov/weft/coll/algorithms.h \
+	prov/weft/coll/args.h \
 	prov/weft/coll/blockwise.cc \
-	prov/weft/coll/call.h \
+	prov/weft/coll/buffer.h \
 	prov/weft/coll/collectives.cc prov/weft/coll/collectives.h \
+	prov/weft/coll/datatypes.cc prov/weft/coll/datatypes.h \
 	prov/weft/coll/group.cc prov/weft/coll/group.h \
-	prov/weft/coll/image.cc prov/weft/coll/image.h \
 	prov/weft/coll/join.cc prov/weft/coll/join.h \
-	prov/weft/coll/lane.cc prov/weft/coll/lane.h \
-	prov/weft/coll/lineup.cc prov/weft/coll/lineup.h \
-	prov/weft/coll/notice.h \
-	prov/weft/coll/operand.cc prov/weft/coll/operand.h \
-	prov/weft/coll/operation.cc prov/weft/coll/operation.h \
-	prov/weft/coll/patterns.cc prov/weft/coll/patterns.h \
-	prov/weft/coll/portion.cc prov/weft/coll/portion.h \
-	prov/weft/coll/post.cc prov/weft/coll/post.h \
-	prov/weft/coll/roster.cc prov/weft/coll/roster.h \
-	prov/weft/coll/scratch.h \
+	prov/weft/coll/messenger.cc prov/weft/coll/messenger.h \
+	prov/weft/coll/pipelined.cc \
+	prov/weft/coll/request.cc prov/weft/coll/request.h \
+	prov/weft/coll/round.h \
+	prov/weft/coll/schedule.cc prov/weft/coll/schedule.h \
 	prov/weft/coll/signature.cc prov/weft/coll/signature.h \
-	prov/weft/coll/sliced.cc \
 	prov/weft/coll/tags.h \
-	prov/weft/coll/task.h
+	prov/weft/coll/task.h \
+	prov/weft/coll/topology.cc prov/weft/coll/topology.h
 
 # The verbs link, and all that needs rdma-core.
 noinst_LTLIBRARIES += prov/weft/libverbs.la

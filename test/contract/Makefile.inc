@@ -71,6 +71,7 @@ test_endpoints_test_LDADD = test/libharness.la
 # Collectives, and the extension.
 suites += test/collectives_test
 test_collectives_test_SOURCES = \
+	test/contract/collectives/errors.cc \
 	test/contract/collectives/failures.cc \
 	test/contract/collectives/groups.cc \
 	test/contract/collectives/members.cc test/contract/collectives/members.h \
@@ -113,7 +114,7 @@ test_group_test_SOURCES = \
 	test/contract/group/tensors.cc \
 	test/contract/group/views.cc \
 	test/unit/tensor_lists.cc
-test_group_test_CPPFLAGS = $(suite_cppflags) -iquote $(srcdir)/util/group
+test_group_test_CPPFLAGS = $(suite_cppflags) -I$(srcdir)/util -iquote $(srcdir)/util/group
 test_group_test_LDADD = util/group/libruntime.la test/libharness.la
 $(test_group_test_OBJECTS): CXXFLAGS += -O0
 endif

@@ -45,11 +45,12 @@ void Cluster::join(std::size_t rank, std::vector<fi_addr_t> addresses, std::opti
 {
     const auto self = static_cast<coll::Rank>(std::find(addresses.begin(), addresses.end(), rank) -
                                               addresses.begin());
-    nodes_[rank].collectives.join({std::move(addresses), self, group_id_of(rank), rank, 1,
-                                   [&error](int code, const std::string&) { error = code; }});
+    nodes_[rank].collectives.join(
+        {std::move(addresses), self, group_id_of(rank), rank, 1,
+         [&error](const Failure* failure) { error = failure ? failure->code : 0; }});
 }
 
-void Cluster::forge(std::size_t from, std::size_t to, coll::Sequence sequence, unsigned lane,
+void Cluster::forge(std::size_t from, std::size_t to, coll::Sequence sequence, unsigned channel,
                     Bytes payload, std::uint64_t data)
 {
     Node& node = nodes_[from];
@@ -57,7 +58,7 @@ void Cluster::forge(std::size_t from, std::size_t to, coll::Sequence sequence, u
     const iovec piece{const_cast<std::byte*>(kept.data()), kept.size()};
     if (Peer& peer = *node.peer_at(to); !peer.has_ended()) {
         node.engine.sender().start(peer, {{{&piece, 1}, piece.iov_len},
-                                          coll::Tag{group_id_of(to), sequence, lane}.bits(),
+                                          coll::Tag{group_id_of(to), sequence, channel}.bits(),
                                           data,
                                           FI_COLLECTIVE,
                                           nullptr});

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "coll/collectives.h"
+#include "coll/request.h"
 #include "sim/random.h"
 
 namespace weft::sim {
@@ -22,7 +23,7 @@ public:
     // Every set has the same fingerprint. `error` is set once the join has ended.
     void join(std::size_t rank, std::vector<fi_addr_t> addresses, std::optional<int>& error);
     // Sends any bytes as a message of the group.
-    void forge(std::size_t from, std::size_t to, coll::Sequence sequence, unsigned lane,
+    void forge(std::size_t from, std::size_t to, coll::Sequence sequence, unsigned channel,
                Bytes payload, std::uint64_t data);
 
     std::size_t size() const { return nodes_.size(); }
@@ -39,9 +40,10 @@ public:
     std::size_t settle();
     void kill(std::size_t rank);
 
-    int start(std::size_t rank, coll::Call call)
+    int start(std::size_t rank, coll::Args args)
     {
-        return group(rank).start([&](coll::Call& blank) { blank = std::move(call); });
+        return group(rank).start<coll::Request>(
+            [&](coll::Args& blank) { blank = std::move(args); });
     }
 
     // With all headers, since the join.
@@ -57,7 +59,7 @@ private:
         std::vector<std::byte> input;
     };
 
-    struct Node final : coll::Carrier {
+    struct Node final : coll::DataPathOps {
         Node(coll::HostId on, std::size_t budget) : host(on), engine(ready_list, budget, 0)
         {
             engine.report_to(&completions, &completions);

@@ -21,6 +21,7 @@ struct Share {
     test::Bytes result;
     std::optional<int> error;
     std::string text;
+    ErrorDetails details;
 };
 
 coll::Blocks blocks_of(const CollectiveCase& wanted, const std::vector<std::size_t>& counts)
@@ -33,21 +34,21 @@ coll::Blocks blocks_of(const CollectiveCase& wanted, const std::vector<std::size
     return coll::Blocks{std::move(starts)};
 }
 
-coll::Call call_for(const CollectiveCase& wanted, std::size_t rank, Share& share)
+coll::Args args_for(const CollectiveCase& wanted, std::size_t rank, Share& share)
 {
     const test::Elements& elements = wanted.elements;
-    coll::Call call{
-        .kind = static_cast<coll::Kind>(wanted.kind), .context = &share, .flags = FI_COMPLETION};
+    coll::Args call{
+        .coll = static_cast<std::uint8_t>(wanted.kind), .context = &share, .flags = FI_COMPLETION};
     if (wanted.kind == FI_BARRIER)
         return call;
-    call.datatype = elements.datatype == FI_VOID ? coll::Call::own_reducer
+    call.datatype = elements.datatype == FI_VOID ? coll::Args::user_defined
                                                  : static_cast<std::uint8_t>(elements.datatype);
-    call.op = wanted.reduces() ? static_cast<std::uint8_t>(elements.op) : coll::Call::none;
-    call.root = has_root(call.kind) ? static_cast<coll::Rank>(wanted.root) : 0;
+    call.op = wanted.reduces() ? static_cast<std::uint8_t>(elements.op) : coll::Args::none;
+    call.root = coll::has_root(call.coll) ? static_cast<coll::Rank>(wanted.root) : 0;
     call.reducer = {find_kernel(elements.datatype, elements.op), elements.reduce, nullptr,
                     elements.size};
-    call.result = coll::Operand{share.result.data()};
-    call.source = wanted.kind == FI_BROADCAST ? call.result : coll::Operand{share.source.data()};
+    call.result = coll::BufferRef{share.result.data()};
+    call.source = wanted.kind == FI_BROADCAST ? call.result : coll::BufferRef{share.source.data()};
     if (wanted.has_blocks())
         call.blocks = blocks_of(wanted, wanted.counts(rank));
     else
@@ -71,7 +72,7 @@ public:
         share.source = own.source(rank);
         share.result =
             own.kind == FI_BROADCAST && rank == own.root ? share.source : test::blank(result_size);
-        CHECK_EQ(cluster_.start(rank, call_for(own, rank, share)), 0);
+        CHECK_EQ(cluster_.start(rank, args_for(own, rank, share)), 0);
     }
     void start_all()
     {
@@ -112,6 +113,7 @@ void collect(Cluster& cluster)
             Share& share = *static_cast<Share*>(outcome.entry.op_context);
             CHECK(!std::exchange(share.error, outcome.code));
             share.text = outcome.text;
+            share.details = outcome.details;
             share.source = test::Bytes{};
             share.result = outcome.code == 0 ? test::Bytes{share.result} : test::Bytes{};
         }
@@ -212,7 +214,7 @@ TEST(collectives_of_up_to_1024_members_give_the_reference_results)
     });
 }
 
-TEST(a_buffer_with_more_slices_than_lanes_gives_the_reference_results)
+TEST(a_buffer_with_more_segments_than_schedules_gives_the_reference_results)
 {
     Random random{0};
     for (const Hosts& hosts : {Hosts{0, 0}, Hosts{0, 1}, Hosts{0, 1, 0}}) {
@@ -325,8 +327,8 @@ TEST(a_floating_point_allreduce_gives_all_the_same_bits_whatever_the_timing)
             Cluster cluster{renamed, Links::rough, random};
             std::vector<std::vector<float>> sums = inputs;
             for (std::size_t rank = 0; rank < hosts.size(); ++rank) {
-                const coll::Operand both{sums[rank].data()};
-                CHECK_EQ(cluster.start(rank, {.kind = coll::Kind::allreduce,
+                const coll::BufferRef both{sums[rank].data()};
+                CHECK_EQ(cluster.start(rank, {.coll = FI_ALLREDUCE,
                                               .datatype = FI_FLOAT,
                                               .op = FI_SUM,
                                               .reducer = {.kernel = find_kernel(FI_FLOAT, FI_SUM),
@@ -385,6 +387,35 @@ TEST(members_that_disagree_all_hear_of_it_and_go_on)
     });
 }
 
+// libweftgroup relies on this to know that all ranks are in the same broadcast.
+TEST(members_that_disagree_in_many_ways_all_get_the_lowest_and_the_highest_call)
+{
+    for_each_seed(100, [](Random& random) {
+        Cluster cluster{any_hosts(2 + random.size_up_to(20), random), Links::rough, random};
+        Performance torn{cluster, CollectiveCase::plain(FI_BARRIER, cluster.size(), 0)};
+        std::vector<std::tuple<int, int, std::size_t>> calls;
+        for (std::size_t rank = 0; rank < cluster.size(); ++rank) {
+            const std::size_t count = rank == 0 ? 1 : random.pick<std::size_t>({2, 3, 5000});
+            CollectiveCase own = CollectiveCase::plain(random.one_in(8) ? FI_REDUCE : FI_BROADCAST,
+                                                       cluster.size(), count);
+            own.root = random.one_in(8) ? 1 : 0;
+            torn.start(rank, own, 8 * count);
+            calls.emplace_back(own.kind, own.root, 8 * count);
+        }
+        run_to_end(cluster);
+        const auto [lowest, highest] = std::ranges::minmax(calls);
+        for (const Share& share : torn.shares) {
+            CHECK_EQ(share.details.calls.size(), 2);
+            for (const std::size_t end : {0, 1}) {
+                const fi_weft_call& call = share.details.calls[end];
+                CHECK((end == 0 ? lowest : highest) ==
+                      std::tuple<int, int, std::size_t>(call.coll, call.root, call.size));
+                CHECK(calls.at(call.rank) == (end == 0 ? lowest : highest));
+            }
+        }
+    });
+}
+
 TEST(joins_that_are_alike_but_of_different_sets_give_no_result)
 {
     Random random{0};
@@ -422,12 +453,13 @@ TEST(a_member_that_sends_nonsense_harms_no_memory_and_the_others_can_leave)
         under_way.start_all();
         for (int count = 0; count < 12; ++count, run_for(cluster, random.below(3))) {
             const auto number = [&] { return random.one_in(4) ? random.any() : random.below(9); };
-            const bool is_notice = random.one_in(2);
-            std::vector<std::uint32_t> words(1 + random.size_up_to(is_notice ? 80 : 20'000));
+            const bool is_control = random.one_in(2);
+            std::vector<std::uint32_t> words(1 + random.size_up_to(is_control ? 80 : 20'000));
             std::generate_n(words.begin(), std::min<std::size_t>(words.size(), 80), number);
             const Bytes payload = std::as_bytes(std::span{words});
             cluster.forge(rogue, (rogue + 1 + random.below(cluster.size() - 1)) % cluster.size(),
-                          random.below(2), is_notice ? coll::Tag::notice_lane : random.below(2),
+                          random.below(2),
+                          is_control ? coll::Tag::control_channel : random.below(2),
                           payload.first(payload.size() - random.below(5)), number());
         }
         cluster.kill(rogue);
@@ -472,8 +504,10 @@ TEST(a_member_that_dies_or_leaves_at_any_moment_hangs_nobody)
             if (error == 0)
                 under_way.check_succeeded(rank);
             cut_short += error > 0 ? 1 : 0;
-            if (rank != victim && rank != absent)
+            if (rank != victim && rank != absent) {
                 CHECK_GT(later.shares[rank].error.value_or(0), 0);
+                CHECK_EQ(later.shares[rank].details.rank, static_cast<int>(victim));
+            }
         }
     });
     CHECK(cut_short > 0 || !ran_all);

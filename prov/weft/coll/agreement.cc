@@ -1,188 +1,255 @@
 #include "coll/agreement.h"
 
-#include "base/error.h"
-#include "coll/group.h"
-
 #include <bit>
 
 namespace weft::coll {
 
-using Intake = Step::Intake;
+namespace {
 
-std::vector<Step> plan_agreement(const Roster& roster)
+// Every step carries the whole payload, where a schedule takes three times the rounds.
+constexpr std::size_t largest_payload_within_host = 8_KiB;
+constexpr std::size_t largest_payload_between_hosts = 31_KiB;
+
+// Of an all-to-all. Each size goes in from its sender and from its receiver, and so cancels out.
+std::uint64_t checksum_of_counts(const Args& args, Rank self, Rank members)
 {
-    const Team neighbours = roster.neighbours();
-    const Team leaders = roster.leaders();
-    const std::size_t paired = std::bit_floor(leaders.size);
-
-    // A binomial tree. The leaders that have no partner hang under those that have.
-    std::vector<Rank> children;
-    std::optional<Rank> parent;
-    for (std::size_t bit = 1; bit < neighbours.size && !parent; bit *= 2) {
-        if (neighbours.self & bit)
-            parent = neighbours.at(neighbours.self - bit);
-        else if (neighbours.self + bit < neighbours.size)
-            children.push_back(neighbours.at(neighbours.self + bit));
+    std::uint64_t sum = 0;
+    for (Rank other = 0; other < members; ++other) {
+        sum ^= mix(mix(mix(0, self), other), args.blocks.size(other));
+        sum ^= mix(mix(mix(0, other), self), args.result_blocks.size(other));
     }
-    if (!parent && leaders.self >= paired)
-        parent = leaders.at(leaders.self - paired);
-    if (!parent && leaders.self + paired < leaders.size)
-        children.push_back(leaders.at(leaders.self + paired));
-
-    std::vector<Step> steps;
-    steps.reserve(children.size());
-    for (const Rank child : children)
-        steps.push_back({child, false, Intake::after_own});
-    if (parent)
-        steps.push_back({*parent, true, Intake::in_place_of_own});
-    for (std::size_t bit = 1; bit < paired && !parent; bit *= 2)
-        steps.push_back({leaders.at(leaders.self ^ bit), true,
-                         leaders.self & bit ? Intake::before_own : Intake::after_own});
-    for (; !children.empty(); children.pop_back())
-        steps.push_back({children.back(), true, Intake::none});
-    return steps;
+    return sum;
 }
 
-[[gnu::noinline]] void Agreement::hand_over(Leg& leg, Peer& peer, Tag tag, iovec piece)
+} // namespace
+
+// ---- The payload
+
+void Agreement::choose_payload()
 {
-    const Post& post = operation_.group().post();
-    const BufferView message{{&piece, 1}, piece.iov_len};
-    leg.peer = &peer; // The outcome may come before the call returns.
-    try {
-        if (&leg == &outgoing_)
-            post.send(peer, tag, message, signature_.size, &leg);
-        else
-            post.receive(peer, tag, message, &leg);
-    } catch (...) {
-        leg.peer = nullptr;
-        throw;
+    static const Reducer exclusive_or{find_kernel(FI_UINT64, FI_BXOR)};
+    static const Reducer inclusive_or{find_kernel(FI_UINT8, FI_BOR)};
+
+    const Args& args = request_.args;
+    const Topology& topology = request_.group.topology();
+    const std::size_t largest =
+        topology.is_on_one_host() ? largest_payload_within_host : largest_payload_between_hosts;
+    size_ = args.size + args.blocks.start(topology.size());
+    if (args.coll == FI_ALLTOALL && size_ <= largest)
+        size_ *= topology.size();
+
+    if (args.coll == FI_ALLTOALL && !args.blocks.is_even()) {
+        carries_data_ = false;
+        size_ = sizeof(std::uint64_t);
+        reducer_ = &exclusive_or;
+    } else if (size_ > largest) {
+        carries_data_ = false;
+        size_ = 0;
+    } else if (!reduces(args.coll)) {
+        reducer_ = &inclusive_or;
     }
 }
+
+void Agreement::pack_any() const
+{
+    const Args& args = request_.args;
+    const Rank self = request_.group.self();
+    if (reduces(args.coll))
+        return args.source.read({own_, size_});
+    if (!carries_data_) {
+        const std::uint64_t sum = checksum_of_counts(args, self, request_.group.size());
+        return copy_bytes(own_, &sum, sizeof sum);
+    }
+
+    std::memset(own_, 0, size_);
+    const std::size_t row = args.blocks.start(request_.group.size());
+    if (args.coll == FI_ALLTOALL)
+        args.source.read({own_ + self * row, row});
+    else if (args.coll == FI_ALLGATHER || args.coll == FI_GATHER)
+        args.source.read({own_ + args.blocks.start(self), args.blocks.size(self)});
+    else if (self == args.root)
+        args.source.read({own_, size_});
+}
+
+void Agreement::unpack_any() const
+{
+    const Args& args = request_.args;
+    const Rank members = request_.group.size();
+    const Rank self = request_.group.self();
+    const std::size_t start = args.blocks.start(self);
+    const std::size_t size = args.blocks.size(self);
+
+    if (args.coll == FI_ALLTOALL) {
+        for (Rank from = 0; from < members; ++from)
+            (args.result + from * size).write({own_ + from * size * members + start, size});
+    } else if (args.coll == FI_SCATTER || args.coll == FI_REDUCE_SCATTER) {
+        // In place, the root's block is where it belongs, and may be read-only.
+        if (args.coll != FI_SCATTER || self != args.root || args.result != args.source + start)
+            args.result.write({own_ + start, size});
+    } else if (!has_root(args.coll) || (self == args.root) != (args.coll == FI_BROADCAST)) {
+        args.result.write({own_, size_});
+    }
+}
+
+// ---- The steps
 
 [[gnu::always_inline]] inline void Agreement::begin(const Step& step)
 {
-    Group& group = operation_.group();
-    const Post& post = group.post();
-    const Group::Member& partner = group.meet(step.partner);
+    const Group::Member& partner = request_.group.connect(step.partner);
     Peer& peer = *partner.peer.get();
 
     if (step.sends) {
-        const Tag tag{partner.id, operation_.sequence(), 0};
-        const iovec piece = message_at(own_, is_in_conflict_ ? sizeof(Conflict) : image_.size());
-        if (piece.iov_len <= inject_size)
-            post.inject(peer, tag, piece, signature_.size);
-        else
-            hand_over(outgoing_, peer, tag, piece);
+        const Tag tag{partner.id, request_.sequence, 0};
+        const iovec piece = message_at(own_, has_mismatch_ ? sizeof(Mismatch) : size_);
+        if (piece.iov_len <= inject_size) {
+            messenger_.inject(peer, tag, piece, signature_.size);
+        } else {
+            post(outgoing_, step.partner, peer,
+                 [&] { messenger_.send(peer, tag, view_of(piece), signature_.size, &outgoing_); });
+        }
     }
-    if (step.intake != Intake::none) {
-        const Tag tag{group.id(), operation_.sequence(), 0};
-        const iovec piece = message_at(heard_, std::max(image_.size(), sizeof(Conflict)));
-        has_heard_ = true;
-        if (post.try_receive(peer, tag, piece, incoming_))
-            incoming_.peer = &peer;
-        else
-            hand_over(incoming_, peer, tag, piece);
+    if (step.combine != Step::Combine::nothing) {
+        const Tag tag{request_.group.id(), request_.sequence, 0};
+        const iovec piece = message_at(received_, std::max(size_, sizeof(Mismatch)));
+        receiving_ = &step;
+        post(
+            incoming_, step.partner, peer, [&]() __attribute__((always_inline)) {
+                if (!messenger_.try_receive(peer, tag, piece, incoming_))
+                    messenger_.receive(peer, tag, view_of(piece), &incoming_);
+            });
     }
 }
 
-[[gnu::always_inline]] inline void Agreement::take_in(const Step& step)
+[[gnu::always_inline]] inline void Agreement::combine(const Step& step)
 {
-    const Signature heard{incoming_.data, load<Signature::Brief>(message_at(heard_, 0).iov_base)};
-    const auto has_size = [&](std::size_t size) {
-        return incoming_.whole_size == sizeof heard.brief + size;
-    };
-    if (heard.size != signature_.size || heard.brief != signature_.brief ||
-        !has_size(image_.size())) [[unlikely]] {
-        return heard.brief.form == Signature::in_conflict && has_size(sizeof(Conflict))
-                   ? declare(load<Conflict>(heard_))
-                   : declare({{signature_, heard}, {operation_.group().self(), step.partner}});
-    }
+    const Signature received{incoming_.data,
+                             load<Signature::Header>(message_at(received_, 0).iov_base)};
+    if (has_mismatch_ || received.size != signature_.size || received.header != signature_.header ||
+        incoming_.size != sizeof received.header + size_) [[unlikely]]
+        return add_mismatch(received, step.partner);
 
-    if (step.intake != Intake::after_own)
-        std::swap(own_, heard_);
-    if (step.intake != Intake::in_place_of_own && image_.size() > 0)
-        image_.reducer().apply(own_, own_, heard_, image_.size());
+    if (step.combine != Step::Combine::after_own)
+        std::swap(own_, received_);
+    if (step.combine != Step::Combine::replace_own && size_ > 0)
+        reducer_->apply(own_, own_, received_, size_);
 }
 
 [[gnu::always_inline]] inline bool Agreement::advance() noexcept
 {
-    const Group& group = operation_.group();
     try {
-        while (is_at_rest() && !group.is_doomed(operation_.sequence())) {
-            if (std::exchange(has_heard_, false) && !is_in_conflict_)
-                take_in(next_step_[-1]);
-            if (next_step_ == std::to_address(group.steps().end()))
+        while (is_idle() && !request_.group.is_revoked(request_.sequence)) {
+            if (receiving_)
+                combine(*std::exchange(receiving_, nullptr));
+            if (steps_.empty())
                 break;
-            begin(*next_step_++);
+            begin(std::exchange(steps_, steps_.subspan(1)).front());
         }
     } catch (const std::exception& error) {
-        operation_.fail(code_of(error), error.what());
+        request_.group.revoke(request_.sequence, error);
     }
-    is_awaiting_ = !is_at_rest();
-    return !is_awaiting_;
+    return is_idle();
 }
 
 void Agreement::start()
 {
-    const Group& group = operation_.group();
-    image_.plan(operation_.call(), group.roster());
-    const Signature signature = Signature::of(operation_.call(), group.size());
+    const Args& args = request_.args;
+    size_ = args.size;
+    reducer_ = &args.reducer;
+    carries_data_ = true;
+    if (args.coll != FI_ALLREDUCE || size_ > largest_payload_within_host)
+        choose_payload();
+
+    const Signature signature = Signature::of(args, request_.group.size());
     // As one word: a wide load of what narrow stores have just written would wait for them.
-    const auto brief = std::bit_cast<std::uint64_t>(signature.brief);
-    signature_ = {signature.size, std::bit_cast<Signature::Brief>(brief)};
-    next_step_ = group.steps().data();
-    has_heard_ = is_in_conflict_ = false;
+    const auto header = std::bit_cast<std::uint64_t>(signature.header);
+    signature_ = {signature.size, std::bit_cast<Signature::Header>(header)};
+    steps_ = request_.group.topology().allreduce_steps();
+    receiving_ = nullptr;
+    has_mismatch_ = false;
 
-    static_assert(sizeof(Conflict) <= cache_line);
-    const std::size_t each = (image_.size() / cache_line + 2) * cache_line;
-    own_ = memory_.with_room_for(2 * each) + cache_line;
-    heard_ = own_ + each;
-    std::memcpy(message_at(own_, 0).iov_base, &brief, sizeof brief);
-    image_.fill(own_);
+    static_assert(sizeof(Mismatch) <= cache_line);
+    const std::size_t each = (size_ / cache_line + 2) * cache_line;
+    own_ = memory_.reserve(2 * each) + cache_line;
+    received_ = own_ + each;
+    std::memcpy(message_at(own_, 0).iov_base, &header, sizeof header);
+    if (args.coll == FI_ALLREDUCE)
+        args.source.read({own_, size_});
+    else if (size_ > 0)
+        pack_any();
 
-    if (advance())
-        group.post().schedule(*this);
+    advance();
+    wait();
 }
 
 void Agreement::run()
 {
-    is_awaiting_ = false;
     if (advance())
-        operation_.on_agreement_end();
+        request_.on_agreement_end();
+    else
+        wait();
 }
 
-void Agreement::Leg::on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept
+// A member cannot know what size to expect, so a message that is cut short is a mismatch.
+void Agreement::on_message_end(const Message& message, const Failure* failure) noexcept
 {
-    data = entry.data;
-    whole_size = entry.len + (failure ? failure->overflow : 0);
     if (failure && failure->code != FI_ETRUNC)
-        agreement.operation_.fail(failure->code, failure->text);
-    if (std::exchange(peer, nullptr) && agreement.is_awaiting_ && agreement.is_at_rest())
-        agreement.operation_.group().post().schedule(agreement);
-}
-
-void Agreement::declare(const Conflict& conflict)
-{
-    is_in_conflict_ = true;
-    Signature::Brief brief = signature_.brief;
-    brief.form = Signature::in_conflict;
-    std::memcpy(message_at(own_, 0).iov_base, &brief, sizeof brief);
-    std::memcpy(own_, &conflict, sizeof conflict);
-}
-
-void Agreement::throw_conflict() const
-{
-    const auto [signatures, ranks] = load<Conflict>(own_);
-    throw Error(FI_EINVAL, "the members disagree: member ", ranks[0], " called ",
-                signatures[0].text(), ", and member ", ranks[1], " called ", signatures[1].text());
+        request_.group.revoke(request_.sequence, failure->code, message.partner, failure->text);
 }
 
 void Agreement::add_awaited(std::vector<Peer*>& peers) const
 {
-    for (const Leg* leg : {&outgoing_, &incoming_}) {
-        if (leg->peer)
-            peers.push_back(leg->peer);
+    for (const Message* message : {&outgoing_, &incoming_}) {
+        if (message->peer)
+            peers.push_back(message->peer);
     }
+}
+
+// ---- Mismatches
+
+// From here on the allreduce finds the lowest and the highest signature, so all get the same two.
+void Agreement::add_mismatch(const Signature& received, Rank partner)
+{
+    const Rank self = request_.group.self();
+    const bool is_known = received.header.form == Signature::Form::mismatch &&
+                          incoming_.size == sizeof received.header + sizeof(Mismatch);
+    const Mismatch theirs =
+        is_known ? load<Mismatch>(received_) : Mismatch{{received, received}, {partner, partner}};
+    Mismatch ours =
+        has_mismatch_ ? load<Mismatch>(own_) : Mismatch{{signature_, signature_}, {self, self}};
+    for (const std::size_t end : {0, 1}) {
+        const auto order = theirs.signatures[end].order() <=> ours.signatures[end].order();
+        if (end == 0 ? order < 0 : order >= 0) {
+            ours.signatures[end] = theirs.signatures[end];
+            ours.ranks[end] = theirs.ranks[end];
+        }
+    }
+
+    has_mismatch_ = true;
+    Signature::Header header = signature_.header;
+    header.form = Signature::Form::mismatch;
+    std::memcpy(message_at(own_, 0).iov_base, &header, sizeof header);
+    std::memcpy(own_, &ours, sizeof ours);
+}
+
+Failure Agreement::disagreement() const
+{
+    Failure failure{.entry = {},
+                    .code = FI_EINVAL,
+                    .text = "the members disagree: ",
+                    .details = {.is_mismatch = true}};
+    if (!has_mismatch_) {
+        failure.text += "one sends another count to a member than that expects";
+        return failure;
+    }
+    const auto mismatch = load<Mismatch>(own_);
+    for (const std::size_t end : {0, 1}) {
+        const Signature& signature = mismatch.signatures[end];
+        const Rank rank = mismatch.ranks[end];
+        failure.text +=
+            concat(end == 0 ? "" : ", and ", "member ", rank, " called ", signature.text());
+        failure.details.calls.push_back(signature.as_call_of(rank, request_.group.size()));
+    }
+    return failure;
 }
 
 } // namespace weft::coll

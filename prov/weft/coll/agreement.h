@@ -1,96 +1,83 @@
-// How every operation starts: an allreduce whose pattern depends on nothing but the group. So
-// members that disagree on anything still meet, and all of them find out.
+// The first stage of every collective: a small allreduce that compares the members' signatures. Its
+// pattern depends only on the group, so members that disagree still meet, and all of them find out.
+//
+// It also carries the data of a small collective, as its payload. A collective that only moves data
+// starts from zeros, puts its own part in place, and reduces with a bitwise or.
 #pragma once
 
-#include "coll/image.h"
-#include "coll/post.h"
-#include "coll/scratch.h"
+#include "coll/group.h"
 #include "coll/signature.h"
 
 namespace weft::coll {
 
-// A member sends its image as it stands, and then takes in another's.
-struct Step {
-    enum class Intake : std::uint8_t { none, after_own, before_own, in_place_of_own };
-
-    Rank partner;
-    bool sends;
-    Intake intake;
-};
-
-// Up a tree within each host, recursive doubling between the hosts, and back down. Both sides of an
-// exchange combine in the same order, so all get the same bits.
-std::vector<Step> plan_agreement(const Roster& roster);
-
-class Operation;
-
-// All of a small operation's time goes here, so it has no lane and no coroutine.
-class Agreement final : public Chore {
+// All of a small collective's time goes here, so it is no coroutine.
+class Agreement final : public Round {
 public:
-    explicit Agreement(Operation& operation) : operation_(operation) {}
+    explicit Agreement(RequestBase& request) : Round(request.group.messenger()), request_(request)
+    {}
 
-    // If this throws, nothing has been sent. Otherwise the agreement calls the operation back once,
-    // with no message under way.
+    // If this throws, nothing has been sent. Otherwise it leads to one call of on_agreement_end(),
+    // with no message in flight.
     void start();
-
-    // ---- Once it has ended, unless the operation is doomed.
-    // Returns whether that was all of the operation. Throws if the members disagree.
-    bool conclude() const
-    {
-        if (is_in_conflict_) [[unlikely]]
-            throw_conflict();
-        image_.deliver(own_);
-        return image_.holds_the_data();
-    }
-
     void add_awaited(std::vector<Peer*>& peers) const;
 
-    void run() override;
+    // ---- Once it has ended, unless the request is revoked.
+
+    bool is_agreed() const
+    {
+        return !has_mismatch_ && (carries_data_ || size_ == 0 || load<std::uint64_t>(own_) == 0);
+    }
+    Failure disagreement() const;
+
+    // If not, the payload is empty or a checksum, and the data has yet to move.
+    bool carries_data() const { return carries_data_; }
+    void unpack() const
+    {
+        if (request_.args.coll == FI_ALLREDUCE)
+            request_.args.result.write({own_, size_});
+        else
+            unpack_any();
+    }
 
 private:
-    struct Conflict {
+    // The lowest and the highest signature that are known, and a member that has each.
+    struct Mismatch {
         std::array<Signature, 2> signatures;
         std::array<Rank, 2> ranks;
     };
 
-    struct Leg final : CompletionHandler {
-        explicit Leg(Agreement& of) : agreement(of) {}
-        void on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept override;
-
-        Agreement& agreement;
-        Peer* peer = nullptr; // while it is under way
-        // A member does not know what to expect, and may get only the start.
-        std::uint64_t data = 0;
-        std::size_t whole_size = 0;
-    };
-
-    // A message is a signature's brief and then an image or a conflict, which starts a cache line.
-    static iovec message_at(std::byte* image, std::size_t size)
+    // A message is a signature's header, and then a payload or a Mismatch that starts a cache line.
+    static iovec message_at(std::byte* payload, std::size_t size)
     {
-        return {image - sizeof(Signature::Brief), sizeof(Signature::Brief) + size};
+        return {payload - sizeof(Signature::Header), sizeof(Signature::Header) + size};
     }
 
-    bool is_at_rest() const { return !outgoing_.peer && !incoming_.peer; }
+    void choose_payload();
+    void pack_any() const;
+    void unpack_any() const;
+
+    void run() override;
     // Returns whether it has ended.
     bool advance() noexcept;
     void begin(const Step& step);
-    void hand_over(Leg& leg, Peer& peer, Tag tag, iovec piece);
-    void take_in(const Step& step);
-    void declare(const Conflict& conflict);
-    [[noreturn]] void throw_conflict() const;
+    void combine(const Step& step);
+    void add_mismatch(const Signature& received, Rank partner);
+    void on_message_end(const Message& message, const Failure* failure) noexcept override;
 
-    Operation& operation_;
-    Image image_;
+    RequestBase& request_;
     Signature signature_{};
-    const Step* next_step_ = nullptr;
-    bool has_heard_ = false;
-    bool is_awaiting_ = false;
-    bool is_in_conflict_ = false;
-    Leg outgoing_{*this};
-    Leg incoming_{*this};
+    std::size_t size_ = 0; // of the payload
+    const Reducer* reducer_ = nullptr;
+    bool carries_data_ = false;
+
+    std::span<const Step> steps_;     // that have yet to begin
+    const Step* receiving_ = nullptr; // whose message has yet to be combined
+    bool has_mismatch_ = false;
+    Message outgoing_{*this};
+    Message incoming_{*this};
     Scratch memory_;
     std::byte* own_ = nullptr;
-    std::byte* heard_ = nullptr;
+    std::byte* received_ = nullptr;
 };
 
 } // namespace weft::coll

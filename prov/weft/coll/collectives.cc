@@ -1,11 +1,9 @@
 #include "coll/collectives.h"
 
-#include <algorithm>
-
 namespace weft::coll {
 
-Collectives::Collectives(Engine& engine, Carrier& carrier, HostId host)
-    : post_(engine, carrier), host_(host)
+Collectives::Collectives(Engine& engine, DataPathOps& data_path, HostId host)
+    : messenger_(engine, data_path), host_(host)
 {
     engine.serve(this);
 }
@@ -14,8 +12,8 @@ void Collectives::close()
 {
     if (std::exchange(is_closed_, true))
         return;
-    post_.engine().serve(nullptr);
-    post_.engine().receiver().purge([](std::uint64_t) { return true; });
+    messenger_.engine().serve(nullptr);
+    messenger_.engine().receiver().purge([](std::uint64_t) { return true; });
 }
 
 Group* Collectives::look_up(GroupId id) const
@@ -24,10 +22,10 @@ Group* Collectives::look_up(GroupId id) const
     return last_found_ = found == groups_.end() ? nullptr : found->second.get();
 }
 
-Group& Collectives::join(Group::Plan plan)
+Group& Collectives::join(Group::Config config)
 {
-    auto made = std::make_unique<Group>(post_, std::move(plan), host_,
-                                        [this](Group& group) { on_rest(group); });
+    auto made = std::make_unique<Group>(messenger_, std::move(config), host_,
+                                        [this](Group& group) { on_idle(group); });
     Group& group = *made;
     std::list<Group*> entry{&group};
     groups_.emplace(group.id(), std::move(made));
@@ -43,17 +41,17 @@ void Collectives::start_next_join(Tag tag)
         return group->join_tag().bits() == tag.bits();
     });
     if (first != joining_.end())
-        (*first)->join()->start();
+        messenger_.defer(*(*first)->join());
 }
 
-void Collectives::on_rest(Group& group)
+void Collectives::on_idle(Group& group)
 {
     if (!group.join() && joining_.remove(&group) > 0)
         start_next_join(group.join_tag());
     if (group.is_over()) {
         // Their senders wait for them to be taken.
-        post_.engine().receiver().purge(
-            [&](std::uint64_t bits) { return Tag{bits}.is_of_operation_in(group.id()); });
+        messenger_.engine().receiver().purge(
+            [&](std::uint64_t bits) { return Tag{bits}.is_of_collective_in(group.id()); });
         last_found_ = nullptr;
         groups_.erase(group.id());
     }
@@ -66,14 +64,17 @@ void Collectives::on_unexpected(const Envelope& envelope)
     if (tag.is_of_join())
         return;
 
-    if (tag.is_notice() && envelope.size <= sizeof(Notice)) {
-        Letter& letter = letters_.emplace_back(*this, envelope);
-        const iovec piece{&letter.notice, sizeof letter.notice};
-        return post_.receive(*envelope.source, tag, {{&piece, 1}, piece.iov_len}, &letter);
+    if (tag.is_control() && envelope.size <= sizeof(ControlMessage)) {
+        ControlReceive& receive = control_receives_.emplace_back(*this);
+        receive.source.reset(envelope.source);
+        receive.group = tag.group();
+        const iovec piece{&receive.message, sizeof receive.message};
+        return messenger_.receive(*envelope.source, tag, view_of(piece), &receive);
     }
-    // Its sender cannot end its operation until it has been taken.
-    if (const Group* group = find(tag.group()); !group || tag.is_notice() || group->is_void(tag))
-        post_.receive(*envelope.source, tag, {}, nullptr);
+    // Its sender cannot end its collective until it has been taken.
+    if (const Group* group = find(tag.group());
+        !group || tag.is_control() || group->is_revoked(tag))
+        messenger_.receive(*envelope.source, tag, {}, nullptr);
 }
 
 void Collectives::on_lost(const Peer& peer) noexcept
@@ -88,32 +89,27 @@ bool Collectives::expects_input() const
                        [](const auto& entry) { return entry.second->expects_input(); });
 }
 
-Collectives::Letter::Letter(Collectives& owner, const Envelope& envelope)
-    : owner_(owner), group_(Tag{envelope.tag}.group())
+void Collectives::ControlReceive::on_outcome(const fi_cq_tagged_entry&,
+                                             const Failure* failure) noexcept
 {
-    source_.reset(envelope.source);
+    has_arrived = !failure;
+    owner.messenger_.defer(*this);
 }
 
-void Collectives::Letter::on_outcome(const fi_cq_tagged_entry&, const Failure* failure) noexcept
+void Collectives::ControlReceive::run()
 {
-    is_whole_ = !failure;
-    owner_.post_.schedule(*this);
-}
-
-void Collectives::Letter::run()
-{
-    Group* group = owner_.find(group_);
-    if (is_whole_ && group) {
-        group->on_notice(*source_.get(), notice);
-    } else if (is_whole_ && notice.kind == Notice::Kind::hello &&
-               owner_.post_.may_answer(*source_.get())) {
-        send_notice(
-            owner_.post_, *source_.get(), notice.senders_group,
-            {.kind = Notice::Kind::unknown, .sender = notice.receiver, .receiver = notice.sender});
+    using Kind = ControlMessage::Kind;
+    Peer& peer = *source.get();
+    if (Group* found = owner.find(group); has_arrived && found) {
+        found->on_control(peer, message);
+    } else if (has_arrived && message.kind == Kind::hello && owner.messenger_.may_answer(peer)) {
+        ControlMessage answer{
+            .kind = Kind::unknown_group, .sender = message.receiver, .receiver = message.sender};
+        answer.send(owner.messenger_, peer, message.senders_group);
     }
-    std::list<Letter>& letters = owner_.letters_;
-    letters.erase(std::find_if(letters.begin(), letters.end(),
-                               [this](const Letter& one) { return &one == this; }));
+    auto& receives = owner.control_receives_;
+    receives.erase(std::find_if(receives.begin(), receives.end(),
+                                [this](const auto& one) { return &one == this; }));
 }
 
 } // namespace weft::coll

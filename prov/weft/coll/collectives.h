@@ -7,27 +7,27 @@
 
 namespace weft::coll {
 
-// The groups of one engine. Like that, it does no I/O and has no clock: its owner calls advance()
-// before it attends to the ready list.
+// The groups of one engine. Like the engine, it does no I/O and has no clock: its owner calls
+// advance() before it attends to the ready list.
 class Collectives final : private CollectiveLayer {
 public:
-    Collectives(Engine& engine, Carrier& carrier, HostId host);
+    Collectives(Engine& engine, DataPathOps& data_path, HostId host);
 
     // The group is valid until it is left. Its id must be new.
-    Group& join(Group::Plan plan);
-    // Null for one that has been left and has come to rest.
+    Group& join(Group::Config config);
+    // Null once a group has been left and its requests have ended.
     Group* find(GroupId id) const
     {
         return last_found_ && last_found_->id() == id ? last_found_ : look_up(id);
     }
 
-    bool has_work() const override { return post_.has_chores() && !is_closed_; }
-    // Returns whether there was any.
+    bool has_work() const override { return messenger_.has_callbacks() && !is_closed_; }
+    // Returns whether there was any work.
     bool advance()
     {
         const bool has_any = has_work();
         if (has_any)
-            post_.run_chores();
+            messenger_.run_callbacks();
         return has_any;
     }
 
@@ -35,20 +35,17 @@ public:
     void close();
 
 private:
-    // A notice on its way in.
-    class Letter final : public Chore, public CompletionHandler {
-    public:
-        Letter(Collectives& owner, const Envelope& envelope);
+    // The receive of one control message. It removes itself from the list.
+    struct ControlReceive final : Callback, CompletionHandler {
+        explicit ControlReceive(Collectives& of) : owner(of) {}
         void on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept override;
         void run() override;
 
-        Notice notice;
-
-    private:
-        Collectives& owner_;
-        PeerHold source_;
-        GroupId group_;
-        bool is_whole_ = false;
+        Collectives& owner;
+        PeerHold source;
+        GroupId group = 0;
+        ControlMessage message;
+        bool has_arrived = false;
     };
 
     void on_unexpected(const Envelope& envelope) override;
@@ -56,15 +53,15 @@ private:
     bool expects_input() const override;
 
     Group* look_up(GroupId id) const;
-    void on_rest(Group& group);
+    void on_idle(Group& group);
     void start_next_join(Tag tag);
 
-    Post post_;
+    Messenger messenger_;
     HostId host_;
     std::unordered_map<GroupId, std::unique_ptr<Group>> groups_;
     mutable Group* last_found_ = nullptr;
     std::list<Group*> joining_; // oldest first
-    std::list<Letter> letters_;
+    std::list<ControlReceive> control_receives_;
     bool is_closed_ = false;
 };
 

@@ -1,177 +1,160 @@
 #include "coll/group.h"
 
-#include "base/error.h"
-
 #include <numeric>
 
 namespace weft::coll {
 
-namespace {
-
-// It is passed on, so it must come through this any number of times.
-std::string as_text(std::string_view cause)
-{
-    std::string text{cause};
-    std::replace_if(
-        text.begin(), text.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
-    return text;
-}
-
-} // namespace
-
-Group::Group(Post& post, Plan plan, HostId host, std::function<void(Group&)> on_rest)
-    : post_(post), plan_(std::move(plan)), on_rest_(std::move(on_rest)),
-      members_(plan_.addresses.size()), by_address_(size()),
-      join_(std::make_unique<Join>(post, plan_.addresses,
-                                   Join::Record{host, plan_.endpoint, id(), self()}, join_tag(),
+Group::Group(Messenger& messenger, Config config, HostId host, std::function<void(Group&)> on_idle)
+    : messenger_(messenger), config_(std::move(config)), on_idle_(std::move(on_idle)),
+      members_(config_.addresses.size()), by_address_(size()),
+      join_(std::make_unique<Join>(messenger, config_.addresses,
+                                   Join::Record{host, config_.endpoint, id(), self()}, join_tag(),
                                    [this] { end_join(); }))
 {
+    spare_.reserve(most_spare_requests);
     std::iota(by_address_.begin(), by_address_.end(), 0);
     std::sort(by_address_.begin(), by_address_.end(),
-              [&](Rank a, Rank b) { return plan_.addresses[a] < plan_.addresses[b]; });
+              [&](Rank a, Rank b) { return config_.addresses[a] < config_.addresses[b]; });
 }
 
 Group::~Group()
 {
-    for (const List<Operation>* operations : {&active_, &spare_})
-        operations->for_each([](Operation& operation) { delete &operation; });
+    active_.for_each([](RequestBase& request) { delete &request; });
 }
 
 std::optional<Rank> Group::rank_of(fi_addr_t address) const
 {
-    const auto found = std::partition_point(by_address_.begin(), by_address_.end(), [&](Rank rank) {
-        return plan_.addresses[rank] < address;
-    });
-    return found != by_address_.end() && plan_.addresses[*found] == address ? std::optional{*found}
-                                                                            : std::nullopt;
+    const auto is_before = [&](Rank rank) { return config_.addresses[rank] < address; };
+    const auto found = std::partition_point(by_address_.begin(), by_address_.end(), is_before);
+    if (found == by_address_.end() || config_.addresses[*found] != address)
+        return std::nullopt;
+    return *found;
 }
 
 void Group::end_join()
 {
-    int error = join_->error();
-    std::string cause = error != 0 ? join_->cause() : "";
-    if (error == 0 && !has_left_) {
+    if (join_->error == 0 && !has_left_) {
         try {
             std::vector<HostId> hosts(size());
             for (Rank rank = 0; rank < size(); ++rank) {
                 hosts[rank] = join_->record_of(rank).host;
                 members_[rank].id = join_->record_of(rank).group;
             }
-            expect_digest(join_->digest());
-            auto roster = std::make_unique<Roster>(hosts, self());
-            steps_ = plan_agreement(*roster);
-            // Already now, so that a death is noticed even by a member that is late to call.
-            for (const Step& step : steps_)
-                meet(step.partner);
-            roster_ = std::move(roster);
-        } catch (const std::exception& failure) {
-            error = code_of(failure);
-            cause = failure.what();
+            check_digest(join_->digest());
+            auto topology = std::make_unique<Topology>(hosts, self());
+            // Connecting now lets a member notice a death even if it is late to call.
+            for (const Step& step : topology->allreduce_steps())
+                connect(step.partner);
+            topology_ = std::move(topology);
+        } catch (const std::exception& error) {
+            join_->fail(code_of(error), self(), error.what());
         }
     }
 
-    if (error != 0)
-        doom(0, error, cause);
+    std::optional<Failure> failure;
+    if (join_->error != 0) {
+        revoke(0, join_->error, join_->culprit, join_->reason.data());
+        failure = failure_of(join_->error, join_->culprit, " cannot join: ", join_->reason.data());
+    }
     if (!has_left_)
-        plan_.on_joined(error, cause);
+        config_.on_joined(failure ? &*failure : nullptr);
     join_.reset();
-    on_rest_(*this);
-}
-
-// ---- Operations
-
-void Group::add_spare()
-{
-    spare_.push_back(*new Operation{*this});
-    ++spare_count_;
+    on_idle_(*this);
 }
 
 std::vector<Peer*> Group::awaited_peers() const
 {
     std::vector<Peer*> peers;
-    active_.for_each([&](const Operation& operation) { operation.add_awaited(peers); });
+    active_.for_each([&](const RequestBase& request) { request.add_awaited(peers); });
     return peers;
 }
 
-// ---- Meeting and parting
+// ---- Control messages
 
-void Group::acquaint(Rank rank, Peer& peer)
+void Group::add_contact(Rank rank, Peer& peer)
 {
     if (members_[rank].peer.get())
         return;
-    acquaintances_.push_back(rank);
+    contacts_.push_back(rank);
     members_[rank].peer.reset(&peer);
 }
 
-void Group::greet(Rank rank)
+void Group::send_hello(Rank rank)
 {
     Member& member = members_[rank];
     if (!member.peer.get())
-        acquaint(rank, post_.peer_at(plan_.addresses[rank]));
-    tell(rank, {.kind = Notice::Kind::hello, .digest = digest_.value_or(0)});
-    if (doom_.from != never)
-        tell(rank, doom_);
-    member.has_been_greeted = true;
+        add_contact(rank, messenger_.peer_at(config_.addresses[rank]));
+    send(rank, {.kind = ControlMessage::Kind::hello, .digest = digest_.value_or(0)});
+    if (revoke_.from != never)
+        send(rank, revoke_);
+    member.is_hello_sent = true;
     if (member.peer.get()->state == PeerState::failed)
         on_lost(*member.peer.get());
 }
 
-void Group::tell(Rank rank, Notice notice)
+void Group::send(Rank rank, ControlMessage message)
 {
-    notice.senders_group = id();
-    notice.sender = self();
-    notice.receiver = rank;
-    send_notice(post_, *members_[rank].peer.get(), members_[rank].id, notice);
+    message.senders_group = id();
+    message.sender = self();
+    message.receiver = rank;
+    message.send(messenger_, *members_[rank].peer.get(), members_[rank].id);
 }
 
-// Joins that are alike can meet the wrong ones. Then no operation must succeed.
-void Group::expect_digest(std::uint64_t digest)
+// Joins with the same fingerprint can get each other's messages. Then no collective may succeed.
+void Group::check_digest(std::uint64_t digest)
 {
     if (std::exchange(digest_, digest).value_or(digest) != digest)
-        doom(0, FI_EINVAL,
-             "the members have joined different groups; give each set a comm_key of its own");
+        revoke(0, FI_EINVAL, no_rank,
+               "the members have joined different groups; give each set a comm_key of its own");
 }
 
-void Group::on_notice(Peer& source, const Notice& notice)
+void Group::on_control(Peer& source, const ControlMessage& message)
 {
-    if (notice.kind == Notice::Kind::hello)
-        expect_digest(notice.digest);
-    const Rank rank = notice.sender;
+    if (message.kind == ControlMessage::Kind::hello)
+        check_digest(message.digest);
+    const Rank rank = message.sender;
     if (rank >= size() || rank == self())
         return;
     Member& member = members_[rank];
-    if (&source != (member.peer.get() ? member.peer.get() : post_.find_peer(plan_.addresses[rank])))
+    const Peer* known = member.peer.get();
+    if (&source != (known ? known : messenger_.find_peer(config_.addresses[rank])))
         return;
 
-    switch (notice.kind) {
-    case Notice::Kind::hello:
-        member.has_greeted = true;
-        member.id = notice.senders_group; // The join may not have ended here.
-        acquaint(rank, source);
-        if (doom_.from != never && !member.has_been_greeted)
-            tell(rank, doom_);
+    switch (message.kind) {
+    case ControlMessage::Kind::hello:
+        member.is_hello_received = true;
+        member.id = message.senders_group; // The join may not have ended here.
+        add_contact(rank, source);
+        if (revoke_.from != never && !member.is_hello_sent)
+            send(rank, revoke_);
         break;
-    case Notice::Kind::doom:
-        member.has_given_up = true;
-        doom(notice.from, notice.error > 0 ? notice.error : FI_EIO, as_text(notice.cause()));
+    case ControlMessage::Kind::revoke:
+        member.has_revoked = true;
+        // If it closed because of a failure, a send to it can fail before this message is read.
+        if (revoke_.from == message.from && revoke_.error == FI_ESHUTDOWN &&
+            revoke_.culprit == rank)
+            revoke_.from = never;
+        revoke(message.from, message.error > 0 ? message.error : FI_EIO, message.culprit,
+               message.reason());
         break;
-    case Notice::Kind::unknown: // If it knew of this member, it has said when it stopped.
-        if (!member.has_greeted && !member.has_given_up)
-            doom(oldest_open(), FI_ESHUTDOWN, concat("member ", rank, " has closed the group"));
+    case ControlMessage::Kind::unknown_group: // If it knew of this member, it has sent a revoke.
+        if (!member.is_hello_received && !member.has_revoked)
+            revoke(oldest_open(), FI_ESHUTDOWN, rank, "");
         break;
     }
 }
 
+// ---- Failure
+
 void Group::on_lost(const Peer& peer) noexcept
 {
-    for (const Rank rank : acquaintances_) {
-        if (members_[rank].peer.get() != &peer || members_[rank].has_given_up)
+    for (const Rank rank : contacts_) {
+        if (members_[rank].peer.get() != &peer || members_[rank].has_revoked)
             continue;
         try {
-            doom(oldest_open(), peer.error,
-                 concat("member ", rank, " is lost: ", peer.label(), ": ", peer.cause));
+            revoke(oldest_open(), peer.error, rank, concat(peer.label(), ": ", peer.cause));
         } catch (const std::bad_alloc&) {
-            doom(oldest_open(), peer.error, "a member is lost");
+            revoke(oldest_open(), peer.error, rank, peer.cause);
         }
     }
 }
@@ -179,33 +162,62 @@ void Group::on_lost(const Peer& peer) noexcept
 void Group::leave()
 {
     has_left_ = true;
-    doom(oldest_open(), FI_ESHUTDOWN, concat("member ", self(), " has closed the group"));
-    post_.schedule(*this);
+    revoke(oldest_open(), FI_ESHUTDOWN, self(), "");
+    messenger_.defer(*this);
 }
 
-void Group::doom(Sequence from, int error, std::string_view cause) noexcept
+void Group::revoke(Sequence from, int error, Rank culprit, std::string_view reason) noexcept
 {
-    if (from >= doom_.from)
+    if (from >= revoke_.from)
         return;
-    doom_.from = from;
-    doom_.error = error;
-    doom_.set_cause(cause);
-    post_.schedule(*this);
+    revoke_.from = from;
+    revoke_.error = error;
+    revoke_.culprit = culprit;
+    auto& text = revoke_.text;
+    revoke_.text_size = static_cast<std::uint32_t>(reason.copy(text.data(), text.size()));
+    // The reason may be a peer's. Escapes would grow each time that it is passed on.
+    std::replace_if(
+        text.begin(), text.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+    messenger_.defer(*this);
 }
 
 void Group::run()
 {
-    if (const Notice doom = doom_; doom.from < told_from_) {
-        post_.engine().receiver().purge([&](std::uint64_t bits) {
+    if (const ControlMessage message = revoke_; message.from < spread_from_) {
+        messenger_.engine().receiver().purge([&](std::uint64_t bits) {
             const Tag tag{bits};
-            return tag.is_of_operation_in(id()) && is_void(tag);
+            return tag.is_of_collective_in(id()) && is_revoked(tag);
         });
-        for (const Rank rank : acquaintances_)
-            tell(rank, doom);
-        told_from_ = doom.from;
+        for (const Rank rank : contacts_)
+            send(rank, message);
+        spread_from_ = message.from;
     }
     if (has_left_)
-        on_rest_(*this);
+        on_idle_(*this);
+}
+
+Failure Group::revocation() const
+{
+    if (revoke_.error == FI_ESHUTDOWN)
+        return failure_of(revoke_.error, revoke_.culprit, " ", "has closed the group");
+    const bool is_lost = cause_of(revoke_.error) != FI_WEFT_CAUSE_OTHER;
+    return failure_of(revoke_.error, revoke_.culprit, is_lost ? " is lost: " : ": ",
+                      revoke_.reason());
+}
+
+// A peer may have named the culprit, so it need not be a rank.
+Failure Group::failure_of(int error, Rank culprit, std::string_view verb,
+                          std::string_view reason) const
+{
+    Failure failure{.entry = {}, .code = error, .details = {.is_mismatch = error == FI_EINVAL}};
+    if (culprit < size()) {
+        failure.text = concat("member ", culprit, verb);
+        failure.details.address = config_.addresses[culprit];
+        failure.details.rank = static_cast<int>(culprit);
+        failure.details.reason_start = failure.text.size();
+    }
+    failure.text += reason;
+    return failure;
 }
 
 } // namespace weft::coll

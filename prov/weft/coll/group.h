@@ -1,160 +1,213 @@
+// One member's view of a group, from its join until it has left.
+//
+// Before a member first sends to another or waits for it, it says hello. A member that cannot go on
+// revokes the group: it tells every member that it has exchanged a hello with, and they tell
+// theirs. So the news follows every chain of waiting.
 #pragma once
 
+#include "coll/args.h"
 #include "coll/join.h"
-#include "coll/notice.h"
-#include "coll/operation.h"
 
 namespace weft::coll {
 
-// One member's view of a group, from its join until it has left.
-class Group final : public Chore {
+struct ControlMessage {
+    enum class Kind : std::uint32_t {
+        hello,
+        revoke,        // the collectives from `from` on fail
+        unknown_group, // answers a hello to a group that has been closed
+    };
+
+    std::string_view reason() const
+    {
+        return {text.data(), std::min<std::size_t>(text_size, text.size())};
+    }
+    // `group` is the receiver's id.
+    void send(const Messenger& messenger, Peer& peer, GroupId group)
+    {
+        const iovec piece{this, offsetof(ControlMessage, text) + reason().size()};
+        if (!peer.has_ended())
+            messenger.inject(peer, {group, 0, Tag::control_channel}, piece, 0);
+    }
+
+    Kind kind{};
+    GroupId senders_group = 0;
+    Rank sender = 0;
+    Rank receiver = 0;
+    std::uint64_t digest = 0; // of the sender's join, so that joins which were mixed up are noticed
+    Sequence from = 0;
+    std::int32_t error = 0;
+    Rank culprit = no_rank;
+    std::uint32_t text_size = 0;
+    std::array<char, inject_size - 44> text{};
+};
+
+static_assert(sizeof(ControlMessage) == inject_size);
+
+class Group;
+
+// What a group and the stages of a collective know of its Request.
+struct RequestBase : ListHook<> {
+    explicit RequestBase(Group& of) : ListHook{}, group(of) {}
+    virtual ~RequestBase() = default;
+
+    virtual void on_agreement_end() = 0;
+    virtual void on_schedule_end() = 0;
+    virtual void add_awaited(std::vector<Peer*>& peers) const = 0;
+
+    Group& group;
+    Args args;
+    Sequence sequence = 0;
+};
+
+class Group final : public Callback {
 public:
-    struct Plan {
+    struct Config {
         std::vector<fi_addr_t> addresses; // by rank
         Rank self;
         GroupId id;
         std::uint64_t endpoint;    // tells this member from any other
         std::uint64_t fingerprint; // the same at every member
-        // Its error is 0 for a success. It is called under the progress lock, unless the group is
-        // left.
-        std::function<void(int error, const std::string& cause)> on_joined;
+        // It gets null for a success. It is called under the progress lock, unless the group has
+        // been left.
+        std::function<void(const Failure* failure)> on_joined;
     };
 
     struct Member {
-        PeerHold peer; // once they have met
+        PeerHold peer; // once either has said hello
         GroupId id = 0;
-        bool has_been_greeted = false;
-        bool has_greeted = false;
-        bool has_given_up = false; // It has sent its doom, so its death is no news.
+        bool is_hello_sent = false;
+        bool is_hello_received = false;
+        bool has_revoked = false; // so its death is no news
     };
 
-    // More are refused with -FI_EAGAIN.
-    static constexpr std::size_t most_operations = 1024;
-
-    // `on_rest` follows the join, and each time that a group which has been left may have come to
-    // rest.
-    Group(Post& post, Plan plan, HostId host, std::function<void(Group&)> on_rest);
+    // `on_idle` is called after the join, and whenever a group that has been left may be over.
+    Group(Messenger& messenger, Config config, HostId host, std::function<void(Group&)> on_idle);
     ~Group();
 
-    GroupId id() const { return plan_.id; }
+    GroupId id() const { return config_.id; }
     Rank size() const { return static_cast<Rank>(members_.size()); }
-    Rank self() const { return plan_.self; }
+    Rank self() const { return config_.self; }
     // Empty for an address that is no member's.
     std::optional<Rank> rank_of(fi_addr_t address) const;
 
-    // Null once that has ended.
+    // Null once the join has ended.
     Join* join() const { return join_.get(); }
-    Tag join_tag() const { return Tag::of_join(plan_.fingerprint); }
+    Tag join_tag() const { return Tag::of_join(config_.fingerprint); }
 
-    // `describe` fills in a blank Call, or throws. Returns 0, -FI_EAGAIN, or -FI_EOPBADSTATE if the
-    // group has not been joined.
+    // Starts a Request whose blank Args `describe` fills in, or throws. Returns 0, -FI_EAGAIN, or
+    // -FI_EOPBADSTATE if the group has not been joined.
+    template <class Request>
     [[gnu::always_inline]] int start(auto describe)
     {
-        if (!roster_)
+        if (!topology_)
             return -FI_EOPBADSTATE;
-        if (active_count_ == most_operations)
+        if (active_count_ == most_requests)
             return -FI_EAGAIN;
 
         if (spare_.empty()) [[unlikely]]
-            add_spare();
-        Operation& operation = *spare_.back();
-        describe(operation.blank_call());
-        operation.start(next_sequence_);
-        spare_.remove(operation);
-        active_.push_back(operation);
+            spare_.push_back(std::make_unique<Request>(*this));
+        std::unique_ptr<RequestBase> request = std::move(spare_.back());
+        spare_.pop_back();
+        std::destroy_at(&request->args);
+        describe(*new (&request->args) Args);
+        request->sequence = next_sequence_;
+        static_cast<Request&>(*request).start();
+        active_.push_back(*request.release());
         ++active_count_;
-        --spare_count_;
         ++next_sequence_;
         return 0;
     }
-    // What is under way fails at every member, and so does what they start later.
+    // What is in flight fails at every member, and so does what they start later.
     void leave();
-    bool has_operations() const { return !active_.empty(); }
-    bool expects_input() const { return has_operations() || (join_ && !has_left_); }
+    bool has_requests() const { return !active_.empty(); }
+    bool expects_input() const { return has_requests() || (join_ && !has_left_); }
     bool is_over() const
     {
-        return has_left_ && !join_ && active_.empty() && !List<Chore>::is_listed(*this);
+        return has_left_ && !join_ && active_.empty() && !List<Callback>::is_listed(*this);
     }
-    // Those that its operations wait for.
+    // The peers that its requests wait for.
     std::vector<Peer*> awaited_peers() const;
 
-    void on_notice(Peer& source, const Notice& notice);
+    void on_control(Peer& source, const ControlMessage& message);
     void on_lost(const Peer& peer) noexcept;
-    bool is_void(Tag tag) const
+    bool is_revoked(Tag tag) const
     {
-        return doom_.from != never && tag.ahead_of(next_sequence_) >=
-                                          static_cast<std::int64_t>(doom_.from - next_sequence_);
+        return revoke_.from != never &&
+               tag.ahead_of(next_sequence_) >=
+                   static_cast<std::int64_t>(revoke_.from - next_sequence_);
     }
 
-    // ---- For its operations.
+    // ---- For its requests.
 
-    Post& post() const { return post_; }
-    const Roster& roster() const { return *roster_; }
-    std::span<const Step> steps() const { return steps_; }
+    Messenger& messenger() const { return messenger_; }
+    const Topology& topology() const { return *topology_; }
 
-    const Member& meet(Rank rank)
+    const Member& connect(Rank rank)
     {
-        if (!members_[rank].has_been_greeted) [[unlikely]]
-            greet(rank);
+        if (!members_[rank].is_hello_sent) [[unlikely]]
+            send_hello(rank);
         return members_[rank];
     }
 
-    void doom(Sequence from, int error, std::string_view cause) noexcept;
-    bool is_doomed(Sequence sequence) const { return sequence >= doom_.from; }
-    int error() const { return doom_.error; }
-    std::string_view cause() const { return doom_.cause(); }
-
-    // This may destroy the operation.
-    void retire(Operation& operation) noexcept
+    // Fails the collectives from `from` on, at every member.
+    void revoke(Sequence from, int error, Rank culprit, std::string_view reason) noexcept;
+    void revoke(Sequence from, const std::exception& error) noexcept
     {
-        active_.remove(operation);
+        revoke(from, code_of(error), self(), error.what());
+    }
+    bool is_revoked(Sequence sequence) const { return sequence >= revoke_.from; }
+    // What a revoked collective fails with.
+    Failure revocation() const;
+
+    // This may destroy the request.
+    void retire(RequestBase& request) noexcept
+    {
+        active_.remove(request);
         --active_count_;
         if (has_left_)
-            post_.schedule(*this);
-        if (spare_count_ == most_spare_operations)
-            return delete &operation;
-        spare_.push_back(operation);
-        ++spare_count_;
+            messenger_.defer(*this);
+        if (spare_.size() == most_spare_requests)
+            return delete &request;
+        spare_.emplace_back(&request);
     }
-
-    // Acts on its doom.
-    void run() override;
 
 private:
     static constexpr Sequence never = UINT64_MAX;
-    static constexpr std::size_t most_spare_operations = 8;
+    static constexpr std::size_t most_requests = 1024;
+    static constexpr std::size_t most_spare_requests = 8;
 
+    // Spreads a revocation.
+    void run() override;
     void end_join();
-    void add_spare();
     Sequence oldest_open() const
     {
-        return active_.empty() ? next_sequence_ : active_.front()->sequence();
+        return active_.empty() ? next_sequence_ : active_.front()->sequence;
     }
-    void acquaint(Rank rank, Peer& peer);
-    void greet(Rank rank);
-    void expect_digest(std::uint64_t digest);
-    void tell(Rank rank, Notice notice);
+    void add_contact(Rank rank, Peer& peer);
+    void send_hello(Rank rank);
+    void send(Rank rank, ControlMessage message);
+    void check_digest(std::uint64_t digest);
+    Failure failure_of(int error, Rank culprit, std::string_view verb,
+                       std::string_view reason) const;
 
-    Post& post_;
-    Plan plan_;
-    std::function<void(Group&)> on_rest_;
+    Messenger& messenger_;
+    Config config_;
+    std::function<void(Group&)> on_idle_;
     std::vector<Member> members_;
-    std::vector<Rank> acquaintances_;
+    std::vector<Rank> contacts_; // the members that have a peer
     std::vector<Rank> by_address_;
 
     std::unique_ptr<Join> join_;
     std::optional<std::uint64_t> digest_; // of the join, or of the last hello
-    std::unique_ptr<Roster> roster_;
-    std::vector<Step> steps_;
+    std::unique_ptr<Topology> topology_;
 
     Sequence next_sequence_ = 0;
-    List<Operation> active_; // oldest first; owns them
+    List<RequestBase> active_; // oldest first; owns them
     std::size_t active_count_ = 0;
-    List<Operation> spare_; // owns them
-    std::size_t spare_count_ = 0;
+    std::vector<std::unique_ptr<RequestBase>> spare_; // It never has to grow.
 
-    Notice doom_{.kind = Notice::Kind::doom, .from = never};
-    Sequence told_from_ = never;
+    ControlMessage revoke_{.kind = ControlMessage::Kind::revoke, .from = never};
+    Sequence spread_from_ = never;
     bool has_left_ = false;
 };
 

@@ -1,69 +1,57 @@
 #include "coll/join.h"
 
-#include "base/error.h"
-#include "coll/signature.h"
-
 namespace weft::coll {
-
-Join::Join(Post& post, std::span<const fi_addr_t> addresses, Record own, Tag tag,
-           std::function<void()> on_end)
-    : post_(post), addresses_(addresses), self_(own.rank), tag_(tag), on_end_(std::move(on_end)),
-      records_(addresses.size(), own)
-{}
 
 void Join::run()
 {
-    if (outgoing_.is_under_way || incoming_.is_under_way)
+    if (!is_idle())
         return;
     const std::size_t members = records_.size();
     if (distance_ >= members) {
-        check_ranks();
+        for (Rank rank = 0; rank < members; ++rank) {
+            if (record_of(rank).rank != rank)
+                fail(FI_EINVAL, rank, "its set is not the same as this one");
+        }
         return std::function{on_end_}();
     }
 
     const std::size_t distance = std::exchange(distance_, 2 * distance_);
-    const std::size_t count = std::min(distance, members - distance);
-    start(outgoing_, (self_ + members - distance) % members, records_.data(), count);
-    start(incoming_, (self_ + distance) % members, &records_[distance], count);
-    post_.schedule(*this); // Both may have failed at once.
+    const std::size_t size = std::min(distance, members - distance) * sizeof(Record);
+    exchange(outgoing_, holds_[0], (self_ + members - distance) % members, {records_.data(), size});
+    exchange(incoming_, holds_[1], (self_ + distance) % members, {&records_[distance], size});
+    wait();
 }
 
-void Join::start(Leg& leg, std::size_t partner, Record* first, std::size_t count)
-{
-    const iovec piece{first, count * sizeof(Record)};
-    const BufferView records{{&piece, 1}, piece.iov_len};
-    leg.partner = static_cast<Rank>(partner);
-    leg.is_under_way = true;
-    try {
-        Peer& peer = post_.peer_at(addresses_[partner]);
-        leg.peer.reset(&peer);
-        if (&leg == &incoming_)
-            post_.receive(peer, tag_, records, &leg);
+void Join::exchange(Message& message, PeerHold& hold, std::size_t partner, iovec records)
+try {
+    Peer& peer = messenger_.peer_at(addresses_[partner]);
+    hold.reset(&peer);
+    post(message, static_cast<Rank>(partner), peer, [&] {
+        const std::uint64_t data = std::uint64_t{culprit} << 32 | static_cast<std::uint32_t>(error);
+        if (&message == &incoming_)
+            messenger_.receive(peer, tag_, view_of(records), &message);
         else
-            post_.send(peer, tag_, records,
-                       std::uint64_t{culprit_} << 32 | static_cast<std::uint32_t>(error_), &leg);
-    } catch (const std::exception& error) {
-        leg.is_under_way = false;
-        note(code_of(error), self_, error.what());
-    }
+            messenger_.send(peer, tag_, view_of(records), data, &message);
+    });
+} catch (const std::exception& exception) {
+    fail(code_of(exception), self_, exception.what());
 }
 
-void Join::Leg::on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept
+void Join::on_message_end(const Message& message, const Failure* failure) noexcept
 {
     if (failure)
-        join.note(failure->code, partner, failure->text);
-    else if (const auto error = static_cast<std::uint16_t>(entry.data); error != 0)
-        join.note(error, static_cast<Rank>(entry.data >> 32), "another member has found it so");
-    is_under_way = false;
-    join.post_.schedule(join);
+        fail(failure->code, message.partner, failure->text);
+    else if (const auto code = static_cast<std::uint16_t>(message.data); code != 0)
+        fail(code, static_cast<Rank>(message.data >> 32), "another member has reported it");
 }
 
-void Join::check_ranks()
+void Join::fail(int code, Rank rank, std::string_view text) noexcept
 {
-    for (Rank rank = 0; rank < records_.size(); ++rank) {
-        if (record_of(rank).rank != rank)
-            note(FI_EINVAL, rank, "its set is not the same as this one");
-    }
+    if (error != 0)
+        return;
+    error = code;
+    culprit = rank;
+    text.copy(reason.data(), reason.size() - 1);
 }
 
 std::uint64_t Join::digest() const
@@ -72,20 +60,6 @@ std::uint64_t Join::digest() const
     for (Rank rank = 0; rank < records_.size(); ++rank)
         hash = mix(mix(hash, record_of(rank).endpoint), record_of(rank).group);
     return hash;
-}
-
-void Join::note(int error, Rank culprit, std::string_view text) noexcept
-{
-    if (error_ != 0)
-        return;
-    error_ = error;
-    culprit_ = culprit;
-    text.copy(text_.data(), text_.size() - 1);
-}
-
-std::string Join::cause() const
-{
-    return concat("member ", culprit_, " cannot join: ", text_.data());
 }
 
 } // namespace weft::coll

@@ -1,18 +1,15 @@
 #pragma once
 
-#include "coll/post.h"
-#include "coll/roster.h"
-
-#include <functional>
-#include <string>
+#include "coll/round.h"
+#include "coll/topology.h"
 
 namespace weft::coll {
 
-// Tells every member the host of every other, and its number for the group, by Bruck's allgather.
+// Tells every member the host and the group id of every other, by Bruck's allgather.
 //
-// After a failure it goes on, and passes the bad news along in its messages. So every live member
-// takes all that was sent to it, and nothing is left over for the next join with that tag.
-class Join final : public Chore {
+// After a failure it goes on, and passes the error along in its messages. So every live member
+// receives all that was sent to it, and nothing is left over for the next join with that tag.
+class Join final : public Round {
 public:
     struct Record {
         HostId host;
@@ -21,11 +18,15 @@ public:
         Rank rank;
     };
 
-    // `on_end` may destroy it.
-    Join(Post& post, std::span<const fi_addr_t> addresses, Record own, Tag tag,
-         std::function<void()> on_end);
+    // It starts when it is first run. `on_end` may destroy it.
+    Join(Messenger& messenger, std::span<const fi_addr_t> addresses, Record own, Tag tag,
+         std::function<void()> on_end)
+        : Round(messenger), addresses_(addresses), self_(own.rank), tag_(tag),
+          on_end_(std::move(on_end)), records_(addresses.size(), own)
+    {}
 
-    void start() { post_.schedule(*this); }
+    // Only the first error counts.
+    void fail(int code, Rank rank, std::string_view text) noexcept;
 
     // ---- Once it has ended.
 
@@ -33,41 +34,27 @@ public:
     {
         return records_[(rank + records_.size() - self_) % records_.size()];
     }
-    int error() const { return error_; }
-    std::string cause() const;
-    // Members that have taken part in the same join have the same.
+    // It is the same at all members that have taken part in the same join.
     std::uint64_t digest() const;
 
-    void run() override;
+    int error = 0;
+    Rank culprit = 0;
+    std::array<char, 512> reason{};
 
 private:
-    struct Leg final : CompletionHandler {
-        explicit Leg(Join& of) : join(of) {}
-        void on_outcome(const fi_cq_tagged_entry& entry, const Failure* failure) noexcept override;
+    void run() override;
+    void exchange(Message& message, PeerHold& hold, std::size_t partner, iovec records);
+    void on_message_end(const Message& message, const Failure* failure) noexcept override;
 
-        Join& join;
-        Rank partner = 0;
-        PeerHold peer;
-        bool is_under_way = false;
-    };
-
-    void start(Leg& leg, std::size_t partner, Record* first, std::size_t count);
-    void check_ranks();
-    void note(int error, Rank culprit, std::string_view text) noexcept;
-
-    Post& post_;
     std::span<const fi_addr_t> addresses_;
     Rank self_;
     Tag tag_;
     std::function<void()> on_end_;
-    std::vector<Record> records_; // from this member's on
+    std::vector<Record> records_; // starting with this member's
     std::size_t distance_ = 1;
-    Leg outgoing_{*this};
-    Leg incoming_{*this};
-
-    int error_ = 0;
-    Rank culprit_ = 0;
-    std::array<char, 512> text_{};
+    Message outgoing_{*this};
+    Message incoming_{*this};
+    std::array<PeerHold, 2> holds_;
 };
 
 } // namespace weft::coll

@@ -2,13 +2,11 @@
 
 #include "base/text.h"
 
-#include <array>
-
 namespace weft::coll {
 
 namespace {
 
-constexpr auto kind_names =
+constexpr auto collective_names =
     std::to_array<std::string_view>({"barrier", "broadcast", "alltoall", "allreduce", "allgather",
                                      "reduce_scatter", "reduce", "scatter", "gather"});
 
@@ -31,44 +29,58 @@ std::string_view name_in(std::span<const std::string_view> names, std::size_t in
 
 } // namespace
 
-Signature Signature::of_any(const Call& call, Rank members)
+Signature Signature::of_any(const Args& args, Rank members)
 {
-    const bool is_even = call.blocks.is_even() && call.result_blocks.is_even();
-    std::uint64_t size = call.size + call.blocks.size(0);
-    std::uint64_t rest = call.datatype == Call::own_reducer ? mix(0, call.reducer.element_size) : 0;
+    const bool is_even = args.blocks.is_even() && args.result_blocks.is_even();
+    std::uint64_t size = args.size + args.blocks.size(0);
+    std::uint64_t rest =
+        args.datatype == Args::user_defined ? mix(0, args.reducer.element_size) : 0;
     if (!is_even) {
-        // Those of an all-to-all differ from member to member, and are checked by a sum.
-        size = call.kind == Kind::alltoall ? 0 : call.blocks.start(members);
-        for (Rank rank = 0; rank < members && call.kind != Kind::alltoall; ++rank)
-            rest = mix(rest, call.blocks.size(rank));
+        // The counts of an all-to-all differ from member to member, and are checked by a sum.
+        size = args.coll == FI_ALLTOALL ? 0 : args.blocks.start(members);
+        for (Rank rank = 0; rank < members && args.coll != FI_ALLTOALL; ++rank)
+            rest = mix(rest, args.blocks.size(rank));
     }
     return {size,
-            {call.kind, call.datatype, call.op, is_even ? even : uneven,
-             call.root ^ static_cast<std::uint32_t>(rest)}};
+            {args.coll, args.datatype, args.op, is_even ? Form::even_blocks : Form::uneven_blocks,
+             args.root ^ static_cast<std::uint32_t>(rest)}};
 }
 
 std::string Signature::text() const
 {
-    std::string text{
-        name_in(kind_names, static_cast<std::size_t>(brief.kind), "something unknown")};
-    if (brief.kind == Kind::barrier)
+    std::string text{name_in(collective_names, header.coll, "something unknown")};
+    if (header.coll == FI_BARRIER)
         return text;
 
-    const std::size_t element_size = size_of_datatype(brief.datatype);
-    const std::string_view elements = name_in(datatype_names, brief.datatype, "bytes");
-    if (brief.form == even || brief.kind != Kind::alltoall)
+    const std::size_t element_size = size_of_datatype(header.datatype);
+    const std::string_view elements = name_in(datatype_names, header.datatype, "bytes");
+    if (header.form == Form::even_blocks || header.coll != FI_ALLTOALL)
         text += concat(" of ", size / std::max<std::size_t>(element_size, 1), " ", elements);
     else
         text += concat(" of ", elements);
-    if (reduces(brief.kind))
-        text += concat(" with ", name_in(op_names, brief.op, "a reducer of its own"));
-    if (brief.form != even)
+    if (reduces(header.coll))
+        text += concat(" with ", name_in(op_names, header.op, "a reducer of its own"));
+    if (header.form != Form::even_blocks)
         text += " in counts for each member";
-    if (brief.form != even || element_size == 0)
-        text += concat(" (the rest hashes to ", hex(brief.detail), ")");
-    else if (has_root(brief.kind))
-        text += concat(" with the root ", brief.detail);
+    if (header.form != Form::even_blocks || element_size == 0)
+        text += concat(" (the rest hashes to ", hex(header.root), ")");
+    else if (has_root(header.coll))
+        text += concat(" with the root ", header.root);
     return text;
+}
+
+fi_weft_call Signature::as_call_of(Rank rank, Rank members) const
+{
+    const bool is_even = header.form == Form::even_blocks;
+    const bool has_datatype = size_of_datatype(header.datatype) > 0;
+    const bool is_root_known =
+        has_root(header.coll) && is_even && has_datatype && header.root < members;
+    return {rank < members ? static_cast<int>(rank) : -1,
+            header.coll <= FI_GATHER ? static_cast<fi_collective_op>(header.coll) : FI_BARRIER,
+            is_root_known ? static_cast<int>(header.root) : -1,
+            has_datatype ? static_cast<fi_datatype>(header.datatype) : FI_VOID,
+            header.op < op_names.size() ? static_cast<fi_op>(header.op) : FI_NOOP,
+            is_even ? size : 0};
 }
 
 } // namespace weft::coll

@@ -1,49 +1,49 @@
-// What all members must say alike when they call an operation.
+// The arguments that all members must pass alike to a collective.
 #pragma once
 
-#include "coll/call.h"
+#include "coll/args.h"
+
+#include <rdma/fi_ext_weft.h>
 
 #include <string>
 
 namespace weft::coll {
 
 struct Signature {
-    // All but the size, which travels as a message's data.
-    struct Brief {
-        bool operator==(const Brief&) const = default;
+    enum class Form : std::uint8_t { even_blocks, uneven_blocks, mismatch };
 
-        Kind kind;
+    // All but the size, which travels as a message's CQ data.
+    struct Header {
+        bool operator==(const Header&) const = default;
+
+        std::uint8_t coll;
         std::uint8_t datatype;
         std::uint8_t op;
-        std::uint8_t form; // `even` or `uneven` blocks
-        std::uint32_t
-            detail; // the root, mixed with any counts and the size of an element of no datatype
+        Form form;
+        // With uneven blocks or a user's reducer, a hash of their sizes is mixed into it.
+        std::uint32_t root;
     };
-    static constexpr std::uint8_t even = 0;
-    static constexpr std::uint8_t uneven = 1;
-    static constexpr std::uint8_t in_conflict = 2; // as a message's form
 
-    static Signature of(const Call& call, Rank members)
+    static Signature of(const Args& args, Rank members)
     {
-        if (call.size == 0 || call.datatype == Call::own_reducer)
-            return of_any(call, members);
-        return {call.size, {call.kind, call.datatype, call.op, even, call.root}};
+        if (args.size == 0 || args.datatype == Args::user_defined)
+            return of_any(args, members);
+        return {args.size, {args.coll, args.datatype, args.op, Form::even_blocks, args.root}};
     }
-    static Signature of_any(const Call& call, Rank members);
+    static Signature of_any(const Args& args, Rank members);
 
-    // As in "allreduce of 4 FI_FLOAT with FI_SUM". It may be a peer's.
+    // The collective counts most, and then the root.
+    auto order() const
+    {
+        return std::tuple{header.coll, header.root, header.datatype, header.op, header.form, size};
+    }
+
+    // Both take a peer's signature too. The text is like "allreduce of 4 FI_FLOAT with FI_SUM".
     std::string text() const;
+    fi_weft_call as_call_of(Rank rank, Rank members) const;
 
     std::uint64_t size; // in bytes: of one block, or of all if they are uneven
-    Brief brief;
+    Header header;
 };
-
-// Scatters the bits of a value over those of a hash.
-constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t value)
-{
-    hash = (hash ^ value) * 0x9e37'79b9'7f4a'7c15 + 1;
-    hash = (hash ^ hash >> 32) * 0x9e37'79b9'7f4a'7c15;
-    return hash ^ hash >> 29;
-}
 
 } // namespace weft::coll

@@ -8,25 +8,35 @@ namespace weft::coll {
 // A member's place in its group.
 using Rank = std::uint32_t;
 inline constexpr Rank most_members = 1 << 22;
+inline constexpr Rank no_rank = UINT32_MAX;
 
 // Each member has a number of its own for the group, which it never uses again.
 using GroupId = std::uint32_t;
 
-// Counts a group's operations from 0.
+// Counts a group's collectives from 0.
 using Sequence = std::uint64_t;
 
-// Messages with one tag match in the order sent, so the rounds of a lane need no numbers.
+// Scatters the bits of a value over those of a hash.
+constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t value)
+{
+    hash = (hash ^ value) * 0x9e37'79b9'7f4a'7c15 + 1;
+    hash = (hash ^ hash >> 32) * 0x9e37'79b9'7f4a'7c15;
+    return hash ^ hash >> 29;
+}
+
+// Messages with one tag match in the order sent, so the rounds of a schedule need no numbers.
 class Tag {
 public:
-    static constexpr unsigned lane_bits = 7;
+    static constexpr unsigned channel_bits = 7;
     static constexpr unsigned sequence_bits = 24;
-    static constexpr unsigned notice_lane = (1 << lane_bits) - 1;
+    static constexpr unsigned control_channel = (1 << channel_bits) - 1;
 
     explicit Tag(std::uint64_t bits) : bits_(bits) {}
     // `group` is the receiver's.
-    Tag(GroupId group, Sequence sequence, unsigned lane)
-        : bits_((std::uint64_t{group} << sequence_bits | (sequence & sequence_mask)) << lane_bits |
-                lane)
+    Tag(GroupId group, Sequence sequence, unsigned channel)
+        : bits_((std::uint64_t{group} << sequence_bits | (sequence & sequence_mask))
+                    << channel_bits |
+                channel)
     {}
 
     // Until they have joined, members know only what they have in common.
@@ -34,19 +44,19 @@ public:
 
     std::uint64_t bits() const { return bits_; }
     bool is_of_join() const { return bits_ & join_bit; }
-    GroupId group() const { return static_cast<GroupId>(bits_ >> (sequence_bits + lane_bits)); }
-    bool is_notice() const { return (bits_ & notice_lane) == notice_lane; }
+    GroupId group() const { return static_cast<GroupId>(bits_ >> (sequence_bits + channel_bits)); }
+    bool is_control() const { return (bits_ & control_channel) == control_channel; }
 
-    bool is_of_operation_in(GroupId id) const
+    bool is_of_collective_in(GroupId id) const
     {
-        return !is_of_join() && !is_notice() && group() == id;
+        return !is_of_join() && !is_control() && group() == id;
     }
 
-    // How far its operation is ahead of that one. No member gets far from any other.
+    // How far its collective is ahead of `sequence`. No member gets far from any other.
     std::int64_t ahead_of(Sequence sequence) const
     {
         constexpr unsigned spare_bits = 64 - sequence_bits;
-        return static_cast<std::int64_t>(((bits_ >> lane_bits) - sequence) << spare_bits) >>
+        return static_cast<std::int64_t>(((bits_ >> channel_bits) - sequence) << spare_bits) >>
                spare_bits;
     }
 

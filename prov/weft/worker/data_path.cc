@@ -107,7 +107,7 @@ coll::Collectives& DataPath::make_collectives()
         const std::optional<std::uint64_t> host =
             settings_.allows(LinkKind::shm) ? shm::neighbourhood() : std::nullopt;
         collectives_ = std::make_unique<coll::Collectives>(
-            engine_, static_cast<Carrier&>(*this),
+            engine_, static_cast<DataPathOps&>(*this),
             host.value_or(load<std::uint64_t>(make_secret().data())));
     }
     return *collectives_;

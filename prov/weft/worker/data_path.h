@@ -15,7 +15,7 @@
 
 namespace weft {
 
-class DataPath final : private coll::Carrier {
+class DataPath final : private coll::DataPathOps {
 public:
     // Only a connected endpoint has a `session`.
     DataPath(EndpointConfig& config, const PeerTable::Options& addresses, Session* session);

@@ -22,34 +22,34 @@ coll::GroupId new_group_id()
 
 // Empty if the endpoint is no member. Members may know each other by different addresses and by
 // different forms of name, but a port is in all of those. One that has no port is known by its id.
-std::optional<coll::Group::Plan> plan_for(const AddressSet& set, const Identity& identity)
+std::optional<coll::Group::Config> config_for(const AddressSet& set, const Identity& identity)
 {
-    coll::Group::Plan plan{
+    coll::Group::Config config{
         set.addresses(), coll::most_members, 0, static_cast<std::uint64_t>(identity.id()), 0, {}};
-    if (plan.addresses.size() > coll::most_members)
+    if (config.addresses.size() > coll::most_members)
         throw Error(FI_EMSGSIZE, "a group has at most ", coll::most_members, " members");
 
     for (const char letter : set.key())
-        plan.fingerprint =
-            coll::mix(plan.fingerprint, 1 << 16 | static_cast<unsigned char>(letter));
+        config.fingerprint =
+            coll::mix(config.fingerprint, 1 << 16 | static_cast<unsigned char>(letter));
     std::vector<PeerKey> keys;
-    for (const fi_addr_t address : plan.addresses) {
+    for (const fi_addr_t address : config.addresses) {
         const std::optional<Name> name = set.vector().table().lookup(address);
         if (!name)
             throw Error(FI_EINVAL, "the set's address ", address, " has left the vector");
         const bool is_self = identity.has_key(name->key());
         if (is_self)
-            plan.self = static_cast<coll::Rank>(keys.size());
+            config.self = static_cast<coll::Rank>(keys.size());
         keys.push_back(is_self ? identity.id() : name->key());
-        plan.fingerprint =
-            coll::mix(plan.fingerprint,
+        config.fingerprint =
+            coll::mix(config.fingerprint,
                       name->port != 0 ? name->port : static_cast<std::uint64_t>(keys.back()));
     }
 
     std::sort(keys.begin(), keys.end());
     if (std::adjacent_find(keys.begin(), keys.end()) != keys.end())
         throw Error(FI_EINVAL, "an endpoint is in the set under two addresses");
-    return plan.self == coll::most_members ? std::nullopt : std::optional{std::move(plan)};
+    return config.self == coll::most_members ? std::nullopt : std::optional{std::move(config)};
 }
 
 } // namespace
@@ -67,11 +67,11 @@ int Membership::join(Endpoint& endpoint, const Identity& identity, AddressVector
     const AddressSet& set = AddressSet::checked_cast(address.set, "address vector set");
     if (&set.vector() != &addresses)
         throw Error(FI_EINVAL, "the set is not of the endpoint's address vector");
-    std::optional<coll::Group::Plan> plan = plan_for(set, identity);
+    std::optional<coll::Group::Config> config = config_for(set, identity);
 
     std::unique_ptr<Membership> made{new Membership{endpoint, events, context}};
     const fi_eq_entry entry{&made->fid, context, 0};
-    if (!plan) {
+    if (!config) {
         // In some programs every member of a parent group calls, whether it is in the new one or
         // not.
         if (address.coll_addr == FI_ADDR_NOTAVAIL || address.coll_addr == set.own_address())
@@ -82,15 +82,15 @@ int Membership::join(Endpoint& endpoint, const Identity& identity, AddressVector
         return 0;
     }
 
-    made->fi_addr = plan->id = new_group_id();
-    plan->on_joined = [&events, entry](int error, const std::string& cause) {
-        if (error == 0)
+    made->fi_addr = config->id = new_group_id();
+    config->on_joined = [&events, entry](const Failure* failure) {
+        if (!failure)
             events.post(FI_JOIN_COMPLETE, entry);
         else
-            events.fail(entry, error, cause);
+            events.fail(entry, failure->code, failure->text, {}, failure->details);
     };
     const ProgressLock::Guest guest{endpoint.lock()};
-    endpoint.data_path().make_collectives().join(std::move(*plan));
+    endpoint.data_path().make_collectives().join(std::move(*config));
     *handle = made.release();
     // The application may do nothing but wait on its event queue.
     endpoint.data_path().alarm().summon();
@@ -118,7 +118,7 @@ void Membership::wait_for_operations()
         data_path.alarm().set();
 
         const coll::Group* group = data_path.collectives()->find(id);
-        if (!group || !group->has_operations())
+        if (!group || !group->has_requests())
             return;
         const std::vector<Peer*> awaited = group->awaited_peers();
         StreamPosition moved = 0;

@@ -6,8 +6,6 @@ namespace weft {
 
 namespace {
 
-using coll::Kind;
-
 std::size_t bytes_for(std::size_t count, std::size_t each, std::size_t besides = 0)
 {
     std::size_t size = 0;
@@ -18,28 +16,28 @@ std::size_t bytes_for(std::size_t count, std::size_t each, std::size_t besides =
     return size + besides;
 }
 
-void choose_elements(coll::Call& call, const fi_weft_collective& arguments)
+void choose_elements(coll::Args& args, const fi_weft_collective& given)
 {
-    if (const fi_weft_reducer* own = arguments.reducer; own && reduces(call.kind)) {
+    if (const fi_weft_reducer* own = given.reducer; own && coll::reduces(args.coll)) {
         if (!own->reduce || own->element_size == 0)
             throw Error(FI_EINVAL, "a reducer needs a function and the size of an element");
-        call.datatype = call.op = coll::Call::own_reducer;
-        call.reducer = {nullptr, own->reduce, own->arg, own->element_size};
+        args.datatype = args.op = coll::Args::user_defined;
+        args.reducer = {nullptr, own->reduce, own->arg, own->element_size};
         return;
     }
 
-    const auto datatype = load<unsigned>(&arguments.datatype);
-    call.datatype = static_cast<std::uint8_t>(datatype);
-    call.reducer.element_size = size_of_datatype(datatype);
-    if (call.reducer.element_size == 0)
+    const auto datatype = load<unsigned>(&given.datatype);
+    args.datatype = static_cast<std::uint8_t>(datatype);
+    args.reducer.element_size = size_of_datatype(datatype);
+    if (args.reducer.element_size == 0)
         throw Error(FI_EOPNOTSUPP, "collectives do not take the datatype ", datatype);
-    if (!reduces(call.kind))
+    if (!coll::reduces(args.coll))
         return;
 
-    const auto op = load<unsigned>(&arguments.op);
-    call.op = static_cast<std::uint8_t>(op);
-    call.reducer.kernel = find_kernel(datatype, op);
-    if (!call.reducer.kernel)
+    const auto op = load<unsigned>(&given.op);
+    args.op = static_cast<std::uint8_t>(op);
+    args.reducer.kernel = find_kernel(datatype, op);
+    if (!args.reducer.kernel)
         throw Error(FI_EOPNOTSUPP, "the operation ", op, " cannot reduce the datatype ", datatype);
 }
 
@@ -61,26 +59,26 @@ struct Argument {
     const char* name;
     const void* start;
     const fid_weft_layout* layout;
-    GivenBuffer* pieces;
+    IovBuffer* pieces;
     bool is_written;
 
-    // `generic` gets any that it needs.
-    coll::Operand as_operand(std::size_t size, std::unique_ptr<GenericDatatype>& generic) const
+    // `generic` gets a generic datatype, if the buffer needs one.
+    coll::BufferRef as_buffer(std::size_t size, std::unique_ptr<GenericDatatype>& generic) const
     {
-        std::size_t given = size;
+        std::size_t available = size;
         if (layout) [[unlikely]] {
             generic = LayoutHandle::for_use(layout, is_written).at(start);
-            given = layout->size;
+            available = layout->size;
         } else if (pieces) [[unlikely]] {
             generic = std::move(pieces->generic);
-            given = pieces->size;
+            available = pieces->size;
         }
-        if (given != size)
-            throw Error(FI_EINVAL, "the ", name, " has ", given,
+        if (available != size)
+            throw Error(FI_EINVAL, "the ", name, " has ", available,
                         " bytes, and the collective needs ", size);
         if (!start && size > 0)
             throw Error(FI_EINVAL, "the ", name, " is null");
-        return generic ? coll::Operand{*generic} : coll::Operand{start};
+        return generic ? coll::BufferRef{*generic} : coll::BufferRef{start};
     }
 };
 
@@ -90,105 +88,103 @@ struct Sizes {
     std::optional<std::size_t> result;
 };
 
-Sizes sizes_for(const coll::Call& call, const coll::Group& group)
+Sizes sizes_for(const coll::Args& args, const coll::Group& group)
 {
-    const std::size_t own = call.blocks.size(group.self());
-    const std::size_t all = call.blocks.start(group.size());
+    const std::size_t own = args.blocks.size(group.self());
+    const std::size_t all = args.blocks.start(group.size());
     const auto at_root = [&](std::size_t size) {
-        return group.self() == call.root ? std::optional{size} : std::nullopt;
+        return group.self() == args.root ? std::optional{size} : std::nullopt;
     };
-    switch (call.kind) {
-    case Kind::barrier:
-        break;
-    case Kind::broadcast:
-        return {std::nullopt, call.size};
-    case Kind::allreduce:
-        return {call.size, call.size};
-    case Kind::reduce:
-        return {call.size, at_root(call.size)};
-    case Kind::alltoall:
-        return {all, call.result_blocks.start(group.size())};
-    case Kind::allgather:
+    switch (args.coll) {
+    case FI_BROADCAST:
+        return {std::nullopt, args.size};
+    case FI_ALLREDUCE:
+        return {args.size, args.size};
+    case FI_REDUCE:
+        return {args.size, at_root(args.size)};
+    case FI_ALLTOALL:
+        return {all, args.result_blocks.start(group.size())};
+    case FI_ALLGATHER:
         return {own, all};
-    case Kind::gather:
+    case FI_GATHER:
         return {own, at_root(all)};
-    case Kind::reduce_scatter:
+    case FI_REDUCE_SCATTER:
         return {all, own};
-    case Kind::scatter:
+    case FI_SCATTER:
         return {at_root(all), own};
+    default:
+        return {};
     }
-    return {};
 }
 
-void choose_operands(coll::Call& call, const fi_weft_collective& arguments,
-                     const coll::Group& group, GivenBuffer* pieces)
+void choose_buffers(coll::Args& args, const fi_weft_collective& given, const coll::Group& group,
+                    IovBuffer* pieces)
 {
-    const Sizes sizes = sizes_for(call, group);
-    const bool is_written = call.kind != Kind::broadcast || group.self() != call.root;
-    const Argument source{"buffer", arguments.buf, arguments.layout, pieces, false};
-    const Argument result{"result", arguments.result, arguments.result_layout,
+    const Sizes sizes = sizes_for(args, group);
+    const bool is_written = args.coll != FI_BROADCAST || group.self() != args.root;
+    const Argument source{"buffer", given.buf, given.layout, pieces, false};
+    const Argument result{"result", given.result, given.result_layout,
                           pieces ? pieces + 1 : nullptr, is_written};
 
     if (!sizes.source || !sizes.result || source.start != result.start || !source.start) {
         if (sizes.source)
-            call.source = source.as_operand(*sizes.source, call.source_generic);
+            args.source = source.as_buffer(*sizes.source, args.source_generic);
         if (sizes.result)
-            call.result = result.as_operand(*sizes.result, call.result_generic);
-        if (call.kind == Kind::broadcast)
-            call.source = call.result;
+            args.result = result.as_buffer(*sizes.result, args.result_generic);
+        if (args.coll == FI_BROADCAST)
+            args.source = args.result;
         return;
     }
 
-    // In place, the larger buffer counts. A block stays where it is in that, but for a reduced one.
+    // In place, the larger buffer counts. A block keeps its position there, unless it is reduced.
     if (source.layout != result.layout)
         throw Error(FI_EINVAL, "in place, the buffer and the result need the same layout");
-    const std::size_t own_start = call.blocks.start(group.self());
+    const std::size_t own_start = args.blocks.start(group.self());
     const Argument whole =
         *sizes.source > *sizes.result
             ? Argument{source.name, source.start, source.layout, source.pieces, true}
             : result;
-    const coll::Operand both =
-        whole.as_operand(std::max(*sizes.source, *sizes.result), call.result_generic);
-    call.source =
-        both + (call.kind == Kind::allgather || call.kind == Kind::gather ? own_start : 0);
-    call.result = both + (call.kind == Kind::scatter ? own_start : 0);
+    const coll::BufferRef both =
+        whole.as_buffer(std::max(*sizes.source, *sizes.result), args.result_generic);
+    args.source = both + (args.coll == FI_ALLGATHER || args.coll == FI_GATHER ? own_start : 0);
+    args.result = both + (args.coll == FI_SCATTER ? own_start : 0);
 }
 
 } // namespace
 
-void describe_collective(coll::Call& call, const fi_weft_collective& arguments,
-                         const coll::Group& group, GivenBuffer* pieces)
+void parse_collective(coll::Args& args, const fi_weft_collective& given, const coll::Group& group,
+                      IovBuffer* pieces)
 {
-    const auto kind = load<unsigned>(&arguments.coll);
+    const auto kind = load<unsigned>(&given.coll);
     if (kind > FI_GATHER)
         throw Error(FI_EOPNOTSUPP, "there is no collective ", kind);
-    call.kind = static_cast<Kind>(kind);
-    call.context = arguments.context;
-    if (call.kind == Kind::barrier)
+    args.coll = static_cast<std::uint8_t>(kind);
+    args.context = given.context;
+    if (args.coll == FI_BARRIER)
         return;
 
-    if (has_root(call.kind)) {
-        const std::optional<coll::Rank> root = group.rank_of(arguments.root_addr);
+    if (coll::has_root(args.coll)) {
+        const std::optional<coll::Rank> root = group.rank_of(given.root_addr);
         if (!root)
-            throw Error(FI_EINVAL, "the root's address ", arguments.root_addr, " is no member's");
-        call.root = *root;
+            throw Error(FI_EINVAL, "the root's address ", given.root_addr, " is no member's");
+        args.root = *root;
     }
-    choose_elements(call, arguments);
+    choose_elements(args, given);
 
-    const std::size_t element_size = call.reducer.element_size;
+    const std::size_t element_size = args.reducer.element_size;
     // Pieces tell only the length of the whole buffer.
     const std::size_t count =
-        pieces && call.kind == Kind::alltoall ? arguments.count / group.size() : arguments.count;
-    if (call.kind == Kind::broadcast || call.kind == Kind::allreduce || call.kind == Kind::reduce)
-        call.size = bytes_for(count, element_size);
+        pieces && args.coll == FI_ALLTOALL ? given.count / group.size() : given.count;
+    if (args.coll == FI_BROADCAST || args.coll == FI_ALLREDUCE || args.coll == FI_REDUCE)
+        args.size = bytes_for(count, element_size);
     else
-        call.blocks = blocks_for(arguments.counts, count, element_size, group.size());
-    if (call.kind == Kind::alltoall) {
-        if (!arguments.counts != !arguments.result_counts)
+        args.blocks = blocks_for(given.counts, count, element_size, group.size());
+    if (args.coll == FI_ALLTOALL) {
+        if (!given.counts != !given.result_counts)
             throw Error(FI_EINVAL, "an all-to-all needs both lists of counts, or neither");
-        call.result_blocks = blocks_for(arguments.result_counts, count, element_size, group.size());
+        args.result_blocks = blocks_for(given.result_counts, count, element_size, group.size());
     }
-    choose_operands(call, arguments, group, pieces);
+    choose_buffers(args, given, group, pieces);
 }
 
 } // namespace weft

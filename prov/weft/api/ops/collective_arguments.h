@@ -1,4 +1,4 @@
-// Checks the arguments of a collective, and makes a group's call of them.
+// Checks the arguments of a collective, and turns them into coll::Args.
 #pragma once
 
 #include "coll/group.h"
@@ -8,13 +8,13 @@
 namespace weft {
 
 // A buffer in several pieces, in place of the one that the arguments name.
-struct GivenBuffer {
+struct IovBuffer {
     std::unique_ptr<GenericDatatype> generic;
     std::size_t size = 0;
 };
 
-// Fills in a `call` that is new, or throws. `pieces` is null, or has the source and the result.
-void describe_collective(coll::Call& call, const fi_weft_collective& arguments,
-                         const coll::Group& group, GivenBuffer* pieces = nullptr);
+// Fills in blank `args`, or throws. `pieces` is null, or has the source and the result.
+void parse_collective(coll::Args& args, const fi_weft_collective& given, const coll::Group& group,
+                      IovBuffer* pieces = nullptr);
 
 } // namespace weft

@@ -3,12 +3,13 @@
 #include "api/ep/endpoint.h"
 #include "api/ops/collective_arguments.h"
 #include "api/ops/iov_list.h"
+#include "coll/request.h"
 
 namespace weft {
 
 namespace {
 
-// `describe` is given a blank call and its group.
+// `describe` is given blank Args and the group.
 [[gnu::always_inline]] inline ssize_t submit_described(fid_ep* handle, fi_addr_t address,
                                                        std::uint64_t flags, auto describe)
 {
@@ -30,10 +31,11 @@ namespace {
             throw Error(FI_EINVAL,
                         "that is not the fi_mc_addr of a group that this endpoint is in");
 
-        const int refusal = group->start([&](coll::Call & call) __attribute__((always_inline)) {
-            describe(call, *group);
-            call.flags = (flags | endpoint.transmit().forced_flags) & FI_COMPLETION;
-        });
+        const int refusal =
+            group->start<coll::Request>([&](coll::Args & args) __attribute__((always_inline)) {
+                describe(args, *group);
+                args.flags = (flags | endpoint.transmit().forced_flags) & FI_COMPLETION;
+            });
         data_path.send_answers();
         return refusal;
     });
@@ -42,43 +44,30 @@ namespace {
 }
 
 ssize_t submit_collective(fid_ep* handle, const fi_weft_collective& arguments, std::uint64_t flags,
-                          GivenBuffer* pieces = nullptr)
+                          IovBuffer* pieces = nullptr)
 {
     return submit_described(handle, arguments.coll_addr, flags,
-                            [&](coll::Call& call, const coll::Group& group) {
-                                describe_collective(call, arguments, group, pieces);
+                            [&](coll::Args& args, const coll::Group& group) {
+                                parse_collective(args, arguments, group, pieces);
                             });
 }
 
-// The calls differ in little but which arguments they have.
-struct Common {
-    fi_collective_op kind;
-    const void* buffer;
-    void* result;
-    std::size_t count;
-    fi_addr_t group;
-    fi_addr_t root;
-    const fi_datatype& datatype;
-    const fi_op& op;
-    void* context;
-
+// The calls of fi_collective(3) differ in little but which of these arguments they have.
+ssize_t submit(fid_ep* ep, fi_collective_op kind, const void* buffer, void* result,
+               std::size_t count, fi_addr_t group, fi_addr_t root, const fi_datatype& datatype,
+               const fi_op& op, std::uint64_t flags, void* context, IovBuffer* pieces = nullptr)
+{
+    fi_weft_collective arguments{kind, group,   root,    buffer,  result,  count,   {},
+                                 {},   context, nullptr, nullptr, nullptr, nullptr, nullptr};
     // The enums may hold values that these headers do not know.
-    fi_weft_collective arguments() const
-    {
-        fi_weft_collective made{kind, group,   root,    buffer,  result,  count,   {},
-                                {},   context, nullptr, nullptr, nullptr, nullptr, nullptr};
-        std::memcpy(&made.datatype, &datatype, sizeof datatype);
-        std::memcpy(&made.op, &op, sizeof op);
-        return made;
-    }
-};
+    std::memcpy(&arguments.datatype, &datatype, sizeof datatype);
+    std::memcpy(&arguments.op, &op, sizeof op);
+    return submit_collective(ep, arguments, flags, pieces);
+}
 
 ssize_t barrier_with_flags(fid_ep* ep, fi_addr_t group, std::uint64_t flags, void* context)
 {
-    return submit_collective(
-        ep,
-        Common{FI_BARRIER, nullptr, nullptr, 0, group, 0, FI_VOID, FI_NOOP, context}.arguments(),
-        flags);
+    return submit(ep, FI_BARRIER, nullptr, nullptr, 0, group, 0, FI_VOID, FI_NOOP, flags, context);
 }
 
 ssize_t barrier(fid_ep* ep, fi_addr_t group, void* context)
@@ -90,32 +79,23 @@ ssize_t barrier(fid_ep* ep, fi_addr_t group, void* context)
 ssize_t broadcast(fid_ep* ep, void* buffer, std::size_t count, void*, fi_addr_t group,
                   fi_addr_t root, fi_datatype datatype, std::uint64_t flags, void* context)
 {
-    return submit_collective(
-        ep,
-        Common{FI_BROADCAST, nullptr, buffer, count, group, root, datatype, FI_NOOP, context}
-            .arguments(),
-        flags);
+    return submit(ep, FI_BROADCAST, nullptr, buffer, count, group, root, datatype, FI_NOOP, flags,
+                  context);
 }
 
 ssize_t reduce(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result, void*,
                fi_addr_t group, fi_addr_t root, fi_datatype datatype, fi_op op, std::uint64_t flags,
                void* context)
 {
-    return submit_collective(
-        ep,
-        Common{FI_REDUCE, buffer, result, count, group, root, datatype, op, context}.arguments(),
-        flags);
+    return submit(ep, FI_REDUCE, buffer, result, count, group, root, datatype, op, flags, context);
 }
 
 ssize_t reduce_scatter(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
                        void*, fi_addr_t group, fi_datatype datatype, fi_op op, std::uint64_t flags,
                        void* context)
 {
-    return submit_collective(
-        ep,
-        Common{FI_REDUCE_SCATTER, buffer, result, count, group, 0, datatype, op, context}
-            .arguments(),
-        flags);
+    return submit(ep, FI_REDUCE_SCATTER, buffer, result, count, group, 0, datatype, op, flags,
+                  context);
 }
 
 // The commonest call has a short path, for arguments that need no second look.
@@ -124,51 +104,42 @@ ssize_t allreduce(fid_ep* ep, const void* buffer, std::size_t count, void*, void
                   void* context)
 {
     const Kernel kernel = find_kernel(load<unsigned>(&datatype), load<unsigned>(&op));
-    if (!kernel || !buffer || !result || count > UINT32_MAX) [[unlikely]] {
-        return submit_collective(
-            ep,
-            Common{FI_ALLREDUCE, buffer, result, count, group, 0, datatype, op, context}
-                .arguments(),
-            flags);
-    }
+    if (!kernel || !buffer || !result || count > UINT32_MAX) [[unlikely]]
+        return submit(ep, FI_ALLREDUCE, buffer, result, count, group, 0, datatype, op, flags,
+                      context);
 
-    return submit_described(ep, group, flags, [&](coll::Call& call, const coll::Group&) {
-        call.kind = coll::Kind::allreduce;
-        call.datatype = load<std::uint8_t>(&datatype);
-        call.op = load<std::uint8_t>(&op);
-        call.reducer.kernel = kernel;
-        call.reducer.element_size = size_of_datatype(call.datatype);
-        call.size = count * call.reducer.element_size;
-        call.source = coll::Operand{buffer};
-        call.result = coll::Operand{result};
-        call.context = context;
+    return submit_described(ep, group, flags, [&](coll::Args& args, const coll::Group&) {
+        args.coll = FI_ALLREDUCE;
+        args.datatype = load<std::uint8_t>(&datatype);
+        args.op = load<std::uint8_t>(&op);
+        args.reducer.kernel = kernel;
+        args.reducer.element_size = size_of_datatype(args.datatype);
+        args.size = count * args.reducer.element_size;
+        args.source = coll::BufferRef{buffer};
+        args.result = coll::BufferRef{result};
+        args.context = context;
     });
 }
 
 template <fi_collective_op kind>
-ssize_t move_with_root(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
-                       void*, fi_addr_t group, fi_addr_t root, fi_datatype datatype,
-                       std::uint64_t flags, void* context)
+ssize_t submit_rooted(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result, void*,
+                      fi_addr_t group, fi_addr_t root, fi_datatype datatype, std::uint64_t flags,
+                      void* context)
 {
-    return submit_collective(
-        ep,
-        Common{kind, buffer, result, count, group, root, datatype, FI_NOOP, context}.arguments(),
-        flags);
+    return submit(ep, kind, buffer, result, count, group, root, datatype, FI_NOOP, flags, context);
 }
 
 template <fi_collective_op kind>
-ssize_t move_among_all(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
-                       void*, fi_addr_t group, fi_datatype datatype, std::uint64_t flags,
-                       void* context)
+ssize_t submit_unrooted(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
+                        void*, fi_addr_t group, fi_datatype datatype, std::uint64_t flags,
+                        void* context)
 {
-    return submit_collective(
-        ep, Common{kind, buffer, result, count, group, 0, datatype, FI_NOOP, context}.arguments(),
-        flags);
+    return submit(ep, kind, buffer, result, count, group, 0, datatype, FI_NOOP, flags, context);
 }
 
-class PiecedMemory final : public GenericDatatype {
+class IovDatatype final : public GenericDatatype {
 public:
-    explicit PiecedMemory(BufferView view) : buffer_(view) {}
+    explicit IovDatatype(BufferView view) : buffer_(view) {}
     void read(std::size_t offset, MutableBytes to) const override { at(offset).read(to); }
     void write(std::size_t offset, Bytes from) override { at(offset).write(from); }
 
@@ -183,7 +154,7 @@ private:
     Buffer buffer_;
 };
 
-GivenBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t element_size)
+IovBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t element_size)
 {
     if (count > iov_limit || (count > 0 && !cells))
         throw Error(FI_EINVAL, "a collective's buffer is a list of up to ", iov_limit, " pieces");
@@ -196,12 +167,12 @@ GivenBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t elemen
     BufferView view;
     if (overflows || IovList{pieces.data(), count}.measure(view) != 0)
         throw Error(FI_EMSGSIZE, "a collective's buffer is too long");
-    return {count > 1 ? std::make_unique<PiecedMemory>(view) : nullptr, view.size};
+    return {count > 1 ? std::make_unique<IovDatatype>(view) : nullptr, view.size};
 }
 
 // The count is that of the buffer which every member has.
-ssize_t start_in_pieces(fid_ep* ep, const fi_msg_collective* msg, fi_ioc* results, void**,
-                        std::size_t result_count, std::uint64_t flags)
+ssize_t submit_msg(fid_ep* ep, const fi_msg_collective* msg, fi_ioc* results, void**,
+                   std::size_t result_count, std::uint64_t flags)
 {
     if (!msg)
         return -FI_EINVAL;
@@ -218,16 +189,9 @@ ssize_t start_in_pieces(fid_ep* ep, const fi_msg_collective* msg, fi_ioc* result
 
     const std::size_t count =
         buffers[kind == FI_SCATTER || kind == FI_REDUCE_SCATTER ? 1 : 0].size / element_size;
-    const Common common{msg->coll,
-                        msg->iov_count > 0 ? msg->msg_iov->addr : nullptr,
-                        written_count > 0 ? written->addr : nullptr,
-                        count,
-                        msg->coll_addr,
-                        msg->root_addr,
-                        msg->datatype,
-                        msg->op,
-                        msg->context};
-    return submit_collective(ep, common.arguments(), flags, buffers.data());
+    return submit(ep, msg->coll, msg->iov_count > 0 ? msg->msg_iov->addr : nullptr,
+                  written_count > 0 ? written->addr : nullptr, count, msg->coll_addr,
+                  msg->root_addr, msg->datatype, msg->op, flags, msg->context, buffers.data());
 }
 
 } // namespace
@@ -237,14 +201,14 @@ void offer_collectives(fid_ep& endpoint)
     static constinit fi_ops_collective calls{.size = sizeof(fi_ops_collective),
                                              .barrier = fast_entry<barrier>,
                                              .broadcast = fast_entry<broadcast>,
-                                             .alltoall = fast_entry<move_among_all<FI_ALLTOALL>>,
+                                             .alltoall = fast_entry<submit_unrooted<FI_ALLTOALL>>,
                                              .allreduce = fast_entry<allreduce>,
-                                             .allgather = fast_entry<move_among_all<FI_ALLGATHER>>,
+                                             .allgather = fast_entry<submit_unrooted<FI_ALLGATHER>>,
                                              .reduce_scatter = fast_entry<reduce_scatter>,
                                              .reduce = fast_entry<reduce>,
-                                             .scatter = fast_entry<move_with_root<FI_SCATTER>>,
-                                             .gather = fast_entry<move_with_root<FI_GATHER>>,
-                                             .msg = fast_entry<start_in_pieces>,
+                                             .scatter = fast_entry<submit_rooted<FI_SCATTER>>,
+                                             .gather = fast_entry<submit_rooted<FI_GATHER>>,
+                                             .msg = fast_entry<submit_msg>,
                                              .barrier2 = fast_entry<barrier_with_flags>};
     endpoint.collective = &calls;
 }
@@ -270,10 +234,9 @@ int query_collective(fid_domain*, fi_collective_op kind, fi_collective_attr* att
     const auto op = load<unsigned>(&attributes->op);
     const std::size_t size = kind == FI_BARRIER ? 0 : size_of_datatype(datatype);
     const bool is_valid =
-        reduces(static_cast<coll::Kind>(kind))
-            ? find_kernel(datatype, op) != nullptr
-            : (size > 0 || kind == FI_BARRIER) &&
-                  (op == FI_NOOP || op == FI_ATOMIC_READ || op == FI_ATOMIC_WRITE);
+        coll::reduces(kind) ? find_kernel(datatype, op) != nullptr
+                            : (size > 0 || kind == FI_BARRIER) &&
+                                  (op == FI_NOOP || op == FI_ATOMIC_READ || op == FI_ATOMIC_WRITE);
     if (!is_valid)
         return -FI_EOPNOTSUPP;
 

@@ -1,4 +1,4 @@
-// Which members of a group share a host, and the teams and trees that follow from that.
+// Which members of a group share a host, and the subgroups and trees that follow from that.
 #pragma once
 
 #include "coll/tags.h"
@@ -15,26 +15,35 @@ namespace weft::coll {
 using HostId = std::uint64_t;
 
 // Some of the members, in an order that they all agree on.
-struct Team {
+struct Subgroup {
     std::size_t size;
     std::size_t self;
     std::function<Rank(std::size_t index)> at;
 };
 
 // One member's place in a tree.
-struct Family {
-    std::span<const Rank> children() const { return {places.data(), child_count}; }
+struct TreeNode {
+    std::span<const Rank> children() const { return {child_ranks.data(), child_count}; }
 
     std::optional<Rank> parent;
-    std::array<Rank, 4> places{};
+    std::array<Rank, 4> child_ranks{};
     std::size_t child_count = 0;
 };
 
-// Members are lined up host by host. In a group with only one host, each counts as a host of its
-// own, so that no algorithm needs a second form for that.
-class Roster {
+// One step of an allreduce: a member sends its payload as it stands, and then combines another's.
+struct Step {
+    enum class Combine : std::uint8_t { nothing, after_own, before_own, replace_own };
+
+    Rank partner;
+    bool sends;
+    Combine combine;
+};
+
+// A member's position counts the members host by host. In a group with only one host, each counts
+// as a host of its own, so that no algorithm needs a second form for that.
+class Topology {
 public:
-    Roster(std::span<const HostId> hosts, Rank self);
+    Topology(std::span<const HostId> hosts, Rank self);
 
     Rank size() const { return static_cast<Rank>(ranks_.size()); }
     Rank self() const { return self_; }
@@ -51,18 +60,23 @@ public:
     {
         return host_start(host + 1) - host_start(host);
     }
-    // Each that occurs, once.
+    // Each size that occurs, once.
     std::span<const std::size_t> host_sizes() const { return host_sizes_; }
 
     // The members of this host, and the first of every host.
-    Team neighbours() const;
-    Team leaders() const;
+    Subgroup locals() const;
+    Subgroup leaders() const;
 
     // Binary trees. The first enters each host once, and the second stays within this one.
-    Family family_under(Rank root) const;
-    Family family_under_leader() const;
+    TreeNode tree_under(Rank root) const;
+    TreeNode tree_under_leader() const;
+
+    // Up a tree within each host, recursive doubling between the hosts, and back down. Both sides
+    // of an exchange combine in the same order, so all get the same bits.
+    std::span<const Step> allreduce_steps() const { return steps_; }
 
 private:
+    void plan_allreduce();
     std::size_t host_of(Rank rank) const;
 
     Rank self_;
@@ -72,6 +86,7 @@ private:
     std::vector<Rank> host_starts_;
     std::vector<std::size_t> host_sizes_;
     std::size_t own_host_;
+    std::vector<Step> steps_;
 };
 
 } // namespace weft::coll

@@ -1,10 +1,8 @@
-#include "coll/post.h"
-
-#include "base/error.h"
+#include "coll/messenger.h"
 
 namespace weft::coll {
 
-Peer& Post::peer_at(fi_addr_t address) const
+Peer& Messenger::peer_at(fi_addr_t address) const
 {
     Peer* peer = find_peer(address);
     if (!peer)
@@ -12,18 +10,13 @@ Peer& Post::peer_at(fi_addr_t address) const
     return *peer;
 }
 
-void Post::inject_in_full(Peer& peer, Tag tag, iovec payload, std::uint64_t data) const
+void Messenger::send(Peer& peer, Tag tag, BufferView payload, std::uint64_t data,
+                     CompletionHandler* handler) const
 {
-    send(peer, tag, {{&payload, 1}, payload.iov_len}, data, nullptr);
-}
-
-void Post::send(Peer& peer, Tag tag, BufferView payload, std::uint64_t data,
-                CompletionHandler* recipient) const
-{
-    const SendRequest request{payload, tag.bits(), data,
-                              FI_COLLECTIVE | (recipient ? 0 : FI_INJECT), recipient};
+    const SendRequest request{payload, tag.bits(), data, FI_COLLECTIVE | (handler ? 0 : FI_INJECT),
+                              handler};
     try {
-        if (carrier_.try_send_in_place(peer, request))
+        if (data_path_.try_send_in_place(peer, request))
             return;
         // Past the dispatcher: the application's fences must not hold these up, and the limit on
         // operations bounds their number.
@@ -38,22 +31,20 @@ void Post::send(Peer& peer, Tag tag, BufferView payload, std::uint64_t data,
     }
 }
 
-void Post::receive(Peer& peer, Tag tag, BufferView buffer, CompletionHandler* recipient) const
+void Messenger::receive(Peer& peer, Tag tag, BufferView buffer, CompletionHandler* handler) const
 {
     try {
         if (peer.state == PeerState::unconnected)
             engine_.ready_list().add_urgent(peer);
-        engine_.receiver().post({buffer,
-                                 {tag.bits(), 0, &peer},
-                                 FI_COLLECTIVE | (recipient ? 0 : FI_DISCARD),
-                                 recipient});
+        engine_.receiver().post(
+            {buffer, {tag.bits(), 0, &peer}, FI_COLLECTIVE | (handler ? 0 : FI_DISCARD), handler});
     } catch (const std::exception& error) {
         engine_.on_exception(peer, error);
         throw;
     }
 }
 
-bool Post::may_answer(Peer& peer) const
+bool Messenger::may_answer(Peer& peer) const
 {
     try {
         peer.answers.add(cache_line, peer.outbox);
@@ -63,14 +54,14 @@ bool Post::may_answer(Peer& peer) const
     return !peer.has_ended();
 }
 
-void Post::run_chores()
+void Messenger::run_callbacks()
 {
-    while (Chore* chore = chores_.front()) {
-        chores_.remove(*chore);
+    while (Callback* callback = callbacks_.front()) {
+        callbacks_.remove(*callback);
         try {
-            chore->run();
+            callback->run();
         } catch (...) {
-            schedule(*chore);
+            defer(*callback);
             throw;
         }
     }
