@@ -6,6 +6,7 @@ util_libcli_a_SOURCES = \
 	util/cli/command_line.cc util/cli/command_line.h \
 	util/cli/fabric.h \
 	util/cli/failure.h \
+	util/cli/handles.h \
 	util/cli/json.cc util/cli/json.h \
 	util/cli/socket.cc util/cli/socket.h \
 	util/cli/terminal.cc util/cli/terminal.h \

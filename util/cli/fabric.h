@@ -3,24 +3,14 @@
 #pragma once
 
 #include "failure.h"
+#include "handles.h"
 
-#include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
-
-#include <memory>
 
 namespace weft {
 
-struct InfoDeleter {
-    void operator()(fi_info* info) const { fi_freeinfo(info); }
-};
-using Info = std::unique_ptr<fi_info, InfoDeleter>;
-
-struct Closer {
-    void operator()(auto* object) const { fi_close(&object->fid); }
-};
 template <typename Object>
-using Owned = std::unique_ptr<Object, Closer>;
+using Owned = Handle<Object>;
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(ssize_t result, const char* action)
 {
@@ -39,25 +29,6 @@ Owned<Object> open(const char* action, Open open_into)
     Object* object = nullptr;
     check(open_into(&object), action);
     return Owned<Object>(object);
-}
-
-// Of null, it gives empty hints.
-inline Info duplicate(const fi_info* info)
-{
-    Info copy(fi_dupinfo(info));
-    if (!copy)
-        throw std::bad_alloc();
-    return copy;
-}
-
-// Hints that ask for that provider, and for nothing else.
-inline Info hints_for(const std::string& provider)
-{
-    Info hints = duplicate(nullptr);
-    hints->fabric_attr->prov_name = strdup(provider.c_str());
-    if (!hints->fabric_attr->prov_name)
-        throw std::bad_alloc();
-    return hints;
 }
 
 inline std::string running_libfabric_version()

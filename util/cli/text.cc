@@ -55,12 +55,6 @@ std::string printable(std::string_view text)
     return shown;
 }
 
-std::string_view trimmed(std::string_view text)
-{
-    text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-    return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
 std::string lower_case(std::string_view text)
 {
     std::string lower;
@@ -108,12 +102,6 @@ std::optional<std::string> nearest_to(std::string_view text,
         distance_to(*nearest) > std::max<std::size_t>(2, typed.size() / 2))
         return std::nullopt;
     return *nearest;
-}
-
-std::string_view variable(const char* name)
-{
-    const char* value = std::getenv(name);
-    return value ? value : "";
 }
 
 std::string contents_of(const std::string& path)

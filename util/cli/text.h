@@ -3,6 +3,8 @@
 
 #include "failure.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <functional>
 #include <optional>
 #include <string>
@@ -17,7 +19,14 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Escapes all but visible ASCII, so that the text cannot steer a terminal or forge a line.
 std::string printable(std::string_view text);
 
-std::string_view trimmed(std::string_view text);
+// This and variable() are inline, so that libweftgroup has them without the rest.
+inline std::string_view trimmed(std::string_view text)
+{
+    constexpr std::string_view spaces = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+    return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
 std::string lower_case(std::string_view text);
 std::string hex(std::uint64_t number, int least_digits = 1);
 // In quotes, if a shell would need them.
@@ -28,7 +37,11 @@ std::optional<std::string> nearest_to(std::string_view text,
                                       const std::vector<std::string>& choices);
 
 // Each is empty if there is no such thing.
-std::string_view variable(const char* name);
+inline std::string_view variable(const char* name)
+{
+    const char* value = std::getenv(name);
+    return value ? value : "";
+}
 std::string contents_of(const std::string& path);
 
 // Writes one line to stderr, under the program's name.

@@ -16,43 +16,43 @@ weftgroupinclude_HEADERS = \
 # All of the library, which a test also links to reach what is not exported.
 noinst_LTLIBRARIES += util/group/libruntime.la
 util_group_libruntime_la_SOURCES = \
-	util/group/admission.cc util/group/admission.h \
-	util/group/blame.cc util/group/blame.h \
-	util/group/bounds.h \
+	util/group/access_policy.cc util/group/access_policy.h \
+	util/group/bootstrap.cc util/group/bootstrap.h \
 	util/group/collectives.cc util/group/collectives.h \
+	util/group/communicator.cc util/group/communicator.h \
+	util/group/constants.h \
+	util/group/control_channel.cc util/group/control_channel.h \
 	util/group/datatypes.cc util/group/datatypes.h \
 	util/group/endpoint.cc util/group/endpoint.h \
 	util/group/environment.cc \
-	util/group/error.cc \
-	util/group/forming.cc util/group/forming.h \
+	util/group/errors.cc util/group/errors.h \
 	util/group/group.cc \
 	util/group/layout.cc util/group/layout.h \
-	util/group/member.cc util/group/member.h \
 	util/group/messages.cc util/group/messages.h \
-	util/group/notices.cc util/group/notices.h \
 	util/group/operation.cc util/group/operation.h \
-	util/group/posting.cc util/group/posting.h \
-	util/group/reactor.cc util/group/reactor.h \
+	util/group/progress_engine.cc util/group/progress_engine.h \
+	util/group/public_errors.cc \
 	util/group/serializer.cc \
 	util/group/survivors.cc \
+	util/group/tagged.cc util/group/tagged.h \
 	util/group/tags.h \
 	util/group/task.h \
+	util/group/text.cc util/group/text.h \
+	util/group/tracker.cc util/group/tracker.h \
+	util/group/tracker_client.cc \
 	util/group/tensors/coordinator.cc util/group/tensors/coordinator.h \
 	util/group/tensors/engine.cc util/group/tensors/engine.h \
 	util/group/tensors/fusion.cc util/group/tensors/fusion.h \
 	util/group/tensors/lists.cc util/group/tensors/lists.h \
 	util/group/tensors/registry.cc util/group/tensors/registry.h \
-	util/group/tensors/tensors.cc \
-	util/group/text.cc util/group/text.h \
-	util/group/tracker.cc util/group/tracker.h \
-	util/group/tracker_caller.cc
+	util/group/tensors/tensors.cc
 if HAVE_PMIX
 util_group_libruntime_la_SOURCES += util/group/pmix.cc
 else
 util_group_libruntime_la_SOURCES += util/group/pmix_absent.cc
 endif
 # The provider's own headers are left out: the library stands on the public ones.
-util_group_libruntime_la_CPPFLAGS = -I$(srcdir)/include -iquote $(srcdir)/util/group \
+util_group_libruntime_la_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/util -iquote $(srcdir)/util/group \
 	$(FABRIC_CFLAGS) $(FLATBUFFERS_CFLAGS) $(PMIX_CFLAGS)
 util_group_libruntime_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition
 util_group_libruntime_la_LIBADD = $(FABRIC_LIBS) $(PMIX_LIBS)

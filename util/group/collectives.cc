@@ -1,7 +1,7 @@
 #include "collectives.h"
 
-#include "blame.h"
 #include "datatypes.h"
+#include "errors.h"
 #include "messages.h"
 #include "text.h"
 
@@ -9,8 +9,8 @@ namespace weft::runtime {
 
 namespace {
 
-// What one rank is about to do.
-struct Intent {
+// What one rank tells the others before a collective whose sizes they cannot know.
+struct Metadata {
     std::uint64_t bytes;   // that it has for the reader, or for a broadcast has room for
     std::uint64_t largest; // that it has for any rank
     std::uint64_t limit;
@@ -21,16 +21,15 @@ struct Intent {
     std::uint8_t can_resize;
     std::uint8_t unused = 0;
 };
-static_assert(std::has_unique_object_representations_v<Intent>);
-static_assert(sizeof(Intent) == 40, "blame.cc knows its exchange by this");
-using Intents = std::vector<Intent>;
+static_assert(std::has_unique_object_representations_v<Metadata>);
+using MetadataList = std::vector<Metadata>;
 
-Intent intent_for(const Member& member, fi_collective_op kind, Root root, std::size_t bytes,
-                  const detail::Target& target)
+Metadata metadata_for(const Communicator& comm, fi_collective_op kind, Root root, std::size_t bytes,
+                      const detail::Target& target)
 {
     return {bytes,
             bytes,
-            member.options().max_bytes,
+            comm.options().max_bytes,
             target.buffer.element_size,
             root.value_or(-1),
             static_cast<std::uint8_t>(kind),
@@ -38,47 +37,47 @@ Intent intent_for(const Member& member, fi_collective_op kind, Root root, std::s
             target.resize != nullptr};
 }
 
-std::string describe(const Intent& intent)
+std::string describe(const Metadata& metadata)
 {
-    if (intent.kind == FI_BROADCAST)
-        return concat("a broadcast from rank ", intent.root);
-    if (intent.kind == FI_GATHER)
-        return concat("a gather at rank ", intent.root);
-    return intent.kind == FI_ALLGATHER ? "an allgather" : "an all-to-all";
+    if (metadata.kind == FI_BROADCAST)
+        return concat("a broadcast from rank ", metadata.root);
+    if (metadata.kind == FI_GATHER)
+        return concat("a gather at rank ", metadata.root);
+    return metadata.kind == FI_ALLGATHER ? "an allgather" : "an all-to-all";
 }
 
-[[noreturn]] void refuse_pair(Cause cause, int one, const std::string& what_one_does, int other,
-                              const std::string& what_other_does)
+[[noreturn]] void throw_mismatch(Cause cause, int one, const std::string& what_one_does, int other,
+                                 const std::string& what_other_does)
 {
     throw Error(
         cause, concat("rank ", one, " ", what_one_does, ", and rank ", other, " ", what_other_does),
         {one, other});
 }
 
-// An all-to-all has one intent for each rank, and the others one for all.
-Task share_intents(Member& member, const Intents& own, Intents& all)
+// For an all-to-all `own` has an element for each rank, and otherwise one for all.
+Task exchange_metadata(Communicator& comm, const MetadataList& own, MetadataList& all)
 {
-    all.resize(static_cast<std::size_t>(member.size()));
-    fi_weft_collective call =
-        call_on_bytes(own.front().kind == FI_ALLTOALL ? FI_ALLTOALL : FI_ALLGATHER, sizeof(Intent));
+    all.resize(static_cast<std::size_t>(comm.size()));
+    fi_weft_collective call = call_on_bytes(
+        own.front().kind == FI_ALLTOALL ? FI_ALLTOALL : FI_ALLGATHER, sizeof(Metadata));
     call.buf = own.data();
     call.result = all.data();
-    co_await member.collective(call);
+    co_await comm.collective(call);
 
-    for (int rank = 0; rank < member.size(); ++rank) {
-        const Intent& intent = all[rank];
-        if (intent.kind != all[0].kind || intent.root != all[0].root)
-            refuse_pair(Cause::mismatch, 0, "has started " + describe(all[0]), rank,
-                        describe(intent));
+    for (int rank = 0; rank < comm.size(); ++rank) {
+        const Metadata& metadata = all[rank];
+        if (metadata.kind != all[0].kind || metadata.root != all[0].root)
+            throw_mismatch(Cause::mismatch, 0, "has started " + describe(all[0]), rank,
+                           describe(metadata));
     }
 }
 
-Intents::const_iterator strictest_in(const Intents& all)
+MetadataList::const_iterator strictest_in(const MetadataList& all)
 {
-    return std::ranges::min_element(all, {}, &Intent::limit);
+    return std::ranges::min_element(all, {}, &Metadata::limit);
 }
 
-void check_limit(const Intents& all, int sender, Intents::const_iterator strictest)
+void check_limit(const MetadataList& all, int sender, MetadataList::const_iterator strictest)
 {
     const std::size_t bytes = std::max(all[sender].bytes, all[sender].largest);
     if (bytes > strictest->limit)
@@ -89,13 +88,13 @@ void check_limit(const Intents& all, int sender, Intents::const_iterator stricte
                     {sender});
 }
 
-void check_fit(const Intents& all, int sender, int receiver)
+void check_fit(const MetadataList& all, int sender, int receiver)
 {
-    const Intent& sent = all[sender];
-    const Intent& place = all[receiver];
+    const Metadata& sent = all[sender];
+    const Metadata& place = all[receiver];
     const auto refuse = [&](const auto&... expected) {
-        refuse_pair(Cause::mismatch, sender, concat("has ", sent.bytes, " bytes of ", sent.type),
-                    receiver, concat("expects ", expected...));
+        throw_mismatch(Cause::mismatch, sender, concat("has ", sent.bytes, " bytes of ", sent.type),
+                       receiver, concat("expects ", expected...));
     };
     if (!are_compatible(sent.type, place.type))
         refuse(place.type);
@@ -106,7 +105,7 @@ void check_fit(const Intents& all, int sender, int receiver)
 }
 
 // Returns the size of each rank's part.
-std::vector<std::size_t> parts_in(const Intents& all)
+std::vector<std::size_t> parts_in(const MetadataList& all)
 {
     std::vector<std::size_t> sizes;
     const auto strictest = strictest_in(all);
@@ -128,15 +127,55 @@ void make_room_for_parts(detail::Target& target, const std::vector<std::size_t>&
 }
 
 // The other ranks count on this one by now, so if it cannot go on, the group cannot.
-Task move_data(Member& member, fi_weft_collective call, const detail::Buffer* source,
+Task move_data(Communicator& comm, fi_weft_collective call, const detail::Buffer* source,
                const detail::Buffer& result)
 try {
-    co_await member.collective(call, source, &result);
+    co_await comm.collective(call, source, &result);
 } catch (const Error& error) {
     if (error.ranks().empty())
-        member.fail(error_at(member.rank()));
-    member.throw_if_failed();
+        comm.fail(error_at(comm.rank()));
+    comm.throw_if_failed();
     throw;
+}
+
+// A broadcast whose receivers take the root's size starts with this. No data travels as its
+// datatype, so the provider tells it from any other broadcast.
+struct BroadcastHeader {
+    Task exchange(Communicator& comm, int root)
+    {
+        fi_weft_collective call = call_on_bytes(FI_BROADCAST, 1, root);
+        call.datatype = FI_UINT128;
+        call.result = this;
+        return comm.collective(call);
+    }
+
+    bool fits(const detail::Buffer& buffer, std::size_t max_bytes) const
+    {
+        return are_compatible(type, buffer.type) && bytes % buffer.element_size == 0 &&
+               bytes <= max_bytes;
+    }
+
+    std::uint64_t bytes;
+    DataType type;
+    std::array<std::uint8_t, 7> unused{};
+};
+static_assert(sizeof(BroadcastHeader) == 16);
+
+// For ranks whose values are of different kinds, or do not fit each other.
+Task negotiate_broadcast(Communicator& comm, detail::Target& value, int root)
+{
+    MetadataList own(1, metadata_for(comm, FI_BROADCAST, root, value.buffer.bytes(), value));
+    own.front().can_resize = value.resize && comm.rank() != root;
+    MetadataList all;
+    co_await exchange_metadata(comm, own, all);
+    for (int rank = 0; rank < comm.size(); ++rank)
+        check_fit(all, root, rank);
+    if (std::ranges::any_of(all, &Metadata::can_resize))
+        check_limit(all, root, strictest_in(all));
+
+    make_room(value, all[root].bytes);
+    co_await move_data(comm, call_on_bytes(FI_BROADCAST, value.buffer.bytes(), root), nullptr,
+                       value.buffer);
 }
 
 struct GuardedReducer {
@@ -154,7 +193,7 @@ struct GuardedReducer {
     std::exception_ptr error{};
 };
 
-[[noreturn]] void refuse_reduction(int rank, const std::exception_ptr& own_error)
+[[noreturn]] void throw_reducer_error(int rank, const std::exception_ptr& own_error)
 {
     const std::string text = concat("the reducer has thrown an exception at rank ", rank);
     try {
@@ -179,81 +218,89 @@ fi_weft_collective call_on_bytes(fi_collective_op kind, std::size_t count, Root 
     return call;
 }
 
-Task reduce(Member& member, const detail::Buffer& values, Op op, Root root)
+Task reduce(Communicator& comm, const detail::Buffer& values, Op op, Root root)
 {
     fi_weft_collective call = call_on_bytes(root ? FI_REDUCE : FI_ALLREDUCE, values.count, root);
     choose_reduction(call, values.type, op);
-    return member.collective(call, &values, &values);
+    return comm.collective(call, &values, &values);
 }
 
-Task reduce(Member& member, const detail::Buffer& values, detail::Reducer& reducer, Root root)
+Task reduce(Communicator& comm, const detail::Buffer& values, detail::Reducer& reducer, Root root)
 {
     GuardedReducer guarded{reducer};
     const fi_weft_reducer own{GuardedReducer::reduce, &guarded, values.element_size};
     fi_weft_collective call = call_on_bytes(root ? FI_REDUCE : FI_ALLREDUCE, values.count, root);
     call.reducer = &own;
-    co_await member.collective(call, &values, &values);
+    co_await comm.collective(call, &values, &values);
     if (!reducer.may_throw)
         co_return;
 
     // What a reducer has left half done may have reached any rank.
-    std::int32_t culprit = guarded.error ? member.rank() : member.size();
+    std::int32_t culprit = guarded.error ? comm.rank() : comm.size();
     const detail::Buffer buffer = detail::buffer_of(culprit);
-    co_await reduce(member, buffer, Op::min);
-    if (culprit != member.size())
-        refuse_reduction(culprit, guarded.error);
+    co_await reduce(comm, buffer, Op::min);
+    if (culprit != comm.size())
+        throw_reducer_error(culprit, guarded.error);
 }
 
-Task broadcast(Member& member, detail::Target& value, int root)
+// The provider compares the ranks' calls, and tells all of them if they differ. Only then do the
+// ranks have to compare their values themselves.
+Task broadcast(Communicator& comm, detail::Target& value, int root)
 {
-    const Intents own(1, intent_for(member, FI_BROADCAST, root, value.buffer.bytes(), value));
-    Intents all;
-    co_await share_intents(member, own, all);
-    for (int rank = 0; rank < member.size(); ++rank)
-        check_fit(all, root, rank);
-    if (value.resize || std::ranges::any_of(all, &Intent::can_resize))
-        check_limit(all, root, strictest_in(all));
-
-    make_room(value, all[root].bytes);
-    co_await move_data(member, call_on_bytes(FI_BROADCAST, value.buffer.bytes(), root), nullptr,
-                       value.buffer);
+    try {
+        BroadcastHeader header{value.buffer.bytes(), value.buffer.type};
+        if (value.resize)
+            co_await header.exchange(comm, root);
+        if (!value.resize || header.fits(value.buffer, comm.options().max_bytes)) {
+            make_room(value, header.bytes);
+            fi_weft_collective call = call_on_bytes(FI_BROADCAST, header.bytes, root);
+            if (!value.resize)
+                choose_elements(call, header.type, header.bytes);
+            co_await move_data(comm, call, nullptr, value.buffer);
+            co_return;
+        }
+        // This differs from the call of every rank that expects the data.
+        co_await header.exchange(comm, root);
+    } catch (const ArgumentMismatch&) {
+    }
+    co_await negotiate_broadcast(comm, value, root);
 }
 
-Task gather(Member& member, const detail::Buffer& source, detail::Target& target, Root root)
+Task gather(Communicator& comm, const detail::Buffer& source, detail::Target& target, Root root)
 {
     const fi_collective_op kind = root ? FI_GATHER : FI_ALLGATHER;
-    Intents own(1, intent_for(member, kind, root, source.bytes(), target));
+    MetadataList own(1, metadata_for(comm, kind, root, source.bytes(), target));
     own.front().type = source.type;
-    Intents all;
-    co_await share_intents(member, own, all);
+    MetadataList all;
+    co_await exchange_metadata(comm, own, all);
     const std::vector<std::size_t> sizes = parts_in(all);
 
-    if (!root || *root == member.rank())
+    if (!root || *root == comm.rank())
         make_room_for_parts(target, sizes);
     fi_weft_collective call = call_on_bytes(kind, 0, root);
     call.counts = sizes.data();
-    co_await move_data(member, call, &source, target.buffer);
+    co_await move_data(comm, call, &source, target.buffer);
 }
 
-Task alltoall(Member& member, const detail::Buffer& source, const std::vector<std::size_t>& sizes,
-              detail::Target& target)
+Task alltoall(Communicator& comm, const detail::Buffer& source,
+              const std::vector<std::size_t>& sizes, detail::Target& target)
 {
-    Intents own;
+    MetadataList own;
     const std::size_t largest = std::ranges::max(sizes);
     for (const std::size_t size : sizes) {
-        Intent& intent = own.emplace_back(intent_for(member, FI_ALLTOALL, {}, size, target));
-        intent.largest = largest;
-        intent.type = source.type;
+        Metadata& metadata = own.emplace_back(metadata_for(comm, FI_ALLTOALL, {}, size, target));
+        metadata.largest = largest;
+        metadata.type = source.type;
     }
-    Intents all;
-    co_await share_intents(member, own, all);
+    MetadataList all;
+    co_await exchange_metadata(comm, own, all);
     const std::vector<std::size_t> result_sizes = parts_in(all);
 
     make_room_for_parts(target, result_sizes);
     fi_weft_collective call = call_on_bytes(FI_ALLTOALL, 0);
     call.counts = sizes.data();
     call.result_counts = result_sizes.data();
-    co_await move_data(member, call, &source, target.buffer);
+    co_await move_data(comm, call, &source, target.buffer);
 }
 
 } // namespace weft::runtime

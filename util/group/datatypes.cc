@@ -44,7 +44,7 @@ std::size_t size_of(DataType type)
     return type < DataType::opaque ? traits[static_cast<std::size_t>(type)].size : 0;
 }
 
-std::optional<std::string> objection_to_reducing(DataType type, Op op)
+std::optional<std::string> why_not_reducible(DataType type, Op op)
 {
     const bool is_integer = type <= DataType::int64 || type == DataType::boolean;
     const Op last = is_integer ? Op::bit_xor : type <= DataType::float64 ? Op::max : Op::product;
@@ -55,10 +55,33 @@ std::optional<std::string> objection_to_reducing(DataType type, Op op)
 
 void choose_reduction(fi_weft_collective& call, DataType type, Op op)
 {
-    if (const auto objection = objection_to_reducing(type, op))
-        throw Error(Cause::unsupported, *objection);
+    if (const auto error = why_not_reducible(type, op))
+        throw Error(Cause::unsupported, *error);
     call.datatype = traits[static_cast<std::size_t>(type)].datatype;
     call.op = (type == DataType::boolean ? boolean_ops : number_ops)[static_cast<std::size_t>(op)];
+}
+
+void choose_elements(fi_weft_collective& call, DataType type, std::size_t bytes)
+{
+    const Traits& element = traits[size_of(type) > 0 ? static_cast<std::size_t>(type) : 0];
+    call.datatype = element.datatype;
+    call.count = bytes / element.size;
+}
+
+std::string describe_reduction(const fi_weft_call& call)
+{
+    const auto* element = std::ranges::find(traits, call.datatype, &Traits::datatype);
+    if (element == traits.end())
+        return concat(call.size, " bytes with a callable");
+    const std::size_t count = call.size / element->size;
+    const auto* op = std::ranges::find(number_ops, call.op);
+    if (op == number_ops.end())
+        return concat(count, " bool with ",
+                      call.op == FI_LOR    ? "or"
+                      : call.op == FI_LAND ? "and"
+                                           : "xor");
+    return concat(count, " ", static_cast<DataType>(element - traits.begin()), " with ",
+                  static_cast<Op>(op - number_ops.begin()));
 }
 
 bool are_compatible(DataType one, DataType other)

@@ -1,19 +1,16 @@
 #include "endpoint.h"
 
-#include "blame.h"
+#include "errors.h"
 #include "text.h"
 
 #include <rdma/fi_collective.h>
 
 #include <climits>
 #include <cstdlib>
-#include <cstring>
 
 namespace weft::runtime {
 
 namespace {
-
-using Info = std::unique_ptr<fi_info, decltype(&fi_freeinfo)>;
 
 template <class Object, class Open>
 Handle<Object> open_object(std::string_view action, const Open& open)
@@ -23,7 +20,7 @@ Handle<Object> open_object(std::string_view action, const Open& open)
     return Handle<Object>{object};
 }
 
-[[noreturn]] void refuse_absent_provider()
+[[noreturn]] void throw_no_provider()
 {
     std::string text = "libfabric offers no weft endpoint";
     for (const char* variable : {"FI_PROVIDER", "FI_PROVIDER_PATH"}) {
@@ -37,9 +34,7 @@ Handle<Object> open_object(std::string_view action, const Open& open)
 
 Info find_weft(const HostAndPort* listen_at)
 {
-    const Info hints{fi_allocinfo(), fi_freeinfo};
-    if (!hints || !(hints->fabric_attr->prov_name = strdup("weft")))
-        throw std::bad_alloc{};
+    const Info hints = hints_for("weft");
     hints->caps = FI_TAGGED | FI_DIRECTED_RECV | FI_COLLECTIVE;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_SAFE;
@@ -51,9 +46,9 @@ Info find_weft(const HostAndPort* listen_at)
         fi_getinfo(FI_VERSION(1, 17), node, listen_at ? listen_at->port.c_str() : nullptr,
                    listen_at ? FI_SOURCE : 0, hints.get(), &found);
     if (result == -FI_ENODATA && !listen_at)
-        refuse_absent_provider();
+        throw_no_provider();
     check(result, listen_at ? "listen at " + listen_at->text() : "find weft");
-    return {found, fi_freeinfo};
+    return Info{found};
 }
 
 } // namespace
@@ -98,6 +93,9 @@ Endpoint::Endpoint(const HostAndPort* listen_at)
     });
     check(fi_open_ops(&domain_->fid, FI_WEFT_OPS_1, 0, reinterpret_cast<void**>(&weft_), nullptr),
           "find weft's extension");
+    if (weft_->size < sizeof *weft_)
+        throw Error(Cause::system,
+                    "the weft plugin that libfabric has found is older than libweftgroup");
 
     events_ = open_object<fid_eq>("open an event queue", [&](auto** queue) {
         fi_eq_attr attributes{};
@@ -171,7 +169,7 @@ bool Endpoint::shares_memory_with(fi_addr_t address)
     return weft_->peer_query(handle(), address, &peer) == 0 && peer.link == FI_WEFT_LINK_SHM;
 }
 
-Handle<fid_mc> Endpoint::join(Instant deadline, const std::function<bool()>& is_in_vain)
+Handle<fid_mc> Endpoint::join(Instant deadline, const std::function<bool()>& should_abort)
 {
     const auto set = open_object<fid_av_set>("make a set of the ranks", [&](auto** made) {
         fi_av_set_attr attributes{};
@@ -185,20 +183,22 @@ Handle<fid_mc> Endpoint::join(Instant deadline, const std::function<bool()>& is_
     for (;;) {
         std::uint32_t event = 0;
         fi_eq_entry entry{};
-        const Instant end = is_in_vain ? std::min(deadline, after(join_check_interval)) : deadline;
+        const Instant end =
+            should_abort ? std::min(deadline, after(join_check_interval)) : deadline;
         const ssize_t result =
             fi_eq_sread(events_.get(), &event, &entry, sizeof entry, milliseconds_until(end), 0);
         if (result > 0 && event == FI_JOIN_COMPLETE)
             return membership;
         if (result == -FI_EAVAIL) {
             fi_eq_err_entry failure{};
-            check(fi_eq_readerr(events_.get(), &failure, 0), "read why the join has failed");
-            throw error_of_collective(failure.err, fi_eq_strerror(events_.get(), failure.prov_errno,
-                                                                  failure.err_data, nullptr, 0));
+            fi_weft_error details{};
+            check(weft_->eq_readerr(events_.get(), &failure, &details, 0),
+                  "read why the join has failed");
+            throw error_of_join(details);
         }
         if (result != -FI_EAGAIN && result != -FI_ETIMEDOUT && result != -FI_EINTR)
             check(result, "wait for the join");
-        if (Clock::now() >= deadline || (is_in_vain && is_in_vain()))
+        if (Clock::now() >= deadline || (should_abort && should_abort()))
             return nullptr;
     }
 }

@@ -1,6 +1,8 @@
 // One weft endpoint, with the libfabric objects that it needs.
 #pragma once
 
+#include "cli/handles.h"
+
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_ext_weft.h>
@@ -23,17 +25,7 @@ Instant after(std::chrono::milliseconds span, Instant start = Clock::now());
 // As libfabric's waits take it, rounded up.
 int milliseconds_until(Instant deadline);
 
-struct Closer {
-    template <class Object>
-    void operator()(Object* object) const
-    {
-        fi_close(&object->fid);
-    }
-};
-template <class Object>
-using Handle = std::unique_ptr<Object, Closer>;
-
-// Whoever has it is admitted, so it is a secret.
+// An endpoint's name admits whoever has it, so it is a secret.
 using Name = std::array<std::byte, 64>;
 
 struct HostAndPort {
@@ -57,11 +49,11 @@ public:
     fi_addr_t insert(const HostAndPort& place);
     // Returns 0 once it is connected, FI_EAGAIN until then, or why it cannot be.
     int connect(fi_addr_t address);
-    // Whether it is connected by that link, which only the same user can be.
+    // Whether it is connected through shared memory, as only the same user can be.
     bool shares_memory_with(fi_addr_t address);
 
-    // Joins all who have been inserted. Null at the deadline, or once it is said to be in vain.
-    Handle<fid_mc> join(Instant deadline, const std::function<bool()>& is_in_vain);
+    // Joins all who have been inserted. Null at the deadline, or once `should_abort` says so.
+    Handle<fid_mc> join(Instant deadline, const std::function<bool()>& should_abort);
     static constexpr std::chrono::milliseconds join_check_interval{10};
 
     fid_ep* handle() const { return endpoint_.get(); }

@@ -1,28 +1,20 @@
 // Finding the other ranks by what a launcher or a user has put in the environment.
-#include "forming.h"
+#include "bootstrap.h"
+#include "cli/text.h"
 #include "text.h"
 
 #include <strings.h>
 
 #include <charconv>
-#include <cstdlib>
 
 namespace weft::runtime {
 
 namespace {
 
-std::string_view trimmed(std::string_view text)
-{
-    constexpr std::string_view spaces = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-    return text.substr(0, text.find_last_not_of(spaces) + 1);
-}
-
 // Empty if it is not set.
-std::string_view variable(const char* name)
+std::string_view setting(const char* name)
 {
-    const char* value = std::getenv(name);
-    return trimmed(value ? value : "");
+    return trimmed(variable(name));
 }
 
 std::optional<int> parse_number(std::string_view text)
@@ -35,18 +27,18 @@ std::optional<int> parse_number(std::string_view text)
 
 std::string_view required(const char* name)
 {
-    if (variable(name).empty())
+    if (setting(name).empty())
         throw Error(Cause::invalid,
                     concat(name, " is not set; joining through a tracker needs RANK, "
                                  "WORLD_SIZE, MASTER_ADDR and MASTER_PORT"));
-    return variable(name);
+    return setting(name);
 }
 
 int required_number(const char* name)
 {
     const std::optional<int> number = parse_number(required(name));
     if (!number || *number < 0)
-        throw Error(Cause::invalid, concat(name, " is ", in_quotes(variable(name)),
+        throw Error(Cause::invalid, concat(name, " is ", in_quotes(setting(name)),
                                            ", and must be a whole number from 0 to 2147483647"));
     return *number;
 }
@@ -63,13 +55,13 @@ HostAndPort place_of(std::string_view host, std::string_view port, std::string_v
 }
 
 // Each of its processes would otherwise do the whole job alone.
-void refuse_other_launchers()
+void reject_other_launchers()
 {
     for (const char* name : {"PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-        if (parse_number(variable(name)).value_or(1) > 1)
+        if (parse_number(setting(name)).value_or(1) > 1)
             throw Error(
                 Cause::unsupported,
-                concat(name, " is ", variable(name),
+                concat(name, " is ", setting(name),
                        ", but the launcher offers no PMIx; use srun --mpi=pmix or Open MPI's "
                        "mpirun, set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, or join "
                        "through an allgather"));
@@ -80,7 +72,7 @@ void refuse_other_launchers()
 
 bool is_switched_on(const char* name)
 {
-    const std::string value{variable(name)};
+    const std::string value{setting(name)};
     const auto is_value = [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; };
     if (std::ranges::any_of(std::array{"1", "yes", "true", "on"}, is_value))
         return true;
@@ -103,22 +95,22 @@ HostAndPort parse_tracker(std::string_view text)
     return place_of(host, address.substr(colon + 1), "the tracker's port");
 }
 
-std::unique_ptr<Member> form_as_launched(const GroupOptions& options)
+std::unique_ptr<Communicator> bootstrap_from_environment(const GroupOptions& options)
 {
-    if (!variable("RANK").empty() || !variable("WORLD_SIZE").empty()) {
+    if (!setting("RANK").empty() || !setting("WORLD_SIZE").empty()) {
         const int rank = required_number("RANK");
         const int size = required_number("WORLD_SIZE");
         check_rank_and_size(rank, size);
         if (size == 1)
-            return form_alone(options);
+            return bootstrap_alone(options);
         const std::string_view host = required("MASTER_ADDR");
-        return form_at_tracker(place_of(host, required("MASTER_PORT"), "MASTER_PORT"), rank, size,
-                               options);
+        return bootstrap_through_tracker(place_of(host, required("MASTER_PORT"), "MASTER_PORT"),
+                                         rank, size, options);
     }
-    if (!variable("PMIX_NAMESPACE").empty())
-        return form_through_pmix(options);
-    refuse_other_launchers();
-    return form_alone(options);
+    if (!setting("PMIX_NAMESPACE").empty())
+        return bootstrap_through_pmix(options);
+    reject_other_launchers();
+    return bootstrap_alone(options);
 }
 
 } // namespace weft::runtime

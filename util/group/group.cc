@@ -1,11 +1,11 @@
-// Group's entry points: they check the arguments, and hand the work to its member.
-#include "bounds.h"
+// Group's entry points: they check the arguments, and hand the work to its communicator.
+#include "bootstrap.h"
 #include "collectives.h"
+#include "constants.h"
+#include "control_channel.h"
 #include "datatypes.h"
-#include "forming.h"
 #include "layout.h"
 #include "messages.h"
-#include "notices.h"
 #include "text.h"
 
 namespace weft {
@@ -14,8 +14,8 @@ inline namespace v1 {
 using detail::Buffer;
 using detail::Request;
 using detail::Target;
+using runtime::Communicator;
 using runtime::concat;
-using runtime::Member;
 
 namespace {
 
@@ -26,83 +26,84 @@ runtime::Tag user_tag(int tag)
     return runtime::Tag::of(runtime::Channel::user, static_cast<std::uint32_t>(tag));
 }
 
-Member& checked_for_collective(Member& member, const Buffer& buffer, runtime::Root root)
+Communicator& checked_for_collective(Communicator& comm, const Buffer& buffer, runtime::Root root)
 {
     runtime::check_buffer(buffer);
     if (root)
-        member.check_rank(*root, "root");
-    return member;
+        comm.check_rank(*root, "root");
+    return comm;
 }
 
 } // namespace
 
 Group Group::join(const GroupOptions& options)
 {
-    return Group{runtime::form_as_launched(options)};
+    return Group{runtime::bootstrap_from_environment(options)};
 }
 
 Group Group::join(std::string_view tracker, int rank, int size, const GroupOptions& options)
 {
-    return Group{runtime::form_at_tracker(runtime::parse_tracker(tracker), rank, size, options)};
+    return Group{
+        runtime::bootstrap_through_tracker(runtime::parse_tracker(tracker), rank, size, options)};
 }
 
 Group Group::join(int rank, int size, const Allgather& allgather, const GroupOptions& options)
 {
-    return Group{runtime::form_through(allgather, rank, size, options)};
+    return Group{runtime::bootstrap_through(allgather, rank, size, options)};
 }
 
 Group Group::alone(const GroupOptions& options)
 {
-    return Group{runtime::form_alone(options)};
+    return Group{runtime::bootstrap_alone(options)};
 }
 
-Group::Group(std::unique_ptr<Member> member) : member_{std::move(member)} {}
+Group::Group(std::unique_ptr<Communicator> comm) : comm_{std::move(comm)} {}
 
 Group::Group(Group&&) noexcept = default;
 
 Group& Group::operator=(Group&& other) noexcept
 {
-    const Group old{std::exchange(member_, std::move(other.member_))};
+    const Group old{std::exchange(comm_, std::move(other.comm_))};
     return *this;
 }
 
 Group::~Group()
 {
-    if (member_ && member_->is_inherited())
-        std::ignore = member_.release();
+    if (comm_ && comm_->is_inherited())
+        std::ignore = comm_.release();
 }
 
-Member& Group::member() const
+Communicator& Group::comm() const
 {
-    if (!member_)
+    if (!comm_)
         throw Error(Cause::invalid, "the group has been moved from");
-    return *member_;
+    return *comm_;
 }
 
 int Group::rank() const
 {
-    return member().rank();
+    return comm().rank();
 }
 
 int Group::size() const
 {
-    return member().size();
+    return comm().size();
 }
 
 Group Group::split(int colour, int key)
 {
-    return Group{runtime::form_part(member(), colour, key, member().options())};
+    return Group{runtime::bootstrap_split(comm(), colour, key, comm().options())};
 }
 
 Group Group::survivors()
 {
-    return Group{runtime::form_from_survivors(member())};
+    return Group{runtime::shrink(comm())};
 }
 
 void Group::throw_if_failed() const
 {
-    const auto lock = member().reactor().lock();
-    member_->throw_if_failed();
+    const auto lock = comm().progress().lock();
+    comm_->throw_if_failed();
 }
 
 void Group::print(std::string_view text)
@@ -110,45 +111,45 @@ void Group::print(std::string_view text)
     if (text.size() > runtime::longest_print)
         throw Error(Cause::too_large, concat("a text to print has at most ", runtime::longest_print,
                                              " bytes, not ", text.size()));
-    member().start([&] { return member_->notices().print(std::string{text}); }).finish();
+    comm().start([&] { return comm_->control().print(std::string{text}); }).finish();
 }
 
 Future<> Group::start_barrier()
 {
-    Member& self = member();
-    return Future<>{self.start_in_turn(
+    Communicator& self = comm();
+    return Future<>{self.start_ordered(
         [&self] { return self.collective(runtime::call_on_bytes(FI_BARRIER, 0)); })};
 }
 
 Request Group::request_reduction(Buffer values, Op op, Root root)
 {
-    Member& self = checked_for_collective(member(), values, root);
-    if (const auto objection = runtime::objection_to_reducing(values.type, op))
-        throw Error(Cause::unsupported, *objection);
-    return self.start_in_turn([&self, values = std::move(values), op, root] {
+    Communicator& self = checked_for_collective(comm(), values, root);
+    if (const auto error = runtime::why_not_reducible(values.type, op))
+        throw Error(Cause::unsupported, *error);
+    return self.start_ordered([&self, values = std::move(values), op, root] {
         return runtime::reduce(self, values, op, root);
     });
 }
 
 Request Group::request_reduction(Buffer values, std::shared_ptr<detail::Reducer> reducer, Root root)
 {
-    Member& self = checked_for_collective(member(), values, root);
-    return self.start_in_turn([&self, values = std::move(values), reducer = std::move(reducer),
+    Communicator& self = checked_for_collective(comm(), values, root);
+    return self.start_ordered([&self, values = std::move(values), reducer = std::move(reducer),
                                root] { return runtime::reduce(self, values, *reducer, root); });
 }
 
 Request Group::request_broadcast(Target value, int root)
 {
-    Member& self = checked_for_collective(member(), value.buffer, root);
-    return self.start_in_turn([&self, value = std::move(value), root]() mutable {
+    Communicator& self = checked_for_collective(comm(), value.buffer, root);
+    return self.start_ordered([&self, value = std::move(value), root]() mutable {
         return runtime::broadcast(self, value, root);
     });
 }
 
 Request Group::request_gather(Buffer source, Target target, Root root)
 {
-    Member& self = checked_for_collective(member(), source, root);
-    return self.start_in_turn(
+    Communicator& self = checked_for_collective(comm(), source, root);
+    return self.start_ordered(
         [&self, source = std::move(source), target = std::move(target), root]() mutable {
             return runtime::gather(self, source, target, root);
         });
@@ -156,11 +157,11 @@ Request Group::request_gather(Buffer source, Target target, Root root)
 
 Request Group::request_alltoall(Buffer source, std::vector<std::size_t> sizes, Target target)
 {
-    Member& self = member();
+    Communicator& self = comm();
     if (std::ssize(sizes) != self.size())
         throw Error(Cause::invalid, concat("an all-to-all among ", self.size(),
                                            " ranks takes as many values, not ", sizes.size()));
-    return self.start_in_turn([&self, source = std::move(source), sizes = std::move(sizes),
+    return self.start_ordered([&self, source = std::move(source), sizes = std::move(sizes),
                                target = std::move(target)]() mutable {
         return runtime::alltoall(self, source, sizes, target);
     });
@@ -168,12 +169,12 @@ Request Group::request_alltoall(Buffer source, std::vector<std::size_t> sizes, T
 
 Request Group::request_send(Buffer source, int to, int tag)
 {
-    return runtime::start_send(member(), std::move(source), to, user_tag(tag));
+    return runtime::start_send(comm(), std::move(source), to, user_tag(tag));
 }
 
 Request Group::request_receive(Target target, int from, int tag)
 {
-    return runtime::start_receive(member(), std::move(target), from, user_tag(tag));
+    return runtime::start_receive(comm(), std::move(target), from, user_tag(tag));
 }
 
 } // namespace v1

@@ -18,10 +18,10 @@ constexpr std::int64_t widest_span = std::int64_t{1} << 61;
 
 struct PreparedGeometry : detail::Geometry {
     mutable std::mutex lock;
-    mutable std::map<std::size_t, runtime::Handle<fid_weft_layout>> by_element_size;
+    mutable std::map<std::size_t, Handle<fid_weft_layout>> by_element_size;
 };
 
-[[noreturn]] void refuse_span(const Indices& extents)
+[[noreturn]] void throw_too_large(const Indices& extents)
 {
     throw Error(Cause::too_large, concat("an array with the extents ", list_indices(extents),
                                          " holds or spans more than 2^61 bytes"));
@@ -32,7 +32,7 @@ std::int64_t product_within_span(std::int64_t one, std::int64_t other, const Ind
     std::int64_t product = 0;
     if (__builtin_mul_overflow(one, other, &product) || product > widest_span ||
         product < -widest_span)
-        refuse_span(extents);
+        throw_too_large(extents);
     return product;
 }
 
@@ -61,7 +61,7 @@ Layout::Layout(const Indices& extents, const Indices& strides)
         size = product_within_span(size, extents[dimension], extents);
         span += std::abs(product_within_span(strides[dimension], extents[dimension], extents));
         if (span > widest_span)
-            refuse_span(extents);
+            throw_too_large(extents);
     }
     auto geometry = std::make_shared<PreparedGeometry>();
     static_cast<detail::Geometry&>(*geometry) = {extents, strides, static_cast<std::size_t>(size),
@@ -141,7 +141,7 @@ const fid_weft_layout* runtime::layout_for(const detail::Buffer& buffer, const f
         const int result =
             weft.layout_open(buffer.element_size, dimensions.data(), dimensions.size(), &opened);
         if (result == -FI_EOVERFLOW)
-            refuse_span(geometry.extents);
+            throw_too_large(geometry.extents);
         check(result, "prepare a layout");
         handle.reset(opened);
     }
@@ -151,7 +151,7 @@ const fid_weft_layout* runtime::layout_for(const detail::Buffer& buffer, const f
 void runtime::check_buffer(const detail::Buffer& buffer)
 {
     if (buffer.count > widest_span / buffer.element_size)
-        refuse_span({buffer.count});
+        throw_too_large({buffer.count});
     if (!buffer.data && buffer.count > 0)
         throw Error(Cause::invalid, concat("an array of ", buffer.count, " elements is null"));
 }

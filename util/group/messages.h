@@ -1,12 +1,12 @@
 // Sends and receives between two ranks. The receiver need not know the size.
 #pragma once
 
-#include "member.h"
+#include "communicator.h"
 
 namespace weft::runtime {
 
-detail::Request start_send(Member& member, detail::Buffer source, int to, Tag tag);
-detail::Request start_receive(Member& member, detail::Target target, int from, Tag tag);
+detail::Request start_send(Communicator& comm, detail::Buffer source, int to, Tag tag);
+detail::Request start_receive(Communicator& comm, detail::Target target, int from, Tag tag);
 
 // For a target whose type and size allow what a rank has sent.
 void make_room(detail::Target& target, std::size_t bytes);

@@ -5,24 +5,24 @@
 
 namespace weft {
 
-using Interest = runtime::Operation::Interest;
+using Urgency = runtime::Operation::Urgency;
 
-bool runtime::Operation::wait_until(Instant deadline, Interest interest)
+bool runtime::Operation::wait_until(Instant deadline, Urgency urgency)
 {
     const auto is_finished = [this] { return is_finished_.load(std::memory_order_acquire); };
     if (is_finished())
         return true;
-    Reactor::Lock lock = reactor_->lock();
-    if (interest == Interest::none && !is_finished())
-        call_off();
-    if (interest != Interest::passing && !is_finished())
-        hurry();
-    return reactor_->wait_until(lock, is_finished, deadline);
+    ProgressEngine::Lock lock = progress_->lock();
+    if (urgency == Urgency::abandoning && !is_finished())
+        cancel();
+    if (urgency != Urgency::polling && !is_finished())
+        flush();
+    return progress_->wait_until(lock, is_finished, deadline);
 }
 
 namespace {
 
-runtime::Operation& insist_on(const std::shared_ptr<runtime::Operation>& operation)
+runtime::Operation& checked(const std::shared_ptr<runtime::Operation>& operation)
 {
     if (!operation)
         throw Error(Cause::invalid, "the future is empty, or its result has been taken");
@@ -40,19 +40,19 @@ detail::Request& detail::Request::operator=(Request&& other) noexcept
 detail::Request::~Request()
 {
     if (operation_ && !operation_->is_inherited())
-        operation_->wait_until(runtime::never, Interest::none);
+        operation_->wait_until(runtime::never, Urgency::abandoning);
 }
 
 bool detail::Request::wait_for(std::chrono::milliseconds patience) const
 {
-    return insist_on(operation_)
+    return checked(operation_)
         .wait_until(runtime::after(patience),
-                    patience.count() > 0 ? Interest::urgent : Interest::passing);
+                    patience.count() > 0 ? Urgency::blocking : Urgency::polling);
 }
 
 void detail::Request::finish()
 {
-    insist_on(operation_).wait_until(runtime::never, Interest::urgent);
+    checked(operation_).wait_until(runtime::never, Urgency::blocking);
     if (const auto operation = std::move(operation_); operation->error())
         std::rethrow_exception(operation->error());
 }

@@ -1,5 +1,5 @@
 // Forming a group through the launcher's PMIx server.
-#include "forming.h"
+#include "bootstrap.h"
 #include "text.h"
 
 #include <pmix.h>
@@ -11,7 +11,7 @@ namespace weft::runtime {
 
 namespace {
 
-// Who gave up between two exchanges that are alike would leave the others with a closed endpoint.
+// A rank that gave up between two equal exchanges would leave the others with a closed endpoint.
 constexpr std::chrono::seconds time_to_confirm{1};
 
 void check_pmix(pmix_status_t status, std::string_view action)
@@ -45,7 +45,7 @@ public:
     int rank() const { return static_cast<int>(self_.rank); }
     int size() const { return size_; }
 
-    // A fence cannot be called off. A rank that stops waiting for one leaves a name behind whose
+    // A fence cannot be cancelled. A rank that stops waiting for one leaves a name behind whose
     // endpoint it closes, and comes back with another. So the ranks go on until two exchanges in a
     // row have given the same.
     void allgather(std::span<const std::byte> own, std::span<std::byte> all,
@@ -153,11 +153,12 @@ private:
 
 } // namespace
 
-std::unique_ptr<Member> form_through_pmix(const GroupOptions& options)
+std::unique_ptr<Communicator> bootstrap_through_pmix(const GroupOptions& options)
 {
     static PmixClient client;
-    return form_through([&](auto own, auto all) { client.allgather(own, all, options.timeout); },
-                        client.rank(), client.size(), options);
+    return bootstrap_through(
+        [&](auto own, auto all) { client.allgather(own, all, options.timeout); }, client.rank(),
+        client.size(), options);
 }
 
 } // namespace weft::runtime

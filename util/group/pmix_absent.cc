@@ -1,9 +1,9 @@
 // Takes the place of pmix.cc where there is no PMIx to build with.
-#include "forming.h"
+#include "bootstrap.h"
 
 namespace weft::runtime {
 
-std::unique_ptr<Member> form_through_pmix(const GroupOptions&)
+std::unique_ptr<Communicator> bootstrap_through_pmix(const GroupOptions&)
 {
     throw Error(Cause::unsupported,
                 "the launcher offers PMIx, but libweftgroup was built without it; set RANK, "

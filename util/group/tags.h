@@ -9,8 +9,8 @@ namespace weft::runtime {
 enum class Channel : std::uint64_t {
     user,    // the first or only message of a send
     payload, // what such a message has announced
-    regroup, // as `user`, among the survivors of a failure
-    notices,
+    shrink,  // as `user`, among the survivors of a failure
+    control,
 };
 
 // From the top: the channel, 21 bits of a serial number, whether a payload follows, 8 bits of the

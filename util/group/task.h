@@ -1,4 +1,4 @@
-// Coroutines for operations of several steps. They run only under their reactor's lock.
+// Coroutines for operations of several steps. They run only under their progress engine's lock.
 #pragma once
 
 #include <coroutine>
@@ -52,9 +52,9 @@ private:
 };
 
 // Starts at once, and frees itself. Its body catches whatever somebody waits to hear of.
-struct Job {
+struct DetachedTask {
     struct promise_type {
-        Job get_return_object() { return {}; }
+        DetachedTask get_return_object() { return {}; }
         std::suspend_never initial_suspend() { return {}; }
         std::suspend_never final_suspend() noexcept { return {}; }
         void return_void() {}
@@ -62,24 +62,24 @@ struct Job {
     };
 };
 
-// Happens once. One coroutine can await it.
+// It is signalled once. One coroutine can await it.
 class Event {
 public:
     Event() = default;
     Event(const Event&) = delete;
 
-    bool has_happened() const { return has_happened_; }
+    bool is_signalled() const { return is_signalled_; }
     // The waiter runs now, and may destroy this.
-    void happen()
+    void signal()
     {
-        has_happened_ = true;
+        is_signalled_ = true;
         std::exchange(waiter_, std::noop_coroutine()).resume();
     }
 
     auto operator co_await()
     {
         struct Awaiter {
-            bool await_ready() const { return event.has_happened_; }
+            bool await_ready() const { return event.is_signalled_; }
             void await_suspend(std::coroutine_handle<> waiter) { event.waiter_ = waiter; }
             void await_resume() const {}
 
@@ -89,7 +89,7 @@ public:
     }
 
 private:
-    bool has_happened_ = false;
+    bool is_signalled_ = false;
     std::coroutine_handle<> waiter_ = std::noop_coroutine();
 };
 

@@ -111,13 +111,13 @@ T unpack(std::string_view bytes, int sender)
 }
 
 // A target, and what is left to do once it is filled.
-struct Landing {
+struct ReceiveTarget {
     Target target;
     std::function<void()> unpack{};
 };
 
 template <class T>
-Landing landing_for(T& value, int sender)
+ReceiveTarget receive_target_for(T& value, int sender)
 {
     if constexpr (Flat<T>) {
         return {target_of(value)};
@@ -134,11 +134,11 @@ Landing landing_for(T& value, int sender)
 }
 
 // One byte string from each rank.
-struct Parcels {
-    static Target target_in(const std::shared_ptr<Parcels>& parcels)
+struct GatheredBytes {
+    static Target target_in(const std::shared_ptr<GatheredBytes>& gathered)
     {
-        Target target = target_of(parcels->bytes, parcels);
-        target.starts = &parcels->starts;
+        Target target = target_of(gathered->bytes, gathered);
+        target.starts = &gathered->starts;
         return target;
     }
 
@@ -208,11 +208,11 @@ private:
 
 // Reduces elements that are not plain, from every rank's, in the order of ranks.
 template <class T, class Combine>
-void fold_into(T& values, Combine& combine, const Parcels& parcels)
+void fold_into(T& values, Combine& combine, const GatheredBytes& gathered)
 {
     using Value = ValueOf<T>;
     constexpr bool is_array = Strided<T> || Contiguous<T>;
-    auto shares = parcels.unpack<std::conditional_t<is_array, std::vector<Value>, Value>>();
+    auto shares = gathered.unpack<std::conditional_t<is_array, std::vector<Value>, Value>>();
     for (std::size_t rank = 0; rank < shares.size(); ++rank) {
         if (element_count(shares[rank]) != element_count(values))
             refuse_share(static_cast<int>(rank), element_count(shares[rank]),

@@ -5,7 +5,7 @@
 #include <weft/group/future.h>
 
 namespace weft::runtime {
-class Member;
+class Communicator;
 }
 
 namespace weft {
@@ -162,9 +162,14 @@ public:
     template <Receivable T>
     Future<> start_broadcast(T&& value, int root)
     {
-        if (root == rank())
-            return Future<>{request_broadcast({detail::source_of(value)}, root)};
-        auto [target, unpack] = detail::landing_for(value, root);
+        if (root == rank()) {
+            detail::Target source{detail::source_of(value)};
+            // Receivers of this type expect to be told the size.
+            if constexpr (!detail::Flat<T> || detail::Resizable<std::remove_reference_t<T>>)
+                source.resize = [data = source.buffer.data](std::size_t) { return data; };
+            return Future<>{request_broadcast(std::move(source), root)};
+        }
+        auto [target, unpack] = detail::receive_target_for(value, root);
         return Future<>{request_broadcast(std::move(target), root), std::move(unpack)};
     }
 
@@ -209,10 +214,11 @@ public:
         }
         detail::Buffer source = detail::buffer_that_owns(std::move(bytes));
         source.type = data_type_of<detail::ValueOf<T>>();
-        auto parcels = std::make_shared<detail::Parcels>();
-        return Future<std::vector<Owned<T>>>{request_alltoall(std::move(source), std::move(sizes),
-                                                              detail::Parcels::target_in(parcels)),
-                                             [parcels] { return parcels->unpack<Owned<T>>(); }};
+        auto gathered = std::make_shared<detail::GatheredBytes>();
+        return Future<std::vector<Owned<T>>>{
+            request_alltoall(std::move(source), std::move(sizes),
+                             detail::GatheredBytes::target_in(gathered)),
+            [gathered] { return gathered->unpack<Owned<T>>(); }};
     }
 
     template <Sendable T>
@@ -224,7 +230,7 @@ public:
     template <Receivable T>
     Future<> start_receive(T&& value, int from, int tag = 0)
     {
-        auto [target, unpack] = detail::landing_for(value, from);
+        auto [target, unpack] = detail::receive_target_for(value, from);
         return Future<>{request_receive(std::move(target), from, tag), std::move(unpack)};
     }
 
@@ -246,15 +252,15 @@ private:
     friend class Tensors;
     using Root = std::optional<int>; // Empty: every rank gets the result.
 
-    explicit Group(std::unique_ptr<runtime::Member> member);
+    explicit Group(std::unique_ptr<runtime::Communicator> comm);
 
     template <class T>
     Future<std::vector<T>> start_gathering(detail::Buffer source, Root root)
     {
-        auto parcels = std::make_shared<detail::Parcels>();
+        auto gathered = std::make_shared<detail::GatheredBytes>();
         return Future<std::vector<T>>{
-            request_gather(std::move(source), detail::Parcels::target_in(parcels), root),
-            [parcels] { return parcels->unpack<T>(); }};
+            request_gather(std::move(source), detail::GatheredBytes::target_in(gathered), root),
+            [gathered] { return gathered->unpack<T>(); }};
     }
 
     template <class T, class Combine>
@@ -267,16 +273,16 @@ private:
             return Future<>{request_reduction(detail::buffer_of(values),
                                               std::make_shared<Reducer>(std::move(combine)), root)};
         } else {
-            auto parcels = std::make_shared<detail::Parcels>();
+            auto gathered = std::make_shared<detail::GatheredBytes>();
             return Future<>{request_gather(detail::source_of(values),
-                                           detail::Parcels::target_in(parcels), root),
-                            [parcels, combine, handle = detail::handle_to(values)]() mutable {
-                                detail::fold_into(*handle, combine, *parcels);
+                                           detail::GatheredBytes::target_in(gathered), root),
+                            [gathered, combine, handle = detail::handle_to(values)]() mutable {
+                                detail::fold_into(*handle, combine, *gathered);
                             }};
         }
     }
 
-    runtime::Member& member() const;
+    runtime::Communicator& comm() const;
     void throw_if_failed() const;
     detail::Request request_reduction(detail::Buffer values, Op op, Root root);
     detail::Request request_reduction(detail::Buffer values,
@@ -288,7 +294,7 @@ private:
     detail::Request request_send(detail::Buffer source, int to, int tag);
     detail::Request request_receive(detail::Target target, int from, int tag);
 
-    std::unique_ptr<runtime::Member> member_;
+    std::unique_ptr<runtime::Communicator> comm_;
 };
 
 } // namespace v1

@@ -1,4 +1,6 @@
 // Collectives and messages, on plain data and on objects whose size the receiver does not know.
+#include "bootstrap.h"
+#include "collectives.h"
 #include "ranks.h"
 
 #include <thread>
@@ -135,6 +137,58 @@ GROUP_TEST(sizes_that_only_the_sender_knows_arrive_by_every_collective)
     });
 }
 
+GROUP_TEST(a_broadcast_goes_between_values_of_different_kinds)
+{
+    on_ranks(3, [](Group& group) {
+        for (const std::size_t count : {0, 4, 100'000}) {
+            const std::vector<int> sent = counting<int>(count);
+            for (int root = 0; root < 3; ++root) {
+                // Rank 0 can resize, rank 1 cannot, and rank 2 has bytes.
+                std::vector<int> values(group.rank() == 0 ? 1 : count);
+                values = group.rank() == root ? sent : values;
+                if (group.rank() == 0)
+                    group.broadcast(values, root);
+                else if (group.rank() == 1)
+                    group.broadcast(std::span{values}, root);
+                else
+                    group.broadcast(std::as_writable_bytes(std::span{values}), root);
+                CHECK(values == sent);
+            }
+        }
+    });
+}
+
+TEST(a_broadcast_of_a_fixed_size_sends_no_more_messages_than_a_barrier)
+{
+    const Board board;
+    const auto body = [&](Rank& rank) {
+        const auto comm =
+            runtime::bootstrap_through(board.for_rank(rank), static_cast<int>(rank.index), 2, {});
+        const auto messages_for = [&](const runtime::Communicator::Work& work) {
+            const runtime::Endpoint& endpoint = comm->progress().endpoint();
+            std::array<std::uint64_t, 2> sent{};
+            endpoint.weft().counter_read(endpoint.handle(), "messages_sent", FI_WEFT_LINK_ALL,
+                                         &sent[0]);
+            comm->start_ordered(work).finish();
+            endpoint.weft().counter_read(endpoint.handle(), "messages_sent", FI_WEFT_LINK_ALL,
+                                         &sent[1]);
+            return sent[1] - sent[0];
+        };
+        const auto barrier = [&] {
+            return comm->collective(runtime::call_on_bytes(FI_BARRIER, 0));
+        };
+        messages_for(barrier); // The first may still have to say hello.
+        CHECK_EQ(messages_for(barrier), 1);
+
+        double value = rank.index == 0 ? 1.5 : 0;
+        auto target = weft::detail::target_of(value);
+        CHECK_EQ(messages_for([&] { return runtime::broadcast(*comm, target, 0); }), 1);
+        CHECK(value == 1.5);
+        rank.barrier();
+    };
+    Job{2, body}.join();
+}
+
 GROUP_TEST(operations_end_while_nobody_waits_and_are_collected_in_any_order)
 {
     const std::string tracker = free_tracker_address();
@@ -225,9 +279,9 @@ TEST(ranks_that_disagree_on_a_collective_are_all_told_and_carry_on)
         std::string text;
         all_hear({"rank 2", " of 5 ", " of 4 "}, [&] { group.allreduce(floats); });
         floats.resize(4);
-        all_hear({"INT32", "FLOAT"},
+        all_hear({"of 4 int32", "of 4 float32"},
                  [&] { is_odd_one ? group.allreduce(ints) : group.allreduce(floats); });
-        all_hear({"MAX", "SUM"},
+        all_hear({"with max", "with sum"},
                  [&] { group.allreduce(ints, is_odd_one ? weft::Op::max : weft::Op::sum); });
         all_hear({"barrier", "allreduce"},
                  [&] { is_odd_one ? group.barrier() : group.allreduce(ints); });
@@ -245,7 +299,7 @@ TEST(ranks_that_disagree_on_a_collective_are_all_told_and_carry_on)
             is_odd_one ? void(group.alltoall(std::array{1, 2, 3}))
                        : void(group.alltoall(std::array{1.f, 2.f, 3.f}));
         });
-        all_hear({"a broadcast or a gather", "allreduce"},
+        all_hear({"a broadcast from rank 0", "allreduce"},
                  [&] { is_odd_one ? group.broadcast(text, 0) : group.allreduce(ints); });
 
         throws(Cause::invalid, {"the root 3 is no rank"}, [&] { group.broadcast(text, 3); });

@@ -1,6 +1,6 @@
 // Ranks that die, stop or come late while the others regroup.
+#include "bootstrap.h"
 #include "collectives.h"
-#include "forming.h"
 #include "ranks.h"
 #include "text.h"
 
@@ -15,7 +15,7 @@ namespace weft::test {
 
 namespace {
 
-using runtime::Member;
+using runtime::Communicator;
 
 struct Death {
     // Of its messages about regrouping, how many leave first. It dies at the latest when it has
@@ -43,17 +43,17 @@ void die_after(std::chrono::nanoseconds delay)
         raise(SIGKILL);
 }
 
-void arrange(const Death& death, Member& member)
+void arrange(const Death& death, Communicator& comm)
 {
     if (!death.sends)
         raise(SIGKILL);
     static Death plan = death;
-    const auto lock = member.reactor().lock();
-    fid_ep* endpoint = member.reactor().endpoint().handle();
+    const auto lock = comm.progress().lock();
+    fid_ep* endpoint = comm.progress().endpoint().handle();
     static const fi_ops_tagged* const real = endpoint->tagged;
     static fi_ops_tagged counting = *real;
     counting.sendmsg = [](fid_ep* from, const fi_msg_tagged* message, std::uint64_t flags) {
-        if (runtime::Tag{message->tag}.channel() == runtime::Channel::regroup &&
+        if (runtime::Tag{message->tag}.channel() == runtime::Channel::shrink &&
             (*plan.sends)-- == 0)
             die_after(plan.delay);
         return real->sendmsg(from, message, flags);
@@ -61,13 +61,13 @@ void arrange(const Death& death, Member& member)
     endpoint->tagged = &counting;
 }
 
-std::vector<int> gather_first_ranks(Member& member, int own)
+std::vector<int> gather_first_ranks(Communicator& comm, int own)
 {
-    std::vector<int> all(member.size());
+    std::vector<int> all(comm.size());
     fi_weft_collective call = runtime::call_on_bytes(FI_ALLGATHER, sizeof own);
     call.buf = &own;
     call.result = all.data();
-    member.start_in_turn([&] { return member.collective(call); }).finish();
+    comm.start_ordered([&] { return comm.collective(call); }).finish();
     return all;
 }
 
@@ -124,27 +124,27 @@ private:
     {
         const int own = static_cast<int>(rank.index);
         const Note note{"plot", text()};
-        auto member = runtime::form_through(board_.for_rank(rank), own, plot_.size, {});
+        auto comm = runtime::bootstrap_through(board_.for_rank(rank), own, plot_.size, {});
         rank.barrier();
         if (const auto death = plot_.deaths.find(own); death != plot_.deaths.end())
-            arrange(death->second, *member);
+            arrange(death->second, *comm);
 
-        member = runtime::form_from_survivors(*member);
+        comm = runtime::shrink(*comm);
         if (plot_.deaths.contains(own))
             raise(SIGKILL);
-        FirstGroup first{member->rank(), member->size()};
-        for (bool is_first = true; member->size() > std::ssize(living()); is_first = false) {
+        FirstGroup first{comm->rank(), comm->size()};
+        for (bool is_first = true; comm->size() > std::ssize(living()); is_first = false) {
             try {
-                gather_first_ranks(*member, own);
+                gather_first_ranks(*comm, own);
                 fail("a group works without one of its ranks");
             } catch (const Error& error) {
                 // A living rank is named only for having ended the group.
                 if (is_first && error.cause() != Cause::closed)
                     first.blamed = error.ranks().front();
             }
-            member = runtime::form_from_survivors(*member);
+            comm = runtime::shrink(*comm);
         }
-        CHECK(gather_first_ranks(*member, own) == living());
+        CHECK(gather_first_ranks(*comm, own) == living());
         rank.launcher.write_value(first);
     }
 

@@ -58,7 +58,7 @@ ResponseList Coordinator::answer(const std::vector<RequestList>& lists,
                 answer.forgotten.push_back(request.name);
             note(place->second, rank, request, now);
             if (std::ssize(place->second.rows) == rules_.ranks) {
-                answer.responses.push_back(judge(request.name, place->second));
+                answer.responses.push_back(make_response(request.name, place->second));
                 pending_.erase(place);
             }
         }
@@ -108,32 +108,34 @@ void Coordinator::note(Pending& pending, int rank, const RequestList::Request& r
     next_deadline_ = std::min(
         next_deadline_, after(std::min(rules_.stall_warning, rules_.stall_timeout), pending.since));
 
-    auto party = std::ranges::find(pending.parties, description, &Party::description);
-    if (party == pending.parties.end())
-        party = pending.parties.insert(party, {description});
-    party->ranks.push_back(rank);
+    auto variant = std::ranges::find(pending.variants, description, &Variant::description);
+    if (variant == pending.variants.end())
+        variant = pending.variants.insert(variant, {description});
+    variant->ranks.push_back(rank);
 }
 
-ResponseList::Response Coordinator::judge(const std::string& name, const Pending& pending) const
+ResponseList::Response Coordinator::make_response(const std::string& name,
+                                                  const Pending& pending) const
 {
     const auto refuse = [&](Cause cause, const std::string& text, std::vector<int> ranks = {}) {
         return ResponseList::Response{name, error_about(name, cause, text, std::move(ranks))};
     };
 
-    for (const Party& party : pending.parties) {
-        if (party.description.device != cpu_device)
+    for (const Variant& variant : pending.variants) {
+        if (variant.description.device != cpu_device)
             return refuse(Cause::unsupported,
-                          concat(with_verb(party.ranks), "it on device ", party.description.device,
+                          concat(with_verb(variant.ranks), "it on device ",
+                                 variant.description.device,
                                  ", and only the CPU's memory is supported"),
-                          party.ranks);
+                          variant.ranks);
     }
-    if (pending.parties.size() > 1)
-        return {name, describe_disagreement(name, pending.parties)};
+    if (pending.variants.size() > 1)
+        return {name, describe_disagreement(name, pending.variants)};
 
-    const Description& tensor = pending.parties.front().description;
+    const Description& tensor = pending.variants.front().description;
     if (tensor.collective == Collective::allreduce) {
-        if (const auto objection = objection_to_reducing(tensor.type, tensor.op))
-            return refuse(Cause::unsupported, *objection);
+        if (const auto error = why_not_reducible(tensor.type, tensor.op))
+            return refuse(Cause::unsupported, *error);
     } else if (tensor.collective == Collective::broadcast) {
         if (tensor.root < 0 || tensor.root >= rules_.ranks)
             return refuse(Cause::invalid, concat("the root ", tensor.root,
@@ -157,14 +159,15 @@ ResponseList::Response Coordinator::judge(const std::string& name, const Pending
     return response;
 }
 
-Error Coordinator::describe_disagreement(const std::string& name, const std::vector<Party>& parties)
+Error Coordinator::describe_disagreement(const std::string& name,
+                                         const std::vector<Variant>& variants)
 {
     std::map<std::string, std::vector<int>> holders;
     for (auto aspect = aspects.begin(); aspect != aspects.end() && holders.size() < 2; ++aspect) {
         holders.clear();
-        for (const Party& party : parties)
-            std::ranges::copy(party.ranks,
-                              std::back_inserter(holders[(*aspect)(party.description)]));
+        for (const Variant& variant : variants)
+            std::ranges::copy(variant.ranks,
+                              std::back_inserter(holders[(*aspect)(variant.description)]));
     }
 
     // The largest side is presumably right, so all others are blamed.

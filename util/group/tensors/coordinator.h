@@ -33,12 +33,12 @@ public:
 
 private:
     // The ranks that have described a tensor alike, but for an allgather's first dimension.
-    struct Party {
+    struct Variant {
         Description description;
         std::vector<int> ranks{};
     };
     struct Pending {
-        std::vector<Party> parties;
+        std::vector<Variant> variants;
         std::map<int, std::int64_t> rows; // of each rank that has submitted it
         Instant since = never;
         bool is_reported = false;
@@ -46,8 +46,9 @@ private:
 
     void note(Pending& pending, int rank, const RequestList::Request& request, Instant now);
     void review_pending(ResponseList& answer, Instant now);
-    ResponseList::Response judge(const std::string& name, const Pending& pending) const;
-    static Error describe_disagreement(const std::string& name, const std::vector<Party>& parties);
+    ResponseList::Response make_response(const std::string& name, const Pending& pending) const;
+    static Error describe_disagreement(const std::string& name,
+                                       const std::vector<Variant>& variants);
     std::optional<Error> give_up_on(const std::string& name, Pending& pending, Instant now);
     std::vector<int> missing_from(const Pending& pending) const;
 

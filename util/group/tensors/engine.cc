@@ -1,8 +1,8 @@
 #include "engine.h"
 
-#include "bounds.h"
 #include "collectives.h"
-#include "notices.h"
+#include "constants.h"
+#include "control_channel.h"
 #include "text.h"
 
 namespace weft::runtime {
@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr Clock::duration longest_pause = 100ms;
 
-// In the ballot's first word. The allreduce is an "and", so they are raised by clearing them.
+// In the bit vector's first word. The allreduce is an "and", so they are raised by clearing them.
 enum Flag : std::uint64_t { news = 1, negotiation = 2, leaving = 4 };
 constexpr std::size_t bits_in_word = 64;
 
@@ -22,43 +22,44 @@ constexpr std::size_t bits_in_word = 64;
 class TensorEngine::Submission final : public Operation {
 public:
     explicit Submission(TensorEngine& engine)
-        : Operation{engine.member_->shared_reactor()}, engine_{engine}
+        : Operation{engine.comm_->shared_progress()}, engine_{engine}
     {}
 
 private:
-    void hurry() override { engine_.hurry(); }
+    void flush() override { engine_.flush(); }
 
     TensorEngine& engine_; // finishes this before it goes
 };
 
-TensorEngine::TensorEngine(std::unique_ptr<Member> member, const TensorOptions& options,
+TensorEngine::TensorEngine(std::unique_ptr<Communicator> comm, const TensorOptions& options,
                            std::size_t max_bytes)
-    : member_{std::move(member)}, options_{options},
-      max_bytes_{max_bytes}, fusion_{*member_, registry_, options.fusion_bytes}
+    : comm_{std::move(comm)}, options_{options}, max_bytes_{max_bytes}, fusion_{
+                                                                            *comm_, registry_,
+                                                                            options.fusion_bytes}
 {
-    if (member_->rank() == 0)
-        coordinator_.emplace(Coordinator::Rules{member_->size(), max_bytes, options.stall_warning,
+    if (comm_->rank() == 0)
+        coordinator_.emplace(Coordinator::Rules{comm_->size(), max_bytes, options.stall_warning,
                                                 options.stall_timeout},
-                             [this](const auto& text) { print_to(member_->options(), 0, text); });
-    const Reactor::Lock lock = member_->reactor().lock();
+                             [this](const auto& text) { print_to(comm_->options(), 0, text); });
+    const ProgressEngine::Lock lock = comm_->progress().lock();
     run();
 }
 
 TensorEngine::~TensorEngine()
 {
     shut_down();
-    member_->close();
+    comm_->close();
 }
 
 detail::Request TensorEngine::submit(std::string_view name, const Description& description,
                                      std::size_t bytes, void* data,
                                      std::shared_ptr<GatheredTensor> gathered)
 {
-    const Reactor::Lock lock = member_->reactor().lock();
+    const ProgressEngine::Lock lock = comm_->progress().lock();
     if (has_ended_ || is_leaving_) {
-        auto refused = std::make_shared<Operation>(member_->shared_reactor());
+        auto refused = std::make_shared<Operation>(comm_->shared_progress());
         refused->finish(has_ended_ ? end_
-                                   : std::make_exception_ptr(error_of_shutdown(member_->rank())));
+                                   : std::make_exception_ptr(error_of_shutdown(comm_->rank())));
         return detail::Request{std::move(refused)};
     }
     if (registry_.pending_count == most_pending_tensors)
@@ -69,8 +70,8 @@ detail::Request TensorEngine::submit(std::string_view name, const Description& d
     if (entry.state != Entry::State::idle)
         throw error_about(
             name, Cause::duplicate,
-            concat("rank ", member_->rank(), " has submitted it again while it is still pending"),
-            {member_->rank()});
+            concat("rank ", comm_->rank(), " has submitted it again while it is still pending"),
+            {comm_->rank()});
 
     auto submission = std::make_shared<Submission>(*this);
     waiting_.push_back(&entry);
@@ -89,35 +90,35 @@ detail::Request TensorEngine::submit(std::string_view name, const Description& d
     if (news_since_ == never) {
         news_since_ = Clock::now();
         if (pause_)
-            pause_->bring_forward(next_round());
+            pause_->expire_by(next_round());
     }
     return detail::Request{std::move(submission)};
 }
 
 void TensorEngine::shut_down()
 {
-    Reactor::Lock lock = member_->reactor().lock();
+    ProgressEngine::Lock lock = comm_->progress().lock();
     if (!std::exchange(is_leaving_, true)) {
         news_since_ = Clock::now();
-        hurry();
+        flush();
     }
-    member_->reactor().wait_until(lock, [this] { return has_ended_; });
+    comm_->progress().wait_until(lock, [this] { return has_ended_; });
 }
 
 TensorStatistics TensorEngine::statistics() const
 {
-    const Reactor::Lock lock = member_->reactor().lock();
+    const ProgressEngine::Lock lock = comm_->progress().lock();
     return {fusion_.tensors(), negotiated_, fusion_.transfers()};
 }
 
 // ---- Rounds
 
-Job TensorEngine::run()
+DetachedTask TensorEngine::run()
 {
     try {
         while (!end_) {
             if (const Instant next = next_round(); next > Clock::now()) {
-                Alarm pause{member_->reactor(), next};
+                Timer pause{comm_->progress(), next};
                 pause_ = &pause;
                 co_await pause;
                 pause_ = nullptr;
@@ -126,25 +127,25 @@ Job TensorEngine::run()
             co_await find_common_hits();
             if (must_negotiate_)
                 co_await negotiate();
-            co_await fusion_.carry_out(ready_);
+            co_await fusion_.execute(ready_);
         }
     } catch (const Error& error) {
         end_ = std::current_exception();
         if (error.cause() != Cause::closed)
-            member_->fail(error); // The others may not have seen it.
+            comm_->fail(error); // The others may not have seen it.
     } catch (...) {
-        end_ = member_->settle_exception();
+        end_ = comm_->handle_exception();
     }
     has_ended_ = true;
     registry_.fail_all(end_);
-    member_->reactor().wake_waiters();
+    comm_->progress().wake_waiters();
 }
 
 Instant TensorEngine::next_round() const
 {
     const Clock::duration cycle = std::min<std::chrono::microseconds>(options_.cycle, 100ms);
     if (news_since_ != never)
-        return is_urgent_ || member_->reactor().has_waiters() ? news_since_ : news_since_ + cycle;
+        return is_urgent_ || comm_->progress().has_waiters() ? news_since_ : news_since_ + cycle;
     if (registry_.pending_count == 0 && !is_anyone_leaving_)
         return round_start_ + longest_pause;
     // Other ranks may come with what is missing at any time, and wait in the round for this one.
@@ -152,11 +153,11 @@ Instant TensorEngine::next_round() const
     return round_start_ + (quiet == 0s ? 0s : std::min(std::max(quiet / 8, cycle), longest_pause));
 }
 
-void TensorEngine::hurry()
+void TensorEngine::flush()
 {
     is_urgent_ = news_since_ != never;
     if (is_urgent_ && pause_)
-        pause_->happen();
+        pause_->signal();
 }
 
 // A hit that waits for long is brought up too, since only the coordinator learns who is missing.
@@ -180,32 +181,32 @@ Task TensorEngine::find_common_hits()
     if (coordinator_ && round_start_ >= coordinator_->next_deadline())
         flags |= Flag::negotiation;
 
-    ballot_.assign(1 + (registry_.slot_count() + bits_in_word - 1) / bits_in_word, 0);
+    bitvector_.assign(1 + (registry_.slot_count() + bits_in_word - 1) / bits_in_word, 0);
     for (Entry* entry : waiting_) {
         entry->since = std::min(entry->since, round_start_);
         if (entry->is_hit())
-            ballot_[1 + entry->slot / bits_in_word] |= std::uint64_t{1}
-                                                       << entry->slot % bits_in_word;
+            bitvector_[1 + entry->slot / bits_in_word] |= std::uint64_t{1}
+                                                          << entry->slot % bits_in_word;
         if (needs_coordinator(*entry))
             flags |= Flag::negotiation;
     }
-    ballot_[0] = ~flags;
-    const std::size_t voters = waiting_.size();
+    bitvector_[0] = ~flags;
+    const std::size_t submitted = waiting_.size();
     has_said_leaving_ = is_leaving_;
 
-    const detail::Buffer buffer = detail::buffer_of(ballot_);
-    co_await reduce(*member_, buffer, Op::bit_and);
+    const detail::Buffer buffer = detail::buffer_of(bitvector_);
+    co_await reduce(*comm_, buffer, Op::bit_and);
 
-    flags = ~ballot_[0];
+    flags = ~bitvector_[0];
     must_negotiate_ = flags & Flag::negotiation;
     is_anyone_leaving_ = flags & Flag::leaving;
     round_start_ = Clock::now();
     if (flags & Flag::news)
         last_change_ = round_start_;
 
-    for (Entry* entry : std::span{waiting_}.first(voters)) {
+    for (Entry* entry : std::span{waiting_}.first(submitted)) {
         if (entry->is_hit() &&
-            (ballot_[1 + entry->slot / bits_in_word] >> entry->slot % bits_in_word & 1)) {
+            (bitvector_[1 + entry->slot / bits_in_word] >> entry->slot % bits_in_word & 1)) {
             entry->state = Entry::State::running;
             entry->is_in_use = true;
             ready_.push_back(entry);
@@ -221,19 +222,19 @@ Task TensorEngine::find_common_hits()
 Task TensorEngine::negotiate()
 {
     const detail::Buffer own = detail::buffer_that_owns(encode(list_requests()));
-    const auto lists = std::make_shared<detail::Parcels>();
-    detail::Target all = detail::Parcels::target_in(lists);
-    co_await gather(*member_, own, all, 0);
+    const auto lists = std::make_shared<detail::GatheredBytes>();
+    detail::Target all = detail::GatheredBytes::target_in(lists);
+    co_await gather(*comm_, own, all, 0);
 
     std::string answer = coordinator_ ? coordinate(*lists) : std::string{};
     detail::Target target = detail::target_of(answer);
-    co_await broadcast(*member_, target, 0);
+    co_await broadcast(*comm_, target, 0);
     follow(decode_responses(answer));
 }
 
 RequestList TensorEngine::list_requests()
 {
-    // Only once the ballot has shown it do the others list all that they have.
+    // Only once the bit vector has shown it do the others list all that they have.
     RequestList list{.shutdown = has_said_leaving_};
     for (Entry* entry : waiting_) {
         if (!needs_coordinator(*entry))
@@ -247,11 +248,11 @@ RequestList TensorEngine::list_requests()
     return list;
 }
 
-std::string TensorEngine::coordinate(const detail::Parcels& parcels)
+std::string TensorEngine::coordinate(const detail::GatheredBytes& gathered)
 {
-    std::vector<RequestList> lists(member_->size());
-    for (int rank = 0; rank < member_->size(); ++rank)
-        lists[rank] = decode_requests(parcels.part(rank), rank);
+    std::vector<RequestList> lists(comm_->size());
+    for (int rank = 0; rank < comm_->size(); ++rank)
+        lists[rank] = decode_requests(gathered.part(rank), rank);
     const auto is_cached = [this](const std::string& name) {
         const Entry* entry = registry_.find(name);
         return entry && entry->slot != Entry::no_slot;
@@ -276,7 +277,7 @@ void TensorEngine::follow(const ResponseList& answer)
         if (!is_requested || !fits_rows(*entry, rows))
             throw Error(Cause::bad_data,
                         concat("rank 0 has answered for the tensor ", in_quotes(name),
-                               " in a way that rank ", member_->rank(), " has not asked for"),
+                               " in a way that rank ", comm_->rank(), " has not asked for"),
                         {0});
         entry->rows = rows;
         entry->state = Entry::State::running;
@@ -297,8 +298,8 @@ bool TensorEngine::fits_rows(const Entry& entry, const std::vector<std::int64_t>
     const Description& part = entry.description;
     if (part.collective != Collective::allgather)
         return true;
-    if (std::ssize(rows) != member_->size() || part.shape.size() == 0 ||
-        rows[member_->rank()] != part.shape[0])
+    if (std::ssize(rows) != comm_->size() || part.shape.size() == 0 ||
+        rows[comm_->rank()] != part.shape[0])
         return false;
     return std::ranges::all_of(
         rows, [&](std::int64_t count) { return part.size_with_rows(count) <= max_bytes_; });

@@ -16,11 +16,11 @@ namespace weft::runtime {
 // Its public calls take the lock.
 class TensorEngine {
 public:
-    TensorEngine(std::unique_ptr<Member> member, const TensorOptions& options,
+    TensorEngine(std::unique_ptr<Communicator> comm, const TensorOptions& options,
                  std::size_t max_bytes);
     ~TensorEngine();
 
-    const Member& member() const { return *member_; }
+    const Communicator& comm() const { return *comm_; }
 
     detail::Request submit(std::string_view name, const Description& description, std::size_t bytes,
                            void* data, std::shared_ptr<GatheredTensor> gathered = nullptr);
@@ -30,18 +30,18 @@ public:
 private:
     class Submission;
 
-    Job run();
+    DetachedTask run();
     Instant next_round() const;
-    void hurry();
+    void flush();
     Task find_common_hits();
     Task negotiate();
     RequestList list_requests();
-    std::string coordinate(const detail::Parcels& lists);
+    std::string coordinate(const detail::GatheredBytes& lists);
     void follow(const ResponseList& answer);
     bool fits_rows(const Entry& entry, const std::vector<std::int64_t>& rows) const;
     bool needs_coordinator(const Entry& entry) const;
 
-    const std::unique_ptr<Member> member_;
+    const std::unique_ptr<Communicator> comm_;
     const TensorOptions options_;
     const std::size_t max_bytes_;
     Registry registry_;
@@ -50,16 +50,16 @@ private:
 
     std::vector<Entry*> waiting_;
     std::vector<Entry*> ready_;
-    std::vector<std::uint64_t> ballot_;
+    std::vector<std::uint64_t> bitvector_;
     std::uint64_t negotiated_ = 0;
 
-    Alarm* pause_ = nullptr; // between rounds
+    Timer* pause_ = nullptr; // between rounds
     Instant round_start_ = Clock::now();
     Instant last_change_ = round_start_; // the last round to which any rank brought news
     Instant news_since_ = never;         // of this rank's, which no round has seen
     bool is_urgent_ = false;
     bool is_leaving_ = false;
-    bool has_said_leaving_ = false; // on the last ballot
+    bool has_said_leaving_ = false; // on the last bit vector
     bool is_anyone_leaving_ = false;
     bool must_negotiate_ = false;
     std::exception_ptr end_; // why there are no more rounds

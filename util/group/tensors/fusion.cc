@@ -35,23 +35,23 @@ std::vector<std::size_t> prepare_result(const Entry& entry)
 
 } // namespace
 
-Task Fusion::carry_out(const std::vector<Entry*>& ready)
+Task Fusion::execute(const std::vector<Entry*>& ready)
 {
     plan(ready);
-    // Lanes use this frame and the tensors, so all must end before an error gets out.
-    std::vector<Task> lanes;
-    const std::size_t most_lanes = lanes_wanted();
-    lanes.reserve(most_lanes);
+    // Streams use this frame and the tensors, so all must end before an error gets out.
+    std::vector<Task> streams;
+    const std::size_t most_streams = streams_wanted();
+    streams.reserve(most_streams);
     std::exception_ptr error;
     try {
-        while (lanes.size() < most_lanes && next_batch_ < batches_.size())
-            lanes.push_back(run_lane(rooms_[lanes.size()]));
+        while (streams.size() < most_streams && next_batch_ < batches_.size())
+            streams.push_back(run_stream(buffers_[streams.size()]));
     } catch (...) {
-        error = member_.settle_exception();
+        error = comm_.handle_exception();
     }
-    for (Task& lane : lanes) {
+    for (Task& stream : streams) {
         try {
-            co_await lane;
+            co_await stream;
         } catch (...) {
             error = error ? error : std::current_exception();
         }
@@ -62,11 +62,11 @@ Task Fusion::carry_out(const std::vector<Entry*>& ready)
 
 // Large collectives keep the link busy by themselves, and more of them would overflow a core's
 // cache.
-std::size_t Fusion::lanes_wanted() const
+std::size_t Fusion::streams_wanted() const
 {
     constexpr std::size_t large = std::size_t{256} * 1024;
     const auto is_large = [](const Batch& batch) { return batch.bytes > large; };
-    return std::ranges::any_of(batches_, is_large) ? 2 : rooms_.size();
+    return std::ranges::any_of(batches_, is_large) ? 2 : buffers_.size();
 }
 
 void Fusion::plan(const std::vector<Entry*>& ready)
@@ -93,8 +93,8 @@ void Fusion::plan(const std::vector<Entry*>& ready)
     }
 }
 
-// Whichever lane is free takes the next batch, and starts it before another can run.
-Task Fusion::run_lane(std::vector<std::byte>& room)
+// Whichever stream is free takes the next batch, and starts it before another can run.
+Task Fusion::run_stream(std::vector<std::byte>& room)
 try {
     while (next_batch_ < batches_.size()) {
         const Batch& batch = batches_[next_batch_++];
@@ -102,7 +102,7 @@ try {
         const Description& tensor = first.description;
         const bool is_packed = batch.entries.size() > 1;
         const bool is_broadcast = tensor.collective == Collective::broadcast;
-        const bool is_root = is_broadcast && tensor.root == member_.rank();
+        const bool is_root = is_broadcast && tensor.root == comm_.rank();
 
         if (is_packed && room.size() < batch.bytes)
             room.resize(batch.bytes);
@@ -113,7 +113,7 @@ try {
         }
 
         std::vector<std::size_t> counts;
-        co_await member_.collective(call_for(batch, is_packed ? room.data() : first.data, counts));
+        co_await comm_.collective(call_for(batch, is_packed ? room.data() : first.data, counts));
 
         ++transfers_;
         tensors_ += batch.entries.size();
@@ -129,7 +129,7 @@ try {
 } catch (...) {
     // A batch that this rank has skipped would pair all later ones wrongly.
     next_batch_ = batches_.size();
-    std::rethrow_exception(member_.settle_exception());
+    std::rethrow_exception(comm_.handle_exception());
 }
 
 fi_weft_collective Fusion::call_for(const Batch& batch, void* data,

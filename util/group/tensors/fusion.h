@@ -1,19 +1,19 @@
 // Carries out the tensors that all ranks are ready for, the small ones packed together.
 #pragma once
 
-#include "member.h"
+#include "communicator.h"
 #include "registry.h"
 
 namespace weft::runtime {
 
 class Fusion {
 public:
-    Fusion(Member& member, Registry& registry, std::size_t threshold)
-        : member_{member}, registry_{registry}, threshold_{threshold}
+    Fusion(Communicator& comm, Registry& registry, std::size_t threshold)
+        : comm_{comm}, registry_{registry}, threshold_{threshold}
     {}
 
     // Every rank gives the same tensors in the same order, and so packs them alike.
-    Task carry_out(const std::vector<Entry*>& ready);
+    Task execute(const std::vector<Entry*>& ready);
 
     std::uint64_t tensors() const { return tensors_; }
     std::uint64_t transfers() const { return transfers_; }
@@ -25,19 +25,19 @@ private:
     };
 
     void plan(const std::vector<Entry*>& ready);
-    std::size_t lanes_wanted() const;
-    Task run_lane(std::vector<std::byte>& room);
+    std::size_t streams_wanted() const;
+    Task run_stream(std::vector<std::byte>& room);
     static fi_weft_collective call_for(const Batch& batch, void* data,
                                        std::vector<std::size_t>& counts);
 
-    Member& member_;
+    Communicator& comm_;
     Registry& registry_;
     const std::size_t threshold_;
 
     std::vector<Batch> batches_;
     std::size_t next_batch_ = 0;
-    // For each collective that can be in flight, the room in which it packs.
-    std::array<std::vector<std::byte>, 4> rooms_;
+    // For each collective that can be in flight, the buffer in which it packs.
+    std::array<std::vector<std::byte>, 4> buffers_;
     std::uint64_t tensors_ = 0;
     std::uint64_t transfers_ = 0;
 };

@@ -1,7 +1,7 @@
 #include "lists.h"
 
-#include "bounds.h"
 #include "datatypes.h"
+#include "errors.h"
 #include "text.h"
 
 #include "util/group/tensors/lists.fb.h"
@@ -27,21 +27,26 @@ public:
     Verified(std::string_view bytes, int sender)
         : bytes_(bytes.begin(), bytes.end()), sender_{sender}, allowance_{bytes.size()}
     {
-        insist(!bytes.empty() && bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE);
+        require(!bytes.empty() && bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE);
         constexpr flatbuffers::uoffset_t deepest = 3;
         const auto most_tables = static_cast<flatbuffers::uoffset_t>(bytes.size() / 4);
         flatbuffers::Verifier verifier{bytes_.data(), bytes_.size(), deepest, most_tables};
-        insist(verifier.VerifyBuffer<List>(nullptr));
+        require(verifier.VerifyBuffer<List>(nullptr));
     }
 
     const List* operator->() const { return flatbuffers::GetRoot<List>(bytes_.data()); }
 
-    void insist(bool holds) const
+    [[noreturn]] void reject() const
+    {
+        throw Error(Cause::bad_data,
+                    concat("rank ", sender_, " has sent a list of tensors that is not valid"),
+                    {sender_});
+    }
+
+    void require(bool holds) const
     {
         if (!holds)
-            throw Error(Cause::bad_data,
-                        concat("rank ", sender_, " has sent a list of tensors that is not valid"),
-                        {sender_});
+            reject();
     }
 
     // Offsets can lead to the same bytes again and again, which must not multiply them. Nor does
@@ -53,7 +58,7 @@ public:
         if (!vector)
             return values;
         const std::size_t size = vector->size() * sizeof(typename Container::value_type);
-        insist(size <= allowance_);
+        require(size <= allowance_);
         allowance_ -= size;
         detail::deserialize_into(values, {reinterpret_cast<const char*>(vector->Data()), size});
         return values;
@@ -65,23 +70,18 @@ private:
     std::size_t allowance_;
 };
 
-Offset<schema::Failure> add_failure(FlatBufferBuilder& builder, const std::optional<Error>& error)
+Offset<flatbuffers::String> add_failure(FlatBufferBuilder& builder,
+                                        const std::optional<Error>& error)
 {
-    if (!error)
-        return {};
-    const std::vector<int> ranks(error->ranks().begin(), error->ranks().end());
-    return schema::CreateFailureDirect(builder, static_cast<std::uint8_t>(error->cause()),
-                                       error->what(), &ranks);
+    return error ? builder.CreateString(encode_error(*error)) : 0;
 }
 
-std::optional<Error> error_in(Verified<schema::ResponseList>& sent, const schema::Failure* failure)
-{
-    if (!failure)
-        return std::nullopt;
-    sent.insist(failure->cause() <= static_cast<int>(Cause::system));
-    return Error{static_cast<Cause>(failure->cause()),
-                 printable(sent.copy<std::string>(failure->text())),
-                 sent.copy<std::vector<int>>(failure->ranks())};
+std::optional<Error> error_in(Verified<schema::ResponseList>& sent,
+                              const flatbuffers::String* failure)
+try {
+    return failure ? std::optional{decode_error(sent.copy<std::string>(failure))} : std::nullopt;
+} catch (const Error&) {
+    sent.reject();
 }
 
 } // namespace
@@ -129,19 +129,19 @@ std::string encode(const RequestList& list)
 RequestList decode_requests(std::string_view bytes, int sender)
 {
     Verified<schema::RequestList> sent{bytes, sender};
-    sent.insist(sent->requests()->size() <= most_pending_tensors);
+    sent.require(sent->requests()->size() <= most_pending_tensors);
     RequestList list{.shutdown = sent->shutdown()};
     for (const schema::Request* request : *sent->requests()) {
-        sent.insist(request->name()->size() <= longest_tensor_name &&
-                    request->shape()->size() <= max_dimensions);
+        sent.require(request->name()->size() <= longest_tensor_name &&
+                     request->shape()->size() <= max_dimensions);
         const Description tensor{static_cast<Collective>(request->collective()),
                                  static_cast<DataType>(request->type()),
                                  static_cast<Op>(request->op()),
                                  request->root(),
                                  request->device(),
                                  sent.copy<std::vector<std::int64_t>>(request->shape())};
-        sent.insist(tensor.collective <= Collective::broadcast && size_of(tensor.type) > 0 &&
-                    tensor.bytes());
+        sent.require(tensor.collective <= Collective::broadcast && size_of(tensor.type) > 0 &&
+                     tensor.bytes());
         list.requests.push_back({sent.copy<std::string>(request->name()), tensor,
                                  std::chrono::milliseconds{request->waited_ms()}});
     }

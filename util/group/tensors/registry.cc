@@ -1,6 +1,6 @@
 #include "registry.h"
 
-#include "bounds.h"
+#include "constants.h"
 
 namespace weft::runtime {
 

@@ -1,8 +1,8 @@
 // The entry points of Tensors: they check the arguments, and hand the work to its engine.
-#include "bounds.h"
+#include "bootstrap.h"
+#include "constants.h"
 #include "datatypes.h"
 #include "engine.h"
-#include "forming.h"
 #include "text.h"
 
 namespace weft {
@@ -63,11 +63,11 @@ Tensors::Tensors(Group& group, const TensorOptions& options)
     TensorOptions agreed = options;
     group.broadcast(agreed, 0);
     check_options(agreed);
-    GroupOptions own = group.member().options();
+    GroupOptions own = group.comm().options();
     std::size_t max_bytes = std::exchange(own.max_bytes, longest_list);
     group.allreduce(max_bytes, Op::min);
-    engine_ = std::make_unique<TensorEngine>(runtime::form_part(group.member(), 0, 0, own), agreed,
-                                             max_bytes);
+    engine_ = std::make_unique<TensorEngine>(runtime::bootstrap_split(group.comm(), 0, 0, own),
+                                             agreed, max_bytes);
 }
 
 Tensors::Tensors(Tensors&&) noexcept = default;
@@ -81,7 +81,7 @@ Tensors& Tensors::operator=(Tensors&& other) noexcept
 
 Tensors::~Tensors()
 {
-    if (engine_ && engine_->member().is_inherited())
+    if (engine_ && engine_->comm().is_inherited())
         std::ignore = engine_.release();
 }
 
@@ -104,7 +104,7 @@ Future<> Tensors::broadcast(std::string_view name, const Tensor& tensor, int roo
 {
     const Description wanted{Collective::broadcast, tensor.type, {}, root,
                              tensor.device,         tensor.shape};
-    const std::size_t bytes = check_tensor(name, tensor, wanted, root != engine().member().rank());
+    const std::size_t bytes = check_tensor(name, tensor, wanted, root != engine().comm().rank());
     return Future<>{engine().submit(name, wanted, bytes, tensor.data)};
 }
 

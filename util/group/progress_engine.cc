@@ -1,4 +1,4 @@
-#include "reactor.h"
+#include "progress_engine.h"
 
 #include <weft/group/error.h>
 
@@ -22,7 +22,7 @@ constexpr auto long_absence = 50ms;
 // The fabric tells nobody that it has room again.
 constexpr auto retry_interval = 1ms;
 
-// How many have led to this process since the first call. It saves each operation a getpid.
+// Counts the forks since its first call, which saves each operation a getpid.
 unsigned count_forks()
 {
     static constinit std::atomic<unsigned> forks = 0;
@@ -33,49 +33,49 @@ unsigned count_forks()
 
 } // namespace
 
-Alarm::Alarm(Reactor& reactor, Instant time) : reactor_{reactor}
+Timer::Timer(ProgressEngine& progress, Instant time) : progress_{progress}
 {
-    reactor.alarms_.push_back(this);
-    if (reactor.is_closed())
-        happen();
-    bring_forward(time);
+    progress.timers_.push_back(this);
+    if (progress.is_closed())
+        signal();
+    expire_by(time);
 }
 
-Alarm::~Alarm()
+Timer::~Timer()
 {
-    std::erase(reactor_.alarms_, this);
+    std::erase(progress_.timers_, this);
 }
 
-void Alarm::bring_forward(Instant time)
+void Timer::expire_by(Instant time)
 {
     time_ = std::min(time_, time);
-    if (time_ < reactor_.poll_deadline_)
-        reactor_.interrupt();
+    if (time_ < progress_.poll_deadline_)
+        progress_.interrupt();
 }
 
-Reactor::Reactor(const HostAndPort* listen_at)
+ProgressEngine::ProgressEngine(const HostAndPort* listen_at)
     : process_{getpid()}, forks_at_birth_{count_forks()}, endpoint_{std::in_place, listen_at}
 {}
 
-Reactor::~Reactor()
+ProgressEngine::~ProgressEngine()
 {
     Lock held{mutex_};
     close(held);
 }
 
-bool Reactor::is_inherited() const
+bool ProgressEngine::is_inherited() const
 {
     return count_forks() != forks_at_birth_ && getpid() != process_;
 }
 
-Reactor::Lock Reactor::lock()
+ProgressEngine::Lock ProgressEngine::lock()
 {
     if (is_inherited())
         throw Error(Cause::invalid, "the child of a fork cannot use its parent's group");
     return Lock{mutex_};
 }
 
-void Reactor::start_thread()
+void ProgressEngine::start_thread()
 {
     // The thread inherits the mask, and so leaves every signal to the application.
     sigset_t all;
@@ -84,7 +84,7 @@ void Reactor::start_thread()
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     std::string refusal;
     try {
-        thread_ = std::thread{&Reactor::step_in_when_needed, this};
+        thread_ = std::thread{&ProgressEngine::run_thread, this};
     } catch (const std::exception& error) {
         refusal = error.what();
     }
@@ -94,7 +94,7 @@ void Reactor::start_thread()
     pthread_setname_np(thread_.native_handle(), "weft group");
 }
 
-void Reactor::close(Lock& lock)
+void ProgressEngine::close(Lock& lock)
 {
     if (std::exchange(is_closing_, true))
         return;
@@ -105,124 +105,125 @@ void Reactor::close(Lock& lock)
         thread_.join();
         lock.lock();
     }
-    turn_ended_.wait_until(lock, never, [&] { return poller_ == Poller::nobody; });
+    poll_ended_.wait_until(lock, never, [&] { return poller_ == Poller::nobody; });
 
     endpoint_.reset();
-    postponed_.clear();
-    while (!under_way_.empty()) {
-        under_way_.back()->error = FI_ECANCELED;
-        end(*under_way_.back());
+    pending_.clear();
+    while (!in_flight_.empty()) {
+        in_flight_.back()->error = FI_ECANCELED;
+        end(*in_flight_.back());
     }
-    ring_alarms(never);
-    turn_ended_.notify_all();
+    fire_timers(never);
+    poll_ended_.notify_all();
 }
 
-// ---- Transfers
+// ---- Operations
 
-bool Reactor::enlist(Transfer& transfer)
+bool ProgressEngine::track(FabricOp& op)
 {
     if (is_closed()) {
-        transfer.error = FI_ECANCELED;
-        transfer.happen();
+        op.error = FI_ECANCELED;
+        op.signal();
         return false;
     }
-    transfer.place_ = under_way_.size();
-    under_way_.push_back(&transfer);
+    op.place_ = in_flight_.size();
+    in_flight_.push_back(&op);
     return true;
 }
 
 // Returns false if the call has to be repeated.
-bool Reactor::try_call(Transfer& transfer, ssize_t result)
+bool ProgressEngine::try_call(FabricOp& op, ssize_t result)
 {
     if (result < 0 && result != -FI_EAGAIN) {
-        transfer.error = static_cast<int>(-result);
-        transfer.was_refused = true;
-        end(transfer);
+        op.error = static_cast<int>(-result);
+        op.was_refused = true;
+        end(op);
     }
     return result != -FI_EAGAIN;
 }
 
-void Reactor::postpone(Transfer& transfer, Queue queue, AnyCall call)
+void ProgressEngine::queue_for_retry(FabricOp& op, Queue queue, AnyCall call)
 {
     try {
-        postponed_[queue].push_back({&transfer, std::move(call)});
+        pending_[queue].push_back({&op, std::move(call)});
     } catch (const std::bad_alloc&) {
-        try_call(transfer, -FI_ENOMEM);
+        try_call(op, -FI_ENOMEM);
     }
     if (poll_deadline_ > Clock::now() + retry_interval)
         interrupt();
 }
 
-void Reactor::retry_postponed()
+void ProgressEngine::retry_pending()
 {
-    for (auto next = postponed_.begin(); next != postponed_.end();) {
-        std::deque<Postponed>& queue = next->second;
-        while (!queue.empty() && try_call(*queue.front().transfer,
-                                          queue.front().call(*endpoint_, queue.front().transfer)))
+    for (auto next = pending_.begin(); next != pending_.end();) {
+        std::deque<PendingOp>& queue = next->second;
+        while (!queue.empty() &&
+               try_call(*queue.front().op, queue.front().call(*endpoint_, queue.front().op)))
             queue.pop_front();
-        next = queue.empty() ? postponed_.erase(next) : std::next(next);
+        next = queue.empty() ? pending_.erase(next) : std::next(next);
     }
 }
 
-void Reactor::cancel(Transfer& transfer)
+void ProgressEngine::cancel(FabricOp& op)
 {
-    if (!is_closed() && !transfer.has_happened())
-        fi_cancel(&endpoint_->handle()->fid, &transfer);
+    if (!is_closed() && !op.is_signalled())
+        fi_cancel(&endpoint_->handle()->fid, &op);
 }
 
-void Reactor::end(Transfer& transfer)
+void ProgressEngine::end(FabricOp& op)
 {
-    under_way_.back()->place_ = transfer.place_;
-    under_way_[transfer.place_] = under_way_.back();
-    under_way_.pop_back();
-    transfer.happen();
+    in_flight_.back()->place_ = op.place_;
+    in_flight_[op.place_] = in_flight_.back();
+    in_flight_.pop_back();
+    op.signal();
 }
 
-void Reactor::end_with_failure()
+void ProgressEngine::end_with_failure()
 {
-    fid_cq* queue = endpoint_->completions();
     fi_cq_err_entry failure{};
-    if (fi_cq_readerr(queue, &failure, 0) != 1 || !failure.op_context)
+    fi_weft_error details{};
+    if (endpoint_->weft().cq_readerr(endpoint_->completions(), &failure, &details, 0) != 1 ||
+        !failure.op_context)
         return;
-    auto& transfer = *static_cast<Transfer*>(failure.op_context);
-    transfer.entry = {&transfer,   failure.flags, failure.len,
-                      failure.buf, failure.data,  failure.tag};
-    transfer.error = failure.err;
-    transfer.overflow = failure.olen;
+    auto& op = *static_cast<FabricOp*>(failure.op_context);
+    op.entry = {&op, failure.flags, failure.len, failure.buf, failure.data, failure.tag};
+    op.error = failure.err;
+    op.overflow = failure.olen;
+    op.details = details;
     try {
-        transfer.text = fi_cq_strerror(queue, failure.prov_errno, failure.err_data, nullptr, 0);
+        op.reason = details.reason;
     } catch (const std::bad_alloc&) { // The code alone must do.
     }
-    end(transfer);
+    end(op);
 }
 
 // ---- Polling
 
-bool Reactor::wait_until(Lock& lock, const std::function<bool()>& is_true, Instant deadline)
+bool ProgressEngine::wait_until(Lock& lock, const std::function<bool()>& is_true, Instant deadline)
 {
     ++waiters_;
     while (!is_true() && !is_closed()) {
         if (poller_ == Poller::nobody && !is_closing_) {
-            take_turn(lock, Poller::waiter, deadline);
+            poll_once(lock, Poller::waiter, deadline);
         } else {
             if (poller_ == Poller::own_thread)
                 interrupt();
-            turn_ended_.wait_until(lock, deadline); // libstdc++ 11 lacks the symbol for wait().
+            poll_ended_.wait_until(lock, deadline); // libstdc++ 11 lacks the symbol for wait().
         }
         if (deadline != never && Clock::now() >= deadline)
             break;
     }
     ++waits_;
-    if (--waiters_ == 0 && unfinished_ > 0 && std::exchange(thread_dozes_, false))
+    if (--waiters_ == 0 && unfinished_ > 0 && std::exchange(is_thread_asleep_, false))
         thread_needed_.notify_one();
     return is_true();
 }
 
-void Reactor::take_turn(Lock& lock, Poller poller, Instant deadline)
+void ProgressEngine::poll_once(Lock& lock, Poller poller, Instant deadline)
 {
-    for (const Alarm* alarm : alarms_)
-        deadline = alarm->has_happened() ? deadline : std::min(deadline, alarm->time_);
-    if (!postponed_.empty())
+    for (const Timer* timer : timers_)
+        deadline = timer->is_signalled() ? deadline : std::min(deadline, timer->time_);
+    if (!pending_.empty())
         deadline = std::min(deadline, Clock::now() + retry_interval);
 
     std::array<fi_cq_tagged_entry, 32> entries;
@@ -235,19 +236,19 @@ void Reactor::take_turn(Lock& lock, Poller poller, Instant deadline)
     poller_ = Poller::nobody;
 
     for (ssize_t index = 0; index < count; ++index) {
-        auto& transfer = *static_cast<Transfer*>(entries[index].op_context);
-        transfer.entry = entries[index];
-        end(transfer);
+        auto& op = *static_cast<FabricOp*>(entries[index].op_context);
+        op.entry = entries[index];
+        end(op);
     }
     if (count == -FI_EAVAIL)
         end_with_failure();
-    retry_postponed();
-    if (!alarms_.empty())
-        ring_alarms(Clock::now());
-    turn_ended_.notify_all();
+    retry_pending();
+    if (!timers_.empty())
+        fire_timers(Clock::now());
+    poll_ended_.notify_all();
 }
 
-ssize_t Reactor::poll(std::span<fi_cq_tagged_entry> entries, bool spins, Instant deadline)
+ssize_t ProgressEngine::poll(std::span<fi_cq_tagged_entry> entries, bool spins, Instant deadline)
 {
     constexpr int reads_between_clocks = 32;
     fid_cq* queue = endpoint_->completions();
@@ -267,58 +268,58 @@ ssize_t Reactor::poll(std::span<fi_cq_tagged_entry> entries, bool spins, Instant
     }
 }
 
-void Reactor::interrupt()
+void ProgressEngine::interrupt()
 {
     if (poller_ != Poller::nobody && !is_interrupted_.exchange(true, std::memory_order_relaxed))
         fi_cq_signal(endpoint_->completions());
 }
 
-void Reactor::ring_alarms(Instant now)
+void ProgressEngine::fire_timers(Instant now)
 {
-    // Ringing one can add and remove others. Those that it adds wait for the next turn.
-    for (std::size_t left = alarms_.size(); left > 0; --left) {
-        const auto due = std::ranges::find_if(alarms_, [&](const Alarm* alarm) {
-            return !alarm->has_happened() && alarm->time_ <= now;
+    // Firing one can add and remove others. Those that it adds wait for the next poll.
+    for (std::size_t left = timers_.size(); left > 0; --left) {
+        const auto due = std::ranges::find_if(timers_, [&](const Timer* timer) {
+            return !timer->is_signalled() && timer->time_ <= now;
         });
-        if (due == alarms_.end())
+        if (due == timers_.end())
             return;
-        (*due)->happen();
+        (*due)->signal();
     }
 }
 
-// ---- The reactor's own thread
+// ---- The progress engine's own thread
 
-void Reactor::add_unfinished()
+void ProgressEngine::add_unfinished()
 {
     ++unfinished_;
-    if (waiters_ == 0 && std::exchange(thread_dozes_, false))
+    if (waiters_ == 0 && std::exchange(is_thread_asleep_, false))
         thread_needed_.notify_one();
 }
 
-void Reactor::wake_waiters()
+void ProgressEngine::wake_waiters()
 {
     if (poller_ == Poller::waiter)
         interrupt();
     else if (waiters_ > 0)
-        turn_ended_.notify_all();
+        poll_ended_.notify_all();
 }
 
-void Reactor::step_in_when_needed()
+void ProgressEngine::run_thread()
 {
     Lock held = lock();
     while (!is_closing_) {
         const std::uint64_t waits = waits_;
         thread_needed_.wait_for(held, short_absence);
         if (waits_ == waits && (unfinished_ == 0 || waiters_ > 0) && !is_closing_) {
-            thread_dozes_ = true;
+            is_thread_asleep_ = true;
             const bool is_woken = thread_needed_.wait_for(
-                held, long_absence, [&] { return !thread_dozes_ || is_closing_; });
-            thread_dozes_ = false;
+                held, long_absence, [&] { return !is_thread_asleep_ || is_closing_; });
+            is_thread_asleep_ = false;
             if (is_woken)
                 continue;
         }
         while (waits_ == waits && waiters_ == 0 && !is_closing_)
-            take_turn(held, Poller::own_thread, never);
+            poll_once(held, Poller::own_thread, never);
     }
 }
 

@@ -1,7 +1,7 @@
-// Tagged sends and receives, as transfers of a reactor.
+// Tagged sends and receives, as operations of a progress engine.
 #pragma once
 
-#include "reactor.h"
+#include "progress_engine.h"
 
 namespace weft::runtime {
 
@@ -11,9 +11,9 @@ struct Memory {
     const fid_weft_layout* layout = nullptr; // unless it is contiguous
 };
 
-void post_send(Reactor& reactor, Transfer& transfer, const Memory& memory, fi_addr_t to,
+void post_send(ProgressEngine& progress, FabricOp& op, const Memory& memory, fi_addr_t to,
                std::uint64_t tag, std::uint64_t data = 0, std::uint64_t flags = 0);
-void post_receive(Reactor& reactor, Transfer& transfer, const Memory& memory, fi_addr_t from,
+void post_receive(ProgressEngine& progress, FabricOp& op, const Memory& memory, fi_addr_t from,
                   std::uint64_t tag, std::uint64_t ignore = 0);
 
 } // namespace weft::runtime

@@ -1,6 +1,6 @@
-#include "admission.h"
+#include "access_policy.h"
 
-#include "forming.h"
+#include "bootstrap.h"
 #include "text.h"
 
 #include <arpa/inet.h>
@@ -75,7 +75,7 @@ bool is_loopback_everywhere(const std::string& host)
 
 } // namespace
 
-Admission Admission::to(const HostAndPort& place, const Endpoint& any_endpoint)
+AccessPolicy AccessPolicy::to(const HostAndPort& place, const Endpoint& any_endpoint)
 {
     const ProviderSettings settings = settings_behind(any_endpoint);
     const bool is_local = is_loopback_everywhere(place.host);
@@ -87,16 +87,16 @@ Admission Admission::to(const HostAndPort& place, const Endpoint& any_endpoint)
                     concat("the tracker at ", place.text(),
                            " cannot keep other users out, with no ",
                            "key and no shared memory (see weft_info); ", advice_on_keys));
-    Admission admission{place, settings.prefers_shared_memory.value_or(false)};
+    AccessPolicy policy{place, settings.prefers_shared_memory.value_or(false)};
     if (is_local)
-        return admission;
+        return policy;
     if (!resolves_only_to_loopback(place.host))
         throw Error(Cause::invalid,
                     concat("the tracker at ", place.text(), " is not on loopback, and there is no ",
                            "key to keep strangers out; ", advice_on_keys));
-    admission.remark = concat("; with no key it listens only on loopback, so for ranks on other ",
-                              "hosts ", advice_on_keys);
-    return admission;
+    policy.remark = concat("; with no key it listens only on loopback, so for ranks on other ",
+                           "hosts ", advice_on_keys);
+    return policy;
 }
 
 } // namespace weft::runtime::tracker

@@ -1,32 +1,31 @@
 // What ranks tell each other unasked: text to print, and the failure of the group.
 #pragma once
 
-#include "member.h"
+#include "communicator.h"
 
 namespace weft::runtime {
 
-// Every call needs the reactor's lock.
-class Notices {
+// Every call needs the progress engine's lock.
+class ControlChannel {
 public:
     enum class Kind : std::uint32_t { probe, print, failure };
 
-    explicit Notices(Member& member);
-    // Acts on those that have been received, and takes no more.
-    void stop(Reactor::Lock& lock);
+    explicit ControlChannel(Communicator& comm);
+    // Acts on the messages that have been received, and takes no more.
+    void stop(ProgressEngine::Lock& lock);
 
-    void post(Transfer& transfer, int to, Kind kind, std::string_view body,
-              std::uint64_t flags = 0);
+    void post(FabricOp& op, int to, Kind kind, std::string_view body, std::uint64_t flags = 0);
     Task print(std::string text);
     void spread(const Error& failure);
 
 private:
-    Job listen();
-    Job watch(int rank);
+    DetachedTask listen();
+    DetachedTask watch(int rank);
     void on_failure(std::string_view body);
-    Job pass_on(std::string body, int distance);
+    DetachedTask pass_on(std::string body, int distance);
 
-    Member& member_;
-    Transfer* listening_ = nullptr;
+    Communicator& comm_;
+    FabricOp* listening_ = nullptr;
     bool is_stopping_ = false;
 };
 

@@ -1,4 +1,4 @@
-#include "posting.h"
+#include "tagged.h"
 
 #include <rdma/fi_tagged.h>
 
@@ -7,7 +7,7 @@ namespace weft::runtime {
 namespace {
 
 // The message lacks its buffer and its context.
-void post_message(Reactor& reactor, Transfer& transfer, const Memory& memory, fi_weft_msg message,
+void post_message(ProgressEngine& progress, FabricOp& op, const Memory& memory, fi_weft_msg message,
                   std::uint64_t flags, bool is_send)
 {
     message.buf = const_cast<void*>(memory.start);
@@ -24,23 +24,22 @@ void post_message(Reactor& reactor, Transfer& transfer, const Memory& memory, fi
                                   message.tag, message.ignore, context, message.data};
         return (is_send ? fi_tsendmsg : fi_trecvmsg)(endpoint.handle(), &plain, flags);
     };
-    reactor.post(transfer, is_send ? message.addr : Reactor::receives, call);
+    progress.post(op, is_send ? message.addr : ProgressEngine::receives, call);
 }
 
 } // namespace
 
-void post_send(Reactor& reactor, Transfer& transfer, const Memory& memory, fi_addr_t to,
+void post_send(ProgressEngine& progress, FabricOp& op, const Memory& memory, fi_addr_t to,
                std::uint64_t tag, std::uint64_t data, std::uint64_t flags)
 {
-    post_message(reactor, transfer, memory, {nullptr, nullptr, to, tag, 0, data, nullptr},
+    post_message(progress, op, memory, {nullptr, nullptr, to, tag, 0, data, nullptr},
                  flags | FI_REMOTE_CQ_DATA, true);
 }
 
-void post_receive(Reactor& reactor, Transfer& transfer, const Memory& memory, fi_addr_t from,
+void post_receive(ProgressEngine& progress, FabricOp& op, const Memory& memory, fi_addr_t from,
                   std::uint64_t tag, std::uint64_t ignore)
 {
-    post_message(reactor, transfer, memory, {nullptr, nullptr, from, tag, ignore, 0, nullptr}, 0,
-                 false);
+    post_message(progress, op, memory, {nullptr, nullptr, from, tag, ignore, 0, nullptr}, 0, false);
 }
 
 } // namespace weft::runtime

@@ -11,14 +11,14 @@ inline constexpr std::string_view advice_on_keys =
     "give every rank the same FI_WEFT_KEY, such as one that 'openssl rand -hex 16' prints, or set "
     "WEFT_TRACKER_OPEN=1 at every rank if all who can reach the port may join";
 
-struct Admission {
-    // Of the tracker at that place. Throws if it would be open to the network unasked.
-    static Admission to(const HostAndPort& place, const Endpoint& any_endpoint);
+struct AccessPolicy {
+    // Throws if the tracker would be open to the network, and the user has not asked for that.
+    static AccessPolicy to(const HostAndPort& place, const Endpoint& any_endpoint);
 
     HostAndPort listen_at;
     // With no key, only that link shows that the other side is the same user.
     bool needs_shared_memory = false;
-    std::string remark{}; // for when ranks stay away
+    std::string remark{}; // for the error that names missing ranks
 };
 
 } // namespace weft::runtime::tracker

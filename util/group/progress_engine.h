@@ -1,8 +1,8 @@
 // Drives one endpoint for any number of threads.
 //
-// One thread at a time polls, and resumes the coroutines whose transfers have ended. That is a
+// One thread at a time polls, and resumes the coroutines whose operations have ended. That is a
 // thread which waits for a result, so that a blocking call hands nothing over. While none waits, a
-// thread of the reactor's own steps in.
+// thread of the progress engine's own steps in.
 #pragma once
 
 #include "endpoint.h"
@@ -21,49 +21,50 @@
 
 namespace weft::runtime {
 
-class Reactor;
+class ProgressEngine;
 
-// One call to the fabric. It must live until it has happened.
-class Transfer : public Event {
+// One call to the fabric. It must live until it is signalled.
+class FabricOp : public Event {
 public:
     fi_cq_tagged_entry entry{};
     int error = 0;            // a positive FI_E* value
     bool was_refused = false; // by the call itself
     std::size_t overflow = 0;
-    std::string text;
+    fi_weft_error details{}; // but for its reason
+    std::string reason;
 
 private:
-    friend class Reactor;
-    std::size_t place_ = 0; // among those under way
+    friend class ProgressEngine;
+    std::size_t place_ = 0; // among those in flight
 };
 
-// Happens at its time, when it is told to, or when the reactor closes.
-class Alarm : public Event {
+// It is signalled at its time, by hand, or when the progress engine closes.
+class Timer : public Event {
 public:
-    Alarm(Reactor& reactor, Instant time);
-    ~Alarm();
+    Timer(ProgressEngine& progress, Instant time);
+    ~Timer();
 
-    void bring_forward(Instant time);
+    void expire_by(Instant time);
 
 private:
-    friend class Reactor;
-    Reactor& reactor_;
+    friend class ProgressEngine;
+    ProgressEngine& progress_;
     Instant time_ = never;
 };
 
 // But for is_inherited(), lock() and the destructor, every call needs the lock.
-class Reactor {
+class ProgressEngine {
 public:
     using Lock = std::unique_lock<std::mutex>;
-    // Of calls that must keep their order: a peer's address for sends, or one of these.
+    // Calls in one queue keep their order. A send's queue is its peer's address.
     using Queue = fi_addr_t;
     static constexpr Queue receives = FI_ADDR_UNSPEC;
     static constexpr Queue collectives = FI_ADDR_UNSPEC - 1;
 
-    explicit Reactor(const HostAndPort* listen_at = nullptr);
-    ~Reactor();
+    explicit ProgressEngine(const HostAndPort* listen_at = nullptr);
+    ~ProgressEngine();
 
-    // Through fork, and so without its threads, one of which may hold the lock.
+    // Whether this is the child of a fork. The threads are gone then, and one may hold the lock.
     bool is_inherited() const;
     Lock lock(); // Throws if it is inherited.
     Endpoint& endpoint() { return *endpoint_; }
@@ -71,27 +72,27 @@ public:
     bool has_waiters() const { return waiters_ > 0; }
 
     void start_thread();
-    // Whatever is under way ends with FI_ECANCELED, as does all that is posted later.
+    // Whatever is in flight ends with FI_ECANCELED, as does all that is posted later.
     void close(Lock& lock);
 
     // `call` takes the endpoint and a context. It is repeated while the fabric has no room.
     template <class Call>
-    void post(Transfer& transfer, Queue queue, Call call)
+    void post(FabricOp& op, Queue queue, Call call)
     {
-        if (!enlist(transfer))
+        if (!track(op))
             return;
-        if (!postponed_.contains(queue) && try_call(transfer, call(*endpoint_, &transfer)))
+        if (!pending_.contains(queue) && try_call(op, call(*endpoint_, &op)))
             return;
-        postpone(transfer, queue, std::move(call));
+        queue_for_retry(op, queue, std::move(call));
     }
-    // Calls off a receive, unless a message has matched it.
-    void cancel(Transfer& transfer);
+    // Cancels a receive, unless a message has matched it.
+    void cancel(FabricOp& op);
 
     // Returns whether it came true. Polls at least once.
     bool wait_until(Lock& lock, const std::function<bool()>& is_true, Instant deadline = never);
     void wait_for(Lock& lock, const Event& event)
     {
-        wait_until(lock, [&] { return event.has_happened(); });
+        wait_until(lock, [&] { return event.is_signalled(); });
     }
 
     // Somebody expects progress without having to ask for it.
@@ -105,46 +106,46 @@ public:
     void wake_waiters();
 
 private:
-    friend class Alarm;
+    friend class Timer;
     enum class Poller { nobody, waiter, own_thread };
     using AnyCall = std::function<ssize_t(Endpoint&, void*)>;
-    struct Postponed {
-        Transfer* transfer;
+    struct PendingOp {
+        FabricOp* op;
         AnyCall call;
     };
 
-    bool enlist(Transfer& transfer);
-    bool try_call(Transfer& transfer, ssize_t result);
-    void postpone(Transfer& transfer, Queue queue, AnyCall call);
-    void retry_postponed();
-    void end(Transfer& transfer);
+    bool track(FabricOp& op);
+    bool try_call(FabricOp& op, ssize_t result);
+    void queue_for_retry(FabricOp& op, Queue queue, AnyCall call);
+    void retry_pending();
+    void end(FabricOp& op);
     void end_with_failure();
 
-    void take_turn(Lock& lock, Poller poller, Instant deadline);
+    void poll_once(Lock& lock, Poller poller, Instant deadline);
     ssize_t poll(std::span<fi_cq_tagged_entry> entries, bool spins, Instant deadline);
     void interrupt();
-    void ring_alarms(Instant now);
-    void step_in_when_needed();
+    void fire_timers(Instant now);
+    void run_thread();
 
     const pid_t process_;
     const unsigned forks_at_birth_;
     std::mutex mutex_;
     std::optional<Endpoint> endpoint_;
-    std::vector<Transfer*> under_way_;
-    std::map<Queue, std::deque<Postponed>> postponed_;
-    std::vector<Alarm*> alarms_;
+    std::vector<FabricOp*> in_flight_;
+    std::map<Queue, std::deque<PendingOp>> pending_;
+    std::vector<Timer*> timers_;
 
     Poller poller_ = Poller::nobody; // who is in the fabric, without the lock
     Instant poll_deadline_ = never;
     std::atomic<bool> is_interrupted_ = false;
-    std::condition_variable turn_ended_;
+    std::condition_variable poll_ended_;
     std::size_t waiters_ = 0;
     std::size_t unfinished_ = 0;
     std::uint64_t waits_ = 0;
 
     std::thread thread_;
     std::condition_variable thread_needed_;
-    bool thread_dozes_ = false;
+    bool is_thread_asleep_ = false;
     bool is_closing_ = false;
 };
 
