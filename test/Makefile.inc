@@ -44,7 +44,7 @@ include test/release/Makefile.inc
 
 .PHONY: test-programs
 test-programs: all
-	@$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
+	@$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS)
 
 # make soak [SOAK_SECONDS=3600] [WEFT_SOAK_SEED=N]: long runs from a fresh seed, for that long.
 SOAK_SECONDS = 600

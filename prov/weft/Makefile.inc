@@ -10,6 +10,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/counters_page.cc prov/weft/base/counters_page.h \
 	prov/weft/base/error.h \
 	prov/weft/base/fi_compat.h \
+	prov/weft/base/guarded_set.h \
 	prov/weft/base/id_table.h \
 	prov/weft/base/list.h \
 	prov/weft/base/log.cc prov/weft/base/log.h \
@@ -19,6 +20,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/settings.cc prov/weft/base/settings.h \
 	prov/weft/base/sparse_array.h \
 	prov/weft/base/text.cc prov/weft/base/text.h \
+	prov/weft/base/use.h \
 	prov/weft/base/os/background_thread.cc prov/weft/base/os/background_thread.h \
 	prov/weft/base/os/backoff.h \
 	prov/weft/base/os/clock.h \
@@ -55,20 +57,22 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/link_traits.h \
 	prov/weft/wire/name.cc prov/weft/wire/name.h \
 	prov/weft/wire/outbox.cc prov/weft/wire/outbox.h \
-	prov/weft/wire/rails.h \
 	prov/weft/wire/session_key.cc prov/weft/wire/session_key.h \
-	prov/weft/wire/sink.h \
+	prov/weft/link/keepalive.cc prov/weft/link/keepalive.h \
+	prov/weft/link/link.cc prov/weft/link/link.h \
+	prov/weft/link/link_set.cc prov/weft/link/link_set.h \
+	prov/weft/link/local_socket.cc prov/weft/link/local_socket.h \
 	prov/weft/link/port.cc prov/weft/link/port.h \
 	prov/weft/link/socket.cc prov/weft/link/socket.h \
+	prov/weft/link/tcp_socket.cc prov/weft/link/tcp_socket.h \
+	prov/weft/link/self/link.cc prov/weft/link/self/link.h \
+	prov/weft/link/shm/channel.cc prov/weft/link/shm/channel.h \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
 	prov/weft/link/shm/layout.h \
 	prov/weft/link/shm/link.cc prov/weft/link/shm/link.h \
-	prov/weft/link/shm/meeting.cc prov/weft/link/shm/meeting.h \
 	prov/weft/link/shm/reader.h \
 	prov/weft/link/shm/writer.cc prov/weft/link/shm/writer.h \
-	prov/weft/link/tcp/keepalive.cc prov/weft/link/tcp/keepalive.h \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
-	prov/weft/link/tcp/meeting.cc prov/weft/link/tcp/meeting.h \
 	prov/weft/link/udp/link.cc prov/weft/link/udp/link.h \
 	prov/weft/engine/collective_layer.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
@@ -130,6 +134,7 @@ if HAVE_VERBS
 prov_weft_libverbs_la_SOURCES += \
 	prov/weft/link/verbs/adapter.cc \
 	prov/weft/link/verbs/buffers.cc prov/weft/link/verbs/buffers.h \
+	prov/weft/link/verbs/connection.cc prov/weft/link/verbs/connection.h \
 	prov/weft/link/verbs/direct_accesses.cc prov/weft/link/verbs/direct_accesses.h \
 	prov/weft/link/verbs/handles.cc prov/weft/link/verbs/handles.h \
 	prov/weft/link/verbs/inflow.cc prov/weft/link/verbs/inflow.h \
@@ -149,23 +154,21 @@ else
 prov_weft_libverbs_la_SOURCES += prov/weft/link/verbs/absent.cc
 endif
 
-plugindir = $(libdir)/libfabric
-plugin_LTLIBRARIES = prov/weft/libweft-fi.la
-prov_weft_libweft_fi_la_CXXFLAGS = $(provider_cxxflags)
-prov_weft_libweft_fi_la_LIBADD = prov/weft/libverbs.la prov/weft/libcore.la
-# nodelete: libfabric closes the plugin at exit, while other threads may still be running in it.
-prov_weft_libweft_fi_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete \
-	-Wl,--version-script=$(srcdir)/prov/weft/exports.map
-EXTRA_prov_weft_libweft_fi_la_DEPENDENCIES = prov/weft/exports.map
-prov_weft_libweft_fi_la_SOURCES = \
+# The rest of the plugin but its list of links, so that a test can build one with another list.
+noinst_LTLIBRARIES += prov/weft/libapi.la
+prov_weft_libapi_la_CXXFLAGS = $(provider_cxxflags)
+prov_weft_libapi_la_LIBADD = prov/weft/libverbs.la prov/weft/libcore.la
+prov_weft_libapi_la_SOURCES = \
 	prov/weft/cm/acceptor.cc prov/weft/cm/acceptor.h \
 	prov/weft/cm/active_handshake.cc prov/weft/cm/active_handshake.h \
 	prov/weft/cm/connect_race.cc prov/weft/cm/connect_race.h \
 	prov/weft/cm/connection_manager.cc prov/weft/cm/connection_manager.h \
-	prov/weft/cm/dialler.cc prov/weft/cm/dialler.h \
+	prov/weft/cm/connections.cc prov/weft/cm/connections.h \
+	prov/weft/cm/endpoint_config.h \
 	prov/weft/cm/forwarding.cc prov/weft/cm/forwarding.h \
 	prov/weft/cm/handshake_socket.cc prov/weft/cm/handshake_socket.h \
 	prov/weft/cm/identity.cc prov/weft/cm/identity.h \
+	prov/weft/cm/link_choice.cc prov/weft/cm/link_choice.h \
 	prov/weft/cm/listener.cc prov/weft/cm/listener.h \
 	prov/weft/cm/passive_handshake.cc prov/weft/cm/passive_handshake.h \
 	prov/weft/cm/peer_handshake.cc prov/weft/cm/peer_handshake.h \
@@ -179,27 +182,32 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/cm/peers/peer_connection.h \
 	prov/weft/cm/peers/peer_table.cc prov/weft/cm/peers/peer_table.h \
 	prov/weft/worker/alarm.cc prov/weft/worker/alarm.h \
+	prov/weft/worker/backlog_review.cc prov/weft/worker/backlog_review.h \
+	prov/weft/worker/bindings.cc prov/weft/worker/bindings.h \
 	prov/weft/worker/data_path.cc prov/weft/worker/data_path.h \
-	prov/weft/worker/data_path_connections.cc \
 	prov/weft/worker/datagram_path.cc prov/weft/worker/datagram_path.h \
-	prov/weft/worker/endpoint_config.cc prov/weft/worker/endpoint_config.h \
 	prov/weft/worker/exit_flush.cc prov/weft/worker/exit_flush.h \
 	prov/weft/worker/idleness.h \
 	prov/weft/worker/interruptible_wait.h \
-	prov/weft/worker/oob_channel.cc prov/weft/worker/oob_channel.h \
+	prov/weft/worker/peer_sink.h \
+	prov/weft/worker/poll_set.cc prov/weft/worker/poll_set.h \
+	prov/weft/worker/progress_domain.cc prov/weft/worker/progress_domain.h \
 	prov/weft/worker/progress_thread.cc prov/weft/worker/progress_thread.h \
 	prov/weft/worker/queue_listing.cc prov/weft/worker/queue_listing.h \
 	prov/weft/worker/shared_receives.cc prov/weft/worker/shared_receives.h \
 	prov/weft/worker/spin_backoff.h \
-	prov/weft/worker/verbs_agent.cc prov/weft/worker/verbs_agent.h \
+	prov/weft/worker/triggers.cc prov/weft/worker/triggers.h \
+	prov/weft/worker/wait_object.cc prov/weft/worker/wait_object.h \
 	prov/weft/worker/waker.cc prov/weft/worker/waker.h \
+	prov/weft/worker/watchdog.cc prov/weft/worker/watchdog.h \
 	prov/weft/worker/worker.cc prov/weft/worker/worker.h \
-	prov/weft/worker/worker_set.h \
 	prov/weft/api/adapters.cc prov/weft/api/adapters.h \
 	prov/weft/api/attributes.cc prov/weft/api/attributes.h \
 	prov/weft/api/domain.cc prov/weft/api/domain.h \
+	prov/weft/api/domain_ops.cc prov/weft/api/domain_ops.h \
 	prov/weft/api/entry.cc prov/weft/api/entry.h \
-	prov/weft/api/fabric.cc prov/weft/api/fabric.h \
+	prov/weft/api/fabric.h \
+	prov/weft/api/fabric_ops.cc prov/weft/api/fabric_ops.h \
 	prov/weft/api/getinfo.cc prov/weft/api/getinfo.h \
 	prov/weft/api/inherited_handle.cc prov/weft/api/inherited_handle.h \
 	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
@@ -212,7 +220,7 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/cq/completion_queue.cc prov/weft/api/cq/completion_queue.h \
 	prov/weft/api/cq/event_counter.cc prov/weft/api/cq/event_counter.h \
 	prov/weft/api/cq/event_queue.cc prov/weft/api/cq/event_queue.h \
-	prov/weft/api/cq/wait_object.cc prov/weft/api/cq/wait_object.h \
+	prov/weft/api/ep/configure.cc prov/weft/api/ep/configure.h \
 	prov/weft/api/ep/connected_endpoint.cc prov/weft/api/ep/connected_endpoint.h \
 	prov/weft/api/ep/connection_request.cc prov/weft/api/ep/connection_request.h \
 	prov/weft/api/ep/endpoint.cc prov/weft/api/ep/endpoint.h \
@@ -235,7 +243,19 @@ prov_weft_libweft_fi_la_SOURCES = \
 	prov/weft/api/ops/rma.cc prov/weft/api/ops/rma.h \
 	prov/weft/api/ops/rma_call.cc prov/weft/api/ops/rma_call.h \
 	prov/weft/api/ops/short_path.h \
-	prov/weft/api/ops/triggers.cc prov/weft/api/ops/triggers.h
+	prov/weft/api/ops/tables.h
+
+plugindir = $(libdir)/libfabric
+plugin_LTLIBRARIES = prov/weft/libweft-fi.la
+prov_weft_libweft_fi_la_SOURCES = prov/weft/link/registry.cc
+prov_weft_libweft_fi_la_CXXFLAGS = $(provider_cxxflags)
+prov_weft_libweft_fi_la_LIBADD = prov/weft/libapi.la
+prov_weft_libweft_fi_la_LDFLAGS = $(plugin_ldflags)
+EXTRA_prov_weft_libweft_fi_la_DEPENDENCIES = prov/weft/exports.map
+
+# nodelete: libfabric closes the plugin at exit, while other threads may still be running in it.
+plugin_ldflags = -module -avoid-version -shared -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/prov/weft/exports.map
 
 # Packing pairs of scalar stores into vectors makes the short paths longer, and stalls later loads.
 provider_cxxflags = $(AM_CXXFLAGS) $(SODIUM_CFLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden \

@@ -1,6 +1,6 @@
 # What weft promises to a caller of the public API.
 EXTRA_DIST += test/contract/on_contexts.sh test/contract/on_contexts_sample.sh \
-	test/contract/on_libfabric2.sh
+	test/contract/on_libfabric2.sh test/contract/on_unix_link.sh
 
 if HAVE_CMOCKA
 # Reliable, connectionless endpoints, on every link.
@@ -38,6 +38,14 @@ test_contract_test_SOURCES = \
 	test/contract/rdm/waits.cc
 test_contract_test_CPPFLAGS = $(suite_cppflags)
 test_contract_test_LDADD = test/libharness.la $(ATOMIC_LIBS)
+
+# The plugin once more, with a link that only this test has. -rpath makes libtool build it shared.
+scripts += test/contract/on_unix_link.sh
+check_LTLIBRARIES += test/contract/unix_link/libweft-fi.la
+test_contract_unix_link_libweft_fi_la_SOURCES = test/contract/unix_link/link.cc
+test_contract_unix_link_libweft_fi_la_CXXFLAGS = $(provider_cxxflags)
+test_contract_unix_link_libweft_fi_la_LIBADD = prov/weft/libapi.la
+test_contract_unix_link_libweft_fi_la_LDFLAGS = $(plugin_ldflags) -rpath $(plugindir)
 
 # fi_getinfo, libfabric's objects, and their misuse.
 suites += test/objects_test

@@ -16,7 +16,7 @@ namespace {
 
 std::mutex one_opening_at_a_time;
 
-using Tally = std::array<std::atomic<std::uint64_t>, link_names.size()>;
+using Tally = std::array<std::atomic<std::uint64_t>, page::most_links>;
 Tally* tally = nullptr; // Shared with child processes.
 
 // Calls `visit` with a file, the offset of a slot in it, and the header of the page that is there.
@@ -98,7 +98,7 @@ std::uint64_t CountersView::sum_on(LinkKind link, Counter which) const
         std::uint64_t total = 0;
         do {
             before = generation();
-            total = total_in(*mapped, link, which);
+            total = total_in(*mapped, static_cast<LinkId>(link), which);
         } while (before % 2 != 0 || generation() != before);
         sum += total;
     }
@@ -108,7 +108,7 @@ std::uint64_t CountersView::sum_on(LinkKind link, Counter which) const
 std::uint64_t CountersView::total(Counter which) const
 {
     std::uint64_t sum = 0;
-    for (std::size_t link = 0; link < link_names.size(); ++link)
+    for (std::size_t link = 0; link < page::most_links; ++link)
         sum += on(static_cast<LinkKind>(link), which);
     return sum;
 }

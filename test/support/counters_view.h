@@ -8,6 +8,14 @@
 
 namespace weft::test {
 
+// As link/registry.cc numbers them, and then the link of contract/unix_link/.
+enum class LinkKind : std::uint8_t { self, shm, tcp, verbs, udp, unix_socket };
+
+constexpr std::string_view name_of(LinkKind link)
+{
+    return std::array{"self", "shm", "tcp", "verbs", "udp", "unix"}[static_cast<std::size_t>(link)];
+}
+
 // It locks the pages against reuse, so it also shows what happened during fi_close.
 class CountersView {
 public:

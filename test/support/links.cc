@@ -15,7 +15,8 @@ void run_on(const Link& link, void (*body)())
     const Setting only{"FI_WEFT_LINKS", std::string{name_of(link.kind)}.c_str()};
     start_tally();
     body();
-    for (const LinkKind other : {LinkKind::shm, LinkKind::tcp, LinkKind::verbs}) {
+    for (const LinkKind other :
+         {LinkKind::shm, LinkKind::tcp, LinkKind::verbs, LinkKind::unix_socket}) {
         const Note note{"link", name_of(other)};
         if (other == link.kind)
             CHECK_GT(messages_carried_by(other), 0);
@@ -51,6 +52,10 @@ bool add_on_each_link(const char* name, void (*body)(), int limit_seconds)
     const auto add_on = [&](const Link& link, std::function<void()> run) {
         add_case(std::string{name_of(link.kind)} + "/" + name, std::move(run), limit_seconds);
     };
+    if (const char* only = std::getenv("WEFT_TEST_LINK"); only && only == name_of(unix_link.kind)) {
+        add_on(unix_link, [body] { run_on(unix_link, body); });
+        return true;
+    }
     for (const Link& link : links)
         add_on(link, [&link, body] { run_on(link, body); });
     if (adapter_expected())

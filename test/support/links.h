@@ -17,9 +17,10 @@ inline constexpr auto links = std::to_array<Link>({
 });
 
 inline constexpr Link verbs_link{LinkKind::verbs, 256 * KiB};
+inline constexpr Link unix_link{LinkKind::unix_socket, 64 * KiB};
 
 // Adds "shm/name", "tcp/name" and, where there is an adapter, "verbs/name". Each fails unless its
-// link, and no other, carried messages.
+// link, and no other, carried messages. With WEFT_TEST_LINK=unix it adds "unix/name" instead.
 bool add_on_each_link(const char* name, void (*body)(), int limit_seconds = default_limit_seconds);
 
 const Link& current_link();

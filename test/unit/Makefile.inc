@@ -15,7 +15,8 @@ test_unit_test_SOURCES = \
 	test/unit/settings.cc \
 	test/unit/shm_link.cc \
 	test/unit/short_floats.cc \
-	test/unit/storage.cc
+	test/unit/storage.cc \
+	prov/weft/link/registry.cc
 test_unit_test_CPPFLAGS = $(suite_cppflags)
-test_unit_test_LDADD = test/libsupport.la prov/weft/libcore.la
+test_unit_test_LDADD = test/libsupport.la prov/weft/libverbs.la prov/weft/libcore.la
 endif

@@ -4,6 +4,9 @@
 #include "base/configuration.h"
 #include "base/error.h"
 #include "base/os/interfaces.h"
+#include "link/shm/link.h"
+#include "link/tcp/link.h"
+#include "link/verbs/link.h"
 #include "support/check.h"
 
 namespace weft {
@@ -13,6 +16,7 @@ using namespace std::chrono_literals;
 
 Settings with(std::string_view name, const char* value)
 {
+    name_links();
     return read_settings(
         [&](const Setting& setting) { return setting.name == name ? value : nullptr; });
 }
@@ -56,8 +60,10 @@ TEST(times_are_read_as_people_type_them)
 
 TEST(links_keep_their_order)
 {
-    CHECK(with("LINKS", "TCP, Shm").links == std::vector{LinkKind::tcp, LinkKind::shm});
-    CHECK(with("LINKS", "verbs tcp,tcp,").links == std::vector{LinkKind::verbs, LinkKind::tcp});
+    CHECK(with("LINKS", "TCP, Shm").links ==
+          std::vector{id_of(tcp::link_type), id_of(shm::link_type)});
+    CHECK(with("LINKS", "verbs tcp,tcp,").links ==
+          std::vector{id_of(verbs::link_type), id_of(tcp::link_type)});
 }
 
 TEST(ports_are_one_or_a_range)

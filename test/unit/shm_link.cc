@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "link/shm/link.h"
+#include "link/shm/channel.h"
 #include "sim/scattered_bytes.h"
 #include "support/check.h"
 
@@ -24,9 +24,6 @@ struct Collector {
         on_bytes(peer, head);
         on_bytes(peer, body);
     }
-    static BufferView landing(Peer&, std::span<iovec, iov_limit>) { return {}; }
-    static void on_landed(Peer&, std::size_t) { test::fail("nothing lands on this link"); }
-    static void on_disconnected(Peer&, std::string_view) { test::fail("nothing disconnects"); }
     void on_violation(Peer&, std::string_view cause) { violation = cause; }
 
     std::string violation;
@@ -36,10 +33,10 @@ struct Collector {
 struct Pipe {
     static constexpr int no_socket = -1; // Neither side sleeps.
 
-    Pipe(Link& from, Link& to)
-        : writing(from, reinterpret_cast<Peer&>(unused), Side::dialler, rings, to.home_file(),
+    Pipe(ChannelSet& from, ChannelSet& to)
+        : writing(from, reinterpret_cast<Peer&>(unused), Side::active, rings, to.home_file(),
                   no_socket),
-          reading(to, reinterpret_cast<Peer&>(received), Side::answerer, rings, from.home_file(),
+          reading(to, reinterpret_cast<Peer&>(received), Side::passive, rings, from.home_file(),
                   no_socket)
     {}
 
@@ -51,7 +48,7 @@ struct Pipe {
 
     Stream unused;
     Stream received;
-    Fd rings = Link::make_rings_file();
+    Fd rings = ChannelSet::make_rings_file();
     Channel writing;
     Channel reading;
 };
@@ -64,8 +61,8 @@ Stream noise(std::size_t size)
 
 TEST(a_stream_crosses_between_threads_in_pieces_of_any_size)
 {
-    Link sender;
-    Link receiver;
+    ChannelSet sender;
+    ChannelSet receiver;
     Pipe pipe{sender, receiver};
     const Stream bytes = noise(24_MiB);
     const std::jthread writer{[&] {
@@ -104,9 +101,9 @@ TEST(a_stream_crosses_between_threads_in_pieces_of_any_size)
 
 TEST(readers_that_have_stopped_do_not_hold_up_the_others)
 {
-    Link sender;
-    Link stopped;
-    Link reading;
+    ChannelSet sender;
+    ChannelSet stopped;
+    ChannelSet reading;
     const Stream bytes = noise(2_MiB);
     std::deque<Pipe> stuck;
     for (std::size_t i = 0; i < chunk_count; ++i)
@@ -129,8 +126,8 @@ TEST(readers_that_have_stopped_do_not_hold_up_the_others)
 
 TEST(all_that_a_writer_has_left_behind_is_drained_at_once)
 {
-    Link sender;
-    Link receiver;
+    ChannelSet sender;
+    ChannelSet receiver;
     Pipe pipe{sender, receiver};
     pipe.reading.reader().wait();
     Stream written;
@@ -148,8 +145,8 @@ TEST(all_that_a_writer_has_left_behind_is_drained_at_once)
 
 TEST(a_ring_that_has_been_quiet_is_read_at_the_next_poll)
 {
-    Link sender;
-    Link receiver;
+    ChannelSet sender;
+    ChannelSet receiver;
     std::deque<Pipe> pipes;
     for (unsigned i = 0; i < 100; ++i)
         pipes.emplace_back(sender, receiver);
@@ -173,11 +170,11 @@ TEST(a_slot_that_points_outside_is_a_violation)
           Label{1, 0, {.size = chunk_size + 1, .chunk = 1}},
           Label{1, 0, {.size = 65, .line = chunk_lines - 1, .chunk = 1}},
           Label{1, 0, {.size = 65, .line = heap_lines - 1}}}) {
-        Link sender;
-        Link receiver;
+        ChannelSet sender;
+        ChannelSet receiver;
         Pipe pipe{sender, receiver};
         const Mapping rings{pipe.rings, sizeof(Rings)};
-        rings.as<Rings>()->from_dialler.slots[0].label = label.word();
+        rings.as<Rings>()->from_active.slots[0].label = label.word();
         Collector collector;
         receiver.poll(collector);
         CHECK_CONTAINS(collector.violation, "a slot of its ring");

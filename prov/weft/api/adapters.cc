@@ -3,7 +3,8 @@
 #include <charconv>
 
 #include "api/entry.h"
-#include "base/error.h"
+#include "link/link_set.h"
+#include "link/verbs/link.h"
 
 namespace weft {
 namespace {
@@ -108,17 +109,13 @@ private:
 
 } // namespace
 
-std::vector<verbs::Adapter> adapters_for(Settings& settings)
+std::vector<verbs::Adapter> adapters_for(Settings settings)
 {
-    if (!settings.allows(LinkKind::verbs))
+    if (!settings.allows(id_of(verbs::link_type)))
         return {};
-    std::vector<verbs::Adapter> adapters = verbs::find_adapters(settings.interfaces);
-    if (adapters.empty())
-        std::erase(settings.links, LinkKind::verbs);
-    if (settings.links.empty())
-        throw Error(ENODEV, "FI_WEFT_LINKS allows only verbs, but ", verbs::why_no_adapter,
-                    "; add shm or tcp");
-    return adapters;
+    if (settings.links.size() == 1)
+        drop_unusable_links(settings);
+    return verbs::find_adapters(settings.interfaces);
 }
 
 fid_nic* describe_nic(const verbs::Adapter& adapter)

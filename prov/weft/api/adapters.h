@@ -7,9 +7,8 @@
 
 namespace weft {
 
-// The adapters that the settings allow. If there is none, takes verbs out of the settings, and
-// throws if that leaves no link.
-std::vector<verbs::Adapter> adapters_for(Settings& settings);
+// Those that the settings allow. Throws if there is none, and no other link is allowed.
+std::vector<verbs::Adapter> adapters_for(Settings settings);
 
 // For an fi_info, which then owns it.
 fid_nic* describe_nic(const verbs::Adapter& adapter);

@@ -6,12 +6,16 @@ namespace weft {
 
 class Fabric : public Object<Fabric, fid_fabric> {
 public:
-    static int open(fi_fabric_attr* attributes, fid_fabric** fabric, void* context);
+    Fabric(fi_ops_fabric& table, void (*on_close)(const Fabric&), void* context)
+        : Object(FI_CLASS_FABRIC, context), on_close_(on_close)
+    {
+        ops = &table;
+    }
 
-    void prepare_to_close() const;
+    void prepare_to_close() const { on_close_(*this); }
 
 private:
-    explicit Fabric(void* context);
+    void (*on_close_)(const Fabric&);
 };
 
 } // namespace weft

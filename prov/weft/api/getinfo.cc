@@ -15,6 +15,7 @@
 #include "base/os/interfaces.h"
 #include "base/parameters.h"
 #include "cm/peers/address_format.h"
+#include "link/link.h"
 #include "mem/cursor.h"
 #include "wire/frame.h"
 
@@ -250,7 +251,7 @@ std::optional<Hardware> hardware_if_settings_are_usable()
     try {
         Settings settings = current_settings();
         std::vector<InterfaceAddress> interfaces = list_interfaces();
-        if (settings.needs_port())
+        if (links_on(SocketKind::tcp, settings) != 0)
             choose_addresses(interfaces, settings.interfaces);
         return Hardware{std::move(interfaces), adapters_for(settings)};
     } catch (const Error& error) {

@@ -124,10 +124,10 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
 
 void MemoryRegion::withdraw_from_adapters() const
 {
-    for (Worker* worker : domain_->workers().hold()) {
-        if (region_.rights() != 0 && worker->data_path().verbs().has_adapters()) {
-            const ProgressLock::Guest guest{worker->lock()};
-            worker->data_path().withdraw(key, region_);
+    for (DataPath* data_path : domain_->data_paths().hold()) {
+        if (region_.rights() != 0 && data_path->links().has_direct_paths()) {
+            const ProgressLock::Guest guest{data_path->lock()};
+            data_path->withdraw(key, region_);
         }
     }
 }
@@ -175,15 +175,14 @@ void MemoryRegion::prepare_to_close()
         borrowers_ = domain_->regions().remove(key);
     if (borrowers_.empty())
         return;
-    for (Worker* worker : domain_->workers().hold()) {
-        DataPath& data_path = worker->data_path();
-        Target& target = data_path.engine().target();
+    for (DataPath* data_path : domain_->data_paths().hold()) {
+        Target& target = data_path->engine().target();
         if (std::find(borrowers_.begin(), borrowers_.end(), &target) == borrowers_.end())
             continue;
-        const ProgressLock::Guest guest{worker->lock()};
-        data_path.withdraw(key, region_);
+        const ProgressLock::Guest guest{data_path->lock()};
+        data_path->withdraw(key, region_);
         target.revoke(key, region_);
-        data_path.send_answers();
+        data_path->poll_set().send_answers();
     }
 }
 

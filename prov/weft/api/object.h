@@ -11,6 +11,7 @@
 #include "api/inherited_handle.h"
 #include "base/error.h"
 #include "base/os/fork_handler.h"
+#include "base/use.h"
 
 namespace weft {
 
@@ -19,7 +20,7 @@ int open_extension(fid_t fid, const char* name, std::uint64_t flags, void** ops,
 
 // `Handle` is libfabric's struct for the object, such as fid_cq.
 template <class Self, class Handle>
-class Object : public Handle {
+class Object : public Handle, public UseCount {
 public:
     Object(const Object&) = delete;
     Object& operator=(const Object&) = delete;
@@ -51,9 +52,6 @@ protected:
     ~Object() = default;
 
 private:
-    template <class>
-    friend class Use;
-
     static int close_fid(fid_t fid)
     {
         Self& self = of(fid);
@@ -65,7 +63,7 @@ private:
                 return 0;
             throw Error(FI_EOPBADSTATE, "a handle cannot be closed in a forked child");
         }
-        if (self.users_ > 0)
+        if (self.has_users())
             return -FI_EBUSY;
         self.prepare_to_close();
         delete &self;
@@ -90,25 +88,8 @@ private:
                                            .tostr = nullptr, // libfabric then prints the class
                                            .ops_set = not_implemented};
 
-    std::atomic<unsigned> users_{0};
     pid_t process_ = getpid();
     ForkHandler in_children_{[this] { invalidate(*this); }};
-};
-
-// Keeps an object from being closed.
-template <class T>
-class Use {
-public:
-    explicit Use(T& object) : object_(object) { ++object_.users_; }
-    ~Use() { --object_.users_; }
-    Use(const Use&) = delete;
-    Use& operator=(const Use&) = delete;
-
-    T& operator*() const { return object_; }
-    T* operator->() const { return &object_; }
-
-private:
-    T& object_;
 };
 
 } // namespace weft

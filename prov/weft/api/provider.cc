@@ -3,7 +3,8 @@
 
 #include <rdma/providers/fi_prov.h>
 
-#include "api/fabric.h"
+#include "api/entry.h"
+#include "api/fabric_ops.h"
 #include "api/getinfo.h"
 #include "base/log.h"
 #include "base/os/background_thread.h"
@@ -44,7 +45,7 @@ fi_provider provider{.version = version_from(PACKAGE_VERSION),
                      .context = {},
                      .name = attr::provider_name,
                      .getinfo = entry<getinfo>,
-                     .fabric = entry<Fabric::open>,
+                     .fabric = entry<open_fabric>,
                      .cleanup = cleanup};
 
 } // namespace
@@ -58,6 +59,7 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() noexcept
     // refuses hint by hint and flag by flag.
     provider.fi_version = fi_version();
     log::attach(provider);
+    name_links();
     ForkHandler::install();
     define_parameters(provider);
     return &provider;

@@ -8,12 +8,25 @@
 
 namespace weft {
 
-enum class LinkKind : std::uint8_t { self, shm, tcp, verbs, udp };
-inline constexpr std::array<std::string_view, 5> link_names{"self", "shm", "tcp", "verbs", "udp"};
+// A link's place in link/registry.cc. Only the two that FI_WEFT_LINKS cannot rule out have names.
+enum class LinkId : std::uint8_t { self = 0, udp = 4 };
+// By id. fi_prov_ini fills it from the registry, so that a new link needs no change here.
+inline constinit std::span<const std::string_view> link_names;
 
-constexpr std::string_view name_of(LinkKind link)
+constexpr std::size_t index_of(LinkId link)
 {
-    return link_names[static_cast<std::size_t>(link)];
+    return static_cast<std::size_t>(link);
+}
+
+inline std::string_view name_of(LinkId link)
+{
+    return link_names[index_of(link)];
+}
+
+using LinkMask = std::uint8_t;
+constexpr LinkMask mask_of(LinkId link)
+{
+    return index_of(link) < 8 ? 1U << index_of(link) : 0;
 }
 
 // The order is part of the page's format: add at the end.
@@ -57,14 +70,14 @@ inline constexpr auto counter_names = std::to_array<std::string_view>(
      "direct_accesses", "unexpected_bytes", "dequeued",   "dequeued_bytes"});
 static_assert(counter_names.size() == static_cast<std::size_t>(Counter::dequeued_bytes) + 1);
 
-static_assert(link_names.size() <= page::most_links && counter_names.size() <= page::most_counters);
+static_assert(counter_names.size() <= page::most_counters);
 
 // Written only under the progress lock, so no addition needs to be atomic.
 using LinkCounters = page::Counters;
 
 // A link's total. Read from outside the endpoint's lock, it holds only if the page's generation
 // says so.
-inline std::uint64_t total_in(const page::Page& page, LinkKind link, Counter counter)
+inline std::uint64_t total_in(const page::Page& page, LinkId link, Counter counter)
 {
     const auto read = [](const auto& word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); };
     const auto index = static_cast<std::size_t>(counter);

@@ -23,7 +23,7 @@ PublishedCounters::PublishedCounters(std::uint64_t endpoint_id, std::uint32_t co
     std::atomic_ref{header().version}.store(page::current_version, std::memory_order_release);
 }
 
-PublishedCounters::Row PublishedCounters::open_row(LinkKind link) noexcept
+PublishedCounters::Row PublishedCounters::open_row(LinkId link) noexcept
 {
     page::Row* row = nullptr;
     if (!free_rows_.empty()) {
@@ -83,7 +83,7 @@ void PublishedCounters::log() const
         bool was_used = false;
         for (std::size_t counter = 0; counter < counter_names.size(); ++counter) {
             const std::uint64_t count =
-                total(static_cast<LinkKind>(link), static_cast<Counter>(counter));
+                total(static_cast<LinkId>(link), static_cast<Counter>(counter));
             counts += concat(" ", counter_names[counter], "=", count);
             was_used |= count != 0;
         }

@@ -26,13 +26,13 @@ public:
     void set_endpoint_id(std::uint64_t id) const { header().endpoint_id = id; }
 
     // For what concerns no peer that has a row.
-    LinkCounters& operator[](LinkKind link) const
+    LinkCounters& operator[](LinkId link) const
     {
         return header().links[static_cast<std::size_t>(link)];
     }
     // Null if there is no room for another.
-    Row open_row(LinkKind link) noexcept;
-    std::uint64_t total(LinkKind link, Counter counter) const
+    Row open_row(LinkId link) noexcept;
+    std::uint64_t total(LinkId link, Counter counter) const
     {
         return total_in(page(), link, counter);
     }

@@ -56,12 +56,12 @@ std::optional<double> parse_quantity(std::string_view text, std::initializer_lis
 void parse_links(std::string_view value, Settings& settings)
 {
     for (const std::string_view item : split_list(value)) {
-        const auto* name = std::find(link_names.begin(), link_names.end(), lower_case(item));
+        const auto name = std::find(link_names.begin(), link_names.end(), lower_case(item));
         if (name == link_names.end())
             refuse("has the unknown link '", printable(item), "'; choose from shm, verbs and tcp");
-        const auto link = static_cast<LinkKind>(name - link_names.begin());
+        const auto link = static_cast<LinkId>(name - link_names.begin());
         // These two are always there.
-        if (link != LinkKind::self && link != LinkKind::udp && !settings.allows(link))
+        if (link != LinkId::self && link != LinkId::udp && !settings.allows(link))
             settings.links.push_back(link);
     }
     if (settings.links.empty())
@@ -187,15 +187,9 @@ constexpr std::array table{
 
 } // namespace
 
-bool Settings::allows(LinkKind link) const
+bool Settings::allows(LinkId link) const
 {
     return std::find(links.begin(), links.end(), link) != links.end();
-}
-
-bool Settings::prefers(LinkKind link, LinkKind other) const
-{
-    return std::find(links.begin(), links.end(), link) <
-           std::find(links.begin(), links.end(), other);
 }
 
 std::span<const Setting> settings_table()

@@ -18,18 +18,22 @@ struct InterfaceRule {
     std::optional<IpAddress> network; // with `prefix_bits`, a CIDR block
     unsigned prefix_bits = 0;
     bool excludes = false;
+
+    bool operator==(const InterfaceRule&) const = default;
 };
 
 // Both ends are included. Port 0 lets the kernel choose.
 struct PortRange {
     std::uint16_t first = 0;
     std::uint16_t last = 0;
+
+    bool operator==(const PortRange&) const = default;
 };
 
 inline constexpr std::size_t longest_job_key = 1024;
 
 struct Settings {
-    std::vector<LinkKind> links; // best first
+    std::vector<LinkId> links; // best first
     std::vector<InterfaceRule> interfaces;
     PortRange ports;
     std::string job_key; // empty for none
@@ -38,11 +42,8 @@ struct Settings {
 
     std::uint8_t dscp = 0; // from the traffic class
 
-    bool allows(LinkKind link) const;
-    // Whether it comes before the other, or the other is not allowed.
-    bool prefers(LinkKind link, LinkKind other) const;
-    // A verbs connection is made, and watched over, through a TCP socket.
-    bool needs_port() const { return allows(LinkKind::tcp) || allows(LinkKind::verbs); }
+    bool operator==(const Settings&) const = default;
+    bool allows(LinkId link) const;
 };
 
 struct Setting {

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A real peer that is dropped for being slow calls again.
+// A real peer that is dropped for being slow connects again.
 constexpr Duration time_before_making_way = 250ms;
 constexpr Duration pause_when_full = 10ms;
 constexpr Duration pause_when_exhausted = 100ms;
@@ -34,39 +34,50 @@ Fd open_spare()
 
 } // namespace
 
-Acceptor::Acceptor(Poller<WatchedSocket>& poller, std::vector<ListeningSocket> listeners,
-                   MakeHandshake make_handshake, PublishedCounters& counters, Duration timeout)
-    : make_handshake_(std::move(make_handshake)), counters_(counters),
-      handshake_time_(std::clamp<Duration>(timeout, 1s, 10s)), most_handshakes_(most_handshakes()),
-      spare_(listeners.empty() ? Fd{} : open_spare())
+Acceptor::Acceptor(Poller<WatchedSocket>& poller, Fd& spare, EndpointConfig& config,
+                   MakeHandshake make_handshake, std::function<void()> on_activity)
+    : make_handshake_(std::move(make_handshake)), on_activity_(std::move(on_activity)),
+      counters_(*config.counters),
+      handshake_time_(std::clamp<Duration>(config.settings.timeout, 1s, 10s)),
+      most_handshakes_(most_handshakes()), spare_(spare)
 {
-    for (ListeningSocket& listener : listeners) {
-        Door& door = doors_.emplace_back();
-        door.link = listener.link;
-        door.socket.emplace(poller, std::move(listener.socket), EPOLLIN,
-                            [this, &door] { accept_all(door); });
+    for (ListeningSocket& listener : config.identity.take_listeners()) {
+        if (!spare_)
+            spare_ = open_spare();
+        Port& port = ports_.emplace_back();
+        port.kind = listener.kind;
+        port.socket.emplace(poller, std::move(listener.socket), 0, [this, &port] {
+            on_activity_();
+            accept_all(port);
+        });
     }
 }
 
-void Acceptor::accept_all(Door& door)
+void Acceptor::listen()
+{
+    for (Port& port : ports_)
+        port.socket->watch(EPOLLIN);
+}
+
+void Acceptor::accept_all(Port& port)
 {
     for (unsigned turn = 0; turn < 64; ++turn) {
-        // Only the first turn is sure to have a caller to make room for.
+        // Only the first turn is sure to have a client to make room for.
         if (const Instant now = Clock::now();
             handshakes_.size() >= handshakes_always_allowed &&
             PassiveHandshake::count_in_process() >= most_handshakes_) {
             if (turn > 0)
                 return;
             if (!make_room(now))
-                return shut(door, now + pause_when_full);
+                return shut(port, now + pause_when_full);
         }
-        Fd socket = accept_socket(door.socket->fd());
+        Fd socket = accept_socket(port.socket->fd());
         if (!socket) {
             if (const int error = errno; turn == 0 && is_shortage(error))
-                shed_caller(door, error);
+                shed_client(port, error);
             return;
         }
-        let_in({door.link, std::move(socket)});
+        start_handshake({port.kind, std::move(socket)});
     }
 }
 
@@ -76,42 +87,43 @@ bool Acceptor::make_room(Instant now)
                                      [](const auto& handshake) { return !handshake->is_proven(); });
     if (oldest == handshakes_.end() || now - (*oldest)->arrived() < time_before_making_way)
         return false;
-    count_stranger((*oldest)->link(), "it is slow, and others are waiting");
+    count_stranger((*oldest)->kind(), "it is slow, and others are waiting");
     handshakes_.erase(oldest);
     return true;
 }
 
-// Left in the backlog, a caller would take this process for stopped, and wait for ever.
-void Acceptor::shed_caller(Door& door, int error)
+// Left in the backlog, a client would take this process for stopped, and wait for ever.
+void Acceptor::shed_client(Port& port, int error)
 {
     const Instant now = Clock::now();
     if (make_room(now))
         return;
     log::notice(concat("cannot accept a peer (", describe_errno(error), "); check ulimit -n"));
     spare_ = {};
-    if (const Fd socket = accept_socket(door.socket->fd()))
+    if (const Fd socket = accept_socket(port.socket->fd()))
         send_refusal(socket.get(), Verdict::exhausted);
     else
-        shut(door, now + pause_when_exhausted);
+        shut(port, now + pause_when_exhausted);
     spare_ = open_spare();
 }
 
 // The socket stays readable, so looking at it again at once would spin.
-void Acceptor::shut(Door& door, Instant until)
+void Acceptor::shut(Port& port, Instant until)
 {
-    door.socket->pause();
-    door.reopens = until;
+    port.socket->pause();
+    port.reopens = until;
 }
 
-void Acceptor::let_in(IncomingConnection call)
+void Acceptor::start_handshake(IncomingConnection incoming)
 {
-    const LinkKind link = call.link;
+    const SocketKind kind = incoming.kind;
     Handshakes fresh;
     const auto handshake = fresh.emplace(fresh.end());
     try {
-        *handshake = make_handshake_(std::move(call), [this, handshake] { deal_with(handshake); });
+        *handshake =
+            make_handshake_(std::move(incoming), [this, handshake] { deal_with(handshake); });
     } catch (const Error& error) {
-        return count_stranger(link, error.what());
+        return count_stranger(kind, error.what());
     }
     handshakes_.splice(handshakes_.end(), fresh);
 }
@@ -127,7 +139,7 @@ void Acceptor::deal_with(Handshakes::iterator handshake)
             log::notice(concat("cannot accept a peer: ", error.what()));
         else if (error.code() != ECONNRESET && error.code() != EPIPE &&
                  error.code() != ECONNABORTED)
-            count_stranger((*handshake)->link(), error.what());
+            count_stranger((*handshake)->kind(), error.what());
     } catch (...) {
         handshakes_.erase(handshake);
         throw;
@@ -135,25 +147,26 @@ void Acceptor::deal_with(Handshakes::iterator handshake)
     handshakes_.erase(handshake);
 }
 
-void Acceptor::count_stranger(LinkKind link, std::string_view cause)
+void Acceptor::count_stranger(SocketKind kind, std::string_view cause)
 {
+    const LinkId link = first_link_on(kind);
     counters_[link][Counter::strangers] += 1;
-    log::warn(concat("dropped a caller on ", name_of(link), ": ", cause));
+    log::warn(concat("dropped a connection on ", name_of(link), ": ", cause));
 }
 
 void Acceptor::advance(Instant now)
 {
-    for (Door& door : doors_) {
-        if (door.reopens <= now) {
-            door.socket->watch(EPOLLIN);
-            door.reopens = never;
+    for (Port& port : ports_) {
+        if (port.reopens <= now) {
+            port.socket->watch(EPOLLIN);
+            port.reopens = never;
         }
     }
     for (auto following = handshakes_.begin(); following != handshakes_.end();) {
         const auto handshake = following++;
         if (!(*handshake)->is_proven() && now - (*handshake)->arrived() >= handshake_time_) {
             if (!(*handshake)->is_kept_waiting()) // which is no fault of its own
-                count_stranger((*handshake)->link(), "it has not proved itself in time");
+                count_stranger((*handshake)->kind(), "it has not proved itself in time");
             handshakes_.erase(handshake);
         } else if ((*handshake)->is_kept_waiting()) {
             deal_with(handshake);
@@ -164,9 +177,9 @@ void Acceptor::advance(Instant now)
 Instant Acceptor::next_due() const
 {
     Instant next = never;
-    for (const Door& door : doors_)
-        next = std::min(next, door.reopens);
-    // One that is proven waits for a dial or a rail, which may fail between two calls.
+    for (const Port& port : ports_)
+        next = std::min(next, port.reopens);
+    // One that is proven waits for a race or a link, which may fail unannounced.
     for (const auto& handshake : handshakes_) {
         next = std::min(next, handshake->is_proven() ? Clock::now() + pause_while_deciding
                                                      : handshake->arrived() + handshake_time_);

@@ -1,20 +1,20 @@
 #include "cm/active_handshake.h"
 
 #include "base/log.h"
-#include "link/tcp/meeting.h"
+#include "link/tcp_socket.h"
 
 namespace weft {
 
 std::string Route::text() const
 {
-    return address ? concat(name_of(link), " ", address->text()) : std::string{name_of(link)};
+    return concat(name_of(first_link_on(kind)), address ? " " + address->text() : "");
 }
 
-ActiveHandshake::ActiveHandshake(DataPath& data_path, const Identity& identity,
-                                 PeerConnection& peer, const Route& route, Fd socket,
+ActiveHandshake::ActiveHandshake(PeerConnection& peer, const Route& route, Fd socket,
                                  std::function<void()> on_ready)
-    : data_path_(data_path), identity_(identity), peer_(peer), route_(route),
-      socket_(data_path.control_sockets(), std::move(socket), EPOLLOUT, std::move(on_ready))
+    : connections_(peer.owner), identity_(connections_.config().identity), peer_(peer),
+      route_(route),
+      socket_(connections_.links().control(), std::move(socket), EPOLLOUT, std::move(on_ready))
 {}
 
 void ActiveHandshake::advance()
@@ -27,7 +27,7 @@ void ActiveHandshake::advance()
         take_welcome();
 }
 
-// If the answerer has hung up, it may have left a refusal that says why.
+// If the passive side has hung up, it may have left a refusal that says why.
 void ActiveHandshake::send(Bytes message, std::span<const int> files)
 {
     try {
@@ -40,9 +40,9 @@ void ActiveHandshake::send(Bytes message, std::span<const int> files)
 
 void ActiveHandshake::greet()
 {
-    if (route_.link == LinkKind::tcp)
-        tcp::finish_connecting(socket_.fd());
-    socket_.locate_peer(route_.link);
+    if (route_.address)
+        finish_connecting(socket_.fd());
+    socket_.locate_peer(route_.kind);
     if (peer_.state == PeerState::interrupted) {
         hello_ = identity_.greeting(Verdict::hello, peer_.id.value(), peer_.context);
         hello_.flags |= Greeting::resumes;
@@ -71,7 +71,7 @@ void ActiveHandshake::take_challenge()
 
 void ActiveHandshake::prove()
 {
-    PeerTable& peer_table = data_path_.peer_table();
+    PeerTable& peer_table = connections_.peer_table();
     ResumeState& resume = peer_.resume;
     if (hello_.flags & Greeting::resumes) {
         session_key_.emplace(resume.credential.value(), hello_, challenge_);
@@ -87,40 +87,32 @@ void ActiveHandshake::prove()
                         "that it was heard on; insert its name, or give it a port");
         }
         session_key_.emplace(identity_.credential_toward(*peer_.listed), hello_, challenge_);
-        // Already now: if its welcome is lost, the peer will call back to resume.
+        // Already now: if its welcome is lost, the peer will connect back to resume.
         peer_table.set_id(peer_, challenge_.sender);
         resume.adopt(session_key_->for_resuming());
     }
 
-    std::vector<int> files;
-    Rails rails{};
-    if (route_.link == LinkKind::shm) {
-        rings_ = shm::Link::make_rings_file();
-        room_for_home_ = Fd::copy_of(rings_.get());
-        files = {data_path_.home_file().get(), rings_.get()};
-    } else if (verbs_ = data_path_.verbs().expect(peer_, challenge_, *session_key_); verbs_) {
-        rails = data_path_.verbs().link()->rails();
-    } else {
-        data_path_.verbs().check_tcp_is_allowed(peer_, challenge_);
-    }
+    link_.emplace(connections_, route_.kind, challenge_, *session_key_).offer(peer_);
+    const std::vector<int> files = link_->own_files();
+    if (!files.empty())
+        room_for_file_ = Fd::copy_of(socket_.fd());
+    const Session* session = connections_.session();
     send(bytes_of(session_key_->sign(Verdict::proof, {peer_.inbound.processed, ++resume.own_serial},
-                                     rails, data_path_.own_note())),
+                                     link_->own_offer(),
+                                     session ? session->own_data() : PrivateData{})),
          files);
     stage_ = Stage::proved;
 }
 
 void ActiveHandshake::take_welcome()
 {
-    room_for_home_ = {};
+    room_for_file_ = {};
     std::optional<Proof> welcome;
     try {
         welcome = socket_.read_proof(Verdict::welcome);
     } catch (const Error& error) {
-        if (error.code() == ETIME && verbs_) {
-            VerbsAgent::on_unanswered(peer_, *verbs_);
-            if (!peer_.resume.verbs_fault.empty())
-                data_path_.verbs().check_tcp_is_allowed(peer_, challenge_);
-        }
+        if (error.code() == ETIME && link_)
+            link_->on_unanswered(peer_);
         if (error.code() != EACCES || !((hello_.flags ^ challenge_.flags) & Greeting::has_job_key))
             throw;
         throw Error(EACCES, error.what(), ", which only ",
@@ -130,47 +122,42 @@ void ActiveHandshake::take_welcome()
         return;
     if (stage_ != Stage::proved || !session_key_->verifies(*welcome))
         throw Error(EACCES, "it cannot prove that it is the endpoint that was meant");
-    data_path_.on_note(welcome->note);
-    if (welcome->note.rejects && data_path_.session())
-        return data_path_.declare_dead(peer_, FI_ECONNREFUSED, "it has rejected the connection");
+    if (Session* session = connections_.session()) {
+        session->on_data(welcome->private_data);
+        if (welcome->private_data.rejects)
+            return connections_.declare_dead(peer_, FI_ECONNREFUSED,
+                                             "it has rejected the connection");
+    }
     Engine::check_resumable(peer_, welcome->resume_point.processed);
-    if (welcome->rails == Rails{})
-        verbs_.reset();
-    if (route_.link == LinkKind::tcp && !verbs_)
-        data_path_.verbs().check_tcp_is_allowed(peer_, challenge_);
-    connected_rails_ = welcome->rails;
-    peers_resume_point_ = welcome->resume_point;
+    link_->on_welcome(peer_, welcome->offer);
+    welcome_ = *welcome;
     stage_ = Stage::welcomed;
 }
 
 void ActiveHandshake::finish()
 {
-    log::info(
-        concat(peer_.label(), ": reached by ", verbs_ ? "verbs, through " : "", route_.text()));
-    data_path_.peer_table().identify(peer_, challenge_, socket_.keys_of_sender(challenge_));
-    if (route_.link == LinkKind::shm) {
-        data_path_.attach_shm(peer_, socket_.release(), shm::Side::dialler, rings_,
-                              socket_.file(0));
-    } else {
+    const bool is_indirect = link_->link() != first_link_on(route_.kind);
+    log::info(concat(peer_.label(), ": reached by ",
+                     is_indirect ? concat(name_of(link_->link()), ", through ") : "",
+                     route_.text()));
+    connections_.peer_table().identify(peer_, challenge_, socket_.keys_of_sender(challenge_));
+    if (route_.address) {
         if (hello_.flags & Greeting::target_is_address) {
             const auto own = keys_of(challenge_, std::nullopt, socket_.far_end().is_within_host);
             peer_.resume.is_relayed = std::find(own.begin(), own.end(), hello_.target) == own.end();
         }
         peer_.resume.learn_addresses(challenge_, socket_.far_end(), route_.address);
-        if (verbs_)
-            data_path_.attach_verbs(peer_, socket_.release(), std::move(verbs_), connected_rails_);
-        else
-            data_path_.attach_tcp(peer_, socket_.release());
     }
-    data_path_.open(peer_, peers_resume_point_);
+    link_->attach(peer_, socket_, welcome_.offer.address);
+    connections_.open(peer_, welcome_.resume_point);
 }
 
-Instant ActiveHandshake::take_keepalive(Instant now, Duration timeout)
+Instant ActiveHandshake::last_heard(Instant now)
 {
-    if (route_.link == LinkKind::shm) // It would have hung up.
+    if (!route_.address) // A local socket would have hung up.
         return now;
     if (!keepalive_)
-        keepalive_.emplace(socket_.fd(), timeout);
+        keepalive_.emplace(socket_.fd(), connections_.timeout());
     if (keepalive_->is_suspect(now))
         throw Error(ETIMEDOUT, "it fell silent during the handshake");
     return keepalive_->last_heard();

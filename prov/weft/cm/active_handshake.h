@@ -1,13 +1,13 @@
 // One outgoing connection, from connect() to the end of its handshake.
 #pragma once
 
-#include "cm/handshake_socket.h"
-#include "worker/data_path.h"
+#include "cm/link_choice.h"
 
 namespace weft {
 
+// Where a peer may listen: on this host's local socket, or at a TCP address.
 struct Route {
-    LinkKind link;
+    SocketKind kind;
     std::optional<SocketAddress> address{};
 
     std::string text() const;
@@ -19,19 +19,19 @@ public:
     enum class Stage { connecting, greeted, challenged, proved, welcomed };
 
     // `on_ready` is told when to call advance().
-    ActiveHandshake(DataPath& data_path, const Identity& identity, PeerConnection& peer,
-                    const Route& route, Fd socket, std::function<void()> on_ready);
+    ActiveHandshake(PeerConnection& peer, const Route& route, Fd socket,
+                    std::function<void()> on_ready);
 
     Stage stage() const { return stage_; }
 
     void advance();
-    // Goes on from `challenged`. Only one of a peer's attempts may do so at a time.
+    // Goes on from `challenged`. Only one of a peer's handshakes may do so at a time.
     void prove();
     // Once welcomed: hands the connection over to the peer, which is then open.
     void finish();
 
     // When the peer's kernel last showed that it has the connection. Throws if that is long ago.
-    Instant take_keepalive(Instant now, Duration timeout);
+    Instant last_heard(Instant now);
 
 private:
     void greet();
@@ -39,21 +39,21 @@ private:
     void take_welcome();
     void send(Bytes message, std::span<const int> files = {});
 
-    DataPath& data_path_;
+    Connections& connections_;
     const Identity& identity_;
     PeerConnection& peer_;
     Route route_;
     Stage stage_ = Stage::connecting;
     HandshakeSocket socket_;
-    std::optional<tcp::Keepalive> keepalive_;
+    std::optional<Keepalive> keepalive_;
     Greeting hello_;
     Greeting challenge_;
     std::optional<SessionKey> session_key_;
-    ResumePoint peers_resume_point_;
-    VerbsAgent::Connection verbs_;
-    Rails connected_rails_{};
-    Fd rings_;
-    Fd room_for_home_; // The answerer is connected once it has welcomed, so that must not fail.
+    std::optional<LinkChoice> link_;
+    Proof welcome_;
+    // The passive side is connected once it has sent its welcome, so taking the descriptor that
+    // comes with that must not fail.
+    Fd room_for_file_;
 };
 
 } // namespace weft

@@ -1,12 +1,14 @@
-// The effort to reach one peer, for the first time or again. Links are tried best first, and a
-// link's addresses are raced.
+// The effort to reach one peer, for the first time or again. The local socket and TCP are tried in
+// the order of their links, and the TCP addresses are raced.
 //
-// A first dial gives a route up at a failure that will last, and ends when none is left. A redial
-// keeps trying all until the peer proves to be gone. Either ends once the peer's kernel has been
-// silent for the timeout. An accepted connection is a sign of life, however long the answer takes.
+// A first connect gives a route up at a failure that will last, and ends when none is left. A
+// reconnect keeps trying all until the peer proves to be gone. Either ends once the peer's kernel
+// has been silent for the timeout. An accepted connection is a sign of life, however long the
+// answer takes.
 #pragma once
 
 #include <list>
+#include <unordered_map>
 
 #include "cm/active_handshake.h"
 
@@ -14,8 +16,7 @@ namespace weft {
 
 class ConnectRace {
 public:
-    ConnectRace(DataPath& data_path, const Identity& identity, const Settings& settings,
-                PeerConnection& peer, Instant now);
+    ConnectRace(PeerConnection& peer, Instant now);
 
     // Starts what is due, and gives up on what has run out. Returns when to call again.
     Instant advance(Instant now);
@@ -28,10 +29,10 @@ public:
     std::string describe() const;
 
 private:
-    struct Lane {
+    struct Candidate {
         Route route;
         bool is_sure = false; // a refusal here is the peer's own
-        std::unique_ptr<ActiveHandshake> attempt{};
+        std::unique_ptr<ActiveHandshake> handshake{};
         Instant started{};
         Instant due{}; // never, once it is given up
         unsigned failures = 0;
@@ -41,30 +42,32 @@ private:
         bool is_deserted = false; // refusals have gone on
     };
 
-    void add_lanes(LinkKind link);
-    bool is_held_up(const Lane& lane) const;
-    void start(Lane& lane, Instant now);
-    Instant watch(Lane& lane, Instant now);
-    void on_ready(Lane& lane);
-    void try_on(Lane& lane, const std::function<void()>& step);
-    void fail(Lane& lane, const Error& error);
+    void add_candidates(SocketKind kind);
+    bool is_held_up(const Candidate& one) const;
+    void start(Candidate& one, Instant now);
+    Instant watch(Candidate& one, Instant now);
+    void on_ready(Candidate& one);
+    void try_on(Candidate& one, const std::function<void()>& step);
+    void fail(Candidate& one, const Error& error);
     bool is_peer_gone() const;
-    bool is_accepted(const Lane& lane) const;
+    bool is_accepted(const Candidate& one) const;
     int cause_of_refusal() const;
     void give_up(bool has_timed_out);
 
-    DataPath& data_path_;
-    const Identity& identity_;
+    Connections& connections_;
     Duration timeout_;
     PeerConnection& peer_;
-    bool is_redial_;
+    bool is_reconnect_;
     bool is_over_ = false;
-    std::list<Lane> lanes_;
+    std::list<Candidate> candidates_;
     Instant next_start_{};
     Instant deadline_;
     Instant waits_for_link_until_; // if the peer answers, and no link that both allow works
     Instant expected_at_;          // of the next advance()
     Instant complains_at_;
 };
+
+// Those of one endpoint.
+using ConnectRaces = std::unordered_map<PeerConnection*, ConnectRace>;
 
 } // namespace weft

@@ -3,75 +3,82 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/os/backoff.h"
 #include "cm/peer_handshake.h"
 
 namespace weft {
-namespace {
 
-StreamPosition bytes_moved(const std::list<PeerConnection>& peers, std::size_t count)
-{
-    StreamPosition sum = 0;
-    std::for_each_n(peers.begin(), count, [&](const PeerConnection& peer) {
-        sum += peer.outbox.sent() + peer.inbound.processed;
-    });
-    return sum;
-}
-
-} // namespace
-
-ConnectionManager::ConnectionManager(DataPath& data_path, Identity& identity,
-                                     const Settings& settings)
-    : data_path_(data_path), timeout_(settings.timeout), dialler_(data_path, identity, settings),
+ConnectionManager::ConnectionManager(Connections& connections)
+    : connections_(connections),
       acceptor_(
-          data_path.control_sockets(), identity.take_listeners(),
-          [this, &identity](IncomingConnection call, std::function<void()> on_ready) {
-              return std::make_unique<PeerHandshake>(data_path_, identity, dialler_,
-                                                     std::move(call), std::move(on_ready));
+          connections.links().control(), connections.links().spare_descriptor(),
+          connections.config(),
+          [this](IncomingConnection incoming, std::function<void()> on_ready) {
+              return std::make_unique<PeerHandshake>(connections_, races_, std::move(incoming),
+                                                     std::move(on_ready));
           },
-          data_path.counters(), settings.timeout)
+          [this] { connections_.request_service(); })
 {}
+
+void ConnectionManager::take_over(IncomingConnection incoming)
+{
+    acceptor_.start_handshake(std::move(incoming));
+    connections_.request_service();
+}
 
 Instant ConnectionManager::serve(Instant now)
 {
-    const Instant next = make_connections(now);
-    if (data_path_.peer_table().has_many_leavers())
-        data_path_.peer_table().forget_leavers();
+    // First the acceptor: a peer that is kept waiting can save a race that has just failed.
+    acceptor_.advance(now);
+    const Instant next = std::min({watch_session(now), advance_races(now), acceptor_.next_due()});
+    if (connections_.peer_table().has_many_leavers() && !closing_)
+        connections_.peer_table().forget_leavers();
     return next;
 }
 
-Instant ConnectionManager::make_connections(Instant now)
+Instant ConnectionManager::advance_races(Instant now)
 {
-    WatchedSocket::handle_ready(data_path_.control_sockets());
-    // First the answerer: a caller that is kept waiting can save a dial that has just failed.
-    acceptor_.advance(now);
-    const Instant next_keepalive = data_path_.take_keepalives(now);
-    return std::min({watch_session(now), dialler_.advance(now), acceptor_.next_due(),
-                     next_keepalive, data_path_.review_backlog(now)});
+    const auto is_over = [](const auto& entry) {
+        return entry.second.is_over() || entry.first->has_ended();
+    };
+    std::erase_if(races_, is_over);
+    for (auto& wanted = connections_.wanted(); !wanted.empty(); wanted.pop_front()) {
+        if (PeerConnection* peer = wanted.front(); peer->is_wanted)
+            races_.try_emplace(peer, *peer, now);
+    }
+    Instant next = never;
+    for (auto& [peer, race] : races_)
+        next = std::min(next, race.advance(now));
+    std::erase_if(races_, is_over);
+    return next;
+}
+
+// Empty if there is none.
+std::string ConnectionManager::describe_race(PeerConnection& peer) const
+{
+    const auto found = races_.find(&peer);
+    return found == races_.end() ? "" : concat(" (", found->second.describe(), ")");
 }
 
 // A listener that is alive may still never get round to a request.
 Instant ConnectionManager::watch_session(Instant now)
 {
-    const Session* session = data_path_.session();
+    const Session* session = connections_.session();
     if (!session)
         return never;
-    PeerConnection& peer = data_path_.peer_table().peers().front();
+    PeerConnection& peer = connections_.peer_table().peers().front();
     if (peer.has_ended())
-        return mourn(peer, now);
+        return fail_receives_soon(peer, now);
     if (now >= session->deadline()) {
-        const ConnectRace* dial = dialler_.find(peer);
-        data_path_.declare_dead(peer, FI_ETIMEDOUT,
-                                concat("no connection has come about in ", timeout_,
-                                       " (FI_WEFT_TIMEOUT)",
-                                       dial ? concat(" (", dial->describe(), ")") : ""));
+        connections_.declare_dead(peer, FI_ETIMEDOUT,
+                                  concat("no connection has come about in ", connections_.timeout(),
+                                         " (FI_WEFT_TIMEOUT)", describe_race(peer)));
     }
     return session->deadline();
 }
 
 // A peer with several connections closes them in turn. What it sent before on the others should be
 // read ahead of the errors of this one's receives.
-Instant ConnectionManager::mourn(PeerConnection& peer, Instant now)
+Instant ConnectionManager::fail_receives_soon(PeerConnection& peer, Instant now)
 {
     constexpr std::chrono::milliseconds grace{100};
     if (peer.fails_receives)
@@ -79,49 +86,40 @@ Instant ConnectionManager::mourn(PeerConnection& peer, Instant now)
     receives_fail_at_ = std::min(receives_fail_at_, now + grace);
     if (now < receives_fail_at_)
         return receives_fail_at_;
-    data_path_.engine().fail_receives(peer);
+    connections_.engine().fail_receives(peer);
     return never;
 }
 
-void ConnectionManager::close()
+// ---- Closing
+
+void ConnectionManager::begin_close()
 {
-    Engine& engine = data_path_.engine();
-    std::list<PeerConnection>& peers = data_path_.peer_table().peers();
+    if (closing_)
+        return;
+    Engine& engine = connections_.engine();
+    std::list<PeerConnection>& peers = connections_.peer_table().peers();
+    closing_ = Closing{{}, peers.size(), 0, Clock::now() + connections_.timeout()};
     engine.close();
-    std::vector<PeerConnection*> owed;
     for (PeerConnection& peer : peers) {
         if (peer.is_self)
             engine.abandon(peer);
         engine.take_leave(peer);
         if (!peer.has_ended() && peer.has_undelivered())
-            owed.push_back(&peer);
+            closing_->owed.push_back(&peer);
     }
+}
 
-    const std::size_t first_peers = peers.size();
-    StreamPosition last_moved = 0;
-    Backoff backoff;
-    for (Instant deadline = Clock::now() + timeout_;;) {
-        const Instant now = Clock::now();
-        make_connections(now);
-        if (data_path_.progress())
-            backoff = {};
-        // Later callers are seen out too, but must not keep the wait going.
-        const StreamPosition moved = bytes_moved(peers, first_peers);
-        if (std::exchange(last_moved, moved) != moved)
-            deadline = now + timeout_;
-        const auto remaining = std::count_if(peers.begin(), peers.end(),
-                                             [&](PeerConnection& peer) { return !see_out(peer); });
-        if (remaining == 0 || now >= deadline)
-            break;
-        backoff.pause();
-    }
-
-    for (PeerConnection* peer : owed) {
-        if (peer->state == PeerState::failed)
-            log::notice(concat(peer->label(), ": may have missed messages: ", peer->cause));
-    }
-    for (PeerConnection& peer : peers)
-        complain_about(peer);
+bool ConnectionManager::has_closed(Instant now)
+{
+    std::list<PeerConnection>& peers = connections_.peer_table().peers();
+    StreamPosition moved = 0;
+    std::for_each_n(peers.begin(), closing_->first_peers,
+                    [&](const PeerConnection& peer) { moved += peer.bytes_moved(); });
+    if (std::exchange(closing_->moved, moved) != moved)
+        closing_->deadline = now + connections_.timeout();
+    const auto remaining = std::count_if(peers.begin(), peers.end(),
+                                         [&](PeerConnection& peer) { return !see_out(peer); });
+    return remaining == 0 || now >= closing_->deadline;
 }
 
 // Returns whether there is nothing more to do for the peer.
@@ -133,29 +131,30 @@ bool ConnectionManager::see_out(PeerConnection& peer)
         return !peer.is_wanted && peer.state != PeerState::interrupted;
     if (!peer.closing.is_output_closed || peer.outbox.unsent() > 0)
         return false;
-    // A local peer's ring stays mapped, and so does this endpoint's pool, which must therefore not
-    // be written again: the channel is kept to the end.
-    if (!peer.connection && !peer.oob)
-        return true;
-    if (peer.connection &&
-        !peer.resume.is_relayed) // Some proxies would end the opposite direction too.
+    if (!peer.is_proxied()) // Some proxies would end the opposite direction too.
         peer.connection->finish();
     if (!peer.is_all_delivered())
         return false;
-    data_path_.engine().abandon(peer);
-    data_path_.detach(peer);
+    connections_.engine().abandon(peer);
+    connections_.detach(peer);
     return true;
 }
 
-void ConnectionManager::complain_about(PeerConnection& peer)
+void ConnectionManager::report_undelivered()
 {
-    if (see_out(peer))
-        return;
-    const ConnectRace* dial = dialler_.find(peer);
-    const std::string cause =
-        dial ? concat("it cannot be reached (", dial->describe(), ")") : "it takes no more data";
-    log::notice(concat(peer.label(), ": close gives up after ", timeout_, " (FI_WEFT_TIMEOUT): ",
-                       cause, "; what was last sent to it is not delivered"));
+    for (const PeerConnection* peer : closing_->owed) {
+        if (peer->state == PeerState::failed)
+            log::notice(concat(peer->label(), ": may have missed messages: ", peer->cause));
+    }
+    for (PeerConnection& peer : connections_.peer_table().peers()) {
+        if (see_out(peer))
+            continue;
+        const std::string race = describe_race(peer);
+        log::notice(concat(
+            peer.label(), ": close gives up after ", connections_.timeout(),
+            " (FI_WEFT_TIMEOUT): ", race.empty() ? "it takes no more data" : "it cannot be reached",
+            race, "; what was last sent to it is not delivered"));
+    }
 }
 
 } // namespace weft

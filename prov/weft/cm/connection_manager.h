@@ -1,39 +1,50 @@
-// The control path of one endpoint: it makes connections and, at close, sees them out.
+// The control path of one endpoint: it connects to peers, accepts their connections and, at close,
+// sees them out. Every call needs the progress lock.
 #pragma once
 
 #include "cm/acceptor.h"
-#include "cm/dialler.h"
+#include "cm/connect_race.h"
 
 namespace weft {
 
 class ConnectionManager {
 public:
-    ConnectionManager(DataPath& data_path, Identity& identity, const Settings& settings);
+    explicit ConnectionManager(Connections& connections);
 
-    // For a call that has come to a listener. serve() must follow.
-    void let_in(IncomingConnection call) { acceptor_.let_in(std::move(call)); }
+    // Starts to accept connections at the endpoint's own sockets.
+    void listen() { acceptor_.listen(); }
+    // For a connection that has come to a listener.
+    void take_over(IncomingConnection incoming);
+    void cancel_connect(PeerConnection& peer) { races_.erase(&peer); }
 
-    void cancel_dial(PeerConnection& peer) { dialler_.cancel(peer); }
-
-    // Handles the control sockets that are ready. Returns when to call again at the latest.
+    // Follows the handlers of the control sockets. Returns when to call again at the latest.
     Instant serve(Instant now);
 
-    // Delivers what has been accepted and says goodbye to every peer. Nobody else may be using the
-    // data path.
-    void close();
+    // Closing delivers what has been accepted, and says goodbye to every peer. The first call
+    // starts that, unless it has. The caller makes progress until the second returns true.
+    void begin_close();
+    bool has_closed(Instant now);
+    void report_undelivered();
 
 private:
-    Instant make_connections(Instant now);
+    Instant advance_races(Instant now);
     Instant watch_session(Instant now);
-    Instant mourn(PeerConnection& peer, Instant now);
+    Instant fail_receives_soon(PeerConnection& peer, Instant now);
     bool see_out(PeerConnection& peer);
-    void complain_about(PeerConnection& peer);
+    std::string describe_race(PeerConnection& peer) const;
 
-    DataPath& data_path_;
-    Duration timeout_;
-    Dialler dialler_;
+    struct Closing {
+        std::vector<PeerConnection*> owed;
+        std::size_t first_peers; // Later ones are seen out too, but must not keep the wait going.
+        StreamPosition moved;
+        Instant deadline;
+    };
+
+    Connections& connections_;
+    ConnectRaces races_;
     Acceptor acceptor_;
     Instant receives_fail_at_ = never;
+    std::optional<Closing> closing_;
 };
 
 } // namespace weft

@@ -1,38 +1,35 @@
-// Where the calls go that come to a port which several workers share.
+// Where the connections go that come to a port which several workers share.
 #pragma once
 
 #include <mutex>
-#include <stop_token>
 #include <unordered_map>
 
 #include "base/os/event_fd.h"
-#include "cm/passive_handshake.h"
+#include "base/os/progress_lock.h"
+#include "cm/connection_manager.h"
 
 namespace weft {
 
-class Worker;
-
 // Safe for any thread, but not under a progress lock. A key is a context's number or, at a passive
-// endpoint, a caller's id.
+// endpoint, a peer's id.
 class Forwarding {
 public:
     using Key = std::uint64_t;
 
-    void add(Key key, Worker& worker);
-    // Afterwards no call is on its way to the worker.
-    void remove(Key key, const Worker& worker);
+    void add(Key key, ConnectionManager& manager, ProgressLock& lock);
+    // Afterwards no connection is on its way to that manager.
+    void remove(Key key, const ConnectionManager& manager);
 
-    // Calls `take` only if there is a worker for the key, and returns whether there is.
-    bool forward(Key key, const std::function<IncomingConnection()>& take,
-                 const std::stop_token& stop);
+    // Calls `take` only if there is a manager for the key, and returns whether there is.
+    bool forward(Key key, const std::function<IncomingConnection()>& take);
 
-    // Rung at each add(), for the calls that wait.
-    const EventFd& bell() const { return bell_; }
+    // Signalled at each add(), for the connections that wait.
+    const EventFd& added() const { return added_; }
 
 private:
     std::mutex mutex_;
-    std::unordered_map<Key, Worker*> workers_;
-    EventFd bell_;
+    std::unordered_map<Key, std::pair<ConnectionManager*, ProgressLock*>> managers_;
+    EventFd added_;
 };
 
 } // namespace weft

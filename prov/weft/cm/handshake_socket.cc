@@ -22,16 +22,9 @@ std::optional<Proof> HandshakeSocket::read_proof(Verdict expected)
     return read(expected) ? std::optional{load<Proof>(bytes_.data())} : std::nullopt;
 }
 
-const Fd& HandshakeSocket::file(std::size_t index) const
+void HandshakeSocket::locate_peer(SocketKind kind)
 {
-    if (index >= files_.size())
-        throw Error(EBADF, "it sent no shared memory");
-    return files_[index];
-}
-
-void HandshakeSocket::locate_peer(LinkKind link)
-{
-    far_end_ = link == LinkKind::shm ? tcp::FarEnd{std::nullopt, true} : tcp::FarEnd::of(fd());
+    far_end_ = kind == SocketKind::local ? FarEnd{std::nullopt, true} : FarEnd::of(fd());
 }
 
 std::vector<PeerKey> HandshakeSocket::keys_of_sender(const Greeting& greeting) const

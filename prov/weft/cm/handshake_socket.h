@@ -1,9 +1,8 @@
 // A new connection, until its streams start.
 #pragma once
 
-#include "base/counters.h"
-#include "link/socket.h"
-#include "link/tcp/meeting.h"
+#include "link/link.h"
+#include "link/tcp_socket.h"
 #include "wire/handshake.h"
 
 namespace weft {
@@ -16,23 +15,22 @@ public:
     // They throw if the connection has ended, and as is_complete() does.
     std::optional<Greeting> read_greeting(Verdict expected);
     std::optional<Proof> read_proof(Verdict expected);
-    // One that came with the last message.
-    const Fd& file(std::size_t index) const;
+    std::span<const Fd> files() const { return files_; } // that have come
 
     // For moving the connection to another poller.
     std::vector<Fd> take_files() { return std::move(files_); }
     void put_files(std::vector<Fd> files) { files_ = std::move(files); }
 
     // Once it is connected.
-    void locate_peer(LinkKind link);
-    const tcp::FarEnd& far_end() const { return far_end_; }
+    void locate_peer(SocketKind kind);
+    const FarEnd& far_end() const { return far_end_; }
     std::vector<PeerKey> keys_of_sender(const Greeting& greeting) const;
 
 private:
     bool read(Verdict expected);
 
     std::array<std::byte, std::max(sizeof(Greeting), sizeof(Proof))> bytes_{};
-    tcp::FarEnd far_end_;
+    FarEnd far_end_;
     std::size_t filled_ = 0;
     std::vector<Fd> files_;
 };

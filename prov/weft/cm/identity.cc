@@ -4,33 +4,25 @@
 
 #include "base/error.h"
 #include "base/os/interfaces.h"
+#include "link/local_socket.h"
 #include "link/port.h"
-#include "link/shm/meeting.h"
 
 namespace weft {
-namespace {
-
-std::uint8_t flags_for(const Settings& settings)
-{
-    return (settings.job_key.empty() ? 0 : Greeting::has_job_key) |
-           (settings.allows(LinkKind::verbs) ? Greeting::has_verbs : 0) |
-           (settings.allows(LinkKind::tcp) ? 0 : Greeting::shuns_tcp);
-}
-
-} // namespace
 
 Identity::Identity(const Settings& settings, const Name& place, int family, EndpointType type,
-                   bool takes_first_calls)
+                   bool listens)
     : name_{.host = {}, .secret = make_secret()}, is_open_(place.port != 0 || family != AF_UNSPEC),
-      job_key_(settings.job_key), greeting_flags_(flags_for(settings)), keys_{name_.key()},
-      type_(type)
+      job_key_(settings.job_key),
+      greeting_flags_(settings.job_key.empty() ? 0 : Greeting::has_job_key),
+      links_(links_on(SocketKind::local, settings) | links_on(SocketKind::tcp, settings)),
+      keys_{name_.key()}, type_(type)
 {
     const bool is_datagram = type == EndpointType::datagram;
-    if (settings.needs_port() || is_open_ || is_datagram)
+    if (links_on(SocketKind::tcp, settings) != 0 || is_open_ || is_datagram)
         take_port(settings, place, family);
-    if (settings.allows(LinkKind::shm) && takes_first_calls && !is_datagram) {
+    if (links_on(SocketKind::local, settings) != 0 && listens && !is_datagram) {
         for (const PeerKey key : keys_)
-            sockets_->listeners.push_back({LinkKind::shm, shm::listen_as(key)});
+            sockets_->listeners.push_back({SocketKind::local, listen_locally(key)});
     }
 }
 
@@ -44,7 +36,8 @@ Identity Identity::as_context(ContextId context) const
 
 void Identity::take_port(const Settings& settings, const Name& place, int family)
 {
-    const PortUse stream_use = settings.needs_port() ? PortUse::listening : PortUse::reserving;
+    const PortUse stream_use =
+        links_on(SocketKind::tcp, settings) != 0 ? PortUse::listening : PortUse::reserving;
     const PortUse use = type_ == EndpointType::datagram ? PortUse::datagrams : stream_use;
     std::vector<IpAddress> addresses = place.host.addresses();
     const bool is_everywhere = addresses.empty() && settings.interfaces.empty();
@@ -54,7 +47,7 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
         return family != AF_UNSPEC && address.family() != family;
     });
     if (addresses.empty()) {
-        if (is_open_ || use == PortUse::datagrams || !settings.allows(LinkKind::shm))
+        if (is_open_ || use == PortUse::datagrams || links_on(SocketKind::local, settings) == 0)
             throw Error(ENODEV,
                         "no interface that is up has a usable address; try: ip link set lo up");
         return;
@@ -75,7 +68,8 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
             sockets_->reserved_port.push_back(std::move(socket));
         else
             sockets_->listeners.push_back(
-                {use == PortUse::listening ? LinkKind::tcp : LinkKind::udp, std::move(socket)});
+                {use == PortUse::listening ? SocketKind::tcp : SocketKind::none,
+                 std::move(socket)});
     }
     name_.host = Host::to_advertise(addresses);
     name_.port = bound.number;
@@ -100,13 +94,12 @@ bool Identity::has_key(PeerKey key) const
     return std::find(keys_.begin(), keys_.end(), key) != keys_.end();
 }
 
-bool Identity::is_meant_by(const Greeting& hello, LinkKind link) const
+bool Identity::is_meant_by(const Greeting& hello, SocketKind socket) const
 {
-
     if (!(hello.flags & Greeting::target_is_address))
         return hello.target == id();
-    // Whatever address the caller used, such as that of a router in between, it led here.
-    return is_open_ && (link == LinkKind::tcp || has_key(hello.target));
+    // Whatever address the peer used, such as that of a router in between, it led here.
+    return is_open_ && (socket == SocketKind::tcp || has_key(hello.target));
 }
 
 Credential Identity::credential_asked_of(const Greeting& hello) const
@@ -131,7 +124,8 @@ Greeting Identity::greeting(Verdict verdict, PeerKey target, ContextId target_co
             .host = name_.host,
             .sender_context = context_,
             .target_context = target_context,
-            .type = type_};
+            .type = type_,
+            .links = links_};
 }
 
 } // namespace weft

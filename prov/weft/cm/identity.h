@@ -3,14 +3,12 @@
 
 #include <memory>
 
-#include "base/os/fd.h"
-#include "base/settings.h"
-#include "wire/session_key.h"
+#include "link/link.h"
 
 namespace weft {
 
 struct ListeningSocket {
-    LinkKind link;
+    SocketKind kind; // `none` for datagrams
     Fd socket;
 };
 
@@ -20,7 +18,7 @@ public:
     // `place` holds the addresses and the port that the application asked for, if any. `family` is
     // that of its socket addresses, or AF_UNSPEC if it uses weft's own names.
     Identity(const Settings& settings, const Name& place, int family, EndpointType type,
-             bool takes_first_calls = true);
+             bool listens = true);
 
     // The same endpoint, with none of its sockets.
     Identity as_context(ContextId context) const;
@@ -36,7 +34,7 @@ public:
     {
         return greeting.sender == id() && greeting.sender_context == context_;
     }
-    bool is_meant_by(const Greeting& hello, LinkKind link) const;
+    bool is_meant_by(const Greeting& hello, SocketKind socket) const;
 
     // With a nonce of its own.
     Greeting greeting(Verdict verdict, PeerKey target, ContextId target_context) const;
@@ -60,6 +58,7 @@ private:
     bool is_open_; // to anyone who has its host and port
     std::string job_key_;
     std::uint8_t greeting_flags_;
+    LinkMask links_;
     std::vector<PeerKey> keys_;
     EndpointType type_;
     ContextId context_ = 0;

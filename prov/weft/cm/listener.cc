@@ -6,11 +6,11 @@
 
 namespace weft {
 
-class Listener::Arrival final : public PassiveHandshake {
+class Listener::Dispatch final : public PassiveHandshake {
 public:
-    Arrival(Listener& listener, const Identity& identity, IncomingConnection call,
-            std::function<void()> on_ready)
-        : PassiveHandshake(listener.sockets_, identity, std::move(call), std::move(on_ready)),
+    Dispatch(Listener& listener, const Identity& identity, IncomingConnection incoming,
+             std::function<void()> on_ready)
+        : PassiveHandshake(listener.sockets_, identity, std::move(incoming), std::move(on_ready)),
           listener_(listener)
     {}
 
@@ -22,8 +22,7 @@ private:
 
     bool forward(Forwarding::Key key)
     {
-        return listener_.forwarding_.forward(
-            key, [&] { return hand_over(); }, listener_.stop_);
+        return listener_.forwarding_.forward(key, [&] { return hand_over(); });
     }
 
     bool find_context()
@@ -40,7 +39,7 @@ private:
 
     bool take_request()
     {
-        if (!call_.challenge) {
+        if (!incoming_.challenge) {
             if (forward(static_cast<Forwarding::Key>(hello().sender)))
                 return true;
             if (resumes())
@@ -67,30 +66,31 @@ Listener::Listener(EndpointConfig& config, Forwarding& forwarding, std::size_t r
     : receive_contexts_(receive_contexts), listening_(std::move(listening)),
       forwarding_(forwarding),
       acceptor_(
-          sockets_, config.identity.take_listeners(),
-          [this, &config](IncomingConnection call, std::function<void()> on_ready) {
-              return std::make_unique<Arrival>(*this, config.identity, std::move(call),
-                                               std::move(on_ready));
+          sockets_, spare_, config,
+          [this, &config](IncomingConnection incoming, std::function<void()> on_ready) {
+              return std::make_unique<Dispatch>(*this, config.identity, std::move(incoming),
+                                                std::move(on_ready));
           },
-          *config.counters, config.settings.timeout),
+          [] {}),
       thread_(
-          "weft-listen", [this](const std::stop_token& stop) { wait_and_answer(stop); },
-          [this] { forwarding_.bell().signal(); })
-{}
-
-void Listener::wait_and_answer(const std::stop_token& stop)
+          "weft-listen", [this](const std::stop_token&) { wait_and_accept(); },
+          [this] { forwarding_.added().signal(); })
 {
-    stop_ = stop;
-    const EventFd& bell = forwarding_.bell();
-    std::array<pollfd, 2> watched{{{sockets_.fd(), POLLIN, 0}, {bell.fd(), POLLIN, 0}}};
+    acceptor_.listen();
+}
+
+void Listener::wait_and_accept()
+{
+    const EventFd& added = forwarding_.added();
+    std::array<pollfd, 2> watched{{{sockets_.fd(), POLLIN, 0}, {added.fd(), POLLIN, 0}}};
     const Instant due = acceptor_.next_due();
     const timespec timeout = time_until(due);
     ppoll(watched.data(), watched.size(), due == never ? nullptr : &timeout, nullptr);
-    bell.clear();
+    added.clear();
     try {
         WatchedSocket::handle_ready(sockets_);
         acceptor_.advance(Clock::now());
-    } catch (const ProgressLock::GaveUp&) { // It is being stopped.
+    } catch (const ProgressLock::GaveUp&) { // The peer will connect again.
     }
 }
 

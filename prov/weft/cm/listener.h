@@ -1,11 +1,10 @@
-// Answers at the port of a scalable or a passive endpoint, on a thread of its own, and passes each
-// call on to the worker that it is for.
+// Accepts connections at the port of a scalable or a passive endpoint, on a thread of its own, and
+// hands each to the worker that it is for.
 #pragma once
 
 #include "base/os/background_thread.h"
 #include "cm/acceptor.h"
 #include "cm/forwarding.h"
-#include "worker/endpoint_config.h"
 
 namespace weft {
 
@@ -27,18 +26,18 @@ public:
     {}
 
 private:
-    class Arrival;
+    class Dispatch;
 
     Listener(EndpointConfig& config, Forwarding& forwarding, std::size_t receive_contexts,
              Listening listening);
-    void wait_and_answer(const std::stop_token& stop);
+    void wait_and_accept();
 
     std::size_t receive_contexts_;
     Listening listening_;
     Forwarding& forwarding_;
     Poller<WatchedSocket> sockets_;
+    Fd spare_;
     Acceptor acceptor_;
-    std::stop_token stop_;
     BackgroundThread thread_;
 };
 

@@ -1,6 +1,6 @@
 #include "cm/passive_handshake.h"
 
-#include "link/shm/meeting.h"
+#include "link/local_socket.h"
 
 namespace weft {
 
@@ -14,14 +14,15 @@ void send_refusal(int socket, Verdict refusal) noexcept
 }
 
 PassiveHandshake::PassiveHandshake(Poller<WatchedSocket>& poller, const Identity& identity,
-                                   IncomingConnection call, std::function<void()> on_ready)
-    : identity_(identity), socket_(poller, std::move(call.socket), EPOLLIN, std::move(on_ready)),
-      call_(std::move(call))
+                                   IncomingConnection incoming, std::function<void()> on_ready)
+    : identity_(identity),
+      socket_(poller, std::move(incoming.socket), EPOLLIN, std::move(on_ready)),
+      incoming_(std::move(incoming))
 {
-    if (link() == LinkKind::shm)
-        shm::check_same_user(socket_.fd());
-    socket_.locate_peer(link());
-    socket_.put_files(std::move(call_.files));
+    if (kind() == SocketKind::local)
+        check_same_user(socket_.fd());
+    socket_.locate_peer(kind());
+    socket_.put_files(std::move(incoming_.files));
     if (is_proven())
         socket_.pause();
     ++in_process;
@@ -29,8 +30,9 @@ PassiveHandshake::PassiveHandshake(Poller<WatchedSocket>& poller, const Identity
 
 IncomingConnection PassiveHandshake::hand_over()
 {
-    return {link(),          socket_.release(), socket_.take_files(), call_.hello,
-            call_.challenge, call_.session_key, call_.proof};
+    return {kind(),          socket_.release(),   socket_.take_files(),
+            incoming_.hello, incoming_.challenge, incoming_.session_key,
+            incoming_.proof};
 }
 
 void PassiveHandshake::turn_away(Verdict refusal, std::string_view cause) const
@@ -57,11 +59,11 @@ void PassiveHandshake::refuse_credential() const
 bool PassiveHandshake::advance()
 {
     try {
-        if (!call_.hello) {
-            call_.hello = socket_.read_greeting(Verdict::hello);
-            if (!call_.hello)
+        if (!incoming_.hello) {
+            incoming_.hello = socket_.read_greeting(Verdict::hello);
+            if (!incoming_.hello)
                 return false;
-            if (!identity_.is_meant_by(hello(), link()))
+            if (!identity_.is_meant_by(hello(), kind()))
                 turn_away(Verdict::wrong_endpoint, "it wants another endpoint");
             if (hello().type != identity_.type())
                 turn_away(Verdict::wrong_type, "it is another type of endpoint");
@@ -82,17 +84,17 @@ void PassiveHandshake::challenge()
         turn_away(Verdict::wrong_endpoint, "it claims to be this endpoint");
     if (hello().target_context != identity_.context())
         refuse_context();
-    call_.challenge =
+    incoming_.challenge =
         identity_.greeting(Verdict::challenge, hello().sender, hello().sender_context);
-    send_with_files(socket_.fd(), bytes_of(*call_.challenge), {});
+    send_with_files(socket_.fd(), bytes_of(*incoming_.challenge), {});
 }
 
 bool PassiveHandshake::accepts(const Proof& proof, const std::optional<Credential>& credential)
 {
     if (!credential ||
-        !call_.session_key.emplace(*credential, hello(), *call_.challenge).verifies(proof))
+        !incoming_.session_key.emplace(*credential, hello(), *incoming_.challenge).verifies(proof))
         return false;
-    call_.proof = proof;
+    incoming_.proof = proof;
     socket_.pause();
     return true;
 }

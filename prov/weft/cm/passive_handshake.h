@@ -1,4 +1,4 @@
-// The answering side of a handshake, as far as it does not depend on who answers.
+// The passive side of a handshake, as far as a listener and an enabled endpoint have it in common.
 #pragma once
 
 #include "cm/handshake_socket.h"
@@ -8,7 +8,7 @@ namespace weft {
 
 // An incoming connection, and what has been said on it. It can be handed from thread to thread.
 struct IncomingConnection {
-    LinkKind link;
+    SocketKind kind;
     Fd socket;
     std::vector<Fd> files{};
     std::optional<Greeting> hello{};
@@ -17,32 +17,35 @@ struct IncomingConnection {
     std::optional<Proof> proof{}; // once it has been verified
 };
 
-// Its calls throw an Error, having told the caller what they can, if the caller is to be dropped.
+// Its calls throw an Error, having told the client what they can, if the client is to be dropped.
 class PassiveHandshake {
 public:
     // `on_ready` is told when to call advance().
     PassiveHandshake(Poller<WatchedSocket>& poller, const Identity& identity,
-                     IncomingConnection call, std::function<void()> on_ready);
+                     IncomingConnection incoming, std::function<void()> on_ready);
     virtual ~PassiveHandshake() { --in_process; }
     PassiveHandshake(const PassiveHandshake&) = delete;
     PassiveHandshake& operator=(const PassiveHandshake&) = delete;
 
     static std::size_t count_in_process() { return in_process; }
 
-    LinkKind link() const { return call_.link; }
+    SocketKind kind() const { return incoming_.kind; }
     Instant arrived() const { return arrived_; }
-    bool is_proven() const { return call_.proof.has_value(); }
+    bool is_proven() const { return incoming_.proof.has_value(); }
     // Whether the next move is this side's, so that its socket will not say when to make it.
-    bool is_kept_waiting() const { return is_proven() || (call_.hello && !call_.challenge); }
+    bool is_kept_waiting() const
+    {
+        return is_proven() || (incoming_.hello && !incoming_.challenge);
+    }
 
-    // Returns whether the caller has been dealt with.
+    // Returns whether the client has been dealt with.
     bool advance();
 
 protected:
     // As advance(), once the hello is in and is meant for this endpoint.
     virtual bool proceed() = 0;
 
-    const Greeting& hello() const { return *call_.hello; }
+    const Greeting& hello() const { return *incoming_.hello; }
     bool resumes() const { return hello().flags & Greeting::resumes; }
     void challenge();
     // Keeps the proof if it was made with that credential.
@@ -57,7 +60,7 @@ protected:
 
     const Identity& identity_;
     HandshakeSocket socket_;
-    IncomingConnection call_;
+    IncomingConnection incoming_;
 
 private:
     static std::atomic<std::size_t> in_process;

@@ -6,8 +6,8 @@ namespace weft {
 
 bool PeerHandshake::proceed()
 {
-    if (!call_.challenge) {
-        if (const Session* session = data_path_.session();
+    if (!incoming_.challenge) {
+        if (const Session* session = connections_.session();
             session && !resumes() && !session->expects(hello()))
             turn_away(Verdict::wrong_type, "it wants a listener, and this is none");
         challenge();
@@ -18,14 +18,14 @@ bool PeerHandshake::proceed()
     return is_proven() && decide();
 }
 
-PeerConnection* PeerHandshake::find_caller() const
+PeerConnection* PeerHandshake::find_sender() const
 {
-    return data_path_.peer_table().find_by_id(hello().sender, hello().sender_context);
+    return connections_.peer_table().find_by_id(hello().sender, hello().sender_context);
 }
 
 std::uint64_t PeerHandshake::latest_ended() const
 {
-    return data_path_.peer_table().latest_ended(hello().sender, hello().sender_context);
+    return connections_.peer_table().latest_ended(hello().sender, hello().sender_context);
 }
 
 void PeerHandshake::take_proof()
@@ -35,7 +35,7 @@ void PeerHandshake::take_proof()
         return;
     if (!resumes())
         return demand(*proof);
-    const PeerConnection* known = find_caller();
+    const PeerConnection* known = find_sender();
     if (known && (accepts(*proof, known->resume.credential) ||
                   accepts(*proof, known->resume.earlier_credential)))
         return;
@@ -48,125 +48,109 @@ void PeerHandshake::take_proof()
 bool PeerHandshake::is_overtaken(const PeerConnection& peer) const
 {
     return peer.state != PeerState::unconnected &&
-           (peer.channel || resume_point().serial <= peer.resume.peers_serial ||
+           ((peer.connection && peer.link.is_lossless) ||
+            resume_point().serial <= peer.resume.peers_serial ||
             (!resumes() && peer.inbound.processed > 0));
 }
 
-bool PeerHandshake::has_tried_verbs(PeerConnection& peer)
-{
-    if (!std::exchange(has_called_rails_, true)) {
-        verbs_ = data_path_.verbs().call(peer, hello(), *call_.session_key,
-                                         link() == LinkKind::tcp ? call_.proof->rails : Rails{});
-    }
-    return !verbs_ || verbs_->is_settled(Clock::now());
-}
-
-// When two endpoints dial each other at once, the proof from the lower id wins. That endpoint keeps
-// the other's waiting rather than refuse it, in case its own dial fails after all.
 bool PeerHandshake::decide()
 {
     // Its sender has connected some other way and left, all since the challenge. To welcome it
-    // would bring back a peer that is gone. One that is still there calls again.
+    // would bring back a peer that is gone. One that is still there connects again.
     if (!resumes() && latest_ended() > ended_before_) {
         send_refusal(socket_.fd(), Verdict::already_connected);
         return true;
     }
-    PeerTable& peer_table = data_path_.peer_table();
+    PeerTable& table = connections_.peer_table();
     PeerConnection* peer =
-        resumes() ? find_caller() : &peer_table.admit(hello(), socket_.keys_of_sender(hello()));
-    if (peer && !is_overtaken(*peer)) {
-        const ConnectRace* dial = dialler_.find(*peer);
-        if (dial && dial->has_proved() &&
-            std::pair{identity_.id(), identity_.context()} <
-                std::pair{hello().sender, hello().sender_context})
-            return false;
-        if (!has_tried_verbs(*peer))
-            return false;
-        // This takes in what has arrived, which can overtake the caller or end the peer.
-        data_path_.interrupt(*peer, "it has called again");
-    }
-    if (!peer || peer->has_ended()) {
+        resumes() ? find_sender() : &table.admit(hello(), socket_.keys_of_sender(hello()));
+    if (!peer) {
         send_refusal(socket_.fd(), Verdict::given_up);
-    } else if (is_overtaken(*peer)) {
-        send_refusal(socket_.fd(), Verdict::already_connected);
-        // If the caller has given the old connection up unnoticed, this draws a reset.
-        data_path_.engine().ack_now(*peer);
-    } else {
-        welcome_or_forget(*peer);
+        return true;
     }
-    return true;
-}
-
-void PeerHandshake::welcome_or_forget(PeerConnection& peer)
-{
     try {
-        welcome(peer);
+        return try_welcome(*peer);
     } catch (...) {
-        if (peer.state != PeerState::open)
-            data_path_.detach(peer);
-        if (peer.state == PeerState::unconnected && !peer.is_wanted) {
-            data_path_.peer_table().set_id(peer, std::nullopt);
-            data_path_.peer_table().on_left();
+        if (peer->state != PeerState::open)
+            connections_.detach(*peer);
+        if (peer->state == PeerState::unconnected && !peer->is_wanted) {
+            table.set_id(*peer, std::nullopt);
+            table.on_left();
         }
         throw;
     }
 }
 
-// None, if the streams are to go over the socket. Throws if they cannot do that either.
-Rails PeerHandshake::choose_rails(PeerConnection& peer)
+// When two endpoints connect to each other at once, the proof from the lower id wins. That endpoint
+// keeps the other's waiting rather than refuse it, in case its own fails after all.
+bool PeerHandshake::try_welcome(PeerConnection& peer)
 {
-    if (const Rails rails = verbs_ ? verbs_->rails() : Rails{}; rails != Rails{})
-        return rails;
-    if (const VerbsAgent::Connection failed = std::move(verbs_)) {
-        if (has_hung_up(socket_.fd())) // which is why, then
-            throw Error(ECONNRESET, "it hung up during the handshake");
-        if (failed->has_gone_unanswered()) { // Only the caller can tell why.
-            send_refusal(socket_.fd(), Verdict::unanswered);
-            throw Error(ECONNABORTED, failed->fault());
-        }
-        peer.resume.verbs_fault = failed->fault();
+    if (!is_overtaken(peer)) {
+        const auto race = races_.find(&peer);
+        if (race != races_.end() && race->second.has_proved() &&
+            std::pair{identity_.id(), identity_.context()} <
+                std::pair{hello().sender, hello().sender_context})
+            return false;
+        if (!is_link_ready(peer))
+            return false;
+        // This takes in what has arrived, which can overtake the new connection or end the peer.
+        connections_.interrupt(peer, "it has connected again");
     }
+    if (peer.has_ended()) {
+        send_refusal(socket_.fd(), Verdict::given_up);
+    } else if (is_overtaken(peer)) {
+        send_refusal(socket_.fd(), Verdict::already_connected);
+        // If the peer has given the old connection up unnoticed, this draws a reset.
+        connections_.engine().ack_now(peer);
+    } else {
+        welcome(peer);
+    }
+    return true;
+}
+
+bool PeerHandshake::is_link_ready(PeerConnection& peer)
+{
+    if (!link_)
+        link_.emplace(connections_, kind(), hello(), *incoming_.session_key);
     try {
-        data_path_.verbs().check_tcp_is_allowed(peer, hello());
+        return link_->answer(peer, incoming_.proof->offer, socket_.fd());
     } catch (const Error& error) {
-        data_path_.verbs().tell(concat(peer.label(), ": is turned away: ", error.what()));
-        send_refusal(socket_.fd(), Verdict::no_link);
+        if (error.code() != ETIME && error.code() != ENOLINK)
+            throw;
+        // Only the peer can tell why it has not answered.
+        if (error.code() == ENOLINK)
+            connections_.report_link_fault(
+                concat(peer.label(), ": is turned away: ", error.what()));
+        send_refusal(socket_.fd(), error.code() == ETIME ? Verdict::unanswered : Verdict::no_link);
         throw Error(ECONNABORTED, error.what());
     }
-    return {};
 }
 
 void PeerHandshake::welcome(PeerConnection& peer)
 {
     Engine::check_resumable(peer, resume_point().processed);
     ResumeState& resume = peer.resume;
+    Session* session = connections_.session();
     const int socket = socket_.fd();
-    const Rails rails = link() == LinkKind::tcp ? choose_rails(peer) : Rails{};
-    const Proof answer =
-        call_.session_key->sign(Verdict::welcome, {peer.inbound.processed, ++resume.own_serial},
-                                rails, data_path_.own_note());
-    log::info(concat(peer.label(), ": called on ", name_of(verbs_ ? LinkKind::verbs : link())));
+    const std::vector<int> files = link_->own_files();
+    const Proof answer = incoming_.session_key->sign(
+        Verdict::welcome, {peer.inbound.processed, ++resume.own_serial}, link_->own_offer(),
+        session ? session->own_data() : PrivateData{});
+    log::info(concat(peer.label(), ": accepted on ", name_of(link_->link())));
     if (peer.state == PeerState::unconnected)
-        data_path_.peer_table().identify(peer, hello(), socket_.keys_of_sender(hello()));
-    std::vector<int> files;
-    if (link() == LinkKind::shm) {
-        data_path_.attach_shm(peer, socket_.release(), shm::Side::answerer, socket_.file(1),
-                              socket_.file(0));
-        files = {data_path_.home_file().get()};
-    } else {
+        connections_.peer_table().identify(peer, hello(), socket_.keys_of_sender(hello()));
+    if (kind() == SocketKind::tcp) {
         resume.is_relayed = resume.is_relayed || !identity_.has_key(hello().target);
         resume.learn_addresses(hello(), socket_.far_end(), std::nullopt);
-        if (verbs_)
-            data_path_.attach_verbs(peer, socket_.release(), std::move(verbs_), rails);
-        else
-            data_path_.attach_tcp(peer, socket_.release());
     }
+    link_->attach(peer, socket_, answer.offer.address);
     send_with_files(socket, bytes_of(answer), files);
     if (!resumes())
-        resume.adopt(call_.session_key->for_resuming());
-    dialler_.cancel(peer);
-    data_path_.on_note(call_.proof->note);
-    data_path_.open(peer, resume_point());
+        resume.adopt(incoming_.session_key->for_resuming());
+    races_.erase(&peer);
+    if (session)
+        session->on_data(incoming_.proof->private_data);
+    connections_.open(peer, resume_point());
 }
 
 } // namespace weft

@@ -1,40 +1,38 @@
-// One incoming connection to a data path, until the end of its handshake.
+// An incoming connection to an enabled endpoint, until the end of its handshake.
 #pragma once
 
-#include "cm/dialler.h"
+#include "cm/connect_race.h"
 #include "cm/passive_handshake.h"
 
 namespace weft {
 
-// One that is proven and not dealt with is waiting for the outcome of a dial, or of a call by
-// verbs.
+// One that is proven and not finished is waiting for its link, or for the outcome of this side's
+// own attempt to connect.
 class PeerHandshake final : public PassiveHandshake {
 public:
-    PeerHandshake(DataPath& data_path, const Identity& identity, Dialler& dialler,
-                  IncomingConnection call, std::function<void()> on_ready)
-        : PassiveHandshake(data_path.control_sockets(), identity, std::move(call),
-                           std::move(on_ready)),
-          data_path_(data_path), dialler_(dialler)
+    PeerHandshake(Connections& connections, ConnectRaces& races, IncomingConnection incoming,
+                  std::function<void()> on_ready)
+        : PassiveHandshake(connections.links().control(), connections.config().identity,
+                           std::move(incoming), std::move(on_ready)),
+          connections_(connections), races_(races)
     {}
 
 private:
     bool proceed() override;
-    const ResumePoint& resume_point() const { return call_.proof->resume_point; }
-    PeerConnection* find_caller() const;
+    const ResumePoint& resume_point() const { return incoming_.proof->resume_point; }
+    PeerConnection* find_sender() const;
     std::uint64_t latest_ended() const;
     void take_proof();
     bool is_overtaken(const PeerConnection& peer) const;
-    bool has_tried_verbs(PeerConnection& peer);
     bool decide();
-    void welcome_or_forget(PeerConnection& peer);
-    Rails choose_rails(PeerConnection& peer);
+    bool try_welcome(PeerConnection& peer);
+    bool is_link_ready(PeerConnection& peer);
     void welcome(PeerConnection& peer);
 
-    DataPath& data_path_;
-    Dialler& dialler_;
+    Connections& connections_;
+    ConnectRaces& races_;
     std::uint64_t ended_before_ = 0; // latest_ended() at the time of the challenge
-    bool has_called_rails_ = false;
-    VerbsAgent::Connection verbs_;
+    std::optional<LinkChoice> link_;
 };
 
 } // namespace weft

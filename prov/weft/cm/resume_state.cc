@@ -4,21 +4,21 @@
 
 namespace weft {
 
-void ResumeState::learn_addresses(const Greeting& greeting, const tcp::FarEnd& far_end,
-                                  std::optional<SocketAddress> dialled)
+void ResumeState::learn_addresses(const Greeting& greeting, const FarEnd& far_end,
+                                  std::optional<SocketAddress> target)
 {
     std::vector<IpAddress> listed = greeting.host.addresses();
-    const std::optional<IpAddress> origin = dialled ? dialled->ip : far_end.ip;
-    if (!origin || (!dialled && greeting.port == 0))
+    const std::optional<IpAddress> origin = target ? target->ip : far_end.ip;
+    if (!origin || (!target && greeting.port == 0))
         return;
     const bool is_listed = std::erase(listed, *origin) > 0;
-    if (!dialled && !is_listed && is_first_address_sure)
+    if (!target && !is_listed && is_first_address_sure)
         return;
     if (!far_end.is_within_host)
         std::erase_if(listed, std::mem_fn(&IpAddress::is_loopback));
 
-    addresses = {dialled.value_or(SocketAddress{*origin, greeting.port})};
-    is_first_address_sure = dialled || is_listed;
+    addresses = {target.value_or(SocketAddress{*origin, greeting.port})};
+    is_first_address_sure = target || is_listed;
     for (const IpAddress& ip : listed)
         addresses.push_back({ip, greeting.port});
 }

@@ -2,16 +2,24 @@
 #pragma once
 
 #include "base/os/clock.h"
-#include "link/tcp/meeting.h"
+#include "link/tcp_socket.h"
 #include "wire/outbox.h"
 #include "wire/session_key.h"
 
 namespace weft {
 
+// The link that last failed with a peer, and why.
+struct LinkFault {
+    LinkId link{};
+    std::string cause{};       // empty if nothing is held against it
+    unsigned late_answers = 0; // of this side's to the peer's requests on it, in a row
+    bool was_reported = false;
+};
+
 struct ResumeState {
-    // From a TCP connection whose other end has greeted. `dialled` is set if this side made it.
-    void learn_addresses(const Greeting& greeting, const tcp::FarEnd& far_end,
-                         std::optional<SocketAddress> dialled);
+    // From a TCP connection whose other end has greeted. `target` is set if this side made it.
+    void learn_addresses(const Greeting& greeting, const FarEnd& far_end,
+                         std::optional<SocketAddress> target);
 
     void adopt(const Credential& latest) { earlier_credential = std::exchange(credential, latest); }
 
@@ -31,14 +39,12 @@ struct ResumeState {
 
     std::vector<SocketAddress> addresses; // where it may listen, best first
     bool is_first_address_sure = false;   // so that a refusal there means that it is gone
-    // It was dialled at an address that is not its own, so the kernel that acknowledges bytes may
+    // It was reached at an address that is not its own, so the kernel that acknowledges bytes may
     // be a proxy's.
     bool is_relayed = false;
     Instant last_heard; // from its kernel, when the last connection broke
 
-    std::string verbs_fault;   // Once there has been one, TCP is used if it may be.
-    unsigned late_answers = 0; // of this side's to calls by verbs, in a row
-    bool has_told_of_fault = false;
+    LinkFault fault;
 
 private:
     StreamPosition stuck_at_ = 0;

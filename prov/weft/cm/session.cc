@@ -2,27 +2,27 @@
 
 namespace weft {
 
-void Session::call(const Name& listener, const PrivateData& note, Instant deadline)
+void Session::connect(const Name& listener, const PrivateData& data, Instant deadline)
 {
-    state_ = State::calling;
+    state_ = State::connecting;
     expected_name_ = listener;
-    own_note_ = note;
+    own_data_ = data;
     deadline_ = deadline;
 }
 
-void Session::answer(const Greeting& hello, const PrivateData& note, Instant deadline)
+void Session::accept(const Greeting& hello, const PrivateData& data, Instant deadline)
 {
-    call(name_of_sender(hello), note, deadline);
-    state_ = State::answering;
-    caller_ = hello.sender;
+    connect(name_of_sender(hello), data, deadline);
+    state_ = State::accepting;
+    client_ = hello.sender;
 }
 
 void Session::on_connected()
 {
     if (!is_connecting())
         return;
-    // The listener has had the caller's data already, with the request.
-    events_.post_connection(FI_CONNECTED, endpoint_, caller_ ? Bytes{} : peers_note_.data());
+    // The listener has had the client's data already, with the request.
+    events_.on_connected(client_ ? Bytes{} : peers_data_.data());
     state_ = State::connected;
     peers_name_ = expected_name_;
 }
@@ -30,10 +30,9 @@ void Session::on_connected()
 void Session::on_ended(int error, const std::string& cause)
 {
     if (is_connected()) {
-        events_.post_connection(FI_SHUTDOWN, endpoint_);
+        events_.on_shutdown();
     } else if (is_connecting()) {
-        events_.fail({endpoint_, endpoint_->context, 0}, error, cause,
-                     peers_note_.rejects ? peers_note_.data() : Bytes{});
+        events_.on_failed(error, cause, peers_data_.rejects ? peers_data_.data() : Bytes{});
     }
     state_ = State::over;
 }

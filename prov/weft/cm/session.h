@@ -1,32 +1,42 @@
-// The life of a connected endpoint's one connection, as its event queue tells it.
+// The life of a connected endpoint's one connection, and the events that tell of it.
 #pragma once
 
-#include "api/cq/event_queue.h"
-#include "cm/peers/peer_connection.h"
+#include "base/os/clock.h"
+#include "wire/handshake.h"
 
 namespace weft {
 
 // Every call needs the endpoint's progress lock.
 class Session {
 public:
-    Session(EventQueue& events, fid_t endpoint) : events_(events), endpoint_(endpoint) {}
+    class Events {
+    public:
+        virtual void on_connected(Bytes private_data) = 0;
+        virtual void on_shutdown() = 0;
+        virtual void on_failed(int error, const std::string& cause, Bytes private_data) = 0;
+
+    protected:
+        ~Events() = default;
+    };
+
+    explicit Session(Events& events) : events_(events) {}
 
     bool is_new() const { return state_ == State::fresh; }
     bool is_connected() const { return state_ == State::connected; }
-    bool is_connecting() const { return state_ == State::calling || state_ == State::answering; }
+    bool is_connecting() const { return state_ == State::connecting || state_ == State::accepting; }
     // Empty until it has been connected.
     const std::optional<Name>& peers_name() const { return peers_name_; }
 
-    // Each starts the wait for the connection, and gives the `note` for the peer.
-    void call(const Name& listener, const PrivateData& note, Instant deadline);
-    void answer(const Greeting& hello, const PrivateData& note, Instant deadline);
+    // Each starts the wait for the connection, and gives the `data` for the peer.
+    void connect(const Name& listener, const PrivateData& data, Instant deadline);
+    void accept(const Greeting& hello, const PrivateData& data, Instant deadline);
     Instant deadline() const { return is_connecting() ? deadline_ : never; }
-    const PrivateData& own_note() const { return own_note_; }
+    const PrivateData& own_data() const { return own_data_; }
     // For a hello that resumes nothing.
-    bool expects(const Greeting& hello) const { return caller_ == hello.sender; }
+    bool expects(const Greeting& hello) const { return client_ == hello.sender; }
 
-    // A note precedes the outcome that it belongs to.
-    void on_note(const PrivateData& note) { peers_note_ = note; }
+    // Private data precedes the outcome that it belongs to.
+    void on_data(const PrivateData& data) { peers_data_ = data; }
     void on_connected();
     void on_ended(int error, const std::string& cause);
 
@@ -34,17 +44,16 @@ public:
     void fall_silent() { state_ = State::over; }
 
 private:
-    enum class State { fresh, calling, answering, connected, over };
+    enum class State { fresh, connecting, accepting, connected, over };
 
-    EventQueue& events_;
-    fid_t endpoint_;
+    Events& events_;
     State state_ = State::fresh;
     Instant deadline_;
-    std::optional<PeerKey> caller_;
+    std::optional<PeerKey> client_;
     Name expected_name_;
     std::optional<Name> peers_name_;
-    PrivateData own_note_;
-    PrivateData peers_note_;
+    PrivateData own_data_;
+    PrivateData peers_data_;
 };
 
 } // namespace weft

@@ -66,9 +66,10 @@ void throw_refusal(Verdict refusal)
     case Verdict::busy:
         throw Error(EAGAIN, "its backlog of requests is full (FI_BACKLOG)");
     case Verdict::no_link:
-        throw Error(ENOLINK, "it cannot connect by verbs, and FI_WEFT_LINKS rules out tcp");
+        throw Error(ENOLINK,
+                    "it cannot connect by any link that FI_WEFT_LINKS allows on both sides");
     case Verdict::unanswered:
-        throw Error(ETIME, "its calls by verbs have had no answer");
+        throw Error(ETIME, "its requests on the link have had no answer");
     default:
         throw Error(EPROTO, "its handshake makes no sense");
     }

@@ -1,18 +1,18 @@
 // What two endpoints exchange on a new connection before their streams start or resume:
 //
-//     dialler                answerer
+//     active side            passive side
 //     hello (Greeting)   ->
 //                        <-  challenge (Greeting)
 //     proof (Proof)      ->
 //                        <-  welcome (Proof)
 //
-// The dialler proves itself first, so that a stranger gets nothing to guess a key against. In place
-// of either of its messages the answerer may refuse, with a Preamble alone.
+// The active side proves itself first, so that a stranger gets nothing to guess a key against. In
+// place of either of its messages the passive side may refuse, with a Preamble alone.
 #pragma once
 
+#include "base/counters.h"
 #include "wire/frame.h"
 #include "wire/name.h"
-#include "wire/rails.h"
 
 namespace weft {
 
@@ -63,8 +63,6 @@ struct Greeting {
     static constexpr std::uint8_t open_everywhere = 1 << 3;
     static constexpr std::uint8_t resumes = 1 << 4; // the streams of an earlier connection
     static constexpr std::uint8_t has_job_key = 1 << 5;
-    static constexpr std::uint8_t has_verbs = 1 << 6;
-    static constexpr std::uint8_t shuns_tcp = 1 << 7; // for anything but the handshake
 
     Preamble preamble;
     PeerKey sender{};
@@ -76,7 +74,8 @@ struct Greeting {
     ContextId sender_context = 0;
     ContextId target_context = 0;
     EndpointType type = EndpointType::reliable;
-    std::array<std::uint8_t, 3> reserved{};
+    LinkMask links = 0; // that the sender can use
+    std::array<std::uint8_t, 2> reserved{};
 };
 static_assert(sizeof(Greeting) == 96 && Packed<Greeting>);
 
@@ -97,14 +96,24 @@ struct PrivateData {
     std::array<std::byte, longest> bytes{};
 };
 
+// What a link needs to know of the other side, in a form of its own.
+using LinkAddress = std::array<std::byte, 80>;
+
+// A proof offers a link. A welcome confirms it, or names one that needs no offer.
+struct LinkOffer {
+    LinkId link{};
+    std::array<std::uint8_t, 7> reserved{};
+    LinkAddress address{};
+};
+
 struct Proof {
     Preamble preamble;
     ResumePoint resume_point;
-    Rails rails{};
-    PrivateData note{};
+    LinkOffer offer{};
+    PrivateData private_data{};
     std::array<std::byte, 32> signature{};
 };
-static_assert(sizeof(Proof) == 400 && Packed<Proof>);
+static_assert(sizeof(Proof) == 408 && Packed<Proof>);
 
 // Of a hello, a challenge, a proof or a welcome.
 constexpr std::size_t size_of(Verdict message)
@@ -128,7 +137,7 @@ Name name_of_sender(const Greeting& greeting);
 //     EPROTONOSUPPORT  for another wire version,
 //     ECONNREFUSED     if the endpoint or context that was meant is not there,
 //     EAGAIN           for a refusal that may not last,
-//     ETIME            if its calls by verbs have had no answer,
+//     ETIME            if its requests on the offered link have had no answer,
 //     ENOLINK          if no link that both allow works,
 //     EACCES           for a refused proof, and otherwise EPROTO.
 bool is_complete(Bytes arrived, Verdict expected);

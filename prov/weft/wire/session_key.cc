@@ -28,8 +28,8 @@ Credential digest(Bytes key, char purpose, std::initializer_list<Bytes> parts)
 Credential signature_of(const Credential& key, const Proof& proof)
 {
     return digest(key, 's',
-                  {bytes_of(proof.preamble), bytes_of(proof.resume_point), bytes_of(proof.rails),
-                   bytes_of(proof.note)});
+                  {bytes_of(proof.preamble), bytes_of(proof.resume_point), bytes_of(proof.offer),
+                   bytes_of(proof.private_data)});
 }
 
 } // namespace
@@ -49,10 +49,10 @@ SessionKey::SessionKey(const Credential& credential, const Greeting& hello,
     : key_(digest(credential, 'p', {bytes_of(hello), bytes_of(challenge)}))
 {}
 
-Proof SessionKey::sign(Verdict message, const ResumePoint& resume_point, const Rails& rails,
-                       const PrivateData& note) const
+Proof SessionKey::sign(Verdict message, const ResumePoint& resume_point, const LinkOffer& offer,
+                       const PrivateData& private_data) const
 {
-    Proof proof{{.verdict = message}, resume_point, rails, note};
+    Proof proof{{.verdict = message}, resume_point, offer, private_data};
     proof.signature = signature_of(key_, proof);
     return proof;
 }
@@ -63,9 +63,9 @@ bool SessionKey::verifies(const Proof& proof) const
     return crypto_verify_32(as_chars(expected.data()), as_chars(proof.signature.data())) == 0;
 }
 
-RailTokens SessionKey::rail_tokens() const
+Credential SessionKey::link_token() const
 {
-    return std::bit_cast<RailTokens>(digest(key_, 't', {}));
+    return digest(key_, 't', {});
 }
 
 Credential SessionKey::for_resuming() const

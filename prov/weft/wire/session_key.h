@@ -8,7 +8,8 @@ namespace weft {
 // What both sides must know, and neither sends.
 using Credential = std::array<std::byte, 32>;
 
-// For a first connection. `secret` is the answerer's, or zero if it was dialled by host and port.
+// For a first connection. `secret` is the passive side's, or zero if it was addressed by host and
+// port.
 Credential credential_of(const Secret& secret, std::string_view job_key);
 
 // What a datagram shows in place of a proof.
@@ -20,13 +21,14 @@ public:
     SessionKey(const Credential& credential, const Greeting& hello, const Greeting& challenge);
 
     // `message` is a proof or a welcome.
-    Proof sign(Verdict message, const ResumePoint& resume_point, const Rails& rails = {},
-               const PrivateData& note = {}) const;
+    Proof sign(Verdict message, const ResumePoint& resume_point, const LinkOffer& offer = {},
+               const PrivateData& private_data = {}) const;
     bool verifies(const Proof& proof) const;
 
     // With which either side can reopen this connection, though only one had the other's name.
     Credential for_resuming() const;
-    RailTokens rail_tokens() const;
+    // For a link whose own connections have to show that they belong to this handshake.
+    Credential link_token() const;
 
 private:
     Credential key_;

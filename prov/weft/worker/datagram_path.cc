@@ -25,24 +25,24 @@ DatagramHeader header_of(const Identity& identity)
 
 } // namespace
 
-DatagramPath::DatagramPath(Identity& identity, const Settings& settings, Engine& engine,
-                           PeerTable& peer_table, Alarm& alarm, PublishedCounters& counters)
-    : identity_(identity), engine_(engine), peer_table_(peer_table), alarm_(alarm),
-      counters_(counters), link_(sockets_of(identity), settings.dscp),
-      own_header_(header_of(identity)),
-      pass_by_port_(identity.is_open() ? pass_of(identity.credential_toward({.host = {}}))
-                                       : own_header_.reply_pass)
+DatagramPath::DatagramPath(Connections& owner)
+    : owner_(owner), identity_(owner.config().identity), engine_(owner.engine()),
+      peer_table_(owner.peer_table()), counters_(*owner.config().counters),
+      link_(sockets_of(owner.config().identity), owner.config().settings.dscp),
+      own_header_(header_of(identity_)),
+      pass_by_port_(identity_.is_open() ? pass_of(identity_.credential_toward({.host = {}}))
+                                        : own_header_.reply_pass)
 {}
 
 void DatagramPath::put_on_link(PeerConnection& peer) const
 {
     if (peer.counters != &engine_.no_link())
         return;
-    peer.counters = &peer.counters_on(LinkKind::udp, counters_);
+    peer.counters = &peer.counters_on(LinkId::udp, counters_);
     peer.count(Counter::peers) += 1;
 }
 
-bool DatagramPath::find_way(PeerConnection& peer) const
+bool DatagramPath::find_route(PeerConnection& peer) const
 {
     const Name& name = peer.listed.value();
     const std::optional<udp::Route> route = link_.route_to(name.host.addresses(), name.port);
@@ -51,7 +51,7 @@ bool DatagramPath::find_way(PeerConnection& peer) const
     const Pass pass = name.format == Name::overheard_format
                           ? load<Pass>(name.secret.data() + sizeof(PeerKey))
                           : pass_of(identity_.credential_toward(name));
-    peer.datagram_way = std::make_unique<DatagramWay>(DatagramWay{*route, pass});
+    peer.datagram_route = std::make_unique<DatagramRoute>(DatagramRoute{*route, pass});
     put_on_link(peer);
     return true;
 }
@@ -63,7 +63,7 @@ int DatagramPath::send(PeerConnection& peer, const SendRequest& request)
     if (request.flags & FI_FENCE)
         return -FI_EBADFLAGS;
     Sender& sender = engine_.sender();
-    if (!peer.datagram_way && !find_way(peer)) {
+    if (!peer.datagram_route && !find_route(peer)) {
         sender.fail(peer, request, FI_EHOSTUNREACH, "it has no address of this endpoint's family");
         return 0;
     }
@@ -76,9 +76,9 @@ int DatagramPath::send(PeerConnection& peer, const SendRequest& request)
             request.payload.generic ? BufferView{{&piece, 1}, packed.size()} : request.payload;
 
         DatagramHeader header = own_header_;
-        header.pass = peer.datagram_way->pass;
+        header.pass = peer.datagram_route->pass;
         header.message = frame;
-        const int result = udp::Link::send(peer.datagram_way->route, bytes_of(header), payload);
+        const int result = udp::Link::send(peer.datagram_route->route, bytes_of(header), payload);
         // Room has been promised, and a datagram may be lost.
         const bool is_lost = result == EAGAIN && engine_.dispatcher().has_promised_room();
         peer.count(Counter::undelivered) += is_lost ? 1 : 0;
@@ -123,7 +123,7 @@ PeerConnection& DatagramPath::sender_of(const DatagramHeader& header, const Sock
     if (PeerConnection* peer = peer_table_.find_by_keys(known_by))
         return *peer;
     if (peer_table_.has_many_leavers())
-        alarm_.summon();
+        owner_.request_service();
     return peer_table_.add_stranger(
         is_open ? Name::of(source)
                 : Name::overheard(Host::of(source.ip), source.port, header.sender,
@@ -137,13 +137,13 @@ void DatagramPath::take(Bytes datagram, const SocketAddress& source)
     if (datagram.size() >= sizeof header)
         header = load<DatagramHeader>(datagram.data());
     if (const std::string_view fault = fault_of(header, datagram.size()); !fault.empty()) {
-        counters_[LinkKind::udp][Counter::strangers] += 1;
+        counters_[LinkId::udp][Counter::strangers] += 1;
         return log::warn(concat("dropped a datagram from ", source.text(), ": ", fault));
     }
     PeerConnection& sender = sender_of(header, source);
     put_on_link(sender);
     if (!engine_.receiver().on_datagram(sender, header.message, datagram.subspan(sizeof header)))
-        counters_[LinkKind::udp][Counter::undelivered] += 1;
+        counters_[LinkId::udp][Counter::undelivered] += 1;
 }
 
 } // namespace weft

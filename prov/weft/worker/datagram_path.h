@@ -1,16 +1,14 @@
 // A datagram endpoint's use of the UDP link: one message to a datagram, with no connection.
 #pragma once
 
-#include "cm/peers/peer_table.h"
+#include "cm/connections.h"
 #include "wire/datagram.h"
-#include "worker/alarm.h"
 
 namespace weft {
 
 class DatagramPath {
 public:
-    DatagramPath(Identity& identity, const Settings& settings, Engine& engine,
-                 PeerTable& peer_table, Alarm& alarm, PublishedCounters& counters);
+    explicit DatagramPath(Connections& owner);
 
     // Returns 0 or a negative FI_E* value.
     int send(PeerConnection& peer, const SendRequest& request);
@@ -19,17 +17,17 @@ public:
     int fd() const { return link_.fd(); }
 
 private:
-    bool find_way(PeerConnection& peer) const;
+    bool find_route(PeerConnection& peer) const;
     void take(Bytes datagram, const SocketAddress& source);
     // Empty if it is a message for this endpoint.
     std::string_view fault_of(const DatagramHeader& header, std::size_t size) const;
     PeerConnection& sender_of(const DatagramHeader& header, const SocketAddress& source);
     void put_on_link(PeerConnection& peer) const;
 
+    Connections& owner_;
     const Identity& identity_;
     Engine& engine_;
     PeerTable& peer_table_;
-    Alarm& alarm_;
     PublishedCounters& counters_;
     udp::Link link_;
     DatagramHeader own_header_; // as far as it is the same for every peer

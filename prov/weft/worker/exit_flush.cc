@@ -26,13 +26,13 @@ bool is_owed_at_exit(const PeerConnection& peer)
     if (!peer.closing.is_cut_off() && Dispatcher::has_pending_inject(peer))
         return true;
     const StreamPosition end = std::min(peer.copied_end, peer.closing.cut_off_at);
-    return end > peer.outbox.released() && (end > peer.outbox.sent() || !peer.has_link_delivered());
+    return end > peer.outbox.released() &&
+           (end > peer.outbox.sent() || !peer.connection || !peer.connection->is_delivered());
 }
 
 } // namespace
 
-ExitFlush::ExitFlush(ProgressLock& lock, DataPath& data_path)
-    : ListHook{}, lock_(lock), data_path_(data_path)
+ExitFlush::ExitFlush(DataPath& data_path) : ListHook{}, data_path_(data_path)
 {
     const SignalsBlocked no_exit; // from a handler, which would wait for this mutex
     const std::lock_guard registering{open_endpoints.mutex};
@@ -67,15 +67,13 @@ void ExitFlush::run_all() noexcept
 
 bool ExitFlush::advance(StallTimeout& stall)
 {
-    std::stop_source impatient;
-    impatient.request_stop();
     for (const Instant deadline = Clock::now() + patience_with_holder; Clock::now() < deadline;) {
         try {
-            const ProgressLock::Guest guest{lock_, impatient.get_token()};
+            const ProgressLock::Guest guest{data_path_.lock(), std::chrono::milliseconds{50}};
             return advance_under_lock(stall);
         } catch (const ProgressLock::GaveUp&) {
             // A signal handler that calls exit() has nearly always interrupted a mere poll.
-            if (!data_path_.may_owe_output())
+            if (!data_path_.poll_set().may_owe_output())
                 return true;
         }
     }
@@ -94,7 +92,7 @@ bool ExitFlush::advance_under_lock(StallTimeout& stall)
         }
     }
     if (std::any_of(peers.begin(), peers.end(), is_owed_at_exit)) {
-        data_path_.progress();
+        data_path_.poll_set().progress();
         // Only what goes out counts: a peer could keep sending for ever.
         StreamPosition moved = 0;
         for (const PeerConnection& peer : peers)

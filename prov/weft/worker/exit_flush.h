@@ -11,7 +11,7 @@ namespace weft {
 
 class ExitFlush : public ListHook<> {
 public:
-    ExitFlush(ProgressLock& lock, DataPath& data_path);
+    explicit ExitFlush(DataPath& data_path);
     ~ExitFlush();
     ExitFlush(const ExitFlush&) = delete;
     ExitFlush& operator=(const ExitFlush&) = delete;
@@ -24,7 +24,6 @@ private:
     bool advance(StallTimeout& stall);
     bool advance_under_lock(StallTimeout& stall);
 
-    ProgressLock& lock_;
     DataPath& data_path_;
     pid_t process_ = getpid();
 };

@@ -1,40 +1,68 @@
-// A worker's background thread. It makes the connections, and makes progress when the application
-// does not: quickly while accepted sends have yet to leave, and rarely otherwise. Under automatic
-// progress it sleeps on the links for as long as the application stays away.
+// A domain's one background thread. It sleeps on one epoll set, and visits each poll set when its
+// descriptors or its Watchdog call for that.
 #pragma once
 
-#include "api/ops/triggers.h"
+#include <condition_variable>
+#include <map>
+
 #include "base/os/background_thread.h"
-#include "cm/connection_manager.h"
+#include "base/os/event_fd.h"
+#include "worker/watchdog.h"
 
 namespace weft {
 
 class ProgressThread {
 public:
-    ProgressThread(ProgressLock& lock, DataPath& data_path, ConnectionManager& connection_manager,
-                   Triggers& triggers, bool is_automatic);
-    ~ProgressThread();
+    class Task;
+
+    // `after_visit` may throw ProgressLock::GaveUp, and is then called again.
+    explicit ProgressThread(std::function<void(const Caller&)> after_visit);
 
 private:
-    void take_turn(const std::stop_token& stop);
-    void wait_and_work(const std::stop_token& stop);
-    bool step_in(const ProgressLock::Guest& guest);
-    Duration next_pace(bool has_moved, Instant now);
-    void stand_in();
+    using Schedule = std::multimap<Instant, Task*>;
 
-    ProgressLock& lock_;
-    DataPath& data_path_;
-    ConnectionManager& connection_manager_;
-    Triggers& triggers_;
-    std::shared_ptr<Waker> waker_; // under automatic progress
-    bool is_standing_in_ = false;
-    Duration pace_; // at which it looks whether the application polls
-    Duration pace_while_polled_;
-    Instant next_tick_;
-    Instant next_service_;
-    std::uint64_t polls_seen_ = 0;
-    Instant last_move_;
+    // A descriptor in the epoll set.
+    struct Source {
+        Task* task = nullptr;
+        int fd = -1;
+        bool is_ready = false;
+    };
+
+    void take_turn();
+    void visit(Task& task, std::unique_lock<std::mutex>& lock);
+    void reschedule(Task& task, Instant due);
+
+    std::function<void(const Caller&)> after_visit_;
+    std::mutex mutex_; // for the rest, and not held during a visit
+    Schedule schedule_;
+    Poller<Source> sources_;
+    EventFd wake_;
+    Task* visiting_ = nullptr;
+    std::condition_variable visit_ended_;
     BackgroundThread thread_;
+};
+
+// The thread looks after the poll set for as long as this lives. It must not be destroyed under a
+// progress lock.
+class ProgressThread::Task {
+public:
+    Task(std::shared_ptr<ProgressThread> thread, PollSet& set, bool is_automatic);
+    ~Task();
+    Task(const Task&) = delete;
+    Task& operator=(const Task&) = delete;
+
+private:
+    friend ProgressThread;
+
+    void forget_sources();
+
+    std::shared_ptr<ProgressThread> thread_;
+    Watchdog watchdog_;
+    Source alarm_;
+    Source control_;
+    Source input_;
+    Schedule::iterator place_;
+    bool is_leaving_ = false;
 };
 
 } // namespace weft

@@ -32,7 +32,7 @@ void SharedReceives::remove(DataPath& data_path)
         0)
         return;
     choose_queue();
-    data_path.let_go_of_receives();
+    data_path.cancel_receives();
     data_path.engine().receiver().stop_sharing();
     for (PeerConnection& peer : data_path.peer_table().peers())
         data_path.engine().receiver().set_origin(peer, *peer.head);
@@ -88,7 +88,7 @@ const Peer* SharedReceives::origin_at(fi_addr_t address)
 void SharedReceives::send_answers()
 {
     for (const Member& member : members_)
-        member.data_path->send_answers();
+        member.data_path->poll_set().send_answers();
 }
 
 } // namespace weft

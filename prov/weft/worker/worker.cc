@@ -17,9 +17,8 @@ void for_each_queue(const Bindings& user, auto visit)
 } // namespace
 
 Worker::Worker(Plan plan, const Bindings& first)
-    : no_addresses_(plan.addresses ? nullptr : std::make_unique<AddressTable>()),
-      plan_(std::move(plan)), data_path_(plan_.config, peer_table_options(), plan_.session),
-      connection_manager_(data_path_, plan_.config.identity, plan_.config.settings)
+    : no_addresses_(plan.addresses.table ? nullptr : std::make_unique<AddressTable>()),
+      plan_(std::move(plan))
 {
     try {
         start(first);
@@ -27,26 +26,6 @@ Worker::Worker(Plan plan, const Bindings& first)
         stop();
         throw;
     }
-}
-
-Worker::~Worker()
-{
-    stop();
-    try {
-        connection_manager_.close();
-    } catch (const std::exception& error) {
-        log::notice(concat("close could not deliver what was sent: ", error.what()));
-    }
-    plan_.config.counters->log();
-}
-
-PeerTable::Options Worker::peer_table_options()
-{
-    if (!plan_.addresses)
-        return {*no_addresses_};
-    return {plan_.addresses->table(), plan_.addresses->context_bits(),
-            (plan_.caps & FI_SOURCE) != 0,
-            plan_.caps & FI_SOURCE_ERR ? std::optional{plan_.config.format} : std::nullopt};
 }
 
 // ---- Its users
@@ -57,9 +36,9 @@ std::shared_ptr<ProgressLock> Worker::choose_lock(const Bindings& first) const
 {
     if (plan_.shared_receives)
         return plan_.shared_receives->lock();
-    CompletionQueue* chosen = nullptr;
+    PolledQueue* chosen = nullptr;
     std::size_t entrances = first.counters.size();
-    for_each_queue(first, [&](CompletionQueue& queue) {
+    for_each_queue(first, [&](PolledQueue& queue) {
         ++entrances;
         if (!chosen || queue.is_in_use())
             chosen = &queue;
@@ -69,61 +48,120 @@ std::shared_ptr<ProgressLock> Worker::choose_lock(const Bindings& first) const
     return is_fit ? chosen->lock() : plan_.domain.lock_for_any_thread();
 }
 
+void Worker::join_poll_set(const Bindings& first, bool is_automatic)
+{
+    const std::lock_guard wiring{plan_.domain.wiring()};
+    std::shared_ptr<ProgressLock> lock = choose_lock(first);
+    const Settings& settings = plan_.config.settings;
+    PolledQueue* queue = first.receive ? first.receive : first.transmit;
+    const bool may_share = plan_.has_one_user && queue && !has_shared_addresses() &&
+                           identity().type() != EndpointType::datagram;
+    const Completions* receive_queue = first.receive ? &first.receive->completions() : nullptr;
+    for (PollSet* set : may_share ? queue->poll_sets() : std::span<PollSet* const>{}) {
+        if (set->is_shareable && set->lock() == lock && set->receive_queue == receive_queue &&
+            set->settings() == settings) {
+            poll_set_ = set->shared_from_this();
+            return;
+        }
+    }
+    poll_set_ = plan_.domain.open_poll_set(std::move(lock), settings, is_automatic);
+    poll_set_->is_shareable = may_share;
+    poll_set_->receive_queue = may_share ? receive_queue : nullptr;
+}
+
 void Worker::start(const Bindings& first)
 {
-    {
-        const std::lock_guard wiring{plan_.domain.wiring()};
-        lock_ = choose_lock(first);
-    }
-    data_path_.engine().target().expose(plan_.domain.regions(), plan_.caps & attr::remote_access);
-    if (plan_.session)
-        data_path_.peer_table().add_sole();
-    if (SharedReceives* shared = plan_.shared_receives) {
-        const ProgressLock::Guest guest{*lock_};
-        shared->add({.data_path = &data_path_,
-                     .table = plan_.addresses ? &plan_.addresses->table() : nullptr,
-                     .queue = first.receive ? &first.receive->completions() : nullptr,
-                     .counter_set = first.counter_set,
-                     .added_flags = plan_.receive_flags});
-    }
-    if (plan_.addresses)
-        plan_.addresses->workers().add(*this);
-    plan_.domain.workers().add(*this);
-    attach(first);
     // With nothing to read, the application has no way to make progress.
     const bool is_undriven = !first.transmit && !first.receive && first.counters.empty();
     const bool is_automatic = plan_.domain.has_automatic_progress() || is_undriven;
-    data_path_.set_domain(plan_.domain.regions(), is_automatic);
-    progress_thread_.emplace(*lock_, data_path_, connection_manager_, plan_.domain.triggers(),
-                             is_automatic);
-    exit_flush_.emplace(*lock_, data_path_);
+    join_poll_set(first, is_automatic);
+
+    const Addresses& addresses = plan_.addresses;
+    const PeerTable::Options options{
+        addresses.table ? *addresses.table : *no_addresses_, addresses.context_bits,
+        addresses.table && (plan_.caps & FI_SOURCE),
+        addresses.table && (plan_.caps & FI_SOURCE_ERR) ? std::optional{plan_.config.format}
+                                                        : std::nullopt};
+    {
+        const ProgressLock::Guest guest{lock()};
+        data_path_ =
+            std::make_unique<DataPath>(*poll_set_, plan_.config, options, plan_.session,
+                                       BacklogReview::Domain{plan_.domain.regions(), is_automatic});
+        data_path_->engine().target().expose(plan_.domain.regions(),
+                                             plan_.caps & (FI_REMOTE_READ | FI_REMOTE_WRITE));
+        if (plan_.session)
+            data_path_->peer_table().add_sole();
+        if (SharedReceives* shared = plan_.shared_receives) {
+            shared->add({.data_path = data_path_.get(),
+                         .table = addresses.table,
+                         .queue = first.receive ? &first.receive->completions() : nullptr,
+                         .counter_set = first.counter_set,
+                         .added_flags = plan_.receive_flags});
+        }
+    }
+    if (addresses.workers)
+        addresses.workers->add(*this);
+    plan_.domain.data_paths().add(*data_path_);
+    attach(first);
+    exit_flush_.emplace(*data_path_);
+    plan_.config.counters->set_has_queues(true);
+
+    // Only now, since a peer's first message needs all of the above.
+    const ProgressLock::Guest guest{lock()};
+    data_path_->connection_manager().listen();
 }
 
-// Afterwards only the calling thread can reach the data path.
 void Worker::stop() noexcept
 {
-    if (!lock_)
+    if (!data_path_)
         return;
+    plan_.config.counters->set_has_queues(false);
     exit_flush_.reset();
     if (forwarding_)
-        forwarding_->remove(forwarding_key_, *this);
+        forwarding_->remove(forwarding_key_, data_path_->connection_manager());
     try {
-        // While a region that is being closed can still find this worker.
-        const ProgressLock::Guest guest{*lock_};
-        if (coll::Collectives* collectives = data_path_.collectives())
+        // While a region that is being closed can still find this data path.
+        const ProgressLock::Guest guest{lock()};
+        if (coll::Collectives* collectives = data_path_->collectives())
             collectives->close();
         if (plan_.shared_receives)
-            plan_.shared_receives->remove(data_path_);
-        data_path_.close_target();
+            plan_.shared_receives->remove(*data_path_);
+        data_path_->close_target();
+        data_path_->engine().close(); // or a read of the queue could still fill its receives
     } catch (const std::exception& error) {
         log::warn(error.what());
     }
-    progress_thread_.reset();
-    if (plan_.addresses)
-        plan_.addresses->workers().remove(*this);
-    plan_.domain.workers().remove(*this);
+    if (plan_.addresses.workers)
+        plan_.addresses.workers->remove(*this);
+    plan_.domain.data_paths().remove(*data_path_);
     for (const Bindings* user : std::exchange(users_, {}))
         release(*user);
+    try {
+        see_peers_out();
+    } catch (const std::exception& error) {
+        log::notice(concat("close could not deliver what was sent: ", error.what()));
+    }
+    {
+        const ProgressLock::Guest guest{lock()};
+        data_path_.reset();
+    }
+    plan_.config.counters->log();
+}
+
+// It does the progress thread's work itself, since that has been stopped if the process is exiting.
+void Worker::see_peers_out()
+{
+    ConnectionManager& manager = data_path_->connection_manager();
+    for (Backoff backoff;; backoff.pause()) {
+        const ProgressLock::Guest guest{lock()};
+        const Instant now = Clock::now();
+        manager.begin_close();
+        poll_set_->serve_in_passing(now);
+        if (poll_set_->progress())
+            backoff = {};
+        if (manager.has_closed(now))
+            return manager.report_undelivered();
+    }
 }
 
 void Worker::attach(const Bindings& user)
@@ -131,45 +169,40 @@ void Worker::attach(const Bindings& user)
     const std::lock_guard wiring{plan_.domain.wiring()};
     if (!plan_.domain.has_one_lock()) {
         bool has_second_entrance = !user.counters.empty();
-        for_each_queue(
-            user, [&](CompletionQueue& queue) { has_second_entrance |= queue.lock() != lock_; });
+        for_each_queue(user, [&](PolledQueue& queue) {
+            has_second_entrance |= queue.lock() != poll_set_->lock();
+        });
         if (has_second_entrance)
-            lock_->admit_any_thread();
-        for_each_queue(user, [&](CompletionQueue& queue) { queue.share_lock(lock_); });
+            lock().admit_any_thread();
+        for_each_queue(user, [&](PolledQueue& queue) { queue.share_lock(poll_set_->lock()); });
     }
     {
-        const ProgressLock::Guest guest{*lock_};
+        const ProgressLock::Guest guest{lock()};
         users_.push_back(&user);
         report_to_users();
-        for_each_queue(user, [&](CompletionQueue& queue) { queue.attach(data_path_); });
+        for_each_queue(user, [&](PolledQueue& queue) { queue.attach(*poll_set_); });
     }
-    for (EventCounter* counter : user.counters)
-        counter->add_worker(*this);
+    for (PolledCounter* counter : user.counters)
+        counter->attach(*poll_set_);
 }
 
 void Worker::detach(const Bindings& user)
 {
     {
-        const ProgressLock::Guest guest{*lock_};
+        const ProgressLock::Guest guest{lock()};
         std::erase(users_, &user);
         report_to_users();
     }
     release(user);
 }
 
-// What the other users still need stays.
 void Worker::release(const Bindings& user)
 {
     const std::lock_guard wiring{plan_.domain.wiring()};
-    for (EventCounter* counter : user.counters)
-        counter->remove_worker(*this);
-    const ProgressLock::Guest guest{*lock_};
-    for_each_queue(user, [&](CompletionQueue& queue) {
-        if (std::none_of(users_.begin(), users_.end(), [&](const Bindings* other) {
-                return other->transmit == &queue || other->receive == &queue;
-            }))
-            queue.detach(data_path_);
-    });
+    for (PolledCounter* counter : user.counters)
+        counter->detach(*poll_set_);
+    const ProgressLock::Guest guest{lock()};
+    for_each_queue(user, [&](PolledQueue& queue) { queue.detach(*poll_set_); });
 }
 
 // Users have different directions, or else the same queue and no counters.
@@ -185,51 +218,39 @@ void Worker::report_to_users()
             counter_set[kinds] =
                 user->counter_set[kinds] ? user->counter_set[kinds] : counter_set[kinds];
     }
-    data_path_.engine().report_to(transmit, receive, counter_set);
+    data_path_->engine().report_to(transmit, receive, counter_set);
+    if (!poll_set_->is_shareable && !has_shared_addresses())
+        poll_set_->receive_queue = receive;
     for (const Bindings* user : users_)
-        for_each_queue(*user, std::mem_fn(&CompletionQueue::review_data_paths));
+        for_each_queue(*user, std::mem_fn(&PolledQueue::review_poll_sets));
 }
 
 void Worker::set_dscp(std::uint8_t dscp)
 {
-    const ProgressLock::Guest guest{*lock_};
+    const ProgressLock::Guest guest{lock()};
     plan_.config.settings.dscp = dscp;
 }
 
-// ---- Calls
-
-void Worker::answer_for(std::shared_ptr<Forwarding> forwarding, Forwarding::Key key)
+void Worker::accept_from(std::shared_ptr<Forwarding> forwarding, Forwarding::Key key)
 {
     forwarding_ = std::move(forwarding);
     forwarding_key_ = key;
-    forwarding_->add(key, *this);
-}
-
-void Worker::let_in(IncomingConnection call)
-{
-    connection_manager_.let_in(std::move(call));
-    data_path_.alarm().summon();
+    forwarding_->add(key, data_path_->connection_manager(), lock());
 }
 
 // ---- Ending in part
 
-std::vector<PeerConnection*> Worker::owed_peers(const PeerTest& matter)
-{
-    std::vector<PeerConnection*> owed;
-    for (PeerConnection& peer : data_path_.peer_table().peers()) {
-        if ((peer.has_incomplete() || !peer.pending.queue.empty()) && (!matter || matter(peer)))
-            owed.push_back(&peer);
-    }
-    return owed;
-}
-
 void Worker::finish_sending(const PeerTest& matter)
 {
-    Engine& engine = data_path_.engine();
+    Engine& engine = data_path_->engine();
     const Duration timeout = plan_.config.settings.timeout;
     for (StallTimeout stall{timeout};; stall.pause()) {
-        const ProgressLock::Guest guest{*lock_};
-        const std::vector<PeerConnection*> owed = owed_peers(matter);
+        const ProgressLock::Guest guest{lock()};
+        std::vector<PeerConnection*> owed;
+        for (PeerConnection& peer : data_path_->peer_table().peers()) {
+            if ((peer.has_incomplete() || !peer.pending.queue.empty()) && (!matter || matter(peer)))
+                owed.push_back(&peer);
+        }
         engine.set_hurrying(!owed.empty());
         if (owed.empty())
             return;
@@ -241,54 +262,54 @@ void Worker::finish_sending(const PeerTest& matter)
         }
         if (stall.has_expired(moved)) {
             for (PeerConnection* peer : owed) {
-                data_path_.declare_dead(
+                data_path_->declare_dead(
                     *peer, FI_ETIMEDOUT,
                     concat("closing gives up on it after ", timeout,
                            " (FI_WEFT_TIMEOUT); what was last sent to it is not delivered"));
             }
         }
-        data_path_.progress();
+        poll_set_->progress();
     }
 }
 
 void Worker::hang_up()
 {
-    const ProgressLock::Guest guest{*lock_};
+    const ProgressLock::Guest guest{lock()};
     if (plan_.shared_receives)
-        plan_.shared_receives->remove(data_path_);
-    data_path_.let_go_of_receives();
-    data_path_.close_target();
-    data_path_.engine().close();
-    for (PeerConnection& peer : data_path_.peer_table().peers())
-        data_path_.engine().take_leave(peer);
-    data_path_.flush_all();
-    data_path_.alarm().set();
+        plan_.shared_receives->remove(*data_path_);
+    data_path_->cancel_receives();
+    data_path_->close_target();
+    data_path_->engine().close();
+    for (PeerConnection& peer : data_path_->peer_table().peers())
+        data_path_->engine().take_leave(peer);
+    poll_set_->catch_up();
+    poll_set_->alarm().set();
 }
 
 // ---- The address vector
 
 void Worker::on_inserted(std::span<const AddressTable::Entry> entries)
 {
-    if (!data_path_.peer_table().has_strangers())
+    if (!data_path_->peer_table().has_strangers())
         return;
-    const ProgressLock::Guest guest{*lock_};
+    const ProgressLock::Guest guest{lock()};
     for (const AddressTable::Entry& entry : entries) {
         if (entry.address != FI_ADDR_NOTAVAIL)
-            data_path_.peer_table().on_inserted(entry.address, entry.name.key());
+            data_path_->peer_table().on_inserted(entry.address, entry.name.key());
     }
 }
 
 void Worker::on_removed(std::span<const AddressTable::Entry> entries)
 {
-    const ProgressLock::Guest guest{*lock_};
+    const ProgressLock::Guest guest{lock()};
     for (const AddressTable::Entry& entry : entries)
-        data_path_.peer_table().on_removed(entry.address, entry.name.key());
+        data_path_->peer_table().on_removed(entry.address, entry.name.key());
 }
 
 void Worker::on_renamed(fi_addr_t address)
 {
-    const ProgressLock::Guest guest{*lock_};
-    data_path_.peer_table().on_renamed(address);
+    const ProgressLock::Guest guest{lock()};
+    data_path_->peer_table().on_renamed(address);
 }
 
 } // namespace weft

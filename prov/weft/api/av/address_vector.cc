@@ -3,10 +3,8 @@
 #include <climits>
 
 #include "api/av/address_range.h"
-#include "api/av/address_set.h"
 #include "base/log.h"
 #include "base/parameters.h"
-#include "worker/worker.h"
 
 namespace weft {
 namespace {
@@ -34,12 +32,13 @@ std::optional<AddressStore::Sharing> sharing_of(const fi_av_attr& attributes)
 
 } // namespace
 
-AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void* context)
+AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void* context,
+                             OpenSet open_set)
     : Object(FI_CLASS_AV, context), domain_(domain), flags_(attributes.flags),
       context_bits_(attributes.rx_ctx_bits),
       table_(sharing_of(attributes), attributes.flags & FI_AV_USER_ID)
 {
-    static constinit VectorOps vector_ops = [] {
+    static VectorOps vector_ops = [&] {
         VectorOps table{};
         table.size = sizeof table;
         table.insert = entry<insert>;
@@ -48,7 +47,7 @@ AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void*
         table.remove = entry<remove>;
         table.lookup = entry<lookup>;
         table.straddr = entry<print>;
-        table.av_set = entry<AddressSet::open>;
+        table.av_set = open_set;
         table.insert_auth_key = not_implemented;
         table.lookup_auth_key = not_implemented;
         table.set_user_id = entry<set_user_id>;
@@ -59,7 +58,8 @@ AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void*
         work_queue_.emplace("weft-insert");
 }
 
-int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context)
+int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context,
+                        OpenSet open_set)
 {
     if (!attributes || !vector || load<unsigned>(&attributes->type) > FI_AV_TABLE)
         return -FI_EINVAL;
@@ -69,7 +69,7 @@ int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vec
         throw Error(FI_EINVAL, "an address vector that is only read needs a name");
     if (static_cast<unsigned>(attributes->rx_ctx_bits) > most_context_bits)
         throw Error(FI_EINVAL, "rx_ctx_bits must be from 0 to ", most_context_bits);
-    *vector = new AddressVector{Domain::of(domain), *attributes, context};
+    *vector = new AddressVector{Domain::of(domain), *attributes, context, open_set};
     if (attributes->type == FI_AV_UNSPEC)
         attributes->type = FI_AV_TABLE;
     // Addresses are indexes, the same in every process. Some programs read the first from here.
@@ -213,7 +213,7 @@ int AddressVector::remove(fid_av* vector, fi_addr_t* addresses, std::size_t coun
     int result = 0;
     for (std::size_t start = 0; start < count; start += batch_size, batch.clear()) {
         // First, so that an insertion at one of these addresses tells the endpoints after this.
-        const WorkerSet::Held workers = self.workers_.hold();
+        const auto workers = self.workers_.hold();
         for (const fi_addr_t address :
              std::span{addresses + start, std::min(batch_size, count - start)}) {
             if (const std::optional<Name> name = self.table_.remove(address))

@@ -3,13 +3,17 @@
 #include "api/domain.h"
 #include "base/os/work_queue.h"
 #include "cm/peers/address_table.h"
+#include "worker/worker.h"
 
 namespace weft {
 
 // Safe for any thread, whatever the threading model.
 class AddressVector : public Object<AddressVector, fid_av> {
 public:
-    static int open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context);
+    using OpenSet = decltype(fi_ops_av::av_set);
+
+    static int open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context,
+                    OpenSet open_set);
 
     int bind(struct fid& other, std::uint64_t flags);
     void prepare_to_close() { is_closing_ = true; }
@@ -19,7 +23,7 @@ public:
     // How many of an address's top bits name a receive context.
     unsigned context_bits() const { return context_bits_; }
     // They hear of insertions and removals.
-    WorkerSet& workers() { return workers_; }
+    Worker::Addresses for_workers() { return {&table(), context_bits(), &workers_}; }
 
 private:
     // One call's worth.
@@ -31,7 +35,7 @@ private:
         void* context;
     };
 
-    AddressVector(Domain& domain, const fi_av_attr& attributes, void* context);
+    AddressVector(Domain& domain, const fi_av_attr& attributes, void* context, OpenSet open_set);
 
     static int insert(fid_av* vector, const void* names, std::size_t count, fi_addr_t* addresses,
                       std::uint64_t flags, void* context);
@@ -56,7 +60,7 @@ private:
     std::uint64_t flags_;
     unsigned context_bits_;
     AddressTable table_;
-    WorkerSet workers_;
+    GuardedSet<Worker> workers_;
     std::atomic<bool> is_closing_{false};
     std::optional<WorkQueue> work_queue_; // with FI_EVENT
 };

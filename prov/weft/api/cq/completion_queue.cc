@@ -1,7 +1,5 @@
 #include "api/cq/completion_queue.h"
 
-#include "worker/data_path.h"
-
 namespace weft {
 namespace {
 
@@ -67,12 +65,11 @@ template <auto function, class... Arguments>
 } // namespace
 
 CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
-    : Object(FI_CLASS_CQ, context), locks_{domain.lock_for_new_queue()}, lock_(lock().get()),
+    : Object(FI_CLASS_CQ, context),
+      PolledQueue(domain.lock_for_new_queue(), attributes.wait_obj, [this] { choose_ops(); }),
       triggers_(domain.triggers()), domain_(domain), format_(attributes.format),
-      wait_(attributes.wait_obj),
       has_thresholds_(load<unsigned>(&attributes.wait_cond) == FI_CQ_COND_THRESHOLD)
 {
-    completions_.on_ready = [this] { wait_.waker()->wake(); };
     choose_ops();
 }
 
@@ -123,60 +120,27 @@ fi_ops_cq* CompletionQueue::ops_for()
     return &queue_ops;
 }
 
-void CompletionQueue::attach(DataPath& data_path)
-{
-    if (std::find(data_paths_.begin(), data_paths_.end(), &data_path) == data_paths_.end())
-        data_paths_.push_back(&data_path);
-    review_data_paths();
-    wait_.waker()->wake(); // A sleeper has more to watch.
-}
-
-void CompletionQueue::detach(DataPath& data_path)
-{
-    std::erase(data_paths_, &data_path);
-    review_data_paths();
-    data_path.forget(wait_.waker());
-}
-
-void CompletionQueue::review_data_paths()
-{
-    const bool is_short =
-        data_paths_.size() == 1 && data_paths_.front()->has_short_poll(completions_);
-    sole_data_path_ = is_short ? data_paths_.front() : nullptr;
-}
-
-void CompletionQueue::share_lock(const std::shared_ptr<ProgressLock>& other)
-{
-    const std::shared_ptr<ProgressLock> old = lock();
-    if (old == other)
-        return;
-    const bool may_be_read_now = is_in_use() || old->callers() == Callers::concurrent;
-    const bool needs_other_ops = old->callers() != other->callers();
-    if (may_be_read_now)
-        ProgressLock::unite(old, other);
-    if (may_be_read_now && needs_other_ops)
-        return;
-    locks_.push_back(other);
-    lock_.store(other.get(), std::memory_order_release);
-    if (needs_other_ops)
-        choose_ops();
-}
-
-// Returns whether the caller should give its core away.
-[[gnu::always_inline]] inline bool CompletionQueue::drive(std::size_t wanted)
+[[gnu::always_inline]] inline CompletionQueue::Outcome CompletionQueue::drive(std::size_t wanted)
 {
     const bool receives = completions_.ready() == 0 || wanted == 0 ||
                           ++reads_without_receiving_ % most_reads_without_receiving == 0;
     bool has_moved = false;
-    for (DataPath* data_path : data_paths_)
-        has_moved |= data_path->poll(receives);
+    for (PollSet* set : poll_sets())
+        has_moved |= set->poll(receives);
     if (has_moved || completions_.ready() > 0) {
-        if (sole_data_path_ && completions_.ready() == 0)
-            sole_data_path_->poll_rings_again();
+        if (sole_set_ && completions_.ready() == 0)
+            sole_set_->poll_rings_again();
         idleness_.end();
-        return false;
+        return Outcome::moved;
     }
-    return idleness_.should_yield([&] { return most_local_peers(); });
+    return idleness_.should_yield([&] { return most_local_peers(); }) ? Outcome::should_yield
+                                                                      : Outcome::idle;
+}
+
+void CompletionQueue::poll_a_sibling()
+{
+    if (domain_->has_siblings()) [[unlikely]]
+        domain_->poll_a_sibling(sibling_turn_);
 }
 
 [[gnu::noinline]] void CompletionQueue::start_triggered()
@@ -187,8 +151,8 @@ void CompletionQueue::share_lock(const std::shared_ptr<ProgressLock>& other)
 std::size_t CompletionQueue::most_local_peers() const
 {
     std::size_t most = 0;
-    for (DataPath* data_path : data_paths_)
-        most = std::max(most, data_path->local_peers());
+    for (PollSet* set : poll_sets())
+        most = std::max(most, set->links().local_peers());
     return most;
 }
 
@@ -208,15 +172,14 @@ template <Callers callers, class Format, bool has_sources>
     CompletionQueue& self = of(queue);
     ProgressLock& lock = self.own_lock();
     if (lock.try_enter<callers>()) [[likely]] {
-        DataPath* data_path = self.sole_data_path_;
+        PollSet* set = self.sole_set_;
         shm::Channel* channel = nullptr;
-        const bool is_short =
-            data_path && self.completions_.is_empty() && data_path->try_find_input(channel);
+        const bool is_short = set && self.completions_.is_empty() && set->try_find_input(channel);
         if (channel) {
             self.entered_lock_ = &lock;
             return read_one<callers, Format, has_sources>(self, entries, count, sources, *channel);
         }
-        const bool is_done = is_short && data_path->is_all_local() && !self.triggers_.has_due() &&
+        const bool is_done = is_short && set->links().is_all_local() && !self.triggers_.has_due() &&
                              self.idleness_.try_go_on();
         lock.leave();
         if (is_done)
@@ -234,8 +197,7 @@ template <Callers callers, class Format, bool has_sources>
     sources = has_sources ? sources : nullptr;
     Entries<Format> filled{static_cast<Format*>(entries), sources, count};
     self.idleness_.end();
-    DataPath& data_path = *self.sole_data_path_;
-    if (!data_path.try_take_message<Search::oldest_only>(channel, filled))
+    if (!PollSet::try_take_message<Search::oldest_only>(channel, filled))
         return read_more<callers, Format>(self, entries, count, sources, channel, 0);
     // A writer that waits for room has left more than this, so the read of that will wake it.
     if (!channel.reader().take_wait() && channel.reader().has_input())
@@ -250,8 +212,7 @@ CompletionQueue::read_more(CompletionQueue& self, void* entries, std::size_t cou
                            fi_addr_t* sources, shm::Channel& channel, std::size_t taken) noexcept
 {
     Entries<Format> filled{static_cast<Format*>(entries), sources, count, taken};
-    DataPath& data_path = *self.sole_data_path_;
-    data_path.take_messages(channel, filled);
+    PollSet::take_messages(channel, filled);
     self.entered_lock_->leave();
     if (filled.count > 0)
         return static_cast<ssize_t>(filled.count);
@@ -264,10 +225,10 @@ template <Callers callers, class Format>
 CompletionQueue::read_in_full(fid_cq* queue, void* entries, std::size_t count, fi_addr_t* sources)
 {
     CompletionQueue& self = of(queue);
-    bool should_yield = false;
+    Outcome outcome{};
     const ssize_t result =
         self.own_lock().run<callers>([&]() __attribute__((always_inline))->ssize_t {
-            should_yield = self.drive(count);
+            outcome = self.drive(count);
             Completions& completions = self.completions_;
             if (completions.ready() == 0)
                 return completions.has_failure() ? -FI_EAVAIL : -FI_EAGAIN;
@@ -281,9 +242,11 @@ CompletionQueue::read_in_full(fid_cq* queue, void* entries, std::size_t count, f
             }
             return static_cast<ssize_t>(taken);
         });
+    if (outcome != Outcome::moved)
+        self.poll_a_sibling();
     if (self.triggers_.has_due()) [[unlikely]]
         self.start_triggered();
-    else if (should_yield) [[unlikely]]
+    else if (outcome == Outcome::should_yield) [[unlikely]]
         self.idleness_.yield();
     return result;
 }
@@ -358,24 +321,29 @@ WaitObject::Goal CompletionQueue::goal(std::size_t entries, std::uint64_t signal
     const auto poll = [this, entries, signals_seen] {
         const Progress progress = own_lock().run([&] {
             bool has_moved = false;
-            for (DataPath* data_path : data_paths_)
-                has_moved |= data_path->poll(true);
+            for (PollSet* set : poll_sets())
+                has_moved |= set->poll(true);
             if (completions_.ready() >= entries || completions_.has_failure() ||
                 signals_ != signals_seen)
                 return Progress::enough;
             return has_moved ? Progress::some : Progress::none;
         });
+        if (progress == Progress::none)
+            poll_a_sibling();
         start_triggered();
         return progress;
     };
     const auto prepare_to_sleep = [this, entries] {
-        return own_lock().run([&] {
-            bool has_moved = false;
-            for (DataPath* data_path : data_paths_)
-                has_moved |= data_path->prepare_to_sleep(wait_.waker());
+        const bool has_moved = own_lock().run([&] {
+            bool has_any = false;
+            for (PollSet* set : poll_sets())
+                has_any |= set->prepare_to_sleep(wait_.waker());
             completions_.watch_for(entries);
-            return has_moved;
+            return has_any;
         });
+        if (!has_moved && domain_->has_siblings())
+            domain_->hand_siblings_over();
+        return has_moved;
     };
     return {poll, prepare_to_sleep};
 }

@@ -2,17 +2,12 @@
 
 #include "api/attributes.h"
 #include "api/domain.h"
-#include "engine/completions.h"
+#include "worker/bindings.h"
 #include "worker/idleness.h"
 
 namespace weft {
 
-class DataPath;
-namespace shm {
-class Channel;
-}
-
-class CompletionQueue : public Object<CompletionQueue, fid_cq> {
+class CompletionQueue : public Object<CompletionQueue, fid_cq>, public PolledQueue {
 public:
     static int open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context);
 
@@ -23,24 +18,10 @@ public:
                                       std::uint64_t flags);
 
     Domain& domain() const { return *domain_; }
-    Completions& completions() { return completions_; }
-
-    // The rest needs the domain's wiring mutex.
-    const std::shared_ptr<ProgressLock>& lock() const { return locks_.back(); }
-    bool is_in_use() const { return !data_paths_.empty(); }
-    // From now on, readers exclude whoever holds that lock.
-    void share_lock(const std::shared_ptr<ProgressLock>& other);
-    // Reading the queue drives the data paths that are attached. Both need the lock too.
-    void attach(DataPath& data_path);
-    void detach(DataPath& data_path);
-    // For when one of them has come to report its receives elsewhere.
-    void review_data_paths();
 
 private:
     CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context);
 
-    // Pairs with the release in share_lock().
-    ProgressLock& own_lock() const { return *lock_.load(std::memory_order_acquire); }
     void choose_ops();
     template <Callers callers>
     static fi_ops_cq* ops_for(fi_cq_format format);
@@ -73,22 +54,19 @@ private:
     ssize_t take_error(fi_cq_err_entry* error, fi_weft_error* details, std::uint64_t flags);
     bool take_signal(std::uint64_t signals_seen);
 
-    bool drive(std::size_t wanted);
+    enum class Outcome { moved, idle, should_yield };
+    Outcome drive(std::size_t wanted);
+    void poll_a_sibling();
     void start_triggered();
     std::size_t most_local_peers() const;
 
-    std::vector<std::shared_ptr<ProgressLock>> locks_; // A reader may still be at an earlier one.
-    std::atomic<ProgressLock*> lock_;
-    std::vector<DataPath*> data_paths_;
-    DataPath* sole_data_path_ = nullptr;   // if there is one, and it has a short path
     ProgressLock* entered_lock_ = nullptr; // by the short path
     unsigned reads_without_receiving_ = 0;
     Idleness<> idleness_;
+    std::atomic<unsigned> sibling_turn_{0};
     Triggers& triggers_;
-    Completions completions_;
     Use<Domain> domain_;
     fi_cq_format format_;
-    WaitObject wait_;
     bool has_thresholds_;
     std::atomic<std::uint64_t> signals_{0};
     std::atomic<std::uint64_t> signals_taken_{0};

@@ -1,7 +1,5 @@
 #include "api/cq/event_counter.h"
 
-#include "worker/worker.h"
-
 namespace weft {
 namespace {
 
@@ -12,7 +10,7 @@ constexpr unsigned events_bytes = 1;
 
 EventCounter::EventCounter(Domain& domain, CounterValue::Unit unit, fi_wait_obj wait_kind,
                            void* context)
-    : Object(FI_CLASS_CNTR, context), domain_(domain), wait_(wait_kind),
+    : Object(FI_CLASS_CNTR, context), PolledCounter(wait_kind), domain_(domain),
       counter_value_(std::make_shared<CounterValue>(
           unit,
           [&triggers = domain.triggers()](const CounterValue& counter_value) {
@@ -53,31 +51,18 @@ EventCounter* EventCounter::find(fid_cntr* handle, const Domain& domain)
                                                                              : nullptr;
 }
 
-// After each of these two, a sleeper has more endpoints to watch.
-void EventCounter::add_worker(Worker& worker)
-{
-    workers_.add(worker);
-    wait_.waker()->wake();
-}
-
-void EventCounter::remove_worker(Worker& worker)
-{
-    workers_.remove(worker);
-    const ProgressLock::Guest guest{worker.lock()};
-    worker.data_path().forget(wait_.waker());
-}
-
 void EventCounter::drive_whole_domain()
 {
     if (!drives_whole_domain_.exchange(true))
-        wait_.waker()->wake();
+        wait_.waker()->wake(); // A sleeper has more to watch.
 }
 
-void EventCounter::visit(Worker& worker, auto work)
+void EventCounter::visit(PollSet& set, auto work)
 {
-    const bool is_own = domain_->has_one_lock() || worker.lock().callers() == Callers::concurrent;
-    const Caller caller{is_own ? &worker.lock() : nullptr};
-    caller.enter(worker.lock(), [&] { work(worker.data_path()); });
+    ProgressLock& lock = *set.lock();
+    const bool is_own = domain_->has_one_lock() || lock.callers() == Callers::concurrent;
+    const Caller caller{is_own ? &lock : nullptr};
+    caller.enter(lock, work);
     domain_->triggers().start_due(caller);
 }
 
@@ -89,12 +74,14 @@ bool EventCounter::drive()
     bool has_moved = false;
     std::size_t local_peers = 0;
     try {
-        for (Worker* worker : driven().try_hold()) {
-            visit(*worker, [&](DataPath& data_path) {
-                has_moved |= data_path.poll(true);
-                local_peers = std::max(local_peers, data_path.local_peers());
+        for (PollSet* set : driven().try_hold()) {
+            visit(*set, [&] {
+                has_moved |= set->poll(true);
+                local_peers = std::max(local_peers, set->links().local_peers());
             });
         }
+        if (!has_moved && domain_->has_siblings())
+            domain_->poll_a_sibling(sibling_turn_);
         domain_->triggers().start_due({}); // The last endpoint may have left some as it closed.
     } catch (...) {
         code_of_exception();
@@ -173,12 +160,12 @@ WaitObject::Goal EventCounter::goal(std::function<bool()> is_reached)
     };
     const auto prepare_to_sleep = [this] {
         bool has_moved = false;
-        for (Worker* worker : driven().hold()) {
-            visit(*worker, [&](DataPath& data_path) {
-                has_moved |= data_path.prepare_to_sleep(wait_.waker());
-            });
+        for (PollSet* set : driven().hold()) {
+            visit(*set, [&] { has_moved |= set->prepare_to_sleep(wait_.waker()); });
         }
         counter_value_->watch_for_change();
+        if (!has_moved && domain_->has_siblings())
+            domain_->hand_siblings_over();
         return has_moved;
     };
     return {poll, prepare_to_sleep};

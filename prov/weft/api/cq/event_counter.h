@@ -2,11 +2,12 @@
 #pragma once
 
 #include "api/domain.h"
+#include "worker/bindings.h"
 #include "worker/idleness.h"
 
 namespace weft {
 
-class EventCounter : public Object<EventCounter, fid_cntr> {
+class EventCounter : public Object<EventCounter, fid_cntr>, public PolledCounter {
 public:
     static int open(fid_domain* domain, fi_cntr_attr* attributes, fid_cntr** counter,
                     void* context);
@@ -21,10 +22,11 @@ public:
     // Operations under way may keep it after the counter has closed.
     const std::shared_ptr<CounterValue>& counter_value() const { return counter_value_; }
 
-    // Reading the counter drives these workers, or all of the domain's once it counts something
-    // that is not bound to it.
-    void add_worker(Worker& worker);
-    void remove_worker(Worker& worker);
+    // For the triggers.
+    Triggers::Counter as_trigger() { return {this, counter_value_}; }
+
+    // Reading it drives the poll sets that are attached, or all of the domain's once it counts
+    // something that is not bound to it.
     void drive_whole_domain();
 
 private:
@@ -38,20 +40,22 @@ private:
     static int set_errors(fid_cntr* counter, std::uint64_t value);
     static int wait(fid_cntr* counter, std::uint64_t threshold, int timeout);
 
-    WorkerSet& driven() { return drives_whole_domain_ ? domain_->workers() : workers_; }
-    void visit(Worker& worker, auto work);
+    GuardedSet<PollSet>& driven()
+    {
+        return drives_whole_domain_ ? domain_->poll_sets() : poll_sets_;
+    }
+    void visit(PollSet& set, auto work);
     bool drive();
     WaitObject::Goal goal(std::function<bool()> is_reached);
 
     Use<Domain> domain_;
-    WaitObject wait_;
     std::shared_ptr<CounterValue> counter_value_;
-    WorkerSet workers_;
     std::atomic<bool> drives_whole_domain_{false};
     std::atomic<std::uint64_t> errors_seen_{0}; // by the application
     // As they were when it last read them, or waited for them.
     std::atomic<std::uint64_t> successes_told_{0};
     std::atomic<std::uint64_t> errors_told_{0};
+    std::atomic<unsigned> sibling_turn_{0};
     std::atomic<bool> is_driving_{false};
     Idleness<> idleness_; // for the thread that is driving
 };

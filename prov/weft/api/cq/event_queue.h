@@ -4,10 +4,10 @@
 #include <mutex>
 #include <vector>
 
-#include "api/cq/wait_object.h"
 #include "api/fabric.h"
 #include "base/bytes.h"
 #include "engine/error_details.h"
+#include "worker/wait_object.h"
 
 namespace weft {
 

@@ -44,7 +44,7 @@ int ConnectedEndpoint::start()
 {
     if (!events())
         return -FI_ENOEQ;
-    return start_worker(&session_.emplace(*events(), &fid));
+    return start_worker(&session_.emplace(static_cast<Session::Events&>(*this)));
 }
 
 std::optional<std::size_t> ConnectedEndpoint::option(int which) const
@@ -56,7 +56,7 @@ int ConnectedEndpoint::connect(fid_ep* handle, const void* address, const void* 
                                std::size_t size)
 {
     ConnectedEndpoint& self = behind(handle);
-    const PrivateData note = note_of(data, size);
+    const PrivateData private_data = private_data_of(data, size);
     const std::optional<Name> listener =
         address ? self.config().format.decode(address) : std::nullopt;
     if (!listener || !listener->is_reachable())
@@ -70,28 +70,29 @@ int ConnectedEndpoint::connect(fid_ep* handle, const void* address, const void* 
         return self.session_->is_connected() ? -FI_EISCONN : -FI_EOPBADSTATE;
     self.data_path().peer_table().name_sole(*listener);
     self.data_path().want(self.peer());
-    self.session_->call(*listener, note, self.deadline());
+    self.session_->connect(*listener, private_data, self.deadline());
     return 0;
 }
 
 int ConnectedEndpoint::accept(fid_ep* handle, const void* data, std::size_t size)
 {
     ConnectedEndpoint& self = behind(handle);
-    const PrivateData note = note_of(data, size);
+    const PrivateData private_data = private_data_of(data, size);
     if (!self.request_)
         return -FI_EOPBADSTATE;
     if (const int error = self.enable())
         return error;
     const std::unique_ptr<ConnectionRequest> request = std::move(self.request_);
-    const Greeting hello = *request->call().hello;
-    const bool is_there = !has_hung_up(request->call().socket.get());
+    const Greeting hello = *request->incoming().hello;
+    const bool is_there = !has_hung_up(request->incoming().socket.get());
     if (is_there)
-        self.worker().answer_for(request->forwarding(), static_cast<Forwarding::Key>(hello.sender));
+        self.worker().accept_from(request->forwarding(),
+                                  static_cast<Forwarding::Key>(hello.sender));
     const ProgressLock::Guest guest{self.lock()};
     self.data_path().peer_table().name_sole(name_of_sender(hello));
-    self.session_->answer(hello, note, self.deadline());
+    self.session_->accept(hello, private_data, self.deadline());
     if (is_there)
-        self.worker().let_in(request->take_call());
+        self.data_path().connection_manager().take_over(request->take_incoming());
     else
         self.data_path().declare_dead(self.peer(), FI_ECONNABORTED, "it has given up its request");
     return 0;
@@ -106,7 +107,8 @@ bool ConnectedEndpoint::end_session()
     if (peer().state == PeerState::unconnected) {
         data_path().engine().receiver().cancel_all();
         data_path().declare_dead(peer(), FI_ECANCELED, "the connection was called off");
-        worker().cancel_dial(peer()); // The listener must be able to tell at once.
+        data_path().connection_manager().cancel_connect(
+            peer()); // The listener must be able to tell at once.
     }
     return was_connected;
 }
@@ -119,7 +121,7 @@ int ConnectedEndpoint::shut_down(fid_ep* handle, std::uint64_t flags)
     if (!self.is_enabled())
         return -FI_ENOTCONN;
     self.request_.reset();
-    self.domain().triggers().drop_started_by(self);
+    self.domain().triggers().drop_started_by(static_cast<Endpoint*>(&self));
     const bool was_connected = self.end_session();
     self.worker().finish_sending();
     self.worker().hang_up();

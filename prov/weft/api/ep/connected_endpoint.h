@@ -6,11 +6,18 @@
 
 namespace weft {
 
-class ConnectedEndpoint final : public OrdinaryEndpoint {
+class ConnectedEndpoint final : public OrdinaryEndpoint, private Session::Events {
 public:
     static ConnectedEndpoint* open(Domain& domain, const fi_info& info, void* context);
 
 private:
+    void on_connected(Bytes data) override { events()->post_connection(FI_CONNECTED, &fid, data); }
+    void on_shutdown() override { events()->post_connection(FI_SHUTDOWN, &fid); }
+    void on_failed(int error, const std::string& cause, Bytes data) override
+    {
+        events()->fail({&fid, fid.context, 0}, error, cause, data);
+    }
+
     ConnectedEndpoint(Domain& domain, const fi_info& info, void* context,
                       const Identity* inherited);
 

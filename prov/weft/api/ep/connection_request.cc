@@ -2,23 +2,23 @@
 
 namespace weft {
 
-PrivateData note_of(const void* data, std::size_t size)
+PrivateData private_data_of(const void* data, std::size_t size)
 {
     if (size > PrivateData::longest || (!data && size > 0))
         throw Error(FI_EINVAL, "connection data has at most ", PrivateData::longest,
                     " bytes (FI_OPT_CM_DATA_SIZE)");
-    PrivateData note{.size = static_cast<std::uint32_t>(size)};
-    copy_bytes(note.bytes.data(), data, size);
-    return note;
+    PrivateData private_data{.size = static_cast<std::uint32_t>(size)};
+    copy_bytes(private_data.bytes.data(), data, size);
+    return private_data;
 }
 
 ConnectionRequest::ConnectionRequest(const Fabric& fabric, const Identity& listener,
                                      std::shared_ptr<Forwarding> forwarding,
-                                     std::shared_ptr<void> backlog, IncomingConnection call)
+                                     std::shared_ptr<void> backlog, IncomingConnection incoming)
     : Object(FI_CLASS_CONNREQ, nullptr),
       listener_(std::make_unique<Identity>(listener.as_context(0))),
       forwarding_(std::move(forwarding)), backlog_(std::move(backlog)),
-      call_(std::make_unique<IncomingConnection>(std::move(call))), known_(&fid, &fabric)
+      incoming_(std::make_unique<IncomingConnection>(std::move(incoming))), known_(&fid, &fabric)
 {}
 
 ConnectionRequest::~ConnectionRequest()
@@ -56,12 +56,12 @@ void ConnectionRequest::reject_all_of(const Fabric& fabric)
         delete &of(handle);
 }
 
-// A caller that does not get this finds the connection closed.
-void ConnectionRequest::reject(PrivateData note) noexcept
+// A client that does not get this finds the connection closed.
+void ConnectionRequest::reject(PrivateData private_data) noexcept
 {
-    if (const Fd socket = std::move(call_->socket)) {
-        note.rejects = 1;
-        const Proof answer = call_->session_key->sign(Verdict::welcome, {}, {}, note);
+    if (const Fd socket = std::move(incoming_->socket)) {
+        private_data.rejects = 1;
+        const Proof answer = incoming_->session_key->sign(Verdict::welcome, {}, {}, private_data);
         send(socket.get(), &answer, sizeof answer, MSG_NOSIGNAL);
     }
 }

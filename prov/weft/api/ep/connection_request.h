@@ -1,4 +1,4 @@
-// A caller that has proved itself to a passive endpoint, until the application decides on it.
+// A client that has proved itself to a passive endpoint, until the application decides on it.
 #pragma once
 
 #include "api/ep/known_handle.h"
@@ -8,15 +8,15 @@
 namespace weft {
 
 // Throws unless it fits.
-PrivateData note_of(const void* data, std::size_t size);
+PrivateData private_data_of(const void* data, std::size_t size);
 
-// Destroying it rejects the caller, unless its call has been taken.
+// Destroying it rejects the client, unless its call has been taken.
 class ConnectionRequest : public Object<ConnectionRequest, BareHandle> {
 public:
     // `backlog` counts the requests that are open by its references.
     ConnectionRequest(const Fabric& fabric, const Identity& listener,
                       std::shared_ptr<Forwarding> forwarding, std::shared_ptr<void> backlog,
-                      IncomingConnection call);
+                      IncomingConnection incoming);
     ~ConnectionRequest();
 
     // Programs reject a handle that is gone. So that this names no newer request, the memory of
@@ -31,15 +31,15 @@ public:
 
     const Identity& listener() const { return *listener_; }
     const std::shared_ptr<Forwarding>& forwarding() const { return forwarding_; }
-    const IncomingConnection& call() const { return *call_; }
-    IncomingConnection take_call() { return std::move(*call_); }
-    void reject(PrivateData note) noexcept;
+    const IncomingConnection& incoming() const { return *incoming_; }
+    IncomingConnection take_incoming() { return std::move(*incoming_); }
+    void reject(PrivateData private_data) noexcept;
 
 private:
     std::unique_ptr<Identity> listener_;
     std::shared_ptr<Forwarding> forwarding_;
     std::shared_ptr<void> backlog_;
-    std::unique_ptr<IncomingConnection> call_;
+    std::unique_ptr<IncomingConnection> incoming_;
     KnownHandle known_;
 };
 

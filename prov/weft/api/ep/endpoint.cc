@@ -1,18 +1,13 @@
 #include "api/ep/endpoint.h"
 
-#include "api/ops/rma.h"
-
-#include "api/ops/collective_calls.h"
-#include "api/ops/messages.h"
-
 namespace weft {
 
 // It differs from its endpoint in nothing but its default flags.
 class Endpoint::Alias final : public Endpoint {
 public:
     explicit Alias(Endpoint& original)
-        : Endpoint(original.fid.fclass, original.domain(), original.caps(), nullptr, nullptr,
-                   original.fid.context),
+        : Endpoint(original.transfer_ops_, original.fid.fclass, original.domain(), original.caps(),
+                   nullptr, nullptr, original.fid.context),
           use_(original.principal())
     {
         principal_ = &original.principal();
@@ -43,9 +38,10 @@ private:
     Use<Endpoint> use_;
 };
 
-Endpoint::Endpoint(std::size_t fid_class, Domain& domain, std::uint64_t caps,
-                   const fi_tx_attr* transmit, const fi_rx_attr* receive, void* context)
-    : Object(fid_class, context), domain_(domain)
+Endpoint::Endpoint(const TransferOps& transfer_ops, std::size_t fid_class, Domain& domain,
+                   std::uint64_t caps, const fi_tx_attr* transmit, const fi_rx_attr* receive,
+                   void* context)
+    : Object(fid_class, context), domain_(domain), transfer_ops_(transfer_ops)
 {
     static constinit auto endpoint_ops = ops_with<fi_ops_ep>([](fi_ops_ep& table) {
         table.cancel = fast_entry<cancel>;
@@ -60,9 +56,7 @@ Endpoint::Endpoint(std::size_t fid_class, Domain& domain, std::uint64_t caps,
     cm = &naming_ops;
     msg = &msg_ops_;
     tagged = &tagged_ops_;
-    disable_message_ops(*this);
-    install_rma_ops(*this);
-    offer_collectives(*this);
+    transfer_ops_.on_open(*this);
 
     path_.caps = caps;
     path_.any_source = caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
@@ -213,7 +207,7 @@ void Endpoint::use(Worker& worker, const AddressVector* addresses)
 
 void Endpoint::open_data_path()
 {
-    install_message_ops(*this);
+    transfer_ops_.on_enable(*this);
     const std::lock_guard lock{aliases_mutex_};
     for (Endpoint* alias : aliases_)
         alias->follow_principal();
@@ -221,9 +215,8 @@ void Endpoint::open_data_path()
 
 void Endpoint::prepare_to_close()
 {
-
     if (is_enabled())
-        domain_->triggers().drop_started_by(*this);
+        domain_->triggers().drop_started_by(this);
     stop();
 }
 
@@ -260,7 +253,8 @@ ssize_t Endpoint::cancel(fid_t fid, void* context)
     Endpoint& self = of(fid).principal();
     if (!self.is_enabled())
         return -FI_EOPBADSTATE;
-    if (!context || ((self.caps() & FI_TRIGGER) && self.domain_->triggers().cancel(context, self)))
+    if (!context || ((self.caps() & FI_TRIGGER) &&
+                     self.domain_->triggers().cancel(context, &self, self.data_path())))
         return 0;
     self.lock().run([&] { self.receiver().cancel(context); });
     self.start_triggered();

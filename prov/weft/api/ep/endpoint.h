@@ -8,6 +8,10 @@
 
 #include <list>
 
+#include "api/attributes.h"
+#include "api/av/address_vector.h"
+#include "api/cq/completion_queue.h"
+#include "api/cq/event_counter.h"
 #include "api/ep/options.h"
 #include "worker/worker.h"
 
@@ -23,6 +27,12 @@ public:
         std::size_t depth = attr::default_queue_size;
 
         std::uint64_t default_flags() const { return op_flags | forced_flags; }
+    };
+
+    // Each fills the tables of its transfer calls. ops/tables.h has them.
+    struct TransferOps {
+        void (*on_open)(Endpoint& endpoint);
+        void (*on_enable)(Endpoint& endpoint);
     };
 
     virtual ~Endpoint() = default;
@@ -116,8 +126,9 @@ protected:
     };
 
     // Either of the attributes may be null.
-    Endpoint(std::size_t fid_class, Domain& domain, std::uint64_t caps, const fi_tx_attr* transmit,
-             const fi_rx_attr* receive, void* context);
+    Endpoint(const TransferOps& transfer_ops, std::size_t fid_class, Domain& domain,
+             std::uint64_t caps, const fi_tx_attr* transmit, const fi_rx_attr* receive,
+             void* context);
 
     // Takes a worker, with use(), or returns a negative FI_E* value.
     virtual int start() = 0;
@@ -156,6 +167,7 @@ private:
     static ssize_t receives_left(fid_ep* endpoint);
 
     Use<Domain> domain_;
+    const TransferOps& transfer_ops_;
     Endpoint* principal_ = this;
     fi_ops_msg msg_ops_{};
     fi_ops_tagged tagged_ops_{};

@@ -93,7 +93,7 @@ int Membership::join(Endpoint& endpoint, const Identity& identity, AddressVector
     endpoint.data_path().make_collectives().join(std::move(*config));
     *handle = made.release();
     // The application may do nothing but wait on its event queue.
-    endpoint.data_path().alarm().summon();
+    endpoint.data_path().request_service();
     return 0;
 }
 
@@ -114,8 +114,8 @@ void Membership::wait_for_operations()
         const ProgressLock::Guest guest{endpoint_->lock()};
         if (coll::Group* group = data_path.collectives()->find(id))
             group->leave();
-        data_path.progress();
-        data_path.alarm().set();
+        data_path.poll_set().progress();
+        data_path.poll_set().alarm().set();
 
         const coll::Group* group = data_path.collectives()->find(id);
         if (!group || !group->has_requests())

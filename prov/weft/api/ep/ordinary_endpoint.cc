@@ -1,6 +1,8 @@
 #include "api/ep/ordinary_endpoint.h"
 
+#include "api/ep/configure.h"
 #include "api/ep/membership.h"
+#include "api/ops/tables.h"
 
 namespace weft {
 namespace {
@@ -20,10 +22,11 @@ int bind_once(T& object, const Domain& domain, std::optional<Use<T>>& binding)
 
 OrdinaryEndpoint::OrdinaryEndpoint(Domain& domain, const fi_info& info, void* context,
                                    const Identity* inherited)
-    : Endpoint(FI_CLASS_EP, domain, attr::granted_caps(info), info.tx_attr, info.rx_attr, context),
+    : Endpoint(transfer_ops, FI_CLASS_EP, domain, attr::granted_caps(info), info.tx_attr,
+               info.rx_attr, context),
       wants_shared_receive_(info.ep_attr && info.ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT),
-      config_(EndpointConfig::open(info, domain.address_format(), domain.auth_key(), inherited,
-                                   attr::kind_of(info).type != EndpointType::connected))
+      config_(configure_endpoint(info, domain.address_format(), domain.auth_key(), inherited,
+                                 attr::kind_of(info).type != EndpointType::connected))
 {
     static constinit auto naming_ops = ops_with<fi_ops_cm>([](fi_ops_cm& table) {
         table.getname = entry<get_name>;
@@ -55,7 +58,7 @@ int OrdinaryEndpoint::set_name(fid_t fid, void* name, std::size_t size)
 {
     auto& self = static_cast<OrdinaryEndpoint&>(of(fid).principal());
     return self.is_enabled() ? -FI_EOPBADSTATE
-                             : self.config_->rename(name, size, self.is_connectionless());
+                             : rename_endpoint(*self.config_, name, size, self.is_connectionless());
 }
 
 int OrdinaryEndpoint::join(fid_ep* handle, const void* address, std::uint64_t flags, fid_mc** group,
@@ -92,7 +95,8 @@ int OrdinaryEndpoint::start_worker(Session* session)
     Worker::Plan plan{.domain = domain(),
                       .config = *config_,
                       .caps = caps(),
-                      .addresses = addresses,
+                      .addresses = addresses ? addresses->for_workers() : Worker::Addresses{},
+                      .has_one_user = true,
                       .session = session};
     if (shared_receive_) {
         plan.shared_receives = &(*shared_receive_)->receives();
@@ -114,6 +118,7 @@ void OrdinaryEndpoint::join_shared_worker(Worker::Plan plan)
     if (!wrapper_counters_)
         wrapper_counters_ = std::make_shared<CounterSet>(std::exchange(bindings_.counter_set, {}));
     bindings_.receive = nullptr;
+    plan.has_one_user = false;
     worker_ = (*shared_transmit_)->join(std::move(plan), bindings_);
     config_.reset();
     path_.access_flags = op_flag::wrapped;

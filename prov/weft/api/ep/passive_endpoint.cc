@@ -1,6 +1,7 @@
 #include "api/ep/passive_endpoint.h"
 
 #include "api/attributes.h"
+#include "api/ep/configure.h"
 #include "api/ep/options.h"
 
 #include <rdma/fi_cm.h>
@@ -9,8 +10,8 @@ namespace weft {
 
 PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* context)
     : Object(FI_CLASS_PEP, context), fabric_(fabric), info_(copy_of(info)),
-      config_(EndpointConfig::open(info, AddressFormat::require(info),
-                                   attr::auth_key_in(info.domain_attr)))
+      config_(configure_endpoint(info, AddressFormat::require(info),
+                                 attr::auth_key_in(info.domain_attr)))
 {
     static constinit auto endpoint_ops = ops_with<fi_ops_ep>([](fi_ops_ep& table) {
         table.getopt = entry<get_option>;
@@ -89,7 +90,7 @@ int PassiveEndpoint::set_name(fid_t fid, void* name, std::size_t size)
 {
     PassiveEndpoint& self = of(fid);
     return self.listener_ || self.is_given_away_ ? -FI_EOPBADSTATE
-                                                 : self.config_.rename(name, size);
+                                                 : rename_endpoint(self.config_, name, size);
 }
 
 int PassiveEndpoint::get_option(fid_t, int level, int option, void* value, std::size_t* size)
@@ -110,24 +111,25 @@ int PassiveEndpoint::listen(fid_pep* endpoint)
         self.config_, *self.forwarding_,
         Listener::Listening{
             [&self] { return self.backlog_.use_count() <= *self.backlog_; },
-            [&self](IncomingConnection call) { self.on_request(std::move(call)); }});
+            [&self](IncomingConnection incoming) { self.on_request(std::move(incoming)); }});
     return 0;
 }
 
-void PassiveEndpoint::on_request(IncomingConnection call)
+void PassiveEndpoint::on_request(IncomingConnection incoming)
 {
     Info info = copy_of(*info_);
     info->addr_format = config_.format.code();
     config_.format.put(config_.identity.name(), info->src_addr, info->src_addrlen);
-    config_.format.put(name_of_sender(*call.hello), info->dest_addr, info->dest_addrlen);
+    config_.format.put(name_of_sender(*incoming.hello), info->dest_addr, info->dest_addrlen);
     auto request = std::make_unique<ConnectionRequest>(*fabric_, config_.identity, forwarding_,
-                                                       backlog_, std::move(call));
+                                                       backlog_, std::move(incoming));
     info->handle = &request->fid;
-    const PrivateData note = request->call().proof->note;
-    (*events_)->post_connection(FI_CONNREQ, &fid, note.data(), info.get(), [unread = info.get()] {
-        ConnectionRequest::claim(unread->handle);
-        fi_freeinfo(unread);
-    });
+    const PrivateData private_data = request->incoming().proof->private_data;
+    (*events_)->post_connection(FI_CONNREQ, &fid, private_data.data(), info.get(),
+                                [unread = info.get()] {
+                                    ConnectionRequest::claim(unread->handle);
+                                    fi_freeinfo(unread);
+                                });
     // Both are the application's now.
     std::ignore = info.release();
     std::ignore = request.release();
@@ -135,11 +137,11 @@ void PassiveEndpoint::on_request(IncomingConnection call)
 
 int PassiveEndpoint::reject(fid_pep*, fid_t handle, const void* data, std::size_t size)
 {
-    const PrivateData note = note_of(data, size);
+    const PrivateData private_data = private_data_of(data, size);
     const std::unique_ptr<ConnectionRequest> request = ConnectionRequest::claim(handle);
     if (!request)
         throw Error(FI_EINVAL, "that is no connection request, or it has been used");
-    request->reject(note);
+    request->reject(private_data);
     return 0;
 }
 

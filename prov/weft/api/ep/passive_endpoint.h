@@ -32,7 +32,7 @@ private:
     static int get_option(fid_t fid, int level, int option, void* value, std::size_t* size);
 
     static Info copy_of(const fi_info& info);
-    void on_request(IncomingConnection call);
+    void on_request(IncomingConnection incoming);
 
     Use<Fabric> fabric_;
     std::optional<Use<EventQueue>> events_;

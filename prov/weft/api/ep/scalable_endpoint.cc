@@ -1,9 +1,10 @@
 #include "api/ep/scalable_endpoint.h"
 
+#include "api/ep/configure.h"
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
 
-#include "api/ops/rma.h"
+#include "api/ops/tables.h"
 
 namespace weft {
 namespace {
@@ -43,7 +44,7 @@ public:
     // It has one of the two attributes.
     Context(ScalableEndpoint& owner, ContextId index, const fi_tx_attr* transmit,
             const fi_rx_attr* receive, void* context)
-        : Endpoint(transmit ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX, owner.domain(),
+        : Endpoint(transfer_ops, transmit ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX, owner.domain(),
                    context_caps(owner.caps_, transmit, receive), transmit, receive, context),
           owner_(owner), index_(index), dscp_(owner.config_.settings.dscp)
     {
@@ -87,7 +88,7 @@ private:
             worker_->finish_sending();
         if (worker_ && !transmits()) {
             const ProgressLock::Guest guest{lock()};
-            data_path().let_go_of_receives();
+            data_path().cancel_receives();
         }
         const std::lock_guard lock{owner_->mutex_};
         (transmits() ? owner_->transmitters_ : owner_->receivers_)[index_] = nullptr;
@@ -106,7 +107,7 @@ ScalableEndpoint::ScalableEndpoint(Domain& domain, const fi_info& info, void* co
       caps_(attr::granted_caps(info) & ~FI_COLLECTIVE),
       transmit_defaults_(info.tx_attr ? *info.tx_attr : fi_tx_attr{}),
       receive_defaults_(info.rx_attr ? *info.rx_attr : fi_rx_attr{}),
-      config_(EndpointConfig::open(info, domain.address_format(), domain.auth_key())),
+      config_(configure_endpoint(info, domain.address_format(), domain.auth_key())),
       transmitters_(context_count(info, &fi_ep_attr::tx_ctx_cnt)),
       receivers_(context_count(info, &fi_ep_attr::rx_ctx_cnt))
 {
@@ -204,7 +205,7 @@ bool ScalableEndpoint::works_with_receiver(const Context& transmitter) const
     if (transmitter.index() >= receivers_.size())
         return false;
     const Context* receiver = receivers_[transmitter.index()];
-    const CompletionQueue* queue = receiver ? receiver->bindings().receive : nullptr;
+    const PolledQueue* queue = receiver ? receiver->bindings().receive : nullptr;
     return domain_->has_one_lock() ||
            (queue ? queue == transmitter.bindings().transmit : !(caps_ & FI_RECV));
 }
@@ -223,14 +224,16 @@ Worker& ScalableEndpoint::worker_for(const Context& context)
         worker->attach(context.bindings());
         return *worker;
     }
-    EndpointConfig config{
-        config_.settings, config_.adapters, config_.format, config_.identity.as_context(id),
-        std::make_shared<PublishedCounters>(static_cast<std::uint64_t>(config_.identity.id()), id)};
+    EndpointConfig config = config_;
+    config.identity = config_.identity.as_context(id);
+    config.counters =
+        std::make_shared<PublishedCounters>(static_cast<std::uint64_t>(config_.identity.id()), id);
     config.settings.dscp = context.dscp();
     const std::uint64_t caps = stands_alone ? context.caps() : caps_;
     worker = std::make_unique<Worker>(
-        Worker::Plan{*domain_, std::move(config), caps, &**addresses_}, context.bindings());
-    worker->answer_for(forwarding_, id);
+        Worker::Plan{*domain_, std::move(config), caps, (*addresses_)->for_workers()},
+        context.bindings());
+    worker->accept_from(forwarding_, id);
     return *worker;
 }
 
@@ -246,7 +249,7 @@ int ScalableEndpoint::set_name(fid_t fid, void* name, std::size_t size)
 {
     ScalableEndpoint& self = of(fid);
     const std::lock_guard lock{self.mutex_};
-    return self.listener_ ? -FI_EOPBADSTATE : self.config_.rename(name, size);
+    return self.listener_ ? -FI_EOPBADSTATE : rename_endpoint(self.config_, name, size);
 }
 
 int ScalableEndpoint::get_option(fid_t fid, int level, int option, void* value, std::size_t* size)

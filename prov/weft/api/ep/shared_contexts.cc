@@ -1,5 +1,7 @@
 #include "api/ep/shared_contexts.h"
 
+#include "api/ops/tables.h"
+
 namespace weft {
 namespace {
 
@@ -43,7 +45,7 @@ std::shared_ptr<Worker> SharedTransmitContext::join(Worker::Plan plan, const Bin
 {
     const std::lock_guard lock{mutex_};
     std::erase_if(workers_, [](const Shared& shared) { return shared.worker.expired(); });
-    Shared wanted{user.transmit, plan.addresses, plan.config.settings.job_key, {}};
+    Shared wanted{user.transmit, plan.addresses.table, plan.config.settings.job_key, {}};
     for (const Shared& shared : workers_) {
         if (shared.queue != wanted.queue || shared.addresses != wanted.addresses ||
             shared.job_key != wanted.job_key)
@@ -64,7 +66,8 @@ std::shared_ptr<Worker> SharedTransmitContext::join(Worker::Plan plan, const Bin
 
 SharedReceiveContext::SharedReceiveContext(Domain& domain, const fi_rx_attr* attributes,
                                            void* context)
-    : Endpoint(FI_CLASS_SRX_CTX, domain, caps_of(domain, attributes), nullptr, attributes, context),
+    : Endpoint(transfer_ops, FI_CLASS_SRX_CTX, domain, caps_of(domain, attributes), nullptr,
+               attributes, context),
       receives_(domain.lock_for_any_thread())
 {
     path_.lock = receives_.lock().get();

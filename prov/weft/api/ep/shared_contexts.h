@@ -20,8 +20,8 @@ public:
 
 private:
     struct Shared {
-        const CompletionQueue* queue;
-        const AddressVector* addresses;
+        const PolledQueue* queue;
+        const AddressTable* addresses;
         std::string job_key;
         std::weak_ptr<Worker> worker;
     };

@@ -7,7 +7,6 @@
 #include "api/ext/survey.h"
 #include "api/ops/collective_calls.h"
 #include "base/os/topology.h"
-#include "link/shm/meeting.h"
 
 #include <algorithm>
 
@@ -15,7 +14,8 @@ namespace weft {
 
 namespace {
 
-static_assert(FI_WEFT_LINK_UDP == link_names.size() - 1);
+static_assert(FI_WEFT_LINK_SELF == index_of(LinkId::self) &&
+              FI_WEFT_LINK_UDP == index_of(LinkId::udp));
 
 const char* counter_name(std::size_t index)
 {
@@ -47,8 +47,8 @@ int read_counter(fid_ep* handle, const char* name, fi_weft_link link, std::uint6
     *value = 0;
     for (unsigned one = 0; one < link_names.size(); ++one) {
         if (wanted == one || wanted == FI_WEFT_LINK_ALL)
-            *value += endpoint.data_path().counters().total(
-                static_cast<LinkKind>(one), static_cast<Counter>(found - counter_names.begin()));
+            *value += endpoint.data_path().config().counters->total(
+                static_cast<LinkId>(one), static_cast<Counter>(found - counter_names.begin()));
     }
     return 0;
 }
@@ -90,11 +90,13 @@ int query_peer(fid_ep* handle, fi_addr_t address, fi_weft_peer* peer)
             return error;
         if (const int error = reach(endpoint.data_path(), *found))
             return error;
-        peer->link = static_cast<fi_weft_link>(found->link_kind());
-        peer->distance = found->is_self             ? FI_WEFT_SAME_ENDPOINT
-                         : found->is_on_this_host() ? FI_WEFT_SAME_HOST
-                                                    : FI_WEFT_REMOTE;
-        process = found->channel ? shm::process_at(found->lifeline->fd()) : 0;
+        // Only the endpoint itself may have no connection yet.
+        const Connection* connection = found->connection.get();
+        peer->link = static_cast<fi_weft_link>(connection ? connection->link().id() : LinkId::self);
+        peer->distance = found->is_self           ? FI_WEFT_SAME_ENDPOINT
+                         : connection->is_local() ? FI_WEFT_SAME_HOST
+                                                  : FI_WEFT_REMOTE;
+        process = connection ? connection->peer_process() : 0;
     }
     if (process != 0)
         peer->distance = distance_for(proximity_of(process));

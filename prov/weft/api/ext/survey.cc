@@ -4,8 +4,8 @@
 #include "api/entry.h"
 #include "base/configuration.h"
 #include "base/parameters.h"
-#include "link/shm/link.h"
 #include "link/verbs/adapter.h"
+#include "link/verbs/link.h"
 #include "wire/name.h"
 
 namespace weft {
@@ -111,7 +111,7 @@ private:
         for (const auto& [name, is_up] : list_unusable_interfaces(available))
             tell(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, name, "",
                  is_up ? "it has no address, or only a link-local one" : "it is down");
-        if (!settings_.needs_port())
+        if (links_on(SocketKind::tcp, settings_) == 0)
             return; // Then the rules do not matter.
         for (const std::string& name : choice.missing)
             tell(FI_WEFT_INTERFACE, FI_WEFT_WRONG, name, "",
@@ -123,54 +123,43 @@ private:
 
     void list_adapters()
     {
+        const bool is_allowed = settings_.allows(id_of(verbs::link_type));
         std::vector<verbs::Omission> omissions;
         for (const verbs::Adapter& adapter :
              verbs::find_adapters(settings_.interfaces, &omissions)) {
-            has_adapter_ = true;
-            tell(FI_WEFT_ADAPTER,
-                 settings_.allows(LinkKind::verbs) ? FI_WEFT_USED : FI_WEFT_LEFT_OUT,
-                 adapter.port_name(),
+            tell(FI_WEFT_ADAPTER, is_allowed ? FI_WEFT_USED : FI_WEFT_LEFT_OUT, adapter.port_name(),
                  concat(adapter.is_infiniband ? "InfiniBand, " : "RoCE, ",
                         adapter.bits_per_second / 1'000'000, " Mb/s, MTU ", adapter.mtu, ", ",
                         printable(adapter.address.interface), " ", adapter.address.ip.text()),
-                 settings_.allows(LinkKind::verbs) ? "" : "FI_WEFT_LINKS does not allow verbs");
+                 is_allowed ? "" : "FI_WEFT_LINKS does not allow verbs");
         }
         for (const auto& [name, reason] : omissions)
             tell(FI_WEFT_ADAPTER, FI_WEFT_LEFT_OUT, name, "", reason);
     }
 
-    // Null if the link will be used.
-    const char* obstacle_to(LinkKind link) const
+    // Empty if the link will be used.
+    std::string obstacle_to(const LinkType& link) const
     {
-        if (!settings_.allows(link))
+        if (!settings_.allows(id_of(link)))
             return "FI_WEFT_LINKS does not allow it";
-        if (link == LinkKind::shm && shm::Link::obstacle())
-            return "ulimit -f is too low for shared memory";
-        if (link == LinkKind::verbs && !has_adapter_)
-            return verbs::why_no_adapter;
-        if (link == LinkKind::tcp && !has_address_)
-            return "no interface has an address to use";
-        return nullptr;
-    }
-
-    static const char* reach_of(LinkKind link)
-    {
-        if (link == LinkKind::shm)
-            return "the same user, on this host and in this network namespace";
-        return link == LinkKind::verbs ? "other hosts with InfiniBand or RoCE" : "any host";
+        if (const auto obstacle = link.obstacle ? link.obstacle(settings_) : std::nullopt)
+            return obstacle->what();
+        return link.socket == SocketKind::tcp && !has_address_
+                   ? "no interface has an address to use"
+                   : "";
     }
 
     void list_links() const
     {
-        std::vector<LinkKind> links = settings_.links;
-        for (const LinkKind link : {LinkKind::shm, LinkKind::verbs, LinkKind::tcp}) {
-            if (!settings_.allows(link))
-                links.push_back(link);
+        std::vector<LinkId> links = settings_.links;
+        for (const LinkType* link : link_types()) {
+            if (link->socket != SocketKind::none && !settings_.allows(id_of(*link)))
+                links.push_back(id_of(*link));
         }
-        for (const LinkKind link : links) {
-            const char* obstacle = obstacle_to(link);
-            tell(FI_WEFT_LINK, obstacle ? FI_WEFT_LEFT_OUT : FI_WEFT_USED, name_of(link),
-                 obstacle ? "" : reach_of(link), obstacle ? obstacle : "");
+        for (const LinkId link : links) {
+            const std::string obstacle = obstacle_to(type_of(link));
+            tell(FI_WEFT_LINK, obstacle.empty() ? FI_WEFT_USED : FI_WEFT_LEFT_OUT, name_of(link),
+                 obstacle.empty() ? type_of(link).reach : "", obstacle);
         }
     }
 
@@ -178,7 +167,6 @@ private:
     void* argument_;
     Settings settings_;
     bool has_address_ = false;
-    bool has_adapter_ = false;
 };
 
 int check_hints(const fi_info* hints, char* text, std::size_t size)

@@ -36,7 +36,7 @@ namespace {
                 describe(args, *group);
                 args.flags = (flags | endpoint.transmit().forced_flags) & FI_COMPLETION;
             });
-        data_path.send_answers();
+        data_path.poll_set().send_answers();
         return refusal;
     });
     endpoint.start_triggered();

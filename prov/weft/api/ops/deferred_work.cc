@@ -37,8 +37,10 @@ struct PendingTransfer {
         }
         if (!operation)
             return error;
-        endpoint.domain().triggers().add(
-            condition, {&endpoint.principal(), std::move(operation), std::move(wrapper)}, caller);
+        endpoint.domain().triggers().add(condition,
+                                         {&endpoint.principal(), &endpoint.data_path(),
+                                          std::move(operation), std::move(wrapper)},
+                                         caller);
         return 0;
     }
 };
@@ -159,7 +161,7 @@ int queue_change(Domain& domain, const Triggers::Condition& condition, const fi_
     if (!counter)
         return -FI_EINVAL;
     counter->drive_whole_domain();
-    domain.triggers().add(condition, {counter, adds, op.value});
+    domain.triggers().add(condition, {counter->as_trigger(), adds, op.value});
     return 0;
 }
 
@@ -179,7 +181,7 @@ int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const PendingOp::Request
     EventCounter* counter = EventCounter::find(wanted.cntr, endpoint.domain());
     if (!counter)
         throw Error(FI_EINVAL, "a trigger needs a counter of the endpoint's domain");
-    const Triggers::Condition condition{*counter, wanted.threshold, false, context};
+    const Triggers::Condition condition{counter->as_trigger(), wanted.threshold, false, context};
     return PendingTransfer{endpoint, condition, {&endpoint.lock()}}.queue(peer, request);
 }
 
@@ -189,7 +191,7 @@ int queue_work(Domain& domain, const fi_deferred_work& work)
     EventCounter* completion = EventCounter::find(work.completion_cntr, domain);
     if (!trigger || (work.completion_cntr && !completion) || !work.op.msg)
         return -FI_EINVAL;
-    const Triggers::Condition condition{*trigger, work.threshold, true, &work};
+    const Triggers::Condition condition{trigger->as_trigger(), work.threshold, true, &work};
     DeferredTransfer transfer{domain, condition, completion};
 
     switch (const auto type = load<unsigned>(&work.op_type)) {

@@ -344,7 +344,7 @@ int post_receive(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& reque
     if (from != FI_ADDR_UNSPEC && !(request.pattern.source = data_path.peer_table().find(from)))
         return data_path.session() ? -FI_ENOTCONN : -FI_EINVAL;
     const int result = post(endpoint, request);
-    data_path.send_answers();
+    data_path.poll_set().send_answers();
     return result;
 }
 

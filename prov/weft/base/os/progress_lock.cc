@@ -14,8 +14,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto patience_when_stopping = 50ms;
-
 bool membarrier([[maybe_unused]] int command)
 {
 #ifdef __SANITIZE_THREAD__
@@ -60,15 +58,16 @@ void ProgressLock::admit_any_thread()
         closed_for_good_ = true;
 }
 
-ProgressLock& ProgressLock::lock_mutex(const std::stop_token& stop)
+ProgressLock& ProgressLock::lock_mutex(Instant deadline)
 {
     if (!mutex_.try_lock()) {
         waiting_.fetch_add(1, std::memory_order_relaxed);
-        bool is_locked = false;
-        do { // The system clock, because TSan does not follow waits on the steady one.
+        bool is_locked = true;
+        if (deadline == never)
+            mutex_.lock();
+        else // The system clock, because TSan does not follow waits on the steady one.
             is_locked =
-                mutex_.try_lock_until(std::chrono::system_clock::now() + patience_when_stopping);
-        } while (!is_locked && !stop.stop_requested());
+                mutex_.try_lock_until(std::chrono::system_clock::now() + (deadline - Clock::now()));
         waiting_.fetch_sub(1, std::memory_order_relaxed);
         if (!is_locked)
             throw GaveUp{};
@@ -77,23 +76,33 @@ ProgressLock& ProgressLock::lock_mutex(const std::stop_token& stop)
     if (!successor)
         return *this;
     mutex_.unlock();
-    return successor->lock_mutex(stop);
+    return successor->lock_mutex(deadline);
+}
+
+bool ProgressLock::try_lock_closed_mutex()
+{
+    if (!closed_.load(std::memory_order_relaxed) || !mutex_.try_lock())
+        return false;
+    if (closed_for_good_ && !successor_)
+        return true;
+    mutex_.unlock();
+    return false;
 }
 
 ProgressLock& ProgressLock::enter_slowly()
 {
-    ProgressLock& holder = lock_mutex({});
+    ProgressLock& holder = lock_mutex(never);
     if (holder.callers_ == Callers::concurrent && !holder.closed_for_good_) {
         const void* favourite = holder.favourite_.load(std::memory_order_relaxed);
         if (!favourite)
             holder.favourite_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
         else if (favourite != __builtin_thread_pointer())
-            holder.closed_for_good_ = holder.close_fast_path({});
+            holder.closed_for_good_ = holder.close_fast_path(never);
     }
     return holder;
 }
 
-bool ProgressLock::close_fast_path(const std::stop_token& stop)
+bool ProgressLock::close_fast_path(Instant deadline)
 {
     const NoCancel no_cancel;
     closed_.store(true);
@@ -102,12 +111,10 @@ bool ProgressLock::close_fast_path(const std::stop_token& stop)
         // A seccomp filter installed since. No store stays in a store buffer for this long.
         std::this_thread::sleep_for(10ms);
     }
-    const auto start = std::chrono::steady_clock::now();
     for (unsigned spins = 0; inside_.load(std::memory_order_acquire); ++spins) {
         if (spins < 2000)
             continue;
-        if (stop.stop_requested() &&
-            std::chrono::steady_clock::now() - start > patience_when_stopping)
+        if (Clock::now() > deadline)
             return false;
         // The application may have been preempted for this very thread.
         std::this_thread::sleep_for(10us);
@@ -116,10 +123,11 @@ bool ProgressLock::close_fast_path(const std::stop_token& stop)
     return true;
 }
 
-ProgressLock::Guest::Guest(ProgressLock& lock, const std::stop_token& stop)
-    : lock_(lock.lock_mutex(stop))
+ProgressLock::Guest::Guest(ProgressLock& lock, std::optional<Duration> patience)
+    : lock_(lock.lock_mutex(patience ? Clock::now() + *patience : never))
 {
-    if (!lock_.closed_for_good_ && !lock_.close_fast_path(stop)) {
+    if (!lock_.closed_for_good_ &&
+        !lock_.close_fast_path(patience ? Clock::now() + *patience : never)) {
         lock_.closed_.store(false);
         lock_.mutex_.unlock();
         throw GaveUp{};

@@ -9,9 +9,10 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <stop_token>
+#include <optional>
 
 #include "base/bytes.h"
+#include "base/os/clock.h"
 
 namespace weft {
 
@@ -67,6 +68,19 @@ public:
         return work();
     }
 
+    // For a thread of the application that has not called the lock's object. It enters only if that
+    // costs the lock's own callers nothing, and never waits. Returns whether it has run `work`.
+    template <class Work>
+    bool try_run_in_passing(Work work)
+    {
+        const bool is_fast = callers_ == Callers::concurrent && try_enter<Callers::concurrent>();
+        if (!is_fast && !try_lock_closed_mutex())
+            return false;
+        const Hold hold{*this, is_fast ? nullptr : this};
+        work();
+        return true;
+    }
+
     // The two halves of try_run(), for a path that leaves in another function.
     template <Callers callers>
     [[gnu::always_inline]] bool try_enter()
@@ -91,9 +105,9 @@ public:
 
     class Guest {
     public:
-        // Once `stop` is requested, throws GaveUp rather than wait for long. The thread that asks
-        // may be the very one that holds the lock, if it calls exit() from a signal handler.
-        explicit Guest(ProgressLock& lock, const std::stop_token& stop = {});
+        // With `patience`, throws GaveUp rather than wait for longer. The holder may never leave:
+        // it may be calling exit() from a signal handler, and waiting for this very thread.
+        explicit Guest(ProgressLock& lock, std::optional<Duration> patience = {});
         ~Guest();
         Guest(const Guest&) = delete;
         Guest& operator=(const Guest&) = delete;
@@ -127,9 +141,10 @@ private:
     // Both return the lock whose mutex they took: this one, or the one that it has been united
     // with.
     ProgressLock& enter_slowly();
-    ProgressLock& lock_mutex(const std::stop_token& stop);
+    ProgressLock& lock_mutex(Instant deadline);
+    bool try_lock_closed_mutex();
     // Returns false if it gave up.
-    bool close_fast_path(const std::stop_token& stop);
+    bool close_fast_path(Instant deadline);
 
     std::atomic<bool> inside_{false};
     std::atomic<bool> closed_{false};
@@ -145,14 +160,14 @@ private:
 // the lock of the object that it has called, so everywhere else the thread is a guest.
 struct Caller {
     const ProgressLock* own = nullptr;
-    std::stop_token stop{};
+    std::optional<Duration> patience{}; // as a guest
 
     template <class Work>
     void enter(ProgressLock& lock, Work work) const
     {
         if (&lock == own)
             return lock.run(work);
-        const ProgressLock::Guest guest{lock, stop};
+        const ProgressLock::Guest guest{lock, patience};
         work();
     }
 };

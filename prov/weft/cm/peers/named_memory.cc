@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/os/backoff.h"
-#include "link/shm/meeting.h"
+#include "link/local_socket.h"
 #include "link/socket.h"
 #include "wire/session_key.h"
 
@@ -31,7 +31,7 @@ NamedMemory::NamedMemory(std::string_view name, const std::function<Fd()>& make,
         if (ask_holders(name, deadline) == Search::absent) {
             file_ = make();
             try {
-                listener_ = shm::listen_as(key_for(name));
+                listener_ = listen_locally(key_for(name));
             } catch (const Error& error) {
                 if (error.code() != EADDRINUSE) // Another process was quicker.
                     throw;
@@ -48,7 +48,7 @@ NamedMemory::NamedMemory(std::string_view name, const std::function<Fd()>& make,
 NamedMemory::Search NamedMemory::ask_holders(std::string_view name, Instant deadline)
 {
     try {
-        const Fd socket = shm::connect_to(key_for(name));
+        const Fd socket = connect_locally(key_for(name));
         if (!socket)
             return Search::unsure;
         std::vector<Fd> files;
@@ -83,7 +83,7 @@ void NamedMemory::answer() const
         return;
     }
     try {
-        shm::check_same_user(caller.get());
+        check_same_user(caller.get());
         send_with_files(caller.get(), bytes_of('m'), std::array{file_.get(), listener_.get()});
     } catch (const Error& error) {
         log::warn(concat("did not share an address vector with a caller: ", error.what()));

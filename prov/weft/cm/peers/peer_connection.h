@@ -1,70 +1,50 @@
+// A peer of the engine, with its connection and what is needed to make the next.
 #pragma once
 
-#include "base/published_counters.h"
 #include "cm/resume_state.h"
 #include "engine/engine.h"
-#include "link/shm/link.h"
-#include "link/socket.h"
-#include "link/tcp/link.h"
+#include "link/link.h"
 #include "link/udp/link.h"
-#include "worker/oob_channel.h"
 
 namespace weft {
 
-struct DatagramWay {
+class Connections;
+
+// Where a datagram endpoint sends to a peer, and what it shows there.
+struct DatagramRoute {
     udp::Route route;
     Pass pass;
 };
 
-// A peer of the engine, joined to the link that reaches it.
 struct PeerConnection : Peer {
-    explicit PeerConnection(Engine& engine) : Peer(engine.outbox_blocks(), engine.no_link()) {}
+    PeerConnection(Connections& owner, Engine& engine)
+        : Peer(engine.outbox_blocks(), engine.no_link()), owner(owner)
+    {}
 
     static PeerConnection& of(Peer& peer) { return static_cast<PeerConnection&>(peer); }
 
-    // Both are for one that is connected.
-    LinkKind link_kind() const
-    {
-        if (channel)
-            return LinkKind::shm;
-        if (oob)
-            return LinkKind::verbs;
-        return connection ? LinkKind::tcp : LinkKind::self;
-    }
-    bool is_on_this_host() const
-    {
-        return connection ? connection->is_local() : !oob || oob->is_local();
-    }
-
-    // Whether all of the stream over its TCP or verbs connection has reached the peer's host.
+    // Whether the kernel that acknowledges its bytes may be a proxy's.
+    bool is_proxied() const { return resume.is_relayed && connection->link().type().uses_socket; }
+    // Whether all of the stream has reached the peer's host. It must have a connection.
     bool is_all_delivered() const
     {
         if (outbox.released() == outbox.end() || outbox.unsent() > 0)
             return outbox.unsent() == 0;
-        return (oob || !resume.is_relayed) && has_link_delivered();
-    }
-
-    // Whether that holds for what has been sent so far, as far as its link can tell.
-    bool has_link_delivered() const
-    {
-        return oob ? oob->is_delivered() : connection && connection->is_delivered();
+        return !is_proxied() && connection->is_delivered();
     }
     // How much of the stream no longer depends on this process.
     StreamPosition bytes_transmitted() const
     {
-        if (connection)
-            return outbox.sent() -
-                   std::min<StreamPosition>(connection->untransmitted(), outbox.sent());
-        return oob && oob->connection().is_delivered() ? outbox.sent() : outbox.released();
+        return connection ? connection->transmitted(outbox) : outbox.released();
     }
 
     // For a link that it is being connected on: marks its row there as connected, and returns that
     // row's counters. If the page has no row left, it returns those of the whole link.
-    LinkCounters& counters_on(LinkKind kind, PublishedCounters& published)
+    LinkCounters& counters_on(LinkId link, PublishedCounters& published)
     {
-        PublishedCounters::Row& row = rows[static_cast<std::size_t>(kind)];
-        if (!row && !(row = published.open_row(kind)))
-            return published[kind];
+        PublishedCounters::Row& row = rows[index_of(link)];
+        if (!row && !(row = published.open_row(link)))
+            return published[link];
         row->context = context;
         row->state = page::Row::State::connected;
         label_rows();
@@ -81,13 +61,12 @@ struct PeerConnection : Peer {
         }
     }
 
-    // What weft_stat shows of it, by LinkKind. Null for a link that it has no row on.
-    std::array<PublishedCounters::Row, link_names.size()> rows;
-    std::unique_ptr<WatchedSocket> lifeline; // with a channel: hangs up when the peer is gone
-    std::unique_ptr<shm::Channel> channel;
-    std::unique_ptr<tcp::Connection> connection;
-    std::unique_ptr<OobChannel> oob;
-    std::unique_ptr<DatagramWay> datagram_way;
+    Connections& owner;
+    // What weft_stat shows of it, by link. Null for a link that it has no row on.
+    std::array<PublishedCounters::Row, page::most_links> rows;
+    std::unique_ptr<Connection> connection;
+    shm::Channel* short_path = nullptr; // of that connection, if it has one
+    std::unique_ptr<DatagramRoute> datagram_route;
     bool is_self = false;
     bool is_sole = false;       // of a connected endpoint
     bool is_wanted = false;     // a connection has been asked for, and has no outcome yet
@@ -96,9 +75,9 @@ struct PeerConnection : Peer {
     std::optional<PeerKey> id;  // as its handshake gave it
     ResumeState resume;
 
-    // Each context of a scalable peer is a peer of its own. That for context 0, connected or
-    // not, stands for the whole endpoint: it alone has keys and routes, and the others take its
-    // address.
+    // Each context of a scalable peer has a PeerConnection of its own. That for context 0,
+    // connected or not, stands for the whole endpoint: it alone has keys and addresses that lead to
+    // it, and the others take its address.
     ContextId context = 0;
     PeerConnection* head = this;
     std::vector<PeerConnection*> other_contexts; // oldest first

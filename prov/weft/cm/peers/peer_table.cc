@@ -140,7 +140,7 @@ void PeerTable::unfile(PeerConnection& head, PeerKey key)
 
 PeerConnection& PeerTable::add(std::string name)
 {
-    PeerConnection& peer = peers_.emplace_back(engine_);
+    PeerConnection& peer = peers_.emplace_back(owner_, engine_);
     peer.name = std::move(name);
     peer.number = ++peers_made_;
     return peer;

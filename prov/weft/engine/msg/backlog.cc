@@ -39,7 +39,7 @@ void Backlog::on_request(Peer& peer, const Completions& queue)
     held_.push_back(peer);
     if (!try_grant(peer, queue)) {
         wants_review_ = true;
-        ready_list_.hurry();
+        ready_list_.add_urgent(peer);
     }
 }
 

@@ -95,11 +95,11 @@ struct Ring {
 
 // One for each pair of endpoints.
 struct Rings {
-    Ring from_dialler;
-    Ring to_dialler;
+    Ring from_active;
+    Ring to_active;
 };
 
-// One for each endpoint, mapped by all its local peers.
+// One for each ChannelSet, mapped by all its peers.
 struct Home {
     std::atomic<std::uint64_t> doorbell;
     alignas(4_KiB) std::array<std::array<std::byte, chunk_size>, chunk_count> chunks;

@@ -1,188 +1,135 @@
 #include "link/shm/link.h"
 
-#include <sys/socket.h>
+#include "link/local_socket.h"
 
 namespace weft::shm {
 namespace {
 
-// Polling this few rings costs less than the cache miss on a doorbell.
-constexpr std::size_t always_awake = 4;
-constexpr unsigned polls_between_reviews = 4096;
+constexpr std::size_t longest_write = 4_MiB; // so that the endpoint gets to receive in between
 
-Ring& ring_from(const Mapping& rings, Side writer)
-{
-    return writer == Side::dialler ? rings.as<Rings>()->from_dialler
-                                   : rings.as<Rings>()->to_dialler;
-}
+// Each side sends its home, and the active side the rings too.
+struct SharedFiles final : Setup {
+    SharedFiles(const Fd& home, Fd rings) : home(home.get()), rings(std::move(rings)) {}
 
-Side opposite(Side side)
-{
-    return side == Side::dialler ? Side::answerer : Side::dialler;
-}
+    std::vector<int> files() const override
+    {
+        return rings ? std::vector{home, rings.get()} : std::vector{home};
+    }
+
+    int home;
+    Fd rings;
+};
+
+// A Sink, as Reader wants it.
+struct SinkAdapter {
+    void on_bytes(Peer& peer, Bytes head, Bytes body = {}) const
+    {
+        sink.on_bytes(peer, head);
+        sink.on_bytes(peer, body);
+    }
+    void on_violation(Peer& peer, std::string_view cause) const
+    {
+        sink.on_exception(peer, Error{EPROTO, cause});
+    }
+
+    Sink& sink;
+};
 
 } // namespace
 
-Channel::Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& peers_home,
-                 int socket)
-    : rings_(rings, sizeof(Rings)), peers_home_(peers_home, sizeof(Home)),
-      outgoing_(ring_from(rings_, side)), incoming_(ring_from(rings_, opposite(side))),
-      writer_(outgoing_, *peers_home_.as<Home>(), link.pool_),
-      reader_(incoming_, *peers_home_.as<Home>()), peer_(peer), link_(link),
-      bell_(std::uint64_t{1} << link.channels_made_++ % 64), socket_(socket)
-{
-    link_.add(*this);
-}
+class Link::RingConnection final : public Connection {
+public:
+    using Place = std::list<Attachment>::iterator;
 
-Channel::~Channel()
-{
-    link_.remove(*this);
-    if (is_watched_)
-        link_.wake_ups_->forget(socket_);
-}
+    RingConnection(Link& link, Peer& peer, Place place)
+        : Connection(link, peer, true), link_(link), place_(place), channel_(*place->channel)
+    {}
 
-void Channel::wake_if_awaiting_input() noexcept
-{
-    wake_if(outgoing_.reader_awaits_input);
-}
-
-void Channel::wake_if_awaiting_room() noexcept
-{
-    wake_if(incoming_.writer_awaits_room);
-}
-
-// Both sides exchange the flag. So either this finds it set, or the side that sets it next sees all
-// that came before this.
-void Channel::wake_if(std::atomic<std::uint8_t>& is_awaiting) const noexcept
-{
-    if (is_awaiting.exchange(0) != 0)
-        syscall(SYS_sendto, socket_, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT, 0L, 0L);
-}
-
-void Channel::set_may_block(bool may_block)
-{
-    if (may_block && !is_watched_) {
-        link_.wake_ups_->watch(socket_, EPOLLIN, *this);
-        is_watched_ = true;
-    }
-    incoming_.reader_may_block = may_block ? 1 : 0;
-    incoming_.reader_awaits_input.exchange(1);
-}
-
-// The flag stays set until a peer clears it, and then the socket stays readable until this call.
-void Channel::await_input()
-{
-    std::array<char, 64> wake_ups;
-    if (syscall(SYS_recvfrom, socket_, wake_ups.data(), wake_ups.size(), MSG_DONTWAIT, 0L, 0L) ==
-        0) {
-        // It has hung up, which the control path sees to.
-        link_.wake_ups_->forget(socket_);
-        is_watched_ = false;
-    }
-    incoming_.reader_awaits_input.exchange(1);
-}
-
-Link::Link()
-    : home_memory_("weft-home", sizeof(Home)), home_(*home_memory_.mapping.as<Home>()), pool_(home_)
-{}
-
-std::optional<Error> Link::obstacle()
-{
-    static_assert(sizeof(Home) >= sizeof(Rings));
-    if (sizeof(Home) <= largest_file_size())
-        return std::nullopt;
-    return file_size_error("shared memory", sizeof(Home));
-}
-
-const Fd& Link::home_file() const
-{
-    if (!home_memory_.file)
-        throw file_size_error("shared memory", sizeof(Home));
-    return home_memory_.file;
-}
-
-Fd Link::make_rings_file()
-{
-    return make_sealed_file("weft-rings", sizeof(Rings));
-}
-
-void Link::add(Channel& channel)
-{
-    // So that moving a channel from one list to the other never allocates.
-    const std::size_t room = std::bit_ceil(channel_count() + 1);
-    awake_.reserve(room);
-    parked_.reserve(room);
-    if (may_block_)
-        channel.set_may_block(true);
-    awake_.push_back(&channel);
-    may_park_ = may_park_ || awake_.size() > always_awake;
-}
-
-void Link::remove(Channel& channel)
-{
-    std::erase(awake_, &channel);
-    std::erase(parked_, &channel);
-}
-
-void Link::set_may_block(bool may_block)
-{
-    if (!wake_ups_)
-        wake_ups_.emplace();
-    for (const auto* channels : {&awake_, &parked_}) {
-        for (Channel* channel : *channels)
-            channel->set_may_block(may_block);
-    }
-    may_block_ = may_block;
-}
-
-void Link::await_input()
-{
-    for (Channel* channel : wake_ups_->ready())
-        channel->await_input();
-}
-
-void Link::wake(std::size_t parked_index)
-{
-    Channel* channel = std::exchange(parked_[parked_index], parked_.back());
-    parked_.pop_back();
-    channel->reader_.set_parked(0);
-    channel->is_drowsy_ = false;
-    awake_.push_back(channel);
-}
-
-void Link::answer_doorbell()
-{
-    // Pairs with the release in Writer::publish(): the slot that was rung for is visible.
-    const std::uint64_t rung = home_.doorbell.exchange(0, std::memory_order_acquire);
-    for (std::size_t i = parked_.size(); i-- > 0;) {
-        if ((parked_[i]->bell_ & rung) && parked_[i]->reader_.has_input())
-            wake(i);
-    }
-}
-
-// A writer stores a slot and then looks at `parked` with no fence, so for an instant it can miss
-// the flag while the reader misses the slot. A quiet ring is therefore flagged at one review and
-// left alone only at the next. Parked rings are also looked at in turn, so that even a doorbell
-// that a third process has wiped cannot lose a message.
-void Link::review()
-{
-    polls_until_review_ = polls_between_reviews;
-    std::erase_if(awake_, [&](Channel* channel) {
-        const SlotNumber position = channel->reader_.position();
-        const bool is_quiet = std::exchange(channel->reviewed_at_, position) == position &&
-                              !channel->reader_.has_input();
-        if (is_quiet && channel->is_drowsy_) {
-            parked_.push_back(channel);
-            return true;
+    ~RingConnection() override
+    {
+        if (!channel_.writer().has_loans()) {
+            link_.attachments_.erase(place_);
+            return;
         }
-        if (std::exchange(channel->is_drowsy_, is_quiet) != is_quiet)
-            channel->reader_.set_parked(is_quiet ? channel->bell_ : 0);
-        return false;
-    });
-    if (!parked_.empty()) {
-        sweep_ = (sweep_ + 1) % parked_.size();
-        if (parked_[sweep_]->reader_.has_input())
-            wake(sweep_);
+        channel_.retire();
+        place_->is_lingering = true;
+        shutdown(place_->socket->fd(), SHUT_WR);
     }
+
+    Written write(Outbox& outbox, bool) override
+    {
+        Writer& writer = channel_.writer();
+        if (!link_.channels_.may_block() && writer.is_still_full())
+            return {outbox.sendable(), 0};
+        Written written{};
+        if (outbox.has_generic() && outbox.unsent_generic().remaining() > 0) [[unlikely]] {
+            Cursor generic = outbox.unsent_generic();
+            generic.limit_to(longest_write);
+            written = {generic.remaining(), writer.pack(generic)};
+        } else {
+            // A ring has room for few pieces, and costs no system call to come back to.
+            std::array<iovec, 16> storage;
+            const BufferView bytes = outbox.gather(storage);
+            written = {bytes.size,
+                       writer.write({bytes.pieces, std::min(bytes.size, longest_write)})};
+        }
+        if (written.taken > 0)
+            channel_.wake_reader();
+        return written;
+    }
+
+    bool await_room() override { return channel_.writer().await_room(); }
+    void drain() override
+    {
+        const SinkAdapter sink{link_.sink()};
+        channel_.drain_remains(sink);
+    }
+    pid_t peer_process() const override { return process_at(place_->socket->fd()); }
+    Channel* short_path() override { return &channel_; }
+
+private:
+    Link& link_;
+    Place place_;
+    Channel& channel_;
+};
+
+std::unique_ptr<Setup> Link::offer(const LinkUser&, const Credential&)
+{
+    return std::make_unique<SharedFiles>(channels_.home_file(), ChannelSet::make_rings_file());
 }
+
+std::unique_ptr<Setup> Link::answer(const LinkUser&, const Credential&, const LinkAddress&)
+{
+    return std::make_unique<SharedFiles>(channels_.home_file(), Fd{});
+}
+
+std::unique_ptr<Connection> Link::connect(Agreement agreement)
+{
+    if (agreement.files.size() != (agreement.is_active ? 1 : 2))
+        throw Error(EBADF, "it sent no shared memory");
+    const Fd& rings =
+        agreement.is_active ? static_cast<SharedFiles&>(agreement.setup).rings : agreement.files[1];
+    std::list<Attachment> fresh(1);
+    const auto place = fresh.begin();
+    place->socket.emplace(control(), std::move(agreement.socket), EPOLLRDHUP, [this, place] {
+        if (place->is_lingering)
+            attachments_.erase(place);
+        else
+            sink().interrupt(place->channel->peer(), "it hung up without a goodbye", Clock::now());
+    });
+    place->channel.emplace(channels_, agreement.peer,
+                           agreement.is_active ? Side::active : Side::passive, rings,
+                           agreement.files[0], place->socket->fd());
+    auto connection = std::make_unique<RingConnection>(*this, agreement.peer, place);
+    attachments_.splice(attachments_.end(), fresh);
+    return connection;
+}
+
+constinit const LinkType link_type{
+    .name = "shm",
+    .reach = "the same user, on this host and in this network namespace",
+    .socket = SocketKind::local,
+    .traits = {.is_lossless = true, .copy_max = 2_KiB, .eager_max = 64_KiB, .chunk_size = 1_MiB},
+    .obstacle = [](const Settings&) { return ChannelSet::obstacle(); }};
 
 } // namespace weft::shm

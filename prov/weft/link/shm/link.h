@@ -1,172 +1,45 @@
-// The shared-memory link of one endpoint: a channel to each local peer, and polling them.
+// The shared-memory link. The handshake's socket carries the descriptors of the memory, and then
+// stays open to wake a side that sleeps, and to report its death.
 #pragma once
 
-#include <memory>
-#include <optional>
+#include <list>
 
-#include "base/os/mapping.h"
-#include "base/os/poller.h"
-#include "link/shm/reader.h"
-#include "link/shm/writer.h"
-#include "wire/link_traits.h"
+#include "link/link.h"
+#include "link/shm/channel.h"
 
 namespace weft::shm {
 
-inline constexpr LinkTraits traits{
-    .is_lossless = true, .copy_max = 2_KiB, .eager_max = 64_KiB, .chunk_size = 1_MiB};
+// It has no `open`, since every LinkSet holds one for the short paths.
+extern const LinkType link_type;
 
-enum class Side { dialler, answerer };
-
-class Link;
-
-// Both directions between this endpoint and one peer.
-class Channel {
+class Link final : public weft::Link {
 public:
-    // Throws if either file is not what it should be. Bytes on `socket` wake the side that sleeps.
-    Channel(Link& link, Peer& peer, Side side, const Fd& rings, const Fd& peers_home, int socket);
-    ~Channel();
-    Channel(const Channel&) = delete;
-    Channel& operator=(const Channel&) = delete;
+    explicit Link(const LinkContext& context) : weft::Link(link_type, context) {}
 
-    Writer& writer() { return writer_; }
+    ChannelSet& channels() { return channels_; }
 
-    // Follows every write.
-    [[gnu::always_inline]] void wake_reader()
-    {
-        if (writer_.reader_may_block()) [[unlikely]]
-            wake_if_awaiting_input();
-    }
+    std::unique_ptr<Setup> offer(const LinkUser&, const Credential&) override;
+    std::unique_ptr<Setup> answer(const LinkUser&, const Credential&, const LinkAddress&) override;
+    std::unique_ptr<Connection> connect(Agreement agreement) override;
 
-    Peer& peer() const { return peer_; }
-    Reader& reader() { return reader_; }
-
-    // Follows reading.
-    [[gnu::always_inline]] void wake_writer()
-    {
-        if (writer_.reader_may_block()) [[unlikely]]
-            wake_if_awaiting_room();
-    }
-
-    // Everything that a peer that has hung up can have left in the ring.
-    void drain_remains(SplitByteSink auto& sink)
-    {
-        reader_.take_wait();
-        reader_.drain(peer_, sink);
-    }
+    bool poll(bool) override { return false; } // The poll set has that inline, through channels().
+    void set_may_block(bool may_block) override { channels_.set_may_block(may_block); }
+    void await_input() override { channels_.await_input(); }
+    int fd() const override { return channels_.fd(); }
 
 private:
-    friend class Link;
+    class RingConnection;
 
-    void wake_if_awaiting_input() noexcept;
-    void wake_if_awaiting_room() noexcept;
-    void wake_if(std::atomic<std::uint8_t>& is_awaiting) const noexcept;
-    void set_may_block(bool may_block);
-    void await_input();
+    // A peer may still be reading from this side's pool when its connection goes. Then the channel
+    // lingers, with those chunks, until that peer hangs up.
+    struct Attachment {
+        std::optional<WatchedSocket> socket;
+        std::optional<Channel> channel;
+        bool is_lingering = false;
+    };
 
-    Mapping rings_;
-    Mapping peers_home_;
-    Ring& outgoing_;
-    Ring& incoming_;
-    Writer writer_;
-    Reader reader_;
-    Peer& peer_;
-    Link& link_;
-    std::uint64_t bell_;
-    int socket_;
-    bool is_watched_ = false; // for wake-ups
-    SlotNumber reviewed_at_ = 0;
-    bool is_drowsy_ = false; // marked as parked, and still polled
-};
-
-class Link {
-public:
-    Link();
-
-    // What keeps this process from sharing memory with peers, if anything does.
-    static std::optional<Error> obstacle();
-
-    // Both throw if ulimit -f is too low.
-    const Fd& home_file() const;
-    static Fd make_rings_file();
-
-    std::size_t channel_count() const { return awake_.size() + parked_.size(); }
-
-    // Returns whether anything came. Channels must not be made or destroyed meanwhile.
-    [[gnu::always_inline]] bool poll(SplitByteSink auto& sink)
-    {
-        if (may_park_) [[unlikely]]
-            tend_parked();
-        bool has_received = false;
-        for (Channel* channel : awake_) {
-            if (channel->reader_.has_input()) {
-                channel->reader_.drain(channel->peer_, sink);
-                channel->wake_writer();
-                has_received = true;
-            }
-        }
-        return has_received;
-    }
-
-    // The short path of poll() starts with this, which makes no call. It returns false if poll() is
-    // needed, and otherwise sets `found` to a channel that has input, if there is one.
-    [[gnu::always_inline]] bool try_find_input(Channel*& found)
-    {
-        if (may_park_) [[unlikely]] {
-            if (home_.doorbell.load(std::memory_order_relaxed) != 0 || polls_until_review_ == 1)
-                return false;
-            --polls_until_review_;
-        }
-        for (Channel* channel : awake_) {
-            if (channel->reader_.has_input()) {
-                found = channel;
-                return true;
-            }
-            channel->reader_.wait();
-        }
-        return true;
-    }
-
-    // For a caller that will not poll again at once, and so must take all that has come.
-    void forget_waits()
-    {
-        for (Channel* channel : awake_)
-            channel->reader_.take_wait();
-    }
-
-    // While this is on, peers pay for a fence, and what they do after await_input() makes `fd`
-    // readable. A write that is under way as it is turned on may go unannounced.
-    void set_may_block(bool may_block);
-    void await_input();
-    int fd() const { return wake_ups_->fd(); }
-
-private:
-    friend class Channel;
-
-    void tend_parked()
-    {
-        if (home_.doorbell.load(std::memory_order_relaxed) != 0)
-            answer_doorbell();
-        if (--polls_until_review_ == 0)
-            review();
-    }
-
-    void add(Channel& channel);
-    void remove(Channel& channel);
-    void answer_doorbell();
-    void review();
-    void wake(std::size_t parked_index);
-
-    std::vector<Channel*> awake_;
-    bool may_park_ = false;
-    unsigned polls_until_review_ = 1;
-    std::vector<Channel*> parked_;
-    std::size_t sweep_ = 0;
-    std::size_t channels_made_ = 0;
-    bool may_block_ = false;
-    std::optional<Poller<Channel>> wake_ups_;
-    ShareableMemory home_memory_;
-    Home& home_;
-    ChunkPool pool_;
+    ChannelSet channels_;
+    std::list<Attachment> attachments_;
 };
 
 } // namespace weft::shm

@@ -2,9 +2,21 @@
 #pragma once
 
 #include "link/shm/layout.h"
-#include "wire/sink.h"
+
+namespace weft {
+struct Peer;
+}
 
 namespace weft::shm {
+
+// What a reader hands the stream to. It is a template parameter, so that the engine can be inlined.
+template <class T>
+concept ByteSink = requires(T& sink, Peer& peer, Bytes bytes, std::string_view cause)
+{
+    sink.on_bytes(peer, bytes);
+    sink.on_bytes(peer, bytes, bytes); // a slot's own bytes, and its extent
+    sink.on_violation(peer, cause);    // The ring is corrupt.
+};
 
 class Reader {
 public:
@@ -14,7 +26,7 @@ public:
 
     // Takes little more than the ring can hold at once, so that a fast writer cannot keep the
     // caller here, and outrun the receives that the application has yet to post.
-    [[gnu::noinline]] void drain(Peer& peer, SplitByteSink auto& sink)
+    [[gnu::noinline]] void drain(Peer& peer, ByteSink auto& sink)
     {
         std::size_t from_heap = 0;
         std::size_t from_pool = 0;
@@ -110,7 +122,7 @@ private:
                                                                              : room.data();
     }
 
-    [[gnu::noinline]] void take_with_extent(Peer& peer, SplitByteSink auto& sink, const Slot& slot,
+    [[gnu::noinline]] void take_with_extent(Peer& peer, ByteSink auto& sink, const Slot& slot,
                                             Label label)
     {
         const std::byte* start = locate(label);

@@ -26,10 +26,8 @@ ChunkPool::ChunkPool(Home& home) : home_(home)
 std::uint8_t ChunkPool::lend(Writer& borrower)
 {
     // A writer gives chunks back only when it needs room, so idle ones have to be asked.
-    for (std::size_t i = 0; free_.empty() && i < chunk_count; ++i) {
-        if (borrowers_[i])
-            borrowers_[i]->reclaim();
-    }
+    for (std::size_t i = 0; free_.empty() && i < chunk_count; ++i)
+        borrowers_[i]->reclaim();
     if (free_.empty())
         return Extent::in_heap;
     const std::uint8_t chunk = free_.front();
@@ -47,13 +45,6 @@ Writer::~Writer()
 {
     while (loans_ended_ != loans_made_)
         pool_.take_back(loans_[loans_ended_++ % most_loans].chunk);
-}
-
-void Writer::forfeit_loans()
-{
-    reclaim();
-    while (loans_ended_ != loans_made_)
-        pool_.write_off(loans_[loans_ended_++ % most_loans].chunk);
 }
 
 bool Writer::await_room()

@@ -1,4 +1,4 @@
-// The sending end of a ring, and the pool that all of an endpoint's writers share for bulk data.
+// The sending end of a ring, and the pool that all writers of a ChannelSet share for bulk data.
 #pragma once
 
 #include <vector>
@@ -22,7 +22,6 @@ public:
     // Returns an Extent::chunk, which is `in_heap` if every chunk is still being read.
     std::uint8_t lend(Writer& borrower);
     void take_back(std::uint8_t chunk);
-    void write_off(std::uint8_t chunk) { borrowers_[chunk - 1] = nullptr; }
     MutableBytes bytes(std::uint8_t chunk) const { return home_.chunks[chunk - 1]; }
 
 private:
@@ -145,8 +144,12 @@ public:
 
     // Learns what the reader has finished with.
     void reclaim();
-    // For leaving a reader that may still be reading: its chunks must never carry other bytes.
-    void forfeit_loans();
+    // Whether the reader has yet to finish with some chunk. Destroying the writer frees those.
+    bool has_loans()
+    {
+        reclaim();
+        return loans_ended_ != loans_made_;
+    }
 
 private:
     struct Loan {
@@ -183,7 +186,8 @@ private:
         slot.label.store(Label{++written_, inline_size, extent}.word(), std::memory_order_release);
         // Stores leave a core in order, so a burst would otherwise wait for each line in turn.
         claim(&slot + slots_ahead);
-        // No fence: Link::review() covers the moment in which this can miss that it is parked.
+        // No fence: ChannelSet::review() covers the moment in which this can miss that it is
+        // parked.
         std::atomic_signal_fence(std::memory_order_seq_cst);
         if (const std::uint64_t bell = ring_.parked.load(std::memory_order_relaxed)) [[unlikely]]
             readers_home_.doorbell.fetch_or(bell, std::memory_order_release);

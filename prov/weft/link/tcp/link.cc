@@ -1,3 +1,6 @@
+// A few sockets that are in use are "hot": they are read directly, and kept out of the epoll set,
+// which would cost a system call for each message and a callback for each packet.
+//
 // The data path makes raw system calls: glibc's wrappers are cancellation points, and cost more.
 #include "link/tcp/link.h"
 
@@ -5,8 +8,7 @@
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 
-#include "link/socket.h"
-#include "link/tcp/meeting.h"
+#include "link/tcp_socket.h"
 
 namespace weft::tcp {
 namespace {
@@ -24,6 +26,13 @@ constexpr Duration cold_interval = 4us;
 // While some connections are in use, and the others have long had nothing.
 constexpr Duration quiet_interval = 16us;
 constexpr unsigned looks_until_quiet = 64;
+constexpr std::size_t most_hot = 3;
+constexpr unsigned polls_to_cool = 4096;
+constexpr std::size_t staging_size = 64_KiB;
+// Behind a long body comes a header and, as likely as not, another long body.
+constexpr std::size_t lookahead = 512;
+constexpr unsigned reads_per_turn = 8;
+constexpr unsigned turns_to_drain = 256;
 
 long transfer(long single_call, long vector_call, int socket, std::span<const iovec> pieces,
               int flags)
@@ -51,42 +60,118 @@ bool is_passing(int error)
     return error == EAGAIN || error == EINTR || error == ENOBUFS || error == ENOMEM;
 }
 
-} // namespace
+class SocketSet;
 
-Connection::Connection(Link& link, Peer& peer, Fd socket, Duration timeout)
-    : ListHook{}, socket_(std::move(socket)), peer_(peer), link_(link),
-      is_local_(FarEnd::of(socket_.get()).is_within_host), keepalive_(socket_.get(), timeout)
+class Socket final : public Connection {
+public:
+    Socket(SocketSet& link, Agreement& agreement);
+    ~Socket() override;
+
+    // An error is left for reading to find, after whatever the peer sent before it.
+    Written write(Outbox& outbox, bool is_awaited) override;
+    bool should_batch(std::size_t size, std::size_t unsent, bool has_fi_more) override;
+    bool await_room() override;
+    void drain() override;
+    void answer_goodbye(Bytes ack) override;
+    bool is_delivered() const override;
+    StreamPosition transmitted(const Outbox& outbox) const override;
+    void finish() override;
+    Keepalive* keepalive() override { return &keepalive_; }
+    bool has_bad_buffer() const override { return error_ == EFAULT; }
+
+private:
+    friend SocketSet;
+
+    std::size_t send(std::span<const iovec> pieces);
+    // Returns whether anything came.
+    bool receive();
+    void watch_for_room(bool watches);
+
+    Fd fd_;
+    SocketSet& link_;
+    bool is_hot_ = false;
+    bool is_finished_ = false;
+    unsigned idle_polls_ = 0;
+    unsigned burst_length_ = 0;
+    std::uint64_t burst_poll_ = 0;
+    Instant last_write_;
+    bool has_batched_ = false; // more than one send of this burst
+    bool awaits_room_ = false;
+    int error_ = 0;
+    Keepalive keepalive_;
+};
+
+class SocketSet final : public Link {
+public:
+    SocketSet(const LinkType& type, const LinkContext& context);
+
+    std::unique_ptr<Connection> connect(Agreement agreement) override
+    {
+        return std::make_unique<Socket>(*this, agreement);
+    }
+
+    // With `shares_time`, quiet peers are asked less often.
+    bool poll(bool shares_time) override;
+    // While this is on, no socket is hot.
+    void set_may_block(bool may_block) override;
+    int fd() const override { return cold_.fd(); }
+
+private:
+    friend Socket;
+
+    bool cold_are_due(bool shares_time);
+    void warm(Socket& socket);
+    void cool(Socket& socket);
+    void try_cool(Socket& socket);
+
+    bool may_block_ = false;
+    std::vector<Socket*> hot_;
+    std::uint64_t polls_ = 0;
+    Instant cold_polled_at_;
+    unsigned looks_in_vain_ = 0; // at the cold ones, in a row
+    Poller<Socket> cold_;
+    std::unique_ptr<std::byte[]> staging_;
+};
+
+Socket::Socket(SocketSet& link, Agreement& agreement)
+    : Connection(link, agreement.peer, FarEnd::of(agreement.socket.get()).is_within_host),
+      fd_(std::move(agreement.socket)), link_(link),
+      keepalive_(fd_.get(), agreement.user.settings.timeout)
 {
-    set_option(socket_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-    if (is_local_)
-        tune_for_loopback(socket_.get());
-    link_.hot_.reserve(Link::most_hot);
-    link_.cold_.watch(socket_.get(), EPOLLIN, *this);
-    link_.connections_.push_back(*this);
-    ++link_.connection_count_;
-    link_.local_connection_count_ += is_local_ ? 1 : 0;
+    set_option(fd_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+    if (agreement.user.settings.dscp != 0)
+        mark_packets(fd_.get(), agreement.user.settings.dscp);
+    if (is_local())
+        tune_for_loopback(fd_.get());
+    link_.cold_.watch(fd_.get(), EPOLLIN, *this);
 }
 
-Connection::~Connection()
+Socket::~Socket()
 {
     if (is_hot_)
         std::erase(link_.hot_, this);
     else
-        link_.cold_.forget(socket_.get());
-    link_.connections_.remove(*this);
-    --link_.connection_count_;
-    link_.local_connection_count_ -= is_local_ ? 1 : 0;
+        link_.cold_.forget(fd_.get());
 }
 
-std::size_t Connection::write(BufferView bytes)
+Socket::Written Socket::write(Outbox& outbox, bool)
+{
+    std::array<iovec, 64> storage;
+    const BufferView bytes = gather(outbox, storage);
+    const std::size_t sent = send(bytes.pieces);
+    link_.sink().counters_of(peer())[Counter::writes] += sent > 0 ? 1 : 0;
+    return {bytes.size, sent};
+}
+
+std::size_t Socket::send(std::span<const iovec> pieces)
 {
     if (error_ != 0)
         return 0;
-    const long size = transfer(SYS_sendto, SYS_sendmsg, socket_.get(), bytes.pieces, MSG_NOSIGNAL);
+    const long size = transfer(SYS_sendto, SYS_sendmsg, fd_.get(), pieces, MSG_NOSIGNAL);
     if (size < 0 && !is_passing(errno)) {
         error_ = errno;
         // Even after a fault that is not the connection's, such as EFAULT, reading must end.
-        shutdown(socket_.get(), SHUT_RDWR);
+        shutdown(fd_.get(), SHUT_RDWR);
     }
     if (awaits_room_ && size > 0)
         watch_for_room(false);
@@ -98,34 +183,68 @@ std::size_t Connection::write(BufferView bytes)
     return size < 0 ? 0 : static_cast<std::size_t>(size);
 }
 
-std::size_t Connection::read(std::span<const iovec> into)
+bool Socket::receive()
 {
-    const long size = transfer(SYS_recvfrom, SYS_recvmsg, socket_.get(), into, 0);
-    if (size > 0)
-        return static_cast<std::size_t>(size);
-    if (size < 0 && is_passing(errno))
-        return 0;
-    if (size < 0 && error_ == 0)
-        error_ = errno;
-    end_ = error_ != 0 ? describe_errno(error_) : "its connection was closed";
-    return 0;
+    Sink& sink = link_.sink();
+    for (unsigned reads = 0; reads < reads_per_turn; ++reads) {
+        std::array<iovec, iov_limit + 1> into;
+        const BufferView landing = sink.landing(peer(), std::span{into}.first<iov_limit>());
+        const std::size_t staged = landing.size > staging_size / 4 ? lookahead : staging_size;
+        into[landing.pieces.size()] = {link_.staging_.get(), staged};
+
+        const long result = transfer(SYS_recvfrom, SYS_recvmsg, fd_.get(),
+                                     {into.data(), landing.pieces.size() + 1}, 0);
+        if (result < 0 && is_passing(errno))
+            return reads > 0;
+        if (result <= 0) {
+            error_ = error_ == 0 && result < 0 ? errno : error_;
+            sink.on_disconnected(peer(), error_ != 0 ? describe_errno(error_)
+                                                     : "its connection was closed");
+            return reads > 0;
+        }
+        const auto size = static_cast<std::size_t>(result);
+        if (landing.size > 0)
+            sink.on_landed(peer(), std::min(size, landing.size));
+        if (size > landing.size)
+            sink.on_bytes(peer(), {link_.staging_.get(), size - landing.size});
+        if (size < landing.size + staged)
+            break;
+    }
+    return true;
 }
 
-void Connection::await_room()
+// Closing then drops what is still queued, and resets the connection.
+void Socket::drain()
+{
+    for (unsigned turn = 0; turn < turns_to_drain && receive(); ++turn) {
+    }
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    setsockopt(fd_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+void Socket::answer_goodbye(Bytes ack)
+{
+    const iovec piece{const_cast<std::byte*>(ack.data()), ack.size()};
+    if (!ack.empty())
+        send({&piece, 1});
+}
+
+bool Socket::await_room()
 {
     if (!is_hot_ && !awaits_room_)
         watch_for_room(true);
+    return true;
 }
 
-void Connection::watch_for_room(bool watches)
+void Socket::watch_for_room(bool watches)
 {
-    link_.cold_.change(socket_.get(), watches ? EPOLLIN | EPOLLOUT : EPOLLIN, *this);
+    link_.cold_.change(fd_.get(), watches ? EPOLLIN | EPOLLOUT : EPOLLIN, *this);
     awaits_room_ = watches;
 }
 
 // A burst is a run of sends that follow each other closely with no poll between them. One that
 // comes after another is recognized a send sooner.
-bool Connection::should_batch(std::size_t size, std::size_t unsent, bool more_is_coming)
+bool Socket::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more)
 {
     if (std::exchange(burst_poll_, link_.polls_) != link_.polls_)
         burst_length_ = std::exchange(has_batched_, false) ? unbatched_sends - 1 : 0;
@@ -134,7 +253,7 @@ bool Connection::should_batch(std::size_t size, std::size_t unsent, bool more_is
                              largest_batch))
         return false;
     has_batched_ |= burst_length_ > unbatched_sends + 1;
-    if (more_is_coming || burst_length_ > unbatched_sends + 1)
+    if (has_fi_more || burst_length_ > unbatched_sends + 1)
         return true;
     if (burst_length_ <= unbatched_sends)
         return false;
@@ -144,39 +263,64 @@ bool Connection::should_batch(std::size_t size, std::size_t unsent, bool more_is
     return false;
 }
 
-void Connection::finish()
+void Socket::finish()
 {
     if (!is_finished_)
-        is_finished_ = shutdown(socket_.get(), SHUT_WR) == 0;
+        is_finished_ = shutdown(fd_.get(), SHUT_WR) == 0;
 }
 
-bool Connection::is_delivered() const
+bool Socket::is_delivered() const
 {
     int unacknowledged = 0; // The end of the stream counts as one.
-    return ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) == 0 &&
+    return ioctl(fd_.get(), SIOCOUTQ, &unacknowledged) == 0 &&
            unacknowledged <= (is_finished_ ? 1 : 0);
 }
 
-std::size_t Connection::untransmitted() const
+StreamPosition Socket::transmitted(const Outbox& outbox) const
 {
-    int size = 0;
-    return ioctl(socket_.get(), SIOCOUTQNSD, &size) == 0 && error_ == 0 ? size : SIZE_MAX;
+    int queued = 0;
+    if (ioctl(fd_.get(), SIOCOUTQNSD, &queued) < 0 || error_ != 0)
+        return 0;
+    return outbox.sent() - std::min<StreamPosition>(queued, outbox.sent());
 }
 
-void Connection::abort() const
+SocketSet::SocketSet(const LinkType& type, const LinkContext& context)
+    : Link(type, context), staging_(std::make_unique_for_overwrite<std::byte[]>(staging_size))
 {
-    const linger at_once{.l_onoff = 1, .l_linger = 0};
-    setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    hot_.reserve(most_hot);
 }
 
-void Link::set_may_block(bool may_block)
+bool SocketSet::poll(bool shares_time)
+{
+    ++polls_;
+    bool has_received = false;
+    for (std::size_t i = hot_.size(); i-- > 0;) {
+        Socket& socket = *hot_[i];
+        if (socket.receive()) {
+            socket.idle_polls_ = 0;
+            has_received = true;
+        } else if (++socket.idle_polls_ == polls_to_cool) {
+            try_cool(socket);
+        }
+    }
+    if (hot_.size() < connection_count() && cold_are_due(shares_time)) {
+        for (Socket* socket : cold_.ready()) {
+            has_received |= socket->receive();
+            warm(*socket);
+            looks_in_vain_ = 0;
+        }
+    }
+    return has_received;
+}
+
+void SocketSet::set_may_block(bool may_block)
 {
     while (may_block && !hot_.empty())
         cool(*hot_.back());
     may_block_ = may_block;
 }
 
-bool Link::cold_are_due(bool shares_time)
+bool SocketSet::cold_are_due(bool shares_time)
 {
     if (hot_.empty() && !shares_time)
         return true;
@@ -189,31 +333,43 @@ bool Link::cold_are_due(bool shares_time)
     return true;
 }
 
-void Link::warm(Connection& connection)
+void SocketSet::warm(Socket& socket)
 {
     if (hot_.size() == most_hot || may_block_)
         return;
-    cold_.forget(connection.socket_.get());
-    connection.is_hot_ = true;
-    connection.awaits_room_ = false;
-    connection.idle_polls_ = 0;
-    hot_.push_back(&connection);
+    cold_.forget(socket.fd_.get());
+    socket.is_hot_ = true;
+    socket.awaits_room_ = false;
+    socket.idle_polls_ = 0;
+    hot_.push_back(&socket);
 }
 
-void Link::cool(Connection& connection)
+void SocketSet::cool(Socket& socket)
 {
-    cold_.watch(connection.socket_.get(), EPOLLIN, connection);
-    connection.is_hot_ = false;
-    std::erase(hot_, &connection);
+    cold_.watch(socket.fd_.get(), EPOLLIN, socket);
+    socket.is_hot_ = false;
+    std::erase(hot_, &socket);
 }
 
-void Link::try_cool(Connection& connection)
+void SocketSet::try_cool(Socket& socket)
 {
     try {
-        cool(connection);
+        cool(socket);
     } catch (const Error&) {
-        connection.idle_polls_ = 0; // It works just as well hot.
+        socket.idle_polls_ = 0; // It works just as well hot.
     }
 }
+
+} // namespace
+
+constinit const LinkType link_type{
+    .name = "tcp",
+    .reach = "any host",
+    .socket = SocketKind::tcp,
+    .uses_socket = true,
+    .traits = {.is_lossless = false, .copy_max = 32_KiB, .eager_max = 256_KiB, .chunk_size = 1_MiB},
+    .open = [](const LinkContext& context, const Settings&) -> std::unique_ptr<Link> {
+        return std::make_unique<SocketSet>(link_type, context);
+    }};
 
 } // namespace weft::tcp

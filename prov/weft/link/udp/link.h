@@ -5,10 +5,14 @@
 
 #include "base/os/interfaces.h"
 #include "base/os/poller.h"
+#include "link/link.h"
 #include "link/port.h"
 #include "mem/cursor.h"
 
 namespace weft::udp {
+
+// It carries no streams, so the registry has it only for its name.
+inline constexpr LinkType link_type{.name = "udp"};
 
 // The way to one peer.
 struct Route {

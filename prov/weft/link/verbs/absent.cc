@@ -1,19 +1,19 @@
 // All there is of this link in a build without rdma-core.
 #include "link/verbs/link.h"
 
-namespace weft::verbs {
+#include "link/verbs/adapter.h"
 
-const char* const why_no_adapter = "weft was built without it";
+namespace weft::verbs {
 
 std::vector<Adapter> find_adapters(std::span<const InterfaceRule>, std::vector<Omission>*)
 {
     return {};
 }
 
-std::unique_ptr<Link> Link::open(std::span<const Adapter>, const Options&, Sink&,
-                                 Poller<WatchedSocket>&, LinkCounters&)
-{
-    throw Error(ENODEV, why_no_adapter);
-}
+constinit const LinkType link_type{.name = "verbs",
+                                   .socket = SocketKind::tcp,
+                                   .obstacle = [](const Settings&) -> std::optional<Error> {
+                                       return Error{ENODEV, "weft was built without it"};
+                                   }};
 
 } // namespace weft::verbs

@@ -15,7 +15,6 @@
 #include "base/os/fork_handler.h"
 #include "base/os/topology.h"
 #include "link/verbs/handles.h"
-#include "wire/rails.h"
 
 namespace weft::verbs {
 namespace {
@@ -188,9 +187,6 @@ std::string why_omitted(const Shortlist& shortlist, const std::string& name,
 }
 
 } // namespace
-
-const char* const why_no_adapter =
-    "no usable InfiniBand or RoCE port has an IP address that FI_WEFT_IFACE allows";
 
 std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
                                    std::vector<Omission>* omissions)

@@ -6,6 +6,9 @@
 
 namespace weft::verbs {
 
+// A rail is one port of an adapter that is in use.
+inline constexpr std::size_t most_rails = 4;
+
 // One active InfiniBand or RoCE port. A text that the device does not give is empty.
 struct Adapter {
     InterfaceAddress address;
@@ -37,8 +40,5 @@ struct Omission {
 // Every other port of this host is added to `omissions`, if that is given.
 std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
                                    std::vector<Omission>* omissions = nullptr);
-
-// Why there may be none.
-extern const char* const why_no_adapter;
 
 } // namespace weft::verbs

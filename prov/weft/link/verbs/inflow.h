@@ -9,8 +9,8 @@
 // read cannot be repeated.
 #pragma once
 
+#include "link/link.h"
 #include "link/verbs/direct_accesses.h"
-#include "link/verbs/link.h"
 #include "link/verbs/outflow.h"
 
 namespace weft::verbs {

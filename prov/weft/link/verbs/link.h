@@ -1,5 +1,5 @@
-// The verbs link of one endpoint, as the rest of weft sees it. This names nothing of rdma-core, so
-// that a build without it differs only in this folder.
+// The verbs link. This and adapter.h name nothing of rdma-core, so that
+// a build without it differs only in this folder.
 //
 // A connection is one queue pair on each pair of rails. The stream goes over the first, as packets.
 // A long run of user memory is not sent but lent, and the receiver reads it over all of them.
@@ -31,116 +31,10 @@
 // - takes a length of 0 for 2 GiB. So an empty packet is posted with no scatter entry.
 #pragma once
 
-#include <memory>
-
-#include "base/counters.h"
-#include "link/socket.h"
-#include "link/verbs/adapter.h"
-#include "mem/extent.h"
-#include "wire/direct_path.h"
-#include "wire/link_traits.h"
-#include "wire/rails.h"
-#include "wire/sink.h"
+#include "link/link.h"
 
 namespace weft::verbs {
 
-inline constexpr LinkTraits traits{
-    .is_lossless = false, .copy_max = 32_KiB, .eager_max = 256_KiB, .chunk_size = 4_MiB};
-
-// A StreamSink, and the rest of what this link has to tell.
-class Sink {
-public:
-    virtual void on_bytes(Peer& peer, Bytes bytes) = 0;
-    virtual BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) = 0;
-    virtual void on_landed(Peer& peer, std::size_t size) = 0;
-    virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
-
-    // Connection::is_delivered() holds, perhaps only since this poll.
-    virtual void on_delivered(Peer& peer) = 0;
-
-    // As Target has them.
-    virtual bool is_written_by(const Peer& peer) const = 0;
-    virtual void on_landing_broken(Peer& peer) = 0;
-    virtual bool is_replying_from(const Peer& peer, Extent memory) const = 0;
-
-    virtual void on_direct_access_done(Peer& peer) = 0;
-    virtual void on_direct_accesses_returned(Peer& peer) = 0;
-    // The peer has broken the link's protocol, or memory has run out.
-    virtual void on_exception(Peer& peer, const std::exception& error) = 0;
-
-protected:
-    ~Sink() = default;
-};
-
-class Connection : public DirectPath {
-public:
-    virtual ~Connection() = default;
-
-    // ---- During the handshake.
-
-    // On the side that has called: whether there is no point in waiting for more rails.
-    virtual bool is_settled(Instant now) = 0;
-    // There too: whether some call has had no answer, which may only mean that the peer is slow.
-    virtual bool has_gone_unanswered() const = 0;
-    // On the other side: whether any call has arrived.
-    virtual bool has_been_called() = 0;
-    // Those of the dialler's rails that are connected.
-    virtual Rails rails() const = 0;
-    // Keeps these of them, or throws if one is not connected.
-    virtual void start(Peer& peer, const Rails& rails) = 0;
-
-    // ---- From then on.
-
-    // Returns how much it took. Long pieces must stay as they are until the peer has acknowledged
-    // them. With `is_awaited`, the adapter is asked to report when these bytes have arrived.
-    virtual std::size_t write(BufferView bytes, bool is_awaited) = 0;
-    // Whether the peer's adapter has all that has been written. Unless the last write was awaited,
-    // this may stay false.
-    virtual bool is_delivered() const = 0;
-    // Afterwards, and until the next poll, the adapter writes to no buffer of a receive.
-    virtual void await_landing() = 0;
-    // Ends the connection, and hands over what has arrived.
-    virtual void drain() = 0;
-
-    // What has gone wrong with an adapter or the network, if anything has. A connection also ends
-    // when memory that it uses is taken away, but then the next one will work.
-    virtual const std::string& fault() const = 0;
-};
-
-class Link {
-public:
-    struct Options {
-        Duration call_time; // for a queue pair to connect
-        Duration patience;  // with one that has, and gets no acknowledgement
-        std::uint8_t dscp;
-    };
-
-    // Throws if no adapter can be used. Rare events are handled when `control` is served.
-    static std::unique_ptr<Link> open(std::span<const Adapter> adapters, const Options& options,
-                                      Sink& sink, Poller<WatchedSocket>& control,
-                                      LinkCounters& counters);
-    virtual ~Link() = default;
-
-    // The dialler of a handshake lists its rails and expects calls. The answerer makes them.
-    virtual Rails rails() const = 0;
-    virtual std::unique_ptr<Connection> expect(const RailTokens& tokens) = 0;
-    virtual std::unique_ptr<Connection> call(const RailTokens& tokens, const Rails& rails) = 0;
-
-    // Returns whether anything moved. Connections must not be made or destroyed meanwhile.
-    virtual bool poll() = 0;
-
-    // Follows each serving of `control`. Returns when to call again, and a poll should follow.
-    virtual Instant watch_ports(Instant now) = 0;
-
-    // Makes `fd` readable once there is something that a poll after this call has not seen.
-    virtual void await_input() = 0;
-    virtual int fd() const = 0;
-
-    // Afterwards no peer's access touches the region's memory, and no key that has been given out
-    // reaches it, but for those of other regions and of this side's unfinished sends and writes.
-    // A poll should follow soon.
-    // It may wait for an adapter, but never for a peer's processor.
-    virtual void withdraw(std::uint64_t key, BufferView memory) = 0;
-};
+extern const LinkType link_type;
 
 } // namespace weft::verbs

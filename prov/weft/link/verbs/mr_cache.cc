@@ -46,10 +46,12 @@ bool Registration::try_extend_to(const QueuePairSet& qp_set, std::size_t qps)
 {
     for (const auto& qp : qp_set.qps().first(qps)) {
         MemoryKey& key = keys_[qp->rail().index()];
-        if (!key)
-            key = mr_cache_.pin(qp->rail(), *this);
+        if (key)
+            continue;
+        key = mr_cache_.pin(qp->rail(), *this);
         if (!key)
             return false;
+        qp_set.counters()[Counter::registrations] += 1;
     }
     return true;
 }
@@ -88,10 +90,9 @@ void MrCache::Limits::narrow_to(const ibv_device_attr& device)
     real_address_bits |= device.vendor_id == vmware ? UINT64_MAX : largest_page - 1;
 }
 
-MrCache::MrCache(const Limits& limits, bool may_pin, LinkCounters& counters)
+MrCache::MrCache(const Limits& limits, bool may_pin)
     : may_pin_(may_pin), real_address_bits_(limits.real_address_bits),
-      most_entries_(std::min(cache_entries, limits.registrations / 4)), most_bytes_(cache_bytes()),
-      counters_(counters)
+      most_entries_(std::min(cache_entries, limits.registrations / 4)), most_bytes_(cache_bytes())
 {}
 
 MemoryMonitor* MrCache::watch()
@@ -233,7 +234,6 @@ MemoryKey MrCache::pin(Rail& rail, const Registration& registration)
                                       extent.size(), registration.address_, registration.access_)};
         if (key) {
             pinned_bytes_ += extent.size();
-            counters_[Counter::registrations] += 1;
             return key;
         }
         const int error = errno;

@@ -57,7 +57,7 @@ public:
         std::uint64_t real_address_bits = 0; // that a registration's address must keep
     };
 
-    MrCache(const Limits& limits, bool may_pin, LinkCounters& counters);
+    MrCache(const Limits& limits, bool may_pin);
 
     // For one transfer over the first `qps` of the queue pair set. Null if that should be copied
     // instead.
@@ -93,7 +93,6 @@ private:
     std::uint64_t real_address_bits_;
     std::size_t most_entries_;
     std::size_t most_bytes_;
-    LinkCounters& counters_;
     std::size_t pinned_bytes_ = 0; // once for each rail
     bool has_tried_to_watch_ = false;
     bool has_complained_ = false;

@@ -1,7 +1,5 @@
 #include "link/verbs/outflow.h"
 
-#include "link/verbs/link.h"
-
 namespace weft::verbs {
 namespace {
 

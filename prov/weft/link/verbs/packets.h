@@ -2,14 +2,54 @@
 #pragma once
 
 #include "base/error.h"
-#include "wire/rails.h"
+#include "link/verbs/adapter.h"
+#include "wire/link_traits.h"
 
 namespace weft::verbs {
 
+// Where a rail listens for librdmacm's connections.
+struct RailAddress {
+    static RailAddress of(const SocketAddress& address)
+    {
+        RailAddress rail{.port = address.port,
+                         .size = static_cast<std::uint16_t>(address.ip.raw().size())};
+        std::memcpy(rail.ip.data(), address.ip.raw().data(), rail.size);
+        return rail;
+    }
+
+    // Empty if there is no such rail.
+    std::optional<SocketAddress> get() const
+    {
+        if (size != 4 && size != ip.size())
+            return std::nullopt;
+        return SocketAddress{IpAddress{std::span{ip}.first(size)}, port};
+    }
+
+    bool operator==(const RailAddress&) const = default;
+
+    std::array<std::byte, 16> ip{};
+    std::uint16_t port = 0;
+    std::uint16_t size = 0;
+};
+
+// A proof lists the active side's, best first. A welcome repeats those that the passive side has
+// connected to, in the same places.
+using Rails = std::array<RailAddress, most_rails>;
+
+// What the two ends of those connections show each other. It is good for one handshake.
+struct RailTokens {
+    using Token = std::array<std::byte, 16>;
+
+    Token call;
+    Token answer;
+};
+
+inline constexpr LinkTraits traits{
+    .is_lossless = false, .copy_max = 32_KiB, .eager_max = 256_KiB, .chunk_size = 4_MiB};
 inline constexpr std::size_t packet_size = 8_KiB;
 
 enum class PacketKind : std::uint8_t {
-    receipt,      // empty; also the first packet, which the dialler sends
+    receipt,      // empty; also the first packet, which the active side sends
     stream,       // the next bytes
     loan,         // a RemoteBuffer of the next bytes
     grant,        // a Grant

@@ -7,8 +7,8 @@ QueuePairSet::~QueuePairSet()
     halt();
     while (take_packet()) {
     }
-    if (agenda_.is_listed(*this))
-        agenda_.remove(*this);
+    if (ready_list_.is_listed(*this))
+        ready_list_.remove(*this);
 }
 
 QueuePair& QueuePairSet::add_qp(Rail& rail, std::size_t place, bool is_first)

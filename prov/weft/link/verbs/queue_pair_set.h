@@ -8,9 +8,9 @@ namespace weft::verbs {
 
 class QueuePairSet : public ListHook<> {
 public:
-    // It puts itself on `agenda` when there is news.
-    QueuePairSet(List<QueuePairSet>& agenda, LinkCounters& counters)
-        : ListHook{}, agenda_(agenda), counters_(counters)
+    // It puts itself on `ready_list` when there is news.
+    QueuePairSet(List<QueuePairSet>& ready_list, LinkCounters& counters)
+        : ListHook{}, ready_list_(ready_list), counters_(counters)
     {}
     ~QueuePairSet();
     QueuePairSet(const QueuePairSet&) = delete;
@@ -43,8 +43,8 @@ public:
 
     void call_for_attention()
     {
-        if (is_started_ && !agenda_.is_listed(*this))
-            agenda_.push_back(*this);
+        if (is_started_ && !ready_list_.is_listed(*this))
+            ready_list_.push_back(*this);
     }
 
     // ---- For its queue pairs.
@@ -54,7 +54,7 @@ public:
     void note_fault(std::string_view cause);
 
 private:
-    List<QueuePairSet>& agenda_;
+    List<QueuePairSet>& ready_list_;
     LinkCounters& counters_;
     std::vector<std::unique_ptr<QueuePair>> qps_;
     List<PacketBuffer> arrived_; // owns them

@@ -17,16 +17,16 @@ constexpr std::string_view start_afresh = "its queue pairs must start afresh";
 
 } // namespace
 
-RcConnection::RcConnection(Commons& commons, const RailTokens& tokens, const Rails* theirs)
-    : QueuePairSet(commons.agenda, commons.counters), ListHook<InLink>{}, commons_(commons),
-      is_calling_(theirs), listed_(theirs ? *theirs : commons.rdma_cm.rails()),
-      outflow_(*this, commons.mr_cache), direct_(*this, commons.mr_cache)
+RcConnection::RcConnection(Shared& shared, EndpointState& endpoint, const RailTokens& tokens,
+                           const Rails* theirs)
+    : QueuePairSet(shared.ready_list, endpoint.counters), ListHook<InLink>{}, shared_(shared),
+      endpoint_(endpoint), is_calling_(theirs), listed_(theirs ? *theirs : shared.rdma_cm.rails()),
+      outflow_(*this, shared.mr_cache), direct_(*this, shared.mr_cache)
 {
     try {
-        theirs ? commons.rdma_cm.call(*this, tokens, *theirs)
-               : commons.rdma_cm.expect(*this, tokens);
+        theirs ? shared.rdma_cm.call(*this, tokens, *theirs) : shared.rdma_cm.expect(*this, tokens);
     } catch (...) {
-        commons.rdma_cm.forget(*this);
+        shared.rdma_cm.forget(*this);
         throw;
     }
 }
@@ -34,9 +34,9 @@ RcConnection::RcConnection(Commons& commons, const RailTokens& tokens, const Rai
 RcConnection::~RcConnection()
 {
     QueuePairSet::halt(); // before the buffers and the registrations go
-    commons_.rdma_cm.forget(*this);
+    shared_.rdma_cm.forget(*this);
     if (peer_)
-        commons_.started.remove(*this);
+        endpoint_.started.remove(*this);
 }
 
 // ---- The handshake
@@ -52,7 +52,7 @@ bool RcConnection::is_settled(Instant now)
         return is_waiting(qp) && now >= std::min(deadline_, qp->gives_up_at);
     };
     if (std::any_of(qps().begin(), qps().end(), is_late))
-        commons_.rdma_cm.take_events(); // It may be this side that is slow.
+        shared_.rdma_cm.take_events(); // It may be this side that is slow.
     for (const auto& qp : qps()) {
         if (is_late(qp)) {
             qp->fail("the peer does not answer");
@@ -64,7 +64,7 @@ bool RcConnection::is_settled(Instant now)
 
 bool RcConnection::has_been_called()
 {
-    commons_.rdma_cm.take_events();
+    shared_.rdma_cm.take_events();
     return !qps().empty();
 }
 
@@ -80,13 +80,13 @@ Rails RcConnection::rails() const
 
 void RcConnection::start(Peer& peer, const Rails& rails)
 {
-    commons_.rdma_cm.forget(*this);
+    shared_.rdma_cm.forget(*this);
     if (!fault().empty())
         log::warn(concat("a connection goes without one of its rails: ", fault()));
     QueuePairSet::start(rails);
     peer_ = &peer;
-    commons_.started.push_back(*this);
-    inflow_.emplace(*this, commons_.mr_cache, outflow_, direct_, commons_.sink, peer);
+    endpoint_.started.push_back(*this);
+    inflow_.emplace(*this, shared_.mr_cache, outflow_, direct_, shared_.sink, peer);
     if (!is_calling_) {
         outflow_.speak_first();
         outflow_.flush();
@@ -106,15 +106,15 @@ bool RcConnection::attend()
         if (has_ended()) {
             drain();
             if (!is_over_)
-                commons_.sink.on_disconnected(*peer_, fault().empty() ? start_afresh
-                                                                      : std::string_view{fault()});
+                shared_.sink.on_disconnected(*peer_, fault().empty() ? start_afresh
+                                                                     : std::string_view{fault()});
             return true;
         }
         if (!is_flushed || inflow_->awaits_room())
             call_for_attention();
         return has_moved;
     } catch (const std::exception& error) {
-        commons_.sink.on_exception(*peer_, error);
+        shared_.sink.on_exception(*peer_, error);
         return true;
     }
 }
@@ -123,7 +123,7 @@ bool RcConnection::take_news()
 {
     bool has_moved = false;
     for (; direct_.try_finish_one(); has_moved = true)
-        commons_.sink.on_direct_access_done(*peer_);
+        shared_.sink.on_direct_access_done(*peer_);
     if (!has_ended())
         outflow_.take_returns();
     if (!is_over_)
@@ -135,9 +135,9 @@ bool RcConnection::take_news()
     if (has_ended())
         return has_moved;
     if (outflow_.is_delivered())
-        commons_.sink.on_delivered(*peer_);
+        shared_.sink.on_delivered(*peer_);
     if (!direct_.advance(allowed())) {
-        commons_.sink.on_direct_accesses_returned(*peer_);
+        shared_.sink.on_direct_accesses_returned(*peer_);
         has_moved = true;
     }
     is_open_ = direct_.has_grants();
@@ -203,7 +203,7 @@ bool RcConnection::await_writes(Duration patience)
 
 void RcConnection::await_landing()
 {
-    if (!await_adapter(commons_.patience, [&] { return inflow_->is_filling(); }))
+    if (!await_adapter(shared_.patience, [&] { return inflow_->is_filling(); }))
         cut();
 }
 
@@ -223,7 +223,7 @@ void RcConnection::drain()
         cut();
         take_news();
     } catch (const std::exception& error) {
-        commons_.sink.on_exception(*peer_, error);
+        shared_.sink.on_exception(*peer_, error);
     }
 }
 
@@ -232,7 +232,7 @@ Unreported RcConnection::halt()
     is_over_ = true;
     cut();
     if (inflow_->is_landing())
-        commons_.sink.on_landing_broken(*peer_);
+        shared_.sink.on_landing_broken(*peer_);
     return direct_.drop_all();
 }
 
@@ -242,10 +242,10 @@ void RcConnection::share(const SharedRegion& region)
 {
     if (granted_.contains(region.key) || granted_.size() == most_grants)
         return;
-    if (const auto pinned = commons_.regions.pin(region, *this)) {
+    if (const auto pinned = endpoint_.regions.pin(region, *this)) {
         granted_.emplace(region.key, pinned);
         outflow_.notify(PacketKind::grant,
-                        bytes_of(commons_.regions.grant(region, *pinned, *this)));
+                        bytes_of(endpoint_.regions.grant(region, *pinned, *this)));
     }
 }
 
@@ -279,7 +279,7 @@ void RcConnection::withdraw(std::uint64_t key)
     const auto is_alive = [&](const Revoked& revoked) {
         return revoked.key == key && revoked.region;
     };
-    if (std::any_of(revoked_.begin(), revoked_.end(), is_alive) && !await_writes(commons_.patience))
+    if (std::any_of(revoked_.begin(), revoked_.end(), is_alive) && !await_writes(shared_.patience))
         return cut();
     for (Revoked& revoked : revoked_) {
         if (is_alive(revoked))
@@ -298,10 +298,10 @@ void RcConnection::withdraw(Extent memory)
         return cut();
     }
     const Outflow::Choice is_reply = [&](Extent loan) {
-        return loan.overlaps(memory) && commons_.sink.is_replying_from(*peer_, loan);
+        return loan.overlaps(memory) && shared_.sink.is_replying_from(*peer_, loan);
     };
-    if ((outflow_.has_lent(is_reply) && !await_writes(commons_.patience)) ||
-        !await_adapter(commons_.patience, [&] { return inflow_->is_filling(memory); }))
+    if ((outflow_.has_lent(is_reply) && !await_writes(shared_.patience)) ||
+        !await_adapter(shared_.patience, [&] { return inflow_->is_filling(memory); }))
         return cut();
     outflow_.void_loans(is_reply);
 }

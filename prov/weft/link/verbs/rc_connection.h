@@ -16,37 +16,55 @@ class RcConnection;
 struct InLink;
 
 // What the connections of one link have in common.
-struct Commons {
+struct Shared {
     Sink& sink;
-    LinkCounters& counters;
     RdmaCm& rdma_cm;
     MrCache& mr_cache;
-    PinnedRegions& regions;
     Duration patience;
-    List<QueuePairSet> agenda{};
-    List<RcConnection, InLink> started{};
+    List<QueuePairSet> ready_list{};
 };
 
-class RcConnection final : public Connection, public QueuePairSet, public ListHook<InLink> {
+// What those of one endpoint have to themselves, so that closing it takes no key from another.
+struct EndpointState {
+    EndpointState(MrCache& mr_cache, LinkCounters& counters) : counters(counters), regions(mr_cache)
+    {}
+
+    LinkCounters& counters;
+    PinnedRegions regions;
+    List<RcConnection, InLink> started;
+};
+
+class RcConnection final : public DirectPath, public QueuePairSet, public ListHook<InLink> {
 public:
     // `theirs` are the rails to call. Without them it expects calls.
-    RcConnection(Commons& commons, const RailTokens& tokens, const Rails* theirs);
-    ~RcConnection() override;
+    RcConnection(Shared& shared, EndpointState& endpoint, const RailTokens& tokens,
+                 const Rails* theirs);
+    ~RcConnection();
 
-    bool is_settled(Instant now) override;
-    bool has_gone_unanswered() const override { return has_gone_unanswered_; }
-    bool has_been_called() override;
-    Rails rails() const override;
-    void start(Peer& peer, const Rails& rails) override;
+    // ---- During the handshake.
 
-    std::size_t write(BufferView bytes, bool is_awaited) override
+    // On the side that has called: whether there is no point in waiting for more rails, and whether
+    // some call has had no answer.
+    bool is_settled(Instant now);
+    bool has_gone_unanswered() const { return has_gone_unanswered_; }
+    // On the other side: whether any call has arrived.
+    bool has_been_called();
+    // Those of the active side's rails that are connected.
+    Rails rails() const;
+    // Keeps these of them, or throws if one is not connected.
+    void start(Peer& peer, const Rails& rails);
+
+    // ---- From then on, as Connection and DirectPath have them.
+
+    // Long pieces must stay as they are until the peer has acknowledged them.
+    std::size_t write(BufferView bytes, bool is_awaited)
     {
         return outflow_.write(bytes, is_awaited);
     }
-    bool is_delivered() const override { return outflow_.is_delivered(); }
-    void await_landing() override;
-    void drain() override;
-    const std::string& fault() const override { return QueuePairSet::fault(); }
+    // Unless the last write was awaited, this may stay false.
+    bool is_delivered() const { return outflow_.is_delivered(); }
+    void await_landing();
+    void drain();
 
     void share(const SharedRegion& region) override;
     bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }
@@ -80,10 +98,11 @@ private:
     void take_packet(PacketKind kind, Bytes body);
     void cut();
 
-    Commons& commons_;
+    Shared& shared_;
+    EndpointState& endpoint_;
     Peer* peer_ = nullptr;
     bool is_calling_;
-    Rails listed_;             // by the dialler
+    Rails listed_;             // by the active side
     Instant deadline_ = never; // for all of its calls
     bool has_gone_unanswered_ = false;
     bool is_over_ = false; // and the sink has no more to hear

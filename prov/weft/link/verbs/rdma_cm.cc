@@ -60,8 +60,9 @@ std::string describe_failed_call(rdma_cm_event_type type, int status)
 
 } // namespace
 
-RdmaCm::RdmaCm(const Link::Options& options, Poller<WatchedSocket>& control, LinkCounters& counters)
-    : options_(options), counters_(counters),
+RdmaCm::RdmaCm(const Options& options, Poller<WatchedSocket>& control,
+               std::function<void()> on_stranger)
+    : options_(options), on_stranger_(std::move(on_stranger)),
       channel_(made(rdma_create_event_channel(), "reach librdmacm's device"))
 {
     set_nonblocking(channel_->fd);
@@ -215,7 +216,7 @@ void RdmaCm::on_request(const Event& event)
     QueuePair* qp = nullptr;
     try {
         if (setup == setups_.end()) {
-            counters_[Counter::strangers] += 1;
+            on_stranger_();
             throw Error(EACCES, "it has no token of a handshake that is under way");
         }
         check_is_on(*id, rail);

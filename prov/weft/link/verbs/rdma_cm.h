@@ -2,14 +2,20 @@
 // network. A call is accepted only with the token of a handshake that is under way.
 #pragma once
 
-#include "link/verbs/link.h"
 #include "link/verbs/queue_pair_set.h"
 
 namespace weft::verbs {
 
 class RdmaCm {
 public:
-    RdmaCm(const Link::Options& options, Poller<WatchedSocket>& control, LinkCounters& counters);
+    struct Options {
+        Duration call_time; // for a queue pair to connect
+        Duration patience;  // with one that has, and gets no acknowledgement
+        std::uint8_t dscp;
+    };
+
+    RdmaCm(const Options& options, Poller<WatchedSocket>& control,
+           std::function<void()> on_stranger);
 
     // Throws if it cannot. A rail's index is its place.
     void listen_on(Rail& rail);
@@ -53,8 +59,8 @@ private:
     static rdma_conn_param terms_for(const QueuePair& qp, const Calling& calling);
     void make_ready(QueuePair& qp, const Event& event) const;
 
-    Link::Options options_;
-    LinkCounters& counters_;
+    Options options_;
+    std::function<void()> on_stranger_;
     CallChannel channel_;
     std::vector<Listener> listeners_;
     std::unordered_map<QueuePairSet*, Setup> setups_;

@@ -1,0 +1,274 @@
+// The interface between the links and everything above them.
+//
+// A link carries one ordered stream of bytes in each direction between two endpoints, and knows
+// nothing of the frames in it. Connection management finds and authenticates the peer on a socket,
+// and agrees with it on a link. That link then turns the socket into a Connection.
+//
+// To add a link, give it a folder with a LinkType, a Link and a Connection, and list the type in
+// registry.cc. tcp/ is a plain example, and verbs/ shows a Setup that takes several steps.
+//
+// Every call needs the progress lock of the endpoints that use the link.
+#pragma once
+
+#include "base/list.h"
+#include "base/published_counters.h"
+#include "base/settings.h"
+#include "link/keepalive.h"
+#include "link/socket.h"
+#include "mem/extent.h"
+#include "wire/direct_path.h"
+#include "wire/link_traits.h"
+#include "wire/outbox.h"
+#include "wire/session_key.h"
+
+namespace weft {
+
+struct Peer; // the engine's; a link only passes it along
+class Link;
+namespace shm {
+class Channel;
+}
+
+// Where a link reports what happens on its connections.
+class Sink {
+public:
+    // The next bytes of the peer's stream, cut anywhere. They are valid only during the call.
+    virtual void on_bytes(Peer& peer, Bytes bytes) = 0;
+    // For a link that can receive in place: where the next bytes belong, if that is known, and how
+    // many it has put there.
+    virtual BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) = 0;
+    virtual void on_landed(Peer& peer, std::size_t size) = 0;
+
+    // The connection has ended, and all that came on it has been handed over.
+    virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
+    // The peer has broken the link's protocol, or memory has run out.
+    virtual void on_exception(Peer& peer, const std::exception& error) = 0;
+    // Drains and destroys the connection, so this is not for poll(). The peer's kernel gave its
+    // last sign of life at `last_heard`.
+    virtual void interrupt(Peer& peer, std::string_view cause, Instant last_heard) = 0;
+    // Connection::is_delivered() holds, perhaps only since this poll.
+    virtual void on_delivered(Peer& peer) = 0;
+    virtual LinkCounters& counters_of(Peer& peer) = 0;
+
+    // For a link with a DirectPath. engine/rma/target.h explains the first three.
+    virtual bool is_written_by(const Peer& peer) const = 0;
+    virtual bool is_replying_from(const Peer& peer, Extent memory) const = 0;
+    virtual void on_landing_broken(Peer& peer) = 0;
+    virtual void on_direct_access_done(Peer& peer) = 0;
+    virtual void on_direct_accesses_returned(Peer& peer) = 0;
+
+protected:
+    ~Sink() = default;
+};
+
+// One of the endpoints that share a link. Its address tells it from the others.
+struct LinkUser {
+    Settings settings;
+    std::shared_ptr<PublishedCounters> counters;
+};
+
+// What a link prepares during a handshake. One that needs only the socket takes this as it is.
+class Setup {
+public:
+    virtual ~Setup() = default;
+
+    // These two go to the other side. Descriptors can cross only a local socket.
+    virtual LinkAddress address() const { return {}; }
+    virtual std::vector<int> files() const { return {}; }
+
+    // On the passive side: whether the handshake can go on. Throws ENOLINK if the link has failed,
+    // or ETIME if the peer has not answered on it, which may only mean that the peer is slow.
+    virtual bool is_ready(Instant) { return true; }
+    // On the active side, after such a timeout: whether any request of the peer did arrive.
+    virtual bool was_reached() { return false; }
+};
+
+// What a handshake has agreed on.
+struct Agreement {
+    const LinkUser& user;
+    Peer& peer;
+    Setup& setup;
+    bool is_active; // This side has made the connection.
+    Fd socket;
+    const LinkAddress& address; // as the passive side has confirmed it
+    std::span<const Fd> files;  // that the other side has sent
+};
+
+// Both streams between an endpoint and one peer.
+class Connection : public ListHook<> {
+public:
+    struct Written {
+        std::size_t offered;
+        std::size_t taken;
+    };
+
+    Connection(Link& link, Peer& peer, bool is_local);
+    virtual ~Connection();
+    Connection(const Connection&) = delete;
+    Connection& operator=(const Connection&) = delete;
+
+    Link& link() const { return link_; }
+    Peer& peer() const { return peer_; }
+    bool is_local() const { return is_local_; }
+    // 0 if it is not known.
+    virtual pid_t peer_process() const { return 0; }
+
+    // Takes what it can of the unsent bytes, and marks nothing as sent. With `is_awaited`, somebody
+    // waits for is_delivered().
+    virtual Written write(Outbox& outbox, bool is_awaited) = 0;
+    // Whether `size` bytes that have just been queued should wait for more. `unsent` includes them.
+    virtual bool should_batch(std::size_t /*size*/, std::size_t /*unsent*/, bool /*has_fi_more*/)
+    {
+        return false;
+    }
+    // After a short write: makes the link's descriptor readable once there is room. Returns false
+    // if there may be room already.
+    virtual bool await_room() { return true; }
+
+    // Hands over what has arrived on a connection that is about to be dropped.
+    virtual void drain() {}
+    // The peer has said goodbye, and may wait to hear that. `ack` is the frame that says so, or
+    // empty if the stream is in the middle of another.
+    virtual void answer_goodbye(Bytes /*ack*/) {}
+
+    // ---- For a link that can lose bytes.
+
+    // Whether the peer's host has all that has been written.
+    virtual bool is_delivered() const { return true; }
+    // How much of the stream would still arrive if this process ended.
+    virtual StreamPosition transmitted(const Outbox& outbox) const
+    {
+        return is_delivered() ? outbox.sent() : outbox.released();
+    }
+    // Nothing more will be written.
+    virtual void finish() {}
+    // Tells when the connection has been silent for too long. Null if it would hang up instead.
+    virtual Keepalive* keepalive() { return nullptr; }
+    // Why it has broken, if that should be held against the link. Otherwise empty.
+    virtual std::string fault() const { return {}; }
+    // Whether it has broken on user memory that is not valid, as the next one would.
+    virtual bool has_bad_buffer() const { return false; }
+
+    // ---- For a link that reaches into memory.
+
+    virtual DirectPath* direct_path() { return nullptr; }
+    // Afterwards, and until the next poll, the link writes to no buffer of a receive.
+    virtual void await_landing() {}
+    // The rings of the shm link, which the short paths use inline.
+    virtual shm::Channel* short_path() { return nullptr; }
+
+protected:
+    // For write(): describes the next unsent bytes, having packed those of a generic datatype.
+    static BufferView gather(Outbox& outbox, std::span<iovec> storage);
+
+private:
+    Link& link_;
+    Peer& peer_;
+    bool is_local_;
+};
+
+// A source of input that a completion queue polls, and on which a thread can sleep.
+class Pollable {
+public:
+    // Returns whether anything moved. Connections must not be made or destroyed meanwhile. With
+    // `shares_time` another link is waiting its turn.
+    virtual bool poll(bool shares_time) = 0;
+
+    // While `may_block` is on, input that comes after await_input() makes fd() readable. That is
+    // one descriptor from the first such call on, or -1 if nothing can come.
+    virtual void set_may_block(bool /*may_block*/) {}
+    virtual void await_input() {}
+    virtual int fd() const { return -1; }
+
+protected:
+    ~Pollable() = default;
+};
+
+// The kind of socket on which a link's handshakes take place.
+enum class SocketKind : std::uint8_t { none, local, tcp };
+
+struct LinkContext {
+    Sink& sink;
+    // For rare events, such as a hangup. The progress thread runs the handlers.
+    Poller<WatchedSocket>& control;
+};
+
+struct LinkType {
+    const char* name;       // in FI_WEFT_LINKS, counters and logs
+    const char* reach = ""; // for weft_info
+    SocketKind socket = SocketKind::none;
+    // It carries the streams on that socket itself, and so can stand in for a link that fails.
+    bool uses_socket = false;
+    // It calls Sink::on_delivered(), so nobody has to poll Connection::transmitted().
+    bool reports_delivery = false;
+    bool has_direct_path = false;
+    LinkTraits traits{};
+    // What keeps this process from using it, if anything does. ENODEV means absent hardware.
+    std::optional<Error> (*obstacle)(const Settings& settings) = nullptr;
+    std::unique_ptr<Link> (*open)(const LinkContext& context, const Settings& settings) = nullptr;
+};
+
+// One link, as the endpoints of a poll set share it.
+class Link : public Pollable {
+public:
+    Link(const LinkType& type, const LinkContext& context);
+    virtual ~Link() = default;
+
+    const LinkType& type() const { return type_; }
+    LinkId id() const { return id_; }
+    Sink& sink() const { return context_.sink; }
+    Poller<WatchedSocket>& control() const { return context_.control; }
+    std::size_t connection_count() const { return connection_count_; }
+    std::size_t local_connection_count() const { return local_connection_count_; }
+
+    // The active side of a handshake makes an offer, and the passive side answers it. `token` is a
+    // secret that the two share for this handshake. ENOLINK from either lets the next link try.
+    virtual std::unique_ptr<Setup> offer(const LinkUser&, const Credential& /*token*/)
+    {
+        return std::make_unique<Setup>();
+    }
+    virtual std::unique_ptr<Setup> answer(const LinkUser&, const Credential& /*token*/,
+                                          const LinkAddress& /*offered*/)
+    {
+        return std::make_unique<Setup>();
+    }
+    virtual std::unique_ptr<Connection> connect(Agreement agreement) = 0;
+
+    // This is asked again whenever a connection has come or gone.
+    virtual bool needs_polls() const { return connection_count_ > 0; }
+    // Follows each serving of the control sockets. Returns when to call again at the latest.
+    virtual Instant on_timer(Instant /*now*/) { return never; }
+    // Interrupts the connections that have been silent for too long. Returns whether any can be.
+    bool check_keepalives(Instant now);
+
+    // For a link with a DirectPath. Afterwards no peer of that user reaches the region's memory,
+    // other than by another region or as the buffer of an unfinished send or write. It may wait for
+    // an adapter, but never for a peer's processor. A poll should follow soon.
+    virtual void withdraw(const LinkUser&, std::uint64_t /*key*/, BufferView /*memory*/) {}
+    // The user is closing, and its setups and connections are gone.
+    virtual void forget(const LinkUser&) {}
+
+private:
+    friend Connection;
+
+    const LinkType& type_;
+    LinkId id_;
+    LinkContext context_;
+    List<Connection> connections_;
+    std::size_t connection_count_ = 0;
+    std::size_t local_connection_count_ = 0;
+};
+
+// In registry.cc. A link's id is its place here.
+std::span<const LinkType* const> link_types();
+// Fills `link_names`.
+void name_links();
+const LinkType& type_of(LinkId link);
+LinkId id_of(const LinkType& type);
+
+// Of the links that the settings allow, those that use such a socket.
+LinkMask links_on(SocketKind socket, const Settings& settings);
+// The link after which such a socket is named, and on which its strangers are counted.
+LinkId first_link_on(SocketKind socket);
+
+} // namespace weft

@@ -1,0 +1,65 @@
+// A completion queue and a counter as workers see them: reading either drives some poll sets.
+#pragma once
+
+#include "base/guarded_set.h"
+#include "worker/poll_set.h"
+#include "worker/wait_object.h"
+
+namespace weft {
+
+// Its calls need the domain's wiring mutex.
+class PolledQueue {
+public:
+    Completions& completions() { return completions_; }
+    const std::shared_ptr<ProgressLock>& lock() const { return locks_.back(); }
+    std::span<PollSet* const> poll_sets() const { return poll_sets_.items(); }
+    bool is_in_use() const { return !poll_sets().empty(); }
+    // From now on, readers exclude whoever holds that lock.
+    void share_lock(const std::shared_ptr<ProgressLock>& other);
+
+    // These need the lock too. The last is for when a set's receive_queue has changed.
+    void attach(PollSet& set);
+    void detach(PollSet& set);
+    void review_poll_sets();
+
+protected:
+    // `on_other_callers` is told when the new lock has other Callers than the last.
+    PolledQueue(std::shared_ptr<ProgressLock> lock, fi_wait_obj wait,
+                std::function<void()> on_other_callers);
+
+    // For readers. Pairs with the release in share_lock().
+    ProgressLock& own_lock() const { return *lock_.load(std::memory_order_acquire); }
+
+    PollSet* sole_set_ = nullptr; // if there is one, and it has a short path to this queue
+    Completions completions_;
+    WaitObject wait_;
+
+private:
+    std::vector<std::shared_ptr<ProgressLock>> locks_; // A reader may still be at an earlier one.
+    std::atomic<ProgressLock*> lock_;
+    CountedSet<PollSet> poll_sets_;
+    std::function<void()> on_other_callers_;
+};
+
+// Its calls take the locks that they need.
+class PolledCounter {
+public:
+    void attach(PollSet& set);
+    void detach(PollSet& set);
+
+protected:
+    explicit PolledCounter(fi_wait_obj wait) : wait_(wait) {}
+
+    WaitObject wait_;
+    GuardedSet<PollSet> poll_sets_;
+};
+
+// Where one user of a worker wants to hear of its operations.
+struct Bindings {
+    PolledQueue* transmit = nullptr;
+    PolledQueue* receive = nullptr;
+    std::vector<PolledCounter*> counters{}; // whose readers drive the worker
+    CounterSet counter_set{};
+};
+
+} // namespace weft

@@ -1,0 +1,87 @@
+// Passes what the links report on to the engine that each peer belongs to.
+#pragma once
+
+#include "cm/connections.h"
+
+namespace weft {
+
+[[gnu::always_inline]] inline Engine& engine_of(Peer& peer)
+{
+    return PeerConnection::of(peer).owner.engine();
+}
+
+class PeerSink final : public Sink {
+public:
+    void on_bytes(Peer& peer, Bytes bytes) override
+    {
+        if (!peer.has_ended())
+            engine_of(peer).on_bytes(peer, bytes);
+    }
+    BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) override
+    {
+        return engine_of(peer).landing(peer, storage);
+    }
+    void on_landed(Peer& peer, std::size_t size) override { engine_of(peer).on_landed(peer, size); }
+    void on_disconnected(Peer& peer, std::string_view cause) override
+    {
+        engine_of(peer).on_disconnected(peer, cause);
+    }
+    void on_exception(Peer& peer, const std::exception& error) override
+    {
+        engine_of(peer).on_exception(peer, error);
+    }
+    void interrupt(Peer& peer, std::string_view cause, Instant last_heard) override
+    {
+        PeerConnection& broken = PeerConnection::of(peer);
+        broken.owner.interrupt(broken, cause);
+        broken.resume.last_heard = last_heard;
+    }
+    void on_delivered(Peer& peer) override
+    {
+        if (peer.sender.awaits_link())
+            engine_of(peer).ready_list().add_urgent(peer);
+    }
+    LinkCounters& counters_of(Peer& peer) override { return *peer.counters; }
+
+    bool is_written_by(const Peer& peer) const override { return Target::is_written_by(peer); }
+    bool is_replying_from(const Peer& peer, Extent memory) const override
+    {
+        return Target::is_replying_from(peer, memory);
+    }
+    void on_landing_broken(Peer& peer) override
+    {
+        engine_of(peer).target().on_landing_broken(peer);
+    }
+    void on_direct_access_done(Peer& peer) override { engine_of(peer).on_direct_access_done(peer); }
+    void on_direct_accesses_returned(Peer& peer) override
+    {
+        engine_of(peer).dispatcher().on_direct_accesses_returned(peer);
+    }
+};
+
+// The same inline for the shm link, where the engine can reply straight into the opposite ring.
+struct RingSink {
+    [[gnu::always_inline]] static void on_bytes(Peer& peer, Bytes bytes)
+    {
+        Engine& engine = engine_of(peer);
+        if (Engine::may_be_one_sided(bytes)) {
+            shm::Channel& channel = *PeerConnection::of(peer).short_path;
+            shm::Writer& writer = channel.writer();
+            writer.claim_next_slot(); // for the reply, or for the request that follows one
+            if (Engine::may_be_request(bytes) &&
+                engine.try_serve(peer, shm::Writer::InSlotOrHeap{writer}, bytes))
+                return channel.wake_reader();
+        }
+        engine.on_bytes(peer, bytes);
+    }
+    static void on_bytes(Peer& peer, Bytes head, Bytes body)
+    {
+        engine_of(peer).on_bytes(peer, head, body);
+    }
+    static void on_violation(Peer& peer, std::string_view cause)
+    {
+        engine_of(peer).on_violation(peer, cause);
+    }
+};
+
+} // namespace weft

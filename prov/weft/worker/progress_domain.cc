@@ -1,0 +1,121 @@
+#include "worker/progress_domain.h"
+
+#include "worker/queue_listing.h"
+
+namespace weft {
+
+class ProgressDomain::WatchedSet final : public PollSet {
+public:
+    WatchedSet(ProgressDomain& domain, std::shared_ptr<ProgressThread> thread,
+               std::shared_ptr<ProgressLock> lock, const Settings& settings, bool is_automatic)
+        : PollSet(std::move(lock), settings), domain_(domain),
+          task_(std::move(thread), *this, is_automatic)
+    {
+        domain_.poll_sets_.add(*this);
+        count_sets();
+    }
+
+    ~WatchedSet()
+    {
+        domain_.poll_sets_.remove(*this);
+        count_sets();
+    }
+
+private:
+    void count_sets()
+    {
+        const auto sets = domain_.poll_sets_.hold();
+        domain_.has_siblings_ = domain_.has_automatic_progress_ && sets.size() > 1;
+    }
+
+    ProgressDomain& domain_;
+    ProgressThread::Task task_;
+};
+
+ProgressDomain::ProgressDomain(fi_threading threading, bool has_automatic_progress)
+    : has_automatic_progress_(has_automatic_progress), threading_(threading),
+      lock_(threading == FI_THREAD_DOMAIN ? std::make_shared<ProgressLock>(Callers::serialized)
+                                          : nullptr)
+{}
+
+std::shared_ptr<ProgressLock> ProgressDomain::lock_for_new_queue() const
+{
+    return threading_ == FI_THREAD_COMPLETION ? std::make_shared<ProgressLock>(Callers::serialized)
+                                              : lock_for_any_thread();
+}
+
+std::shared_ptr<ProgressLock> ProgressDomain::lock_for_any_thread() const
+{
+    return lock_ ? lock_ : std::make_shared<ProgressLock>(Callers::concurrent);
+}
+
+std::shared_ptr<PollSet> ProgressDomain::open_poll_set(std::shared_ptr<ProgressLock> lock,
+                                                       const Settings& settings, bool is_automatic)
+{
+    std::shared_ptr<ProgressThread> thread = thread_.lock();
+    if (!thread)
+        thread_ = thread =
+            std::make_shared<ProgressThread>([this](const Caller& caller) { after_visit(caller); });
+    return std::make_shared<WatchedSet>(*this, std::move(thread), std::move(lock), settings,
+                                        is_automatic);
+}
+
+void ProgressDomain::after_visit(const Caller& caller)
+{
+    triggers_.start_due(caller);
+
+    // weft_stat asks for the queues through each endpoint's page.
+    constexpr std::chrono::milliseconds listing_period{50};
+    const Instant now = Clock::now();
+    if (now < next_listing_.load())
+        return;
+    for (DataPath* data_path : data_paths_.try_hold()) {
+        const PublishedCounters& counters = *data_path->config().counters;
+        if (counters.are_queues_wanted()) {
+            caller.enter(data_path->lock(), [&] {
+                counters.show_queues([&](page::Queues& queues) {
+                    list_waiting(data_path->engine().receiver(), queues);
+                });
+            });
+        }
+    }
+    next_listing_ = now + listing_period;
+}
+
+// ---- Siblings
+
+void ProgressDomain::run_in_passing(PollSet& set, auto work)
+{
+    if (has_one_lock())
+        set.lock()->run(work);
+    else
+        set.lock()->try_run_in_passing(work);
+}
+
+void ProgressDomain::poll_a_sibling(std::atomic<unsigned>& turn)
+{
+    constexpr unsigned idle_polls_per_turn = 4;
+    const unsigned count = turn.load(std::memory_order_relaxed);
+    turn.store(count + 1, std::memory_order_relaxed);
+    if (count % idle_polls_per_turn != 0)
+        return;
+    if (const auto sets = poll_sets_.try_hold(); !sets.empty()) {
+        PollSet& set = *sets[count / idle_polls_per_turn % sets.size()];
+        run_in_passing(set, [&] { set.poll(true); });
+    }
+}
+
+void ProgressDomain::hand_siblings_over()
+{
+    for (PollSet* set : poll_sets_.hold()) {
+        run_in_passing(*set, [&] {
+            using enum PollSet::Driver;
+            if (PollSet::Driver driver = application;
+                !set->is_awaited() &&
+                set->driver.compare_exchange_strong(driver, asking_for_thread))
+                set->alarm().summon();
+        });
+    }
+}
+
+} // namespace weft

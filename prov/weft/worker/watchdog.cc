@@ -1,0 +1,104 @@
+#include "worker/watchdog.h"
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration quickest = Alarm::delay;
+constexpr Duration slowest_with_traffic = 8ms;
+// How long a transfer that is stuck keeps the quickest pace.
+constexpr Duration eagerness = 1s;
+constexpr Duration slowest = 128ms;
+// How soon automatic progress notices that the application has stopped polling.
+constexpr Duration slowest_when_automatic = 2ms;
+constexpr Duration longest_idle_spin = 100us;
+constexpr Duration longest_visit = 10ms;
+
+} // namespace
+
+Watchdog::Watchdog(PollSet& set, bool is_automatic)
+    : set_(set), waker_(is_automatic ? std::make_shared<Waker>() : nullptr), pace_(quickest),
+      pace_while_polled_(is_automatic ? slowest_when_automatic : slowest)
+{}
+
+Instant Watchdog::visit(bool has_rung, bool has_events)
+{
+    using enum PollSet::Driver;
+    const Instant now = Clock::now();
+    const std::uint64_t polls = set_.polls();
+    const bool is_asked_for = set_.driver.exchange(application) == asking_for_thread;
+    const bool has_polled = std::exchange(polls_seen_, polls) != polls && !is_asked_for;
+    bool needs_service = has_events || now >= next_service_;
+    is_standing_in_ = false;
+    if (has_polled && pace_ == pace_while_polled_ && !has_rung && !needs_service &&
+        !set_.may_block())
+        return std::min(now + pace_, next_service_);
+
+    const ProgressLock::Guest guest{*set_.lock(), patience};
+    if (has_rung)
+        needs_service |= set_.alarm().silence();
+    if (needs_service) {
+        next_service_ = now; // if this throws, try again
+        next_service_ = set_.serve(now);
+        if (has_rung || has_events) {
+            // A new peer is about to send, and may need an answer.
+            pace_ = quickest;
+            last_move_ = now;
+        }
+        if (has_rung || !has_polled)
+            step_in(guest);
+    } else if (has_rung || !has_polled) {
+        const bool has_moved = step_in(guest);
+        pace_ = next_pace(has_moved || has_rung, Clock::now());
+    } else {
+        pace_ = pace_while_polled_;
+        set_.review_blocking();
+        if (set_.owes_output())
+            set_.alarm().set();
+    }
+
+    if (has_polled) {
+        pace_ = std::min(pace_, pace_while_polled_);
+    } else {
+        set_.links().channels().review(); // or the application's next polls would find all awake
+        if (waker_) {
+            waker_->arm();
+            is_standing_in_ = !set_.prepare_to_sleep(waker_);
+            if (!is_standing_in_)
+                return now;
+            set_.driver = thread;
+        }
+    }
+    return std::min(Clock::now() + pace_, next_service_);
+}
+
+bool Watchdog::step_in(const ProgressLock::Guest& guest)
+{
+    if (!set_.progress())
+        return false;
+
+    const Instant start = Clock::now();
+    for (Instant now = start, last_move = start;
+         (set_.owes_output() || set_.expects_input()) && !guest.is_in_the_way() &&
+         now - last_move < longest_idle_spin && now - start < longest_visit;
+         now = Clock::now()) {
+        if (set_.progress())
+            last_move = Clock::now();
+    }
+    return true;
+}
+
+Duration Watchdog::next_pace(bool has_moved, Instant now)
+{
+    if (has_moved)
+        last_move_ = now;
+    // Whoever sleeps on the links is woken for the next step.
+    const bool is_busy =
+        (set_.owes_output() || set_.expects_input()) && !waker_ && !set_.is_awaited();
+    if (is_busy && now - last_move_ < eagerness)
+        return quickest;
+    return std::min(2 * pace_, has_moved || is_busy ? slowest_with_traffic : slowest);
+}
+
+} // namespace weft

@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# A link that the provider has never heard of plugs in through link/link.h, and keeps the contract.
+set -euo pipefail
+
+cd "${WEFT_BUILD:?run this test through make check}/test"
+FI_PROVIDER_PATH=$PWD/contract/unix_link/.libs WEFT_TEST_LINK=unix exec ./contract_test unix/
