@@ -41,6 +41,11 @@ tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI1
 	-I$(srcdir)/util $(plugin_folder_flag) -iquote $(srcdir)/util/group $(PMIX_CFLAGS) \
 	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
 
+# In a merged build, make has found the stand-ins of util/scripts/merge.sh before the sources.
+dist-hook:
+	cd '$(distdir)' && find prov test util -name '*.cc' | while read -r file; do \
+		cp -pf '$(abs_srcdir)'/$$file $$file || exit; done
+
 mostlyclean-local:
 	rm -rf build-mpi
 

@@ -198,14 +198,22 @@ TEST(an_idle_peer_stays_on_verbs_through_a_short_outage)
 {
     const SoftDevices devices{"net0"};
     VerbsPair pair;
+    // Any acknowledgement that met a cut would be a failure of verbs.
+    const auto await_silence = [&] {
+        for (std::uint64_t before = 0; before != devices.packets(0);) {
+            before = devices.packets(0);
+            for (int i = 0; i < 20; ++i)
+                settle();
+        }
+    };
     const auto flap = [&] {
+        await_silence();
         devices.cut(0);
         settle();
         devices.mend(0);
         for (const std::size_t size : {std::size_t{8}, lent_sized})
             check_delivered(pair.a.send(B, size), pair.b.receive(size));
         pair.check_round_trip();
-        settle(); // Any acknowledgement that met the next cut would be a failure of verbs.
     };
     for (int round = 0; round < 5; ++round)
         CHECK_EQ(stderr_of(flap), "");
