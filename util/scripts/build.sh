@@ -19,4 +19,4 @@ cd "$folder"
 quietly "$top/configure" "${options[@]}"
 "$util/scripts/merge.sh" write
 # Without huge pages, a compiler spends a fifth of its time on page faults.
-GLIBC_TUNABLES=glibc.malloc.hugetlb=1 quietly make --silent -j"$(nproc)" "${@:2}"
+GLIBC_TUNABLES=glibc.malloc.hugetlb=1 quietly make --silent V=1 LIBTOOLFLAGS=--silent -j"$(nproc)" "${@:2}"
