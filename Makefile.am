@@ -22,6 +22,7 @@ weftincludedir = $(includedir)/weft
 weftinclude_HEADERS = include/weft/page.h
 
 include prov/weft/Makefile.inc
+EXTRA_DIST += util/bench/mpi_player.cc util/cli/completion.bash
 if HAVE_PROGRAMS
 include util/cli/Makefile.inc
 include util/bench/Makefile.inc

@@ -8,9 +8,10 @@ system_scripts =
 soak_scripts =
 check_PROGRAMS += $(suites) $(system_suites)
 
-# A script runs alone, and would keep one of make's jobs idle while it waited for a suite.
+# A script runs alone, and would keep one of make's jobs idle while it waited for a suite. The
+# system suites take longest, so they start first.
 if ALL_TESTS
-TESTS = $(suites) $(system_suites) $(scripts) $(system_scripts)
+TESTS = $(system_suites) $(suites) $(scripts) $(system_scripts)
 else
 TESTS = $(suites) $(scripts)
 endif

@@ -49,7 +49,6 @@ util_weft_bench_LDADD = util/libworker.a util/libcli.a $(FABRIC_LIBS)
 
 # make util/mpi_player_openmpi5: for "job:" contestants, with any MPI that util/mpi.sh knows.
 mpi_players = util/mpi_player_openmpi4 util/mpi_player_openmpi5 util/mpi_player_mpich5
-EXTRA_DIST += util/bench/mpi_player.cc
 CLEANFILES += $(mpi_players)
 $(mpi_players): util/bench/mpi_player.cc util/libworker.a util/weft_bench
 	$(AM_V_GEN)program=$@ && $(srcdir)/util/mpi.sh $${program##*_} compile $(program_cppflags) -o $@ \

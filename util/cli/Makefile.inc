@@ -17,6 +17,5 @@ util_libcli_a_CPPFLAGS = $(program_cppflags) $(CLI11_CFLAGS)
 completiondir = $(datadir)/bash-completion/completions
 completion_DATA = util/cli/weft_bench util/cli/weft_info util/cli/weft_stat
 CLEANFILES += $(completion_DATA)
-EXTRA_DIST += util/cli/completion.bash
 $(completion_DATA): util/cli/completion.bash
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $(srcdir)/util/cli/completion.bash >$@

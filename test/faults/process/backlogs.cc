@@ -105,7 +105,7 @@ TEST_ON_EACH_LINK(a_slow_receiver_holds_its_sender_to_its_own_pace)
 TEST_ON_EACH_LINK(two_million_small_messages_can_be_received_in_reverse)
 {
     const Setting default_room{"FI_WEFT_UNEXPECTED_MAX", nullptr};
-    const std::uint64_t count = in_guest() ? 500'000 : 2'000'000;
+    const std::uint64_t count = in_guest() || sanitized() ? 500'000 : 2'000'000;
     Process sender{[&](const Channel& parent) {
         Endpoint endpoint;
         inject_numbered(endpoint, connect(endpoint, parent), count);

@@ -126,7 +126,9 @@ TEST_ON_EACH_LINK(a_flood_of_100000_unexpected_messages_costs_the_receiver_under
 {
     const Setting default_room{"FI_WEFT_UNEXPECTED_MAX", nullptr};
     std::int64_t before = 0;
-    const std::size_t held = Flood{1, 100'000, 4 * KiB}.run([&](bool is_flooded) {
+    // Where memory is not measured, it is enough to overflow the room.
+    const std::size_t count = sanitized() ? 20'000 : 100'000;
+    const std::size_t held = Flood{1, count, 4 * KiB}.run([&](bool is_flooded) {
         if (!is_flooded) {
             before = resident_bytes();
         } else if (memory_is_measurable()) {
