@@ -92,13 +92,14 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/msg/keyed_queues.h \
 	prov/weft/engine/msg/matcher.cc prov/weft/engine/msg/matcher.h \
 	prov/weft/engine/msg/receive_queue.h \
-	prov/weft/engine/msg/receive_reporter.cc prov/weft/engine/msg/receive_reporter.h \
 	prov/weft/engine/msg/receiver.cc prov/weft/engine/msg/receiver.h \
 	prov/weft/engine/msg/receiver_backlog.cc \
 	prov/weft/engine/msg/receiver_collective.cc \
+	prov/weft/engine/msg/receiver_completion.cc \
 	prov/weft/engine/msg/receiver_order.cc \
 	prov/weft/engine/msg/receiver_rendezvous.cc \
 	prov/weft/engine/msg/sender.cc prov/weft/engine/msg/sender.h \
+	prov/weft/engine/msg/sender_rendezvous.cc \
 	prov/weft/engine/msg/spare_storage.h \
 	prov/weft/engine/msg/windows.h \
 	prov/weft/engine/rma/initiator.cc prov/weft/engine/rma/initiator.h \

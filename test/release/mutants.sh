@@ -80,11 +80,11 @@ mutant 'what is kept has no bound' engine/dispatcher.cc \
 
 # ---- The direct path
 
-mutant 'a direct access overtakes the stream' engine/dispatcher.cc '!peer.has_caught_up()' 'false'
+mutant 'a direct access overtakes the stream' engine/dispatcher.cc '!has_caught_up(peer)' 'false'
 mutant 'the stream overtakes a direct access' engine/dispatcher.cc \
-    'Initiator::must_wait(peer, request) ||' 'Initiator::must_wait(peer, request) || false &&'
+    '|| !peer.pending.direct.empty())' '|| (request.index() == 0 && !peer.pending.direct.empty()))'
 mutant 'direct accesses are repeated last' engine/dispatcher.cc \
-    'held_back.push_front(*operation)' 'held_back.push_back(*operation)'
+    'pending.queue.push_front(' 'pending.queue.push_back('
 mutant 'a direct write in doubt is repeated' engine/dispatcher.cc 'unrepeatable = count;' ';'
 mutant 'a direct write that is done is repeated' engine/dispatcher.cc 'access.fate = Fate::done;' ';'
 mutant 'a read is repeated after a later write' engine/dispatcher.cc \
@@ -103,12 +103,13 @@ mutant 'resuming grants credit out of nothing' engine/engine.cc \
 mutant 'credit is never topped up' engine/msg/budget.cc \
     'size < least_grant ||' 'peer.count(Counter::messages_received) > 0 ||'
 mutant 'a dead peer keeps its credit' engine/msg/budget.cc \
-    'free_ += std::exchange(peer.receiver.credit.remaining, 0);' 'peer.receiver.credit.remaining = 0;'
+    'take_back(peer, peer.receiver.credit.remaining);' \
+    'granted_ -= std::exchange(peer.receiver.credit.remaining, 0);'
 mutant 'idle credit is never recalled' engine/msg/budget.cc 'granted_ > total_ / 4' 'false'
 mutant 'credit that is returned is used too' engine/msg/sender.cc 'peer.sender.credit -= spare;' ''
 mutant 'a message that is received is not refunded' engine/msg/receiver.cc \
     'if (message.is_charged)' 'if (false)'
-mutant 'payload is pulled past the budget' engine/msg/receiver.cc \
+mutant 'an RTS is answered past the budget' engine/msg/receiver_rendezvous.cc \
     'message.envelope.size > budget_.free()' 'false'
 
 # ---- The backlog
@@ -121,7 +122,7 @@ mutant 'a slow receiver counts as stuck' engine/msg/backlog.cc 'peer.receiver.ba
 # ---- Order and completion
 
 mutant 'an entry overtakes an earlier payload' engine/msg/receiver_rendezvous.cc \
-    'expect_payload(envelope, number);' ''
+    'expect_payload(envelope);' ';'
 mutant 'a fence does not wait for earlier matches' engine/msg/sender.cc \
     'peer.sender.match_fence_ == &send && peer.sender.awaits_matches_' 'false'
 mutant 'a send completes in the outbox' engine/msg/sender.cc \

@@ -29,22 +29,10 @@ public:
 
     void count_success(std::uint64_t size) { add(unit_ == Unit::bytes ? size : 1); }
 
-    void add(std::uint64_t amount)
-    {
-        change([&] { successes_ += amount; });
-    }
-    void set(std::uint64_t value)
-    {
-        change([&] { successes_ = value; });
-    }
-    void add_errors(std::uint64_t amount)
-    {
-        change([&] { errors_ += amount; });
-    }
-    void set_errors(std::uint64_t value)
-    {
-        change([&] { errors_ = value; });
-    }
+    void add(std::uint64_t amount) { change(successes_, Change::add, amount); }
+    void set(std::uint64_t value) { change(successes_, Change::set, value); }
+    void add_errors(std::uint64_t amount) { change(errors_, Change::add, amount); }
+    void set_errors(std::uint64_t value) { change(errors_, Change::set, value); }
 
     // Asks for one call of `on_reached`, at the first change that leaves total() at `threshold` or
     // above. The caller must then look for itself, in case that change has just happened.
@@ -58,9 +46,11 @@ public:
     void watch_for_change() { is_change_watched_ = true; }
 
 private:
-    void change(auto update)
+    enum class Change { add, set };
+
+    void change(std::atomic<std::uint64_t>& value, Change how, std::uint64_t operand)
     {
-        update();
+        how == Change::add ? value += operand : value = operand;
         if (is_watched_ && total() >= threshold_ && is_watched_.exchange(false)) [[unlikely]]
             on_reached_(*this);
         if (is_change_watched_ && is_change_watched_.exchange(false)) [[unlikely]]

@@ -6,9 +6,9 @@ namespace weft {
 namespace {
 
 using Fate = PendingOp::Fate;
+using Request = PendingOp::Request;
 
-// For each peer.
-constexpr std::size_t most_pending = 1024;
+constexpr std::size_t most_pending = 1024; // for each peer
 
 // The messages before such an RMA operation must have been matched. A send asks behind its own RTS
 // instead, since their receiver may be waiting for it first.
@@ -23,17 +23,13 @@ bool is_fenced_off(const Peer& peer, std::uint64_t flags)
     return (flags & FI_FENCE) && (peer.has_incomplete() || needs_match_query(peer, flags));
 }
 
-// The receiver of a message may go on to change what a long read is still fetching.
-bool must_wait(const Peer& peer, const SendRequest& request)
+bool must_wait(const Peer& peer, const Request& request)
 {
-    return is_fenced_off(peer, request.flags) || !peer.pending.direct.empty() ||
-           peer.blockers.long_reads > 0;
-}
-
-bool must_wait(const Peer& peer, const RmaRequest& request)
-{
-    return is_fenced_off(peer, request.flags) || Initiator::must_wait(peer, request) ||
-           !peer.pending.direct.empty();
+    if (is_fenced_off(peer, PendingOp::flags_of(request)) || !peer.pending.direct.empty())
+        return true;
+    // The receiver of a message may go on to change what a long read is still fetching.
+    const auto* rma = std::get_if<RmaRequest>(&request);
+    return rma ? Initiator::must_wait(peer, *rma) : peer.blockers.long_reads > 0;
 }
 
 // Whether the peer is known to have dealt with every operation that has gone into the stream.
@@ -44,43 +40,23 @@ bool has_caught_up(const Peer& peer)
 }
 
 // Empty unless the request could go by the peer's direct path now.
-std::optional<DirectAccess> as_direct(const Peer& peer, const RmaRequest& request)
+std::optional<DirectAccess> as_direct(const Peer& peer, const Request& request)
 {
-    if (!peer.direct_path || !peer.direct_path->is_open() ||
-        (request.flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || request.ranges.size() != 1 ||
-        request.remote_layout || request.source.generic || request.result.generic ||
-        !has_caught_up(peer) || peer.sender.has_payload_to_land() ||
-        is_fenced_off(peer, request.flags))
+    const auto* rma = std::get_if<RmaRequest>(&request);
+    if (!rma || !peer.direct_path || !peer.direct_path->is_open() ||
+        (rma->flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || rma->ranges.size() != 1 ||
+        rma->remote_layout || rma->source.generic || rma->result.generic || !has_caught_up(peer) ||
+        peer.sender.has_payload_to_land() || is_fenced_off(peer, rma->flags))
         return std::nullopt;
-    const bool is_read = request.flags & FI_READ;
-    const DirectAccess access{is_read ? request.result : request.source, request.ranges.front(),
-                              is_read};
+    const bool is_read = rma->flags & FI_READ;
+    const DirectAccess access{is_read ? rma->result : rma->source, rma->ranges.front(), is_read};
     return peer.direct_path->reaches(access) ? std::optional{access} : std::nullopt;
 }
 
-std::optional<DirectAccess> as_direct(const Peer&, const SendRequest&)
+// Even what goes by the direct path joins the queue, since a PendingOp has to keep it.
+bool must_queue(const Peer& peer, const Request& request)
 {
-    return std::nullopt;
-}
-
-std::optional<DirectAccess> as_direct(const PendingOp& operation)
-{
-    const auto* request = std::get_if<RmaRequest>(&operation.request());
-    return request ? as_direct(*operation.peer(), *request) : std::nullopt;
-}
-
-// A small message's buffer is free when its call returns, unless a fence says to read it later.
-SendRequest for_later(const Peer& peer, SendRequest request)
-{
-    if (request.payload.size <= inject_size && !(request.flags & FI_FENCE) &&
-        peer.pending.fences == 0)
-        request.flags |= FI_INJECT;
-    return request;
-}
-
-const RmaRequest& for_later(const Peer&, const RmaRequest& request)
-{
-    return request;
+    return !peer.pending.queue.empty() || must_wait(peer, request) || as_direct(peer, request);
 }
 
 // A read in doubt can be repeated, unless a write that is to follow it may have run.
@@ -101,49 +77,43 @@ void settle_fates(const List<PendingOp>& accesses, const Unreported& unreported)
     });
 }
 
-int stall(const Peer& peer)
-{
-    peer.count(Counter::stalls) += 1;
-    return -FI_EAGAIN;
-}
-
 } // namespace
 
-template <class Half, class Request>
-int Dispatcher::submit_to(Half& half, Peer& peer, const Request& request)
+auto Dispatcher::with_half(const Request& request, auto visit)
+{
+    const auto* send = std::get_if<SendRequest>(&request);
+    return send ? visit(sender_, *send) : visit(initiator_, std::get<RmaRequest>(request));
+}
+
+int Dispatcher::submit(Peer& peer, Request request)
 {
     if (peer.has_ended()) {
-        half.fail(peer, request, peer.error, peer.cause);
-    } else if (!peer.pending.queue.empty() || must_wait(peer, request) ||
-               as_direct(peer, request) || (has_promised_room() && !half.has_room(peer, request))) {
-        if (peer.blockers.pending_ops >= most_pending && !has_promised_room())
-            return stall(peer);
-        add_pending(std::make_unique<PendingOp>(&peer, for_later(peer, request)));
-    } else {
-        if (!half.has_room(peer, request))
-            return stall(peer);
-        half.start(peer, request);
+        fail(peer, request, peer.error, peer.cause);
+        return 0;
     }
+    const bool queues = must_queue(peer, request);
+    if (!queues && try_start(peer, request))
+        return 0;
+    if (!has_promised_room() && (!queues || peer.blockers.pending_ops >= most_pending)) {
+        peer.count(Counter::stalls) += 1;
+        return -FI_EAGAIN;
+    }
+    // A small message's buffer is free when its call returns, unless a fence says to read it later.
+    if (auto* send = std::get_if<SendRequest>(&request);
+        send && send->payload.size <= inject_size && !(send->flags & FI_FENCE) &&
+        peer.pending.fences == 0)
+        send->flags |= FI_INJECT;
+    peer.pending.queue.push_back(adopt(std::make_unique<PendingOp>(&peer, request)));
     return 0;
 }
 
-int Dispatcher::submit(Peer& peer, const SendRequest& request)
+void Dispatcher::submit(std::unique_ptr<PendingOp>& op)
 {
-    return submit_to(sender_, peer, request);
-}
-
-int Dispatcher::submit(Peer& peer, const RmaRequest& request)
-{
-    return submit_to(initiator_, peer, request);
-}
-
-void Dispatcher::submit(std::unique_ptr<PendingOp>& operation)
-{
-    Peer& peer = *operation->peer();
+    Peer& peer = *op->peer();
     if (peer.has_ended())
-        fail(*operation, peer.error, peer.cause);
-    else if (!peer.pending.queue.empty() || as_direct(*operation) || !try_start(*operation))
-        add_pending(std::move(operation));
+        fail(peer, op->request(), peer.error, peer.cause);
+    else if (must_queue(peer, op->request()) || !try_start(peer, op->request()))
+        peer.pending.queue.push_back(adopt(std::move(op)));
 }
 
 std::size_t Dispatcher::promise_room(std::size_t depth)
@@ -152,92 +122,79 @@ std::size_t Dispatcher::promise_room(std::size_t depth)
     return depth - std::min(depth, under_way());
 }
 
-template <class Visit>
-auto Dispatcher::with_half(const PendingOp& operation, Visit visit)
+bool Dispatcher::try_start(Peer& peer, const Request& any)
 {
-    const auto* send = std::get_if<SendRequest>(&operation.request());
-    return send ? visit(sender_, *send)
-                : visit(initiator_, std::get<RmaRequest>(operation.request()));
-}
-
-bool Dispatcher::try_start(const PendingOp& operation)
-{
-    Peer& peer = *operation.peer();
-    return with_half(operation, [&](auto& half, const auto& request) {
-        if (must_wait(peer, request) || !half.has_room(peer, request))
+    return with_half(any, [&](auto& half, const auto& request) {
+        if (!half.has_room(peer, request))
             return false;
         half.start(peer, request);
         return true;
     });
 }
 
-void Dispatcher::fail(const PendingOp& operation, int error, std::string_view cause)
+void Dispatcher::fail(Peer& peer, const Request& any, int error, std::string_view cause)
 {
-    with_half(operation, [&](auto& half, const auto& request) {
-        half.fail(*operation.peer(), request, error, cause);
-    });
+    with_half(any,
+              [&](auto& half, const auto& request) { half.fail(peer, request, error, cause); });
 }
 
-void Dispatcher::conclude(const PendingOp& operation)
+// For one that has been on the direct path.
+void Dispatcher::conclude(Peer& peer, const Request& request, Fate fate)
 {
-    if (operation.fate == Fate::done) {
-        initiator_.succeed(*operation.peer(), std::get<RmaRequest>(operation.request()));
-    } else if (operation.fate == Fate::cut_short) {
-        fail(operation, FI_ECANCELED, "the region was closed during the transfer");
+    if (fate == Fate::done) {
+        initiator_.succeed(peer, std::get<RmaRequest>(request));
+    } else if (fate == Fate::cut_short) {
+        fail(peer, request, FI_ECANCELED, "the region was closed during the transfer");
     } else {
-        fail(operation, FI_ECONNABORTED,
+        fail(peer, request, FI_ECONNABORTED,
              "its connection broke during an RDMA write, which may have taken effect and so is "
              "not repeated");
     }
 }
 
-void Dispatcher::add_pending(std::unique_ptr<PendingOp> operation)
+// Counts one that is about to join its peer's queue.
+PendingOp& Dispatcher::adopt(std::unique_ptr<PendingOp> op)
 {
-    operation->peer()->pending.queue.push_back(*operation);
-    on_queued(*operation.release());
-}
-
-void Dispatcher::on_queued(PendingOp& operation)
-{
-    Peer& peer = *operation.peer();
+    Peer& peer = *op->peer();
     ++peer.blockers.pending_ops;
-    peer.pending.fences += operation.flags() & FI_FENCE ? 1 : 0;
+    peer.pending.fences += op->flags() & FI_FENCE ? 1 : 0;
     ++waiting_;
     ready_list_.add(peer);
+    return *op.release();
 }
 
-std::unique_ptr<PendingOp> Dispatcher::dequeue(PendingOp& operation)
+std::unique_ptr<PendingOp> Dispatcher::dequeue(PendingOp& op)
 {
-    Peer& peer = *operation.peer();
-    peer.pending.queue.remove(operation);
+    Peer& peer = *op.peer();
+    peer.pending.queue.remove(op);
     --peer.blockers.pending_ops;
-    peer.pending.fences -= operation.flags() & FI_FENCE ? 1 : 0;
+    peer.pending.fences -= op.flags() & FI_FENCE ? 1 : 0;
     peer.pending.has_queried_matches = false;
     --waiting_;
-    return std::unique_ptr<PendingOp>{&operation};
+    return std::unique_ptr<PendingOp>{&op};
 }
 
 void Dispatcher::resume(Peer& peer)
 {
     for (PendingOp* next = peer.pending.queue.front(); next;) {
-        PendingOp& operation = *std::exchange(next, peer.pending.queue.after(*next));
-        if (operation.fate != Fate::unstarted) {
+        PendingOp& op = *std::exchange(next, peer.pending.queue.after(*next));
+        if (op.fate != Fate::unstarted) {
             if (peer.state != PeerState::open)
                 break;
-            conclude(operation);
-            dequeue(operation);
+            conclude(peer, op.request(), op.fate);
+            dequeue(op);
             continue;
         }
-        if (needs_match_query(peer, operation.flags()) && !peer.has_incomplete()) {
+        if (needs_match_query(peer, op.flags()) && !peer.has_incomplete()) {
             Sender::query_matches(peer);
             peer.pending.has_queried_matches = true;
         }
-        const std::optional<DirectAccess> access = as_direct(operation);
+        const std::optional<DirectAccess> access = as_direct(peer, op.request());
         if (access && peer.direct_path->try_start(*access)) {
-            peer.pending.direct.push_back(*dequeue(operation).release());
+            peer.pending.direct.push_back(*dequeue(op).release());
             ++direct_count_;
-        } else if (try_start(operation)) {
-            dequeue(operation);
+        } else if (!must_wait(peer, op.request()) && try_start(peer, op.request())) {
+            dequeue(op);
         } else {
             break;
         }
@@ -247,18 +204,18 @@ void Dispatcher::resume(Peer& peer)
 void Dispatcher::start_injects(Peer& peer)
 {
     for (PendingOp* next = peer.pending.queue.front(); next;) {
-        PendingOp& operation = *std::exchange(next, peer.pending.queue.after(*next));
-        const std::uint64_t flags = operation.flags();
-        const bool is_void = operation.fate != Fate::unstarted ||
+        PendingOp& op = *std::exchange(next, peer.pending.queue.after(*next));
+        const std::uint64_t flags = op.flags();
+        const bool is_void = op.fate != Fate::unstarted ||
                              ((flags & FI_RMA) && (flags & FI_READ) && !(flags & FI_FENCE));
         if (!is_void) {
             if (!(flags & FI_INJECT) ||
                 ((flags & FI_FENCE) && (peer.sender.awaits_cts() || peer.sender.is_streaming())))
                 return;
-            with_half(operation,
+            with_half(op.request(),
                       [&](auto& half, const auto& request) { half.start(peer, request); });
         }
-        dequeue(operation);
+        dequeue(op);
     }
 }
 
@@ -270,18 +227,22 @@ bool Dispatcher::has_pending_inject(const Peer& peer)
     return has_one;
 }
 
+std::unique_ptr<PendingOp> Dispatcher::take_direct(PendingOp& op)
+{
+    List<PendingOp>::remove(op);
+    --direct_count_;
+    return std::unique_ptr<PendingOp>{&op};
+}
+
 void Dispatcher::on_direct_access_done(Peer& peer)
 {
-    PendingOp& operation = *peer.pending.direct.front();
-    peer.pending.direct.remove(operation);
-    --direct_count_;
-    const std::unique_ptr<PendingOp> owner{&operation};
-    initiator_.succeed(peer, std::get<RmaRequest>(operation.request()));
+    conclude(peer, take_direct(peer.pending.direct.first())->request(), Fate::done);
 }
 
 void Dispatcher::on_direct_accesses_returned(Peer& peer)
 {
-    requeue_direct(peer);
+    while (PendingOp* op = peer.pending.direct.back())
+        peer.pending.queue.push_front(adopt(take_direct(*op)));
     ready_list_.add_urgent(peer);
 }
 
@@ -289,27 +250,17 @@ void Dispatcher::recall(Peer& peer)
 {
     if (DirectPath* path = std::exchange(peer.direct_path, nullptr))
         settle_fates(peer.pending.direct, path->halt());
-    requeue_direct(peer);
-}
-
-void Dispatcher::requeue_direct(Peer& peer)
-{
-    while (PendingOp* operation = peer.pending.direct.back()) {
-        peer.pending.direct.remove(*operation);
-        --direct_count_;
-        peer.pending.queue.push_front(*operation);
-        on_queued(*operation);
-    }
+    on_direct_accesses_returned(peer);
 }
 
 void Dispatcher::on_lost(Peer& peer)
 {
-    peer.pending.queue.for_each([&](PendingOp& operation) {
-        if (operation.fate == Fate::done)
-            conclude(operation);
+    peer.pending.queue.for_each([&](PendingOp& op) {
+        if (op.fate == Fate::done)
+            conclude(peer, op.request(), op.fate);
         else
-            fail(operation, peer.error, peer.cause);
-        dequeue(operation);
+            fail(peer, op.request(), peer.error, peer.cause);
+        dequeue(op);
     });
 }
 

@@ -19,10 +19,9 @@ public:
     {}
 
     // Returns 0, or -FI_EAGAIN if too much is queued for the peer.
-    int submit(Peer& peer, const SendRequest& request);
-    int submit(Peer& peer, const RmaRequest& request);
+    int submit(Peer& peer, PendingOp::Request request);
     // For a request whose caller cannot be asked to try again. Takes it only if it has to wait.
-    void submit(std::unique_ptr<PendingOp>& operation);
+    void submit(std::unique_ptr<PendingOp>& op);
 
     // Starts what has waited long enough.
     void resume(Peer& peer);
@@ -40,7 +39,7 @@ public:
 
     // Fails all that waits, with the peer's error and cause.
     void on_lost(Peer& peer);
-    void fail(const PendingOp& operation, int error, std::string_view cause);
+    void fail(Peer& peer, const PendingOp::Request& any, int error, std::string_view cause);
 
     // Returns how many more operations would make `depth` under way. From now on, that many are
     // accepted whatever is queued.
@@ -51,20 +50,17 @@ public:
     bool has_direct_accesses() const { return direct_count_ > 0; }
 
 private:
-    template <class Half, class Request>
-    int submit_to(Half& half, Peer& peer, const Request& request);
-    template <class Visit>
-    auto with_half(const PendingOp& operation, Visit visit);
+    // Gives `visit` the sender or the initiator, and the request as what it is.
+    auto with_half(const PendingOp::Request& request, auto visit);
     std::size_t under_way() const
     {
         return sender_.records_in_use() + initiator_.records_in_use() + waiting_ + direct_count_;
     }
-    bool try_start(const PendingOp& operation);
-    void conclude(const PendingOp& operation);
-    void add_pending(std::unique_ptr<PendingOp> operation);
-    void requeue_direct(Peer& peer);
-    void on_queued(PendingOp& operation);
-    std::unique_ptr<PendingOp> dequeue(PendingOp& operation);
+    bool try_start(Peer& peer, const PendingOp::Request& any);
+    void conclude(Peer& peer, const PendingOp::Request& request, PendingOp::Fate fate);
+    PendingOp& adopt(std::unique_ptr<PendingOp> op);
+    std::unique_ptr<PendingOp> dequeue(PendingOp& op);
+    std::unique_ptr<PendingOp> take_direct(PendingOp& op);
 
     ReadyList& ready_list_;
     Sender& sender_;

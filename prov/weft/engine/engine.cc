@@ -1,4 +1,4 @@
-// The life of a peer, from its connection to its end.
+// The life of a peer, from its connection to its end, and what goes into its outbox when.
 #include "engine/engine.h"
 
 namespace weft {
@@ -6,8 +6,7 @@ namespace {
 
 // A peer on a link that can lose bytes keeps them until it hears of them. It hears this often.
 constexpr std::size_t ack_interval = 8_KiB;
-// Under a lower one, ordinary bursts that are received out of order would each wait for an
-// overcommit.
+// Under a lower one, each burst that is received out of order would wait for an overcommit.
 constexpr std::size_t least_backlog_limit = 8_MiB;
 
 void schedule_ack(Peer& peer)
@@ -66,7 +65,8 @@ void Engine::cancel(const PendingOp& operation)
     if (const auto* receive = std::get_if<ReceiveRequest>(&operation.request()))
         receiver_.cancel(*receive);
     else
-        dispatcher_.fail(operation, FI_ECANCELED, "the operation was cancelled");
+        dispatcher_.fail(*operation.peer(), operation.request(), FI_ECANCELED,
+                         "the operation was cancelled");
 }
 
 void Engine::on_connected(Peer& peer, const LinkTraits& link, LinkCounters& counters)

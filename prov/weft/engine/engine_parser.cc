@@ -1,26 +1,36 @@
 // Reads a peer's stream, cut anywhere, into frames. Nothing in it is trusted.
-#include "base/error.h"
 #include "engine/engine_short_path.h"
 
 namespace weft {
 
 using Phase = Inbound::Phase;
 
-namespace {
-
-bool is_message(FramePrefix prefix)
+static bool is_message(FramePrefix prefix)
 {
     return prefix.type == FrameType::message && prefix.reserved == 0;
 }
 
-} // namespace
+// Runs `take`, which deals with some of the peer's bytes, and then sees to what they call for.
+[[gnu::always_inline]] inline void Engine::take_input(Peer& peer, auto take)
+{
+    try {
+        take();
+    } catch (const std::exception& error) {
+        return on_exception(peer, error);
+    }
+    if (!peer.pending.queue.empty())
+        ready_list_.add_urgent(peer); // What a fence waits for may have completed.
+    if (peer.inbound.processed >= peer.inbound.ack_at) {
+        peer.ack.is_owed = true;
+        ready_list_.add(peer);
+    }
+}
 
 void Engine::on_bytes(Peer& peer, Bytes bytes)
 {
-    Inbound& inbound = peer.inbound;
-    inbound.processed += bytes.size();
-    if (!inbound.is_plain() || inbound.processed >= inbound.ack_at ||
-        !try_deliver<Search::all>(peer, bytes, receiver_.completions()))
+    // This short path saves 160 instructions.
+    if (peer.inbound.processed + bytes.size() >= peer.inbound.ack_at ||
+        !try_take_small<Search::all>(peer, bytes, receiver_.completions()))
         parse_or_fail(peer, bytes);
 }
 
@@ -30,39 +40,25 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
         const auto frame = load<MessageFrame>(head.data());
         if (is_message(frame.prefix) && frame.prefix.body_size == body.size()) {
             peer.inbound.processed += sizeof frame + body.size();
-            try {
-                on_whole_message(peer, frame, body);
-                return on_parsed(peer);
-            } catch (const std::exception& error) {
-                return on_exception(peer, error);
-            }
+            return take_input(peer, [&] { on_whole_message(peer, frame, body); });
         }
     }
     on_bytes(peer, head);
     on_bytes(peer, body);
 }
 
-// For bytes that are exactly one ACK, one small reply or one small message of a collective.
+// For bytes that are exactly one small reply, or one ACK, on which it saves 160 instructions.
 [[gnu::always_inline]] inline bool Engine::try_take_answer(Peer& peer, Bytes frame)
 {
     if (peer.inbound.phase != Phase::between_frames || frame.size() < sizeof(ReplyFrame))
         return false;
     const auto header = load<ReplyFrame>(frame.data());
     const Bytes body = frame.subspan(sizeof header);
-    const auto starts_with = [&](FramePrefix wanted) {
-        return std::bit_cast<std::uint64_t>(header.prefix) == std::bit_cast<std::uint64_t>(wanted);
-    };
-    if (starts_with(
-            {.type = FrameType::reply, .body_size = static_cast<std::uint32_t>(body.size())}))
+    const auto prefix = std::bit_cast<std::uint64_t>(header.prefix);
+    if (prefix == std::bit_cast<std::uint64_t>(prefix_for(FrameType::reply, body.size())))
         return initiator_.try_complete(peer, header.id, body);
-    if (const std::size_t size = frame.size() - sizeof(MessageFrame);
-        size <= inject_size && starts_with({FrameType::message, frame_flag::collective, 0,
-                                            static_cast<std::uint32_t>(size)})) {
-        auto message = load<MessageFrame>(frame.data());
-        message.prefix.flags = frame_flag::collective; // It may have changed meanwhile.
-        return receiver_.try_deliver_collective(peer, message, frame.last(size));
-    }
-    if (!starts_with({FrameType::ack}) || frame.size() != sizeof(AckFrame))
+    if (prefix != std::bit_cast<std::uint64_t>(FramePrefix{FrameType::ack}) ||
+        frame.size() != sizeof(AckFrame))
         return false;
     on_ack(peer, load<AckFrame>(frame.data()));
     return true;
@@ -70,13 +66,11 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
 
 [[gnu::noinline]] void Engine::parse_or_fail(Peer& peer, Bytes bytes)
 {
-    try {
+    peer.inbound.processed += bytes.size();
+    take_input(peer, [&] {
         if (!try_take_answer(peer, bytes))
             parse(peer, bytes);
-        on_parsed(peer);
-    } catch (const std::exception& error) {
-        on_exception(peer, error);
-    }
+    });
 }
 
 [[gnu::noinline]] void Engine::parse(Peer& peer, Bytes bytes)
@@ -86,12 +80,10 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
         std::size_t used = 0;
         switch (inbound.phase) {
         case Phase::between_frames:
+        case Phase::header:
             used = take_whole_message(peer, bytes);
             if (used == 0)
                 used = take_header(peer, bytes);
-            break;
-        case Phase::header:
-            used = take_header(peer, bytes);
             break;
         case Phase::body:
             used = std::min<std::size_t>(bytes.size(), inbound.body_left);
@@ -105,10 +97,11 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
     }
 }
 
-// Returns the bytes used, which is 0 unless they start with a complete message.
+// Returns the bytes used, which is 0 unless they start with a whole message. For one whose receive
+// is waiting, this saves 400 instructions.
 std::size_t Engine::take_whole_message(Peer& peer, Bytes bytes)
 {
-    if (bytes.size() < sizeof(MessageFrame))
+    if (peer.inbound.phase != Phase::between_frames || bytes.size() < sizeof(MessageFrame))
         return 0;
     const auto frame = load<MessageFrame>(bytes.data());
     const std::size_t size = sizeof frame + frame.prefix.body_size;
@@ -127,8 +120,11 @@ void Engine::on_whole_message(Peer& peer, const MessageFrame& frame, Bytes paylo
                   receiver_.try_deliver_collective(peer, frame, payload)
             : queue.has_room() && !peer.inbound.holds_completions &&
                   receiver_.try_deliver<max_message_size>(peer, frame, payload, queue);
-    if (!is_delivered)
-        receiver_.on_message(peer, frame, payload);
+    if (!is_delivered) {
+        IncomingPayload& incoming = receiver_.on_message(peer, frame);
+        incoming.destination.write(payload);
+        receiver_.on_arrived(incoming, payload.size());
+    }
     if (frame.prefix.flags & frame_flag::wants_ack)
         ack_now(peer);
 }
@@ -142,11 +138,12 @@ std::size_t Engine::take_header(Peer& peer, Bytes bytes)
         inbound.header[0] = bytes[used++];
         inbound.header_filled = 1;
     }
-    const std::size_t size = header_size(load<FrameType>(inbound.header.data()));
-    if (size == 0) {
+    const FrameShape* shape = shape_of(load<FrameType>(inbound.header.data()));
+    if (!shape) {
         throw Error(FI_EIO, "it sent a frame of the unknown type ",
                     std::to_integer<int>(inbound.header[0]));
     }
+    const std::size_t size = shape->header_size;
     const std::size_t more = std::min(size - inbound.header_filled, bytes.size() - used);
     copy_bytes(&inbound.header[inbound.header_filled], bytes.data() + used, more);
     inbound.header_filled += more;
@@ -162,14 +159,14 @@ void Engine::on_header(Peer& peer)
     const auto prefix = load<FramePrefix>(header);
     if (prefix.reserved != 0)
         throw Error(FI_EIO, "it sent a frame with ", prefix.reserved, " in a reserved field");
-    if (prefix.body_size != 0 && !may_have_body(prefix.type))
+    if (prefix.body_size != 0 && !shape_of(prefix.type)->may_have_body)
         throw Error(FI_EIO, "it sent a body with a frame of type ", static_cast<int>(prefix.type));
 
     inbound.phase = Phase::between_frames;
     inbound.body_left = prefix.body_size;
     switch (prefix.type) {
     case FrameType::message:
-        inbound.payload = &receiver_.on_message_start(peer, load<MessageFrame>(header));
+        inbound.payload = &receiver_.on_message(peer, load<MessageFrame>(header));
         inbound.destination = &inbound.payload->destination;
         break;
     case FrameType::chunk:
@@ -254,22 +251,6 @@ void Engine::on_ack(Peer& peer, const AckFrame& ack)
     target_.on_released(peer);
 }
 
-void Engine::on_parsed(Peer& peer)
-{
-    if (!peer.pending.queue.empty())
-        ready_list_.add_urgent(peer); // What a fence waits for may have completed.
-    if (peer.inbound.processed >= peer.inbound.ack_at) {
-        peer.ack.is_owed = true;
-        ready_list_.add(peer);
-    }
-}
-
-void Engine::ack_now(Peer& peer)
-{
-    peer.ack.is_owed = true;
-    ready_list_.add_urgent(peer);
-}
-
 BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) const
 {
     const Inbound& inbound = peer.inbound;
@@ -280,14 +261,11 @@ BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) cons
 
 void Engine::on_landed(Peer& peer, std::size_t size)
 {
-    try {
-        peer.inbound.processed += size;
+    peer.inbound.processed += size;
+    take_input(peer, [&] {
         peer.inbound.destination->skip(size);
         on_body(peer, size);
-        on_parsed(peer);
-    } catch (const std::exception& error) {
-        on_exception(peer, error);
-    }
+    });
 }
 
 } // namespace weft

@@ -7,6 +7,7 @@
 #include <rdma/fabric.h>
 
 #include <memory>
+#include <optional>
 
 #include "base/list.h"
 #include "engine/msg/keyed_queues.h"
@@ -24,8 +25,8 @@ inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
 
 // Flags of weft's own, which libfabric leaves to providers.
 namespace op_flag {
-inline constexpr std::uint64_t has_counter = 1ULL << 62; // the endpoint's counter counts it
-inline constexpr std::uint64_t wrapped = 1ULL << 63;     // its context is a ContextWrapper
+inline constexpr std::uint64_t has_counter = 1ULL << 62; // The endpoint's counter counts it.
+inline constexpr std::uint64_t wrapped = 1ULL << 63;     // Its context is a ContextWrapper.
 // Those whose end takes more than an entry.
 inline constexpr std::uint64_t slow_report = has_counter | wrapped | FI_COLLECTIVE;
 } // namespace op_flag
@@ -67,6 +68,9 @@ struct ReceiveRequest {
     void* context;
 };
 
+// Counts one sender's messages, of those that take no short path.
+using MessageNumber = std::uint64_t;
+
 // All that is known of a message but its payload.
 struct Envelope {
     Peer* source;
@@ -75,10 +79,8 @@ struct Envelope {
     std::uint64_t size;
     std::uint64_t flags;
     const Peer* origin; // of the source
+    MessageNumber number = 0;
 };
-
-// Orders the messages of one sender that could not be dealt with at once.
-using MessageNumber = std::uint64_t;
 
 inline bool matches(const Pattern& pattern, const Envelope& envelope)
 {
@@ -125,11 +127,13 @@ struct Receive : ListHook<>, ListHook<Unhashed>, KeyHook {
     std::uint64_t sequence; // in the matcher
     ReceiveKind* kind;      // in the matcher; null until it is indexed
     Buffer buffer;
-    Receive* whole;          // of a slice
-    std::size_t open_slices; // these four are of a multi-receive buffer
-    std::size_t least_room;
-    int withdrawn_with; // the error to report after its last slice, or 0
-    bool is_partly_filled;
+    Receive* whole; // of a slice
+    struct {
+        std::size_t least_room;
+        std::size_t open_slices;
+        int withdrawn_with; // the error to report after its last slice, or 0
+        bool is_partly_filled;
+    } multi; // of a multi-receive buffer
 };
 
 struct IndexEntry;
@@ -143,15 +147,14 @@ struct Message : ListHook<> {
         lost,      // with the sender, which has closed or died
     };
 
-    Message(Receiver& at, const Envelope& arrived, MessageNumber nth, Payload state)
-        : holder(at), envelope(arrived), number(nth), payload(state)
+    Message(Receiver& at, const Envelope& arrived, Payload state)
+        : holder(at), envelope(arrived), payload(state)
     {}
 
     std::byte* storage() { return large ? large.get() : small.data(); }
 
     Receiver& holder;
     Envelope envelope;
-    MessageNumber number;
     Payload payload;
     bool is_charged = false;     // to the budget
     std::uint16_t surcharge = 0; // for this record, where no flow control bounds their number
@@ -171,16 +174,27 @@ struct HeldCompletion {
 
 // Payload on its way in, to a receive or else to an unexpected message.
 struct IncomingPayload : ListHook<> {
+    IncomingPayload(const Envelope& announced, Receive& into)
+        : envelope(announced), receive(&into), destination(into.buffer.view())
+    {
+        destination.limit_to(envelope.size);
+    }
+    explicit IncomingPayload(Message& into)
+        : envelope(into.envelope), message(&into), storage{into.storage(), envelope.size},
+          destination({{&storage, 1}, envelope.size})
+    {}
+
+    // Null while it is for a message that has not been matched.
+    Receive*& taker() { return message ? message->taker : receive; }
+
     Envelope envelope;
-    MessageNumber number = 0;
     Receive* receive = nullptr;
     Message* message = nullptr;
-    iovec message_storage{};
+    iovec storage{};
     Cursor destination;
-    std::uint64_t expected = 0;
+    std::uint64_t expected = envelope.size;
     std::uint64_t arrived = 0;
-    bool is_rendezvous = false;
-    std::uint32_t id = 0; // of a rendezvous
+    std::optional<std::uint32_t> receive_id; // that its CTS gave
 };
 
 } // namespace weft

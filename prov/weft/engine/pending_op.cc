@@ -2,13 +2,15 @@
 
 namespace weft {
 
-PendingOp::PendingOp(Peer* peer, const Request& request) : peer_(peer), request_(request)
+PendingOp::PendingOp(Peer* peer, const Request& request)
+    : peer_(peer), named_(peer), request_(request)
 {
     const bool is_injected = flags() & FI_INJECT;
     if (auto* send = std::get_if<SendRequest>(&request_)) {
         keep(send->payload, 0, is_injected);
     } else if (auto* receive = std::get_if<ReceiveRequest>(&request_)) {
         keep(receive->buffer, 0, false);
+        named_ = receive->pattern.source;
     } else {
         auto& op = std::get<RmaRequest>(request_);
         keep(op.source, 0, is_injected);
@@ -17,20 +19,14 @@ PendingOp::PendingOp(Peer* peer, const Request& request) : peer_(peer), request_
         std::copy(op.ranges.begin(), op.ranges.end(), ranges_.begin());
         op.ranges = {ranges_.data(), op.ranges.size()};
     }
-    if (const Peer* named = named_peer())
-        ++named->holds;
+    if (named_)
+        ++named_->holds;
 }
 
 PendingOp::~PendingOp()
 {
-    if (const Peer* named = named_peer())
-        --named->holds;
-}
-
-const Peer* PendingOp::named_peer() const
-{
-    const auto* receive = std::get_if<ReceiveRequest>(&request_);
-    return receive ? receive->pattern.source : peer_;
+    if (named_)
+        --named_->holds;
 }
 
 void PendingOp::keep(BufferView& view, std::size_t slot, bool copies_bytes)
@@ -45,11 +41,6 @@ void PendingOp::keep(BufferView& view, std::size_t slot, bool copies_bytes)
         std::copy(view.pieces.begin(), view.pieces.end(), pieces.begin());
         view.pieces = {pieces.data(), view.pieces.size()};
     }
-}
-
-std::uint64_t PendingOp::flags() const
-{
-    return std::visit([](const auto& request) { return request.flags; }, request_);
 }
 
 } // namespace weft

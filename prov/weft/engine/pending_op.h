@@ -24,15 +24,19 @@ public:
 
     Peer* peer() const { return peer_; }
     const Request& request() const { return request_; }
-    std::uint64_t flags() const;
+    std::uint64_t flags() const { return flags_of(request_); }
+    static std::uint64_t flags_of(const Request& request)
+    {
+        return std::visit([](const auto& one) { return one.flags; }, request);
+    }
 
     Fate fate = Fate::unstarted;
 
 private:
-    const Peer* named_peer() const;
     void keep(BufferView& view, std::size_t slot, bool copies_bytes);
 
     Peer* peer_;
+    const Peer* named_; // that, or the source of a receive
     Request request_;
     std::array<std::array<iovec, iov_limit>, 3> pieces_;
     std::array<Range, range_limit> ranges_;

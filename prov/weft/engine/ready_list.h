@@ -1,10 +1,10 @@
+// The peers that need their link's attention: there is something to send, or they have ended.
 #pragma once
 
 #include "engine/peer.h"
 
 namespace weft {
 
-// The peers that need their link's attention: there is something to send, or they have ended.
 class ReadyList {
 public:
     // For what can wait for the application's next call, and so perhaps travel with its reply.
@@ -19,6 +19,12 @@ public:
     {
         add(peer);
         is_urgent_ = true;
+    }
+
+    void ack_now(Peer& peer)
+    {
+        peer.ack.is_owed = true;
+        add_urgent(peer);
     }
 
     // Queues a frame that flow control or the peer calls for, unless the stream has ended.

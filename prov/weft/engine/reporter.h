@@ -44,7 +44,7 @@ public:
                  fi_addr_t source = FI_ADDR_NOTAVAIL) const
     {
         if (flags & op_flag::slow_report) [[unlikely]]
-            succeed_and_count(entry, flags, size, source);
+            report(entry, flags, size, source, nullptr);
         else if (flags & FI_COMPLETION)
             completions_->push(entry, source);
     }
@@ -58,16 +58,17 @@ public:
 
     bool counts(std::uint64_t kind) const { return (*counters_)[kind] != nullptr; }
 
-    void fail(Failure failure, std::uint64_t flags) const;
+    void fail(Failure failure, std::uint64_t flags) const
+    {
+        report(failure.entry, flags, 0, FI_ADDR_NOTAVAIL, &failure);
+    }
     // For an operation that was aimed at the peer.
     void fail_toward(Peer& peer, const fi_cq_tagged_entry& entry, std::uint64_t flags, int error,
                      std::string_view cause) const;
 
 private:
-    void succeed_and_count(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64_t size,
-                           fi_addr_t source) const;
-    template <class Enter, class Count>
-    void report(fi_cq_tagged_entry& entry, std::uint64_t flags, Enter enter, Count count) const;
+    void report(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64_t size, fi_addr_t source,
+                Failure* failure) const;
 
     Completions* completions_ = nullptr;
     const CounterSet* counters_ = nullptr;

@@ -5,6 +5,7 @@
 // endpoints and not to a connection, so a stream can resume at any byte, on any link.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -45,19 +46,20 @@ constexpr std::size_t snapshot_cost(std::size_t size)
 
 using StreamPosition = std::uint64_t;
 
+// A type that has no struct below is a FramePrefix alone.
 enum class FrameType : std::uint8_t {
     message = 1,
     rts,
     cts,
     chunk,
     ack,
-    closing,
-    goodbye,
-    window_request,
-    window_update,
-    credit_recall,
-    credit_return,
-    match_query,
+    closing,        // Answer each RTS and the match_query now.
+    goodbye,        // The stream ends here.
+    window_request, // I have begun my last batch of messages.
+    window_update,  // A CountFrame: the size of the next batch.
+    credit_recall,  // A CountFrame: return all credit above this many bytes.
+    credit_return,  // A CountFrame: so many bytes of credit will not be used.
+    match_query,    // Say `matched` once receives have taken all the messages before this.
     matched,
     range,
     write,
@@ -85,7 +87,12 @@ struct FramePrefix {
     std::uint32_t body_size = 0;
 };
 
-// A message whose payload is the body.
+constexpr FramePrefix prefix_for(FrameType type, std::size_t body_size, unsigned flags = 0)
+{
+    return {type, static_cast<std::uint8_t>(flags), 0, static_cast<std::uint32_t>(body_size)};
+}
+
+// An eager message: its payload is the body.
 struct MessageFrame {
     FramePrefix prefix;
     std::uint64_t tag;
@@ -125,20 +132,10 @@ struct AckFrame {
     std::uint64_t credit;
 };
 
-// window_update   The answer to a window_request: the size of the next batch of messages.
-// credit_recall   Asks for all credit above this many bytes.
-// credit_return   The answer: so many bytes of credit will not be used.
 struct CountFrame {
     FramePrefix prefix;
     std::uint64_t count;
 };
-
-// These are a prefix alone:
-//
-// closing         Answer each RTS and the match_query now.
-// goodbye         The stream ends here.
-// window_request  I have begun my last batch of messages.
-// match_query     Say `matched` once receives have taken all the messages before this.
 
 // A run of bytes in one of the target's regions.
 struct Range {
@@ -224,52 +221,41 @@ struct DenialFrame {
 
 inline constexpr std::size_t largest_header = sizeof(RtsFrame);
 
-// 0 for a type that does not exist.
-constexpr std::size_t header_size(FrameType type)
-{
-    switch (type) {
-    case FrameType::message:
-        return sizeof(MessageFrame);
-    case FrameType::rts:
-        return sizeof(RtsFrame);
-    case FrameType::cts:
-        return sizeof(CtsFrame);
-    case FrameType::chunk:
-        return sizeof(ChunkFrame);
-    case FrameType::ack:
-        return sizeof(AckFrame);
-    case FrameType::closing:
-    case FrameType::goodbye:
-    case FrameType::window_request:
-    case FrameType::match_query:
-    case FrameType::matched:
-        return sizeof(FramePrefix);
-    case FrameType::window_update:
-    case FrameType::credit_recall:
-    case FrameType::credit_return:
-        return sizeof(CountFrame);
-    case FrameType::range:
-        return sizeof(RangeFrame);
-    case FrameType::write:
-        return sizeof(WriteFrame);
-    case FrameType::read:
-        return sizeof(ReadFrame);
-    case FrameType::atomic:
-        return sizeof(AtomicFrame);
-    case FrameType::reply:
-        return sizeof(ReplyFrame);
-    case FrameType::denial:
-        return sizeof(DenialFrame);
-    case FrameType::dimension:
-        return sizeof(DimensionFrame);
-    }
-    return 0;
-}
+struct FrameShape {
+    FrameType type;
+    std::uint8_t header_size = sizeof(FramePrefix);
+    bool may_have_body = false;
+};
 
-constexpr bool may_have_body(FrameType type)
+inline constexpr auto frame_shapes = std::to_array<FrameShape>({
+    {FrameType::message, sizeof(MessageFrame), true},
+    {FrameType::rts, sizeof(RtsFrame)},
+    {FrameType::cts, sizeof(CtsFrame)},
+    {FrameType::chunk, sizeof(ChunkFrame), true},
+    {FrameType::ack, sizeof(AckFrame)},
+    {FrameType::closing},
+    {FrameType::goodbye},
+    {FrameType::window_request},
+    {FrameType::window_update, sizeof(CountFrame)},
+    {FrameType::credit_recall, sizeof(CountFrame)},
+    {FrameType::credit_return, sizeof(CountFrame)},
+    {FrameType::match_query},
+    {FrameType::matched},
+    {FrameType::range, sizeof(RangeFrame)},
+    {FrameType::write, sizeof(WriteFrame), true},
+    {FrameType::read, sizeof(ReadFrame)},
+    {FrameType::atomic, sizeof(AtomicFrame), true},
+    {FrameType::reply, sizeof(ReplyFrame), true},
+    {FrameType::denial, sizeof(DenialFrame)},
+    {FrameType::dimension, sizeof(DimensionFrame)},
+});
+
+// Null for a type that does not exist, or whose row is out of order.
+constexpr const FrameShape* shape_of(FrameType type)
 {
-    return type == FrameType::message || type == FrameType::chunk || type == FrameType::write ||
-           type == FrameType::atomic || type == FrameType::reply;
+    const std::size_t row = static_cast<std::size_t>(type) - 1;
+    return row < frame_shapes.size() && frame_shapes[row].type == type ? &frame_shapes[row]
+                                                                       : nullptr;
 }
 
 inline constexpr std::size_t request_size = sizeof(WriteFrame);

@@ -21,17 +21,6 @@ Outbox::Block& Outbox::block_with_room(std::size_t room)
     return block;
 }
 
-void Outbox::copy_in(Bytes bytes)
-{
-    while (!bytes.empty()) {
-        Block& block = block_with_room(1);
-        const std::size_t size = std::min(bytes.size(), block_capacity - block.used);
-        copy_bytes(&block.bytes[block.used], bytes.data(), size);
-        block.used += size;
-        bytes = bytes.subspan(size);
-    }
-}
-
 void Outbox::grow(std::size_t size)
 {
     end_ += size;
@@ -43,21 +32,26 @@ void Outbox::append(Bytes header, Cursor body)
 {
     const std::size_t size = header.size() + body.remaining();
     pool_.reserve(size / block_capacity + 1);
-    copy_in(header);
-    while (body.remaining() > 0) {
+    for (std::size_t left = size; left > 0;) {
         Block& block = block_with_room(1);
-        const std::size_t part = std::min(body.remaining(), block_capacity - block.used);
-        body.read({&block.bytes[block.used], part});
-        block.used += part;
+        const MutableBytes room{&block.bytes[block.used],
+                                std::min(left, block_capacity - block.used)};
+        const std::size_t of_header = std::min(header.size(), room.size());
+        copy_bytes(room.data(), header.data(), of_header);
+        header = header.subspan(of_header);
+        if (of_header < room.size())
+            body.read(room.subspan(of_header));
+        block.used += room.size();
+        left -= room.size();
     }
     grow(size);
 }
 
 void Outbox::append_borrowing(Bytes header, Cursor body, const void* lender)
 {
-    const std::size_t size = header.size() + body.remaining();
     pool_.reserve(iov_limit + 1);
-    copy_in(header);
+    append(header);
+    grow(body.remaining());
     while (body.remaining() > 0) {
         Block& block = block_with_room(0);
         block.lender = lender;
@@ -68,7 +62,6 @@ void Outbox::append_borrowing(Bytes header, Cursor body, const void* lender)
             ++generic_;
         }
     }
-    grow(size);
 }
 
 // What is left of the generic datatype goes to a new block, behind this one.

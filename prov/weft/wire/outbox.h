@@ -83,7 +83,6 @@ public:
 
 private:
     Block& block_with_room(std::size_t room);
-    void copy_in(Bytes bytes);
     void grow(std::size_t size);
     void pack(Block& block, std::size_t most);
 

@@ -62,7 +62,9 @@ bool Backlog::try_grant(Peer& peer, const Completions& queue)
         return false;
     batch = std::max(batch, limits_.least_batch);
     ready_list_.answer(peer, CountFrame{{FrameType::window_update}, batch});
-    promise(share, batch);
+    // The sender has begun the last batch that it was given, so the one before is used up.
+    promised_ += batch;
+    promised_ -= std::exchange(share.current_batch, std::exchange(share.next_batch, batch));
     held_.remove(peer);
     return true;
 }
@@ -76,18 +78,6 @@ std::uint32_t Backlog::spare_batch()
     const auto batch = static_cast<std::uint32_t>(std::clamp<std::size_t>(
         (room - std::min(room, promised_)) / 4, limits_.least_batch, SendWindow::largest_batch));
     return heap_usage_.allows((promised_ + batch) * largest_cost) ? batch : 0;
-}
-
-// The sender has begun the last batch that it was given, so the one before is used up.
-void Backlog::promise(BacklogShare& share, std::uint32_t batch)
-{
-    promised_ += batch;
-    promised_ -= std::exchange(share.current_batch, std::exchange(share.next_batch, batch));
-}
-
-void Backlog::allow_overcommit(Peer& peer, std::size_t bytes)
-{
-    peer.receiver.backlog.overcommit = peer.receiver.backlog.bytes + bytes;
 }
 
 void Backlog::review(const Completions& queue, bool is_polling,
@@ -104,7 +94,7 @@ void Backlog::review(const Completions& queue, bool is_polling,
         if (peer.receiver.backlog.idle_reviews < patience)
             return;
         if (need == Need::likely)
-            allow_overcommit(peer, limits_.overcommit);
+            peer.receiver.backlog.allow_overcommit(limits_.overcommit);
         else if (need == Need::possible)
             maybe_needed.push_back(&peer);
     });
@@ -116,7 +106,7 @@ void Backlog::review(const Completions& queue, bool is_polling,
         maybe_needed.resize(std::min(maybe_needed.size(),
                                      std::max<std::size_t>(limits_.overcommit / least_share(), 1)));
         for (Peer* peer : maybe_needed)
-            allow_overcommit(*peer, limits_.overcommit / maybe_needed.size());
+            peer->receiver.backlog.allow_overcommit(limits_.overcommit / maybe_needed.size());
     }
     held_.for_each([&](Peer& peer) { try_grant(peer, queue); });
 }

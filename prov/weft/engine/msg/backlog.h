@@ -70,8 +70,6 @@ private:
     std::size_t least_share() const { return limits_.least_batch * record_cost; }
     bool try_grant(Peer& peer, const Completions& queue);
     std::uint32_t spare_batch();
-    void promise(BacklogShare& share, std::uint32_t batch);
-    static void allow_overcommit(Peer& peer, std::size_t bytes);
     void review_entries(const Completions& queue, bool is_polling);
 
     ReadyList& ready_list_;

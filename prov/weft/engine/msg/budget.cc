@@ -15,15 +15,26 @@ std::size_t Budget::fair_share() const
     return std::min(total_ / 4 / std::max<std::size_t>(peer_count_, 1), largest_fair_share);
 }
 
-void Budget::use_credit(Peer& peer, std::size_t size)
+bool Budget::use_credit(Peer& peer, std::size_t size, bool is_held)
 {
-    GrantedCredit& granted = peer.receiver.credit;
-    if (size > granted.remaining)
-        throw Error(FI_EIO, "it sent ", size, " bytes with credit for ", granted.remaining);
-    granted.remaining -= size;
-    granted.is_in_use = true;
-    granted_ -= size;
-    free_ += size;
+    if (size <= inject_size)
+        return false;
+    if (size > peer.receiver.credit.remaining)
+        throw Error(FI_EIO, "it sent ", size, " bytes with credit for ",
+                    peer.receiver.credit.remaining);
+    peer.receiver.credit.is_in_use = true;
+    take_back(peer, size);
+    if (is_held)
+        spend(size);
+    top_up(peer);
+    return is_held;
+}
+
+void Budget::take_back(Peer& peer, std::size_t credit)
+{
+    peer.receiver.credit.remaining -= credit;
+    granted_ -= credit;
+    free_ += credit;
 }
 
 void Budget::grant(Peer& peer)
@@ -80,9 +91,7 @@ void Budget::on_returned(Peer& peer, std::uint64_t credit)
     GrantedCredit& granted = peer.receiver.credit;
     if (!std::exchange(granted.is_recalled, false) || credit > granted.remaining)
         throw Error(FI_EIO, "it returned ", credit, " bytes of credit that were not asked of it");
-    granted.remaining -= credit;
-    granted_ -= credit;
-    free_ += credit;
+    take_back(peer, credit);
 }
 
 void Budget::on_ended(Peer& peer)
@@ -91,8 +100,7 @@ void Budget::on_ended(Peer& peer)
         peers_.remove(peer);
         --peer_count_;
     }
-    granted_ -= peer.receiver.credit.remaining;
-    free_ += std::exchange(peer.receiver.credit.remaining, 0);
+    take_back(peer, peer.receiver.credit.remaining);
 }
 
 } // namespace weft

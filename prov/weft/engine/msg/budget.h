@@ -32,8 +32,9 @@ public:
         heap_usage_.release(size);
     }
 
-    // An eager payload frees the credit that it has used. Throws if the peer had too little.
-    void use_credit(Peer& peer, std::size_t size);
+    // Moves the credit that an eager payload has used to the message that holds it, or else frees
+    // it. Returns whether the message has been charged. Throws if the peer had too little.
+    bool use_credit(Peer& peer, std::size_t size, bool is_held);
     // Grants more, unless the peer has enough or none is spare.
     void top_up(Peer& peer)
     {
@@ -48,6 +49,7 @@ public:
 private:
     std::size_t free_above(std::size_t floor) const { return free_ - std::min(free_, floor); }
     std::size_t fair_share() const;
+    void take_back(Peer& peer, std::size_t credit);
     void grant(Peer& peer);
     void recall_idle_credit();
 

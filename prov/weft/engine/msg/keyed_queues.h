@@ -33,11 +33,9 @@ public:
 
     KeyHook* first(MatchKey key) { return *find(key); }
 
-    bool has_room() const { return keys_ <= mask_ / 4; }
-
     void make_room()
     {
-        if (!has_room()) [[unlikely]]
+        if (keys_ > mask_ / 4) [[unlikely]]
             rehash(4 * buckets_.size());
     }
 
@@ -70,8 +68,7 @@ public:
         } else {
             entry.younger = entry.older = &entry;
             entry.next_key = nullptr;
-            entry.reference = place;
-            *place = &entry;
+            link(entry, place);
             ++keys_;
         }
     }

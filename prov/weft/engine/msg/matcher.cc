@@ -11,7 +11,7 @@ Matcher::Matcher(std::uint64_t seed)
 
 ReceiveKind* Matcher::kind_of(const Pattern& pattern)
 {
-    const std::uintptr_t source_mask = ReceiveKind::source_mask_of(pattern);
+    const std::uintptr_t source_mask = pattern.source ? UINTPTR_MAX : 0;
     for (ReceiveKind* kind = kinds_.data(); kind != kinds_end_; ++kind) {
         if (kind->ignore == pattern.ignore && kind->source_mask == source_mask)
             return kind;
@@ -87,7 +87,7 @@ Message* Matcher::find_message(const Pattern& pattern)
         return message;
     if (ReceiveKind* kind = kind_of(pattern)) {
         update_index(*kind);
-        KeyHook* entry = kind->messages.first(kind->key(pattern));
+        KeyHook* entry = kind->messages.first(kind->key(pattern.tag, pattern.source));
         return entry ? static_cast<IndexEntry*>(entry)->message : nullptr;
     }
     while (message && !matches(pattern, message->envelope))
@@ -99,7 +99,8 @@ void Matcher::add_to_index(Receive& receive)
 {
     receive.kind = kind_of(receive.pattern);
     if (receive.kind && receive.kind->receives.try_make_room()) {
-        receive.kind->receives.push(receive, receive.kind->key(receive.pattern));
+        receive.kind->receives.push(receive,
+                                    receive.kind->key(receive.pattern.tag, receive.pattern.source));
     } else {
         receive.kind = &other_kinds_;
         unhashed_.push_back(receive);

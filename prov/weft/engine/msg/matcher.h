@@ -25,18 +25,9 @@ struct ReceiveKind {
     KeyedQueues messages;
     std::uint64_t indexed_through = 0;
 
-    static std::uintptr_t source_mask_of(const Pattern& pattern)
-    {
-        return pattern.source ? UINTPTR_MAX : 0;
-    }
-
     MatchKey key(std::uint64_t tag, const Peer* source) const
     {
         return {tag | ignore, reinterpret_cast<std::uintptr_t>(source) & source_mask};
-    }
-    MatchKey key(const Pattern& pattern) const
-    {
-        return {pattern.tag | ignore, reinterpret_cast<std::uintptr_t>(pattern.source)};
     }
 };
 

@@ -1,7 +1,5 @@
 #include "engine/msg/receiver.h"
 
-#include "base/error.h"
-
 namespace weft {
 namespace {
 
@@ -10,21 +8,11 @@ using Payload = Message::Payload;
 // Rather than cut a message short, a multi-receive buffer that has been used makes way.
 bool has_too_little_left(const Receive& receive, std::uint64_t size)
 {
-    return (receive.flags & FI_MULTI_RECV) && receive.is_partly_filled &&
+    return (receive.flags & FI_MULTI_RECV) && receive.multi.is_partly_filled &&
            size > receive.buffer.size();
 }
 
 } // namespace
-
-template <class Visit>
-void Receiver::for_each_message(Visit visit)
-{
-    queue_->for_each_message([&](Message& message) {
-        if (&message.holder == this)
-            visit(message);
-    });
-    collective_matcher_.messages().for_each(visit);
-}
 
 Receiver::Receiver(ReadyList& ready_list, std::size_t unexpected_max, const Backlog::Limits& limits,
                    std::uint64_t seed)
@@ -40,7 +28,7 @@ Receiver::~Receiver()
 void Receiver::share_queue_of(Receiver& other, std::uint64_t added_flags)
 {
     queue_ = other.queue_;
-    reporter_.serve(queue_->receives, added_flags);
+    added_flags_ = added_flags;
 }
 
 void Receiver::stop_sharing()
@@ -65,7 +53,7 @@ void Receiver::stop_sharing()
         return is_own;
     });
     queue_ = &own_queue_;
-    reporter_.serve(queue_->receives, 0);
+    added_flags_ = 0;
 }
 
 // ---- What the application asks for
@@ -83,14 +71,11 @@ void Receiver::post(const ReceiveRequest& request)
 void Receiver::post_multiple(const ReceiveRequest& request, std::size_t least_room)
 {
     Receive& whole = queue_->receives.make(request);
-    whole.open_slices = 0;
-    whole.least_room = least_room;
-    whole.withdrawn_with = 0;
-    whole.is_partly_filled = false;
+    whole.multi = {least_room, 0, 0, false};
     while (Message* message = matcher_for(request.flags).find_message(request.pattern)) {
         if (has_too_little_left(whole, message->envelope.size))
-            return reporter_.release(whole);
-        Receive& slice = reporter_.cut_slice(whole, message->envelope.size);
+            return release(whole);
+        Receive& slice = cut_slice(whole, message->envelope.size);
         const bool is_used_up = whole.flags & Receive::is_retired;
         message->holder.take_unexpected(*message, slice);
         if (is_used_up)
@@ -108,13 +93,13 @@ int Receiver::peek(const ReceiveRequest& request)
 
     Matcher& matcher = matcher_for(request.flags);
     Message* message = matcher.find_message(request.pattern);
-    if (!message)
+    if (!message) {
         queue_->missed_peeks = {queue_->missed_peeks.count + 1, request.pattern};
-    if (message && claims) {
+    } else if (claims) {
         queue_->claimed.emplace(request.context, message);
         matcher.remove(*message);
     }
-    (message ? message->holder : *this).reporter_.report_peek(request, message);
+    (message ? message->holder : *this).report_peek(request, message);
     if (message && discards) {
         message->holder.take_unexpected(
             *message, queue_->receives.make(
@@ -152,13 +137,14 @@ void Receiver::cancel_all()
 void Receiver::cancel_incoming(Peer& peer)
 {
     peer.receiver.incoming_.for_each([&](IncomingPayload& incoming) {
-        Receive*& receive = incoming.message ? incoming.message->taker : incoming.receive;
+        Receive*& receive = incoming.taker();
         if (!receive)
             return;
         Receive& drain = own_queue_.receives.make(ReceiveRequest{{}, {}, FI_DISCARD, nullptr});
         if (!incoming.message)
             incoming.destination = {};
-        reporter_.complete_as_cancelled(*std::exchange(receive, &drain), incoming.envelope);
+        fail(*std::exchange(receive, &drain), incoming.envelope, FI_ECANCELED,
+             "receiving was ended while its message came in");
     });
     std::erase_if(peer.receiver.held_completions_,
                   [](const auto& entry) { return !entry.second.receive; });
@@ -169,7 +155,7 @@ void Receiver::forget_buffers(Peer& peer)
 {
     peer.receiver.incoming_.for_each([](IncomingPayload& incoming) {
         incoming.destination = {};
-        if (Receive* receive = incoming.message ? incoming.message->taker : incoming.receive)
+        if (Receive* receive = incoming.taker())
             receive->buffer = Buffer{{}}; // So it cannot succeed, and be counted.
     });
 }
@@ -186,19 +172,18 @@ void Receiver::close()
 
 // ---- What peers send
 
-void Receiver::on_message(Peer& peer, const MessageFrame& frame, Bytes payload)
+IncomingPayload& Receiver::on_message(Peer& peer, const MessageFrame& frame)
 {
-    const Envelope envelope = count(any_envelope_of(peer, frame, payload.size()));
+    const Envelope envelope = admit(peer, frame, frame.prefix.body_size);
     if (Receive* posted = find_receive(envelope)) {
-        use_credit(envelope, nullptr);
-        return deliver(take_posted(*posted, envelope.size), envelope, ++peer.receiver.last_number_,
-                       payload.data());
+        budget_.use_credit(peer, envelope.size, false);
+        return start(incoming_.make(envelope, take_posted(*posted, envelope.size)));
     }
-    Message& message = hold(envelope, Payload::lost);
-    use_credit(envelope, &message);
-    allocate_storage(message);
-    copy_bytes(message.storage(), payload.data(), envelope.size);
-    message.payload = Payload::held;
+    Message& message = hold(messages_.make(*this, envelope, Payload::lost));
+    message.is_charged = budget_.use_credit(peer, envelope.size, true);
+    if (!try_allocate_storage(message))
+        throw std::bad_alloc{};
+    return start(incoming_.make(message));
 }
 
 bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
@@ -206,77 +191,27 @@ bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
     constexpr std::uint16_t surcharge = 256;
     const Envelope envelope = envelope_of(peer, frame, payload.size());
     if (Receive* posted = find_receive(envelope)) {
-        deliver(take_posted(*posted, envelope.size), count(envelope), ++peer.receiver.last_number_,
-                payload.data());
+        deliver(take_posted(*posted, envelope.size), count(envelope), payload.data());
         return true;
     }
-    if (envelope.size + surcharge > budget_.free())
-        return false;
-    Message& message = hold(envelope, Payload::held);
-    if (!try_allocate_storage(message)) {
-        matcher_for(envelope.flags).remove(message);
-        on_matched(message);
-        destroy(message);
+    Message& message = messages_.make(*this, envelope, Payload::held);
+    if (envelope.size + surcharge > budget_.free() || !try_allocate_storage(message)) {
+        messages_.destroy(message);
         return false;
     }
-    copy_bytes(message.storage(), payload.data(), count(envelope).size);
+    copy_bytes(hold(message).storage(), payload.data(), count(envelope).size);
     budget_.spend(envelope.size + surcharge);
     message.is_charged = true;
     message.surcharge = surcharge;
     return true;
 }
 
-IncomingPayload& Receiver::on_message_start(Peer& peer, const MessageFrame& frame)
+IncomingPayload& Receiver::start(IncomingPayload& incoming)
 {
-    const Envelope envelope = count(any_envelope_of(peer, frame, frame.prefix.body_size));
-    if (Receive* posted = find_receive(envelope)) {
-        use_credit(envelope, nullptr);
-        return start_incoming(envelope, ++peer.receiver.last_number_,
-                              take_posted(*posted, envelope.size));
-    }
-    Message& message = hold(envelope, Payload::lost);
-    use_credit(envelope, &message);
-    return start_incoming(message);
-}
-
-void Receiver::on_rts(Peer& peer, const RtsFrame& frame)
-{
-    if (frame.size > max_message_size)
-        throw Error(FI_EIO, "it sent an RTS for a message of ", frame.size, " bytes");
-    const Envelope envelope = count(any_envelope_of(peer, frame, frame.size));
-    const bool lacked_credit =
-        frame.size <= peer.link.eager_max && !(frame.prefix.flags & frame_flag::on_match);
-
-    if (Receive* posted = find_receive(envelope)) {
-        answer_rts(envelope, ++peer.receiver.last_number_, frame.send_id,
-                   take_posted(*posted, envelope.size));
-    } else {
-        Message& message = hold(envelope, Payload::at_sender);
-        message.send_id = frame.send_id;
-        ++peer.receiver.unanswered_rts_;
-        if (is_closed_)
-            decline(message);
-        else if (lacked_credit && heap_usage_.allows(frame.size))
-            try_clear_early(message);
-    }
-    if (lacked_credit) {
-        peer.receiver.credit.widen();
-        budget_.top_up(peer);
-    }
-}
-
-IncomingPayload& Receiver::on_chunk(Peer& peer, const ChunkFrame& frame)
-{
-    IncomingPayload* incoming = receive_ids_.find(frame.receive_id);
-    if (!incoming || incoming->envelope.source != &peer)
-        throw Error(FI_EIO, "it sent a chunk for receive ", frame.receive_id, ", which is unknown");
-    const std::uint32_t size = frame.prefix.body_size;
-    if (frame.offset != incoming->arrived || size == 0 ||
-        size > incoming->expected - incoming->arrived) {
-        throw Error(FI_EIO, "it sent ", size, " bytes for offset ", frame.offset,
-                    " of a payload that stands at ", incoming->arrived, " of ", incoming->expected);
-    }
-    return *incoming;
+    incoming.envelope.source->receiver.incoming_.push_back(incoming);
+    if (incoming.message)
+        incoming.message->payload = Payload::arriving;
+    return incoming;
 }
 
 void Receiver::on_arrived(IncomingPayload& incoming, std::size_t size)
@@ -286,29 +221,29 @@ void Receiver::on_arrived(IncomingPayload& incoming, std::size_t size)
         end_incoming(incoming, Payload::held);
 }
 
-void Receiver::on_closing(Peer& peer)
+void Receiver::end_incoming(IncomingPayload& incoming, Payload outcome)
 {
-    if (std::exchange(peer.receiver.unmatched_before_query_, 0) > 0)
-        ready_list_.answer(peer, FramePrefix{FrameType::matched});
-    if (peer.receiver.unanswered_rts_ == 0)
-        return;
-    for_each_message([&](Message& message) {
-        if (message.envelope.source == &peer && message.payload == Payload::at_sender &&
-            !try_clear_early(message))
-            decline(message);
-    });
+    const Envelope envelope = incoming.envelope;
+    Receive* receive = incoming.taker();
+    Message* message = incoming.message;
+    if (incoming.receive_id)
+        receive_ids_.remove(*incoming.receive_id);
+    List<IncomingPayload>::remove(incoming);
+    incoming_.destroy(incoming);
+
+    if (!message)
+        return outcome == Payload::held ? complete(*receive, envelope)
+                                        : complete_as_lost(*receive, envelope);
+    message->payload = outcome;
+    if (receive)
+        take(*message, *receive);
 }
 
 void Receiver::on_ended(Peer& peer)
 {
     while (IncomingPayload* incoming = peer.receiver.incoming_.front())
         end_incoming(*incoming, Payload::lost);
-    if (std::exchange(peer.receiver.unanswered_rts_, 0) > 0) {
-        for_each_message([&](Message& message) {
-            if (message.envelope.source == &peer && message.payload == Payload::at_sender)
-                message.payload = Payload::lost;
-        });
-    }
+    answer_all_rts(peer);
     budget_.on_ended(peer);
     backlog_.on_ended(peer);
     spare_storage_ = {}; // so that peers that come and go leave nothing behind
@@ -355,7 +290,7 @@ Receive* Receiver::find_receive(const Envelope& envelope)
     while ((posted = matcher.find_receive(envelope)) &&
            has_too_little_left(*posted, envelope.size)) {
         matcher.remove(*posted);
-        reporter_.release(*posted);
+        release(*posted);
     }
     return posted;
 }
@@ -364,7 +299,7 @@ void Receiver::wait(Receive& receive)
 {
     if (receive.flags & FI_COLLECTIVE ? receive.pattern.source->has_ended()
                                       : names_failed_peer(receive.pattern))
-        reporter_.withdraw(receive, receive.pattern.source->error);
+        withdraw(receive, receive.pattern.source->error);
     else
         matcher_for(receive.flags).add(receive);
 }
@@ -372,7 +307,7 @@ void Receiver::wait(Receive& receive)
 Receive& Receiver::take_posted(Receive& posted, std::uint64_t size)
 {
     const bool is_multiple = posted.flags & FI_MULTI_RECV;
-    Receive& receive = is_multiple ? reporter_.cut_slice(posted, size) : posted;
+    Receive& receive = is_multiple ? cut_slice(posted, size) : posted;
     if (!is_multiple || (posted.flags & Receive::is_retired))
         matcher_for(posted.flags).remove(posted);
     return receive;
@@ -381,24 +316,23 @@ Receive& Receiver::take_posted(Receive& posted, std::uint64_t size)
 void Receiver::withdraw_posted(Receive& posted, int error)
 {
     matcher_for(posted.flags).remove(posted);
-    reporter_.withdraw(posted, error);
+    withdraw(posted, error);
 }
 
-void Receiver::deliver(Receive& receive, const Envelope& envelope, MessageNumber number,
-                       const std::byte* payload)
+void Receiver::deliver(Receive& receive, const Envelope& envelope, const std::byte* payload)
 {
     Cursor destination{receive.buffer.view()};
     destination.limit_to(envelope.size);
     destination.write({payload, envelope.size});
-    complete(receive, envelope, number);
+    complete(receive, envelope);
 }
 
 // ---- Unexpected messages
 
-Message& Receiver::hold(const Envelope& envelope, Payload state)
+Message& Receiver::hold(Message& message)
 {
+    const Envelope& envelope = message.envelope;
     Peer& peer = *envelope.source;
-    Message& message = messages_.make(*this, envelope, ++peer.receiver.last_number_, state);
     matcher_for(envelope.flags).add(message);
     backlog_.add(envelope);
     peer.receiver.unmatched_ += envelope.flags & FI_COLLECTIVE ? 0 : 1;
@@ -409,16 +343,10 @@ Message& Receiver::hold(const Envelope& envelope, Payload state)
 
 bool Receiver::try_allocate_storage(Message& message)
 {
-    if (message.envelope.size <= message.small.size() || message.large)
+    if (message.envelope.size <= message.small.size())
         return true;
     message.large = spare_storage_.take(message.envelope.size);
     return message.large != nullptr;
-}
-
-void Receiver::allocate_storage(Message& message)
-{
-    if (!try_allocate_storage(message))
-        throw std::bad_alloc{};
 }
 
 void Receiver::take_unexpected(Message& message, Receive& receive)
@@ -433,48 +361,21 @@ void Receiver::take(Message& message, Receive& receive)
         on_matched(message);
     switch (message.payload) {
     case Payload::held:
-        deliver(receive, message.envelope, message.number, message.storage());
+        deliver(receive, message.envelope, message.storage());
         break;
     case Payload::arriving:
         message.taker = &receive;
-        expect_payload(message.envelope, message.number);
+        expect_payload(message.envelope);
         return;
     case Payload::at_sender:
         --message.envelope.source->receiver.unanswered_rts_;
-        answer_rts(message.envelope, message.number, message.send_id, receive);
+        answer_rts(message.envelope, message.send_id, receive);
         break;
     case Payload::lost:
-        complete_as_lost(receive, message.envelope, message.number);
+        complete_as_lost(receive, message.envelope);
         break;
     }
     destroy(message);
-}
-
-// Answers an RTS before it is matched, so that its send can complete.
-bool Receiver::try_clear_early(Message& message)
-{
-    Peer& peer = *message.envelope.source;
-    if (message.envelope.size > budget_.free() || !try_allocate_storage(message))
-        return false;
-    budget_.spend(message.envelope.size);
-    message.is_charged = true;
-    if (message.envelope.size == 0) {
-        ready_list_.answer(peer, CtsFrame{{FrameType::cts}, 0, message.send_id, 0});
-        message.payload = Payload::held;
-    } else {
-        send_cts(start_incoming(message), message.send_id);
-    }
-    --peer.receiver.unanswered_rts_;
-    return true;
-}
-
-void Receiver::decline(Message& message)
-{
-    Peer& peer = *message.envelope.source;
-    ready_list_.answer(peer,
-                       CtsFrame{{FrameType::cts, frame_flag::declined}, 0, message.send_id, 0});
-    message.payload = Payload::lost;
-    --peer.receiver.unanswered_rts_;
 }
 
 void Receiver::destroy(Message& message)

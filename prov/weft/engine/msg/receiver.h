@@ -1,8 +1,9 @@
 // The receiving half of the engine: brings messages and receives together, and moves the payload.
+// receiver.cc has matching and eager messages, and receiver_rendezvous.cc has RTS, CTS and chunks.
 #pragma once
 
 #include <functional>
-#include <unordered_map>
+#include <optional>
 #include <unordered_set>
 
 #include "base/id_table.h"
@@ -10,9 +11,8 @@
 #include "engine/msg/backlog.h"
 #include "engine/msg/budget.h"
 #include "engine/msg/receive_queue.h"
-#include "engine/msg/receive_reporter.h"
 #include "engine/msg/spare_storage.h"
-#include "engine/ready_list.h"
+#include "engine/reporter.h"
 
 namespace weft {
 
@@ -32,8 +32,7 @@ public:
     Receiver(const Receiver&) = delete;
     Receiver& operator=(const Receiver&) = delete;
 
-    void report_to(Reporter reporter) { reporter_.report_to(reporter); }
-
+    void report_to(Reporter reporter) { reporter_ = reporter; }
     Completions& completions() const { return reporter_.queue(); }
 
     // From now on messages meet the receives that are posted to `other`, which complete here, with
@@ -48,7 +47,8 @@ public:
     // Cancels its receives, and drops its messages, that have such a tag.
     void purge(const std::function<bool(std::uint64_t tag)>& is_void);
     void on_unreachable(Peer& peer);
-    // Its short paths, as try_post() for an open peer and as try_deliver().
+    // Its short paths, as try_post() for an open peer and as try_deliver(), save 130 and 290
+    // instructions.
     [[gnu::always_inline]] bool try_post_collective(const ReceiveRequest& request)
     {
         if (!collective_matcher_.messages().empty() || !queue_->receives.has_free())
@@ -59,7 +59,7 @@ public:
     [[gnu::always_inline]] bool try_deliver_collective(Peer& peer, const MessageFrame& frame,
                                                        Bytes payload)
     {
-        const Envelope envelope = any_envelope_of(peer, frame, payload.size());
+        const Envelope envelope{&peer, frame.tag, frame.data, payload.size(), FI_COLLECTIVE, &peer};
         Receive* receive = collective_matcher_.find_receive(envelope);
         if (!receive || !receive->context || payload.size() > receive->buffer.first_piece().size())
             return false;
@@ -79,7 +79,7 @@ public:
     void post(const ReceiveRequest& request);
 
     // The short path: a receive that only has to wait. Returns false, having done nothing, if it
-    // needs post().
+    // needs post(). It saves 200 instructions.
     [[gnu::always_inline]] bool try_post(const ReceiveRequest& request)
     {
         Matcher& matcher = own_queue_.matcher_for(request.flags);
@@ -99,7 +99,7 @@ public:
     // Reports one that was never posted as cancelled.
     void cancel(const ReceiveRequest& request)
     {
-        reporter_.withdraw(queue_->receives.make(request), FI_ECANCELED);
+        withdraw(queue_->receives.make(request), FI_ECANCELED);
     }
     // Cancels what is posted, unless the queue is another's.
     void cancel_all();
@@ -112,11 +112,9 @@ public:
 
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
 
-    void on_message(Peer& peer, const MessageFrame& frame, Bytes payload);
-
     // The short path: a message that fits a waiting receive. Returns false, having done nothing, if
     // it needs on_message(). The payload is at most `longest`, `entries` has room, and the peer
-    // holds no completions.
+    // holds no completions. It saves over 200 instructions.
     template <std::size_t longest, Search search = Search::all>
     [[gnu::always_inline]] bool try_deliver(Peer& peer, const MessageFrame& frame, Bytes payload,
                                             EntrySink auto& entries)
@@ -129,10 +127,12 @@ public:
         if (longest > inject_size && payload.size() > inject_size) {
             if (payload.size() > peer.receiver.credit.remaining)
                 return false;
-            use_credit(envelope, nullptr);
+            budget_.use_credit(peer, payload.size(), false);
         }
 
-        ReceiveReporter::report_plain(*receive, envelope, entries);
+        entries.push_into_room(
+            entry_for(receive->context, receive->buffer.first_piece().data(), envelope),
+            peer.reported_as);
         count(envelope);
         constexpr auto copy = longest > small_copy_max ? copy_bytes : copy_small;
         copy(receive->buffer.first_piece().data(), payload.data(), payload.size());
@@ -144,7 +144,7 @@ public:
     // Returns false if it had to be dropped.
     bool on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload);
     // These two say where the frame's body goes. Then on_arrived() tells how much has gone there.
-    IncomingPayload& on_message_start(Peer& peer, const MessageFrame& frame);
+    IncomingPayload& on_message(Peer& peer, const MessageFrame& frame);
     IncomingPayload& on_chunk(Peer& peer, const ChunkFrame& frame);
     void on_arrived(IncomingPayload& incoming, std::size_t size);
 
@@ -189,17 +189,18 @@ private:
     Receive* find_receive(const Envelope& envelope);
     Receive* find_collective_receive(const Envelope& envelope);
 
-    template <class Frame>
-    static Envelope any_envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
+    // Counts and numbers a message that takes the general path.
+    static Envelope admit(Peer& peer, const auto& frame, std::uint64_t size)
     {
-        return frame.prefix.flags & frame_flag::collective
-                   ? Envelope{&peer, frame.tag, frame.data, size, FI_COLLECTIVE, &peer}
-                   : envelope_of(peer, frame, size);
+        Envelope envelope = frame.prefix.flags & frame_flag::collective
+                                ? Envelope{&peer, frame.tag, frame.data, size, FI_COLLECTIVE, &peer}
+                                : envelope_of(peer, frame, size);
+        envelope.number = ++peer.receiver.last_number_;
+        return count(envelope);
     }
 
     // Of one of the application's messages.
-    template <class Frame>
-    static Envelope envelope_of(Peer& peer, const Frame& frame, std::uint64_t size)
+    static Envelope envelope_of(Peer& peer, const auto& frame, std::uint64_t size)
     {
         static_assert(frame_flag::tagged == 1 && frame_flag::has_data == 2);
         static constexpr std::array<std::uint64_t, 4> flags{
@@ -227,48 +228,65 @@ private:
                size <= receive.buffer.first_piece().size();
     }
 
-    // Posted receives.
+    static fi_cq_tagged_entry entry_for(void* context, void* buffer, const Envelope& envelope)
+    {
+        return {context,     FI_RECV | envelope.flags, envelope.size, buffer, envelope.data,
+                envelope.tag};
+    }
+
+    // Its own, in a queue that may hold others' too.
+    void for_each_message(auto visit)
+    {
+        queue_->for_each_message([&](Message& message) {
+            if (&message.holder == this)
+                visit(message);
+        });
+        collective_matcher_.messages().for_each(visit);
+    }
+
     void wait(Receive& receive);
     Receive& take_posted(Receive& posted, std::uint64_t size);
     void withdraw_posted(Receive& posted, int error);
-    void deliver(Receive& receive, const Envelope& envelope, MessageNumber number,
-                 const std::byte* payload);
+    void deliver(Receive& receive, const Envelope& envelope, const std::byte* payload);
+    IncomingPayload& start(IncomingPayload& incoming);
+    void end_incoming(IncomingPayload& incoming, Message::Payload outcome);
+
+    // Unexpected messages.
+    Message& hold(Message& message);
+    bool try_allocate_storage(Message& message);
+    void take_unexpected(Message& message, Receive& receive);
+    void take(Message& message, Receive& receive);
+    void destroy(Message& message);
+    void return_memory() noexcept;
+
+    // In receiver_rendezvous.cc.
+    void answer_rts(const Envelope& envelope, std::uint32_t send_id, Receive& receive);
+    bool try_clear_early(Message& message);
+    void send_cts(IncomingPayload& incoming, std::uint32_t send_id);
+    void decline(Message& message);
+    void answer_all_rts(Peer& peer);
 
     // In receiver_order.cc.
-    void expect_payload(const Envelope& envelope, MessageNumber number);
-    void complete(Receive& receive, const Envelope& envelope, MessageNumber number);
-    void complete_as_lost(Receive& receive, const Envelope& envelope, MessageNumber number);
+    void expect_payload(const Envelope& envelope);
+    void complete(Receive& receive, const Envelope& envelope);
+    void complete_as_lost(Receive& receive, const Envelope& envelope);
     void report_in_order(Peer& peer);
     void on_matched(const Message& message);
 
-    // Unexpected messages.
-    Message& hold(const Envelope& envelope, Message::Payload state);
-    bool try_allocate_storage(Message& message);
-    void allocate_storage(Message& message);
-    void take_unexpected(Message& message, Receive& receive);
-    void take(Message& message, Receive& receive);
-    bool try_clear_early(Message& message);
-    void decline(Message& message);
-    void destroy(Message& message);
-    void return_memory() noexcept;
-    // Its own, in a queue that may hold others' too.
-    template <class Visit>
-    void for_each_message(Visit visit);
-
-    // Incoming payload and credit.
-    IncomingPayload& start_incoming(const Envelope& envelope, MessageNumber number,
-                                    Receive& receive);
-    IncomingPayload& start_incoming(Message& message);
-    void answer_rts(const Envelope& envelope, MessageNumber number, std::uint32_t send_id,
-                    Receive& receive);
-    void send_cts(IncomingPayload& incoming, std::uint32_t send_id);
-    void end_incoming(IncomingPayload& incoming, Message::Payload outcome);
-    void use_credit(const Envelope& envelope, Message* holder);
+    // In receiver_completion.cc. The last five destroy the receive, which must be in no matcher.
+    void report_peek(const ReceiveRequest& peek, const Message* found);
+    Receive& cut_slice(Receive& whole, std::uint64_t size);
+    void release(Receive& whole);
+    void report(Receive& receive, const Envelope& envelope);
+    void fail(Receive& receive, const Envelope& envelope, int error, std::string_view cause);
+    void finish(Receive& receive, const Envelope& envelope, std::optional<Failure> failure);
+    void withdraw(Receive& receive, int error);
 
     // The short paths look only here, and find nothing while another queue is shared.
     ReceiveQueue own_queue_;
-    ReceiveReporter reporter_{own_queue_.receives};
+    Reporter reporter_;
     ReceiveQueue* queue_ = &own_queue_;
+    std::uint64_t added_flags_ = 0; // that each receive counts as having
     CollectiveLayer* collectives_ = nullptr;
     Matcher collective_matcher_;
     ReadyList& ready_list_;
@@ -280,7 +298,6 @@ private:
     SpareStorage spare_storage_;
     Pool<IncomingPayload> incoming_;
     IdTable<IncomingPayload> receive_ids_;
-
     bool is_closed_ = false;
 };
 

@@ -1,5 +1,4 @@
 // What the receiver does for the messages of collectives alone.
-#include "base/error.h"
 #include "engine/msg/receiver.h"
 
 namespace weft {

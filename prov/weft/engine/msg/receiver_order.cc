@@ -1,49 +1,51 @@
 // The order in which one sender's receives complete.
 //
 // The payload of a rendezvous lands after messages that were sent later. Their receives wait for
-// it, so that an entry shows the earlier messages to be in their buffers, however those have
-// travelled.
+// it, so that an entry shows all earlier messages to be in their buffers.
 #include "engine/msg/receiver.h"
 
 namespace weft {
 
-void Receiver::expect_payload(const Envelope& envelope, MessageNumber number)
+void Receiver::expect_payload(const Envelope& envelope)
 {
     if (envelope.flags & FI_COLLECTIVE)
         return;
     Peer& peer = *envelope.source;
-    peer.receiver.held_completions_.emplace(number, HeldCompletion{nullptr, envelope});
+    peer.receiver.held_completions_.emplace(envelope.number, HeldCompletion{nullptr, envelope});
     peer.inbound.holds_completions = true;
 }
 
-void Receiver::complete(Receive& receive, const Envelope& envelope, MessageNumber number)
+void Receiver::complete(Receive& receive, const Envelope& envelope)
 {
     Peer& peer = *envelope.source;
     if (!peer.inbound.holds_completions || (envelope.flags & FI_COLLECTIVE) ||
-        number < peer.receiver.held_completions_.begin()->first)
-        return reporter_.complete(receive, envelope);
-    peer.receiver.held_completions_.insert_or_assign(number, HeldCompletion{&receive, envelope});
+        envelope.number < peer.receiver.held_completions_.begin()->first)
+        return report(receive, envelope);
+    peer.receiver.held_completions_.insert_or_assign(envelope.number,
+                                                     HeldCompletion{&receive, envelope});
     report_in_order(peer);
 }
 
-void Receiver::complete_as_lost(Receive& receive, const Envelope& envelope, MessageNumber number)
+void Receiver::complete_as_lost(Receive& receive, const Envelope& envelope)
 {
     Peer& peer = *envelope.source;
-    reporter_.complete_as_lost(receive, envelope);
-    peer.receiver.held_completions_.erase(number);
+    const bool has_failed = peer.state == PeerState::failed;
+    fail(receive, envelope, has_failed ? peer.error : FI_ESHUTDOWN,
+         concat("its message of ", envelope.size,
+                " bytes is lost: ", has_failed ? peer.cause : "it closed before the match"));
+    peer.receiver.held_completions_.erase(envelope.number);
     report_in_order(peer);
 }
 
 void Receiver::report_in_order(Peer& peer)
 {
-    while (!peer.receiver.held_completions_.empty() &&
-           peer.receiver.held_completions_.begin()->second.receive) {
-        const HeldCompletion oldest = peer.receiver.held_completions_.begin()->second;
-        peer.receiver.held_completions_.erase(peer.receiver.held_completions_.begin());
-        peer.inbound.holds_completions = !peer.receiver.held_completions_.empty();
-        reporter_.complete(*oldest.receive, oldest.envelope);
+    auto& held = peer.receiver.held_completions_;
+    while (!held.empty() && held.begin()->second.receive) {
+        const HeldCompletion oldest = held.extract(held.begin()).mapped();
+        peer.inbound.holds_completions = !held.empty();
+        report(*oldest.receive, oldest.envelope);
     }
-    peer.inbound.holds_completions = !peer.receiver.held_completions_.empty();
+    peer.inbound.holds_completions = !held.empty();
 }
 
 // ---- FI_FENCE with FI_MATCH_COMPLETE
@@ -59,13 +61,21 @@ void Receiver::on_match_query(Peer& peer)
         ready_list_.answer(peer, FramePrefix{FrameType::matched});
 }
 
+void Receiver::on_closing(Peer& peer)
+{
+    if (std::exchange(peer.receiver.unmatched_before_query_, 0) > 0)
+        ready_list_.answer(peer, FramePrefix{FrameType::matched});
+    answer_all_rts(peer);
+}
+
 void Receiver::on_matched(const Message& message)
 {
     if (message.envelope.flags & FI_COLLECTIVE)
         return;
     Peer& peer = *message.envelope.source;
     --peer.receiver.unmatched_;
-    if (peer.receiver.unmatched_before_query_ == 0 || message.number > peer.receiver.queried_at_)
+    if (peer.receiver.unmatched_before_query_ == 0 ||
+        message.envelope.number > peer.receiver.queried_at_)
         return;
     if (--peer.receiver.unmatched_before_query_ == 0)
         ready_list_.answer(peer, FramePrefix{FrameType::matched});

@@ -1,95 +1,97 @@
-// How payload reaches the receiver: transfers that are under way, pulls, and the senders' credit.
-#include "base/error.h"
+// The receiver's side of a rendezvous: it matches an RTS as it would any message, answers with a
+// CTS once the payload has somewhere to go, and takes the chunks. sender_rendezvous.cc has the
+// other side.
 #include "engine/msg/receiver.h"
 
 namespace weft {
 
-IncomingPayload& Receiver::start_incoming(const Envelope& envelope, MessageNumber number,
-                                          Receive& receive)
+void Receiver::on_rts(Peer& peer, const RtsFrame& frame)
 {
-    IncomingPayload& incoming = incoming_.make();
-    incoming.envelope = envelope;
-    incoming.number = number;
-    incoming.receive = &receive;
-    incoming.destination = Cursor{receive.buffer.view()};
-    incoming.destination.limit_to(envelope.size);
-    incoming.expected = envelope.size;
-    envelope.source->receiver.incoming_.push_back(incoming);
-    return incoming;
-}
+    if (frame.size > max_message_size)
+        throw Error(FI_EIO, "it sent an RTS for a message of ", frame.size, " bytes");
+    const Envelope envelope = admit(peer, frame, frame.size);
+    const bool lacked_credit =
+        frame.size <= peer.link.eager_max && !(frame.prefix.flags & frame_flag::on_match);
 
-IncomingPayload& Receiver::start_incoming(Message& message)
-{
-    allocate_storage(message);
-    const std::size_t size = message.envelope.size;
-    IncomingPayload& incoming = incoming_.make();
-    incoming.envelope = message.envelope;
-    incoming.message = &message;
-    incoming.message_storage = {message.storage(), size};
-    incoming.destination = Cursor{{{&incoming.message_storage, 1}, size}};
-    incoming.expected = size;
-    message.envelope.source->receiver.incoming_.push_back(incoming);
-    message.payload = Message::Payload::arriving;
-    return incoming;
-}
-
-void Receiver::answer_rts(const Envelope& envelope, MessageNumber number, std::uint32_t send_id,
-                          Receive& receive)
-{
-    const std::size_t size = std::min(envelope.size, receive.buffer.size());
-    if (size == 0) {
-        ready_list_.answer(*envelope.source, CtsFrame{{FrameType::cts}, 0, send_id, 0});
-        return complete(receive, envelope, number);
+    if (Receive* posted = find_receive(envelope)) {
+        answer_rts(envelope, frame.send_id, take_posted(*posted, envelope.size));
+    } else {
+        Message& message = hold(messages_.make(*this, envelope, Message::Payload::at_sender));
+        message.send_id = frame.send_id;
+        ++peer.receiver.unanswered_rts_;
+        if (is_closed_)
+            decline(message);
+        else if (lacked_credit && heap_usage_.allows(frame.size))
+            try_clear_early(message);
     }
-    IncomingPayload& incoming = start_incoming(envelope, number, receive);
-    incoming.expected = size;
-    expect_payload(envelope, number);
+    if (lacked_credit) {
+        peer.receiver.credit.widen();
+        budget_.top_up(peer);
+    }
+}
+
+void Receiver::answer_rts(const Envelope& envelope, std::uint32_t send_id, Receive& receive)
+{
+    IncomingPayload& incoming = start(incoming_.make(envelope, receive));
+    incoming.expected = incoming.destination.remaining();
+    if (incoming.expected > 0)
+        expect_payload(envelope);
     send_cts(incoming, send_id);
+}
+
+// Answers an RTS before it is matched, so that its send can complete.
+bool Receiver::try_clear_early(Message& message)
+{
+    if (message.envelope.size > budget_.free() || !try_allocate_storage(message))
+        return false;
+    budget_.spend(message.envelope.size);
+    message.is_charged = true;
+    send_cts(start(incoming_.make(message)), message.send_id);
+    --message.envelope.source->receiver.unanswered_rts_;
+    return true;
 }
 
 void Receiver::send_cts(IncomingPayload& incoming, std::uint32_t send_id)
 {
-    incoming.id = receive_ids_.add(incoming);
-    incoming.is_rendezvous = true;
+    const std::uint32_t id = incoming.receive_id.emplace(receive_ids_.add(incoming));
     ready_list_.answer(*incoming.envelope.source,
-                       CtsFrame{{FrameType::cts}, incoming.expected, send_id, incoming.id});
+                       CtsFrame{{FrameType::cts}, incoming.expected, send_id, id});
+    on_arrived(incoming, 0); // That is all of it, if none is wanted.
 }
 
-void Receiver::end_incoming(IncomingPayload& incoming, Message::Payload outcome)
+void Receiver::decline(Message& message)
 {
-    const Envelope envelope = incoming.envelope;
-    const MessageNumber number = incoming.number;
-    Receive* receive = incoming.receive;
-    Message* message = incoming.message;
-    if (incoming.is_rendezvous)
-        receive_ids_.remove(incoming.id);
-    envelope.source->receiver.incoming_.remove(incoming);
-    incoming_.destroy(incoming);
-
-    if (message) {
-        message->payload = outcome;
-        if (message->taker)
-            take(*message, *message->taker);
-    } else if (outcome == Message::Payload::held) {
-        complete(*receive, envelope, number);
-    } else {
-        complete_as_lost(*receive, envelope, number);
-    }
+    Peer& peer = *message.envelope.source;
+    ready_list_.answer(peer,
+                       CtsFrame{{FrameType::cts, frame_flag::declined}, 0, message.send_id, 0});
+    message.payload = Message::Payload::lost;
+    --peer.receiver.unanswered_rts_;
 }
 
-// An eager payload moves credit from its sender to the message that holds it, or back to the
-// budget.
-void Receiver::use_credit(const Envelope& envelope, Message* holder)
+// For a peer that is closing or has ended, and so cannot wait for receives.
+void Receiver::answer_all_rts(Peer& peer)
 {
-    if (envelope.size <= inject_size)
+    if (peer.receiver.unanswered_rts_ == 0)
         return;
-    Peer& peer = *envelope.source;
-    budget_.use_credit(peer, envelope.size);
-    if (holder) {
-        budget_.spend(envelope.size);
-        holder->is_charged = true;
+    for_each_message([&](Message& message) {
+        if (message.envelope.source == &peer && message.payload == Message::Payload::at_sender &&
+            (peer.has_ended() || !try_clear_early(message)))
+            decline(message);
+    });
+}
+
+IncomingPayload& Receiver::on_chunk(Peer& peer, const ChunkFrame& frame)
+{
+    IncomingPayload* incoming = receive_ids_.find(frame.receive_id);
+    if (!incoming || incoming->envelope.source != &peer)
+        throw Error(FI_EIO, "it sent a chunk for receive ", frame.receive_id, ", which is unknown");
+    const std::uint32_t size = frame.prefix.body_size;
+    if (frame.offset != incoming->arrived || size == 0 ||
+        size > incoming->expected - incoming->arrived) {
+        throw Error(FI_EIO, "it sent ", size, " bytes for offset ", frame.offset,
+                    " of a payload that stands at ", incoming->arrived, " of ", incoming->expected);
     }
-    budget_.top_up(peer);
+    return *incoming;
 }
 
 } // namespace weft

@@ -1,13 +1,6 @@
 #include "engine/msg/sender.h"
 
-#include "base/error.h"
-
 namespace weft {
-namespace {
-
-constexpr std::string_view closed_first = "it closed its endpoint before taking the message";
-
-} // namespace
 
 void Sender::start(Peer& peer, const SendRequest& request)
 {
@@ -36,15 +29,14 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
 
     sends_.reserve(1);
     reporter_.queue().make_room();
-    if (is_copied)
+    if (is_copied) {
         peer.outbox.append(bytes_of(frame), Cursor{request.payload});
-    else
+        peer.copied_end = peer.outbox.end();
+    } else {
         peer.outbox.append_borrowing(bytes_of(frame), Cursor{request.payload});
+    }
     if (size > inject_size)
         peer.sender.credit -= size;
-
-    if (is_copied)
-        peer.copied_end = peer.outbox.end();
 
     const bool is_awaited =
         request.flags & FI_COLLECTIVE ? request.context != nullptr : !is_inject(request.flags);
@@ -52,41 +44,6 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
         await(sends_.make(peer, request), wants_ack);
     else if (!(request.flags & FI_COLLECTIVE))
         peer.sender.untracked_end_ = peer.outbox.end();
-}
-
-void Sender::send_rts(Peer& peer, const SendRequest& request)
-{
-    const std::size_t size = request.payload.size;
-    const std::uint8_t flags =
-        envelope_flags(request.flags) |
-        (asks_for(request.flags, FI_MATCH_COMPLETE) ? frame_flag::on_match : 0);
-
-    Send& send = sends_.make(peer, request);
-    try {
-        if (size <= inject_size) {
-            send.injected = std::make_unique_for_overwrite<std::byte[]>(size);
-            Cursor{request.payload}.read({send.injected.get(), size});
-            const iovec copy{send.injected.get(), size};
-            send.payload = Buffer{{{&copy, 1}, size}};
-        }
-        peer.outbox.reserve(sizeof(RtsFrame) + sizeof(FramePrefix));
-        send.id = send_ids_.add(send);
-    } catch (...) {
-        sends_.destroy(send);
-        throw;
-    }
-    peer.outbox.append(
-        bytes_of(RtsFrame{{FrameType::rts, flags}, request.tag, request.data, size, send.id}));
-    peer.sender.awaiting_cts_.push_back(send);
-    peer.sender.rts_end = peer.outbox.end();
-    if ((request.flags & FI_FENCE) && asks_for(request.flags, FI_MATCH_COMPLETE)) {
-        // The level holds for the earlier messages too, whose own sends may be long over.
-        query_matches(peer);
-        peer.sender.match_fence_ = &send;
-    }
-    peer.closing.sent_closing = false;
-    ++rendezvous_count_;
-    peer.count(Counter::rendezvous) += 1;
 }
 
 void Sender::query_matches(Peer& peer)
@@ -113,65 +70,6 @@ void Sender::on_connected(Peer& peer)
             count_message(peer, send.payload.size());
             peer.count(Counter::rendezvous) += sends == &peer.sender.awaiting_cts_ ? 1 : 0;
         });
-    }
-}
-
-void Sender::on_cts(Peer& peer, const CtsFrame& cts)
-{
-    Send* send = send_ids_.find(cts.send_id);
-    if (!send || &send->peer != &peer)
-        throw Error(FI_EIO, "it sent a CTS for send ", cts.send_id, ", which awaits none");
-    if (cts.size > send->payload.size())
-        throw Error(FI_EIO, "its CTS asks for ", cts.size, " bytes of ", send->payload.size());
-
-    const bool is_declined = cts.prefix.flags & frame_flag::declined;
-    if (is_declined)
-        report_failure(peer, send->context, send->flags, FI_ESHUTDOWN, closed_first);
-    else
-        reporter_.queue().make_room();
-
-    send_ids_.remove(send->id);
-    peer.sender.awaiting_cts_.remove(*send);
-    if (is_declined) {
-        destroy(*send);
-        --rendezvous_count_;
-    } else if (cts.size == 0) {
-        --rendezvous_count_;
-        complete(*send);
-    } else {
-        send->unwritten = Cursor{send->payload.view()};
-        send->unwritten.limit_to(cts.size);
-        send->receive_id = cts.receive_id;
-        peer.sender.streaming_.push_back(*send);
-    }
-    ready_list_.add_urgent(peer);
-}
-
-void Sender::write_chunks(Peer& peer)
-{
-    while (!peer.sender.streaming_.empty() &&
-           peer.outbox.unsent_before(peer.sender.chunks_end_) < peer.link.chunk_size) {
-        Send& send = *peer.sender.streaming_.front();
-        Cursor body = send.unwritten;
-        body.limit_to(peer.link.chunk_size);
-        const std::size_t size = body.remaining();
-        const bool is_last = size == send.unwritten.remaining();
-        const bool wants_ack = is_last && (waits_for_peer(send.flags) || !peer.link.is_lossless);
-
-        const ChunkFrame frame{{.type = FrameType::chunk,
-                                .flags = wants_ack ? frame_flag::wants_ack : std::uint8_t{0},
-                                .body_size = static_cast<std::uint32_t>(size)},
-                               send.offset,
-                               send.receive_id};
-        peer.outbox.append_borrowing(bytes_of(frame), body);
-        peer.sender.chunks_end_ = peer.outbox.end();
-        send.unwritten.skip(size);
-        send.offset += size;
-        if (is_last) {
-            peer.sender.streaming_.remove(send);
-            --rendezvous_count_;
-            await(send, wants_ack);
-        }
     }
 }
 
@@ -253,38 +151,37 @@ void Sender::complete_through(List<Send>& sends, StreamPosition position)
 
 void Sender::on_lost(Peer& peer)
 {
-    const bool has_lost_injects = peer.sender.untracked_end_ > peer.outbox.sent();
+    SenderState& state = peer.sender;
+    const bool has_lost_injects = state.untracked_end_ > peer.outbox.sent();
     // A goodbye follows an ACK, and so says exactly how far the peer has read.
-    const bool has_lost_sends =
-        peer.closing.got_goodbye && peer.sender.silent_end_ > peer.sender.acknowledged;
-    peer.sender.untracked_end_ = peer.sender.silent_end_ = peer.copied_end = peer.own_end = 0;
-    peer.sender.rts_end = 0;
+    const bool has_lost_sends = peer.closing.got_goodbye && state.silent_end_ > state.acknowledged;
+    state.untracked_end_ = state.silent_end_ = state.rts_end = peer.copied_end = peer.own_end = 0;
     peer.window = {};
-    peer.sender.awaits_matches_ = false;
+    state.awaits_matches_ = false;
     peer.outbox.reset();
 
-    for (List<Send>* sends : {&peer.sender.awaiting_link_, &peer.sender.awaiting_ack_,
-                              &peer.sender.streaming_, &peer.sender.awaiting_cts_}) {
+    for (List<Send>* sends :
+         {&state.awaiting_link_, &state.awaiting_ack_, &state.streaming_, &state.awaiting_cts_}) {
         while (Send* send = sends->front()) {
-            report_failure(peer, send->context, send->flags, peer.error, peer.cause);
-            if (sends == &peer.sender.awaiting_cts_)
+            fail(peer, *send, peer.error, peer.cause);
+            if (sends == &state.awaiting_cts_)
                 send_ids_.remove(send->id);
-            if (sends == &peer.sender.awaiting_cts_ || sends == &peer.sender.streaming_)
+            if (sends == &state.awaiting_cts_ || sends == &state.streaming_)
                 --rendezvous_count_;
             sends->remove(*send);
             destroy(*send);
         }
     }
-    if (Send* send = peer.sender.match_fence_) {
-        report_failure(peer, send->context, send->flags, peer.error, peer.cause);
+    if (Send* send = state.match_fence_) {
+        fail(peer, *send, peer.error, peer.cause);
         destroy(*send);
     }
 
     // These have no record, so one entry speaks for them all. MPI's ranks close in any order, and
     // would end the job on an entry for an inject that has crossed a goodbye.
     if (has_lost_sends || (has_lost_injects && peer.error != FI_ESHUTDOWN)) {
-        report_failure(peer, nullptr, 0, peer.error,
-                       concat(peer.cause, "; messages that were accepted for it never arrived"));
+        fail(peer, SendRequest{}, peer.error,
+             concat(peer.cause, "; messages that were accepted for it never arrived"));
     } else if (has_lost_injects) {
         peer.count(Counter::undelivered) += 1;
     }

@@ -28,6 +28,8 @@ struct SendWindow {
 
 // The receiver's view of one sender's messages.
 struct BacklogShare {
+    void allow_overcommit(std::size_t more) { overcommit = bytes + more; }
+
     std::size_t bytes = 0;
     std::size_t overcommit = 0;
     std::uint64_t newest_kind = 0; // FI_MSG or FI_TAGGED

@@ -1,6 +1,6 @@
 #include "engine/rma/initiator.h"
 
-#include "base/error.h"
+#include <array>
 
 namespace weft {
 namespace {
@@ -32,42 +32,37 @@ void write_request(Peer& peer, const RmaRequest& request, std::uint32_t id, bool
 }
 
 struct Explanation {
+    Denial cause;
     int error;
     std::string_view text;
 };
 
-// The error is 0 for a cause that does not exist.
-Explanation explain(Denial cause)
+constexpr auto explanations = std::to_array<Explanation>({
+    {Denial::unknown_key, FI_EKEYREJECTED, "no open region has that key"},
+    {Denial::out_of_range, FI_EFAULT, "that range is not within the region"},
+    {Denial::not_readable, FI_EACCES, "the region lacks the right FI_REMOTE_READ"},
+    {Denial::not_writable, FI_EACCES, "the region lacks the right FI_REMOTE_WRITE"},
+    {Denial::misaligned, FI_EINVAL,
+     "that memory is not aligned for the datatype, or the target cannot get the lock that it "
+     "needs"},
+    {Denial::region_closed, FI_ECANCELED, "the region was closed during the transfer"},
+    {Denial::not_a_target, FI_EACCES,
+     "its endpoint lacks the capability FI_REMOTE_READ or FI_REMOTE_WRITE"},
+    {Denial::no_queue, FI_ENOCQ, "its endpoint has no receive queue for the completion data"},
+    {Denial::endpoint_closed, FI_ESHUTDOWN, "it is closing its endpoint"},
+    {Denial::scattered, FI_EINVAL, "a layout must lie within one iovec of the region"},
+    {Denial::interrupted, FI_ECONNABORTED,
+     "the connection broke as the write was landing, so part of it may have taken effect and it is "
+     "not repeated"},
+});
+
+const Explanation& explain(Denial cause)
 {
-    switch (cause) {
-    case Denial::unknown_key:
-        return {FI_EKEYREJECTED, "no open region has that key"};
-    case Denial::out_of_range:
-        return {FI_EFAULT, "that range is not within the region"};
-    case Denial::not_readable:
-        return {FI_EACCES, "the region lacks the right FI_REMOTE_READ"};
-    case Denial::not_writable:
-        return {FI_EACCES, "the region lacks the right FI_REMOTE_WRITE"};
-    case Denial::misaligned:
-        return {FI_EINVAL, "that memory is not aligned for the datatype, or the target cannot get "
-                           "the lock that it needs"};
-    case Denial::region_closed:
-        return {FI_ECANCELED, "the region was closed during the transfer"};
-    case Denial::not_a_target:
-        return {FI_EACCES, "its endpoint lacks the capability FI_REMOTE_READ or FI_REMOTE_WRITE"};
-    case Denial::no_queue:
-        return {FI_ENOCQ, "its endpoint has no receive queue for the completion data"};
-    case Denial::endpoint_closed:
-        return {FI_ESHUTDOWN, "it is closing its endpoint"};
-    case Denial::scattered:
-        return {FI_EINVAL, "a layout must lie within one iovec of the region"};
-    case Denial::interrupted:
-        return {FI_ECONNABORTED, "the connection broke as the write was landing, so part of it may "
-                                 "have taken effect and it is not repeated"};
-    case Denial::none:
-        break;
+    for (const Explanation& explanation : explanations) {
+        if (explanation.cause == cause)
+            return explanation;
     }
-    return {};
+    throw Error(FI_EIO, "it gave the unknown cause ", static_cast<unsigned>(cause));
 }
 
 std::string describe_denial(const RmaOp& op)
@@ -100,12 +95,6 @@ void Initiator::start(Peer& peer, const RmaRequest& request)
     ready_list_.add(peer);
 }
 
-void Initiator::fail(Peer& peer, const RmaRequest& request, int error, std::string_view cause) const
-{
-    reporter_.fail_toward(peer, entry_for(request.context, request.flags), request.flags, error,
-                          cause);
-}
-
 void Initiator::succeed(Peer& peer, const RmaRequest& request) const
 {
     reporter_.succeed(entry_for(request.context, request.flags), request.flags, request.size());
@@ -116,8 +105,7 @@ void Initiator::succeed(Peer& peer, const RmaRequest& request) const
 void Initiator::on_connected(Peer& peer)
 {
     // Until now there was no link to count them for.
-    for (const List<RmaOp>* ops : {&peer.initiator.awaiting_ack_, &peer.initiator.awaiting_reply_})
-        ops->for_each([&](const RmaOp& op) { count(peer, op.flags, op.size); });
+    peer.initiator.for_each([&](const RmaOp& op) { count(peer, op.flags, op.size); });
 }
 
 RmaOp& Initiator::find(const Peer& peer, std::uint32_t id) const
@@ -131,27 +119,24 @@ RmaOp& Initiator::find(const Peer& peer, std::uint32_t id) const
 RmaOp& Initiator::on_reply(Peer& peer, const ReplyFrame& frame)
 {
     RmaOp& op = find(peer, frame.id);
-    const std::uint64_t awaited = op.size - op.arrived;
+    const std::uint64_t awaited = op.unfilled.remaining();
     if (!op.awaits_reply())
         throw Error(FI_EIO, "it replied to request ", frame.id, ", which fetches nothing");
     if (frame.prefix.body_size > awaited)
         throw Error(FI_EIO, "it replied with ", frame.prefix.body_size, " bytes, not ", awaited);
-    op.arrived += frame.prefix.body_size;
     return op;
 }
 
 void Initiator::on_replied(RmaOp& op)
 {
-    if (op.arrived == op.size)
+    if (op.unfilled.remaining() == 0)
         complete(op);
 }
 
 void Initiator::on_denial(Peer& peer, const DenialFrame& frame)
 {
     RmaOp& op = find(peer, frame.id);
-    if (explain(frame.cause).error == 0)
-        throw Error(FI_EIO, "it gave the unknown cause ", static_cast<unsigned>(frame.cause));
-    op.denial = frame.cause;
+    op.denial = explain(frame.cause).cause;
     op.denied = frame.range;
     // A write's buffer stays borrowed until the acknowledgement, which follows.
     if (op.awaits_reply())
@@ -160,33 +145,26 @@ void Initiator::on_denial(Peer& peer, const DenialFrame& frame)
 
 void Initiator::on_acknowledged(Peer& peer, StreamPosition position)
 {
-    for (RmaOp* op = peer.initiator.awaiting_ack_.front(); op && op->end <= position;
-         op = peer.initiator.awaiting_ack_.front())
-        complete(*op);
+    for (List<RmaOp>& ops = peer.initiator.awaiting_ack_;
+         !ops.empty() && ops.first().end <= position;)
+        complete(ops.first());
 }
 
 void Initiator::complete(RmaOp& op)
 {
-    const fi_cq_tagged_entry entry = entry_for(op.context, op.flags);
-    if (op.denial == Denial::none) {
-        reporter_.succeed(entry, op.flags, op.size);
-    } else {
-        reporter_.fail_toward(op.peer, entry, op.flags, explain(op.denial).error,
-                              describe_denial(op));
-    }
+    if (op.denial == Denial::none)
+        reporter_.succeed(entry_for(op.context, op.flags), op.flags, op.size);
+    else
+        fail(op.peer, op, explain(op.denial).error, describe_denial(op));
     destroy(op);
 }
 
 void Initiator::on_lost(Peer& peer)
 {
-    for (const List<RmaOp>* ops :
-         {&peer.initiator.awaiting_ack_, &peer.initiator.awaiting_reply_}) {
-        ops->for_each([&](RmaOp& op) {
-            reporter_.fail_toward(peer, entry_for(op.context, op.flags), op.flags, peer.error,
-                                  peer.cause);
-            destroy(op);
-        });
-    }
+    peer.initiator.for_each([&](RmaOp& op) {
+        fail(peer, op, peer.error, peer.cause);
+        destroy(op);
+    });
     peer.initiator.replied_end_ = 0; // The stream starts again.
 }
 

@@ -26,8 +26,7 @@ struct RmaRequest {
     void* context = nullptr;
     std::uint8_t datatype = 0;
     std::uint8_t op = 0;
-    const Layout* remote_layout =
-        nullptr; // within the one range, and lasting as long as the operation
+    const Layout* remote_layout = nullptr; // within the one range; it outlasts the call
 
     std::uint64_t size() const { return flags & FI_READ ? result.size : source.size; }
 };
@@ -37,20 +36,17 @@ struct RmaRequest {
 [[gnu::always_inline]] inline void with_frame(const RmaRequest& request, const Range& range,
                                               std::uint32_t id, auto write)
 {
-    const auto prefix = [&](FrameType type, std::size_t body_size) {
-        const int flags = (request.flags & FI_READ ? frame_flag::fetches : frame_flag::wants_ack) |
-                          (request.flags & FI_REMOTE_CQ_DATA ? frame_flag::has_data : 0);
-        return FramePrefix{type, static_cast<std::uint8_t>(flags), 0,
-                           static_cast<std::uint32_t>(body_size)};
-    };
+    const unsigned flags = (request.flags & FI_READ ? frame_flag::fetches : frame_flag::wants_ack) |
+                           (request.flags & FI_REMOTE_CQ_DATA ? frame_flag::has_data : 0);
     if (request.flags & FI_ATOMIC) {
-        write(AtomicFrame{prefix(FrameType::atomic, request.source.size + request.compare.size),
-                          range.address, range.key, request.data, id,
-                          static_cast<std::uint16_t>(range.size), request.datatype, request.op});
+        write(AtomicFrame{
+            prefix_for(FrameType::atomic, request.source.size + request.compare.size, flags),
+            range.address, range.key, request.data, id, static_cast<std::uint16_t>(range.size),
+            request.datatype, request.op});
     } else if (request.flags & FI_READ) {
-        write(ReadFrame{prefix(FrameType::read, 0), range, id});
+        write(ReadFrame{prefix_for(FrameType::read, 0, flags), range, id});
     } else {
-        write(WriteFrame{prefix(FrameType::write, range.size), range.address, range.key,
+        write(WriteFrame{prefix_for(FrameType::write, range.size, flags), range.address, range.key,
                          request.data, id});
     }
 }
@@ -80,7 +76,6 @@ struct RmaOp : ListHook<> {
     void* context;
     std::uint64_t flags;
     std::uint64_t size;
-    std::uint64_t arrived = 0;
     StreamPosition end = 0; // of the request
     std::uint32_t id = 0;
     Denial denial = Denial::none;
@@ -95,6 +90,9 @@ struct AtAnyPeer;
 // Its arrays are set as far as their counts say.
 struct RmaTargetOp : ListHook<>, ListHook<AtAnyPeer> {
     explicit RmaTargetOp(Peer& from) : ListHook<>{}, peer(from) {}
+
+    std::span<Region* const> used_regions() const { return {regions.data(), region_count}; }
+    std::span<const iovec> memory() const { return {pieces.data(), piece_count}; }
 
     Peer& peer;
     std::uint32_t id = 0;

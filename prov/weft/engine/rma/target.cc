@@ -1,7 +1,5 @@
 #include "engine/rma/target.h"
 
-#include "base/error.h"
-
 namespace weft {
 namespace {
 
@@ -31,19 +29,13 @@ Cursor memory_of(const RmaTargetOp& op)
 {
     if (op.strided)
         return Cursor{BufferView::of(*op.strided, op.size)};
-    return Cursor{{{op.pieces.data(), op.piece_count}, op.size}};
-}
-
-bool uses(const RmaTargetOp& op, const Region& region)
-{
-    const std::span regions{op.regions.data(), op.region_count};
-    return std::find(regions.begin(), regions.end(), &region) != regions.end();
+    return Cursor{{op.memory(), op.size}};
 }
 
 // Once for each region, however many ranges lie in it.
 void count_on_regions(const RmaTargetOp& op)
 {
-    const std::span regions{op.regions.data(), op.region_count};
+    const std::span regions = op.used_regions();
     for (std::size_t first = 0; first < regions.size(); ++first) {
         const Region* region = regions[first];
         if (&*std::find(regions.begin(), regions.end(), region) != &regions[first])
@@ -254,7 +246,7 @@ void Target::run_atomic(RmaTargetOp& op)
 
     const auto* inputs = static_cast<const std::byte*>(op.inputs.iov_base);
     std::size_t done = 0;
-    for (const iovec& piece : std::span{op.pieces.data(), op.piece_count}) {
+    for (const iovec& piece : op.memory()) {
         atomic.apply({.cells = static_cast<std::byte*>(piece.iov_base),
                       .operands = atomic.inputs > 0 ? inputs + done : nullptr,
                       .compares = atomic.inputs > 1 ? inputs + op.size + done : nullptr,
@@ -274,18 +266,17 @@ void Target::reply(RmaTargetOp& op, Cursor body)
 {
     Peer& peer = op.peer;
     peer.answers.add(snapshot_cost(op.size), peer.outbox);
-    const FramePrefix prefix{.type = FrameType::reply,
-                             .body_size = static_cast<std::uint32_t>(op.size)};
-    peer.outbox.append(bytes_of(ReplyFrame{prefix, op.id}), body);
+    peer.outbox.append(bytes_of(ReplyFrame{prefix_for(FrameType::reply, op.size), op.id}), body);
     ready_list_.add_urgent(peer);
     finish(op);
 }
 
 void Target::write_replies(Peer& peer)
 {
-    while (!peer.target.long_reads_.empty() && peer.outbox.unsent_before(peer.target.replies_end_) <
-                                                   chunks_ahead * peer.link.chunk_size) {
-        RmaTargetOp& read = *peer.target.long_reads_.front();
+    const std::size_t ahead = chunks_ahead * peer.link.chunk_size;
+    TargetState& state = peer.target;
+    while (!state.long_reads_.empty() && peer.outbox.unsent_before(state.replies_end_) < ahead) {
+        RmaTargetOp& read = state.long_reads_.first();
         std::array<iovec, iov_limit> storage;
         Cursor body = read.cursor;
         body.limit_to(body.is_plain() ? body.peek(peer.link.chunk_size, storage).size
@@ -293,17 +284,15 @@ void Target::write_replies(Peer& peer)
         const std::size_t size = body.remaining();
         const bool is_last = size == read.cursor.remaining();
         // A link that may have to replay needs the region until the peer has all of it.
-        const bool wants_ack = is_last && !peer.link.is_lossless;
-        const FramePrefix prefix{.type = FrameType::reply,
-                                 .flags = wants_ack ? frame_flag::wants_ack : std::uint8_t{0},
-                                 .body_size = static_cast<std::uint32_t>(size)};
+        const unsigned flags = is_last && !peer.link.is_lossless ? frame_flag::wants_ack : 0;
+        const FramePrefix prefix = prefix_for(FrameType::reply, size, flags);
         peer.outbox.append_borrowing(bytes_of(ReplyFrame{prefix, read.id}), body, &read);
-        peer.target.replies_end_ = peer.outbox.end();
+        state.replies_end_ = peer.outbox.end();
         read.cursor.skip(size);
         if (is_last) {
             stop_replying(read);
             read.end = peer.outbox.end();
-            peer.target.lent_reads_.push_back(read);
+            state.lent_reads_.push_back(read);
         }
     }
 }
@@ -329,12 +318,10 @@ void Target::finish(RmaTargetOp& op)
 void Target::deny(RmaTargetOp& op)
 {
     Peer& peer = op.peer;
-    if (!peer.closing.is_output_closed) {
+    if (!peer.closing.is_output_closed)
         peer.answers.add(sizeof(DenialFrame), peer.outbox);
-        peer.outbox.append(bytes_of(
-            DenialFrame{{FrameType::denial}, op.ranges[op.denied_range], op.id, op.denial}));
-        ready_list_.add_urgent(peer);
-    }
+    ready_list_.answer(
+        peer, DenialFrame{{FrameType::denial}, op.ranges[op.denied_range], op.id, op.denial});
     peer.count(Counter::denied) += 1;
     destroy(op);
 }
@@ -382,7 +369,7 @@ bool Target::is_replying_from(const Peer& peer, Extent memory)
     bool is_replying = false;
     for (const List<RmaTargetOp>* reads : {&peer.target.lent_reads_, &peer.target.long_reads_}) {
         reads->for_each([&](const RmaTargetOp& read) {
-            for (const iovec& piece : std::span{read.pieces.data(), read.piece_count})
+            for (const iovec& piece : read.memory())
                 is_replying |= Extent::of(piece.iov_base, piece.iov_len).overlaps(memory);
         });
     }
@@ -395,11 +382,11 @@ void Target::revoke(std::uint64_t key, const Region& region)
     borrowed_.erase(key);
     recent_ = {};
     active_.for_each([&](RmaTargetOp& op) {
-        if (!uses(op, region))
-            return;
-        op.denied_range =
-            std::find(op.regions.begin(), op.regions.end(), &region) - op.regions.begin();
-        take_back(op, Denial::region_closed);
+        const std::span used = op.used_regions();
+        if (const auto found = std::find(used.begin(), used.end(), &region); found != used.end()) {
+            op.denied_range = found - used.begin();
+            take_back(op, Denial::region_closed);
+        }
     });
 }
 

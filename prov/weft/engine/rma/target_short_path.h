@@ -9,8 +9,7 @@ namespace weft {
 [[gnu::always_inline]] inline void commit_reply(Peer& peer, FrameWriter auto& writer,
                                                 std::byte* room, std::uint32_t id, std::size_t size)
 {
-    new (room)
-        ReplyFrame{{.type = FrameType::reply, .body_size = static_cast<std::uint32_t>(size)}, id};
+    new (room) ReplyFrame{prefix_for(FrameType::reply, size), id};
     writer.commit(sizeof(ReplyFrame) + size);
     peer.outbox.bypass(sizeof(ReplyFrame) + size);
 }
@@ -41,7 +40,7 @@ inline bool Target::try_serve(Peer& peer, Writer writer, Bytes frame)
         return false;
     copy_bytes(memory.start, body.data(), body.size());
     count(peer, *memory.region, FI_REMOTE_WRITE, body.size());
-    acknowledge(peer);
+    ready_list_.ack_now(peer);
     return true;
 }
 
@@ -91,7 +90,7 @@ template <FrameWriter Writer>
         copy_small(to + sizeof(ReplyFrame), results.data(), size);
         commit_reply(peer, writer, to, frame.id, size);
     } else {
-        acknowledge(peer);
+        ready_list_.ack_now(peer);
     }
     count(peer, *memory.region, rights, size);
     return true;
