@@ -34,6 +34,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/os/no_cancel.h \
 	prov/weft/base/os/poller.h \
 	prov/weft/base/os/progress_lock.cc prov/weft/base/os/progress_lock.h \
+	prov/weft/base/os/shared_mutex.h \
 	prov/weft/base/os/signals_blocked.h \
 	prov/weft/base/os/topology.cc prov/weft/base/os/topology.h \
 	prov/weft/base/os/work_queue.h \
@@ -210,7 +211,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/api/fabric.h \
 	prov/weft/api/fabric_ops.cc prov/weft/api/fabric_ops.h \
 	prov/weft/api/getinfo.cc prov/weft/api/getinfo.h \
-	prov/weft/api/inherited_handle.cc prov/weft/api/inherited_handle.h \
+	prov/weft/api/inherited_handle.h \
 	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
 	prov/weft/api/mpi_library.cc prov/weft/api/mpi_library.h \
 	prov/weft/api/object.h \

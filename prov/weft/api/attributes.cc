@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
@@ -23,9 +24,9 @@ unsigned raw(const Enum& field)
     return load<unsigned>(&field);
 }
 
-class Check {
+class HintCheck {
 public:
-    explicit Check(const Kind& for_kind) : kind(for_kind) {}
+    explicit HintCheck(const Kind& for_kind) : kind(for_kind) {}
 
     void contexts(std::string_view field, std::size_t asked)
     {
@@ -49,7 +50,7 @@ public:
     void one_of(std::string_view field, unsigned asked, std::initializer_list<unsigned> offered,
                 std::string_view names)
     {
-        if (asked != 0 && std::find(offered.begin(), offered.end(), asked) == offered.end())
+        if (asked != 0 && std::ranges::find(offered, asked) == offered.end())
             fail(field, concat(asked), names);
     }
 
@@ -88,8 +89,8 @@ bool has_several_contexts(const fi_info& hints)
            (is_several(hints.ep_attr->tx_ctx_cnt) || is_several(hints.ep_attr->rx_ctx_cnt));
 }
 
-// A capability of the other direction is let pass, as libfabric's own providers do.
-void check_attributes(Check& check, const fi_tx_attr& tx)
+// A capability of the other direction is accepted, as libfabric's own providers do.
+void check_attributes(HintCheck& check, const fi_tx_attr& tx)
 {
     check.within("tx_attr->caps", tx.caps, check.kind.caps, FI_TYPE_CAPS);
     check.within("tx_attr->op_flags", tx.op_flags, check.kind.tx_op_flags, FI_TYPE_OP_FLAGS);
@@ -102,7 +103,7 @@ void check_attributes(Check& check, const fi_tx_attr& tx)
                   check.kind.has_one_sided() ? range_limit : 0);
 }
 
-void check_attributes(Check& check, const fi_rx_attr& rx)
+void check_attributes(HintCheck& check, const fi_rx_attr& rx)
 {
     check.within("rx_attr->caps", rx.caps, check.kind.caps, FI_TYPE_CAPS);
     check.within("rx_attr->op_flags", rx.op_flags, rx_op_flags, FI_TYPE_OP_FLAGS);
@@ -112,7 +113,7 @@ void check_attributes(Check& check, const fi_rx_attr& rx)
     check.at_most("rx_attr->iov_limit", rx.iov_limit, iov_limit);
 }
 
-void check_attributes(Check& check, const fi_ep_attr& ep)
+void check_attributes(HintCheck& check, const fi_ep_attr& ep)
 {
     check.one_of("ep_attr->type", raw(ep.type), {check.kind.code},
                  "FI_EP_RDM, FI_EP_MSG and FI_EP_DGRAM");
@@ -136,7 +137,7 @@ void check_attributes(Check& check, const fi_ep_attr& ep)
     check.at_most("ep_attr->auth_key_size", ep.auth_key_size, longest_job_key);
 }
 
-void check_attributes(Check& check, const fi_domain_attr& domain)
+void check_attributes(HintCheck& check, const fi_domain_attr& domain)
 {
     check.named("domain_attr->name", domain.name);
     check.at_most("domain_attr->threading", raw(domain.threading), FI_THREAD_ENDPOINT);
@@ -162,7 +163,7 @@ void check_attributes(Check& check, const fi_domain_attr& domain)
     check.at_most("domain_attr->max_err_data", domain.max_err_data, error_text_size);
 }
 
-void check_attributes(Check& check, const fi_fabric_attr& fabric)
+void check_attributes(HintCheck& check, const fi_fabric_attr& fabric)
 {
     check.named("fabric_attr->name", fabric.name);
 }
@@ -171,7 +172,7 @@ void check_attributes(Check& check, const fi_fabric_attr& fabric)
 
 const Kind& kind_of(const fi_info& info)
 {
-    const auto* named = std::find_if(kinds.begin(), kinds.end(), [&](const Kind& kind) {
+    const auto* named = std::ranges::find_if(kinds, [&](const Kind& kind) {
         return info.ep_attr && raw(info.ep_attr->type) == kind.code;
     });
     return named != kinds.end() ? *named : kinds.front();
@@ -180,8 +181,8 @@ const Kind& kind_of(const fi_info& info)
 std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind)
 {
     // Mode bits, mr_mode, the prefix size and the tag format need no check: weft asks for nothing.
-    // Nor does a traffic class, which is a wish.
-    Check check{kind};
+    // Nor does a traffic class, which is only a preference.
+    HintCheck check{kind};
     check.within("caps", hints.caps, kind.caps, FI_TYPE_CAPS);
     if ((hints.caps & FI_SOURCE_ERR) && !(hints.caps & FI_SOURCE))
         check.fail("caps", "FI_SOURCE_ERR", "it only with FI_SOURCE");
@@ -199,8 +200,8 @@ std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind)
 std::optional<std::string> find_unmet_by_all(const fi_info& hints)
 {
     const auto meets_hints = [&](const Kind& kind) { return !find_unmet(hints, kind); };
-    return std::any_of(kinds.begin(), kinds.end(), meets_hints) ? std::nullopt
-                                                                : find_unmet(hints, kind_of(hints));
+    return std::ranges::any_of(kinds, meets_hints) ? std::nullopt
+                                                   : find_unmet(hints, kind_of(hints));
 }
 
 void require(const fi_info& info, std::string_view what)
@@ -248,9 +249,9 @@ std::uint64_t granted_caps(const fi_info& hints, const Kind& kind)
 }
 
 // The labels become the classes of RFC 4594 that are nearest in meaning.
-std::uint8_t dscp_of(std::uint32_t wish)
+std::uint8_t dscp_of(std::uint32_t traffic_class)
 {
-    switch (wish) {
+    switch (traffic_class) {
     case FI_TC_SCAVENGER:
         return 8;
     case FI_TC_BULK_DATA:
@@ -262,7 +263,7 @@ std::uint8_t dscp_of(std::uint32_t wish)
     case FI_TC_NETWORK_CTRL:
         return 48;
     default:
-        return fi_tc_dscp_get(wish) < 64 ? fi_tc_dscp_get(wish) : 0;
+        return fi_tc_dscp_get(traffic_class) < 64 ? fi_tc_dscp_get(traffic_class) : 0;
     }
 }
 

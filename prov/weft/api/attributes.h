@@ -96,15 +96,15 @@ std::optional<std::string> find_unmet_by_all(const fi_info& hints);
 void require(const fi_info& info, std::string_view what);
 void require(const fi_tx_attr* transmit, const fi_rx_attr* receive);
 
-// The capabilities that `hints`, which can be met, come to.
+// The capabilities that result from hints that can be met.
 std::uint64_t granted_caps(const fi_info& hints, const Kind& kind);
 inline std::uint64_t granted_caps(const fi_info& info)
 {
     return granted_caps(info, kind_of(info));
 }
 
-// For a traffic class. 0 is best effort.
-std::uint8_t dscp_of(std::uint32_t wish);
+// 0 is best effort.
+std::uint8_t dscp_of(std::uint32_t traffic_class);
 
 // Of an endpoint's or a domain's attributes, which can be met or are null. Empty if there is none.
 std::string auth_key_in(const auto* attributes)

@@ -1,6 +1,6 @@
 #include "api/domain_ops.h"
 
-#include "api/av/address_set.h"
+#include "api/av/address_vector.h"
 #include "api/ep/connected_endpoint.h"
 #include "api/ep/scalable_endpoint.h"
 #include "api/memory_region.h"
@@ -29,13 +29,8 @@ int open_endpoint_with_flags(fid_domain* domain, fi_info* info, fid_ep** endpoin
     return flags == 0 ? open_endpoint(domain, info, endpoint, context) : -FI_EBADFLAGS;
 }
 
-int open_address_vector(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context)
-{
-    return AddressVector::open(domain, attributes, vector, context, entry<AddressSet::open>);
-}
-
 constinit fi_ops_domain domain_ops{.size = sizeof(fi_ops_domain),
-                                   .av_open = entry<open_address_vector>,
+                                   .av_open = entry<AddressVector::open>,
                                    .cq_open = entry<CompletionQueue::open>,
                                    .endpoint = entry<open_endpoint>,
                                    .scalable_ep = entry<ScalableEndpoint::open>,

@@ -44,7 +44,7 @@ inline constexpr auto entry = Entry<function>::call_uncancellable;
 template <auto function>
 inline constexpr auto fast_entry = Entry<function>::call;
 
-// Fits any slot, and returns `code`.
+// Fits any slot, and returns `code`. Only an inherited handle has one in a slot that returns text.
 template <int code>
 struct ErrorStub {
     template <class Result, class... Arguments>
@@ -53,7 +53,12 @@ struct ErrorStub {
     template <class Result, class... Arguments>
     constexpr operator Slot<Result, Arguments...>() const
     {
-        return [](Arguments...) -> Result { return code; };
+        return [](Arguments...) -> Result {
+            if constexpr (std::is_pointer_v<Result>)
+                return "this handle was inherited through fork";
+            else
+                return std::is_signed_v<Result> ? code : 0; // or a counter's value
+        };
     }
 };
 
@@ -72,7 +77,7 @@ constexpr Ops ops_of(auto call)
 // libfabric calls most slots without looking, so none may be null.
 inline constexpr ErrorStub<-FI_ENOSYS> not_implemented;
 
-// A table that has this in every slot but those that `fill` sets.
+// A table that is not_implemented in every slot but those that `fill` sets.
 template <class Ops>
 constexpr Ops ops_with(auto fill)
 {

@@ -126,8 +126,7 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const a
     echo(domain.control_progress, hint.control_progress, FI_PROGRESS_AUTO);
     echo(domain.data_progress, hint.data_progress, FI_PROGRESS_MANUAL);
     echo(domain.resource_mgmt, hint.resource_mgmt, FI_RM_ENABLED);
-    // Either type works. Told that it has a table, a program may take its newest peer for address
-    // 0.
+    // Either type works. A program that is told FI_AV_TABLE may assume that its peer has address 0.
     echo(domain.av_type, hint.av_type, FI_AV_UNSPEC);
     domain.mr_mode = choose_mr_mode(hint.mr_mode, version);
     domain.mr_iov_limit = iov_limit;
@@ -142,7 +141,8 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const a
     domain.tclass = granted_class(hint.tclass);
 }
 
-std::optional<std::string> find_unmet_of_newer(const fi_domain_attr* hint)
+// Of the fields that libfabric has added since 1.17.
+std::optional<std::string> find_unmet_extended_hint(const fi_domain_attr* hint)
 {
     const auto beyond = [&](const auto& field, std::uint64_t most) -> std::optional<std::string> {
         if (field.get(hint) <= most)
@@ -154,17 +154,10 @@ std::optional<std::string> find_unmet_of_newer(const fi_domain_attr* hint)
     return keys ? keys : beyond(compat::max_group_id, 0);
 }
 
-void describe_newer(fi_domain_attr* domain, const fi_domain_attr* hint)
-{
-    compat::max_ep_auth_key.set(domain, compat::max_ep_auth_key.get(hint));
-    compat::max_cntr_value.set(domain, UINT64_MAX);
-    compat::max_err_cntr_value.set(domain, UINT64_MAX);
-}
-
 // The addresses of a reply. Each call throws an Error that names the hint that cannot be met.
-class Places {
+class ReplyAddresses {
 public:
-    explicit Places(const fi_info& hints)
+    explicit ReplyAddresses(const fi_info& hints)
         : format_(choose_format(hints)),
           takes_either_family_(
               (hints.addr_format == FI_SOCKADDR || hints.addr_format == compat::sockaddr_ip) &&
@@ -204,8 +197,7 @@ public:
     void check_source(std::span<const InterfaceAddress> interfaces) const
     {
         for (const IpAddress& ip : source_.host.addresses()) {
-            if (!ip.is_loopback() && std::none_of(interfaces.begin(), interfaces.end(),
-                                                  [&](const auto& own) { return own.ip == ip; }))
+            if (!ip.is_loopback() && std::ranges::count(interfaces, ip, &InterfaceAddress::ip) == 0)
                 throw Error(FI_ENODATA, "src_addr: ", ip.text(), " is not an address of this host");
         }
     }
@@ -260,16 +252,18 @@ std::optional<Hardware> hardware_if_settings_are_usable()
     }
 }
 
-InfoOwner describe(const attr::Kind& kind, const fi_info& hints, const Places& places,
+InfoOwner describe(const attr::Kind& kind, const fi_info& hints, const ReplyAddresses& addresses,
                    const Hardware& hardware, std::uint32_t version)
 {
     InfoOwner reply{allocated(fi_allocinfo()), fi_freeinfo};
-    places.describe(*reply);
+    addresses.describe(*reply);
     reply->caps = attr::granted_caps(hints, kind);
     reply->handle = hints.handle;
     describe_transfers(*reply, hints, kind);
     describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), kind, version);
-    describe_newer(reply->domain_attr, hints.domain_attr);
+    compat::max_ep_auth_key.set(reply->domain_attr, compat::max_ep_auth_key.get(hints.domain_attr));
+    compat::max_cntr_value.set(reply->domain_attr, UINT64_MAX);
+    compat::max_err_cntr_value.set(reply->domain_attr, UINT64_MAX);
     reply->domain_attr->caps |= reply->caps & attr::domain_caps;
     echo_auth_key(*reply->ep_attr, hints.ep_attr);
     echo_auth_key(*reply->domain_attr, hints.domain_attr);
@@ -298,33 +292,29 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     const fi_info hints = or_empty(hints_or_null);
     if (const auto unmet = attr::find_unmet_by_all(hints))
         return cannot_meet(*unmet);
-    if (const auto unmet = find_unmet_of_newer(hints.domain_attr))
+    if (const auto unmet = find_unmet_extended_hint(hints.domain_attr))
         return cannot_meet(*unmet);
 
-    std::optional<Places> places;
+    std::optional<ReplyAddresses> addresses;
     try {
-        places.emplace(hints);
+        addresses.emplace(hints);
         if (node || service)
-            places->resolve(node, service, flags);
-        places->check_source(hardware->interfaces);
+            addresses->resolve(node, service, flags);
+        addresses->check_source(hardware->interfaces);
     } catch (const Error& error) {
         return cannot_meet(error.what());
     }
 
     InfoOwner list{nullptr, fi_freeinfo};
-    fi_info* last = nullptr;
     const std::uint64_t withheld = withheld_caps(hints);
-    for (attr::Kind kind : attr::kinds) {
+    for (auto next = attr::kinds.rbegin(); next != attr::kinds.rend(); ++next) {
+        attr::Kind kind = *next;
         if (attr::find_unmet(hints, kind))
             continue;
         kind.caps &= ~withheld;
-        InfoOwner entry = describe(kind, hints, *places, *hardware, version);
-        if (last == nullptr) {
-            last = entry.get();
-            list = std::move(entry);
-        } else {
-            last = last->next = entry.release();
-        }
+        InfoOwner reply = describe(kind, hints, *addresses, *hardware, version);
+        reply->next = list.release();
+        list = std::move(reply);
     }
     *info = list.release();
     return 0;

@@ -3,32 +3,50 @@
 // nothing.
 #pragma once
 
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
 #include <rdma/fi_collective.h>
-#include <rdma/fi_endpoint.h>
-#include <rdma/fi_ext_weft.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "api/entry.h"
 
 namespace weft {
 
-// One that has no calls but fi_close.
-struct BareHandle {
-    struct fid fid;
-};
+inline constexpr ErrorStub<-FI_EOPBADSTATE> bad_state;
 
-void invalidate(BareHandle& handle);
-void invalidate(fid_fabric& fabric);
-void invalidate(fid_domain& domain);
-void invalidate(fid_ep& endpoint);
-void invalidate(fid_pep& endpoint);
-void invalidate(fid_stx& context);
-void invalidate(fid_av& vector);
-void invalidate(fid_cq& queue);
-void invalidate(fid_eq& queue);
-void invalidate(fid_cntr& counter);
-void invalidate(fid_mr& region);
-void invalidate(fid_av_set& set);
-void invalidate(fid_mc& group);
-void invalidate(fid_weft_layout& layout);
+inline constinit fi_ops inherited_ops{.size = sizeof(fi_ops),
+                                      .close = ErrorStub<0>{},
+                                      .bind = bad_state,
+                                      .control = bad_state,
+                                      .ops_open = bad_state,
+                                      .tostr = nullptr,
+                                      .ops_set = bad_state};
 
-bool is_inherited(const struct fid& fid);
+template <class Ops>
+inline constinit Ops inherited_table = ops_of<Ops>(bad_state);
+
+// Replaces every ops table of the handle.
+template <class Handle>
+void invalidate(Handle& handle)
+{
+    const auto replace = []<class... Ops>(Ops*&... tables) {
+        ((tables = &inherited_table<Ops>), ...);
+    };
+    handle.fid.ops = &inherited_ops;
+    if constexpr (requires { handle.ops; })
+        replace(handle.ops);
+    if constexpr (std::is_same_v<Handle, fid_domain>)
+        replace(handle.mr);
+    if constexpr (std::is_same_v<Handle, fid_pep>)
+        replace(handle.cm);
+    if constexpr (std::is_same_v<Handle, fid_ep>)
+        replace(handle.cm, handle.msg, handle.rma, handle.tagged, handle.atomic, handle.collective);
+}
+
+inline bool is_inherited(const struct fid& fid)
+{
+    return fid.ops == &inherited_ops;
+}
 
 } // namespace weft

@@ -25,14 +25,34 @@ std::uint64_t base_of(BufferView memory, const Domain& domain)
                : 0;
 }
 
+int register_iov(fid_t domain, const iovec* iov, std::size_t count, std::uint64_t access,
+                 std::uint64_t offset, std::uint64_t key, std::uint64_t flags, fid_mr** region,
+                 void* context)
+{
+    fi_mr_attr attributes{};
+    attributes.mr_iov = iov;
+    attributes.iov_count = count;
+    attributes.access = access;
+    attributes.offset = offset;
+    attributes.requested_key = key;
+    attributes.context = context;
+    return MemoryRegion::open(domain, &attributes, flags, region);
+}
+
+int register_buffer(fid_t domain, const void* buffer, std::size_t size, std::uint64_t access,
+                    std::uint64_t offset, std::uint64_t key, std::uint64_t flags, fid_mr** region,
+                    void* context)
+{
+    const iovec iov{const_cast<void*>(buffer), size};
+    return register_iov(domain, &iov, 1, access, offset, key, flags, region, context);
+}
+
 } // namespace
 
 fi_ops_mr* MemoryRegion::registration_calls()
 {
-    static constinit fi_ops_mr calls{.size = sizeof(fi_ops_mr),
-                                     .reg = entry<open_buffer>,
-                                     .regv = entry<open_pieces>,
-                                     .regattr = entry<open>};
+    static constinit fi_ops_mr calls{sizeof calls, entry<register_buffer>, entry<register_iov>,
+                                     entry<open>};
     return &calls;
 }
 
@@ -71,28 +91,6 @@ int MemoryRegion::open(fid_t domain, const fi_mr_attr* attributes, std::uint64_t
     if (EventQueue* events = owner.registration_events())
         events->post(FI_MR_COMPLETE, {&(*region)->fid, attributes->context, 0});
     return 0;
-}
-
-int MemoryRegion::open_pieces(fid_t domain, const iovec* pieces, std::size_t count,
-                              std::uint64_t access, std::uint64_t offset, std::uint64_t key,
-                              std::uint64_t flags, fid_mr** region, void* context)
-{
-    fi_mr_attr attributes{};
-    attributes.mr_iov = pieces;
-    attributes.iov_count = count;
-    attributes.access = access;
-    attributes.offset = offset;
-    attributes.requested_key = key;
-    attributes.context = context;
-    return open(domain, &attributes, flags, region);
-}
-
-int MemoryRegion::open_buffer(fid_t domain, const void* buffer, std::size_t size,
-                              std::uint64_t access, std::uint64_t offset, std::uint64_t key,
-                              std::uint64_t flags, fid_mr** region, void* context)
-{
-    const iovec piece{const_cast<void*>(buffer), size};
-    return open_pieces(domain, &piece, 1, access, offset, key, flags, region, context);
 }
 
 int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
@@ -172,12 +170,12 @@ int MemoryRegion::map_raw_key(const struct fi_mr_map_raw& raw)
 void MemoryRegion::prepare_to_close()
 {
     if (std::exchange(is_listed_, false))
-        borrowers_ = domain_->regions().remove(key);
-    if (borrowers_.empty())
+        targets_ = domain_->regions().remove(key);
+    if (targets_.empty())
         return;
     for (DataPath* data_path : domain_->data_paths().hold()) {
         Target& target = data_path->engine().target();
-        if (std::find(borrowers_.begin(), borrowers_.end(), &target) == borrowers_.end())
+        if (std::ranges::count(targets_, &target) == 0)
             continue;
         const ProgressLock::Guest guest{data_path->lock()};
         data_path->withdraw(key, region_);

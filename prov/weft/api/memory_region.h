@@ -7,6 +7,8 @@ namespace weft {
 
 class MemoryRegion : public Object<MemoryRegion, fid_mr> {
 public:
+    static int open(fid_t domain, const fi_mr_attr* attributes, std::uint64_t flags,
+                    fid_mr** region);
     // For a domain.
     static fi_ops_mr* registration_calls();
     static int map_raw_key(const struct fi_mr_map_raw& raw);
@@ -18,22 +20,13 @@ public:
 private:
     MemoryRegion(Domain& domain, BufferView memory, const fi_mr_attr& attributes);
 
-    static int open(fid_t domain, const fi_mr_attr* attributes, std::uint64_t flags,
-                    fid_mr** region);
-    static int open_pieces(fid_t domain, const iovec* pieces, std::size_t count,
-                           std::uint64_t access, std::uint64_t offset, std::uint64_t key,
-                           std::uint64_t flags, fid_mr** region, void* context);
-    static int open_buffer(fid_t domain, const void* buffer, std::size_t size, std::uint64_t access,
-                           std::uint64_t offset, std::uint64_t key, std::uint64_t flags,
-                           fid_mr** region, void* context);
-
     void withdraw_from_adapters() const;
     int describe_raw(const struct fi_mr_raw_attr& raw) const;
 
     Use<Domain> domain_;
     Region region_;
-    bool is_listed_ = false;               // in the domain's table
-    std::vector<const Target*> borrowers_; // that still have it, during a close
+    bool is_listed_ = false;             // in the domain's table
+    std::vector<const Target*> targets_; // that still use it, during a close
     std::optional<Use<EventCounter>> read_counter_;
     std::optional<Use<EventCounter>> write_counter_;
 };

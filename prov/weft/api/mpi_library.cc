@@ -38,8 +38,6 @@ public:
 
     // The program is not to find these searches in dlerror().
     ~MpiLibrary() { dlerror(); }
-    MpiLibrary(const MpiLibrary&) = delete;
-    MpiLibrary& operator=(const MpiLibrary&) = delete;
 
     // Whether the call may be that of an MPI job. A library that is linked statically shows no
     // symbol: MPICH's first call then has version 0, and Open MPI's have hints and a launcher.
@@ -63,7 +61,7 @@ public:
             open_mpi_text("mtl_ofi_provider_include"),
             std::getenv("I_MPI_OFI_PROVIDER"),
             std::getenv("MPIR_CVAR_OFI_USE_PROVIDER")};
-        return std::any_of(choices.begin(), choices.end(), names_weft);
+        return std::ranges::any_of(choices, names_weft);
     }
 
     // These are the hints of Open MPI's ofi btl, in 4.1 and in 5.
@@ -96,16 +94,12 @@ public:
     static bool names_weft(const char* list)
     {
         const auto names = configuration::split_list(list && *list != '^' ? list : "");
-        return std::any_of(names.begin(), names.end(), [](std::string_view name) {
+        return std::ranges::any_of(names, [](std::string_view name) {
             return configuration::is_same_word(name, attr::provider_name);
         });
     }
 
 private:
-    struct Close {
-        void operator()(void* handle) const { dlclose(handle); }
-    };
-
     static std::vector<std::string> loaded_objects()
     {
         std::vector<std::string> paths;
@@ -145,7 +139,7 @@ private:
         return value ? *value : std::getenv(concat("OMPI_MCA_", name).c_str());
     }
 
-    std::unique_ptr<void, Close> handle_; // null unless it is Open MPI
+    std::unique_ptr<void, int (*)(void*)> handle_{nullptr, dlclose}; // null unless it is Open MPI
     bool is_loaded_ = false;
     bool is_intel_ = false;
 };

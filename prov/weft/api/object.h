@@ -1,5 +1,5 @@
-// What libfabric's objects have in common: a fid, being impossible to close while in use, and going
-// stale in a forked child.
+// What libfabric's objects have in common: a fid, being impossible to close while in use, and
+// becoming invalid in a forked child.
 #pragma once
 
 #include <unistd.h>
@@ -15,8 +15,13 @@
 
 namespace weft {
 
-// In extension.cc. Every handle leads to the same tables.
+// In ext/extension.cc. Every handle leads to the same tables.
 int open_extension(fid_t fid, const char* name, std::uint64_t flags, void** ops, void* context);
+
+// A handle that has no calls but fi_close.
+struct BareHandle {
+    struct fid fid;
+};
 
 // `Handle` is libfabric's struct for the object, such as fid_cq.
 template <class Self, class Handle>
@@ -89,7 +94,7 @@ private:
                                            .ops_set = not_implemented};
 
     pid_t process_ = getpid();
-    ForkHandler in_children_{[this] { invalidate(*this); }};
+    ForkHandler in_children_{[this] { invalidate<Handle>(*this); }};
 };
 
 } // namespace weft

@@ -16,7 +16,7 @@ std::atomic<std::size_t> last_notice{0};
 
 // stderr may be a pipe that nobody reads, or a file that has reached ulimit -f. The text is then
 // lost, and the signal that comes with that is taken back.
-void print_harmlessly(auto print)
+void print_without_signals(auto print)
 {
     const NoCancel no_cancel;
     const SignalsBlocked blocked;
@@ -33,12 +33,12 @@ void print_harmlessly(auto print)
     }
 }
 
-bool write(fi_log_level level, std::string_view text, Site site)
+bool write(fi_log_level level, std::string_view text, Location location)
 {
     if (!attached || !fi_log_enabled(attached, level, FI_LOG_CORE))
         return false;
-    print_harmlessly([&] {
-        fi_log(attached, level, FI_LOG_CORE, site.function, site.line, "%.*s\n",
+    print_without_signals([&] {
+        fi_log(attached, level, FI_LOG_CORE, location.function, location.line, "%.*s\n",
                static_cast<int>(text.size()), text.data());
     });
     return true;
@@ -51,22 +51,22 @@ void attach(const fi_provider& provider)
     attached = &provider;
 }
 
-void info(std::string_view text, Site site) noexcept
+void info(std::string_view text, Location location) noexcept
 {
-    write(FI_LOG_INFO, text, site);
+    write(FI_LOG_INFO, text, location);
 }
 
-void warn(std::string_view text, Site site) noexcept
+void warn(std::string_view text, Location location) noexcept
 {
-    write(FI_LOG_WARN, text, site);
+    write(FI_LOG_WARN, text, location);
 }
 
-void notice(std::string_view text, Site site) noexcept
+void notice(std::string_view text, Location location) noexcept
 {
     const std::size_t digest = std::hash<std::string_view>{}(text);
-    if (last_notice.exchange(digest) == digest || write(FI_LOG_WARN, text, site))
+    if (last_notice.exchange(digest) == digest || write(FI_LOG_WARN, text, location))
         return;
-    print_harmlessly(
+    print_without_signals(
         [&] { std::fprintf(stderr, "weft: %.*s\n", static_cast<int>(text.size()), text.data()); });
 }
 

@@ -7,11 +7,11 @@ struct fi_provider;
 
 namespace weft::log {
 
-struct Site {
+struct Location {
     const char* function;
     int line;
 
-    static Site here(const char* function = __builtin_FUNCTION(), int line = __builtin_LINE())
+    static Location here(const char* function = __builtin_FUNCTION(), int line = __builtin_LINE())
     {
         return {function, line};
     }
@@ -19,11 +19,11 @@ struct Site {
 
 void attach(const fi_provider& provider);
 
-void info(std::string_view text, Site site = Site::here()) noexcept;
-void warn(std::string_view text, Site site = Site::here()) noexcept;
+void info(std::string_view text, Location location = Location::here()) noexcept;
+void warn(std::string_view text, Location location = Location::here()) noexcept;
 
 // A warning that the user must see. libfabric shows none unless FI_LOG_LEVEL is set, so this one
 // then goes to stderr. An immediate repeat is left out.
-void notice(std::string_view text, Site site = Site::here()) noexcept;
+void notice(std::string_view text, Location location = Location::here()) noexcept;
 
 } // namespace weft::log

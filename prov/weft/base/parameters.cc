@@ -4,6 +4,7 @@
 #include <rdma/providers/fi_prov.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/configuration.h"
@@ -92,7 +93,7 @@ void Parameters::read_lines(std::string_view text, const std::string& shown)
 {
     const std::span<const Setting> table = settings_table();
     for (const configuration::Line& line : configuration::lines_for_weft(text)) {
-        const auto setting = std::find_if(table.begin(), table.end(), [&](const Setting& one) {
+        const auto setting = std::ranges::find_if(table, [&](const Setting& one) {
             return configuration::is_same_word(one.name, line.name);
         });
         const std::string place = concat(shown, ":", line.number);

@@ -35,53 +35,53 @@ public:
     template <class... Arguments>
     [[gnu::always_inline]] T& make_from_free(Arguments&&... arguments)
     {
-        Cell* cell = free_;
-        ASAN_UNPOISON_MEMORY_REGION(cell, sizeof *cell);
-        free_ = cell->next;
+        Slot* slot = free_;
+        ASAN_UNPOISON_MEMORY_REGION(slot, sizeof *slot);
+        free_ = slot->next;
         ++in_use_;
         // Not T(), which would first clear all of a large object.
         if constexpr (sizeof...(arguments) == 0)
-            return *new (cell->storage) T;
+            return *new (slot->storage) T;
         else
-            return *new (cell->storage) T(std::forward<Arguments>(arguments)...);
+            return *new (slot->storage) T(std::forward<Arguments>(arguments)...);
     }
 
     void destroy(T& object)
     {
         object.~T();
         --in_use_;
-        add_free(reinterpret_cast<Cell*>(&object));
+        add_free(reinterpret_cast<Slot*>(&object));
     }
 
     // After this, `count` calls of make() cannot run out of memory.
     void reserve(std::size_t count)
     {
-        while (slabs_.size() * cells_per_slab < in_use_ + count)
+        while (slabs_.size() * slots_per_slab < in_use_ + count)
             grow();
     }
 
     // Frees the slabs that hold no object. It takes time in proportion to the whole pool.
     void trim()
     {
-        std::vector<std::size_t> free_cells(slabs_.size());
+        std::vector<std::size_t> free_slots(slabs_.size());
         std::sort(slabs_.begin(), slabs_.end());
-        const auto free_cells_around = [&](const Cell* cell) -> std::size_t& {
+        const auto free_slots_around = [&](const Slot* slot) -> std::size_t& {
             const auto next = std::upper_bound(
-                slabs_.begin(), slabs_.end(), cell,
-                [](const Cell* one, const auto& slab) { return std::less<>{}(one, slab.get()); });
-            return free_cells[next - slabs_.begin() - 1];
+                slabs_.begin(), slabs_.end(), slot,
+                [](const Slot* one, const auto& slab) { return std::less<>{}(one, slab.get()); });
+            return free_slots[next - slabs_.begin() - 1];
         };
-        for (Cell* cell = free_; cell; cell = cell->next) {
-            ASAN_UNPOISON_MEMORY_REGION(cell, sizeof *cell);
-            ++free_cells_around(cell);
+        for (Slot* slot = free_; slot; slot = slot->next) {
+            ASAN_UNPOISON_MEMORY_REGION(slot, sizeof *slot);
+            ++free_slots_around(slot);
         }
-        for (Cell* next = std::exchange(free_, nullptr); next;) {
-            Cell* cell = std::exchange(next, next->next);
-            if (free_cells_around(cell) < cells_per_slab)
-                add_free(cell);
+        for (Slot* next = std::exchange(free_, nullptr); next;) {
+            Slot* slot = std::exchange(next, next->next);
+            if (free_slots_around(slot) < slots_per_slab)
+                add_free(slot);
         }
         for (std::size_t i = 0; i < slabs_.size(); ++i) {
-            if (free_cells[i] == cells_per_slab)
+            if (free_slots[i] == slots_per_slab)
                 slabs_[i].reset();
         }
         std::erase(slabs_, nullptr);
@@ -90,29 +90,29 @@ public:
     std::size_t in_use() const { return in_use_; }
 
 private:
-    union Cell {
-        Cell* next;
+    union Slot {
+        Slot* next;
         alignas(T) std::byte storage[sizeof(T)];
     };
-    static constexpr std::size_t cells_per_slab = std::max<std::size_t>(16384 / sizeof(Cell), 1);
+    static constexpr std::size_t slots_per_slab = std::max<std::size_t>(16384 / sizeof(Slot), 1);
 
-    void add_free(Cell* cell)
+    void add_free(Slot* slot)
     {
-        cell->next = free_;
-        free_ = cell;
-        ASAN_POISON_MEMORY_REGION(cell, sizeof *cell);
+        slot->next = free_;
+        free_ = slot;
+        ASAN_POISON_MEMORY_REGION(slot, sizeof *slot);
     }
 
     [[gnu::noinline]] void grow()
     {
-        slabs_.push_back(std::make_unique_for_overwrite<Cell[]>(cells_per_slab));
-        for (std::size_t i = cells_per_slab; i-- > 0;)
+        slabs_.push_back(std::make_unique_for_overwrite<Slot[]>(slots_per_slab));
+        for (std::size_t i = slots_per_slab; i-- > 0;)
             add_free(&slabs_.back()[i]);
     }
 
-    Cell* free_ = nullptr;
+    Slot* free_ = nullptr;
     std::size_t in_use_ = 0;
-    std::vector<std::unique_ptr<Cell[]>> slabs_;
+    std::vector<std::unique_ptr<Slot[]>> slabs_;
 };
 
 } // namespace weft

@@ -3,7 +3,7 @@
 #include <array>
 #include <cinttypes>
 #include <cstdio>
-#include <cstring>
+#include <system_error>
 
 namespace weft {
 
@@ -42,8 +42,7 @@ std::string printable(std::string_view text)
 
 std::string describe_errno(int error)
 {
-    std::array<char, 128> buffer{};
-    return strerror_r(error, buffer.data(), buffer.size());
+    return std::generic_category().message(error);
 }
 
 std::size_t copy_text(std::string_view text, char* buffer, std::size_t size)

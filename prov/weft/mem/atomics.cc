@@ -195,7 +195,7 @@ using Operations =
 template <class Operation, class T>
 Bits<T> update(std::byte* cell, Bits<T> operand, Bits<T> compare)
 {
-    // The commonest of all is one instruction, which a crowd cannot make try again.
+    // The commonest of all is one instruction, which contention cannot force to retry.
     if constexpr (std::same_as<Operation, Combine<operators::Sum>> && Integer<T> && is_word<T>) {
         return __atomic_fetch_add(reinterpret_cast<Bits<T>*>(cell), operand, order);
     } else {
@@ -227,7 +227,7 @@ void apply(const AtomicArrays& arrays)
 // Only an operation that puts values in order, and so refuses complex ones, can tell a signed
 // integer from an unsigned one. The others need no code of their own for it.
 template <class Operation>
-constexpr bool heeds_sign =
+constexpr bool depends_on_sign =
     Operation::template takes<float> && !Operation::template takes<std::complex<float>>;
 
 template <class Operation, class T>
@@ -236,7 +236,7 @@ constexpr AtomicOperation entry()
     constexpr std::int8_t word_mask = sizeof(T) <= 8 ? int{sizeof(T) - 1} : -1;
     if constexpr (!Operation::template takes<T>)
         return {};
-    else if constexpr (Integer<T> && !heeds_sign<Operation>)
+    else if constexpr (Integer<T> && !depends_on_sign<Operation>)
         return {apply<Operation, Unsigned<T>>, sizeof(T), alignof(T), Operation::inputs, word_mask};
     else
         return {apply<Operation, T>, sizeof(T), alignof(T), Operation::inputs, word_mask};

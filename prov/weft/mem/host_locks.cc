@@ -19,6 +19,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/fork_handler.h"
+#include "base/os/shared_mutex.h"
 
 namespace weft {
 namespace {
@@ -48,19 +49,6 @@ using Candidates = std::map<int, AttachedTable>; // by id, which is the order of
 std::atomic<LockTable*> elected_table{nullptr};
 const ForkHandler no_table_in_children{[] { elected_table = nullptr; }};
 
-void make_shared_mutex(SharedMutex& shared)
-{
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    if (pthread_mutex_init(&shared.mutex, &attributes) == ENOTSUP) { // as under qemu-user
-        pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_STALLED);
-        pthread_mutex_init(&shared.mutex, &attributes);
-    }
-    pthread_mutexattr_destroy(&attributes);
-}
-
 pthread_mutex_t& lock_shared_mutex(SharedMutex& shared)
 {
     if (pthread_mutex_lock(&shared.mutex) == EOWNERDEAD)
@@ -85,9 +73,9 @@ void add_new_table(Candidates& candidates)
     AttachedTable table = attach_table(id);
     if (!table)
         return;
-    make_shared_mutex(table->election);
+    init_shared_mutex(table->election.mutex);
     for (SharedMutex& lock : table->locks)
-        make_shared_mutex(lock);
+        init_shared_mutex(lock.mutex);
     table->is_ready = true;
     candidates.emplace(id, std::move(table));
 }

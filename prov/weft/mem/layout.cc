@@ -50,7 +50,7 @@ public:
         const std::ptrdiff_t last = std::min(most, (reach - distance) / stride);
         for (std::ptrdiff_t difference = first; difference <= last; ++difference) {
             const std::ptrdiff_t next = distance + difference * stride;
-            if (--patience_ <= 0 ||
+            if (--steps_left_ <= 0 ||
                 (std::abs(next) <= reach && finds(depth + 1, next, has_moved || difference != 0)))
                 return true;
         }
@@ -66,7 +66,7 @@ private:
 
     std::size_t count_;
     std::array<Step, Layout::most_dimensions> steps_{};
-    long patience_ = 1 << 20;
+    long steps_left_ = 1 << 20;
 };
 
 } // namespace
@@ -76,8 +76,8 @@ Layout::Layout(std::size_t element_size, std::span<const Dimension> dimensions)
 {
     if (dimensions.size() > most_dimensions)
         throw Error(FI_EINVAL, "a layout has at most ", most_dimensions, " dimensions");
-    if (element_size == 0 || std::any_of(dimensions.begin(), dimensions.end(),
-                                         [](Dimension one) { return one.count == 0; })) {
+    if (element_size == 0 ||
+        std::ranges::any_of(dimensions, [](Dimension one) { return one.count == 0; })) {
         run_ = size_ = span_ = 0;
         return;
     }

@@ -3,9 +3,10 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/os/no_cancel.h"
@@ -22,16 +23,16 @@ constexpr Duration longest_discard = 1s;
 constexpr Duration longest_settling = 100ms;
 constexpr std::size_t most_known = 64;
 // Nothing reports it when memory that cannot be watched is replaced by some that can.
-constexpr unsigned refusals_before_looking_again = 256;
+constexpr unsigned lookups_before_retry = 256;
 
-// These need forks held off. Never destroyed: an endpoint may outlive the static destructors.
-std::weak_ptr<MemoryMonitor>* current_watch = nullptr;
-bool is_parents_watch = false;
-const ForkHandler no_watch_in_children{[] { is_parents_watch = true; }};
+// These need forks blocked. Never destroyed: an endpoint may outlive the static destructors.
+std::weak_ptr<MemoryMonitor>* current_monitor = nullptr;
+bool is_parents_monitor = false;
+const ForkHandler no_monitor_in_children{[] { is_parents_monitor = true; }};
 
-std::shared_ptr<MemoryMonitor> running_watch()
+std::shared_ptr<MemoryMonitor> running_monitor()
 {
-    return current_watch && !is_parents_watch ? current_watch->lock() : nullptr;
+    return current_monitor && !is_parents_monitor ? current_monitor->lock() : nullptr;
 }
 
 Fd open_userfaultfd()
@@ -50,7 +51,7 @@ Fd open_userfaultfd()
 }
 
 // A sleep would take several times as long.
-void let_notice_pass()
+void wait_out_notice()
 {
     for (const Instant end = Clock::now() + MemoryMonitor::Sentinel::notice; Clock::now() < end;) {
     }
@@ -61,26 +62,25 @@ void let_notice_pass()
 std::shared_ptr<MemoryMonitor> MemoryMonitor::of_this_process()
 {
     const auto no_fork = ForkHandler::block_forks();
-    if (!current_watch)
-        current_watch = new std::weak_ptr<MemoryMonitor>;
-    std::shared_ptr<MemoryMonitor> watch = running_watch();
-    if (!watch)
-        *current_watch = watch = std::make_shared<MemoryMonitor>();
-    is_parents_watch = false;
-    return watch;
+    if (!current_monitor)
+        current_monitor = new std::weak_ptr<MemoryMonitor>;
+    std::shared_ptr<MemoryMonitor> monitor = running_monitor();
+    if (!monitor)
+        *current_monitor = monitor = std::make_shared<MemoryMonitor>();
+    is_parents_monitor = false;
+    return monitor;
 }
 
 void MemoryMonitor::stop_all()
 {
     const auto no_fork = ForkHandler::block_forks();
-    if (const std::shared_ptr<MemoryMonitor> watch = running_watch())
-        watch->stop();
-    delete std::exchange(current_watch, nullptr);
+    if (const std::shared_ptr<MemoryMonitor> monitor = running_monitor())
+        monitor->stop();
+    delete std::exchange(current_monitor, nullptr);
 }
 
 MemoryMonitor::MemoryMonitor()
     : events_(open_userfaultfd()),
-      bell_(Fd::opened_to("create an event", [] { return eventfd(0, EFD_CLOEXEC); })),
       words_(Mapping::for_devices(most_sentinels * sizeof(std::uint64_t)))
 {
     probe_ = Mapping::for_devices(static_cast<std::size_t>(getpagesize()));
@@ -114,8 +114,8 @@ void MemoryMonitor::stop()
     }
     // Closes the userfaultfd and keeps its number, which other threads may be using. The thread
     // may unmap as it ends, so this comes before the join.
-    eventfd_write(bell_.get(), 1);
-    dup3(bell_.get(), events_.get(), O_CLOEXEC);
+    stop_event_.signal();
+    dup3(stop_event_.fd(), events_.get(), O_CLOEXEC);
     thread_.join();
 }
 
@@ -133,8 +133,8 @@ void MemoryMonitor::stop_watching_known()
         } catch (const std::bad_alloc&) {
             known_.clear();
         }
-        for (const Known& known : known_) {
-            if (known.refusals_left == 0)
+        for (const KnownMapping& known : known_) {
+            if (known.lookups_left == 0)
                 stop_watching(known.extent);
         }
     }
@@ -147,7 +147,7 @@ void MemoryMonitor::run() noexcept
 {
     pthread_setname_np(pthread_self(), "weft-unmap");
     for (;;) {
-        std::array<pollfd, 2> watched{{{events_.get(), POLLIN, 0}, {bell_.get(), POLLIN, 0}}};
+        std::array<pollfd, 2> watched{{{events_.get(), POLLIN, 0}, {stop_event_.fd(), POLLIN, 0}}};
         poll(watched.data(), watched.size(), -1);
         const std::lock_guard lock{mutex_};
         if (is_stopped_)
@@ -172,7 +172,7 @@ void MemoryMonitor::take_events()
 {
     for_each_sentinel([](auto& word, Extent) { word |= Sentinel::unsure; });
     if (sentinel_count_ > 0)
-        let_notice_pass();
+        wait_out_notice();
     for (uffd_msg event{}; read(events_.get(), &event, sizeof event) > 0;) {
         if (event.event == UFFD_EVENT_REMAP) {
             const auto moved = event.arg.remap;
@@ -186,7 +186,7 @@ void MemoryMonitor::take_events()
     for_each_sentinel([](auto& word, Extent) { word &= ~Sentinel::unsure; });
 }
 
-void MemoryMonitor::record(const Loss& loss)
+void MemoryMonitor::record(const Invalidation& loss)
 {
     for_each_sentinel([&](auto& word, Extent guarded) {
         if (guarded.overlaps(loss.extent))
@@ -208,7 +208,8 @@ bool MemoryMonitor::start_watching(Extent extent) const
 void MemoryMonitor::forget_changed()
 {
     for (const Extent loss : losses_since(known_at_))
-        std::erase_if(known_, [&](const Known& known) { return known.extent.overlaps(loss); });
+        std::erase_if(known_,
+                      [&](const KnownMapping& known) { return known.extent.overlaps(loss); });
 }
 
 // Whole mappings are watched: watching a part would split one, and mremap would then fail on it.
@@ -219,13 +220,12 @@ bool MemoryMonitor::watch(Extent memory)
     const std::lock_guard lock{known_mutex_};
     forget_changed();
 
-    const auto known = std::find_if(known_.begin(), known_.end(), [&](const Known& candidate) {
-        return candidate.extent.contains(memory);
-    });
+    const auto known = std::ranges::find_if(
+        known_, [&](const KnownMapping& candidate) { return candidate.extent.contains(memory); });
     if (known != known_.end()) {
-        if (known->refusals_left == 0)
+        if (known->lookups_left == 0)
             return true;
-        if (--known->refusals_left == 0)
+        if (--known->lookups_left == 0)
             known_.erase(known);
         return false;
     }
@@ -240,7 +240,7 @@ bool MemoryMonitor::watch(Extent memory)
         return false;
     if (known_.size() == most_known)
         known_.erase(known_.begin());
-    known_.push_back({around->extent, is_watched ? 0 : refusals_before_looking_again});
+    known_.push_back({around->extent, is_watched ? 0 : lookups_before_retry});
     return is_watched;
 }
 
@@ -250,7 +250,7 @@ bool MemoryMonitor::confirm(Extent memory)
     if (is_watched(first_page, (memory.end - 1) / probe_.size() + 1 - first_page))
         return true;
     const std::lock_guard lock{known_mutex_};
-    std::erase_if(known_, [&](const Known& known) { return known.extent.overlaps(memory); });
+    std::erase_if(known_, [&](const KnownMapping& known) { return known.extent.overlaps(memory); });
     return false;
 }
 
@@ -293,19 +293,19 @@ std::vector<Extent> MemoryMonitor::losses_since(std::uint64_t& count)
     std::vector<Extent> losses;
     for (;;) {
         std::unique_lock lock{mutex_};
-        const std::uint64_t news = count_ - count;
-        if (news > log_size) {
+        const std::uint64_t unread = count_ - count;
+        if (unread > log_size) {
             count = count_;
             lock.unlock();
             return {all_memory};
         }
-        if (news <= losses.capacity()) {
+        if (unread <= losses.capacity()) {
             for (; count != count_; ++count)
                 losses.push_back(log_[count % log_size].extent);
             return losses;
         }
         lock.unlock();
-        losses.reserve(2 * news);
+        losses.reserve(2 * unread);
     }
 }
 
@@ -321,10 +321,10 @@ std::unique_ptr<MemoryMonitor::Sentinel> MemoryMonitor::make_sentinel(Extent mem
     if (!settle())
         return nullptr;
     std::unique_lock lock{mutex_};
-    const auto is_losing = [&, now = Clock::now()](const Loss& loss) {
+    const auto is_losing = [&, now = Clock::now()](const Invalidation& loss) {
         return loss.over_at > now && loss.extent.overlaps(memory);
     };
-    if (sentinel_count_ == most_sentinels || std::any_of(log_.begin(), log_.end(), is_losing))
+    if (sentinel_count_ == most_sentinels || std::ranges::any_of(log_, is_losing))
         return nullptr;
 
     // No value is used twice, so a peer that is late to look cannot take another's for its own.
@@ -341,17 +341,17 @@ std::unique_ptr<MemoryMonitor::Sentinel> MemoryMonitor::make_sentinel(Extent mem
 
 MemoryMonitor::Sentinel::~Sentinel()
 {
-    const std::lock_guard lock{watch_.mutex_};
-    watch_.word(slot_) = 0;
-    let_notice_pass();
-    watch_.guarded_[slot_] = {};
-    --watch_.sentinel_count_;
+    const std::lock_guard lock{monitor_.mutex_};
+    monitor_.word(slot_) = 0;
+    wait_out_notice();
+    monitor_.guarded_[slot_] = {};
+    --monitor_.sentinel_count_;
 }
 
 bool MemoryMonitor::Sentinel::is_invalidated() const
 {
-    const std::lock_guard lock{watch_.mutex_};
-    return watch_.word(slot_) != value_;
+    const std::lock_guard lock{monitor_.mutex_};
+    return monitor_.word(slot_) != value_;
 }
 
 } // namespace weft

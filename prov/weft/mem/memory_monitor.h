@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/os/clock.h"
+#include "base/os/event_fd.h"
 #include "base/os/mapping.h"
 #include "mem/extent.h"
 
@@ -27,8 +28,8 @@ public:
         // value can therefore rely on it for so long. This is part of the wire protocol.
         static constexpr std::chrono::microseconds notice{20};
 
-        Sentinel(MemoryMonitor& watch, std::size_t slot, std::uint64_t value)
-            : watch_(watch), slot_(slot), value_(value)
+        Sentinel(MemoryMonitor& monitor, std::size_t slot, std::uint64_t value)
+            : monitor_(monitor), slot_(slot), value_(value)
         {}
         ~Sentinel();
         Sentinel(const Sentinel&) = delete;
@@ -39,7 +40,7 @@ public:
         bool is_invalidated() const;
 
     private:
-        MemoryMonitor& watch_;
+        MemoryMonitor& monitor_;
         std::size_t slot_;
         std::uint64_t value_;
     };
@@ -73,20 +74,20 @@ public:
     Bytes sentinels() const { return {words_.as<std::byte>(), words_.size()}; }
 
 private:
-    struct Loss {
+    struct Invalidation {
         Extent extent;
         Instant over_at; // madvise reports first, and takes the pages afterwards
     };
-    struct Known {
+    struct KnownMapping {
         Extent extent;
-        unsigned refusals_left; // 0 if it is watched
+        unsigned lookups_left; // 0 if it is watched
     };
     static constexpr std::size_t log_size = 1024;
     static constexpr std::size_t most_sentinels = 1024;
 
     void run() noexcept;
     void take_events();
-    void record(const Loss& loss);
+    void record(const Invalidation& loss);
     template <class Visit>
     void for_each_sentinel(Visit visit);
     std::atomic<std::uint64_t>& word(std::size_t slot) const;
@@ -97,21 +98,21 @@ private:
     void stop();
 
     Fd events_;
-    Fd bell_;
+    EventFd stop_event_;
     Mapping probe_; // a watched page, to ask about
     Mapping words_;
 
     mutable std::mutex mutex_;
     bool is_stopped_ = false;
     std::atomic<std::uint64_t> count_{0};
-    std::array<Loss, log_size> log_{};
+    std::array<Invalidation, log_size> log_{};
     std::array<Extent, most_sentinels> guarded_{}; // empty for a free slot
     std::size_t sentinel_count_ = 0;
     std::uint64_t sentinels_posted_ = 0;
 
     // Spares reading the list of mappings.
     std::mutex known_mutex_;
-    std::vector<Known> known_;
+    std::vector<KnownMapping> known_;
     std::uint64_t known_at_ = 0;
 
     pid_t process_ = getpid();

@@ -75,7 +75,7 @@ reduce_with_avx2(std::byte* out, const std::byte* left, const std::byte* right, 
 // The type whose code serves for T. Only putting values in order can tell a signed integer from an
 // unsigned one, and a complex sum is the sums of its parts.
 template <class Operator, class T>
-auto stand_in()
+auto equivalent_type()
 {
     if constexpr (Integer<T> && !std::same_as<Operator, operators::Min> &&
                   !std::same_as<Operator, operators::Max>)
@@ -86,7 +86,7 @@ auto stand_in()
         return T{};
 }
 
-// By the instructions.
+// Indexed by Instructions.
 using Kernels = std::array<Kernel, 2>;
 
 template <class Operator, class T>
@@ -95,7 +95,7 @@ constexpr Kernels kernels_for()
     if constexpr (!std::invocable<Operator, T, T>) {
         return {};
     } else {
-        using Same = decltype(stand_in<Operator, T>());
+        using Same = decltype(equivalent_type<Operator, T>());
 #ifdef __x86_64__
         if constexpr (Real<Same> && sizeof(Same) <= 8)
             return {reduce_portably<Operator, Same>, reduce_with_avx2<Operator, Same>};

@@ -19,7 +19,7 @@ template <class Byte>
 }
 
 // Whole runs in two dimensions. A row is a line of runs that travel one after the other.
-struct Patch {
+struct Tile {
     std::byte* start;
     std::size_t run;
     Dimension rows;
@@ -28,12 +28,12 @@ struct Patch {
 
 // With no prefetching: strides that cross pages wait for the TLB, which that only asks twice.
 template <std::size_t fixed_run, class Byte>
-void copy_patch_of(const Patch patch, Byte* packed)
+void copy_tile_of(const Tile tile, Byte* packed)
 {
-    const std::size_t run = fixed_run != 0 ? fixed_run : patch.run;
-    const auto [rows, row_stride] = patch.rows;
-    const std::size_t columns = patch.columns.count;
-    const std::ptrdiff_t column_stride = patch.columns.stride;
+    const std::size_t run = fixed_run != 0 ? fixed_run : tile.run;
+    const auto [rows, row_stride] = tile.rows;
+    const std::size_t columns = tile.columns.count;
+    const std::ptrdiff_t column_stride = tile.columns.stride;
     const std::size_t row_size = columns * run;
 
     // In a transpose, neighbouring rows share their cache lines. A band of them is copied together,
@@ -43,14 +43,13 @@ void copy_patch_of(const Patch patch, Byte* packed)
 
     for (std::size_t row = 0; row < rows; row += band) {
         const std::size_t height = std::min(band, rows - row);
-        std::byte* const first = patch.start + static_cast<std::ptrdiff_t>(row) * row_stride;
+        std::byte* const first = tile.start + static_cast<std::ptrdiff_t>(row) * row_stride;
         const auto place = [&](std::size_t column) {
             return first + static_cast<std::ptrdiff_t>(column) * column_stride;
         };
         Byte* const line = packed + row * row_size;
 
         for (std::size_t column = 0; column < columns; ++column) {
-
             copy_run(place(column), line + column * run, run);
             for (std::size_t below = 1; below < height; ++below) {
                 copy_run(place(column) + static_cast<std::ptrdiff_t>(below) * row_stride,
@@ -61,30 +60,30 @@ void copy_patch_of(const Patch patch, Byte* packed)
 }
 
 template <class Byte>
-void copy_patch(const Patch& patch, Byte* packed)
+void copy_tile(const Tile& tile, Byte* packed)
 {
-    switch (patch.run) {
+    switch (tile.run) {
     case 1:
-        return copy_patch_of<1>(patch, packed);
+        return copy_tile_of<1>(tile, packed);
     case 2:
-        return copy_patch_of<2>(patch, packed);
+        return copy_tile_of<2>(tile, packed);
     case 4:
-        return copy_patch_of<4>(patch, packed);
+        return copy_tile_of<4>(tile, packed);
     case 8:
-        return copy_patch_of<8>(patch, packed);
+        return copy_tile_of<8>(tile, packed);
     case 16:
-        return copy_patch_of<16>(patch, packed);
+        return copy_tile_of<16>(tile, packed);
     case 32:
-        return copy_patch_of<32>(patch, packed);
+        return copy_tile_of<32>(tile, packed);
     default:
-        return copy_patch_of<0>(patch, packed);
+        return copy_tile_of<0>(tile, packed);
     }
 }
 
 // A position among a layout's runs.
-class Odometer {
+class RunPosition {
 public:
-    Odometer(const Layout& layout, std::byte* start, std::size_t runs)
+    RunPosition(const Layout& layout, std::byte* start, std::size_t runs)
         : layout_(layout), start_(start)
     {
         advance(0, runs);
@@ -126,7 +125,7 @@ void copy_strided(const Layout& layout, std::byte* start, std::size_t offset,
     if (packed.empty())
         return;
     const std::size_t run = layout.run();
-    Odometer position{layout, start, offset / run};
+    RunPosition position{layout, start, offset / run};
     const Dimension columns = position.at(0);
 
     for (std::size_t within = offset % run; !packed.empty(); within = 0) {
@@ -139,13 +138,13 @@ void copy_strided(const Layout& layout, std::byte* start, std::size_t offset,
         } else if (runs < columns.count || position.left_at(0) < columns.count) {
             const std::size_t count = std::min(runs, position.left_at(0));
             size = count * run;
-            copy_patch({position.place(), run, {1, 0}, {count, columns.stride}}, packed.data());
+            copy_tile({position.place(), run, {1, 0}, {count, columns.stride}}, packed.data());
             position.advance(0, count);
         } else {
             const std::size_t rows = std::min(runs / columns.count, position.left_at(1));
             size = rows * columns.count * run;
-            copy_patch({position.place(), run, {rows, position.at(1).stride}, columns},
-                       packed.data());
+            copy_tile({position.place(), run, {rows, position.at(1).stride}, columns},
+                      packed.data());
             position.advance(1, rows);
         }
         packed = packed.subspan(size);

@@ -48,11 +48,20 @@ AddressRange::AddressRange(const char* node, std::size_t node_count, const char*
 {
     if (!node || node_count > INT_MAX / std::max<std::size_t>(service_count, 1))
         throw Error(FI_EINVAL, "a range needs a node, and has at most ", INT_MAX, " addresses");
-    if (!service)
-        split_url();
+    if (!service) {
+        const std::optional<AddressUrl> url = AddressUrl::parse(node);
+        if (!url || url->service.empty())
+            throw Error(FI_EINVAL, "'", printable(node),
+                        "' has no service, and is no address's URL");
+        node_ = url->node;
+        service_ = url->service;
+    }
     first_ip_ = IpAddress::parse(node_);
-    if (node_count > 1 && !first_ip_)
-        find_suffix();
+    suffix_at_ = node_.find_last_not_of("0123456789") + 1;
+    if (node_count > 1 && !first_ip_ &&
+        (!parse_whole(node_.substr(suffix_at_), first_suffix_) ||
+         first_suffix_ > UINT64_MAX - node_count))
+        throw Error(FI_EINVAL, "'", printable(node_), "' does not end in a number to count from");
     if (node_count > 1 && first_ip_ && !first_ip_->plus(node_count - 1))
         throw Error(FI_EINVAL, "there are not ", node_count, " addresses from ", node_, " on");
     if (!parse_whole(service_, first_port_))
@@ -61,23 +70,6 @@ AddressRange::AddressRange(const char* node, std::size_t node_count, const char*
         throw Error(FI_EINVAL, "there are not ", service_count, " ports from ", printable(service_),
                     " on");
     }
-}
-
-void AddressRange::split_url()
-{
-    const std::optional<AddressUrl> url = AddressUrl::parse(node_);
-    if (!url || url->service.empty())
-        throw Error(FI_EINVAL, "'", printable(node_), "' has no service, and is no address's URL");
-    node_ = url->node;
-    service_ = url->service;
-}
-
-void AddressRange::find_suffix()
-{
-    suffix_at_ = node_.find_last_not_of("0123456789") + 1;
-    if (!parse_whole(std::string_view{node_}.substr(suffix_at_), first_suffix_) ||
-        first_suffix_ > UINT64_MAX - node_count_)
-        throw Error(FI_EINVAL, "'", printable(node_), "' does not end in a number to count from");
 }
 
 std::optional<SocketAddress> AddressRange::resolve(std::size_t node) const

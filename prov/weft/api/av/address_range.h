@@ -27,8 +27,6 @@ public:
     Name operator[](std::size_t index);
 
 private:
-    void split_url();
-    void find_suffix();
     std::optional<SocketAddress> resolve(std::size_t node) const;
 
     std::string node_;

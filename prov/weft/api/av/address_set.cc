@@ -7,8 +7,9 @@
 
 namespace weft {
 
-AddressSet::AddressSet(AddressVector& vector, const fi_av_set_attr& attributes, void* context)
-    : Object(FI_CLASS_AV_SET, context), vector_(vector)
+AddressSet::AddressSet(UseCount& vector, const AddressTable& table,
+                       const fi_av_set_attr& attributes, void* context)
+    : Object(FI_CLASS_AV_SET, context), vector_(vector), table_(table)
 {
     static constinit fi_ops_av_set set_ops{.size = sizeof(fi_ops_av_set),
                                            .set_union = entry<unite>,
@@ -16,45 +17,26 @@ AddressSet::AddressSet(AddressVector& vector, const fi_av_set_attr& attributes, 
                                            .diff = entry<filter<false>>,
                                            .insert = entry<insert>,
                                            .remove = entry<remove>,
-                                           .addr = entry<give_address>};
+                                           .addr = entry<get_address>};
     ops = &set_ops;
+    if (attributes.comm_key_size > longest_job_key)
+        throw Error(FI_EINVAL, "a comm_key has at most ", longest_job_key, " bytes");
     if (attributes.comm_key_size > 0)
         key_.assign(reinterpret_cast<const char*>(attributes.comm_key), attributes.comm_key_size);
 
     const bool is_universe = attributes.flags & FI_UNIVERSE;
-    if (!is_universe && attributes.start_addr == FI_ADDR_NOTAVAIL)
-        return;
-    const fi_addr_t end =
-        std::min(is_universe ? UINT64_MAX : attributes.end_addr, vector.table().end());
-    const fi_addr_t stride = is_universe ? 1 : std::clamp<fi_addr_t>(attributes.stride, 1, end + 1);
-    for (fi_addr_t address = is_universe ? 0 : attributes.start_addr; address <= end;
-         address += stride) {
-        if (vector.table().lookup(address))
-            add(address);
-    }
-}
-
-int AddressSet::open(fid_av* vector, fi_av_set_attr* attributes, fid_av_set** set, void* context)
-{
-    constexpr std::uint64_t kinds = FI_BARRIER_SET | FI_BROADCAST_SET | FI_ALLTOALL_SET |
-                                    FI_ALLREDUCE_SET | FI_ALLGATHER_SET | FI_REDUCE_SCATTER_SET |
-                                    FI_REDUCE_SET | FI_SCATTER_SET | FI_GATHER_SET;
-    if (!attributes || !set || (attributes->comm_key_size > 0 && !attributes->comm_key))
-        return -FI_EINVAL;
-    if (attributes->flags & ~(kinds | FI_UNIVERSE))
-        return -FI_EBADFLAGS;
-    if (attributes->comm_key_size > longest_job_key)
-        throw Error(FI_EINVAL, "a comm_key has at most ", longest_job_key, " bytes");
-
-    const fi_addr_t start = attributes->start_addr;
-    const fi_addr_t end = attributes->end_addr;
-    if (!(attributes->flags & FI_UNIVERSE) &&
-        (start > end || (start != end && (end == FI_ADDR_NOTAVAIL || attributes->stride == 0))))
+    const fi_addr_t start = is_universe ? 0 : attributes.start_addr;
+    const fi_addr_t end = is_universe ? table.end() : attributes.end_addr;
+    const fi_addr_t stride = is_universe ? 1 : attributes.stride;
+    if (start > end || (start != end && (end == FI_ADDR_NOTAVAIL || stride == 0)))
         throw Error(FI_EINVAL,
                     "a set needs a range with a stride, or FI_ADDR_NOTAVAIL for both ends");
-
-    *set = new AddressSet{AddressVector::of(vector), *attributes, context};
-    return 0;
+    const fi_addr_t last = std::min(end, table.end());
+    for (fi_addr_t address = start; address <= last;
+         address += std::clamp<fi_addr_t>(stride, 1, last + 1)) {
+        if (table.lookup(address))
+            add(address);
+    }
 }
 
 std::vector<fi_addr_t> AddressSet::addresses() const
@@ -66,7 +48,7 @@ std::vector<fi_addr_t> AddressSet::addresses() const
 std::vector<fi_addr_t> AddressSet::addresses_in(const fid_av_set* other) const
 {
     const AddressSet& set = checked_cast(other, "address vector set");
-    if (&set.vector() != &vector())
+    if (&set.table_ != &table_)
         throw Error(FI_EINVAL, "the two sets belong to different address vectors");
     return set.addresses();
 }
@@ -96,10 +78,10 @@ int AddressSet::filter(fid_av_set* set, const fid_av_set* other)
 {
     AddressSet& self = of(set);
     std::vector<fi_addr_t> others = self.addresses_in(other);
-    std::sort(others.begin(), others.end());
+    std::ranges::sort(others);
     const std::lock_guard lock{self.mutex_};
     std::erase_if(self.ordered_, [&](fi_addr_t address) {
-        return std::binary_search(others.begin(), others.end(), address) != keeps_common &&
+        return std::ranges::binary_search(others, address) != keeps_common &&
                self.present_.erase(address) > 0;
     });
     return 0;
@@ -108,7 +90,7 @@ int AddressSet::filter(fid_av_set* set, const fid_av_set* other)
 int AddressSet::insert(fid_av_set* set, fi_addr_t address)
 {
     AddressSet& self = of(set);
-    if (!self.vector().table().lookup(address))
+    if (!self.table_.lookup(address))
         throw Error(FI_EINVAL, "address ", address, " is not in the vector");
     const std::lock_guard lock{self.mutex_};
     if (!self.add(address))
@@ -126,7 +108,7 @@ int AddressSet::remove(fid_av_set* set, fi_addr_t address)
     return 0;
 }
 
-int AddressSet::give_address(fid_av_set* set, fi_addr_t* address)
+int AddressSet::get_address(fid_av_set* set, fi_addr_t* address)
 {
     if (!address)
         return -FI_EINVAL;

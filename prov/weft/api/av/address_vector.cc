@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "api/av/address_range.h"
+#include "api/av/address_set.h"
 #include "base/log.h"
 #include "base/parameters.h"
 
@@ -30,15 +31,28 @@ std::optional<AddressStore::Sharing> sharing_of(const fi_av_attr& attributes)
                                  current_settings().timeout};
 }
 
+int open_set(fid_av* handle, fi_av_set_attr* attributes, fid_av_set** set, void* context)
+{
+    constexpr std::uint64_t kinds = FI_BARRIER_SET | FI_BROADCAST_SET | FI_ALLTOALL_SET |
+                                    FI_ALLREDUCE_SET | FI_ALLGATHER_SET | FI_REDUCE_SCATTER_SET |
+                                    FI_REDUCE_SET | FI_SCATTER_SET | FI_GATHER_SET;
+    if (!attributes || !set || (attributes->comm_key_size > 0 && !attributes->comm_key))
+        return -FI_EINVAL;
+    if (attributes->flags & ~(kinds | FI_UNIVERSE))
+        return -FI_EBADFLAGS;
+    AddressVector& vector = AddressVector::of(handle);
+    *set = new AddressSet{vector, vector.table(), *attributes, context};
+    return 0;
+}
+
 } // namespace
 
-AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void* context,
-                             OpenSet open_set)
+AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void* context)
     : Object(FI_CLASS_AV, context), domain_(domain), flags_(attributes.flags),
       context_bits_(attributes.rx_ctx_bits),
       table_(sharing_of(attributes), attributes.flags & FI_AV_USER_ID)
 {
-    static VectorOps vector_ops = [&] {
+    static constinit VectorOps vector_ops = [] {
         VectorOps table{};
         table.size = sizeof table;
         table.insert = entry<insert>;
@@ -47,7 +61,7 @@ AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void*
         table.remove = entry<remove>;
         table.lookup = entry<lookup>;
         table.straddr = entry<print>;
-        table.av_set = open_set;
+        table.av_set = entry<open_set>;
         table.insert_auth_key = not_implemented;
         table.lookup_auth_key = not_implemented;
         table.set_user_id = entry<set_user_id>;
@@ -58,8 +72,7 @@ AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void*
         work_queue_.emplace("weft-insert");
 }
 
-int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context,
-                        OpenSet open_set)
+int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context)
 {
     if (!attributes || !vector || load<unsigned>(&attributes->type) > FI_AV_TABLE)
         return -FI_EINVAL;
@@ -69,7 +82,7 @@ int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vec
         throw Error(FI_EINVAL, "an address vector that is only read needs a name");
     if (static_cast<unsigned>(attributes->rx_ctx_bits) > most_context_bits)
         throw Error(FI_EINVAL, "rx_ctx_bits must be from 0 to ", most_context_bits);
-    *vector = new AddressVector{Domain::of(domain), *attributes, context, open_set};
+    *vector = new AddressVector{Domain::of(domain), *attributes, context};
     if (attributes->type == FI_AV_UNSPEC)
         attributes->type = FI_AV_TABLE;
     // Addresses are indexes, the same in every process. Some programs read the first from here.
@@ -102,18 +115,18 @@ int AddressVector::submit(Insertion insertion)
         return -FI_EINVAL;
     check_is_writable();
     if (!work_queue_)
-        return carry_out(insertion);
+        return insert_now(insertion);
     if (!events_)
         return -FI_ENOEQ;
     work_queue_->add([this, insertion = std::move(insertion)] {
         (*events_)->post(FI_AV_COMPLETE, {&fid, insertion.context,
-                                          static_cast<std::uint64_t>(carry_out(insertion))});
+                                          static_cast<std::uint64_t>(insert_now(insertion))});
     });
     return 0;
 }
 
-// Returns how many went in or, if the call is waiting and the table failed before any did, why.
-int AddressVector::carry_out(const Insertion& insertion)
+// Returns how many were inserted. A synchronous call that inserts none returns the error instead.
+int AddressVector::insert_now(const Insertion& insertion)
 {
     std::vector<AddressTable::Entry> batch;
     int inserted = 0;

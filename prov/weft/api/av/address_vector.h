@@ -10,10 +10,7 @@ namespace weft {
 // Safe for any thread, whatever the threading model.
 class AddressVector : public Object<AddressVector, fid_av> {
 public:
-    using OpenSet = decltype(fi_ops_av::av_set);
-
-    static int open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context,
-                    OpenSet open_set);
+    static int open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context);
 
     int bind(struct fid& other, std::uint64_t flags);
     void prepare_to_close() { is_closing_ = true; }
@@ -22,11 +19,11 @@ public:
     AddressTable& table() { return table_; }
     // How many of an address's top bits name a receive context.
     unsigned context_bits() const { return context_bits_; }
-    // They hear of insertions and removals.
+    // The workers are told of insertions and removals.
     Worker::Addresses for_workers() { return {&table(), context_bits(), &workers_}; }
 
 private:
-    // One call's worth.
+    // The arguments of one fi_av_insert call, or of a variant.
     struct Insertion {
         std::size_t count;
         std::function<Name(std::size_t index)> name_at;
@@ -35,7 +32,7 @@ private:
         void* context;
     };
 
-    AddressVector(Domain& domain, const fi_av_attr& attributes, void* context, OpenSet open_set);
+    AddressVector(Domain& domain, const fi_av_attr& attributes, void* context);
 
     static int insert(fid_av* vector, const void* names, std::size_t count, fi_addr_t* addresses,
                       std::uint64_t flags, void* context);
@@ -51,7 +48,7 @@ private:
                            std::uint64_t flags);
 
     int submit(Insertion insertion);
-    int carry_out(const Insertion& insertion);
+    int insert_now(const Insertion& insertion);
     void report(const Insertion& insertion, std::size_t index, fi_addr_t address, int error);
     void check_is_writable() const;
 

@@ -1,6 +1,7 @@
 #include "api/ep/membership.h"
 
 #include "api/av/address_set.h"
+#include "api/av/address_vector.h"
 #include "base/os/backoff.h"
 #include "coll/collectives.h"
 
@@ -34,7 +35,7 @@ std::optional<coll::Group::Config> config_for(const AddressSet& set, const Ident
             coll::mix(config.fingerprint, 1 << 16 | static_cast<unsigned char>(letter));
     std::vector<PeerKey> keys;
     for (const fi_addr_t address : config.addresses) {
-        const std::optional<Name> name = set.vector().table().lookup(address);
+        const std::optional<Name> name = set.table().lookup(address);
         if (!name)
             throw Error(FI_EINVAL, "the set's address ", address, " has left the vector");
         const bool is_self = identity.has_key(name->key());
@@ -65,7 +66,7 @@ int Membership::join(Endpoint& endpoint, const Identity& identity, AddressVector
                      void* context)
 {
     const AddressSet& set = AddressSet::checked_cast(address.set, "address vector set");
-    if (&set.vector() != &addresses)
+    if (&set.table() != &addresses.table())
         throw Error(FI_EINVAL, "the set is not of the endpoint's address vector");
     std::optional<coll::Group::Config> config = config_for(set, identity);
 

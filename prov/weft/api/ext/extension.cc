@@ -23,7 +23,7 @@ const char* counter_name(std::size_t index)
 }
 
 // Throws unless the handle is an endpoint with a worker behind it.
-const Endpoint& running(fid_ep* handle)
+const Endpoint& enabled_endpoint(fid_ep* handle)
 {
     const Endpoint& endpoint = Endpoint::checked_cast(handle, "endpoint");
     if (!endpoint.is_enabled())
@@ -35,11 +35,11 @@ const Endpoint& running(fid_ep* handle)
 
 int read_counter(fid_ep* handle, const char* name, fi_weft_link link, std::uint64_t* value)
 {
-    const Endpoint& endpoint = running(handle);
+    const Endpoint& endpoint = enabled_endpoint(handle);
     const auto wanted = load<unsigned>(&link);
     if (!name || !value || (wanted >= link_names.size() && wanted != FI_WEFT_LINK_ALL))
         return -FI_EINVAL;
-    const auto* found = std::find(counter_names.begin(), counter_names.end(), name);
+    const auto* found = std::ranges::find(counter_names, name);
     if (found == counter_names.end())
         throw Error(FI_ENOENT, "there is no counter '", printable(name), "'");
 
@@ -61,7 +61,7 @@ fi_weft_distance distance_for(Proximity proximity)
 }
 
 // Needs the lock. Returns 0 if the peer is connected.
-int reach(DataPath& data_path, PeerConnection& peer)
+int connect_to(DataPath& data_path, PeerConnection& peer)
 {
     if (peer.has_ended())
         return -peer.error;
@@ -76,7 +76,7 @@ int reach(DataPath& data_path, PeerConnection& peer)
 
 int query_peer(fid_ep* handle, fi_addr_t address, fi_weft_peer* peer)
 {
-    const Endpoint& endpoint = running(handle);
+    const Endpoint& endpoint = enabled_endpoint(handle);
     if (!peer)
         return -FI_EINVAL;
     if (endpoint.data_path().has_datagrams())
@@ -88,7 +88,7 @@ int query_peer(fid_ep* handle, fi_addr_t address, fi_weft_peer* peer)
         PeerConnection* found = nullptr;
         if (const int error = endpoint.find_target(address, found))
             return error;
-        if (const int error = reach(endpoint.data_path(), *found))
+        if (const int error = connect_to(endpoint.data_path(), *found))
             return error;
         // Only the endpoint itself may have no connection yet.
         const Connection* connection = found->connection.get();
@@ -107,8 +107,8 @@ constinit const fi_weft_ops extension{.size = sizeof(fi_weft_ops),
                                       .layout_open = entry<LayoutHandle::open>,
                                       .send = fast_entry<send_strided>,
                                       .recv = fast_entry<receive_strided>,
-                                      .write = fast_entry<write_strided>,
-                                      .read = fast_entry<read_strided>,
+                                      .write = fast_entry<access_strided<FI_WRITE>>,
+                                      .read = fast_entry<access_strided<FI_READ>>,
                                       .collective = fast_entry<start_collective>,
                                       .counter_name = counter_name,
                                       .counter_read = entry<read_counter>,

@@ -29,20 +29,20 @@ Endpoint& endpoint_for(fid_ep* handle, const void* argument, std::uint64_t bad_f
 // The application's side of a transfer. Its generic datatype goes with the wrapper.
 class LocalBuffer {
 public:
-    LocalBuffer(void* start, std::size_t size) : piece_{start, size} {}
+    LocalBuffer(void* start, std::size_t size) : iov_{start, size} {}
     LocalBuffer(void* start, const LayoutHandle& layout)
-        : piece_{start, layout.size}, generic_(layout.at(start))
+        : iov_{start, layout.size}, generic_(layout.at(start))
     {}
 
     BufferView view() const
     {
-        return generic_ ? BufferView::of(*generic_, piece_.iov_len)
-                        : BufferView{{&piece_, 1}, piece_.iov_len};
+        return generic_ ? BufferView::of(*generic_, iov_.iov_len)
+                        : BufferView{{&iov_, 1}, iov_.iov_len};
     }
     std::unique_ptr<GenericDatatype> take_generic() { return std::move(generic_); }
 
 private:
-    iovec piece_;
+    iovec iov_;
     std::unique_ptr<GenericDatatype> generic_;
 };
 
@@ -58,47 +58,6 @@ ssize_t submit_with(Endpoint& endpoint, Request& request, LocalBuffer& local,
     request.flags |= op_flag::wrapped;
     request.context = wrapper.get();
     return endpoint.run_with(std::move(wrapper), start);
-}
-
-ssize_t access_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags,
-                       std::uint64_t direction)
-{
-    Endpoint& endpoint = endpoint_for(handle, rma, flags & ~(strided_transmit_flags & ~FI_TAGGED));
-    const bool is_read = direction == FI_READ;
-    const LayoutHandle* remote = rma->remote_layout || !rma->layout
-                                     ? &LayoutHandle::for_use(rma->remote_layout, !is_read)
-                                     : nullptr;
-    LocalBuffer local = rma->layout
-                            ? LocalBuffer{rma->buf, LayoutHandle::for_use(rma->layout, is_read)}
-                            : LocalBuffer{rma->buf, remote->size};
-    const std::size_t size = local.view().size;
-    if (remote && remote->size != size)
-        throw Error(FI_EINVAL, "the local layout has ", size, " bytes, and the remote one ",
-                    remote->size);
-
-    const std::shared_ptr<const Layout> scattered =
-        remote && !remote->layout()->is_contiguous() ? remote->layout() : nullptr;
-    const Range range =
-        scattered ? Range{lowest_address(*scattered, rma->remote_addr), scattered->span(), rma->key}
-                  : Range{rma->remote_addr, size, rma->key};
-    flags &= attr::call_flags & ~(is_read ? FI_REMOTE_CQ_DATA | FI_INJECT : 0);
-    RmaRequest request{.source = is_read ? BufferView{} : local.view(),
-                       .result = is_read ? local.view() : BufferView{},
-                       .ranges = {&range, 1},
-                       .data = flags & FI_REMOTE_CQ_DATA ? rma->data : 0,
-                       .flags = flags | FI_RMA | direction | endpoint.transmit().forced_flags |
-                                endpoint.access_flags(),
-                       .context = rma->context,
-                       .remote_layout = scattered.get()};
-    if (!is_within_caps(request, endpoint.caps()))
-        return -FI_EOPNOTSUPP;
-
-    auto wrapper = request.flags & op_flag::wrapped
-                       ? endpoint.principal().wrapper_for(request)
-                       : std::make_unique<ContextWrapper>(ContextWrapper{rma->context, nullptr});
-    wrapper->remote_layout = scattered;
-    return submit_with(endpoint, request, local, std::move(wrapper),
-                       [&] { return endpoint.access(rma->addr, request); });
 }
 
 std::uint64_t message_kind(std::uint64_t flags)
@@ -139,14 +98,48 @@ ssize_t receive_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t fl
                        [&] { return post_receive(endpoint, from, request); });
 }
 
-ssize_t write_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags)
+template <std::uint64_t direction>
+ssize_t access_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags)
 {
-    return access_strided(handle, rma, flags, FI_WRITE);
+    Endpoint& endpoint = endpoint_for(handle, rma, flags & ~(strided_transmit_flags & ~FI_TAGGED));
+    const bool is_read = direction == FI_READ;
+    const LayoutHandle* remote = rma->remote_layout || !rma->layout
+                                     ? &LayoutHandle::for_use(rma->remote_layout, !is_read)
+                                     : nullptr;
+    LocalBuffer local = rma->layout
+                            ? LocalBuffer{rma->buf, LayoutHandle::for_use(rma->layout, is_read)}
+                            : LocalBuffer{rma->buf, remote->size};
+    const std::size_t size = local.view().size;
+    if (remote && remote->size != size)
+        throw Error(FI_EINVAL, "the local layout has ", size, " bytes, and the remote one ",
+                    remote->size);
+
+    const std::shared_ptr<const Layout> scattered =
+        remote && !remote->layout()->is_contiguous() ? remote->layout() : nullptr;
+    const Range range =
+        scattered ? Range{lowest_address(*scattered, rma->remote_addr), scattered->span(), rma->key}
+                  : Range{rma->remote_addr, size, rma->key};
+    flags &= attr::call_flags & ~(is_read ? FI_REMOTE_CQ_DATA | FI_INJECT : 0);
+    RmaRequest request{.source = is_read ? BufferView{} : local.view(),
+                       .result = is_read ? local.view() : BufferView{},
+                       .ranges = {&range, 1},
+                       .data = flags & FI_REMOTE_CQ_DATA ? rma->data : 0,
+                       .flags = flags | FI_RMA | direction | endpoint.transmit().forced_flags |
+                                endpoint.access_flags(),
+                       .context = rma->context,
+                       .remote_layout = scattered.get()};
+    if (!is_within_caps(request, endpoint.caps()))
+        return -FI_EOPNOTSUPP;
+
+    auto wrapper = request.flags & op_flag::wrapped
+                       ? endpoint.principal().wrapper_for(request)
+                       : std::make_unique<ContextWrapper>(ContextWrapper{rma->context, nullptr});
+    wrapper->remote_layout = scattered;
+    return submit_with(endpoint, request, local, std::move(wrapper),
+                       [&] { return endpoint.access(rma->addr, request); });
 }
 
-ssize_t read_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags)
-{
-    return access_strided(handle, rma, flags, FI_READ);
-}
+template ssize_t access_strided<FI_READ>(fid_ep*, const fi_weft_rma*, std::uint64_t);
+template ssize_t access_strided<FI_WRITE>(fid_ep*, const fi_weft_rma*, std::uint64_t);
 
 } // namespace weft

@@ -9,7 +9,7 @@ namespace weft {
 
 ssize_t send_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t flags);
 ssize_t receive_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t flags);
-ssize_t write_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags);
-ssize_t read_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags);
+template <std::uint64_t direction> // FI_READ or FI_WRITE
+ssize_t access_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags);
 
 } // namespace weft

@@ -1,5 +1,7 @@
 #include "api/ext/survey.h"
 
+#include <algorithm>
+
 #include "api/attributes.h"
 #include "api/entry.h"
 #include "base/configuration.h"
@@ -13,13 +15,13 @@ namespace {
 
 class Survey {
 public:
-    using Tell = void (*)(const fi_weft_finding*, void*);
+    using Callback = void (*)(const fi_weft_finding*, void*);
 
-    static int list(Tell tell, void* argument)
+    static int list(Callback callback, void* argument)
     {
-        if (!tell)
+        if (!callback)
             return -FI_EINVAL;
-        Survey survey{tell, argument};
+        Survey survey{callback, argument};
         // In this order, since each step keeps what the later ones need.
         survey.list_settings();
         survey.list_interfaces();
@@ -29,11 +31,11 @@ public:
     }
 
 private:
-    Survey(Tell tell, void* argument) : tell_(tell), argument_(argument) {}
+    Survey(Callback callback, void* argument) : callback_(callback), argument_(argument) {}
 
-    void tell(fi_weft_subject subject, fi_weft_verdict verdict, std::string_view name,
-              const std::string& value, const std::string& reason,
-              const Setting* setting = nullptr) const
+    void report(fi_weft_subject subject, fi_weft_verdict verdict, std::string_view name,
+                const std::string& value, const std::string& reason,
+                const Setting* setting = nullptr) const
     {
         const std::string safe_name = printable(name);
         const fi_weft_finding finding{subject,
@@ -43,7 +45,7 @@ private:
                                       reason.c_str(),
                                       setting ? setting->default_value : "",
                                       setting ? setting->help : ""};
-        tell_(&finding, argument_);
+        callback_(&finding, argument_);
     }
 
     // The rest of the survey takes the default for one that is wrong.
@@ -64,21 +66,20 @@ private:
             try {
                 read_settings(
                     [&](const Setting& one) { return &one == &setting ? given : nullptr; });
-                tell(FI_WEFT_SETTING, FI_WEFT_USED, name, value,
-                     is_given                 ? parameters.find(setting)->source
-                     : *setting.default_value ? "default"
-                                              : "not set",
-                     &setting);
+                report(FI_WEFT_SETTING, FI_WEFT_USED, name, value,
+                       is_given                 ? parameters.find(setting)->source
+                       : *setting.default_value ? "default"
+                                                : "not set",
+                       &setting);
             } catch (const Error& error) {
-                tell(FI_WEFT_SETTING, FI_WEFT_WRONG, name, value, error.what(), &setting);
+                report(FI_WEFT_SETTING, FI_WEFT_WRONG, name, value, error.what(), &setting);
                 wrong.push_back(&setting);
             }
         }
         for (const auto& [place, text, is_fatal] : parameters.faults())
-            tell(FI_WEFT_SETTING, is_fatal ? FI_WEFT_WRONG : FI_WEFT_LEFT_OUT, place, "", text);
+            report(FI_WEFT_SETTING, is_fatal ? FI_WEFT_WRONG : FI_WEFT_LEFT_OUT, place, "", text);
         settings_ = read_settings([&](const Setting& setting) {
-            return std::count(wrong.begin(), wrong.end(), &setting) ? nullptr
-                                                                    : parameters.text_of(setting);
+            return std::ranges::count(wrong, &setting) ? nullptr : parameters.text_of(setting);
         });
     }
 
@@ -88,37 +89,34 @@ private:
         const AddressChoice choice = weigh_addresses(available, settings_.interfaces);
         has_address_ = !choice.chosen.empty();
         const std::vector<IpAddress> advertised = Host::to_advertise(choice.chosen).addresses();
-        const auto has = [](const auto& all, const auto& one) {
-            return std::find(all.begin(), all.end(), one) != all.end();
-        };
 
         for (const IpAddress& ip : advertised) {
-            const auto address = std::find_if(available.begin(), available.end(),
-                                              [&](const auto& one) { return one.ip == ip; });
-            tell(FI_WEFT_INTERFACE, FI_WEFT_USED, address->interface, ip.text(),
-                 ip.is_loopback()       ? "it reaches only this host"
-                 : address->has_carrier ? ""
-                                        : "it has no carrier");
+            const auto address = std::ranges::find(available, ip, &InterfaceAddress::ip);
+            report(FI_WEFT_INTERFACE, FI_WEFT_USED, address->interface, ip.text(),
+                   ip.is_loopback()       ? "it reaches only this host"
+                   : address->has_carrier ? ""
+                                          : "it has no carrier");
         }
         for (const InterfaceAddress& address : available) {
-            if (!has(advertised, address.ip))
-                tell(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, address.interface, address.ip.text(),
-                     !has(choice.chosen, address.ip) ? "FI_WEFT_IFACE does not allow it"
-                     : address.ip.is_loopback()
-                         ? "it would mislead other hosts"
-                         : "a name has no room for it; choose with FI_WEFT_IFACE");
+            if (std::ranges::count(advertised, address.ip) == 0)
+                report(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, address.interface, address.ip.text(),
+                       std::ranges::count(choice.chosen, address.ip) == 0
+                           ? "FI_WEFT_IFACE does not allow it"
+                       : address.ip.is_loopback()
+                           ? "it would mislead other hosts"
+                           : "a name has no room for it; choose with FI_WEFT_IFACE");
         }
         for (const auto& [name, is_up] : list_unusable_interfaces(available))
-            tell(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, name, "",
-                 is_up ? "it has no address, or only a link-local one" : "it is down");
+            report(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, name, "",
+                   is_up ? "it has no address, or only a link-local one" : "it is down");
         if (links_on(SocketKind::tcp, settings_) == 0)
             return; // Then the rules do not matter.
         for (const std::string& name : choice.missing)
-            tell(FI_WEFT_INTERFACE, FI_WEFT_WRONG, name, "",
-                 "FI_WEFT_IFACE names it, but it is missing, down or without an address");
+            report(FI_WEFT_INTERFACE, FI_WEFT_WRONG, name, "",
+                   "FI_WEFT_IFACE names it, but it is missing, down or without an address");
         if (!has_address_ && choice.missing.empty() && !settings_.interfaces.empty())
-            tell(FI_WEFT_INTERFACE, FI_WEFT_WRONG, "(all)", "",
-                 "FI_WEFT_IFACE excludes every address");
+            report(FI_WEFT_INTERFACE, FI_WEFT_WRONG, "(all)", "",
+                   "FI_WEFT_IFACE excludes every address");
     }
 
     void list_adapters()
@@ -127,18 +125,19 @@ private:
         std::vector<verbs::Omission> omissions;
         for (const verbs::Adapter& adapter :
              verbs::find_adapters(settings_.interfaces, &omissions)) {
-            tell(FI_WEFT_ADAPTER, is_allowed ? FI_WEFT_USED : FI_WEFT_LEFT_OUT, adapter.port_name(),
-                 concat(adapter.is_infiniband ? "InfiniBand, " : "RoCE, ",
-                        adapter.bits_per_second / 1'000'000, " Mb/s, MTU ", adapter.mtu, ", ",
-                        printable(adapter.address.interface), " ", adapter.address.ip.text()),
-                 is_allowed ? "" : "FI_WEFT_LINKS does not allow verbs");
+            report(FI_WEFT_ADAPTER, is_allowed ? FI_WEFT_USED : FI_WEFT_LEFT_OUT,
+                   adapter.port_name(),
+                   concat(adapter.is_infiniband ? "InfiniBand, " : "RoCE, ",
+                          adapter.bits_per_second / 1'000'000, " Mb/s, MTU ", adapter.mtu, ", ",
+                          printable(adapter.address.interface), " ", adapter.address.ip.text()),
+                   is_allowed ? "" : "FI_WEFT_LINKS does not allow verbs");
         }
         for (const auto& [name, reason] : omissions)
-            tell(FI_WEFT_ADAPTER, FI_WEFT_LEFT_OUT, name, "", reason);
+            report(FI_WEFT_ADAPTER, FI_WEFT_LEFT_OUT, name, "", reason);
     }
 
     // Empty if the link will be used.
-    std::string obstacle_to(const LinkType& link) const
+    std::string why_unused(const LinkType& link) const
     {
         if (!settings_.allows(id_of(link)))
             return "FI_WEFT_LINKS does not allow it";
@@ -157,13 +156,13 @@ private:
                 links.push_back(id_of(*link));
         }
         for (const LinkId link : links) {
-            const std::string obstacle = obstacle_to(type_of(link));
-            tell(FI_WEFT_LINK, obstacle.empty() ? FI_WEFT_USED : FI_WEFT_LEFT_OUT, name_of(link),
-                 obstacle.empty() ? type_of(link).reach : "", obstacle);
+            const std::string obstacle = why_unused(type_of(link));
+            report(FI_WEFT_LINK, obstacle.empty() ? FI_WEFT_USED : FI_WEFT_LEFT_OUT, name_of(link),
+                   obstacle.empty() ? type_of(link).reach : "", obstacle);
         }
     }
 
-    Tell tell_;
+    Callback callback_;
     void* argument_;
     Settings settings_;
     bool has_address_ = false;

@@ -6,44 +6,35 @@
 namespace weft {
 namespace {
 
-// A transfer that is about to wait for a counter.
-struct PendingTransfer {
-    Endpoint& endpoint;
-    Triggers::Condition condition;
-    Caller caller;
-    std::unique_ptr<ContextWrapper> wrapper{};
-
-    int queue(fi_addr_t address, PendingOp::Request request)
-    {
-        auto* receive = std::get_if<ReceiveRequest>(&request);
-        std::unique_ptr<PendingOp> operation;
-        int error = -FI_EINVAL;
-        if (receive && address == FI_ADDR_UNSPEC) {
-            operation = std::make_unique<PendingOp>(nullptr, request);
-        } else {
-            // Under the lock, since only the operation keeps its peer from being forgotten.
-            caller.enter(endpoint.lock(), [&] {
-                PeerConnection* peer = nullptr;
-                if (receive)
-                    peer = endpoint.data_path().peer_table().find(address);
-                else
-                    error = endpoint.find_target(address, peer);
-                if (!peer)
-                    return;
-                if (receive)
-                    receive->pattern.source = std::exchange(peer, nullptr);
-                operation = std::make_unique<PendingOp>(peer, request);
-            });
-        }
-        if (!operation)
-            return error;
-        endpoint.domain().triggers().add(condition,
-                                         {&endpoint.principal(), &endpoint.data_path(),
-                                          std::move(operation), std::move(wrapper)},
-                                         caller);
-        return 0;
+// Makes a transfer wait for a counter. Returns 0 or a negative FI_E* value.
+int defer(Endpoint& endpoint, const Triggers::Condition& condition, Caller caller,
+          fi_addr_t address, PendingOp::Request request, std::unique_ptr<ContextWrapper> wrapper)
+{
+    auto* receive = std::get_if<ReceiveRequest>(&request);
+    std::unique_ptr<PendingOp> operation;
+    int error = -FI_EINVAL;
+    if (receive && address == FI_ADDR_UNSPEC) {
+        operation = std::make_unique<PendingOp>(nullptr, request);
+    } else {
+        // Under the lock, since only the operation keeps its peer from being forgotten.
+        caller.enter(endpoint.lock(), [&] {
+            PeerConnection* peer = nullptr;
+            if (receive)
+                receive->pattern.source = peer = endpoint.data_path().peer_table().find(address);
+            else
+                error = endpoint.find_target(address, peer);
+            if (peer)
+                operation = std::make_unique<PendingOp>(receive ? nullptr : peer, request);
+        });
     }
-};
+    if (!operation)
+        return error;
+    endpoint.domain().triggers().add(
+        condition,
+        {&endpoint.principal(), &endpoint.data_path(), std::move(operation), std::move(wrapper)},
+        caller);
+    return 0;
+}
 
 // One fi_deferred_work that holds a transfer. Each call returns 0 or a negative FI_E* value.
 class DeferredTransfer {
@@ -52,17 +43,31 @@ public:
         : domain_(domain), condition_(condition), completion_(completion)
     {}
 
-    int queue(const fi_op_msg& op, std::uint64_t direction)
+    // For an fi_op_msg or an fi_op_tagged.
+    int queue_message(const auto& op, std::uint64_t kind)
     {
-        const fi_msg& msg = op.msg;
-        return queue_message(
-            op.ep, {msg.msg_iov, nullptr, msg.iov_count, msg.addr, 0, 0, msg.context, msg.data},
-            op.flags, FI_MSG | direction);
-    }
+        const auto& [ep, msg, flags] = op;
+        BufferView buffer;
+        if (const int error = check(ep, flags))
+            return error;
+        if (const int error = IovList{msg.msg_iov, msg.iov_count}.measure(buffer))
+            return error;
+        const Endpoint& endpoint = Endpoint::of(ep);
+        if (!(endpoint.caps() & kind & (FI_SEND | FI_RECV)))
+            return -FI_EOPNOTSUPP;
 
-    int queue(const fi_op_tagged& op, std::uint64_t direction)
-    {
-        return queue_message(op.ep, op.msg, op.flags, FI_TAGGED | direction);
+        if (kind & FI_RECV) {
+            return queue_request(ep, endpoint.wanted_source(msg.addr),
+                                 ReceiveRequest{buffer, pattern_of(msg),
+                                                (kind & message_kinds) | (flags & FI_COMPLETION),
+                                                msg.context});
+        }
+        if ((flags & FI_INJECT) && buffer.size > inject_size)
+            return -FI_EMSGSIZE;
+        return queue_request(
+            ep, msg.addr,
+            SendRequest{buffer, pattern_of(msg).tag, flags & FI_REMOTE_CQ_DATA ? msg.data : 0,
+                        (kind & message_kinds) | (flags & attr::call_flags), msg.context});
     }
 
     int queue(const fi_op_rma& op, std::uint64_t direction)
@@ -107,46 +112,20 @@ private:
                    : -FI_EOPNOTSUPP;
     }
 
-    int queue_message(fid_ep* ep, const fi_msg_tagged& msg, std::uint64_t flags, std::uint64_t kind)
-    {
-        BufferView buffer;
-        if (const int error = check(ep, flags))
-            return error;
-        if (const int error = IovList{msg.msg_iov, msg.iov_count}.measure(buffer))
-            return error;
-        const Endpoint& endpoint = Endpoint::of(ep);
-        if (!(endpoint.caps() & kind & (FI_SEND | FI_RECV)))
-            return -FI_EOPNOTSUPP;
-
-        if (kind & FI_RECV) {
-            return queue_request(ep, endpoint.wanted_source(msg.addr),
-                                 ReceiveRequest{buffer,
-                                                {msg.tag, msg.ignore, nullptr},
-                                                (kind & message_kinds) | (flags & FI_COMPLETION),
-                                                msg.context});
-        }
-        if ((flags & FI_INJECT) && buffer.size > inject_size)
-            return -FI_EMSGSIZE;
-        return queue_request(ep, msg.addr,
-                             SendRequest{buffer, msg.tag, flags & FI_REMOTE_CQ_DATA ? msg.data : 0,
-                                         (kind & message_kinds) | (flags & attr::call_flags),
-                                         msg.context});
-    }
-
     // The endpoint's queue and counters hear of it only if it asks for that.
     template <class Request>
     int queue_request(fid_ep* ep, fi_addr_t peer, Request request)
     {
-        PendingTransfer pending{Endpoint::of(ep), condition_, {}};
+        std::unique_ptr<ContextWrapper> wrapper;
         request.flags |= request.flags & FI_COMPLETION ? op_flag::has_counter : 0;
         if (completion_) {
-            pending.wrapper = std::make_unique<ContextWrapper>(
+            wrapper = std::make_unique<ContextWrapper>(
                 ContextWrapper{request.context, completion_->counter_value()});
-            request.context = pending.wrapper.get();
+            request.context = wrapper.get();
             request.flags |= op_flag::wrapped;
             completion_->drive_whole_domain();
         }
-        return pending.queue(peer, request);
+        return defer(Endpoint::of(ep), condition_, {}, peer, request, std::move(wrapper));
     }
 
     Domain& domain_;
@@ -154,8 +133,8 @@ private:
     EventCounter* completion_;
 };
 
-int queue_change(Domain& domain, const Triggers::Condition& condition, const fi_op_cntr& op,
-                 bool adds)
+int queue_counter_update(Domain& domain, const Triggers::Condition& condition, const fi_op_cntr& op,
+                         bool adds)
 {
     EventCounter* counter = EventCounter::find(op.cntr, domain);
     if (!counter)
@@ -182,7 +161,7 @@ int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const PendingOp::Request
     if (!counter)
         throw Error(FI_EINVAL, "a trigger needs a counter of the endpoint's domain");
     const Triggers::Condition condition{counter->as_trigger(), wanted.threshold, false, context};
-    return PendingTransfer{endpoint, condition, {&endpoint.lock()}}.queue(peer, request);
+    return defer(endpoint, condition, {&endpoint.lock()}, peer, request, nullptr);
 }
 
 int queue_work(Domain& domain, const fi_deferred_work& work)
@@ -197,10 +176,12 @@ int queue_work(Domain& domain, const fi_deferred_work& work)
     switch (const auto type = load<unsigned>(&work.op_type)) {
     case FI_OP_RECV:
     case FI_OP_SEND:
-        return transfer.queue(*work.op.msg, type == FI_OP_RECV ? FI_RECV : FI_SEND);
+        return transfer.queue_message(*work.op.msg,
+                                      FI_MSG | (type == FI_OP_RECV ? FI_RECV : FI_SEND));
     case FI_OP_TRECV:
     case FI_OP_TSEND:
-        return transfer.queue(*work.op.tagged, type == FI_OP_TRECV ? FI_RECV : FI_SEND);
+        return transfer.queue_message(*work.op.tagged,
+                                      FI_TAGGED | (type == FI_OP_TRECV ? FI_RECV : FI_SEND));
     case FI_OP_READ:
     case FI_OP_WRITE:
         return transfer.queue(*work.op.rma, type == FI_OP_READ ? FI_READ : FI_WRITE);
@@ -217,8 +198,9 @@ int queue_work(Domain& domain, const fi_deferred_work& work)
     }
     case FI_OP_CNTR_SET:
     case FI_OP_CNTR_ADD:
-        return completion ? -FI_EINVAL
-                          : queue_change(domain, condition, *work.op.cntr, type == FI_OP_CNTR_ADD);
+        return completion
+                   ? -FI_EINVAL
+                   : queue_counter_update(domain, condition, *work.op.cntr, type == FI_OP_CNTR_ADD);
     default:
         return -FI_ENOSYS;
     }

@@ -1,10 +1,9 @@
-// A buffer as a call describes it, before any check.
+// The buffer and the tag that a call is given, before any check.
 #pragma once
 
 #include <rdma/fabric.h>
 
-#include "mem/cursor.h"
-#include "wire/frame.h"
+#include "engine/operations.h"
 
 namespace weft {
 
@@ -18,10 +17,10 @@ struct IovList {
         if (count > iov_limit || (count > 0 && !first))
             return -FI_EINVAL;
         view = {{first, count}, 0};
-        for (const iovec& piece : view.pieces) {
-            if (piece.iov_len > max_message_size - view.size)
+        for (const iovec& iov : view.pieces) {
+            if (iov.iov_len > max_message_size - view.size)
                 return -FI_EMSGSIZE;
-            view.size += piece.iov_len;
+            view.size += iov.iov_len;
         }
         return 0;
     }
@@ -29,10 +28,19 @@ struct IovList {
 
 // For the length of the full expression that it is made in.
 struct SingleIov {
-    SingleIov(const void* buffer, std::size_t size) : piece{const_cast<void*>(buffer), size} {}
-    operator IovList() const { return {&piece, 1}; }
+    SingleIov(const void* buffer, std::size_t size) : iov{const_cast<void*>(buffer), size} {}
+    operator IovList() const { return {&iov, 1}; }
 
-    iovec piece;
+    iovec iov;
 };
+
+// Of an fi_msg_tagged, or of an fi_msg, whose tag is 0.
+Pattern pattern_of(const auto& msg)
+{
+    if constexpr (requires { msg.tag; })
+        return {msg.tag, msg.ignore, nullptr};
+    else
+        return {0, 0, nullptr};
+}
 
 } // namespace weft

@@ -10,7 +10,7 @@ namespace weft {
 namespace {
 
 template <class Msg, class... Rest>
-ssize_t submit_in_full(Endpoint& endpoint, const Msg& msg, std::uint64_t flags, Rest... rest)
+ssize_t submit_full_path(Endpoint& endpoint, const Msg& msg, std::uint64_t flags, Rest... rest)
 {
     if (!endpoint.is_enabled())
         return -FI_EOPBADSTATE;
@@ -36,8 +36,8 @@ ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
 {
     Endpoint& endpoint = Endpoint::of(ep);
     flags |= endpoint.access_flags();
-    if constexpr (path == Path::full)
-        return submit_in_full(endpoint, msg, flags, rest...);
+    if constexpr (path == Path::full_path)
+        return submit_full_path(endpoint, msg, flags, rest...);
 
     const auto start = [&](const RmaRequest& request) __attribute__((always_inline))
     {
@@ -51,7 +51,7 @@ ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
     const bool is_started = endpoint.is_enabled() &&
                             !(flags & (FI_TRIGGER | FI_REMOTE_CQ_DATA | op_flag::wrapped)) &&
                             try_describe(start, msg, flags, rest...);
-    return is_started ? 0 : too_long;
+    return is_started ? 0 : use_full_path;
 }
 
 // For the calls that are given flags.
@@ -72,7 +72,7 @@ std::uint64_t defaults(fid_ep* ep)
     return Endpoint::of(ep).transmit().default_flags();
 }
 
-// Where the calls with no *msg form aim.
+// The target of a call that takes no message structure.
 struct Remote {
     fi_addr_t peer;
     std::uint64_t address;
@@ -94,19 +94,19 @@ ssize_t transfer(fid_ep* ep, std::uint64_t direction, IovList local, Remote remo
 }
 
 template <Path path, std::uint64_t direction, class Pointer>
-ssize_t transfer_one(fid_ep* ep, Pointer buffer, std::size_t size, void*, fi_addr_t peer,
-                     std::uint64_t address, std::uint64_t key, void* context)
+ssize_t transfer_single(fid_ep* ep, Pointer buffer, std::size_t size, void*, fi_addr_t peer,
+                        std::uint64_t address, std::uint64_t key, void* context)
 {
     return transfer<path>(ep, direction, SingleIov{buffer, size}, {peer, address, key},
                           defaults(ep), context);
 }
 
 template <std::uint64_t direction>
-ssize_t transfer_pieces(fid_ep* ep, const iovec* pieces, void**, std::size_t count, fi_addr_t peer,
+ssize_t transfer_vector(fid_ep* ep, const iovec* iov, void**, std::size_t count, fi_addr_t peer,
                         std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer<Path::full>(ep, direction, {pieces, count}, {peer, address, key}, defaults(ep),
-                                context);
+    return transfer<Path::full_path>(ep, direction, {iov, count}, {peer, address, key},
+                                     defaults(ep), context);
 }
 
 template <Path path, std::uint64_t direction>
@@ -126,143 +126,125 @@ ssize_t inject_write(fid_ep* ep, const void* buffer, std::size_t size, fi_addr_t
 ssize_t write_data(fid_ep* ep, const void* buffer, std::size_t size, void*, std::uint64_t data,
                    fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer<Path::full>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key},
-                                FI_REMOTE_CQ_DATA | defaults(ep), context, data);
+    return transfer<Path::full_path>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key},
+                                     FI_REMOTE_CQ_DATA | defaults(ep), context, data);
 }
 
 ssize_t inject_write_data(fid_ep* ep, const void* buffer, std::size_t size, std::uint64_t data,
                           fi_addr_t peer, std::uint64_t address, std::uint64_t key)
 {
-    return transfer<Path::full>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key},
-                                FI_REMOTE_CQ_DATA | FI_INJECT, nullptr, data);
+    return transfer<Path::full_path>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key},
+                                     FI_REMOTE_CQ_DATA | FI_INJECT, nullptr, data);
 }
 
 // ---- Atomics
 
 // For the length of the full expression that it is made in.
-struct OneArray {
-    OneArray(const void* buffer, std::size_t count) : cells{const_cast<void*>(buffer), count} {}
-    operator IocList() const { return {&cells, 1}; }
+struct SingleIoc {
+    SingleIoc(const void* buffer, std::size_t count) : ioc{const_cast<void*>(buffer), count} {}
+    operator IocList() const { return {&ioc, 1}; }
 
-    fi_ioc cells;
-};
-
-struct Arrays {
-    AtomicForm form;
-    IocList operands;
-    IocList compare{};
-    IocList result{};
+    fi_ioc ioc;
 };
 
 // 0 for a list that is no good, and more than any limit for one that is too long.
-std::size_t cell_count(IocList cells)
+std::size_t element_count(IocList list)
 {
     std::size_t count = 0;
-    for (std::size_t i = 0; cells.first && cells.count <= iov_limit && i < cells.count; ++i)
-        count += std::min(cells.first[i].count, snapshot_max + 1);
+    for (std::size_t i = 0; list.first && list.count <= iov_limit && i < list.count; ++i)
+        count += std::min(list.first[i].count, snapshot_max + 1);
     return count;
 }
 
-template <Path path>
-ssize_t update(fid_ep* ep, const Arrays& arrays, Remote remote, fi_datatype datatype, fi_op op,
-               std::uint64_t flags, void* context)
-{
-    const IocList& operands = arrays.operands;
-    const fi_rma_ioc range{remote.address,
-                           cell_count(op == FI_ATOMIC_READ ? arrays.result : operands), remote.key};
-    const fi_msg_atomic msg{
-        operands.first, nullptr, operands.count, remote.peer, &range, 1, datatype, op, context, 0};
-    return submit<path>(ep, msg, flags, arrays.form, arrays.compare, arrays.result);
-}
+// `Where` stands for the five arguments that these calls all pass on, from the peer to the op.
+template <Path path, class... Where>
+struct AtomicCallsWith {
+    using enum AtomicForm;
+
+    static ssize_t update(fid_ep* ep, AtomicForm form, IocList operands, IocList compares,
+                          IocList results, fi_addr_t peer, std::uint64_t address, std::uint64_t key,
+                          fi_datatype datatype, fi_op op, std::uint64_t flags, void* context)
+    {
+        const fi_rma_ioc range{address, element_count(op == FI_ATOMIC_READ ? results : operands),
+                               key};
+        const fi_msg_atomic msg{operands.first, nullptr, operands.count, peer, &range, 1,
+                                datatype,       op,      context,        0};
+        return submit<path>(ep, msg, flags, form, compares, results);
+    }
+
+    static ssize_t write(fid_ep* ep, const void* operands, std::size_t count, void*, Where... where,
+                         void* context)
+    {
+        return update(ep, base, SingleIoc{operands, count}, {}, {}, where..., defaults(ep),
+                      context);
+    }
+
+    static ssize_t writev(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count,
+                          Where... where, void* context)
+    {
+        return update(ep, base, {operands, count}, {}, {}, where..., defaults(ep), context);
+    }
+
+    static ssize_t writemsg(fid_ep* ep, const fi_msg_atomic* msg, std::uint64_t flags)
+    {
+        return submit_msg<path>(ep, msg, flags, base, IocList{}, IocList{});
+    }
+
+    static ssize_t inject(fid_ep* ep, const void* operands, std::size_t count, Where... where)
+    {
+        return update(ep, base, SingleIoc{operands, count}, {}, {}, where..., FI_INJECT, nullptr);
+    }
+
+    static ssize_t readwrite(fid_ep* ep, const void* operands, std::size_t count, void*,
+                             void* results, void*, Where... where, void* context)
+    {
+        return update(ep, fetch, SingleIoc{operands, count}, {}, SingleIoc{results, count},
+                      where..., defaults(ep), context);
+    }
+
+    static ssize_t readwritev(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count,
+                              fi_ioc* results, void**, std::size_t result_count, Where... where,
+                              void* context)
+    {
+        return update(ep, fetch, {operands, count}, {}, {results, result_count}, where...,
+                      defaults(ep), context);
+    }
+
+    static ssize_t readwritemsg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* results, void**,
+                                std::size_t result_count, std::uint64_t flags)
+    {
+        return submit_msg<path>(ep, msg, flags, fetch, IocList{}, IocList{results, result_count});
+    }
+
+    static ssize_t compwrite(fid_ep* ep, const void* operands, std::size_t count, void*,
+                             const void* compares, void*, void* results, void*, Where... where,
+                             void* context)
+    {
+        return update(ep, compare, SingleIoc{operands, count}, SingleIoc{compares, count},
+                      SingleIoc{results, count}, where..., defaults(ep), context);
+    }
+
+    static ssize_t compwritev(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count,
+                              const fi_ioc* compares, void**, std::size_t compare_count,
+                              fi_ioc* results, void**, std::size_t result_count, Where... where,
+                              void* context)
+    {
+        return update(ep, compare, {operands, count}, {compares, compare_count},
+                      {results, result_count}, where..., defaults(ep), context);
+    }
+
+    static ssize_t compwritemsg(fid_ep* ep, const fi_msg_atomic* msg, const fi_ioc* compares,
+                                void**, std::size_t compare_count, fi_ioc* results, void**,
+                                std::size_t result_count, std::uint64_t flags)
+    {
+        return submit_msg<path>(ep, msg, flags, compare, IocList{compares, compare_count},
+                                IocList{results, result_count});
+    }
+};
 
 template <Path path>
-ssize_t base_one(fid_ep* ep, const void* operands, std::size_t count, void*, fi_addr_t peer,
-                 std::uint64_t address, std::uint64_t key, fi_datatype datatype, fi_op op,
-                 void* context)
-{
-    return update<path>(ep, {AtomicForm::base, OneArray{operands, count}}, {peer, address, key},
-                        datatype, op, defaults(ep), context);
-}
-
-ssize_t base_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count, fi_addr_t peer,
-                    std::uint64_t address, std::uint64_t key, fi_datatype datatype, fi_op op,
-                    void* context)
-{
-    return update<Path::full>(ep, {AtomicForm::base, {operands, count}}, {peer, address, key},
-                              datatype, op, defaults(ep), context);
-}
-
-template <Path path>
-ssize_t base_msg(fid_ep* ep, const fi_msg_atomic* msg, std::uint64_t flags)
-{
-    return submit_msg<path>(ep, msg, flags, AtomicForm::base, IocList{}, IocList{});
-}
-
-template <Path path>
-ssize_t base_inject(fid_ep* ep, const void* operands, std::size_t count, fi_addr_t peer,
-                    std::uint64_t address, std::uint64_t key, fi_datatype datatype, fi_op op)
-{
-    return update<path>(ep, {AtomicForm::base, OneArray{operands, count}}, {peer, address, key},
-                        datatype, op, FI_INJECT, nullptr);
-}
-
-template <Path path>
-ssize_t fetch_one(fid_ep* ep, const void* operands, std::size_t count, void*, void* result, void*,
-                  fi_addr_t peer, std::uint64_t address, std::uint64_t key, fi_datatype datatype,
-                  fi_op op, void* context)
-{
-    return update<path>(ep,
-                        {AtomicForm::fetch, OneArray{operands, count}, {}, OneArray{result, count}},
-                        {peer, address, key}, datatype, op, defaults(ep), context);
-}
-
-ssize_t fetch_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count, fi_ioc* result,
-                     void**, std::size_t result_count, fi_addr_t peer, std::uint64_t address,
-                     std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
-{
-    return update<Path::full>(ep,
-                              {AtomicForm::fetch, {operands, count}, {}, {result, result_count}},
-                              {peer, address, key}, datatype, op, defaults(ep), context);
-}
-
-template <Path path>
-ssize_t fetch_msg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* result, void**,
-                  std::size_t result_count, std::uint64_t flags)
-{
-    return submit_msg<path>(ep, msg, flags, AtomicForm::fetch, IocList{},
-                            IocList{result, result_count});
-}
-
-template <Path path>
-ssize_t compare_one(fid_ep* ep, const void* operands, std::size_t count, void*, const void* compare,
-                    void*, void* result, void*, fi_addr_t peer, std::uint64_t address,
-                    std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
-{
-    return update<path>(ep,
-                        {AtomicForm::compare, OneArray{operands, count}, OneArray{compare, count},
-                         OneArray{result, count}},
-                        {peer, address, key}, datatype, op, defaults(ep), context);
-}
-
-ssize_t compare_pieces(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count,
-                       const fi_ioc* compare, void**, std::size_t compare_count, fi_ioc* result,
-                       void**, std::size_t result_count, fi_addr_t peer, std::uint64_t address,
-                       std::uint64_t key, fi_datatype datatype, fi_op op, void* context)
-{
-    return update<Path::full>(
-        ep,
-        {AtomicForm::compare, {operands, count}, {compare, compare_count}, {result, result_count}},
-        {peer, address, key}, datatype, op, defaults(ep), context);
-}
-
-template <Path path>
-ssize_t compare_msg(fid_ep* ep, const fi_msg_atomic* msg, const fi_ioc* compare, void**,
-                    std::size_t compare_count, fi_ioc* result, void**, std::size_t result_count,
-                    std::uint64_t flags)
-{
-    return submit_msg<path>(ep, msg, flags, AtomicForm::compare, IocList{compare, compare_count},
-                            IocList{result, result_count});
-}
+using AtomicCalls =
+    AtomicCallsWith<path, fi_addr_t, std::uint64_t, std::uint64_t, fi_datatype, fi_op>;
 
 template <AtomicForm form>
 int is_valid(fid_ep*, fi_datatype datatype, fi_op op, std::size_t* count)
@@ -277,32 +259,35 @@ int is_valid(fid_ep*, fi_datatype datatype, fi_op op, std::size_t* count)
 
 void install_rma_ops(fid_ep& endpoint)
 {
-    constexpr Path first = Path::short_one;
-    constexpr Path full = Path::full;
+    constexpr Path first = Path::short_path;
+    constexpr Path full = Path::full_path;
     static constinit fi_ops_rma rma{
         .size = sizeof(fi_ops_rma),
-        .read = either<transfer_one<first, FI_READ, void*>, transfer_one<full, FI_READ, void*>>,
-        .readv = fast_entry<transfer_pieces<FI_READ>>,
-        .readmsg = either<transfer_msg<first, FI_READ>, transfer_msg<full, FI_READ>>,
-        .write = either<transfer_one<first, FI_WRITE, const void*>,
-                        transfer_one<full, FI_WRITE, const void*>>,
-        .writev = fast_entry<transfer_pieces<FI_WRITE>>,
-        .writemsg = either<transfer_msg<first, FI_WRITE>, transfer_msg<full, FI_WRITE>>,
-        .inject = either<inject_write<first>, inject_write<full>>,
+        .read = short_or_full<transfer_single<first, FI_READ, void*>,
+                              transfer_single<full, FI_READ, void*>>,
+        .readv = fast_entry<transfer_vector<FI_READ>>,
+        .readmsg = short_or_full<transfer_msg<first, FI_READ>, transfer_msg<full, FI_READ>>,
+        .write = short_or_full<transfer_single<first, FI_WRITE, const void*>,
+                               transfer_single<full, FI_WRITE, const void*>>,
+        .writev = fast_entry<transfer_vector<FI_WRITE>>,
+        .writemsg = short_or_full<transfer_msg<first, FI_WRITE>, transfer_msg<full, FI_WRITE>>,
+        .inject = short_or_full<inject_write<first>, inject_write<full>>,
         .writedata = fast_entry<write_data>,
         .injectdata = fast_entry<inject_write_data>};
+    using Short = AtomicCalls<first>;
+    using Full = AtomicCalls<full>;
     static constinit fi_ops_atomic atomic{
         .size = sizeof(fi_ops_atomic),
-        .write = either<base_one<first>, base_one<full>>,
-        .writev = fast_entry<base_pieces>,
-        .writemsg = either<base_msg<first>, base_msg<full>>,
-        .inject = either<base_inject<first>, base_inject<full>>,
-        .readwrite = either<fetch_one<first>, fetch_one<full>>,
-        .readwritev = fast_entry<fetch_pieces>,
-        .readwritemsg = either<fetch_msg<first>, fetch_msg<full>>,
-        .compwrite = either<compare_one<first>, compare_one<full>>,
-        .compwritev = fast_entry<compare_pieces>,
-        .compwritemsg = either<compare_msg<first>, compare_msg<full>>,
+        .write = short_or_full<Short::write, Full::write>,
+        .writev = fast_entry<Full::writev>,
+        .writemsg = short_or_full<Short::writemsg, Full::writemsg>,
+        .inject = short_or_full<Short::inject, Full::inject>,
+        .readwrite = short_or_full<Short::readwrite, Full::readwrite>,
+        .readwritev = fast_entry<Full::readwritev>,
+        .readwritemsg = short_or_full<Short::readwritemsg, Full::readwritemsg>,
+        .compwrite = short_or_full<Short::compwrite, Full::compwrite>,
+        .compwritev = fast_entry<Full::compwritev>,
+        .compwritemsg = short_or_full<Short::compwritemsg, Full::compwritemsg>,
         .writevalid = is_valid<AtomicForm::base>,
         .readwritevalid = is_valid<AtomicForm::fetch>,
         .compwritevalid = is_valid<AtomicForm::compare>};

@@ -5,28 +5,29 @@
 namespace weft {
 namespace {
 
-[[noreturn]] void refuse_lengths(std::string_view buffer, std::uint64_t local, std::uint64_t remote)
+[[noreturn]] void throw_length_mismatch(std::string_view buffer, std::uint64_t local,
+                                        std::uint64_t remote)
 {
     throw Error(FI_EINVAL, "the ", buffer, " has ", local, " bytes, and the remote ranges have ",
                 remote);
 }
 
-// For `size` bytes of the atomic's cells, which is within its limit.
-BufferView measure(std::string_view buffer, IocList cells, const AtomicOperation& atomic,
+// For `size` bytes of the atomic's elements, which is within its limit.
+BufferView measure(std::string_view buffer, IocList list, const AtomicOperation& atomic,
                    std::size_t size, std::array<iovec, iov_limit>& pieces)
 {
-    if (cells.count > iov_limit || (cells.count > 0 && !cells.first))
+    if (list.count > iov_limit || (list.count > 0 && !list.first))
         throw Error(FI_EINVAL, "the ", buffer, " is no list of up to ", iov_limit, " pieces");
-    BufferView view{{pieces.data(), cells.count}, 0};
-    for (std::size_t i = 0; i < cells.count; ++i) {
-        const fi_ioc& piece = cells.first[i];
+    BufferView view{{pieces.data(), list.count}, 0};
+    for (std::size_t i = 0; i < list.count; ++i) {
+        const fi_ioc& piece = list.first[i];
         if (piece.count > size || (piece.count > 0 && !piece.addr))
             throw Error(FI_EINVAL, "the ", buffer, " has a piece that is null or too long");
         pieces[i] = {piece.addr, piece.count * atomic.size};
         view.size += pieces[i].iov_len;
     }
     if (view.size != size)
-        refuse_lengths(buffer, view.size, size);
+        throw_length_mismatch(buffer, view.size, size);
     return view;
 }
 
@@ -48,7 +49,7 @@ int RmaCall::describe(const fi_msg_rma& msg, std::uint64_t flags, std::uint64_t 
         size += remote.len;
     }
     if (size != local.size)
-        refuse_lengths("local buffer", local.size, size);
+        throw_length_mismatch("local buffer", local.size, size);
     request_.ranges = {ranges_.data(), msg.rma_iov_count};
     if (direction == FI_READ)
         flags &= ~FI_REMOTE_CQ_DATA;
@@ -82,12 +83,12 @@ int RmaCall::describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm 
     const std::size_t size = count * atomic->size;
     if (atomic->modifies()) {
         request_.source =
-            measure("operand buffer", {msg.msg_iov, msg.iov_count}, *atomic, size, pieces_[0]);
+            measure("operand buffer", {msg.msg_iov, msg.iov_count}, *atomic, size, iovs_[0]);
     }
     if (form == AtomicForm::compare)
-        request_.compare = measure("compare buffer", compare, *atomic, size, pieces_[1]);
+        request_.compare = measure("compare buffer", compare, *atomic, size, iovs_[1]);
     if (form != AtomicForm::base)
-        request_.result = measure("result buffer", result, *atomic, size, pieces_[2]);
+        request_.result = measure("result buffer", result, *atomic, size, iovs_[2]);
     return finish(flags | FI_ATOMIC | (form == AtomicForm::base ? FI_WRITE : FI_READ), msg.data,
                   msg.context);
 }

@@ -13,7 +13,7 @@ struct IocList {
     const fi_ioc* first = nullptr;
     std::size_t count = 0;
 
-    bool is_one() const { return count == 1 && first && first->count == 1 && first->addr; }
+    bool is_single() const { return count == 1 && first && first->count == 1 && first->addr; }
 };
 
 // Null unless the calls of that form take this pair.
@@ -57,10 +57,10 @@ private:
 
     RmaRequest request_;
     std::array<Range, range_limit> ranges_;
-    std::array<std::array<iovec, iov_limit>, 3> pieces_;
+    std::array<std::array<iovec, iov_limit>, 3> iovs_;
 };
 
-// The short paths of RmaCall::describe(), for one piece of each buffer and one range. They
+// The short paths of RmaCall::describe(), for one iovec in each buffer and one range. They
 // return what `start` returns for the request, or false for any other arguments.
 [[gnu::always_inline]] inline bool try_describe(auto start, const fi_msg_rma& msg,
                                                 std::uint64_t flags, std::uint64_t direction)
@@ -89,8 +89,8 @@ private:
     const bool compares = form == AtomicForm::compare;
     const bool fetches = form != AtomicForm::base;
     if (!atomic || msg.rma_iov_count != 1 || !msg.rma_iov || msg.rma_iov->count != 1 ||
-        (atomic->modifies() && !operands.is_one()) || (compares && !compare.is_one()) ||
-        (fetches && !result.is_one()))
+        (atomic->modifies() && !operands.is_single()) || (compares && !compare.is_single()) ||
+        (fetches && !result.is_single()))
         return false;
 
     const std::size_t size = atomic->size;

@@ -7,16 +7,16 @@
 
 namespace weft {
 
-enum class Path { short_one, full };
+enum class Path { short_path, full_path };
 
 // What the short path returns when it gives up. Any other failure also leads to the full path.
-inline constexpr ssize_t too_long = 1;
+inline constexpr ssize_t use_full_path = 1;
 
 template <auto short_path, auto full_path>
-struct Either;
+struct ShortOrFull;
 
 template <class... Arguments, ssize_t (*short_path)(Arguments...), auto full_path>
-struct Either<short_path, full_path> {
+struct ShortOrFull<short_path, full_path> {
     [[gnu::flatten]] static ssize_t call(Arguments... arguments) noexcept
     {
         return short_path(arguments...) == 0 ? 0 : call_full(arguments...);
@@ -29,9 +29,10 @@ struct Either<short_path, full_path> {
 };
 
 template <auto short_path, auto full_path>
-inline constexpr auto either = Either<short_path, full_path>::call;
+inline constexpr auto short_or_full = ShortOrFull<short_path, full_path>::call;
 
 template <auto full_path>
-inline constexpr auto either<full_path, full_path> = Either<full_path, full_path>::call_full;
+inline constexpr auto short_or_full<full_path, full_path> =
+    ShortOrFull<full_path, full_path>::call_full;
 
 } // namespace weft

@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-// Guarded by the lock that holds off forks.
+// Guarded by the lock that blocks forks.
 struct Placeholders {
     // Reading or writing an O_PATH descriptor fails just as if it were closed.
     void fill_gaps()

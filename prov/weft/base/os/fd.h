@@ -24,7 +24,7 @@ public:
 class Fd {
 public:
     Fd() = default;
-    // The caller must have held off forks, and reserved stdio, since before it got `fd`.
+    // The caller must have blocked forks, and reserved stdio, since before it got `fd`.
     explicit Fd(int fd);
 
     // Takes what `open` returns, with no fork in between. Empty, with errno set, if that fails.

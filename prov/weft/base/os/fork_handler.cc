@@ -40,7 +40,8 @@ void ForkMutex::unlock()
     mutex_.unlock();
 }
 
-ForkHandler::ForkHandler(std::function<void()> disown) : ListHook{}, disown_(std::move(disown))
+ForkHandler::ForkHandler(std::function<void()> in_child)
+    : ListHook{}, in_child_(std::move(in_child))
 {
     const auto no_fork = block_forks();
     registry.members.push_back(*this);
@@ -54,7 +55,7 @@ ForkHandler::~ForkHandler()
 
 std::unique_lock<ForkMutex> ForkHandler::block_forks()
 {
-    catch_up_with_fork(); // or what the caller makes would be disowned with the rest
+    catch_up_with_fork(); // or what the caller makes would be dropped with the rest
     return std::unique_lock{registry.mutex};
 }
 
@@ -63,12 +64,12 @@ void ForkHandler::catch_up_with_fork()
 {
     const pid_t parent = registry.forking;
     if (parent != 0 && parent != getpid() && registry.mutex.is_held_by_this_thread())
-        disown_all();
+        run_all();
 }
 
-void ForkHandler::disown_all()
+void ForkHandler::run_all()
 {
-    registry.members.for_each([](const ForkHandler& member) { member.disown_(); });
+    registry.members.for_each([](const ForkHandler& member) { member.in_child_(); });
     end_fork();
 }
 
@@ -87,7 +88,7 @@ void ForkHandler::install()
     const auto in_child = [] {
         const std::lock_guard lock{registry.mutex};
         if (registry.forking != 0)
-            disown_all();
+            run_all();
     };
     [[maybe_unused]] static const int once = pthread_atfork(prepare, in_parent, in_child);
 }

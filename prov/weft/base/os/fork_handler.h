@@ -1,4 +1,4 @@
-// What a forked child must not keep.
+// Handlers that drop, in a forked child, what only the parent may use.
 #pragma once
 
 #include <atomic>
@@ -22,10 +22,10 @@ private:
     unsigned depth_ = 0;
 };
 
-// In the child of each fork during its life, it calls `disown`, which must be async-signal-safe.
+// In the child of each fork during its life, it calls `in_child`, which must be async-signal-safe.
 class ForkHandler : public ListHook<> {
 public:
-    explicit ForkHandler(std::function<void()> disown);
+    explicit ForkHandler(std::function<void()> in_child);
     ~ForkHandler();
     ForkHandler(const ForkHandler&) = delete;
     ForkHandler& operator=(const ForkHandler&) = delete;
@@ -40,9 +40,9 @@ public:
     static void install();
 
 private:
-    static void disown_all();
+    static void run_all();
 
-    std::function<void()> disown_;
+    std::function<void()> in_child_;
 };
 
 } // namespace weft

@@ -66,8 +66,8 @@ std::vector<InterfaceAddress> list_interfaces()
         return std::tuple{address.ip.is_loopback(), !address.has_carrier,
                           address.ip.family() == AF_INET6};
     };
-    std::stable_sort(found.begin(), found.end(),
-                     [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+    std::ranges::stable_sort(found,
+                             [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
     return found;
 }
 
@@ -78,9 +78,9 @@ list_unusable_interfaces(std::span<const InterfaceAddress> usable)
     std::vector<std::pair<std::string, bool>> found;
     for (const ifaddrs* entry = entries.get(); entry; entry = entry->ifa_next) {
         const std::pair<std::string, bool> one{entry->ifa_name, entry->ifa_flags & IFF_UP};
-        if (std::none_of(usable.begin(), usable.end(),
-                         [&](const auto& address) { return address.interface == one.first; }) &&
-            std::find(found.begin(), found.end(), one) == found.end())
+        if (std::ranges::none_of(
+                usable, [&](const auto& address) { return address.interface == one.first; }) &&
+            std::ranges::find(found, one) == found.end())
             found.push_back(one);
     }
     return found;
@@ -91,16 +91,15 @@ AddressChoice weigh_addresses(std::span<const InterfaceAddress> available,
 {
     std::vector<IpAddress> chosen;
     const auto choose = [&](const InterfaceAddress& address) {
-        const bool excluded = std::any_of(rules.begin(), rules.end(), [&](const auto& rule) {
-            return rule.excludes && matches(rule, address);
-        });
-        if (!excluded && std::find(chosen.begin(), chosen.end(), address.ip) == chosen.end())
+        const bool excluded = std::ranges::any_of(
+            rules, [&](const auto& rule) { return rule.excludes && matches(rule, address); });
+        if (!excluded && std::ranges::find(chosen, address.ip) == chosen.end())
             chosen.push_back(address.ip);
     };
 
     // Exclusions come last, so the first rule tells whether any includes.
     if (rules.empty() || rules.front().excludes)
-        std::for_each(available.begin(), available.end(), choose);
+        std::ranges::for_each(available, choose);
 
     std::vector<std::string> missing;
     for (const InterfaceRule& rule : rules) {

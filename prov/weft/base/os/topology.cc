@@ -76,7 +76,7 @@ std::vector<double> distances_to(std::span<const std::string> devices)
     std::vector<double> distances(devices.size());
 
     // Loading takes long, so it is left out when it cannot matter.
-    if (std::all_of(near.begin(), near.end(), [&](const CpuSet& cpus) {
+    if (std::ranges::all_of(near, [&](const CpuSet& cpus) {
             return hwloc_bitmap_isequal(cpus.get(), near.front().get());
         }))
         return distances;

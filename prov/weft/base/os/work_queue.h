@@ -17,10 +17,10 @@ public:
               name, [this](const std::stop_token& stop) { run_next(stop); }, [this] { add([] {}); })
     {}
 
-    void add(std::function<void()> errand)
+    void add(std::function<void()> work)
     {
         const std::lock_guard lock{mutex_};
-        waiting_.push_back(std::move(errand));
+        queue_.push_back(std::move(work));
         has_work_.notify_one();
     }
 
@@ -29,17 +29,17 @@ private:
     {
         std::unique_lock lock{mutex_};
         // Plain wait() needs libstdc++ 12, and the process may have loaded an older one.
-        has_work_.wait_until(lock, never, [&] { return !waiting_.empty(); });
-        const std::function<void()> errand = std::move(waiting_.front());
-        waiting_.pop_front();
+        has_work_.wait_until(lock, never, [&] { return !queue_.empty(); });
+        const std::function<void()> work = std::move(queue_.front());
+        queue_.pop_front();
         lock.unlock();
         if (!stop.stop_requested())
-            errand();
+            work();
     }
 
     std::mutex mutex_;
     std::condition_variable has_work_;
-    std::deque<std::function<void()>> waiting_;
+    std::deque<std::function<void()>> queue_;
     BackgroundThread thread_;
 };
 

@@ -86,8 +86,8 @@ std::size_t AddressFormat::encode(const Name& name, MutableBytes into) const
     const void* encoded = &name;
     if (family_ != AF_UNSPEC) {
         const std::vector<IpAddress> addresses = name.host.addresses();
-        const auto first = std::find_if(addresses.begin(), addresses.end(),
-                                        [&](const auto& ip) { return ip.family() == family_; });
+        const auto first =
+            std::ranges::find_if(addresses, [&](const auto& ip) { return ip.family() == family_; });
         native =
             SocketAddress{first == addresses.end() ? IpAddress::any(family_) : *first, name.port}
                 .native();

@@ -17,16 +17,6 @@ constexpr std::size_t bytes_per_word =
 
 } // namespace
 
-AddressStore::Header::Header()
-{
-    pthread_mutexattr_t kind;
-    pthread_mutexattr_init(&kind);
-    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&mutex, &kind);
-    pthread_mutexattr_destroy(&kind);
-}
-
 AddressStore::AddressStore(const std::optional<Sharing>& sharing)
 {
     if (!sharing)

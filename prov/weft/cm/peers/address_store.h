@@ -2,11 +2,10 @@
 // name. It is private and grows, or is shared by name and has a fixed capacity.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 
 #include "base/os/mapping.h"
+#include "base/os/shared_mutex.h"
 #include "cm/peers/named_memory.h"
 #include "wire/name.h"
 
@@ -56,7 +55,7 @@ private:
     struct Header {
         static constexpr std::uint32_t current_version = 1;
 
-        Header();
+        Header() { init_shared_mutex(mutex); }
 
         std::uint32_t version = current_version;
         std::uint32_t record_count = 0;

@@ -35,7 +35,7 @@ std::uint32_t AddressTable::intern(const Host& host)
     return known ? *known : store_.add(host);
 }
 
-void AddressTable::forget_stale_index()
+void AddressTable::drop_outdated_index()
 {
     if (std::exchange(rewrites_seen_, store_.rewrites()) != store_.rewrites()) {
         by_key_.reset();
@@ -60,13 +60,13 @@ void AddressTable::insert(Entry& entry)
         by_key_->add(hash_of(name.key()), number);
     rewrites_seen_ = store_.rewrites();
     if (entry.user_id != FI_ADDR_NOTAVAIL || number < user_ids_.size())
-        note_user_id(number, name, entry.user_id);
+        store_user_id(number, name, entry.user_id);
 }
 
 void AddressTable::insert(std::span<Entry> entries)
 {
     const Lock lock{store_};
-    forget_stale_index();
+    drop_outdated_index();
     announce_change();
     for (Entry& entry : entries) {
         if (entry.name.is_reachable())
@@ -80,7 +80,7 @@ std::optional<Name> AddressTable::remove(fi_addr_t address)
     const std::optional<Name> name = name_at(address);
     if (!name)
         return name;
-    forget_stale_index();
+    drop_outdated_index();
     announce_change();
     if (address < indexed_records_)
         by_key_->remove(hash_of(name->key()), address);
@@ -115,7 +115,7 @@ std::optional<Name> AddressTable::name_at(fi_addr_t address) const
 std::vector<fi_addr_t> AddressTable::find(PeerKey key)
 {
     const Lock lock{store_};
-    forget_stale_index();
+    drop_outdated_index();
     const std::size_t count = store_.records().size();
     if (!by_key_ || by_key_->is_too_small_for(count)) {
         indexed_records_ = 0;
@@ -133,7 +133,7 @@ std::vector<fi_addr_t> AddressTable::find(PeerKey key)
     return addresses;
 }
 
-void AddressTable::note_user_id(fi_addr_t address, const Name& name, fi_addr_t user_id)
+void AddressTable::store_user_id(fi_addr_t address, const Name& name, fi_addr_t user_id)
 {
     user_ids_.grow_to(address + 1);
     user_ids_[address] = user_id == FI_ADDR_NOTAVAIL ? UserId{} : UserId{name.key(), user_id};
@@ -144,7 +144,7 @@ bool AddressTable::set_user_id(fi_addr_t address, fi_addr_t user_id)
     const Lock lock{store_};
     const std::optional<Name> name = name_at(address);
     if (name)
-        note_user_id(address, *name, user_id);
+        store_user_id(address, *name, user_id);
     return name.has_value();
 }
 

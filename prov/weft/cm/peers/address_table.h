@@ -26,7 +26,7 @@ public:
     {}
 
     bool is_shared() const { return store_.is_shared(); }
-    // The only news of what others do to a shared table.
+    // Rises whenever any process changes a shared table.
     const std::atomic<std::uint64_t>& changes() const { return store_.changes(); }
 
     // Gives each entry with a reachable name the lowest free address. If this throws, the entries
@@ -57,8 +57,8 @@ private:
     std::uint32_t intern(const Host& host);
     void insert(Entry& entry);
     std::optional<Name> name_at(fi_addr_t address) const;
-    void note_user_id(fi_addr_t address, const Name& name, fi_addr_t user_id);
-    void forget_stale_index();
+    void store_user_id(fi_addr_t address, const Name& name, fi_addr_t user_id);
+    void drop_outdated_index();
     void announce_change() const;
 
     AddressStore store_;

@@ -16,7 +16,7 @@ PeerKey key_for(std::string_view name)
     return load<PeerKey>(credential_of({}, concat("memory ", geteuid(), " ", name)).data());
 }
 
-[[noreturn]] void give_up(std::string_view name)
+[[noreturn]] void throw_timeout(std::string_view name)
 {
     throw Error(ETIMEDOUT, "the processes that have '", printable(name),
                 "' open do not answer (FI_WEFT_TIMEOUT); they may be stopped");
@@ -38,11 +38,12 @@ NamedMemory::NamedMemory(std::string_view name, const std::function<Fd()>& make,
             }
         }
         if (!listener_ && Clock::now() >= deadline)
-            give_up(name);
+            throw_timeout(name);
         backoff.pause();
     }
     thread_.emplace(
-        "weft-table", [this](const std::stop_token&) { answer(); }, [this] { stopping_.signal(); });
+        "weft-table", [this](const std::stop_token&) { serve_one(); },
+        [this] { stopping_.signal(); });
 }
 
 NamedMemory::Search NamedMemory::ask_holders(std::string_view name, Instant deadline)
@@ -52,11 +53,11 @@ NamedMemory::Search NamedMemory::ask_holders(std::string_view name, Instant dead
         if (!socket)
             return Search::unsure;
         std::vector<Fd> files;
-        for (std::byte letter{}; receive_with_files(socket.get(), {&letter, 1}, files) == 0;) {
+        for (std::byte byte{}; receive_with_files(socket.get(), {&byte, 1}, files) == 0;) {
             pollfd watched{socket.get(), POLLIN, 0};
-            const timespec patience = time_until(deadline);
-            if (ppoll(&watched, 1, &patience, nullptr) == 0)
-                give_up(name);
+            const timespec time_left = time_until(deadline);
+            if (ppoll(&watched, 1, &time_left, nullptr) == 0)
+                throw_timeout(name);
         }
         if (files.size() != 2)
             throw Error(EPROTO, "something other than weft has the name '", printable(name), "'");
@@ -72,21 +73,21 @@ NamedMemory::Search NamedMemory::ask_holders(std::string_view name, Instant dead
     }
 }
 
-void NamedMemory::answer() const
+void NamedMemory::serve_one() const
 {
     std::array<pollfd, 2> watched{{{listener_.get(), POLLIN, 0}, {stopping_.fd(), POLLIN, 0}}};
     poll(watched.data(), watched.size(), -1);
-    const Fd caller = accept_socket(listener_.get());
-    if (!caller) {
+    const Fd client = accept_socket(listener_.get());
+    if (!client) {
         if (errno != EAGAIN && errno != ECONNABORTED) // Another holder may have been first.
             throw_errno("share an address vector");
         return;
     }
     try {
-        check_same_user(caller.get());
-        send_with_files(caller.get(), bytes_of('m'), std::array{file_.get(), listener_.get()});
+        check_same_user(client.get());
+        send_with_files(client.get(), bytes_of('m'), std::array{file_.get(), listener_.get()});
     } catch (const Error& error) {
-        log::warn(concat("did not share an address vector with a caller: ", error.what()));
+        log::warn(concat("did not share an address vector with a client: ", error.what()));
     }
 }
 

@@ -21,7 +21,7 @@ private:
     enum class Search { found, absent, unsure };
 
     Search ask_holders(std::string_view name, Instant deadline);
-    void answer() const;
+    void serve_one() const;
 
     Fd file_;
     Fd listener_;
