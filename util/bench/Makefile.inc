@@ -7,7 +7,7 @@ util_libworker_a_SOURCES = \
 	util/bench/mailbox.cc util/bench/mailbox.h \
 	util/bench/message_loops.h \
 	util/bench/payload.cc util/bench/payload.h \
-	util/bench/player.h \
+	util/bench/backend.h \
 	util/bench/statistics.h \
 	util/bench/stopwatch.cc util/bench/stopwatch.h \
 	util/bench/transfer.h \
@@ -25,7 +25,7 @@ util_weft_bench_SOURCES = \
 	util/bench/discovery.cc util/bench/discovery.h \
 	util/bench/domain.cc util/bench/domain.h \
 	util/bench/endpoint.cc util/bench/endpoint.h \
-	util/bench/fabric_player.cc util/bench/fabric_player.h \
+	util/bench/fabric_backend.cc util/bench/fabric_backend.h \
 	util/bench/floors.cc util/bench/floors.h \
 	util/bench/group.cc util/bench/group.h \
 	util/bench/json_report.cc \
@@ -42,7 +42,7 @@ util_weft_bench_SOURCES = \
 	util/bench/silent_peers.cc util/bench/silent_peers.h \
 	util/bench/strided.cc util/bench/strided.h \
 	util/bench/table_report.cc \
-	util/bench/tournament.cc util/bench/tournament.h \
+	util/bench/runner.cc util/bench/runner.h \
 	util/bench/workload.h
 util_weft_bench_CPPFLAGS = $(program_cppflags)
 util_weft_bench_LDADD = util/libworker.a util/libcli.a $(FABRIC_LIBS)

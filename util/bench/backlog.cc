@@ -49,7 +49,7 @@ void Backlog::drain()
         send_messages();
     for (std::size_t index = 0; index < depth_; ++index) {
         if (queue_ == Queue::unexpected)
-            endpoint_.receive(spoiled(index), first_tag_ + index);
+            endpoint_.receive(poisoned(index), first_tag_ + index);
         await_and_verify(index);
     }
 }
@@ -59,7 +59,7 @@ void Backlog::post_receives()
     for (std::size_t index = 0; index < depth_; ++index) {
         try {
             const auto deadline = Clock::now() + patience;
-            while (!endpoint_.try_receive(spoiled(index), first_tag_ + index)) {
+            while (!endpoint_.try_receive(poisoned(index), first_tag_ + index)) {
                 if (Clock::now() > deadline)
                     throw Failure("the provider takes no more");
                 endpoint_.progress();
@@ -79,7 +79,7 @@ void Backlog::send_messages()
 // Sends stay in order, so the partner's handshake arrives behind all its unexpected messages.
 void Backlog::await_partner()
 {
-    endpoint_.receive(spoiled(depth_), first_tag_ + depth_);
+    endpoint_.receive(poisoned(depth_), first_tag_ + depth_);
     send(depth_);
     await_and_verify(depth_);
 }
@@ -91,9 +91,9 @@ void Backlog::send(std::size_t index)
     endpoint_.await(*outgoing_);
 }
 
-Transfer& Backlog::spoiled(std::size_t index)
+Transfer& Backlog::poisoned(std::size_t index)
 {
-    spoil_payload(receives_[index].part(0), derive_seed(seed_, index));
+    poison_payload(receives_[index].part(0), derive_seed(seed_, index));
     return receives_[index];
 }
 

@@ -22,7 +22,7 @@ private:
 
     // The entries have the indices below `depth_`, and the handshake the next.
     void send(std::size_t index);
-    [[nodiscard]] Transfer& spoiled(std::size_t index);
+    [[nodiscard]] Transfer& poisoned(std::size_t index);
     void await_and_verify(std::size_t index);
 
     Endpoint& endpoint_;

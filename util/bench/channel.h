@@ -1,21 +1,21 @@
-// The control channel between the conductor and a worker, on this host or another.
+// The control channel between the controller and a worker, on this host or another.
 //
-//     conductor         worker
+//     controller        worker
 //     Hello        ->   Ready       Over TCP only, answered by the server.
 //     Ready        <-   Hello       From each rank of a job instead.
 //     Setup        ->   Identity
 //     Identity     ->   Ready       The partner's.
 //     Extension    ->   Access      For each further endpoint that the run needs.
 //     Access       ->   Ready       The partner's.
-//     Turn         ->   Timing      Then Rest, once both have answered. Any number of times.
+//     Turn         ->   Timing      Then Idle, once both have answered. Any number of times.
 //     Quit         ->   Ready
 //
 // A Fault may take the place of any answer.
 #pragma once
 
+#include "backend.h"
 #include "cli/failure.h"
 #include "cli/socket.h"
-#include "player.h"
 
 #include <variant>
 
@@ -24,7 +24,7 @@ namespace weft::bench {
 inline constexpr std::uint64_t protocol_version = 3;
 
 // Tells the ranks of a job where to call.
-inline constexpr const char* conductor_variable = "WEFT_BENCH_CONDUCTOR";
+inline constexpr const char* controller_variable = "WEFT_BENCH_CONDUCTOR";
 
 struct Hello {
     std::uint64_t version = protocol_version;
@@ -42,12 +42,12 @@ struct Fault {
 };
 
 struct Ready {};
-struct Rest {};
+struct Idle {};
 struct Quit {};
 
 // A new message goes last, so that a run that does not use it works against an older server.
 using Message =
-    std::variant<Hello, Fault, Ready, Setup, Identity, Turn, Timing, Rest, Quit, Extension, Access>;
+    std::variant<Hello, Fault, Ready, Setup, Identity, Turn, Timing, Idle, Quit, Extension, Access>;
 
 class Channel {
 public:

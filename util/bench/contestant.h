@@ -25,7 +25,7 @@ struct Contestant {
     // Takes it out of the label, which reports show.
     void hide_key();
 
-    [[nodiscard]] bool can_play(const Turn& turn) const
+    [[nodiscard]] bool can_run(const Turn& turn) const
     {
         if (is_provider() || turn.queue != Queue::empty)
             return is_provider();

@@ -39,10 +39,10 @@ Contexts::Contexts(Info info, const Setup& setup)
         contexts_.emplace_back(domain, setup, index);
     check(fi_enable(domain->scalable.get()), "enable the scalable endpoint");
     for (Endpoint& context : contexts_)
-        context.meet(context.identity());
+        context.connect(context.identity());
 }
 
-Timing Contexts::play(const Turn& turn, unsigned second_cpu)
+Timing Contexts::run_turn(const Turn& turn, unsigned second_cpu)
 {
     std::vector<Stopwatch> stopwatches(turn.threads, Stopwatch(turn));
     std::atomic<bool> has_moved = false;

@@ -12,7 +12,7 @@ public:
     Contexts(Info info, const Setup& setup);
 
     // The caller is the first thread. A second one is pinned to `second_cpu`.
-    Timing play(const Turn& turn, unsigned second_cpu);
+    Timing run_turn(const Turn& turn, unsigned second_cpu);
 
 private:
     std::deque<Endpoint> contexts_;

@@ -1,4 +1,4 @@
-// The report for spreadsheets: one line for each result, as soon as its heat is over.
+// The report for spreadsheets: one line for each result, as soon as its test case is over.
 #include "cli/text.h"
 #include "report.h"
 
@@ -24,7 +24,7 @@ public:
                      "baseline,speedup,speedup_lower_quartile,speedup_upper_quartile\n";
     }
 
-    void add_heat(const std::vector<Result>& results) override
+    void add_case(const std::vector<Result>& results) override
     {
         for (const Result& result : results) {
             if (result.lacking)

@@ -1,8 +1,8 @@
 // Asks libfabric for a provider, in the same words whichever it is.
 #pragma once
 
+#include "backend.h"
 #include "cli/fabric.h"
-#include "player.h"
 
 namespace weft::bench {
 

@@ -105,12 +105,12 @@ Access Endpoint::expose(std::size_t bytes)
             .start = mode & FI_MR_VIRT_ADDR ? start_of(*exposed_) : 0};
 }
 
-void Endpoint::reach(const Access& partner)
+void Endpoint::import_access(const Access& partner)
 {
     insert_partner(partner.address);
     partner_key_ = partner.key;
     if (exposed_)
-        distance_to_twin_ = partner.start - start_of(*exposed_);
+        remote_offset_ = partner.start - start_of(*exposed_);
 }
 
 bool Endpoint::can_fetch_add() const
@@ -137,7 +137,7 @@ Identity Endpoint::identity() const
             .address = name()};
 }
 
-void Endpoint::meet(const Identity& partner)
+void Endpoint::connect(const Identity& partner)
 {
     const Identity own = identity();
     if (partner.provider != own.provider)

@@ -29,14 +29,15 @@ public:
     Endpoint(std::shared_ptr<Domain> domain, const Setup& setup, int index = 0);
 
     [[nodiscard]] Identity identity() const;
-    void meet(const Identity& partner);
+    void connect(const Identity& partner);
     // Until the next call, messages go there.
     void insert_partner(const std::string& address);
 
     // Sets memory aside for one-sided operations. Both sides carve theirs up alike, so a buffer
-    // here stands for its twin there. It is not the arena, whose pointers a partner must not reach.
+    // here stands for the one at the same offset there. It is not the arena, whose pointers a
+    // partner must not reach.
     Access expose(std::size_t bytes);
-    void reach(const Access& partner);
+    void import_access(const Access& partner);
     [[nodiscard]] bool can_fetch_add() const;
 
     // For the calls that have no wrapper here. Only an endpoint with collectives has an event
@@ -95,8 +96,8 @@ public:
         void* desc = exposed_descs_[0];
         start(transfer, "fetch and add", [&] {
             return fi_fetch_atomic(ep_.get(), &addition.addend, 1, desc, &addition.fetched, desc,
-                                   partner_, twin_of(&addition.sum), partner_key_, FI_UINT64,
-                                   FI_SUM, &transfer);
+                                   partner_, remote_address_of(&addition.sum), partner_key_,
+                                   FI_UINT64, FI_SUM, &transfer);
         });
     }
 
@@ -166,24 +167,24 @@ private:
                    : fi_recv(receiver_, bytes, length, descs_[0], anyone, &transfer);
     }
 
-    [[nodiscard]] std::uint64_t twin_of(const void* exposed) const
+    [[nodiscard]] std::uint64_t remote_address_of(const void* exposed) const
     {
-        return reinterpret_cast<std::uintptr_t>(exposed) + distance_to_twin_;
+        return reinterpret_cast<std::uintptr_t>(exposed) + remote_offset_;
     }
 
     template <typename Post>
     void start_rma(Transfer& transfer, Post post, std::uint64_t flags, const char* action)
     {
-        std::array<fi_rma_iov, 2> twins;
+        std::array<fi_rma_iov, 2> remote_iov;
         for (std::size_t part = 0; part < transfer.part_count; ++part) {
             const auto [bytes, length] = transfer.parts[part];
-            twins[part] = {twin_of(bytes), length, partner_key_};
+            remote_iov[part] = {remote_address_of(bytes), length, partner_key_};
         }
         const fi_msg_rma request{.msg_iov = transfer.parts.data(),
                                  .desc = exposed_descs_.data(),
                                  .iov_count = transfer.part_count,
                                  .addr = partner_,
-                                 .rma_iov = twins.data(),
+                                 .rma_iov = remote_iov.data(),
                                  .rma_iov_count = transfer.part_count,
                                  .context = &transfer,
                                  .data = 0};
@@ -218,7 +219,7 @@ private:
 
     std::array<void*, 2> exposed_descs_{};
     std::uint64_t partner_key_ = 0;
-    std::uint64_t distance_to_twin_ = 0; // Modulo 2^64.
+    std::uint64_t remote_offset_ = 0; // Modulo 2^64.
 };
 
 } // namespace weft::bench

@@ -37,14 +37,14 @@ Timing ping_pong(Role role, const Turn& turn, Send send, Receive receive)
 }
 
 // Each side writes a counter in a cache line that the other spins on.
-class LinePlayer final : public Player {
+class LineBackend final : public Backend {
 public:
-    static PlayerFactory prepare()
+    static BackendFactory prepare()
     {
         auto shared =
             std::make_shared<Arena>(pair_count * sizeof(LinePair), Arena::Sharing::with_children);
         return [shared, pairs = shared->take<LinePair>(pair_count)](Role role, const Setup&) {
-            return std::make_unique<LinePlayer>(role, pairs);
+            return std::make_unique<LineBackend>(role, pairs);
         };
     }
 
@@ -57,9 +57,9 @@ public:
         Line pong;
     };
 
-    LinePlayer(Role role, std::span<LinePair> pairs) : role_(role), pairs_(pairs) {}
+    LineBackend(Role role, std::span<LinePair> pairs) : role_(role), pairs_(pairs) {}
 
-    Timing play(const Turn& turn) override
+    Timing run_turn(const Turn& turn) override
     {
         // A line's address decides which slice of the cache serves it, so no one line is typical.
         LinePair& lines = pairs_[turn.seed % pairs_.size()];
@@ -91,7 +91,7 @@ struct CopyBuffers {
           target(arena.take<std::byte>(turn.message_bytes()))
     {
         write_payload(source, seed);
-        spoil_payload(target, seed);
+        poison_payload(target, seed);
     }
 
     void verify() const { verify_payload(target, seed, "payload"); }
@@ -103,28 +103,28 @@ struct CopyBuffers {
 };
 
 // Spins on send and recv over a loopback TCP connection.
-class SocketPlayer final : public Player {
+class SocketBackend final : public Backend {
 public:
-    static PlayerFactory prepare()
+    static BackendFactory prepare()
     {
         const Socket listener = Socket::listen({"127.0.0.1", 0});
         const auto deadline = Clock::now() + std::chrono::seconds(5);
         auto near = std::make_shared<Socket>(Socket::connect(listener.local_address(), deadline));
         auto far = std::make_shared<Socket>(listener.accept(deadline));
         return [near, far](Role role, const Setup&) {
-            return std::make_unique<SocketPlayer>(role, role == Role::leader ? *near : *far);
+            return std::make_unique<SocketBackend>(role, role == Role::leader ? *near : *far);
         };
     }
 
     // Reno is the cheapest congestion control, and needs no privilege.
-    SocketPlayer(Role role, const Socket& socket) : role_(role), fd_(socket.fd())
+    SocketBackend(Role role, const Socket& socket) : role_(role), fd_(socket.fd())
     {
         constexpr std::string_view reno = "reno";
         check_system(setsockopt(fd_, IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size()),
                      "choose the congestion control");
     }
 
-    Timing play(const Turn& turn) override
+    Timing run_turn(const Turn& turn) override
     {
         const CopyBuffers buffers(turn);
         const Timing timing = ping_pong(
@@ -147,16 +147,16 @@ private:
 };
 
 // The leader copies each message once, within its own cache.
-class MemcpyPlayer final : public Player {
+class MemcpyBackend final : public Backend {
 public:
-    static PlayerFactory prepare()
+    static BackendFactory prepare()
     {
-        return [](Role role, const Setup&) { return std::make_unique<MemcpyPlayer>(role); };
+        return [](Role role, const Setup&) { return std::make_unique<MemcpyBackend>(role); };
     }
 
-    explicit MemcpyPlayer(Role role) : role_(role) {}
+    explicit MemcpyBackend(Role role) : role_(role) {}
 
-    Timing play(const Turn& turn) override
+    Timing run_turn(const Turn& turn) override
     {
         if (role_ == Role::follower)
             return {};
@@ -182,14 +182,14 @@ constexpr auto all_floors = std::to_array<Floor>({
      [](const Turn& turn) {
          return turn.pattern == Pattern::ping_pong && turn.message_bytes() <= cache_line_bytes;
      },
-     LinePlayer::prepare},
+     LineBackend::prepare},
     {"floor:socket",
      [](const Turn& turn) {
          return turn.pattern == Pattern::ping_pong && turn.message_bytes() > 0;
      },
-     SocketPlayer::prepare},
+     SocketBackend::prepare},
     {"floor:memcpy", [](const Turn& turn) { return turn.pattern == Pattern::stream; },
-     MemcpyPlayer::prepare},
+     MemcpyBackend::prepare},
 });
 
 } // namespace

@@ -1,7 +1,7 @@
 // What the machine does with no provider in the way.
 #pragma once
 
-#include "player.h"
+#include "backend.h"
 
 #include <span>
 #include <string_view>
@@ -11,7 +11,7 @@ namespace weft::bench {
 struct Floor {
     std::string_view name;
     bool (*bounds)(const Turn&); // Whether it says anything about such a turn.
-    PlayerFactory (*prepare)();  // Makes what the two players share, before they are forked.
+    BackendFactory (*prepare)(); // Makes what the two backends share, before they are forked.
 };
 
 std::span<const Floor> floors();

@@ -61,11 +61,11 @@ Group::Group(Endpoint& endpoint, Role role, const Access& partner)
 {
     fid_av* av = endpoint.domain().av.get();
     if (role == Role::follower)
-        endpoint.reach(partner);
+        endpoint.import_access(partner);
     if (fi_av_insert(av, endpoint.name().data(), 1, nullptr, 0, nullptr) != 1)
         throw Failure("cannot insert this side's own address");
     if (role == Role::leader)
-        endpoint.reach(partner);
+        endpoint.import_access(partner);
 
     fi_av_set_attr attributes{members, 0, members - 1, 1, 0, nullptr, 0};
     set_ = open<fid_av_set>("make a set of the two sides",
@@ -89,7 +89,7 @@ void Group::await_join()
     }
 }
 
-Timing Group::play(const Turn& turn)
+Timing Group::run_turn(const Turn& turn)
 {
     await_join();
     const auto self = static_cast<std::size_t>(role_);

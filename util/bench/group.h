@@ -15,7 +15,7 @@ public:
     // Inserts both sides, so that their addresses are their ranks, and starts to join.
     Group(Endpoint& endpoint, Role role, const Access& partner);
 
-    Timing play(const Turn& turn);
+    Timing run_turn(const Turn& turn);
 
 private:
     void await_join();

@@ -55,7 +55,7 @@ public:
         : options_(options), identities_(identities), lacks_(identities.size())
     {}
 
-    void add_heat(const std::vector<Result>& results) override
+    void add_case(const std::vector<Result>& results) override
     {
         for (const Result& result : results) {
             // A lack is not among the results, so that a reader finds figures in every one of

@@ -52,10 +52,10 @@ void Mailbox::write(const Transfer& slot, std::uint64_t message) const
         write_part(slot.part(part), seed_of(message, part));
 }
 
-void Mailbox::spoil(const Transfer& slot, std::uint64_t message) const
+void Mailbox::poison(const Transfer& slot, std::uint64_t message) const
 {
     for (std::size_t part = 0; part < slot.part_count; ++part)
-        spoil_payload(slot.part(part), seed_of(message, part));
+        poison_payload(slot.part(part), seed_of(message, part));
 }
 
 void Mailbox::verify(const Transfer& slot, std::uint64_t message) const

@@ -19,7 +19,7 @@ protected:
 
     // The contents of the message-th message.
     void write(const Transfer& slot, std::uint64_t message) const;
-    void spoil(const Transfer& slot, std::uint64_t message) const;
+    void poison(const Transfer& slot, std::uint64_t message) const;
     void verify(const Transfer& slot, std::uint64_t message) const;
 
     std::span<Transfer> slots_;
@@ -68,13 +68,13 @@ public:
     Inbox(Port& port, const Turn& turn, Role sender, Tag tag)
         : Mailbox(port.arena(), port.arena(), turn, sender), port_(port), tag_(tag)
     {
-        spoil(slots_.front(), 0);
+        poison(slots_.front(), 0);
     }
 
     void post(std::size_t slot = 0)
     {
         if (buffers_ == Buffers::checked)
-            spoil(slots_[slot], posted_++);
+            poison(slots_[slot], posted_++);
         port_.receive(slots_[slot], tag_);
     }
 

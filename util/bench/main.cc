@@ -1,31 +1,31 @@
 // weft_bench measures libfabric providers through the public API.
 //
-// This process, the conductor, schedules heats (schedule.h) and has the contestants take turns in
-// each (tournament.h). A contestant is a pair of worker processes (pair.h, worker.h), each with a
-// player that runs the timed loops (fabric_player.h, floors.h, mpi_player.cc).
+// This process, the controller, schedules test cases (schedule.h) and has the contestants take
+// turns in each (runner.h). A contestant is a pair of worker processes (pair.h, worker.h), each
+// with a backend that runs the timed loops (fabric_backend.h, floors.h, mpi_player.cc).
 #include "cli/command_line.h"
+#include "runner.h"
 #include "server.h"
-#include "tournament.h"
 
 namespace weft::bench {
 namespace {
 
-void conduct(const Options& options)
+void run_tests(const Options& options)
 {
     std::vector<std::unique_ptr<Report>> reports;
     if (options.plot)
         reports.push_back(plot_report(options));
-    const std::vector<Heat> heats = schedule(options);
-    Tournament tournament(options, heats);
+    const std::vector<TestCase> cases = schedule(options);
+    Runner runner(options, cases);
     const auto make_report = options.json ? json_report : options.csv ? csv_report : table_report;
-    reports.push_back(make_report(options, tournament.identities()));
+    reports.push_back(make_report(options, runner.identities()));
 
-    for (std::size_t heat = 0; heat < heats.size(); ++heat) {
-        const std::vector<Result> results = tournament.run(heat);
+    for (std::size_t test_case = 0; test_case < cases.size(); ++test_case) {
+        const std::vector<Result> results = runner.run(test_case);
         for (const auto& report : reports)
-            report->add_heat(results);
+            report->add_case(results);
     }
-    tournament.close();
+    runner.close();
     for (const auto& report : reports)
         report->finish();
 }
@@ -33,7 +33,7 @@ void conduct(const Options& options)
 Status run(int argc, const char* const* argv)
 {
     if (const std::optional<Options> options = parse_options(argc, argv))
-        options->listen ? serve(*options) : conduct(*options);
+        options->listen ? serve(*options) : run_tests(*options);
     return Status::success;
 }
 

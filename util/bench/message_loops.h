@@ -84,7 +84,7 @@ inline std::size_t message_memory_for(const Turn& turn)
     return Mailbox::memory_for(turn) + Mailbox::memory_for(reply_to(turn));
 }
 
-Timing play_messages(auto& port, Role role, const Turn& turn)
+Timing run_messages(auto& port, Role role, const Turn& turn)
 {
     const bool leads = role == Role::leader;
     Outbox outbox(port, leads ? turn : reply_to(turn), role, message_tag);

@@ -12,15 +12,15 @@ namespace {
 
 // As the usual MPI benchmarks do, it sends a lone message with MPI_Send and a window with
 // MPI_Isend.
-class MpiPlayer final : public Player {
+class MpiBackend final : public Backend {
 public:
-    MpiPlayer(Role role, const Setup& setup) : role_(role), arena_(setup.memory_bytes) {}
+    MpiBackend(Role role, const Setup& setup) : role_(role), arena_(setup.memory_bytes) {}
 
-    Timing play(const Turn& turn) override
+    Timing run_turn(const Turn& turn) override
     {
         blocks_ = (role_ == Role::leader ? turn : reply_to(turn)).window == 1;
         arena_.reset();
-        return play_messages(*this, role_, turn);
+        return run_messages(*this, role_, turn);
     }
 
     void progress() override
@@ -76,18 +76,18 @@ private:
     bool blocks_ = false;
 };
 
-void join_conductor(int rank)
+void join_controller(int rank)
 {
-    constexpr auto timeout = std::chrono::minutes(10); // The conductor keeps the real one.
-    const char* address = std::getenv(conductor_variable);
+    constexpr auto timeout = std::chrono::minutes(10); // The controller keeps the real one.
+    const char* address = std::getenv(controller_variable);
     if (!address)
         throw Failure(Status::usage, "this is started by weft_bench, as job:NAME=COMMAND");
-    const Channel conductor(Socket::connect(HostPort::parse(address), Clock::now() + timeout),
-                            timeout);
-    conductor.send(Hello{.providers = {}, .contestant = static_cast<std::uint64_t>(rank)});
-    conductor.expect<Ready>();
-    work(conductor, rank == 0 ? Role::leader : Role::follower, std::nullopt,
-         [](Role role, const Setup& setup) { return std::make_unique<MpiPlayer>(role, setup); });
+    const Channel controller(Socket::connect(HostPort::parse(address), Clock::now() + timeout),
+                             timeout);
+    controller.send(Hello{.providers = {}, .contestant = static_cast<std::uint64_t>(rank)});
+    controller.expect<Ready>();
+    work(controller, rank == 0 ? Role::leader : Role::follower, std::nullopt,
+         [](Role role, const Setup& setup) { return std::make_unique<MpiBackend>(role, setup); });
 }
 
 } // namespace
@@ -99,7 +99,7 @@ int main(int argc, char** argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     try {
-        weft::bench::join_conductor(rank);
+        weft::bench::join_controller(rank);
     } catch (const std::exception& error) {
         weft::tell_user(error.what());
         MPI_Abort(MPI_COMM_WORLD, static_cast<int>(weft::status_of(error)));

@@ -7,11 +7,11 @@ namespace weft::bench {
 namespace {
 
 // The right to touch the follower's exposed memory. The follower starts with it.
-class Baton {
+class Token {
 public:
     static constexpr Turn message{.size = 1};
 
-    Baton(Endpoint& endpoint, Role role)
+    Token(Endpoint& endpoint, Role role)
         : outbox_(endpoint, message, role, tag), inbox_(endpoint, message, partner_of(role), tag)
     {}
 
@@ -52,7 +52,7 @@ public:
             if (is_source_)
                 write(slots_[slot], lap * distinct_ + slot);
             else
-                spoil(slots_[slot], lap * distinct_ + slot);
+                poison(slots_[slot], lap * distinct_ + slot);
         }
     }
 
@@ -72,20 +72,20 @@ private:
     std::size_t distinct_; // Slots with buffers of their own.
 };
 
-// The follower sees no operation arrive, so it can check each only if the baton returns every lap.
+// The follower sees no operation arrive, so it can check each only if the token returns every lap.
 std::uint64_t laps_per_check(const Turn& turn)
 {
     return turn.buffers == Buffers::reused ? turn.laps_with_warm_up() : 1;
 }
 
-Timing lead_rma(Endpoint& endpoint, const Turn& turn, Baton& baton)
+Timing lead_rma(Endpoint& endpoint, const Turn& turn, Token& token)
 {
     const Window window(endpoint, turn, Role::leader);
     Stopwatch stopwatch(turn);
     const std::uint64_t stretch = laps_per_check(turn);
     for (std::uint64_t first = 0; first < turn.laps_with_warm_up(); first += stretch) {
         window.prepare(first);
-        baton.await();
+        token.await();
         for (std::uint64_t lap = first; lap < first + stretch; ++lap) {
             for (Transfer& slot : window.slots())
                 turn.pattern == Pattern::put ? endpoint.put(slot) : endpoint.get(slot);
@@ -93,19 +93,19 @@ Timing lead_rma(Endpoint& endpoint, const Turn& turn, Baton& baton)
             for (const Transfer& slot : window.slots())
                 endpoint.await(slot);
         }
-        baton.pass();
+        token.pass();
         window.check(first);
     }
     return stopwatch.timing();
 }
 
-void follow_rma(Endpoint& endpoint, const Turn& turn, Baton& baton)
+void follow_rma(Endpoint& endpoint, const Turn& turn, Token& token)
 {
     const Window window(endpoint, turn, Role::follower);
     for (std::uint64_t first = 0; first < turn.laps_with_warm_up(); first += laps_per_check(turn)) {
         window.prepare(first);
-        baton.pass();
-        baton.await();
+        token.pass();
+        token.await();
         window.check(first);
     }
 }
@@ -126,30 +126,30 @@ void verify_sum(std::uint64_t found, const Turn& turn, std::uint64_t laps, const
                                            std::to_string(sum_after(turn, laps)));
 }
 
-Timing lead_fetch_add(Endpoint& endpoint, const Turn& turn, Baton& baton)
+Timing lead_fetch_add(Endpoint& endpoint, const Turn& turn, Token& token)
 {
     Transfer& transfer = endpoint.arena().take<Transfer>(1).front();
     Addition& addition = endpoint.exposed().take<Addition>(1).front();
     addition.addend = sum_after(turn, 1) - sum_after(turn, 0);
     addition.fetched = ~sum_after(turn, 0);
     Stopwatch stopwatch(turn);
-    baton.await();
+    token.await();
     for (std::uint64_t lap = 0, laps = turn.laps_with_warm_up(); lap < laps; ++lap) {
         endpoint.fetch_add(transfer, addition);
         stopwatch.mark(lap);
         endpoint.await(transfer);
         verify_sum(addition.fetched, turn, lap, "value fetched");
     }
-    baton.pass();
+    token.pass();
     return stopwatch.timing();
 }
 
-void follow_fetch_add(Endpoint& endpoint, const Turn& turn, Baton& baton)
+void follow_fetch_add(Endpoint& endpoint, const Turn& turn, Token& token)
 {
     Addition& addition = endpoint.exposed().take<Addition>(1).front();
     addition.sum = sum_after(turn, 0);
-    baton.pass();
-    baton.await();
+    token.pass();
+    token.await();
     verify_sum(addition.sum, turn, turn.laps_with_warm_up(), "sum");
 }
 
@@ -157,17 +157,17 @@ void follow_fetch_add(Endpoint& endpoint, const Turn& turn, Baton& baton)
 
 std::uint64_t one_sided_arena_bytes()
 {
-    return 2 * Mailbox::memory_for(Baton::message) + Mailbox::memory_for({.window = max_window});
+    return 2 * Mailbox::memory_for(Token::message) + Mailbox::memory_for({.window = max_window});
 }
 
-Timing play_one_sided(Endpoint& endpoint, Role role, const Turn& turn)
+Timing run_one_sided(Endpoint& endpoint, Role role, const Turn& turn)
 {
     endpoint.exposed().reset();
-    Baton baton(endpoint, role);
+    Token token(endpoint, role);
     const bool adds = turn.pattern == Pattern::fetch_add;
     if (role == Role::leader)
-        return (adds ? lead_fetch_add : lead_rma)(endpoint, turn, baton);
-    (adds ? follow_fetch_add : follow_rma)(endpoint, turn, baton);
+        return (adds ? lead_fetch_add : lead_rma)(endpoint, turn, token);
+    (adds ? follow_fetch_add : follow_rma)(endpoint, turn, token);
     return {};
 }
 

@@ -8,6 +8,6 @@ namespace weft::bench {
 // What any such turn takes from the endpoint's arena. Its payloads lie in the exposed memory.
 std::uint64_t one_sided_arena_bytes();
 
-Timing play_one_sided(Endpoint& endpoint, Role role, const Turn& turn);
+Timing run_one_sided(Endpoint& endpoint, Role role, const Turn& turn);
 
 } // namespace weft::bench

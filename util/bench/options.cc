@@ -66,7 +66,7 @@ public:
             return std::nullopt;
         if (checks_all_ || is_fresh_)
             options_.buffers = checks_all_ ? Buffers::checked : Buffers::fresh;
-        enter_contestants();
+        add_contestants();
         check_combinations();
         return options_;
     }
@@ -150,7 +150,7 @@ private:
                      [this](Text text) { options_.timeout = parse_duration(text); });
     }
 
-    void enter_contestants()
+    void add_contestants()
     {
         auto& entered = options_.contestants;
         for (const std::string& text : contestants_)

@@ -1,6 +1,6 @@
 #include "pair.h"
 
-#include "fabric_player.h"
+#include "fabric_backend.h"
 #include "worker.h"
 
 #include <unistd.h>
@@ -9,7 +9,7 @@ namespace weft::bench {
 
 // Runs `action` on the side's channel, and blames the side if it fails.
 template <typename Action>
-void Pair::attend(Side& side, Action action)
+void Pair::with_side(Side& side, Action action)
 {
     try {
         try {
@@ -40,8 +40,8 @@ std::array<Answer, 2> Pair::answers()
         for (std::size_t side = 0; side < sides_.size(); ++side) {
             if (watched[side].revents == 0)
                 continue;
-            attend(sides_[side],
-                   [&](const Channel& channel) { answers[side] = channel.expect<Answer>(); });
+            with_side(sides_[side],
+                      [&](const Channel& channel) { answers[side] = channel.expect<Answer>(); });
             watched[side].fd = -1;
         }
     }
@@ -53,8 +53,8 @@ template <typename Answer>
 std::array<Answer, 2> Pair::swap_answers()
 {
     std::array<Answer, 2> given = answers<Answer>();
-    attend(sides_[0], [&](const Channel& leader) { leader.send(given[1]); });
-    attend(sides_[1], [&](const Channel& follower) { follower.send(given[0]); });
+    with_side(sides_[0], [&](const Channel& leader) { leader.send(given[1]); });
+    with_side(sides_[1], [&](const Channel& follower) { follower.send(given[0]); });
     answers<Ready>();
     return given;
 }
@@ -75,26 +75,26 @@ Pair::Pair(const Options& options, std::size_t contestant) : timeout_(options.ti
     if (options.connect) {
         follower.channel.emplace(Socket::connect(*options.connect, Clock::now() + timeout_),
                                  timeout_);
-        attend(follower, [&](const Channel& server) {
+        with_side(follower, [&](const Channel& server) {
             server.send(Hello{.providers = options.providers(), .contestant = contestant});
             server.expect<Ready>();
         });
         source = follower.channel->socket().local_address().host;
     }
 
-    const PlayerFactory make_player =
+    const BackendFactory make_backend =
         entrant.floor ? entrant.floor->prepare()
-                      : fabric_player(entrant, options.source.value_or(source), options.cpus);
-    start(leader, Role::leader, options.cpus.leader, make_player);
+                      : fabric_backend(entrant, options.source.value_or(source), options.cpus);
+    start(leader, Role::leader, options.cpus.leader, make_backend);
     if (!options.connect)
-        start(follower, Role::follower, options.cpus.follower, make_player);
+        start(follower, Role::follower, options.cpus.follower, make_backend);
 }
 
 void Pair::launch(const std::string& command)
 {
     const Socket listener = Socket::listen({"127.0.0.1", 0});
     Process& launcher = sides_[0].process.emplace([&] {
-        setenv(conductor_variable, listener.local_address().text().c_str(), 1);
+        setenv(controller_variable, listener.local_address().text().c_str(), 1);
         dup2(STDERR_FILENO, STDOUT_FILENO); // What it prints must not get into the report.
         execl("/bin/sh", "sh", "-c", ("exec env " + command).c_str(), nullptr);
         return Status::unavailable;
@@ -117,17 +117,17 @@ void Pair::launch(const std::string& command)
     }
 }
 
-void Pair::start(Side& side, Role role, unsigned cpu, const PlayerFactory& make_player)
+void Pair::start(Side& side, Role role, unsigned cpu, const BackendFactory& make_backend)
 {
     std::pair<Socket, Socket> ends = Socket::local_pair();
     side.channel.emplace(std::move(ends.first), timeout_);
-    const Channel conductor(std::move(ends.second), timeout_);
+    const Channel controller(std::move(ends.second), timeout_);
     side.process.emplace([&] {
         try {
-            work(conductor, role, cpu, make_player);
+            work(controller, role, cpu, make_backend);
             return Status::success;
         } catch (const std::exception& error) {
-            return status_of(error); // The conductor has been told, and tells the user.
+            return status_of(error); // The controller has been told, and tells the user.
         }
     });
 }
@@ -135,7 +135,7 @@ void Pair::start(Side& side, Role role, unsigned cpu, const PlayerFactory& make_
 void Pair::tell_both(const Message& message)
 {
     for (Side& side : sides_)
-        attend(side, [&](const Channel& channel) { channel.send(message); });
+        with_side(side, [&](const Channel& channel) { channel.send(message); });
 }
 
 Identity Pair::open(const Setup& setup)
@@ -150,11 +150,11 @@ bool Pair::extend(const Extension& extension)
     return std::ranges::all_of(swap_answers<Access>(), &Access::offered);
 }
 
-Timing Pair::play(const Turn& turn)
+Timing Pair::run_turn(const Turn& turn)
 {
     tell_both(turn);
     const Timing timing = answers<Timing>()[0];
-    tell_both(Rest{});
+    tell_both(Idle{});
     return timing;
 }
 

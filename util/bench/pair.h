@@ -1,5 +1,5 @@
-// A contestant's two workers, as the conductor sees them. The conductor is the process that the
-// user started: it orders the turns and keeps the time limit, and sleeps while they are played.
+// A contestant's two workers, as the controller sees them. The controller is the process that the
+// user started: it orders the turns and keeps the time limit, and sleeps while they are run.
 #pragma once
 
 #include "channel.h"
@@ -13,13 +13,13 @@ public:
     // Starts the leader, and the follower here or on the server; or else the job that has both.
     Pair(const Options& options, std::size_t contestant);
 
-    // Opens both players and introduces them. Returns the leader's identity.
+    // Opens both backends and introduces them. Returns the leader's identity.
     Identity open(const Setup& setup);
 
     // Returns false if either side's provider lacks the capability.
     bool extend(const Extension& extension);
 
-    Timing play(const Turn& turn);
+    Timing run_turn(const Turn& turn);
     void close();
 
 private:
@@ -30,9 +30,9 @@ private:
     };
 
     void launch(const std::string& command);
-    void start(Side& side, Role role, unsigned cpu, const PlayerFactory& make_player);
+    void start(Side& side, Role role, unsigned cpu, const BackendFactory& make_backend);
     template <typename Action>
-    static void attend(Side& side, Action action);
+    static void with_side(Side& side, Action action);
     void tell_both(const Message& message);
     template <typename Answer>
     std::array<Answer, 2> answers();

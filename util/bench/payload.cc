@@ -48,7 +48,7 @@ void write_payload(std::span<std::byte> bytes, std::uint64_t seed)
     write_words(bytes, seed, 0);
 }
 
-void spoil_payload(std::span<std::byte> bytes, std::uint64_t seed)
+void poison_payload(std::span<std::byte> bytes, std::uint64_t seed)
 {
     write_words(bytes, seed, ~Word{0});
 }

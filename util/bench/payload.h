@@ -14,7 +14,7 @@ std::uint64_t derive_seed(std::uint64_t seed, std::uint64_t index);
 void write_payload(std::span<std::byte> bytes, std::uint64_t seed);
 
 // Makes every byte differ from the payload, so that one that is never delivered is noticed.
-void spoil_payload(std::span<std::byte> bytes, std::uint64_t seed);
+void poison_payload(std::span<std::byte> bytes, std::uint64_t seed);
 
 // Throws a Failure that names the first wrong byte of `what`.
 void verify_payload(std::span<const std::byte> bytes, std::uint64_t seed, std::string_view what);

@@ -169,7 +169,7 @@ public:
                      "write " + path_);
     }
 
-    void add_heat(const std::vector<Result>& results) override
+    void add_case(const std::vector<Result>& results) override
     {
         for (const Result& result : results) {
             if (result.lacking)

@@ -17,7 +17,7 @@ public:
 
 private:
     std::uint64_t turns_;
-    std::uint64_t played_ = 0;
+    std::uint64_t done_ = 0;
     Clock::time_point start_ = Clock::now();
     Clock::time_point next_drawing_ = start_ + std::chrono::seconds(1);
     bool is_drawn_ = false;

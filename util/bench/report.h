@@ -38,7 +38,7 @@ class Report {
 public:
     virtual ~Report() = default;
 
-    virtual void add_heat(const std::vector<Result>& results) = 0;
+    virtual void add_case(const std::vector<Result>& results) = 0;
     virtual void finish() {}
 };
 

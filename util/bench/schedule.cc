@@ -69,46 +69,46 @@ std::vector<Entry> entries_for(const Options& options, const Turn& turn)
         const Contestant& contestant = options.contestants[index];
         if (contestant.is_baseline)
             baseline.reset();
-        if (!contestant.can_play(turn))
+        if (!contestant.can_run(turn))
             continue;
         const std::size_t plain = entries.size();
         entries.push_back({index, turn, baseline});
         if (contestant.is_baseline)
             baseline = plain;
         for (const Turn& variant : variants_of(turn, options))
-            if (contestant.can_play(variant))
+            if (contestant.can_run(variant))
                 entries.push_back({index, variant, plain});
     }
     return entries;
 }
 
-std::optional<std::size_t> whole_of(const Heat& part, std::span<const Heat> heats)
+std::optional<std::size_t> whole_of(const TestCase& part, std::span<const TestCase> cases)
 {
-    for (std::size_t index = 0; index < heats.size(); ++index)
-        if (heats[index].workload->name == part.workload->share_of &&
-            heats[index].entries.front().turn.size == part.entries.front().turn.size)
+    for (std::size_t index = 0; index < cases.size(); ++index)
+        if (cases[index].workload->name == part.workload->share_of &&
+            cases[index].entries.front().turn.size == part.entries.front().turn.size)
             return index;
     return std::nullopt;
 }
 
 } // namespace
 
-std::vector<Heat> schedule(const Options& options)
+std::vector<TestCase> schedule(const Options& options)
 {
-    std::vector<Heat> heats;
+    std::vector<TestCase> cases;
     for (const Workload* workload : options.workloads) {
         for (const std::uint64_t size : sizes_for(*workload, options)) {
             auto entries = entries_for(options, plain_turn(options, workload->pattern, size));
             if (!entries.empty())
-                heats.push_back({workload, std::move(entries)});
+                cases.push_back({workload, std::move(entries)});
         }
     }
-    if (heats.empty())
+    if (cases.empty())
         throw Failure(Status::usage,
                       "the floors and jobs named apply to none of these tests and sizes");
-    for (Heat& heat : heats)
-        heat.whole = whole_of(heat, heats);
-    return heats;
+    for (TestCase& test_case : cases)
+        test_case.whole = whole_of(test_case, cases);
+    return cases;
 }
 
 std::string entry_name(const Contestant& contestant, const Turn& turn)

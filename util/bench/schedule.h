@@ -1,4 +1,4 @@
-// Turns the options into heats: the sets of measurements that take turns with each other.
+// Turns the options into test cases: the sets of measurements that take turns with each other.
 #pragma once
 
 #include "options.h"
@@ -9,19 +9,20 @@ namespace weft::bench {
 struct Entry {
     std::size_t contestant;
     Turn turn;
-    std::optional<std::size_t> baseline; // The entry of the same heat that it is compared with.
+    // The entry of the same test case that it is compared with.
+    std::optional<std::size_t> baseline;
 };
 
 // One workload, at one size.
-struct Heat {
+struct TestCase {
     const Workload* workload;
     std::vector<Entry> entries; // Never empty.
 
-    // The heat that this one is given as a share of. The two are played in the same rounds.
+    // The test case that this one is given as a share of. The two are run in the same rounds.
     std::optional<std::size_t> whole = {};
 };
 
-std::vector<Heat> schedule(const Options& options);
+std::vector<TestCase> schedule(const Options& options);
 
 // Such as "weft", "weft behind 10000 posted" or "weft on 2 threads".
 std::string entry_name(const Contestant& contestant, const Turn& turn);

@@ -1,7 +1,7 @@
 #include "server.h"
 
 #include "cli/text.h"
-#include "fabric_player.h"
+#include "fabric_backend.h"
 #include "process.h"
 #include "worker.h"
 
@@ -56,7 +56,7 @@ Status follow(const Channel& client, const Contestant& contestant, const Options
     try {
         const std::string source = options.source.value_or(client.socket().local_address().host);
         work(client, Role::follower, options.cpus.follower,
-             fabric_player(contestant, source, options.cpus));
+             fabric_backend(contestant, source, options.cpus));
         return Status::success;
     } catch (const std::exception& error) {
         tell_user(contestant.label + ": " + error.what());

@@ -41,7 +41,7 @@ std::size_t strided_memory_for(const Turn& turn)
     return page_bytes + rows_in(turn) * matrix_width * sizeof(double);
 }
 
-Timing play_strided(Endpoint& endpoint, Role role, const Turn& turn)
+Timing run_strided(Endpoint& endpoint, Role role, const Turn& turn)
 {
     const fi_weft_ops& weft = *extension_of(endpoint.domain());
     const std::size_t rows = rows_in(turn);
@@ -68,7 +68,7 @@ Timing play_strided(Endpoint& endpoint, Role role, const Turn& turn)
     const bool leads = role == Role::leader;
     if (leads)
         for_each_row(0, write_payload);
-    for_each_row(echo_column, spoil_payload);
+    for_each_row(echo_column, poison_payload);
     Stopwatch stopwatch(turn);
     for (std::uint64_t lap = 0, laps = turn.laps_with_warm_up(); lap < laps; ++lap) {
         start(weft.recv, echo_column, transfers[0]);

@@ -7,6 +7,6 @@ namespace weft::bench {
 
 bool offers_layouts(const Domain& domain);
 std::size_t strided_memory_for(const Turn& turn);
-Timing play_strided(Endpoint& endpoint, Role role, const Turn& turn);
+Timing run_strided(Endpoint& endpoint, Role role, const Turn& turn);
 
 } // namespace weft::bench

@@ -1,4 +1,4 @@
-// The report for people. Each heat is printed as soon as it is over.
+// The report for people. Each test case is printed as soon as it is over.
 #include "cli/fabric.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
@@ -44,7 +44,7 @@ public:
         std::cout.flush();
     }
 
-    void add_heat(const std::vector<Result>& results) override
+    void add_case(const std::vector<Result>& results) override
     {
         const Workload& workload = *results.front().workload;
         const std::size_t old_width = name_width_;

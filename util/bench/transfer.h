@@ -1,4 +1,4 @@
-// What a player hands to its provider or to MPI.
+// What a backend hands to its provider or to MPI.
 #pragma once
 
 #include "cli/failure.h"

@@ -65,7 +65,7 @@ constexpr bool is_insertion(Pattern pattern)
     return pattern == Pattern::insert || pattern == Pattern::insert_range;
 }
 
-// Whether the leader plays alone, while the follower sleeps.
+// Whether the leader runs alone, while the follower sleeps.
 constexpr bool is_solo(Pattern pattern)
 {
     return is_insertion(pattern) || pattern == Pattern::contexts;
@@ -128,7 +128,7 @@ constexpr Capability capability_for(Pattern pattern)
     }
 }
 
-// Tells a player's endpoints apart: by capability, and by the number of made-up or silent peers.
+// Tells a backend's endpoints apart: by capability, and by the number of made-up or silent peers.
 using EndpointKind = std::pair<Capability, std::uint64_t>;
 
 // What waits in the matching queues while the turn is timed.

@@ -5,22 +5,22 @@
 namespace weft::bench {
 namespace {
 
-// Sleeps in the kernel for as long as other contestants play.
-Message next_order(const Channel& conductor)
+// Sleeps in the kernel for as long as other contestants run.
+Message next_command(const Channel& controller)
 {
-    while (!conductor.socket().becomes_readable(never)) {
+    while (!controller.socket().becomes_readable(never)) {
     }
-    return conductor.receive();
+    return controller.receive();
 }
 
 // With manual progress, the partner's last message or completion may still depend on this side.
-// The naps leave the core to the conductor.
-void progress_until_rest(const Channel& conductor, Player& player)
+// The naps leave the core to the controller.
+void progress_until_idle(const Channel& controller, Backend& backend)
 {
     do
-        player.progress();
-    while (!conductor.socket().becomes_readable(Clock::now() + std::chrono::microseconds(50)));
-    conductor.expect<Rest>();
+        backend.progress();
+    while (!controller.socket().becomes_readable(Clock::now() + std::chrono::microseconds(50)));
+    controller.expect<Idle>();
 }
 
 void check_memory(std::uint64_t bytes)
@@ -29,62 +29,62 @@ void check_memory(std::uint64_t bytes)
         throw Failure("the memory asked for is beyond weft_bench's limits");
 }
 
-void extend(const Channel& conductor, Player& player, const Extension& extension)
+void extend(const Channel& controller, Backend& backend, const Extension& extension)
 {
     check_memory(extension.memory_bytes);
     if (extension.peers > max_peers)
         throw Failure("the crowd asked for is beyond weft_bench's limits");
-    const Access own = player.extend(extension);
-    conductor.send(own);
-    const auto partner = conductor.expect<Access>();
+    const Access own = backend.extend(extension);
+    controller.send(own);
+    const auto partner = controller.expect<Access>();
     if (own.offered && partner.offered)
-        player.reach(extension.kind(), partner);
-    conductor.send(Ready{});
+        backend.import_access(extension.kind(), partner);
+    controller.send(Ready{});
 }
 
-void play_turns(const Channel& conductor, Player& player)
+void run_turns(const Channel& controller, Backend& backend)
 {
     for (;;) {
-        const Message order = next_order(conductor);
-        if (std::holds_alternative<Quit>(order))
+        const Message command = next_command(controller);
+        if (std::holds_alternative<Quit>(command))
             return;
-        if (const auto* extension = std::get_if<Extension>(&order)) {
-            extend(conductor, player, *extension);
+        if (const auto* extension = std::get_if<Extension>(&command)) {
+            extend(controller, backend, *extension);
             continue;
         }
-        const auto turn = Channel::as<Turn>(order);
+        const auto turn = Channel::as<Turn>(command);
         if (!turn.within_limits())
             throw Failure("the turn asked for is beyond weft_bench's limits");
-        conductor.send(player.play(turn));
+        controller.send(backend.run_turn(turn));
         if (is_solo(turn.pattern))
-            Channel::as<Rest>(next_order(conductor));
+            Channel::as<Idle>(next_command(controller));
         else
-            progress_until_rest(conductor, player);
+            progress_until_idle(controller, backend);
     }
 }
 
 } // namespace
 
-void work(const Channel& conductor, Role role, std::optional<unsigned> cpu,
-          const PlayerFactory& make_player)
+void work(const Channel& controller, Role role, std::optional<unsigned> cpu,
+          const BackendFactory& make_backend)
 {
     // Closed only after a fault is sent, since closing may wait for a partner that is stuck.
-    std::unique_ptr<Player> player;
+    std::unique_ptr<Backend> backend;
     try {
         if (cpu)
             pin_to(*cpu);
-        const auto setup = Channel::as<Setup>(next_order(conductor));
+        const auto setup = Channel::as<Setup>(next_command(controller));
         check_memory(setup.memory_bytes);
-        player = make_player(role, setup);
-        conductor.send(player->identity());
-        player->meet(conductor.expect<Identity>());
-        conductor.send(Ready{});
+        backend = make_backend(role, setup);
+        controller.send(backend->identity());
+        backend->connect(controller.expect<Identity>());
+        controller.send(Ready{});
 
-        play_turns(conductor, *player);
-        player.reset();
-        conductor.send(Ready{});
+        run_turns(controller, *backend);
+        backend.reset();
+        controller.send(Ready{});
     } catch (const std::exception& error) {
-        conductor.send_fault(error);
+        controller.send_fault(error);
         throw;
     }
 }

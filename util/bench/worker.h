@@ -1,4 +1,4 @@
-// The life of a worker process: it plays the turns that it is told to, and sleeps in between.
+// The life of a worker process: it runs the turns that it is told to, and sleeps in between.
 //
 // A worker's loops have no timeout, which keeps them tight. The process that forked it keeps the
 // time, and ends it.
@@ -10,9 +10,9 @@
 
 namespace weft::bench {
 
-// Serves the conductor until it says Quit. A failure is sent to the conductor, then thrown.
+// Serves the controller until it says Quit. A failure is sent to the controller, then thrown.
 // With no `cpu`, whoever started the process has pinned it.
-void work(const Channel& conductor, Role role, std::optional<unsigned> cpu,
-          const PlayerFactory& make_player);
+void work(const Channel& controller, Role role, std::optional<unsigned> cpu,
+          const BackendFactory& make_backend);
 
 } // namespace weft::bench

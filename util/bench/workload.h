@@ -1,5 +1,5 @@
 // The things that can be measured. A new one is a row here and, for a new Pattern, a loop in
-// message_loops.h or another file that fabric_player.cc calls.
+// message_loops.h or another file that fabric_backend.cc calls.
 #pragma once
 
 #include "turn.h"

@@ -22,7 +22,7 @@ bool is_short_for(std::string_view word, std::string_view name)
 }
 
 // libfabric itself names the values, so that those of a later release work too.
-struct Vocabulary {
+struct ValueNames {
     enum class Form { number, one_of, flags };
 
     [[nodiscard]] std::uint64_t value_of(std::string_view word) const
@@ -73,25 +73,25 @@ struct Vocabulary {
 struct Field {
     std::string_view name;
     void (*set)(fi_info& hints, std::uint64_t value);
-    Vocabulary vocabulary{};
+    ValueNames value_names{};
 };
 
-constexpr Vocabulary flags_of(fi_type type)
+constexpr ValueNames flags_of(fi_type type)
 {
-    return {Vocabulary::Form::flags, type};
+    return {ValueNames::Form::flags, type};
 }
 
-constexpr Vocabulary one_of(fi_type type)
+constexpr ValueNames one_of(fi_type type)
 {
-    return {Vocabulary::Form::one_of, type};
+    return {ValueNames::Form::one_of, type};
 }
 
 constexpr auto order_names =
     std::to_array<Named>({{"FI_ORDER_NONE", 0}, {"FI_ORDER_STRICT", 0x1ff}});
-constexpr Vocabulary orders{Vocabulary::Form::flags, FI_TYPE_MSG_ORDER, order_names};
+constexpr ValueNames orders{ValueNames::Form::flags, FI_TYPE_MSG_ORDER, order_names};
 constexpr auto management_names =
     std::to_array<Named>({{"FI_RM_DISABLED", FI_RM_DISABLED}, {"FI_RM_ENABLED", FI_RM_ENABLED}});
-constexpr Vocabulary managements{Vocabulary::Form::number, {}, management_names};
+constexpr ValueNames managements{ValueNames::Form::number, {}, management_names};
 
 #define SET(path, value) hints.path = static_cast<decltype(hints.path)>(value)
 #define FIELD(path) (#path), [](fi_info& hints, std::uint64_t value) { SET(path, value); }
@@ -173,7 +173,7 @@ Info hints_from(std::span<const std::string> assignments)
             throw Failure(Status::usage,
                           '"' + assignment + "\" has no value; give one as in caps=tagged,rma");
         const Field& field = field_named(assignment.substr(0, equals));
-        field.set(*hints, field.vocabulary.parse(assignment.substr(equals + 1)));
+        field.set(*hints, field.value_names.parse(assignment.substr(equals + 1)));
     }
     return hints;
 }

@@ -16,14 +16,15 @@ using namespace std::chrono_literals;
 constexpr std::string_view greeting = "weft_info link check 1";
 constexpr std::size_t longest_line = 4096;
 
-// Each side says one thing, and hears the other's.
-class Dialogue {
+// Each side sends one line, and then receives the other's.
+class ControlChannel {
 public:
-    Dialogue(const Socket& partner, Duration patience) : partner_(partner), patience_(patience) {}
+    ControlChannel(const Socket& partner, Duration timeout) : partner_(partner), timeout_(timeout)
+    {}
 
-    [[nodiscard]] std::string trade(std::string_view own) const
+    [[nodiscard]] std::string exchange(std::string_view own) const
     try {
-        const Deadline deadline = Clock::now() + patience_;
+        const Deadline deadline = Clock::now() + timeout_;
         own = own.substr(0, longest_line);
         auto size = static_cast<std::uint32_t>(own.size());
         const std::span<char> size_bytes{reinterpret_cast<char*>(&size), sizeof size};
@@ -41,7 +42,7 @@ public:
 
 private:
     const Socket& partner_;
-    Duration patience_;
+    Duration timeout_;
 };
 
 std::string both_sides(const std::string& here, const std::string& there)
@@ -73,12 +74,12 @@ std::string fix_for(const std::string& link, const std::string& fault)
            (link == "verbs" ? "; and try rping between the adapters' addresses" : "");
 }
 
-Finding check_link(const Dialogue& dialogue, const Finding& link, Duration timeout)
+Finding check_link(const ControlChannel& channel, const Finding& link, Duration timeout)
 {
-    const std::string obstacle = both_sides(link.reason, dialogue.trade(link.reason));
+    const std::string obstacle = both_sides(link.reason, channel.exchange(link.reason));
     if (!obstacle.empty())
         return {link.name, Verdict::left_out, "", obstacle};
-    if (link.name == "shm" && dialogue.trade(home()) != home())
+    if (link.name == "shm" && channel.exchange(home()) != home())
         return {link.name, Verdict::left_out, "",
                 "the two differ in host, network namespace or user"};
 
@@ -90,7 +91,7 @@ Finding check_link(const Dialogue& dialogue, const Finding& link, Duration timeo
         } catch (const Failure& failure) {
             fault = failure.what();
         }
-        return (fault = both_sides(fault, dialogue.trade(fault))).empty();
+        return (fault = both_sides(fault, channel.exchange(fault))).empty();
     };
     setenv("FI_WEFT_LINKS", link.name.c_str(), 1);
     const auto open = [&] {
@@ -103,7 +104,7 @@ Finding check_link(const Dialogue& dialogue, const Finding& link, Duration timeo
     };
     if (!attempt(open))
         return {link.name, Verdict::error, "", fault, fix_for_opening(fault)};
-    const std::string other = dialogue.trade(probe->name());
+    const std::string other = channel.exchange(probe->name());
     if (!attempt([&] { probe->exchange_with(other, Clock::now() + timeout + 3s); }))
         return {link.name, Verdict::error, "", fault, fix_for(link.name, fault)};
     return {link.name, Verdict::ok, "1 MiB has arrived whole in each direction"};
@@ -113,7 +114,7 @@ Finding check_link(const Dialogue& dialogue, const Finding& link, Duration timeo
 
 Socket greeted(Socket partner, Duration timeout)
 {
-    if (Dialogue(partner, timeout).trade(greeting) != greeting)
+    if (ControlChannel(partner, timeout).exchange(greeting) != greeting)
         throw Failure("the other side is not this release of weft_info");
     return partner;
 }
@@ -121,7 +122,7 @@ Socket greeted(Socket partner, Duration timeout)
 Section check_links(const Plugin& plugin, const Socket& partner, Duration timeout)
 {
     // The other side may wait out its timeout in the exchange, and again as it closes.
-    const Dialogue dialogue(partner, 3 * timeout + 30s);
+    const ControlChannel channel(partner, 3 * timeout + 30s);
 
     const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
     setenv("FI_WEFT_TIMEOUT", (std::to_string(milliseconds) + "ms").c_str(), 1);
@@ -130,7 +131,7 @@ Section check_links(const Plugin& plugin, const Socket& partner, Duration timeou
     Section section{"links", "Links between the two"};
     for (const char* name : {"shm", "verbs", "tcp"})
         section.findings.push_back(
-            check_link(dialogue, *std::ranges::find(own.findings, name, &Finding::name), timeout));
+            check_link(channel, *std::ranges::find(own.findings, name, &Finding::name), timeout));
     if (std::ranges::all_of(section.findings,
                             [](const Finding& link) { return link.verdict == Verdict::left_out; }))
         section.findings.push_back(

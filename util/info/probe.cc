@@ -14,11 +14,11 @@ namespace {
 constexpr std::size_t payload_size = std::size_t{1} << 20;
 
 // A call that opens something returns only a number, and weft gives the cause on stderr.
-class Overheard {
+class StderrCapture {
 public:
-    Overheard() { dup2(file_, STDERR_FILENO); }
-    Overheard(const Overheard&) = delete;
-    ~Overheard()
+    StderrCapture() { dup2(file_, STDERR_FILENO); }
+    StderrCapture(const StderrCapture&) = delete;
+    ~StderrCapture()
     {
         dup2(real_, STDERR_FILENO);
         close(real_);
@@ -48,11 +48,11 @@ Probe::Probe()
         open_endpoint();
         return;
     }
-    const Overheard overheard;
+    const StderrCapture captured;
     try {
         open_endpoint();
     } catch (const Failure& failure) {
-        const std::string notice = overheard.last_notice();
+        const std::string notice = captured.last_notice();
         throw notice.empty() ? failure : Failure(notice);
     }
 }

@@ -8,6 +8,6 @@ util_weft_stat_SOURCES = \
 	util/stat/screen.cc util/stat/screen.h \
 	util/stat/tables.cc \
 	util/stat/views.h \
-	util/stat/wording.cc util/stat/wording.h
+	util/stat/labels.cc util/stat/labels.h
 util_weft_stat_CPPFLAGS = $(program_cppflags)
 util_weft_stat_LDADD = util/libcli.a

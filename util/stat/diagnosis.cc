@@ -1,6 +1,6 @@
 #include "diagnosis.h"
 
-#include "wording.h"
+#include "labels.h"
 
 #include <algorithm>
 #include <bit>

@@ -4,7 +4,7 @@
 #include "cli/terminal.h"
 #include "cli/text.h"
 #include "diagnosis.h"
-#include "wording.h"
+#include "labels.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,14 +1,14 @@
-// Plays turns over a libfabric provider.
+// Runs turns over a libfabric provider.
 #pragma once
 
+#include "backend.h"
 #include "contestant.h"
 #include "cpus.h"
-#include "player.h"
 
 namespace weft::bench {
 
 // The factory changes its process's environment to the contestant's. See discover() for `source`.
-PlayerFactory fabric_player(const Contestant& contestant, const std::string& source, Cpus cpus);
+BackendFactory fabric_backend(const Contestant& contestant, const std::string& source, Cpus cpus);
 
 // The buffers that one side needs for the turn. Those of a one-sided turn are exposed.
 std::uint64_t memory_for(const Turn& turn);

@@ -20,7 +20,7 @@ enum class Matching : std::uint8_t { masked, exact, untagged, last = untagged };
 // Room for the largest message in each direction, and as much again for the rest.
 inline constexpr std::uint64_t max_memory = 3 * max_size;
 
-// What a player must know before its first turn.
+// What a backend must know before its first turn.
 struct Setup {
     Threading threading = Threading::domain;
     Matching matching = Matching::masked;
@@ -30,7 +30,7 @@ struct Setup {
     auto fields() { return std::tie(threading, matching, two_iovecs, memory_bytes); }
 };
 
-// What a player turned out to be. A floor or a job leaves it empty.
+// What a backend turned out to be. A floor or a job leaves it empty.
 struct Identity {
     std::string provider; // With any layers, such as "tcp;ofi_rxm".
     std::string domain;
@@ -40,7 +40,7 @@ struct Identity {
     auto fields() { return std::tie(provider, domain, inject_size, address); }
 };
 
-// Asks a player for a further endpoint.
+// Asks a backend for a further endpoint.
 struct Extension {
     Capability capability = Capability::rma;
     std::uint64_t peers = 0;        // Made up or silent, and inserted ahead of the partner.
@@ -60,24 +60,24 @@ struct Access {
     auto fields() { return std::tie(offered, address, key, start); }
 };
 
-class Player {
+class Backend {
 public:
-    virtual ~Player() = default;
+    virtual ~Backend() = default;
 
     [[nodiscard]] virtual Identity identity() const { return {}; }
-    virtual void meet(const Identity& /*partner*/) {}
+    virtual void connect(const Identity& /*partner*/) {}
 
     virtual Access extend(const Extension& /*extension*/) { return {}; }
-    virtual void reach(EndpointKind /*kind*/, const Access& /*partner*/) {}
+    virtual void import_access(EndpointKind /*kind*/, const Access& /*partner*/) {}
 
     // Only the leader's timing means anything.
-    virtual Timing play(const Turn& turn) = 0;
+    virtual Timing run_turn(const Turn& turn) = 0;
 
     // Moves whatever the partner still needs in order to finish its turn.
     virtual void progress() {}
 };
 
 // Runs in the worker, so that the process that forks it never touches libfabric.
-using PlayerFactory = std::function<std::unique_ptr<Player>(Role, const Setup&)>;
+using BackendFactory = std::function<std::unique_ptr<Backend>(Role, const Setup&)>;
 
 } // namespace weft::bench

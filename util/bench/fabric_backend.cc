@@ -1,4 +1,4 @@
-#include "fabric_player.h"
+#include "fabric_backend.h"
 
 #include "backlog.h"
 #include "contexts.h"
@@ -19,10 +19,10 @@ namespace {
 
 constexpr Tag first_backlog_tag = message_tag + 1;
 
-class FabricPlayer final : public Player {
+class FabricBackend final : public Backend {
 public:
-    FabricPlayer(Role role, const std::string& provider, const std::string& source,
-                 const Setup& setup, Cpus cpus)
+    FabricBackend(Role role, const std::string& provider, const std::string& source,
+                  const Setup& setup, Cpus cpus)
         : role_(role), source_(source), setup_(setup), cpus_(cpus),
           endpoint_(
               std::make_shared<Domain>(discover(provider, source, setup), Capability::messages),
@@ -30,7 +30,7 @@ public:
     {}
 
     [[nodiscard]] Identity identity() const override { return endpoint_.identity(); }
-    void meet(const Identity& partner) override { endpoint_.meet(partner); }
+    void connect(const Identity& partner) override { endpoint_.connect(partner); }
     void progress() override { latest_->progress(); }
 
     Access extend(const Extension& extension) override
@@ -66,18 +66,18 @@ public:
                        : Access{.offered = true, .address = endpoint.identity().address};
     }
 
-    void reach(EndpointKind kind, const Access& partner) override
+    void import_access(EndpointKind kind, const Access& partner) override
     {
         if (is_collective(kind.first))
             groups_.try_emplace(kind.first, endpoint_for(kind), role_, partner);
         else if (kind.first != Capability::contexts)
-            endpoint_for(kind).reach(partner);
+            endpoint_for(kind).import_access(partner);
     }
 
-    Timing play(const Turn& turn) override
+    Timing run_turn(const Turn& turn) override
     {
         if (is_solo(turn.pattern))
-            return role_ == Role::leader ? play_solo(turn) : Timing{};
+            return role_ == Role::leader ? run_solo(turn) : Timing{};
         Endpoint& endpoint = endpoint_for(turn.endpoint_kind());
         latest_ = &endpoint;
         if (turn.message_bytes() > endpoint.max_message_bytes())
@@ -85,13 +85,13 @@ public:
                                                    format_size(endpoint.max_message_bytes()));
         endpoint.arena().reset();
         if (is_one_sided(turn.pattern))
-            return play_one_sided(endpoint, role_, turn);
+            return run_one_sided(endpoint, role_, turn);
         if (is_collective(turn.pattern))
-            return groups_.at(capability_for(turn.pattern)).play(turn);
+            return groups_.at(capability_for(turn.pattern)).run_turn(turn);
         if (turn.pattern == Pattern::strided)
-            return play_strided(endpoint, role_, turn);
+            return run_strided(endpoint, role_, turn);
         Backlog backlog(endpoint, turn, first_backlog_tag);
-        const Timing timing = play_messages(endpoint, role_, turn);
+        const Timing timing = run_messages(endpoint, role_, turn);
         backlog.drain();
         return timing;
     }
@@ -107,10 +107,10 @@ private:
         return *found->second;
     }
 
-    Timing play_solo(const Turn& turn)
+    Timing run_solo(const Turn& turn)
     {
         if (turn.pattern == Pattern::contexts)
-            return contexts_.value().play(turn, cpus_.follower);
+            return contexts_.value().run_turn(turn, cpus_.follower);
         Info info = rediscover(identity(), source_, setup_, capability_for(turn.pattern));
         if (!info)
             throw Failure(Status::unavailable, "the provider no longer offers the endpoint");
@@ -131,13 +131,13 @@ private:
 
 } // namespace
 
-PlayerFactory fabric_player(const Contestant& contestant, const std::string& source, Cpus cpus)
+BackendFactory fabric_backend(const Contestant& contestant, const std::string& source, Cpus cpus)
 {
     return [contestant, source, cpus](Role role, const Setup& setup) {
         unsetenv("FI_PROVIDER"); // An inherited choice would hide every other contestant.
         for (const auto& [name, value] : contestant.environment)
             check_system(setenv(name.c_str(), value.c_str(), 1), "set a variable");
-        return std::make_unique<FabricPlayer>(role, contestant.provider, source, setup, cpus);
+        return std::make_unique<FabricBackend>(role, contestant.provider, source, setup, cpus);
     };
 }
 

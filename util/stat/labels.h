@@ -1,4 +1,4 @@
-// What people call the things in a sample.
+// The labels that processes, endpoints, peers and tags have in the output.
 #pragma once
 
 #include "sample.h"

@@ -1,4 +1,4 @@
-#include "wording.h"
+#include "labels.h"
 
 #include "cli/text.h"
 

@@ -1,7 +1,7 @@
-#include "tournament.h"
+#include "runner.h"
 
 #include "arena.h"
-#include "fabric_player.h"
+#include "fabric_backend.h"
 #include "payload.h"
 #include "statistics.h"
 
@@ -9,17 +9,17 @@ namespace weft::bench {
 namespace {
 
 // Unrecorded turns, in which connections are made and the number of laps settles.
-constexpr int practice_rounds = 3;
+constexpr int calibration_rounds = 3;
 constexpr std::uint64_t min_laps = 3;
-// From here on, a turn that is too long already is not so for want of practice.
+// From here on, a turn that is too long already will not get shorter by being repeated.
 constexpr std::uint64_t slow_size = 1 << 18;
 
 // For each endpoint that is used, that of its most demanding turn.
-std::map<EndpointKind, std::uint64_t> most_memory(std::span<const Heat> heats)
+std::map<EndpointKind, std::uint64_t> most_memory(std::span<const TestCase> cases)
 {
     std::map<EndpointKind, std::uint64_t> most;
-    for (const Heat& heat : heats) {
-        for (const Entry& entry : heat.entries) {
+    for (const TestCase& test_case : cases) {
+        for (const Entry& entry : test_case.entries) {
             std::uint64_t& bytes = most[entry.turn.endpoint_kind()];
             bytes = std::max(bytes, memory_for(entry.turn));
         }
@@ -67,7 +67,7 @@ Result summarize(const Workload& workload, const Entry& entry, std::span<const T
 } // namespace
 
 template <typename Action>
-void Tournament::for_each_contestant(Action action)
+void Runner::for_each_contestant(Action action)
 {
     for (std::size_t index = 0; index < options_.contestants.size(); ++index) {
         try {
@@ -78,11 +78,11 @@ void Tournament::for_each_contestant(Action action)
     }
 }
 
-Tournament::Tournament(const Options& options, std::span<const Heat> heats)
-    : options_(options), heats_(heats)
+Runner::Runner(const Options& options, std::span<const TestCase> cases)
+    : options_(options), cases_(cases)
 {
     // The endpoint for messages settles which provider is meant, so it opens even if unused.
-    auto memory = most_memory(heats);
+    auto memory = most_memory(cases);
     Setup setup{options.threading, options.matching, options.header > 0,
                 std::max<std::uint64_t>(memory[{Capability::messages, 0}], page_bytes)};
     for_each_contestant([&](std::size_t index) { pairs_.emplace_back(options, index); });
@@ -94,14 +94,14 @@ Tournament::Tournament(const Options& options, std::span<const Heat> heats)
         if (kind.first != Capability::messages)
             extend({kind.first, kind.second, bytes});
 
-    std::uint64_t playing = 0;
-    for (const Heat& heat : heats)
-        playing +=
-            std::ranges::count_if(heat.entries, [&](const Entry& entry) { return !lacks(entry); });
-    progress_.emplace(playing * options.rounds);
+    std::uint64_t entry_count = 0;
+    for (const TestCase& test_case : cases)
+        entry_count += std::ranges::count_if(test_case.entries,
+                                             [&](const Entry& entry) { return !lacks(entry); });
+    progress_.emplace(entry_count * options.rounds);
 }
 
-void Tournament::extend(const Extension& extension)
+void Runner::extend(const Extension& extension)
 {
     for_each_contestant([&](std::size_t index) {
         if (!pairs_[index].extend(extension))
@@ -109,88 +109,88 @@ void Tournament::extend(const Extension& extension)
     });
 }
 
-bool Tournament::lacks(const Entry& entry) const
+bool Runner::lacks(const Entry& entry) const
 {
     return lacking_.contains({entry.contestant, capability_for(entry.turn.pattern)});
 }
 
-void Tournament::close()
+void Runner::close()
 {
     for_each_contestant([&](std::size_t index) { pairs_[index].close(); });
 }
 
-std::vector<Result> Tournament::run(std::size_t index)
+std::vector<Result> Runner::run(std::size_t index)
 {
-    const Heat& heat = heats_[index];
-    const std::size_t whole = heat.whole.value_or(index);
-    if (played_.insert(whole).second)
-        play_together(whole);
+    const TestCase& test_case = cases_[index];
+    const std::size_t whole = test_case.whole.value_or(index);
+    if (finished_.insert(whole).second)
+        run_together(whole);
 
     std::vector<Result> results;
-    for (const Entry& entry : heat.entries) {
+    for (const Entry& entry : test_case.entries) {
         if (lacks(entry)) {
-            results.push_back({heat.workload, entry.contestant, entry.turn, true});
+            results.push_back({test_case.workload, entry.contestant, entry.turn, true});
             continue;
         }
         const std::vector<Timing>& timings = timings_.at(&entry);
-        Result& result = results.emplace_back(summarize(*heat.workload, entry, timings));
-        if (entry.baseline && !lacks(heat.entries[*entry.baseline])) {
-            const Entry& baseline = heat.entries[*entry.baseline];
+        Result& result = results.emplace_back(summarize(*test_case.workload, entry, timings));
+        if (entry.baseline && !lacks(test_case.entries[*entry.baseline])) {
+            const Entry& baseline = test_case.entries[*entry.baseline];
             result.speedup = {baseline.contestant, compare(timings, timings_.at(&baseline))};
         }
-        if (heat.whole) {
+        if (test_case.whole) {
             const Entry& own =
-                *std::ranges::find(heats_[whole].entries, entry.contestant, &Entry::contestant);
+                *std::ranges::find(cases_[whole].entries, entry.contestant, &Entry::contestant);
             result.share = compare(timings, timings_.at(&own));
         }
     }
     return results;
 }
 
-// Plays that heat, and in the same rounds those that are given as a share of it.
-void Tournament::play_together(std::size_t whole)
+// Runs that test case, and in the same rounds those that are given as a share of it.
+void Runner::run_together(std::size_t whole)
 {
-    struct Lane {
+    struct Series {
         const Workload* workload;
         Entry entry; // A copy, whose laps follow its pace.
         std::vector<Timing>* timings;
     };
-    std::vector<Lane> lanes;
-    for (std::size_t index = 0; index < heats_.size(); ++index)
-        for (const Entry& entry : heats_[index].entries)
-            if (heats_[index].whole.value_or(index) == whole && !lacks(entry))
-                lanes.push_back({heats_[index].workload, entry, &timings_[&entry]});
+    std::vector<Series> all_series;
+    for (std::size_t index = 0; index < cases_.size(); ++index)
+        for (const Entry& entry : cases_[index].entries)
+            if (cases_[index].whole.value_or(index) == whole && !lacks(entry))
+                all_series.push_back({cases_[index].workload, entry, &timings_[&entry]});
 
-    for (Lane& lane : lanes) {
-        if (is_insertion(lane.entry.turn.pattern))
+    for (Series& series : all_series) {
+        if (is_insertion(series.entry.turn.pattern))
             continue; // It has no laps, and may take seconds.
-        lane.entry.turn.laps = min_laps;
-        for (int round = 0; round < practice_rounds; ++round) {
-            play(*lane.workload, lane.entry);
-            if (lane.entry.turn.laps == min_laps && lane.entry.turn.size >= slow_size)
+        series.entry.turn.laps = min_laps;
+        for (int round = 0; round < calibration_rounds; ++round) {
+            run_turn(*series.workload, series.entry);
+            if (series.entry.turn.laps == min_laps && series.entry.turn.size >= slow_size)
                 break;
         }
     }
 
     // Every other round runs backwards, so that neither drift nor a predecessor favours anyone.
     for (std::uint64_t round = 0; round < options_.rounds; ++round) {
-        for (std::size_t step = 0; step < lanes.size(); ++step) {
-            Lane& lane = lanes[round % 2 == 0 ? step : lanes.size() - 1 - step];
-            lane.timings->push_back(play(*lane.workload, lane.entry));
-            progress_->advance(std::string(lane.workload->name) + ", " +
-                               size_name(lane.entry.turn));
+        for (std::size_t step = 0; step < all_series.size(); ++step) {
+            Series& series = all_series[round % 2 == 0 ? step : all_series.size() - 1 - step];
+            series.timings->push_back(run_turn(*series.workload, series.entry));
+            progress_->advance(std::string(series.workload->name) + ", " +
+                               size_name(series.entry.turn));
         }
     }
     progress_->clear();
 }
 
 // Also sets the length of the entry's next turn, from the pace of this one.
-Timing Tournament::play(const Workload& workload, Entry& entry)
+Timing Runner::run_turn(const Workload& workload, Entry& entry)
 {
     Turn& turn = entry.turn;
-    turn.seed = derive_seed(0, turns_played_++);
+    turn.seed = derive_seed(0, turns_run_++);
     try {
-        const Timing timing = pairs_[entry.contestant].play(turn);
+        const Timing timing = pairs_[entry.contestant].run_turn(turn);
         turn.laps = laps_to_fill(options_.turn_time, turn, timing);
         return timing;
     } catch (const Failure& failure) {
