@@ -132,7 +132,7 @@ bool ConnectionManager::see_out(PeerConnection& peer)
     if (!peer.closing.is_output_closed || peer.outbox.unsent() > 0)
         return false;
     if (!peer.is_proxied()) // Some proxies would end the opposite direction too.
-        peer.connection->finish();
+        peer.connection->finish(sizeof(AckFrame) + sizeof(FramePrefix));
     if (!peer.is_all_delivered())
         return false;
     connections_.engine().abandon(peer);

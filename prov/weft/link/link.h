@@ -140,8 +140,8 @@ public:
     {
         return is_delivered() ? outbox.sent() : outbox.released();
     }
-    // Nothing more will be written.
-    virtual void finish() {}
+    // Nothing more will be written. The last `farewell` bytes carry nothing of the application's.
+    virtual void finish(std::size_t /*farewell*/) {}
     // Tells when the connection has been silent for too long. Null if it would hang up instead.
     virtual Keepalive* keepalive() { return nullptr; }
     // Why it has broken, if that should be held against the link. Otherwise empty.
@@ -236,6 +236,9 @@ public:
 
     // This is asked again whenever a connection has come or gone.
     virtual bool needs_polls() const { return connection_count_ > 0; }
+    // Stops polling the connections that have been quiet since the last two calls. The progress
+    // thread calls it while the application is away, whose next polls would otherwise pay for them.
+    virtual void park_quiet() {}
     // Follows each serving of the control sockets. Returns when to call again at the latest.
     virtual Instant on_timer(Instant /*now*/) { return never; }
     // Interrupts the connections that have been silent for too long. Returns whether any can be.

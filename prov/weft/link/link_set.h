@@ -44,6 +44,7 @@ public:
     // Follows each serving of the control sockets. Returns when to call again at the latest.
     Instant on_timer(Instant now);
     // As Link has them.
+    void park_quiet() const { std::ranges::for_each(links_, &Link::park_quiet); }
     bool has_direct_paths() const { return has_direct_paths_; } // needs no lock
     void withdraw(const LinkUser& user, std::uint64_t key, BufferView memory);
     void forget(const LinkUser& user);

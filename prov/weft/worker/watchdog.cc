@@ -61,7 +61,7 @@ Instant Watchdog::visit(bool has_rung, bool has_events)
     if (has_polled) {
         pace_ = std::min(pace_, pace_while_polled_);
     } else {
-        set_.links().channels().review(); // or the application's next polls would find all awake
+        set_.links().park_quiet();
         if (waker_) {
             waker_->arm();
             is_standing_in_ = !set_.prepare_to_sleep(waker_);

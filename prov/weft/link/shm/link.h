@@ -24,6 +24,7 @@ public:
 
     bool poll(bool) override { return false; } // The poll set has that inline, through channels().
     void set_may_block(bool may_block) override { channels_.set_may_block(may_block); }
+    void park_quiet() override { channels_.review(); }
     void await_input() override { channels_.await_input(); }
     int fd() const override { return channels_.fd(); }
 

@@ -75,7 +75,7 @@ public:
     void answer_goodbye(Bytes ack) override;
     bool is_delivered() const override;
     StreamPosition transmitted(const Outbox& outbox) const override;
-    void finish() override;
+    void finish(std::size_t farewell) override;
     Keepalive* keepalive() override { return &keepalive_; }
     bool has_bad_buffer() const override { return error_ == EFAULT; }
 
@@ -86,11 +86,12 @@ private:
     // Returns whether anything came.
     bool receive();
     void watch_for_room(bool watches);
+    std::size_t queued(unsigned long request) const;
 
     Fd fd_;
     SocketSet& link_;
     bool is_hot_ = false;
-    bool is_finished_ = false;
+    std::optional<std::size_t> farewell_; // once it is finished
     unsigned idle_polls_ = 0;
     unsigned burst_length_ = 0;
     std::uint64_t burst_poll_ = 0;
@@ -114,6 +115,7 @@ public:
     bool poll(bool shares_time) override;
     // While this is on, no socket is hot.
     void set_may_block(bool may_block) override;
+    void park_quiet() override;
     int fd() const override { return cold_.fd(); }
 
 private:
@@ -263,25 +265,29 @@ bool Socket::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more
     return false;
 }
 
-void Socket::finish()
+void Socket::finish(std::size_t farewell)
 {
-    if (!is_finished_)
-        is_finished_ = shutdown(fd_.get(), SHUT_WR) == 0;
+    if (!farewell_ && shutdown(fd_.get(), SHUT_WR) == 0)
+        farewell_ = farewell;
+}
+
+std::size_t Socket::queued(unsigned long request) const
+{
+    int size = 0;
+    return ioctl(fd_.get(), request, &size) == 0 ? size : SIZE_MAX;
 }
 
 bool Socket::is_delivered() const
 {
-    int unacknowledged = 0; // The end of the stream counts as one.
-    return ioctl(fd_.get(), SIOCOUTQ, &unacknowledged) == 0 &&
-           unacknowledged <= (is_finished_ ? 1 : 0);
+    // A kernel takes milliseconds to acknowledge a FIN, which counts as one byte. Within a host
+    // nothing is gained by waiting for that, so there the farewell need only have been transmitted.
+    const bool trusts_farewell = farewell_ && is_local() && queued(SIOCOUTQNSD) == 0;
+    return queued(SIOCOUTQ) <= (farewell_ ? 1 : 0) + (trusts_farewell ? *farewell_ : 0);
 }
 
 StreamPosition Socket::transmitted(const Outbox& outbox) const
 {
-    int queued = 0;
-    if (ioctl(fd_.get(), SIOCOUTQNSD, &queued) < 0 || error_ != 0)
-        return 0;
-    return outbox.sent() - std::min<StreamPosition>(queued, outbox.sent());
+    return error_ != 0 ? 0 : outbox.sent() - std::min(queued(SIOCOUTQNSD), outbox.sent());
 }
 
 SocketSet::SocketSet(const LinkType& type, const LinkContext& context)
@@ -318,6 +324,14 @@ void SocketSet::set_may_block(bool may_block)
     while (may_block && !hot_.empty())
         cool(*hot_.back());
     may_block_ = may_block;
+}
+
+void SocketSet::park_quiet()
+{
+    for (std::size_t i = hot_.size(); i-- > 0;) {
+        if (std::exchange(hot_[i]->idle_polls_, polls_to_cool / 2) >= polls_to_cool / 2)
+            try_cool(*hot_[i]);
+    }
 }
 
 bool SocketSet::cold_are_due(bool shares_time)
