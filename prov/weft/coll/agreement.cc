@@ -140,9 +140,9 @@ void Agreement::unpack_any() const
         while (is_idle() && !request_.group.is_revoked(request_.sequence)) {
             if (receiving_)
                 combine(*std::exchange(receiving_, nullptr));
-            if (steps_.empty())
+            if (next_step_ == steps_end_)
                 break;
-            begin(std::exchange(steps_, steps_.subspan(1)).front());
+            begin(*next_step_++);
         }
     } catch (const std::exception& error) {
         request_.group.revoke(request_.sequence, error);
@@ -163,7 +163,9 @@ void Agreement::start()
     // As one word: a wide load of what narrow stores have just written would wait for them.
     const auto header = std::bit_cast<std::uint64_t>(signature.header);
     signature_ = {signature.size, std::bit_cast<Signature::Header>(header)};
-    steps_ = request_.group.topology().allreduce_steps();
+    const std::span steps = request_.group.topology().allreduce_steps();
+    next_step_ = steps.data();
+    steps_end_ = next_step_ + steps.size();
     receiving_ = nullptr;
     has_mismatch_ = false;
 

@@ -70,7 +70,8 @@ private:
     const Reducer* reducer_ = nullptr;
     bool carries_data_ = false;
 
-    std::span<const Step> steps_;     // that have yet to begin
+    const Step* next_step_ = nullptr;
+    const Step* steps_end_ = nullptr;
     const Step* receiving_ = nullptr; // whose message has yet to be combined
     bool has_mismatch_ = false;
     Message outgoing_{*this};

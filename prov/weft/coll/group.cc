@@ -11,7 +11,6 @@ Group::Group(Messenger& messenger, Config config, HostId host, std::function<voi
                                    Join::Record{host, config_.endpoint, id(), self()}, join_tag(),
                                    [this] { end_join(); }))
 {
-    spare_.reserve(most_spare_requests);
     std::iota(by_address_.begin(), by_address_.end(), 0);
     std::sort(by_address_.begin(), by_address_.end(),
               [&](Rank a, Rank b) { return config_.addresses[a] < config_.addresses[b]; });
@@ -19,7 +18,8 @@ Group::Group(Messenger& messenger, Config config, HostId host, std::function<voi
 
 Group::~Group()
 {
-    active_.for_each([](RequestBase& request) { delete &request; });
+    for (const List<RequestBase>* requests : {&active_, &spare_})
+        requests->for_each([](RequestBase& request) { delete &request; });
 }
 
 std::optional<Rank> Group::rank_of(fi_addr_t address) const

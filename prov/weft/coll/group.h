@@ -105,14 +105,15 @@ public:
             return -FI_EAGAIN;
 
         if (spare_.empty()) [[unlikely]]
-            spare_.push_back(std::make_unique<Request>(*this));
-        std::unique_ptr<RequestBase> request = std::move(spare_.back());
-        spare_.pop_back();
-        std::destroy_at(&request->args);
-        describe(*new (&request->args) Args);
-        request->sequence = next_sequence_;
-        static_cast<Request&>(*request).start();
-        active_.push_back(*request.release());
+            keep_spare(*new Request{*this});
+        auto& request = static_cast<Request&>(*spare_.back());
+        std::destroy_at(&request.args);
+        describe(*new (&request.args) Args);
+        request.sequence = next_sequence_;
+        request.start();
+        spare_.remove(request);
+        --spare_count_;
+        active_.push_back(request);
         ++active_count_;
         ++next_sequence_;
         return 0;
@@ -160,15 +161,15 @@ public:
     Failure revocation() const;
 
     // This may destroy the request.
-    void retire(RequestBase& request) noexcept
+    [[gnu::always_inline]] void retire(RequestBase& request) noexcept
     {
         active_.remove(request);
         --active_count_;
         if (has_left_)
             messenger_.defer(*this);
-        if (spare_.size() == most_spare_requests)
+        if (spare_count_ == most_spare_requests)
             return delete &request;
-        spare_.emplace_back(&request);
+        keep_spare(request);
     }
 
 private:
@@ -179,9 +180,14 @@ private:
     // Spreads a revocation.
     void run() override;
     void end_join();
+    void keep_spare(RequestBase& request)
+    {
+        spare_.push_back(request);
+        ++spare_count_;
+    }
     Sequence oldest_open() const
     {
-        return active_.empty() ? next_sequence_ : active_.front()->sequence;
+        return active_.empty() ? next_sequence_ : active_.first().sequence;
     }
     void add_contact(Rank rank, Peer& peer);
     void send_hello(Rank rank);
@@ -204,7 +210,8 @@ private:
     Sequence next_sequence_ = 0;
     List<RequestBase> active_; // oldest first; owns them
     std::size_t active_count_ = 0;
-    std::vector<std::unique_ptr<RequestBase>> spare_; // It never has to grow.
+    List<RequestBase> spare_; // owns them
+    std::size_t spare_count_ = 0;
 
     ControlMessage revoke_{.kind = ControlMessage::Kind::revoke, .from = never};
     Sequence spread_from_ = never;
