@@ -33,6 +33,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/os/mapping.cc prov/weft/base/os/mapping.h \
 	prov/weft/base/os/no_cancel.h \
 	prov/weft/base/os/poller.h \
+	prov/weft/base/os/process_list.h \
 	prov/weft/base/os/progress_lock.cc prov/weft/base/os/progress_lock.h \
 	prov/weft/base/os/shared_mutex.h \
 	prov/weft/base/os/signals_blocked.h \
@@ -59,13 +60,12 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/name.cc prov/weft/wire/name.h \
 	prov/weft/wire/outbox.cc prov/weft/wire/outbox.h \
 	prov/weft/wire/session_key.cc prov/weft/wire/session_key.h \
+	prov/weft/link/ip_socket.cc prov/weft/link/ip_socket.h \
 	prov/weft/link/keepalive.cc prov/weft/link/keepalive.h \
 	prov/weft/link/link.cc prov/weft/link/link.h \
 	prov/weft/link/link_set.cc prov/weft/link/link_set.h \
 	prov/weft/link/local_socket.cc prov/weft/link/local_socket.h \
-	prov/weft/link/port.cc prov/weft/link/port.h \
 	prov/weft/link/socket.cc prov/weft/link/socket.h \
-	prov/weft/link/tcp_socket.cc prov/weft/link/tcp_socket.h \
 	prov/weft/link/self/link.cc prov/weft/link/self/link.h \
 	prov/weft/link/shm/channel.cc prov/weft/link/shm/channel.h \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
@@ -167,15 +167,15 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/cm/connection_manager.cc prov/weft/cm/connection_manager.h \
 	prov/weft/cm/connections.cc prov/weft/cm/connections.h \
 	prov/weft/cm/endpoint_config.h \
-	prov/weft/cm/forwarding.cc prov/weft/cm/forwarding.h \
-	prov/weft/cm/handshake_socket.cc prov/weft/cm/handshake_socket.h \
+	prov/weft/cm/forwarding.h \
+	prov/weft/cm/handshake_socket.h \
 	prov/weft/cm/identity.cc prov/weft/cm/identity.h \
 	prov/weft/cm/link_choice.cc prov/weft/cm/link_choice.h \
 	prov/weft/cm/listener.cc prov/weft/cm/listener.h \
 	prov/weft/cm/passive_handshake.cc prov/weft/cm/passive_handshake.h \
 	prov/weft/cm/peer_handshake.cc prov/weft/cm/peer_handshake.h \
-	prov/weft/cm/resume_state.cc prov/weft/cm/resume_state.h \
-	prov/weft/cm/session.cc prov/weft/cm/session.h \
+	prov/weft/cm/resume_state.h \
+	prov/weft/cm/session.h \
 	prov/weft/cm/peers/address_cache.h \
 	prov/weft/cm/peers/address_format.cc prov/weft/cm/peers/address_format.h \
 	prov/weft/cm/peers/address_store.cc prov/weft/cm/peers/address_store.h \
@@ -183,9 +183,9 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/cm/peers/named_memory.cc prov/weft/cm/peers/named_memory.h \
 	prov/weft/cm/peers/peer_connection.h \
 	prov/weft/cm/peers/peer_table.cc prov/weft/cm/peers/peer_table.h \
-	prov/weft/worker/alarm.cc prov/weft/worker/alarm.h \
+	prov/weft/worker/alarm.h \
 	prov/weft/worker/backlog_review.cc prov/weft/worker/backlog_review.h \
-	prov/weft/worker/bindings.cc prov/weft/worker/bindings.h \
+	prov/weft/worker/bindings.h \
 	prov/weft/worker/data_path.cc prov/weft/worker/data_path.h \
 	prov/weft/worker/datagram_path.cc prov/weft/worker/datagram_path.h \
 	prov/weft/worker/exit_flush.cc prov/weft/worker/exit_flush.h \
@@ -226,7 +226,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/api/ep/connected_endpoint.cc prov/weft/api/ep/connected_endpoint.h \
 	prov/weft/api/ep/connection_request.cc prov/weft/api/ep/connection_request.h \
 	prov/weft/api/ep/endpoint.cc prov/weft/api/ep/endpoint.h \
-	prov/weft/api/ep/known_handle.cc prov/weft/api/ep/known_handle.h \
+	prov/weft/api/ep/known_handle.h \
 	prov/weft/api/ep/membership.cc prov/weft/api/ep/membership.h \
 	prov/weft/api/ep/options.h \
 	prov/weft/api/ep/ordinary_endpoint.cc prov/weft/api/ep/ordinary_endpoint.h \

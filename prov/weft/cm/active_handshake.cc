@@ -1,7 +1,7 @@
 #include "cm/active_handshake.h"
 
 #include "base/log.h"
-#include "link/tcp_socket.h"
+#include "link/ip_socket.h"
 
 namespace weft {
 

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/log.h"
+#include "link/ip_socket.h"
 #include "link/local_socket.h"
-#include "link/tcp_socket.h"
 
 namespace weft {
 namespace {

@@ -16,12 +16,35 @@ class Forwarding {
 public:
     using Key = std::uint64_t;
 
-    void add(Key key, ConnectionManager& manager, ProgressLock& lock);
+    void add(Key key, ConnectionManager& manager, ProgressLock& lock)
+    {
+        const std::lock_guard guard{mutex_};
+        managers_[key] = {&manager, &lock};
+        added_.signal();
+    }
     // Afterwards no connection is on its way to that manager.
-    void remove(Key key, const ConnectionManager& manager);
+    void remove(Key key, const ConnectionManager& manager)
+    {
+        const std::lock_guard guard{mutex_};
+        if (const auto found = managers_.find(key);
+            found != managers_.end() && found->second.first == &manager)
+            managers_.erase(found);
+    }
 
     // Calls `take` only if there is a manager for the key, and returns whether there is.
-    bool forward(Key key, const std::function<IncomingConnection()>& take);
+    bool forward(Key key, const std::function<IncomingConnection()>& take)
+    {
+        // A lock that is held for so long may never be released, and its holder may be joining this
+        // thread. The peer will connect again.
+        constexpr std::chrono::seconds patience{1};
+        const std::lock_guard guard{mutex_};
+        const auto found = managers_.find(key);
+        if (found == managers_.end())
+            return false;
+        const ProgressLock::Guest guest{*found->second.second, patience};
+        found->second.first->take_over(take());
+        return true;
+    }
 
     // Signalled at each add(), for the connections that wait.
     const EventFd& added() const { return added_; }

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/os/interfaces.h"
+#include "link/ip_socket.h"
 #include "link/local_socket.h"
-#include "link/port.h"
 
 namespace weft {
 

@@ -1,8 +1,10 @@
 // What an endpoint keeps from its connections to one peer, so that it can make the next.
 #pragma once
 
+#include <algorithm>
+
 #include "base/os/clock.h"
-#include "link/tcp_socket.h"
+#include "link/ip_socket.h"
 #include "wire/outbox.h"
 #include "wire/session_key.h"
 
@@ -19,13 +21,37 @@ struct LinkFault {
 struct ResumeState {
     // From a TCP connection whose other end has greeted. `target` is set if this side made it.
     void learn_addresses(const Greeting& greeting, const FarEnd& far_end,
-                         std::optional<SocketAddress> target);
+                         std::optional<SocketAddress> target)
+    {
+        std::vector<IpAddress> listed = greeting.host.addresses();
+        const std::optional<IpAddress> origin = target ? target->ip : far_end.ip;
+        if (!origin || (!target && greeting.port == 0))
+            return;
+        const bool is_listed = std::erase(listed, *origin) > 0;
+        if (!target && !is_listed && is_first_address_sure)
+            return;
+        if (!far_end.is_within_host)
+            std::erase_if(listed, std::mem_fn(&IpAddress::is_loopback));
+
+        addresses = {target.value_or(SocketAddress{*origin, greeting.port})};
+        is_first_address_sure = target || is_listed;
+        for (const IpAddress& ip : listed)
+            addresses.push_back({ip, greeting.port});
+    }
 
     void adopt(const Credential& latest) { earlier_credential = std::exchange(credential, latest); }
 
     // Follows each resumption, before the outbox is rewound to `position`. Returns for how long
     // connections have been made only to carry none of its bytes.
-    Duration note_resumption(StreamPosition position, const Outbox& outbox, Instant now);
+    Duration note_resumption(StreamPosition position, const Outbox& outbox, Instant now)
+    {
+        const bool is_in_place =
+            std::exchange(stuck_at_, position) == position && outbox.sent() > position;
+        stuck_connections_ = is_in_place ? stuck_connections_ + 1 : 0;
+        if (stuck_connections_ <= 1)
+            stuck_since_ = now;
+        return is_stuck() ? now - stuck_since_ : Duration::zero();
+    }
 
     // Whether that has happened too often to be bad luck.
     bool is_stuck() const { return stuck_connections_ >= 3; }

@@ -1,22 +1,22 @@
 // How the application's thread gets the progress thread's attention.
 //
-// It is a watchdog: an application that polls keeps putting it off. Waking the progress thread on a
+// An application that polls keeps putting it off. Waking the progress thread on a
 // timer to look, and find the application at work, cost a tenth of the bandwidth.
 #pragma once
 
-#include <atomic>
+#include <sys/timerfd.h>
+
+#include <utility>
 
 #include "base/os/clock.h"
 #include "base/os/fd.h"
 
 namespace weft {
 
-// All but summon() and fd() need the progress lock.
+// All but fd() need the progress lock.
 class Alarm {
 public:
     static constexpr std::chrono::microseconds delay{900};
-
-    Alarm();
 
     int fd() const { return timer_.get(); }
     bool is_set() const { return rings_at_ != never; }
@@ -31,21 +31,47 @@ public:
     // Each is a system call, so it is made only when the alarm is close to ringing.
     bool is_near() const { return rings_at_ - Clock::now() < delay / 3; }
     void postpone() { ring_after(delay); }
-    void clear();
+    void clear()
+    {
+        ring_after(Duration::zero()); // which stops a timer
+        rings_at_ = never;
+    }
 
     // Makes it ring now, and asks for the connections to be served.
-    void summon();
+    void ring_now()
+    {
+        wants_service_ = true;
+        set_timer(std::chrono::nanoseconds{1});
+    }
 
-    // For the progress thread, once it has rung. Returns whether that was a summons.
-    bool silence();
+    // For the progress thread, once it has rung. Returns whether that was by ring_now().
+    bool silence()
+    {
+        set_timer(Duration::zero());
+        rings_at_ = never;
+        return std::exchange(wants_service_, false);
+    }
 
 private:
-    void ring_after(Duration wait);
-    void set_timer(Duration wait) const;
+    // Setting the timer would take back a ring_now() that the progress thread has not seen yet.
+    void ring_after(Duration wait)
+    {
+        rings_at_ = Clock::now() + wait;
+        if (!wants_service_)
+            set_timer(wait);
+    }
+    void set_timer(Duration wait) const
+    {
+        const itimerspec when{.it_interval = {},
+                              .it_value = {0, std::chrono::nanoseconds{wait}.count()}};
+        timerfd_settime(timer_.get(), 0, &when, nullptr);
+    }
 
     Instant rings_at_ = never;
-    std::atomic<bool> is_summoned_{false};
-    Fd timer_;
+    bool wants_service_ = false;
+    Fd timer_ = Fd::opened_to("create a timer", [] {
+        return timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    });
 };
 
 } // namespace weft

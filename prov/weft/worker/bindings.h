@@ -15,17 +15,52 @@ public:
     std::span<PollSet* const> poll_sets() const { return poll_sets_.items(); }
     bool is_in_use() const { return !poll_sets().empty(); }
     // From now on, readers exclude whoever holds that lock.
-    void share_lock(const std::shared_ptr<ProgressLock>& other);
+    void share_lock(const std::shared_ptr<ProgressLock>& other)
+    {
+        const std::shared_ptr<ProgressLock> old = lock();
+        if (old == other)
+            return;
+        const bool may_be_read_now = is_in_use() || old->callers() == Callers::concurrent;
+        const bool has_other_callers = old->callers() != other->callers();
+        if (may_be_read_now)
+            ProgressLock::unite(old, other);
+        if (may_be_read_now && has_other_callers)
+            return;
+        locks_.push_back(other);
+        lock_.store(other.get(), std::memory_order_release);
+        if (has_other_callers)
+            on_other_callers_();
+    }
 
     // These need the lock too. The last is for when a set's receive_queue has changed.
-    void attach(PollSet& set);
-    void detach(PollSet& set);
-    void review_poll_sets();
+    void attach(PollSet& set)
+    {
+        poll_sets_.add(set);
+        review_poll_sets();
+        wait_.waker()->wake(); // A sleeper has more to watch.
+    }
+    void detach(PollSet& set)
+    {
+        if (poll_sets_.remove(set))
+            set.forget(wait_.waker());
+        review_poll_sets();
+    }
+    void review_poll_sets()
+    {
+        const bool is_short =
+            poll_sets().size() == 1 && poll_sets()[0]->receive_queue == &completions_;
+        sole_set_ = is_short ? poll_sets()[0] : nullptr;
+    }
 
 protected:
     // `on_other_callers` is told when the new lock has other Callers than the last.
     PolledQueue(std::shared_ptr<ProgressLock> lock, fi_wait_obj wait,
-                std::function<void()> on_other_callers);
+                std::function<void()> on_other_callers)
+        : wait_(wait), locks_{std::move(lock)}, lock_(locks_.back().get()),
+          on_other_callers_(std::move(on_other_callers))
+    {
+        completions_.on_ready = [this] { wait_.waker()->wake(); };
+    }
 
     // For readers. Pairs with the release in share_lock().
     ProgressLock& own_lock() const { return *lock_.load(std::memory_order_acquire); }
@@ -44,8 +79,18 @@ private:
 // Its calls take the locks that they need.
 class PolledCounter {
 public:
-    void attach(PollSet& set);
-    void detach(PollSet& set);
+    void attach(PollSet& set)
+    {
+        poll_sets_.add(set);
+        wait_.waker()->wake(); // A sleeper has more to watch.
+    }
+    void detach(PollSet& set)
+    {
+        if (poll_sets_.remove(set)) {
+            const ProgressLock::Guest guest{*set.lock()};
+            set.forget(wait_.waker());
+        }
+    }
 
 protected:
     explicit PolledCounter(fi_wait_obj wait) : wait_(wait) {}

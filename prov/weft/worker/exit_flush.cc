@@ -1,20 +1,13 @@
 #include "worker/exit_flush.h"
 
 #include "base/log.h"
-#include "base/os/fork_handler.h"
+#include "base/os/process_list.h"
 #include "base/os/signals_blocked.h"
 
 namespace weft {
 namespace {
 
-// Never destroyed: libfabric may call cleanup after the static destructors have run.
-struct OpenEndpoints {
-    std::mutex mutex;
-    List<ExitFlush> flushes;
-};
-static_assert(std::is_trivially_destructible_v<OpenEndpoints>);
-OpenEndpoints open_endpoints;
-const ForkHandler none_open_in_children{[] { new (&open_endpoints) OpenEndpoints; }};
+ProcessList<ExitFlush> open_endpoints;
 
 // With a thread that holds the lock. It may be stalled, or be the one that is exiting.
 constexpr std::chrono::seconds patience_with_holder{2};
@@ -36,14 +29,14 @@ ExitFlush::ExitFlush(DataPath& data_path) : ListHook{}, data_path_(data_path)
 {
     const SignalsBlocked no_exit; // from a handler, which would wait for this mutex
     const std::lock_guard registering{open_endpoints.mutex};
-    open_endpoints.flushes.push_back(*this);
+    open_endpoints.push_back(*this);
 }
 
 ExitFlush::~ExitFlush()
 {
     const SignalsBlocked no_exit;
     const std::lock_guard unregistering{open_endpoints.mutex};
-    open_endpoints.flushes.remove(*this);
+    open_endpoints.remove(*this);
 }
 
 // All take turns, since they may be each other's peers.
@@ -52,7 +45,7 @@ void ExitFlush::run_all() noexcept
     const std::lock_guard flushing{open_endpoints.mutex};
     try {
         std::list<std::pair<ExitFlush*, StallTimeout>> flushes;
-        open_endpoints.flushes.for_each([&](ExitFlush& flush) {
+        open_endpoints.for_each([&](ExitFlush& flush) {
             if (flush.process_ == getpid()) // or else its fork ran no handlers
                 flushes.emplace_back(&flush, StallTimeout{flush.data_path_.timeout()});
         });

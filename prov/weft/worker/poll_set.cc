@@ -40,7 +40,7 @@ void PollSet::Member::request_service()
     if (!set_.due_.is_listed(*this))
         set_.due_.push_back(*this);
     is_service_requested_ = true;
-    set_.alarm_.summon();
+    set_.alarm_.ring_now();
 }
 
 PollSet::PollSet(std::shared_ptr<ProgressLock> lock, const Settings& settings)
@@ -204,7 +204,7 @@ void PollSet::serve_in_passing(Instant now)
 {
     const Instant known = next_service_;
     if (serve(now) < known)
-        alarm_.summon();
+        alarm_.ring_now();
 }
 
 // ---- Sleeping

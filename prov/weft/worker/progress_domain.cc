@@ -113,7 +113,7 @@ void ProgressDomain::hand_siblings_over()
             if (PollSet::Driver driver = application;
                 !set->is_awaited() &&
                 set->driver.compare_exchange_strong(driver, asking_for_thread))
-                set->alarm().summon();
+                set->alarm().ring_now();
         });
     }
 }

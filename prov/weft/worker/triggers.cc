@@ -28,7 +28,7 @@ void Triggers::edit(const Caller& caller, Edit change_queue)
 void Triggers::insert(const Condition& condition, Transfer transfer, Change change)
 {
     CounterValue& counter_value = *condition.counter.value;
-    stir(counter_value); // It may have been reached already.
+    on_change(counter_value); // It may have been reached already.
     const Place place{&counter_value, condition.threshold, sequence_++};
     const auto indexed = by_handle_.emplace(condition.handle, place);
     try {
@@ -113,27 +113,27 @@ void Triggers::drop_started_by(const void* endpoint)
 
 // ---- Starting
 
-void Triggers::stir(const CounterValue& counter_value)
+void Triggers::on_change(const CounterValue& counter_value)
 {
-    const std::lock_guard lock{stirred_mutex_};
-    stirred_.push_back(&counter_value);
-    is_stirred_ = true;
+    const std::lock_guard lock{changed_mutex_};
+    changed_.push_back(&counter_value);
+    has_changes_ = true;
 }
 
-const CounterValue* Triggers::take_stirred()
+const CounterValue* Triggers::take_changed()
 {
-    const std::lock_guard lock{stirred_mutex_};
+    const std::lock_guard lock{changed_mutex_};
     const CounterValue* counter_value = nullptr;
-    if (!stirred_.empty()) {
-        counter_value = stirred_.back();
-        stirred_.pop_back();
+    if (!changed_.empty()) {
+        counter_value = changed_.back();
+        changed_.pop_back();
     }
-    is_stirred_ = !stirred_.empty();
+    has_changes_ = !changed_.empty();
     return counter_value;
 }
 
 // Its caller has a result of its own to return, so what cannot start now is left for the next.
-void Triggers::start_stirred(const Caller& caller)
+void Triggers::start_changed(const Caller& caller)
 {
     try {
         while (has_due()) {
@@ -142,15 +142,15 @@ void Triggers::start_stirred(const Caller& caller)
                 return;
             // Every change is looked at before the next work starts, which may undo it.
             do {
-                while (const CounterValue* counter_value = take_stirred())
+                while (const CounterValue* counter_value = take_changed())
                     make_due(counter_value);
             } while (start_next(caller));
         }
     } catch (const std::exception& error) {
-        is_stirred_ = true;
+        has_changes_ = true;
         log::warn(error.what());
     } catch (const ProgressLock::GaveUp&) {
-        is_stirred_ = true;
+        has_changes_ = true;
         throw;
     }
 }
@@ -183,7 +183,7 @@ void Triggers::make_due(const CounterValue* key)
         due.key() = due.mapped().indexed->second = {nullptr, 0, sequence_++};
         due.mapped().counter.reset();
         queue_.insert(std::move(due));
-        is_stirred_ = true;
+        has_changes_ = true;
     }
 }
 

@@ -1,7 +1,7 @@
 // A domain's operations that wait for a counter: triggered ones, and deferred work.
 //
 // A counter changes deep inside some endpoint's progress, where nothing can be started. So it only
-// stirs this, and whoever made that progress calls start_due() once it has left the lock.
+// tells this, and whoever made that progress calls start_due() once it has left the lock.
 #pragma once
 
 #include <map>
@@ -14,7 +14,7 @@
 
 namespace weft {
 
-// Safe for any thread. Only stir() may be called under a progress lock.
+// Safe for any thread. Only on_change() may be called under a progress lock.
 class Triggers {
 public:
     // One of libfabric's counters, which cannot be closed while an operation names it.
@@ -46,13 +46,13 @@ public:
     void add(const Condition& condition, Transfer transfer, const Caller& caller);
     void add(const Condition& condition, Change change);
 
-    void stir(const CounterValue& counter_value);
+    void on_change(const CounterValue& counter_value);
 
-    [[gnu::always_inline]] bool has_due() const { return is_stirred_.load(); }
+    [[gnu::always_inline]] bool has_due() const { return has_changes_.load(); }
     void start_due(const Caller& caller)
     {
         if (has_due()) [[unlikely]]
-            start_stirred(caller);
+            start_changed(caller);
     }
     // Starts what the counter value has reached, before that is set back.
     void settle(const CounterValue& counter_value);
@@ -97,14 +97,14 @@ private:
     void drop_if(Matches matches);
     Queue::iterator erase(Queue::iterator work);
 
-    void start_stirred(const Caller& caller);
-    const CounterValue* take_stirred();
+    void start_changed(const Caller& caller);
+    const CounterValue* take_changed();
     void make_due(const CounterValue* key);
     bool start_next(const Caller& caller);
 
-    std::atomic<bool> is_stirred_{false};
-    std::mutex stirred_mutex_;
-    std::vector<const CounterValue*> stirred_; // some may no longer exist
+    std::atomic<bool> has_changes_{false};
+    std::mutex changed_mutex_;
+    std::vector<const CounterValue*> changed_; // some may no longer exist
 
     // Held while work is started, which keeps it in order. Ranks above every progress lock.
     std::mutex mutex_;

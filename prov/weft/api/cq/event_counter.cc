@@ -14,7 +14,7 @@ EventCounter::EventCounter(Domain& domain, CounterValue::Unit unit, fi_wait_obj 
       counter_value_(std::make_shared<CounterValue>(
           unit,
           [&triggers = domain.triggers()](const CounterValue& counter_value) {
-              triggers.stir(counter_value);
+              triggers.on_change(counter_value);
           },
           [waker = wait_.waker()] { waker->wake(); }))
 {

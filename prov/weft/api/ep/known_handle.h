@@ -4,33 +4,61 @@
 
 #include <rdma/fabric.h>
 
-#include <functional>
-
-#include "base/list.h"
+#include "base/os/process_list.h"
 
 namespace weft {
 
 // Lists a handle for as long as it lives, or until that is claimed. Safe for any thread.
 class KnownHandle : public ListHook<> {
 public:
-    KnownHandle(fid_t handle, const void* owner);
-    ~KnownHandle();
+    KnownHandle(fid_t handle, const void* owner) : ListHook{}, handle_(handle), owner_(owner)
+    {
+        give_back();
+    }
+    ~KnownHandle()
+    {
+        const std::lock_guard lock{all.mutex};
+        if (all.is_listed(*this))
+            all.remove(*this);
+    }
     KnownHandle(const KnownHandle&) = delete;
     KnownHandle& operator=(const KnownHandle&) = delete;
 
-    // Whether it is listed, and of that class.
-    static bool exists(const struct fid* handle, std::size_t fid_class);
-    // The same, and then only the caller has it.
-    static bool claim(const struct fid* handle, std::size_t fid_class);
+    // Whether it is listed, and of that class. After a claim only the caller has it.
+    static bool exists(const struct fid* handle, std::size_t fid_class, bool claims = false)
+    {
+        return find(claims, [&](const KnownHandle& one) {
+            return one.handle_ == handle && handle->fclass == fid_class;
+        });
+    }
+    static bool claim(const struct fid* handle, std::size_t fid_class)
+    {
+        return exists(handle, fid_class, true);
+    }
     // Null if the owner has none left.
-    static fid_t claim_any_of(const void* owner);
-    void give_back();
+    static fid_t claim_any_of(const void* owner)
+    {
+        return find(true, [&](const KnownHandle& one) { return one.owner_ == owner; });
+    }
+    void give_back()
+    {
+        const std::lock_guard lock{all.mutex};
+        all.push_back(*this);
+    }
 
 private:
-    // Both need the list's mutex.
-    static KnownHandle* find(const std::function<bool(const KnownHandle&)>& matches);
-    static KnownHandle* find(const struct fid* handle, std::size_t fid_class);
+    static fid_t find(bool claims, const std::function<bool(const KnownHandle&)>& matches)
+    {
+        const std::lock_guard lock{all.mutex};
+        KnownHandle* known = all.front();
+        while (known && !matches(*known))
+            known = all.after(*known);
+        if (known && claims)
+            all.remove(*known);
+        return known ? known->handle_ : nullptr;
+    }
 
+    static inline ProcessList<KnownHandle> all;
     fid_t handle_;
     const void* owner_;
 };

@@ -132,7 +132,7 @@ std::unique_ptr<ContextWrapper> OrdinaryEndpoint::wrapper_for(const RmaRequest& 
 }
 
 // A shared worker has nothing but accesses, each with a wrapper.
-bool OrdinaryEndpoint::has_tickets_at(const Peer& peer) const
+bool OrdinaryEndpoint::has_accesses_at(const Peer& peer) const
 {
     bool has_any = false;
     const auto look_at = [&](const void* context) {
@@ -153,7 +153,7 @@ bool OrdinaryEndpoint::has_tickets_at(const Peer& peer) const
 void OrdinaryEndpoint::stop()
 {
     if (worker_ && wrapper_counters_) {
-        worker_->finish_sending([this](const Peer& peer) { return has_tickets_at(peer); });
+        worker_->finish_sending([this](const Peer& peer) { return has_accesses_at(peer); });
         worker_->detach(bindings_);
     }
     worker_.reset();

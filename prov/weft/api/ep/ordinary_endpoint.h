@@ -30,7 +30,7 @@ private:
 
     bool is_connectionless() const { return config_->identity.type() != EndpointType::connected; }
     void join_shared_worker(Worker::Plan plan);
-    bool has_tickets_at(const Peer& peer) const;
+    bool has_accesses_at(const Peer& peer) const;
 
     std::optional<Use<AddressVector>> addresses_;
     std::optional<Use<SharedTransmitContext>> shared_transmit_;

@@ -2,11 +2,9 @@
 
 #include <sys/syscall.h>
 
-#include <mutex>
-
 #include "base/error.h"
 #include "base/log.h"
-#include "base/os/fork_handler.h"
+#include "base/os/process_list.h"
 #include "base/os/signals_blocked.h"
 
 namespace weft {
@@ -16,15 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr auto pause_after_failure = 128ms;
 
-// Never destroyed: libfabric may call cleanup after the static destructors have run.
-struct Running {
-    std::mutex mutex;
-    List<BackgroundThread> threads;
-};
-static_assert(std::is_trivially_destructible_v<Running>);
-Running running;
-// A child has none of the threads, one of which may have held the mutex.
-const ForkHandler empty_in_children{[] { new (&running) Running; }};
+ProcessList<BackgroundThread> running;
 
 // The application usually spins on the one core that both threads may use. From Linux 6.12 on, a
 // thread with a short time slice preempts it on waking. Older kernels ignore the request.
@@ -56,7 +46,7 @@ BackgroundThread::BackgroundThread(const char* name, Turn turn, std::function<vo
     } catch (const std::system_error&) {
         throw Error(ENOMEM, "cannot start a thread; check ulimit -v and ulimit -u");
     }
-    running.threads.push_back(*this);
+    running.push_back(*this);
 }
 
 BackgroundThread::~BackgroundThread()
@@ -64,13 +54,13 @@ BackgroundThread::~BackgroundThread()
     const SignalsBlocked no_exit; // from a handler, which would wait for this mutex
     const std::lock_guard unregistering{running.mutex};
     stop();
-    running.threads.remove(*this);
+    running.remove(*this);
 }
 
 void BackgroundThread::stop_all()
 {
     const std::lock_guard stopping{running.mutex};
-    running.threads.for_each([](BackgroundThread& thread) { thread.stop(); });
+    running.for_each([](BackgroundThread& thread) { thread.stop(); });
 }
 
 void BackgroundThread::stop()

@@ -8,7 +8,7 @@
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 
-#include "link/tcp_socket.h"
+#include "link/ip_socket.h"
 
 namespace weft::tcp {
 namespace {

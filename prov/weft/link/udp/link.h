@@ -5,8 +5,8 @@
 
 #include "base/os/interfaces.h"
 #include "base/os/poller.h"
+#include "link/ip_socket.h"
 #include "link/link.h"
-#include "link/port.h"
 #include "mem/cursor.h"
 
 namespace weft::udp {

@@ -1,6 +1,6 @@
 #include "link/verbs/connection.h"
 
-#include "link/tcp_socket.h"
+#include "link/ip_socket.h"
 
 namespace weft::verbs {
 namespace {

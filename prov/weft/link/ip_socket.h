@@ -1,4 +1,4 @@
-// Taking a TCP or UDP port, and what else IP sockets of both kinds need.
+// TCP and UDP sockets: taking a port, and connecting.
 #pragma once
 
 #include "base/os/fd.h"
@@ -22,5 +22,18 @@ void mark_packets(int socket, std::uint8_t dscp);
 
 // `query` is getsockname or getpeername.
 std::optional<SocketAddress> address_by(int (*query)(int, sockaddr*, socklen_t*), int socket);
+
+// The socket becomes writable once there is a result, which finish_connecting() throws if it is
+// bad.
+Fd start_connecting(const SocketAddress& address);
+void finish_connecting(int socket);
+
+// The other end of a connection, which the kernel tells only until that is reset.
+struct FarEnd {
+    static FarEnd of(int socket);
+
+    std::optional<IpAddress> ip;
+    bool is_within_host = false;
+};
 
 } // namespace weft
