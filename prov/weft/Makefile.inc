@@ -14,6 +14,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/id_table.h \
 	prov/weft/base/list.h \
 	prov/weft/base/log.cc prov/weft/base/log.h \
+	prov/weft/base/non_movable.h \
 	prov/weft/base/parameters.cc prov/weft/base/parameters.h \
 	prov/weft/base/pool.h \
 	prov/weft/base/published_counters.cc prov/weft/base/published_counters.h \
