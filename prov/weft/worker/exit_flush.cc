@@ -49,41 +49,43 @@ void ExitFlush::run_all() noexcept
             if (flush.process_ == getpid()) // or else its fork ran no handlers
                 flushes.emplace_back(&flush, StallTimeout{flush.data_path_.timeout()});
         });
-        while (!flushes.empty()) {
+        for (std::set<const PollSet*> stuck; !flushes.empty();) {
             flushes.front().second.pause();
-            flushes.remove_if([](auto& flush) { return flush.first->advance(flush.second); });
+            flushes.remove_if(
+                [&](auto& flush) { return flush.first->advance(flush.second, stuck); });
         }
     } catch (const std::exception& error) {
         log::notice(concat("exit could not deliver what was sent: ", error.what()));
     }
 }
 
-bool ExitFlush::advance(StallTimeout& stall)
+bool ExitFlush::advance(StallTimeout& stall, std::set<const PollSet*>& stuck)
 {
+    const PollSet& set = data_path_.poll_set();
+    if (stuck.contains(&set))
+        return true;
     for (const Instant deadline = Clock::now() + patience_with_holder; Clock::now() < deadline;) {
         try {
             const ProgressLock::Guest guest{data_path_.lock(), std::chrono::milliseconds{50}};
             return advance_under_lock(stall);
         } catch (const ProgressLock::GaveUp&) {
             // A signal handler that calls exit() has nearly always interrupted a mere poll.
-            if (!data_path_.poll_set().may_owe_output())
-                return true;
+            if (!set.may_owe_output())
+                break;
         }
     }
-    log::notice("exit has come in the middle of a call; what was last sent may not be delivered");
+    if (set.may_owe_output())
+        log::notice(
+            "exit has come in the middle of a call; what was last sent may not be delivered");
+    stuck.insert(&set);
     return true;
 }
 
 bool ExitFlush::advance_under_lock(StallTimeout& stall)
 {
     std::list<PeerConnection>& peers = data_path_.peer_table().peers();
-    if (Engine& engine = data_path_.engine(); !engine.is_exiting()) {
-        engine.begin_exit();
-        for (PeerConnection& peer : peers) {
-            if (peer.state == PeerState::open)
-                engine.ready_list().add(peer);
-        }
-    }
+    if (!data_path_.engine().is_exiting())
+        data_path_.poll_set().begin_exit();
     if (std::any_of(peers.begin(), peers.end(), is_owed_at_exit)) {
         data_path_.poll_set().progress();
         // Only what goes out counts: a peer could keep sending for ever.

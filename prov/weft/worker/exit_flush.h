@@ -3,6 +3,8 @@
 // and touches no buffer of the program's, since those may be gone.
 #pragma once
 
+#include <set>
+
 #include "base/os/backoff.h"
 #include "base/os/progress_lock.h"
 #include "worker/data_path.h"
@@ -20,8 +22,9 @@ public:
     static void run_all() noexcept;
 
 private:
-    // Both return whether it is over.
-    bool advance(StallTimeout& stall);
+    // Both return whether it is over. `stuck` collects the poll sets whose locks are not to be had,
+    // so that only the first of their endpoints waits.
+    bool advance(StallTimeout& stall, std::set<const PollSet*>& stuck);
     bool advance_under_lock(StallTimeout& stall);
 
     DataPath& data_path_;

@@ -207,6 +207,17 @@ void PollSet::serve_in_passing(Instant now)
         alarm_.ring_now();
 }
 
+void PollSet::begin_exit()
+{
+    members_.for_each([&](Member& member) {
+        member.engine().begin_exit();
+        for (PeerConnection& peer : member.peer_table().peers()) {
+            if (peer.state == PeerState::open)
+                ready_list_.add(peer);
+        }
+    });
+}
+
 // ---- Sleeping
 
 bool PollSet::prepare_to_sleep(const std::shared_ptr<Waker>& waker)

@@ -151,6 +151,8 @@ public:
     Instant serve(Instant now);
     // The same for another thread, which tells the progress thread if that time has come closer.
     void serve_in_passing(Instant now);
+    // For all members at once, since progress for one is progress for all.
+    void begin_exit();
     // Whether something that has been accepted, or asked for by a peer, has yet to leave.
     bool owes_output() const;
     // Whether more of some transfer is sure to come in.
