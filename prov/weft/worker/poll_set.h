@@ -167,7 +167,7 @@ public:
     // Whether other endpoints that receive there may join.
     bool is_shareable = false;
     // Under automatic progress: who looks after the set, as the progress thread last decided.
-    enum class Driver { application, asking_for_thread, thread };
+    enum class Driver { application, asking_for_thread, being_decided, thread };
     std::atomic<Driver> driver{Driver::application};
 
 private:

@@ -84,12 +84,12 @@ void ProgressDomain::after_visit(const Caller& caller)
 
 // ---- Siblings
 
-void ProgressDomain::run_in_passing(PollSet& set, auto work)
+bool ProgressDomain::run_in_passing(PollSet& set, auto work)
 {
-    if (has_one_lock())
-        set.lock()->run(work);
-    else
-        set.lock()->try_run_in_passing(work);
+    if (!has_one_lock())
+        return set.lock()->try_run_in_passing(work);
+    set.lock()->run(work);
+    return true;
 }
 
 void ProgressDomain::poll_a_sibling(std::atomic<unsigned>& turn)
@@ -105,16 +105,20 @@ void ProgressDomain::poll_a_sibling(std::atomic<unsigned>& turn)
     }
 }
 
-void ProgressDomain::hand_siblings_over()
+// The progress thread must be asked even where it watches the links already. It would otherwise
+// take the sleeper's last polls for a sign that the application is back.
+void ProgressDomain::hand_siblings_over(std::atomic<unsigned>& turn)
 {
+    using enum PollSet::Driver;
+    turn.fetch_or(1, std::memory_order_relaxed); // so that its one poll before sleeping skips them
     for (PollSet* set : poll_sets_.hold()) {
-        run_in_passing(*set, [&] {
-            using enum PollSet::Driver;
-            if (PollSet::Driver driver = application;
-                !set->is_awaited() &&
-                set->driver.compare_exchange_strong(driver, asking_for_thread))
+        const bool has_entered = run_in_passing(*set, [&] {
+            if (!set->is_awaited() && set->driver.exchange(asking_for_thread) == application)
                 set->alarm().ring_now();
         });
+        // The lock may be with the progress thread itself, which then needs no alarm.
+        if (PollSet::Driver driver = set->driver; !has_entered && driver != application)
+            set->driver.compare_exchange_strong(driver, asking_for_thread);
     }
 }
 

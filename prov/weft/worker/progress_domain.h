@@ -36,12 +36,12 @@ public:
     // Neither may be called under a progress lock.
     bool has_siblings() const { return has_siblings_.load(std::memory_order_relaxed); }
     void poll_a_sibling(std::atomic<unsigned>& turn);
-    void hand_siblings_over();
+    void hand_siblings_over(std::atomic<unsigned>& turn);
 
 private:
     class WatchedSet;
 
-    void run_in_passing(PollSet& set, auto work);
+    bool run_in_passing(PollSet& set, auto work);
     void after_visit(const Caller& caller);
 
     bool has_automatic_progress_;

@@ -25,9 +25,19 @@ Watchdog::Watchdog(PollSet& set, bool is_automatic)
 Instant Watchdog::visit(bool has_rung, bool has_events)
 {
     using enum PollSet::Driver;
+    const Instant next =
+        look_after(has_rung, has_events, set_.driver.exchange(being_decided) == asking_for_thread);
+    // A request that has come meanwhile is left for the next visit.
+    PollSet::Driver driver = being_decided;
+    const bool is_asked_for =
+        !set_.driver.compare_exchange_strong(driver, is_standing_in_ ? thread : application);
+    return is_asked_for && !is_standing_in_ ? Instant{} : next;
+}
+
+Instant Watchdog::look_after(bool has_rung, bool has_events, bool is_asked_for)
+{
     const Instant now = Clock::now();
     const std::uint64_t polls = set_.polls();
-    const bool is_asked_for = set_.driver.exchange(application) == asking_for_thread;
     const bool has_polled = std::exchange(polls_seen_, polls) != polls && !is_asked_for;
     bool needs_service = has_events || now >= next_service_;
     is_standing_in_ = false;
@@ -67,7 +77,6 @@ Instant Watchdog::visit(bool has_rung, bool has_events)
             is_standing_in_ = !set_.prepare_to_sleep(waker_);
             if (!is_standing_in_)
                 return now;
-            set_.driver = thread;
         }
     }
     return std::min(Clock::now() + pace_, next_service_);

@@ -23,6 +23,7 @@ public:
     Instant visit(bool has_rung, bool has_events);
 
 private:
+    Instant look_after(bool has_rung, bool has_events, bool is_asked_for);
     bool step_in(const ProgressLock::Guest& guest);
     Duration next_pace(bool has_moved, Instant now);
 

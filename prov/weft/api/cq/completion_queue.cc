@@ -342,7 +342,7 @@ WaitObject::Goal CompletionQueue::goal(std::size_t entries, std::uint64_t signal
             return has_any;
         });
         if (!has_moved && domain_->has_siblings())
-            domain_->hand_siblings_over();
+            domain_->hand_siblings_over(sibling_turn_);
         return has_moved;
     };
     return {poll, prepare_to_sleep};

@@ -165,7 +165,7 @@ WaitObject::Goal EventCounter::goal(std::function<bool()> is_reached)
         }
         counter_value_->watch_for_change();
         if (!has_moved && domain_->has_siblings())
-            domain_->hand_siblings_over();
+            domain_->hand_siblings_over(sibling_turn_);
         return has_moved;
     };
     return {poll, prepare_to_sleep};
