@@ -5,6 +5,7 @@ namespace {
 
 // So that one long message does not keep the endpoint from receiving.
 constexpr unsigned writes_per_turn = 4;
+constexpr std::size_t few_members = 8;
 
 template <class Tag>
 bool any_of(const List<PollSet::Member, Tag>& members, auto holds)
@@ -23,12 +24,14 @@ PollSet::Member::Member(PollSet& set, EndpointConfig& config, const PeerTable::O
       ListHook<Busy>{}, ListHook<Due>{}, set_(set)
 {
     set_.members_.push_back(*this);
+    ++set_.member_count_;
 }
 
 PollSet::Member::~Member()
 {
     drop_all(); // while the collectives still have the memory that they have lent
     set_.members_.remove(*this);
+    --set_.member_count_;
     if (set_.busy_.is_listed(*this))
         set_.busy_.remove(*this);
     if (set_.due_.is_listed(*this))
@@ -113,7 +116,7 @@ bool PollSet::flush_all()
         has_queued |= engine.dispatcher().has_waiting();
         if (engine.receiver().backlog().take_review_request()) [[unlikely]]
             member.on_backlog();
-        if (!member.collectives_ && !engine.has_deferred_output())
+        if (!member.collectives_ && !engine.has_deferred_output() && !engine.expects_input())
             busy_.remove(member);
     });
     may_owe_output_.store(has_queued, std::memory_order_relaxed);
@@ -173,9 +176,12 @@ bool PollSet::owes_output() const
            any_of(busy_, [](Member& member) { return member.engine().has_deferred_output(); });
 }
 
+// Of many members it asks only the busy ones. It then misses what has needed no flush, such as the
+// rest of an eager message, for which the progress thread merely comes less often.
 bool PollSet::expects_input() const
 {
-    return any_of(members_, [](Member& member) { return member.engine().expects_input(); });
+    const auto expects = [](Member& member) { return member.engine().expects_input(); };
+    return member_count_ <= few_members ? any_of(members_, expects) : any_of(busy_, expects);
 }
 
 // ---- Connections

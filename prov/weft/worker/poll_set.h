@@ -197,7 +197,8 @@ private:
     LinkSet links_;
     Alarm alarm_;
     List<Member> members_;
-    List<Member, Busy> busy_; // those with collectives, and all that may owe output
+    std::size_t member_count_ = 0;
+    List<Member, Busy> busy_; // those that have collectives, may owe output, or await an answer
     List<Member, Due> due_;   // those that serve() has to call
     Instant next_service_ = never;
     std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links
