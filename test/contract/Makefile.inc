@@ -32,6 +32,7 @@ test_contract_test_SOURCES = \
 	test/contract/rdm/rma.cc \
 	test/contract/rdm/scalable.cc \
 	test/contract/rdm/shared_contexts.cc \
+	test/contract/rdm/siblings.cc \
 	test/contract/rdm/sizes.cc \
 	test/contract/rdm/triggers.cc \
 	test/contract/rdm/truncation.cc \
@@ -70,7 +71,9 @@ test_endpoints_test_SOURCES = \
 	test/contract/endpoints/datagrams.cc \
 	test/contract/endpoints/fixture.cc test/contract/endpoints/fixture.h \
 	test/contract/endpoints/listening.cc \
+	test/contract/endpoints/many_connections.cc \
 	test/contract/endpoints/resources.cc \
+	test/contract/endpoints/shared_queue.cc test/contract/endpoints/shared_queue.h \
 	test/contract/endpoints/sharing.cc \
 	test/contract/endpoints/waits.cc
 test_endpoints_test_CPPFLAGS = $(suite_cppflags)
@@ -85,6 +88,7 @@ test_collectives_test_SOURCES = \
 	test/contract/collectives/members.cc test/contract/collectives/members.h \
 	test/contract/collectives/queries.cc \
 	test/contract/collectives/results.cc \
+	test/contract/collectives/siblings.cc \
 	test/contract/collectives/strided.cc
 test_collectives_test_CPPFLAGS = $(suite_cppflags)
 test_collectives_test_LDADD = test/libharness.la
@@ -92,10 +96,13 @@ test_collectives_test_LDADD = test/libharness.la
 # The threading models.
 suites += test/threads_test
 test_threads_test_SOURCES = \
+	test/contract/endpoints/fixture.cc \
+	test/contract/endpoints/shared_queue.cc \
 	test/contract/threads/contexts.cc \
 	test/contract/threads/forking.cc \
 	test/contract/threads/models.cc \
 	test/contract/threads/one_sided.cc \
+	test/contract/threads/siblings.cc \
 	test/contract/threads/threads.h \
 	test/contract/threads/waiting.cc
 test_threads_test_CPPFLAGS = $(suite_cppflags)

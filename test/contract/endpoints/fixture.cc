@@ -8,7 +8,7 @@
 namespace weft::test {
 namespace {
 
-std::uint64_t unused_seed = 2'000'000; // Clear of the seeds that tests choose.
+std::atomic<std::uint64_t> unused_seed{2'000'000}; // Clear of the seeds that tests choose.
 
 Event take_error(fid_eq* eq)
 {
@@ -266,21 +266,21 @@ Event Side::expect_error(int error, Where where) const
     return event;
 }
 
-bool Side::take_entry(std::optional<int> timeout_ms)
+bool take_entry_from(fid_cq* cq, std::optional<int> timeout_ms)
 {
     Completion entry{};
-    entry.queue = cq();
+    entry.queue = cq;
     fi_cq_err_entry* fields = &entry; // Every format is a prefix of this one.
     ssize_t result = timeout_ms
-                         ? fi_cq_sreadfrom(cq(), fields, 1, &entry.source, nullptr, *timeout_ms)
-                         : fi_cq_readfrom(cq(), fields, 1, &entry.source);
+                         ? fi_cq_sreadfrom(cq, fields, 1, &entry.source, nullptr, *timeout_ms)
+                         : fi_cq_readfrom(cq, fields, 1, &entry.source);
     if (result == -FI_EAGAIN)
         return false;
     if (result == -FI_EAVAIL) {
         std::array<char, 1024> text{};
         entry.err_data = text.data();
         entry.err_data_size = text.size() - 1;
-        result = fi_cq_readerr(cq(), fields, 0);
+        result = fi_cq_readerr(cq, fields, 0);
         entry.err_data = nullptr;
         entry.text = text.data();
         entry.error_data.assign(text.begin(), text.begin() + entry.err_data_size);

@@ -87,6 +87,9 @@ protected:
     Owned<fid_ep> ep_;
 };
 
+// Hands one entry to its operation, through fi_cq_sreadfrom if given a timeout.
+bool take_entry_from(fid_cq* cq, std::optional<int> timeout_ms = {});
+
 struct Setup {
     fi_info* info = nullptr; // In place of the domain's.
     fid* shared = nullptr;   // A shared context to bind.
@@ -116,8 +119,10 @@ public:
     Event expect(std::uint32_t kind, Where where = {}) const;
     Event expect_error(int error, Where where = {}) const;
 
-    // Hands one entry to its operation, through fi_cq_sreadfrom if given a timeout.
-    bool take_entry(std::optional<int> timeout_ms = {});
+    bool take_entry(std::optional<int> timeout_ms = {}) const
+    {
+        return take_entry_from(cq(), timeout_ms);
+    }
     void poll() override;
 
     const Events events;
