@@ -137,22 +137,20 @@ if HAVE_VERBS
 prov_weft_libverbs_la_SOURCES += \
 	prov/weft/link/verbs/adapter.cc \
 	prov/weft/link/verbs/buffers.cc prov/weft/link/verbs/buffers.h \
-	prov/weft/link/verbs/connection.cc prov/weft/link/verbs/connection.h \
 	prov/weft/link/verbs/direct_accesses.cc prov/weft/link/verbs/direct_accesses.h \
 	prov/weft/link/verbs/handles.cc prov/weft/link/verbs/handles.h \
-	prov/weft/link/verbs/inflow.cc prov/weft/link/verbs/inflow.h \
 	prov/weft/link/verbs/link.cc \
 	prov/weft/link/verbs/mr_cache.cc prov/weft/link/verbs/mr_cache.h \
-	prov/weft/link/verbs/outflow.cc prov/weft/link/verbs/outflow.h \
 	prov/weft/link/verbs/packets.h \
 	prov/weft/link/verbs/pinned_regions.cc prov/weft/link/verbs/pinned_regions.h \
 	prov/weft/link/verbs/queue_pair.cc prov/weft/link/verbs/queue_pair.h \
-	prov/weft/link/verbs/queue_pair_set.cc prov/weft/link/verbs/queue_pair_set.h \
 	prov/weft/link/verbs/rail.cc prov/weft/link/verbs/rail.h \
 	prov/weft/link/verbs/rc_connection.cc prov/weft/link/verbs/rc_connection.h \
 	prov/weft/link/verbs/rdma_cm.cc prov/weft/link/verbs/rdma_cm.h \
 	prov/weft/link/verbs/rdma_op.cc prov/weft/link/verbs/rdma_op.h \
-	prov/weft/link/verbs/receive_queue.cc prov/weft/link/verbs/receive_queue.h
+	prov/weft/link/verbs/receive_queue.cc prov/weft/link/verbs/receive_queue.h \
+	prov/weft/link/verbs/stream_receiver.cc prov/weft/link/verbs/stream_receiver.h \
+	prov/weft/link/verbs/stream_sender.cc prov/weft/link/verbs/stream_sender.h
 else
 prov_weft_libverbs_la_SOURCES += prov/weft/link/verbs/absent.cc
 endif

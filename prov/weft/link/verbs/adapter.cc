@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <climits>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -22,10 +21,8 @@ namespace {
 // Empty if there is no such link.
 std::string last_name_behind(const std::string& link)
 {
-    std::array<char, PATH_MAX> path;
-    const ssize_t size = readlink(link.c_str(), path.data(), path.size());
-    const std::string_view target{path.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
-    return std::string{target.substr(target.rfind('/') + 1)};
+    std::error_code ignored;
+    return std::filesystem::read_symlink(link, ignored).filename();
 }
 
 // Both attributes are one bit, whose position is an index into these.
@@ -41,7 +38,7 @@ std::uint64_t speed_of(const ibv_port_attr& port)
 // The kernel knows which port an address belongs to, through IPoIB, VLANs and bonds alike.
 std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_channel& channel)
 {
-    const CallId id = make_call_id(channel, nullptr);
+    const CmId id = make_cm_id(channel, nullptr);
     NativeAddress native = SocketAddress{address.ip}.native();
     if (rdma_bind_addr(id.get(), native.get()) != 0 || !id->verbs)
         return std::nullopt;
@@ -75,21 +72,22 @@ std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_ch
                    .revision = device.hw_ver};
 }
 
+bool has_port(std::span<const Adapter> adapters, const std::string& name)
+{
+    return std::ranges::count(adapters, name, &Adapter::port_name) > 0;
+}
+
 std::vector<Adapter> list_adapters(std::span<const InterfaceRule> rules)
 {
     const auto no_fork = ForkHandler::block_forks();
     const StdioReserved stdio;
-    const CallChannel channel{made(rdma_create_event_channel(), "reach librdmacm's device")};
+    const CmChannel channel = make_cm_channel();
     const std::vector<InterfaceAddress> interfaces = list_interfaces();
     std::vector<Adapter> adapters;
     for (const IpAddress& ip : choose_addresses(interfaces, rules)) {
-        const auto address =
-            std::find_if(interfaces.begin(), interfaces.end(),
-                         [&](const auto& candidate) { return candidate.ip == ip; });
+        const auto address = std::ranges::find(interfaces, ip, &InterfaceAddress::ip);
         const auto adapter = ip.is_loopback() ? std::nullopt : adapter_at(*address, *channel);
-        if (adapter && std::none_of(adapters.begin(), adapters.end(), [&](const Adapter& known) {
-                return known.device == adapter->device && known.port == adapter->port;
-            }))
+        if (adapter && !has_port(adapters, adapter->port_name()))
             adapters.push_back(*adapter);
     }
     return adapters;
@@ -113,8 +111,7 @@ std::vector<Adapter> nearest_of(std::span<const Adapter> adapters)
     const std::vector<double> distances = distances_to(folders);
     std::vector<std::size_t> order(adapters.size());
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(),
-                     [&](std::size_t a, std::size_t b) { return distances[a] < distances[b]; });
+    std::ranges::stable_sort(order, {}, [&](std::size_t index) { return distances[index]; });
 
     std::vector<Adapter> nearest;
     for (const std::size_t index : std::span{order}.first(std::min(order.size(), most_rails)))
@@ -138,67 +135,46 @@ std::map<std::string, std::string> ports_in_sysfs()
     return ports;
 }
 
-// The adapters that are left after each step of choosing.
-struct Shortlist {
-    std::string obstacle; // what has cut the choosing short, if anything has
-    std::vector<Adapter> usable;
-    std::vector<Adapter> fast;
-    std::vector<Adapter> chosen;
-};
-
-Shortlist make_shortlist(std::span<const InterfaceRule> rules)
-{
-    Shortlist shortlist;
-    if (access("/dev/infiniband", F_OK) != 0) {
-        shortlist.obstacle =
-            "/dev/infiniband is missing; load rdma_ucm and ib_uverbs, or give it to the container";
-        return shortlist;
-    }
-    try {
-        shortlist.fast = shortlist.usable = list_adapters(rules);
-        drop_slow(shortlist.fast);
-        shortlist.chosen = nearest_of(shortlist.fast);
-    } catch (const Error& error) {
-        shortlist.obstacle = error.what();
-        log::info(shortlist.obstacle);
-    }
-    return shortlist;
-}
-
-bool has_port_named(const std::vector<Adapter>& adapters, const std::string& name)
-{
-    return std::any_of(adapters.begin(), adapters.end(),
-                       [&](const Adapter& adapter) { return adapter.port_name() == name; });
-}
-
-std::string why_omitted(const Shortlist& shortlist, const std::string& name,
-                        const std::string& state)
-{
-    if (!shortlist.obstacle.empty())
-        return shortlist.obstacle;
-    if (has_port_named(shortlist.fast, name))
-        return concat(most_rails, " others are as near or nearer");
-    if (has_port_named(shortlist.usable, name))
-        return "it is less than half as fast as another";
-    if (state != "ACTIVE")
-        return concat("its state is ", printable(state));
-    return "it has no IP address that FI_WEFT_IFACE allows, or is iWARP, or "
-           "libibverbs has no driver for it (ibverbs-providers)";
-}
-
 } // namespace
 
 std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
                                    std::vector<Omission>* omissions)
 {
-    const Shortlist shortlist = make_shortlist(rules);
-    if (omissions) {
-        for (const auto& [name, state] : ports_in_sysfs()) {
-            if (!has_port_named(shortlist.chosen, name))
-                omissions->push_back({name, why_omitted(shortlist, name, state)});
+    std::vector<Adapter> usable, fast, chosen; // what is left after each step
+    std::string obstacle;
+    if (access("/dev/infiniband", F_OK) != 0)
+        obstacle =
+            "/dev/infiniband is missing; load rdma_ucm and ib_uverbs, or give it to the container";
+    try {
+        if (obstacle.empty()) {
+            fast = usable = list_adapters(rules);
+            drop_slow(fast);
+            chosen = nearest_of(fast);
         }
+    } catch (const Error& error) {
+        obstacle = error.what();
+        log::info(obstacle);
     }
-    return shortlist.chosen;
+    if (!omissions)
+        return chosen;
+
+    for (const auto& [name, state] : ports_in_sysfs()) {
+        if (has_port(chosen, name))
+            continue;
+        std::string& reason = omissions->emplace_back(Omission{name, obstacle}).reason;
+        if (!obstacle.empty())
+            continue;
+        if (has_port(fast, name))
+            reason = concat(most_rails, " others are as near or nearer");
+        else if (has_port(usable, name))
+            reason = "it is less than half as fast as another";
+        else if (state != "ACTIVE")
+            reason = concat("its state is ", printable(state));
+        else
+            reason = "it has no IP address that FI_WEFT_IFACE allows, or is iWARP, or "
+                     "libibverbs has no driver for it (ibverbs-providers)";
+    }
+    return chosen;
 }
 
 } // namespace weft::verbs

@@ -1,5 +1,7 @@
 #include "link/verbs/buffers.h"
 
+#include "base/log.h"
+
 namespace weft::verbs {
 
 void BufferPool::grow(std::size_t count)
@@ -17,6 +19,17 @@ void BufferPool::grow(std::size_t count)
     for (PacketBuffer& buffer : slabs_.emplace_back(std::move(slab)).buffers)
         free_.push_back(&buffer);
     size_ += count;
+}
+
+bool BufferPool::try_grow(std::size_t count)
+{
+    try {
+        grow(count);
+        return true;
+    } catch (const std::exception& error) {
+        log::info(error.what());
+        return false;
+    }
 }
 
 } // namespace weft::verbs

@@ -35,7 +35,7 @@ struct PacketBuffer : ListHook<> {
 struct ReturnToPool {
     void operator()(PacketBuffer* buffer) const;
 };
-using Lease = std::unique_ptr<PacketBuffer, ReturnToPool>;
+using BufferPtr = std::unique_ptr<PacketBuffer, ReturnToPool>;
 
 // It never shrinks.
 class BufferPool {
@@ -47,11 +47,12 @@ public:
 
     // Throws if the memory cannot be pinned.
     void grow(std::size_t count);
+    bool try_grow(std::size_t count);
 
     // One must be available.
-    Lease take()
+    BufferPtr take()
     {
-        Lease buffer{free_.back()};
+        BufferPtr buffer{free_.back()};
         free_.pop_back();
         return buffer;
     }
@@ -61,7 +62,7 @@ private:
 
     struct Slab {
         Mapping memory;
-        MemoryKey key{};
+        MrHandle key{};
         std::vector<PacketBuffer> buffers{};
     };
 

@@ -7,8 +7,8 @@ constexpr std::size_t most_waiting = 2 * QueuePair::deepest;
 
 bool permits(DirectAccesses::Allowed allowed, const DirectAccess& access)
 {
-    using Allowed = DirectAccesses::Allowed;
-    return allowed == Allowed::all || (allowed == Allowed::reads && access.is_read);
+    using enum DirectAccesses::Allowed;
+    return allowed == all || (allowed == reads && access.is_read);
 }
 
 } // namespace
@@ -87,8 +87,8 @@ bool DirectAccesses::advance(Allowed allowed)
         }
     }
     // These are reads, which must not fill their buffers any more.
-    if (!std::all_of(under_way_.begin(), under_way_.end(),
-                     [](const UnderWay& read) { return read.rdma_op.has_finished(); }))
+    if (!std::ranges::all_of(under_way_,
+                             [](const UnderWay& read) { return read.rdma_op.has_finished(); }))
         return true;
     drop_all();
     return false;
@@ -105,12 +105,10 @@ DirectAccesses::Start DirectAccesses::start(const Accepted& accepted)
 DirectAccesses::UnderWay DirectAccesses::prepare(const Grant& grant, const DirectAccess& access,
                                                  bool reads_sentinel) const
 {
-    return {{qp_set_, access.is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-             grant.memory + (access.range.address - grant.base),
-             reads_sentinel ? std::optional{grant.sentinel} : std::nullopt},
+    return {{qps_, access.is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+             grant.memory + (access.range.address - grant.base), grant.sentinel, reads_sentinel},
             access.local,
             grant.key,
-            grant.sentinel,
             grant.sentinel_value};
 }
 
@@ -127,16 +125,16 @@ bool DirectAccesses::try_probe(const Grant& grant)
 bool DirectAccesses::try_post(const Grant& grant, const DirectAccess& access)
 {
     const std::size_t size = access.range.size;
-    const std::size_t qps = qp_set_.stripes_for(size);
+    const std::size_t stripes = qps_.stripes_for(size);
     bool reads_sentinel = true;
     if (!under_way_.empty()) {
         UnderWay& last = under_way_.back();
         // Queue pairs keep no order among themselves. On one, a write can pass a read.
-        if (qps > 1 || last.rdma_op.is_striped() || (last.rdma_op.is_read() && !access.is_read))
+        if (stripes > 1 || last.rdma_op.is_striped() || (last.rdma_op.is_read() && !access.is_read))
             return false;
         if (last.sentinel_value == grant.sentinel_value)
             reads_sentinel = false;
-        else if (!last.rdma_op.reads_sentinel() && !last.rdma_op.try_read_sentinel(last.sentinel))
+        else if (!last.rdma_op.reads_sentinel() && !last.rdma_op.try_read_sentinel())
             return false;
     }
 
@@ -144,9 +142,9 @@ bool DirectAccesses::try_post(const Grant& grant, const DirectAccess& access)
     fresh.push_back(prepare(grant, access, reads_sentinel));
     RdmaOp& rdma_op = fresh.front().rdma_op;
     Cursor local{access.local};
-    const RdmaOp::Start outcome = size <= RdmaOp::largest_copy
-                                      ? rdma_op.start_through_buffers(size, local)
-                                      : rdma_op.start_in_place(local.next(size), mr_cache_, qps);
+    const RdmaOp::Start outcome =
+        size <= RdmaOp::largest_copy ? rdma_op.start_through_buffers(size, local)
+                                     : rdma_op.start_in_place(local.next(size), mr_cache_, stripes);
     if (outcome != RdmaOp::Start::started)
         return false;
     under_way_.splice(under_way_.end(), fresh);
@@ -157,8 +155,8 @@ bool DirectAccesses::try_post(const Grant& grant, const DirectAccess& access)
 
 void DirectAccesses::read_sentinel(UnderWay& access)
 {
-    if (!access.rdma_op.try_read_sentinel(access.sentinel))
-        qp_set_.call_for_attention();
+    if (!access.rdma_op.try_read_sentinel())
+        qps_.schedule();
 }
 
 // What it finds also decides about later accesses, unless the key has been granted anew.
@@ -172,7 +170,7 @@ DirectAccesses::Finding DirectAccesses::examine(const UnderWay& witness)
     if (lowest < value || highest > value + MemoryMonitor::Sentinel::unsure) {
         if (is_current)
             grants_.erase(granted);
-        return Finding::fallen;
+        return Finding::invalidated;
     }
     if (highest != value)
         return Finding::unsure;
@@ -188,9 +186,8 @@ bool DirectAccesses::try_finish_one()
 {
     if (under_way_.empty() || has_read_stale_)
         return false;
-    const auto witness =
-        std::find_if(under_way_.begin(), under_way_.end(),
-                     [](const UnderWay& access) { return access.rdma_op.reads_sentinel(); });
+    const auto witness = std::ranges::find_if(
+        under_way_, [](const UnderWay& access) { return access.rdma_op.reads_sentinel(); });
     if (witness == under_way_.end()) {
         read_sentinel(under_way_.back());
         return false;
@@ -203,7 +200,7 @@ bool DirectAccesses::try_finish_one()
     if (oldest.rdma_op.is_read() && finding != Finding::intact) {
         if (finding == Finding::unsure)
             read_sentinel(*witness);
-        has_read_stale_ = finding == Finding::fallen;
+        has_read_stale_ = finding == Finding::invalidated;
         return false;
     }
     Cursor result{oldest.local};
@@ -215,13 +212,13 @@ bool DirectAccesses::try_finish_one()
 
 bool DirectAccesses::is_moving() const
 {
-    return std::any_of(under_way_.begin(), under_way_.end(),
-                       [](const UnderWay& access) { return !access.rdma_op.has_moved(); });
+    return std::ranges::any_of(under_way_,
+                               [](const UnderWay& access) { return !access.rdma_op.has_moved(); });
 }
 
 bool DirectAccesses::is_writing() const
 {
-    return std::any_of(under_way_.begin(), under_way_.end(), [](const UnderWay& access) {
+    return std::ranges::any_of(under_way_, [](const UnderWay& access) {
         return !access.rdma_op.is_read() && !access.rdma_op.has_moved();
     });
 }

@@ -17,8 +17,7 @@ public:
     // What could go to the adapter now.
     enum class Allowed { nothing, reads, all };
 
-    DirectAccesses(QueuePairSet& qp_set, MrCache& mr_cache) : qp_set_(qp_set), mr_cache_(mr_cache)
-    {}
+    DirectAccesses(QueuePairSet& qps, MrCache& mr_cache) : qps_(qps), mr_cache_(mr_cache) {}
 
     // Throws if there are too many.
     void on_grant(const Grant& grant);
@@ -44,7 +43,7 @@ public:
     // Makes sure that the queue pairs will hear of that.
     void request_acknowledgement();
 
-    // Once the queue pair set has halted.
+    // Once the queue pairs have halted.
     Unreported drop_all();
 
 private:
@@ -60,10 +59,9 @@ private:
         RdmaOp rdma_op;
         BufferView local;
         std::uint64_t key;
-        Remote sentinel;
         std::uint64_t sentinel_value;
     };
-    enum class Finding { intact, unsure, fallen };
+    enum class Finding { intact, unsure, invalidated };
     enum class Start { started, awaits_probe, refused };
 
     UnderWay prepare(const Grant& grant, const DirectAccess& access, bool reads_sentinel) const;
@@ -73,7 +71,7 @@ private:
     void read_sentinel(UnderWay& access);
     Finding examine(const UnderWay& witness);
 
-    QueuePairSet& qp_set_;
+    QueuePairSet& qps_;
     MrCache& mr_cache_;
     std::unordered_map<std::uint64_t, Granted> grants_;
     std::list<UnderWay> under_way_;   // Writes come first.

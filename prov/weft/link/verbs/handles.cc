@@ -15,17 +15,22 @@ std::string describe_failure(int error, std::string_view attempt)
     return concat("cannot ", attempt, " (", describe_errno(error), advice, ")");
 }
 
-void destroy_call_id(rdma_cm_id* id)
+void destroy_cm_id(rdma_cm_id* id)
 {
     const auto no_fork = ForkHandler::block_forks(); // librdmacm has locks of its own.
     rdma_destroy_id(id);
 }
 
-CallId make_call_id(rdma_event_channel& channel, void* context)
+CmChannel make_cm_channel()
+{
+    return CmChannel{made(rdma_create_event_channel(), "reach librdmacm's device")};
+}
+
+CmId make_cm_id(rdma_event_channel& channel, void* context)
 {
     rdma_cm_id* id = nullptr;
     checked(rdma_create_id(&channel, &id, context, RDMA_PS_TCP), "create an RDMA connection");
-    return CallId{id};
+    return CmId{id};
 }
 
 void set_nonblocking(int fd)

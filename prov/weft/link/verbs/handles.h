@@ -22,11 +22,11 @@ struct Destroyer {
 template <class T, auto destroy>
 using Handle = std::unique_ptr<T, Destroyer<destroy>>;
 
-using MemoryKey = Handle<ibv_mr, ibv_dereg_mr>;
-using CallChannel = Handle<rdma_event_channel, rdma_destroy_event_channel>;
+using MrHandle = Handle<ibv_mr, ibv_dereg_mr>;
+using CmChannel = Handle<rdma_event_channel, rdma_destroy_event_channel>;
 
-void destroy_call_id(rdma_cm_id* id);
-using CallId = Handle<rdma_cm_id, destroy_call_id>;
+void destroy_cm_id(rdma_cm_id* id);
+using CmId = Handle<rdma_cm_id, destroy_cm_id>;
 
 // Says so if the cause may be the limit on pinned memory.
 std::string describe_failure(int error, std::string_view attempt);
@@ -52,7 +52,8 @@ inline void done(int error, std::string_view attempt)
         throw_failure(error > 0 ? error : errno, attempt);
 }
 
-CallId make_call_id(rdma_event_channel& channel, void* context);
+CmChannel make_cm_channel();
+CmId make_cm_id(rdma_event_channel& channel, void* context);
 void set_nonblocking(int fd);
 
 } // namespace weft::verbs

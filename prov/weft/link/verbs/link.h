@@ -2,10 +2,11 @@
 // a build without it differs only in this folder.
 //
 // A connection is one queue pair on each pair of rails. The stream goes over the first, as packets.
-// A long run of user memory is not sent but lent, and the receiver reads it over all of them.
+// A long run of user memory is not sent. A packet advertises it as a remote buffer, and the
+// receiver reads it over all of them.
 //
-// A loan is part of the stream, so replay needs to know nothing of it. When the memory of a reply
-// is taken back, its key dies, and a peer that still needs it resumes on a new connection.
+// A remote buffer is part of the stream, so replay needs to know nothing of it. When the memory of
+// a reply is taken back, its key dies, and a peer that still needs it resumes on a new connection.
 //
 // Soft-RoCE forgives much that hardware does not, so no test would notice a break of these rules.
 // Hardware:

@@ -7,16 +7,9 @@
 namespace weft::verbs {
 namespace {
 
-constexpr std::size_t cache_entries = 1024;
 // Below this, registering for one transfer costs more than copying.
 constexpr std::size_t worth_registering_once = 256_KiB;
 constexpr unsigned neighbours_searched = 8;
-
-std::size_t cache_bytes()
-{
-    const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
-    return std::min(pinning_limit().value_or(SIZE_MAX) / 2, memory / 8);
-}
 
 // An adapter's keys are easy to guess, and good for every peer. With a random address as well, the
 // memory is open only to those who were told.
@@ -26,6 +19,22 @@ std::uint64_t secret_address_for(std::uintptr_t start, std::uint64_t kept)
 }
 
 } // namespace
+
+// Unless the kernel copies pinned pages at a fork, the parent loses them at its next write.
+// libibverbs can keep them from the child instead. That is fine for weft's own, but would make
+// holes in the application's memory, so there it is left to RDMAV_FORK_SAFE.
+bool may_pin_user_memory()
+{
+    static const bool may = [] {
+        if (ibv_is_fork_initialized() != IBV_FORK_DISABLED)
+            return true;
+        ibv_fork_init(); // It is too late only if another library has registered without it.
+        log::warn("this kernel cannot fork with pinned pages, so long transfers are copied; set "
+                  "RDMAV_FORK_SAFE=1 if no child uses memory that has been sent or received");
+        return false;
+    }();
+    return may;
+}
 
 // ---- One registration
 
@@ -38,20 +47,20 @@ Registration::Registration(MrCache& mr_cache, Extent extent, unsigned access)
 
 Registration::~Registration()
 {
-    for (const MemoryKey& key : keys_)
+    for (const MrHandle& key : keys_)
         mr_cache_.pinned_bytes_ -= key ? extent_.size() : 0;
 }
 
-bool Registration::try_extend_to(const QueuePairSet& qp_set, std::size_t qps)
+bool Registration::try_extend_to(const QueuePairSet& qps, std::size_t stripes)
 {
-    for (const auto& qp : qp_set.qps().first(qps)) {
-        MemoryKey& key = keys_[qp->rail().index()];
+    for (const auto& qp : qps.all().first(stripes)) {
+        MrHandle& key = keys_[qp->rail().index()];
         if (key)
             continue;
         key = mr_cache_.pin(qp->rail(), *this);
         if (!key)
             return false;
-        qp_set.counters()[Counter::registrations] += 1;
+        qps.counters()[Counter::registrations] += 1;
     }
     return true;
 }
@@ -67,14 +76,13 @@ ibv_sge Registration::local(const Rail& rail, Bytes memory) const
             keys_[rail.index()]->lkey};
 }
 
-Remote Registration::remote(const QueuePairSet& qp_set, const void* start) const
+RemoteAddress Registration::remote(const QueuePairSet& qps, const void* start) const
 {
-    Remote remote{address_of(start)};
-    std::transform(qp_set.qps().begin(), qp_set.qps().end(), remote.keys.begin(),
-                   [&](const auto& qp) {
-                       const MemoryKey& key = keys_[qp->rail().index()];
-                       return key ? key->rkey : 0;
-                   });
+    RemoteAddress remote{address_of(start)};
+    std::ranges::transform(qps.all(), remote.keys.begin(), [&](const auto& qp) {
+        const MrHandle& key = keys_[qp->rail().index()];
+        return key ? key->rkey : 0;
+    });
     return remote;
 }
 
@@ -82,22 +90,20 @@ Remote Registration::remote(const QueuePairSet& qp_set, const void* start) const
 
 // mlx4 chooses pages of up to 2 GiB by the real address, and takes the offset within them from the
 // one that it is given. pvrdma never looks at that.
-void MrCache::Limits::narrow_to(const ibv_device_attr& device)
+void MrCache::add_rail(Rail& rail)
 {
     constexpr std::uint32_t vmware = 0x15ad;
     constexpr std::uint64_t largest_page = std::uint64_t{1} << 31;
-    registrations = std::min<std::size_t>(registrations, device.max_mr);
-    real_address_bits |= device.vendor_id == vmware ? UINT64_MAX : largest_page - 1;
+    real_address_bits_ |= rail.limits().vendor_id == vmware ? UINT64_MAX : largest_page - 1;
+    most_entries_ = std::min<std::size_t>(most_entries_, rail.limits().max_mr / 4);
+    const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+    most_bytes_ = std::min(pinning_limit().value_or(SIZE_MAX) / 2, memory / 8);
+    rail.free_pinned_memory = [this] { return evict(SIZE_MAX); };
 }
-
-MrCache::MrCache(const Limits& limits, bool may_pin)
-    : may_pin_(may_pin), real_address_bits_(limits.real_address_bits),
-      most_entries_(std::min(cache_entries, limits.registrations / 4)), most_bytes_(cache_bytes())
-{}
 
 MemoryMonitor* MrCache::watch()
 {
-    if (may_pin_ && !std::exchange(has_tried_to_watch_, true)) {
+    if (may_pin_user_memory() && !std::exchange(has_tried_to_watch_, true)) {
         try {
             watch_ = MemoryMonitor::of_this_process();
             losses_seen_ = watch_->count();
@@ -109,9 +115,9 @@ MemoryMonitor* MrCache::watch()
 }
 
 std::shared_ptr<Registration> MrCache::acquire(Purpose purpose, Bytes memory,
-                                               const QueuePairSet& qp_set, std::size_t qps)
+                                               const QueuePairSet& qps, std::size_t stripes)
 {
-    if (!may_pin_)
+    if (!may_pin_user_memory())
         return nullptr;
     const NoCancel no_cancel;
     const Extent extent = Extent::of(memory);
@@ -125,16 +131,17 @@ std::shared_ptr<Registration> MrCache::acquire(Purpose purpose, Bytes memory,
     } else if (registration) {
         by_age_.remove(*registration);
         by_age_.push_back(*registration);
-        return registration->try_extend_to(qp_set, qps) ? registration : nullptr;
+        return registration->try_extend_to(qps, stripes) ? registration : nullptr;
     }
 
     // Watched first and pinned then, so that no loss falls between the two.
-    const bool is_kept = is_settled && watch_->watch(extent) && has_room_for(qps * extent.size()) &&
+    const bool is_kept = is_settled && watch_->watch(extent) &&
+                         has_room_for(stripes * extent.size()) &&
                          (entries_.size() < most_entries_ || evict_one());
     if (!is_kept && extent.size() < worth_registering_once)
         return nullptr;
     registration = std::make_shared<Registration>(*this, extent, static_cast<unsigned>(purpose));
-    if (!registration->try_extend_to(qp_set, qps))
+    if (!registration->try_extend_to(qps, stripes))
         return nullptr;
     if (is_kept && watch_->confirm(extent)) {
         entries_.emplace(key, registration);
@@ -143,18 +150,13 @@ std::shared_ptr<Registration> MrCache::acquire(Purpose purpose, Bytes memory,
     return registration;
 }
 
-MrCache::Key MrCache::key_of(const Registration& entry)
-{
-    return {entry.access_, entry.extent_.start, entry.extent_.end};
-}
-
-// A loan must match exactly, or its key would open more than has been lent.
+// One for a peer must match exactly, or its key would open more than the peer is meant to read.
 std::shared_ptr<Registration> MrCache::find(const Key& wanted)
 {
     if (const auto exact = entries_.find(wanted); exact != entries_.end())
         return exact->second;
     const auto [access, start, end] = wanted;
-    if (access == static_cast<unsigned>(Purpose::loan))
+    if (access == static_cast<unsigned>(Purpose::remote_read))
         return nullptr;
     auto entry = entries_.upper_bound({access, start, UINTPTR_MAX});
     for (unsigned left = neighbours_searched; left > 0 && entry != entries_.begin(); --left) {
@@ -169,25 +171,24 @@ bool MrCache::has_room_for(std::size_t bytes)
 {
     if (bytes > most_bytes_)
         return false;
-    while (pinned_bytes_ > most_bytes_ - bytes) {
-        if (!evict_one())
-            return false;
-    }
-    return true;
+    if (pinned_bytes_ > most_bytes_ - bytes)
+        evict(pinned_bytes_ - (most_bytes_ - bytes));
+    return pinned_bytes_ <= most_bytes_ - bytes;
 }
 
-bool MrCache::evict_all()
+// Returns whether it has freed any.
+bool MrCache::evict(std::size_t bytes)
 {
-    bool has_evicted = false;
-    while (evict_one())
-        has_evicted = true;
-    return has_evicted;
+    const std::size_t before = pinned_bytes_;
+    while (before - pinned_bytes_ < bytes && evict_one()) {
+    }
+    return pinned_bytes_ < before;
 }
 
 bool MrCache::evict_one()
 {
     for (Registration* entry = by_age_.front(); entry; entry = by_age_.after(*entry)) {
-        if (entries_.at(key_of(*entry)).use_count() == 1) {
+        if (entries_.at(entry->key()).use_count() == 1) {
             drop(*entry);
             return true;
         }
@@ -199,7 +200,7 @@ bool MrCache::evict_one()
 void MrCache::drop(Registration& entry)
 {
     by_age_.remove(entry);
-    entries_.erase(key_of(entry));
+    entries_.erase(entry.key());
 }
 
 void MrCache::drop_lost()
@@ -216,7 +217,7 @@ void MrCache::drop_lost()
     losses_seen_ = seen;
 }
 
-void MrCache::drop_loans(Extent memory)
+void MrCache::drop_remote_readable(Extent memory)
 {
     by_age_.for_each([&](Registration& entry) {
         if ((entry.access_ & IBV_ACCESS_REMOTE_READ) && entry.extent_.overlaps(memory))
@@ -224,23 +225,20 @@ void MrCache::drop_loans(Extent memory)
     });
 }
 
-MemoryKey MrCache::pin(Rail& rail, const Registration& registration)
+MrHandle MrCache::pin(Rail& rail, const Registration& registration)
 {
     const Extent extent = registration.extent_;
     if (extent.size() > rail.limits().max_mr_size)
         return nullptr;
     for (;;) {
-        MemoryKey key{ibv_reg_mr_iova(&rail.domain(), reinterpret_cast<void*>(extent.start),
-                                      extent.size(), registration.address_, registration.access_)};
+        MrHandle key{ibv_reg_mr_iova(&rail.domain(), reinterpret_cast<void*>(extent.start),
+                                     extent.size(), registration.address_, registration.access_)};
         if (key) {
             pinned_bytes_ += extent.size();
             return key;
         }
         const int error = errno;
-        const std::size_t before = pinned_bytes_;
-        while (error == ENOMEM && before - pinned_bytes_ < extent.size() && evict_one()) {
-        }
-        if (pinned_bytes_ < before)
+        if (error == ENOMEM && evict(extent.size()))
             continue;
         if (!std::exchange(has_complained_, true))
             log::warn(concat(describe_failure(error, concat("pin ", extent.size(), " bytes")),

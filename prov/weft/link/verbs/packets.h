@@ -37,11 +37,11 @@ struct RailAddress {
 using Rails = std::array<RailAddress, most_rails>;
 
 // What the two ends of those connections show each other. It is good for one handshake.
-struct RailTokens {
+struct CmTokens {
     using Token = std::array<std::byte, 16>;
 
-    Token call;
-    Token answer;
+    Token request;
+    Token reply;
 };
 
 inline constexpr LinkTraits traits{
@@ -49,39 +49,39 @@ inline constexpr LinkTraits traits{
 inline constexpr std::size_t packet_size = 8_KiB;
 
 enum class PacketKind : std::uint8_t {
-    receipt,      // empty; also the first packet, which the active side sends
-    stream,       // the next bytes
-    loan,         // a RemoteBuffer of the next bytes
-    grant,        // a Grant
-    revocation,   // the key of one
-    confirmation, // how many revocations have come, whose keys its sender has finished with
+    ack,           // empty; also the first packet, which the active side sends
+    stream,        // the next bytes
+    remote_buffer, // a RemoteBuffer of the next bytes
+    grant,         // a Grant
+    revocation,    // the key of one
+    confirmation,  // how many revocations have come, whose keys its sender has finished with
 };
 
 // Travels as immediate data.
 struct PacketHeader {
     PacketKind kind;
     std::uint8_t reserved = 0;
-    std::uint16_t loans_returned = 0; // so far, wrapping round
+    std::uint16_t buffers_read = 0; // of the receiver's remote buffers, wrapping round
 };
 
 // Memory of the other side's, with its key on each queue pair of the connection.
-struct Remote {
-    Remote operator+(std::uint64_t offset) const { return {address + offset, keys}; }
+struct RemoteAddress {
+    RemoteAddress operator+(std::uint64_t offset) const { return {address + offset, keys}; }
 
     std::uint64_t address = 0;
     std::array<std::uint32_t, most_rails> keys{};
 };
 
 struct RemoteBuffer {
-    Remote memory;
+    RemoteAddress memory;
     std::uint32_t size = 0;
-    std::uint32_t qps = 0; // that have a key for it
+    std::uint32_t stripes = 0; // that have a key for it
 };
 
-inline constexpr std::size_t largest_loan = 4_MiB;
+inline constexpr std::size_t largest_remote_buffer = 4_MiB;
 inline constexpr std::size_t smallest_striped = 256_KiB;
 
-// What follows a loan has to be kept until that has been read. It costs no more than this.
+// What follows a remote buffer has to be kept until that has been read. It costs no more than this.
 inline constexpr std::size_t backlog_max = 1_MiB;
 
 constexpr std::size_t backlog_cost(std::size_t packet)
@@ -96,12 +96,18 @@ struct Grant {
     std::uint64_t size;
     std::uint32_t may_read;
     std::uint32_t may_write;
-    Remote memory;
-    Remote sentinel;
+    RemoteAddress memory;
+    RemoteAddress sentinel;
     std::uint64_t sentinel_value;
 };
 
 inline constexpr std::size_t most_grants = 1024; // on one connection
+
+// A packet that waits outside the registered buffers.
+struct PacketCopy {
+    PacketKind kind;
+    std::vector<std::byte> body;
+};
 
 template <Packed Body>
 Body body_as(Bytes packet)
@@ -112,8 +118,8 @@ Body body_as(Bytes packet)
 }
 
 // The private data of librdmacm's request and reply.
-struct Calling {
-    RailTokens::Token token;
+struct CmPrivateData {
+    CmTokens::Token token;
     std::uint8_t is_first; // of the queue pairs
 };
 

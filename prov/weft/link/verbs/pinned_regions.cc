@@ -17,63 +17,52 @@ unsigned access_to(const SharedRegion& region)
 
 } // namespace
 
-bool PinnedRegions::is_worth_pinning(Extent memory, std::size_t qps)
-{
-    return memory.size() <= SIZE_MAX / qps && mr_cache_.has_room_for(qps * memory.size()) &&
-           (memory.size() <= most_absent_bytes || absent_bytes(memory) <= most_absent_bytes);
-}
-
 std::shared_ptr<const PinnedRegion> PinnedRegions::pin(const SharedRegion& region,
-                                                       const QueuePairSet& qp_set)
+                                                       const QueuePairSet& qps)
 {
-    const auto is_refused = [&] {
-        const auto found = regions_.find(region.key);
-        return found != regions_.end() && !found->second;
-    };
-    if (is_refused() || Clock::now() < tries_again_at_)
+    auto found = regions_.find(region.key);
+    if ((found != regions_.end() && !found->second) || Clock::now() < tries_again_at_)
         return nullptr;
-    std::shared_ptr<const PinnedRegion> pinned = try_pin(region, qp_set);
-    if (!pinned && !is_refused())
+    const auto fail_for_now = [this] {
         tries_again_at_ = Clock::now() + pause_after_failure;
-    return pinned;
-}
-
-std::shared_ptr<const PinnedRegion> PinnedRegions::try_pin(const SharedRegion& region,
-                                                           const QueuePairSet& qp_set)
-{
+        return nullptr;
+    };
     const NoCancel no_cancel;
-    const std::size_t qps = qp_set.qps().size();
+    const std::size_t stripes = qps.all().size();
     MemoryMonitor* watch = mr_cache_.watch();
     if (!watch)
-        return nullptr;
+        return fail_for_now();
 
-    auto found = regions_.find(region.key);
     if (found == regions_.end()) {
         const Extent memory = Extent::of(region.memory);
         // The sentinel, the watch and then the pin, so that no loss falls between them.
         auto pinned = std::make_shared<PinnedRegion>();
         pinned->sentinel = watch->make_sentinel(memory);
         if (!pinned->sentinel)
-            return nullptr;
+            return fail_for_now();
         found = regions_.emplace(region.key, nullptr).first;
-        if (!is_worth_pinning(memory, qps) || !watch->watch(memory))
+        const std::size_t size = memory.size();
+        const bool is_worth_pinning =
+            size <= SIZE_MAX / stripes && mr_cache_.has_room_for(stripes * size) &&
+            (size <= most_absent_bytes || absent_bytes(memory) <= most_absent_bytes);
+        if (!is_worth_pinning || !watch->watch(memory))
             return nullptr;
         pinned->memory.emplace(mr_cache_, memory, access_to(region));
-        if (!pinned->memory->try_extend_to(qp_set, qps) || !watch->confirm(memory))
+        if (!pinned->memory->try_extend_to(qps, stripes) || !watch->confirm(memory))
             return nullptr;
         found->second = std::move(pinned);
     }
     if (!sentinels_)
         sentinels_.emplace(mr_cache_, Extent::of(watch->sentinels()), IBV_ACCESS_REMOTE_READ);
     PinnedRegion& pinned = *found->second;
-    if (!sentinels_->try_extend_to(qp_set, qps) ||
-        !pinned.memory.value().try_extend_to(qp_set, qps))
-        return nullptr;
+    if (!sentinels_->try_extend_to(qps, stripes) ||
+        !pinned.memory.value().try_extend_to(qps, stripes))
+        return fail_for_now();
     return found->second;
 }
 
 Grant PinnedRegions::grant(const SharedRegion& region, const PinnedRegion& pinned,
-                           const QueuePairSet& qp_set) const
+                           const QueuePairSet& qps) const
 {
     const Bytes sentinel = mr_cache_.watch()->sentinels().subspan(pinned.sentinel->offset());
     return {.key = region.key,
@@ -81,12 +70,12 @@ Grant PinnedRegions::grant(const SharedRegion& region, const PinnedRegion& pinne
             .size = region.memory.size(),
             .may_read = region.may_read,
             .may_write = region.may_write,
-            .memory = pinned.memory.value().remote(qp_set, region.memory.data()),
-            .sentinel = sentinels_.value().remote(qp_set, sentinel.data()),
+            .memory = pinned.memory.value().remote(qps, region.memory.data()),
+            .sentinel = sentinels_.value().remote(qps, sentinel.data()),
             .sentinel_value = pinned.sentinel->value()};
 }
 
-std::vector<std::uint64_t> PinnedRegions::fallen_keys() const
+std::vector<std::uint64_t> PinnedRegions::invalidated_keys() const
 {
     std::vector<std::uint64_t> keys;
     for (const auto& [key, region] : regions_) {

@@ -8,7 +8,7 @@ namespace weft::verbs {
 
 struct PinnedRegion {
     std::optional<Registration> memory;
-    std::unique_ptr<MemoryMonitor::Sentinel> sentinel; // falls first, which spares peers a refusal
+    std::unique_ptr<MemoryMonitor::Sentinel> sentinel; // ends first, which spares peers a refusal
 };
 
 class PinnedRegions {
@@ -16,20 +16,16 @@ public:
     explicit PinnedRegions(MrCache& mr_cache) : mr_cache_(mr_cache) {}
 
     // Pins it at its first use. Null if the engine has to go on serving it.
-    std::shared_ptr<const PinnedRegion> pin(const SharedRegion& region, const QueuePairSet& qp_set);
-    // For a queue pair set on which pin() has succeeded.
+    std::shared_ptr<const PinnedRegion> pin(const SharedRegion& region, const QueuePairSet& qps);
+    // For queue pairs on which pin() has succeeded.
     Grant grant(const SharedRegion& region, const PinnedRegion& pinned,
-                const QueuePairSet& qp_set) const;
+                const QueuePairSet& qps) const;
 
     void drop(std::uint64_t key) { regions_.erase(key); }
     // Those whose memory has lost pages.
-    std::vector<std::uint64_t> fallen_keys() const;
+    std::vector<std::uint64_t> invalidated_keys() const;
 
 private:
-    std::shared_ptr<const PinnedRegion> try_pin(const SharedRegion& region,
-                                                const QueuePairSet& qp_set);
-    bool is_worth_pinning(Extent memory, std::size_t qps);
-
     MrCache& mr_cache_;
     Instant tries_again_at_; // after a failure that may pass
     std::optional<Registration> sentinels_;

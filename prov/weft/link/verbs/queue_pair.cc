@@ -1,17 +1,12 @@
 #include "link/verbs/queue_pair.h"
 
-#include "link/verbs/queue_pair_set.h"
-
 namespace weft::verbs {
-namespace {
 
-// Each holds one large transfer at a time.
+// Each queue pair but the first holds one large transfer at a time.
 constexpr std::size_t later_qps_depth = 7;
 
-} // namespace
-
-QueuePair::QueuePair(QueuePairSet& qp_set, Rail& rail, std::size_t place, bool is_first)
-    : qp_set_(qp_set), rail_(rail), place_(place), is_first_(is_first),
+QueuePair::QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, bool is_first)
+    : qps_(qps), rail_(rail), place_(place), is_first_(is_first),
       depth_(std::min<std::size_t>(is_first ? deepest : later_qps_depth, rail.limits().max_qp_wr))
 {
     ibv_qp_cap size{};
@@ -23,7 +18,7 @@ QueuePair::QueuePair(QueuePairSet& qp_set, Rail& rail, std::size_t place, bool i
 
 std::size_t QueuePair::room() const
 {
-    return qp_set_.has_ended() ? 0 : std::min(depth_ - (added_ - finished_), rail_.request_room());
+    return qps_.has_ended() ? 0 : std::min(depth_ - (added_ - finished_), rail_.request_room());
 }
 
 std::size_t QueuePair::reserve_buffers(std::size_t wanted) const
@@ -58,7 +53,7 @@ void QueuePair::release_through(RequestNumber request)
     rail_.count_requests(-static_cast<std::ptrdiff_t>(request - released_), 0);
     released_ = request;
     while (!buffers_.empty() && buffers_.front()->request <= request) {
-        const Lease buffer{buffers_.front()};
+        const BufferPtr buffer{buffers_.front()};
         buffers_.remove(*buffer);
     }
 }
@@ -67,17 +62,31 @@ void QueuePair::on_finished(RequestNumber request)
 {
     finished_ = request;
     release_through(request);
-    qp_set_.call_for_attention();
+    qps_.schedule();
 }
 
-void QueuePair::on_received(Lease packet, const ibv_wc& completion)
+void QueuePair::on_completion(const ibv_wc& completion, BufferPtr packet)
 {
+    if (completion.status != IBV_WC_SUCCESS)
+        return on_error(completion, packet != nullptr);
+    if (!packet)
+        return on_finished(completion.wr_id);
     if (has_lost_packet_)
         return;
-    if (!(completion.wc_flags & IBV_WC_WITH_IMM) || completion.opcode != IBV_WC_RECV)
-        return reject("the peer sent something that is not a packet");
+    const bool is_packet =
+        (completion.wc_flags & IBV_WC_WITH_IMM) && completion.opcode == IBV_WC_RECV;
+    if (!is_packet || !qps_.is_started_ || this != &qps_.first()) {
+        has_lost_packet_ = true;
+        return fail(is_packet ? "the peer sent a packet out of turn"
+                              : "the peer sent something that is not a packet");
+    }
+    const auto header = load<PacketHeader>(&completion.imm_data);
+    packet->kind = header.kind;
     packet->size = completion.byte_len;
-    qp_set_.on_packet(*this, load<PacketHeader>(&completion.imm_data), std::move(packet));
+    qps_.has_heard_ = true;
+    qps_.buffers_read_ = header.buffers_read;
+    qps_.arrived_.push_back(*packet.release());
+    qps_.schedule();
 }
 
 void QueuePair::on_error(const ibv_wc& completion, bool is_receive)
@@ -96,24 +105,15 @@ void QueuePair::on_error(const ibv_wc& completion, bool is_receive)
     fail(is_fault ? ibv_wc_status_str(status) : no_fault);
 }
 
-void QueuePair::on_event(ibv_event_type event)
-{
-    if (event == IBV_EVENT_QP_LAST_WQE_REACHED)
-        has_last_receive_ = true;
-    else
-        fail(event == IBV_EVENT_QP_ACCESS_ERR ? no_fault : ibv_event_type_str(event));
-}
-
-void QueuePair::reject(std::string_view cause)
-{
-    has_lost_packet_ = true;
-    fail(cause);
-}
-
 void QueuePair::fail(std::string_view cause)
 {
     state_ = State::failed;
-    qp_set_.on_failure(*this, cause);
+    if (qps_.is_halted_)
+        return;
+    qps_.has_ended_ = qps_.is_started_;
+    qps_.schedule();
+    if (cause != no_fault)
+        qps_.note_fault(&rail_, cause);
 }
 
 // ---- Batches
@@ -136,7 +136,7 @@ ibv_send_wr& QueuePair::Batch::add(ibv_wr_opcode opcode, const ibv_sge& local)
 
 ibv_send_wr& QueuePair::Batch::add_copy(ibv_wr_opcode opcode, Cursor& from, std::size_t size)
 {
-    LinkCounters& counters = qp_.qp_set_.counters();
+    LinkCounters& counters = qp_.qps_.counters();
     if (qp_.fits_inline(size)) {
         std::byte* staged = inlined_[count_].data();
         from.read({staged, size});
@@ -146,7 +146,7 @@ ibv_send_wr& QueuePair::Batch::add_copy(ibv_wr_opcode opcode, Cursor& from, std:
         counters[Counter::inlined] += 1;
         return request;
     }
-    Lease buffer = qp_.rail_.take_buffer();
+    BufferPtr buffer = qp_.rail_.take_buffer();
     from.read({buffer->data, size});
     ibv_send_wr& request = add(opcode, buffer->first(size));
     buffer->request = request.wr_id;
@@ -156,17 +156,6 @@ ibv_send_wr& QueuePair::Batch::add_copy(ibv_wr_opcode opcode, Cursor& from, std:
     return request;
 }
 
-void QueuePair::Batch::send(PacketHeader header, Cursor& from, std::size_t size)
-{
-    add_copy(IBV_WR_SEND_WITH_IMM, from, size).imm_data = std::bit_cast<std::uint32_t>(header);
-}
-
-void QueuePair::Batch::write(Cursor& from, std::size_t size, std::uint64_t address,
-                             std::uint32_t key)
-{
-    add_copy(IBV_WR_RDMA_WRITE, from, size).wr.rdma = {address, key};
-}
-
 void QueuePair::Batch::move(ibv_wr_opcode direction, const ibv_sge& local, std::uint64_t address,
                             std::uint32_t key)
 {
@@ -174,25 +163,97 @@ void QueuePair::Batch::move(ibv_wr_opcode direction, const ibv_sge& local, std::
     signal();
 }
 
-void QueuePair::Batch::post()
+QueuePair::Batch::~Batch()
 {
     if (count_ == 0)
         return;
-    QueuePair& qp = qp_;
-    const std::size_t unsignalled = qp.added_ - qp.signalled_;
-    if (is_signalled_ || unsignalled > qp.depth_ / 4 || !qp.rail_.may_leave_unsignalled()) {
+    const std::size_t unsignalled = qp_.added_ - qp_.signalled_;
+    if (is_signalled_ || unsignalled > qp_.depth_ / 4 || !qp_.rail_.may_leave_unsignalled()) {
         requests_[count_ - 1].send_flags |= IBV_SEND_SIGNALED;
-        qp.signalled_ = qp.added_;
-        qp.rail_.count_requests(0, -static_cast<std::ptrdiff_t>(unsignalled));
+        qp_.signalled_ = qp_.added_;
+        qp_.rail_.count_requests(0, -static_cast<std::ptrdiff_t>(unsignalled));
     }
-    LinkCounters& counters = qp.qp_set_.counters();
+    LinkCounters& counters = qp_.qps_.counters();
     counters[Counter::work_requests] += count_;
     counters[Counter::writes] += 1;
 
     const NoCancel no_cancel; // Drivers that work in software make a system call.
     ibv_send_wr* refused = nullptr;
-    if (ibv_post_send(qp.queue_pair_.get(), requests_.data(), &refused) != 0) [[unlikely]]
-        qp.fail("it refuses work requests");
+    if (ibv_post_send(qp_.queue_pair_.get(), requests_.data(), &refused) != 0) [[unlikely]]
+        qp_.fail("it refuses work requests");
+}
+
+// ---- Sets
+
+QueuePairSet::~QueuePairSet()
+{
+    halt();
+    while (take_packet()) {
+    }
+    if (ready_list_.is_listed(*this))
+        ready_list_.remove(*this);
+}
+
+QueuePair& QueuePairSet::add(Rail& rail, std::size_t place, bool is_first)
+{
+    const auto later =
+        std::ranges::find_if(all_, [&](const auto& qp) { return qp->place() >= place; });
+    if (later != all_.end() && (*later)->place() == place)
+        throw Error(EISCONN, "that rail is connected already");
+    return **all_.insert(later, std::make_unique<QueuePair>(*this, rail, place, is_first));
+}
+
+void QueuePairSet::start(const Rails& places)
+{
+    const auto is_unwanted = [&](const auto& qp) { return !places[qp->place()].get(); };
+    // First, since halting one may collect completions of the others.
+    for (const auto& qp : all_) {
+        if (is_unwanted(qp))
+            qp->halt();
+    }
+    std::erase_if(all_, is_unwanted);
+    const auto wanted =
+        std::ranges::count_if(places, [](auto& rail) { return rail.get().has_value(); });
+    if (all_.empty() || std::ssize(all_) != wanted)
+        throw Error(ECONNABORTED, "it has connected by verbs to something else");
+
+    // The queue pairs need librdmacm no more, and hanging up is safest while the network works.
+    for (const auto& qp : all_)
+        qp->cm_id.reset();
+    is_started_ = true;
+    has_ended_ = std::ranges::any_of(
+        all_, [](const auto& qp) { return qp->state() != QueuePair::State::connected; });
+    if (!has_ended_)
+        fault_.clear();
+    schedule();
+}
+
+BufferPtr QueuePairSet::take_packet()
+{
+    BufferPtr packet{arrived_.front()};
+    if (packet)
+        arrived_.remove(*packet);
+    return packet;
+}
+
+void QueuePairSet::halt()
+{
+    has_ended_ = true;
+    if (std::exchange(is_halted_, true))
+        return;
+    for (const auto& qp : all_)
+        qp->halt();
+    schedule();
+}
+
+void QueuePairSet::note_fault(const Rail* rail, std::string_view cause)
+{
+    try {
+        if (!is_started_ || fault_.empty())
+            append_item(fault_, concat(rail ? rail->adapter().text() + ": " : "", cause), "; ");
+    } catch (const std::bad_alloc&) {
+        fault_ = "no memory"; // which needs none
+    }
 }
 
 } // namespace weft::verbs

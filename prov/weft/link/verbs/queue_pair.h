@@ -1,6 +1,7 @@
-// One queue pair: a connection's share of one rail.
+// The queue pairs to one peer, one on each pair of rails, and what has arrived on them.
 #pragma once
 
+#include "base/counters.h"
 #include "link/verbs/rail.h"
 #include "mem/cursor.h"
 
@@ -11,10 +12,7 @@ class QueuePairSet;
 // Of a queue pair's work requests, from 1. They finish in this order.
 using RequestNumber = std::uint64_t;
 
-// As the cause of a failure: nothing is wrong with an adapter or the network, or not any more.
-inline constexpr std::string_view no_fault;
-
-class QueuePair {
+class QueuePair final : QueuePairHandler {
 public:
     // Enough for a small message every 60 ns, if each takes 2 us to complete.
     static constexpr std::size_t deepest = 31;
@@ -25,14 +23,12 @@ public:
     class Batch {
     public:
         explicit Batch(QueuePair& qp) : qp_(qp) {}
-        ~Batch() { post(); }
+        ~Batch();
         Batch(const Batch&) = delete;
         Batch& operator=(const Batch&) = delete;
 
-        // These two copy `size` bytes. Unless those fit inline, a buffer must have been reserved.
-        void send(PacketHeader header, Cursor& from, std::size_t size);
-        void write(Cursor& from, std::size_t size, std::uint64_t address, std::uint32_t key);
-
+        // Copies `size` bytes. Unless those fit inline, a buffer must have been reserved.
+        ibv_send_wr& add_copy(ibv_wr_opcode opcode, Cursor& from, std::size_t size);
         // Between registered memory and the peer's.
         void move(ibv_wr_opcode direction, const ibv_sge& local, std::uint64_t address,
                   std::uint32_t key);
@@ -45,8 +41,6 @@ public:
         friend QueuePair;
 
         ibv_send_wr& add(ibv_wr_opcode opcode, const ibv_sge& local);
-        ibv_send_wr& add_copy(ibv_wr_opcode opcode, Cursor& from, std::size_t size);
-        void post();
 
         QueuePair& qp_;
         std::size_t count_ = 0;
@@ -56,14 +50,12 @@ public:
         std::array<std::array<std::byte, longest_inline>, deepest> inlined_;
     };
 
-    // `place` is that of the dialler's rail in its list. The first queue pair gets the stream, and
-    // so a deeper queue.
-    QueuePair(QueuePairSet& qp_set, Rail& rail, std::size_t place, bool is_first);
+    // `place` is the index of the active side's rail. The first queue pair carries the stream, and
+    // so gets a deeper queue.
+    QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, bool is_first);
     ~QueuePair() { halt(); }
-    QueuePair(const QueuePair&) = delete;
-    QueuePair& operator=(const QueuePair&) = delete;
 
-    QueuePairSet& qp_set() const { return qp_set_; }
+    QueuePairSet& qps() const { return qps_; }
     Rail& rail() const { return rail_; }
     std::size_t place() const { return place_; }
     bool is_first() const { return is_first_; }
@@ -71,12 +63,12 @@ public:
 
     // ---- For the connection manager.
 
-    CallId call_id; // until the queue pair set starts
+    CmId cm_id; // until the connection starts
     Instant gives_up_at = never;
     ibv_qp& queue_pair() const { return *queue_pair_; }
     void on_connected() { state_ = State::connected; }
 
-    // ---- For its queue pair set.
+    // ---- For the connection.
 
     // How many more requests it can take.
     std::size_t room() const;
@@ -91,26 +83,19 @@ public:
     // Afterwards the adapter does nothing more for it, and all that it has done has been collected.
     void halt();
 
-    // ---- For its rail.
-
-    void on_finished(RequestNumber request);
-    void on_received(Lease packet, const ibv_wc& completion);
-    void on_error(const ibv_wc& completion, bool is_receive);
-    void on_event(ibv_event_type event);
-    bool has_last_receive() const { return has_last_receive_; }
-    void fail(std::string_view cause);
-    // The same, for a packet that is dropped.
-    void reject(std::string_view cause);
+    void fail(std::string_view cause) override;
 
 private:
+    void on_completion(const ibv_wc& completion, BufferPtr packet) override;
+    void on_finished(RequestNumber request);
+    void on_error(const ibv_wc& completion, bool is_receive);
     void release_through(RequestNumber request);
 
-    QueuePairSet& qp_set_;
+    QueuePairSet& qps_;
     Rail& rail_;
     std::size_t place_;
     bool is_first_;
     State state_ = State::connecting;
-    bool has_last_receive_ = false;
     bool has_lost_packet_ = false; // so that no later one is of use
     bool has_failed_request_ = false;
     bool is_refused_ = false; // the first that has failed
@@ -123,6 +108,65 @@ private:
     RequestNumber released_ = 0;
     List<PacketBuffer> buffers_; // of the requests under way, oldest first; owns them
     Handle<ibv_qp, ibv_destroy_qp> queue_pair_;
+};
+
+// They share one fate: once they have started, the failure of one ends them all.
+class QueuePairSet : public ListHook<> {
+public:
+    // It puts itself on `ready_list` when its connection has work to do.
+    QueuePairSet(List<QueuePairSet>& ready_list, LinkCounters& counters)
+        : ListHook{}, ready_list_(ready_list), counters_(counters)
+    {}
+    ~QueuePairSet();
+
+    // What the link calls for one on the ready list. Returns whether anything moved.
+    std::function<bool()> progress;
+
+    LinkCounters& counters() const { return counters_; }
+
+    // By their places.
+    std::span<const std::unique_ptr<QueuePair>> all() const { return all_; }
+    QueuePair& first() const { return *all_.front(); }
+    QueuePair& add(Rail& rail, std::size_t place, bool is_first);
+
+    // Drops all but the queue pairs in these places.
+    void start(const Rails& places);
+
+    // Over how many queue pairs a transfer of this size is spread.
+    std::size_t stripes_for(std::size_t size) const
+    {
+        return size < smallest_striped ? 1 : all_.size();
+    }
+
+    // Null if none is waiting.
+    BufferPtr take_packet();
+    bool has_heard() const { return has_heard_; }
+    std::uint16_t buffers_read() const { return buffers_read_; }
+
+    bool has_ended() const { return has_ended_; }
+    const std::string& fault() const { return fault_; }
+    void note_fault(const Rail* rail, std::string_view cause);
+    void halt();
+
+    void schedule()
+    {
+        if (is_started_ && !ready_list_.is_listed(*this))
+            ready_list_.push_back(*this);
+    }
+
+private:
+    friend QueuePair;
+
+    List<QueuePairSet>& ready_list_;
+    LinkCounters& counters_;
+    std::vector<std::unique_ptr<QueuePair>> all_;
+    List<PacketBuffer> arrived_; // owns them
+    std::uint16_t buffers_read_ = 0;
+    bool is_started_ = false;
+    bool has_heard_ = false;
+    bool has_ended_ = false;
+    bool is_halted_ = false;
+    std::string fault_;
 };
 
 } // namespace weft::verbs

@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include "base/log.h"
-#include "link/verbs/queue_pair.h"
 
 namespace weft::verbs {
 namespace {
@@ -17,9 +16,6 @@ constexpr std::size_t usual_buffers = 256;
 constexpr Duration pause_after_shortage = 100ms;
 constexpr Duration longest_drain = 100ms;
 constexpr Duration shortest_drain = 5ms; // Soft-RoCE never sends the event.
-
-// More would double every peer's send queue, on mlx5 as on soft-RoCE.
-constexpr std::uint32_t wanted_inline_size = 48;
 
 ibv_context* open_device(const std::string& name)
 {
@@ -39,8 +35,7 @@ Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
     : adapter_(adapter), index_(index), wake_ups_(wake_ups), context_(open_device(adapter.device)),
       domain_(made(ibv_alloc_pd(context_.get()), "create a protection domain")),
       outgoing_(*domain_),
-      channel_(made(ibv_create_comp_channel(context_.get()), "create a completion channel")),
-      inline_size_(wanted_inline_size)
+      channel_(made(ibv_create_comp_channel(context_.get()), "create a completion channel"))
 {
     ibv_port_attr port{};
     done(ibv_query_device(context_.get(), &limits_), "query it");
@@ -48,7 +43,18 @@ Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
     largest_transfer_ = port.max_msg_sz;
     if (largest_transfer_ < smallest_striped)
         throw Error(EMSGSIZE, "its messages are limited to ", largest_transfer_, " bytes");
-    make_queues(receive_bytes);
+
+    const std::size_t entries = std::min<std::size_t>(most_completions, limits_.max_cqe);
+    const std::size_t receives =
+        std::min({std::max(receive_bytes / packet_size, fewest_receives),
+                  static_cast<std::size_t>(limits_.max_srq_wr), entries / 2});
+    request_budget_ = entries - receives - receives / 8; // The last is for replaced buffers.
+    receives_.emplace(*domain_, receives);
+    outgoing_.grow(buffers_per_slab);
+    completions_.reset(
+        made(ibv_create_cq(context_.get(), static_cast<int>(entries), nullptr, channel_.get(),
+                           getpid() % std::max(context_->num_comp_vectors, 1)),
+             "create a completion queue"));
 
     set_nonblocking(channel_->fd);
     set_nonblocking(context_->async_fd);
@@ -59,23 +65,6 @@ Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
         context_->cmd_fd = context_->async_fd = channel_->fd = -1;
     });
     wake_ups_.watch(channel_->fd, EPOLLIN, *this);
-}
-
-void Rail::make_queues(std::size_t receive_bytes)
-{
-    const std::size_t entries = std::min<std::size_t>(most_completions, limits_.max_cqe);
-    const std::size_t receives =
-        std::min({std::max(receive_bytes / packet_size, fewest_receives),
-                  static_cast<std::size_t>(limits_.max_srq_wr), entries / 2});
-    request_budget_ =
-        entries - receives - receives / 8; // some for buffers that were taken for lost
-    receives_.emplace(*domain_, receives);
-    outgoing_.grow(buffers_per_slab);
-
-    completions_.reset(
-        made(ibv_create_cq(context_.get(), static_cast<int>(entries), nullptr, channel_.get(),
-                           getpid() % std::max(context_->num_comp_vectors, 1)),
-             "create a completion queue"));
 }
 
 void Rail::lose(std::string_view cause)
@@ -105,7 +94,7 @@ void Rail::fail_qps(std::string_view cause)
 
 // ---- Queue pairs
 
-Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(QueuePair& qp, ibv_qp_cap& size)
+Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(QueuePairHandler& qp, ibv_qp_cap& size)
 {
     ibv_qp_init_attr shape{.qp_context = &qp,
                            .send_cq = completions_.get(),
@@ -140,17 +129,17 @@ void Rail::forget(std::uint32_t queue_pair)
 }
 
 // Destroying it sooner would lose, for good, any buffer that it has taken and not yet completed.
-void Rail::await_last_receive(const QueuePair& qp)
+void Rail::await_last_receive(const QueuePairHandler& qp)
 {
     const Instant deadline =
         Clock::now() + (reports_last_receive_ ? longest_drain : shortest_drain);
-    while (!qp.has_last_receive() && !is_lost_ && Clock::now() < deadline) {
+    while (!qp.has_last_receive && !is_lost_ && Clock::now() < deadline) {
         pollfd watched{context_->async_fd, POLLIN, 0};
         const timespec timeout = time_until(deadline);
         ppoll(&watched, 1, &timeout, nullptr);
         take_events();
     }
-    reports_last_receive_ |= qp.has_last_receive();
+    reports_last_receive_ |= qp.has_last_receive;
 }
 
 // ---- Completions
@@ -163,28 +152,15 @@ bool Rail::collect()
         count = ibv_poll_cq(completions_.get(), completions.size(), completions.data());
         if (count < 0) [[unlikely]]
             lose("its completion queue cannot be read");
-        for (int i = 0; i < count; ++i)
-            on_completion(completions[i]);
+        // Of one that has failed, only the id, the status and the queue pair can be relied on.
+        for (const ibv_wc& completion : std::span{completions}.first(std::max(count, 0))) {
+            BufferPtr packet = receives_->take(completion);
+            if (const auto found = qps_.find(completion.qp_num); found != qps_.end())
+                found->second->on_completion(completion, std::move(packet));
+        }
         has_any |= count > 0;
     }
     return has_any;
-}
-
-// Of one that has failed, only the id, the status and the queue pair can be relied on.
-void Rail::on_completion(const ibv_wc& completion)
-{
-    const bool is_receive = ReceiveQueue::is_receive(completion);
-    Lease packet = is_receive ? receives_->take(completion) : nullptr;
-    const auto found = qps_.find(completion.qp_num);
-    if (found == qps_.end())
-        return;
-    QueuePair& qp = *found->second;
-    if (completion.status != IBV_WC_SUCCESS)
-        qp.on_error(completion, is_receive);
-    else if (is_receive)
-        qp.on_received(std::move(packet), completion);
-    else
-        qp.on_finished(completion.wr_id);
 }
 
 void Rail::replenish(bool is_idle)
@@ -214,23 +190,13 @@ void Rail::await_completion()
 
 std::size_t Rail::reserve_buffers(std::size_t wanted, bool is_idle)
 {
+    const auto try_grow = [&] { return outgoing_.try_grow(buffers_per_slab); };
     if (outgoing_.available() < wanted && (outgoing_.size() < usual_buffers || is_idle) &&
         Clock::now() >= grows_again_at_) {
-        if (!try_grow_buffers() && !(is_idle && free_pinned_memory() && try_grow_buffers()))
+        if (!try_grow() && !(is_idle && free_pinned_memory() && try_grow()))
             grows_again_at_ = Clock::now() + pause_after_shortage;
     }
     return std::min(wanted, outgoing_.available());
-}
-
-bool Rail::try_grow_buffers()
-{
-    try {
-        outgoing_.grow(buffers_per_slab);
-        return true;
-    } catch (const std::exception& error) {
-        log::info(error.what());
-        return false;
-    }
 }
 
 // ---- Events
@@ -249,12 +215,19 @@ void Rail::take_events()
 void Rail::on_event(const ibv_async_event& event)
 {
     const char* text = ibv_event_type_str(event.event_type);
+    const auto qp = [&]() -> auto&
+    {
+        return *static_cast<QueuePairHandler*>(event.element.qp->qp_context);
+    };
     switch (event.event_type) {
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
+        return qp().fail(text);
     case IBV_EVENT_QP_ACCESS_ERR:
+        return qp().fail(no_fault);
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-        return static_cast<QueuePair*>(event.element.qp->qp_context)->on_event(event.event_type);
+        qp().has_last_receive = true;
+        return;
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:

@@ -1,6 +1,6 @@
-// One adapter as an endpoint uses it: the queues and buffers that all of its peers there share.
+// One adapter as a link uses it: the queues and buffers that all of its queue pairs there share.
 //
-// The device is opened afresh, not borrowed from librdmacm, so that its events are this endpoint's.
+// The device is opened afresh, not borrowed from librdmacm, so that its events are this link's.
 #pragma once
 
 #include <unordered_map>
@@ -11,15 +11,27 @@
 
 namespace weft::verbs {
 
-class QueuePair;
+// As the cause of a failure: nothing is wrong with an adapter or the network, or not any more.
+inline constexpr std::string_view no_fault;
+
+// What a rail tells a queue pair.
+class QueuePairHandler {
+public:
+    // `packet` is null unless it is that of a receive.
+    virtual void on_completion(const ibv_wc& completion, BufferPtr packet) = 0;
+    virtual void fail(std::string_view cause) = 0;
+
+    bool has_last_receive = false;
+
+protected:
+    ~QueuePairHandler() = default;
+};
 
 class Rail {
 public:
     // Throws if the adapter cannot be used. `wake_ups` gets its completion channel.
     Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
          Poller<WatchedSocket>& control, Poller<Rail>& wake_ups);
-    Rail(const Rail&) = delete;
-    Rail& operator=(const Rail&) = delete;
 
     const Adapter& adapter() const { return adapter_; }
     std::size_t index() const { return index_; }
@@ -41,17 +53,15 @@ public:
 
     // ---- Queue pairs.
 
-    // Its completions and events go to the queue pair until forget(). Sets `size` to what it has
-    // got.
-    Handle<ibv_qp, ibv_destroy_qp> make_queue_pair(QueuePair& qp, ibv_qp_cap& size);
+    // Its completions and events go to `qp` until forget(). Sets `size` to what it has got.
+    Handle<ibv_qp, ibv_destroy_qp> make_queue_pair(QueuePairHandler& qp, ibv_qp_cap& size);
     // For one in the error state: waits until it is sure to take no more receive buffers.
-    void await_last_receive(const QueuePair& qp);
+    void await_last_receive(const QueuePairHandler& qp);
     void forget(std::uint32_t queue_pair);
 
     // ---- Completions.
 
-    // Tells queue pairs what has finished and arrived, and calls nothing else. Returns whether any
-    // has.
+    // Hands completions to their queue pairs, and no further. Returns whether there were any.
     bool collect();
     // Gives the receive buffers that are no longer needed back to the adapter.
     void replenish(bool is_idle);
@@ -73,12 +83,9 @@ public:
     // Returns how many can be taken, up to `wanted`. Stopped peers may be holding the usual number,
     // so more are made for a queue pair that has nothing to wait for.
     std::size_t reserve_buffers(std::size_t wanted, bool is_idle);
-    Lease take_buffer() { return outgoing_.take(); }
+    BufferPtr take_buffer() { return outgoing_.take(); }
 
 private:
-    void make_queues(std::size_t receive_bytes);
-    bool try_grow_buffers();
-    void on_completion(const ibv_wc& completion);
     void fail_qps(std::string_view cause);
     void take_events();
     void on_event(const ibv_async_event& event);
@@ -96,11 +103,12 @@ private:
     std::optional<ReceiveQueue> receives_;
     std::optional<WatchedSocket> events_;
 
-    std::unordered_map<std::uint32_t, QueuePair*> qps_;
+    std::unordered_map<std::uint32_t, QueuePairHandler*> qps_;
     std::size_t request_budget_ = 0;
     std::size_t outstanding_ = 0;
     std::size_t unsignalled_ = 0;
-    std::uint32_t inline_size_;
+    // More would double every peer's send queue, on mlx5 as on soft-RoCE.
+    std::uint32_t inline_size_ = 48;
     Instant grows_again_at_;
     bool is_up_ = true;
     Instant down_since_ = never; // until its queue pairs have failed

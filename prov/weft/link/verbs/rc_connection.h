@@ -1,70 +1,54 @@
-// A verbs connection: its queue pair set, and the three kinds of traffic on that.
+// A verbs connection: its queue pairs, the three kinds of traffic on them, and the socket on which
+// they were agreed. That stays open and idle as an out-of-band channel, because a queue pair does
+// not notice that its peer has ended, nor tell that from a broken network.
 //
 // A key that is refused ends the connection, which would leave in doubt the writes that the side
 // that refuses is carrying out: its own direct ones, and those of the peer that it reads into
 // place. So it has none under way while the peer may still use a dead key.
 #pragma once
 
-#include "link/verbs/direct_accesses.h"
-#include "link/verbs/inflow.h"
 #include "link/verbs/pinned_regions.h"
 #include "link/verbs/rdma_cm.h"
+#include "link/verbs/stream_receiver.h"
 
 namespace weft::verbs {
 
 class RcConnection;
-struct InLink;
 
-// What the connections of one link have in common.
-struct Shared {
-    Sink& sink;
-    RdmaCm& rdma_cm;
-    MrCache& mr_cache;
-    Duration patience;
-    List<QueuePairSet> ready_list{};
-};
-
-// What those of one endpoint have to themselves, so that closing it takes no key from another.
+// What an endpoint has to itself on a shared link, so that closing it takes no key from another.
 struct EndpointState {
-    EndpointState(MrCache& mr_cache, LinkCounters& counters) : counters(counters), regions(mr_cache)
-    {}
+    explicit EndpointState(MrCache& mr_cache) : mr_cache(mr_cache), regions(mr_cache) {}
 
-    LinkCounters& counters;
+    MrCache& mr_cache;
     PinnedRegions regions;
-    List<RcConnection, InLink> started;
+    List<RcConnection, EndpointState> connections;
 };
 
-class RcConnection final : public DirectPath, public QueuePairSet, public ListHook<InLink> {
+class RcConnection final : public Connection, DirectPath, public ListHook<EndpointState> {
 public:
-    // `theirs` are the rails to call. Without them it expects calls.
-    RcConnection(Shared& shared, EndpointState& endpoint, const RailTokens& tokens,
-                 const Rails* theirs);
-    ~RcConnection();
-
-    // ---- During the handshake.
-
-    // On the side that has called: whether there is no point in waiting for more rails, and whether
-    // some call has had no answer.
-    bool is_settled(Instant now);
-    bool has_gone_unanswered() const { return has_gone_unanswered_; }
-    // On the other side: whether any call has arrived.
-    bool has_been_called();
-    // Those of the active side's rails that are connected.
-    Rails rails() const;
-    // Keeps these of them, or throws if one is not connected.
-    void start(Peer& peer, const Rails& rails);
-
-    // ---- From then on, as Connection and DirectPath have them.
+    RcConnection(Link& link, EndpointState& endpoint, Agreement& agreed);
+    ~RcConnection() override;
 
     // Long pieces must stay as they are until the peer has acknowledged them.
-    std::size_t write(BufferView bytes, bool is_awaited)
+    Written write(Outbox& outbox, bool is_awaited) override;
+    // A post to an adapter costs too little to wait for more unless that is promised.
+    bool should_batch(std::size_t, std::size_t unsent, bool has_fi_more) override
     {
-        return outflow_.write(bytes, is_awaited);
+        return has_fi_more && unsent < traits.copy_max;
     }
+    void drain() override;
+    void answer_goodbye(Bytes ack) override;
     // Unless the last write was awaited, this may stay false.
-    bool is_delivered() const { return outflow_.is_delivered(); }
-    void await_landing();
-    void drain();
+    bool is_delivered() const override;
+    StreamPosition transmitted(const Outbox& outbox) const override
+    {
+        return sender_.is_delivered() ? outbox.sent() : outbox.released();
+    }
+    Keepalive* keepalive() override { return &keepalive_; }
+    // The end of the peer breaks the queue pairs too, and is no fault of verbs.
+    std::string fault() const override { return has_hung_up(oob_.fd()) ? "" : qps_->fault(); }
+    DirectPath* direct_path() override { return this; }
+    void await_landing() override;
 
     void share(const SharedRegion& region) override;
     bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }
@@ -73,9 +57,6 @@ public:
         return direct_.try_start(access, allowed());
     }
     Unreported halt() override;
-
-    // Deals with its news. Returns false if it is only waiting for room.
-    bool attend();
 
     // The region's pages are no longer those that are pinned. Its key lives until the peer knows.
     void revoke(std::uint64_t key);
@@ -90,25 +71,24 @@ private:
     };
 
     DirectAccesses::Allowed allowed() const;
-    template <class IsBusy>
-    bool await_adapter(Duration patience, IsBusy is_busy);
+    bool await_adapter(Duration patience, auto is_busy);
     bool await_writes(Duration patience);
     void on_confirmation(std::uint64_t revocations);
-    bool take_news();
+    bool progress();
+    bool handle_completions();
     void take_packet(PacketKind kind, Bytes body);
     void cut();
 
-    Shared& shared_;
+    Sink& sink_;
     EndpointState& endpoint_;
-    Peer* peer_ = nullptr;
-    bool is_calling_;
-    Rails listed_;             // by the active side
-    Instant deadline_ = never; // for all of its calls
-    bool has_gone_unanswered_ = false;
+    Duration patience_;
+    WatchedSocket oob_;
+    Keepalive keepalive_;
+    std::unique_ptr<QueuePairSet> qps_;
     bool is_over_ = false; // and the sink has no more to hear
-    Outflow outflow_;
-    std::optional<Inflow> inflow_;
+    StreamSender sender_;
     DirectAccesses direct_;
+    StreamReceiver receiver_;
     std::unordered_map<std::uint64_t, std::weak_ptr<const PinnedRegion>> granted_;
     std::list<Revoked> revoked_; // and not yet confirmed
     std::uint64_t confirmed_ = 0;

@@ -12,11 +12,10 @@ std::size_t pieces_in(std::size_t size, std::size_t piece)
 
 } // namespace
 
-bool RdmaOp::has_room(std::size_t qps, std::size_t requests, std::size_t buffers) const
+bool RdmaOp::has_room(std::size_t stripes, std::size_t requests, std::size_t buffers) const
 {
-    const std::size_t more = sentinel_ ? 1 : 0;
-    const auto all = qp_set_.qps().first(qps);
-    return std::all_of(all.begin(), all.end(), [&](const auto& qp) {
+    const std::size_t more = wants_sentinel_ ? 1 : 0;
+    return std::ranges::all_of(qps_.all().first(stripes), [&](const auto& qp) {
         return qp->room() >= requests + more &&
                qp->reserve_buffers(buffers + more) == buffers + more;
     });
@@ -25,37 +24,39 @@ bool RdmaOp::has_room(std::size_t qps, std::size_t requests, std::size_t buffers
 // A read cannot pass a write, even on the target's bus, so this also proves that all is in memory.
 void RdmaOp::end_stripe(QueuePair::Batch& batch, std::size_t qp)
 {
-    QueuePair& carrier = *qp_set_.qps()[qp];
-    if (sentinel_) {
+    QueuePair& carrier = *qps_.all()[qp];
+    if (wants_sentinel_) {
         if (qp == 0)
             sentinel_asked_at_ = Clock::now();
-        Lease& buffer = sentinel_buffers_[qp];
+        BufferPtr& buffer = sentinel_buffers_[qp];
         if (!buffer)
             buffer = carrier.rail().take_buffer();
-        batch.move(IBV_WR_RDMA_READ, buffer->first(sizeof(std::uint64_t)), sentinel_->address,
-                   sentinel_->keys[qp]);
+        batch.move(IBV_WR_RDMA_READ, buffer->first(sizeof(std::uint64_t)), sentinel_.address,
+                   sentinel_.keys[qp]);
     }
     ends_[qp] = carrier.last_request();
 }
 
-RdmaOp::Start RdmaOp::start_in_place(Bytes memory, MrCache& mr_cache, std::size_t qps)
+RdmaOp::Start RdmaOp::start_in_place(Bytes memory, MrCache& mr_cache, std::size_t stripes)
 {
-    const std::size_t stripe = pieces_in(memory.size(), qps * stripe_alignment) * stripe_alignment;
+    const std::size_t stripe =
+        pieces_in(memory.size(), stripes * stripe_alignment) * stripe_alignment;
     std::size_t longest = stripe;
-    for (const auto& qp : qp_set_.qps().first(qps))
+    for (const auto& qp : qps_.all().first(stripes))
         longest = std::min(longest, qp->rail().largest_transfer());
-    if (!has_room(qps, pieces_in(stripe, longest), 0))
+    if (!has_room(stripes, pieces_in(stripe, longest), 0))
         return Start::no_room;
-    registration_ = mr_cache.acquire(
-        is_read() ? MrCache::Purpose::destination : MrCache::Purpose::source, memory, qp_set_, qps);
+    registration_ =
+        mr_cache.acquire(is_read() ? MrCache::Purpose::destination : MrCache::Purpose::source,
+                         memory, qps_, stripes);
     if (!registration_)
         return Start::not_registered;
 
     size_ = memory.size();
-    qps_ = qps;
+    stripes_ = stripes;
     memory_ = Extent::of(memory);
-    for (std::size_t i = 0, at = 0; i < qps; ++i) {
-        QueuePair& qp = *qp_set_.qps()[i];
+    for (std::size_t i = 0, at = 0; i < stripes; ++i) {
+        QueuePair& qp = *qps_.all()[i];
         QueuePair::Batch batch{qp};
         for (const std::size_t end = std::min(size_, at + stripe); at < end;) {
             const Bytes piece = memory.subspan(at, std::min(longest, end - at));
@@ -66,39 +67,41 @@ RdmaOp::Start RdmaOp::start_in_place(Bytes memory, MrCache& mr_cache, std::size_
         data_ends_[i] = qp.last_request();
         end_stripe(batch, i);
     }
-    qp_set_.counters()[Counter::rdma_bytes] += size_;
+    qps_.counters()[Counter::rdma_bytes] += size_;
     return Start::started;
 }
 
 RdmaOp::Start RdmaOp::start_through_buffers(std::size_t size, Cursor source)
 {
     const std::size_t count = pieces_in(size, packet_size);
-    const bool is_inline = !is_read() && qp_set_.first().fits_inline(size);
+    const bool is_inline = !is_read() && qps_.first().fits_inline(size);
     if (!has_room(1, count, is_inline ? 0 : count))
         return Start::no_room;
 
     size_ = size;
-    qps_ = 1;
-    QueuePair::Batch batch{qp_set_.first()};
+    stripes_ = 1;
+    QueuePair::Batch batch{qps_.first()};
     for (std::size_t at = 0; at < size; at += packet_size) {
         const std::size_t piece = std::min(packet_size, size - at);
         if (is_read()) {
-            const Lease& buffer = buffers_[at / packet_size] = qp_set_.first().rail().take_buffer();
+            const BufferPtr& buffer = buffers_[at / packet_size] =
+                qps_.first().rail().take_buffer();
             batch.move(direction_, buffer->first(piece), remote_.address + at, remote_.keys[0]);
-            qp_set_.counters()[Counter::copied_bytes] += piece;
+            qps_.counters()[Counter::copied_bytes] += piece;
         } else {
-            batch.write(source, piece, remote_.address + at, remote_.keys[0]);
+            batch.add_copy(direction_, source, piece).wr.rdma = {remote_.address + at,
+                                                                 remote_.keys[0]};
         }
     }
-    data_ends_[0] = qp_set_.first().last_request();
+    data_ends_[0] = qps_.first().last_request();
     end_stripe(batch, 0);
     return Start::started;
 }
 
 bool RdmaOp::has_finished(const Ends& ends) const
 {
-    for (std::size_t i = 0; i < qps_; ++i) {
-        if (!qp_set_.qps()[i]->has_finished(ends[i]))
+    for (std::size_t i = 0; i < stripes_; ++i) {
+        if (!qps_.all()[i]->has_finished(ends[i]))
             return false;
     }
     return true;
@@ -106,8 +109,8 @@ bool RdmaOp::has_finished(const Ends& ends) const
 
 bool RdmaOp::was_refused() const
 {
-    for (std::size_t i = 0; i < qps_; ++i) {
-        if (qp_set_.qps()[i]->was_refused_by(data_ends_[i]))
+    for (std::size_t i = 0; i < stripes_; ++i) {
+        if (qps_.all()[i]->was_refused_by(data_ends_[i]))
             return true;
     }
     return false;
@@ -116,20 +119,20 @@ bool RdmaOp::was_refused() const
 std::pair<std::uint64_t, std::uint64_t> RdmaOp::sentinel_values() const
 {
     std::pair<std::uint64_t, std::uint64_t> values{UINT64_MAX, 0};
-    for (const Lease& buffer : std::span{sentinel_buffers_}.first(qps_)) {
+    for (const BufferPtr& buffer : std::span{sentinel_buffers_}.first(stripes_)) {
         const auto value = load<std::uint64_t>(buffer->data);
         values = {std::min(values.first, value), std::max(values.second, value)};
     }
     return values;
 }
 
-bool RdmaOp::try_read_sentinel(const Remote& sentinel)
+bool RdmaOp::try_read_sentinel()
 {
-    sentinel_ = sentinel;
-    if (!has_room(qps_, 0, 0))
+    wants_sentinel_ = true;
+    if (!has_room(stripes_, 0, 0))
         return false;
-    for (std::size_t i = 0; i < qps_; ++i) {
-        QueuePair::Batch batch{*qp_set_.qps()[i]};
+    for (std::size_t i = 0; i < stripes_; ++i) {
+        QueuePair::Batch batch{*qps_.all()[i]};
         end_stripe(batch, i);
     }
     return true;

@@ -13,20 +13,21 @@ public:
 
     enum class Start { started, no_room, not_registered };
 
-    // If there is a `sentinel`, each queue pair reads that word after its part.
-    RdmaOp(QueuePairSet& qp_set, ibv_wr_opcode direction, const Remote& remote,
-           std::optional<Remote> sentinel = std::nullopt)
-        : qp_set_(qp_set), direction_(direction), remote_(remote), sentinel_(sentinel)
+    // With `wants_sentinel`, each queue pair reads the word at `sentinel` after its part.
+    RdmaOp(QueuePairSet& qps, ibv_wr_opcode direction, const RemoteAddress& remote,
+           const RemoteAddress& sentinel = {}, bool wants_sentinel = false)
+        : qps_(qps), direction_(direction), remote_(remote), sentinel_(sentinel),
+          wants_sentinel_(wants_sentinel)
     {}
 
     // One of these, until it has started.
-    Start start_in_place(Bytes memory, MrCache& mr_cache, std::size_t qps);
+    Start start_in_place(Bytes memory, MrCache& mr_cache, std::size_t stripes);
     // `source` is for a write.
     Start start_through_buffers(std::size_t size, Cursor source = {});
 
     bool is_read() const { return direction_ == IBV_WR_RDMA_READ; }
     bool is_in_place() const { return registration_ != nullptr; }
-    bool is_striped() const { return qps_ > 1; }
+    bool is_striped() const { return stripes_ > 1; }
     std::size_t size() const { return size_; }
     Extent memory() const { return memory_; } // if it is in place
 
@@ -39,7 +40,7 @@ public:
     bool is_one_packet() const { return size_ <= 256; }
 
     // For one that has started: reads the sentinel late, or again. Needs room on every queue pair.
-    bool try_read_sentinel(const Remote& sentinel);
+    bool try_read_sentinel();
     bool reads_sentinel() const { return sentinel_buffers_[0] != nullptr; }
     // The sentinel was read no sooner.
     Instant sentinel_asked_at() const { return sentinel_asked_at_; }
@@ -58,19 +59,20 @@ private:
     using Ends = std::array<RequestNumber, most_rails>;
 
     bool has_finished(const Ends& ends) const;
-    bool has_room(std::size_t qps, std::size_t requests, std::size_t buffers) const;
+    bool has_room(std::size_t stripes, std::size_t requests, std::size_t buffers) const;
     void end_stripe(QueuePair::Batch& batch, std::size_t qp);
 
-    QueuePairSet& qp_set_;
+    QueuePairSet& qps_;
     ibv_wr_opcode direction_;
-    Remote remote_;
-    std::optional<Remote> sentinel_;
+    RemoteAddress remote_;
+    RemoteAddress sentinel_;
+    bool wants_sentinel_;
     std::size_t size_ = 0;
-    std::size_t qps_ = 0;
+    std::size_t stripes_ = 0;
     Extent memory_;
     std::shared_ptr<Registration> registration_;
-    std::array<Lease, most_buffers> buffers_;
-    std::array<Lease, most_rails> sentinel_buffers_;
+    std::array<BufferPtr, most_buffers> buffers_;
+    std::array<BufferPtr, most_rails> sentinel_buffers_;
     Instant sentinel_asked_at_;
     Ends data_ends_{};
     Ends ends_{};

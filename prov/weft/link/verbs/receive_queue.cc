@@ -1,7 +1,5 @@
 #include "link/verbs/receive_queue.h"
 
-#include "base/log.h"
-
 namespace weft::verbs {
 namespace {
 
@@ -19,9 +17,11 @@ ReceiveQueue::ReceiveQueue(ibv_pd& domain, std::size_t depth) : depth_(depth), b
     post_available();
 }
 
-Lease ReceiveQueue::take(const ibv_wc& completion)
+BufferPtr ReceiveQueue::take(const ibv_wc& completion)
 {
-    Lease buffer{reinterpret_cast<PacketBuffer*>(completion.wr_id << 1)};
+    if (!(completion.wr_id & receive_mark))
+        return nullptr;
+    BufferPtr buffer{reinterpret_cast<PacketBuffer*>(completion.wr_id << 1)};
     if (posted_.is_listed(*buffer)) {
         posted_.remove(*buffer);
         --posted_count_;
@@ -62,11 +62,7 @@ void ReceiveQueue::replace_lost()
     --possible_losses_;
     posted_.remove(*oldest);
     --posted_count_;
-    try {
-        buffers_.grow(1);
-    } catch (const std::exception& error) {
-        log::warn(error.what());
-    }
+    buffers_.try_grow(1);
 }
 
 } // namespace weft::verbs

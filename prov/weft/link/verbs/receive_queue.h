@@ -12,8 +12,8 @@ public:
 
     ibv_srq* get() const { return queue_.get(); }
 
-    static bool is_receive(const ibv_wc& completion) { return completion.wr_id & receive_mark; }
-    Lease take(const ibv_wc& completion);
+    // Null for the completion of a send.
+    BufferPtr take(const ibv_wc& completion);
 
     // Posts the buffers that have come back, but unless `is_idle` only in whole batches. Throws if
     // the adapter refuses.

@@ -1,39 +1,39 @@
-#include "link/verbs/inflow.h"
+#include "link/verbs/stream_receiver.h"
 
 namespace weft::verbs {
 
-void Inflow::take(PacketKind kind, Bytes body)
+void StreamReceiver::take(PacketKind kind, Bytes body)
 {
-    if (loan_.size == 0)
+    if (!has_remote_buffer())
         return process(kind, body);
     backlog_cost_ += backlog_cost(body.size());
     if (backlog_cost_ > backlog_max)
-        throw Error(EPROTO, "it sent more than ", backlog_max, " bytes behind a loan");
+        throw Error(EPROTO, "it sent more than ", backlog_max, " bytes behind a remote buffer");
     backlog_.push_back({kind, {body.begin(), body.end()}});
 }
 
-void Inflow::process(PacketKind kind, Bytes body)
+void StreamReceiver::process(PacketKind kind, Bytes body)
 {
     if (kind == PacketKind::stream)
         return sink_.on_bytes(peer_, body);
-    const RemoteBuffer loan = body_as<RemoteBuffer>(body);
-    if (loan.size == 0 || loan.size > largest_loan || loan.qps == 0 ||
-        loan.qps > qp_set_.qps().size())
-        throw Error(EPROTO, "it lent ", loan.size, " bytes on ", loan.qps, " rails");
-    loan_ = loan;
+    const RemoteBuffer buffer = body_as<RemoteBuffer>(body);
+    if (buffer.size == 0 || buffer.size > largest_remote_buffer || buffer.stripes == 0 ||
+        buffer.stripes > qps_.all().size())
+        throw Error(EPROTO, "it advertised ", buffer.size, " bytes on ", buffer.stripes, " rails");
+    remote_ = buffer;
     must_copy_ = false;
     start_reading();
 }
 
-bool Inflow::advance()
+bool StreamReceiver::advance()
 {
     const bool has_read = rdma_op_ && rdma_op_->has_finished();
     if (has_read)
         finish_reading();
     if (awaits_room())
         start_reading();
-    while (loan_.size == 0 && !backlog_.empty()) {
-        const Held held = std::move(backlog_.front());
+    while (remote_.size == 0 && !backlog_.empty()) {
+        const PacketCopy held = std::move(backlog_.front());
         backlog_.pop_front();
         backlog_cost_ -= backlog_cost(held.body.size());
         process(held.kind, held.body);
@@ -41,7 +41,7 @@ bool Inflow::advance()
     return has_read;
 }
 
-void Inflow::start_reading()
+void StreamReceiver::start_reading()
 {
     const bool is_write = has_write();
     if (is_write ? direct_.is_moving() : direct_.is_writing())
@@ -50,31 +50,31 @@ void Inflow::start_reading()
     const BufferView landing = sink_.landing(peer_, storage);
     const iovec piece = landing.pieces.empty() ? iovec{} : landing.pieces.front();
     const std::size_t size = std::min(
-        {piece.iov_len, std::size_t{loan_.size}, qp_set_.first().rail().largest_transfer()});
+        {piece.iov_len, std::size_t{remote_.size}, qps_.first().rail().largest_transfer()});
 
-    auto rdma_op = std::make_unique<RdmaOp>(qp_set_, IBV_WR_RDMA_READ, loan_.memory);
+    auto rdma_op = std::make_unique<RdmaOp>(qps_, IBV_WR_RDMA_READ, remote_.memory);
     RdmaOp::Start outcome = RdmaOp::Start::not_registered;
-    if (size > traits.copy_max && !must_copy_ && !(is_write && outflow_.has_void_loans())) {
+    if (size > traits.copy_max && !must_copy_ && !(is_write && sender_.has_revoked_buffers())) {
         outcome =
             rdma_op->start_in_place({static_cast<std::byte*>(piece.iov_base), size}, mr_cache_,
-                                    std::min<std::size_t>(loan_.qps, qp_set_.stripes_for(size)));
+                                    std::min<std::size_t>(remote_.stripes, qps_.stripes_for(size)));
         must_copy_ = outcome == RdmaOp::Start::not_registered;
     }
     if (outcome == RdmaOp::Start::not_registered)
-        outcome =
-            rdma_op->start_through_buffers(std::min<std::size_t>(loan_.size, RdmaOp::largest_copy));
+        outcome = rdma_op->start_through_buffers(
+            std::min<std::size_t>(remote_.size, RdmaOp::largest_copy));
     if (outcome == RdmaOp::Start::started)
         rdma_op_ = std::move(rdma_op);
 }
 
-void Inflow::finish_reading()
+void StreamReceiver::finish_reading()
 {
     const RdmaOp rdma_op = std::move(*rdma_op_);
     rdma_op_.reset();
-    loan_.memory = loan_.memory + rdma_op.size();
-    loan_.size -= static_cast<std::uint32_t>(rdma_op.size());
-    if (loan_.size == 0)
-        outflow_.return_loan();
+    remote_.memory = remote_.memory + rdma_op.size();
+    remote_.size -= static_cast<std::uint32_t>(rdma_op.size());
+    if (remote_.size == 0)
+        sender_.on_buffer_read();
     if (rdma_op.is_in_place())
         sink_.on_landed(peer_, rdma_op.size());
     rdma_op.for_each_buffered([&](Bytes bytes) { sink_.on_bytes(peer_, bytes); });

@@ -1,7 +1,8 @@
-// The incoming half of a connection: puts packets and loans back together as the stream.
+// The incoming half of a connection: puts packets and remote buffers back together as the stream.
 //
-// Packets behind a loan are copied aside while that is read. If they kept their buffers, two peers
-// could each be waiting for a read that is queued behind a packet for which the other has no room.
+// Packets behind a remote buffer are copied aside while that is read. If they stayed in receive
+// buffers, two peers could each wait for a read that is queued behind a packet for which the other
+// has no room.
 //
 // The peer may refuse a read, which ends the connection. So none starts beside a direct write.
 //
@@ -11,27 +12,26 @@
 
 #include "link/link.h"
 #include "link/verbs/direct_accesses.h"
-#include "link/verbs/outflow.h"
+#include "link/verbs/stream_sender.h"
 
 namespace weft::verbs {
 
 // Its calls throw if the peer breaks the protocol.
-class Inflow {
+class StreamReceiver {
 public:
-    Inflow(QueuePairSet& qp_set, MrCache& mr_cache, Outflow& outflow, const DirectAccesses& direct,
-           Sink& sink, Peer& peer)
-        : qp_set_(qp_set), mr_cache_(mr_cache), outflow_(outflow), direct_(direct), sink_(sink),
-          peer_(peer)
+    StreamReceiver(QueuePairSet& qps, MrCache& mr_cache, StreamSender& sender,
+                   const DirectAccesses& direct, Sink& sink, Peer& peer)
+        : qps_(qps), mr_cache_(mr_cache), sender_(sender), direct_(direct), sink_(sink), peer_(peer)
     {}
 
-    // A packet of the stream, or a loan.
+    // A packet of the stream, or a remote buffer.
     void take(PacketKind kind, Bytes body);
     // Goes on once a read has finished, or there may be room for one. Returns whether one has.
     bool advance();
 
-    bool has_loan() const { return loan_.size > 0; }
-    bool has_write() const { return has_loan() && sink_.is_written_by(peer_); }
-    bool awaits_room() const { return has_loan() && !rdma_op_; }
+    bool has_remote_buffer() const { return remote_.size > 0; }
+    bool has_write() const { return has_remote_buffer() && sink_.is_written_by(peer_); }
+    bool awaits_room() const { return has_remote_buffer() && !rdma_op_; }
     // Whether bytes may have landed of which the sink has not been told.
     bool is_landing() const { return rdma_op_ && rdma_op_->is_in_place(); }
     // Whether more of them may.
@@ -42,25 +42,20 @@ public:
     }
 
 private:
-    struct Held {
-        PacketKind kind;
-        std::vector<std::byte> body;
-    };
-
     void process(PacketKind kind, Bytes body);
     void start_reading();
     void finish_reading();
 
-    QueuePairSet& qp_set_;
+    QueuePairSet& qps_;
     MrCache& mr_cache_;
-    Outflow& outflow_;
+    StreamSender& sender_;
     const DirectAccesses& direct_;
     Sink& sink_;
     Peer& peer_;
-    RemoteBuffer loan_; // what is left of it
+    RemoteBuffer remote_; // what is left of it
     bool must_copy_ = false;
     std::unique_ptr<RdmaOp> rdma_op_;
-    std::list<Held> backlog_;
+    std::list<PacketCopy> backlog_;
     std::size_t backlog_cost_ = 0;
 };
 
