@@ -30,6 +30,7 @@ test_verbs_test_SOURCES = \
 	test/verbs/forks.cc \
 	test/verbs/memlock.cc \
 	test/verbs/peers.cc \
+	test/verbs/sharing.cc \
 	test/verbs/soft_devices.cc test/verbs/soft_devices.h \
 	test/verbs/stream.cc test/verbs/stream.h \
 	test/verbs/striping.cc \

@@ -54,8 +54,8 @@ std::uint64_t address_bits_changed_for(std::uint32_t vendor)
     VerbsPair pair;
     const Window window{pair.b, B, 8};
     await_direct_access(pair.a, window.at());
-    const Pages lent{lent_sized};
-    pair.send_from(lent.bytes);
+    const Pages source{zero_copy_sized};
+    pair.send_from(source.bytes);
     CHECK_GT(on_verbs(pair.a, Counter::registrations), 0);
     return changed_address_bits;
 }

@@ -235,7 +235,7 @@ TEST(without_root_a_buffer_is_cached_until_it_is_remapped_in_any_way)
 TEST(a_large_buffer_is_cached_until_it_is_remapped_in_any_way)
 {
     use_verbs();
-    for (const std::size_t size : {lent_sized, 5 * MiB})
+    for (const std::size_t size : {zero_copy_sized, 5 * MiB})
         check_each_way_with_messages(size);
 }
 
@@ -339,10 +339,10 @@ TEST(a_buffer_that_brk_gives_back_and_takes_again_has_its_new_bytes)
     CHECK_EQ(mallopt(M_MMAP_THRESHOLD, 16 * MiB), 1);
     blank(8 * MiB);
     sbrk(static_cast<std::intptr_t>(-reinterpret_cast<std::uintptr_t>(sbrk(0)) % page_size));
-    const Buffer buffer{static_cast<std::uint8_t*>(sbrk(lent_sized)), lent_sized};
+    const Buffer buffer{static_cast<std::uint8_t*>(sbrk(zero_copy_sized)), zero_copy_sized};
     const auto shrink_and_grow = [&] {
-        CHECK_EQ(sbrk(-std::intptr_t{lent_sized}), buffer.data() + lent_sized);
-        CHECK_EQ(sbrk(lent_sized), buffer.data());
+        CHECK_EQ(sbrk(-std::intptr_t{zero_copy_sized}), buffer.data() + zero_copy_sized);
+        CHECK_EQ(sbrk(zero_copy_sized), buffer.data());
     };
     check_cached_until(pair, buffer, shrink_and_grow);
     check_region_follows(pair, buffer, First::write, true, shrink_and_grow);
@@ -355,10 +355,10 @@ TEST(memory_that_was_sent_untouched_or_read_only_sends_what_is_written_to_it_lat
     VerbsPair pair;
     for (const int protection : {PROT_READ | PROT_WRITE, PROT_READ}) {
         const Note note{"protection", protection};
-        const Pages pages{lent_sized};
-        CHECK_EQ(mprotect(pages.bytes.data(), lent_sized, protection), 0);
+        const Pages pages{zero_copy_sized};
+        CHECK_EQ(mprotect(pages.bytes.data(), zero_copy_sized, protection), 0);
         pair.send_as_it_is(pages.bytes);
-        CHECK_EQ(mprotect(pages.bytes.data(), lent_sized, PROT_READ | PROT_WRITE), 0);
+        CHECK_EQ(mprotect(pages.bytes.data(), zero_copy_sized, PROT_READ | PROT_WRITE), 0);
         use_both_ways(pair, pages.bytes);
     }
 }
@@ -366,12 +366,12 @@ TEST(memory_that_was_sent_untouched_or_read_only_sends_what_is_written_to_it_lat
 TEST(shared_memory_and_files_are_never_cached)
 {
     use_verbs();
-    const Pages pages{lent_sized};
+    const Pages pages{zero_copy_sized};
     const Buffer buffer = pages.bytes;
     const Descriptor file{memfd_create("buffer", MFD_CLOEXEC)};
     const auto empty_the_file = [&] {
         CHECK_EQ(ftruncate(file.get(), 0), 0);
-        CHECK_EQ(ftruncate(file.get(), lent_sized), 0);
+        CHECK_EQ(ftruncate(file.get(), zero_copy_sized), 0);
     };
     empty_the_file();
     VerbsPair pair;
@@ -393,7 +393,7 @@ TEST(shared_memory_and_files_are_never_cached)
 TEST(a_cached_buffer_that_a_system_v_segment_replaces_has_its_new_bytes)
 {
     use_verbs();
-    const Pages pages{lent_sized};
+    const Pages pages{zero_copy_sized};
     VerbsPair pair;
     check_cached_until(pair, pages.bytes, [&] { attach_segment_over(pages.bytes); });
 }
@@ -402,7 +402,7 @@ TEST(nothing_is_cached_where_userfaultfd_is_denied)
 {
     use_verbs();
     deny_userfaultfd();
-    const Pages pages{lent_sized};
+    const Pages pages{zero_copy_sized};
     VerbsPair pair;
     const auto remap = [&] { unmap_and_map_again(pages.bytes); };
     CHECK_EQ(stderr_of([&] { check_never_cached(pair, pages.bytes, remap); }), "");
@@ -411,15 +411,16 @@ TEST(nothing_is_cached_where_userfaultfd_is_denied)
 TEST(memory_that_the_applications_userfaultfd_watches_is_not_cached)
 {
     use_verbs();
-    const Pages pages{lent_sized};
+    const Pages pages{zero_copy_sized};
     const Descriptor watcher{open_userfaultfd()};
     uffdio_api api{UFFD_API, 0, 0};
     CHECK_EQ(ioctl(watcher.get(), UFFDIO_API, &api), 0);
     const auto remap_and_watch = [&] {
         map_over(pages.bytes);
-        uffdio_register range{{reinterpret_cast<std::uintptr_t>(pages.bytes.data()), lent_sized},
-                              UFFDIO_REGISTER_MODE_WP,
-                              0};
+        uffdio_register range{
+            {reinterpret_cast<std::uintptr_t>(pages.bytes.data()), zero_copy_sized},
+            UFFDIO_REGISTER_MODE_WP,
+            0};
         CHECK_EQ(ioctl(watcher.get(), UFFDIO_REGISTER, &range), 0);
     };
     remap_and_watch();
@@ -449,15 +450,15 @@ TEST(pinned_memory_is_released_after_munmap_and_by_close)
 {
     use_verbs();
     const std::int64_t at_first = pinned_bytes();
-    const Pages kept{lent_sized};
+    const Pages kept{zero_copy_sized};
     {
         VerbsPair pair;
         use_both_ways(pair, kept.bytes);
         const std::int64_t before = pinned_bytes();
         {
-            const Pages unmapped{lent_sized};
+            const Pages unmapped{zero_copy_sized};
             use_both_ways(pair, unmapped.bytes);
-            CHECK_GE(pinned_bytes() - before, lent_sized);
+            CHECK_GE(pinned_bytes() - before, zero_copy_sized);
         }
         detach_all(); // The application need not call weft for it.
         wait_until([&] { return pinned_bytes() <= before; });

@@ -7,7 +7,7 @@
 namespace weft::test {
 namespace {
 
-constexpr std::size_t region_size = 2 * lent_sized;
+constexpr std::size_t region_size = 2 * zero_copy_sized;
 
 void check_write_and_read(Endpoint& initiator, Place place, std::size_t size, std::uint64_t seed)
 {
@@ -20,7 +20,7 @@ void check_write_and_read(Endpoint& initiator, Place place, std::size_t size, st
 void check_target_may_be_stopped(int mr_mode)
 {
     const Note note{"mr_mode", mr_mode};
-    static constexpr std::array<std::size_t, 4> sizes{1, 200, eager_sized, lent_sized};
+    static constexpr std::array<std::size_t, 4> sizes{1, 200, eager_sized, zero_copy_sized};
     constexpr std::size_t gap = 13;
     const Options options{.caps = one_sided_caps, .mr_mode = mr_mode};
     Process target{[&](const Channel& parent) {
@@ -131,7 +131,7 @@ TEST(closing_a_region_revokes_direct_access_and_its_key_can_name_other_memory)
 TEST(a_region_that_is_closed_under_a_stream_of_direct_writes_changes_no_more)
 {
     use_verbs();
-    static constexpr std::array<std::size_t, 4> sizes{8, eager_sized, lent_sized, 4 * MiB};
+    static constexpr std::array<std::size_t, 4> sizes{8, eager_sized, zero_copy_sized, 4 * MiB};
     constexpr std::size_t rounds = 4 * sizes.size();
     Process writer{[](const Channel& parent) {
         Endpoint endpoint{with_rma};
@@ -195,7 +195,7 @@ TEST(a_direct_access_triggers_more_work_while_the_initiator_makes_no_call)
     for (const std::uint64_t kind : {FI_READ, FI_WRITE}) {
         const Note note{"access", kind == FI_READ ? "read" : "write"};
         VerbsPair pair{{.caps = one_sided_caps, .counted = kind}};
-        const Window window{pair.b, B, lent_sized};
+        const Window window{pair.b, B, zero_copy_sized};
         await_direct_access(pair.a, window.at());
         fid_cntr* counter = pair.a.counter(kind);
         Triggering initiator{pair.a};
@@ -206,9 +206,9 @@ TEST(a_direct_access_triggers_more_work_while_the_initiator_makes_no_call)
         initiator.detach();
         const auto access = [&] {
             if (kind == FI_READ)
-                read(pair.a, window.at(), lent_sized);
+                read(pair.a, window.at(), zero_copy_sized);
             else
-                write(pair.a, window.at(), lent_sized);
+                write(pair.a, window.at(), zero_copy_sized);
             check_received(pair.b.receive(8), triggered);
         };
         CHECK_EQ(growth_of(pair.a, Counter::direct_accesses, access), 1);
@@ -271,8 +271,8 @@ TEST(direct_accesses_keep_their_order_with_sends_and_atomics)
 {
     use_verbs();
     VerbsPair pair;
-    const Window window{pair.b, B, lent_sized};
-    const Place last_word = window.at(lent_sized - 8);
+    const Window window{pair.b, B, zero_copy_sized};
+    const Place last_word = window.at(zero_copy_sized - 8);
     const auto word_in = [](Op& op) {
         succeeds(op);
         return cell_of(Buffer{op.buffer}.last(8));
@@ -280,14 +280,14 @@ TEST(direct_accesses_keep_their_order_with_sends_and_atomics)
     for (int round = 0; round < (soaking() ? 50 : 1); ++round) {
         await_direct_access(pair.a, window.at());
         const std::uint64_t direct = on_verbs(pair.a, Counter::direct_accesses);
-        const Op& ahead = write(pair.a, window.at(), lent_sized);
+        const Op& ahead = write(pair.a, window.at(), zero_copy_sized);
         check_delivered(pair.a.send(B, 8), pair.b.receive(8));
         check_same(window.bytes().last(8), ByteView{ahead.buffer}.last(8));
         check_pattern(window.bytes(), ahead.seed);
         CHECK_EQ(on_verbs(pair.a, Counter::direct_accesses), direct + 1);
 
         await_direct_access(pair.a, window.at());
-        Op& large = write(pair.a, window.at(), lent_sized);
+        Op& large = write(pair.a, window.at(), zero_copy_sized);
         Op& after_write = fetch_add(pair.a, last_word);
         Op& after_atomic = read(pair.a, last_word, 8);
         Op& small = write(pair.a, last_word, 8);
@@ -297,7 +297,7 @@ TEST(direct_accesses_keep_their_order_with_sends_and_atomics)
         CHECK_EQ(word_in(at_last), word_in(small));
 
         await_direct_access(pair.a, window.at());
-        Op& before_write = read(pair.a, window.at(lent_sized - snapshot_max), snapshot_max);
+        Op& before_write = read(pair.a, window.at(zero_copy_sized - snapshot_max), snapshot_max);
         succeeds(write(pair.a, last_word, 8));
         CHECK_EQ(word_in(before_write), word_in(small));
         pair.a.forget_done();

@@ -89,7 +89,7 @@ bool write_and_read_back(Endpoint& initiator, const Window& window)
 void check_first_contact_is_on_tcp(Endpoint& a, Endpoint& b)
 {
     introduce({&a, &b});
-    check_delivered(a.send(B, lent_sized), b.receive(lent_sized));
+    check_delivered(a.send(B, zero_copy_sized), b.receive(zero_copy_sized));
     check_delivered(b.send(A, 8), a.receive(8));
     for (const Endpoint* endpoint : {&a, &b})
         CHECK_EQ(on_tcp(*endpoint, Counter::messages_received), 1);
@@ -127,7 +127,7 @@ TEST(direct_reads_and_writes_finish_over_tcp_in_order_when_the_adapter_goes_down
         }};
         check_move_is_announced([&] {
             VerbsPair pair;
-            const Window window{pair.b, B, round % 2 == 0 ? lent_sized : 4 * MiB};
+            const Window window{pair.b, B, round % 2 == 0 ? zero_copy_sized : 4 * MiB};
             await_direct_access(pair.a, window.at());
             const auto access = [&] { CHECK(write_and_read_back(pair.a, window)); };
             CHECK_EQ(growth_of(pair.a, Counter::direct_accesses, access), 6);
@@ -211,7 +211,7 @@ TEST(an_idle_peer_stays_on_verbs_through_a_short_outage)
         devices.cut(0);
         settle();
         devices.mend(0);
-        for (const std::size_t size : {std::size_t{8}, lent_sized})
+        for (const std::size_t size : {std::size_t{8}, zero_copy_sized})
             check_delivered(pair.a.send(B, size), pair.b.receive(size));
         pair.check_round_trip();
     };
@@ -255,8 +255,9 @@ TEST(a_peer_without_verbs_is_reached_over_tcp_in_silence)
             const Setting no_verbs{setting, value};
             Endpoint without;
             const auto talk = [&] {
-                const bool dials = role == Role::dialler;
-                check_first_contact_is_on_tcp(dials ? with : without, dials ? without : with);
+                const bool is_active = role == Role::dialler;
+                check_first_contact_is_on_tcp(is_active ? with : without,
+                                              is_active ? without : with);
             };
             CHECK_EQ(stderr_of(talk), "");
         });
@@ -311,7 +312,7 @@ TEST(without_tcp_a_peer_is_dead_once_the_adapter_has_been_down_for_the_timeout)
     const Stopwatch stopwatch;
     const std::string said = stderr_of([&] {
         devices.cut(0);
-        const std::array aimed{&pair.a.send(B, lent_sized), &pair.a.receive(8, {.source = B}),
+        const std::array aimed{&pair.a.send(B, zero_copy_sized), &pair.a.receive(8, {.source = B}),
                                &fetch_add(pair.a, window.at())};
         for (const Op* op : aimed) {
             const Completion& entry = finishes(*op);

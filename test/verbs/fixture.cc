@@ -80,7 +80,7 @@ std::size_t moves_to_tcp_in(const std::string& said)
     for (std::size_t at = 0; at < said.size(); ++count) {
         const std::string line = said.substr(at, said.find('\n', at) - at);
         CHECK_EQ(line.substr(0, 6), "weft: ");
-        CHECK_CONTAINS(line, "TCP");
+        CHECK_CONTAINS(line, "goes over tcp, since verbs has failed");
         at += line.size() + 1;
     }
     return count;

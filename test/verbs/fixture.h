@@ -11,7 +11,8 @@ namespace weft::test {
 using Buffer = std::span<std::uint8_t>;
 
 inline constexpr std::size_t page_size = 4 * KiB;
-inline constexpr std::size_t lent_sized = 288 * KiB; // Registered even where it cannot be cached.
+inline constexpr std::size_t zero_copy_sized =
+    288 * KiB; // Registered even where it cannot be cached.
 inline constexpr Options with_rma{.caps = one_sided_caps};
 
 // For the rest of the case. Skips it where there is no adapter.

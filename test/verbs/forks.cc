@@ -46,9 +46,9 @@ void dismiss(Process& holder)
 TEST(a_cached_buffer_and_a_direct_region_stay_the_parents_after_fork)
 {
     use_verbs();
-    const Pages pages{lent_sized};
+    const Pages pages{zero_copy_sized};
     VerbsPair pair;
-    const Window window{pair.a, A, lent_sized};
+    const Window window{pair.a, A, zero_copy_sized};
     await_direct_access(pair.b, window.at());
     pair.receive_into(pages.bytes);
     pair.send_from(pages.bytes);
@@ -64,10 +64,10 @@ TEST(a_cached_buffer_and_a_direct_region_stay_the_parents_after_fork)
     pair.send_from(pages.bytes);
     pair.receive_into(pages.bytes);
     window.fill(102);
-    const Op& fetched = read(pair.b, window.at(), lent_sized);
+    const Op& fetched = read(pair.b, window.at(), zero_copy_sized);
     succeeds(fetched);
     check_pattern(fetched.buffer, 102);
-    succeeds(write(pair.b, window.at(), lent_sized, {.seed = 103}));
+    succeeds(write(pair.b, window.at(), zero_copy_sized, {.seed = 103}));
     check_pattern(window.bytes(), 103);
 
     dismiss(buffer_holder);
@@ -80,7 +80,7 @@ TEST(a_cached_buffer_and_a_direct_region_stay_the_parents_after_fork)
 TEST(a_buffer_that_is_first_sent_while_a_child_shares_it_sends_what_is_written_later)
 {
     use_verbs();
-    const Pages pages{lent_sized};
+    const Pages pages{zero_copy_sized};
     VerbsPair pair;
     fill(pages.bytes, 100);
     Process holder{holder_of(pages.bytes, 100), Process::Ending::abrupt};
@@ -93,7 +93,7 @@ TEST(a_buffer_that_is_first_sent_while_a_child_shares_it_sends_what_is_written_l
 TEST(a_child_starts_afresh_on_verbs_with_a_cache_of_its_own)
 {
     use_verbs();
-    const Pages pages{lent_sized};
+    const Pages pages{zero_copy_sized};
     VerbsPair pair;
     pair.send_from(pages.bytes);
     const auto start_afresh = [&](const Channel& parent) {
@@ -104,11 +104,12 @@ TEST(a_child_starts_afresh_on_verbs_with_a_cache_of_its_own)
             CHECK_EQ(growth_of(fresh.a, Counter::registrations, send), 0);
             unmap_and_map_again(pages.bytes);
         }
-        succeeds(fresh.a.send(connect(fresh.a, parent), lent_sized, {.seed = 1}));
+        succeeds(fresh.a.send(connect(fresh.a, parent), zero_copy_sized, {.seed = 1}));
         check_stayed_on_verbs(fresh.a);
     };
     Process child{start_afresh, Process::Ending::abrupt};
-    check_received(pair.a.receive(lent_sized, {.source = connect(pair.a, child)}), lent_sized, 1);
+    check_received(pair.a.receive(zero_copy_sized, {.source = connect(pair.a, child)}),
+                   zero_copy_sized, 1);
     child.join();
     pair.send_from(pages.bytes);
     check_stayed_on_verbs(pair.a);
@@ -118,8 +119,8 @@ TEST(a_child_starts_afresh_on_verbs_with_a_cache_of_its_own)
 TEST(a_child_of_a_bare_clone_holds_up_neither_close_nor_munmap)
 {
     use_verbs();
-    const Pages while_open{lent_sized};
-    const Pages after_close{lent_sized};
+    const Pages while_open{zero_copy_sized};
+    const Pages after_close{zero_copy_sized};
     pid_t child = 0;
     {
         VerbsPair pair;

@@ -31,7 +31,7 @@ void check_silent_under_a_tiny_limit(LinkKind link)
     limit_locked_memory(tiny_limit);
     const auto talk = [&] {
         Pair pair;
-        check_delivered(pair.a.send(B, lent_sized), pair.b.receive(lent_sized));
+        check_delivered(pair.a.send(B, zero_copy_sized), pair.b.receive(zero_copy_sized));
         CHECK_EQ(pair.b.counters().on(link, Counter::messages_received), 2);
     };
     CHECK_EQ(stderr_of(talk), "");

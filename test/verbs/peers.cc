@@ -37,7 +37,7 @@ void check_departure_is_not_a_move(
         settle();
     });
     const Note note{"stderr", said};
-    CHECK_EQ(said.find("TCP"), std::string::npos);
+    CHECK_EQ(said.find("goes over"), std::string::npos);
 }
 
 // Returns once bytes wait unread at this end of a connection to the port.
@@ -102,7 +102,7 @@ TEST(a_killed_peer_is_dead_and_no_line_speaks_of_tcp)
     use_verbs();
     check_departure_is_not_a_move([](Endpoint& endpoint, fi_addr_t peer, Process& other) {
         const Op& receive = endpoint.receive(8, {.source = peer});
-        const Op& unmatched = endpoint.send(peer, lent_sized);
+        const Op& unmatched = endpoint.send(peer, zero_copy_sized);
         other.kill();
         const Op& late = endpoint.send(peer, 8, {.flags = FI_TRANSMIT_COMPLETE});
         for (const Op* op : {&receive, &unmatched, &late})
@@ -170,7 +170,7 @@ TEST(a_stopped_receiver_is_not_dead_and_starves_no_other_peer)
     Endpoint& first = *endpoints.all()[0];
     const fi_addr_t other = first.insert(bystander.name());
     for (const Stopwatch stopped; stopped.elapsed() < Seconds{7}; sleep_ms(100))
-        for (const std::size_t length : {std::size_t{8}, size, lent_sized})
+        for (const std::size_t length : {std::size_t{8}, size, zero_copy_sized})
             check_delivered(first.send(other, length), bystander.receive(length));
 
     receiver.resume();
@@ -258,7 +258,7 @@ TEST(many_senders_share_one_receive_queue)
         .join();
 }
 
-TEST(two_endpoints_that_dial_each_other_at_once_meet_on_verbs)
+TEST(two_endpoints_that_connect_to_each_other_at_once_meet_on_verbs)
 {
     use_verbs();
     const auto meet_at_once = [] {
@@ -278,19 +278,19 @@ TEST(two_endpoints_that_dial_each_other_at_once_meet_on_verbs)
         CHECK_EQ(stderr_of(meet_at_once), "");
 }
 
-TEST(a_dialler_that_is_stopped_for_12_s_after_its_proof_still_gets_verbs)
+TEST(an_active_side_that_is_stopped_for_12_s_after_its_proof_still_gets_verbs)
 {
     const SoftDevices devices{"net0"};
-    Process answerer{[](const Channel& parent) {
+    Process passive{[](const Channel& parent) {
         Endpoint endpoint;
         parent.write(endpoint.name());
         parent.sleep_until_readable();
         check_received(endpoint.receive(8), 8, 1);
         check_stayed_on_verbs(endpoint);
     }};
-    const Name name = answerer.read();
-    answerer.stop();
-    Process dialler{[&](const Channel&) {
+    const Name name = passive.read();
+    passive.stop();
+    Process active{[&](const Channel&) {
         Endpoint endpoint;
         succeeds(
             endpoint.send(endpoint.insert(name), 8, {.flags = FI_DELIVERY_COMPLETE, .seed = 1}));
@@ -300,14 +300,14 @@ TEST(a_dialler_that_is_stopped_for_12_s_after_its_proof_still_gets_verbs)
     // The two take turns, for the hello, the challenge and the proof.
     for (const Role reader : {Role::dialled, Role::dialler, Role::dialled}) {
         await_unread_bytes(reader, port_in(name));
-        (reader == Role::dialled ? dialler : answerer).stop();
-        (reader == Role::dialled ? answerer : dialler).resume();
+        (reader == Role::dialled ? active : passive).stop();
+        (reader == Role::dialled ? passive : active).resume();
     }
     sleep_ms(12'000);
-    dialler.resume();
-    dialler.join();
-    answerer.signal();
-    answerer.join();
+    active.resume();
+    active.join();
+    passive.signal();
+    passive.join();
 }
 
 TEST(a_connect_request_without_the_token_is_rejected_and_counted)

@@ -7,9 +7,9 @@
 namespace weft::test {
 namespace {
 
-// Inline, copied, lent, and by rendezvous. All have one tag, so they match in order.
-constexpr std::array<std::size_t, Stream::cycle> stream_sizes{8,   20'001, 0,      lent_sized + 1,
-                                                              100, 40,     70'003, 5'000};
+// Inline, copied, zero-copy, and by rendezvous. All have one tag, so they match in order.
+constexpr std::array<std::size_t, Stream::cycle> stream_sizes{
+    8, 20'001, 0, zero_copy_sized + 1, 100, 40, 70'003, 5'000};
 
 std::uint64_t item_seed(Role sender, std::uint64_t item)
 {

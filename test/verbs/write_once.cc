@@ -141,10 +141,10 @@ TEST(a_long_write_that_its_target_has_begun_to_clear_does_not_land_again)
     const SoftDevices devices{"net0,net1"};
     const Setting timeout{"FI_WEFT_TIMEOUT", "6"};
     VerbsPair pair;
-    const Window window{pair.b, B, lent_sized};
+    const Window window{pair.b, B, zero_copy_sized};
     const Buffer flag = window.bytes().first(8);
     devices.cut(1);
-    const Op& written = write(pair.a, window.at(), lent_sized);
+    const Op& written = write(pair.a, window.at(), zero_copy_sized);
     unsigned sightings = 0;
     wait_until([&] {
         if (std::ranges::equal(flag, ByteView{written.buffer}.first(8))) {
@@ -156,7 +156,7 @@ TEST(a_long_write_that_its_target_has_begun_to_clear_does_not_land_again)
     CHECK_CONTAINS(fails_with(FI_ECONNABORTED, written).text, "may have taken effect");
     check_blank(window.bytes().last(page_size));
 
-    const Op& repeated = write(pair.a, window.at(), lent_sized);
+    const Op& repeated = write(pair.a, window.at(), zero_copy_sized);
     succeeds(repeated);
     check_same(window.bytes(), repeated.buffer);
     window.check_guards();
@@ -209,10 +209,10 @@ TEST(long_writes_survive_the_close_of_a_region_that_is_still_accessed)
     for (unsigned polls = 0; polls < 3; ++polls) {
         const Note note{"polls before the close", polls};
         VerbsPair pair;
-        const Window window{pair.a, A, lent_sized};
+        const Window window{pair.a, A, zero_copy_sized};
         Window other{pair.b, B, 8};
         await_direct_access(pair.a, other.at());
-        const Op& written = write(pair.b, window.at(), lent_sized);
+        const Op& written = write(pair.b, window.at(), zero_copy_sized);
         for (unsigned left = polls; left > 0; --left)
             poll_attached();
         other.close();
@@ -223,18 +223,18 @@ TEST(long_writes_survive_the_close_of_a_region_that_is_still_accessed)
 }
 
 // The engine serves these writes, as it does the first to any region.
-TEST(long_writes_survive_the_close_of_a_region_whose_reply_is_lent)
+TEST(long_writes_survive_the_close_of_a_region_whose_reply_is_being_fetched)
 {
     use_verbs();
     for (int round = 0; round < 3; ++round) {
         VerbsPair pair;
-        const Window at_a{pair.a, A, lent_sized};
-        const Window at_b{pair.b, B, lent_sized};
-        Op& to_a = pair.b.outgoing(lent_sized);
-        Op& to_b = pair.a.outgoing(lent_sized);
-        Window other{pair.b, B, lent_sized};
+        const Window at_a{pair.a, A, zero_copy_sized};
+        const Window at_b{pair.b, B, zero_copy_sized};
+        Op& to_a = pair.b.outgoing(zero_copy_sized);
+        Op& to_b = pair.a.outgoing(zero_copy_sized);
+        Window other{pair.b, B, zero_copy_sized};
         other.fill(1);
-        const Op& fetched = read(pair.a, other.at(), lent_sized);
+        const Op& fetched = read(pair.a, other.at(), zero_copy_sized);
         pair.a.detach();
         wait_until([&] { return on_verbs(pair.b, Counter::registrations) > 0; });
         other.close();
@@ -258,8 +258,8 @@ TEST(a_close_that_cancels_a_shared_receive_still_delivers_a_long_write)
     Endpoint a{domain, {.srx = srx.get()}};
     Endpoint b{with_rma};
     introduce({&a, &b});
-    const Window window{b, B, lent_sized};
-    Op& written = a.outgoing(lent_sized);
+    const Window window{b, B, zero_copy_sized};
+    Op& written = a.outgoing(zero_copy_sized);
     const Op& receive = a.receive(32 * MiB); // Many RDMA reads.
     b.send(A, receive.buffer.size());
     await_first_bytes(receive.buffer);
@@ -275,14 +275,14 @@ TEST(a_long_write_survives_the_close_of_a_region_around_its_own_buffer)
 {
     use_verbs();
     VerbsPair pair;
-    const Window window{pair.b, B, lent_sized};
-    Window source{pair.a, A, lent_sized};
+    const Window window{pair.b, B, zero_copy_sized};
+    Window source{pair.a, A, zero_copy_sized};
     source.fill(1);
     await_direct_access(pair.b, source.at());
     const Place to = window.at();
     Op& written = pair.a.outgoing(0);
     post([&] {
-        return fi_write(pair.a.ep(), source.bytes().data(), lent_sized, nullptr, to.peer,
+        return fi_write(pair.a.ep(), source.bytes().data(), zero_copy_sized, nullptr, to.peer,
                         to.address, to.key, &written);
     });
     source.close();
