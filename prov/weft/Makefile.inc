@@ -86,7 +86,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/error_details.h \
 	prov/weft/engine/operations.h \
 	prov/weft/engine/peer.h \
-	prov/weft/engine/pending_op.cc prov/weft/engine/pending_op.h \
+	prov/weft/engine/pending_op.h \
 	prov/weft/engine/ready_list.h \
 	prov/weft/engine/reporter.cc prov/weft/engine/reporter.h \
 	prov/weft/engine/msg/backlog.cc prov/weft/engine/msg/backlog.h \
@@ -106,7 +106,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/msg/windows.h \
 	prov/weft/engine/rma/initiator.cc prov/weft/engine/rma/initiator.h \
 	prov/weft/engine/rma/operations.h \
-	prov/weft/engine/rma/regions.cc prov/weft/engine/rma/regions.h \
+	prov/weft/engine/rma/regions.h \
 	prov/weft/engine/rma/target.cc prov/weft/engine/rma/target.h \
 	prov/weft/engine/rma/target_short_path.h \
 	prov/weft/coll/agreement.cc prov/weft/coll/agreement.h \
@@ -117,10 +117,10 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/coll/collectives.cc prov/weft/coll/collectives.h \
 	prov/weft/coll/datatypes.cc prov/weft/coll/datatypes.h \
 	prov/weft/coll/group.cc prov/weft/coll/group.h \
-	prov/weft/coll/join.cc prov/weft/coll/join.h \
+	prov/weft/coll/join.h \
 	prov/weft/coll/messenger.cc prov/weft/coll/messenger.h \
 	prov/weft/coll/pipelined.cc \
-	prov/weft/coll/request.cc prov/weft/coll/request.h \
+	prov/weft/coll/request.h \
 	prov/weft/coll/round.h \
 	prov/weft/coll/schedule.cc prov/weft/coll/schedule.h \
 	prov/weft/coll/signature.cc prov/weft/coll/signature.h \
@@ -204,26 +204,24 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/worker/worker.cc prov/weft/worker/worker.h \
 	prov/weft/api/adapters.cc prov/weft/api/adapters.h \
 	prov/weft/api/attributes.cc prov/weft/api/attributes.h \
-	prov/weft/api/domain.cc prov/weft/api/domain.h \
+	prov/weft/api/domain.h \
 	prov/weft/api/domain_ops.cc prov/weft/api/domain_ops.h \
 	prov/weft/api/entry.cc prov/weft/api/entry.h \
 	prov/weft/api/fabric.h \
-	prov/weft/api/fabric_ops.cc prov/weft/api/fabric_ops.h \
 	prov/weft/api/getinfo.cc prov/weft/api/getinfo.h \
-	prov/weft/api/inherited_handle.h \
 	prov/weft/api/memory_region.cc prov/weft/api/memory_region.h \
 	prov/weft/api/mpi_library.cc prov/weft/api/mpi_library.h \
 	prov/weft/api/object.h \
 	prov/weft/api/provider.cc \
 	prov/weft/api/av/address_range.cc prov/weft/api/av/address_range.h \
-	prov/weft/api/av/address_set.cc prov/weft/api/av/address_set.h \
+	prov/weft/api/av/address_set.h \
 	prov/weft/api/av/address_vector.cc prov/weft/api/av/address_vector.h \
 	prov/weft/api/cq/completion_queue.cc prov/weft/api/cq/completion_queue.h \
 	prov/weft/api/cq/event_counter.cc prov/weft/api/cq/event_counter.h \
 	prov/weft/api/cq/event_queue.cc prov/weft/api/cq/event_queue.h \
 	prov/weft/api/ep/configure.cc prov/weft/api/ep/configure.h \
 	prov/weft/api/ep/connected_endpoint.cc prov/weft/api/ep/connected_endpoint.h \
-	prov/weft/api/ep/connection_request.cc prov/weft/api/ep/connection_request.h \
+	prov/weft/api/ep/connection_request.h \
 	prov/weft/api/ep/endpoint.cc prov/weft/api/ep/endpoint.h \
 	prov/weft/api/ep/known_handle.h \
 	prov/weft/api/ep/membership.cc prov/weft/api/ep/membership.h \
@@ -231,12 +229,10 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/api/ep/ordinary_endpoint.cc prov/weft/api/ep/ordinary_endpoint.h \
 	prov/weft/api/ep/passive_endpoint.cc prov/weft/api/ep/passive_endpoint.h \
 	prov/weft/api/ep/scalable_endpoint.cc prov/weft/api/ep/scalable_endpoint.h \
-	prov/weft/api/ep/shared_contexts.cc prov/weft/api/ep/shared_contexts.h \
+	prov/weft/api/ep/shared_contexts.h \
 	prov/weft/api/ext/extension.cc \
-	prov/weft/api/ext/layout_handle.cc prov/weft/api/ext/layout_handle.h \
-	prov/weft/api/ext/strided_calls.cc prov/weft/api/ext/strided_calls.h \
+	prov/weft/api/ext/layout_handle.h \
 	prov/weft/api/ext/survey.cc prov/weft/api/ext/survey.h \
-	prov/weft/api/ops/collective_arguments.cc prov/weft/api/ops/collective_arguments.h \
 	prov/weft/api/ops/collective_calls.cc prov/weft/api/ops/collective_calls.h \
 	prov/weft/api/ops/deferred_work.cc prov/weft/api/ops/deferred_work.h \
 	prov/weft/api/ops/iov_list.h \

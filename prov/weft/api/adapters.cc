@@ -30,7 +30,7 @@ fi_bus_attr bus_at(std::string_view address)
 }
 
 // Plain data, which a forked child may copy and free like the rest of an fi_info.
-class Nic : public fid_nic {
+class Nic : public fid_nic, NonMovable {
 public:
     explicit Nic(const verbs::Adapter& adapter)
         : fid_nic{{FI_CLASS_NIC, nullptr, &operations}, &device_, &bus_, &link_, nullptr},
@@ -41,8 +41,6 @@ public:
                                                    adapter.bits_per_second, FI_LINK_UP,
                                                    network_.data()}
     {}
-    Nic(const Nic&) = delete;
-    Nic& operator=(const Nic&) = delete;
 
 private:
     static const Nic& of(const struct fid* handle)

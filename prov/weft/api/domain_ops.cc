@@ -17,7 +17,7 @@ int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* co
         return -FI_EINVAL;
     attr::require(*info, "an endpoint");
     if (attr::kind_of(*info).type == EndpointType::connected)
-        *endpoint = ConnectedEndpoint::open(Domain::of(domain), *info, context);
+        *endpoint = open_connected_endpoint(Domain::of(domain), *info, context);
     else
         *endpoint = new OrdinaryEndpoint{Domain::of(domain), *info, context};
     return 0;
@@ -53,8 +53,7 @@ int control_domain(Domain& domain, int command, void* argument)
     case FI_FLUSH_WORK:
         return flush_work(domain, argument);
     case FI_MAP_RAW_MR:
-        return argument ? MemoryRegion::map_raw_key(*static_cast<struct fi_mr_map_raw*>(argument))
-                        : -FI_EINVAL;
+        return argument ? map_raw_key(*static_cast<struct fi_mr_map_raw*>(argument)) : -FI_EINVAL;
     case FI_UNMAP_KEY: // Mapping keeps nothing.
         return 0;
     default:
@@ -71,7 +70,7 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* co
     attr::require(*info, "a domain");
     *domain = new Domain{Fabric::of(fabric), *info, control_domain, context};
     (*domain)->ops = &domain_ops;
-    (*domain)->mr = MemoryRegion::registration_calls();
+    (*domain)->mr = &registration_ops;
     return 0;
 }
 

@@ -44,14 +44,39 @@ inline constexpr auto entry = Entry<function>::call_uncancellable;
 template <auto function>
 inline constexpr auto fast_entry = Entry<function>::call;
 
+template <class Result, class... Arguments>
+using OpsSlot = Result (*)(Arguments...);
+
+template <auto member, bool is_fast>
+struct Method;
+
+template <class Self, class Function, Function Self::*member, bool is_fast>
+struct Method<member, is_fast> {
+    template <class Result, class Handle, class... Arguments>
+    static Result call(Handle handle, Arguments... arguments)
+    {
+        return (Self::of(handle).*member)(arguments...);
+    }
+
+    template <class Result, class... Arguments>
+    constexpr operator OpsSlot<Result, Arguments...>() const
+    {
+        using Call = Entry<call<Result, Arguments...>>;
+        return is_fast ? Call::call : Call::call_uncancellable;
+    }
+};
+
+// The same two for a member function of the object whose handle is the slot's first argument.
+template <auto member>
+inline constexpr Method<member, false> method;
+template <auto member>
+inline constexpr Method<member, true> fast_method;
+
 // Fits any slot, and returns `code`. Only an inherited handle has one in a slot that returns text.
 template <int code>
 struct ErrorStub {
     template <class Result, class... Arguments>
-    using Slot = Result (*)(Arguments...);
-
-    template <class Result, class... Arguments>
-    constexpr operator Slot<Result, Arguments...>() const
+    constexpr operator OpsSlot<Result, Arguments...>() const
     {
         return [](Arguments...) -> Result {
             if constexpr (std::is_pointer_v<Result>)

@@ -25,55 +25,119 @@ std::uint64_t base_of(BufferView memory, const Domain& domain)
                : 0;
 }
 
-int register_iov(fid_t domain, const iovec* iov, std::size_t count, std::uint64_t access,
-                 std::uint64_t offset, std::uint64_t key, std::uint64_t flags, fid_mr** region,
-                 void* context)
-{
-    fi_mr_attr attributes{};
-    attributes.mr_iov = iov;
-    attributes.iov_count = count;
-    attributes.access = access;
-    attributes.offset = offset;
-    attributes.requested_key = key;
-    attributes.context = context;
-    return MemoryRegion::open(domain, &attributes, flags, region);
-}
+class MemoryRegion : public Object<MemoryRegion, fid_mr> {
+public:
+    MemoryRegion(Domain& domain, BufferView memory, const fi_mr_attr& attributes)
+        : Object(FI_CLASS_MR, attributes.context), domain_(domain),
+          region_(memory, base_of(memory, domain), attributes.access & attr::remote_access)
+    {
+        mem_desc = this;
+        key = domain.choose_key(attributes.requested_key);
+        // Programs give one key to all their local buffers, and no peer has a use for those.
+        if (region_.rights() == 0)
+            return;
+        if (key == FI_KEY_NOTAVAIL)
+            throw Error(FI_EKEYREJECTED, "a region cannot have the key FI_KEY_NOTAVAIL");
+        is_listed_ = domain.regions().add(key, region_);
+        if (!is_listed_)
+            throw Error(FI_ENOKEY, "another region has the key 0x", hex(key));
+    }
 
-int register_buffer(fid_t domain, const void* buffer, std::size_t size, std::uint64_t access,
-                    std::uint64_t offset, std::uint64_t key, std::uint64_t flags, fid_mr** region,
-                    void* context)
-{
-    const iovec iov{const_cast<void*>(buffer), size};
-    return register_iov(domain, &iov, 1, access, offset, key, flags, region, context);
-}
+    int bind(struct fid& other, std::uint64_t flags)
+    {
+        // A region serves every endpoint of its domain as it is.
+        if (Endpoint::is_one(&other))
+            return &Endpoint::of(&other).domain() == &*domain_ ? 0 : -FI_EDOMAIN;
+        if (ScalableEndpoint::is_one(&other))
+            return &ScalableEndpoint::of(&other).domain() == &*domain_ ? 0 : -FI_EDOMAIN;
+        if (!EventCounter::is_one(&other))
+            return -FI_EINVAL;
+        EventCounter& counter = EventCounter::of(&other);
+        if (&counter.domain() != &*domain_)
+            return -FI_EDOMAIN;
+        if (flags == 0 || (flags & ~attr::remote_access))
+            return -FI_EBADFLAGS;
+        if (((flags & FI_REMOTE_READ) && read_counter_) ||
+            ((flags & FI_REMOTE_WRITE) && write_counter_))
+            return -FI_EINVAL;
 
-} // namespace
+        if (flags & FI_REMOTE_READ)
+            region_.read_counter = read_counter_.emplace(counter)->value().get();
+        if (flags & FI_REMOTE_WRITE)
+            region_.write_counter = write_counter_.emplace(counter)->value().get();
+        counter.drive_whole_domain();
+        withdraw_from_adapters(); // The counter would not hear of direct accesses.
+        return 0;
+    }
 
-fi_ops_mr* MemoryRegion::registration_calls()
-{
-    static constinit fi_ops_mr calls{sizeof calls, entry<register_buffer>, entry<register_iov>,
-                                     entry<open>};
-    return &calls;
-}
+    int control(int command, void* argument) const
+    {
+        switch (command) {
+        case FI_ENABLE: // It starts out enabled.
+            return 0;
+        case FI_REFRESH: // For a change of its pages that the kernel does not report.
+            withdraw_from_adapters();
+            return 0;
+        case FI_GET_RAW_MR:
+            return argument ? describe_raw(*static_cast<struct fi_mr_raw_attr*>(argument))
+                            : -FI_EINVAL;
+        default:
+            return -FI_ENOSYS;
+        }
+    }
 
-MemoryRegion::MemoryRegion(Domain& domain, BufferView memory, const fi_mr_attr& attributes)
-    : Object(FI_CLASS_MR, attributes.context), domain_(domain),
-      region_(memory, base_of(memory, domain), attributes.access & attr::remote_access)
-{
-    mem_desc = this;
-    key = domain.choose_key(attributes.requested_key);
-    // Programs give one key to all their local buffers, and no peer has a use for those.
-    if (region_.rights() == 0)
-        return;
-    if (key == FI_KEY_NOTAVAIL)
-        throw Error(FI_EKEYREJECTED, "a region cannot have the key FI_KEY_NOTAVAIL");
-    is_listed_ = domain.regions().add(key, region_);
-    if (!is_listed_)
-        throw Error(FI_ENOKEY, "another region has the key 0x", hex(key));
-}
+    // Afterwards no peer's operation touches the memory. If this fails, it can be called again.
+    void prepare_to_close()
+    {
+        if (std::exchange(is_listed_, false))
+            targets_ = domain_->regions().remove(key);
+        if (targets_.empty())
+            return;
+        for (DataPath* data_path : domain_->data_paths().hold()) {
+            Target& target = data_path->engine().target();
+            if (std::ranges::count(targets_, &target) == 0)
+                continue;
+            const ProgressLock::Guest guest{data_path->lock()};
+            data_path->withdraw(key, region_);
+            target.revoke(key, region_);
+            data_path->poll_set().send_answers();
+        }
+    }
 
-int MemoryRegion::open(fid_t domain, const fi_mr_attr* attributes, std::uint64_t flags,
-                       fid_mr** region)
+private:
+    void withdraw_from_adapters() const
+    {
+        for (DataPath* data_path : domain_->data_paths().hold()) {
+            if (region_.rights() != 0 && data_path->links().has_direct_paths()) {
+                const ProgressLock::Guest guest{data_path->lock()};
+                data_path->withdraw(key, region_);
+            }
+        }
+    }
+
+    int describe_raw(const struct fi_mr_raw_attr& raw) const
+    {
+        if (!raw.key_size)
+            return -FI_EINVAL;
+        if (std::exchange(*raw.key_size, sizeof key) < sizeof key)
+            return -FI_ETOOSMALL;
+        if (!raw.raw_key || !raw.base_addr)
+            return -FI_EINVAL;
+        std::memcpy(raw.raw_key, &key, sizeof key);
+        *raw.base_addr = region_.base();
+        return 0;
+    }
+
+    Use<Domain> domain_;
+    Region region_;
+    bool is_listed_ = false;             // in the domain's table
+    std::vector<const Target*> targets_; // that still use it, during a close
+    std::optional<Use<EventCounter>> read_counter_;
+    std::optional<Use<EventCounter>> write_counter_;
+};
+
+int register_region(fid_t domain, const fi_mr_attr* attributes, std::uint64_t flags,
+                    fid_mr** region)
 {
     // First, because FI_MR_DMABUF changes what the attributes point to.
     if (flags & ~FI_RMA_EVENT)
@@ -93,95 +157,39 @@ int MemoryRegion::open(fid_t domain, const fi_mr_attr* attributes, std::uint64_t
     return 0;
 }
 
-int MemoryRegion::bind(struct fid& other, std::uint64_t flags)
+int register_iov(fid_t domain, const iovec* iov, std::size_t count, std::uint64_t access,
+                 std::uint64_t offset, std::uint64_t key, std::uint64_t flags, fid_mr** region,
+                 void* context)
 {
-    // A region serves every endpoint of its domain as it is.
-    if (Endpoint::is_one(&other))
-        return &Endpoint::of(&other).domain() == &*domain_ ? 0 : -FI_EDOMAIN;
-    if (ScalableEndpoint::is_one(&other))
-        return &ScalableEndpoint::of(&other).domain() == &*domain_ ? 0 : -FI_EDOMAIN;
-    if (!EventCounter::is_one(&other))
-        return -FI_EINVAL;
-    EventCounter& counter = EventCounter::of(&other);
-    if (&counter.domain() != &*domain_)
-        return -FI_EDOMAIN;
-    if (flags == 0 || (flags & ~attr::remote_access))
-        return -FI_EBADFLAGS;
-    if (((flags & FI_REMOTE_READ) && read_counter_) ||
-        ((flags & FI_REMOTE_WRITE) && write_counter_))
-        return -FI_EINVAL;
-
-    if (flags & FI_REMOTE_READ)
-        region_.read_counter = read_counter_.emplace(counter)->counter_value().get();
-    if (flags & FI_REMOTE_WRITE)
-        region_.write_counter = write_counter_.emplace(counter)->counter_value().get();
-    counter.drive_whole_domain();
-    withdraw_from_adapters(); // The counter would not hear of direct accesses.
-    return 0;
+    fi_mr_attr attributes{};
+    attributes.mr_iov = iov;
+    attributes.iov_count = count;
+    attributes.access = access;
+    attributes.offset = offset;
+    attributes.requested_key = key;
+    attributes.context = context;
+    return register_region(domain, &attributes, flags, region);
 }
 
-void MemoryRegion::withdraw_from_adapters() const
+int register_buffer(fid_t domain, const void* buffer, std::size_t size, std::uint64_t access,
+                    std::uint64_t offset, std::uint64_t key, std::uint64_t flags, fid_mr** region,
+                    void* context)
 {
-    for (DataPath* data_path : domain_->data_paths().hold()) {
-        if (region_.rights() != 0 && data_path->links().has_direct_paths()) {
-            const ProgressLock::Guest guest{data_path->lock()};
-            data_path->withdraw(key, region_);
-        }
-    }
+    const iovec iov{const_cast<void*>(buffer), size};
+    return register_iov(domain, &iov, 1, access, offset, key, flags, region, context);
 }
 
-int MemoryRegion::control(int command, void* argument) const
-{
-    switch (command) {
-    case FI_ENABLE: // It starts out enabled.
-        return 0;
-    case FI_REFRESH: // For a change of its pages that the kernel does not report.
-        withdraw_from_adapters();
-        return 0;
-    case FI_GET_RAW_MR:
-        return argument ? describe_raw(*static_cast<struct fi_mr_raw_attr*>(argument)) : -FI_EINVAL;
-    default:
-        return -FI_ENOSYS;
-    }
-}
+} // namespace
 
-int MemoryRegion::describe_raw(const struct fi_mr_raw_attr& raw) const
-{
-    if (!raw.key_size)
-        return -FI_EINVAL;
-    if (std::exchange(*raw.key_size, sizeof key) < sizeof key)
-        return -FI_ETOOSMALL;
-    if (!raw.raw_key || !raw.base_addr)
-        return -FI_EINVAL;
-    std::memcpy(raw.raw_key, &key, sizeof key);
-    *raw.base_addr = region_.base();
-    return 0;
-}
+constinit fi_ops_mr registration_ops{sizeof(fi_ops_mr), entry<register_buffer>, entry<register_iov>,
+                                     entry<register_region>};
 
-int MemoryRegion::map_raw_key(const struct fi_mr_map_raw& raw)
+int map_raw_key(const struct fi_mr_map_raw& raw)
 {
-    if (!raw.raw_key || !raw.key || raw.key_size != sizeof key)
+    if (!raw.raw_key || !raw.key || raw.key_size != sizeof *raw.key)
         return -FI_EINVAL;
     *raw.key = load<std::uint64_t>(raw.raw_key);
     return 0;
-}
-
-// Afterwards no peer's operation touches the memory. If this fails, it can be called again.
-void MemoryRegion::prepare_to_close()
-{
-    if (std::exchange(is_listed_, false))
-        targets_ = domain_->regions().remove(key);
-    if (targets_.empty())
-        return;
-    for (DataPath* data_path : domain_->data_paths().hold()) {
-        Target& target = data_path->engine().target();
-        if (std::ranges::count(targets_, &target) == 0)
-            continue;
-        const ProgressLock::Guest guest{data_path->lock()};
-        data_path->withdraw(key, region_);
-        target.revoke(key, region_);
-        data_path->poll_set().send_answers();
-    }
 }
 
 } // namespace weft

@@ -2,18 +2,60 @@
 // becoming invalid in a forked child.
 #pragma once
 
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_collective.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <type_traits>
 
 #include "api/entry.h"
-#include "api/inherited_handle.h"
 #include "base/error.h"
 #include "base/os/fork_handler.h"
 #include "base/use.h"
 
 namespace weft {
+
+// What becomes of libfabric's handles in a forked child. Other threads may have been anywhere in
+// the objects behind them, so those are never touched again: every call fails, and closing does
+// nothing.
+inline constexpr ErrorStub<-FI_EOPBADSTATE> bad_state;
+
+inline constinit fi_ops inherited_ops{.size = sizeof(fi_ops),
+                                      .close = ErrorStub<0>{},
+                                      .bind = bad_state,
+                                      .control = bad_state,
+                                      .ops_open = bad_state,
+                                      .tostr = nullptr,
+                                      .ops_set = bad_state};
+
+template <class Ops>
+inline constinit Ops inherited_table = ops_of<Ops>(bad_state);
+
+// Replaces every ops table of the handle.
+template <class Handle>
+void invalidate(Handle& handle)
+{
+    const auto replace = []<class... Ops>(Ops*&... tables) {
+        ((tables = &inherited_table<Ops>), ...);
+    };
+    handle.fid.ops = &inherited_ops;
+    if constexpr (requires { handle.ops; })
+        replace(handle.ops);
+    if constexpr (std::is_same_v<Handle, fid_domain>)
+        replace(handle.mr);
+    if constexpr (std::is_same_v<Handle, fid_pep>)
+        replace(handle.cm);
+    if constexpr (std::is_same_v<Handle, fid_ep>)
+        replace(handle.cm, handle.msg, handle.rma, handle.tagged, handle.atomic, handle.collective);
+}
+
+inline bool is_inherited(const struct fid& fid)
+{
+    return fid.ops == &inherited_ops;
+}
 
 // In ext/extension.cc. Every handle leads to the same tables.
 int open_extension(fid_t fid, const char* name, std::uint64_t flags, void** ops, void* context);
@@ -25,11 +67,8 @@ struct BareHandle {
 
 // `Handle` is libfabric's struct for the object, such as fid_cq.
 template <class Self, class Handle>
-class Object : public Handle, public UseCount {
+class Object : public Handle, public UseCount, NonMovable {
 public:
-    Object(const Object&) = delete;
-    Object& operator=(const Object&) = delete;
-
     static Self& of(Handle* handle) { return static_cast<Self&>(*handle); }
     static Self& of(fid_t fid) { return of(reinterpret_cast<Handle*>(fid)); }
     // Whether an object that the application hands in is one of these.

@@ -15,7 +15,9 @@ inline constexpr std::uint64_t order_strict = 0x1ff;            // FI_ORDER_STRI
 inline constexpr std::uint64_t reg_mr = std::uint64_t{1} << 59; // FI_REG_MR
 inline constexpr std::uint32_t prov_specific = 1U << 31;        // FI_PROV_SPECIFIC
 
-inline constexpr std::uint32_t sockaddr_ip = 17; // FI_SOCKADDR_IP, which 1.17 lacks
+// libfabric 1.17 lacks these.
+inline constexpr std::uint32_t sockaddr_ip = 17; // FI_SOCKADDR_IP
+inline constexpr unsigned cntr_events_bytes = 1; // FI_CNTR_EVENTS_BYTES
 
 // A member of fi_domain_attr after tclass. fi_getinfo's hints and replies have the size of the
 // running libfabric, whatever the program was built with. Other attributes may be shorter.

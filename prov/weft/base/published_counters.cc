@@ -1,7 +1,5 @@
 #include "base/published_counters.h"
 
-#include <atomic>
-
 #include "base/log.h"
 #include "base/text.h"
 
@@ -56,11 +54,6 @@ void PublishedCounters::close_row(page::Row& row) noexcept
         free_rows_.push_back(&row);
     } catch (const std::bad_alloc&) { // Then it stays unused.
     }
-}
-
-void PublishedCounters::next_generation()
-{
-    std::atomic_ref{header().generation} = ++generation_;
 }
 
 bool PublishedCounters::are_queues_wanted() const

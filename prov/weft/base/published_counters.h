@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -49,7 +50,7 @@ private:
     page::Page& page() const { return page_.get(); }
     page::Header& header() const { return page().header; }
     void close_row(page::Row& row) noexcept;
-    void next_generation();
+    void next_generation() { std::atomic_ref{header().generation} = ++generation_; }
 
     CountersPage page_;
     std::uint32_t generation_ = 0;

@@ -187,11 +187,6 @@ constexpr std::array table{
 
 } // namespace
 
-bool Settings::allows(LinkId link) const
-{
-    return std::find(links.begin(), links.end(), link) != links.end();
-}
-
 std::span<const Setting> settings_table()
 {
     return table;

@@ -43,7 +43,7 @@ struct Settings {
     std::uint8_t dscp = 0; // from the traffic class
 
     bool operator==(const Settings&) const = default;
-    bool allows(LinkId link) const;
+    bool allows(LinkId link) const { return std::ranges::count(links, link) > 0; }
 };
 
 struct Setting {

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "base/non_movable.h"
+
 namespace weft {
 
 // An object that cannot be closed while others use it.
@@ -18,12 +20,10 @@ private:
 
 // Keeps such an object from being closed.
 template <class T>
-class Use {
+class Use : NonMovable {
 public:
     explicit Use(T& object) : object_(object) { ++object_.users_; }
     ~Use() { --object_.users_; }
-    Use(const Use&) = delete;
-    Use& operator=(const Use&) = delete;
 
     T& operator*() const { return object_; }
     T* operator->() const { return &object_; }

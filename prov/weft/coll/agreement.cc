@@ -3,7 +3,6 @@
 #include <bit>
 
 namespace weft::coll {
-
 namespace {
 
 // Every step carries the whole payload, where a schedule takes three times the rounds.

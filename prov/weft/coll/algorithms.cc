@@ -3,7 +3,6 @@
 #include <bit>
 
 namespace weft::coll {
-
 namespace {
 
 // Visits the offset and the size of `count` blocks from `first` on, in two parts if they wrap

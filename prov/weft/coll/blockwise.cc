@@ -2,7 +2,6 @@
 #include "coll/algorithms.h"
 
 namespace weft::coll {
-
 namespace {
 
 // Up to this size, saving messages is worth passing blocks on through other members.

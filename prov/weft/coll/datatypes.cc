@@ -1,7 +1,6 @@
 #include "coll/datatypes.h"
 
 namespace weft::coll {
-
 namespace {
 
 constexpr std::size_t tile_size = 4_KiB;

@@ -23,11 +23,9 @@ protected:
 };
 
 // Messages end in the middle of the engine's work, so what follows from them has to wait.
-class Callback : public ListHook<> {
+class Callback : public ListHook<>, NonMovable {
 public:
     Callback() : ListHook{} {}
-    Callback(const Callback&) = delete;
-    Callback& operator=(const Callback&) = delete;
 
     // It may destroy itself. If it throws instead, it is run again later.
     virtual void run() = 0;
@@ -41,12 +39,9 @@ protected:
 };
 
 // Keeps a peer from being forgotten.
-class PeerHold {
+class PeerHold : NonMovable {
 public:
-    PeerHold() = default;
     ~PeerHold() { reset(nullptr); }
-    PeerHold(const PeerHold&) = delete;
-    PeerHold& operator=(const PeerHold&) = delete;
 
     Peer* get() const { return peer_; }
     void reset(Peer* peer)

@@ -2,7 +2,6 @@
 #include "coll/algorithms.h"
 
 namespace weft::coll {
-
 namespace {
 
 // The longest messages that their links send eagerly.

@@ -15,12 +15,66 @@ public:
     void start() { agreement_.start(); }
 
 private:
-    void on_agreement_end() override;
-    void on_schedule_end() override;
-    void add_awaited(std::vector<Peer*>& peers) const override;
+    void on_agreement_end() override
+    {
+        if (group.is_revoked(sequence)) [[unlikely]]
+            return on_schedule_end();
+        // Every member finds a disagreement, so the group can go on.
+        const bool is_agreed = agreement_.is_agreed();
+        if (is_agreed && !agreement_.carries_data())
+            return start_schedules();
+        if (is_agreed)
+            agreement_.unpack();
+        finish(is_agreed);
+    }
 
-    void start_schedules();
-    void finish(bool is_agreed);
+    void on_schedule_end() override
+    {
+        if (std::none_of(schedules_.begin(), schedules_.end(), std::mem_fn(&Schedule::is_running)))
+            finish(true);
+    }
+
+    void add_awaited(std::vector<Peer*>& peers) const override
+    {
+        agreement_.add_awaited(peers);
+        for (const Schedule& schedule : schedules_)
+            schedule.add_awaited(peers);
+    }
+
+    void start_schedules()
+    try {
+        // In the order of fi_collective_op.
+        static constexpr auto algorithms =
+            std::to_array<Task (*)(Schedule&)>({nullptr, broadcast, alltoall, allreduce, allgather,
+                                                reduce_scatter, reduce, scatter, gather});
+
+        // All start or none does, since making a task can throw.
+        std::array<Task, pipeline_depth> tasks;
+        const std::size_t count = args.size > 0 ? segments_in_flight(args, group.topology()) : 1;
+        for (std::size_t channel = 0; channel < count; ++channel)
+            tasks[channel] = algorithms[args.coll](schedules_[channel]);
+        for (std::size_t channel = 0; channel < count; ++channel)
+            schedules_[channel].start(std::move(tasks[channel]));
+    } catch (const std::exception& error) {
+        group.revoke(sequence, error);
+        on_schedule_end();
+    }
+
+    [[gnu::always_inline]] void finish(bool is_agreed)
+    {
+        const Reporter& reporter = group.messenger().engine().outgoing_reporter();
+        const fi_cq_tagged_entry entry{args.context, FI_COLLECTIVE, 0, nullptr, 0, 0};
+        if (is_agreed && !group.is_revoked(sequence)) [[likely]] {
+            reporter.succeed(entry, args.flags, 0);
+        } else {
+            Failure failure = is_agreed ? group.revocation() : agreement_.disagreement();
+            failure.entry = entry;
+            reporter.fail(std::move(failure), 0);
+        }
+        args.source_generic.reset();
+        args.result_generic.reset();
+        group.retire(*this);
+    }
 
     Agreement agreement_{*this};
     std::array<Schedule, pipeline_depth> schedules_{

@@ -3,7 +3,6 @@
 #include "base/text.h"
 
 namespace weft::coll {
-
 namespace {
 
 constexpr auto collective_names =

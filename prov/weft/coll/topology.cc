@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 namespace weft::coll {
-
 namespace {
 
 // Adds the subgroup's own place in a binary tree whose root is the member at `head`.

@@ -3,13 +3,14 @@
 
 #include <variant>
 
+#include "base/non_movable.h"
 #include "engine/peer.h"
 
 namespace weft {
 
 // Holds copies of the lists that the request points to. The payload itself is copied only under
 // FI_INJECT, since it may be the result of an operation that is still to complete.
-class PendingOp : public ListHook<> {
+class PendingOp : public ListHook<>, NonMovable {
 public:
     using Request = std::variant<SendRequest, ReceiveRequest, RmaRequest>;
 
@@ -17,10 +18,31 @@ public:
     enum class Fate : std::uint8_t { unstarted, done, in_doubt, cut_short };
 
     // `peer` is null for a receive.
-    PendingOp(Peer* peer, const Request& request);
-    ~PendingOp();
-    PendingOp(const PendingOp&) = delete;
-    PendingOp& operator=(const PendingOp&) = delete;
+    PendingOp(Peer* peer, const Request& request) : peer_(peer), named_(peer), request_(request)
+    {
+        const bool is_injected = flags() & FI_INJECT;
+        if (auto* send = std::get_if<SendRequest>(&request_)) {
+            keep(send->payload, 0, is_injected);
+        } else if (auto* receive = std::get_if<ReceiveRequest>(&request_)) {
+            keep(receive->buffer, 0, false);
+            named_ = receive->pattern.source;
+        } else {
+            auto& op = std::get<RmaRequest>(request_);
+            keep(op.source, 0, is_injected);
+            keep(op.compare, 1, is_injected);
+            keep(op.result, 2, false);
+            std::copy(op.ranges.begin(), op.ranges.end(), ranges_.begin());
+            op.ranges = {ranges_.data(), op.ranges.size()};
+        }
+        if (named_)
+            ++named_->holds;
+    }
+
+    ~PendingOp()
+    {
+        if (named_)
+            --named_->holds;
+    }
 
     Peer* peer() const { return peer_; }
     const Request& request() const { return request_; }
@@ -33,7 +55,19 @@ public:
     Fate fate = Fate::unstarted;
 
 private:
-    void keep(BufferView& view, std::size_t slot, bool copies_bytes);
+    void keep(BufferView& view, std::size_t slot, bool copies_bytes)
+    {
+        std::array<iovec, iov_limit>& pieces = pieces_[slot];
+        if (copies_bytes && view.size > 0) {
+            bytes_[slot] = std::make_unique_for_overwrite<std::byte[]>(view.size);
+            Cursor{view}.read({bytes_[slot].get(), view.size});
+            pieces[0] = {bytes_[slot].get(), view.size};
+            view = {{pieces.data(), 1}, view.size};
+        } else {
+            std::copy(view.pieces.begin(), view.pieces.end(), pieces.begin());
+            view.pieces = {pieces.data(), view.pieces.size()};
+        }
+    }
 
     Peer* peer_;
     const Peer* named_; // that, or the source of a receive

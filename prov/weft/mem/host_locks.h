@@ -4,9 +4,11 @@
 
 #include <pthread.h>
 
+#include "base/non_movable.h"
+
 namespace weft {
 
-class HostLock {
+class HostLock : NonMovable {
 public:
     // Finds or makes the locks, unless this process has. Says why on stderr if it cannot.
     static bool try_prepare() noexcept;
@@ -14,8 +16,6 @@ public:
     // Once that has succeeded. Any address at which the same byte is mapped gives the same lock.
     explicit HostLock(const void* address);
     ~HostLock() { pthread_mutex_unlock(&mutex_); }
-    HostLock(const HostLock&) = delete;
-    HostLock& operator=(const HostLock&) = delete;
 
 private:
     pthread_mutex_t& mutex_;

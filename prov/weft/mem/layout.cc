@@ -8,7 +8,6 @@
 #include <cstdlib>
 
 namespace weft {
-
 namespace {
 
 // Leaves room to add and subtract any two offsets.

@@ -233,7 +233,7 @@ bool MemoryMonitor::watch(Extent memory)
     std::optional<Mappings> around = mappings_around(memory);
     const bool is_watched =
         around && around->are_private_and_anonymous && start_watching(around->extent);
-    // Another thread may have changed the local_host_id meanwhile.
+    // Another thread may have changed the mappings meanwhile.
     if (is_watched)
         around = mappings_around(memory);
     if (!around)

@@ -16,11 +16,11 @@
 
 namespace weft {
 
-class MemoryMonitor {
+class MemoryMonitor : NonMovable {
 public:
     // A word that tells whether some memory still has its pages, even to a peer that reads it while
     // this process does nothing. It changes before the call that unmaps returns, and as it ends.
-    class Sentinel {
+    class Sentinel : NonMovable {
     public:
         // Added to the value for a moment, while that may be about to change.
         static constexpr std::uint64_t unsure = 1;
@@ -32,8 +32,6 @@ public:
             : monitor_(monitor), slot_(slot), value_(value)
         {}
         ~Sentinel();
-        Sentinel(const Sentinel&) = delete;
-        Sentinel& operator=(const Sentinel&) = delete;
 
         std::size_t offset() const { return slot_ * sizeof(std::uint64_t); } // in sentinels()
         std::uint64_t value() const { return value_; }                       // while all is well
@@ -52,8 +50,6 @@ public:
 
     MemoryMonitor();
     ~MemoryMonitor() { stop(); }
-    MemoryMonitor(const MemoryMonitor&) = delete;
-    MemoryMonitor& operator=(const MemoryMonitor&) = delete;
 
     // Returns whether every later loss within `memory` will be reported.
     bool watch(Extent memory);

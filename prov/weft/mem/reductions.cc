@@ -11,7 +11,6 @@
 #include <cfenv>
 
 namespace weft {
-
 namespace {
 
 template <class Operator, class T>

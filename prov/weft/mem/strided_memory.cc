@@ -5,7 +5,6 @@
 #include <type_traits>
 
 namespace weft {
-
 namespace {
 
 // Each copy is between strided memory and packed bytes. It unpacks if those are constant.

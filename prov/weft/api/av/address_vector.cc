@@ -55,16 +55,16 @@ AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void*
     static constinit VectorOps vector_ops = [] {
         VectorOps table{};
         table.size = sizeof table;
-        table.insert = entry<insert>;
-        table.insertsvc = entry<insert_service>;
-        table.insertsym = entry<insert_range>;
-        table.remove = entry<remove>;
-        table.lookup = entry<lookup>;
-        table.straddr = entry<print>;
+        table.insert = method<&AddressVector::insert>;
+        table.insertsvc = method<&AddressVector::insert_service>;
+        table.insertsym = method<&AddressVector::insert_range>;
+        table.remove = method<&AddressVector::remove>;
+        table.lookup = method<&AddressVector::lookup>;
+        table.straddr = method<&AddressVector::print>;
         table.av_set = entry<open_set>;
         table.insert_auth_key = not_implemented;
         table.lookup_auth_key = not_implemented;
-        table.set_user_id = entry<set_user_id>;
+        table.set_user_id = method<&AddressVector::set_user_id>;
         return table;
     }();
     ops = &vector_ops;
@@ -90,17 +90,6 @@ int AddressVector::open(fid_domain* domain, fi_av_attr* attributes, fid_av** vec
     if (attributes->name && !attributes->map_addr)
         attributes->map_addr = const_cast<fi_addr_t*>(&first_address);
     return 0;
-}
-
-int AddressVector::bind(struct fid& other, std::uint64_t flags)
-{
-    return flags == 0 ? EventQueue::bind_once(other, events_) : -FI_EBADFLAGS;
-}
-
-void AddressVector::check_is_writable() const
-{
-    if (flags_ & FI_READ)
-        throw Error(FI_EACCES, "the address vector was opened with FI_READ");
 }
 
 // ---- Inserting
@@ -174,62 +163,58 @@ void AddressVector::report(const Insertion& insertion, std::size_t index, fi_add
         (*events_)->fail({&fid, insertion.context, index}, error, text);
 }
 
-int AddressVector::insert(fid_av* vector, const void* names, std::size_t count,
-                          fi_addr_t* addresses, std::uint64_t flags, void* context)
+int AddressVector::insert(const void* names, std::size_t count, fi_addr_t* addresses,
+                          std::uint64_t flags, void* context)
 {
     if ((!names && count > 0) || count > INT_MAX)
         return -FI_EINVAL;
-    AddressVector& self = of(vector);
-    const AddressFormat format = self.domain_->address_format();
+    const AddressFormat format = domain_->address_format();
     const auto* first = static_cast<const std::byte*>(names);
     std::shared_ptr<std::vector<std::byte>> copy;
-    if (self.work_queue_) {
+    if (work_queue_) {
         copy = std::make_shared<std::vector<std::byte>>(first, first + count * format.size());
         first = copy->data();
     }
     const auto name_at = [format, first, copy](std::size_t index) {
         return format.decode(first + index * format.size()).value_or(Name{.host = {}});
     };
-    return self.submit({count, name_at, addresses, flags, context});
+    return submit({count, name_at, addresses, flags, context});
 }
 
-int AddressVector::insert_service(fid_av* vector, const char* node, const char* service,
-                                  fi_addr_t* address, std::uint64_t flags, void* context)
+int AddressVector::insert_service(const char* node, const char* service, fi_addr_t* address,
+                                  std::uint64_t flags, void* context)
 {
-    return insert_range(vector, node, 1, service, 1, address, flags, context);
+    return insert_range(node, 1, service, 1, address, flags, context);
 }
 
-int AddressVector::insert_range(fid_av* vector, const char* node, std::size_t node_count,
-                                const char* service, std::size_t service_count,
-                                fi_addr_t* addresses, std::uint64_t flags, void* context)
+int AddressVector::insert_range(const char* node, std::size_t node_count, const char* service,
+                                std::size_t service_count, fi_addr_t* addresses,
+                                std::uint64_t flags, void* context)
 {
-    AddressVector& self = of(vector);
     AddressRange range{node, node_count, service, service_count,
-                       self.domain_->address_format().family()};
-    return self.submit({range.size(), [range](std::size_t index) mutable { return range[index]; },
-                        addresses, flags, context});
+                       domain_->address_format().family()};
+    return submit({range.size(), [range](std::size_t index) mutable { return range[index]; },
+                   addresses, flags, context});
 }
 
 // ---- The other calls
 
-int AddressVector::remove(fid_av* vector, fi_addr_t* addresses, std::size_t count,
-                          std::uint64_t flags)
+int AddressVector::remove(fi_addr_t* addresses, std::size_t count, std::uint64_t flags)
 {
     if (flags != 0)
         return -FI_EBADFLAGS;
     if (!addresses && count > 0)
         return -FI_EINVAL;
-    AddressVector& self = of(vector);
-    self.check_is_writable();
+    check_is_writable();
     std::vector<AddressTable::Entry> batch;
     batch.reserve(std::min(batch_size, count));
     int result = 0;
     for (std::size_t start = 0; start < count; start += batch_size, batch.clear()) {
         // First, so that an insertion at one of these addresses tells the endpoints after this.
-        const auto workers = self.workers_.hold();
+        const auto workers = workers_.hold();
         for (const fi_addr_t address :
              std::span{addresses + start, std::min(batch_size, count - start)}) {
-            if (const std::optional<Name> name = self.table_.remove(address))
+            if (const std::optional<Name> name = table_.remove(address))
                 batch.push_back({*name, address});
             else
                 result = -FI_EINVAL;
@@ -240,34 +225,31 @@ int AddressVector::remove(fid_av* vector, fi_addr_t* addresses, std::size_t coun
     return result;
 }
 
-int AddressVector::set_user_id(fid_av* vector, fi_addr_t address, fi_addr_t user_id,
-                               std::uint64_t flags)
+int AddressVector::set_user_id(fi_addr_t address, fi_addr_t user_id, std::uint64_t flags)
 {
     if (flags != 0)
         return -FI_EBADFLAGS;
-    AddressVector& self = of(vector);
-    if (!self.table_.set_user_id(address, user_id))
+    if (!table_.set_user_id(address, user_id))
         return -FI_EINVAL;
-    for (Worker* worker : self.workers_.hold())
+    for (Worker* worker : workers_.hold())
         worker->on_renamed(address);
     return 0;
 }
 
-int AddressVector::lookup(fid_av* vector, fi_addr_t address, void* name, std::size_t* size)
+int AddressVector::lookup(fi_addr_t address, void* name, std::size_t* size)
 {
-    const std::optional<Name> found = of(vector).table_.lookup(address);
+    const std::optional<Name> found = table_.lookup(address);
     if (!found || !size || (!name && *size > 0))
         return -FI_EINVAL;
-    *size =
-        of(vector).domain_->address_format().encode(*found, {static_cast<std::byte*>(name), *size});
+    *size = domain_->address_format().encode(*found, {static_cast<std::byte*>(name), *size});
     return 0;
 }
 
-const char* AddressVector::print(fid_av* vector, const void* name, char* buffer, std::size_t* size)
+const char* AddressVector::print(const void* name, char* buffer, std::size_t* size) const
 {
     if (!name || !size)
         return nullptr;
-    const std::optional<Name> decoded = of(vector).domain_->address_format().decode(name);
+    const std::optional<Name> decoded = domain_->address_format().decode(name);
     const std::string text = decoded ? decoded->text() : "not a weft address";
     copy_text(text, buffer, buffer ? *size : 0);
     *size = text.size() + 1;

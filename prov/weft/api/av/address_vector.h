@@ -12,7 +12,11 @@ class AddressVector : public Object<AddressVector, fid_av> {
 public:
     static int open(fid_domain* domain, fi_av_attr* attributes, fid_av** vector, void* context);
 
-    int bind(struct fid& other, std::uint64_t flags);
+    int bind(struct fid& other, std::uint64_t flags)
+    {
+        return flags == 0 ? EventQueue::bind_once(other, events_) : -FI_EBADFLAGS;
+    }
+
     void prepare_to_close() { is_closing_ = true; }
 
     Domain& domain() const { return *domain_; }
@@ -34,23 +38,27 @@ private:
 
     AddressVector(Domain& domain, const fi_av_attr& attributes, void* context);
 
-    static int insert(fid_av* vector, const void* names, std::size_t count, fi_addr_t* addresses,
-                      std::uint64_t flags, void* context);
-    static int insert_service(fid_av* vector, const char* node, const char* service,
-                              fi_addr_t* address, std::uint64_t flags, void* context);
-    static int insert_range(fid_av* vector, const char* node, std::size_t node_count,
-                            const char* service, std::size_t service_count, fi_addr_t* addresses,
-                            std::uint64_t flags, void* context);
-    static int remove(fid_av* vector, fi_addr_t* addresses, std::size_t count, std::uint64_t flags);
-    static int lookup(fid_av* vector, fi_addr_t address, void* name, std::size_t* size);
-    static const char* print(fid_av* vector, const void* name, char* buffer, std::size_t* size);
-    static int set_user_id(fid_av* vector, fi_addr_t address, fi_addr_t user_id,
-                           std::uint64_t flags);
+    int insert(const void* names, std::size_t count, fi_addr_t* addresses, std::uint64_t flags,
+               void* context);
+    int insert_service(const char* node, const char* service, fi_addr_t* address,
+                       std::uint64_t flags, void* context);
+    int insert_range(const char* node, std::size_t node_count, const char* service,
+                     std::size_t service_count, fi_addr_t* addresses, std::uint64_t flags,
+                     void* context);
+    int remove(fi_addr_t* addresses, std::size_t count, std::uint64_t flags);
+    int lookup(fi_addr_t address, void* name, std::size_t* size);
+    const char* print(const void* name, char* buffer, std::size_t* size) const;
+    int set_user_id(fi_addr_t address, fi_addr_t user_id, std::uint64_t flags);
 
     int submit(Insertion insertion);
     int insert_now(const Insertion& insertion);
     void report(const Insertion& insertion, std::size_t index, fi_addr_t address, int error);
-    void check_is_writable() const;
+
+    void check_is_writable() const
+    {
+        if (flags_ & FI_READ)
+            throw Error(FI_EACCES, "the address vector was opened with FI_READ");
+    }
 
     Use<Domain> domain_;
     std::optional<Use<EventQueue>> events_;

@@ -113,9 +113,9 @@ fi_ops_cq* CompletionQueue::ops_for()
                                          .read = read<callers, Format>,
                                          .readfrom = read_from<callers, Format>,
                                          .readerr = fast_entry<read_error<callers>>,
-                                         .sread = entry<wait_and_read>,
-                                         .sreadfrom = entry<wait_and_read_from>,
-                                         .signal = entry<signal>,
+                                         .sread = method<&CompletionQueue::wait_and_read>,
+                                         .sreadfrom = method<&CompletionQueue::wait_and_read_from>,
+                                         .signal = method<&CompletionQueue::signal>,
                                          .strerror = entry<describe_error>};
     return &queue_ops;
 }
@@ -309,10 +309,10 @@ ssize_t CompletionQueue::take_error(fi_cq_err_entry* error, fi_weft_error* detai
     return 1;
 }
 
-ssize_t CompletionQueue::wait_and_read(fid_cq* queue, void* entries, std::size_t count,
-                                       const void* condition, int timeout)
+ssize_t CompletionQueue::wait_and_read(void* entries, std::size_t count, const void* condition,
+                                       int timeout)
 {
-    return wait_and_read_from(queue, entries, count, nullptr, condition, timeout);
+    return wait_and_read_from(entries, count, nullptr, condition, timeout);
 }
 
 WaitObject::Goal CompletionQueue::goal(std::size_t entries, std::uint64_t signals_seen)
@@ -358,26 +358,24 @@ bool CompletionQueue::take_signal(std::uint64_t signals_seen)
     return true;
 }
 
-ssize_t CompletionQueue::wait_and_read_from(fid_cq* queue, void* entries, std::size_t count,
-                                            fi_addr_t* sources, const void* condition, int timeout)
+ssize_t CompletionQueue::wait_and_read_from(void* entries, std::size_t count, fi_addr_t* sources,
+                                            const void* condition, int timeout)
 {
-    CompletionQueue& self = of(queue);
-    if (!self.wait_.allows_waiting())
+    if (!wait_.allows_waiting())
         return -FI_ENOSYS;
-    const std::size_t threshold =
-        self.has_thresholds_ ? reinterpret_cast<std::size_t>(condition) : 1;
+    const std::size_t threshold = has_thresholds_ ? reinterpret_cast<std::size_t>(condition) : 1;
     const std::size_t wanted = std::max<std::size_t>(std::min(threshold, count), 1);
-    const std::uint64_t signals_seen = self.signals_taken_;
+    const std::uint64_t signals_seen = signals_taken_;
 
-    ssize_t result = wanted == 1 ? fi_cq_readfrom(queue, entries, count, sources) : -FI_EAGAIN;
+    ssize_t result = wanted == 1 ? fi_cq_readfrom(this, entries, count, sources) : -FI_EAGAIN;
     if (result != -FI_EAGAIN)
         return result;
     InterruptibleWait wait{timeout};
-    const WaitObject::Goal goal = self.goal(wanted, signals_seen);
-    for (bool may_go_on = true;
-         may_go_on && result == -FI_EAGAIN;) { // Another thread may be first.
-        may_go_on = self.wait_.wait(goal, wait) && !self.take_signal(signals_seen);
-        result = fi_cq_readfrom(queue, entries, count, sources);
+    const WaitObject::Goal enough = goal(wanted, signals_seen);
+    // Another thread may read the entries first.
+    for (bool may_go_on = true; may_go_on && result == -FI_EAGAIN;) {
+        may_go_on = wait_.wait(enough, wait) && !take_signal(signals_seen);
+        result = fi_cq_readfrom(this, entries, count, sources);
     }
     return result;
 }
@@ -391,13 +389,12 @@ int CompletionQueue::try_wait()
     return result;
 }
 
-int CompletionQueue::signal(fid_cq* queue)
+int CompletionQueue::signal()
 {
-    CompletionQueue& self = of(queue);
-    if (!self.wait_.allows_waiting())
+    if (!wait_.allows_waiting())
         return -FI_ENOSYS;
-    ++self.signals_;
-    self.wait_.waker()->wake();
+    ++signals_;
+    wait_.waker()->wake();
     return 0;
 }
 

@@ -44,11 +44,10 @@ private:
                              fi_addr_t* sources, shm::Channel& channel, std::size_t taken) noexcept;
     template <Callers callers>
     static ssize_t read_error(fid_cq* queue, fi_cq_err_entry* error, std::uint64_t flags);
-    static ssize_t wait_and_read(fid_cq* queue, void* entries, std::size_t count,
-                                 const void* condition, int timeout);
-    static ssize_t wait_and_read_from(fid_cq* queue, void* entries, std::size_t count,
-                                      fi_addr_t* sources, const void* condition, int timeout);
-    static int signal(fid_cq* queue);
+    ssize_t wait_and_read(void* entries, std::size_t count, const void* condition, int timeout);
+    ssize_t wait_and_read_from(void* entries, std::size_t count, fi_addr_t* sources,
+                               const void* condition, int timeout);
+    int signal();
 
     WaitObject::Goal goal(std::size_t entries, std::uint64_t signals_seen);
     ssize_t take_error(fi_cq_err_entry* error, fi_weft_error* details, std::uint64_t flags);

@@ -1,31 +1,23 @@
 #include "api/cq/event_counter.h"
 
 namespace weft {
-namespace {
-
-// FI_CNTR_EVENTS_BYTES, which came after libfabric 1.17.
-constexpr unsigned events_bytes = 1;
-
-} // namespace
 
 EventCounter::EventCounter(Domain& domain, CounterValue::Unit unit, fi_wait_obj wait_kind,
                            void* context)
     : Object(FI_CLASS_CNTR, context), PolledCounter(wait_kind), domain_(domain),
-      counter_value_(std::make_shared<CounterValue>(
+      value_(std::make_shared<CounterValue>(
           unit,
-          [&triggers = domain.triggers()](const CounterValue& counter_value) {
-              triggers.on_change(counter_value);
-          },
+          [&triggers = domain.triggers()](const CounterValue& value) { triggers.on_change(value); },
           [waker = wait_.waker()] { waker->wake(); }))
 {
     static constinit fi_ops_cntr counter_ops{.size = sizeof(fi_ops_cntr),
-                                             .read = fast_entry<read>,
-                                             .readerr = fast_entry<read_errors>,
-                                             .add = fast_entry<add>,
-                                             .set = fast_entry<set>,
-                                             .wait = entry<wait>,
-                                             .adderr = fast_entry<add_errors>,
-                                             .seterr = fast_entry<set_errors>};
+                                             .read = fast_method<&EventCounter::read>,
+                                             .readerr = fast_method<&EventCounter::read_errors>,
+                                             .add = fast_method<&EventCounter::add>,
+                                             .set = fast_method<&EventCounter::set>,
+                                             .wait = method<&EventCounter::wait>,
+                                             .adderr = fast_method<&EventCounter::add_errors>,
+                                             .seterr = fast_method<&EventCounter::set_errors>};
     ops = &counter_ops;
 }
 
@@ -35,12 +27,12 @@ int EventCounter::open(fid_domain* domain, fi_cntr_attr* attributes, fid_cntr** 
     const fi_cntr_attr defaults{};
     const fi_cntr_attr& wanted = attributes ? *attributes : defaults;
     const auto events = load<unsigned>(&wanted.events);
-    if (!counter || events > events_bytes)
+    if (!counter || events > compat::cntr_events_bytes)
         return -FI_EINVAL;
     if (wanted.flags != 0)
         return -FI_EBADFLAGS;
-    const auto unit =
-        events == events_bytes ? CounterValue::Unit::bytes : CounterValue::Unit::operations;
+    const auto unit = events == compat::cntr_events_bytes ? CounterValue::Unit::bytes
+                                                          : CounterValue::Unit::operations;
     *counter = new EventCounter{Domain::of(domain), unit, wanted.wait_obj, context};
     return 0;
 }
@@ -95,57 +87,52 @@ bool EventCounter::drive()
     return has_moved;
 }
 
-std::uint64_t EventCounter::read(fid_cntr* counter)
+std::uint64_t EventCounter::read()
 {
-    EventCounter& self = of(counter);
-    self.drive();
-    const std::uint64_t successes = self.counter_value_->successes();
-    self.successes_told_.store(successes, std::memory_order_relaxed);
+    drive();
+    const std::uint64_t successes = value_->successes();
+    successes_told_.store(successes, std::memory_order_relaxed);
     return successes;
 }
 
-std::uint64_t EventCounter::read_errors(fid_cntr* counter)
+std::uint64_t EventCounter::read_errors()
 {
-    EventCounter& self = of(counter);
-    self.drive();
-    const std::uint64_t errors = self.counter_value_->errors();
-    self.errors_seen_.store(errors, std::memory_order_relaxed);
-    self.errors_told_.store(errors, std::memory_order_relaxed);
+    drive();
+    const std::uint64_t errors = value_->errors();
+    errors_seen_.store(errors, std::memory_order_relaxed);
+    errors_told_.store(errors, std::memory_order_relaxed);
     return errors;
 }
 
-int EventCounter::add(fid_cntr* counter, std::uint64_t amount)
+int EventCounter::add(std::uint64_t amount)
 {
-    of(counter).counter_value_->add(amount);
-    of(counter).domain_->triggers().start_due({});
+    value_->add(amount);
+    domain_->triggers().start_due({});
     return 0;
 }
 
-int EventCounter::add_errors(fid_cntr* counter, std::uint64_t amount)
+int EventCounter::add_errors(std::uint64_t amount)
 {
-    EventCounter& self = of(counter);
-    self.errors_seen_ += amount;
-    self.counter_value_->add_errors(amount);
-    self.domain_->triggers().start_due({});
+    errors_seen_ += amount;
+    value_->add_errors(amount);
+    domain_->triggers().start_due({});
     return 0;
 }
 
-int EventCounter::set(fid_cntr* counter, std::uint64_t value)
+int EventCounter::set(std::uint64_t count)
 {
-    EventCounter& self = of(counter);
-    self.domain_->triggers().settle(*self.counter_value_);
-    self.counter_value_->set(value);
-    self.domain_->triggers().start_due({});
+    domain_->triggers().settle(*value_);
+    value_->set(count);
+    domain_->triggers().start_due({});
     return 0;
 }
 
-int EventCounter::set_errors(fid_cntr* counter, std::uint64_t value)
+int EventCounter::set_errors(std::uint64_t count)
 {
-    EventCounter& self = of(counter);
-    self.domain_->triggers().settle(*self.counter_value_);
-    self.errors_seen_ = value;
-    self.counter_value_->set_errors(value);
-    self.domain_->triggers().start_due({});
+    domain_->triggers().settle(*value_);
+    errors_seen_ = count;
+    value_->set_errors(count);
+    domain_->triggers().start_due({});
     return 0;
 }
 
@@ -160,10 +147,9 @@ WaitObject::Goal EventCounter::goal(std::function<bool()> is_reached)
     };
     const auto prepare_to_sleep = [this] {
         bool has_moved = false;
-        for (PollSet* set : driven().hold()) {
+        for (PollSet* set : driven().hold())
             visit(*set, [&] { has_moved |= set->prepare_to_sleep(wait_.waker()); });
-        }
-        counter_value_->watch_for_change();
+        value_->watch_for_change();
         if (!has_moved && domain_->has_siblings())
             domain_->hand_siblings_over(sibling_turn_);
         return has_moved;
@@ -172,36 +158,33 @@ WaitObject::Goal EventCounter::goal(std::function<bool()> is_reached)
 }
 
 // An error that came just before the call ends it too: the threshold may never be reached now.
-int EventCounter::wait(fid_cntr* counter, std::uint64_t threshold, int timeout)
+int EventCounter::wait(std::uint64_t threshold, int timeout)
 {
-    EventCounter& self = of(counter);
-    const CounterValue& counter_value = *self.counter_value_;
-    const std::uint64_t errors_seen = self.errors_seen_;
-    std::uint64_t successes = counter_value.successes();
+    const std::uint64_t errors_seen = errors_seen_;
+    std::uint64_t successes = value_->successes();
     const auto is_over = [&] {
-        successes = counter_value.successes();
-        return successes >= threshold || counter_value.errors() != errors_seen;
+        successes = value_->successes();
+        return successes >= threshold || value_->errors() != errors_seen;
     };
     if (successes < threshold) {
         // Unlike a queue's, this wait has no way to end in fi_cntr(3) but its timeout.
         InterruptibleWait wait{timeout};
-        while (!self.wait_.wait(self.goal(std::ref(is_over)), wait)) {
+        while (!wait_.wait(goal(std::ref(is_over)), wait)) {
             if (!wait.resume())
                 return -FI_ETIMEDOUT;
         }
     }
-    self.successes_told_.store(successes, std::memory_order_relaxed);
+    successes_told_.store(successes, std::memory_order_relaxed);
     if (successes >= threshold)
         return 0;
-    self.errors_told_ = self.errors_seen_ = counter_value.errors();
+    errors_told_ = errors_seen_ = value_->errors();
     return -FI_EAVAIL;
 }
 
 int EventCounter::try_wait()
 {
     return wait_.try_wait(goal([this] {
-        return counter_value_->successes() != successes_told_ ||
-               counter_value_->errors() != errors_told_;
+        return value_->successes() != successes_told_ || value_->errors() != errors_told_;
     }));
 }
 

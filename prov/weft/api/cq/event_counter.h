@@ -20,10 +20,10 @@ public:
 
     Domain& domain() const { return *domain_; }
     // Operations under way may keep it after the counter has closed.
-    const std::shared_ptr<CounterValue>& counter_value() const { return counter_value_; }
+    const std::shared_ptr<CounterValue>& value() const { return value_; }
 
     // For the triggers.
-    Triggers::Counter as_trigger() { return {this, counter_value_}; }
+    Triggers::Counter as_trigger() { return {this, value_}; }
 
     // Reading it drives the poll sets that are attached, or all of the domain's once it counts
     // something that is not bound to it.
@@ -32,13 +32,13 @@ public:
 private:
     EventCounter(Domain& domain, CounterValue::Unit unit, fi_wait_obj wait, void* context);
 
-    static std::uint64_t read(fid_cntr* counter);
-    static std::uint64_t read_errors(fid_cntr* counter);
-    static int add(fid_cntr* counter, std::uint64_t amount);
-    static int set(fid_cntr* counter, std::uint64_t value);
-    static int add_errors(fid_cntr* counter, std::uint64_t amount);
-    static int set_errors(fid_cntr* counter, std::uint64_t value);
-    static int wait(fid_cntr* counter, std::uint64_t threshold, int timeout);
+    std::uint64_t read();
+    std::uint64_t read_errors();
+    int add(std::uint64_t amount);
+    int set(std::uint64_t count);
+    int add_errors(std::uint64_t amount);
+    int set_errors(std::uint64_t count);
+    int wait(std::uint64_t threshold, int timeout);
 
     GuardedSet<PollSet>& driven()
     {
@@ -49,7 +49,7 @@ private:
     WaitObject::Goal goal(std::function<bool()> is_reached);
 
     Use<Domain> domain_;
-    std::shared_ptr<CounterValue> counter_value_;
+    std::shared_ptr<CounterValue> value_;
     std::atomic<bool> drives_whole_domain_{false};
     std::atomic<std::uint64_t> errors_seen_{0}; // by the application
     // As they were when it last read them, or waited for them.

@@ -8,13 +8,12 @@ EventQueue::EventQueue(Fabric& fabric, const fi_eq_attr& attributes, void* conte
     : Object(FI_CLASS_EQ, context), fabric_(fabric), wait_(attributes.wait_obj),
       is_writable_(attributes.flags & FI_WRITE)
 {
-
     static constinit fi_ops_eq queue_ops{.size = sizeof(fi_ops_eq),
-                                         .read = entry<read>,
+                                         .read = method<&EventQueue::read>,
                                          .readerr = entry<read_error>,
-                                         .write = entry<write>,
-                                         .sread = entry<wait_and_read>,
-                                         .strerror = entry<describe_error>};
+                                         .write = method<&EventQueue::write>,
+                                         .sread = method<&EventQueue::wait_and_read>,
+                                         .strerror = method<&EventQueue::describe_error>};
     ops = &queue_ops;
 }
 
@@ -28,23 +27,16 @@ int EventQueue::open(fid_fabric* fabric, fi_eq_attr* attributes, fid_eq** queue,
     return 0;
 }
 
-ssize_t EventQueue::read(fid_eq* queue, std::uint32_t* kind, void* buffer, std::size_t size,
-                         std::uint64_t flags)
+ssize_t EventQueue::wait_and_read(std::uint32_t* kind, void* buffer, std::size_t size, int timeout,
+                                  std::uint64_t flags)
 {
-    return of(queue).take(kind, {static_cast<std::byte*>(buffer), size}, flags);
-}
-
-ssize_t EventQueue::wait_and_read(fid_eq* queue, std::uint32_t* kind, void* buffer,
-                                  std::size_t size, int timeout, std::uint64_t flags)
-{
-    EventQueue& self = of(queue);
-    if (!self.wait_.allows_waiting())
+    if (!wait_.allows_waiting())
         return -FI_ENOSYS;
     InterruptibleWait wait{timeout};
     ssize_t result = 0;
     do
-        result = read(queue, kind, buffer, size, flags);
-    while (result == -FI_EAGAIN && self.wait_.wait(self.goal(), wait));
+        result = read(kind, buffer, size, flags);
+    while (result == -FI_EAGAIN && wait_.wait(goal(), wait));
     return result;
 }
 
@@ -57,7 +49,7 @@ WaitObject::Goal EventQueue::goal()
     return {poll, [] { return false; }};
 }
 
-ssize_t EventQueue::take(std::uint32_t* kind, MutableBytes into, std::uint64_t flags)
+ssize_t EventQueue::read(std::uint32_t* kind, void* buffer, std::size_t room, std::uint64_t flags)
 {
     if (flags & ~FI_PEEK)
         return -FI_EBADFLAGS;
@@ -68,27 +60,26 @@ ssize_t EventQueue::take(std::uint32_t* kind, MutableBytes into, std::uint64_t f
     const Event& event = events_.front();
     if (event.error != 0)
         return -FI_EAVAIL;
-    const std::size_t size = std::min(event.entry.size(), into.size());
+    const std::size_t size = std::min(event.entry.size(), room);
     if (size < event.least_size)
         return -FI_ETOOSMALL;
     if (kind)
         *kind = event.kind;
-    copy_bytes(into.data(), event.entry.data(), size);
+    copy_bytes(buffer, event.entry.data(), size);
     if (!(flags & FI_PEEK))
         events_.pop_front();
     return static_cast<ssize_t>(size);
 }
 
-ssize_t EventQueue::write(fid_eq* queue, std::uint32_t kind, const void* buffer, std::size_t size,
+ssize_t EventQueue::write(std::uint32_t kind, const void* buffer, std::size_t size,
                           std::uint64_t flags)
 {
-    EventQueue& self = of(queue);
-    if (!self.is_writable_ || (!buffer && size > 0))
+    if (!is_writable_ || (!buffer && size > 0))
         return -FI_EINVAL;
     if (flags != 0)
         return -FI_EBADFLAGS;
     const auto* bytes = static_cast<const std::byte*>(buffer);
-    self.push({kind, {bytes, bytes + size}, size});
+    push({kind, {bytes, bytes + size}, size});
     return static_cast<ssize_t>(size);
 }
 
@@ -135,12 +126,10 @@ ssize_t EventQueue::read_error_details(fid_eq* queue, fi_eq_err_entry* error,
 }
 
 // The data of an error is the peer's, so the cause has to be kept here.
-const char* EventQueue::describe_error(fid_eq* queue, int code, const void*, char* buffer,
-                                       std::size_t size)
+const char* EventQueue::describe_error(int code, const void*, char* buffer, std::size_t size)
 {
-    EventQueue& self = of(queue);
-    const std::lock_guard lock{self.mutex_};
-    const Event& last = self.last_error_;
+    const std::lock_guard lock{mutex_};
+    const Event& last = last_error_;
     const char* text = code != 0 && code == last.error ? last.text.c_str() : fi_strerror(code);
     return buffer && copy_text(text, buffer, size) > 0 ? buffer : text;
 }

@@ -49,18 +49,14 @@ private:
 
     EventQueue(Fabric& fabric, const fi_eq_attr& attributes, void* context);
 
-    static ssize_t read(fid_eq* queue, std::uint32_t* kind, void* buffer, std::size_t size,
-                        std::uint64_t flags);
-    static ssize_t wait_and_read(fid_eq* queue, std::uint32_t* kind, void* buffer, std::size_t size,
-                                 int timeout, std::uint64_t flags);
-    static ssize_t write(fid_eq* queue, std::uint32_t kind, const void* buffer, std::size_t size,
-                         std::uint64_t flags);
+    ssize_t read(std::uint32_t* kind, void* buffer, std::size_t room, std::uint64_t flags);
+    ssize_t wait_and_read(std::uint32_t* kind, void* buffer, std::size_t size, int timeout,
+                          std::uint64_t flags);
+    ssize_t write(std::uint32_t kind, const void* buffer, std::size_t size, std::uint64_t flags);
     static ssize_t read_error(fid_eq* queue, fi_eq_err_entry* error, std::uint64_t flags);
-    static const char* describe_error(fid_eq* queue, int code, const void* data, char* buffer,
-                                      std::size_t size);
+    const char* describe_error(int code, const void* data, char* buffer, std::size_t size);
 
     void push(Event event);
-    ssize_t take(std::uint32_t* kind, MutableBytes into, std::uint64_t flags);
     WaitObject::Goal goal();
 
     Use<Fabric> fabric_;

@@ -45,13 +45,13 @@ Endpoint::Endpoint(const TransferOps& transfer_ops, std::size_t fid_class, Domai
 {
     static constinit auto endpoint_ops = ops_with<fi_ops_ep>([](fi_ops_ep& table) {
         table.cancel = fast_entry<cancel>;
-        table.getopt = entry<get_option>;
-        table.setopt = entry<set_option>;
-        table.rx_size_left = fast_entry<receives_left>;
-        table.tx_size_left = fast_entry<transmits_left>;
+        table.getopt = method<&Endpoint::get_option>;
+        table.setopt = method<&Endpoint::set_option>;
+        table.rx_size_left = fast_method<&Endpoint::receives_left>;
+        table.tx_size_left = fast_method<&Endpoint::transmits_left>;
     });
     static constinit auto naming_ops =
-        ops_with<fi_ops_cm>([](fi_ops_cm& table) { table.getname = entry<get_name>; });
+        ops_with<fi_ops_cm>([](fi_ops_cm& table) { table.getname = method<&Endpoint::get_name>; });
     ops = &endpoint_ops;
     cm = &naming_ops;
     msg = &msg_ops_;
@@ -113,7 +113,7 @@ int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
         return -FI_EBADFLAGS;
     CounterSet counter_set = bindings_.counter_set;
     for (std::uint64_t kinds = flags; kinds != 0; kinds &= kinds - 1) {
-        if (std::exchange(counter_set[kinds], counter.counter_value().get()))
+        if (std::exchange(counter_set[kinds], counter.value().get()))
             return -FI_EINVAL;
     }
     if (std::count(bindings_.counters.begin(), bindings_.counters.end(), &counter) == 0) {
@@ -122,7 +122,7 @@ int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
     }
     bindings_.counter_set = counter_set;
     transmit_.message_flags |= flags & FI_SEND ? op_flag::has_counter : 0;
-    path_.access_flags |= flags & attr::local_access ? op_flag::has_counter : 0;
+    path_.rma_flags |= flags & attr::local_access ? op_flag::has_counter : 0;
     receive_.message_flags |= flags & FI_RECV ? op_flag::has_counter : 0;
     return 0;
 }
@@ -134,7 +134,7 @@ int Endpoint::control(int command, void* argument)
         return principal_->enable();
     case FI_GETOPSFLAG:
     case FI_SETOPSFLAG:
-        return argument ? access_op_flags(command, *static_cast<std::uint64_t*>(argument))
+        return argument ? control_op_flags(command, *static_cast<std::uint64_t*>(argument))
                         : -FI_EINVAL;
     case FI_ALIAS:
         return argument ? open_alias(*static_cast<struct fi_alias*>(argument)) : -FI_EINVAL;
@@ -143,7 +143,7 @@ int Endpoint::control(int command, void* argument)
     }
 }
 
-int Endpoint::access_op_flags(int command, std::uint64_t& flags)
+int Endpoint::control_op_flags(int command, std::uint64_t& flags)
 {
     const bool is_transmit = flags & FI_TRANSMIT;
     if (is_transmit == static_cast<bool>(flags & FI_RECV))
@@ -166,7 +166,7 @@ int Endpoint::open_alias(const struct fi_alias& alias)
         return -FI_EINVAL;
     auto made = std::make_unique<Alias>(*this);
     std::uint64_t flags = alias.flags;
-    if (const int error = made->access_op_flags(FI_SETOPSFLAG, flags))
+    if (const int error = made->control_op_flags(FI_SETOPSFLAG, flags))
         return error;
     *alias.fid = &made.release()->fid;
     return 0;
@@ -222,10 +222,9 @@ void Endpoint::prepare_to_close()
 
 // ---- The other calls
 
-int Endpoint::get_name(fid_t fid, void* name, std::size_t* size)
+int Endpoint::get_name(void* name, std::size_t* size) const
 {
-    const Endpoint& self = of(fid);
-    return self.domain_->address_format().copy_out(self.identity().name(), name, size);
+    return domain_->address_format().copy_out(identity().name(), name, size);
 }
 
 std::optional<std::size_t> Endpoint::option(int which) const
@@ -233,14 +232,14 @@ std::optional<std::size_t> Endpoint::option(int which) const
     return which == FI_OPT_MIN_MULTI_RECV ? std::optional{min_multi_recv_} : std::nullopt;
 }
 
-int Endpoint::get_option(fid_t fid, int level, int option, void* value, std::size_t* size)
+int Endpoint::get_option(int level, int option, void* value, std::size_t* size) const
 {
-    return give_option(level, of(fid).principal_->option(option), value, size);
+    return give_option(level, principal_->option(option), value, size);
 }
 
-int Endpoint::set_option(fid_t fid, int level, int option, const void* value, std::size_t size)
+int Endpoint::set_option(int level, int option, const void* value, std::size_t size)
 {
-    return take_min_multi_recv(level, option, value, size, of(fid).principal_->min_multi_recv_);
+    return take_min_multi_recv(level, option, value, size, principal_->min_multi_recv_);
 }
 
 Receiver& Endpoint::receiver() const
@@ -261,26 +260,24 @@ ssize_t Endpoint::cancel(fid_t fid, void* context)
     return 0;
 }
 
-ssize_t Endpoint::transmits_left(fid_ep* endpoint)
+ssize_t Endpoint::transmits_left() const
 {
-    const Endpoint& self = of(endpoint);
-    if (!self.is_enabled())
+    if (!is_enabled())
         return -FI_EOPBADSTATE;
-    if (!(self.caps() & (FI_SEND | attr::local_access)))
+    if (!(caps() & (FI_SEND | attr::local_access)))
         return -FI_EOPNOTSUPP;
-    return static_cast<ssize_t>(self.lock().run(
-        [&] { return self.data_path().engine().dispatcher().promise_room(self.transmit_.depth); }));
+    return static_cast<ssize_t>(lock().run(
+        [&] { return data_path().engine().dispatcher().promise_room(transmit_.depth); }));
 }
 
-ssize_t Endpoint::receives_left(fid_ep* endpoint)
+ssize_t Endpoint::receives_left() const
 {
-    const Endpoint& self = of(endpoint);
-    if (!self.is_enabled())
+    if (!is_enabled())
         return -FI_EOPBADSTATE;
-    if (!(self.caps() & FI_RECV))
+    if (!(caps() & FI_RECV))
         return -FI_EOPNOTSUPP;
-    const std::size_t posted = self.lock().run([&] { return self.receiver().receive_count(); });
-    return static_cast<ssize_t>(self.receive_.depth - std::min(posted, self.receive_.depth));
+    const std::size_t posted = lock().run([&] { return receiver().receive_count(); });
+    return static_cast<ssize_t>(receive_.depth - std::min(posted, receive_.depth));
 }
 
 } // namespace weft

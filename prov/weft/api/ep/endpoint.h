@@ -59,8 +59,8 @@ public:
     const Direction& receive() const { return receive_; }
     std::size_t min_multi_recv() const { return principal_->min_multi_recv_; }
     // op_flag::has_counter if a counter is bound for reads or writes. op_flag::wrapped instead if
-    // the worker is shared, and each access needs a wrapper_for() it.
-    std::uint64_t access_flags() const { return path_.access_flags; }
+    // the worker is shared, and each operation needs a wrapper_for() it.
+    std::uint64_t rma_flags() const { return path_.rma_flags; }
     virtual std::unique_ptr<ContextWrapper> wrapper_for(const RmaRequest&) const { return nullptr; }
 
     fi_addr_t wanted_target(fi_addr_t given) const { return given & path_.target_mask; }
@@ -79,8 +79,8 @@ public:
         return peer ? 0 : -FI_EINVAL;
     }
 
-    // The same. It returns what the data path does.
-    int access(fi_addr_t given, const RmaRequest& request) const
+    // Starts an RMA or atomic operation. Needs the lock, and returns what the data path does.
+    int post_rma(fi_addr_t given, const RmaRequest& request) const
     {
         PeerConnection* peer = nullptr;
         const int error = find_target(given, peer);
@@ -117,7 +117,7 @@ protected:
         DataPath* data_path = nullptr;
         SharedReceives* shared_receives = nullptr;
         std::uint64_t caps = 0;
-        std::uint64_t access_flags = 0;
+        std::uint64_t rma_flags = 0;
         // A connected endpoint takes any address for 0, where its peer is.
         fi_addr_t target_mask = UINT64_MAX;
         fi_addr_t undirected = FI_ADDR_UNSPEC;
@@ -142,7 +142,7 @@ protected:
     void open_data_path();
     EventQueue* events() const { return events_ ? &**events_ : domain_->events(); }
 
-    static int get_name(fid_t fid, void* name, std::size_t* size);
+    int get_name(void* name, std::size_t* size) const;
     virtual std::optional<std::size_t> option(int which) const;
 
     HotFields path_;
@@ -156,15 +156,15 @@ private:
 
     int bind_queue(CompletionQueue& queue, std::uint64_t flags);
     int bind_counter(EventCounter& counter, std::uint64_t flags);
-    int access_op_flags(int command, std::uint64_t& flags);
+    int control_op_flags(int command, std::uint64_t& flags);
     int open_alias(const struct fi_alias& alias);
     void follow_principal();
 
-    static int get_option(fid_t fid, int level, int option, void* value, std::size_t* size);
-    static int set_option(fid_t fid, int level, int option, const void* value, std::size_t size);
+    int get_option(int level, int option, void* value, std::size_t* size) const;
+    int set_option(int level, int option, const void* value, std::size_t size);
     static ssize_t cancel(fid_t fid, void* context);
-    static ssize_t transmits_left(fid_ep* endpoint);
-    static ssize_t receives_left(fid_ep* endpoint);
+    ssize_t transmits_left() const;
+    ssize_t receives_left() const;
 
     Use<Domain> domain_;
     const TransferOps& transfer_ops_;

@@ -1,14 +1,12 @@
 #include "api/ep/membership.h"
 
+#include <algorithm>
+
 #include "api/av/address_set.h"
-#include "api/av/address_vector.h"
 #include "base/os/backoff.h"
 #include "coll/collectives.h"
 
-#include <algorithm>
-
 namespace weft {
-
 namespace {
 
 coll::GroupId new_group_id()
@@ -53,24 +51,69 @@ std::optional<coll::Group::Config> config_for(const AddressSet& set, const Ident
     return config.self == coll::most_members ? std::nullopt : std::optional{std::move(config)};
 }
 
+// An endpoint's place in a group.
+class Membership : public Object<Membership, fid_mc> {
+public:
+    Membership(Endpoint& endpoint, EventQueue& events, void* context)
+        : Object(FI_CLASS_MC, context), endpoint_(endpoint), events_(events)
+    {
+        fi_addr = FI_ADDR_NOTAVAIL;
+    }
+
+    void prepare_to_close()
+    {
+        if (fi_addr != FI_ADDR_NOTAVAIL)
+            wait_for_operations();
+        events_.forget(&fid);
+    }
+
+private:
+    // They fail, but not before their members have let go of the application's buffers.
+    void wait_for_operations()
+    {
+        DataPath& data_path = endpoint_->data_path();
+
+        const auto id = static_cast<coll::GroupId>(fi_addr);
+        for (StallTimeout stall{data_path.timeout()};; stall.pause()) {
+            const ProgressLock::Guest guest{endpoint_->lock()};
+            if (coll::Group* group = data_path.collectives()->find(id))
+                group->leave();
+            data_path.poll_set().progress();
+            data_path.poll_set().alarm().set();
+
+            const coll::Group* group = data_path.collectives()->find(id);
+            if (!group || !group->has_requests())
+                return;
+            const std::vector<Peer*> awaited = group->awaited_peers();
+            StreamPosition moved = 0;
+            for (const Peer* peer : awaited)
+                moved += peer->bytes_moved();
+            if (!stall.has_expired(moved))
+                continue;
+            for (Peer* peer : awaited) {
+                data_path.declare_dead(PeerConnection::of(*peer), FI_ETIMEDOUT,
+                                       concat("closing a group gives up on it after ",
+                                              data_path.timeout(), " (FI_WEFT_TIMEOUT)"));
+            }
+        }
+    }
+
+    Use<Endpoint> endpoint_;
+    EventQueue& events_;
+};
+
 } // namespace
 
-Membership::Membership(Endpoint& endpoint, EventQueue& events, void* context)
-    : Object(FI_CLASS_MC, context), endpoint_(endpoint), events_(events)
-{
-    fi_addr = FI_ADDR_NOTAVAIL;
-}
-
-int Membership::join(Endpoint& endpoint, const Identity& identity, AddressVector& addresses,
-                     EventQueue& events, const fi_collective_addr& address, fid_mc** handle,
-                     void* context)
+int join_group(Endpoint& endpoint, const Identity& identity, AddressVector& addresses,
+               EventQueue& events, const fi_collective_addr& address, fid_mc** handle,
+               void* context)
 {
     const AddressSet& set = AddressSet::checked_cast(address.set, "address vector set");
     if (&set.table() != &addresses.table())
         throw Error(FI_EINVAL, "the set is not of the endpoint's address vector");
     std::optional<coll::Group::Config> config = config_for(set, identity);
 
-    std::unique_ptr<Membership> made{new Membership{endpoint, events, context}};
+    auto made = std::make_unique<Membership>(endpoint, events, context);
     const fi_eq_entry entry{&made->fid, context, 0};
     if (!config) {
         // In some programs every member of a parent group calls, whether it is in the new one or
@@ -96,43 +139,6 @@ int Membership::join(Endpoint& endpoint, const Identity& identity, AddressVector
     // The application may do nothing but wait on its event queue.
     endpoint.data_path().request_service();
     return 0;
-}
-
-void Membership::prepare_to_close()
-{
-    if (fi_addr != FI_ADDR_NOTAVAIL)
-        wait_for_operations();
-    events_.forget(&fid);
-}
-
-// They fail, but not before their members have let go of the application's buffers.
-void Membership::wait_for_operations()
-{
-    DataPath& data_path = endpoint_->data_path();
-
-    const auto id = static_cast<coll::GroupId>(fi_addr);
-    for (StallTimeout stall{data_path.timeout()};; stall.pause()) {
-        const ProgressLock::Guest guest{endpoint_->lock()};
-        if (coll::Group* group = data_path.collectives()->find(id))
-            group->leave();
-        data_path.poll_set().progress();
-        data_path.poll_set().alarm().set();
-
-        const coll::Group* group = data_path.collectives()->find(id);
-        if (!group || !group->has_requests())
-            return;
-        const std::vector<Peer*> awaited = group->awaited_peers();
-        StreamPosition moved = 0;
-        for (const Peer* peer : awaited)
-            moved += peer->bytes_moved();
-        if (!stall.has_expired(moved))
-            continue;
-        for (Peer* peer : awaited) {
-            data_path.declare_dead(PeerConnection::of(*peer), FI_ETIMEDOUT,
-                                   concat("closing a group gives up on it after ",
-                                          data_path.timeout(), " (FI_WEFT_TIMEOUT)"));
-        }
-    }
 }
 
 } // namespace weft

@@ -29,9 +29,9 @@ OrdinaryEndpoint::OrdinaryEndpoint(Domain& domain, const fi_info& info, void* co
                                  attr::kind_of(info).type != EndpointType::connected))
 {
     static constinit auto naming_ops = ops_with<fi_ops_cm>([](fi_ops_cm& table) {
-        table.getname = entry<get_name>;
-        table.setname = entry<set_name>;
-        table.join = entry<join>;
+        table.getname = method<&OrdinaryEndpoint::get_name>;
+        table.setname = method<&OrdinaryEndpoint::set_name>;
+        table.join = method<&OrdinaryEndpoint::join>;
     });
     cm = &naming_ops;
 }
@@ -49,41 +49,28 @@ int OrdinaryEndpoint::bind(struct fid& other, std::uint64_t flags)
     return Endpoint::bind(other, flags);
 }
 
-const Identity& OrdinaryEndpoint::identity() const
+int OrdinaryEndpoint::set_name(void* name, std::size_t size)
 {
-    return config_ ? config_->identity : worker_->identity();
+    return is_enabled() ? -FI_EOPBADSTATE
+                        : rename_endpoint(*config_, name, size, is_connectionless());
 }
 
-int OrdinaryEndpoint::set_name(fid_t fid, void* name, std::size_t size)
+int OrdinaryEndpoint::join(const void* address, std::uint64_t flags, fid_mc** group, void* context)
 {
-    auto& self = static_cast<OrdinaryEndpoint&>(of(fid).principal());
-    return self.is_enabled() ? -FI_EOPBADSTATE
-                             : rename_endpoint(*self.config_, name, size, self.is_connectionless());
-}
-
-int OrdinaryEndpoint::join(fid_ep* handle, const void* address, std::uint64_t flags, fid_mc** group,
-                           void* context)
-{
-    auto& self = static_cast<OrdinaryEndpoint&>(of(handle).principal());
     if (!(flags & FI_COLLECTIVE))
         throw Error(FI_ENOSYS, "weft has no multicast groups but those for collectives");
     if (flags & ~(FI_COLLECTIVE | FI_SEND | FI_RECV))
         return -FI_EBADFLAGS;
     if (!address || !group)
         return -FI_EINVAL;
-    if (!(self.caps() & FI_COLLECTIVE))
+    if (!(caps() & FI_COLLECTIVE))
         throw Error(FI_EOPNOTSUPP, "the endpoint lacks the capability FI_COLLECTIVE");
-    if (!self.is_enabled())
+    if (!is_enabled())
         return -FI_EOPBADSTATE;
-    if (!self.events())
+    if (!events())
         return -FI_ENOEQ;
-    return Membership::join(self, self.identity(), **self.addresses_, *self.events(),
-                            *static_cast<const fi_collective_addr*>(address), group, context);
-}
-
-int OrdinaryEndpoint::start()
-{
-    return addresses_ ? start_worker(nullptr) : -FI_ENOAV;
+    return join_group(*this, identity(), **addresses_, *events(),
+                      *static_cast<const fi_collective_addr*>(address), group, context);
 }
 
 int OrdinaryEndpoint::start_worker(Session* session)
@@ -121,17 +108,17 @@ void OrdinaryEndpoint::join_shared_worker(Worker::Plan plan)
     plan.has_one_user = false;
     worker_ = (*shared_transmit_)->join(std::move(plan), bindings_);
     config_.reset();
-    path_.access_flags = op_flag::wrapped;
+    path_.rma_flags = op_flag::wrapped;
 }
 
 std::unique_ptr<ContextWrapper> OrdinaryEndpoint::wrapper_for(const RmaRequest& request) const
 {
-    CounterValue* counter_value = (*wrapper_counters_)[request.flags & attr::local_access];
+    CounterValue* counter = (*wrapper_counters_)[request.flags & attr::local_access];
     return std::make_unique<ContextWrapper>(
-        ContextWrapper{request.context, {wrapper_counters_, counter_value}});
+        ContextWrapper{request.context, {wrapper_counters_, counter}});
 }
 
-// A shared worker has nothing but accesses, each with a wrapper.
+// A shared worker has nothing but RMA and atomic operations, each with a wrapper.
 bool OrdinaryEndpoint::has_accesses_at(const Peer& peer) const
 {
     bool has_any = false;

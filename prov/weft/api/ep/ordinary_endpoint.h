@@ -11,22 +11,31 @@ public:
     OrdinaryEndpoint(Domain& domain, const fi_info& info, void* context,
                      const Identity* inherited = nullptr);
 
+    // For an alias, this gives its endpoint.
+    static OrdinaryEndpoint& of(auto* handle)
+    {
+        return static_cast<OrdinaryEndpoint&>(Endpoint::of(handle).principal());
+    }
+
     int bind(struct fid& other, std::uint64_t flags) override;
     std::unique_ptr<ContextWrapper> wrapper_for(const RmaRequest& request) const override;
 
 protected:
-    int start() override;
+    int start() override { return addresses_ ? start_worker(nullptr) : -FI_ENOAV; }
     void stop() override;
-    const Identity& identity() const override;
+
+    const Identity& identity() const override
+    {
+        return config_ ? config_->identity : worker_->identity();
+    }
 
     int start_worker(Session* session);
     Worker& worker() const { return *worker_; }
     const EndpointConfig& config() const { return *config_; }
-    static int set_name(fid_t fid, void* name, std::size_t size);
+    int set_name(void* name, std::size_t size);
 
 private:
-    static int join(fid_ep* handle, const void* address, std::uint64_t flags, fid_mc** group,
-                    void* context);
+    int join(const void* address, std::uint64_t flags, fid_mc** group, void* context);
 
     bool is_connectionless() const { return config_->identity.type() != EndpointType::connected; }
     void join_shared_worker(Worker::Plan plan);

@@ -1,9 +1,6 @@
 #include "api/ep/scalable_endpoint.h"
 
 #include "api/ep/configure.h"
-#include <rdma/fi_atomic.h>
-#include <rdma/fi_rma.h>
-
 #include "api/ops/tables.h"
 
 namespace weft {
@@ -112,14 +109,14 @@ ScalableEndpoint::ScalableEndpoint(Domain& domain, const fi_info& info, void* co
       receivers_(context_count(info, &fi_ep_attr::rx_ctx_cnt))
 {
     static constinit auto endpoint_ops = ops_with<fi_ops_ep>([](fi_ops_ep& table) {
-        table.getopt = entry<get_option>;
-        table.setopt = entry<set_option>;
-        table.tx_ctx = entry<open_transmit_context>;
-        table.rx_ctx = entry<open_receive_context>;
+        table.getopt = method<&ScalableEndpoint::get_option>;
+        table.setopt = method<&ScalableEndpoint::set_option>;
+        table.tx_ctx = method<&ScalableEndpoint::open_transmit_context>;
+        table.rx_ctx = method<&ScalableEndpoint::open_receive_context>;
     });
     static constinit auto naming_ops = ops_with<fi_ops_cm>([](fi_ops_cm& table) {
-        table.getname = entry<get_name>;
-        table.setname = entry<set_name>;
+        table.getname = method<&ScalableEndpoint::get_name>;
+        table.setname = method<&ScalableEndpoint::set_name>;
     });
     ops = &endpoint_ops;
     cm = &naming_ops;
@@ -154,17 +151,6 @@ int ScalableEndpoint::bind(struct fid& other, std::uint64_t)
     return &**addresses_ == &addresses ? 0 : -FI_EINVAL;
 }
 
-// Each context is enabled by itself, before this or after.
-int ScalableEndpoint::control(int command, void*) const
-{
-    return command == FI_ENABLE ? 0 : -FI_ENOSYS;
-}
-
-void ScalableEndpoint::prepare_to_close()
-{
-    workers_.clear();
-}
-
 // ---- Contexts
 
 int ScalableEndpoint::open_context(int index, const fi_tx_attr* transmit, const fi_rx_attr* receive,
@@ -182,20 +168,18 @@ int ScalableEndpoint::open_context(int index, const fi_tx_attr* transmit, const 
     return 0;
 }
 
-int ScalableEndpoint::open_transmit_context(fid_ep* endpoint, int index, fi_tx_attr* attributes,
-                                            fid_ep** handle, void* context)
+int ScalableEndpoint::open_transmit_context(int index, fi_tx_attr* attributes, fid_ep** handle,
+                                            void* context)
 {
-    ScalableEndpoint& self = of(endpoint);
-    return self.open_context(index, attributes ? attributes : &self.transmit_defaults_, nullptr,
-                             handle, context);
+    return open_context(index, attributes ? attributes : &transmit_defaults_, nullptr, handle,
+                        context);
 }
 
-int ScalableEndpoint::open_receive_context(fid_ep* endpoint, int index, fi_rx_attr* attributes,
-                                           fid_ep** handle, void* context)
+int ScalableEndpoint::open_receive_context(int index, fi_rx_attr* attributes, fid_ep** handle,
+                                           void* context)
 {
-    ScalableEndpoint& self = of(endpoint);
-    return self.open_context(index, nullptr, attributes ? attributes : &self.receive_defaults_,
-                             handle, context);
+    return open_context(index, nullptr, attributes ? attributes : &receive_defaults_, handle,
+                        context);
 }
 
 // If one thread drives both contexts of an index anyway, one worker serves them better than two:
@@ -239,32 +223,27 @@ Worker& ScalableEndpoint::worker_for(const Context& context)
 
 // ---- The other calls
 
-int ScalableEndpoint::get_name(fid_t fid, void* name, std::size_t* size)
+int ScalableEndpoint::get_name(void* name, std::size_t* size) const
 {
-    const EndpointConfig& config = of(fid).config_;
-    return config.format.copy_out(config.identity.name(), name, size);
+    return config_.format.copy_out(config_.identity.name(), name, size);
 }
 
-int ScalableEndpoint::set_name(fid_t fid, void* name, std::size_t size)
+int ScalableEndpoint::set_name(void* name, std::size_t size)
 {
-    ScalableEndpoint& self = of(fid);
-    const std::lock_guard lock{self.mutex_};
-    return self.listener_ ? -FI_EOPBADSTATE : rename_endpoint(self.config_, name, size);
+    const std::lock_guard lock{mutex_};
+    return listener_ ? -FI_EOPBADSTATE : rename_endpoint(config_, name, size);
 }
 
-int ScalableEndpoint::get_option(fid_t fid, int level, int option, void* value, std::size_t* size)
+int ScalableEndpoint::get_option(int level, int option, void* value, std::size_t* size) const
 {
-    return give_option(level,
-                       option == FI_OPT_MIN_MULTI_RECV ? std::optional{of(fid).min_multi_recv_}
-                                                       : std::nullopt,
-                       value, size);
+    return option == FI_OPT_MIN_MULTI_RECV ? give_option(level, min_multi_recv_, value, size)
+                                           : -FI_ENOPROTOOPT;
 }
 
 // For the contexts that are opened afterwards.
-int ScalableEndpoint::set_option(fid_t fid, int level, int option, const void* value,
-                                 std::size_t size)
+int ScalableEndpoint::set_option(int level, int option, const void* value, std::size_t size)
 {
-    return take_min_multi_recv(level, option, value, size, of(fid).min_multi_recv_);
+    return take_min_multi_recv(level, option, value, size, min_multi_recv_);
 }
 
 } // namespace weft

@@ -14,8 +14,11 @@ public:
     static int open(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context);
 
     int bind(struct fid& other, std::uint64_t flags);
-    int control(int command, void* argument) const;
-    void prepare_to_close();
+
+    // Each context is enabled by itself, before this or after.
+    int control(int command, void*) const { return command == FI_ENABLE ? 0 : -FI_ENOSYS; }
+
+    void prepare_to_close() { workers_.clear(); }
 
     Domain& domain() const { return *domain_; }
 
@@ -24,14 +27,12 @@ private:
 
     ScalableEndpoint(Domain& domain, const fi_info& info, void* context);
 
-    static int open_transmit_context(fid_ep* endpoint, int index, fi_tx_attr* attributes,
-                                     fid_ep** handle, void* context);
-    static int open_receive_context(fid_ep* endpoint, int index, fi_rx_attr* attributes,
-                                    fid_ep** handle, void* context);
-    static int get_name(fid_t fid, void* name, std::size_t* size);
-    static int set_name(fid_t fid, void* name, std::size_t size);
-    static int get_option(fid_t fid, int level, int option, void* value, std::size_t* size);
-    static int set_option(fid_t fid, int level, int option, const void* value, std::size_t size);
+    int open_transmit_context(int index, fi_tx_attr* attributes, fid_ep** handle, void* context);
+    int open_receive_context(int index, fi_rx_attr* attributes, fid_ep** handle, void* context);
+    int get_name(void* name, std::size_t* size) const;
+    int set_name(void* name, std::size_t size);
+    int get_option(int level, int option, void* value, std::size_t* size) const;
+    int set_option(int level, int option, const void* value, std::size_t size);
 
     int open_context(int index, const fi_tx_attr* transmit, const fi_rx_attr* receive,
                      fid_ep** handle, void* context);

@@ -8,7 +8,7 @@
 
 namespace weft {
 
-void offer_collectives(fid_ep& endpoint);
+void install_collective_ops(fid_ep& endpoint);
 ssize_t start_collective(fid_ep* handle, const fi_weft_collective* call, std::uint64_t flags);
 int query_collective(fid_domain* domain, fi_collective_op kind, fi_collective_attr* attributes,
                      std::uint64_t flags);

@@ -74,7 +74,7 @@ public:
     {
         RmaCall call;
         const int error = call.describe(op.msg, op.flags & attr::call_flags, direction);
-        return error ? error : queue_access(op.ep, op.msg.addr, op.flags, call);
+        return error ? error : queue_rma(op.ep, op.msg.addr, op.flags, call);
     }
 
     int queue(const auto& op, AtomicForm form, IocList compare = {}, IocList result = {})
@@ -83,7 +83,7 @@ public:
             return -FI_EBADFLAGS;
         RmaCall call;
         const int error = call.describe(op.msg, op.flags & attr::call_flags, form, compare, result);
-        return error ? error : queue_access(op.ep, op.msg.addr, op.flags, call);
+        return error ? error : queue_rma(op.ep, op.msg.addr, op.flags, call);
     }
 
 private:
@@ -100,14 +100,14 @@ private:
         return flags & ~(attr::call_flags | attr::ignored_flags) ? -FI_EBADFLAGS : 0;
     }
 
-    int queue_access(fid_ep* ep, fi_addr_t peer, std::uint64_t flags, const RmaCall& call)
+    int queue_rma(fid_ep* ep, fi_addr_t peer, std::uint64_t flags, const RmaCall& call)
     {
         if (const int error = check(ep, flags))
             return error;
         // On a shared worker, the wrapper is needed to tell whose operation it is.
         const Endpoint& endpoint = Endpoint::of(ep);
         return is_within_caps(call.request(), endpoint.caps()) &&
-                       !(endpoint.access_flags() & op_flag::wrapped)
+                       !(endpoint.rma_flags() & op_flag::wrapped)
                    ? queue_request(ep, peer, call.request())
                    : -FI_EOPNOTSUPP;
     }
@@ -120,7 +120,7 @@ private:
         request.flags |= request.flags & FI_COMPLETION ? op_flag::has_counter : 0;
         if (completion_) {
             wrapper = std::make_unique<ContextWrapper>(
-                ContextWrapper{request.context, completion_->counter_value()});
+                ContextWrapper{request.context, completion_->value()});
             request.context = wrapper.get();
             request.flags |= op_flag::wrapped;
             completion_->drive_whole_domain();

@@ -28,14 +28,14 @@ ssize_t submit_full_path(Endpoint& endpoint, const Msg& msg, std::uint64_t flags
         call.set_context(wrapper.get());
     }
     return endpoint.run_with(std::move(wrapper),
-                             [&] { return endpoint.access(msg.addr, call.request()); });
+                             [&] { return endpoint.post_rma(msg.addr, call.request()); });
 }
 
 template <Path path, class Msg, class... Rest>
 ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
 {
     Endpoint& endpoint = Endpoint::of(ep);
-    flags |= endpoint.access_flags();
+    flags |= endpoint.rma_flags();
     if constexpr (path == Path::full_path)
         return submit_full_path(endpoint, msg, flags, rest...);
 

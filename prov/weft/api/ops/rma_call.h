@@ -37,12 +37,8 @@ inline bool is_within_caps(const RmaRequest& request, std::uint64_t caps)
     return (caps & needed & (FI_RMA | FI_ATOMIC)) && (caps & needed & (FI_READ | FI_WRITE));
 }
 
-class RmaCall {
+class RmaCall : NonMovable {
 public:
-    RmaCall() = default;
-    RmaCall(const RmaCall&) = delete;
-    RmaCall& operator=(const RmaCall&) = delete;
-
     // Each returns 0 or a negative FI_E* value. `direction` is FI_READ or FI_WRITE.
     int describe(const fi_msg_rma& msg, std::uint64_t flags, std::uint64_t direction);
     int describe(const fi_msg_atomic& msg, std::uint64_t flags, AtomicForm form, IocList compare,

@@ -8,12 +8,13 @@
 
 namespace weft {
 
-inline constexpr Endpoint::TransferOps transfer_ops{.on_open =
-                                                        [](Endpoint& endpoint) {
-                                                            disable_message_ops(endpoint);
-                                                            install_rma_ops(endpoint);
-                                                            offer_collectives(endpoint);
-                                                        },
-                                                    .on_enable = install_message_ops};
+inline void install_initial_ops(Endpoint& endpoint)
+{
+    disable_message_ops(endpoint);
+    install_rma_ops(endpoint);
+    install_collective_ops(endpoint);
+}
+
+inline constexpr Endpoint::TransferOps transfer_ops{install_initial_ops, install_message_ops};
 
 } // namespace weft

@@ -11,12 +11,10 @@ namespace weft {
 
 // While one lives, nothing that is opened gets descriptor 0, 1 or 2. A daemon may have closed them,
 // and would then print into weft's sockets and memory, or put a file of its own in their place.
-class StdioReserved {
+class StdioReserved : NonMovable {
 public:
     StdioReserved();
     ~StdioReserved();
-    StdioReserved(const StdioReserved&) = delete;
-    StdioReserved& operator=(const StdioReserved&) = delete;
 };
 
 // Owns a file descriptor. A forked child's copy is closed, since a socket that lived on there would

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/list.h"
+#include "base/non_movable.h"
 
 namespace weft {
 
@@ -23,12 +24,10 @@ private:
 };
 
 // In the child of each fork during its life, it calls `in_child`, which must be async-signal-safe.
-class ForkHandler : public ListHook<> {
+class ForkHandler : public ListHook<>, NonMovable {
 public:
     explicit ForkHandler(std::function<void()> in_child);
     ~ForkHandler();
-    ForkHandler(const ForkHandler&) = delete;
-    ForkHandler& operator=(const ForkHandler&) = delete;
 
     // No thread forks while this lives.
     [[nodiscard]] static std::unique_lock<ForkMutex> block_forks();

@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -51,11 +50,6 @@ IpAddress IpAddress::loopback(int family)
 int IpAddress::family() const
 {
     return std::memcmp(bytes_.data(), v4_prefix.data(), v4_prefix.size()) == 0 ? AF_INET : AF_INET6;
-}
-
-Bytes IpAddress::raw() const
-{
-    return Bytes{bytes_}.last(family() == AF_INET ? 4 : 16);
 }
 
 bool IpAddress::is_loopback() const

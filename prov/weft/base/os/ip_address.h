@@ -4,11 +4,9 @@
 #include <netinet/in.h>
 
 #include <array>
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "base/bytes.h"
 
@@ -23,7 +21,7 @@ public:
     static IpAddress loopback(int family);
 
     int family() const;
-    Bytes raw() const;
+    Bytes raw() const { return Bytes{bytes_}.last(family() == AF_INET ? 4 : 16); }
     bool is_any() const { return *this == any(family()); }
     bool is_loopback() const;
     // IPv6 link-local addresses mean nothing without an interface, so no peer could use one.

@@ -12,18 +12,19 @@
 #include <optional>
 
 #include "base/bytes.h"
+#include "base/non_movable.h"
 #include "base/os/clock.h"
 
 namespace weft {
 
 // What the application has promised about its own threads.
-enum class Callers { serialized, concurrent };
+// As a template argument, `either` has a ProgressLock look that up.
+enum class Callers { serialized, concurrent, either };
 
 class alignas(cache_line) ProgressLock {
 public:
     explicit ProgressLock(Callers callers);
 
-    // What run() and try_run() must be told, if they are not to look it up.
     Callers callers() const { return callers_; }
 
     // From now on the two exclude each other. Any thread may be using either. Only `other` keeps a
@@ -34,35 +35,19 @@ public:
     void admit_any_thread();
 
     // Runs `work` as the application.
-    template <Callers callers, class Work>
+    template <Callers callers = Callers::either, class Work>
     [[gnu::always_inline]] auto run(Work&& work)
     {
         const Hold hold{*this, try_enter<callers>() ? nullptr : &enter_slowly()};
         return work();
     }
 
-    template <class Work>
-    [[gnu::always_inline]] auto run(Work&& work)
-    {
-        const Hold hold{*this, try_enter() ? nullptr : &enter_slowly()};
-        return work();
-    }
-
     // The same for `work` that cannot throw and returns whether it succeeded. Rather than take the
     // mutex, this fails.
-    template <Callers callers, class Work>
+    template <Callers callers = Callers::either, class Work>
     [[gnu::always_inline]] bool try_run(Work&& work)
     {
         if (!try_enter<callers>())
-            return false;
-        const Hold hold{*this, nullptr};
-        return work();
-    }
-
-    template <class Work>
-    [[gnu::always_inline]] bool try_run(Work&& work)
-    {
-        if (!try_enter())
             return false;
         const Hold hold{*this, nullptr};
         return work();
@@ -85,7 +70,10 @@ public:
     template <Callers callers>
     [[gnu::always_inline]] bool try_enter()
     {
-        if constexpr (callers == Callers::concurrent) {
+        if constexpr (callers == Callers::either) {
+            return callers_ == Callers::serialized ? try_enter<Callers::serialized>()
+                                                   : try_enter<Callers::concurrent>();
+        } else if constexpr (callers == Callers::concurrent) {
             if (favourite_.load(std::memory_order_relaxed) != __builtin_thread_pointer())
                 return false;
         }
@@ -103,14 +91,12 @@ public:
 
     struct GaveUp {};
 
-    class Guest {
+    class Guest : NonMovable {
     public:
         // With `patience`, throws GaveUp rather than wait for longer. The holder may never leave:
         // it may be calling exit() from a signal handler, and waiting for this very thread.
         explicit Guest(ProgressLock& lock, std::optional<Duration> patience = {});
         ~Guest();
-        Guest(const Guest&) = delete;
-        Guest& operator=(const Guest&) = delete;
 
         bool is_in_the_way() const { return lock_.waiting_.load(std::memory_order_relaxed) > 0; }
 
@@ -131,12 +117,6 @@ private:
                 lock.leave();
         }
     };
-
-    [[gnu::always_inline]] bool try_enter()
-    {
-        return callers_ == Callers::serialized ? try_enter<Callers::serialized>()
-                                               : try_enter<Callers::concurrent>();
-    }
 
     // Both return the lock whose mutex they took: this one, or the one that it has been united
     // with.

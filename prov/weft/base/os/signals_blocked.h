@@ -3,11 +3,13 @@
 #include <csignal>
 #include <initializer_list>
 
+#include "base/non_movable.h"
+
 namespace weft {
 
 // Blocks signals in this thread, and so in the threads that it starts meanwhile. Faults are left
 // out: one that is blocked kills the process, whatever handler the application has for it.
-class SignalsBlocked {
+class SignalsBlocked : NonMovable {
 public:
     SignalsBlocked()
     {
@@ -18,8 +20,6 @@ public:
         pthread_sigmask(SIG_BLOCK, &signals, &previous_);
     }
     ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
 
     const sigset_t& previous() const { return previous_; }
 

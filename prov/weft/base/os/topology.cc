@@ -16,6 +16,11 @@ namespace {
 using CpuSet = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 
+// Loading takes long. Neither has a destructor, since threads may ask while the process exits.
+constinit std::mutex kept_topology_mutex;
+constinit hwloc_topology* kept_topology = nullptr;
+const ForkHandler unlocked_in_children{[] { new (&kept_topology_mutex) std::mutex; }};
+
 CpuSet make_cpu_set()
 {
     CpuSet cpus{hwloc_bitmap_alloc(), hwloc_bitmap_free};
@@ -89,15 +94,6 @@ std::vector<double> distances_to(std::span<const std::string> devices)
     });
     return distances;
 }
-
-namespace {
-
-// Loading takes long. Neither has a destructor, since threads may ask while the process exits.
-constinit std::mutex kept_topology_mutex;
-constinit hwloc_topology* kept_topology = nullptr;
-const ForkHandler unlocked_in_children{[] { new (&kept_topology_mutex) std::mutex; }};
-
-} // namespace
 
 void forget_topology()
 {

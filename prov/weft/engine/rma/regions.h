@@ -29,7 +29,30 @@ public:
 
     // Adds the memory of the range to `pieces`, where there must be room for `iov_limit` more, or
     // says why a peer may not have it with the `wanted` rights.
-    Denial locate(const Range& range, std::uint64_t wanted, iovec*& pieces) const;
+    Denial locate(const Range& range, std::uint64_t wanted, iovec*& pieces) const
+    {
+        if (const std::uint64_t lacking = wanted & ~rights_)
+            return lacking & FI_REMOTE_WRITE ? Denial::not_writable : Denial::not_readable;
+        std::uint64_t offset = range.address - base_;
+        if (range.address < base_ || offset > memory_.size() ||
+            range.size > memory_.size() - offset)
+            return Denial::out_of_range;
+
+        std::uint64_t wanted_size = range.size;
+        for (const iovec* piece = memory_.view().pieces.data(); wanted_size > 0; ++piece) {
+            if (offset >= piece->iov_len) {
+                offset -= piece->iov_len;
+                continue;
+            }
+            // As integers, because the region of all memory starts at the null pointer.
+            const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(piece->iov_base) + offset;
+            const std::size_t size = std::min(wanted_size, piece->iov_len - offset);
+            *pieces++ = {reinterpret_cast<void*>(start), size};
+            wanted_size -= size;
+            offset = 0;
+        }
+        return Denial::none;
+    }
 
     // The same for a range that lies in the first piece. Null for any other, and if it is denied.
     [[gnu::always_inline]] std::byte* locate_quickly(const Range& range, std::uint64_t wanted) const
@@ -69,13 +92,35 @@ private:
 class RegionTable {
 public:
     // Returns false if the key is taken.
-    bool add(std::uint64_t key, Region& region);
-    // Returns the targets that must now have it revoked. Some may no longer exist.
-    std::vector<const Target*> remove(std::uint64_t key);
+    bool add(std::uint64_t key, Region& region)
+    {
+        const std::lock_guard lock{mutex_};
+        return entries_.try_emplace(key, Entry{&region}).second;
+    }
 
-    bool empty();
+    // Returns the targets that must now have it revoked. Some may no longer exist.
+    std::vector<const Target*> remove(std::uint64_t key)
+    {
+        const std::lock_guard lock{mutex_};
+        return std::move(entries_.extract(key).mapped().borrowers);
+    }
+
+    bool empty()
+    {
+        const std::lock_guard lock{mutex_};
+        return entries_.empty();
+    }
+
     // Null for an unknown key.
-    Region* lend(std::uint64_t key, const Target& borrower);
+    Region* lend(std::uint64_t key, const Target& borrower)
+    {
+        const std::lock_guard lock{mutex_};
+        const auto found = entries_.find(key);
+        if (found == entries_.end())
+            return nullptr;
+        found->second.borrowers.push_back(&borrower);
+        return found->second.region;
+    }
 
 private:
     struct Entry {
