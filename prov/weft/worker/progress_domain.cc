@@ -64,12 +64,16 @@ void ProgressDomain::after_visit(const Caller& caller)
 {
     triggers_.start_due(caller);
 
-    // weft_stat asks for the queues through each endpoint's page.
-    constexpr std::chrono::milliseconds listing_period{50};
+    // weft_stat asks for the queues through each endpoint's page. Looking at thousands of those is
+    // most of what an idle process does, so it is done as seldom as weft_stat's patience allows.
+    constexpr std::chrono::microseconds shortest_period{50'000};
+    constexpr std::chrono::microseconds longest_period{1'000'000};
+    constexpr std::chrono::microseconds period_for_each{500};
     const Instant now = Clock::now();
     if (now < next_listing_.load())
         return;
-    for (DataPath* data_path : data_paths_.try_hold()) {
+    const auto data_paths = data_paths_.try_hold();
+    for (DataPath* data_path : data_paths) {
         const PublishedCounters& counters = *data_path->config().counters;
         if (counters.are_queues_wanted()) {
             caller.enter(data_path->lock(), [&] {
@@ -79,7 +83,8 @@ void ProgressDomain::after_visit(const Caller& caller)
             });
         }
     }
-    next_listing_ = now + listing_period;
+    next_listing_ =
+        now + std::clamp(period_for_each * std::ssize(data_paths), shortest_period, longest_period);
 }
 
 // ---- Siblings

@@ -167,7 +167,7 @@ public:
         CHECK(!take_entry_from(queue_.cq(), 300)); // The progress thread slows down meanwhile.
         const Seconds before = cpu_time();
         const Stopwatch watch;
-        CHECK(!take_entry_from(queue_.cq(), 500));
+        CHECK(!take_entry_from(queue_.cq(), 600));
         return (cpu_time() - before) / watch.elapsed();
     }
 
@@ -279,7 +279,9 @@ TEST_ON_EACH_LINK(many_connections_on_one_queue_cost_little_more_than_one)
 
     const std::size_t other_threads = thread_count() - 1; // A sanitizer may have one.
     const std::size_t descriptors_before = open_descriptors().size();
+    const Stopwatch watch;
     Server server{{&first_half, &second_half}};
+    report("connecting each", watch.elapsed().count() * 1e6 / double(count), "us");
     server.serve_all(inject_sized);
     server.serve_all(eager_sized);
 
@@ -321,7 +323,7 @@ TEST(what_a_closed_endpoint_has_sent_outlasts_its_siblings_traffic)
             Side side{domain_for(FI_EP_MSG)};
             side.connect(listener);
             side.expect(FI_CONNECTED);
-            check_received(side.receive(8), 8, 0);
+            succeeds(side.send(8)); // Its first grant of credit is ahead of this.
             const Op& receive = side.receive(size);
             server.signal();
             check_received(receive, size, round + 1);
@@ -341,7 +343,7 @@ TEST(what_a_closed_endpoint_has_sent_outlasts_its_siblings_traffic)
     for (std::size_t round = 0; round < rounds; ++round) {
         const Note note{"round", round};
         Sibling& leaving = queue.accept(listener);
-        succeeds(leaving.send(8, {.seed = 0}));
+        succeeds(leaving.receive(8));
         late_reader.await();
         late_reader.stop();
         succeeds(leaving.send(size, {.seed = round + 1}));
