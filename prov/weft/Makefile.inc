@@ -7,7 +7,6 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/chain_index.h \
 	prov/weft/base/configuration.cc prov/weft/base/configuration.h \
 	prov/weft/base/counters.h \
-	prov/weft/base/counters_page.cc prov/weft/base/counters_page.h \
 	prov/weft/base/error.h \
 	prov/weft/base/fi_compat.h \
 	prov/weft/base/guarded_set.h \
@@ -28,7 +27,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/os/event_fd.h \
 	prov/weft/base/os/fd.cc prov/weft/base/os/fd.h \
 	prov/weft/base/os/fork_handler.cc prov/weft/base/os/fork_handler.h \
-	prov/weft/base/os/heap_usage.cc prov/weft/base/os/heap_usage.h \
+	prov/weft/base/os/heap_usage.h \
 	prov/weft/base/os/interfaces.cc prov/weft/base/os/interfaces.h \
 	prov/weft/base/os/ip_address.cc prov/weft/base/os/ip_address.h \
 	prov/weft/base/os/mapping.cc prov/weft/base/os/mapping.h \
@@ -93,10 +92,8 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/engine/msg/budget.cc prov/weft/engine/msg/budget.h \
 	prov/weft/engine/msg/keyed_queues.h \
 	prov/weft/engine/msg/matcher.cc prov/weft/engine/msg/matcher.h \
-	prov/weft/engine/msg/receive_queue.h \
 	prov/weft/engine/msg/receiver.cc prov/weft/engine/msg/receiver.h \
 	prov/weft/engine/msg/receiver_backlog.cc \
-	prov/weft/engine/msg/receiver_collective.cc \
 	prov/weft/engine/msg/receiver_completion.cc \
 	prov/weft/engine/msg/receiver_order.cc \
 	prov/weft/engine/msg/receiver_rendezvous.cc \
@@ -115,7 +112,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/coll/blockwise.cc \
 	prov/weft/coll/buffer.h \
 	prov/weft/coll/collectives.cc prov/weft/coll/collectives.h \
-	prov/weft/coll/datatypes.cc prov/weft/coll/datatypes.h \
+	prov/weft/coll/datatypes.h \
 	prov/weft/coll/group.cc prov/weft/coll/group.h \
 	prov/weft/coll/join.h \
 	prov/weft/coll/messenger.cc prov/weft/coll/messenger.h \
@@ -213,7 +210,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/api/mpi_library.cc prov/weft/api/mpi_library.h \
 	prov/weft/api/object.h \
 	prov/weft/api/provider.cc \
-	prov/weft/api/av/address_range.cc prov/weft/api/av/address_range.h \
+	prov/weft/api/av/address_range.h \
 	prov/weft/api/av/address_set.h \
 	prov/weft/api/av/address_vector.cc prov/weft/api/av/address_vector.h \
 	prov/weft/api/cq/completion_queue.cc prov/weft/api/cq/completion_queue.h \
@@ -225,7 +222,6 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/api/ep/endpoint.cc prov/weft/api/ep/endpoint.h \
 	prov/weft/api/ep/known_handle.h \
 	prov/weft/api/ep/membership.cc prov/weft/api/ep/membership.h \
-	prov/weft/api/ep/options.h \
 	prov/weft/api/ep/ordinary_endpoint.cc prov/weft/api/ep/ordinary_endpoint.h \
 	prov/weft/api/ep/passive_endpoint.cc prov/weft/api/ep/passive_endpoint.h \
 	prov/weft/api/ep/scalable_endpoint.cc prov/weft/api/ep/scalable_endpoint.h \
@@ -238,7 +234,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/api/ops/iov_list.h \
 	prov/weft/api/ops/messages.cc prov/weft/api/ops/messages.h \
 	prov/weft/api/ops/rma.cc prov/weft/api/ops/rma.h \
-	prov/weft/api/ops/rma_call.cc prov/weft/api/ops/rma_call.h \
+	prov/weft/api/ops/rma_call.h \
 	prov/weft/api/ops/short_path.h \
 	prov/weft/api/ops/tables.h
 

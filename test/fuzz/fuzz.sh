@@ -12,7 +12,7 @@ set -euo pipefail
 # What each target needs of the provider.
 declare -A parts=(
     [frames]='engine/*.cc engine/*/*.cc
-        wire/outbox.cc mem/atomics.cc base/os/heap_usage.cc mem/host_locks.cc
+        wire/outbox.cc mem/atomics.cc mem/host_locks.cc
         mem/layout.cc base/log.cc mem/strided_memory.cc'
     [handshake]='wire/handshake.cc wire/session_key.cc wire/name.cc base/os/ip_address.cc'
     [name]='wire/name.cc base/os/ip_address.cc cm/peers/address_format.cc'

@@ -86,9 +86,9 @@ mutant 'the stream overtakes a direct access' engine/dispatcher.cc \
 mutant 'direct accesses are repeated last' engine/dispatcher.cc \
     'pending.queue.push_front(' 'pending.queue.push_back('
 mutant 'a direct write in doubt is repeated' engine/dispatcher.cc 'unrepeatable = count;' ';'
-mutant 'a direct write that is done is repeated' engine/dispatcher.cc 'access.fate = Fate::done;' ';'
+mutant 'a direct write that is done is repeated' engine/dispatcher.cc 'op.fate = Fate::done;' ';'
 mutant 'a read is repeated after a later write' engine/dispatcher.cc \
-    'count <= unrepeatable' 'count <= unrepeatable && !(access.flags() & FI_READ)'
+    'count <= unrepeatable' 'count <= unrepeatable && !(op.flags() & FI_READ)'
 mutant 'a break forgets direct accesses' engine/engine.cc 'dispatcher_.recall(peer);' ''
 
 # ---- Credit

@@ -1,11 +1,110 @@
 #include "base/published_counters.h"
 
+#include <fcntl.h>
+
+#include <algorithm>
+
 #include "base/log.h"
+#include "base/os/mapping.h"
+#include "base/os/no_cancel.h"
 #include "base/text.h"
 
 namespace weft {
 
+// The memory of one counters page, zeros at first. The pages of a process share a few memfds, so
+// that an endpoint needs no descriptor for its own. <weft/page.h> has the rules for readers.
+class PublishedCounters::Memory {
+public:
+    // If ulimit -f allows no file, the page is private and a warning is logged.
+    Memory()
+    {
+        const auto no_fork = ForkHandler::block_forks();
+        std::shared_ptr<File> file = File::with_free_slot();
+        if (!file) {
+            log::warn(file_size_error("showing counters to weft_stat", page::slot_size).what());
+            mapping_.grow_private(page::slot_size);
+            return;
+        }
+        offset_ = file->free.back();
+        mapping_ = Mapping::part_of(file->fd, offset_, page::slot_size);
+        file->free.pop_back();
+        file_ = std::move(file);
+    }
+
+    ~Memory()
+    {
+        // First, so that a reader whose lock comes too late for reclaim() finds the page closed.
+        std::atomic_ref{get().header.version} = 0;
+        const auto no_fork = ForkHandler::block_forks();
+        if (const std::shared_ptr<File> file = std::move(file_)) {
+            file->closed.push_back(offset_);
+            file->reclaim();
+        }
+    }
+
+    page::Page& get() const { return *mapping_.as<page::Page>(); }
+
+private:
+    // Guarded by the lock that blocks forks. It lasts as long as any of its pages.
+    struct File : ListHook<>, std::enable_shared_from_this<File> {
+        explicit File(std::size_t slots)
+            : ListHook{}, fd(make_sealed_file(page::file_name, slots * page::slot_size))
+        {
+            closed.reserve(slots);
+            while (slots > 0)
+                free.push_back(--slots * page::slot_size);
+            all.push_back(*this);
+        }
+        ~File() { List<File>::remove(*this); }
+
+        static std::shared_ptr<File> with_free_slot()
+        {
+            for (File* file = all.front(); file; file = all.after(*file)) {
+                // A child must not touch its parent's, even if no fork handler has closed them.
+                if (!file->fd || file->process != getpid())
+                    continue;
+                file->reclaim();
+                if (!file->free.empty())
+                    return file->shared_from_this();
+            }
+            const std::size_t slots =
+                std::min(page::most_slots, largest_file_size() / page::slot_size);
+            return slots > 0 ? std::make_shared<File>(slots) : nullptr;
+        }
+
+        // Frees the memory and the slots of the closed pages that no reader has locked.
+        void reclaim()
+        {
+            const NoCancel no_cancel;
+            std::erase_if(closed, [&](std::size_t offset) {
+                const auto start = static_cast<off_t>(offset);
+                struct flock lock = {F_WRLCK, SEEK_SET, start, page::slot_size, 0};
+                if ((fcntl(fd.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK) ||
+                    fallocate(fd.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start,
+                              page::slot_size) != 0)
+                    return false;
+                free.push_back(offset);
+                return true;
+            });
+        }
+
+        static inline List<File> all;
+
+        Fd fd;
+        pid_t process = getpid();
+        // Offsets of slots. Both have room for all, so closing a page does not allocate.
+        std::vector<std::size_t> free;
+        std::vector<std::size_t> closed;
+    };
+
+    std::shared_ptr<File> file_; // null for a private page
+    std::size_t offset_ = 0;
+    // Not of the whole file, which would count against ulimit -v and be filled by mlockall().
+    Mapping mapping_;
+};
+
 PublishedCounters::PublishedCounters(std::uint64_t endpoint_id, std::uint32_t context)
+    : memory_(std::make_unique<Memory>()), page_(memory_->get())
 {
     static std::atomic<std::uint64_t> pages_opened{0};
     header().serial = ++pages_opened;
@@ -21,6 +120,8 @@ PublishedCounters::PublishedCounters(std::uint64_t endpoint_id, std::uint32_t co
     std::atomic_ref{header().version}.store(page::current_version, std::memory_order_release);
 }
 
+PublishedCounters::~PublishedCounters() = default;
+
 PublishedCounters::Row PublishedCounters::open_row(LinkId link) noexcept
 {
     page::Row* row = nullptr;
@@ -28,7 +129,7 @@ PublishedCounters::Row PublishedCounters::open_row(LinkId link) noexcept
         row = free_rows_.back();
         free_rows_.pop_back();
     } else if (row_count_ < page::most_rows) {
-        row = &page().rows[row_count_];
+        row = &page_.rows[row_count_];
         std::atomic_ref{header().row_count}.store(++row_count_, std::memory_order_release);
     }
     if (row)
@@ -65,7 +166,7 @@ bool PublishedCounters::are_queues_wanted() const
 void PublishedCounters::show_queues(const std::function<void(page::Queues&)>& fill) const
 {
     const std::uint32_t request = std::atomic_ref{header().queues_asked};
-    fill(page().queues);
+    fill(page_.queues);
     std::atomic_ref{header().queues_given} = request;
 }
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/counters.h"
-#include "base/counters_page.h"
 
 namespace weft {
 
@@ -23,6 +22,7 @@ public:
     using Row = std::unique_ptr<page::Row, RowCloser>;
 
     explicit PublishedCounters(std::uint64_t endpoint_id, std::uint32_t context = 0);
+    ~PublishedCounters();
 
     void set_endpoint_id(std::uint64_t id) const { header().endpoint_id = id; }
 
@@ -35,7 +35,7 @@ public:
     Row open_row(LinkId link) noexcept;
     std::uint64_t total(LinkId link, Counter counter) const
     {
-        return total_in(page(), link, counter);
+        return total_in(page_, link, counter);
     }
 
     void set_has_queues(bool has_queues) const { header().has_queues = has_queues; }
@@ -47,12 +47,14 @@ public:
     void log() const;
 
 private:
-    page::Page& page() const { return page_.get(); }
-    page::Header& header() const { return page().header; }
+    class Memory;
+
+    page::Header& header() const { return page_.header; }
     void close_row(page::Row& row) noexcept;
     void next_generation() { std::atomic_ref{header().generation} = ++generation_; }
 
-    CountersPage page_;
+    std::unique_ptr<Memory> memory_;
+    page::Page& page_;
     std::uint32_t generation_ = 0;
     std::uint32_t row_count_ = 0;
     std::vector<page::Row*> free_rows_;

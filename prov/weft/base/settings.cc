@@ -46,8 +46,7 @@ std::optional<double> parse_quantity(std::string_view text, std::initializer_lis
     if (spelling.empty())
         return number;
     for (const Unit& unit : units) {
-        if (const auto known = split_list(unit.spellings);
-            std::find(known.begin(), known.end(), spelling) != known.end())
+        if (std::ranges::count(split_list(unit.spellings), spelling) > 0)
             return number * unit.factor;
     }
     return std::nullopt;

@@ -33,6 +33,14 @@ struct Reducer {
         function(out, right, size / element_size, argument);
     }
 
+    // An application's function gets the alignment that a type of that size could need, up to
+    // malloc's.
+    bool accepts_operands_at(const std::byte* operands) const
+    {
+        const auto alignment = std::min(element_size & -element_size, alignof(std::max_align_t));
+        return kernel || reinterpret_cast<std::uintptr_t>(operands) % alignment == 0;
+    }
+
     Kernel kernel = nullptr;
     void (*function)(void* values, const void* operands, std::size_t count,
                      void* argument) = nullptr;

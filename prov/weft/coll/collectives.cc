@@ -2,21 +2,7 @@
 
 namespace weft::coll {
 
-Collectives::Collectives(Engine& engine, DataPathOps& data_path, HostId host)
-    : messenger_(engine, data_path), host_(host)
-{
-    engine.serve(this);
-}
-
-void Collectives::close()
-{
-    if (std::exchange(is_closed_, true))
-        return;
-    messenger_.engine().serve(nullptr);
-    messenger_.engine().receiver().purge([](std::uint64_t) { return true; });
-}
-
-Group* Collectives::look_up(GroupId id) const
+[[gnu::noinline]] Group* Collectives::look_up(GroupId id) const
 {
     const auto found = groups_.find(id);
     return last_found_ = found == groups_.end() ? nullptr : found->second.get();
@@ -37,9 +23,7 @@ Group& Collectives::join(Group::Config config)
 // The messages of two joins with one tag could not be told apart, so these take turns.
 void Collectives::start_next_join(Tag tag)
 {
-    const auto first = std::find_if(joining_.begin(), joining_.end(), [&](Group* group) {
-        return group->join_tag().bits() == tag.bits();
-    });
+    const auto first = std::ranges::find(joining_, tag, &Group::join_tag);
     if (first != joining_.end())
         messenger_.defer(*(*first)->join());
 }
@@ -77,18 +61,6 @@ void Collectives::on_unexpected(const Envelope& envelope)
         messenger_.receive(*envelope.source, tag, {}, nullptr);
 }
 
-void Collectives::on_lost(const Peer& peer) noexcept
-{
-    for (const auto& [id, group] : groups_)
-        group->on_lost(peer);
-}
-
-bool Collectives::expects_input() const
-{
-    return std::any_of(groups_.begin(), groups_.end(),
-                       [](const auto& entry) { return entry.second->expects_input(); });
-}
-
 void Collectives::ControlReceive::on_outcome(const fi_cq_tagged_entry&,
                                              const Failure* failure) noexcept
 {
@@ -108,8 +80,7 @@ void Collectives::ControlReceive::run()
         answer.send(owner.messenger_, peer, message.senders_group);
     }
     auto& receives = owner.control_receives_;
-    receives.erase(std::find_if(receives.begin(), receives.end(),
-                                [this](const auto& one) { return &one == this; }));
+    receives.erase(std::ranges::find_if(receives, [this](auto& one) { return &one == this; }));
 }
 
 } // namespace weft::coll

@@ -11,7 +11,11 @@ namespace weft::coll {
 // advance() before it attends to the ready list.
 class Collectives final : private CollectiveLayer {
 public:
-    Collectives(Engine& engine, DataPathOps& data_path, HostId host);
+    Collectives(Engine& engine, DataPathOps& data_path, HostId host)
+        : messenger_(engine, data_path), host_(host)
+    {
+        engine.serve(this);
+    }
 
     // The group is valid until it is left. Its id must be new.
     Group& join(Group::Config config);
@@ -32,7 +36,13 @@ public:
     }
 
     // Every group has been left. Destroy this only once the engine has abandoned its peers.
-    void close();
+    void close()
+    {
+        if (std::exchange(is_closed_, true))
+            return;
+        messenger_.engine().serve(nullptr);
+        messenger_.engine().receiver().purge([](std::uint64_t) { return true; });
+    }
 
 private:
     // The receive of one control message. It removes itself from the list.
@@ -49,8 +59,18 @@ private:
     };
 
     void on_unexpected(const Envelope& envelope) override;
-    void on_lost(const Peer& peer) noexcept override;
-    bool expects_input() const override;
+
+    void on_lost(const Peer& peer) noexcept override
+    {
+        for (const auto& [id, group] : groups_)
+            group->on_lost(peer);
+    }
+
+    bool expects_input() const override
+    {
+        return std::ranges::any_of(groups_,
+                                   [](const auto& entry) { return entry.second->expects_input(); });
+    }
 
     Group* look_up(GroupId id) const;
     void on_idle(Group& group);

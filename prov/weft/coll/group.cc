@@ -12,8 +12,7 @@ Group::Group(Messenger& messenger, Config config, HostId host, std::function<voi
                                    [this] { end_join(); }))
 {
     std::iota(by_address_.begin(), by_address_.end(), 0);
-    std::sort(by_address_.begin(), by_address_.end(),
-              [&](Rank a, Rank b) { return config_.addresses[a] < config_.addresses[b]; });
+    std::ranges::sort(by_address_, {}, [&](Rank rank) { return config_.addresses[rank]; });
 }
 
 Group::~Group()
@@ -176,8 +175,8 @@ void Group::revoke(Sequence from, int error, Rank culprit, std::string_view reas
     auto& text = revoke_.text;
     revoke_.text_size = static_cast<std::uint32_t>(reason.copy(text.data(), text.size()));
     // The reason may be a peer's. Escapes would grow each time that it is passed on.
-    std::replace_if(
-        text.begin(), text.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+    std::ranges::replace_if(
+        text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
     messenger_.defer(*this);
 }
 

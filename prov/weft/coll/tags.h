@@ -42,6 +42,7 @@ public:
     // Until they have joined, members know only what they have in common.
     static Tag of_join(std::uint64_t fingerprint) { return Tag{fingerprint | join_bit}; }
 
+    bool operator==(const Tag&) const = default;
     std::uint64_t bits() const { return bits_; }
     bool is_of_join() const { return bits_ & join_bit; }
     GroupId group() const { return static_cast<GroupId>(bits_ >> (sequence_bits + channel_bits)); }

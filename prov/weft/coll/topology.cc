@@ -32,8 +32,7 @@ Topology::Topology(std::span<const HostId> hosts, Rank self)
         leader[rank] = is_on_one_host_ ? rank : lowest.try_emplace(hosts[rank], rank).first->second;
 
     std::iota(ranks_.begin(), ranks_.end(), 0);
-    std::stable_sort(ranks_.begin(), ranks_.end(),
-                     [&](Rank a, Rank b) { return leader[a] < leader[b]; });
+    std::ranges::stable_sort(ranks_, {}, [&](Rank rank) { return leader[rank]; });
     for (Rank position = 0; position < size(); ++position) {
         positions_[ranks_[position]] = position;
         if (leader[ranks_[position]] == ranks_[position])
@@ -83,8 +82,7 @@ void Topology::plan_allreduce()
 
 std::size_t Topology::host_of(Rank rank) const
 {
-    return std::upper_bound(host_starts_.begin(), host_starts_.end(), positions_[rank]) -
-           host_starts_.begin() - 1;
+    return std::ranges::upper_bound(host_starts_, positions_[rank]) - host_starts_.begin() - 1;
 }
 
 Subgroup Topology::locals() const

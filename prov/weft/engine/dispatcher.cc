@@ -60,20 +60,20 @@ bool must_queue(const Peer& peer, const Request& request)
 }
 
 // A read in doubt can be repeated, unless a write that is to follow it may have run.
-void settle_fates(const List<PendingOp>& accesses, const Unreported& unreported)
+void settle_fates(const List<PendingOp>& ops, const Unreported& unreported)
 {
     std::size_t count = 0;
     std::size_t unrepeatable = 0;
-    accesses.for_each([&](const PendingOp& access) {
-        if (++count <= unreported.done + unreported.in_doubt && !(access.flags() & FI_READ))
+    ops.for_each([&](const PendingOp& op) {
+        if (++count <= unreported.done + unreported.in_doubt && !(op.flags() & FI_READ))
             unrepeatable = count;
     });
     count = 0;
-    accesses.for_each([&](PendingOp& access) {
+    ops.for_each([&](PendingOp& op) {
         if (++count <= unreported.done)
-            access.fate = Fate::done;
+            op.fate = Fate::done;
         else if (count <= unrepeatable)
-            access.fate = unreported.is_cut_short ? Fate::cut_short : Fate::in_doubt;
+            op.fate = unreported.is_cut_short ? Fate::cut_short : Fate::in_doubt;
     });
 }
 

@@ -29,7 +29,7 @@ public:
     // first message or write that needs its buffer.
     void start_injects(Peer& peer);
     static bool has_pending_inject(const Peer& peer);
-    // The oldest access on the direct path has succeeded.
+    // The oldest operation on the direct path has succeeded.
     void on_direct_access_done(Peer& peer);
     // The path has given up all that was on it, and none of that has changed the peer's memory.
     void on_direct_accesses_returned(Peer& peer);

@@ -145,11 +145,6 @@ void Engine::on_violation(Peer& peer, std::string_view cause)
     end(peer, PeerState::failed, FI_EIO, concat("its stream cannot be read on: ", cause));
 }
 
-void Engine::end_like(Peer& peer, const Peer& other)
-{
-    end(peer, other.state, other.error, other.cause);
-}
-
 void Engine::abandon(Peer& peer)
 {
     end(peer, PeerState::departed, FI_ECANCELED, "this endpoint has closed");

@@ -74,8 +74,13 @@ public:
     static void check_resumable(const Peer& peer, StreamPosition position);
     // Fails all that is aimed at the peer, unless this endpoint had already taken its leave.
     void on_dead(Peer& peer, int error, std::string_view cause);
+
     // For a peer whose fate is known through another of its contexts.
-    void end_like(Peer& peer, const Peer& other);
+    void end_like(Peer& peer, const Peer& other)
+    {
+        end(peer, other.state, other.error, other.cause);
+    }
+
     // For one that has departed, and whose directed receives have waited long enough.
     void fail_receives(Peer& peer);
 
@@ -103,7 +108,7 @@ public:
     // What has been thrown while dealing with the peer's input ends the peer.
     void on_exception(Peer& peer, const std::exception& error);
 
-    // For the oldest access on the peer's direct path.
+    // For the oldest operation on the peer's direct path.
     void on_direct_access_done(Peer& peer);
 
     // In place of on_bytes(), for a link that lends out its memory: carries out a request and

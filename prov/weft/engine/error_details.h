@@ -33,12 +33,8 @@ struct ErrorDetails {
     fi_weft_error publish(int code, std::string_view text) const
     {
         const char* reason = text.data() + std::min(reason_start, text.size());
-        fi_weft_error error{is_mismatch ? FI_WEFT_CAUSE_MISMATCH : cause_of(code),
-                            rank,
-                            address,
-                            reason,
-                            calls.size(),
-                            {}};
+        const fi_weft_cause cause = is_mismatch ? FI_WEFT_CAUSE_MISMATCH : cause_of(code);
+        fi_weft_error error{cause, rank, address, reason, calls.size(), {}};
         std::copy(calls.begin(), calls.end(), error.calls);
         return error;
     }

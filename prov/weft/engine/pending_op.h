@@ -14,7 +14,7 @@ class PendingOp : public ListHook<>, NonMovable {
 public:
     using Request = std::variant<SendRequest, ReceiveRequest, RmaRequest>;
 
-    // Of an access that was on the direct path when that ended.
+    // Of an operation that was on the direct path when that ended.
     enum class Fate : std::uint8_t { unstarted, done, in_doubt, cut_short };
 
     // `peer` is null for a receive.

@@ -16,12 +16,12 @@ struct SharedRegion {
 };
 
 struct DirectAccess {
-    BufferView local; // the list stays valid too, until the access has ended
+    BufferView local; // the list stays valid too, until the operation has ended
     Range range;
     bool is_read;
 };
 
-// What has become of the accesses that a path had yet to report when it was halted, oldest first.
+// What has become of the operations that a path had yet to report when it was halted, oldest first.
 // Those that it does not count have not changed the peer's memory, and never will.
 struct Unreported {
     std::size_t done = 0;
@@ -38,11 +38,11 @@ public:
     bool is_open() const { return is_open_; }
     virtual bool reaches(const DirectAccess& access) const = 0;
 
-    // Accesses take effect, and are reported, in the order in which they start.
+    // Operations take effect, and are reported, in the order in which they start.
     virtual bool try_start(const DirectAccess& access) = 0;
 
     // Ends the connection. From then on it touches no memory, lets the peer touch none, and reports
-    // no access.
+    // no operation.
     virtual Unreported halt() = 0;
 
 protected:

@@ -135,11 +135,6 @@ PeerKey Name::key() const
     return key_of({host.first_address(), port});
 }
 
-std::string Name::text() const
-{
-    return text(has_secret() ? std::optional{key()} : std::nullopt);
-}
-
 std::string Name::text(std::optional<PeerKey> id) const
 {
     std::string places;

@@ -61,7 +61,7 @@ struct Name {
     // The name must be reachable.
     PeerKey key() const;
     // Shows the id in place of the secret.
-    std::string text() const;
+    std::string text() const { return text(has_secret() ? std::optional{key()} : std::nullopt); }
     // The same, for a name without its secret whose id is known.
     std::string text(std::optional<PeerKey> id) const;
 };

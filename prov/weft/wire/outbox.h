@@ -6,13 +6,14 @@
 // those sent stay here until the peer acknowledges them.
 #pragma once
 
+#include "base/non_movable.h"
 #include "base/pool.h"
 #include "mem/cursor.h"
 #include "wire/frame.h"
 
 namespace weft {
 
-class Outbox {
+class Outbox : NonMovable {
 public:
     // Bytes that were copied in, then perhaps a run of the application's own memory, or part of a
     // generic datatype.
@@ -30,8 +31,6 @@ public:
 
     explicit Outbox(Pool<Block>& pool) : pool_(pool) {}
     ~Outbox() { reset(); }
-    Outbox(const Outbox&) = delete;
-    Outbox& operator=(const Outbox&) = delete;
 
     StreamPosition end() const { return end_; }
     StreamPosition sent() const { return end_ - unsent_; }

@@ -37,18 +37,6 @@ int EventCounter::open(fid_domain* domain, fi_cntr_attr* attributes, fid_cntr** 
     return 0;
 }
 
-EventCounter* EventCounter::find(fid_cntr* handle, const Domain& domain)
-{
-    return handle && is_one(&handle->fid) && &of(handle).domain() == &domain ? &of(handle)
-                                                                             : nullptr;
-}
-
-void EventCounter::drive_whole_domain()
-{
-    if (!drives_whole_domain_.exchange(true))
-        wait_.waker()->wake(); // A sleeper has more to watch.
-}
-
 void EventCounter::visit(PollSet& set, auto work)
 {
     ProgressLock& lock = *set.lock();

@@ -13,7 +13,11 @@ public:
                     void* context);
 
     // Null unless the handle is one of that domain's counters.
-    static EventCounter* find(fid_cntr* handle, const Domain& domain);
+    static EventCounter* find(fid_cntr* handle, const Domain& domain)
+    {
+        return handle && is_one(&handle->fid) && &of(handle).domain() == &domain ? &of(handle)
+                                                                                 : nullptr;
+    }
 
     int control(int command, void* argument) const { return wait_.control(command, argument); }
     int try_wait();
@@ -27,7 +31,11 @@ public:
 
     // Reading it drives the poll sets that are attached, or all of the domain's once it counts
     // something that is not bound to it.
-    void drive_whole_domain();
+    void drive_whole_domain()
+    {
+        if (!drives_whole_domain_.exchange(true))
+            wait_.waker()->wake(); // A sleeper has more to watch.
+    }
 
 private:
     EventCounter(Domain& domain, CounterValue::Unit unit, fi_wait_obj wait, void* context);

@@ -136,14 +136,6 @@ const char* EventQueue::describe_error(int code, const void*, char* buffer, std:
 
 // ---- Weft's own events
 
-int EventQueue::bind_once(struct fid& other, std::optional<Use<EventQueue>>& binding)
-{
-    if (!is_one(&other) || binding)
-        return -FI_EINVAL;
-    binding.emplace(of(&other));
-    return 0;
-}
-
 void EventQueue::push(Event event)
 {
     const std::lock_guard lock{mutex_};

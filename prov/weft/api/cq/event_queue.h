@@ -23,7 +23,13 @@ public:
                                       std::uint64_t flags);
 
     // For an object that takes one queue. Returns 0 or a negative FI_E* value.
-    static int bind_once(struct fid& other, std::optional<Use<EventQueue>>& binding);
+    static int bind_once(struct fid& other, std::optional<Use<EventQueue>>& binding)
+    {
+        if (!is_one(&other) || binding)
+            return -FI_EINVAL;
+        binding.emplace(of(&other));
+        return 0;
+    }
 
     // These three may be called under any lock.
     void post(std::uint32_t kind, const fi_eq_entry& entry);

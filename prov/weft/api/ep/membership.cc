@@ -45,8 +45,8 @@ std::optional<coll::Group::Config> config_for(const AddressSet& set, const Ident
                       name->port != 0 ? name->port : static_cast<std::uint64_t>(keys.back()));
     }
 
-    std::sort(keys.begin(), keys.end());
-    if (std::adjacent_find(keys.begin(), keys.end()) != keys.end())
+    std::ranges::sort(keys);
+    if (std::ranges::adjacent_find(keys) != keys.end())
         throw Error(FI_EINVAL, "an endpoint is in the set under two addresses");
     return config.self == coll::most_members ? std::nullopt : std::optional{std::move(config)};
 }

@@ -5,7 +5,7 @@
 #include "api/attributes.h"
 #include "api/cq/event_queue.h"
 #include "api/ep/configure.h"
-#include "api/ep/options.h"
+#include "api/ep/endpoint.h"
 #include "cm/listener.h"
 
 namespace weft {

@@ -66,8 +66,7 @@ std::vector<InterfaceAddress> list_interfaces()
         return std::tuple{address.ip.is_loopback(), !address.has_carrier,
                           address.ip.family() == AF_INET6};
     };
-    std::ranges::stable_sort(found,
-                             [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+    std::ranges::stable_sort(found, {}, rank);
     return found;
 }
 

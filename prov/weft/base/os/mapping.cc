@@ -81,14 +81,4 @@ void Mapping::grow_private(std::size_t size)
     size_ = size;
 }
 
-ShareableMemory::ShareableMemory(const char* name, std::size_t size)
-{
-    if (size > largest_file_size()) {
-        mapping.grow_private(size);
-    } else {
-        file = make_sealed_file(name, size);
-        mapping = Mapping{file, size};
-    }
-}
-
 } // namespace weft

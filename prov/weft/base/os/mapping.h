@@ -60,7 +60,15 @@ private:
 
 // Zeros that this process needs in any case, and that others can map if ulimit -f allows a file.
 struct ShareableMemory {
-    ShareableMemory(const char* name, std::size_t size);
+    ShareableMemory(const char* name, std::size_t size)
+    {
+        if (size > largest_file_size()) {
+            mapping.grow_private(size);
+        } else {
+            file = make_sealed_file(name, size);
+            mapping = Mapping{file, size};
+        }
+    }
 
     Fd file; // or none
     Mapping mapping;

@@ -118,8 +118,7 @@ private:
         }
     };
 
-    // Both return the lock whose mutex they took: this one, or the one that it has been united
-    // with.
+    // Both return the lock whose mutex they took: this one, or one that it has been united with.
     ProgressLock& enter_slowly();
     ProgressLock& lock_mutex(Instant deadline);
     bool try_lock_closed_mutex();

@@ -1,14 +1,6 @@
 #include "engine/msg/budget.h"
 
 namespace weft {
-namespace {
-
-constexpr std::size_t least_grant = 1_KiB;
-constexpr std::size_t largest_fair_share = 64_KiB;
-// With each grant. More than one, so that recalls keep ahead of grants.
-constexpr std::size_t peers_looked_at = 4;
-
-} // namespace
 
 std::size_t Budget::fair_share() const
 {

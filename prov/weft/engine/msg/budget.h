@@ -47,6 +47,11 @@ public:
     void on_ended(Peer& peer);
 
 private:
+    static constexpr std::size_t least_grant = 1_KiB;
+    static constexpr std::size_t largest_fair_share = 64_KiB;
+    // With each grant. More than one, so that recalls keep ahead of grants.
+    static constexpr std::size_t peers_looked_at = 4;
+
     std::size_t free_above(std::size_t floor) const { return free_ - std::min(free_, floor); }
     std::size_t fair_share() const;
     void take_back(Peer& peer, std::size_t credit);

@@ -10,7 +10,7 @@
 #include "engine/collective_layer.h"
 #include "engine/msg/backlog.h"
 #include "engine/msg/budget.h"
-#include "engine/msg/receive_queue.h"
+#include "engine/msg/matcher.h"
 #include "engine/msg/spare_storage.h"
 #include "engine/reporter.h"
 
@@ -24,13 +24,11 @@ struct Activity {
     bool has_automatic_progress = false;
 };
 
-class Receiver {
+class Receiver : NonMovable {
 public:
     Receiver(ReadyList& ready_list, std::size_t unexpected_max, const Backlog::Limits& limits,
              std::uint64_t seed);
     ~Receiver();
-    Receiver(const Receiver&) = delete;
-    Receiver& operator=(const Receiver&) = delete;
 
     void report_to(Reporter reporter) { reporter_ = reporter; }
     Completions& completions() const { return reporter_.queue(); }
