@@ -7,7 +7,7 @@ namespace weft::fuzz {
 namespace {
 
 // Bits of the first byte of an input. The second gives the size of the pieces.
-constexpr std::uint8_t is_dialler = 1;
+constexpr std::uint8_t is_client = 1;
 constexpr std::uint8_t is_local = 2;
 constexpr std::uint8_t has_origin = 4;
 
@@ -88,11 +88,11 @@ std::vector<ByteVector> seeds()
     std::vector<ByteVector> inputs{
         join(is_local, piece, old.hello, old.proof),
         join(has_origin, piece, old.hello, old.welcome),
-        join(is_dialler, piece, old.challenge, old.welcome),
-        join(is_dialler, piece, old.challenge, Preamble{.verdict = Verdict::not_admitted})};
+        join(is_client, piece, old.challenge, old.welcome),
+        join(is_client, piece, old.challenge, Preamble{.verdict = Verdict::not_admitted})};
     // Well past the last, so that a new refusal is tried in every run.
     for (std::uint8_t verdict = 0; verdict < 32; ++verdict)
-        inputs.push_back(join(is_dialler, piece, Preamble{.verdict = Verdict{verdict}}));
+        inputs.push_back(join(is_client, piece, Preamble{.verdict = Verdict{verdict}}));
     return inputs;
 }
 
@@ -101,21 +101,22 @@ void try_input(Input input)
     static const Overheard old;
     const auto bits = input.take<std::uint8_t>();
     const std::size_t piece_size = 1 + input.take<std::uint8_t>();
-    const bool dials = bits & is_dialler;
+    const bool connects = bits & is_client;
 
     const auto greeting =
-        read<Greeting>(input, dials ? Verdict::challenge : Verdict::hello, piece_size);
+        read<Greeting>(input, connects ? Verdict::challenge : Verdict::hello, piece_size);
     if (!greeting)
         return;
     check_keys(*greeting, bits);
-    const auto proof = read<Proof>(input, dials ? Verdict::welcome : Verdict::proof, piece_size);
+    const auto proof = read<Proof>(input, connects ? Verdict::welcome : Verdict::proof, piece_size);
     if (!proof)
         return;
 
     // This side repeats its old nonce, so an exact replay passes. Nothing else may.
-    const SessionKey session_key{old.credential, dials ? old.hello : *greeting,
-                                 dials ? *greeting : old.challenge};
-    const ByteVector replay = dials ? join(old.challenge, old.welcome) : join(old.hello, old.proof);
+    const SessionKey session_key{old.credential, connects ? old.hello : *greeting,
+                                 connects ? *greeting : old.challenge};
+    const ByteVector replay =
+        connects ? join(old.challenge, old.welcome) : join(old.hello, old.proof);
     CHECK_EQ(session_key.verifies(*proof), join(*greeting, *proof) == replay);
     CHECK(session_key.verifies(session_key.sign(proof->preamble.verdict, proof->resume_point)));
 }

@@ -12,7 +12,7 @@ first_port=20000 last_port=20003
 export FI_WEFT_IFACE=lo FI_WEFT_PORTS=$first_port-$last_port
 use_link tcp
 
-# Aborts the dialling and the dialled ends by turns, and lists each connection that it hit.
+# Aborts the client and the server ends by turns, and lists each connection that it hit.
 keep_resetting() {
     local end
     until [[ -e finished ]]; do

@@ -60,7 +60,7 @@ void Faults::strike(End& end)
     }
 }
 
-// Some of the connections across it wait it out, and the others are given up and dialled again.
+// Some of the connections across it wait it out, and the others are given up and made again.
 void Faults::partition()
 {
     const std::uint64_t sides = random_.any();

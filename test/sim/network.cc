@@ -171,7 +171,7 @@ bool Network::try_step(End& end)
     if (end.peer.has_ended())
         detach(end);
     else if (end.stage == Stage::detached)
-        dial(end);
+        start_connecting(end);
     else if (end.stage == Stage::attached && (!can_hear || random_.one_in(2)))
         write(end);
     else if (!can_hear)
@@ -191,8 +191,8 @@ bool Network::try_step(End& end)
 
 // ---- Connections
 
-// The far end answers, and may write at once. The dialler goes on when it has the welcome.
-void Network::dial(End& end)
+// The far end answers, and may write at once. The client goes on when it has the welcome.
+void Network::start_connecting(End& end)
 {
     End& far = *end.far;
     if (now_ < std::max(end.stalled_until, far.stalled_until))

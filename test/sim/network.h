@@ -129,7 +129,7 @@ private:
     void join(Rank one, Rank other);
     bool try_step(End& end);
 
-    void dial(End& end);
+    void start_connecting(End& end);
     void give_up(End& end);
     LinkTraits choose_link(const End& end);
     void attach(End& end);

@@ -210,7 +210,7 @@ void await_carrier(const std::string& interface)
 
 Role opposite(Role role)
 {
-    return role == Role::dialler ? Role::dialled : Role::dialler;
+    return role == Role::client ? Role::server : Role::client;
 }
 
 fi_addr_t connect_as(Role role, Endpoint& endpoint, const Channel& other)
@@ -218,7 +218,7 @@ fi_addr_t connect_as(Role role, Endpoint& endpoint, const Channel& other)
     constexpr Envelope greeting{.tag = 0x68'656c'6c6f, .seed = 1};
     const fi_addr_t peer = meet(endpoint, other);
     const Op& receive = endpoint.receive(8, greeting);
-    if (role == Role::dialled)
+    if (role == Role::server)
         finishes(receive);
     check_delivered(endpoint.send(peer, 8, greeting), receive);
     other.signal();
@@ -228,8 +228,8 @@ fi_addr_t connect_as(Role role, Endpoint& endpoint, const Channel& other)
 
 void for_each_role(const std::function<void(Role role)>& body)
 {
-    for (const Role role : {Role::dialler, Role::dialled}) {
-        const Note note{"role", role == Role::dialler ? "dialler" : "dialled"};
+    for (const Role role : {Role::client, Role::server}) {
+        const Note note{"role", role == Role::client ? "client" : "server"};
         body(role);
     }
 }

@@ -26,7 +26,7 @@ std::string list_connections(const std::string& selector = "");
 // Aborts this host's end of each connection, which sends the other a reset. Tells if there was one.
 bool try_reset_connections(const std::string& selector = "");
 
-// The same, but waits for there to be one: after an earlier reset it may yet have to be dialled.
+// The same, but waits for there to be one: after an earlier reset it may yet have to be made.
 void reset_connections(const std::string& selector = "", Where where = {});
 
 // A second private host, for this one to reach.
@@ -51,7 +51,7 @@ void add_address(const std::string& interface, const std::string& cidr);
 void await_carrier(const std::string& interface);
 
 // Like connect(), but the two ends agree on which of them makes the connection.
-enum class Role { dialler, dialled };
+enum class Role { client, server };
 Role opposite(Role role);
 fi_addr_t connect_as(Role role, Endpoint& endpoint, const Channel& other);
 void for_each_role(const std::function<void(Role role)>& body);

@@ -59,7 +59,7 @@ TEST(a_greeting_is_judged_as_early_as_it_can_be)
     CHECK_EQ(refusal_of(bytes_of(hello.preamble), Verdict::hello), EPROTONOSUPPORT);
 }
 
-TEST(only_the_answerer_can_refuse)
+TEST(only_the_server_can_refuse)
 {
     for (const auto& [verdict, code] : {std::pair{Verdict::wrong_endpoint, ECONNREFUSED},
                                         {Verdict::given_up, ECONNREFUSED},

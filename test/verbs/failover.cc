@@ -100,7 +100,7 @@ void check_first_contact_is_on_tcp(Endpoint& a, Endpoint& b)
 TEST(a_stream_and_its_fetch_and_adds_finish_over_tcp_when_the_first_adapter_goes_down)
 {
     const SoftDevices devices{"net0,net1"};
-    cut_under_a_stream(devices, Role::dialler, Stream::cycle + 4);
+    cut_under_a_stream(devices, Role::client, Stream::cycle + 4);
 }
 
 TEST(a_stream_finishes_over_tcp_wherever_it_is_cut)
@@ -255,7 +255,7 @@ TEST(a_peer_without_verbs_is_reached_over_tcp_in_silence)
             const Setting no_verbs{setting, value};
             Endpoint without;
             const auto talk = [&] {
-                const bool is_active = role == Role::dialler;
+                const bool is_active = role == Role::client;
                 check_first_contact_is_on_tcp(is_active ? with : without,
                                               is_active ? without : with);
             };

@@ -51,7 +51,7 @@ void await_unread_bytes(Role end, unsigned port)
             // NOLINTNEXTLINE(bugprone-unchecked-*): a line that does not fit leaves the state at 0.
             std::sscanf(&table[at], "%*d: %*[^:]:%x %*[^:]:%x %x %*x:%x", &near, &far, &state,
                         &unread);
-            if ((end == Role::dialled ? near : far) == port && state == established && unread > 0)
+            if ((end == Role::server ? near : far) == port && state == established && unread > 0)
                 return true;
         }
         return false;
@@ -93,7 +93,7 @@ TEST(a_reset_of_the_idle_socket_resumes_on_verbs)
         check_stayed_on_verbs(stream.endpoint);
     };
     const auto said =
-        run_stream(Role::dialled, resets * (Stream::cycle - 1) + 1, reset_again_and_again);
+        run_stream(Role::server, resets * (Stream::cycle - 1) + 1, reset_again_and_again);
     CHECK_EQ(said[0] + said[1], "");
 }
 
@@ -298,10 +298,10 @@ TEST(an_active_side_that_is_stopped_for_12_s_after_its_proof_still_gets_verbs)
     }};
 
     // The two take turns, for the hello, the challenge and the proof.
-    for (const Role reader : {Role::dialled, Role::dialler, Role::dialled}) {
+    for (const Role reader : {Role::server, Role::client, Role::server}) {
         await_unread_bytes(reader, port_in(name));
-        (reader == Role::dialled ? active : passive).stop();
-        (reader == Role::dialled ? passive : active).resume();
+        (reader == Role::server ? active : passive).stop();
+        (reader == Role::server ? passive : active).resume();
     }
     sleep_ms(12'000);
     active.resume();
@@ -315,11 +315,11 @@ TEST(a_connect_request_without_the_token_is_rejected_and_counted)
     const SoftDevices devices{"net0"};
     Process other{[](const Channel& parent) {
         Endpoint endpoint;
-        const fi_addr_t peer = connect_as(Role::dialled, endpoint, parent);
+        const fi_addr_t peer = connect_as(Role::server, endpoint, parent);
         check_received(endpoint.receive(8, {.source = peer}), 8, 1);
     }};
     Endpoint endpoint;
-    const fi_addr_t peer = connect_as(Role::dialler, endpoint, other);
+    const fi_addr_t peer = connect_as(Role::client, endpoint, other);
     const auto [address, port] = own_listener(devices);
 
     CHECK_CONTAINS(devices.run("rping -c -C 1 -a " + address + " -p " + port), "REJECTED");

@@ -13,7 +13,7 @@ constexpr std::array<std::size_t, Stream::cycle> stream_sizes{
 
 std::uint64_t item_seed(Role sender, std::uint64_t item)
 {
-    return 2 * item + (sender == Role::dialler ? 0 : 1);
+    return 2 * item + (sender == Role::client ? 0 : 1);
 }
 
 } // namespace

@@ -86,8 +86,8 @@ TEST(a_device_that_one_side_leaves_out_carries_nothing)
         Endpoint with_both;
         const Setting second_only{"FI_WEFT_IFACE", "net1"};
         Endpoint with_one;
-        Endpoint& a = role == Role::dialler ? with_both : with_one;
-        Endpoint& b = role == Role::dialler ? with_one : with_both;
+        Endpoint& a = role == Role::client ? with_both : with_one;
+        Endpoint& b = role == Role::client ? with_one : with_both;
         introduce({&a, &b});
         check_delivered(a.send(B, MiB), b.receive(MiB));
         check_delivered(b.send(A, MiB), a.receive(MiB));

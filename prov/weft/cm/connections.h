@@ -16,13 +16,11 @@
 
 namespace weft {
 
-class Connections {
+class Connections : NonMovable {
 public:
     // Only a connected endpoint has a `session`.
     Connections(EndpointConfig& config, LinkSet& links, ReadyList& ready_list,
                 const PeerTable::Options& addresses, Session* session);
-    Connections(const Connections&) = delete;
-    Connections& operator=(const Connections&) = delete;
 
     Engine& engine() { return engine_; }
     PeerTable& peer_table() { return peer_table_; }

@@ -18,14 +18,12 @@ struct IncomingConnection {
 };
 
 // Its calls throw an Error, having told the client what they can, if the client is to be dropped.
-class PassiveHandshake {
+class PassiveHandshake : NonMovable {
 public:
     // `on_ready` is told when to call advance().
     PassiveHandshake(Poller<WatchedSocket>& poller, const Identity& identity,
                      IncomingConnection incoming, std::function<void()> on_ready);
     virtual ~PassiveHandshake() { --in_process; }
-    PassiveHandshake(const PassiveHandshake&) = delete;
-    PassiveHandshake& operator=(const PassiveHandshake&) = delete;
 
     static std::size_t count_in_process() { return in_process; }
 

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/non_movable.h"
 #include "base/published_counters.h"
 #include "base/settings.h"
 #include "link/keepalive.h"
@@ -95,7 +96,7 @@ struct Agreement {
 };
 
 // Both streams between an endpoint and one peer.
-class Connection : public ListHook<> {
+class Connection : public ListHook<>, NonMovable {
 public:
     struct Written {
         std::size_t offered;
@@ -104,8 +105,6 @@ public:
 
     Connection(Link& link, Peer& peer, bool is_local);
     virtual ~Connection();
-    Connection(const Connection&) = delete;
-    Connection& operator=(const Connection&) = delete;
 
     Link& link() const { return link_; }
     Peer& peer() const { return peer_; }

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/non_movable.h"
 #include "base/os/ip_address.h"
 #include "base/os/poller.h"
 
@@ -30,7 +31,7 @@ std::size_t receive_with_files(int socket, MutableBytes into, std::vector<Fd>& f
 bool has_hung_up(int socket);
 
 // A socket that is in a poller for as long as it is owned.
-class WatchedSocket {
+class WatchedSocket : NonMovable {
 public:
     WatchedSocket(Poller<WatchedSocket>& poller, Fd socket, std::uint32_t events,
                   std::function<void()> on_ready)
@@ -40,8 +41,6 @@ public:
     }
 
     ~WatchedSocket() { pause(); }
-    WatchedSocket(const WatchedSocket&) = delete;
-    WatchedSocket& operator=(const WatchedSocket&) = delete;
 
     int fd() const { return socket_.get(); }
 

@@ -6,7 +6,7 @@
 
 namespace weft {
 
-class BacklogReview {
+class BacklogReview : NonMovable {
 public:
     // What it has to know of the domain.
     struct Domain {
@@ -16,8 +16,6 @@ public:
 
     BacklogReview(PollSet::Member& endpoint, Domain domain);
     ~BacklogReview();
-    BacklogReview(const BacklogReview&) = delete;
-    BacklogReview& operator=(const BacklogReview&) = delete;
 
     bool is_running() const { return next_ != never; }
     // An operation of the application has been refused with -FI_EAGAIN.

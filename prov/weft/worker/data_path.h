@@ -27,9 +27,9 @@ public:
             return 0;
         return datagrams_ ? datagrams_->send(peer, request) : send_through_outbox(peer, request);
     }
-    int access(PeerConnection& peer, const RmaRequest& request)
+    int post_rma(PeerConnection& peer, const RmaRequest& request)
     {
-        return try_access<shm::Writer::InSlotOrHeap>(peer, request)
+        return try_rma<shm::Writer::InSlotOrHeap>(peer, request)
                    ? 0
                    : send_through_outbox(peer, request);
     }
@@ -47,7 +47,7 @@ public:
         return true;
     }
     template <class Writer = shm::Writer::InSlot>
-    [[gnu::always_inline]] bool try_access(PeerConnection& peer, const RmaRequest& request)
+    [[gnu::always_inline]] bool try_rma(PeerConnection& peer, const RmaRequest& request)
     {
         shm::Channel* channel = peer.short_path;
         if (!channel ||

@@ -11,12 +11,10 @@
 
 namespace weft {
 
-class ExitFlush : public ListHook<> {
+class ExitFlush : public ListHook<>, NonMovable {
 public:
     explicit ExitFlush(DataPath& data_path);
     ~ExitFlush();
-    ExitFlush(const ExitFlush&) = delete;
-    ExitFlush& operator=(const ExitFlush&) = delete;
 
     // The background threads must still be running, to make connections.
     static void run_all() noexcept;

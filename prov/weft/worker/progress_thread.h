@@ -44,12 +44,10 @@ private:
 
 // The thread looks after the poll set for as long as this lives. It must not be destroyed under a
 // progress lock.
-class ProgressThread::Task {
+class ProgressThread::Task : NonMovable {
 public:
     Task(std::shared_ptr<ProgressThread> thread, PollSet& set, bool is_automatic);
     ~Task();
-    Task(const Task&) = delete;
-    Task& operator=(const Task&) = delete;
 
 private:
     friend ProgressThread;

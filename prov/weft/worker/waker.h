@@ -23,12 +23,10 @@ public:
     enum class Ticket : std::uint64_t {};
 
     // Counts a thread as waiting.
-    class Waiter {
+    class Waiter : NonMovable {
     public:
         explicit Waiter(Waker& waker) : waker_(waker) { ++waker_.waiters_; }
         ~Waiter() { --waker_.waiters_; }
-        Waiter(const Waiter&) = delete;
-        Waiter& operator=(const Waiter&) = delete;
 
     private:
         Waker& waker_;

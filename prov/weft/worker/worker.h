@@ -13,7 +13,7 @@
 namespace weft {
 
 // Its calls take the lock themselves.
-class Worker {
+class Worker : NonMovable {
 public:
     // An address vector, which tells its workers of changes. A connected endpoint has none.
     struct Addresses {
@@ -37,8 +37,6 @@ public:
     Worker(Plan plan, const Bindings& first);
     // Delivers what has been accepted, and says goodbye to every peer.
     ~Worker() { stop(); }
-    Worker(const Worker&) = delete;
-    Worker& operator=(const Worker&) = delete;
 
     ProgressLock& lock() const { return *poll_set_->lock(); }
     DataPath& data_path() { return *data_path_; }

@@ -59,7 +59,7 @@ void in_each_direction(const std::function<void(Side& from, Side& to)>& body)
 {
     for_each_role([&](Role role) {
         Duo duo{FI_EP_MSG, one_sided};
-        role == Role::dialler ? body(duo.a, duo.b) : body(duo.b, duo.a);
+        role == Role::client ? body(duo.a, duo.b) : body(duo.b, duo.a);
     });
 }
 

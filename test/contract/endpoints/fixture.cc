@@ -366,7 +366,7 @@ std::unique_ptr<Side> reach(const Channel& other, Role role, fi_ep_type type,
                             const Options& options)
 {
     const SharedDomain domain = domain_for(type, options);
-    if (type == FI_EP_MSG && role == Role::dialled) {
+    if (type == FI_EP_MSG && role == Role::server) {
         const Listener listener{domain};
         other.write(listener.name);
         return listener.admit_next();

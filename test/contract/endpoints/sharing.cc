@@ -209,7 +209,7 @@ TEST_ON_EACH_LINK(the_end_of_a_connection_fails_only_the_shared_receive_that_it_
     for (const bool is_killed : {true, false}) {
         const Note note{"is_killed", is_killed};
         Process child{[](const Channel& parent) {
-            const auto side = reach(parent, Role::dialler, FI_EP_MSG);
+            const auto side = reach(parent, Role::client, FI_EP_MSG);
             side->send(rendezvous_sized(), {.tag = 1});
             poll_forever();
         }};

@@ -63,7 +63,7 @@ void check_sleepers_wake(fi_ep_type type, std::size_t largest)
             check_no_round_is_late(rounds, [&](std::size_t round) {
                 const std::size_t size = sizes[round % sizes.size()];
                 const Op& receive = side->receive(size);
-                if (role == Role::dialled)
+                if (role == Role::server)
                     sleep_until_done(*side, way, receive);
                 await_sleep_of(others_pid);
                 succeeds(sleep_until_done(*side, way, side->send(size, {.seed = round})));
@@ -73,8 +73,8 @@ void check_sleepers_wake(fi_ep_type type, std::size_t largest)
             other.sleep_until_readable();
             other.await();
         };
-        Process child{[&](const Channel& parent) { play(parent, getppid(), Role::dialled); }};
-        play(child, child.pid(), Role::dialler);
+        Process child{[&](const Channel& parent) { play(parent, getppid(), Role::server); }};
+        play(child, child.pid(), Role::client);
         child.join();
     });
 }
@@ -161,14 +161,14 @@ TEST_ON_EACH_LINK(the_end_of_a_connection_wakes_a_sleeper_that_reads_no_event_qu
     for_each_sleep([](Sleep way) {
         const bool is_abrupt = way == Sleep::in_sread || way == Sleep::on_counter_descriptor;
         Process child{[&](const Channel& parent) {
-            const auto side = reach(parent, Role::dialler, FI_EP_MSG);
+            const auto side = reach(parent, Role::client, FI_EP_MSG);
             succeeds(side->send(8, {.seed = 1}));
             parent.await();
             await_sleep_of(getppid());
             if (is_abrupt)
                 _exit(0);
         }};
-        const auto side = reach(child, Role::dialled, FI_EP_MSG, options_to_sleep(way));
+        const auto side = reach(child, Role::server, FI_EP_MSG, options_to_sleep(way));
         check_received(side->receive(8), 8, 1);
         const Op& in_vain = side->receive(8);
         child.signal();

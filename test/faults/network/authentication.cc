@@ -22,7 +22,8 @@ Greeting hello_to(const Name& target, PeerKey sender = made_up_id, std::uint8_t 
             .target = decoded(target).key(),
             .nonce = make_secret(),
             .flags = flags,
-            .host = {}};
+            .host = {},
+            .links = mask_of(static_cast<LinkId>(LinkKind::tcp))};
 }
 
 Credential credential_in(const Name& name)
@@ -30,7 +31,7 @@ Credential credential_in(const Name& name)
     return credential_of(decoded(name).secret, "");
 }
 
-// The dialler's half of a handshake, over a bare socket.
+// The client's half of a handshake, over a bare socket.
 class Caller : public BareSocket {
 public:
     Caller(const Name& target, const Greeting& hello, const Credential& credential,
@@ -130,7 +131,7 @@ TEST(a_caller_that_knows_the_id_but_not_the_secret_delivers_nothing)
     Secret near_miss = decoded(name).secret;
     near_miss.back() ^= std::byte{1};
     for (const Secret& guess : {Secret{}, near_miss}) {
-        // It may also claim to have dialled by host and port, which needs no secret.
+        // It may also claim to have connected by host and port, which needs no secret.
         for (const std::uint8_t flags : {std::uint8_t{0}, Greeting::target_is_address}) {
             const Caller caller{name, hello_to(name, made_up_id, flags), credential_of(guess, "")};
             CHECK_NE(caller.verdict, Verdict::welcome);
@@ -169,7 +170,7 @@ TEST(a_recorded_conversation_holds_no_secret_and_cannot_be_played_again)
     const fi_addr_t peer = a.insert(relay.name());
     check_delivered(a.send(peer, 8), b.receive(8));
 
-    for (const Direction direction : {from_dialler, from_dialled}) {
+    for (const Direction direction : {from_client, from_server}) {
         const Bytes& recording = relay.recording(0, direction);
         CHECK_GE(recording.size(), sizeof(Greeting) + sizeof(Proof));
         CHECK(!contains(recording, key));
@@ -179,7 +180,7 @@ TEST(a_recorded_conversation_holds_no_secret_and_cannot_be_played_again)
 
     Watch watch{b};
     const BareSocket player{port_in(b.name())};
-    player.send(relay.recording(0, from_dialler));
+    player.send(relay.recording(0, from_client));
     watch.check_dropped(player);
     check_delivered(a.send(peer, 8), b.receive(8));
 }
@@ -216,7 +217,7 @@ TEST(a_listener_that_plays_a_recorded_welcome_is_sent_no_payload)
     Endpoint witness;
     Relay relay{listener.name()};
     check_delivered(witness.send(witness.insert(relay.name()), 8), listener.receive(8));
-    const ByteView recording = relay.recording(0, from_dialled);
+    const ByteView recording = relay.recording(0, from_server);
 
     const BareListener impostor;
     Endpoint dupe;

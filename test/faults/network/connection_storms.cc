@@ -149,12 +149,12 @@ WAITING_TESTS(callers_get_the_descriptors_of_those_that_have_left, LinkKind)
     CHECK_EQ(call_all_at_once(few_descriptors, Afterwards::leave), crowd_size);
 }
 
-WAITING_TESTS(a_dialler_that_runs_out_of_descriptors_names_the_limit, LinkKind)
+WAITING_TESTS(a_client_that_runs_out_of_descriptors_names_the_limit, LinkKind)
 {
     if (!may_run_out_of_descriptors())
         return;
     use_timeout(short_timeout);
-    Child dialler{[](const Channel& parent) {
+    Child client{[](const Channel& parent) {
         const DescriptorLimit limit{few_descriptors};
         Endpoint endpoint;
         for (std::size_t peer = 0; peer < crowd_size; ++peer)
@@ -173,11 +173,11 @@ WAITING_TESTS(a_dialler_that_runs_out_of_descriptors_names_the_limit, LinkKind)
     std::deque<Endpoint> crowd(crowd_size);
     for (Endpoint& peer : crowd) {
         peer.detach();
-        dialler.write(peer.name());
+        client.write(peer.name());
     }
 
-    const Bytes reached = dialler.read();
-    dialler.join();
+    const Bytes reached = client.read();
+    client.join();
     CHECK_GT(std::ranges::count(reached, 1), 0);
     CHECK_LT(std::ranges::count(reached, 1), few_descriptors);
     for (std::size_t peer = 0; peer < crowd_size; ++peer) {

@@ -9,18 +9,18 @@ namespace {
 // Takes a call from a relay that is not being polled, and passes it on up to the proof.
 struct HeldCall {
     HeldCall(const Relay& relay, const Name& target)
-        : dialler{std::in_place, relay.listener()}, dialled{std::in_place, port_in(target)}
+        : client{std::in_place, relay.listener()}, server{std::in_place, port_in(target)}
     {
-        const Bytes hello = dialler->receive(sizeof(Greeting));
+        const Bytes hello = client->receive(sizeof(Greeting));
         id = load<Greeting>(hello.data()).sender;
-        dialled->send(hello);
-        dialler->send(dialled->receive(sizeof(Greeting)));
-        proof = dialler->receive(sizeof(Proof));
+        server->send(hello);
+        client->send(server->receive(sizeof(Greeting)));
+        proof = client->receive(sizeof(Proof));
     }
 
-    std::optional<BareSocket> dialler;
-    std::optional<BareSocket> dialled;
-    PeerKey id{}; // The dialler's.
+    std::optional<BareSocket> client;
+    std::optional<BareSocket> server;
+    PeerKey id{}; // The client's.
     Bytes proof;
 };
 
@@ -50,12 +50,12 @@ TEST(calls_that_cross_deliver_though_the_winner_is_reset_before_its_welcome)
 
     HeldCall& winner = of_a.id < of_b.id ? of_a : of_b;
     HeldCall& loser = of_a.id < of_b.id ? of_b : of_a;
-    loser.dialled->send(loser.proof);
+    loser.server->send(loser.proof);
     settle();
-    winner.dialled->send(winner.proof);
-    winner.dialled->receive(sizeof(Proof));
-    loser.dialler->await_hangup();
-    for (auto* end : {&loser.dialled, &winner.dialler, &winner.dialled}) {
+    winner.server->send(winner.proof);
+    winner.server->receive(sizeof(Proof));
+    loser.client->await_hangup();
+    for (auto* end : {&loser.server, &winner.client, &winner.server}) {
         reset(*end);
         settle();
     }
@@ -63,7 +63,7 @@ TEST(calls_that_cross_deliver_though_the_winner_is_reset_before_its_welcome)
     check_delivered(from_b, a.receive(eager_sized));
 }
 
-TEST(a_dialler_that_finds_a_reset_right_behind_its_welcome_calls_again)
+TEST(a_client_that_finds_a_reset_right_behind_its_welcome_calls_again)
 {
     use_link(LinkKind::tcp);
     Process sender{[](const Channel& parent) {
@@ -78,16 +78,16 @@ TEST(a_dialler_that_finds_a_reset_right_behind_its_welcome_calls_again)
     HeldCall call{relay, endpoint.name()};
     relay.attach();
 
-    call.dialled->send(call.proof);
+    call.server->send(call.proof);
     sender.stop();
-    call.dialler->send(call.dialled->receive(sizeof(Proof)));
-    reset(call.dialler);
+    call.client->send(call.server->receive(sizeof(Proof)));
+    reset(call.client);
     sender.resume();
     check_received(endpoint.receive(8), 8, 1);
     sender.join();
 }
 
-TEST(a_proof_that_arrives_after_its_dialler_has_come_and_gone_does_not_bring_it_back)
+TEST(a_proof_that_arrives_after_its_client_has_come_and_gone_does_not_bring_it_back)
 {
     use_link(LinkKind::tcp);
     Process sender{[](const Channel& parent) {
@@ -104,13 +104,13 @@ TEST(a_proof_that_arrives_after_its_dialler_has_come_and_gone_does_not_bring_it_
     HeldCall call{relay, endpoint.name()};
     relay.attach();
 
-    reset(call.dialler); // So it calls again.
+    reset(call.client); // So it calls again.
     check_received(endpoint.receive(8), 8, 1);
     sender.join();
     fails_with(FI_ESHUTDOWN, endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE}));
 
-    call.dialled->send(call.proof);
-    CHECK_EQ(load<Preamble>(call.dialled->receive(sizeof(Preamble)).data()).verdict,
+    call.server->send(call.proof);
+    CHECK_EQ(load<Preamble>(call.server->receive(sizeof(Preamble)).data()).verdict,
              Verdict::already_connected);
     CHECK_EQ(endpoint.counters().total(Counter::peers), 1);
 }

@@ -214,7 +214,7 @@ WAITING_TEST(a_host_that_vanishes_behind_a_zero_window_times_out)
     enter_tcp_host();
     use_timeout(short_timeout);
     const TwoHosts hosts;
-    TrafficPair pair{Role::dialler, &hosts.other};
+    TrafficPair pair{Role::client, &hosts.other};
     pair.child.stop();
     const Stopwatch since_last_contact;
     const Op& stuck = write(pair.traffic.endpoint, {pair.traffic.peer, 0, 0}, MiB);
@@ -230,7 +230,7 @@ WAITING_TEST(a_path_that_drops_large_packets_times_out)
     const TwoHosts hosts;
     hosts.on_both([] { drop_tcp_packets("meta length > 500"); });
     const Stopwatch since_last_contact;
-    TrafficPair pair{Role::dialler, &hosts.other};
+    TrafficPair pair{Role::client, &hosts.other};
     Traffic& traffic = pair.traffic;
     check_times_out({&traffic.endpoint.send(traffic.peer, eager_sized, for_the_old)},
                     since_last_contact);

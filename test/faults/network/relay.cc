@@ -20,7 +20,7 @@ void Relay::poll()
         recordings_.emplace_back();
     }
     calls_.remove_if(
-        [&](Call& call) { return !forward(call, from_dialler) || !forward(call, from_dialled); });
+        [&](Call& call) { return !forward(call, from_client) || !forward(call, from_server); });
 }
 
 bool Relay::forward(Call& call, Direction direction)

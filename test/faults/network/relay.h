@@ -7,7 +7,7 @@
 
 namespace weft::test {
 
-enum Direction : std::size_t { from_dialler, from_dialled };
+enum Direction : std::size_t { from_client, from_server };
 
 struct Cut {
     Direction direction;

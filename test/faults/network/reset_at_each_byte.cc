@@ -40,18 +40,18 @@ struct Relayed {
 // one cut at each byte in each direction.
 void cut_everywhere(std::size_t connection, void (*converse)(Relayed&))
 {
-    std::vector<Cut> cuts(connection + 1, {from_dialler, SIZE_MAX});
+    std::vector<Cut> cuts(connection + 1, {from_client, SIZE_MAX});
     std::array<std::size_t, 2> lengths{};
     {
         Relayed undisturbed{cuts};
         converse(undisturbed);
-        for (const Direction direction : {from_dialler, from_dialled})
+        for (const Direction direction : {from_client, from_server})
             lengths[direction] = undisturbed.relay.recording(connection, direction).size();
     }
 
     const std::size_t step = soaking() ? 1 : 29;
-    for (const Direction direction : {from_dialler, from_dialled}) {
-        const Note direction_note{"from", direction == from_dialler ? "dialler" : "dialled"};
+    for (const Direction direction : {from_client, from_server}) {
+        const Note direction_note{"from", direction == from_client ? "client" : "server"};
         std::size_t made = 0;
         for (std::size_t after = (lengths[direction] - 1) % step; after < lengths[direction];
              after += step) {

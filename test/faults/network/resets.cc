@@ -56,7 +56,7 @@ TEST(resets_at_random_moments_lose_nothing_even_while_resuming)
             try_reset_connections();
     }};
     try_reset_connections(); // Skips the case where the child would be unable to.
-    TrafficPair pair{Role::dialler};
+    TrafficPair pair{Role::client};
     vandal.signal();
     while (pair.traffic.count(Counter::reconnects) < (soaking() ? 2000 : 20))
         pair.run_round();
@@ -77,7 +77,7 @@ TEST(both_sides_find_the_connection_reset_at_the_same_moment)
         await_reconnects(pair.a, resets);
         await_reconnects(pair.b, resets);
     }
-    // Of the two that were dialled each time, one connection is left. It has two ends.
+    // Of the two that were made each time, one connection is left. It has two ends.
     wait_until([] { return std::ranges::count(list_connections(), '\n') == 2; });
 }
 
@@ -97,7 +97,7 @@ TEST(a_side_that_never_saw_the_reset_gives_up_its_old_connection)
     });
 }
 
-TEST(a_connection_resumes_through_a_firewall_that_only_one_side_can_dial_through)
+TEST(a_connection_resumes_through_a_firewall_that_only_one_side_can_connect_through)
 {
     enter_tcp_host();
     Pair pair;
@@ -129,7 +129,7 @@ TEST(close_resumes_a_connection_that_is_reset_while_it_flushes)
         const Op& large = endpoint.receive(4 * MiB, {.source = peer});
         const Op& small = endpoint.receive(inject_size, {.source = peer});
         const Op& spare = endpoint.receive(8, {.source = peer});
-        // The caretaker could otherwise take the whole message before the last reset comes.
+        // The progress thread could otherwise take the whole message before the last reset comes.
         drop_tcp_packets("meta length gt 1000 quota over 3584 kbytes");
         announce(window.at(), closer);
 

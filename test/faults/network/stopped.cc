@@ -37,7 +37,7 @@ const Op& send_one(Endpoint& endpoint, const Name& to)
 WAITING_TESTS(a_stopped_rank_is_not_dead, LinkKind link)
 {
     use_timeout(short_timeout);
-    TrafficPair pair{Role::dialler};
+    TrafficPair pair{Role::client};
     pair.child.stop();
     pair.start_round();
     wake_and_end(pair);
@@ -47,7 +47,7 @@ WAITING_TESTS(a_stopped_rank_is_not_dead, LinkKind link)
 WAITING_TESTS(a_rank_that_computes_without_calling_weft_is_not_dead, LinkKind link)
 {
     use_timeout(short_timeout);
-    TrafficPair pair{Role::dialler};
+    TrafficPair pair{Role::client};
     pair.keep_child_busy(long_absence());
     pair.run_round();
     pair.end();
@@ -59,7 +59,7 @@ WAITING_TEST(a_stopped_rank_with_a_zero_window_is_not_dead)
     enter_tcp_host();
     use_timeout(short_timeout);
     shrink_socket_buffers();
-    TrafficPair pair{Role::dialler};
+    TrafficPair pair{Role::client};
     pair.child.stop();
     Op filler{pattern(MiB, 1), 1}; // A round would free one of the endpoint's.
     start_write(pair.traffic.endpoint, filler, {pair.traffic.peer, 0, UINT64_MAX});

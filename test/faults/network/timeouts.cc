@@ -113,8 +113,8 @@ bool add_waiting_case(const std::string& name, const std::function<void()>& body
 
 bool add_waiting_cases(const std::string& name, void (*body)(Role role))
 {
-    return add_waiting_case("dialler/" + name, [body] { body(Role::dialler); }) &&
-           add_waiting_case("dialled/" + name, [body] { body(Role::dialled); });
+    return add_waiting_case("client/" + name, [body] { body(Role::client); }) &&
+           add_waiting_case("server/" + name, [body] { body(Role::server); });
 }
 
 bool add_waiting_cases(const std::string& name, void (*body)(LinkKind link))

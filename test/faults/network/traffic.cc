@@ -65,7 +65,7 @@ Traffic::Traffic(Role role, const Channel& other)
 
 std::uint64_t Traffic::seed_of(Role sender, std::size_t item) const
 {
-    return (rounds_ * 100 + item) * 2 + (sender == Role::dialler ? 0 : 1);
+    return (rounds_ * 100 + item) * 2 + (sender == Role::client ? 0 : 1);
 }
 
 void Traffic::start_round()

@@ -114,7 +114,7 @@ public:
     {
         PeerConnection* peer = nullptr;
         const int error = find_target(given, peer);
-        return error ? error : data_path().access(*peer, request);
+        return error ? error : data_path().post_rma(*peer, request);
     }
 
     // Starts an operation under the lock. Its `wrapper` may be null, and is kept unless that

@@ -9,7 +9,7 @@
 namespace weft {
 
 // Lists a handle for as long as it lives, or until that is claimed. Safe for any thread.
-class KnownHandle : public ListHook<> {
+class KnownHandle : public ListHook<>, NonMovable {
 public:
     KnownHandle(fid_t handle, const void* owner) : ListHook{}, handle_(handle), owner_(owner)
     {
@@ -21,8 +21,6 @@ public:
         if (all.is_listed(*this))
             all.remove(*this);
     }
-    KnownHandle(const KnownHandle&) = delete;
-    KnownHandle& operator=(const KnownHandle&) = delete;
 
     // Whether it is listed, and of that class. After a claim only the caller has it.
     static bool exists(const struct fid* handle, std::size_t fid_class, bool claims = false)

@@ -45,7 +45,7 @@ ssize_t submit(fid_ep* ep, const Msg& msg, std::uint64_t flags, Rest... rest)
                endpoint.lock().try_run([&]() __attribute__((always_inline)) {
                    PeerConnection* peer = endpoint.data_path().peer_table().find_routed(
                        endpoint.wanted_target(msg.addr));
-                   return peer && endpoint.data_path().try_access(*peer, request);
+                   return peer && endpoint.data_path().try_rma(*peer, request);
                });
     };
     const bool is_started = endpoint.is_enabled() &&

@@ -7,18 +7,17 @@
 #include <thread>
 
 #include "base/list.h"
+#include "base/non_movable.h"
 
 namespace weft {
 
-class BackgroundThread : public ListHook<> {
+class BackgroundThread : public ListHook<>, NonMovable {
 public:
     using Turn = std::function<void(const std::stop_token& stop)>;
 
     // Calls `turn` again and again. `wake` must make a turn that sleeps return.
     BackgroundThread(const char* name, Turn turn, std::function<void()> wake);
     ~BackgroundThread();
-    BackgroundThread(const BackgroundThread&) = delete;
-    BackgroundThread& operator=(const BackgroundThread&) = delete;
 
     // For unloading the plugin while objects are open, as at exit.
     static void stop_all();
