@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -14,13 +15,21 @@ class CountedSet {
 public:
     std::span<T* const> items() const { return items_; }
 
+    // Afterwards the next add() cannot fail.
+    void reserve()
+    {
+        items_.reserve(std::bit_ceil(items_.size() + 1));
+        counts_.reserve(items_.capacity());
+    }
+
     void add(T& item)
     {
         if (const std::size_t index = find(item); index < items_.size()) {
             ++counts_[index];
             return;
         }
-        counts_.resize(items_.size() + 1, 1);
+        reserve();
+        counts_.push_back(1);
         items_.push_back(&item);
     }
 
@@ -53,6 +62,12 @@ public:
     struct Held : std::span<T* const> {
         std::unique_lock<std::mutex> lock;
     };
+
+    void reserve()
+    {
+        const std::lock_guard lock{mutex_};
+        set_.reserve();
+    }
 
     void add(T& item)
     {

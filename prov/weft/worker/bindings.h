@@ -33,6 +33,7 @@ public:
     }
 
     // These need the lock too. The last is for when a set's receive_queue has changed.
+    void reserve() { poll_sets_.reserve(); }
     void attach(PollSet& set)
     {
         poll_sets_.add(set);
@@ -79,6 +80,7 @@ private:
 // Its calls take the locks that they need.
 class PolledCounter {
 public:
+    void reserve() { poll_sets_.reserve(); }
     void attach(PollSet& set)
     {
         poll_sets_.add(set);

@@ -68,6 +68,11 @@ public:
 
     LinkSet& links() { return links_; }
     Alarm& alarm() { return alarm_; }
+    // Those of an average member. Many connections need not mean many processes.
+    std::size_t local_peers() const
+    {
+        return links_.local_peers() / std::max<std::size_t>(member_count_, 1);
+    }
 
     // ---- For the application's thread.
 

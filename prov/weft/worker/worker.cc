@@ -176,8 +176,11 @@ void Worker::attach(const Bindings& user)
             lock().admit_any_thread();
         for_each_queue(user, [&](PolledQueue& queue) { queue.share_lock(poll_set_->lock()); });
     }
+    // All or nothing, since release() would otherwise take away what a sibling has attached.
+    std::ranges::for_each(user.counters, &PolledCounter::reserve);
     {
         const ProgressLock::Guest guest{lock()};
+        for_each_queue(user, std::mem_fn(&PolledQueue::reserve));
         users_.push_back(&user);
         report_to_users();
         for_each_queue(user, [&](PolledQueue& queue) { queue.attach(*poll_set_); });

@@ -180,7 +180,10 @@ TEST_PAIR(an_unreachable_peer_fails_its_sends_and_the_text_lists_the_attempts)
         const Completion& entry = fails_with(FI_EHOSTUNREACH, a.send(nobody, size));
         CHECK_CONTAINS(entry.text, "peer");
         // A call on verbs begins over TCP.
-        CHECK_CONTAINS(entry.text, current_link().kind == LinkKind::shm ? "shm" : "tcp");
+        // The text names the socket of the handshake.
+        const LinkKind link = current_link().kind;
+        CHECK_CONTAINS(entry.text,
+                       link == LinkKind::tcp || link == LinkKind::verbs ? "tcp" : "shm");
     });
     check_round_trip();
 }

@@ -152,7 +152,7 @@ std::size_t CompletionQueue::most_local_peers() const
 {
     std::size_t most = 0;
     for (PollSet* set : poll_sets())
-        most = std::max(most, set->links().local_peers());
+        most = std::max(most, set->local_peers());
     return most;
 }
 

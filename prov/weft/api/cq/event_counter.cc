@@ -57,7 +57,7 @@ bool EventCounter::drive()
         for (PollSet* set : driven().try_hold()) {
             visit(*set, [&] {
                 has_moved |= set->poll(true);
-                local_peers = std::max(local_peers, set->links().local_peers());
+                local_peers = std::max(local_peers, set->local_peers());
             });
         }
         if (!has_moved && domain_->has_siblings())

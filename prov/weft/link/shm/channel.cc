@@ -150,6 +150,7 @@ void ChannelSet::wake_those_with_input(List<Channel>& parked)
         channel.is_drowsy_ = false;
         awake_.push_back(&channel);
     });
+    choose_short_poll_mask();
 }
 
 void ChannelSet::answer_doorbell()

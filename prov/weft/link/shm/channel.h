@@ -96,7 +96,8 @@ public:
     std::uint64_t short_poll_mask() const { return short_poll_mask_; }
     void set_has_company(bool has_company)
     {
-        short_poll_mask_ = count_ == 1 && !has_company ? 255 : 3;
+        has_company_ = has_company;
+        choose_short_poll_mask();
     }
 
     // Returns whether anything came. Channels must not be made or destroyed meanwhile.
@@ -162,6 +163,12 @@ private:
             review();
     }
 
+    // Parked channels do not count, since the doorbell calls for a full poll.
+    void choose_short_poll_mask()
+    {
+        short_poll_mask_ = count_ > 0 && awake_.size() <= 1 && !has_company_ ? 255 : 3;
+    }
+
     void add(Channel& channel);
     void answer_doorbell();
     void wake_those_with_input(List<Channel>& parked);
@@ -174,6 +181,7 @@ private:
     std::size_t sweep_ = 0;
     std::size_t channels_made_ = 0;
     bool may_block_ = false;
+    bool has_company_ = false;
     std::optional<Poller<Channel>> wake_ups_;
     ShareableMemory home_memory_;
     Home& home_;
