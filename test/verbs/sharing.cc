@@ -85,6 +85,30 @@ TEST(endpoints_on_one_queue_share_nothing_if_their_keys_differ)
     }
 }
 
+TEST(a_cached_buffer_outlives_its_endpoint_but_not_a_refresh_of_its_region)
+{
+    use_verbs();
+    OneQueue queue;
+    const iovec memory{queue.message.data(), message_size};
+    const Owned<fid_mr> region = open_region(*queue.domain, {&memory, 1});
+    for (std::size_t i = 0; i < siblings; ++i)
+        queue.add();
+    const auto send_and_close = [&](Endpoint& sender) {
+        Endpoint peer;
+        introduce({&peer, &sender});
+        const Op& send = queue.send_message(sender);
+        receive_message(peer, 1);
+        succeeds(send);
+        sender.close();
+        return on_verbs(sender, Counter::registrations);
+    };
+    CHECK_EQ(send_and_close(queue.endpoints[0]), 1);
+    CHECK_EQ(send_and_close(queue.endpoints[1]), 0);
+    // The endpoint that is left has had no connection yet.
+    CHECK_EQ(fi_mr_refresh(region.get(), &memory, 1, 0), 0);
+    CHECK_EQ(send_and_close(queue.endpoints[2]), 1);
+}
+
 // The peer is stopped during the close, so that it has yet to read the message.
 TEST(closing_one_endpoint_on_a_queue_leaves_the_transfers_of_the_others_unharmed)
 {
