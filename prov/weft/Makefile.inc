@@ -161,17 +161,17 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/cm/active_handshake.cc prov/weft/cm/active_handshake.h \
 	prov/weft/cm/connect_race.cc prov/weft/cm/connect_race.h \
 	prov/weft/cm/connection_manager.cc prov/weft/cm/connection_manager.h \
-	prov/weft/cm/connections.cc prov/weft/cm/connections.h \
 	prov/weft/cm/endpoint_config.h \
+	prov/weft/cm/endpoint_peers.cc prov/weft/cm/endpoint_peers.h \
 	prov/weft/cm/forwarding.h \
 	prov/weft/cm/handshake_socket.h \
 	prov/weft/cm/identity.cc prov/weft/cm/identity.h \
+	prov/weft/cm/incoming_handshake.cc prov/weft/cm/incoming_handshake.h \
 	prov/weft/cm/link_choice.cc prov/weft/cm/link_choice.h \
 	prov/weft/cm/listener.cc prov/weft/cm/listener.h \
+	prov/weft/cm/msg_session.h \
 	prov/weft/cm/passive_handshake.cc prov/weft/cm/passive_handshake.h \
-	prov/weft/cm/peer_handshake.cc prov/weft/cm/peer_handshake.h \
 	prov/weft/cm/resume_state.h \
-	prov/weft/cm/session.h \
 	prov/weft/cm/peers/address_cache.h \
 	prov/weft/cm/peers/address_format.cc prov/weft/cm/peers/address_format.h \
 	prov/weft/cm/peers/address_store.cc prov/weft/cm/peers/address_store.h \
@@ -180,6 +180,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/cm/peers/peer_connection.h \
 	prov/weft/cm/peers/peer_table.cc prov/weft/cm/peers/peer_table.h \
 	prov/weft/worker/alarm.h \
+	prov/weft/worker/background_progress.cc prov/weft/worker/background_progress.h \
 	prov/weft/worker/backlog_review.cc prov/weft/worker/backlog_review.h \
 	prov/weft/worker/bindings.h \
 	prov/weft/worker/data_path.cc prov/weft/worker/data_path.h \
@@ -197,7 +198,6 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/worker/triggers.cc prov/weft/worker/triggers.h \
 	prov/weft/worker/wait_object.cc prov/weft/worker/wait_object.h \
 	prov/weft/worker/waker.cc prov/weft/worker/waker.h \
-	prov/weft/worker/watchdog.cc prov/weft/worker/watchdog.h \
 	prov/weft/worker/worker.cc prov/weft/worker/worker.h \
 	prov/weft/api/adapters.cc prov/weft/api/adapters.h \
 	prov/weft/api/attributes.cc prov/weft/api/attributes.h \

@@ -98,7 +98,7 @@ public:
     End& any_end() { return ends_[random_.below(ends_.size())]; }
     End& end(Rank rank, Rank toward) { return *by_ranks_[rank * size() + toward]; }
 
-    // As the transport does it: straight into a lossless link, or else through the outbox.
+    // As the poll set does it: straight into a lossless link, or else through the outbox.
     int submit(End& end, const SendRequest& request);
     int submit(End& end, const RmaRequest& request);
 

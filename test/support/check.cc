@@ -44,6 +44,21 @@ void not_applicable(std::string_view reason)
     throw Skipped{"not applicable: " + std::string{reason}};
 }
 
+namespace {
+const char* part_left_out = nullptr;
+}
+
+void not_applicable_in_part(const char* reason)
+{
+    part_left_out = reason;
+}
+
+void report_parts_left_out()
+{
+    if (part_left_out != nullptr)
+        not_applicable(std::string{part_left_out} + "; the rest has passed");
+}
+
 void skip_like_child()
 {
     throw Skipped{"as was a child process"};

@@ -37,6 +37,10 @@ struct Where {
 // Ends a case that means nothing on this link or in this build, whatever the host has.
 [[noreturn]] void not_applicable(std::string_view reason);
 
+// For one part of a case. The rest runs, and if it succeeds the case counts as not applicable.
+void not_applicable_in_part(const char* reason);
+void report_parts_left_out(); // The runner calls it after the case.
+
 // Ends a case whose child process has ended in one of those ways, and has said why.
 [[noreturn]] void skip_like_child();
 

@@ -16,8 +16,8 @@ namespace {
 
 std::mutex one_opening_at_a_time;
 
-using Tally = std::array<std::atomic<std::uint64_t>, page::most_links>;
-Tally* tally = nullptr; // Shared with child processes.
+using LinkTotals = std::array<std::atomic<std::uint64_t>, page::most_links>;
+LinkTotals* link_totals = nullptr; // Shared with child processes.
 
 // Calls `visit` with a file, the offset of a slot in it, and the header of the page that is there.
 void for_each_open_page(const std::function<void(int, off_t, const page::Header&)>& visit)
@@ -66,10 +66,10 @@ CountersView::CountersView(const std::function<void()>& open_endpoint)
 
 CountersView::~CountersView()
 {
-    for (std::size_t link = 0; tally != nullptr && link < tally->size(); ++link) {
+    for (std::size_t link = 0; link_totals != nullptr && link < link_totals->size(); ++link) {
         for (const Counter carried :
              {Counter::messages_sent, Counter::messages_received, Counter::served, Counter::denied})
-            (*tally)[link] += sum_on(static_cast<LinkKind>(link), carried);
+            (*link_totals)[link] += sum_on(static_cast<LinkKind>(link), carried);
     }
     for (const page::Page* mapped : pages_)
         munmap(const_cast<page::Page*>(mapped), sizeof(page::Page));
@@ -113,17 +113,17 @@ std::uint64_t CountersView::total(Counter which) const
     return sum;
 }
 
-void start_tally()
+void start_link_totals()
 {
-    void* page =
-        mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void* page = mmap(nullptr, sizeof(LinkTotals), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK_NE(page, MAP_FAILED);
-    tally = new (page) Tally{};
+    link_totals = new (page) LinkTotals{};
 }
 
 std::uint64_t messages_carried_by(LinkKind link)
 {
-    return (*tally)[static_cast<std::size_t>(link)];
+    return (*link_totals)[static_cast<std::size_t>(link)];
 }
 
 } // namespace weft::test

@@ -36,9 +36,9 @@ private:
     std::vector<const page::Page*> pages_;
 };
 
-// After start_tally, each view that ends, in this process or a child, adds the messages that its
-// endpoint sent or received, and the one-sided requests that reached it.
-void start_tally();
+// After start_link_totals, each view that ends, in this process or a child, adds the messages that
+// its endpoint sent or received, and the one-sided requests that reached it.
+void start_link_totals();
 std::uint64_t messages_carried_by(LinkKind link);
 
 } // namespace weft::test

@@ -13,7 +13,7 @@ void run_on(const Link& link, void (*body)())
 {
     current = &link;
     const Setting only{"FI_WEFT_LINKS", std::string{name_of(link.kind)}.c_str()};
-    start_tally();
+    start_link_totals();
     body();
     for (const LinkKind other :
          {LinkKind::shm, LinkKind::tcp, LinkKind::verbs, LinkKind::unix_socket}) {

@@ -48,13 +48,21 @@ struct CrashHandler {
 };
 CrashHandler crash_handlers[] = {{SIGSEGV}, {SIGBUS}, {SIGFPE}, {SIGILL}, {SIGSYS}};
 
+int status_of_case(const Case& test)
+{
+    return status_of([&] {
+        test.body();
+        report_parts_left_out();
+    });
+}
+
 [[noreturn]] void become(const Case& test)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (const CrashHandler& handler : crash_handlers)
         sigaction(handler.signal, &handler.action, nullptr);
     running = &test;
-    std::exit(status_of(test.body));
+    std::exit(status_of_case(test));
 }
 
 int run_alone(std::string_view name)
@@ -62,7 +70,7 @@ int run_alone(std::string_view name)
     for (const Case& test : all_cases()) {
         if (test.name == name) {
             running = &test;
-            return status_of(test.body);
+            return status_of_case(test);
         }
     }
     std::fputs("no case has that name; see --list\n", stderr);

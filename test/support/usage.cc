@@ -73,7 +73,7 @@ void page_in_code()
 bool memory_is_measurable()
 {
     if (sanitized())
-        std::fputs("    memory is not measured under a sanitizer\n", stderr);
+        not_applicable_in_part("memory is not measured under a sanitizer");
     return !sanitized();
 }
 

@@ -20,7 +20,7 @@ std::int64_t mapping_count();
 // Code that runs for the first time would otherwise count as growth of the resident set.
 void page_in_code();
 
-// False in a sanitized build, whose allocator holds freed memory back. It then says so.
+// False in a sanitized build, whose allocator holds freed memory back. The case then says so.
 bool memory_is_measurable();
 
 // Of all threads.

@@ -45,6 +45,11 @@ for layer in api worker cm; do
     # Of the verbs link, they may see only link.h and adapter.h.
     forbid $layer 'infiniband/|rdma/rdma_cma|link/verbs/([b-km-z]|a[^d])' "$layer/ reaches into the verbs link"
 done
+# The inline short path of shm is the one exception to link/link.h, and only these files have it.
+if found=$(grep -rlE 'shm::|\.short_path' api worker cm |
+    grep -vxE 'api/cq/completion_queue\.(h|cc)|worker/(data_path|poll_set|peer_sink)\.(h|cc)|cm/peers/peer_connection\.h|cm/endpoint_peers\.cc'); then
+    complain "These know of the shm link:"$'\n'"$found"
+fi
 for layer in engine coll; do
     forbid $layer 'link/|base/(log|os/clock|os/fd|os/poller)\.h|chrono>|sys/socket|unistd' \
         "$layer/ must run in the simulator, with no link, clock or I/O"

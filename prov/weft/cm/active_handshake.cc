@@ -12,9 +12,8 @@ std::string Route::text() const
 
 ActiveHandshake::ActiveHandshake(PeerConnection& peer, const Route& route, Fd socket,
                                  std::function<void()> on_ready)
-    : connections_(peer.owner), identity_(connections_.config().identity), peer_(peer),
-      route_(route),
-      socket_(connections_.links().control(), std::move(socket), EPOLLOUT, std::move(on_ready))
+    : endpoint_(peer.owner), identity_(endpoint_.config().identity), peer_(peer), route_(route),
+      socket_(endpoint_.links().control(), std::move(socket), EPOLLOUT, std::move(on_ready))
 {}
 
 void ActiveHandshake::advance()
@@ -71,7 +70,7 @@ void ActiveHandshake::take_challenge()
 
 void ActiveHandshake::prove()
 {
-    PeerTable& peer_table = connections_.peer_table();
+    PeerTable& peer_table = endpoint_.peer_table();
     ResumeState& resume = peer_.resume;
     if (hello_.flags & Greeting::resumes) {
         session_key_.emplace(resume.credential.value(), hello_, challenge_);
@@ -92,11 +91,11 @@ void ActiveHandshake::prove()
         resume.adopt(session_key_->for_resuming());
     }
 
-    link_.emplace(connections_, route_.kind, challenge_, *session_key_).offer(peer_);
+    link_.emplace(endpoint_, route_.kind, challenge_, *session_key_).offer(peer_);
     const std::vector<int> files = link_->own_files();
     if (!files.empty())
         room_for_file_ = Fd::copy_of(socket_.fd());
-    const Session* session = connections_.session();
+    const MsgSession* session = endpoint_.session();
     send(bytes_of(session_key_->sign(Verdict::proof, {peer_.inbound.processed, ++resume.own_serial},
                                      link_->own_offer(),
                                      session ? session->own_data() : PrivateData{})),
@@ -122,11 +121,10 @@ void ActiveHandshake::take_welcome()
         return;
     if (stage_ != Stage::proved || !session_key_->verifies(*welcome))
         throw Error(EACCES, "it cannot prove that it is the endpoint that was meant");
-    if (Session* session = connections_.session()) {
+    if (MsgSession* session = endpoint_.session()) {
         session->on_data(welcome->private_data);
         if (welcome->private_data.rejects)
-            return connections_.declare_dead(peer_, FI_ECONNREFUSED,
-                                             "it has rejected the connection");
+            return endpoint_.declare_dead(peer_, FI_ECONNREFUSED, "it has rejected the connection");
     }
     Engine::check_resumable(peer_, welcome->resume_point.processed);
     link_->on_welcome(peer_, welcome->offer);
@@ -140,7 +138,7 @@ void ActiveHandshake::finish()
     log::info(concat(peer_.label(), ": reached by ",
                      is_indirect ? concat(name_of(link_->link()), ", through ") : "",
                      route_.text()));
-    connections_.peer_table().identify(peer_, challenge_, socket_.keys_of_sender(challenge_));
+    endpoint_.peer_table().identify(peer_, challenge_, socket_.keys_of_sender(challenge_));
     if (route_.address) {
         if (hello_.flags & Greeting::target_is_address) {
             const auto own = keys_of(challenge_, std::nullopt, socket_.far_end().is_within_host);
@@ -149,7 +147,7 @@ void ActiveHandshake::finish()
         peer_.resume.learn_addresses(challenge_, socket_.far_end(), route_.address);
     }
     link_->attach(peer_, socket_, welcome_.offer.address);
-    connections_.open(peer_, welcome_.resume_point);
+    endpoint_.open(peer_, welcome_.resume_point);
 }
 
 Instant ActiveHandshake::last_heard(Instant now)
@@ -157,7 +155,7 @@ Instant ActiveHandshake::last_heard(Instant now)
     if (!route_.address) // A local socket would have hung up.
         return now;
     if (!keepalive_)
-        keepalive_.emplace(socket_.fd(), connections_.timeout());
+        keepalive_.emplace(socket_.fd(), endpoint_.timeout());
     if (keepalive_->is_suspect(now))
         throw Error(ETIMEDOUT, "it fell silent during the handshake");
     return keepalive_->last_heard();

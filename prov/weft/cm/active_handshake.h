@@ -39,7 +39,7 @@ private:
     void take_welcome();
     void send(Bytes message, std::span<const int> files = {});
 
-    Connections& connections_;
+    EndpointPeers& endpoint_;
     const Identity& identity_;
     PeerConnection& peer_;
     Route route_;

@@ -45,7 +45,7 @@ bool is_at(const std::unique_ptr<ActiveHandshake>& handshake, Stage stage)
 } // namespace
 
 ConnectRace::ConnectRace(PeerConnection& peer, Instant now)
-    : connections_(peer.owner), timeout_(connections_.timeout()), peer_(peer),
+    : endpoint_(peer.owner), timeout_(endpoint_.timeout()), peer_(peer),
       is_reconnect_(peer.state == PeerState::interrupted),
       deadline_(is_reconnect_ ? std::max(peer.resume.last_heard + timeout_, now + fair_chance)
                               : now + timeout_),
@@ -54,7 +54,7 @@ ConnectRace::ConnectRace(PeerConnection& peer, Instant now)
 {
     // The handshake decides among the links that use one kind of socket.
     std::set<SocketKind> kinds;
-    for (const LinkId link : connections_.config().settings.links) {
+    for (const LinkId link : endpoint_.config().settings.links) {
         if (const SocketKind kind = type_of(link).socket; kinds.insert(kind).second)
             add_candidates(kind);
     }
@@ -258,14 +258,13 @@ void ConnectRace::give_up(bool has_timed_out)
         concat(has_timed_out ? concat(" for ", timeout_, " (FI_WEFT_TIMEOUT)") : "", " (",
                describe(), ")");
     if (is_reconnect_ && has_timed_out) {
-        connections_.declare_dead(peer_, FI_ETIMEDOUT,
-                                  concat("it has been out of reach", attempts));
+        endpoint_.declare_dead(peer_, FI_ETIMEDOUT, concat("it has been out of reach", attempts));
     } else if (is_reconnect_) {
-        connections_.declare_dead(peer_, FI_ECONNRESET,
-                                  concat("it vanished (", peer_.cause, ") and is gone", attempts));
+        endpoint_.declare_dead(peer_, FI_ECONNRESET,
+                               concat("it vanished (", peer_.cause, ") and is gone", attempts));
     } else if (peer_.is_sole) {
-        connections_.declare_dead(peer_, has_timed_out ? FI_ETIMEDOUT : cause_of_refusal(),
-                                  concat("cannot be reached", attempts));
+        endpoint_.declare_dead(peer_, has_timed_out ? FI_ETIMEDOUT : cause_of_refusal(),
+                               concat("cannot be reached", attempts));
     } else {
         const std::string cause = concat("cannot be reached", attempts);
         // MPI libraries end the job on the error entry without showing its text.
@@ -274,9 +273,9 @@ void ConnectRace::give_up(bool has_timed_out)
                 concat(peer_.label(), ": ", cause, "; what was sent to it is not delivered"));
         else
             log::info(concat(peer_.label(), ": ", cause));
-        connections_.peer_table().set_id(peer_, std::nullopt);
-        connections_.engine().on_unreachable(peer_, cause);
-        peer_.is_wanted = false;
+        endpoint_.peer_table().set_id(peer_, std::nullopt);
+        endpoint_.engine().on_unreachable(peer_, cause);
+        peer_.is_connecting = false;
     }
     is_over_ = true;
 }

@@ -54,7 +54,7 @@ private:
     int cause_of_refusal() const;
     void give_up(bool has_timed_out);
 
-    Connections& connections_;
+    EndpointPeers& endpoint_;
     Duration timeout_;
     PeerConnection& peer_;
     bool is_reconnect_;

@@ -3,26 +3,25 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "cm/peer_handshake.h"
+#include "cm/incoming_handshake.h"
 
 namespace weft {
 
-ConnectionManager::ConnectionManager(Connections& connections)
-    : connections_(connections),
+ConnectionManager::ConnectionManager(EndpointPeers& endpoint)
+    : endpoint_(endpoint),
       acceptor_(
-          connections.links().control(), connections.links().spare_descriptor(),
-          connections.config(),
+          endpoint.links().control(), endpoint.links().spare_descriptor(), endpoint.config(),
           [this](IncomingConnection incoming, std::function<void()> on_ready) {
-              return std::make_unique<PeerHandshake>(connections_, races_, std::move(incoming),
-                                                     std::move(on_ready));
+              return std::make_unique<IncomingHandshake>(endpoint_, races_, std::move(incoming),
+                                                         std::move(on_ready));
           },
-          [this] { connections_.request_service(); })
+          [this] { endpoint_.request_service(); })
 {}
 
 void ConnectionManager::take_over(IncomingConnection incoming)
 {
     acceptor_.start_handshake(std::move(incoming));
-    connections_.request_service();
+    endpoint_.request_service();
 }
 
 Instant ConnectionManager::serve(Instant now)
@@ -30,8 +29,8 @@ Instant ConnectionManager::serve(Instant now)
     // First the acceptor: a peer that is kept waiting can save a race that has just failed.
     acceptor_.advance(now);
     const Instant next = std::min({watch_session(now), advance_races(now), acceptor_.next_due()});
-    if (connections_.peer_table().has_many_leavers() && !closing_)
-        connections_.peer_table().forget_leavers();
+    if (endpoint_.peer_table().has_many_leavers() && !closing_)
+        endpoint_.peer_table().forget_leavers();
     return next;
 }
 
@@ -41,8 +40,8 @@ Instant ConnectionManager::advance_races(Instant now)
         return entry.second.is_over() || entry.first->has_ended();
     };
     std::erase_if(races_, is_over);
-    for (auto& wanted = connections_.wanted(); !wanted.empty(); wanted.pop_front()) {
-        if (PeerConnection* peer = wanted.front(); peer->is_wanted)
+    for (auto& wanted = endpoint_.connect_requests(); !wanted.empty(); wanted.pop_front()) {
+        if (PeerConnection* peer = wanted.front(); peer->is_connecting)
             races_.try_emplace(peer, *peer, now);
     }
     Instant next = never;
@@ -62,16 +61,16 @@ std::string ConnectionManager::describe_race(PeerConnection& peer) const
 // A listener that is alive may still never get round to a request.
 Instant ConnectionManager::watch_session(Instant now)
 {
-    const Session* session = connections_.session();
+    const MsgSession* session = endpoint_.session();
     if (!session)
         return never;
-    PeerConnection& peer = connections_.peer_table().peers().front();
+    PeerConnection& peer = endpoint_.peer_table().peers().front();
     if (peer.has_ended())
         return fail_receives_soon(peer, now);
     if (now >= session->deadline()) {
-        connections_.declare_dead(peer, FI_ETIMEDOUT,
-                                  concat("no connection has come about in ", connections_.timeout(),
-                                         " (FI_WEFT_TIMEOUT)", describe_race(peer)));
+        endpoint_.declare_dead(peer, FI_ETIMEDOUT,
+                               concat("no connection has come about in ", endpoint_.timeout(),
+                                      " (FI_WEFT_TIMEOUT)", describe_race(peer)));
     }
     return session->deadline();
 }
@@ -86,7 +85,7 @@ Instant ConnectionManager::fail_receives_soon(PeerConnection& peer, Instant now)
     receives_fail_at_ = std::min(receives_fail_at_, now + grace);
     if (now < receives_fail_at_)
         return receives_fail_at_;
-    connections_.engine().fail_receives(peer);
+    endpoint_.engine().fail_receives(peer);
     return never;
 }
 
@@ -96,9 +95,9 @@ void ConnectionManager::begin_close()
 {
     if (closing_)
         return;
-    Engine& engine = connections_.engine();
-    std::list<PeerConnection>& peers = connections_.peer_table().peers();
-    closing_ = Closing{{}, peers.size(), 0, Clock::now() + connections_.timeout()};
+    Engine& engine = endpoint_.engine();
+    std::list<PeerConnection>& peers = endpoint_.peer_table().peers();
+    closing_ = Closing{{}, peers.size(), 0, Clock::now() + endpoint_.timeout()};
     engine.close();
     for (PeerConnection& peer : peers) {
         if (peer.is_self)
@@ -111,32 +110,32 @@ void ConnectionManager::begin_close()
 
 bool ConnectionManager::has_closed(Instant now)
 {
-    std::list<PeerConnection>& peers = connections_.peer_table().peers();
+    std::list<PeerConnection>& peers = endpoint_.peer_table().peers();
     StreamPosition moved = 0;
     std::for_each_n(peers.begin(), closing_->first_peers,
                     [&](const PeerConnection& peer) { moved += peer.bytes_moved(); });
     if (std::exchange(closing_->moved, moved) != moved)
-        closing_->deadline = now + connections_.timeout();
+        closing_->deadline = now + endpoint_.timeout();
     const auto remaining = std::count_if(peers.begin(), peers.end(),
-                                         [&](PeerConnection& peer) { return !see_out(peer); });
+                                         [&](PeerConnection& peer) { return !try_close(peer); });
     return remaining == 0 || now >= closing_->deadline;
 }
 
 // Returns whether there is nothing more to do for the peer.
-bool ConnectionManager::see_out(PeerConnection& peer)
+bool ConnectionManager::try_close(PeerConnection& peer)
 {
     if (peer.state == PeerState::unconnected && !peer.has_undelivered() && !peer.has_incomplete())
         return true; // At most a query has asked for it.
     if (peer.state != PeerState::open)
-        return !peer.is_wanted && peer.state != PeerState::interrupted;
+        return !peer.is_connecting && peer.state != PeerState::interrupted;
     if (!peer.closing.is_output_closed || peer.outbox.unsent() > 0)
         return false;
     if (!peer.is_proxied()) // Some proxies would end the opposite direction too.
         peer.connection->finish(sizeof(AckFrame) + sizeof(FramePrefix));
     if (!peer.is_all_delivered())
         return false;
-    connections_.engine().abandon(peer);
-    connections_.detach(peer);
+    endpoint_.engine().abandon(peer);
+    endpoint_.detach(peer);
     return true;
 }
 
@@ -146,12 +145,12 @@ void ConnectionManager::report_undelivered()
         if (peer->state == PeerState::failed)
             log::notice(concat(peer->label(), ": may have missed messages: ", peer->cause));
     }
-    for (PeerConnection& peer : connections_.peer_table().peers()) {
-        if (see_out(peer))
+    for (PeerConnection& peer : endpoint_.peer_table().peers()) {
+        if (try_close(peer))
             continue;
         const std::string race = describe_race(peer);
         log::notice(concat(
-            peer.label(), ": close gives up after ", connections_.timeout(),
+            peer.label(), ": close gives up after ", endpoint_.timeout(),
             " (FI_WEFT_TIMEOUT): ", race.empty() ? "it takes no more data" : "it cannot be reached",
             race, "; what was last sent to it is not delivered"));
     }

@@ -1,5 +1,5 @@
 // The control path of one endpoint: it connects to peers, accepts their connections and, at close,
-// sees them out. Every call needs the progress lock.
+// ends them. Every call needs the progress lock. endpoint_peers.h describes a reconnect.
 #pragma once
 
 #include "cm/acceptor.h"
@@ -9,7 +9,7 @@ namespace weft {
 
 class ConnectionManager {
 public:
-    explicit ConnectionManager(Connections& connections);
+    explicit ConnectionManager(EndpointPeers& endpoint);
 
     // Starts to accept connections at the endpoint's own sockets.
     void listen() { acceptor_.listen(); }
@@ -30,7 +30,7 @@ private:
     Instant advance_races(Instant now);
     Instant watch_session(Instant now);
     Instant fail_receives_soon(PeerConnection& peer, Instant now);
-    bool see_out(PeerConnection& peer);
+    bool try_close(PeerConnection& peer);
     std::string describe_race(PeerConnection& peer) const;
 
     struct Closing {
@@ -40,7 +40,7 @@ private:
         Instant deadline;
     };
 
-    Connections& connections_;
+    EndpointPeers& endpoint_;
     ConnectRaces races_;
     Acceptor acceptor_;
     Instant receives_fail_at_ = never;

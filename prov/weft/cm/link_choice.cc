@@ -15,16 +15,16 @@ std::string names_in(LinkMask links)
 
 } // namespace
 
-LinkChoice::LinkChoice(Connections& connections, SocketKind socket, const Greeting& theirs,
+LinkChoice::LinkChoice(EndpointPeers& endpoint, SocketKind socket, const Greeting& theirs,
                        const SessionKey& key)
-    : connections_(connections), own_(links_on(socket, connections.config().settings)),
+    : endpoint_(endpoint), own_(links_on(socket, endpoint.config().settings)),
       theirs_(theirs.links), untried_(own_ & theirs_), token_(key.link_token())
 {}
 
 // Takes the best link that is untried and can be set up.
 void LinkChoice::choose(PeerConnection& peer, const LinkAddress* offered)
 {
-    const EndpointConfig& config = connections_.config();
+    const EndpointConfig& config = endpoint_.config();
     const LinkFault& fault = peer.resume.fault;
     for (const LinkId id : config.settings.links) {
         if (!(untried_ & mask_of(id)))
@@ -32,7 +32,7 @@ void LinkChoice::choose(PeerConnection& peer, const LinkAddress* offered)
         untried_ &= ~mask_of(id);
         if (untried_ != 0 && fault.link == id && !fault.cause.empty())
             continue;
-        link_ = &connections_.links()[id];
+        link_ = &endpoint_.links()[id];
         try {
             setup_ =
                 offered ? link_->answer(config, token_, *offered) : link_->offer(config, token_);
@@ -46,7 +46,7 @@ void LinkChoice::choose(PeerConnection& peer, const LinkAddress* offered)
     give_up(peer);
 }
 
-// Those that need only the socket stay too.
+// Links that need only the socket remain, as fallbacks.
 void LinkChoice::keep_only(LinkMask offered)
 {
     for (const LinkType* type : link_types())
@@ -121,8 +121,8 @@ bool LinkChoice::answer(PeerConnection& peer, const LinkOffer& offered, int sock
 
 void LinkChoice::attach(PeerConnection& peer, HandshakeSocket& socket, const LinkAddress& confirmed)
 {
-    connections_.attach(*link_, {connections_.config(), peer, *setup_, is_active_, socket.release(),
-                                 confirmed, socket.files()});
+    endpoint_.attach(*link_, {endpoint_.config(), peer, *setup_, is_active_, socket.release(),
+                              confirmed, socket.files()});
 }
 
 } // namespace weft

@@ -5,7 +5,7 @@
 // failed with a peer is passed over for as long as another is left.
 #pragma once
 
-#include "cm/connections.h"
+#include "cm/endpoint_peers.h"
 #include "cm/handshake_socket.h"
 
 namespace weft {
@@ -13,7 +13,7 @@ namespace weft {
 // Its calls throw ENOLINK, with the cause, when no link is left.
 class LinkChoice {
 public:
-    LinkChoice(Connections& connections, SocketKind socket, const Greeting& theirs,
+    LinkChoice(EndpointPeers& endpoint, SocketKind socket, const Greeting& theirs,
                const SessionKey& key);
 
     // On the active side: before the proof, at a welcome, and at the refusal `unanswered`.
@@ -38,7 +38,7 @@ private:
     void note_fault(PeerConnection& peer, std::string cause) const;
     [[noreturn]] void give_up(const PeerConnection& peer) const;
 
-    Connections& connections_;
+    EndpointPeers& endpoint_;
     LinkMask own_;
     LinkMask theirs_;
     LinkMask untried_;

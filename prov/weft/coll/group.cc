@@ -70,11 +70,11 @@ std::vector<Peer*> Group::awaited_peers() const
 
 // ---- Control messages
 
-void Group::add_contact(Rank rank, Peer& peer)
+void Group::add_connected(Rank rank, Peer& peer)
 {
     if (members_[rank].peer.get())
         return;
-    contacts_.push_back(rank);
+    connected_ranks_.push_back(rank);
     members_[rank].peer.reset(&peer);
 }
 
@@ -82,7 +82,7 @@ void Group::send_hello(Rank rank)
 {
     Member& member = members_[rank];
     if (!member.peer.get())
-        add_contact(rank, messenger_.peer_at(config_.addresses[rank]));
+        add_connected(rank, messenger_.peer_at(config_.addresses[rank]));
     send(rank, {.kind = ControlMessage::Kind::hello, .digest = digest_.value_or(0)});
     if (revoke_.from != never)
         send(rank, revoke_);
@@ -123,7 +123,7 @@ void Group::on_control(Peer& source, const ControlMessage& message)
     case ControlMessage::Kind::hello:
         member.is_hello_received = true;
         member.id = message.senders_group; // The join may not have ended here.
-        add_contact(rank, source);
+        add_connected(rank, source);
         if (revoke_.from != never && !member.is_hello_sent)
             send(rank, revoke_);
         break;
@@ -147,7 +147,7 @@ void Group::on_control(Peer& source, const ControlMessage& message)
 
 void Group::on_lost(const Peer& peer) noexcept
 {
-    for (const Rank rank : contacts_) {
+    for (const Rank rank : connected_ranks_) {
         if (members_[rank].peer.get() != &peer || members_[rank].has_revoked)
             continue;
         try {
@@ -187,7 +187,7 @@ void Group::run()
             const Tag tag{bits};
             return tag.is_of_collective_in(id()) && is_revoked(tag);
         });
-        for (const Rank rank : contacts_)
+        for (const Rank rank : connected_ranks_)
             send(rank, message);
         spread_from_ = message.from;
     }

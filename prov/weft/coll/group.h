@@ -189,7 +189,7 @@ private:
     {
         return active_.empty() ? next_sequence_ : active_.first().sequence;
     }
-    void add_contact(Rank rank, Peer& peer);
+    void add_connected(Rank rank, Peer& peer);
     void send_hello(Rank rank);
     void send(Rank rank, ControlMessage message);
     void check_digest(std::uint64_t digest);
@@ -200,7 +200,7 @@ private:
     Config config_;
     std::function<void(Group&)> on_idle_;
     std::vector<Member> members_;
-    std::vector<Rank> contacts_; // the members that have a peer
+    std::vector<Rank> connected_ranks_; // the members that have a peer
     std::vector<Rank> by_address_;
 
     std::unique_ptr<Join> join_;

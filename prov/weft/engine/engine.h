@@ -87,8 +87,8 @@ public:
     // For a peer that has ended. Finishes what a lack of memory cut short.
     void settle(Peer& peer);
 
-    // The five calls of a StreamSink. A link that loses its connection interrupts the peer, but
-    // nothing was kept to replay on a lossless one, so there it means death.
+    // What a link reports, through worker/peer_sink.h. A lost connection interrupts the peer, but
+    // nothing was kept to replay on a lossless link, so there it means death.
     void on_bytes(Peer& peer, Bytes bytes);
     BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) const;
     void on_landed(Peer& peer, std::size_t size);

@@ -44,7 +44,7 @@ public:
     virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
     // The peer has broken the link's protocol, or memory has run out.
     virtual void on_exception(Peer& peer, const std::exception& error) = 0;
-    // Drains and destroys the connection, so this is not for poll(). The peer's kernel gave its
+    // Drains and destroys the connection: do not call it from poll(). The peer's kernel gave its
     // last sign of life at `last_heard`.
     virtual void interrupt(Peer& peer, std::string_view cause, Instant last_heard) = 0;
     // Connection::is_delivered() holds, perhaps only since this poll.
@@ -62,13 +62,13 @@ protected:
     ~Sink() = default;
 };
 
-// One of the endpoints that share a link. Its address tells it from the others.
+// One of the endpoints that share a link. Links identify it by its pointer.
 struct LinkUser {
     Settings settings;
     std::shared_ptr<PublishedCounters> counters;
 };
 
-// What a link prepares during a handshake. One that needs only the socket takes this as it is.
+// What a link prepares during a handshake. One that needs only the socket uses this class.
 class Setup {
 public:
     virtual ~Setup() = default;
@@ -85,7 +85,7 @@ public:
 };
 
 // What a handshake has agreed on.
-struct Agreement {
+struct ConnectParams {
     const LinkUser& user;
     Peer& peer;
     Setup& setup;
@@ -139,13 +139,13 @@ public:
     {
         return is_delivered() ? outbox.sent() : outbox.released();
     }
-    // Nothing more will be written. The last `farewell` bytes carry nothing of the application's.
-    virtual void finish(std::size_t /*farewell*/) {}
+    // Nothing more will be written. The last `goodbye_size` bytes only end the stream.
+    virtual void finish(std::size_t /*goodbye_size*/) {}
     // Tells when the connection has been silent for too long. Null if it would hang up instead.
     virtual Keepalive* keepalive() { return nullptr; }
     // Why it has broken, if that should be held against the link. Otherwise empty.
     virtual std::string fault() const { return {}; }
-    // Whether it has broken on user memory that is not valid, as the next one would.
+    // Whether it has broken on user memory that is not valid, so that reconnecting would not help.
     virtual bool has_bad_buffer() const { return false; }
 
     // ---- For a link that reaches into memory.
@@ -231,7 +231,7 @@ public:
     {
         return std::make_unique<Setup>();
     }
-    virtual std::unique_ptr<Connection> connect(Agreement agreement) = 0;
+    virtual std::unique_ptr<Connection> connect(ConnectParams params) = 0;
 
     // This is asked again whenever a connection has come or gone.
     virtual bool needs_polls() const { return connection_count_ > 0; }
@@ -263,14 +263,14 @@ private:
 
 // In registry.cc. A link's id is its place here.
 std::span<const LinkType* const> link_types();
-// Fills `link_names`.
+// Fills `link_names` in base/counters.h.
 void name_links();
 const LinkType& type_of(LinkId link);
 LinkId id_of(const LinkType& type);
 
 // Of the links that the settings allow, those that use such a socket.
 LinkMask links_on(SocketKind socket, const Settings& settings);
-// The link after which such a socket is named, and on which its strangers are counted.
+// The link after which such a socket is named, and whose counters record its rejected clients.
 LinkId first_link_on(SocketKind socket);
 
 } // namespace weft

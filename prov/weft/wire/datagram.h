@@ -11,8 +11,8 @@ inline constexpr std::size_t max_datagram_size = 63_KiB;
 
 struct DatagramHeader {
     Preamble preamble;
-    Pass pass{};       // of the receiver
-    Pass reply_pass{}; // of the sender, whose name the receiver may not have
+    DatagramToken token{};       // of the receiver
+    DatagramToken reply_token{}; // of the sender, whose name the receiver may not have
     PeerKey sender{};
     PeerKey sender_address{}; // if it is open: the key of the host and port that it goes by
     MessageFrame message{};

@@ -39,9 +39,9 @@ Credential credential_of(const Secret& secret, std::string_view job_key)
     return digest(secret, 'c', {std::as_bytes(std::span{job_key})});
 }
 
-Pass pass_of(const Credential& credential)
+DatagramToken token_of(const Credential& credential)
 {
-    return load<Pass>(digest(credential, 'd', {}).data());
+    return load<DatagramToken>(digest(credential, 'd', {}).data());
 }
 
 SessionKey::SessionKey(const Credential& credential, const Greeting& hello,

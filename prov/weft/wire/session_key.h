@@ -13,8 +13,8 @@ using Credential = std::array<std::byte, 32>;
 Credential credential_of(const Secret& secret, std::string_view job_key);
 
 // What a datagram shows in place of a proof.
-enum class Pass : std::uint64_t {};
-Pass pass_of(const Credential& credential);
+enum class DatagramToken : std::uint64_t {};
+DatagramToken token_of(const Credential& credential);
 
 class SessionKey {
 public:

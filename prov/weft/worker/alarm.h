@@ -1,7 +1,7 @@
 // How the application's thread gets the progress thread's attention.
 //
-// An application that polls keeps putting it off. Waking the progress thread on a
-// timer to look, and find the application at work, cost a tenth of the bandwidth.
+// An application that polls keeps postponing the alarm. Waking the progress thread on a timer, only
+// to find the application at work, cost a tenth of the bandwidth.
 #pragma once
 
 #include <sys/timerfd.h>

@@ -7,7 +7,7 @@
 
 namespace weft {
 
-// Its calls need the domain's wiring mutex.
+// Its calls need the domain's bind mutex.
 class PolledQueue {
 public:
     Completions& completions() { return completions_; }

@@ -6,7 +6,7 @@
 namespace weft {
 
 DataPath::DataPath(PollSet& set, EndpointConfig& config, const PeerTable::Options& addresses,
-                   Session* session, BacklogReview::Domain domain)
+                   MsgSession* session, BacklogReview::Domain domain)
     : Member(set, config, addresses, session),
       datagrams_(config.identity.type() == EndpointType::datagram
                      ? std::make_unique<DatagramPath>(*this)

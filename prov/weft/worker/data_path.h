@@ -12,7 +12,7 @@ namespace weft {
 class DataPath final : public PollSet::Member, private coll::DataPathOps, private Pollable {
 public:
     DataPath(PollSet& set, EndpointConfig& config, const PeerTable::Options& addresses,
-             Session* session, BacklogReview::Domain domain);
+             MsgSession* session, BacklogReview::Domain domain);
     ~DataPath();
 
     ProgressLock& lock() const { return *poll_set().lock(); } // needs no lock
@@ -35,7 +35,7 @@ public:
     }
 
     // The short paths, which write straight into a local peer's ring. By default they take what
-    // fits one slot, and make no call.
+    // fits one slot, and make no call. The engine's headers give what each saves.
     template <class Writer = shm::Writer::InSlot>
     [[gnu::always_inline]] bool try_send(PeerConnection& peer, const SendRequest& request)
     {

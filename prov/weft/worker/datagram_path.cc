@@ -17,7 +17,7 @@ DatagramHeader header_of(const Identity& identity)
 {
     const Name& name = identity.name();
     return {.preamble = {},
-            .reply_pass = pass_of(identity.credential_toward(name)),
+            .reply_token = token_of(identity.credential_toward(name)),
             .sender = identity.id(),
             .sender_address =
                 identity.is_open() ? key_of({name.host.first_address(), name.port}) : PeerKey{}};
@@ -25,13 +25,13 @@ DatagramHeader header_of(const Identity& identity)
 
 } // namespace
 
-DatagramPath::DatagramPath(Connections& owner)
+DatagramPath::DatagramPath(EndpointPeers& owner)
     : owner_(owner), identity_(owner.config().identity), engine_(owner.engine()),
       peer_table_(owner.peer_table()), counters_(*owner.config().counters),
       link_(sockets_of(owner.config().identity), owner.config().settings.dscp),
       own_header_(header_of(identity_)),
-      pass_by_port_(identity_.is_open() ? pass_of(identity_.credential_toward({.host = {}}))
-                                        : own_header_.reply_pass)
+      token_by_port_(identity_.is_open() ? token_of(identity_.credential_toward({.host = {}}))
+                                         : own_header_.reply_token)
 {}
 
 void DatagramPath::put_on_link(PeerConnection& peer) const
@@ -48,10 +48,10 @@ bool DatagramPath::find_route(PeerConnection& peer) const
     const std::optional<udp::Route> route = link_.route_to(name.host.addresses(), name.port);
     if (!route || name.port == 0)
         return false;
-    const Pass pass = name.format == Name::overheard_format
-                          ? load<Pass>(name.secret.data() + sizeof(PeerKey))
-                          : pass_of(identity_.credential_toward(name));
-    peer.datagram_route = std::make_unique<DatagramRoute>(DatagramRoute{*route, pass});
+    const DatagramToken token = name.format == Name::overheard_format
+                                    ? load<DatagramToken>(name.secret.data() + sizeof(PeerKey))
+                                    : token_of(identity_.credential_toward(name));
+    peer.datagram_route = std::make_unique<DatagramRoute>(DatagramRoute{*route, token});
     put_on_link(peer);
     return true;
 }
@@ -76,9 +76,10 @@ int DatagramPath::send(PeerConnection& peer, const SendRequest& request)
             request.payload.generic ? BufferView{{&piece, 1}, packed.size()} : request.payload;
 
         DatagramHeader header = own_header_;
-        header.pass = peer.datagram_route->pass;
+        header.token = peer.datagram_route->token;
         header.message = frame;
-        const int result = udp::Link::send(peer.datagram_route->route, bytes_of(header), payload);
+        const int result =
+            udp::Sockets::send(peer.datagram_route->route, bytes_of(header), payload);
         // Room has been promised, and a datagram may be lost.
         const bool is_lost = result == EAGAIN && engine_.dispatcher().has_promised_room();
         peer.count(Counter::undelivered) += is_lost ? 1 : 0;
@@ -106,7 +107,7 @@ std::string_view DatagramPath::fault_of(const DatagramHeader& header, std::size_
         return "it is not weft's";
     if (header.preamble.version != wire_version)
         return "it is of another wire version";
-    if (header.pass != own_header_.reply_pass && header.pass != pass_by_port_)
+    if (header.token != own_header_.reply_token && header.token != token_by_port_)
         return "its sender has another key, or not this endpoint's name";
     if (prefix.type != FrameType::message || prefix.reserved != 0 ||
         size != sizeof header + prefix.body_size || prefix.body_size > max_datagram_size)
@@ -127,7 +128,7 @@ PeerConnection& DatagramPath::sender_of(const DatagramHeader& header, const Sock
     return peer_table_.add_stranger(
         is_open ? Name::of(source)
                 : Name::overheard(Host::of(source.ip), source.port, header.sender,
-                                  static_cast<std::uint64_t>(header.reply_pass)),
+                                  static_cast<std::uint64_t>(header.reply_token)),
         known_by);
 }
 

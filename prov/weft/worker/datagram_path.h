@@ -1,14 +1,14 @@
 // A datagram endpoint's use of the UDP link: one message to a datagram, with no connection.
 #pragma once
 
-#include "cm/connections.h"
+#include "cm/endpoint_peers.h"
 #include "wire/datagram.h"
 
 namespace weft {
 
 class DatagramPath {
 public:
-    explicit DatagramPath(Connections& owner);
+    explicit DatagramPath(EndpointPeers& owner);
 
     // Returns 0 or a negative FI_E* value.
     int send(PeerConnection& peer, const SendRequest& request);
@@ -24,14 +24,14 @@ private:
     PeerConnection& sender_of(const DatagramHeader& header, const SocketAddress& source);
     void put_on_link(PeerConnection& peer) const;
 
-    Connections& owner_;
+    EndpointPeers& owner_;
     const Identity& identity_;
     Engine& engine_;
     PeerTable& peer_table_;
     PublishedCounters& counters_;
-    udp::Link link_;
+    udp::Sockets link_;
     DatagramHeader own_header_; // as far as it is the same for every peer
-    Pass pass_by_port_;
+    DatagramToken token_by_port_;
 };
 
 } // namespace weft

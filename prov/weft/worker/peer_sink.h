@@ -1,7 +1,7 @@
 // Passes what the links report on to the engine that each peer belongs to.
 #pragma once
 
-#include "cm/connections.h"
+#include "cm/endpoint_peers.h"
 
 namespace weft {
 

@@ -19,8 +19,8 @@ bool any_of(const List<PollSet::Member, Tag>& members, auto holds)
 } // namespace
 
 PollSet::Member::Member(PollSet& set, EndpointConfig& config, const PeerTable::Options& addresses,
-                        Session* session)
-    : Connections(config, set.links_, set.ready_list_, addresses, session), ListHook<>{},
+                        MsgSession* session)
+    : EndpointPeers(config, set.links_, set.ready_list_, addresses, session), ListHook<>{},
       ListHook<Busy>{}, ListHook<Due>{}, set_(set)
 {
     set_.members_.push_back(*this);
@@ -152,7 +152,7 @@ bool PollSet::flush(PeerConnection& peer)
         }
     }
     if (peer.state != PeerState::open) [[unlikely]]
-        peer.owner.tend(peer);
+        peer.owner.handle_disconnect(peer);
     else if (!await_transmission(peer))
         ready_list_.remove(peer);
     return has_moved;

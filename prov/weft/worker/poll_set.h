@@ -21,7 +21,7 @@ class PollSet : public std::enable_shared_from_this<PollSet> {
 
 public:
     // One endpoint of the set.
-    class Member : public Connections,
+    class Member : public EndpointPeers,
                    public ListHook<>,
                    public ListHook<Busy>,
                    public ListHook<Due> {
@@ -33,7 +33,7 @@ public:
 
     protected:
         Member(PollSet& set, EndpointConfig& config, const PeerTable::Options& addresses,
-               Session* session);
+               MsgSession* session);
         ~Member();
 
         // Follows request_service(). Returns when to call again at the latest.
@@ -98,7 +98,8 @@ public:
     }
 
     // The short path of poll(), for a reader whose queue is empty. It looks only at the shm rings,
-    // and a message that it finds completes straight into the reader's `entries`.
+    // and a message that it finds completes straight into the reader's `entries`. engine.h gives
+    // the gain.
     [[gnu::always_inline]] bool try_find_input(shm::Channel*& found)
     {
         return (count_poll() & links_.channels().short_poll_mask()) != 0 && ready_list_.is_idle() &&

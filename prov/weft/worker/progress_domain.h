@@ -20,9 +20,9 @@ public:
     bool has_one_lock() const { return lock_ != nullptr; }
     // Held while workers and queues are joined or parted. Ranks above the sets below, and above
     // progress locks.
-    std::mutex& wiring() { return wiring_; }
+    std::mutex& bind_mutex() { return bind_mutex_; }
 
-    // Needs the wiring mutex. The progress thread runs for as long as the domain has any.
+    // Needs the bind mutex. The progress thread runs for as long as the domain has any.
     std::shared_ptr<PollSet> open_poll_set(std::shared_ptr<ProgressLock> lock,
                                            const Settings& settings, bool is_automatic);
     GuardedSet<PollSet>& poll_sets() { return poll_sets_; }
@@ -48,7 +48,7 @@ private:
     std::atomic<bool> has_siblings_{false};
     fi_threading threading_;
     std::shared_ptr<ProgressLock> lock_;
-    std::mutex wiring_;
+    std::mutex bind_mutex_;
     std::weak_ptr<ProgressThread> thread_;
     GuardedSet<PollSet> poll_sets_;
     GuardedSet<DataPath> data_paths_;

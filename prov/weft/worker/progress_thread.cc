@@ -43,11 +43,11 @@ void ProgressThread::visit(Task& task, std::unique_lock<std::mutex>& lock)
     Instant next{};
     std::exception_ptr failure;
     try {
-        const Instant due = task.watchdog_.visit(std::exchange(task.alarm_.is_ready, false),
+        const Instant due = task.progress_.visit(std::exchange(task.alarm_.is_ready, false),
                                                  std::exchange(task.control_.is_ready, false));
-        if (task.watchdog_.is_standing_in())
+        if (task.progress_.is_standing_in())
             sources_.change(task.input_.fd, EPOLLIN | EPOLLONESHOT, task.input_);
-        after_visit_({.patience = Watchdog::patience});
+        after_visit_({.patience = BackgroundProgress::patience});
         next = due;
     } catch (const ProgressLock::GaveUp&) { // Its turn comes again after the others'.
     } catch (const std::exception&) {
@@ -69,9 +69,9 @@ void ProgressThread::reschedule(Task& task, Instant due)
 }
 
 ProgressThread::Task::Task(std::shared_ptr<ProgressThread> thread, PollSet& set, bool is_automatic)
-    : thread_(std::move(thread)), watchdog_(set, is_automatic), alarm_{this, set.alarm().fd()},
+    : thread_(std::move(thread)), progress_(set, is_automatic), alarm_{this, set.alarm().fd()},
       control_{this, set.links().control().fd()}, input_{this, is_automatic
-                                                                   ? watchdog_.waker()->fd()
+                                                                   ? progress_.waker()->fd()
                                                                    : -1}
 {
     const SignalsBlocked no_exit; // from a handler, which would wait for the thread

@@ -1,5 +1,5 @@
 // A domain's one background thread. It sleeps on one epoll set, and visits each poll set when its
-// descriptors or its Watchdog call for that.
+// descriptors or its BackgroundProgress call for that.
 #pragma once
 
 #include <condition_variable>
@@ -7,7 +7,7 @@
 
 #include "base/os/background_thread.h"
 #include "base/os/event_fd.h"
-#include "worker/watchdog.h"
+#include "worker/background_progress.h"
 
 namespace weft {
 
@@ -55,7 +55,7 @@ private:
     void forget_sources();
 
     std::shared_ptr<ProgressThread> thread_;
-    Watchdog watchdog_;
+    BackgroundProgress progress_;
     Source alarm_;
     Source control_;
     Source input_;

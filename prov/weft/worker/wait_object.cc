@@ -76,9 +76,9 @@ bool WaitObject::try_to_sleep(const Goal& goal, InterruptibleWait& wait)
     if (!sleeps())
         return false;
     try {
-        const Waker::Ticket ticket = waker_->arm();
+        const Waker::Generation generation = waker_->arm();
         if (!goal.prepare_to_sleep() && goal.poll() == Progress::none)
-            waker_->sleep(ticket, wait);
+            waker_->sleep(generation, wait);
         return true;
     } catch (const Error& error) {
         log::notice(concat(error.what(), ", so waits poll"));

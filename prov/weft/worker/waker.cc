@@ -37,7 +37,7 @@ void Waker::forget(int source)
         sources_->forget(source);
 }
 
-Waker::Ticket Waker::arm()
+Waker::Generation Waker::arm()
 {
     const std::lock_guard lock{mutex_};
     open();
@@ -45,13 +45,13 @@ Waker::Ticket Waker::arm()
     if (!has_leader_ && std::exchange(has_rung_, false))
         bell_->clear();
     is_armed_ = true;
-    return Ticket{wakes_};
+    return Generation{wakes_};
 }
 
-void Waker::sleep(Ticket ticket, InterruptibleWait& wait)
+void Waker::sleep(Generation generation, InterruptibleWait& wait)
 {
     std::unique_lock lock{mutex_};
-    if (ticket != Ticket{wakes_})
+    if (generation != Generation{wakes_})
         return;
     if (has_leader_)
         return follow(lock, wait);

@@ -20,7 +20,7 @@ namespace weft {
 
 class Waker {
 public:
-    enum class Ticket : std::uint64_t {};
+    enum class Generation : std::uint64_t {};
 
     // Counts a thread as waiting.
     class Waiter : NonMovable {
@@ -36,12 +36,12 @@ public:
     int fd();
     // `source` wakes sleepers for as long as it is readable, until it is closed.
     void watch(int source);
-    Ticket arm();
+    Generation arm();
     void forget(int source);
 
     // Returns once wake() has been called since the ticket was given, or sooner. Throws if it
     // needs a descriptor and gets none.
-    void sleep(Ticket ticket, InterruptibleWait& wait);
+    void sleep(Generation generation, InterruptibleWait& wait);
     // For an application that will sleep on fd() itself, until the next wake().
     void lend() { is_lent_ = true; }
     void wake() noexcept;

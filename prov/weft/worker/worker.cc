@@ -50,7 +50,7 @@ std::shared_ptr<ProgressLock> Worker::choose_lock(const Bindings& first) const
 
 void Worker::join_poll_set(const Bindings& first, bool is_automatic)
 {
-    const std::lock_guard wiring{plan_.domain.wiring()};
+    const std::lock_guard binding{plan_.domain.bind_mutex()};
     std::shared_ptr<ProgressLock> lock = choose_lock(first);
     const Settings& settings = plan_.config.settings;
     PolledQueue* queue = first.receive ? first.receive : first.transmit;
@@ -137,7 +137,7 @@ void Worker::stop() noexcept
     for (const Bindings* user : std::exchange(users_, {}))
         release(*user);
     try {
-        see_peers_out();
+        flush_and_close();
     } catch (const std::exception& error) {
         log::notice(concat("close could not deliver what was sent: ", error.what()));
     }
@@ -149,7 +149,7 @@ void Worker::stop() noexcept
 }
 
 // It does the progress thread's work itself, since that has been stopped if the process is exiting.
-void Worker::see_peers_out()
+void Worker::flush_and_close()
 {
     ConnectionManager& manager = data_path_->connection_manager();
     for (Backoff backoff;; backoff.pause()) {
@@ -166,7 +166,7 @@ void Worker::see_peers_out()
 
 void Worker::attach(const Bindings& user)
 {
-    const std::lock_guard wiring{plan_.domain.wiring()};
+    const std::lock_guard binding{plan_.domain.bind_mutex()};
     if (!plan_.domain.has_one_lock()) {
         bool has_second_entrance = !user.counters.empty();
         for_each_queue(user, [&](PolledQueue& queue) {
@@ -201,7 +201,7 @@ void Worker::detach(const Bindings& user)
 
 void Worker::release(const Bindings& user)
 {
-    const std::lock_guard wiring{plan_.domain.wiring()};
+    const std::lock_guard binding{plan_.domain.bind_mutex()};
     for (PolledCounter* counter : user.counters)
         counter->detach(*poll_set_);
     const ProgressLock::Guest guest{lock()};

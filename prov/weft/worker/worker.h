@@ -28,7 +28,7 @@ public:
         std::uint64_t caps;
         Addresses addresses{};
         bool has_one_user = false; // so its bindings never change, and it may share a poll set
-        Session* session = nullptr;
+        MsgSession* session = nullptr;
         SharedReceives* shared_receives = nullptr;
         std::uint64_t receive_flags = 0; // for the shared receives that complete here
     };
@@ -69,7 +69,7 @@ private:
     void join_poll_set(const Bindings& first, bool is_automatic);
     void start(const Bindings& first);
     void stop() noexcept;
-    void see_peers_out();
+    void flush_and_close();
     void report_to_users();
     void release(const Bindings& user);
 

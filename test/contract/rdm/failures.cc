@@ -164,7 +164,7 @@ TEST_ON_EACH_LINK(a_receive_fails_when_the_sender_dies_holding_its_payload)
     settle();
     victim.kill();
 
-    // A link that can pull from a stopped process may have finished.
+    // A link that can read from a stopped process may have finished.
     if (finishes(receive).err == 0)
         check_received(receive, rendezvous_sized(), 1);
     else

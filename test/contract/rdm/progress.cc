@@ -18,12 +18,11 @@ void stay_away_until_told(const Channel& other)
 }
 
 // What a process leaves for its background thread to do.
-enum class Errand { atomic, long_receive, long_send, triggered_send };
-constexpr std::array errands{Errand::atomic, Errand::long_receive, Errand::long_send,
-                             Errand::triggered_send};
-constexpr std::size_t rounds_of_an_errand = 6;
+enum class Task { atomic, long_receive, long_send, triggered_send };
+constexpr std::array tasks{Task::atomic, Task::long_receive, Task::long_send, Task::triggered_send};
+constexpr std::size_t rounds_of_a_task = 6;
 
-void leave_errands(const Channel& parent)
+void leave_tasks(const Channel& parent)
 {
     Endpoint endpoint{automatic};
     const Window window{endpoint, A, 8};
@@ -32,14 +31,14 @@ void leave_errands(const Channel& parent)
     announce(window.at(), parent);
     Triggering triggering{endpoint};
     fid_cntr* writes = endpoint.counter(FI_REMOTE_WRITE);
-    for (const Errand errand : errands) {
-        for (std::uint64_t round = 0; round < rounds_of_an_errand; ++round) {
+    for (const Task task : tasks) {
+        for (std::uint64_t round = 0; round < rounds_of_a_task; ++round) {
             const Op* op = nullptr;
-            if (errand == Errand::long_receive) {
+            if (task == Task::long_receive) {
                 op = &endpoint.receive(rendezvous_sized());
-            } else if (errand == Errand::long_send) {
+            } else if (task == Task::long_send) {
                 op = &endpoint.send(peer, rendezvous_sized(), {.seed = round});
-            } else if (errand == Errand::triggered_send) {
+            } else if (task == Task::triggered_send) {
                 Op& send = endpoint.outgoing(eager_sized, round);
                 void* context = triggering.context(send, {writes, fi_cntr_read(writes) + 1});
                 CHECK_EQ(triggering.try_send(send, peer, context), 0);
@@ -48,7 +47,7 @@ void leave_errands(const Channel& parent)
             poll_attached();
             parent.signal();
             stay_away_until_told(parent);
-            if (errand == Errand::long_receive)
+            if (task == Task::long_receive)
                 check_received(*op, rendezvous_sized(), round);
             else if (op != nullptr)
                 succeeds(*op);
@@ -98,7 +97,7 @@ TEST_ON_EACH_LINK_WITHIN(an_automatic_target_serves_thousands_of_round_trips_wit
 
 TEST_ON_EACH_LINK(an_automatic_process_that_has_just_left_keeps_no_peer_waiting)
 {
-    Process absent{leave_errands};
+    Process absent{leave_tasks};
     Sleeper self{Sleep::in_sread};
     Endpoint& endpoint = self.endpoint;
     const fi_addr_t peer = connect(endpoint, absent);
@@ -106,19 +105,19 @@ TEST_ON_EACH_LINK(an_automatic_process_that_has_just_left_keeps_no_peer_waiting)
     const auto receive = [&](std::size_t size, std::uint64_t seed) {
         check_received(self.await(endpoint.receive(size)), size, seed);
     };
-    for (const Errand errand : errands) {
-        const Note note{"errand", errand};
-        check_no_round_is_late(rounds_of_an_errand, [&](std::uint64_t round) {
+    for (const Task task : tasks) {
+        const Note note{"task", task};
+        check_no_round_is_late(rounds_of_a_task, [&](std::uint64_t round) {
             stay_away_until_told(absent);
             sleep_ms(3 * round); // Before, while and after the thread takes over.
-            if (errand == Errand::atomic) {
+            if (task == Task::atomic) {
                 Op& sum = fetch_add(endpoint, cell);
                 succeeds(self.await(sum));
                 CHECK_EQ(cell_of(sum.buffer), round);
-            } else if (errand == Errand::long_receive) {
+            } else if (task == Task::long_receive) {
                 succeeds(self.await(endpoint.send(peer, rendezvous_sized(),
                                                   {.flags = FI_DELIVERY_COMPLETE, .seed = round})));
-            } else if (errand == Errand::long_send) {
+            } else if (task == Task::long_send) {
                 receive(rendezvous_sized(), round);
             } else {
                 succeeds(self.await(write(endpoint, cell, 8)));

@@ -15,9 +15,8 @@ namespace {
 
 class UnixConnection final : public Connection {
 public:
-    UnixConnection(Link& link, Poller<UnixConnection>& poller, Agreement& agreement)
-        : Connection(link, agreement.peer, true), poller_(poller),
-          socket_(std::move(agreement.socket))
+    UnixConnection(Link& link, Poller<UnixConnection>& poller, ConnectParams& params)
+        : Connection(link, params.peer, true), poller_(poller), socket_(std::move(params.socket))
     {
         poller_.watch(socket_.get(), EPOLLIN, *this);
     }
@@ -62,9 +61,9 @@ class UnixLink final : public Link {
 public:
     using Link::Link;
 
-    std::unique_ptr<Connection> connect(Agreement agreement) override
+    std::unique_ptr<Connection> connect(ConnectParams params) override
     {
-        return std::make_unique<UnixConnection>(*this, poller_, agreement);
+        return std::make_unique<UnixConnection>(*this, poller_, params);
     }
 
     bool poll(bool) override

@@ -35,7 +35,7 @@ private:
 bool may_run_out_of_descriptors()
 {
     if (sanitized())
-        std::puts("    descriptors are not used up under a sanitizer");
+        not_applicable_in_part("descriptors are not used up under a sanitizer");
     return !sanitized();
 }
 

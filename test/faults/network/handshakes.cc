@@ -7,8 +7,8 @@ namespace weft::test {
 namespace {
 
 // Takes a call from a relay that is not being polled, and passes it on up to the proof.
-struct HeldCall {
-    HeldCall(const Relay& relay, const Name& target)
+struct HeldHandshake {
+    HeldHandshake(const Relay& relay, const Name& target)
         : client{std::in_place, relay.listener()}, server{std::in_place, port_in(target)}
     {
         const Bytes hello = client->receive(sizeof(Greeting));
@@ -43,13 +43,13 @@ TEST(calls_that_cross_deliver_though_the_winner_is_reset_before_its_welcome)
     to_b.detach();
     const Op& from_a = a.send(a.insert(to_b.name()), eager_sized);
     const Op& from_b = b.send(b.insert(to_a.name()), eager_sized);
-    HeldCall of_a{to_b, b.name()};
-    HeldCall of_b{to_a, a.name()};
+    HeldHandshake of_a{to_b, b.name()};
+    HeldHandshake of_b{to_a, a.name()};
     to_a.attach();
     to_b.attach();
 
-    HeldCall& winner = of_a.id < of_b.id ? of_a : of_b;
-    HeldCall& loser = of_a.id < of_b.id ? of_b : of_a;
+    HeldHandshake& winner = of_a.id < of_b.id ? of_a : of_b;
+    HeldHandshake& loser = of_a.id < of_b.id ? of_b : of_a;
     loser.server->send(loser.proof);
     settle();
     winner.server->send(winner.proof);
@@ -63,7 +63,7 @@ TEST(calls_that_cross_deliver_though_the_winner_is_reset_before_its_welcome)
     check_delivered(from_b, a.receive(eager_sized));
 }
 
-TEST(a_client_that_finds_a_reset_right_behind_its_welcome_calls_again)
+TEST(a_client_that_finds_a_reset_right_behind_its_welcome_reconnects)
 {
     use_link(LinkKind::tcp);
     Process sender{[](const Channel& parent) {
@@ -75,7 +75,7 @@ TEST(a_client_that_finds_a_reset_right_behind_its_welcome_calls_again)
     Relay relay{endpoint.name()};
     relay.detach();
     sender.write(relay.name());
-    HeldCall call{relay, endpoint.name()};
+    HeldHandshake call{relay, endpoint.name()};
     relay.attach();
 
     call.server->send(call.proof);
@@ -101,10 +101,10 @@ TEST(a_proof_that_arrives_after_its_client_has_come_and_gone_does_not_bring_it_b
     relay.detach();
     sender.write(relay.name());
     const fi_addr_t peer = endpoint.insert(sender.read());
-    HeldCall call{relay, endpoint.name()};
+    HeldHandshake call{relay, endpoint.name()};
     relay.attach();
 
-    reset(call.client); // So it calls again.
+    reset(call.client); // So it reconnects.
     check_received(endpoint.receive(8), 8, 1);
     sender.join();
     fails_with(FI_ESHUTDOWN, endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE}));

@@ -8,7 +8,7 @@ Relay::Relay(Name target, std::vector<Cut> cuts)
 
 void Relay::cut()
 {
-    for (const Call& call : calls_)
+    for (const RelayedConnection& call : calls_)
         reset(call);
     calls_.clear();
 }
@@ -19,11 +19,12 @@ void Relay::poll()
         calls_.emplace_back(listener_, port_in(target_), recordings_.size());
         recordings_.emplace_back();
     }
-    calls_.remove_if(
-        [&](Call& call) { return !forward(call, from_client) || !forward(call, from_server); });
+    calls_.remove_if([&](RelayedConnection& call) {
+        return !forward(call, from_client) || !forward(call, from_server);
+    });
 }
 
-bool Relay::forward(Call& call, Direction direction)
+bool Relay::forward(RelayedConnection& call, Direction direction)
 {
     const BareSocket& to = call.ends[1 - direction];
     std::optional<Bytes> bytes = call.ends[direction].take();
@@ -46,7 +47,7 @@ bool Relay::forward(Call& call, Direction direction)
     return false;
 }
 
-void Relay::reset(const Call& call)
+void Relay::reset(const RelayedConnection& call)
 {
     for (const BareSocket& end : call.ends)
         end.reset_when_closed();

@@ -35,8 +35,8 @@ public:
     void poll() override;
 
 private:
-    struct Call {
-        Call(const BareListener& listener, std::uint16_t port, std::size_t number)
+    struct RelayedConnection {
+        RelayedConnection(const BareListener& listener, std::uint16_t port, std::size_t number)
             : ends{BareSocket{listener}, BareSocket{port}}, number{number}
         {}
 
@@ -45,14 +45,14 @@ private:
         std::size_t number;
     };
 
-    bool forward(Call& call, Direction direction); // False once the call is over.
-    void reset(const Call& call);
+    bool forward(RelayedConnection& call, Direction direction); // False once the call is over.
+    void reset(const RelayedConnection& call);
 
     Name target_;
     std::vector<Cut> cuts_;
     std::size_t cuts_made_ = 0;
     BareListener listener_;
-    std::list<Call> calls_;
+    std::list<RelayedConnection> calls_;
     std::deque<std::array<Bytes, 2>> recordings_;
 };
 

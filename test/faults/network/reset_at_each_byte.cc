@@ -63,7 +63,7 @@ void cut_everywhere(std::size_t connection, void (*converse)(Relayed&))
             CHECK_EQ(relayed.b.counters().total(Counter::failures), 0);
             made += relayed.relay.cuts_made() - connection;
         }
-        // A status frame may be late enough to miss its cut, but no part of a handshake.
+        // An ACK may be late enough to miss its cut, but no part of a handshake.
         CHECK_GT(made, lengths[direction] / step / 2);
     }
 }

@@ -100,7 +100,7 @@ WAITING_TESTS(a_rank_that_is_stopped_before_first_contact_is_not_dead, LinkKind 
 }
 
 // The other side drops it as a stranger meanwhile.
-WAITING_TEST(a_rank_that_is_stopped_in_the_middle_of_its_handshake_calls_again)
+WAITING_TEST(a_rank_that_is_stopped_in_the_middle_of_its_handshake_reconnects)
 {
     enter_tcp_host();
     use_timeout(short_timeout);

@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-class ConnectedEndpoint final : public OrdinaryEndpoint, private Session::Events {
+class ConnectedEndpoint final : public OrdinaryEndpoint, private MsgSession::Events {
 public:
     // It takes the request, which may be null, unless it throws.
     ConnectedEndpoint(Domain& domain, const fi_info& info, void* context, const Identity* inherited,
@@ -42,7 +42,7 @@ private:
     {
         if (!events())
             return -FI_ENOEQ;
-        return start_worker(&session_.emplace(static_cast<Session::Events&>(*this)));
+        return start_worker(&session_.emplace(static_cast<MsgSession::Events&>(*this)));
     }
 
     void stop() override
@@ -80,7 +80,7 @@ private:
         if (!session_->is_new())
             return session_->is_connected() ? -FI_EISCONN : -FI_EOPBADSTATE;
         data_path().peer_table().name_sole(*listener);
-        data_path().want(peer());
+        data_path().request_connection(peer());
         session_->connect(*listener, private_data, deadline());
         return 0;
     }
@@ -153,7 +153,7 @@ private:
     }
 
     std::unique_ptr<ConnectionRequest> request_; // until it is accepted
-    std::optional<Session> session_;
+    std::optional<MsgSession> session_;
 };
 
 } // namespace

@@ -103,7 +103,7 @@ public:
     // Needs the lock. Returns 0, having set `peer`, or a negative FI_E* value.
     int find_target(fi_addr_t given, PeerConnection*& peer) const
     {
-        if (const Session* session = data_path().session(); session && !session->is_connected())
+        if (const MsgSession* session = data_path().session(); session && !session->is_connected())
             return -FI_ENOTCONN;
         peer = data_path().peer_table().find(wanted_target(given));
         return peer ? 0 : -FI_EINVAL;

@@ -73,7 +73,7 @@ int OrdinaryEndpoint::join(const void* address, std::uint64_t flags, fid_mc** gr
                       *static_cast<const fi_collective_addr*>(address), group, context);
 }
 
-int OrdinaryEndpoint::start_worker(Session* session)
+int OrdinaryEndpoint::start_worker(MsgSession* session)
 {
     if (wants_shared_receive_ && (caps() & FI_RECV) && !shared_receive_)
         throw Error(FI_EOPBADSTATE,

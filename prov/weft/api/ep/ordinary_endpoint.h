@@ -29,7 +29,7 @@ protected:
         return config_ ? config_->identity : worker_->identity();
     }
 
-    int start_worker(Session* session);
+    int start_worker(MsgSession* session);
     Worker& worker() const { return *worker_; }
     const EndpointConfig& config() const { return *config_; }
     int set_name(void* name, std::size_t size);

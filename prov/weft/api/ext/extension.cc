@@ -201,9 +201,9 @@ int connect_to(DataPath& data_path, PeerConnection& peer)
     if (peer.is_self || peer.state == PeerState::open)
         return 0;
     // One attempt's failure is told once.
-    if (peer.state == PeerState::unconnected && !peer.is_wanted && peer.error != 0)
+    if (peer.state == PeerState::unconnected && !peer.is_connecting && peer.error != 0)
         return -std::exchange(peer.error, 0);
-    data_path.want(peer);
+    data_path.request_connection(peer);
     return -FI_EAGAIN;
 }
 

@@ -8,16 +8,16 @@
 
 namespace weft {
 
-class Connections;
+class EndpointPeers;
 
 // Where a datagram endpoint sends to a peer, and what it shows there.
 struct DatagramRoute {
     udp::Route route;
-    Pass pass;
+    DatagramToken token;
 };
 
 struct PeerConnection : Peer {
-    PeerConnection(Connections& owner, Engine& engine)
+    PeerConnection(EndpointPeers& owner, Engine& engine)
         : Peer(engine.outbox_blocks(), engine.no_link()), owner(owner)
     {}
 
@@ -61,7 +61,7 @@ struct PeerConnection : Peer {
         }
     }
 
-    Connections& owner;
+    EndpointPeers& owner;
     // What weft_stat shows of it, by link. Null for a link that it has no row on.
     std::array<PublishedCounters::Row, page::most_links> rows;
     std::unique_ptr<Connection> connection;
@@ -69,7 +69,7 @@ struct PeerConnection : Peer {
     std::unique_ptr<DatagramRoute> datagram_route;
     bool is_self = false;
     bool is_sole = false;       // of a connected endpoint
-    bool is_wanted = false;     // a connection has been asked for, and has no outcome yet
+    bool is_connecting = false; // a connection has been asked for, and has no outcome yet
     bool has_left = false;      // it has ended, and that has been dealt with
     std::optional<Name> listed; // as the address vector has it
     std::optional<PeerKey> id;  // as its handshake gave it
@@ -83,11 +83,11 @@ struct PeerConnection : Peer {
     std::vector<PeerConnection*> other_contexts; // oldest first
 
     // The peer table's.
-    std::uint64_t number = 0;  // higher for a later peer
-    std::vector<PeerKey> keys; // under which it is filed
-    unsigned routes = 0;       // addresses that lead to it
-    bool was_removed = false;  // from the address vector
-    bool was_unused = false;   // at the last look
+    std::uint64_t number = 0;   // higher for a later peer
+    std::vector<PeerKey> keys;  // under which it is filed
+    unsigned address_count = 0; // addresses that lead to it
+    bool was_removed = false;   // from the address vector
+    bool was_unused = false;    // at the last look
 };
 
 } // namespace weft

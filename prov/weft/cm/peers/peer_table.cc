@@ -15,8 +15,9 @@ bool is_superseded(const PeerConnection& peer, const Name& name, fi_addr_t addre
 
 bool is_at_rest(const PeerConnection& peer)
 {
-    return (peer.has_ended() || peer.state == PeerState::unconnected) && !peer.is_wanted &&
-           !List<Peer>::is_listed(peer) && peer.routes == 0 && peer.holds == 0 && !peer.is_sole;
+    return (peer.has_ended() || peer.state == PeerState::unconnected) && !peer.is_connecting &&
+           !List<Peer>::is_listed(peer) && peer.address_count == 0 && peer.holds == 0 &&
+           !peer.is_sole;
 }
 
 // Of the endpoint's peers, the latest that matches. Null if none does.
@@ -176,7 +177,7 @@ PeerConnection& PeerTable::add_sole()
     sole_ = &add("not yet known");
     sole_->is_sole = true;
     routes_.add(0, *sole_);
-    ++sole_->routes;
+    ++sole_->address_count;
     return *sole_;
 }
 
@@ -222,7 +223,7 @@ PeerConnection* PeerTable::resolve_head(fi_addr_t index)
     if (head->address == FI_ADDR_NOTAVAIL)
         set_address(*head, index);
     routes_.add(index, *head);
-    ++head->routes;
+    ++head->address_count;
     return head;
 }
 
@@ -367,7 +368,7 @@ void PeerTable::look_for_address(PeerConnection& head, PeerKey key)
 void PeerTable::drop_route(fi_addr_t address)
 {
     if (PeerConnection* head = routes_.drop(address))
-        --head->routes;
+        --head->address_count;
 }
 
 void PeerTable::on_inserted(fi_addr_t address, PeerKey key)
@@ -403,7 +404,7 @@ void PeerTable::review_addresses()
 {
     routes_.start_afresh();
     for (PeerConnection& head : peers_)
-        head.routes = 0;
+        head.address_count = 0;
     for (PeerConnection& head : peers_) {
         if (head.head == &head && head.address != FI_ADDR_NOTAVAIL) {
             const std::optional<Name> name = table_.lookup(head.address);

@@ -20,7 +20,8 @@ public:
         std::optional<AddressFormat> raw_format{}; // with FI_SOURCE_ERR
     };
 
-    PeerTable(Connections& owner, Engine& engine, const Identity& identity, const Options& options)
+    PeerTable(EndpointPeers& owner, Engine& engine, const Identity& identity,
+              const Options& options)
         : routes_(options.table, options.context_bits), owner_(owner), engine_(engine),
           identity_(identity), table_(options.table), reports_sources_(options.reports_sources),
           raw_format_(options.raw_format)
@@ -116,7 +117,7 @@ private:
     bool is_in_table(const PeerConnection& head);
 
     AddressCache routes_;
-    Connections& owner_;
+    EndpointPeers& owner_;
     Engine& engine_;
     const Identity& identity_;
     AddressTable& table_;

@@ -24,9 +24,9 @@ public:
 
     bool needs_polls() const override { return false; }
     bool poll(bool) override { return false; }
-    std::unique_ptr<Connection> connect(Agreement agreement) override
+    std::unique_ptr<Connection> connect(ConnectParams params) override
     {
-        return std::make_unique<Loop>(*this, agreement.peer, true);
+        return std::make_unique<Loop>(*this, params.peer, true);
     }
 };
 

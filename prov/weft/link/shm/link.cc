@@ -103,24 +103,23 @@ std::unique_ptr<Setup> Link::answer(const LinkUser&, const Credential&, const Li
     return std::make_unique<SharedFiles>(channels_.home_file(), Fd{});
 }
 
-std::unique_ptr<Connection> Link::connect(Agreement agreement)
+std::unique_ptr<Connection> Link::connect(ConnectParams params)
 {
-    if (agreement.files.size() != (agreement.is_active ? 1 : 2))
+    if (params.files.size() != (params.is_active ? 1 : 2))
         throw Error(EBADF, "it sent no shared memory");
     const Fd& rings =
-        agreement.is_active ? static_cast<SharedFiles&>(agreement.setup).rings : agreement.files[1];
+        params.is_active ? static_cast<SharedFiles&>(params.setup).rings : params.files[1];
     std::list<Attachment> fresh(1);
     const auto place = fresh.begin();
-    place->socket.emplace(control(), std::move(agreement.socket), EPOLLRDHUP, [this, place] {
+    place->socket.emplace(control(), std::move(params.socket), EPOLLRDHUP, [this, place] {
         if (place->is_lingering)
             attachments_.erase(place);
         else
             sink().interrupt(place->channel->peer(), "it hung up without a goodbye", Clock::now());
     });
-    place->channel.emplace(channels_, agreement.peer,
-                           agreement.is_active ? Side::active : Side::passive, rings,
-                           agreement.files[0], place->socket->fd());
-    auto connection = std::make_unique<RingConnection>(*this, agreement.peer, place);
+    place->channel.emplace(channels_, params.peer, params.is_active ? Side::active : Side::passive,
+                           rings, params.files[0], place->socket->fd());
+    auto connection = std::make_unique<RingConnection>(*this, params.peer, place);
     attachments_.splice(attachments_.end(), fresh);
     return connection;
 }

@@ -20,7 +20,7 @@ public:
 
     std::unique_ptr<Setup> offer(const LinkUser&, const Credential&) override;
     std::unique_ptr<Setup> answer(const LinkUser&, const Credential&, const LinkAddress&) override;
-    std::unique_ptr<Connection> connect(Agreement agreement) override;
+    std::unique_ptr<Connection> connect(ConnectParams params) override;
 
     bool poll(bool) override { return false; } // The poll set has that inline, through channels().
     void set_may_block(bool may_block) override { channels_.set_may_block(may_block); }

@@ -55,7 +55,7 @@ void tune_for_loopback(int socket)
     set_option(socket, SOL_SOCKET, SO_SNDBUF, 512_KiB);
 }
 
-bool is_passing(int error)
+bool is_transient(int error)
 {
     return error == EAGAIN || error == EINTR || error == ENOBUFS || error == ENOMEM;
 }
@@ -64,7 +64,7 @@ class SocketSet;
 
 class Socket final : public Connection {
 public:
-    Socket(SocketSet& link, Agreement& agreement);
+    Socket(SocketSet& link, ConnectParams& params);
     ~Socket() override;
 
     // An error is left for reading to find, after whatever the peer sent before it.
@@ -75,7 +75,7 @@ public:
     void answer_goodbye(Bytes ack) override;
     bool is_delivered() const override;
     StreamPosition transmitted(const Outbox& outbox) const override;
-    void finish(std::size_t farewell) override;
+    void finish(std::size_t goodbye_size) override;
     Keepalive* keepalive() override { return &keepalive_; }
     bool has_bad_buffer() const override { return error_ == EFAULT; }
 
@@ -91,7 +91,7 @@ private:
     Fd fd_;
     SocketSet& link_;
     bool is_hot_ = false;
-    std::optional<std::size_t> farewell_; // once it is finished
+    std::optional<std::size_t> goodbye_size_; // once it is finished
     unsigned idle_polls_ = 0;
     unsigned burst_length_ = 0;
     std::uint64_t burst_poll_ = 0;
@@ -106,9 +106,9 @@ class SocketSet final : public Link {
 public:
     SocketSet(const LinkType& type, const LinkContext& context);
 
-    std::unique_ptr<Connection> connect(Agreement agreement) override
+    std::unique_ptr<Connection> connect(ConnectParams params) override
     {
-        return std::make_unique<Socket>(*this, agreement);
+        return std::make_unique<Socket>(*this, params);
     }
 
     // With `shares_time`, quiet peers are asked less often.
@@ -135,14 +135,14 @@ private:
     std::unique_ptr<std::byte[]> staging_;
 };
 
-Socket::Socket(SocketSet& link, Agreement& agreement)
-    : Connection(link, agreement.peer, FarEnd::of(agreement.socket.get()).is_within_host),
-      fd_(std::move(agreement.socket)), link_(link),
-      keepalive_(fd_.get(), agreement.user.settings.timeout)
+Socket::Socket(SocketSet& link, ConnectParams& params)
+    : Connection(link, params.peer, FarEnd::of(params.socket.get()).is_within_host),
+      fd_(std::move(params.socket)), link_(link),
+      keepalive_(fd_.get(), params.user.settings.timeout)
 {
     set_option(fd_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-    if (agreement.user.settings.dscp != 0)
-        mark_packets(fd_.get(), agreement.user.settings.dscp);
+    if (params.user.settings.dscp != 0)
+        mark_packets(fd_.get(), params.user.settings.dscp);
     if (is_local())
         tune_for_loopback(fd_.get());
     link_.cold_.watch(fd_.get(), EPOLLIN, *this);
@@ -170,7 +170,7 @@ std::size_t Socket::send(std::span<const iovec> pieces)
     if (error_ != 0)
         return 0;
     const long size = transfer(SYS_sendto, SYS_sendmsg, fd_.get(), pieces, MSG_NOSIGNAL);
-    if (size < 0 && !is_passing(errno)) {
+    if (size < 0 && !is_transient(errno)) {
         error_ = errno;
         // Even after a fault that is not the connection's, such as EFAULT, reading must end.
         shutdown(fd_.get(), SHUT_RDWR);
@@ -196,7 +196,7 @@ bool Socket::receive()
 
         const long result = transfer(SYS_recvfrom, SYS_recvmsg, fd_.get(),
                                      {into.data(), landing.pieces.size() + 1}, 0);
-        if (result < 0 && is_passing(errno))
+        if (result < 0 && is_transient(errno))
             return reads > 0;
         if (result <= 0) {
             error_ = error_ == 0 && result < 0 ? errno : error_;
@@ -265,10 +265,10 @@ bool Socket::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more
     return false;
 }
 
-void Socket::finish(std::size_t farewell)
+void Socket::finish(std::size_t goodbye_size)
 {
-    if (!farewell_ && shutdown(fd_.get(), SHUT_WR) == 0)
-        farewell_ = farewell;
+    if (!goodbye_size_ && shutdown(fd_.get(), SHUT_WR) == 0)
+        goodbye_size_ = goodbye_size;
 }
 
 std::size_t Socket::queued(unsigned long request) const
@@ -281,8 +281,8 @@ bool Socket::is_delivered() const
 {
     // A kernel takes milliseconds to acknowledge a FIN, which counts as one byte. Within a host
     // nothing is gained by waiting for that, so there the farewell need only have been transmitted.
-    const bool trusts_farewell = farewell_ && is_local() && queued(SIOCOUTQNSD) == 0;
-    return queued(SIOCOUTQ) <= (farewell_ ? 1 : 0) + (trusts_farewell ? *farewell_ : 0);
+    const bool trusts_goodbye = goodbye_size_ && is_local() && queued(SIOCOUTQNSD) == 0;
+    return queued(SIOCOUTQ) <= (goodbye_size_ ? 1 : 0) + (trusts_goodbye ? *goodbye_size_ : 0);
 }
 
 StreamPosition Socket::transmitted(const Outbox& outbox) const

@@ -12,7 +12,7 @@ constexpr int wanted_buffer = 4_MiB;
 
 } // namespace
 
-Link::Link(std::vector<Fd> sockets, std::uint8_t dscp)
+Sockets::Sockets(std::vector<Fd> sockets, std::uint8_t dscp)
 {
     for (Fd& socket : sockets) {
         set_option(socket.get(), SOL_SOCKET, SO_RCVBUF, wanted_buffer);
@@ -23,14 +23,14 @@ Link::Link(std::vector<Fd> sockets, std::uint8_t dscp)
     }
 }
 
-bool Link::is_own(const IpAddress& ip) const
+bool Sockets::is_own(const IpAddress& ip) const
 {
     return ip.is_loopback() || std::any_of(interfaces_.begin(), interfaces_.end(),
                                            [&](const auto& own) { return own.ip == ip; });
 }
 
 // Higher is better, and 0 cannot work.
-int Link::rank(const Socket& socket, const IpAddress& to, bool is_local) const
+int Sockets::rank(const Socket& socket, const IpAddress& to, bool is_local) const
 {
     const bool is_wildcard = socket.ip.is_any();
     const bool takes_both_families = is_wildcard && socket.ip.family() == AF_INET6;
@@ -45,7 +45,8 @@ int Link::rank(const Socket& socket, const IpAddress& to, bool is_local) const
     return std::any_of(interfaces_.begin(), interfaces_.end(), shares_network) ? 3 : 2;
 }
 
-std::optional<Route> Link::route_to(std::span<const IpAddress> addresses, std::uint16_t port) const
+std::optional<Route> Sockets::route_to(std::span<const IpAddress> addresses,
+                                       std::uint16_t port) const
 {
     const bool is_local = std::all_of(addresses.begin(), addresses.end(),
                                       [&](const IpAddress& ip) { return is_own(ip); });
@@ -64,7 +65,7 @@ std::optional<Route> Link::route_to(std::span<const IpAddress> addresses, std::u
 }
 
 // These two are raw, since the data path must reach no cancellation point.
-int Link::send(const Route& route, Bytes header, BufferView payload)
+int Sockets::send(const Route& route, Bytes header, BufferView payload)
 {
     std::array<iovec, iov_limit + 1> pieces;
     pieces[0] = {const_cast<std::byte*>(header.data()), header.size()};
@@ -77,7 +78,7 @@ int Link::send(const Route& route, Bytes header, BufferView payload)
     return syscall(SYS_sendmsg, route.socket, &message, MSG_NOSIGNAL) < 0 ? errno : 0;
 }
 
-std::optional<Bytes> Link::receive(const Socket& socket, NativeAddress& source)
+std::optional<Bytes> Sockets::receive(const Socket& socket, NativeAddress& source)
 {
     const long size = syscall(SYS_recvfrom, socket.fd.get(), staging_.get(), longest_datagram, 0,
                               source.get(), &source.size);

@@ -21,9 +21,9 @@ struct Route {
     socklen_t address_size;
 };
 
-class Link {
+class Sockets {
 public:
-    Link(std::vector<Fd> sockets, std::uint8_t dscp);
+    Sockets(std::vector<Fd> sockets, std::uint8_t dscp);
 
     // No answer will tell which of a peer's addresses works, so this takes the likeliest. Empty if
     // no socket can reach any.
@@ -64,7 +64,7 @@ private:
     std::optional<Bytes> receive(const Socket& socket, NativeAddress& source);
 
     std::vector<Socket> sockets_;
-    Poller<Link> input_;
+    Poller<Sockets> input_;
     std::vector<InterfaceAddress> interfaces_ = list_interfaces();
     std::unique_ptr<std::byte[]> staging_ =
         std::make_unique_for_overwrite<std::byte[]>(longest_datagram);

@@ -35,9 +35,9 @@ public:
         setup->connect(std::bit_cast<Rails>(offered));
         return setup;
     }
-    std::unique_ptr<Connection> connect(Agreement agreement) override
+    std::unique_ptr<Connection> connect(ConnectParams params) override
     {
-        return std::make_unique<RcConnection>(*this, endpoints_.at(&agreement.user), agreement);
+        return std::make_unique<RcConnection>(*this, endpoints_.at(&params.user), params);
     }
 
     bool needs_polls() const override { return !rails_.empty(); }

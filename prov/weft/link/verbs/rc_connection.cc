@@ -14,15 +14,15 @@ constexpr std::string_view start_afresh = "its queue pairs must start afresh";
 
 } // namespace
 
-RcConnection::RcConnection(Link& link, EndpointState& endpoint, Agreement& agreed)
-    : Connection(link, agreed.peer, FarEnd::of(agreed.socket.get()).is_within_host),
+RcConnection::RcConnection(Link& link, EndpointState& endpoint, ConnectParams& params)
+    : Connection(link, params.peer, FarEnd::of(params.socket.get()).is_within_host),
       ListHook<EndpointState>{}, sink_(link.sink()), endpoint_(endpoint),
-      patience_(retry_time(agreed.user.settings)),
-      oob_(link.control(), std::move(agreed.socket), EPOLLRDHUP,
+      patience_(retry_time(params.user.settings)),
+      oob_(link.control(), std::move(params.socket), EPOLLRDHUP,
            [this] { sink_.interrupt(peer(), "its connection was closed", Clock::now()); }),
-      keepalive_(oob_.fd(), agreed.user.settings.timeout),
-      qps_(static_cast<CmSetup&>(agreed.setup).finish(std::bit_cast<Rails>(agreed.address))),
-      sender_(*qps_, endpoint.mr_cache, agreed.is_active), direct_(*qps_, endpoint.mr_cache),
+      keepalive_(oob_.fd(), params.user.settings.timeout),
+      qps_(static_cast<CmSetup&>(params.setup).finish(std::bit_cast<Rails>(params.address))),
+      sender_(*qps_, endpoint.mr_cache, params.is_active), direct_(*qps_, endpoint.mr_cache),
       receiver_(*qps_, endpoint.mr_cache, sender_, direct_, sink_, peer())
 {
     qps_->progress = [this] { return progress(); };

@@ -26,7 +26,7 @@ struct EndpointState {
 
 class RcConnection final : public Connection, DirectPath, public ListHook<EndpointState> {
 public:
-    RcConnection(Link& link, EndpointState& endpoint, Agreement& agreed);
+    RcConnection(Link& link, EndpointState& endpoint, ConnectParams& params);
     ~RcConnection() override;
 
     // Long pieces must stay as they are until the peer has acknowledged them.

@@ -7,12 +7,12 @@
 
 namespace weft {
 
-class Watchdog {
+class BackgroundProgress {
 public:
     // How long the thread waits for a lock before it turns to the other poll sets.
     static constexpr std::chrono::milliseconds patience{2};
 
-    Watchdog(PollSet& set, bool is_automatic);
+    BackgroundProgress(PollSet& set, bool is_automatic);
 
     // Under automatic progress. While is_standing_in(), a visit is due when this is readable.
     Waker* waker() const { return waker_.get(); }

@@ -1,13 +1,13 @@
-#include "cm/peer_handshake.h"
+#include "cm/incoming_handshake.h"
 
 #include "base/log.h"
 
 namespace weft {
 
-bool PeerHandshake::proceed()
+bool IncomingHandshake::proceed()
 {
     if (!incoming_.challenge) {
-        if (const Session* session = connections_.session();
+        if (const MsgSession* session = endpoint_.session();
             session && !resumes() && !session->expects(hello()))
             turn_away(Verdict::wrong_type, "it wants a listener, and this is none");
         challenge();
@@ -18,17 +18,17 @@ bool PeerHandshake::proceed()
     return is_proven() && decide();
 }
 
-PeerConnection* PeerHandshake::find_sender() const
+PeerConnection* IncomingHandshake::find_sender() const
 {
-    return connections_.peer_table().find_by_id(hello().sender, hello().sender_context);
+    return endpoint_.peer_table().find_by_id(hello().sender, hello().sender_context);
 }
 
-std::uint64_t PeerHandshake::latest_ended() const
+std::uint64_t IncomingHandshake::latest_ended() const
 {
-    return connections_.peer_table().latest_ended(hello().sender, hello().sender_context);
+    return endpoint_.peer_table().latest_ended(hello().sender, hello().sender_context);
 }
 
-void PeerHandshake::take_proof()
+void IncomingHandshake::take_proof()
 {
     const std::optional<Proof> proof = socket_.read_proof(Verdict::proof);
     if (!proof)
@@ -45,7 +45,7 @@ void PeerHandshake::take_proof()
 }
 
 // A first hello may replace a connection whose welcome was lost, which then carried nothing here.
-bool PeerHandshake::is_overtaken(const PeerConnection& peer) const
+bool IncomingHandshake::is_overtaken(const PeerConnection& peer) const
 {
     return peer.state != PeerState::unconnected &&
            ((peer.connection && peer.link.is_lossless) ||
@@ -53,7 +53,7 @@ bool PeerHandshake::is_overtaken(const PeerConnection& peer) const
             (!resumes() && peer.inbound.processed > 0));
 }
 
-bool PeerHandshake::decide()
+bool IncomingHandshake::decide()
 {
     // Its sender has connected some other way and left, all since the challenge. To welcome it
     // would bring back a peer that is gone. One that is still there connects again.
@@ -61,7 +61,7 @@ bool PeerHandshake::decide()
         send_refusal(socket_.fd(), Verdict::already_connected);
         return true;
     }
-    PeerTable& table = connections_.peer_table();
+    PeerTable& table = endpoint_.peer_table();
     PeerConnection* peer =
         resumes() ? find_sender() : &table.admit(hello(), socket_.keys_of_sender(hello()));
     if (!peer) {
@@ -72,8 +72,8 @@ bool PeerHandshake::decide()
         return try_welcome(*peer);
     } catch (...) {
         if (peer->state != PeerState::open)
-            connections_.detach(*peer);
-        if (peer->state == PeerState::unconnected && !peer->is_wanted) {
+            endpoint_.detach(*peer);
+        if (peer->state == PeerState::unconnected && !peer->is_connecting) {
             table.set_id(*peer, std::nullopt);
             table.on_left();
         }
@@ -83,7 +83,7 @@ bool PeerHandshake::decide()
 
 // When two endpoints connect to each other at once, the proof from the lower id wins. That endpoint
 // keeps the other's waiting rather than refuse it, in case its own fails after all.
-bool PeerHandshake::try_welcome(PeerConnection& peer)
+bool IncomingHandshake::try_welcome(PeerConnection& peer)
 {
     if (!is_overtaken(peer)) {
         const auto race = races_.find(&peer);
@@ -94,24 +94,24 @@ bool PeerHandshake::try_welcome(PeerConnection& peer)
         if (!is_link_ready(peer))
             return false;
         // This takes in what has arrived, which can overtake the new connection or end the peer.
-        connections_.interrupt(peer, "it has connected again");
+        endpoint_.interrupt(peer, "it has connected again");
     }
     if (peer.has_ended()) {
         send_refusal(socket_.fd(), Verdict::given_up);
     } else if (is_overtaken(peer)) {
         send_refusal(socket_.fd(), Verdict::already_connected);
         // If the peer has given the old connection up unnoticed, this draws a reset.
-        connections_.engine().ack_now(peer);
+        endpoint_.engine().ack_now(peer);
     } else {
         welcome(peer);
     }
     return true;
 }
 
-bool PeerHandshake::is_link_ready(PeerConnection& peer)
+bool IncomingHandshake::is_link_ready(PeerConnection& peer)
 {
     if (!link_)
-        link_.emplace(connections_, kind(), hello(), *incoming_.session_key);
+        link_.emplace(endpoint_, kind(), hello(), *incoming_.session_key);
     try {
         return link_->answer(peer, incoming_.proof->offer, socket_.fd());
     } catch (const Error& error) {
@@ -119,18 +119,17 @@ bool PeerHandshake::is_link_ready(PeerConnection& peer)
             throw;
         // Only the peer can tell why it has not answered.
         if (error.code() == ENOLINK)
-            connections_.report_link_fault(
-                concat(peer.label(), ": is turned away: ", error.what()));
+            endpoint_.report_link_fault(concat(peer.label(), ": is turned away: ", error.what()));
         send_refusal(socket_.fd(), error.code() == ETIME ? Verdict::unanswered : Verdict::no_link);
         throw Error(ECONNABORTED, error.what());
     }
 }
 
-void PeerHandshake::welcome(PeerConnection& peer)
+void IncomingHandshake::welcome(PeerConnection& peer)
 {
     Engine::check_resumable(peer, resume_point().processed);
     ResumeState& resume = peer.resume;
-    Session* session = connections_.session();
+    MsgSession* session = endpoint_.session();
     const int socket = socket_.fd();
     const std::vector<int> files = link_->own_files();
     const Proof answer = incoming_.session_key->sign(
@@ -138,7 +137,7 @@ void PeerHandshake::welcome(PeerConnection& peer)
         session ? session->own_data() : PrivateData{});
     log::info(concat(peer.label(), ": accepted on ", name_of(link_->link())));
     if (peer.state == PeerState::unconnected)
-        connections_.peer_table().identify(peer, hello(), socket_.keys_of_sender(hello()));
+        endpoint_.peer_table().identify(peer, hello(), socket_.keys_of_sender(hello()));
     if (kind() == SocketKind::tcp) {
         resume.is_relayed = resume.is_relayed || !identity_.has_key(hello().target);
         resume.learn_addresses(hello(), socket_.far_end(), std::nullopt);
@@ -150,7 +149,7 @@ void PeerHandshake::welcome(PeerConnection& peer)
     races_.erase(&peer);
     if (session)
         session->on_data(incoming_.proof->private_data);
-    connections_.open(peer, resume_point());
+    endpoint_.open(peer, resume_point());
 }
 
 } // namespace weft

@@ -8,13 +8,13 @@ namespace weft {
 
 // One that is proven and not finished is waiting for its link, or for the outcome of this side's
 // own attempt to connect.
-class PeerHandshake final : public PassiveHandshake {
+class IncomingHandshake final : public PassiveHandshake {
 public:
-    PeerHandshake(Connections& connections, ConnectRaces& races, IncomingConnection incoming,
-                  std::function<void()> on_ready)
-        : PassiveHandshake(connections.links().control(), connections.config().identity,
+    IncomingHandshake(EndpointPeers& endpoint, ConnectRaces& races, IncomingConnection incoming,
+                      std::function<void()> on_ready)
+        : PassiveHandshake(endpoint.links().control(), endpoint.config().identity,
                            std::move(incoming), std::move(on_ready)),
-          connections_(connections), races_(races)
+          endpoint_(endpoint), races_(races)
     {}
 
 private:
@@ -29,7 +29,7 @@ private:
     bool is_link_ready(PeerConnection& peer);
     void welcome(PeerConnection& peer);
 
-    Connections& connections_;
+    EndpointPeers& endpoint_;
     ConnectRaces& races_;
     std::uint64_t ended_before_ = 0; // latest_ended() at the time of the challenge
     std::optional<LinkChoice> link_;

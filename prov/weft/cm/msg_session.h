@@ -7,7 +7,7 @@
 namespace weft {
 
 // Every call needs the endpoint's progress lock.
-class Session {
+class MsgSession {
 public:
     class Events {
     public:
@@ -19,7 +19,7 @@ public:
         ~Events() = default;
     };
 
-    explicit Session(Events& events) : events_(events) {}
+    explicit MsgSession(Events& events) : events_(events) {}
 
     bool is_new() const { return state_ == State::fresh; }
     bool is_connected() const { return state_ == State::connected; }

@@ -1,4 +1,4 @@
-#include "worker/watchdog.h"
+#include "worker/background_progress.h"
 
 namespace weft {
 namespace {
@@ -17,12 +17,12 @@ constexpr Duration longest_visit = 10ms;
 
 } // namespace
 
-Watchdog::Watchdog(PollSet& set, bool is_automatic)
+BackgroundProgress::BackgroundProgress(PollSet& set, bool is_automatic)
     : set_(set), waker_(is_automatic ? std::make_shared<Waker>() : nullptr), pace_(quickest),
       pace_while_polled_(is_automatic ? slowest_when_automatic : slowest)
 {}
 
-Instant Watchdog::visit(bool has_rung, bool has_events)
+Instant BackgroundProgress::visit(bool has_rung, bool has_events)
 {
     using enum PollSet::Driver;
     const Instant next =
@@ -34,7 +34,7 @@ Instant Watchdog::visit(bool has_rung, bool has_events)
     return is_asked_for && !is_standing_in_ ? Instant{} : next;
 }
 
-Instant Watchdog::look_after(bool has_rung, bool has_events, bool is_asked_for)
+Instant BackgroundProgress::look_after(bool has_rung, bool has_events, bool is_asked_for)
 {
     const Instant now = Clock::now();
     const std::uint64_t polls = set_.polls();
@@ -82,7 +82,7 @@ Instant Watchdog::look_after(bool has_rung, bool has_events, bool is_asked_for)
     return std::min(Clock::now() + pace_, next_service_);
 }
 
-bool Watchdog::step_in(const ProgressLock::Guest& guest)
+bool BackgroundProgress::step_in(const ProgressLock::Guest& guest)
 {
     if (!set_.progress())
         return false;
@@ -98,7 +98,7 @@ bool Watchdog::step_in(const ProgressLock::Guest& guest)
     return true;
 }
 
-Duration Watchdog::next_pace(bool has_moved, Instant now)
+Duration BackgroundProgress::next_pace(bool has_moved, Instant now)
 {
     if (has_moved)
         last_move_ = now;

@@ -1,18 +1,18 @@
-#include "cm/connections.h"
+#include "cm/endpoint_peers.h"
 
 #include "base/log.h"
 
 namespace weft {
 
-Connections::Connections(EndpointConfig& config, LinkSet& links, ReadyList& ready_list,
-                         const PeerTable::Options& addresses, Session* session)
+EndpointPeers::EndpointPeers(EndpointConfig& config, LinkSet& links, ReadyList& ready_list,
+                             const PeerTable::Options& addresses, MsgSession* session)
     : engine_(ready_list, config.settings.unexpected_max,
               load<std::uint64_t>(make_secret().data())),
       peer_table_(*this, engine_, config.identity, addresses), config_(config), links_(links),
       session_(session)
 {}
 
-void Connections::drop_all() noexcept
+void EndpointPeers::drop_all() noexcept
 {
     try {
         engine_.close();
@@ -28,36 +28,36 @@ void Connections::drop_all() noexcept
     links_.forget(config_);
 }
 
-void Connections::want(PeerConnection& peer)
+void EndpointPeers::request_connection(PeerConnection& peer)
 {
-    if (peer.is_wanted)
+    if (peer.is_connecting)
         return;
-    wanted_.push_back(&peer);
-    peer.is_wanted = true;
+    connect_requests_.push_back(&peer);
+    peer.is_connecting = true;
     request_service();
 }
 
-void Connections::attach(Link& link, Agreement agreement)
+void EndpointPeers::attach(Link& link, ConnectParams params)
 {
-    PeerConnection& peer = PeerConnection::of(agreement.peer);
-    peer.connection = link.connect(std::move(agreement));
+    PeerConnection& peer = PeerConnection::of(params.peer);
+    peer.connection = link.connect(std::move(params));
     peer.short_path = peer.connection->short_path();
     peer.direct_path = peer.connection->direct_path();
     links_.review();
 }
 
-void Connections::open_to_self(PeerConnection& peer)
+void EndpointPeers::open_to_self(PeerConnection& peer)
 {
     Setup none;
     attach(links_[LinkId::self], {config_, peer, none, true, {}, {}, {}});
     open(peer);
 }
 
-void Connections::open(PeerConnection& peer, const ResumePoint& peers)
+void EndpointPeers::open(PeerConnection& peer, const ResumePoint& peers)
 {
     const Link& link = peer.connection->link();
     ResumeState& resume = peer.resume;
-    peer.is_wanted = false;
+    peer.is_connecting = false;
     resume.peers_serial = peers.serial;
     if (LinkFault& fault = resume.fault; fault.link == link.id()) {
         fault = {.was_reported = fault.was_reported};
@@ -80,7 +80,7 @@ void Connections::open(PeerConnection& peer, const ResumePoint& peers)
     }
 }
 
-void Connections::detach(PeerConnection& peer)
+void EndpointPeers::detach(PeerConnection& peer)
 {
     for (const PublishedCounters::Row& row : peer.rows) {
         if (row)
@@ -92,26 +92,26 @@ void Connections::detach(PeerConnection& peer)
     links_.review();
 }
 
-void Connections::interrupt(PeerConnection& peer, std::string_view cause)
+void EndpointPeers::interrupt(PeerConnection& peer, std::string_view cause)
 {
     if (!peer.connection)
         return;
     peer.connection->drain();
     engine_.on_disconnected(peer, cause);
-    tend(peer);
+    handle_disconnect(peer);
 }
 
-void Connections::declare_dead(PeerConnection& peer, int error, std::string_view cause)
+void EndpointPeers::declare_dead(PeerConnection& peer, int error, std::string_view cause)
 {
-    // No launcher notices this death, and MPI libraries do not show the text of an error entry.
+    // No launcher notices a timeout, and MPI libraries do not show the text of an error entry.
     if (error == FI_ETIMEDOUT && !session_)
         log::notice(concat(peer.label(), ": ", cause));
-    peer.is_wanted = false;
+    peer.is_connecting = false;
     engine_.on_dead(peer, error, cause);
-    tend(peer);
+    handle_disconnect(peer);
 }
 
-void Connections::tend(PeerConnection& peer)
+void EndpointPeers::handle_disconnect(PeerConnection& peer)
 {
     if (peer.state == PeerState::interrupted && peer.connection)
         drop_broken_connection(peer);
@@ -126,12 +126,12 @@ void Connections::tend(PeerConnection& peer)
         if (!std::exchange(peer.has_left, true))
             on_ended(peer);
     } else {
-        want(peer);
+        request_connection(peer);
     }
     engine_.ready_list().remove(peer);
 }
 
-void Connections::drop_broken_connection(PeerConnection& peer)
+void EndpointPeers::drop_broken_connection(PeerConnection& peer)
 {
     const Connection& connection = *peer.connection;
     if (!connection.link().type().uses_socket) {
@@ -151,9 +151,9 @@ void Connections::drop_broken_connection(PeerConnection& peer)
     detach(peer);
 }
 
-void Connections::on_ended(PeerConnection& peer)
+void EndpointPeers::on_ended(PeerConnection& peer)
 {
-    peer.is_wanted = false;
+    peer.is_connecting = false;
     if (session_)
         session_->on_ended(peer.error, concat(peer.label(), ": ", peer.cause));
     // With no connection of its own, the head of the peer's contexts would never find out.
@@ -166,7 +166,7 @@ void Connections::on_ended(PeerConnection& peer)
         request_service();
 }
 
-void Connections::report_link_fault(std::string_view text)
+void EndpointPeers::report_link_fault(std::string_view text)
 {
     std::exchange(has_reported_link_fault_, true) ? log::warn(text) : log::notice(text);
 }
