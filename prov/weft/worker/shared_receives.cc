@@ -19,7 +19,9 @@ void SharedReceives::add(const Member& member)
             return other.table && other.table != member.table;
         }))
         throw Error(FI_EINVAL, "the endpoints of a shared receive context need one address vector");
+    poll_sets_.reserve();
     members_.push_back(member);
+    poll_sets_.add(member.data_path->poll_set());
     member.data_path->engine().receiver().share_queue_of(receiver_, member.added_flags);
     choose_queue();
     for (auto& [address, origin] : origins_)
@@ -31,6 +33,7 @@ void SharedReceives::remove(DataPath& data_path)
     if (std::erase_if(members_, [&](const Member& one) { return one.data_path == &data_path; }) ==
         0)
         return;
+    poll_sets_.remove(data_path.poll_set());
     choose_queue();
     data_path.cancel_receives();
     data_path.engine().receiver().stop_sharing();
@@ -87,8 +90,8 @@ const Peer* SharedReceives::origin_at(fi_addr_t address)
 
 void SharedReceives::send_answers()
 {
-    for (const Member& member : members_)
-        member.data_path->poll_set().send_answers();
+    for (PollSet* set : poll_sets_.items())
+        set->send_answers();
 }
 
 } // namespace weft

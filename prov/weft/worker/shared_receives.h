@@ -1,6 +1,7 @@
 // The receives of a shared context, and the workers that they serve.
 #pragma once
 
+#include "base/guarded_set.h"
 #include "base/os/progress_lock.h"
 #include "worker/data_path.h"
 
@@ -40,6 +41,7 @@ private:
 
     std::shared_ptr<ProgressLock> lock_;
     std::vector<Member> members_;
+    CountedSet<PollSet> poll_sets_; // of those
     // For a receiver, and peers, that are never connected.
     ReadyList ready_list_;
     Engine engine_{ready_list_, 0, load<std::uint64_t>(make_secret().data())};
