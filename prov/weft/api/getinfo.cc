@@ -307,8 +307,8 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
 
     InfoOwner list{nullptr, fi_freeinfo};
     const std::uint64_t withheld = withheld_caps(hints);
-    for (auto next = attr::kinds.rbegin(); next != attr::kinds.rend(); ++next) {
-        attr::Kind kind = *next;
+    for (std::size_t i = attr::kinds.size(); i-- > 0;) {
+        attr::Kind kind = attr::kinds[i];
         if (attr::find_unmet(hints, kind))
             continue;
         kind.caps &= ~withheld;

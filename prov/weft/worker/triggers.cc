@@ -4,7 +4,7 @@
 
 namespace weft {
 
-Triggers::Work::Work(const Condition& condition, Transfer transfer, Change change)
+Triggers::Work::Work(const Condition& condition, Transfer transfer, const Change& change)
     : counter(std::in_place, *condition.counter.object), is_deferred(condition.is_deferred),
       transfer(std::move(transfer)), change(change)
 {
@@ -25,7 +25,7 @@ void Triggers::edit(const Caller& caller, Edit change_queue)
     start_due(caller);
 }
 
-void Triggers::insert(const Condition& condition, Transfer transfer, Change change)
+void Triggers::insert(const Condition& condition, Transfer transfer, const Change& change)
 {
     CounterValue& counter_value = *condition.counter.value;
     on_change(counter_value); // It may have been reached already.
@@ -52,7 +52,7 @@ void Triggers::add(const Condition& condition, Transfer transfer, const Caller& 
     edit(caller, [&] { insert(condition, std::move(transfer), {}); });
 }
 
-void Triggers::add(const Condition& condition, Change change)
+void Triggers::add(const Condition& condition, const Change& change)
 {
     edit({}, [&] { insert(condition, {}, change); });
 }

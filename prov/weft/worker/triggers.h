@@ -44,7 +44,7 @@ public:
     };
 
     void add(const Condition& condition, Transfer transfer, const Caller& caller);
-    void add(const Condition& condition, Change change);
+    void add(const Condition& condition, const Change& change);
 
     void on_change(const CounterValue& counter_value);
 
@@ -78,7 +78,7 @@ private:
     using Index = std::multimap<const void*, Place>;
 
     struct Work {
-        Work(const Condition& condition, Transfer transfer, Change change);
+        Work(const Condition& condition, Transfer transfer, const Change& change);
 
         std::optional<Use<UseCount>> counter; // until it is due
         bool is_deferred;
@@ -92,7 +92,7 @@ private:
 
     template <class Edit>
     void edit(const Caller& caller, Edit change_queue);
-    void insert(const Condition& condition, Transfer transfer, Change change);
+    void insert(const Condition& condition, Transfer transfer, const Change& change);
     template <class Matches>
     void drop_if(Matches matches);
     Queue::iterator erase(Queue::iterator work);
