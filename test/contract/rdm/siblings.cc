@@ -208,6 +208,8 @@ TEST_ON_EACH_LINK(endpoints_of_one_queue_with_different_keys_keep_out_each_other
 // The progress thread may fill it just before the exit, but not every time.
 TEST(exit_touches_no_buffer_of_an_endpoint_while_it_flushes_a_sibling)
 {
+    if (sanitized())
+        not_applicable("the leak check holds exit up until the progress thread has filled it");
     const Setting only{"FI_WEFT_LINKS", "shm"};
     for (int tries = 1; exit_fills_a_siblings_receive(); ++tries)
         CHECK_LT(tries, 30);
