@@ -25,7 +25,7 @@ mkdir "$home"
 cp -a "$top" "$home/weft"
 cp mpi_checks "$home/weft/your_program"
 files_in "$home/weft" >before
-{ readme "If the libraries" && readme "Without root"; } |
+{ readme "If those libraries" && readme "Without root"; } |
     sed 's/-np 4/--oversubscribe --mca plm_rsh_agent false -np 2/' >commands
 
 # Other builds try the optimizer, which would double the time of this one.

@@ -84,12 +84,14 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
 [[gnu::noinline]] void Engine::parse(Peer& peer, Bytes bytes)
 {
     Inbound& inbound = peer.inbound;
+    std::size_t whole_messages = 0;
     while (!bytes.empty()) {
         std::size_t used = 0;
         switch (inbound.phase) {
         case Phase::between_frames:
         case Phase::header:
             used = take_whole_message(peer, bytes);
+            whole_messages += used > 0 ? 1 : 0;
             if (used == 0)
                 used = take_header(peer, bytes);
             break;
@@ -103,6 +105,10 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
         }
         bytes = bytes.subspan(used);
     }
+    // The ACK of a single message can travel with its reply. That of a burst should not wait for
+    // the progress thread, since the peer keeps copies of all of it until then.
+    if (whole_messages > 1 && inbound.processed >= inbound.ack_at)
+        ready_list_.add_urgent(peer);
 }
 
 // Returns the bytes used, which is 0 unless they start with a whole message. For one whose receive

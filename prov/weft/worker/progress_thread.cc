@@ -94,7 +94,8 @@ ProgressThread::Task::~Task()
     const SignalsBlocked no_exit;
     std::unique_lock lock{thread_->mutex_};
     is_leaving_ = true;
-    thread_->visit_ended_.wait(lock, [&] { return thread_->visiting_ != this; });
+    // Plain wait() needs libstdc++ 12, and the process may have loaded an older one.
+    thread_->visit_ended_.wait_until(lock, never, [&] { return thread_->visiting_ != this; });
     thread_->schedule_.erase(place_);
     forget_sources();
 }
