@@ -287,7 +287,11 @@ bool Socket::is_delivered() const
 
 StreamPosition Socket::transmitted(const Outbox& outbox) const
 {
-    return error_ != 0 ? 0 : outbox.sent() - std::min(queued(SIOCOUTQNSD), outbox.sent());
+    if (error_ != 0)
+        return 0;
+    // An emulator such as qemu-user does not tell what is unsent, only what is unacknowledged.
+    const std::size_t unsent = queued(SIOCOUTQNSD);
+    return outbox.sent() - std::min(unsent != SIZE_MAX ? unsent : queued(SIOCOUTQ), outbox.sent());
 }
 
 SocketSet::SocketSet(const LinkType& type, const LinkContext& context)
