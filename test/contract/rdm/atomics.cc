@@ -503,6 +503,9 @@ TEST(targets_that_share_memory_lose_no_update_of_a_complex_number)
 
 TEST(a_target_that_is_killed_within_an_atomic_holds_up_no_other_and_leaves_nothing)
 {
+    void* robust_list = nullptr;
+    if (std::size_t size = 0; syscall(SYS_get_robust_list, 0, &robust_list, &size) != 0)
+        skip("needs robust futexes, which qemu-user lacks");
     const Descriptor file{open_cells()};
     Process victim{[&](const Channel& parent) {
         SharedCells cells{file, 1};

@@ -1,6 +1,10 @@
 // Floods, back pressure, credits, first contact, and progress while the application is away.
 #include "support/pair.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
 #include <thread>
 
 namespace weft::test {
@@ -255,6 +259,9 @@ TEST_ON_EACH_LINK(a_first_message_arrives_though_the_sender_never_calls_again)
 
 TEST(a_tcp_burst_shares_system_calls_and_the_next_lone_message_leaves_at_once)
 {
+    const Descriptor probe{socket(AF_INET, SOCK_STREAM, 0)};
+    if (int unsent = 0; ioctl(probe.get(), SIOCOUTQNSD, &unsent) != 0)
+        skip("needs SIOCOUTQNSD, without which a send completes only once it is acknowledged");
     const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
     Pair pair;
     pair.check_round_trip();
