@@ -36,5 +36,5 @@ export PKG_CONFIG_LIBDIR=$root/usr/lib/$target/pkgconfig:$root/usr/share/pkgconf
     "CXXFLAGS=-O2 --sysroot=$root" "LDFLAGS=-Wl,-rpath-link,$root/usr/lib/$target:$root/lib/$target" \
     -- all test/contract_test
 
-FI_PROVIDER_PATH=$folder/prov/weft/.libs FI_WEFT_IFACE=lo \
+FI_PROVIDER_PATH=$folder/prov/weft/.libs FI_WEFT_IFACE=lo WEFT_TEST_EMULATED=1 \
     qemu-aarch64 -L "$root" "$folder/test/contract_test" "${@:2}"
