@@ -85,28 +85,43 @@ TEST(endpoints_on_one_queue_share_nothing_if_their_keys_differ)
     }
 }
 
-TEST(a_cached_buffer_outlives_its_endpoint_but_not_a_refresh_of_its_region)
+TEST(closing_an_endpoint_ends_its_peers_access_to_what_it_sent_though_a_sibling_lives)
+{
+    use_verbs();
+    OneQueue queue;
+    Endpoint peer;
+    Endpoint& closer = queue.add();
+    Endpoint& sibling = queue.add();
+    introduce({&peer, &closer, &sibling});
+    const auto registrations_to_send = [&](Endpoint& sender, fi_addr_t source) {
+        return growth_of(sender, Counter::registrations, [&] {
+            const Op& send = queue.send_message(sender);
+            receive_message(peer, source);
+            succeeds(send);
+        });
+    };
+    CHECK_EQ(registrations_to_send(closer, 1), 1);
+    CHECK_EQ(registrations_to_send(sibling, 2), 0);
+    closer.close();
+    CHECK_EQ(registrations_to_send(sibling, 2), 1);
+}
+
+TEST(a_refresh_drops_the_cached_buffers_of_its_region)
 {
     use_verbs();
     OneQueue queue;
     const iovec memory{queue.message.data(), message_size};
     const Owned<fid_mr> region = open_region(*queue.domain, {&memory, 1});
-    for (std::size_t i = 0; i < siblings; ++i)
-        queue.add();
-    const auto send_and_close = [&](Endpoint& sender) {
-        Endpoint peer;
-        introduce({&peer, &sender});
+    Endpoint peer;
+    Endpoint& sender = queue.add();
+    introduce({&peer, &sender});
+    for (const std::uint64_t registrations : {1, 2}) {
         const Op& send = queue.send_message(sender);
         receive_message(peer, 1);
         succeeds(send);
-        sender.close();
-        return on_verbs(sender, Counter::registrations);
-    };
-    CHECK_EQ(send_and_close(queue.endpoints[0]), 1);
-    CHECK_EQ(send_and_close(queue.endpoints[1]), 0);
-    // The endpoint that is left has had no connection yet.
-    CHECK_EQ(fi_mr_refresh(region.get(), &memory, 1, 0), 0);
-    CHECK_EQ(send_and_close(queue.endpoints[2]), 1);
+        CHECK_EQ(on_verbs(sender, Counter::registrations), registrations);
+        CHECK_EQ(fi_mr_refresh(region.get(), &memory, 1, 0), 0);
+    }
 }
 
 // The peer is stopped during the close, so that it has yet to read the message.

@@ -46,7 +46,7 @@ public:
     void await_input() override { std::ranges::for_each(rails_, &Rail::await_completion); }
     Instant on_timer(Instant now) override;
     void withdraw(const LinkUser& user, std::uint64_t key, BufferView memory) override;
-    void forget(const LinkUser& user) override { endpoints_.erase(&user); }
+    void forget(const LinkUser& user) override;
 
 private:
     std::unique_ptr<CmSetup> set_up(const LinkUser& user, const Credential& token);
@@ -153,7 +153,6 @@ void VerbsLink::drop_lost_memory()
     losses_seen_ = losses;
 }
 
-// The cache matters even to a user that has no connection yet: a closed one may have filled it.
 void VerbsLink::withdraw(const LinkUser& user, std::uint64_t key, BufferView memory)
 {
     if (const auto found = endpoints_.find(&user); found != endpoints_.end()) {
@@ -166,6 +165,13 @@ void VerbsLink::withdraw(const LinkUser& user, std::uint64_t key, BufferView mem
     }
     for (const iovec& piece : memory.pieces)
         mr_cache_.drop_remote_readable(extent_of(piece));
+}
+
+// Its peers know the keys of what it sent, and may still be connected to a sibling.
+void VerbsLink::forget(const LinkUser& user)
+{
+    if (endpoints_.erase(&user) > 0)
+        mr_cache_.drop_remote_readable({0, UINTPTR_MAX});
 }
 
 } // namespace
