@@ -130,8 +130,11 @@ bool ConnectionManager::try_close(PeerConnection& peer)
         return !peer.is_connecting && peer.state != PeerState::interrupted;
     if (!peer.closing.is_output_closed || peer.outbox.unsent() > 0)
         return false;
+    // A kernel takes milliseconds to acknowledge the goodbye. Within a host it cannot be lost. A
+    // server would wait once for each connection, whose client gets FI_SHUTDOWN even without it.
+    const bool awaits_goodbye = !peer.connection->is_local() && !peer.is_sole;
     if (!peer.is_proxied()) // Some proxies would end the opposite direction too.
-        peer.connection->finish(sizeof(AckFrame) + sizeof(FramePrefix));
+        peer.connection->finish(awaits_goodbye ? 0 : sizeof(AckFrame) + sizeof(FramePrefix));
     if (!peer.is_all_delivered())
         return false;
     endpoint_.engine().abandon(peer);

@@ -139,8 +139,8 @@ public:
     {
         return is_delivered() ? outbox.sent() : outbox.released();
     }
-    // Nothing more will be written. The last `goodbye_size` bytes only end the stream.
-    virtual void finish(std::size_t /*goodbye_size*/) {}
+    // Nothing more will be written. The last `tail` bytes count as delivered once they have left.
+    virtual void finish(std::size_t /*tail*/) {}
     // Tells when the connection has been silent for too long. Null if it would hang up instead.
     virtual Keepalive* keepalive() { return nullptr; }
     // Why it has broken, if that should be held against the link. Otherwise empty.

@@ -322,6 +322,39 @@ TEST(a_connection_whose_peer_is_out_of_reach_ends_at_the_timeout)
     CHECK_EQ(duo.a.try_send(duo.a.outgoing(8)), -FI_ENOTCONN);
 }
 
+// Nothing reaches the closer, so a close that waited for any answer would give up and say so.
+TEST(closing_a_remote_connection_waits_for_its_data_but_not_for_its_goodbye)
+{
+    enter_private_host();
+    const OtherHost other;
+    other.lay_wire();
+    const Setting links{"FI_WEFT_LINKS", "tcp"};
+    const Setting wire{"FI_WEFT_IFACE", "wire"};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "1s"};
+    for (const bool has_data : {false, true}) {
+        Process client{[&](const Channel& server) {
+            other.enter();
+            const auto side = reach(server, Role::client, FI_EP_MSG);
+            check_received(side->receive(8), 8, 1);
+            const Op& in_vain = side->receive(8, {.tag = 1});
+            succeeds(side->send(8, {.seed = 2}));
+            side->expect(FI_SHUTDOWN);
+            fails_with(FI_ESHUTDOWN, in_vain);
+        }};
+        const auto side = reach(client, Role::server, FI_EP_MSG);
+        succeeds(side->send(8, {.seed = 1}));
+        check_received(side->receive(8), 8, 2);
+        wait_until([] { return list_connections().find("timer:(on") == std::string::npos; });
+        drop_tcp_packets();
+        if (has_data)
+            side->send(8);
+        const std::string said = stderr_of([&] { side->close(); });
+        CHECK_EQ(said.empty(), !has_data);
+        pass_tcp_packets();
+        client.join();
+    }
+}
+
 // The listener has long gone, so the two must find each other without it.
 TEST(a_connection_that_is_reset_in_mid_stream_loses_nothing_and_makes_no_event)
 {

@@ -75,7 +75,7 @@ public:
     void answer_goodbye(Bytes ack) override;
     bool is_delivered() const override;
     StreamPosition transmitted(const Outbox& outbox) const override;
-    void finish(std::size_t goodbye_size) override;
+    void finish(std::size_t tail) override;
     Keepalive* keepalive() override { return &keepalive_; }
     bool has_bad_buffer() const override { return error_ == EFAULT; }
 
@@ -91,7 +91,7 @@ private:
     Fd fd_;
     SocketSet& link_;
     bool is_hot_ = false;
-    std::optional<std::size_t> goodbye_size_; // once it is finished
+    std::optional<std::size_t> tail_; // once it is finished
     unsigned idle_polls_ = 0;
     unsigned burst_length_ = 0;
     std::uint64_t burst_poll_ = 0;
@@ -265,10 +265,10 @@ bool Socket::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more
     return false;
 }
 
-void Socket::finish(std::size_t goodbye_size)
+void Socket::finish(std::size_t tail)
 {
-    if (!goodbye_size_ && shutdown(fd_.get(), SHUT_WR) == 0)
-        goodbye_size_ = goodbye_size;
+    if (!tail_ && shutdown(fd_.get(), SHUT_WR) == 0)
+        tail_ = tail;
 }
 
 std::size_t Socket::queued(unsigned long request) const
@@ -279,10 +279,11 @@ std::size_t Socket::queued(unsigned long request) const
 
 bool Socket::is_delivered() const
 {
-    // A kernel takes milliseconds to acknowledge a FIN, which counts as one byte. Within a host
-    // nothing is gained by waiting for that, so there the farewell need only have been transmitted.
-    const bool trusts_goodbye = goodbye_size_ && is_local() && queued(SIOCOUTQNSD) == 0;
-    return queued(SIOCOUTQ) <= (goodbye_size_ ? 1 : 0) + (trusts_goodbye ? *goodbye_size_ : 0);
+    if (!tail_)
+        return queued(SIOCOUTQ) == 0;
+    constexpr std::size_t fin = 1; // It takes a sequence number, and its ACK is always delayed.
+    const std::size_t unawaited = fin + (queued(SIOCOUTQNSD) == 0 ? *tail_ : 0);
+    return queued(SIOCOUTQ) <= unawaited;
 }
 
 StreamPosition Socket::transmitted(const Outbox& outbox) const
