@@ -84,6 +84,7 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
 [[gnu::noinline]] void Engine::parse(Peer& peer, Bytes bytes)
 {
     Inbound& inbound = peer.inbound;
+    const bool was_in_body = inbound.phase == Phase::body;
     std::size_t whole_messages = 0;
     while (!bytes.empty()) {
         std::size_t used = 0;
@@ -109,6 +110,8 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
     // the progress thread, since the peer keeps copies of all of it until then.
     if (whole_messages > 1 && inbound.processed >= inbound.ack_at)
         ready_list_.add_urgent(peer);
+    else if (inbound.phase == Phase::body && !was_in_body)
+        ready_list_.add(peer); // Only then is its engine asked whether it expects input.
 }
 
 // Returns the bytes used, which is 0 unless they start with a whole message. For one whose receive

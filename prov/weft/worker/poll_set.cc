@@ -5,10 +5,8 @@ namespace {
 
 // So that one long message does not keep the endpoint from receiving.
 constexpr unsigned writes_per_turn = 4;
-constexpr std::size_t few_members = 8;
 
-template <class Tag>
-bool any_of(const List<PollSet::Member, Tag>& members, auto holds)
+bool any_of(const auto& members, auto holds)
 {
     PollSet::Member* member = members.front();
     while (member && !holds(*member))
@@ -176,12 +174,9 @@ bool PollSet::owes_output() const
            any_of(busy_, [](Member& member) { return member.engine().has_deferred_output(); });
 }
 
-// Of many members it asks only the busy ones. It then misses what has needed no flush, such as the
-// rest of an eager message, for which the progress thread merely comes less often.
 bool PollSet::expects_input() const
 {
-    const auto expects = [](Member& member) { return member.engine().expects_input(); };
-    return member_count_ <= few_members ? any_of(members_, expects) : any_of(busy_, expects);
+    return any_of(busy_, [](Member& member) { return member.engine().expects_input(); });
 }
 
 // ---- Connections

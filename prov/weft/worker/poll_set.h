@@ -172,8 +172,13 @@ public:
     const Completions* receive_queue = nullptr;
     // Whether other endpoints that receive there may join.
     bool is_shareable = false;
-    // Under automatic progress: who looks after the set, as the progress thread last decided.
-    enum class Driver { application, asking_for_thread, being_decided, thread };
+    // Under automatic progress: who looks after the set. A sleeper changes it without the lock.
+    enum class Driver {
+        application,       // It polls. The progress thread stays away unless the alarm rings.
+        asking_for_thread, // It is going to sleep, so its last polls do not count.
+        being_decided,     // The thread is visiting, and will notice a request with no alarm.
+        thread,            // The thread sleeps on the links.
+    };
     std::atomic<Driver> driver{Driver::application};
 
 private:
