@@ -9,7 +9,7 @@ namespace {
 
 enum class Move : std::uint8_t {
     feed,
-    land,
+    place,
     serve,
     repeat, // the bytes that came last, so many times
     drain,
@@ -179,14 +179,14 @@ private:
     void hand_over(Move way, const ByteVector& bytes)
     {
         Engine& engine = victim_.engine;
-        std::size_t landed = 0;
-        if (way == Move::land) {
+        std::size_t placed = 0;
+        if (way == Move::place) {
             std::array<iovec, iov_limit> storage;
-            const BufferView landing = engine.landing(suspect_, storage);
-            landed = std::min(landing.size, bytes.size());
-            Cursor{landing}.write(bytes);
-            if (landed > 0)
-                engine.on_landed(suspect_, landed);
+            const BufferView destination = engine.destination(suspect_, storage);
+            placed = std::min(destination.size, bytes.size());
+            Cursor{destination}.write(bytes);
+            if (placed > 0)
+                engine.on_placed(suspect_, placed);
         } else if (way == Move::serve && suspect_.link.is_lossless &&
                    ((Engine::may_be_request(bytes) && engine.try_serve(suspect_, Room{}, bytes)) ||
                     test::try_short_path(engine, suspect_, bytes))) {
@@ -195,8 +195,8 @@ private:
         if (way == Move::serve && bytes.size() > sizeof(MessageFrame))
             engine.on_bytes(suspect_, Bytes{bytes}.first(sizeof(MessageFrame)),
                             Bytes{bytes}.subspan(sizeof(MessageFrame)));
-        else if (landed < bytes.size())
-            engine.on_bytes(suspect_, Bytes{bytes}.subspan(landed));
+        else if (placed < bytes.size())
+            engine.on_bytes(suspect_, Bytes{bytes}.subspan(placed));
     }
 
     // Lets a short input reach the limits on floods.
@@ -204,7 +204,7 @@ private:
     {
         for (; times > 0 && !last_bytes_.empty() && repeated_ < most_repeated; --times) {
             repeated_ += std::max(last_bytes_.size(), request_size);
-            hand_over(Move::land, last_bytes_);
+            hand_over(Move::place, last_bytes_);
         }
     }
 
@@ -267,7 +267,7 @@ ByteVector in_parts(Frame frame, std::uint32_t body_size, const ByteVector& betw
 {
     frame.prefix.body_size = body_size;
     return join(feed(join(frame, std::byte{})), between,
-                feed(ByteVector(body_size - 1), Move::land));
+                feed(ByteVector(body_size - 1), Move::place));
 }
 
 std::vector<ByteVector> message_scripts()

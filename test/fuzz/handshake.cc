@@ -13,10 +13,10 @@ constexpr std::uint8_t has_origin = 4;
 
 // The one handshake that the input's writer has overheard, without knowing its credential.
 struct Overheard {
-    static Greeting greeting(Verdict verdict, std::uint8_t number)
+    static Greeting greeting(HandshakeCode code, std::uint8_t number)
     {
         const std::array addresses{IpAddress::loopback(AF_INET), *IpAddress::parse("fd00::1")};
-        return {.preamble = {.verdict = verdict},
+        return {.preamble = {.code = code},
                 .sender = PeerKey{number},
                 .nonce = {std::byte{number}},
                 .port = 4000,
@@ -25,20 +25,21 @@ struct Overheard {
     }
 
     Credential credential = credential_of({}, "key");
-    Greeting hello = greeting(Verdict::hello, 1);
-    Greeting challenge = greeting(Verdict::challenge, 2);
-    Proof proof = SessionKey{credential, hello, challenge}.sign(Verdict::proof, {100, 1});
-    Proof welcome = SessionKey{credential, hello, challenge}.sign(Verdict::welcome, {200, 1});
+    Greeting hello = greeting(HandshakeCode::hello, 1);
+    Greeting challenge = greeting(HandshakeCode::challenge, 2);
+    Proof proof = SessionKey{credential, hello, challenge}.sign(HandshakeCode::proof, {100, 1});
+    Proof welcome = SessionKey{credential, hello, challenge}.sign(HandshakeCode::welcome, {200, 1});
 };
 
 // The error, 0 for a whole message, or nothing if more is needed.
-std::optional<int> judge(Bytes arrived, Verdict expected)
+std::optional<int> judge(Bytes arrived, HandshakeCode expected)
 {
     try {
         const ByteVector alone(arrived.begin(), arrived.end());
         return is_complete(alone, expected) ? std::optional{0} : std::nullopt;
     } catch (const Error& error) {
-        const bool is_answer = expected == Verdict::challenge || expected == Verdict::welcome;
+        const bool is_answer =
+            expected == HandshakeCode::challenge || expected == HandshakeCode::welcome;
         const int code = error.code();
         const bool is_refusal = code == ECONNREFUSED || code == EAGAIN || code == EACCES ||
                                 code == ENOLINK || code == ETIME;
@@ -49,7 +50,7 @@ std::optional<int> judge(Bytes arrived, Verdict expected)
 
 // However it is cut, a message gets the judgement that it would get whole.
 template <class Message>
-std::optional<Message> read(Input& input, Verdict expected, std::size_t piece_size)
+std::optional<Message> read(Input& input, HandshakeCode expected, std::size_t piece_size)
 {
     CHECK_EQ(size_of(expected), sizeof(Message));
     const ByteVector bytes = input.take_up_to(sizeof(Message));
@@ -62,7 +63,7 @@ std::optional<Message> read(Input& input, Verdict expected, std::size_t piece_si
     if (whole != 0)
         return std::nullopt;
     const auto message = load<Message>(bytes.data());
-    CHECK(message.preamble.verdict == expected && message.preamble.version == wire_version);
+    CHECK(message.preamble.code == expected && message.preamble.version == wire_version);
     return message;
 }
 
@@ -89,10 +90,10 @@ std::vector<ByteVector> seeds()
         join(is_local, piece, old.hello, old.proof),
         join(has_origin, piece, old.hello, old.welcome),
         join(is_client, piece, old.challenge, old.welcome),
-        join(is_client, piece, old.challenge, Preamble{.verdict = Verdict::not_admitted})};
+        join(is_client, piece, old.challenge, Preamble{.code = HandshakeCode::not_admitted})};
     // Well past the last, so that a new refusal is tried in every run.
-    for (std::uint8_t verdict = 0; verdict < 32; ++verdict)
-        inputs.push_back(join(is_client, piece, Preamble{.verdict = Verdict{verdict}}));
+    for (std::uint8_t code = 0; code < 32; ++code)
+        inputs.push_back(join(is_client, piece, Preamble{.code = HandshakeCode{code}}));
     return inputs;
 }
 
@@ -103,12 +104,13 @@ void try_input(Input input)
     const std::size_t piece_size = 1 + input.take<std::uint8_t>();
     const bool connects = bits & is_client;
 
-    const auto greeting =
-        read<Greeting>(input, connects ? Verdict::challenge : Verdict::hello, piece_size);
+    const auto greeting = read<Greeting>(
+        input, connects ? HandshakeCode::challenge : HandshakeCode::hello, piece_size);
     if (!greeting)
         return;
     check_keys(*greeting, bits);
-    const auto proof = read<Proof>(input, connects ? Verdict::welcome : Verdict::proof, piece_size);
+    const auto proof =
+        read<Proof>(input, connects ? HandshakeCode::welcome : HandshakeCode::proof, piece_size);
     if (!proof)
         return;
 
@@ -118,7 +120,7 @@ void try_input(Input input)
     const ByteVector replay =
         connects ? join(old.challenge, old.welcome) : join(old.hello, old.proof);
     CHECK_EQ(session_key.verifies(*proof), join(*greeting, *proof) == replay);
-    CHECK(session_key.verifies(session_key.sign(proof->preamble.verdict, proof->resume_point)));
+    CHECK(session_key.verifies(session_key.sign(proof->preamble.code, proof->resume_point)));
 }
 
 } // namespace weft::fuzz

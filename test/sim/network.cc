@@ -377,9 +377,9 @@ void Network::read(End& end)
     if (end.unread() == 0)
         return;
     std::array<iovec, iov_limit> storage;
-    const BufferView landing =
-        random_.one_in(2) ? end.node.engine.landing(end.peer, storage) : BufferView{};
-    const std::size_t most = std::min(end.unread(), landing.size ? landing.size : SIZE_MAX);
+    const BufferView destination =
+        random_.one_in(2) ? end.node.engine.destination(end.peer, storage) : BufferView{};
+    const std::size_t most = std::min(end.unread(), destination.size ? destination.size : SIZE_MAX);
     const std::size_t size =
         std::min(random_.one_in(2) ? most : 1 + random_.up_to(most - 1), fuse_);
 
@@ -391,7 +391,7 @@ void Network::read(End& end)
         end.input.clear();
         end.input_read = 0;
     }
-    hand_over(end, bytes, landing);
+    hand_over(end, bytes, destination);
 
     if (end.far != &end && (fuse_ -= size) == 0) {
         fuse_ = UINT64_MAX;
@@ -400,14 +400,14 @@ void Network::read(End& end)
     }
 }
 
-void Network::hand_over(End& end, Bytes bytes, BufferView landing)
+void Network::hand_over(End& end, Bytes bytes, BufferView destination)
 {
     Engine& engine = end.node.engine;
     Peer& peer = end.peer;
     std::uint64_t announced = peer.count(Counter::messages_received);
-    if (landing.size > 0) {
-        Cursor{landing}.write(bytes);
-        engine.on_landed(peer, bytes.size());
+    if (destination.size > 0) {
+        Cursor{destination}.write(bytes);
+        engine.on_placed(peer, bytes.size());
     } else if (peer.link.is_lossless && announced % 2 == 0 &&
                test::try_short_path(engine, peer, bytes)) {
         // It has been delivered.

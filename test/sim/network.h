@@ -141,7 +141,7 @@ private:
     void write(End& end);
     void access_directly(End& end);
     void read(End& end);
-    void hand_over(End& end, Bytes bytes, BufferView landing);
+    void hand_over(End& end, Bytes bytes, BufferView destination);
 
     Random& random_;
     Shape shape_;

@@ -7,7 +7,7 @@ namespace weft {
 namespace {
 
 // 0 if they are not refused.
-int refusal_of(Bytes arrived, Verdict expected)
+int refusal_of(Bytes arrived, HandshakeCode expected)
 {
     try {
         is_complete(arrived, expected);
@@ -17,9 +17,9 @@ int refusal_of(Bytes arrived, Verdict expected)
     }
 }
 
-Greeting fresh_greeting(Verdict verdict)
+Greeting fresh_greeting(HandshakeCode code)
 {
-    return {.preamble = {.verdict = verdict}, .nonce = make_secret(), .host = {}};
+    return {.preamble = {.code = code}, .nonce = make_secret(), .host = {}};
 }
 
 template <Packed T>
@@ -38,39 +38,39 @@ struct Meeting {
 
     Secret secret = make_secret();
     Credential credential = credential_of(secret, "Job");
-    Greeting hello = fresh_greeting(Verdict::hello);
-    Greeting challenge = fresh_greeting(Verdict::challenge);
+    Greeting hello = fresh_greeting(HandshakeCode::hello);
+    Greeting challenge = fresh_greeting(HandshakeCode::challenge);
     SessionKey session_key = with(credential);
     ResumePoint resume_point{.processed = 1000, .serial = 3};
-    Proof proof = session_key.sign(Verdict::proof, resume_point);
+    Proof proof = session_key.sign(HandshakeCode::proof, resume_point);
 };
 
 TEST(a_greeting_is_judged_as_early_as_it_can_be)
 {
-    Greeting hello = fresh_greeting(Verdict::hello);
+    Greeting hello = fresh_greeting(HandshakeCode::hello);
     for (std::size_t size = 0; size < sizeof hello; ++size)
-        CHECK(!is_complete(bytes_of(hello).first(size), Verdict::hello));
-    CHECK(is_complete(bytes_of(hello), Verdict::hello));
-    CHECK_EQ(refusal_of(bytes_of('G'), Verdict::hello), EPROTO);
+        CHECK(!is_complete(bytes_of(hello).first(size), HandshakeCode::hello));
+    CHECK(is_complete(bytes_of(hello), HandshakeCode::hello));
+    CHECK_EQ(refusal_of(bytes_of('G'), HandshakeCode::hello), EPROTO);
 
     hello.host.counts = 0xff;
-    CHECK_EQ(refusal_of(bytes_of(hello), Verdict::hello), EPROTO);
+    CHECK_EQ(refusal_of(bytes_of(hello), HandshakeCode::hello), EPROTO);
     hello.preamble.version = wire_version + 1;
-    CHECK_EQ(refusal_of(bytes_of(hello.preamble), Verdict::hello), EPROTONOSUPPORT);
+    CHECK_EQ(refusal_of(bytes_of(hello.preamble), HandshakeCode::hello), EPROTONOSUPPORT);
 }
 
 TEST(only_the_server_can_refuse)
 {
-    for (const auto& [verdict, code] : {std::pair{Verdict::wrong_endpoint, ECONNREFUSED},
-                                        {Verdict::given_up, ECONNREFUSED},
-                                        {Verdict::already_connected, EAGAIN},
-                                        {Verdict::exhausted, EAGAIN},
-                                        {Verdict::not_admitted, EACCES}}) {
-        const Preamble refusal{.verdict = verdict};
-        CHECK_EQ(refusal_of(bytes_of(refusal), Verdict::challenge), code);
-        CHECK_EQ(refusal_of(bytes_of(refusal), Verdict::welcome), code);
-        CHECK_EQ(refusal_of(bytes_of(refusal), Verdict::hello), EPROTO);
-        CHECK_EQ(refusal_of(bytes_of(refusal), Verdict::proof), EPROTO);
+    for (const auto& [code, error] : {std::pair{HandshakeCode::wrong_endpoint, ECONNREFUSED},
+                                      {HandshakeCode::given_up, ECONNREFUSED},
+                                      {HandshakeCode::already_connected, EAGAIN},
+                                      {HandshakeCode::exhausted, EAGAIN},
+                                      {HandshakeCode::not_admitted, EACCES}}) {
+        const Preamble refusal{.code = code};
+        CHECK_EQ(refusal_of(bytes_of(refusal), HandshakeCode::challenge), error);
+        CHECK_EQ(refusal_of(bytes_of(refusal), HandshakeCode::welcome), error);
+        CHECK_EQ(refusal_of(bytes_of(refusal), HandshakeCode::hello), EPROTO);
+        CHECK_EQ(refusal_of(bytes_of(refusal), HandshakeCode::proof), EPROTO);
     }
 }
 
@@ -105,11 +105,11 @@ TEST(a_proof_cannot_be_reflected_as_the_welcome)
 {
     const Meeting meeting;
     Proof reflected = meeting.proof;
-    CHECK_EQ(refusal_of(bytes_of(reflected), Verdict::welcome), EPROTO);
-    reflected.preamble.verdict = Verdict::welcome;
+    CHECK_EQ(refusal_of(bytes_of(reflected), HandshakeCode::welcome), EPROTO);
+    reflected.preamble.code = HandshakeCode::welcome;
     CHECK(!meeting.session_key.verifies(reflected));
     CHECK(meeting.session_key.verifies(
-        meeting.session_key.sign(Verdict::welcome, reflected.resume_point)));
+        meeting.session_key.sign(HandshakeCode::welcome, reflected.resume_point)));
 }
 
 TEST(no_bit_of_a_proof_or_its_position_can_be_altered)
@@ -126,7 +126,7 @@ TEST(resuming_needs_the_first_handshake_and_its_credential)
     const Meeting first;
     const Meeting later;
     const Credential resuming = first.session_key.for_resuming();
-    const Proof proof = later.with(resuming).sign(Verdict::proof, {});
+    const Proof proof = later.with(resuming).sign(HandshakeCode::proof, {});
     CHECK(later.with(first.with(first.credential).for_resuming()).verifies(proof));
     for (const Credential& other :
          {first.credential, first.proof.signature, first.with(later.credential).for_resuming(),

@@ -101,7 +101,7 @@ void Acceptor::shed_client(Port& port, int error)
     log::notice(concat("cannot accept a peer (", describe_errno(error), "); check ulimit -n"));
     spare_ = {};
     if (const Fd socket = accept_socket(port.socket->fd()))
-        send_refusal(socket.get(), Verdict::exhausted);
+        send_refusal(socket.get(), HandshakeCode::exhausted);
     else
         shut(port, now + pause_when_exhausted);
     spare_ = open_spare();

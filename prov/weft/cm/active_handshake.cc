@@ -43,10 +43,11 @@ void ActiveHandshake::greet()
         finish_connecting(socket_.fd());
     socket_.locate_peer(route_.kind);
     if (peer_.state == PeerState::interrupted) {
-        hello_ = identity_.greeting(Verdict::hello, peer_.id.value(), peer_.context);
+        hello_ = identity_.greeting(HandshakeCode::hello, peer_.id.value(), peer_.context);
         hello_.flags |= Greeting::resumes;
     } else {
-        hello_ = identity_.greeting(Verdict::hello, peer_.listed.value().key(), peer_.context);
+        hello_ =
+            identity_.greeting(HandshakeCode::hello, peer_.listed.value().key(), peer_.context);
         hello_.flags |= peer_.listed->has_secret() ? 0 : Greeting::target_is_address;
     }
     socket_.watch(EPOLLIN);
@@ -56,14 +57,14 @@ void ActiveHandshake::greet()
 
 void ActiveHandshake::take_challenge()
 {
-    const std::optional<Greeting> challenge = socket_.read_greeting(Verdict::challenge);
+    const std::optional<Greeting> challenge = socket_.read_greeting(HandshakeCode::challenge);
     if (!challenge)
         return;
     if (!(hello_.flags & Greeting::target_is_address) && challenge->sender != hello_.target)
-        throw_refusal(Verdict::wrong_endpoint);
+        throw_refusal(HandshakeCode::wrong_endpoint);
     if (identity_.has_sent(*challenge) || challenge->sender_context != peer_.context ||
         challenge->type != identity_.type())
-        throw_refusal(Verdict::hello);
+        throw_refusal(HandshakeCode::hello);
     challenge_ = *challenge;
     stage_ = Stage::challenged;
 }
@@ -76,7 +77,7 @@ void ActiveHandshake::prove()
         session_key_.emplace(resume.credential.value(), hello_, challenge_);
     } else {
         if (PeerTable::contradicts(peer_, challenge_.sender))
-            throw_refusal(Verdict::wrong_endpoint);
+            throw_refusal(HandshakeCode::wrong_endpoint);
         const PeerConnection* other = peer_table.find_by_id(challenge_.sender, peer_.context);
         if (other && other != &peer_)
             throw Error(EISCONN, "it is ", other->label(), ", under a second address");
@@ -96,9 +97,9 @@ void ActiveHandshake::prove()
     if (!files.empty())
         room_for_file_ = Fd::copy_of(socket_.fd());
     const MsgSession* session = endpoint_.session();
-    send(bytes_of(session_key_->sign(Verdict::proof, {peer_.inbound.processed, ++resume.own_serial},
-                                     link_->own_offer(),
-                                     session ? session->own_data() : PrivateData{})),
+    send(bytes_of(session_key_->sign(
+             HandshakeCode::proof, {peer_.inbound.processed, ++resume.own_serial},
+             link_->own_offer(), session ? session->own_data() : PrivateData{})),
          files);
     stage_ = Stage::proved;
 }
@@ -108,7 +109,7 @@ void ActiveHandshake::take_welcome()
     room_for_file_ = {};
     std::optional<Proof> welcome;
     try {
-        welcome = socket_.read_proof(Verdict::welcome);
+        welcome = socket_.read_proof(HandshakeCode::welcome);
     } catch (const Error& error) {
         if (error.code() == ETIME && link_)
             link_->on_unanswered(peer_);

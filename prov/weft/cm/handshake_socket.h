@@ -13,11 +13,11 @@ public:
 
     // Each is empty until all of the message is in, and reads not a byte of what follows that.
     // They throw if the connection has ended, and as is_complete() does.
-    std::optional<Greeting> read_greeting(Verdict expected)
+    std::optional<Greeting> read_greeting(HandshakeCode expected)
     {
         return read(expected) ? std::optional{load<Greeting>(bytes_.data())} : std::nullopt;
     }
-    std::optional<Proof> read_proof(Verdict expected)
+    std::optional<Proof> read_proof(HandshakeCode expected)
     {
         return read(expected) ? std::optional{load<Proof>(bytes_.data())} : std::nullopt;
     }
@@ -39,7 +39,7 @@ public:
     }
 
 private:
-    bool read(Verdict expected)
+    bool read(HandshakeCode expected)
     {
         const MutableBytes message = std::span{bytes_}.first(size_of(expected));
         filled_ += receive_with_files(fd(), message.subspan(filled_), files_);

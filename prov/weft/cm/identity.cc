@@ -81,7 +81,7 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
         greeting_flags_ |= Greeting::sender_is_open |
                            (is_everywhere ? Greeting::open_everywhere : 0) |
                            (hides_loopback ? Greeting::open_on_loopback : 0);
-        keys_ = keys_of(greeting(Verdict::hello, {}, 0), std::nullopt, true);
+        keys_ = keys_of(greeting(HandshakeCode::hello, {}, 0), std::nullopt, true);
         for (const IpAddress& address : addresses)
             keys_.push_back(key_of({address, bound.number}));
         std::sort(keys_.begin() + 1, keys_.end());
@@ -113,9 +113,9 @@ Credential Identity::credential_toward(const Name& name) const
     return credential_of(name.secret, job_key_);
 }
 
-Greeting Identity::greeting(Verdict verdict, PeerKey target, ContextId target_context) const
+Greeting Identity::greeting(HandshakeCode code, PeerKey target, ContextId target_context) const
 {
-    return {.preamble = {.verdict = verdict},
+    return {.preamble = {.code = code},
             .sender = id(),
             .target = target,
             .nonce = make_secret(),

@@ -37,7 +37,7 @@ public:
     bool is_meant_by(const Greeting& hello, SocketKind socket) const;
 
     // With a nonce of its own.
-    Greeting greeting(Verdict verdict, PeerKey target, ContextId target_context) const;
+    Greeting greeting(HandshakeCode code, PeerKey target, ContextId target_context) const;
     // For a first connection: what the sender of that hello must know, and what this endpoint knows
     // of that name.
     Credential credential_asked_of(const Greeting& hello) const;

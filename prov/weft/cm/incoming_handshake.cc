@@ -9,7 +9,7 @@ bool IncomingHandshake::proceed()
     if (!incoming_.challenge) {
         if (const MsgSession* session = endpoint_.session();
             session && !resumes() && !session->expects(hello()))
-            turn_away(Verdict::wrong_type, "it wants a listener, and this is none");
+            turn_away(HandshakeCode::wrong_type, "it wants a listener, and this is none");
         challenge();
         ended_before_ = latest_ended();
     } else if (!is_proven()) {
@@ -30,7 +30,7 @@ std::uint64_t IncomingHandshake::latest_ended() const
 
 void IncomingHandshake::take_proof()
 {
-    const std::optional<Proof> proof = socket_.read_proof(Verdict::proof);
+    const std::optional<Proof> proof = socket_.read_proof(HandshakeCode::proof);
     if (!proof)
         return;
     if (!resumes())
@@ -58,14 +58,14 @@ bool IncomingHandshake::decide()
     // Its sender has connected some other way and left, all since the challenge. To welcome it
     // would bring back a peer that is gone. One that is still there connects again.
     if (!resumes() && latest_ended() > ended_before_) {
-        send_refusal(socket_.fd(), Verdict::already_connected);
+        send_refusal(socket_.fd(), HandshakeCode::already_connected);
         return true;
     }
     PeerTable& table = endpoint_.peer_table();
     PeerConnection* peer =
         resumes() ? find_sender() : &table.admit(hello(), socket_.keys_of_sender(hello()));
     if (!peer) {
-        send_refusal(socket_.fd(), Verdict::given_up);
+        send_refusal(socket_.fd(), HandshakeCode::given_up);
         return true;
     }
     try {
@@ -97,9 +97,9 @@ bool IncomingHandshake::try_welcome(PeerConnection& peer)
         endpoint_.interrupt(peer, "it has connected again");
     }
     if (peer.has_ended()) {
-        send_refusal(socket_.fd(), Verdict::given_up);
+        send_refusal(socket_.fd(), HandshakeCode::given_up);
     } else if (is_overtaken(peer)) {
-        send_refusal(socket_.fd(), Verdict::already_connected);
+        send_refusal(socket_.fd(), HandshakeCode::already_connected);
         // If the peer has given the old connection up unnoticed, this draws a reset.
         endpoint_.engine().ack_now(peer);
     } else {
@@ -120,7 +120,8 @@ bool IncomingHandshake::is_link_ready(PeerConnection& peer)
         // Only the peer can tell why it has not answered.
         if (error.code() == ENOLINK)
             endpoint_.report_link_fault(concat(peer.label(), ": is turned away: ", error.what()));
-        send_refusal(socket_.fd(), error.code() == ETIME ? Verdict::unanswered : Verdict::no_link);
+        send_refusal(socket_.fd(),
+                     error.code() == ETIME ? HandshakeCode::unanswered : HandshakeCode::no_link);
         throw Error(ECONNABORTED, error.what());
     }
 }
@@ -133,7 +134,7 @@ void IncomingHandshake::welcome(PeerConnection& peer)
     const int socket = socket_.fd();
     const std::vector<int> files = link_->own_files();
     const Proof answer = incoming_.session_key->sign(
-        Verdict::welcome, {peer.inbound.processed, ++resume.own_serial}, link_->own_offer(),
+        HandshakeCode::welcome, {peer.inbound.processed, ++resume.own_serial}, link_->own_offer(),
         session ? session->own_data() : PrivateData{});
     log::info(concat(peer.label(), ": accepted on ", name_of(link_->link())));
     if (peer.state == PeerState::unconnected)

@@ -47,14 +47,14 @@ private:
             challenge();
             return false;
         }
-        const std::optional<Proof> proof = socket_.read_proof(Verdict::proof);
+        const std::optional<Proof> proof = socket_.read_proof(HandshakeCode::proof);
         if (!proof)
             return false;
         demand(*proof);
         if (listener_.listening_.has_room())
             listener_.listening_.on_request(hand_over());
         else
-            send_refusal(socket_.fd(), Verdict::busy);
+            send_refusal(socket_.fd(), HandshakeCode::busy);
         return true;
     }
 

@@ -7,9 +7,9 @@ namespace weft {
 std::atomic<std::size_t> PassiveHandshake::in_process{0};
 const ForkHandler PassiveHandshake::none_in_children{[] { in_process = 0; }};
 
-void send_refusal(int socket, Verdict refusal) noexcept
+void send_refusal(int socket, HandshakeCode refusal) noexcept
 {
-    const Preamble message{.verdict = refusal};
+    const Preamble message{.code = refusal};
     send(socket, &message, sizeof message, MSG_NOSIGNAL);
 }
 
@@ -35,7 +35,7 @@ IncomingConnection PassiveHandshake::hand_over()
             incoming_.proof};
 }
 
-void PassiveHandshake::turn_away(Verdict refusal, std::string_view cause) const
+void PassiveHandshake::turn_away(HandshakeCode refusal, std::string_view cause) const
 {
     send_refusal(socket_.fd(), refusal);
     throw Error(EPROTO, cause);
@@ -43,37 +43,37 @@ void PassiveHandshake::turn_away(Verdict refusal, std::string_view cause) const
 
 void PassiveHandshake::refuse_resumption() const
 {
-    turn_away(Verdict::given_up, "it wants to resume a connection that is over");
+    turn_away(HandshakeCode::given_up, "it wants to resume a connection that is over");
 }
 
 void PassiveHandshake::refuse_context() const
 {
-    turn_away(Verdict::no_context, "it wants a context that this endpoint does not have");
+    turn_away(HandshakeCode::no_context, "it wants a context that this endpoint does not have");
 }
 
 void PassiveHandshake::refuse_credential() const
 {
-    turn_away(Verdict::not_admitted, "it has another key, or not this endpoint's name");
+    turn_away(HandshakeCode::not_admitted, "it has another key, or not this endpoint's name");
 }
 
 bool PassiveHandshake::advance()
 {
     try {
         if (!incoming_.hello) {
-            incoming_.hello = socket_.read_greeting(Verdict::hello);
+            incoming_.hello = socket_.read_greeting(HandshakeCode::hello);
             if (!incoming_.hello)
                 return false;
             if (!identity_.is_meant_by(hello(), kind()))
-                turn_away(Verdict::wrong_endpoint, "it wants another endpoint");
+                turn_away(HandshakeCode::wrong_endpoint, "it wants another endpoint");
             if (hello().type != identity_.type())
-                turn_away(Verdict::wrong_type, "it is another type of endpoint");
+                turn_away(HandshakeCode::wrong_type, "it is another type of endpoint");
         }
         return proceed();
     } catch (const Error& error) {
         if (error.code() == EPROTONOSUPPORT)
-            send_refusal(socket_.fd(), Verdict::wrong_version);
+            send_refusal(socket_.fd(), HandshakeCode::wrong_version);
         else if (is_shortage(error.code()))
-            send_refusal(socket_.fd(), Verdict::exhausted);
+            send_refusal(socket_.fd(), HandshakeCode::exhausted);
         throw;
     }
 }
@@ -81,11 +81,11 @@ bool PassiveHandshake::advance()
 void PassiveHandshake::challenge()
 {
     if (identity_.has_sent(hello()))
-        turn_away(Verdict::wrong_endpoint, "it claims to be this endpoint");
+        turn_away(HandshakeCode::wrong_endpoint, "it claims to be this endpoint");
     if (hello().target_context != identity_.context())
         refuse_context();
     incoming_.challenge =
-        identity_.greeting(Verdict::challenge, hello().sender, hello().sender_context);
+        identity_.greeting(HandshakeCode::challenge, hello().sender, hello().sender_context);
     send_with_files(socket_.fd(), bytes_of(*incoming_.challenge), {});
 }
 

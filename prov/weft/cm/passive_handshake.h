@@ -50,7 +50,7 @@ protected:
     bool accepts(const Proof& proof, const std::optional<Credential>& credential);
     // For a first connection.
     void demand(const Proof& proof);
-    [[noreturn]] void turn_away(Verdict refusal, std::string_view cause) const;
+    [[noreturn]] void turn_away(HandshakeCode refusal, std::string_view cause) const;
     [[noreturn]] void refuse_resumption() const;
     [[noreturn]] void refuse_context() const;
     [[noreturn]] void refuse_credential() const;
@@ -68,6 +68,6 @@ private:
 };
 
 // It says nothing about this endpoint.
-void send_refusal(int socket, Verdict refusal) noexcept;
+void send_refusal(int socket, HandshakeCode refusal) noexcept;
 
 } // namespace weft

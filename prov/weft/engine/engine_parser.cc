@@ -268,7 +268,7 @@ void Engine::on_ack(Peer& peer, const AckFrame& ack)
     target_.on_released(peer);
 }
 
-BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) const
+BufferView Engine::destination(Peer& peer, std::span<iovec, iov_limit> storage) const
 {
     const Inbound& inbound = peer.inbound;
     if (inbound.phase != Phase::body)
@@ -276,7 +276,7 @@ BufferView Engine::landing(Peer& peer, std::span<iovec, iov_limit> storage) cons
     return inbound.destination->peek(inbound.body_left, storage);
 }
 
-void Engine::on_landed(Peer& peer, std::size_t size)
+void Engine::on_placed(Peer& peer, std::size_t size)
 {
     peer.inbound.processed += size;
     take_input(peer, [&] {

@@ -37,8 +37,8 @@ public:
     virtual void on_bytes(Peer& peer, Bytes bytes) = 0;
     // For a link that can receive in place: where the next bytes belong, if that is known, and how
     // many it has put there.
-    virtual BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) = 0;
-    virtual void on_landed(Peer& peer, std::size_t size) = 0;
+    virtual BufferView destination(Peer& peer, std::span<iovec, iov_limit> storage) = 0;
+    virtual void on_placed(Peer& peer, std::size_t size) = 0;
 
     // The connection has ended, and all that came on it has been handed over.
     virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
@@ -54,7 +54,7 @@ public:
     // For a link with a DirectPath. engine/rma/target.h explains the first three.
     virtual bool is_written_by(const Peer& peer) const = 0;
     virtual bool is_replying_from(const Peer& peer, Extent memory) const = 0;
-    virtual void on_landing_broken(Peer& peer) = 0;
+    virtual void on_placement_broken(Peer& peer) = 0;
     virtual void on_direct_access_done(Peer& peer) = 0;
     virtual void on_direct_accesses_returned(Peer& peer) = 0;
 
@@ -152,7 +152,7 @@ public:
 
     virtual DirectPath* direct_path() { return nullptr; }
     // Afterwards, and until the next poll, the link writes to no buffer of a receive.
-    virtual void await_landing() {}
+    virtual void await_placement() {}
     // The rings of the shm link, which the short paths use inline.
     virtual shm::Channel* short_path() { return nullptr; }
 
@@ -203,7 +203,7 @@ struct LinkType {
     bool has_direct_path = false;
     LinkTraits traits{};
     // What keeps this process from using it, if anything does. ENODEV means absent hardware.
-    std::optional<Error> (*obstacle)(const Settings& settings) = nullptr;
+    std::optional<Error> (*check_available)(const Settings& settings) = nullptr;
     std::unique_ptr<Link> (*open)(const LinkContext& context, const Settings& settings) = nullptr;
 };
 

@@ -83,16 +83,16 @@ void drop_unusable_links(Settings& settings)
     // cause.
     for (std::size_t i = settings.links.size(); i-- > 0;) {
         const LinkType& type = type_of(settings.links[i]);
-        const std::optional<Error> obstacle =
-            type.obstacle ? type.obstacle(settings) : std::nullopt;
-        if (!obstacle)
+        const std::optional<Error> error =
+            type.check_available ? type.check_available(settings) : std::nullopt;
+        if (!error)
             continue;
         const bool is_last = settings.links.size() == 1;
-        if (obstacle->code() != ENODEV)
-            log::notice(concat(obstacle->what(),
+        if (error->code() != ENODEV)
+            log::notice(concat(error->what(),
                                is_last ? "; no peer can be reached" : "; peers use other links"));
         else if (is_last)
-            throw Error(ENODEV, "FI_WEFT_LINKS allows only ", type.name, ", but ", obstacle->what(),
+            throw Error(ENODEV, "FI_WEFT_LINKS allows only ", type.name, ", but ", error->what(),
                         "; add shm or tcp");
         if (!is_last)
             settings.links.erase(settings.links.begin() + static_cast<std::ptrdiff_t>(i));

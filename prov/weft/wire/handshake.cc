@@ -45,37 +45,37 @@ Name name_of_sender(const Greeting& greeting)
     return Name::overheard(greeting.host, greeting.port, greeting.sender);
 }
 
-void throw_refusal(Verdict refusal)
+void throw_refusal(HandshakeCode refusal)
 {
     switch (refusal) {
-    case Verdict::wrong_endpoint:
+    case HandshakeCode::wrong_endpoint:
         throw Error(ECONNREFUSED, "another endpoint listens there");
-    case Verdict::given_up:
+    case HandshakeCode::given_up:
         throw Error(ECONNREFUSED, "it has taken this endpoint for dead");
-    case Verdict::already_connected:
+    case HandshakeCode::already_connected:
         throw Error(EAGAIN, "it knows this endpoint by another connection");
-    case Verdict::exhausted:
+    case HandshakeCode::exhausted:
         throw Error(EAGAIN, "it is out of descriptors or memory; check its ulimit -n");
-    case Verdict::not_admitted:
+    case HandshakeCode::not_admitted:
         throw Error(EACCES, "it does not admit this endpoint; give both the same FI_WEFT_KEY or "
                             "auth_key");
-    case Verdict::wrong_type:
+    case HandshakeCode::wrong_type:
         throw Error(ECONNREFUSED, "it is another type of endpoint, or does not listen");
-    case Verdict::no_context:
+    case HandshakeCode::no_context:
         throw Error(ECONNREFUSED, "it has no such receive context");
-    case Verdict::busy:
+    case HandshakeCode::busy:
         throw Error(EAGAIN, "its backlog of requests is full (FI_BACKLOG)");
-    case Verdict::no_link:
+    case HandshakeCode::no_link:
         throw Error(ENOLINK,
                     "it cannot connect by any link that FI_WEFT_LINKS allows on both sides");
-    case Verdict::unanswered:
+    case HandshakeCode::unanswered:
         throw Error(ETIME, "its requests on the link have had no answer");
     default:
         throw Error(EPROTO, "its handshake makes no sense");
     }
 }
 
-bool is_complete(Bytes arrived, Verdict expected)
+bool is_complete(Bytes arrived, HandshakeCode expected)
 {
     constexpr Preamble ours;
     const std::size_t comparable = std::min(arrived.size(), ours.magic.size());
@@ -88,9 +88,10 @@ bool is_complete(Bytes arrived, Verdict expected)
         throw Error(EPROTONOSUPPORT, "it speaks wire version ", theirs.version, " and this side ",
                     wire_version);
     }
-    const bool is_answer = expected == Verdict::challenge || expected == Verdict::welcome;
-    if (theirs.verdict != expected)
-        throw_refusal(is_answer ? theirs.verdict : Verdict::hello);
+    const bool is_answer =
+        expected == HandshakeCode::challenge || expected == HandshakeCode::welcome;
+    if (theirs.code != expected)
+        throw_refusal(is_answer ? theirs.code : HandshakeCode::hello);
     if (arrived.size() < size_of(expected))
         return false;
     if (size_of(expected) == sizeof(Greeting) && !load<Greeting>(arrived.data()).host.is_valid())

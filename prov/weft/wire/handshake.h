@@ -16,7 +16,7 @@
 
 namespace weft {
 
-enum class Verdict : std::uint8_t {
+enum class HandshakeCode : std::uint8_t {
     hello,
     welcome,
     // Refusals. The first has this number in every wire version.
@@ -40,7 +40,7 @@ enum class Verdict : std::uint8_t {
 struct Preamble {
     std::array<char, 4> magic{'w', 'e', 'f', 't'};
     std::uint16_t version = wire_version;
-    Verdict verdict = Verdict::hello;
+    HandshakeCode code = HandshakeCode::hello;
     std::uint8_t reserved = 0;
 };
 
@@ -116,10 +116,10 @@ struct Proof {
 static_assert(sizeof(Proof) == 408 && Packed<Proof>);
 
 // Of a hello, a challenge, a proof or a welcome.
-constexpr std::size_t size_of(Verdict message)
+constexpr std::size_t size_of(HandshakeCode message)
 {
-    return message == Verdict::hello || message == Verdict::challenge ? sizeof(Greeting)
-                                                                      : sizeof(Proof);
+    return message == HandshakeCode::hello || message == HandshakeCode::challenge ? sizeof(Greeting)
+                                                                                  : sizeof(Proof);
 }
 
 // The keys by which an address vector might know the sender, its id first. `origin` is where its
@@ -140,8 +140,8 @@ Name name_of_sender(const Greeting& greeting);
 //     ETIME            if its requests on the offered link have had no answer,
 //     ENOLINK          if no link that both allow works,
 //     EACCES           for a refused proof, and otherwise EPROTO.
-bool is_complete(Bytes arrived, Verdict expected);
+bool is_complete(Bytes arrived, HandshakeCode expected);
 
-[[noreturn]] void throw_refusal(Verdict refusal);
+[[noreturn]] void throw_refusal(HandshakeCode refusal);
 
 } // namespace weft

@@ -49,10 +49,10 @@ SessionKey::SessionKey(const Credential& credential, const Greeting& hello,
     : key_(digest(credential, 'p', {bytes_of(hello), bytes_of(challenge)}))
 {}
 
-Proof SessionKey::sign(Verdict message, const ResumePoint& resume_point, const LinkOffer& offer,
-                       const PrivateData& private_data) const
+Proof SessionKey::sign(HandshakeCode message, const ResumePoint& resume_point,
+                       const LinkOffer& offer, const PrivateData& private_data) const
 {
-    Proof proof{{.verdict = message}, resume_point, offer, private_data};
+    Proof proof{{.code = message}, resume_point, offer, private_data};
     proof.signature = signature_of(key_, proof);
     return proof;
 }

@@ -21,7 +21,7 @@ public:
     SessionKey(const Credential& credential, const Greeting& hello, const Greeting& challenge);
 
     // `message` is a proof or a welcome.
-    Proof sign(Verdict message, const ResumePoint& resume_point, const LinkOffer& offer = {},
+    Proof sign(HandshakeCode message, const ResumePoint& resume_point, const LinkOffer& offer = {},
                const PrivateData& private_data = {}) const;
     bool verifies(const Proof& proof) const;
 

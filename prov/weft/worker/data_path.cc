@@ -140,7 +140,7 @@ void DataPath::cancel_receives()
     for (PeerConnection& peer : peer_table().peers()) {
         // Ending the connection instead would fail the writes that are under way on it.
         if (peer.connection && peer.receiver.has_incoming())
-            peer.connection->await_landing();
+            peer.connection->await_placement();
         engine().receiver().cancel_incoming(peer);
     }
 }

@@ -17,11 +17,11 @@ public:
         if (!peer.has_ended())
             engine_of(peer).on_bytes(peer, bytes);
     }
-    BufferView landing(Peer& peer, std::span<iovec, iov_limit> storage) override
+    BufferView destination(Peer& peer, std::span<iovec, iov_limit> storage) override
     {
-        return engine_of(peer).landing(peer, storage);
+        return engine_of(peer).destination(peer, storage);
     }
-    void on_landed(Peer& peer, std::size_t size) override { engine_of(peer).on_landed(peer, size); }
+    void on_placed(Peer& peer, std::size_t size) override { engine_of(peer).on_placed(peer, size); }
     void on_disconnected(Peer& peer, std::string_view cause) override
     {
         engine_of(peer).on_disconnected(peer, cause);
@@ -48,9 +48,9 @@ public:
     {
         return Target::is_replying_from(peer, memory);
     }
-    void on_landing_broken(Peer& peer) override
+    void on_placement_broken(Peer& peer) override
     {
-        engine_of(peer).target().on_landing_broken(peer);
+        engine_of(peer).target().on_placement_broken(peer);
     }
     void on_direct_access_done(Peer& peer) override { engine_of(peer).on_direct_access_done(peer); }
     void on_direct_accesses_returned(Peer& peer) override

@@ -346,7 +346,7 @@ TEST(junk_datagrams_are_counted_and_meet_no_receive)
     for (std::size_t size = 0; size < sizeof(DatagramHeader); ++size)
         check_dropped(ByteView{genuine}.first(size));
     for (std::size_t at = 0; at < offsetof(DatagramHeader, reply_token); ++at) {
-        if (at >= offsetof(Preamble, verdict) && at < sizeof(Preamble))
+        if (at >= offsetof(Preamble, code) && at < sizeof(Preamble))
             continue; // Only a handshake uses these.
         const Note note{"changed byte of the magic, the version or the token", at};
         Bytes changed = genuine;

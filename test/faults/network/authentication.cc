@@ -39,10 +39,10 @@ public:
         : BareSocket{port_in(target)}
     {
         send_value(hello);
-        if (const auto challenge = await<Greeting>(Verdict::challenge)) {
+        if (const auto challenge = await<Greeting>(HandshakeCode::challenge)) {
             session_key.emplace(credential, hello, *challenge);
-            send_value(session_key->sign(Verdict::proof, resume_point));
-            if (const auto welcome = await<Proof>(Verdict::welcome))
+            send_value(session_key->sign(HandshakeCode::proof, resume_point));
+            if (const auto welcome = await<Proof>(HandshakeCode::welcome))
                 CHECK(session_key->verifies(*welcome));
         }
     }
@@ -53,16 +53,16 @@ public:
         send(pattern(8, 1));
     }
 
-    Verdict verdict = Verdict::hello; // Of the last answer.
+    HandshakeCode code = HandshakeCode::hello; // Of the last answer.
     std::optional<SessionKey> session_key;
 
 private:
     template <class Message>
-    std::optional<Message> await(Verdict expected)
+    std::optional<Message> await(HandshakeCode expected)
     {
         Bytes bytes = receive(sizeof(Preamble));
-        verdict = load<Preamble>(bytes.data()).verdict;
-        if (verdict != expected)
+        code = load<Preamble>(bytes.data()).code;
+        if (code != expected)
             return std::nullopt;
         const Bytes rest = receive(sizeof(Message) - sizeof(Preamble));
         std::ranges::copy(rest, std::back_inserter(bytes));
@@ -105,7 +105,8 @@ void call_from_an_impossible_position(const Name& target, const std::vector<Gree
     for (std::size_t i = 0; i < hellos.size(); ++i) {
         const auto challenge = load<Greeting>(callers[i].receive(sizeof(Greeting)).data());
         const SessionKey session_key{credential_in(target), hellos[i], challenge};
-        callers[i].send_value(session_key.sign(Verdict::proof, {.processed = 1, .serial = 1}));
+        callers[i].send_value(
+            session_key.sign(HandshakeCode::proof, {.processed = 1, .serial = 1}));
     }
     for (const BareSocket& caller : callers) {
         CHECK_LT(caller.await_hangup().size(), sizeof(Proof));
@@ -134,14 +135,14 @@ TEST(a_caller_that_knows_the_id_but_not_the_secret_delivers_nothing)
         // It may also claim to have connected by host and port, which needs no secret.
         for (const std::uint8_t flags : {std::uint8_t{0}, Greeting::target_is_address}) {
             const Caller caller{name, hello_to(name, made_up_id, flags), credential_of(guess, "")};
-            CHECK_NE(caller.verdict, Verdict::welcome);
+            CHECK_NE(caller.code, HandshakeCode::welcome);
             caller.send_a_message();
             watch.check_dropped(caller);
         }
     }
 
     const Caller insider{name, hello_to(name), credential_in(name)};
-    CHECK_EQ(insider.verdict, Verdict::welcome);
+    CHECK_EQ(insider.code, HandshakeCode::welcome);
     CHECK(!receive.done());
     insider.send_a_message();
     check_received(receive, 8, 1);
@@ -196,7 +197,7 @@ TEST(a_proof_that_was_never_used_is_good_for_no_other_call)
     first.send_value(hello);
     const auto challenge = load<Greeting>(first.receive(sizeof(Greeting)).data());
     const Proof proof =
-        SessionKey{credential_in(name), hello, challenge}.sign(Verdict::proof, {.serial = 1});
+        SessionKey{credential_in(name), hello, challenge}.sign(HandshakeCode::proof, {.serial = 1});
 
     Watch watch{endpoint};
     const BareSocket second{port_in(name)};
@@ -206,7 +207,8 @@ TEST(a_proof_that_was_never_used_is_good_for_no_other_call)
     watch.check_dropped(second);
 
     first.send_value(proof);
-    CHECK_EQ(load<Proof>(first.receive(sizeof(Proof)).data()).preamble.verdict, Verdict::welcome);
+    CHECK_EQ(load<Proof>(first.receive(sizeof(Proof)).data()).preamble.code,
+             HandshakeCode::welcome);
 }
 
 TEST(a_listener_that_plays_a_recorded_welcome_is_sent_no_payload)
@@ -246,14 +248,14 @@ TEST(even_a_member_of_the_job_cannot_take_over_the_connection_of_another)
     for (const Credential& credential :
          {credential_in(name), credential_in(pair.a.name()), Credential{}}) {
         const Caller caller{name, resuming, credential, {.serial = 100}};
-        CHECK_NE(caller.verdict, Verdict::welcome);
+        CHECK_NE(caller.code, HandshakeCode::welcome);
         caller.send_a_message();
         watch.check_dropped(caller);
     }
 
     const Caller afresh{
         name, hello_to(name, resuming.sender), credential_in(name), {.serial = 100}};
-    CHECK_NE(afresh.verdict, Verdict::welcome);
+    CHECK_NE(afresh.code, HandshakeCode::welcome);
     afresh.send_a_message();
     afresh.await_hangup();
 
@@ -275,7 +277,7 @@ TEST(only_the_key_from_its_first_handshake_resumes_a_connection)
         Caller{name, resuming, other.session_key.value().for_resuming(), {.serial = 2}});
 
     const Caller again{name, resuming, first.session_key.value().for_resuming(), {.serial = 2}};
-    CHECK_EQ(again.verdict, Verdict::welcome);
+    CHECK_EQ(again.code, HandshakeCode::welcome);
     first.await_hangup();
     again.send_a_message();
     check_received(endpoint.receive(8), 8, 1);
@@ -328,7 +330,7 @@ TEST(a_peer_that_breaks_the_protocol_fails_alone)
         Pair pair;
         const Name name = pair.a.name();
         const Caller caller{name, hello_to(name), credential_in(name)};
-        CHECK_EQ(caller.verdict, Verdict::welcome);
+        CHECK_EQ(caller.code, HandshakeCode::welcome);
         const Op& receive = pair.a.receive(8, {.tag = 1});
         caller.send_value(RtsFrame{{FrameType::rts, frame_flag::tagged}, 1, 0, 8, 0});
         caller.send_value(frame);

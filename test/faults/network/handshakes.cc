@@ -110,8 +110,8 @@ TEST(a_proof_that_arrives_after_its_client_has_come_and_gone_does_not_bring_it_b
     fails_with(FI_ESHUTDOWN, endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE}));
 
     call.server->send(call.proof);
-    CHECK_EQ(load<Preamble>(call.server->receive(sizeof(Preamble)).data()).verdict,
-             Verdict::already_connected);
+    CHECK_EQ(load<Preamble>(call.server->receive(sizeof(Preamble)).data()).code,
+             HandshakeCode::already_connected);
     CHECK_EQ(endpoint.counters().total(Counter::peers), 1);
 }
 

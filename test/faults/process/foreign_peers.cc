@@ -79,7 +79,7 @@ TEST(a_caller_of_another_wire_version_is_told_this_one)
     const BareSocket caller{site.port};
     caller.send_value(from_the_future);
     const auto answer = load<Preamble>(caller.receive(sizeof from_the_future).data());
-    CHECK_EQ(answer.verdict, Verdict::wrong_version);
+    CHECK_EQ(answer.code, HandshakeCode::wrong_version);
     CHECK_EQ(answer.version, wire_version);
     caller.await_hangup();
     site.check_it_goes_on_after(1);
@@ -89,7 +89,7 @@ TEST(a_listener_of_another_wire_version_fails_the_send_with_both_versions)
 {
     const std::string text = error_after([](const BareSocket& call) {
         Preamble refusal = from_the_future;
-        refusal.verdict = Verdict::wrong_version;
+        refusal.code = HandshakeCode::wrong_version;
         call.send_value(refusal);
     });
     const std::string reason = text.substr(std::min(text.find("version"), text.size()));

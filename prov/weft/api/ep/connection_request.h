@@ -75,7 +75,7 @@ public:
         if (const Fd socket = std::move(incoming_->socket)) {
             private_data.rejects = 1;
             const Proof answer =
-                incoming_->session_key->sign(Verdict::welcome, {}, {}, private_data);
+                incoming_->session_key->sign(HandshakeCode::welcome, {}, {}, private_data);
             send(socket.get(), &answer, sizeof answer, MSG_NOSIGNAL);
         }
     }

@@ -141,8 +141,9 @@ private:
     {
         if (!settings_.allows(id_of(link)))
             return "FI_WEFT_LINKS does not allow it";
-        if (const auto obstacle = link.obstacle ? link.obstacle(settings_) : std::nullopt)
-            return obstacle->what();
+        if (const auto error =
+                link.check_available ? link.check_available(settings_) : std::nullopt)
+            return error->what();
         return link.socket == SocketKind::tcp && !has_address_
                    ? "no interface has an address to use"
                    : "";
@@ -156,9 +157,9 @@ private:
                 links.push_back(id_of(*link));
         }
         for (const LinkId link : links) {
-            const std::string obstacle = why_unused(type_of(link));
-            report(FI_WEFT_LINK, obstacle.empty() ? FI_WEFT_USED : FI_WEFT_LEFT_OUT, name_of(link),
-                   obstacle.empty() ? type_of(link).reach : "", obstacle);
+            const std::string reason = why_unused(type_of(link));
+            report(FI_WEFT_LINK, reason.empty() ? FI_WEFT_USED : FI_WEFT_LEFT_OUT, name_of(link),
+                   reason.empty() ? type_of(link).reach : "", reason);
         }
     }
 

@@ -82,12 +82,14 @@ struct PeerConnection : Peer {
     PeerConnection* head = this;
     std::vector<PeerConnection*> other_contexts; // oldest first
 
-    // The peer table's.
-    std::uint64_t number = 0;   // higher for a later peer
-    std::vector<PeerKey> keys;  // under which it is filed
-    unsigned address_count = 0; // addresses that lead to it
-    bool was_removed = false;   // from the address vector
-    bool was_unused = false;    // at the last look
+private:
+    friend class PeerTable;
+
+    std::uint64_t number_ = 0;   // higher for a later peer
+    std::vector<PeerKey> keys_;  // under which it is filed
+    unsigned address_count_ = 0; // addresses that lead to it
+    bool was_removed_ = false;   // from the address vector
+    bool was_unused_ = false;    // at the last look
 };
 
 } // namespace weft

@@ -3,23 +3,6 @@
 namespace weft {
 namespace {
 
-// Whether an entry of the address vector that is about to be used for the first time asks for a
-// fresh start. A host and port mean whoever listens there now.
-bool is_superseded(const PeerConnection& peer, const Name& name, fi_addr_t address)
-{
-    if (name.has_secret())
-        return peer.state == PeerState::failed && peer.was_removed;
-    return peer.has_ended() &&
-           (peer.was_removed || (peer.address != address && peer.address != FI_ADDR_NOTAVAIL));
-}
-
-bool is_at_rest(const PeerConnection& peer)
-{
-    return (peer.has_ended() || peer.state == PeerState::unconnected) && !peer.is_connecting &&
-           !List<Peer>::is_listed(peer) && peer.address_count == 0 && peer.holds == 0 &&
-           !peer.is_sole;
-}
-
 // Of the endpoint's peers, the latest that matches. Null if none does.
 PeerConnection* find_context(PeerConnection& head, auto matches)
 {
@@ -47,6 +30,23 @@ std::optional<PeerKey> id_of(PeerConnection& head)
 
 } // namespace
 
+// Whether an entry of the address vector that is about to be used for the first time asks for a
+// fresh start. A host and port mean whoever listens there now.
+bool PeerTable::is_superseded(const PeerConnection& peer, const Name& name, fi_addr_t address)
+{
+    if (name.has_secret())
+        return peer.state == PeerState::failed && peer.was_removed_;
+    return peer.has_ended() &&
+           (peer.was_removed_ || (peer.address != address && peer.address != FI_ADDR_NOTAVAIL));
+}
+
+bool PeerTable::is_at_rest(const PeerConnection& peer)
+{
+    return (peer.has_ended() || peer.state == PeerState::unconnected) && !peer.is_connecting &&
+           !List<Peer>::is_listed(peer) && peer.address_count_ == 0 && peer.holds == 0 &&
+           !peer.is_sole;
+}
+
 // ---- Keys
 
 // Oldest first.
@@ -57,7 +57,7 @@ std::vector<PeerConnection*> PeerTable::filed_under(PeerKey key) const
         peers.push_back(entry->second);
     std::sort(peers.begin(), peers.end(),
               [](const PeerConnection* one, const PeerConnection* other) {
-                  return one->number < other->number;
+                  return one->number_ < other->number_;
               });
     return peers;
 }
@@ -66,7 +66,7 @@ std::vector<PeerConnection*> PeerTable::filed_under(PeerKey key) const
 PeerConnection* PeerTable::known_as(PeerKey key) const
 {
     const auto rank = [](const PeerConnection* peer) {
-        return peer->has_ended() ? peer->number : UINT64_MAX - peer->number;
+        return peer->has_ended() ? peer->number_ : UINT64_MAX - peer->number_;
     };
     PeerConnection* known = nullptr;
     for (auto [entry, end] = by_key_.equal_range(as_filed(key)); entry != end; ++entry) {
@@ -94,7 +94,7 @@ std::uint64_t PeerTable::latest_ended(PeerKey id, ContextId context) const
     for (PeerConnection* head : filed_under(id)) {
         for_each_context(*head, [&](const PeerConnection& peer) {
             if (peer.id == id && peer.context == context && peer.has_ended())
-                latest = std::max<std::uint64_t>(latest, peer.number);
+                latest = std::max<std::uint64_t>(latest, peer.number_);
         });
     }
     return latest;
@@ -121,11 +121,11 @@ bool PeerTable::contradicts(const PeerConnection& peer, PeerKey id)
 
 void PeerTable::file(PeerConnection& head, PeerKey key)
 {
-    if (std::find(head.keys.begin(), head.keys.end(), key) != head.keys.end())
+    if (std::find(head.keys_.begin(), head.keys_.end(), key) != head.keys_.end())
         return;
-    head.keys.reserve(head.keys.size() + 1);
+    head.keys_.reserve(head.keys_.size() + 1);
     by_key_.emplace(key, &head);
-    head.keys.push_back(key);
+    head.keys_.push_back(key);
 }
 
 void PeerTable::unfile(PeerConnection& head, PeerKey key)
@@ -134,7 +134,7 @@ void PeerTable::unfile(PeerConnection& head, PeerKey key)
     while (entry->second != &head)
         ++entry;
     by_key_.erase(entry);
-    std::erase(head.keys, key);
+    std::erase(head.keys_, key);
 }
 
 // ---- Making peers
@@ -143,7 +143,7 @@ PeerConnection& PeerTable::add(std::string name)
 {
     PeerConnection& peer = peers_.emplace_back(owner_, engine_);
     peer.name = std::move(name);
-    peer.number = ++peers_made_;
+    peer.number_ = ++peers_made_;
     return peer;
 }
 
@@ -163,7 +163,7 @@ PeerConnection& PeerTable::add_context(PeerConnection& head, ContextId context)
                                       " context ", context & ~transmits_only));
     peer.head = &head;
     peer.context = context;
-    peer.is_self = head.keys.front() == identity_.id() && context == identity_.context();
+    peer.is_self = head.keys_.front() == identity_.id() && context == identity_.context();
     peer.origin = head.origin;
     peer.address = head.address;
     peer.reported_as = head.reported_as;
@@ -177,7 +177,7 @@ PeerConnection& PeerTable::add_sole()
     sole_ = &add("not yet known");
     sole_->is_sole = true;
     routes_.add(0, *sole_);
-    ++sole_->address_count;
+    ++sole_->address_count_;
     return *sole_;
 }
 
@@ -218,12 +218,12 @@ PeerConnection* PeerTable::resolve_head(fi_addr_t index)
     if (!head || is_superseded(*head, *name, index))
         head = &add_head(name->text(), name->key());
     head->listed = name;
-    head->was_removed = false;
+    head->was_removed_ = false;
     set_raw_address(*head, *name);
     if (head->address == FI_ADDR_NOTAVAIL)
         set_address(*head, index);
     routes_.add(index, *head);
-    ++head->address_count;
+    ++head->address_count_;
     return head;
 }
 
@@ -280,7 +280,7 @@ void PeerTable::set_id(PeerConnection& peer, std::optional<PeerKey> id)
     PeerConnection& head = *peer.head;
     const std::optional<PeerKey> old = std::exchange(peer.id, std::nullopt);
     // Its first key is that of the name that it was made for.
-    if (old && old != id && old != head.keys.front() && old != id_of(head))
+    if (old && old != id && old != head.keys_.front() && old != id_of(head))
         unfile(head, *old);
     if (id)
         file(head, *id);
@@ -316,7 +316,7 @@ void PeerTable::succeed(PeerConnection& successor, PeerConnection& predecessor)
     drop_route(predecessor.address);
     set_address(successor, predecessor.address);
     set_address(predecessor, FI_ADDR_NOTAVAIL);
-    predecessor.was_removed = true;
+    predecessor.was_removed_ = true;
 }
 
 // ---- The address vector
@@ -368,7 +368,7 @@ void PeerTable::look_for_address(PeerConnection& head, PeerKey key)
 void PeerTable::drop_route(fi_addr_t address)
 {
     if (PeerConnection* head = routes_.drop(address))
-        --head->address_count;
+        --head->address_count_;
 }
 
 void PeerTable::on_inserted(fi_addr_t address, PeerKey key)
@@ -385,7 +385,7 @@ void PeerTable::on_removed(fi_addr_t address, PeerKey key)
         if (head->address == address)
             set_address(*head, FI_ADDR_NOTAVAIL);
         if (head == meant) {
-            head->was_removed = true;
+            head->was_removed_ = true;
             on_left();
         }
     }
@@ -404,18 +404,18 @@ void PeerTable::review_addresses()
 {
     routes_.start_afresh();
     for (PeerConnection& head : peers_)
-        head.address_count = 0;
+        head.address_count_ = 0;
     for (PeerConnection& head : peers_) {
         if (head.head == &head && head.address != FI_ADDR_NOTAVAIL) {
             const std::optional<Name> name = table_.lookup(head.address);
             if (!name ||
-                std::count(head.keys.begin(), head.keys.end(), as_filed(name->key())) == 0) {
+                std::count(head.keys_.begin(), head.keys_.end(), as_filed(name->key())) == 0) {
                 set_address(head, FI_ADDR_NOTAVAIL);
-                head.was_removed = true;
+                head.was_removed_ = true;
                 on_left();
             }
         }
-        for (const PeerKey key : head.keys)
+        for (const PeerKey key : head.keys_)
             look_for_address(head, key);
     }
 }
@@ -424,9 +424,10 @@ void PeerTable::review_addresses()
 
 bool PeerTable::is_in_table(const PeerConnection& head)
 {
-    return !head.was_removed && std::any_of(head.keys.begin(), head.keys.end(), [&](PeerKey key) {
-        return known_as(key) == &head && !table_.find(key).empty();
-    });
+    return !head.was_removed_ &&
+           std::any_of(head.keys_.begin(), head.keys_.end(), [&](PeerKey key) {
+               return known_as(key) == &head && !table_.find(key).empty();
+           });
 }
 
 void PeerTable::forget_leavers()
@@ -440,14 +441,14 @@ void PeerTable::forget_leavers()
     for (PeerConnection& head : peers_) {
         const bool is_unused = head.head == &head && !find_context(head, is_in_use);
         // An entry of the table has to keep its peer's fate for when it is used.
-        if (std::exchange(head.was_unused, is_unused) && is_unused && !is_in_table(head))
+        if (std::exchange(head.was_unused_, is_unused) && is_unused && !is_in_table(head))
             forgotten.insert(&head);
     }
     peers_.remove_if([&](PeerConnection& peer) {
         if (!forgotten.contains(peer.head))
             return false;
-        while (!peer.keys.empty())
-            unfile(peer, peer.keys.back());
+        while (!peer.keys_.empty())
+            unfile(peer, peer.keys_.back());
         if (reports_sources_ && peer.head == &peer && peer.address == FI_ADDR_NOTAVAIL)
             --strangers_;
         return true;

@@ -96,6 +96,9 @@ public:
 private:
     static constexpr std::size_t least_batch = 128;
 
+    static bool is_superseded(const PeerConnection& peer, const Name& name, fi_addr_t address);
+    static bool is_at_rest(const PeerConnection& peer);
+
     PeerKey as_filed(PeerKey key) const { return identity_.has_key(key) ? identity_.id() : key; }
     std::vector<PeerConnection*> filed_under(PeerKey key) const;
     PeerConnection* known_as(PeerKey key) const;

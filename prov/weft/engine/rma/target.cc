@@ -358,7 +358,7 @@ void Target::take_back(RmaTargetOp& op, Denial cause)
 }
 
 // The application may have seen those bytes and changed them, so they must not land again.
-void Target::on_landing_broken(Peer& peer)
+void Target::on_placement_broken(Peer& peer)
 {
     if (is_written_by(peer))
         take_back(*peer.target.request_, Denial::interrupted);

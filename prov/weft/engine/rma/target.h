@@ -34,7 +34,7 @@ public:
         return peer.target.request_ && peer.target.request_->region_count > 0;
     }
     // More of the body may have landed than the link has reported. A write is then denied.
-    void on_landing_broken(Peer& peer);
+    void on_placement_broken(Peer& peer);
     // Whether a reply to the peer may be borrowing some of this memory.
     static bool is_replying_from(const Peer& peer, Extent memory);
 

@@ -93,7 +93,7 @@ ChannelSet::ChannelSet()
     : home_memory_("weft-home", sizeof(Home)), home_(*home_memory_.mapping.as<Home>()), pool_(home_)
 {}
 
-std::optional<Error> ChannelSet::obstacle()
+std::optional<Error> ChannelSet::check_available()
 {
     static_assert(sizeof(Home) >= sizeof(Rings));
     if (sizeof(Home) <= largest_file_size())

@@ -85,7 +85,7 @@ public:
     ChannelSet();
 
     // What keeps this process from sharing memory with peers, if anything does.
-    static std::optional<Error> obstacle();
+    static std::optional<Error> check_available();
 
     // Both throw if ulimit -f is too low.
     const Fd& home_file() const;

@@ -129,6 +129,6 @@ constinit const LinkType link_type{
     .reach = "the same user, on this host and in this network namespace",
     .socket = SocketKind::local,
     .traits = {.is_lossless = true, .copy_max = 2_KiB, .eager_max = 64_KiB, .chunk_size = 1_MiB},
-    .obstacle = [](const Settings&) { return ChannelSet::obstacle(); }};
+    .check_available = [](const Settings&) { return ChannelSet::check_available(); }};
 
 } // namespace weft::shm

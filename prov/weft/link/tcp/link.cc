@@ -190,12 +190,12 @@ bool Socket::receive()
     Sink& sink = link_.sink();
     for (unsigned reads = 0; reads < reads_per_turn; ++reads) {
         std::array<iovec, iov_limit + 1> into;
-        const BufferView landing = sink.landing(peer(), std::span{into}.first<iov_limit>());
-        const std::size_t staged = landing.size > staging_size / 4 ? lookahead : staging_size;
-        into[landing.pieces.size()] = {link_.staging_.get(), staged};
+        const BufferView destination = sink.destination(peer(), std::span{into}.first<iov_limit>());
+        const std::size_t staged = destination.size > staging_size / 4 ? lookahead : staging_size;
+        into[destination.pieces.size()] = {link_.staging_.get(), staged};
 
         const long result = transfer(SYS_recvfrom, SYS_recvmsg, fd_.get(),
-                                     {into.data(), landing.pieces.size() + 1}, 0);
+                                     {into.data(), destination.pieces.size() + 1}, 0);
         if (result < 0 && is_transient(errno))
             return reads > 0;
         if (result <= 0) {
@@ -205,11 +205,11 @@ bool Socket::receive()
             return reads > 0;
         }
         const auto size = static_cast<std::size_t>(result);
-        if (landing.size > 0)
-            sink.on_landed(peer(), std::min(size, landing.size));
-        if (size > landing.size)
-            sink.on_bytes(peer(), {link_.staging_.get(), size - landing.size});
-        if (size < landing.size + staged)
+        if (destination.size > 0)
+            sink.on_placed(peer(), std::min(size, destination.size));
+        if (size > destination.size)
+            sink.on_bytes(peer(), {link_.staging_.get(), size - destination.size});
+        if (size < destination.size + staged)
             break;
     }
     return true;

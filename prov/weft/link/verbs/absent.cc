@@ -12,7 +12,7 @@ std::vector<Adapter> find_adapters(std::span<const InterfaceRule>, std::vector<O
 
 constinit const LinkType link_type{.name = "verbs",
                                    .socket = SocketKind::tcp,
-                                   .obstacle = [](const Settings&) -> std::optional<Error> {
+                                   .check_available = [](const Settings&) -> std::optional<Error> {
                                        return Error{ENODEV, "weft was built without it"};
                                    }};
 

@@ -141,19 +141,19 @@ std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
                                    std::vector<Omission>* omissions)
 {
     std::vector<Adapter> usable, fast, chosen; // what is left after each step
-    std::string obstacle;
+    std::string failure;
     if (access("/dev/infiniband", F_OK) != 0)
-        obstacle =
+        failure =
             "/dev/infiniband is missing; load rdma_ucm and ib_uverbs, or give it to the container";
     try {
-        if (obstacle.empty()) {
+        if (failure.empty()) {
             fast = usable = list_adapters(rules);
             drop_slow(fast);
             chosen = nearest_of(fast);
         }
     } catch (const Error& error) {
-        obstacle = error.what();
-        log::info(obstacle);
+        failure = error.what();
+        log::info(failure);
     }
     if (!omissions)
         return chosen;
@@ -161,8 +161,8 @@ std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
     for (const auto& [name, state] : ports_in_sysfs()) {
         if (has_port(chosen, name))
             continue;
-        std::string& reason = omissions->emplace_back(Omission{name, obstacle}).reason;
-        if (!obstacle.empty())
+        std::string& reason = omissions->emplace_back(Omission{name, failure}).reason;
+        if (!failure.empty())
             continue;
         if (has_port(fast, name))
             reason = concat(most_rails, " others are as near or nearer");

@@ -183,7 +183,7 @@ constinit const LinkType link_type{
     .reports_delivery = true,
     .has_direct_path = true,
     .traits = traits,
-    .obstacle = [](const Settings& settings) -> std::optional<Error> {
+    .check_available = [](const Settings& settings) -> std::optional<Error> {
         if (find_adapters(settings.interfaces).empty())
             return Error{ENODEV, why_no_adapter};
         return std::nullopt;

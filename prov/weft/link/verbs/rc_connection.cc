@@ -166,7 +166,7 @@ bool RcConnection::await_writes(Duration patience)
     });
 }
 
-void RcConnection::await_landing()
+void RcConnection::await_placement()
 {
     if (!await_adapter(patience_, [&] { return receiver_.is_filling(); }))
         cut();
@@ -196,8 +196,8 @@ Unreported RcConnection::halt()
 {
     is_over_ = true;
     cut();
-    if (receiver_.is_landing())
-        sink_.on_landing_broken(peer());
+    if (receiver_.is_placing())
+        sink_.on_placement_broken(peer());
     return direct_.drop_all();
 }
 

@@ -48,7 +48,7 @@ public:
     // The end of the peer breaks the queue pairs too, and is no fault of verbs.
     std::string fault() const override { return has_hung_up(oob_.fd()) ? "" : qps_->fault(); }
     DirectPath* direct_path() override { return this; }
-    void await_landing() override;
+    void await_placement() override;
 
     void share(const SharedRegion& region) override;
     bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }

@@ -47,8 +47,8 @@ void StreamReceiver::start_reading()
     if (is_write ? direct_.is_moving() : direct_.is_writing())
         return;
     std::array<iovec, iov_limit> storage;
-    const BufferView landing = sink_.landing(peer_, storage);
-    const iovec piece = landing.pieces.empty() ? iovec{} : landing.pieces.front();
+    const BufferView destination = sink_.destination(peer_, storage);
+    const iovec piece = destination.pieces.empty() ? iovec{} : destination.pieces.front();
     const std::size_t size = std::min(
         {piece.iov_len, std::size_t{remote_.size}, qps_.first().rail().largest_transfer()});
 
@@ -76,7 +76,7 @@ void StreamReceiver::finish_reading()
     if (remote_.size == 0)
         sender_.on_buffer_read();
     if (rdma_op.is_in_place())
-        sink_.on_landed(peer_, rdma_op.size());
+        sink_.on_placed(peer_, rdma_op.size());
     rdma_op.for_each_buffered([&](Bytes bytes) { sink_.on_bytes(peer_, bytes); });
 }
 

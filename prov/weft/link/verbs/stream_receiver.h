@@ -33,9 +33,9 @@ public:
     bool has_write() const { return has_remote_buffer() && sink_.is_written_by(peer_); }
     bool awaits_room() const { return has_remote_buffer() && !rdma_op_; }
     // Whether bytes may have landed of which the sink has not been told.
-    bool is_landing() const { return rdma_op_ && rdma_op_->is_in_place(); }
+    bool is_placing() const { return rdma_op_ && rdma_op_->is_in_place(); }
     // Whether more of them may.
-    bool is_filling() const { return is_landing() && !rdma_op_->has_finished(); }
+    bool is_filling() const { return is_placing() && !rdma_op_->has_finished(); }
     bool is_filling(Extent memory) const
     {
         return is_filling() && rdma_op_->memory().overlaps(memory);
