@@ -62,6 +62,14 @@ void settle()
     }
 }
 
+void check_wins_race(int attempts, const std::function<bool()>& attempt, Where where)
+{
+    for (int made = 1; !attempt(); ++made) {
+        if (made == attempts)
+            fail("the outcome was wrong in all " + std::to_string(attempts) + " attempts", where);
+    }
+}
+
 void sleep_ms(unsigned milliseconds)
 {
     usleep(milliseconds * 1000);

@@ -32,6 +32,10 @@ void wait_until(const std::function<bool()>& done, Where where = {},
 // Polls for a while, before a check that something has not happened.
 void settle();
 
+// For an outcome that the fault in question rules out, and that the progress thread can also spoil
+// by getting there first while this thread is preempted. Checks that some attempt has it.
+void check_wins_race(int attempts, const std::function<bool()>& attempt, Where where = {});
+
 void sleep_ms(unsigned milliseconds);
 
 } // namespace weft::test

@@ -338,20 +338,25 @@ TEST_ON_EACH_LINK(a_dead_target_fails_each_access_once)
     settle();
 }
 
-TEST_PAIR(closing_delivers_accepted_writes_and_completes_nothing, .caps = one_sided_caps)
+TEST_ON_EACH_LINK(closing_delivers_accepted_writes_and_completes_nothing)
 {
-    const Window window{b, B, 3 * MiB};
-    b.detach(); // Its background thread does the work.
-    const Op& first = write(a, window.at(), MiB);
-    const Op& abandoned = read(a, window.at(2 * MiB), MiB);
-    const Op& fenced = write(a, window.at(MiB), MiB, {.flags = FI_FENCE});
-    a.close();
-    b.attach();
-    wait_until([&] { return carried_out(a, b) == 3; });
-    settle();
-    check_pattern(window.bytes().first(MiB), first.seed);
-    check_pattern(window.bytes().subspan(MiB, MiB), fenced.seed);
-    CHECK(!abandoned.done());
+    check_wins_race(3, [] {
+        Pair pair{{.caps = one_sided_caps}};
+        Endpoint& a = pair.a;
+        Endpoint& b = pair.b;
+        const Window window{b, B, 3 * MiB};
+        b.detach(); // Its background thread does the work.
+        const Op& first = write(a, window.at(), MiB);
+        const Op& abandoned = read(a, window.at(2 * MiB), MiB);
+        const Op& fenced = write(a, window.at(MiB), MiB, {.flags = FI_FENCE});
+        a.close();
+        b.attach();
+        wait_until([&] { return carried_out(a, b) == 3; });
+        settle();
+        check_pattern(window.bytes().first(MiB), first.seed);
+        check_pattern(window.bytes().subspan(MiB, MiB), fenced.seed);
+        return !abandoned.done();
+    });
 }
 
 TEST_PAIR(an_access_to_a_peer_that_has_closed_fails, .caps = one_sided_caps)

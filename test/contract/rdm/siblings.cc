@@ -216,8 +216,7 @@ TEST(exit_touches_no_buffer_of_an_endpoint_while_it_flushes_a_sibling)
     if (sanitized() || is_emulated())
         not_applicable("exit is so slow here that the progress thread always fills it first");
     const Setting only{"FI_WEFT_LINKS", "shm"};
-    for (int tries = 1; exit_fills_a_siblings_receive(); ++tries)
-        CHECK_LT(tries, 100);
+    check_wins_race(100, [] { return !exit_fills_a_siblings_receive(); });
 }
 
 TEST_ON_EACH_LINK(a_write_to_a_sibling_needs_no_tick_while_the_application_spins)
