@@ -137,8 +137,10 @@ bool Cluster::tick()
     for (std::size_t rank = 0; rank < size(); ++rank) {
         for (Node& node = nodes_[rank];
              !node.is_dead && (node.collectives.advance() || !node.engine.ready_list().empty());)
-            node.engine.ready_list().attend_to_all(
-                [&](Peer& peer) { send(rank, static_cast<End&>(peer)); });
+            node.engine.ready_list().attend_to_all([&](Peer& peer) {
+                send(rank, static_cast<End&>(peer));
+                return true;
+            });
     }
 
     bool is_busy = false;

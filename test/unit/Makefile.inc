@@ -11,6 +11,7 @@ test_unit_test_SOURCES = \
 	test/unit/names.cc \
 	test/unit/outbox.cc \
 	test/unit/progress_lock.cc \
+	test/unit/ready_list.cc \
 	test/unit/reductions.cc \
 	test/unit/settings.cc \
 	test/unit/shm_link.cc \

@@ -45,10 +45,7 @@ public:
     }
 
 private:
-    std::size_t find(T& item) const
-    {
-        return std::find(items_.begin(), items_.end(), &item) - items_.begin();
-    }
+    std::size_t find(T& item) const { return std::ranges::find(items_, &item) - items_.begin(); }
 
     std::vector<T*> items_;
     std::vector<std::size_t> counts_;

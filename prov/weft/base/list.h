@@ -59,6 +59,18 @@ public:
         hook.next = nullptr;
     }
 
+    // These two leave an item alone that is listed, or unlisted, already.
+    void include(T& item)
+    {
+        if (!is_listed(item))
+            push_back(item);
+    }
+    static void exclude(T& item)
+    {
+        if (is_listed(item))
+            remove(item);
+    }
+
     // `visit` may remove the item that it is given, and no other.
     template <class Visit>
     void for_each(Visit visit) const
@@ -68,6 +80,15 @@ public:
             visit(*item);
             item = following;
         }
+    }
+
+    // The first that matches, or null.
+    T* find_if(auto matches) const
+    {
+        T* item = front();
+        while (item && !matches(*item))
+            item = after(*item);
+        return item;
     }
 
 private:

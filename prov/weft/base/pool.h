@@ -64,7 +64,7 @@ public:
     void trim()
     {
         std::vector<std::size_t> free_slots(slabs_.size());
-        std::sort(slabs_.begin(), slabs_.end());
+        std::ranges::sort(slabs_);
         const auto free_slots_around = [&](const Slot* slot) -> std::size_t& {
             const auto next = std::upper_bound(
                 slabs_.begin(), slabs_.end(), slot,

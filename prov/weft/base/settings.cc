@@ -55,7 +55,7 @@ std::optional<double> parse_quantity(std::string_view text, std::initializer_lis
 void parse_links(std::string_view value, Settings& settings)
 {
     for (const std::string_view item : split_list(value)) {
-        const auto name = std::find(link_names.begin(), link_names.end(), lower_case(item));
+        const auto name = std::ranges::find(link_names, lower_case(item));
         if (name == link_names.end())
             refuse("has the unknown link '", printable(item), "'; choose from shm, verbs and tcp");
         const auto link = static_cast<LinkId>(name - link_names.begin());

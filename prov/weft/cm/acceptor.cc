@@ -83,8 +83,8 @@ void Acceptor::accept_all(Port& port)
 
 bool Acceptor::make_room(Instant now)
 {
-    const auto oldest = std::find_if(handshakes_.begin(), handshakes_.end(),
-                                     [](const auto& handshake) { return !handshake->is_proven(); });
+    const auto oldest = std::ranges::find_if(
+        handshakes_, [](const auto& handshake) { return !handshake->is_proven(); });
     if (oldest == handshakes_.end() || now - (*oldest)->arrived() < time_before_making_way)
         return false;
     count_stranger((*oldest)->kind(), "it is slow, and others are waiting");

@@ -143,7 +143,7 @@ void ActiveHandshake::finish()
     if (route_.address) {
         if (hello_.flags & Greeting::target_is_address) {
             const auto own = keys_of(challenge_, std::nullopt, socket_.far_end().is_within_host);
-            peer_.resume.is_relayed = std::find(own.begin(), own.end(), hello_.target) == own.end();
+            peer_.resume.is_relayed = std::ranges::find(own, hello_.target) == own.end();
         }
         peer_.resume.learn_addresses(challenge_, socket_.far_end(), route_.address);
     }

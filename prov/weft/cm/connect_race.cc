@@ -98,17 +98,17 @@ Instant ConnectRace::advance(Instant now)
     }
     // A failure above may have passed the turn to prove to a candidate that was looked at before
     // it.
-    if (!has_proved() &&
-        std::any_of(candidates_.begin(), candidates_.end(),
-                    [](const Candidate& one) { return is_at(one.handshake, Stage::challenged); }))
+    if (!has_proved() && std::ranges::any_of(candidates_, [](const Candidate& one) {
+            return is_at(one.handshake, Stage::challenged);
+        }))
         next = now;
 
     if (is_peer_gone())
         give_up(false);
     else if (now < deadline_)
         next = std::min(next, deadline_);
-    else if (std::none_of(candidates_.begin(), candidates_.end(),
-                          [&](const Candidate& one) { return is_accepted(one); }))
+    else if (std::ranges::none_of(candidates_,
+                                  [&](const Candidate& one) { return is_accepted(one); }))
         give_up(true);
     return expected_at_ = next;
 }
@@ -224,8 +224,8 @@ bool ConnectRace::is_peer_gone() const
         return one.due == never || one.is_deserted;
     };
     const auto is_proof = [](const Candidate& one) { return one.is_sure && one.is_deserted; };
-    return std::all_of(candidates_.begin(), candidates_.end(), is_hopeless) ||
-           (std::any_of(candidates_.begin(), candidates_.end(), is_proof) && !has_proved());
+    return std::ranges::all_of(candidates_, is_hopeless) ||
+           (std::ranges::any_of(candidates_, is_proof) && !has_proved());
 }
 
 bool ConnectRace::is_accepted(const Candidate& one) const
@@ -235,8 +235,8 @@ bool ConnectRace::is_accepted(const Candidate& one) const
 
 bool ConnectRace::has_proved() const
 {
-    return std::any_of(candidates_.begin(), candidates_.end(),
-                       [](const Candidate& one) { return is_at(one.handshake, Stage::proved); });
+    return std::ranges::any_of(
+        candidates_, [](const Candidate& one) { return is_at(one.handshake, Stage::proved); });
 }
 
 // For a connected endpoint, whose event has room for one code.
@@ -244,7 +244,7 @@ int ConnectRace::cause_of_refusal() const
 {
     for (const int error : {EACCES, EHOSTUNREACH, ENETUNREACH}) {
         // That shared memory belongs to another user says nothing of the other links.
-        if (std::any_of(candidates_.begin(), candidates_.end(), [&](const Candidate& one) {
+        if (std::ranges::any_of(candidates_, [&](const Candidate& one) {
                 return one.error == error && (one.route.address || &one == &candidates_.back());
             }))
             return error;

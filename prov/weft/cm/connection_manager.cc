@@ -97,7 +97,7 @@ void ConnectionManager::begin_close()
         return;
     Engine& engine = endpoint_.engine();
     std::list<PeerConnection>& peers = endpoint_.peer_table().peers();
-    closing_ = Closing{{}, peers.size(), 0, Clock::now() + endpoint_.timeout()};
+    closing_ = Closing{{}, peers.size(), StallTimeout{endpoint_.timeout()}};
     engine.close();
     for (PeerConnection& peer : peers) {
         if (peer.is_self)
@@ -108,17 +108,15 @@ void ConnectionManager::begin_close()
     }
 }
 
-bool ConnectionManager::has_closed(Instant now)
+bool ConnectionManager::has_closed()
 {
     std::list<PeerConnection>& peers = endpoint_.peer_table().peers();
     StreamPosition moved = 0;
     std::for_each_n(peers.begin(), closing_->first_peers,
                     [&](const PeerConnection& peer) { moved += peer.bytes_moved(); });
-    if (std::exchange(closing_->moved, moved) != moved)
-        closing_->deadline = now + endpoint_.timeout();
-    const auto remaining = std::count_if(peers.begin(), peers.end(),
-                                         [&](PeerConnection& peer) { return !try_close(peer); });
-    return remaining == 0 || now >= closing_->deadline;
+    const auto remaining =
+        std::ranges::count_if(peers, [&](PeerConnection& peer) { return !try_close(peer); });
+    return remaining == 0 || closing_->stall.has_expired(moved);
 }
 
 // Returns whether there is nothing more to do for the peer.
@@ -134,7 +132,7 @@ bool ConnectionManager::try_close(PeerConnection& peer)
     // server would wait once for each connection, whose client gets FI_SHUTDOWN even without it.
     const bool awaits_goodbye = !peer.connection->is_local() && !peer.is_sole;
     if (!peer.is_proxied()) // Some proxies would end the opposite direction too.
-        peer.connection->finish(awaits_goodbye ? 0 : sizeof(AckFrame) + sizeof(FramePrefix));
+        peer.connection->finish(awaits_goodbye ? 0 : Engine::goodbye_size);
     if (!peer.is_all_delivered())
         return false;
     endpoint_.engine().abandon(peer);

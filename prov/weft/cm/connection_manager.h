@@ -2,6 +2,7 @@
 // ends them. Every call needs the progress lock. endpoint_peers.h describes a reconnect.
 #pragma once
 
+#include "base/os/backoff.h"
 #include "cm/acceptor.h"
 #include "cm/connect_race.h"
 
@@ -23,7 +24,7 @@ public:
     // Closing delivers what has been accepted, and says goodbye to every peer. The first call
     // starts that, unless it has. The caller makes progress until the second returns true.
     void begin_close();
-    bool has_closed(Instant now);
+    bool has_closed();
     void report_undelivered();
 
 private:
@@ -36,8 +37,7 @@ private:
     struct Closing {
         std::vector<PeerConnection*> owed;
         std::size_t first_peers; // Later ones are seen out too, but must not keep the wait going.
-        StreamPosition moved;
-        Instant deadline;
+        StallTimeout stall;
     };
 
     EndpointPeers& endpoint_;

@@ -104,8 +104,10 @@ void EndpointPeers::interrupt(PeerConnection& peer, std::string_view cause)
 void EndpointPeers::declare_dead(PeerConnection& peer, int error, std::string_view cause)
 {
     // No launcher notices a timeout, and MPI libraries do not show the text of an error entry.
-    if (error == FI_ETIMEDOUT && !session_)
-        log::notice(concat(peer.label(), ": ", cause));
+    // A server is spared a line for each idle client that it loses.
+    const bool may_lose = peer.state == PeerState::interrupted && peer.resume.had_data_in_flight;
+    if (error == FI_ETIMEDOUT && (!session_ || may_lose))
+        log::notice(concat(peer.label(), may_lose ? ": may have missed messages: " : ": ", cause));
     peer.is_connecting = false;
     engine_.on_dead(peer, error, cause);
     handle_disconnect(peer);
@@ -134,6 +136,8 @@ void EndpointPeers::handle_disconnect(PeerConnection& peer)
 void EndpointPeers::drop_broken_connection(PeerConnection& peer)
 {
     const Connection& connection = *peer.connection;
+    peer.resume.had_data_in_flight =
+        peer.own_end > peer.outbox.released() && !peer.is_all_delivered();
     if (!connection.link().type().uses_socket) {
         LinkFault& fault = peer.resume.fault;
         fault.link = connection.link().id();

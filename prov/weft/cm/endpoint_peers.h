@@ -32,7 +32,7 @@ public:
     // Has the progress thread serve this endpoint's connection manager soon.
     virtual void request_service() = 0;
 
-    // The peer needs a connection. The connection manager takes it out of wanted().
+    // The peer needs a connection. The connection manager takes it out of connect_requests().
     void request_connection(PeerConnection& peer);
     std::deque<PeerConnection*>& connect_requests() { return connect_requests_; }
 

@@ -75,9 +75,8 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
     name_.port = bound.number;
 
     if (is_open_) {
-        const bool hides_loopback =
-            !name_.host.first_address().is_loopback() &&
-            std::any_of(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_loopback));
+        const bool hides_loopback = !name_.host.first_address().is_loopback() &&
+                                    std::ranges::any_of(addresses, &IpAddress::is_loopback);
         greeting_flags_ |= Greeting::sender_is_open |
                            (is_everywhere ? Greeting::open_everywhere : 0) |
                            (hides_loopback ? Greeting::open_on_loopback : 0);
@@ -91,7 +90,7 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
 
 bool Identity::has_key(PeerKey key) const
 {
-    return std::find(keys_.begin(), keys_.end(), key) != keys_.end();
+    return std::ranges::find(keys_, key) != keys_.end();
 }
 
 bool Identity::is_meant_by(const Greeting& hello, SocketKind socket) const

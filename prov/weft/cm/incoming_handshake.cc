@@ -101,7 +101,7 @@ bool IncomingHandshake::try_welcome(PeerConnection& peer)
     } else if (is_overtaken(peer)) {
         send_refusal(socket_.fd(), HandshakeCode::already_connected);
         // If the peer has given the old connection up unnoticed, this draws a reset.
-        endpoint_.engine().ack_now(peer);
+        endpoint_.engine().ready_list().ack_now(peer);
     } else {
         welcome(peer);
     }

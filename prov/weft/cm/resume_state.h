@@ -68,7 +68,8 @@ struct ResumeState {
     // It was reached at an address that is not its own, so the kernel that acknowledges bytes may
     // be a proxy's.
     bool is_relayed = false;
-    Instant last_heard; // from its kernel, when the last connection broke
+    Instant last_heard;              // from its kernel, when the last connection broke
+    bool had_data_in_flight = false; // then, of this endpoint's own operations
 
     LinkFault fault;
 

@@ -31,11 +31,7 @@ public:
     virtual void run() = 0;
 
 protected:
-    ~Callback()
-    {
-        if (List<Callback>::is_listed(*this))
-            List<Callback>::remove(*this);
-    }
+    ~Callback() { List<Callback>::exclude(*this); }
 };
 
 // Keeps a peer from being forgotten.
@@ -97,8 +93,7 @@ public:
 
     void defer(Callback& callback)
     {
-        if (!List<Callback>::is_listed(callback))
-            callbacks_.push_back(callback);
+        callbacks_.include(callback);
         engine_.ready_list().hurry();
     }
     bool has_callbacks() const { return !callbacks_.empty(); }

@@ -30,7 +30,7 @@ private:
 
     void on_schedule_end() override
     {
-        if (std::none_of(schedules_.begin(), schedules_.end(), std::mem_fn(&Schedule::is_running)))
+        if (std::ranges::none_of(schedules_, &Schedule::is_running))
             finish(true);
     }
 

@@ -42,7 +42,7 @@ Topology::Topology(std::span<const HostId> hosts, Rank self)
     own_host_ = host_of(self);
 
     for (std::size_t host = 0; host < host_count(); ++host) {
-        if (std::find(host_sizes_.begin(), host_sizes_.end(), host_size(host)) == host_sizes_.end())
+        if (std::ranges::find(host_sizes_, host_size(host)) == host_sizes_.end())
             host_sizes_.push_back(host_size(host));
     }
     plan_allreduce();

@@ -5,8 +5,8 @@
 // on_sent(). engine_parser.cc reads frames, and the dispatcher starts operations. Both hand on to
 // msg/ for messages, where *_rendezvous.cc handle long ones, or to rma/ for RMA and atomics.
 //
-// A try_*() is a short path beside a general one. Its comment has what it saves by callgrind's
-// count.
+// A short path beside a general one is named try_*(), and its comment has what it saves by
+// callgrind's count.
 #pragma once
 
 #include <optional>
@@ -158,8 +158,6 @@ public:
         return {{FrameType::ack}, peer.inbound.processed, peer.ack.grant};
     }
 
-    // Makes an ACK go out at once.
-    void ack_now(Peer& peer) { ready_list_.ack_now(peer); }
     // Writes what is due into an open peer's outbox.
     void stage(Peer& peer);
     void on_sent(Peer& peer, std::size_t size);
@@ -176,6 +174,7 @@ public:
     // on: each peer that is then given to take_leave() gets what it is owed, and a goodbye.
     void close();
     void take_leave(Peer& peer);
+    static constexpr std::size_t goodbye_size = sizeof(AckFrame) + sizeof(FramePrefix);
     // For a process that exits without closing, and whose buffers may be gone. From its next
     // stage() on, each peer gets only what has been copied for it, and its input is dropped.
     void begin_exit() { is_exiting_ = true; }

@@ -143,7 +143,7 @@ void Engine::on_whole_message(Peer& peer, const MessageFrame& frame, Bytes paylo
         receiver_.on_arrived(incoming, payload.size());
     }
     if (frame.prefix.flags & frame_flag::wants_ack)
-        ack_now(peer);
+        ready_list_.ack_now(peer);
 }
 
 std::size_t Engine::take_header(Peer& peer, Bytes bytes)
@@ -213,7 +213,8 @@ void Engine::on_header(Peer& peer)
         return initiator_.on_denial(peer, load<DenialFrame>(header));
     case FrameType::rts:
         receiver_.on_rts(peer, load<RtsFrame>(header));
-        return ack_now(peer); // Behind any CTS, this says that no receive was waiting for it.
+        return ready_list_.ack_now(
+            peer); // Behind any CTS, this says that no receive was waiting for it.
     case FrameType::cts:
         return sender_.on_cts(peer, load<CtsFrame>(header));
     case FrameType::ack:
@@ -250,7 +251,7 @@ void Engine::on_body(Peer& peer, std::size_t size)
     if (inbound.body_left == 0) {
         inbound.phase = Phase::between_frames;
         if (inbound.acks_body)
-            ack_now(peer);
+            ready_list_.ack_now(peer);
     }
     const auto type = load<FrameType>(inbound.header.data());
     if (type == FrameType::message || type == FrameType::chunk)

@@ -241,6 +241,8 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     // What a directed receive names to get its messages. The contexts of an endpoint have one.
     const Peer* origin = this;
     bool fails_receives = false; // that are directed at it
+    bool is_stalled = false;     // These two are the ready list's.
+    std::uint16_t futile_passes = 0;
 
     // Toward the peer.
     Outbox outbox;

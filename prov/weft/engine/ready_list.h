@@ -1,4 +1,7 @@
 // The peers that need their link's attention: there is something to send, or they have ended.
+//
+// A peer whose link has long taken nothing is stalled. Such peers take turns, one in each pass, so
+// that a poll costs the same however many have stopped reading.
 #pragma once
 
 #include "engine/peer.h"
@@ -10,13 +13,14 @@ public:
     // For what can wait for the application's next call, and so perhaps travel with its reply.
     void add(Peer& peer)
     {
-        if (!peers_.is_listed(peer))
-            peers_.push_back(peer);
+        peers_.include(peer);
         is_idle_ = false;
     }
 
     void add_urgent(Peer& peer)
     {
+        if (peer.is_stalled) [[unlikely]]
+            retry(peer);
         add(peer);
         is_urgent_ = true;
     }
@@ -38,8 +42,9 @@ public:
 
     void remove(Peer& peer)
     {
-        if (peers_.is_listed(peer))
-            peers_.remove(peer);
+        peers_.exclude(peer);
+        peer.is_stalled = false;
+        peer.futile_passes = 0;
         is_idle_ = peers_.empty() && !is_urgent_;
     }
 
@@ -50,22 +55,49 @@ public:
         is_idle_ = false;
     }
 
-    bool empty() const { return peers_.empty(); }
+    bool empty() const { return peers_.empty() && stalled_.empty(); }
     bool is_urgent() const { return is_urgent_; }
-    // Empty and not urgent, in one test.
+    // Not urgent, and with no peers but stalled ones, in one test.
     bool is_idle() const { return is_idle_; }
 
-    // `attend` may remove the peer that it is given.
-    template <class Attend>
-    void attend_to_all(Attend attend)
+    // One pass. `attend` may remove the peer that it is given, and returns whether anything moved.
+    void attend_to_all(auto attend)
     {
+        if (!stalled_.empty())
+            retry(stalled_.first());
         is_urgent_ = false;
         is_idle_ = peers_.empty();
-        peers_.for_each(attend);
+        peers_.for_each([&](Peer& peer) {
+            if (attend(peer))
+                peer.futile_passes = 0;
+            else if (peers_.is_listed(peer) && ++peer.futile_passes >= passes_until_stalled)
+                stall(peer);
+        });
+    }
+    // Makes the next pass leave no peer out.
+    void retry_stalled()
+    {
+        stalled_.for_each([&](Peer& peer) { retry(peer); });
     }
 
 private:
+    static constexpr unsigned passes_until_stalled = 1024;
+
+    void stall(Peer& peer)
+    {
+        remove(peer);
+        stalled_.push_back(peer);
+        peer.is_stalled = true;
+    }
+    void retry(Peer& peer)
+    {
+        remove(peer);
+        add(peer);
+        peer.futile_passes = passes_until_stalled - 1;
+    }
+
     List<Peer> peers_;
+    List<Peer> stalled_;
     bool is_urgent_ = false;
     bool is_idle_ = true;
 };

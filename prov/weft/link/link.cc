@@ -8,7 +8,7 @@ namespace {
 LinkId find_link(auto matches)
 {
     const auto types = link_types();
-    return static_cast<LinkId>(std::find_if(types.begin(), types.end(), matches) - types.begin());
+    return static_cast<LinkId>(std::ranges::find_if(types, matches) - types.begin());
 }
 
 } // namespace

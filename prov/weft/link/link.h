@@ -4,8 +4,9 @@
 // nothing of the frames in it. Connection management finds and authenticates the peer on a socket,
 // and agrees with it on a link. That link then turns the socket into a Connection.
 //
-// To add a link, give it a folder with a LinkType, a Link and a Connection, and list the type in
-// registry.cc. tcp/ is a plain example, and verbs/ shows a Setup that takes several steps.
+// To add a link, give it a folder with a LinkType, a Link and a Connection, and list it in
+// registry.cc and Makefile.inc. test/contract/unix_link/ is a plain example, and verbs/ has a
+// longer Setup.
 //
 // Every call needs the progress lock of the endpoints that use the link.
 #pragma once
@@ -171,7 +172,7 @@ class Pollable {
 public:
     // Returns whether anything moved. Connections must not be made or destroyed meanwhile. With
     // `shares_time` another link is waiting its turn.
-    virtual bool poll(bool shares_time) = 0;
+    virtual bool poll(bool /*shares_time*/) { return false; }
 
     // While `may_block` is on, input that comes after await_input() makes fd() readable. That is
     // one descriptor from the first such call on, or -1 if nothing can come.
@@ -204,6 +205,7 @@ struct LinkType {
     LinkTraits traits{};
     // What keeps this process from using it, if anything does. ENODEV means absent hardware.
     std::optional<Error> (*check_available)(const Settings& settings) = nullptr;
+    // Null for shm, which every LinkSet holds inline, and for a link that was not built.
     std::unique_ptr<Link> (*open)(const LinkContext& context, const Settings& settings) = nullptr;
 };
 

@@ -1,7 +1,6 @@
 #include "mem/atomics.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include "base/bytes.h"

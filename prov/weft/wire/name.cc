@@ -72,7 +72,7 @@ Host Host::of(std::span<const IpAddress> best_first)
 
 Host Host::to_advertise(std::vector<IpAddress> best_first)
 {
-    if (!std::all_of(best_first.begin(), best_first.end(), std::mem_fn(&IpAddress::is_loopback)))
+    if (!std::ranges::all_of(best_first, &IpAddress::is_loopback))
         std::erase_if(best_first, std::mem_fn(&IpAddress::is_loopback));
     return of(best_first);
 }

@@ -14,6 +14,8 @@ public:
     const std::shared_ptr<ProgressLock>& lock() const { return locks_.back(); }
     std::span<PollSet* const> poll_sets() const { return poll_sets_.items(); }
     bool is_in_use() const { return !poll_sets().empty(); }
+    // It keeps every lock that it has had, so a queue that outlives its endpoints should keep one.
+    bool has_changed_lock() const { return locks_.size() > 1; }
     // From now on, readers exclude whoever holds that lock.
     void share_lock(const std::shared_ptr<ProgressLock>& other)
     {

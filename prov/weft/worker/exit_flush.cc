@@ -86,7 +86,7 @@ bool ExitFlush::advance_under_lock(StallTimeout& stall)
     std::list<PeerConnection>& peers = data_path_.peer_table().peers();
     if (!data_path_.engine().is_exiting())
         data_path_.poll_set().begin_exit();
-    if (std::any_of(peers.begin(), peers.end(), is_owed_at_exit)) {
+    if (std::ranges::any_of(peers, is_owed_at_exit)) {
         data_path_.poll_set().progress();
         // Only what goes out counts: a peer could keep sending for ever.
         StreamPosition moved = 0;

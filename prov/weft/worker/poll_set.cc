@@ -6,12 +6,9 @@ namespace {
 // So that one long message does not keep the endpoint from receiving.
 constexpr unsigned writes_per_turn = 4;
 
-bool any_of(const auto& members, auto holds)
+bool is_waiting(const Engine& engine)
 {
-    PollSet::Member* member = members.front();
-    while (member && !holds(*member))
-        member = members.after(*member);
-    return member;
+    return engine.has_deferred_output() || engine.expects_input();
 }
 
 } // namespace
@@ -19,7 +16,7 @@ bool any_of(const auto& members, auto holds)
 PollSet::Member::Member(PollSet& set, EndpointConfig& config, const PeerTable::Options& addresses,
                         MsgSession* session)
     : EndpointPeers(config, set.links_, set.ready_list_, addresses, session), ListHook<>{},
-      ListHook<Busy>{}, ListHook<Due>{}, set_(set)
+      ListHook<Busy>{}, ListHook<Waiting>{}, ListHook<Due>{}, set_(set)
 {
     set_.members_.push_back(*this);
     ++set_.member_count_;
@@ -29,17 +26,15 @@ PollSet::Member::~Member()
 {
     drop_all(); // while the collectives still have the memory that they have lent
     set_.members_.remove(*this);
+    set_.waiting_.exclude(*this);
     --set_.member_count_;
-    if (set_.busy_.is_listed(*this))
-        set_.busy_.remove(*this);
-    if (set_.due_.is_listed(*this))
-        set_.due_.remove(*this);
+    set_.busy_.exclude(*this);
+    set_.due_.exclude(*this);
 }
 
 void PollSet::Member::request_service()
 {
-    if (!set_.due_.is_listed(*this))
-        set_.due_.push_back(*this);
+    set_.due_.include(*this);
     is_service_requested_ = true;
     set_.alarm_.ring_now();
 }
@@ -61,11 +56,9 @@ bool PollSet::progress()
     bool has_moved = flush_all();
     links_.channels().forget_waits();
     has_moved |= receive();
+    ready_list_.retry_stalled();
     has_moved |= flush_all();
-    // A sender that has been refused may be asleep, and the room that it waits for leaves no trace
-    // on the links once another thread has been there.
-    if (has_moved && std::exchange(has_refused_, false))
-        wake_sleepers();
+    has_refused_ &= !has_moved;
     return has_moved;
 }
 
@@ -102,9 +95,12 @@ bool PollSet::flush_all()
     bool has_moved = false;
     do {
         has_moved |= advance_collectives();
-        ready_list_.attend_to_all(
-            [&](Peer& peer) { has_moved |= flush(PeerConnection::of(peer)); });
-    } while (any_of(busy_, [](const Member& member) {
+        ready_list_.attend_to_all([&](Peer& peer) {
+            const bool has_written = flush(PeerConnection::of(peer));
+            has_moved |= has_written;
+            return has_written;
+        });
+    } while (busy_.find_if([](const Member& member) {
         return member.collectives_ && member.collectives_->has_work();
     }));
 
@@ -114,10 +110,15 @@ bool PollSet::flush_all()
         has_queued |= engine.dispatcher().has_waiting();
         if (engine.receiver().backlog().take_review_request()) [[unlikely]]
             member.on_backlog();
-        if (!member.collectives_ && !engine.has_deferred_output() && !engine.expects_input())
-            busy_.remove(member);
+        if (member.collectives_ || engine.dispatcher().has_waiting())
+            return;
+        busy_.remove(member);
+        if (is_waiting(engine))
+            waiting_.include(member);
     });
     may_owe_output_.store(has_queued, std::memory_order_relaxed);
+    if (has_moved)
+        wake_refused();
     return has_moved;
 }
 
@@ -168,15 +169,22 @@ bool PollSet::await_transmission(PeerConnection& peer)
            !peer.pending.queue.empty();
 }
 
-bool PollSet::owes_output() const
+bool PollSet::any_engine(bool (Engine::*holds)() const)
 {
-    return !ready_list_.empty() ||
-           any_of(busy_, [](Member& member) { return member.engine().has_deferred_output(); });
+    const auto matches = [&](Member& member) { return (member.engine().*holds)(); };
+    while (!waiting_.empty() && !is_waiting(waiting_.first().engine()))
+        waiting_.remove(waiting_.first());
+    return busy_.find_if(matches) || waiting_.find_if(matches);
 }
 
-bool PollSet::expects_input() const
+bool PollSet::owes_output()
 {
-    return any_of(busy_, [](Member& member) { return member.engine().expects_input(); });
+    return !ready_list_.empty() || any_engine(&Engine::has_deferred_output);
+}
+
+bool PollSet::expects_input()
+{
+    return any_engine(&Engine::expects_input);
 }
 
 // ---- Connections
@@ -194,8 +202,7 @@ Instant PollSet::serve(Instant now)
     });
     links_.review();
     next_service_ = std::min(next, links_.on_timer(now));
-    if (flush_all() && std::exchange(has_refused_, false))
-        wake_sleepers();
+    flush_all();
     if (may_block())
         alarm_.set(); // A new peer may have written before it could know.
     return next_service_;
@@ -228,7 +235,7 @@ bool PollSet::prepare_to_sleep(const std::shared_ptr<Waker>& waker)
         set_may_block(true);
         alarm_.set(); // The progress thread will see any write that has missed the change.
     }
-    if (std::find(wakers_.begin(), wakers_.end(), waker) == wakers_.end()) {
+    if (std::ranges::find(wakers_, waker) == wakers_.end()) {
         std::erase_if(wakers_, [](const auto& old) { return old.use_count() == 1; });
         links_.for_each_input([&](const Pollable& input) {
             if (input.fd() >= 0)
@@ -248,20 +255,10 @@ void PollSet::forget(const std::shared_ptr<Waker>& waker)
     waker->wake();
 }
 
-void PollSet::wake_sleepers()
-{
-    std::for_each(wakers_.begin(), wakers_.end(), std::mem_fn(&Waker::wake));
-}
-
 void PollSet::set_may_block(bool may_block)
 {
     links_.for_each_input([&](Pollable& input) { input.set_may_block(may_block); });
     may_block_ = may_block;
-}
-
-bool PollSet::is_awaited() const
-{
-    return std::any_of(wakers_.begin(), wakers_.end(), std::mem_fn(&Waker::is_awaited));
 }
 
 void PollSet::review_blocking()

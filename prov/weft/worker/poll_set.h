@@ -17,6 +17,7 @@ namespace weft {
 
 class PollSet : public std::enable_shared_from_this<PollSet> {
     struct Busy;
+    struct Waiting;
     struct Due;
 
 public:
@@ -24,6 +25,7 @@ public:
     class Member : public EndpointPeers,
                    public ListHook<>,
                    public ListHook<Busy>,
+                   public ListHook<Waiting>,
                    public ListHook<Due> {
     public:
         PollSet& poll_set() const { return set_; }
@@ -41,11 +43,7 @@ public:
         // Its receiver has begun to hold a sender back.
         virtual void on_backlog() = 0;
         // It may have work that the ready list does not show.
-        void mark_busy()
-        {
-            if (!set_.busy_.is_listed(*this))
-                set_.busy_.push_back(*this);
-        }
+        void mark_busy() { set_.busy_.include(*this); }
 
         std::unique_ptr<coll::Collectives> collectives_;
 
@@ -160,11 +158,11 @@ public:
     // For all members at once, since progress for one is progress for all.
     void begin_exit();
     // Whether something that has been accepted, or asked for by a peer, has yet to leave.
-    bool owes_output() const;
+    bool owes_output();
     // Whether more of some transfer is sure to come in.
-    bool expects_input() const;
+    bool expects_input();
     // Whether the application waits to be woken, and so will see to whatever comes.
-    bool is_awaited() const;
+    bool is_awaited() const { return std::ranges::any_of(wakers_, &Waker::is_awaited); }
     // Peers pay for a set that may block. That ends between two calls with no sleep.
     void review_blocking();
 
@@ -192,14 +190,25 @@ private:
     [[gnu::always_inline]] bool receive()
     {
         const RingSink sink;
-        const bool has_received = links_.channels().poll(sink);
-        return (!links_.is_all_local() && links_.poll_others()) || has_received;
+        bool has_received = links_.channels().poll(sink);
+        has_received |= !links_.is_all_local() && links_.poll_others();
+        if (has_received)
+            wake_refused();
+        return has_received;
+    }
+    // A sender that has been refused may be asleep, and the room that it waits for leaves no trace
+    // on the links once another thread has been there.
+    void wake_refused()
+    {
+        if (has_refused_) [[unlikely]]
+            wake_sleepers();
     }
 
+    bool any_engine(bool (Engine::*holds)() const);
     bool flush_all();
     bool advance_collectives();
     static bool await_transmission(PeerConnection& peer);
-    void wake_sleepers();
+    void wake_sleepers() { std::ranges::for_each(wakers_, &Waker::wake); }
     void set_may_block(bool may_block);
 
     std::atomic<std::uint64_t> polls_{0};
@@ -209,8 +218,9 @@ private:
     Alarm alarm_;
     List<Member> members_;
     std::size_t member_count_ = 0;
-    List<Member, Busy> busy_; // those that have collectives, may owe output, or await an answer
-    List<Member, Due> due_;   // those that serve() has to call
+    List<Member, Busy> busy_;       // those that each flush_all() has to look at
+    List<Member, Waiting> waiting_; // the others that had work under way when last asked
+    List<Member, Due> due_;         // those that serve() has to call
     Instant next_service_ = never;
     std::vector<std::shared_ptr<Waker>> wakers_; // that watch the links
     std::atomic<bool> may_block_{false};

@@ -15,7 +15,7 @@ SharedReceives::~SharedReceives()
 
 void SharedReceives::add(const Member& member)
 {
-    if (member.table && std::any_of(members_.begin(), members_.end(), [&](const Member& other) {
+    if (member.table && std::ranges::any_of(members_, [&](const Member& other) {
             return other.table && other.table != member.table;
         }))
         throw Error(FI_EINVAL, "the endpoints of a shared receive context need one address vector");

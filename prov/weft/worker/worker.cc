@@ -1,7 +1,6 @@
 #include "worker/worker.h"
 
 #include "base/log.h"
-#include "base/os/backoff.h"
 
 namespace weft {
 namespace {
@@ -40,7 +39,7 @@ std::shared_ptr<ProgressLock> Worker::choose_lock(const Bindings& first) const
     std::size_t entrances = first.counters.size();
     for_each_queue(first, [&](PolledQueue& queue) {
         ++entrances;
-        if (!chosen || queue.is_in_use())
+        if (!chosen || queue.is_in_use() || (queue.has_changed_lock() && !chosen->is_in_use()))
             chosen = &queue;
     });
     const bool is_fit = chosen && (entrances == 1 || chosen->is_in_use() ||
@@ -154,12 +153,11 @@ void Worker::flush_and_close()
     ConnectionManager& manager = data_path_->connection_manager();
     for (Backoff backoff;; backoff.pause()) {
         const ProgressLock::Guest guest{lock()};
-        const Instant now = Clock::now();
         manager.begin_close();
-        poll_set_->serve_in_passing(now);
+        poll_set_->serve_in_passing(Clock::now());
         if (poll_set_->progress())
             backoff = {};
-        if (manager.has_closed(now))
+        if (manager.has_closed())
             return manager.report_undelivered();
     }
 }

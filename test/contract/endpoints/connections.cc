@@ -322,6 +322,24 @@ TEST(a_connection_whose_peer_is_out_of_reach_ends_at_the_timeout)
     CHECK_EQ(duo.a.try_send(duo.a.outgoing(8)), -FI_ENOTCONN);
 }
 
+// The send has completed, so no entry can tell of its loss.
+TEST(a_connection_that_times_out_with_data_in_flight_says_so)
+{
+    enter_private_host();
+    const Setting tcp{"FI_WEFT_LINKS", "tcp"};
+    const Setting timeout{"FI_WEFT_TIMEOUT", "300ms"};
+    Duo duo{FI_EP_MSG};
+    exchange(duo.a, duo.b);
+    drop_tcp_packets();
+    const std::string said = stderr_of([&] {
+        succeeds(duo.a.send(8));
+        reset_connections();
+        duo.a.expect(FI_SHUTDOWN);
+        duo.b.expect(FI_SHUTDOWN);
+    });
+    CHECK_CONTAINS(said, "may have missed messages: it has been out of reach");
+}
+
 // Nothing reaches the closer, so a close that waited for any answer would give up and say so.
 TEST(closing_a_remote_connection_waits_for_its_data_but_not_for_its_goodbye)
 {

@@ -71,6 +71,29 @@ TEST_ON_EACH_LINK(connections_come_and_go_and_leave_nothing_behind)
     }
 }
 
+TEST(a_receive_queue_keeps_nothing_of_endpoints_that_had_their_own_transmit_queues)
+{
+    if (!memory_is_measurable())
+        return;
+    const SharedDomain domain = domain_for(FI_EP_MSG, {.threading = FI_THREAD_SAFE});
+    const Events events{*domain};
+    const Owned<fid_cq> receives = domain->open_cq();
+    const auto run = [&](int rounds) {
+        for (int round = 0; round < rounds; ++round) {
+            const Owned<fid_cq> sends = domain->open_cq();
+            const Owned<fid_ep> endpoint = domain->open_endpoint();
+            CHECK_EQ(fi_ep_bind(endpoint.get(), &events.eq()->fid, 0), 0);
+            CHECK_EQ(fi_ep_bind(endpoint.get(), &sends->fid, FI_TRANSMIT), 0);
+            CHECK_EQ(fi_ep_bind(endpoint.get(), &receives->fid, FI_RECV), 0);
+            CHECK_EQ(fi_enable(endpoint.get()), 0);
+        }
+    };
+    run(100);
+    const std::int64_t heap = allocated_bytes();
+    run(1000);
+    CHECK_LT(allocated_bytes() - heap, 64 * KiB);
+}
+
 TEST_ON_EACH_LINK(a_crowd_that_calls_at_once_is_connected_pair_by_pair)
 {
     const std::size_t count = soaking() ? 200 : 24;

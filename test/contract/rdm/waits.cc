@@ -63,6 +63,23 @@ bool try_inject(const Endpoint& endpoint, fi_addr_t peer, std::uint64_t seed)
     return result == 0;
 }
 
+// Returns how many were accepted. A refusal must follow fi_trywait, which may itself make room.
+std::uint64_t inject_until_sleep_is_due(Endpoint& endpoint, fi_addr_t peer)
+{
+    std::uint64_t accepted = 0;
+    for (bool may_sleep = false;;) {
+        if (try_inject(endpoint, peer, accepted)) {
+            ++accepted;
+            may_sleep = false;
+        } else if (may_sleep) {
+            return accepted;
+        } else {
+            endpoint.poll();
+            may_sleep = try_wait(endpoint.domain(), endpoint.send_cq()->fid) == 0;
+        }
+    }
+}
+
 // Takes as many injects as the parent says, until it says none, and answers each batch.
 void take_injects(const Channel& parent)
 {
@@ -238,19 +255,7 @@ TEST_ON_EACH_LINK(room_wakes_a_refused_sender_that_sleeps_on_its_descriptor)
 
     for (std::size_t round = 0; round < (soaking() ? 50 : 3); ++round) {
         receiver.stop();
-        std::uint64_t accepted = 0;
-        // A refusal must follow fi_trywait, which may itself make room.
-        for (bool may_sleep = false;;) {
-            if (try_inject(endpoint, peer, accepted)) {
-                ++accepted;
-                may_sleep = false;
-            } else if (may_sleep) {
-                break;
-            } else {
-                endpoint.poll();
-                may_sleep = try_wait(endpoint.domain(), cq) == 0;
-            }
-        }
+        const std::uint64_t accepted = inject_until_sleep_is_due(endpoint, peer);
         receiver.resume();
         CHECK(is_readable(wait_descriptor(cq), patience_ms));
         receiver.write_value(accepted);
@@ -258,6 +263,62 @@ TEST_ON_EACH_LINK(room_wakes_a_refused_sender_that_sleeps_on_its_descriptor)
     }
     receiver.write_value(std::uint64_t{0});
     receiver.join();
+}
+
+// The reads of the receive queue stand for those of another thread, which leave nothing on the
+// links.
+TEST_ON_EACH_LINK(room_wakes_a_refused_sender_although_another_queues_reader_makes_it)
+{
+    Process receiver{take_injects};
+    Endpoint endpoint{
+        {.threading = FI_THREAD_SAFE, .wait_obj = FI_WAIT_FD, .separate_queues = true}};
+    fid& cq = endpoint.send_cq()->fid;
+    const fi_addr_t peer = connect(endpoint, receiver);
+    receiver.await();
+
+    for (int round = 0; round < 3; ++round) {
+        receiver.stop();
+        const std::uint64_t accepted = inject_until_sleep_is_due(endpoint, peer);
+        const Op& answer = endpoint.receive(8);
+        receiver.resume();
+        receiver.write_value(accepted);
+        endpoint.detach();
+        wait_until([&] {
+            endpoint.poll(endpoint.receive_cq());
+            return answer.done();
+        });
+        endpoint.poll(endpoint.receive_cq());
+        CHECK(is_readable(wait_descriptor(cq), 0));
+        endpoint.attach();
+    }
+    receiver.write_value(std::uint64_t{0});
+    receiver.join();
+}
+
+// They resume in the opposite order to that in which they stalled.
+TEST_ON_EACH_LINK(each_of_several_stalled_peers_gets_its_backlog_once_it_reads_again)
+{
+    for (const bool sleeps : {false, true}) {
+        std::array receivers{Process{take_injects}, Process{take_injects}, Process{take_injects}};
+        Sleeper self{Sleep::in_sread};
+        std::array<std::uint64_t, receivers.size()> accepted{};
+        for (std::size_t i = 0; i < receivers.size(); ++i) {
+            const fi_addr_t peer = connect(self.endpoint, receivers[i]);
+            receivers[i].await();
+            receivers[i].stop();
+            accepted[i] = inject_until_sleep_is_due(self.endpoint, peer);
+        }
+        for (int polls = 0; polls < 2000; ++polls)
+            self.endpoint.poll();
+        for (std::size_t i = receivers.size(); i-- > 0;) {
+            receivers[i].resume();
+            receivers[i].write_value(accepted[i]);
+            const Op& answer = self.endpoint.receive(8);
+            check_received(sleeps ? self.await(answer) : answer, 8, accepted[i]);
+            receivers[i].write_value(std::uint64_t{0});
+            receivers[i].join();
+        }
+    }
 }
 
 TEST_ON_EACH_LINK(a_peers_death_wakes_a_sleeper)

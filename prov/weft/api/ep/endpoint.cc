@@ -116,7 +116,7 @@ int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
         if (std::exchange(counter_set[kinds], counter.value().get()))
             return -FI_EINVAL;
     }
-    if (std::count(bindings_.counters.begin(), bindings_.counters.end(), &counter) == 0) {
+    if (std::ranges::count(bindings_.counters, &counter) == 0) {
         event_counters_.emplace_back(counter);
         bindings_.counters.push_back(&counter);
     }

@@ -18,8 +18,7 @@ public:
     ~KnownHandle()
     {
         const std::lock_guard lock{all.mutex};
-        if (all.is_listed(*this))
-            all.remove(*this);
+        all.exclude(*this);
     }
 
     // Whether it is listed, and of that class. After a claim only the caller has it.
@@ -48,9 +47,7 @@ private:
     static fid_t find(bool claims, const std::function<bool(const KnownHandle&)>& matches)
     {
         const std::lock_guard lock{all.mutex};
-        KnownHandle* known = all.front();
-        while (known && !matches(*known))
-            known = all.after(*known);
+        KnownHandle* known = all.find_if(matches);
         if (known && claims)
             all.remove(*known);
         return known ? known->handle_ : nullptr;

@@ -57,7 +57,7 @@ public:
         };
         PeerConnection* head =
             is_shared_ && !others_.empty() ? drop_from(others_[0]) : drop_from(plain_);
-        std::for_each(others_.begin(), others_.end(), drop_from);
+        std::ranges::for_each(others_, drop_from);
         return head;
     }
 

@@ -68,7 +68,7 @@ struct PeerConnection : Peer {
     shm::Channel* short_path = nullptr; // of that connection, if it has one
     std::unique_ptr<DatagramRoute> datagram_route;
     bool is_self = false;
-    bool is_sole = false;       // of a connected endpoint
+    bool is_sole = false;       // the one peer of an FI_EP_MSG endpoint
     bool is_connecting = false; // a connection has been asked for, and has no outcome yet
     bool has_left = false;      // it has ended, and that has been dealt with
     std::optional<Name> listed; // as the address vector has it

@@ -55,10 +55,7 @@ std::vector<PeerConnection*> PeerTable::filed_under(PeerKey key) const
     std::vector<PeerConnection*> peers;
     for (auto [entry, end] = by_key_.equal_range(as_filed(key)); entry != end; ++entry)
         peers.push_back(entry->second);
-    std::sort(peers.begin(), peers.end(),
-              [](const PeerConnection* one, const PeerConnection* other) {
-                  return one->number_ < other->number_;
-              });
+    std::ranges::sort(peers, {}, &PeerConnection::number_);
     return peers;
 }
 
@@ -121,7 +118,7 @@ bool PeerTable::contradicts(const PeerConnection& peer, PeerKey id)
 
 void PeerTable::file(PeerConnection& head, PeerKey key)
 {
-    if (std::find(head.keys_.begin(), head.keys_.end(), key) != head.keys_.end())
+    if (std::ranges::find(head.keys_, key) != head.keys_.end())
         return;
     head.keys_.reserve(head.keys_.size() + 1);
     by_key_.emplace(key, &head);
@@ -408,8 +405,7 @@ void PeerTable::review_addresses()
     for (PeerConnection& head : peers_) {
         if (head.head == &head && head.address != FI_ADDR_NOTAVAIL) {
             const std::optional<Name> name = table_.lookup(head.address);
-            if (!name ||
-                std::count(head.keys_.begin(), head.keys_.end(), as_filed(name->key())) == 0) {
+            if (!name || std::ranges::count(head.keys_, as_filed(name->key())) == 0) {
                 set_address(head, FI_ADDR_NOTAVAIL);
                 head.was_removed_ = true;
                 on_left();
@@ -424,10 +420,9 @@ void PeerTable::review_addresses()
 
 bool PeerTable::is_in_table(const PeerConnection& head)
 {
-    return !head.was_removed_ &&
-           std::any_of(head.keys_.begin(), head.keys_.end(), [&](PeerKey key) {
-               return known_as(key) == &head && !table_.find(key).empty();
-           });
+    return !head.was_removed_ && std::ranges::any_of(head.keys_, [&](PeerKey key) {
+        return known_as(key) == &head && !table_.find(key).empty();
+    });
 }
 
 void PeerTable::forget_leavers()

@@ -45,8 +45,7 @@ void Backlog::on_request(Peer& peer, const Completions& queue)
 
 void Backlog::on_ended(Peer& peer)
 {
-    if (held_.is_listed(peer))
-        held_.remove(peer);
+    held_.exclude(peer);
     promised_ -= std::exchange(peer.receiver.backlog.current_batch, 0);
     promised_ -= std::exchange(peer.receiver.backlog.next_batch, 0);
 }

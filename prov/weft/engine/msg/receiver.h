@@ -259,7 +259,7 @@ private:
 
     // In receiver_rendezvous.cc.
     void answer_rts(const Envelope& envelope, std::uint32_t send_id, Receive& receive);
-    bool try_clear_early(Message& message);
+    bool try_send_early_cts(Message& message);
     void send_cts(IncomingPayload& incoming, std::uint32_t send_id);
     void decline(Message& message);
     void answer_all_rts(Peer& peer);

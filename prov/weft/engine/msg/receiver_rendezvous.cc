@@ -22,7 +22,7 @@ void Receiver::on_rts(Peer& peer, const RtsFrame& frame)
         if (is_closed_)
             decline(message);
         else if (lacked_credit && heap_usage_.allows(frame.size))
-            try_clear_early(message);
+            try_send_early_cts(message);
     }
     if (lacked_credit) {
         peer.receiver.credit.widen();
@@ -40,7 +40,7 @@ void Receiver::answer_rts(const Envelope& envelope, std::uint32_t send_id, Recei
 }
 
 // Answers an RTS before it is matched, so that its send can complete.
-bool Receiver::try_clear_early(Message& message)
+bool Receiver::try_send_early_cts(Message& message)
 {
     if (message.envelope.size > budget_.free() || !try_allocate_storage(message))
         return false;
@@ -75,7 +75,7 @@ void Receiver::answer_all_rts(Peer& peer)
         return;
     for_each_message([&](Message& message) {
         if (message.envelope.source == &peer && message.payload == Message::Payload::at_sender &&
-            (peer.has_ended() || !try_clear_early(message)))
+            (peer.has_ended() || !try_send_early_cts(message)))
             decline(message);
     });
 }

@@ -38,7 +38,7 @@ void count_on_regions(const RmaTargetOp& op)
     const std::span regions = op.used_regions();
     for (std::size_t first = 0; first < regions.size(); ++first) {
         const Region* region = regions[first];
-        if (&*std::find(regions.begin(), regions.end(), region) != &regions[first])
+        if (&*std::ranges::find(regions, region) != &regions[first])
             continue;
         std::uint64_t size = 0;
         for (std::size_t i = first; i < regions.size(); ++i)
@@ -383,7 +383,7 @@ void Target::revoke(std::uint64_t key, const Region& region)
     recent_ = {};
     active_.for_each([&](RmaTargetOp& op) {
         const std::span used = op.used_regions();
-        if (const auto found = std::find(used.begin(), used.end(), &region); found != used.end()) {
+        if (const auto found = std::ranges::find(used, &region); found != used.end()) {
             op.denied_range = found - used.begin();
             take_back(op, Denial::region_closed);
         }

@@ -23,7 +23,6 @@ public:
     using Link::Link;
 
     bool needs_polls() const override { return false; }
-    bool poll(bool) override { return false; }
     std::unique_ptr<Connection> connect(ConnectParams params) override
     {
         return std::make_unique<Loop>(*this, params.peer, true);

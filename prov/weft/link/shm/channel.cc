@@ -48,19 +48,9 @@ void Channel::retire()
         set_.wake_ups_->forget(socket_);
 }
 
-void Channel::wake_if_awaiting_input() noexcept
-{
-    wake_if(outgoing_.reader_awaits_input);
-}
-
-void Channel::wake_if_awaiting_room() noexcept
-{
-    wake_if(incoming_.writer_awaits_room);
-}
-
 // Both sides exchange the flag. So either this finds it set, or the side that sets it next sees all
 // that came before this.
-void Channel::wake_if(std::atomic<std::uint8_t>& is_awaiting) const noexcept
+[[gnu::noinline]] void Channel::wake_if(std::atomic<std::uint8_t>& is_awaiting) const noexcept
 {
     if (is_awaiting.exchange(0) != 0)
         syscall(SYS_sendto, socket_, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT, 0L, 0L);

@@ -2,7 +2,6 @@
 // polled until its writer rings the doorbell, so a poll costs only what is active.
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "base/list.h"
@@ -18,14 +17,12 @@ enum class Side { active, passive };
 class ChannelSet;
 
 // Both directions between this endpoint and one peer.
-class Channel : public ListHook<> {
+class Channel : public ListHook<>, NonMovable {
 public:
     // Throws if either file is not what it should be. Bytes on `socket` wake the side that sleeps.
     Channel(ChannelSet& set, Peer& peer, Side side, const Fd& rings, const Fd& peers_home,
             int socket);
     ~Channel();
-    Channel(const Channel&) = delete;
-    Channel& operator=(const Channel&) = delete;
 
     Writer& writer() { return writer_; }
 
@@ -33,7 +30,7 @@ public:
     [[gnu::always_inline]] void wake_reader()
     {
         if (writer_.reader_may_block()) [[unlikely]]
-            wake_if_awaiting_input();
+            wake_if(outgoing_.reader_awaits_input);
     }
 
     Peer& peer() const { return peer_; }
@@ -43,7 +40,7 @@ public:
     [[gnu::always_inline]] void wake_writer()
     {
         if (writer_.reader_may_block()) [[unlikely]]
-            wake_if_awaiting_room();
+            wake_if(incoming_.writer_awaits_room);
     }
 
     // Everything that a peer that has hung up can have left in the ring.
@@ -59,8 +56,6 @@ public:
 private:
     friend class ChannelSet;
 
-    void wake_if_awaiting_input() noexcept;
-    void wake_if_awaiting_room() noexcept;
     void wake_if(std::atomic<std::uint8_t>& is_awaiting) const noexcept;
     void set_may_block(bool may_block);
     void await_input();

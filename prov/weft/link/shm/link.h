@@ -9,20 +9,18 @@
 
 namespace weft::shm {
 
-// It has no `open`, since every LinkSet holds one for the short paths.
 extern const LinkType link_type;
 
 class Link final : public weft::Link {
 public:
     explicit Link(const LinkContext& context) : weft::Link(link_type, context) {}
 
-    ChannelSet& channels() { return channels_; }
+    ChannelSet& channels() { return channels_; } // which the poll set polls inline
 
     std::unique_ptr<Setup> offer(const LinkUser&, const Credential&) override;
     std::unique_ptr<Setup> answer(const LinkUser&, const Credential&, const LinkAddress&) override;
     std::unique_ptr<Connection> connect(ConnectParams params) override;
 
-    bool poll(bool) override { return false; } // The poll set has that inline, through channels().
     void set_may_block(bool may_block) override { channels_.set_may_block(may_block); }
     void park_quiet() override { channels_.review(); }
     void await_input() override { channels_.await_input(); }

@@ -31,14 +31,12 @@ private:
     std::array<Writer*, chunk_count> borrowers_{};
 };
 
-class Writer {
+class Writer : NonMovable {
 public:
     Writer(Ring& ring, Home& readers_home, ChunkPool& pool)
         : ring_(ring), readers_home_(readers_home), pool_(pool)
     {}
     ~Writer();
-    Writer(const Writer&) = delete;
-    Writer& operator=(const Writer&) = delete;
 
     // Two ways to write a frame in place. This one is for what fits a slot, and makes no call.
     struct InSlot {

@@ -25,8 +25,8 @@ Sockets::Sockets(std::vector<Fd> sockets, std::uint8_t dscp)
 
 bool Sockets::is_own(const IpAddress& ip) const
 {
-    return ip.is_loopback() || std::any_of(interfaces_.begin(), interfaces_.end(),
-                                           [&](const auto& own) { return own.ip == ip; });
+    return ip.is_loopback() ||
+           std::ranges::any_of(interfaces_, [&](const auto& own) { return own.ip == ip; });
 }
 
 // Higher is better, and 0 cannot work.
@@ -42,14 +42,14 @@ int Sockets::rank(const Socket& socket, const IpAddress& to, bool is_local) cons
     const auto shares_network = [&](const InterfaceAddress& own) {
         return (is_wildcard || own.ip == socket.ip) && to.is_within(own.ip, own.prefix_bits);
     };
-    return std::any_of(interfaces_.begin(), interfaces_.end(), shares_network) ? 3 : 2;
+    return std::ranges::any_of(interfaces_, shares_network) ? 3 : 2;
 }
 
 std::optional<Route> Sockets::route_to(std::span<const IpAddress> addresses,
                                        std::uint16_t port) const
 {
-    const bool is_local = std::all_of(addresses.begin(), addresses.end(),
-                                      [&](const IpAddress& ip) { return is_own(ip); });
+    const bool is_local =
+        std::ranges::all_of(addresses, [&](const IpAddress& ip) { return is_own(ip); });
     std::optional<Route> best;
     int best_rank = 0;
     for (const IpAddress& ip : addresses) {

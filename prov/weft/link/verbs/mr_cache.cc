@@ -187,13 +187,11 @@ bool MrCache::evict(std::size_t bytes)
 
 bool MrCache::evict_one()
 {
-    for (Registration* entry = by_age_.front(); entry; entry = by_age_.after(*entry)) {
-        if (entries_.at(entry->key()).use_count() == 1) {
-            drop(*entry);
-            return true;
-        }
-    }
-    return false;
+    Registration* unused = by_age_.find_if(
+        [&](const Registration& entry) { return entries_.at(entry.key()).use_count() == 1; });
+    if (unused)
+        drop(*unused);
+    return unused;
 }
 
 // A transfer that is using it keeps it to the end.

@@ -190,8 +190,7 @@ QueuePairSet::~QueuePairSet()
     halt();
     while (take_packet()) {
     }
-    if (ready_list_.is_listed(*this))
-        ready_list_.remove(*this);
+    ready_list_.exclude(*this);
 }
 
 QueuePair& QueuePairSet::add(Rail& rail, std::size_t place, bool is_first)

@@ -20,12 +20,10 @@ public:
     enum class State : std::uint8_t { connecting, connected, failed };
 
     // Requests that go to the adapter together, when this ends. There must be room for them.
-    class Batch {
+    class Batch : NonMovable {
     public:
         explicit Batch(QueuePair& qp) : qp_(qp) {}
         ~Batch();
-        Batch(const Batch&) = delete;
-        Batch& operator=(const Batch&) = delete;
 
         // Copies `size` bytes. Unless those fit inline, a buffer must have been reserved.
         ibv_send_wr& add_copy(ibv_wr_opcode opcode, Cursor& from, std::size_t size);

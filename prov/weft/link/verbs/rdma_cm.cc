@@ -189,7 +189,7 @@ void RdmaCm::on_request(const Event& event)
     const CmTokens::Token& token = event.private_data.token;
     const CmSetup* setup = find_setup(
         [&](auto& one) { return one.is_listening_ && are_equal(one.tokens_.request, token); });
-    if (!setup && std::find(expired_.begin(), expired_.end(), token) != expired_.end()) {
+    if (!setup && std::ranges::find(expired_, token) != expired_.end()) {
         rdma_reject(event.id, nullptr, 0);
         return;
     }
