@@ -83,7 +83,7 @@ public:
     }
 
     // The first that matches, or null.
-    T* find_if(auto matches) const
+    T* find_if(const auto& matches) const
     {
         T* item = front();
         while (item && !matches(*item))

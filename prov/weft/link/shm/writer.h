@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "base/non_movable.h"
 #include "link/shm/copier.h"
 #include "link/shm/layout.h"
 #include "mem/cursor.h"
