@@ -93,6 +93,13 @@ TEST(a_poller_whose_peer_needs_its_core_hardly_spins_whatever_a_poll_costs)
     }
 }
 
+// If it is preempted first, its peer answers meanwhile, and it never learns to yield.
+TEST(a_poller_whose_polls_are_slow_still_yields_within_its_time_slice)
+{
+    FakeCore::rivals_turn = 2us;
+    CHECK(IdlePoller{2us}.wait_for_rival(1) < 1500us);
+}
+
 TEST(a_poller_hardly_spins_for_one_of_many_peers_on_its_core)
 {
     FakeCore::rivals_turn = 10ms;

@@ -75,10 +75,7 @@ public:
         });
     }
     // Makes the next pass leave no peer out.
-    void retry_stalled()
-    {
-        stalled_.for_each([&](Peer& peer) { retry(peer); });
-    }
+    void retry_stalled() { stalled_.for_each(std::bind_front(&ReadyList::retry, this)); }
 
 private:
     static constexpr unsigned passes_until_stalled = 1024;

@@ -76,7 +76,7 @@ private:
         long waits = 0; // that have yielded since
     };
 
-    // A host is crowded if it has more peers than cores.
+    // A host is crowded if it has more peers than cores. There every fourth stride is a probe.
     [[gnu::noinline]] bool is_yield_due(bool is_crowded)
     {
         const Instant now = Scheduler::now();
@@ -85,7 +85,9 @@ private:
         stride_ = is_shared ? shared_stride : usual_stride;
         if (is_new_wait)
             begin_wait(now, is_shared);
-        if (now < yields_at_ && !is_crowded && !(is_shared && phase_ != Phase::on_trial))
+        const bool is_early = is_shared ? is_crowded || phase_ != Phase::on_trial
+                                        : is_crowded && effort_ % (4 * usual_stride) == 0;
+        if (now < yields_at_ && !is_early)
             return false;
 
         if (phase_ == Phase::on_trial) {
@@ -132,7 +134,7 @@ private:
     // Effort is counted in short polls, and the clock is read once in a stride. Powers of two.
     static constexpr unsigned full_poll = 4;
     static constexpr unsigned shared_stride = 16;
-    static constexpr unsigned usual_stride = 1024;
+    static constexpr unsigned usual_stride = 256; // Even slow polls fit two in a time slice.
 
     unsigned effort_ = 0;
     unsigned stride_ = usual_stride;
