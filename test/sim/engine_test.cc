@@ -16,24 +16,36 @@ TEST(the_engine_matches_as_the_model_does)
     });
 }
 
+// Returns how many messages were lost for want of room.
+std::size_t close_amid_traffic(Random& random)
+{
+    const bool has_room = random.one_in(2);
+    Job job{random, {2 + random.below(3), has_room ? 256_MiB : random.up_to(64_KiB)}, events};
+    job.run(300, 0);
+    job.close(0);
+    if (random.one_in(2))
+        job.close(1);
+    job.run(300, 0);
+    job.finish();
+
+    if (has_room)
+        CHECK_EQ(job.messages.lost_to_closing(), 0);
+    return job.messages.lost_to_closing();
+}
+
 TEST(closing_delivers_all_that_the_receiver_has_room_for)
 {
     std::size_t lost_without_room = 0;
-    const bool ran_all = for_each_seed(100, [&](Random& random) {
-        const bool has_room = random.one_in(2);
-        Job job{random, {2 + random.below(3), has_room ? 256_MiB : random.up_to(64_KiB)}, events};
-        job.run(300, 0);
-        job.close(0);
-        if (random.one_in(2))
-            job.close(1);
-        job.run(300, 0);
-        job.finish();
-
-        if (has_room)
-            CHECK_EQ(job.messages.lost_to_closing(), 0);
-        lost_without_room += job.messages.lost_to_closing();
-    });
+    const bool ran_all = for_each_seed(
+        100, [&](Random& random) { lost_without_room += close_amid_traffic(random); });
     CHECK(lost_without_room > 0 || !ran_all);
+}
+
+// With this seed, an earlier message is still arriving when a lost one is claimed and discarded.
+TEST(discarding_a_message_that_closing_has_lost_completes_in_order)
+{
+    Random random{242752475};
+    CHECK_GT(close_amid_traffic(random), 0);
 }
 
 TEST(unexpected_payload_stays_within_the_budget)

@@ -85,7 +85,9 @@ bool Messages::send(End& end, std::size_t size, std::uint64_t tag, std::uint64_t
         return false;
     }
     CHECK_EQ(result, 0);
-    if (end.peer.pending.queue.empty() && end.peer.sender.rts_end != end.peer.outbox.end())
+    const bool has_query_behind_rts = (flags & FI_FENCE) && (flags & FI_MATCH_COMPLETE);
+    if (end.peer.pending.queue.empty() && end.peer.sender.rts_end != end.peer.outbox.end() &&
+        !has_query_behind_rts)
         sent.eager_end = end.peer.outbox.end();
     in_flight_[end.index].push_back(&sent);
     if (flags & FI_INJECT)

@@ -28,6 +28,8 @@ void Receiver::complete(Receive& receive, const Envelope& envelope)
 
 void Receiver::complete_as_lost(Receive& receive, const Envelope& envelope)
 {
+    if (receive.flags & FI_DISCARD) // It succeeds all the same, and so has to wait its turn.
+        return complete(receive, envelope);
     Peer& peer = *envelope.source;
     const bool has_failed = peer.state == PeerState::failed;
     fail(receive, envelope, has_failed ? peer.error : FI_ESHUTDOWN,
