@@ -213,8 +213,8 @@ void Engine::on_header(Peer& peer)
         return initiator_.on_denial(peer, load<DenialFrame>(header));
     case FrameType::rts:
         receiver_.on_rts(peer, load<RtsFrame>(header));
-        return ready_list_.ack_now(
-            peer); // Behind any CTS, this says that no receive was waiting for it.
+        // Behind any CTS, this says that no receive was waiting for it.
+        return ready_list_.ack_now(peer);
     case FrameType::cts:
         return sender_.on_cts(peer, load<CtsFrame>(header));
     case FrameType::ack:
