@@ -12,8 +12,8 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = README.md NEWS .clang-format .clang-tidy .ci/run \
 	util/check.sh util/demo.sh util/mpi.sh util/packages.sh \
-	util/scripts/build.sh util/scripts/common.sh util/scripts/conda.sh util/scripts/lint.sh \
-	util/scripts/manual.sh util/scripts/merge.sh util/scripts/pingpong.sh util/scripts/results.sh \
+	util/scripts/build.sh util/scripts/common.sh util/scripts/conda.sh util/scripts/debian13.sh \
+	util/scripts/lint.sh util/scripts/manual.sh util/scripts/merge.sh util/scripts/pingpong.sh util/scripts/results.sh \
 	util/scripts/stages.sh util/scripts/traffic.sh
 
 rdmaincludedir = $(includedir)/rdma
@@ -29,6 +29,7 @@ include util/bench/Makefile.inc
 include util/info/Makefile.inc
 include util/stat/Makefile.inc
 endif
+include util/ompi/Makefile.inc
 include util/package/Makefile.inc
 include util/compare/Makefile.inc
 include util/group/Makefile.inc
@@ -36,11 +37,11 @@ include util/examples/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc
 
-# One set of flags that parses every file in the tree. MPI's headers are not ours to lint.
-tidy_flags = $(DEFS) -I. $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI11_CFLAGS) \
+# One set of flags that parses every file in the tree. Open MPI 5 comes first, since its components
+# have all the code of the others and more.
+tidy_flags = $(DEFS) -I. $(OMPI5_CFLAGS) $(OMPI4_CFLAGS) $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI11_CFLAGS) \
 	$(HWLOC_CFLAGS) $(VERBS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
-	-I$(srcdir)/util $(plugin_folder_flag) -iquote $(srcdir)/util/group $(PMIX_CFLAGS) \
-	$$($(PKG_CONFIG) --cflags-only-I ompi-c | sed 's/-I/-isystem /g')
+	-I$(srcdir)/util $(plugin_folder_flag) -iquote $(srcdir)/util/group $(PMIX_CFLAGS)
 
 # In a merged build, make has found the stand-ins of util/scripts/merge.sh before the sources.
 dist-hook:

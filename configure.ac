@@ -90,6 +90,33 @@ AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
 # Its headers are not ours to lint.
 PMIX_CFLAGS=`echo " $PMIX_CFLAGS" | sed 's/ -I/ -isystem /g'`
 
+AC_ARG_WITH([openmpi], [AS_HELP_STRING([--without-openmpi], [leave out Open MPI's components])],
+    [], [with_openmpi=check])
+# WEFT_OPEN_MPI(PREFIX, MODULES, MAJOR VERSION)
+AC_DEFUN([WEFT_OPEN_MPI],
+    [have_$1=no
+     AS_IF([test "$with_openmpi" != no], [PKG_CHECK_MODULES([$1], [$2], [have_$1=yes], [:])])
+     AS_IF([test "$have_$1" = yes],
+        [# Its headers are not ours to lint, and the components get all else through libmpi.
+         $1_CFLAGS=`echo " $$1_CFLAGS" | sed 's/ -I/ -isystem /g'`
+         $1_LIBS=`echo " $$1_LIBS" | sed 's/ -lpmix//; s/ -Wl,@<:@^ @:>@*//g'`
+         AC_MSG_CHECKING([whether Open MPI $3 has headers for components])
+         weft_user_CPPFLAGS=$CPPFLAGS
+         CPPFLAGS="$$1_CFLAGS -DOMPI_SKIP_MPICXX $CPPFLAGS"
+         AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include "$srcdir/util/ompi/open_mpi.h"]])],
+            [], [have_$1=no])
+         CPPFLAGS=$weft_user_CPPFLAGS
+         AC_MSG_RESULT([$have_$1])])
+     # Open MPI has no sanitizer, so it could not load them.
+     AM_CONDITIONAL([HAVE_$1], [test "$have_$1" = yes && test "$with_sanitizer" = no])])
+WEFT_OPEN_MPI([OMPI4], [ompi-c >= 4.1 ompi-c < 4.2], [4.1])
+WEFT_OPEN_MPI([OMPI5], [ompi-c >= 5.0 ompi-c < 5.1 pmix], [5.0])
+weft_openmpi_needs="Open MPI 4.1 or 5.0 with the headers of --with-devel-headers"
+AS_IF([test "$with_openmpi" = no || test "$have_OMPI4$have_OMPI5" != nono], [],
+    [test "$with_openmpi" = check],
+    [AC_MSG_WARN([Open MPI's components are left out; they need $weft_openmpi_needs])],
+    [AC_MSG_ERROR([Open MPI's components need $weft_openmpi_needs])])
+
 # Only the examples need these.
 AC_CHECK_PROG([PROTOC], [protoc], [protoc])
 PKG_CHECK_MODULES([EXAMPLES], [protobuf-lite zlib], [have_examples=$have_group], [have_examples=no])

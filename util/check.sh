@@ -8,5 +8,6 @@ set -euo pipefail
 
 "$util/scripts/conda.sh" &
 "$util/packages.sh" check
+"$util/scripts/debian13.sh" unpack
 wait $!
 exec "$util/scripts/stages.sh" "$top/build-check" "$@"

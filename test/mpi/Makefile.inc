@@ -32,7 +32,6 @@ EXTRA_DIST += $(mpi_tests) \
 	test/mpi/hpcc_lib.sh \
 	test/mpi/hpccinf.txt.in \
 	test/mpi/mpi_checks.cc \
-	test/mpi/mpi_collectives.cc \
 	test/mpi/mpi_deadlock.cc \
 	test/mpi/mpi_extremes.cc \
 	test/mpi/mpi_group.cc \
@@ -47,4 +46,4 @@ CLEANFILES += test/mpi/mpi_queues
 bench-mpi: all
 	@$(MKDIR_P) test/mpi
 	@$(srcdir)/util/mpi.sh $(MPI) compile -o test/mpi/mpi_queues $(srcdir)/test/mpi/mpi_queues.cc
-	@FI_PROVIDER_PATH='$(plugin_folder)' $(srcdir)/util/mpi.sh $(MPI) run -np 2 test/mpi/mpi_queues
+	@WEFT_BUILD='$(abs_builddir)' $(srcdir)/util/mpi.sh $(MPI) run -np 2 test/mpi/mpi_queues

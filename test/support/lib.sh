@@ -75,7 +75,8 @@ use_mpi() {
     mpi=$1
     found=$("$util/mpi.sh" "$mpi" find 2>&1) || lacking "${found#*: }"
     case $mpi in
-    openmpi4) use_libfabric system ;;
+    openmpi4*) use_libfabric system ;;
+    openmpi5-debian) libfabric=2.1 ;;
     intel) libfabric=2.2 ;;
     *) libfabric=2.6 ;;
     esac
@@ -84,7 +85,8 @@ use_mpi() {
 # compile PROGRAM: builds test/mpi/PROGRAM.cc as ./PROGRAM, unless an earlier test has.
 compile() {
     # Intel MPI runs what MPICH compiles.
-    local kept=$build/build-mpi/${mpi/intel/mpich5}/$1 inputs=("$top/test/mpi" "$util/mpi.sh")
+    local family=${mpi%-*}
+    local kept=$build/build-mpi/${family/intel/mpich5}/$1 inputs=("$top/test/mpi" "$util/mpi.sh")
     if [[ -f $kept && -z $(find "${inputs[@]}" -newer "$kept") ]]; then
         cp "$kept" "$1"
         return

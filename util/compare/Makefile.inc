@@ -1,4 +1,5 @@
 EXTRA_DIST += util/compare/collectives.sh util/compare/compare.sh util/compare/contestants.sh \
+	util/compare/mpi_times.cc util/compare/open_mpi.sh \
 	util/compare/plot.gnuplot util/compare/steps_mpi.cc util/compare/tables.jq \
 	util/compare/tensors.sh
 
@@ -14,5 +15,16 @@ endif
 .PHONY: compare
 compare: all
 	@$(srcdir)/util/scripts/conda.sh
+	@$(srcdir)/util/scripts/debian13.sh unpack
+	@$(MAKE) $(AM_MAKEFLAGS) compare-components
 	@$(MAKE) $(AM_MAKEFLAGS) util/mpi_player_openmpi5 util/mpi_player_mpich5
 	@$(srcdir)/util/compare/compare.sh comparison $(PARTS)
+
+# The comparison is on Open MPI 5, whose components this build may lack.
+.PHONY: compare-components
+compare-components:
+if !HAVE_OMPI5
+	@MAKEFLAGS= $(srcdir)/util/scripts/build.sh comparison/build 'CXX=$(CXX)' \
+		'CXXFLAGS=$(CXXFLAGS)' -- all-local
+	@$(MKDIR_P) util/ompi && ln -sfn ../../comparison/build/util/ompi/openmpi-5.0 util/ompi/
+endif

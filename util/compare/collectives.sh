@@ -10,7 +10,7 @@ link=${1:-shm} rounds=${2:-9}
 [[ $link =~ ^(shm|tcp)$ && $rounds =~ ^[1-9][0-9]*$ ]] ||
     die "usage: collectives.sh [shm|tcp] [ROUNDS]"
 
-compile_for_peers "$top/test/mpi/mpi_collectives.cc"
+compile_for_peers "$util/compare/mpi_times.cc"
 
 time_weft() {
     bench --json --rounds 3 --turn 25ms "$@" "weft,FI_WEFT_LINKS=$link" |
@@ -21,7 +21,7 @@ time_weft() {
 play() {
     case $1 in
     weft) time_weft --tests allreduce --sizes 8,4M && time_weft --tests strided ;;
-    *) play_mpi "$1" "$link" ;;
+    *) play_mpi "$1" "$link" allreduce:8 allreduce:$((4 << 20)) strided:65536 ;;
     esac
 }
 

@@ -80,7 +80,7 @@ measure_conditions() {
 in_crowd() {
     local start mpirun
     mpirun="$(open_mpi "$1" shm) --oversubscribe --bind-to none -np 8"
-    launch "$mpirun" ./allreduces | awk -v who="$1" '{ print $1, who, $3 }'
+    launch "$mpirun" ./mpi_times allreduce:8 | awk -v who="$1" '{ print $1, who, $3 }'
     rm -f hpccoutf.txt
     start=$(date +%s%N)
     launch "$mpirun" hpcc >&2
@@ -91,7 +91,7 @@ in_crowd() {
 measure_crowd() (
     echo "crowd: shm" >&2
     cd "$scratch"
-    "$util/mpi.sh" openmpi5 compile -o allreduces "$top/test/mpi/mpi_collectives.cc"
+    "$util/mpi.sh" openmpi5 compile -o mpi_times "$util/compare/mpi_times.cc"
     sed "s/@ORDER@/$order/; s/^2\( *columns\)/4\1/" "$top/test/mpi/hpccinf.txt.in" >hpccinf.txt
     for ((round = 0; round < launches; round++)); do
         lineup=(ob1 weft)

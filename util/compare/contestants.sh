@@ -4,8 +4,11 @@
 
 . "$(dirname "${BASH_SOURCE[0]}")/../scripts/common.sh"
 
+export WEFT_BUILD=${WEFT_BUILD:-$PWD}
+cd "$WEFT_BUILD" || exit
 [[ -x util/weft_bench ]] || die "run this in a folder where weft has been built"
 [[ -x $cache/openmpi5/bin/mpirun ]] || die "put micromamba on PATH and run util/scripts/conda.sh"
+[[ -d util/ompi/openmpi-5.0 ]] || die "the components for Open MPI 5 are missing; run make compare"
 
 unset FI_PROVIDER FI_WEFT_LINKS
 export FI_PROVIDER_PATH=${FI_PROVIDER_PATH:-$PWD/prov/weft/.libs}
@@ -28,16 +31,14 @@ open_mpi() {
     case $1 in
     ob1) command=("${mpirun[@]}" --mca pml ob1 --mca btl "self,${2/shm/sm}") ;;
     ucx)
-        command=("UCX_TLS=${2/shm/sm},self" "${mpirun[@]}"
-            --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any)
+        command=("${mpirun[@]}" -x "UCX_TLS=${2/shm/sm},self" -x UCX_NET_DEVICES
+            --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self)
         ;;
     weft)
-        command=(FI_PROVIDER=weft "${mpirun[@]}"
-            --mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include weft)
+        command=(FI_PROVIDER=weft "${mpirun[@]}" -x FI_PROVIDER -x FI_PROVIDER_PATH -x FI_WEFT_IFACE
+            -x "OMPI_MCA_opal_mca_base_component_path=$WEFT_BUILD/util/ompi/openmpi-5.0")
         ;;
     esac
-    # Nothing here is one-sided, and the btl for libfabric sleeps for a second as it closes.
-    [[ $1 == ob1 ]] || command+=(--mca btl self)
     [[ $* != "weft tcp" ]] || command=(FI_WEFT_LINKS=tcp "${command[@]}")
     printf '%q ' "${command[@]}"
 }
@@ -64,29 +65,50 @@ contestants() {
     done
 }
 
-# compile_for_peers SOURCE: for play_mpi, into $scratch, which goes when the script ends.
+# place_ranks shm|veth ARGUMENT...: sets $link. For veth, it starts the script again with those
+# arguments, as the first of two hosts, and points $two_ranks at both.
+place_ranks() {
+    local first=198.51.100.1 second=198.51.100.2 cpus=corecpus
+    link=shm
+    [[ $1 == veth ]] || return 0
+    . "$top/test/support/lib.sh"
+    isolate "${@:2}"
+    unset FI_PROVIDER
+    add_host second $first $second
+    link=tcp
+    export OMPI_MCA_btl_tcp_if_include=wire UCX_NET_DEVICES=wire PRTE_MCA_plm_ssh_agent=$WEFT_RSH
+    [[ $processor == core ]] || cpus=hwtcpus
+    # Each host would give its rank the same core.
+    printf '%s\n' "rank 0=$first slot=0" "rank 1=$second slot=1" >ranks
+    two_ranks="-np 2 --host $first,$second --map-by rankfile:file=$PWD/ranks:$cpus"
+}
+
+# compile_for_peers SOURCE [MPI...]: for play_mpi, into $scratch, which goes when the script ends.
 compile_for_peers() {
-    local mpi
-    scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
-    for mpi in openmpi5 mpich5; do
+    local mpi mpis=("${@:2}")
+    (($# > 1)) || mpis=(openmpi5 mpich5)
+    [[ -v scratch ]] || { scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT; }
+    for mpi in "${mpis[@]}"; do
         "$util/mpi.sh" $mpi compile -o "$scratch/$mpi" "$1"
     done
 }
 
-# play_mpi ob1|ucx|mpich|intel shm|tcp: runs that program on two ranks.
+# play_mpi ob1|ucx|mpich|intel shm|tcp ARGUMENT...: runs that program on two ranks.
 # Intel MPI is only for shm.
 play_mpi() {
     local is_remote=0
     [[ $2 == shm ]] || is_remote=1
     case $1 in
-    ob1 | ucx) launch "$(open_mpi "$1" "$2") $two_ranks" "$scratch/openmpi5" ;;
+    ob1 | ucx) launch "$(open_mpi "$1" "$2") $two_ranks" "$scratch/openmpi5" "${@:3}" ;;
     # MPICH needs some provider, even within a host.
-    mpich) MPIR_CVAR_NOLOCAL=$is_remote launch "$(mpich tcp)" -np 2 -bind-to "$processor" "$scratch/mpich5" ;;
+    mpich)
+        MPIR_CVAR_NOLOCAL=$is_remote launch "$(mpich tcp)" -np 2 -bind-to "$processor" \
+            "$scratch/mpich5" "${@:3}"
+        ;;
     intel)
         env -u FI_PROVIDER_PATH I_MPI_ROOT="$cache/intel" I_MPI_FABRICS=shm \
             "$cache/intel/bin/mpiexec" -launcher fork -hosts localhost -iface lo \
-            -genv LD_LIBRARY_PATH "$cache/intel/lib" -np 2 "$scratch/mpich5"
+            -genv LD_LIBRARY_PATH "$cache/intel/lib" -np 2 "$scratch/mpich5" "${@:3}"
         ;;
     esac
 }
@@ -110,7 +132,7 @@ speed_ups() {
         def median: sort | .[length / 2 | floor];
         def short: . * 100 | round / 100;
         [inputs | split(" ") | {who: .[1], work: (.[2:-1] | join(" ")), ns: (.[-1] | tonumber)}]
-        | group_by(.work) | reverse[]
+        | group_by(.work) | sort_by(.[0].work | split(" ") | map(tonumber? // .))[]
         | .[0].work as $work
         | (group_by(.who) | map({key: .[0].who, value: map(.ns)}) | from_entries) as $times
         | ($times | del(.weft) | to_entries | min_by(.value | median)) as $best

@@ -15,14 +15,8 @@ libraries=(libfabric-dev libsodium-dev libhwloc-dev libcmocka-dev libibverbs-dev
 "$util/packages.sh" cross
 if [[ ! -f $root/weft-packages || $(<"$root/weft-packages") != "${libraries[*]}" ]]; then
     heading "Unpacking ${libraries[*]} into $root"
-    rm -rf "$root"
-    mkdir -p "$root"/apt/{lists,archives}/partial
-    touch "$root/apt/status"
-    apt=(apt-get -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug::NoLocking=1
-        -o "Dir::State=$root/apt" -o "Dir::State::status=$root/apt/status" -o "Dir::Cache=$root/apt")
-    quietly "${apt[@]}" update
-    quietly "${apt[@]}" install --yes --download-only --no-install-recommends "${libraries[@]}"
-    find "$root/apt/archives" -name '*.deb' -exec dpkg-deb --extract {} "$root" \;
+    private_apt "$root" -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    unpack_packages "$root" "${libraries[@]}"
     # Absolute links would lead out of it.
     find "$root" -type l -lname '/*' -printf '%l %p\n' | while read -r aim link; do
         ln -sfn "$root$aim" "$link"
@@ -32,7 +26,7 @@ fi
 
 export PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_PATH=
 export PKG_CONFIG_LIBDIR=$root/usr/lib/$target/pkgconfig:$root/usr/share/pkgconfig
-"$util/scripts/build.sh" "$folder" --host=$target --enable-werror "CXX=$target-g++" PKG_CONFIG=pkg-config \
+"$util/scripts/build.sh" "$folder" --host=$target --enable-werror --without-openmpi "CXX=$target-g++" PKG_CONFIG=pkg-config \
     "CXXFLAGS=-O2 --sysroot=$root" "LDFLAGS=-Wl,-rpath-link,$root/usr/lib/$target:$root/lib/$target" \
     -- all test/contract_test
 

@@ -16,7 +16,8 @@ done
 bootstrap
 mkdir -p "$folder"
 cd "$folder"
-quietly "$top/configure" "${options[@]}"
+mapfile -t open_mpi_5 < <("$util/scripts/debian13.sh" flags)
+quietly "$top/configure" "${open_mpi_5[@]}" "${options[@]}"
 "$util/scripts/merge.sh" write
 # Without huge pages, a compiler spends a fifth of its time on page faults.
 GLIBC_TUNABLES=glibc.malloc.hugetlb=1 quietly make --silent V=1 LIBTOOLFLAGS=--silent -j"$(nproc)" "${@:2}"

@@ -52,6 +52,23 @@ bootstrap() {
         quietly autoreconf --install "$top"
 }
 
+# private_apt FOLDER OPTION...: empties the folder, and sets $apt to a command that has all its state
+# there, and so takes no package for installed.
+private_apt() {
+    rm -rf "$1"
+    mkdir -p "$1"/apt/{lists,archives}/partial
+    touch "$1/apt/status"
+    apt=(apt-get -o Debug::NoLocking=1 -o "Dir::State=$1/apt" -o "Dir::State::status=$1/apt/status"
+        -o "Dir::Cache=$1/apt" "${@:2}")
+}
+
+# unpack_packages FOLDER PACKAGE...: after private_apt, with all that they depend on.
+unpack_packages() {
+    quietly "${apt[@]}" update
+    quietly "${apt[@]}" install --yes --download-only --no-install-recommends "${@:2}"
+    find "$1/apt/archives" -name '*.deb' -exec dpkg-deb --extract {} "$1" \;
+}
+
 # Of libfabric's log, which buries all else in a job's output, keeps the warnings that concern weft.
 without_noise() {
     awk '!/^libfabric:/ || /:(weft|core):.*<warn>/' "$@"

@@ -1,0 +1,96 @@
+// Open MPI considers only its own pmls unless it is told otherwise. It opens hooks before it reads
+// that choice, so this one makes it for a job that asks for weft. It is a library of its own,
+// which loads into any release, so that it can also tell when the others do not fit.
+
+#include <strings.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "fit.h"
+#include "open_mpi.h"
+
+namespace weft::ompi {
+namespace {
+
+std::string_view setting(const char* name)
+{
+    const char* value = std::getenv(name);
+    return value ? value : "";
+}
+
+bool has_item_weft(std::string_view list)
+{
+    constexpr std::string_view separators = "^, \t'\"";
+    while (!list.empty()) {
+        const std::string_view item = list.substr(0, list.find_first_of(separators));
+        if (item.size() == 4 && strncasecmp(item.data(), "weft", 4) == 0)
+            return true;
+        list.remove_prefix(std::min(item.size() + 1, list.size()));
+    }
+    return false;
+}
+
+// In libfabric's lists and in Open MPI's, a leading ^ names those that are not wanted.
+bool includes_weft(std::string_view list)
+{
+    return !list.starts_with('^') && has_item_weft(list);
+}
+
+bool allows_weft(std::string_view list)
+{
+    return list.empty() || list.starts_with('^') != has_item_weft(list);
+}
+
+// As elsewhere in Open MPI, the environment and the command line count for more than its files.
+bool is_asked_for()
+{
+    const std::string_view pml = setting("OMPI_MCA_pml");
+    return includes_weft(pml) || (allows_weft(pml) && includes_weft(setting("FI_PROVIDER")));
+}
+
+bool is_first_on_host()
+{
+    for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}) {
+        if (const std::string_view rank = setting(name); !rank.empty())
+            return rank == "0";
+    }
+    return true;
+}
+
+int choose_components() noexcept
+try {
+    if (!is_asked_for())
+        return OMPI_ERR_NOT_AVAILABLE;
+    if (const std::string reason = misfit(); !reason.empty()) {
+        if (is_first_on_host())
+            std::fprintf(stderr, "weft: Open MPI runs without weft's components: %s\n",
+                         reason.c_str());
+        return OMPI_ERR_NOT_AVAILABLE;
+    }
+    setenv("OMPI_MCA_pml", "weft", 1);
+    // The other components would only cost time: each btl is polled, and the one for libfabric
+    // sleeps for a second as it closes. But Open MPI spreads the news of a fault through btls.
+    if (setting("OMPI_MCA_osc").empty()) {
+        setenv("OMPI_MCA_osc", "weft,sm", 1);
+        setenv("OMPI_MCA_btl", tolerates_faults() ? "self,sm,tcp" : "self", 0);
+    }
+    return OMPI_ERR_NOT_AVAILABLE; // The work is done, and Open MPI may unload it.
+} catch (const std::bad_alloc&) {
+    return OMPI_ERR_OUT_OF_RESOURCE;
+}
+
+constexpr ompi_hook_base_component_t make_hook()
+{
+    ompi_hook_base_component_t component{};
+    component.hookm_version = hook_header;
+    component.hookm_version.mca_open_component = choose_components;
+    return component;
+}
+
+} // namespace
+
+extern "C" [[gnu::visibility(
+    "default")]] constinit const ompi_hook_base_component_t mca_hook_weft_component = make_hook();
+
+} // namespace weft::ompi
