@@ -163,6 +163,9 @@ struct fi_weft_ops {
                           struct fi_weft_error* error, uint64_t flags);
     ssize_t (*eq_readerr)(struct fid_eq* eq, struct fi_eq_err_entry* entry,
                           struct fi_weft_error* error, uint64_t flags);
+
+    /* Tells weft_stat who a peer is, without connecting. `rank` may be -1, and `host` null. */
+    int (*peer_label)(struct fid_ep* ep, fi_addr_t addr, int rank, const char* host);
 };
 
 /* For diagnostic tools. Since fi_getinfo finds nothing while a setting is wrong, open it on a

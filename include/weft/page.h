@@ -16,13 +16,14 @@
 namespace weft::page {
 
 inline constexpr const char* file_name = "weft-counters";
-inline constexpr std::uint32_t current_version = 3;
+inline constexpr std::uint32_t current_version = 4;
 inline constexpr std::array<char, 4> magic{'w', 'e', 'f', 't'};
 
 inline constexpr std::size_t most_links = 8;
 inline constexpr std::size_t most_counters = 32;
 inline constexpr std::size_t most_rows = 4096;
-inline constexpr std::size_t most_listed = 768;
+inline constexpr std::size_t most_listed = 896;
+inline constexpr std::size_t most_collectives = 32;
 inline constexpr std::uint64_t no_address = ~std::uint64_t{0};
 
 // It ends at its first zero, or else at its end.
@@ -49,9 +50,16 @@ struct Counters {
     std::array<std::uint64_t, most_counters> values;
 };
 
+// What people know a process by. A peer may claim whatever it likes.
+struct Label {
+    std::int64_t rank = -1; // negative if it is not known
+    Text<64> host{};
+};
+
 struct Peer {
     std::uint64_t address; // in the endpoint's address vector
     Text<104> name;
+    Label label;
 };
 
 // What has passed between the endpoint and one peer, on one link.
@@ -65,7 +73,8 @@ struct alignas(64) Row {
     State state;
 };
 
-// A receive that no message has matched, or a message that no receive has.
+// A receive that no message has matched, a message that no receive has, or a send that its peer has
+// yet to take. A send shows no tag.
 struct Waiting {
     enum Flag : std::uint64_t {
         is_message = 1,
@@ -73,6 +82,7 @@ struct Waiting {
         is_collective = 4,
         is_from_anyone = 8,
         is_with_sender = 16, // whose send cannot complete
+        is_send = 32,
     };
 
     std::uint64_t flags;
@@ -80,6 +90,16 @@ struct Waiting {
     std::uint64_t ignore;
     std::uint64_t size;
     Peer peer;
+};
+
+// The oldest collective that is in flight in a group, or the group's join.
+struct Collective {
+    static constexpr std::uint32_t join = 0xff;
+
+    std::uint64_t group;     // the same at every member
+    std::uint32_t operation; // a fi_collective_op, or `join`
+    std::uint32_t member_count;
+    std::int64_t key; // the comm_key if that has 4 bytes, as an MPI's has, or else -1
 };
 
 struct Header {
@@ -100,6 +120,7 @@ struct Header {
     // its contexts, which have pages of their own.
     std::uint32_t has_queues;
     std::uint64_t serial; // Counts the pages that the process has opened, this one included.
+    Label label;
 
     // A link's total is the sum of this and of the rows on that link.
     alignas(64) std::array<Counters, most_links> links;
@@ -108,8 +129,20 @@ struct Header {
 };
 
 struct Queues {
+    // Two listings tell by these whether the application waits: how often it has polled, and peeked
+    // in vain, and whether it sleeps on a queue or a counter.
+    std::uint64_t polls;
+    std::uint64_t missed_peeks;
+    std::uint32_t is_asleep;
+    std::uint32_t is_transferring; // Some operation will end with no help from an application.
+    // The id of the peer at address 0, or 0. It tells which endpoints belong to one job.
+    std::uint64_t first_peer;
+
     std::uint64_t receive_count;
     std::uint64_t message_count;
+    std::uint64_t send_count;
+    std::uint64_t collective_count;
+    std::array<Collective, most_collectives> collectives;
     std::uint64_t listed_count;
     std::array<Waiting, most_listed> listed; // the oldest of each kind
 };

@@ -16,6 +16,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/non_movable.h \
 	prov/weft/base/parameters.cc prov/weft/base/parameters.h \
 	prov/weft/base/pool.h \
+	prov/weft/base/process_label.cc prov/weft/base/process_label.h \
 	prov/weft/base/published_counters.cc prov/weft/base/published_counters.h \
 	prov/weft/base/settings.cc prov/weft/base/settings.h \
 	prov/weft/base/sparse_array.h \

@@ -120,6 +120,7 @@ void try_input(Input input)
     const ByteVector replay =
         connects ? join(old.challenge, old.welcome) : join(old.hello, old.proof);
     CHECK_EQ(session_key.verifies(*proof), join(*greeting, *proof) == replay);
+    CHECK(session_key.label_in(*proof).host.view().size() <= sizeof(page::Label::host));
     CHECK(session_key.verifies(session_key.sign(proof->preamble.code, proof->resume_point)));
 }
 

@@ -121,6 +121,25 @@ TEST(no_bit_of_a_proof_or_its_position_can_be_altered)
     });
 }
 
+// The active side sends its proof to whoever has answered at the address.
+TEST(only_the_credential_reveals_the_label_in_a_proof)
+{
+    const Meeting meeting;
+    page::Label label{.rank = 4711};
+    label.host.assign("node17.example.org");
+    const Proof proof = meeting.session_key.sign(HandshakeCode::proof, {}, {}, {}, label);
+    CHECK_EQ(meeting.session_key.label_in(proof).rank, 4711);
+    CHECK(meeting.session_key.label_in(proof).host.view() == label.host.view());
+
+    const std::string_view sent{reinterpret_cast<const char*>(&proof), sizeof proof};
+    CHECK_EQ(sent.find("node17"), sent.npos);
+    const SessionKey strangers = meeting.with(credential_of({}, "Job"));
+    CHECK(strangers.label_in(proof).host.view() != label.host.view());
+    // Or one side's label would give away the other's.
+    CHECK(meeting.session_key.sign(HandshakeCode::welcome, {}, {}, {}, label).sealed_label !=
+          proof.sealed_label);
+}
+
 TEST(resuming_needs_the_first_handshake_and_its_credential)
 {
     const Meeting first;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/os/mapping.h"
 #include "base/os/no_cancel.h"
+#include "base/process_label.h"
 #include "base/text.h"
 
 namespace weft {
@@ -113,6 +114,7 @@ PublishedCounters::PublishedCounters(std::uint64_t endpoint_id, std::uint32_t co
     header().counter_count = counter_names.size();
     header().endpoint_id = endpoint_id;
     header().context = context;
+    header().label = label_of_this_process();
     for (std::size_t link = 0; link < link_names.size(); ++link)
         header().link_names[link].assign(link_names[link]);
     for (std::size_t counter = 0; counter < counter_names.size(); ++counter)

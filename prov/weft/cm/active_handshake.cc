@@ -99,7 +99,7 @@ void ActiveHandshake::prove()
     const MsgSession* session = endpoint_.session();
     send(bytes_of(session_key_->sign(
              HandshakeCode::proof, {peer_.inbound.processed, ++resume.own_serial},
-             link_->own_offer(), session ? session->own_data() : PrivateData{})),
+             link_->own_offer(), session ? session->own_data() : PrivateData{}, identity_.label())),
          files);
     stage_ = Stage::proved;
 }
@@ -140,6 +140,7 @@ void ActiveHandshake::finish()
                      is_indirect ? concat(name_of(link_->link()), ", through ") : "",
                      route_.text()));
     endpoint_.peer_table().identify(peer_, challenge_, socket_.keys_of_sender(challenge_));
+    peer_.learn_label(session_key_->label_in(welcome_));
     if (route_.address) {
         if (hello_.flags & Greeting::target_is_address) {
             const auto own = keys_of(challenge_, std::nullopt, socket_.far_end().is_within_host);

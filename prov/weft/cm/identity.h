@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/process_label.h"
 #include "link/link.h"
 
 namespace weft {
@@ -27,6 +28,7 @@ public:
     PeerKey id() const { return keys_.front(); }
     ContextId context() const { return context_; }
     EndpointType type() const { return type_; }
+    const page::Label& label() const { return label_; }
     bool is_open() const { return is_open_; }
     bool has_key(PeerKey key) const;
     // Whether the greeting comes from this very context.
@@ -62,6 +64,7 @@ private:
     std::vector<PeerKey> keys_;
     EndpointType type_;
     ContextId context_ = 0;
+    page::Label label_ = label_of_this_process();
     std::shared_ptr<Sockets> sockets_ = std::make_shared<Sockets>();
 };
 

@@ -135,10 +135,11 @@ void IncomingHandshake::welcome(PeerConnection& peer)
     const std::vector<int> files = link_->own_files();
     const Proof answer = incoming_.session_key->sign(
         HandshakeCode::welcome, {peer.inbound.processed, ++resume.own_serial}, link_->own_offer(),
-        session ? session->own_data() : PrivateData{});
+        session ? session->own_data() : PrivateData{}, identity_.label());
     log::info(concat(peer.label(), ": accepted on ", name_of(link_->link())));
     if (peer.state == PeerState::unconnected)
         endpoint_.peer_table().identify(peer, hello(), socket_.keys_of_sender(hello()));
+    peer.learn_label(incoming_.session_key->label_in(*incoming_.proof));
     if (kind() == SocketKind::tcp) {
         resume.is_relayed = resume.is_relayed || !identity_.has_key(hello().target);
         resume.learn_addresses(hello(), socket_.far_end(), std::nullopt);

@@ -25,6 +25,12 @@ public:
         return last_found_ && last_found_->id() == id ? last_found_ : look_up(id);
     }
 
+    void for_each_group(auto visit) const
+    {
+        for (const auto& [id, group] : groups_)
+            visit(std::as_const(*group));
+    }
+
     bool has_work() const override { return messenger_.has_callbacks() && !is_closed_; }
     // Returns whether there was any work.
     bool advance()

@@ -70,6 +70,7 @@ public:
         // It gets null for a success. It is called under the progress lock, unless the group has
         // been left.
         std::function<void(const Failure* failure)> on_joined;
+        std::int64_t shown_key = -1; // as page::Collective has it
     };
 
     struct Member {
@@ -128,6 +129,13 @@ public:
     }
     // The peers that its requests wait for.
     std::vector<Peer*> awaited_peers() const;
+    // For weft_stat, while it expects input.
+    page::Collective oldest_operation() const
+    {
+        return {config_.fingerprint,
+                has_requests() ? active_.first().args.coll : page::Collective::join, size(),
+                config_.shown_key};
+    }
 
     void on_control(Peer& source, const ControlMessage& message);
     void on_lost(const Peer& peer) noexcept;

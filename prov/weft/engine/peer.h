@@ -29,6 +29,7 @@ enum class PeerState : std::uint8_t {
 class SenderState {
 public:
     bool awaits_cts() const { return !awaiting_cts_.empty(); }
+    const List<Send>& awaiting_cts() const { return awaiting_cts_; }
     bool awaits_receives() const { return awaits_cts() || awaits_matches_; }
     bool is_streaming() const { return !streaming_.empty(); }
     bool awaits_link() const { return !awaiting_link_.empty(); }
@@ -235,6 +236,13 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
                                            : concat("peer ", address, " (", name, ")");
     }
 
+    page::Peer for_page() const
+    {
+        page::Peer shown{address, {}, process_label};
+        shown.name.assign(name);
+        return shown;
+    }
+
     PeerState state = PeerState::unconnected;
     LinkCounters* counters;
     fi_addr_t reported_as = FI_ADDR_NOTAVAIL; // what completions give as the sender
@@ -271,6 +279,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     std::string cause;
     // How many PeerHolds and PendingOps name it. It must not be destroyed while any do.
     mutable std::atomic<unsigned> holds{0};
+    page::Label process_label;
 };
 
 } // namespace weft

@@ -16,7 +16,7 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 9;
+inline constexpr std::uint16_t wire_version = 10;
 
 // Payloads up to this size travel with their header and need no credit.
 inline constexpr std::size_t inject_size = 256;

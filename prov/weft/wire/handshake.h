@@ -111,9 +111,11 @@ struct Proof {
     ResumePoint resume_point;
     LinkOffer offer{};
     PrivateData private_data{};
+    // The sender's rank and host name, encrypted: the active side does not yet know who reads them.
+    std::array<std::byte, sizeof(page::Label)> sealed_label{};
     std::array<std::byte, 32> signature{};
 };
-static_assert(sizeof(Proof) == 408 && Packed<Proof>);
+static_assert(sizeof(Proof) == 480 && Packed<Proof>);
 
 // Of a hello, a challenge, a proof or a welcome.
 constexpr std::size_t size_of(HandshakeCode message)

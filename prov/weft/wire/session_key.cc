@@ -2,6 +2,8 @@
 
 #include <sodium.h>
 
+#include <bit>
+
 namespace weft {
 namespace {
 
@@ -29,7 +31,19 @@ Credential signature_of(const Credential& key, const Proof& proof)
 {
     return digest(key, 's',
                   {bytes_of(proof.preamble), bytes_of(proof.resume_point), bytes_of(proof.offer),
-                   bytes_of(proof.private_data)});
+                   bytes_of(proof.private_data), proof.sealed_label});
+}
+
+using LabelBytes = decltype(Proof::sealed_label);
+
+// Encrypts or decrypts. Each message has a key of its own, so the nonce can be constant.
+LabelBytes crypt_label(const Credential& key, HandshakeCode message, LabelBytes bytes)
+{
+    constexpr std::array<unsigned char, crypto_stream_chacha20_NONCEBYTES> nonce{};
+    auto* text = reinterpret_cast<unsigned char*>(bytes.data());
+    crypto_stream_chacha20_xor(text, text, bytes.size(), nonce.data(),
+                               as_chars(digest(key, 'l', {bytes_of(message)}).data()));
+    return bytes;
 }
 
 } // namespace
@@ -50,9 +64,11 @@ SessionKey::SessionKey(const Credential& credential, const Greeting& hello,
 {}
 
 Proof SessionKey::sign(HandshakeCode message, const ResumePoint& resume_point,
-                       const LinkOffer& offer, const PrivateData& private_data) const
+                       const LinkOffer& offer, const PrivateData& private_data,
+                       const page::Label& label) const
 {
     Proof proof{{.code = message}, resume_point, offer, private_data};
+    proof.sealed_label = crypt_label(key_, message, std::bit_cast<LabelBytes>(label));
     proof.signature = signature_of(key_, proof);
     return proof;
 }
@@ -61,6 +77,11 @@ bool SessionKey::verifies(const Proof& proof) const
 {
     const Credential expected = signature_of(key_, proof);
     return crypto_verify_32(as_chars(expected.data()), as_chars(proof.signature.data())) == 0;
+}
+
+page::Label SessionKey::label_in(const Proof& proof) const
+{
+    return std::bit_cast<page::Label>(crypt_label(key_, proof.preamble.code, proof.sealed_label));
 }
 
 Credential SessionKey::link_token() const

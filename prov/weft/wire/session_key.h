@@ -22,8 +22,10 @@ public:
 
     // `message` is a proof or a welcome.
     Proof sign(HandshakeCode message, const ResumePoint& resume_point, const LinkOffer& offer = {},
-               const PrivateData& private_data = {}) const;
+               const PrivateData& private_data = {}, const page::Label& label = {}) const;
     bool verifies(const Proof& proof) const;
+    // The sender's, if the proof verifies.
+    page::Label label_in(const Proof& proof) const;
 
     // With which either side can reopen this connection, though only one had the other's name.
     Credential for_resuming() const;

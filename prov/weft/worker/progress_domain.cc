@@ -77,9 +77,8 @@ void ProgressDomain::after_visit(const Caller& caller)
         const PublishedCounters& counters = *data_path->config().counters;
         if (counters.are_queues_wanted()) {
             caller.enter(data_path->lock(), [&] {
-                counters.show_queues([&](page::Queues& queues) {
-                    list_waiting(data_path->engine().receiver(), queues);
-                });
+                counters.show_queues(
+                    [&](page::Queues& queues) { list_waiting(*data_path, queues); });
             });
         }
     }

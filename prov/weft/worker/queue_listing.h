@@ -1,11 +1,11 @@
-// What waits for a match, as weft_stat shows it.
+// What an endpoint waits for, as weft_stat shows it.
 #pragma once
 
-#include "engine/msg/receiver.h"
+#include "worker/poll_set.h"
 
 namespace weft {
 
-// It lists only the oldest, so that it holds the lock for microseconds however long the queues are.
-void list_waiting(const Receiver& receiver, page::Queues& queues);
+// It lists only the oldest, so that long queues do not make it hold the lock for longer.
+void list_waiting(PollSet::Member& endpoint, page::Queues& queues);
 
 } // namespace weft

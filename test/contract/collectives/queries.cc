@@ -92,6 +92,27 @@ TEST_ON_EACH_LINK(a_query_connects_to_a_peer_and_tells_its_link_and_distance)
     wait_until([&] { return extension().peer_query(a.ep(), B, &peer) == -FI_ESHUTDOWN; });
 }
 
+TEST_ON_EACH_LINK(a_peer_has_the_label_that_it_gives_unless_the_application_has_given_one)
+{
+    const Setting rank{"RANK", "17"};
+    Endpoint a;
+    Endpoint b;
+    introduce({&a, &b});
+    CHECK_EQ(extension().peer_label(a.ep(), B, 3, nullptr), 0);
+    CHECK_EQ(extension().peer_label(a.ep(), 5, 3, "absent"), -FI_EINVAL);
+    check_delivered(a.send(B, 8), b.receive(8));
+
+    const page::Label& of_b = a.counters().page().rows[0].peer.label;
+    const page::Label& of_a = b.counters().page().rows[0].peer.label;
+    const std::string_view host = a.counters().page().header.label.host.view();
+    CHECK(!host.empty() && of_a.host.view() == host && of_b.host.view() == host);
+    CHECK_EQ(of_a.rank, 17);
+    CHECK_EQ(of_b.rank, 3);
+
+    CHECK_EQ(extension().peer_label(a.ep(), B, -1, std::string(100, 'x').c_str()), 0);
+    CHECK(of_b.rank == 3 && of_b.host.view() == std::string(64, 'x'));
+}
+
 TEST(a_query_that_reaches_nobody_is_silent_and_holds_up_no_close)
 {
     const Setting timeout{"FI_WEFT_TIMEOUT", "1h"};

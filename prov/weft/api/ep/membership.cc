@@ -28,6 +28,8 @@ std::optional<coll::Group::Config> config_for(const AddressSet& set, const Ident
     if (config.addresses.size() > coll::most_members)
         throw Error(FI_EMSGSIZE, "a group has at most ", coll::most_members, " members");
 
+    if (set.key().size() == sizeof(std::uint32_t))
+        config.shown_key = load<std::uint32_t>(set.key().data());
     for (const char letter : set.key())
         config.fingerprint =
             coll::mix(config.fingerprint, 1 << 16 | static_cast<unsigned char>(letter));

@@ -236,6 +236,17 @@ int query_peer(fid_ep* handle, fi_addr_t address, fi_weft_peer* peer)
     return 0;
 }
 
+int label_peer(fid_ep* handle, fi_addr_t address, int rank, const char* host)
+{
+    const Endpoint& endpoint = enabled_endpoint(handle);
+    const ProgressLock::Guest guest{endpoint.lock()};
+    PeerConnection* found = nullptr;
+    if (const int error = endpoint.find_target(address, found))
+        return error;
+    PeerTable::set_label(*found->head, rank, host);
+    return 0;
+}
+
 constinit const fi_weft_ops extension{.size = sizeof(fi_weft_ops),
                                       .layout_open = entry<LayoutHandle::open>,
                                       .send = fast_entry<send_strided>,
@@ -247,7 +258,8 @@ constinit const fi_weft_ops extension{.size = sizeof(fi_weft_ops),
                                       .counter_read = entry<read_counter>,
                                       .peer_query = entry<query_peer>,
                                       .cq_readerr = fast_entry<CompletionQueue::read_error_details>,
-                                      .eq_readerr = entry<EventQueue::read_error_details>};
+                                      .eq_readerr = entry<EventQueue::read_error_details>,
+                                      .peer_label = entry<label_peer>};
 
 } // namespace
 

@@ -50,14 +50,22 @@ struct PeerConnection : Peer {
         label_rows();
         return row->counters;
     }
-    // Follows a change of its address or name.
+    // Follows a change of its address, name or label.
     void label_rows() const
     {
         for (const PublishedCounters::Row& row : rows) {
-            if (row) {
-                row->peer.address = address;
-                row->peer.name.assign(name);
-            }
+            if (row)
+                row->peer = for_page();
+        }
+    }
+    // From a handshake. What the application has said of the peer stands.
+    void learn_label(const page::Label& claimed)
+    {
+        for (PeerConnection* peer : {this, head}) {
+            if (peer->process_label.rank < 0)
+                peer->process_label.rank = claimed.rank;
+            if (peer->process_label.host.view().empty())
+                peer->process_label.host = claimed.host;
         }
     }
 

@@ -166,6 +166,7 @@ PeerConnection& PeerTable::add_context(PeerConnection& head, ContextId context)
     peer.reported_as = head.reported_as;
     head.other_contexts.push_back(&peer);
     peer.raw_address = head.raw_address;
+    peer.process_label = head.process_label;
     return peer;
 }
 
@@ -334,6 +335,23 @@ void PeerTable::set_address(PeerConnection& head, fi_addr_t address)
         peer.reported_as = reported_as;
         peer.label_rows();
     });
+}
+
+void PeerTable::set_label(PeerConnection& head, int rank, const char* host)
+{
+    for_each_context(head, [&](PeerConnection& peer) {
+        if (rank >= 0)
+            peer.process_label.rank = rank;
+        if (host)
+            peer.process_label.host.assign(host);
+        peer.label_rows();
+    });
+}
+
+std::optional<PeerKey> PeerTable::first_id() const
+{
+    const std::optional<Name> name = table_.lookup(0);
+    return name && name->has_secret() ? std::optional{name->key()} : std::nullopt;
 }
 
 void PeerTable::set_raw_address(PeerConnection& head, const Name& name)

@@ -71,6 +71,11 @@ public:
     // Directed receives name `origin` for each context of the endpoint, while it keeps its address.
     void set_origin(PeerConnection& head, const Peer& origin);
 
+    // For all contexts of the endpoint. A negative rank or a null host leaves what is known.
+    static void set_label(PeerConnection& head, int rank, const char* host);
+    // Of the endpoint at address 0, if the vector has its whole name.
+    std::optional<PeerKey> first_id() const;
+
     // Whether on_inserted() could matter. The one call that needs no lock.
     bool has_strangers() const { return strangers_.load() > 0; }
     void on_inserted(fi_addr_t address, PeerKey key);

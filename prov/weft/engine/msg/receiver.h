@@ -172,6 +172,7 @@ public:
     }
     bool has_incoming() const { return incoming_.in_use() > 0; }
     std::size_t receive_count() const { return queue_->receives.in_use(); }
+    std::uint64_t missed_peeks() const { return queue_->missed_peeks.count; }
     std::size_t unexpected_count() const { return messages_.in_use(); }
     const Budget& budget() const { return budget_; }
     std::size_t records_in_use() const

@@ -99,6 +99,7 @@ public:
 
     // Whether some send cannot leave without further progress.
     bool has_rendezvous() const { return rendezvous_count_ > 0; }
+    std::size_t rendezvous_count() const { return rendezvous_count_; }
     std::size_t records_in_use() const { return sends_.in_use(); }
 
 private:
