@@ -23,19 +23,24 @@ as_nobody() {
     setpriv --reuid=65534 --regid=65534 --clear-groups "./$1" "${@:2}"
 }
 
+# suspects PATTERN...: leaves what weft_stat has read in ./report, and the view of that in ./out.
 suspects() {
-    weft_stat --waiting | grep -E "If it is stuck, $1"
+    local pattern
+    weft_stat --waiting --json >report && weft_stat --join report >out || return
+    for pattern; do
+        grep -E "If it is stuck, $pattern" out || return
+    done
 }
 
-# deadlock MPI MISTAKE PATTERN: after isolate. weft_stat must suspect that. The job is left running.
+# deadlock MPI MISTAKE PATTERN...: after isolate. weft_stat must suspect those. The job is left running.
 deadlock() {
     heading "A job on $1 that is deadlocked: $2"
     use_mpi "$1"
     compile mpi_deadlock
     "$util/mpi.sh" "$mpi" run -np 2 ./mpi_deadlock "$2" &>job.log &
-    eventually suspects "$3"
-    exits 0 weft_stat --waiting --json
-    json_shows 'all(.endpoints[]; .waiting != null) and (.endpoints | length == (unique_by([.id, .context]) | length))'
+    eventually suspects "${@:3}"
+    jq -e 'all(.endpoints[]; .waiting != null) and (.endpoints | length == (unique_by([.id, .context]) | length))' \
+        report >/dev/null || die "an endpoint is silent, or is there twice: $(<report)"
 }
 
 end_job() {

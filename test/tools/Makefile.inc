@@ -11,12 +11,14 @@ tool_tests = \
 	test/tools/fi_tools_libfabric2.sh \
 	test/tools/install.sh \
 	test/tools/instruction_counts.sh \
+	test/tools/joined_reports.sh \
 	test/tools/manual.sh \
 	test/tools/manual_examples.sh \
+	test/tools/stuck_hosts.sh \
 	test/tools/weft_info.sh \
 	test/tools/weft_stat.sh \
 	test/tools/without_verbs.sh
-EXTRA_DIST += $(tool_tests) test/tools/weft_bench.sh
+EXTRA_DIST += $(tool_tests) test/tools/reports.jq test/tools/weft_bench.sh
 system_scripts += test/tools/weft_bench.sh
 if !SANITIZED
 system_scripts += $(tool_tests)

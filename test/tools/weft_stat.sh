@@ -13,7 +13,7 @@ says 'there is no process 999999'
 exits 2 weft_stat a.out
 says 'not a process id'
 
-deadlock openmpi4 tag 'the tags do not match: a receive from peer 1 \(rank 1\) waits for tag 7\b.* has sent tag 8\b'
+deadlock openmpi4 tag 'the tags do not match: a receive from rank 1 waits for tag 7\b.* has sent tag 8\b'
 exits 0 weft_stat --waiting --json
 json_shows '[.endpoints[] | select(.backlog.messages > 0)] | length == 1 and (.[0] | .rank == 0
     and .backlog == {messages: 1, bytes: 4} and ([.peers[] | select(.backlog.messages == 1) | .rank] == [1])
@@ -21,6 +21,7 @@ json_shows '[.endpoints[] | select(.backlog.messages > 0)] | length == 1 and (.[
 pid=$(jq '[.endpoints[] | select(.rank == 0)][0].pid' out)
 exits 0 weft_stat --prometheus "$pid"
 says "^weft_backlog_bytes\\{pid=\"$pid\",command=\"mpi_deadlock\",rank=\"0\",.*\\} 4\$"
+says "^weft_peer_connected\\{.*,peer_rank=\"1\",peer_host=\"$HOSTNAME\"\\} 1\$"
 says '^# TYPE weft_peer_unexpected_total counter$'
 
 heading "A stopped process still shows its counters"
@@ -28,7 +29,7 @@ kill -STOP "$pid"
 exits 0 weft_stat --waiting "$pid"
 says 'may be stopped'
 exits 0 weft_stat --interval 1ms "$pid"
-says 'peer 1 .* shm .* 1 \(4 B\) '
+says 'rank 1 .* shm .* 1 \(4 B\) '
 
 heading "A page of nonsense harms no reader"
 page=$(find "/proc/$pid/fd" -lname '/memfd:weft-counters*' -print -quit)

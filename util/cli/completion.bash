@@ -22,6 +22,9 @@ _weft() {
             choices=$(grep -E '^ +-' <<<"$help" | grep -oE -- '--[a-z-]+')
         elif [[ $1 == *weft_bench ]]; then
             choices="weft shm tcp verbs floor:line floor:socket floor:memcpy"
+        elif [[ $1 == *weft_stat && " ${COMP_WORDS[*]:-} " == *" --join "* ]]; then
+            mapfile -t COMPREPLY < <(compgen -f -- "$word")
+            return
         elif [[ $1 == *weft_stat ]]; then
             choices=$("$1" --prometheus 2>/dev/null | sed -nE 's/.*\{pid="([0-9]+)".*/\1/p' | sort -u)
         fi

@@ -1,6 +1,7 @@
 #include "diagnosis.h"
 
 #include "labels.h"
+#include "mpi_tags.h"
 
 #include <algorithm>
 #include <bit>
@@ -18,6 +19,19 @@ bool fits_but_for_tag(const Waiting& receive, const Waiting& message)
             (message.peer->address && receive.peer->address == message.peer->address));
 }
 
+// Members call the blocking collectives of a communicator in one order, and messages keep theirs.
+// So none can come from a peer while a receive of another collective still waits for that peer.
+// Any other message may well arrive early.
+bool may_be_meant_for(const Waiting& receive, const Waiting& message, const Process& owner)
+{
+    const auto own = collective_behind(receive, owner.mpi);
+    const auto theirs = collective_behind(message, owner.mpi);
+    if (!own || !theirs)
+        return !own && !theirs;
+    return own->is_blocking && theirs->is_blocking && own->communicator == theirs->communicator &&
+           receive.peer && own->text() != theirs->text();
+}
+
 // Null if no message is from the receive's peer.
 const Waiting* nearest_miss(const Waiting& receive, const Queues& queues, const Process& owner)
 {
@@ -27,7 +41,7 @@ const Waiting* nearest_miss(const Waiting& receive, const Queues& queues, const 
     };
     const Waiting* nearest = nullptr;
     for (const Waiting& message : queues.messages)
-        if (fits_but_for_tag(receive, message) &&
+        if (fits_but_for_tag(receive, message) && may_be_meant_for(receive, message, owner) &&
             (!nearest || distance(message) < distance(*nearest)))
             nearest = &message;
     return nearest;
@@ -35,9 +49,14 @@ const Waiting* nearest_miss(const Waiting& receive, const Queues& queues, const 
 
 std::string explain(const Waiting& receive, const Waiting& message, const Process& owner)
 {
-    // An MPI awaits the answer to a synchronous send with an empty receive on the same tag.
+    const auto own = collective_behind(receive, owner.mpi);
+    if (const auto theirs = collective_behind(message, owner.mpi); own && theirs)
+        return "the collectives do not match: it is in " + own->text() + ", and " +
+               source_of(message) + " has sent a message of " + theirs->name;
+    // An MPI awaits the answer to a synchronous send with an empty receive on the same tag, unless
+    // it runs on weft's pml.
     const char* cause = !have_same_own_tag(receive, message, owner) ? "the tags do not match"
-                        : receive.size == 0 && receive.ignore == 0
+                        : receive.size == 0 && receive.ignore == 0 && owner.mpi != Mpi::open_mpi_pml
                             ? "both sides may be in MPI_Ssend"
                             : "the communicators do not match";
     return cause + (": a receive from " + source_of(receive)) + " waits for " +
@@ -63,7 +82,9 @@ std::vector<std::string> suspicions_about(const Endpoint& endpoint)
     if (!suspicions.empty())
         return suspicions;
     for (const Waiting& message : queues.messages)
-        if (message.is(page::Waiting::is_with_sender))
+        if (message.is(page::Waiting::is_with_sender) &&
+            !message.is(page::Waiting::is_collective) &&
+            !collective_behind(message, endpoint.process.mpi))
             add("a receive is missing: " + source_of(message) + " waits to send " +
                 tag_of(message, endpoint.process));
     return suspicions;

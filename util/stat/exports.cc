@@ -5,6 +5,8 @@
 #include "cli/text.h"
 #include "config.h"
 #include "diagnosis.h"
+#include "findings.h"
+#include "reports.h"
 
 #include <algorithm>
 #include <iostream>
@@ -33,12 +35,18 @@ Json backlog_as_json(const Counts& counts)
     return Json::object({{"messages", counts.backlog()}, {"bytes", counts.backlog_bytes()}});
 }
 
+Json text_or_null(const std::string& text)
+{
+    return text.empty() ? Json() : Json(text);
+}
+
 Json peer_as_json(const PeerName& peer)
 {
     return Json::object({{"address", peer.address},
                          {"name", peer.name},
-                         {"pid", peer.process ? Json(peer.process->pid) : Json()},
-                         {"rank", peer.process ? Json(peer.process->rank) : Json()}});
+                         {"pid", peer.pid},
+                         {"rank", peer.rank},
+                         {"host", text_or_null(peer.host)}});
 }
 
 // Tags are texts, since many readers of JSON keep only 53 bits of a number.
@@ -50,11 +58,12 @@ Json waiting_as_json(const std::vector<Waiting>& list)
                                            : waiting.is(page::Waiting::is_tagged)   ? "tagged"
                                                                                     : "untagged"},
                                   {"peer", waiting.peer ? peer_as_json(*waiting.peer) : Json()},
-                                  {"tag", "0x" + hex(waiting.tag)},
                                   {"size", waiting.size}});
+        if (!waiting.is(page::Waiting::is_send))
+            item.set("tag", "0x" + hex(waiting.tag));
         if (waiting.is(page::Waiting::is_message))
             item.set("holds_up_sender", waiting.is(page::Waiting::is_with_sender));
-        else
+        else if (!waiting.is(page::Waiting::is_send))
             item.set("ignore", "0x" + hex(waiting.ignore));
         json.push(item);
     }
@@ -65,11 +74,39 @@ Json queues_as_json(const Endpoint& endpoint)
 {
     if (!endpoint.queues)
         return {};
-    return Json::object({{"receive_count", endpoint.queues->receive_count},
-                         {"message_count", endpoint.queues->message_count},
-                         {"receives", waiting_as_json(endpoint.queues->receives)},
-                         {"messages", waiting_as_json(endpoint.queues->messages)},
+    const Queues& queues = *endpoint.queues;
+    Json collectives = Json::array();
+    for (const Collective& collective : queues.collectives)
+        collectives.push(Json::object({{"operation", collective.operation},
+                                       {"group", "0x" + hex(collective.group)},
+                                       {"member_count", collective.member_count},
+                                       {"key", collective.key}}));
+    return Json::object({{"activity", activity_names[static_cast<std::size_t>(queues.activity)]},
+                         {"first_peer", text_or_null(queues.first_peer)},
+                         {"receive_count", queues.receive_count},
+                         {"message_count", queues.message_count},
+                         {"send_count", queues.send_count},
+                         {"receives", waiting_as_json(queues.receives)},
+                         {"messages", waiting_as_json(queues.messages)},
+                         {"sends", waiting_as_json(queues.sends)},
+                         {"collectives", collectives},
                          {"suspicions", suspicions_about(endpoint)}});
+}
+
+Json findings_as_json(const Sample& sample)
+{
+    Json json = Json::array();
+    for (const Finding& finding : findings_in(sample)) {
+        Json processes = Json::array();
+        for (const Process* process : finding.processes)
+            processes.push(Json::object(
+                {{"host", process->host}, {"pid", process->pid}, {"rank", process->rank}}));
+        json.push(Json::object({{"kind", finding.kind},
+                                {"summary", finding.summary},
+                                {"details", finding.details},
+                                {"processes", processes}}));
+    }
+    return json;
 }
 
 std::string label(std::string_view name, std::string_view value)
@@ -134,19 +171,27 @@ void print_json(const Sample& sample, bool with_queues)
                            .set("context", peer.context)
                            .set("connected", peer.is_connected)
                            .set("backlog", backlog_as_json(peer.counts)));
-        Json json = Json::object({{"pid", endpoint.process.pid},
-                                  {"command", endpoint.process.command},
-                                  {"rank", endpoint.process.rank},
-                                  {"id", endpoint.id},
-                                  {"context", endpoint.context},
-                                  {"backlog", backlog_as_json(endpoint.total())},
-                                  {"links", links},
-                                  {"peers", peers}});
+        Json json =
+            Json::object({{"pid", endpoint.process.pid},
+                          {"command", endpoint.process.command},
+                          {"rank", endpoint.process.rank},
+                          {"host", endpoint.process.host},
+                          {"job", text_or_null(endpoint.process.job)},
+                          {"job_size", endpoint.process.job_size},
+                          {"mpi", mpi_names[static_cast<std::size_t>(endpoint.process.mpi)]},
+                          {"id", endpoint.id},
+                          {"context", endpoint.context},
+                          {"backlog", backlog_as_json(endpoint.total())},
+                          {"links", links},
+                          {"peers", peers}});
         if (with_queues)
             json.set("waiting", queues_as_json(endpoint));
         endpoints.push(json);
     }
-    Json::object({{"weft_stat", PACKAGE_VERSION}, {"endpoints", endpoints}}).print();
+    Json report = Json::object({{"weft_stat", PACKAGE_VERSION}, {"format", report_format}});
+    if (with_queues)
+        report.set("findings", findings_as_json(sample));
+    report.set("endpoints", endpoints).print();
 }
 
 void print_prometheus(const Sample& sample)
@@ -168,8 +213,12 @@ void print_prometheus(const Sample& sample)
                 label("address", peer.who.address ? std::to_string(*peer.who.address) : "");
             metrics.add_counters("weft_peer_", both, peer.counts);
             metrics.add_backlog("weft_peer_", both, peer.counts);
-            metrics.add("weft_peer_connected", both + ',' + label("link", peer.link),
-                        peer.is_connected ? 1 : 0);
+            metrics.add(
+                "weft_peer_connected",
+                both + ',' + label("link", peer.link) + ',' +
+                    label("peer_rank", peer.who.rank ? std::to_string(*peer.who.rank) : "") + ',' +
+                    label("peer_host", peer.who.host),
+                peer.is_connected ? 1 : 0);
         }
     }
     metrics.print();

@@ -3,6 +3,7 @@
 #include "cli/terminal.h"
 #include "cli/text.h"
 #include "pages.h"
+#include "reports.h"
 #include "screen.h"
 #include "views.h"
 
@@ -20,6 +21,8 @@ namespace {
 constexpr const char* footer = R"(Examples:
   weft_stat                  a live view of your processes on this host
   weft_stat --waiting        what a stuck job waits for
+  pdsh -w 'node[1-4]' weft_stat --waiting --json | weft_stat --join
+                             the same, for a job on several hosts
   weft_stat --json 4711      one process, for a program
 
 Exit status: 0 done, 1 failed, 2 bad arguments, 3 no endpoint found.)";
@@ -28,6 +31,7 @@ constexpr const char* nobody = "no process that you may look into has a weft end
 
 struct Options {
     std::vector<pid_t> pids;
+    std::vector<std::string> reports; // to join
     Duration interval = std::chrono::seconds(1);
     std::size_t most_peers = 8;
     bool waiting = false;
@@ -39,12 +43,14 @@ struct Options {
 std::optional<Options> parse_options(int argc, const char* const* argv)
 {
     Options options;
-    std::vector<std::string> pids;
+    std::vector<std::string> operands;
+    bool joins = false;
     CommandLine line("weft_stat", "Shows the traffic and the queues of running processes on weft.",
                      footer);
-    line.operands("pid", pids, "Processes to read (all that you may)");
+    line.operands("pid", operands, "Processes to read (all that you may), or files for --join");
     line.flag("-w,--waiting", options.waiting,
               "List the receives and messages that wait for a match");
+    line.flag("--join", joins, "Show several hosts' JSON reports as one, from files or stdin");
     line.flag("-1,--once", options.once, "Print one table, also on a terminal");
     line.flag("-j,--json", options.json, "Print JSON, once");
     line.flag("--prometheus", options.prometheus, "Print Prometheus text, once");
@@ -55,9 +61,14 @@ std::optional<Options> parse_options(int argc, const char* const* argv)
         [&](std::string_view text) { options.most_peers = parse_count(text, 0, page::most_rows); });
     line.exclusive({"--json", "--prometheus"});
     line.exclusive({"--waiting", "--prometheus"});
+    line.exclusive({"--join", "--prometheus"});
     if (!line.parse(argc, argv))
         return std::nullopt;
-    for (const std::string& list : pids) {
+    if (joins) {
+        options.reports = operands.empty() ? std::vector<std::string>{"-"} : operands;
+        return options;
+    }
+    for (const std::string& list : operands) {
         for (const std::string_view text : split(list, ',')) {
             if (text.find_first_not_of("0123456789 ") != std::string_view::npos)
                 throw Failure(Status::usage, '"' + std::string(text) + "\" is not a process id");
@@ -108,11 +119,27 @@ Status show_once(const Options& options)
     return Status::unavailable;
 }
 
+Status show_joined(const Options& options)
+{
+    std::ios::sync_with_stdio(false); // or std::cin would read a byte at a time
+    const Sample sample = join_reports(options.reports);
+    if (options.json)
+        print_json(sample, true);
+    else
+        std::cout << waiting_table(sample);
+    if (!sample.empty())
+        return Status::success;
+    tell_user("the reports hold no endpoint");
+    return Status::unavailable;
+}
+
 Status run(int argc, const char* const* argv)
 {
     const std::optional<Options> options = parse_options(argc, argv);
     if (!options)
         return Status::success;
+    if (!options->reports.empty())
+        return show_joined(*options);
     // Every page stays open while its endpoint is asked.
     if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         limit.rlim_cur = limit.rlim_max;

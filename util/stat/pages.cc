@@ -1,19 +1,20 @@
 #include "pages.h"
 
 #include "cli/text.h"
+#include "processes.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <list>
 #include <map>
 #include <memory>
 #include <set>
 #include <thread>
+#include <utility>
 
 namespace weft::stat {
 namespace {
@@ -24,37 +25,55 @@ namespace files = std::filesystem;
 // An endpoint's thread checks for a request about every 128 ms.
 constexpr auto queues_timeout = 1500ms;
 
-std::optional<long> whole_number_in(std::string_view text)
-{
-    long number = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-    return error == std::errc{} && end == text.end() ? std::optional{number} : std::nullopt;
-}
+// Between two listings: long enough for a rank that shares its core to have had a turn.
+constexpr auto watching_time = 100ms;
 
-Process describe_process(pid_t pid)
+std::optional<long> rank_in(const page::Label& label)
 {
-    const std::string folder = "/proc/" + std::to_string(pid);
-    const std::string command = contents_of(folder + "/comm");
-    Process process{pid, command.substr(0, command.rfind('\n')), {}};
-    const std::string environment = contents_of(folder + "/environ");
-    for (const std::string_view name : {"RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="}) {
-        for (const std::string_view entry : split(environment, '\0')) {
-            if (!process.rank && entry.starts_with(name))
-                process.rank = whole_number_in(entry.substr(name.size()));
-        }
-    }
-    // These include the bit that marks the library's own tags.
-    const auto has = [&](const char* name) { return environment.find(name) != std::string::npos; };
-    if (process.rank)
-        process.tag_bits = has("I_MPI_HYDRA_UUID=") || has("I_MPI_OFI_PROVIDER=") ? 21 : 32;
-    return process;
+    return label.rank >= 0 ? std::optional<long>{label.rank} : std::nullopt;
 }
 
 PeerName name_of(const page::Peer& peer)
 {
     return {peer.address == page::no_address ? std::nullopt : std::optional{peer.address},
-            std::string(peer.name.view())};
+            std::string(peer.name.view()), rank_in(peer.label),
+            std::string(peer.label.host.view())};
 }
+
+Queues queues_in(const page::Queues& listing)
+{
+    Queues queues{.first_peer = listing.first_peer != 0 ? hex(listing.first_peer, 16) : "",
+                  .receive_count = listing.receive_count,
+                  .message_count = listing.message_count,
+                  .send_count = listing.send_count};
+    for (std::size_t index = 0; index < std::min(listing.listed_count, page::most_listed);
+         ++index) {
+        const page::Waiting& listed = listing.listed[index];
+        Waiting waiting{listed.flags, listed.tag, listed.ignore, listed.size, {}};
+        if (!waiting.is(page::Waiting::is_from_anyone))
+            waiting.peer = name_of(listed.peer);
+        (waiting.is(page::Waiting::is_message) ? queues.messages
+         : waiting.is(page::Waiting::is_send)  ? queues.sends
+                                               : queues.receives)
+            .push_back(waiting);
+    }
+    for (std::size_t index = 0; index < std::min(listing.collective_count, page::most_collectives);
+         ++index) {
+        const page::Collective& listed = listing.collectives[index];
+        queues.collectives.push_back(
+            {collective_names[std::min<std::size_t>(listed.operation, collective_names.size() - 1)],
+             listed.group, listed.member_count,
+             listed.key >= 0 ? std::optional<std::uint64_t>{listed.key} : std::nullopt});
+    }
+    return queues;
+}
+
+// One answer of an endpoint.
+struct Listing {
+    Queues queues;
+    std::uint64_t polls, missed_peeks;
+    bool is_asleep, is_transferring;
+};
 
 std::string own_link(int fd)
 {
@@ -144,6 +163,8 @@ public:
         Endpoint endpoint{process,        header.serial,
                           Clock::now(),   hex(header.endpoint_id, 16),
                           header.context, header.has_queues != 0};
+        endpoint.process.rank = rank_in(header.label);
+        endpoint.process.host = header.label.host.view();
         add_counts(endpoint, header, rows);
         return endpoint;
     }
@@ -159,7 +180,7 @@ public:
         close(writer);
     }
 
-    [[nodiscard]] std::optional<Queues> queues() const
+    [[nodiscard]] std::optional<Listing> listing() const
     {
         // Another reader may have asked since.
         const std::uint32_t given = word_at(offsetof(page::Header, queues_given));
@@ -168,18 +189,8 @@ public:
             !copy(offsetof(page::Page, queues), copied.get(), 1) ||
             word_at(offsetof(page::Header, queues_asked)) != given)
             return std::nullopt;
-
-        Queues queues{copied->receive_count, copied->message_count};
-        for (std::size_t index = 0; index < std::min(copied->listed_count, page::most_listed);
-             ++index) {
-            const page::Waiting& listed = copied->listed[index];
-            Waiting waiting{listed.flags, listed.tag, listed.ignore, listed.size, {}};
-            if (!waiting.is(page::Waiting::is_from_anyone))
-                waiting.peer = name_of(listed.peer);
-            (waiting.is(page::Waiting::is_message) ? queues.messages : queues.receives)
-                .push_back(waiting);
-        }
-        return queues;
+        return Listing{queues_in(*copied), copied->polls, copied->missed_peeks,
+                       copied->is_asleep != 0, copied->is_transferring != 0};
     }
 
 private:
@@ -261,48 +272,58 @@ std::vector<files::path> counters_files_of(pid_t pid, bool is_named)
     return links;
 }
 
-std::vector<pid_t> all_processes()
+// An endpoint that is asked for its queues.
+struct Asked {
+    std::size_t index; // in the sample
+    PageReader reader;
+    std::optional<Listing> earlier{};
+    std::optional<Listing> latest{};
+};
+
+// Drops those that do not answer.
+void ask_all(std::list<Asked>& endpoints)
 {
-    std::vector<pid_t> pids;
-    for (const files::path& folder : files::directory_iterator("/proc")) {
-        if (const auto pid = whole_number_in(folder.filename().native()))
-            pids.push_back(static_cast<pid_t>(*pid));
+    for (Asked& asked : endpoints) {
+        asked.earlier = std::exchange(asked.latest, std::nullopt);
+        asked.reader.ask_for_queues();
     }
-    return pids;
+    const auto is_silent = [](const Asked& asked) { return !asked.latest; };
+    for (const auto deadline = Clock::now() + queues_timeout;
+         std::ranges::any_of(endpoints, is_silent) && Clock::now() < deadline;) {
+        std::this_thread::sleep_for(10ms);
+        for (Asked& asked : endpoints)
+            if (is_silent(asked))
+                asked.latest = asked.reader.listing();
+    }
+    endpoints.remove_if(is_silent);
 }
 
-// A receive in a shared context knows its peer only by address.
-void complete_name(PeerName& name, const Endpoint& endpoint)
+Activity activity_between(const Listing& earlier, const Listing& latest, bool has_counted)
 {
-    if (!name.name.empty())
-        return;
-    for (const Peer& peer : endpoint.peers)
-        if (peer.who.address == name.address)
-            name = peer.who;
+    if (has_counted || earlier.is_transferring || latest.is_transferring)
+        return Activity::moving;
+    if (latest.missed_peeks != earlier.missed_peeks)
+        return Activity::probing;
+    return latest.polls != earlier.polls || (earlier.is_asleep && latest.is_asleep)
+               ? Activity::waiting
+               : Activity::away;
 }
 
-// A name holds the id of its endpoint, as in weft://5f0c41d2a97be310@10.0.0.7:40211.
-void recognize_peers(Sample& sample)
+// It asks twice, since one listing cannot tell a process that waits for its receives from one that
+// has posted them and computes.
+void add_queues(Sample& sample, std::list<Asked> endpoints)
 {
-    std::map<std::string, const Process*> by_id;
-    for (const Endpoint& endpoint : sample)
-        by_id["weft://" + endpoint.id] = &endpoint.process;
-    const auto recognize = [&](PeerName& peer) {
-        if (const auto found = by_id.find(peer.name.substr(0, peer.name.find('@')));
-            found != by_id.end())
-            peer.process = *found->second;
-    };
-    for (Endpoint& endpoint : sample) {
-        for (Peer& peer : endpoint.peers)
-            recognize(peer.who);
-        if (!endpoint.queues)
-            continue;
-        for (std::vector<Waiting>* list : {&endpoint.queues->receives, &endpoint.queues->messages})
-            for (Waiting& waiting : *list)
-                if (waiting.peer) {
-                    complete_name(*waiting.peer, endpoint);
-                    recognize(*waiting.peer);
-                }
+    ask_all(endpoints);
+    if (!endpoints.empty())
+        std::this_thread::sleep_for(watching_time);
+    ask_all(endpoints);
+    for (Asked& asked : endpoints) {
+        Endpoint& endpoint = sample[asked.index];
+        const std::optional<Endpoint> now = asked.reader.read(endpoint.process);
+        const bool has_counted = !now || now->total().values != endpoint.total().values;
+        Listing& latest = asked.latest.value();
+        latest.queues.activity = activity_between(asked.earlier.value(), latest, has_counted);
+        endpoint.queues = std::move(latest.queues);
     }
 }
 
@@ -311,7 +332,7 @@ void recognize_peers(Sample& sample)
 Sample take_sample(const std::vector<pid_t>& pids, bool with_queues)
 {
     Sample sample;
-    std::list<std::pair<std::size_t, PageReader>> asked; // each with its index in the sample
+    std::list<Asked> asked;
     std::set<ino_t> seen; // A child that is being forked has its parent's files.
     for (const pid_t pid : pids.empty() ? all_processes() : pids) {
         for (const files::path& link : counters_files_of(pid, !pids.empty())) {
@@ -325,24 +346,15 @@ Sample take_sample(const std::vector<pid_t>& pids, bool with_queues)
                 if (!endpoint)
                     continue;
                 if (with_queues && endpoint->has_queues)
-                    asked.emplace_back(sample.size(), reader).second.ask_for_queues();
+                    asked.push_back({sample.size(), reader});
                 else if (with_queues)
                     endpoint->queues.emplace();
                 sample.push_back(std::move(*endpoint));
             }
         }
     }
-    for (const auto deadline = Clock::now() + queues_timeout;
-         !asked.empty() && Clock::now() < deadline;) {
-        std::this_thread::sleep_for(10ms);
-        asked.remove_if([&](const auto& one) {
-            return (sample[one.first].queues = one.second.queues()).has_value();
-        });
-    }
-    std::ranges::stable_sort(sample, {}, [](const Endpoint& endpoint) {
-        return std::tie(endpoint.process.command, endpoint.process.rank, endpoint.process.pid,
-                        endpoint.id, endpoint.context);
-    });
+    add_queues(sample, std::move(asked));
+    sort_endpoints(sample);
     join_contexts(sample);
     recognize_peers(sample);
     return sample;

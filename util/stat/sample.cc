@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 namespace weft::stat {
 namespace {
@@ -29,6 +30,16 @@ void add_rates_to(std::vector<Item>& items, const std::vector<Item>& earlier, do
         item.rates = {rate("messages_sent"), rate("bytes_sent"), rate("messages_received"),
                       rate("bytes_received"), rate("rma_bytes")};
     }
+}
+
+// A receive in a shared context knows its peer only by address.
+void complete_name(PeerName& name, const Endpoint& endpoint)
+{
+    if (!name.name.empty())
+        return;
+    for (const Peer& peer : endpoint.peers)
+        if (peer.who.address == name.address)
+            name = peer.who;
 }
 
 } // namespace
@@ -66,6 +77,57 @@ Counts Endpoint::total() const
     for (const Traffic& link : links)
         sum += link.counts;
     return sum;
+}
+
+// As in weft://5f0c41d2a97be310@10.0.0.7:40211.
+std::string_view PeerName::id() const
+{
+    constexpr std::string_view scheme = "weft://";
+    if (!name.starts_with(scheme))
+        return {};
+    const std::string_view rest = std::string_view(name).substr(scheme.size());
+    const std::string_view digits = rest.substr(0, rest.find_first_not_of("0123456789abcdef"));
+    return digits.size() == 16 ? digits : std::string_view{};
+}
+
+void sort_endpoints(Sample& sample)
+{
+    std::ranges::stable_sort(sample, {}, [](const Endpoint& endpoint) {
+        const Process& process = endpoint.process;
+        return std::tie(process.command, process.job, process.rank, process.host, process.pid,
+                        endpoint.id, endpoint.context);
+    });
+}
+
+void recognize_peers(Sample& sample)
+{
+    std::unordered_map<std::string_view, std::size_t> by_id;
+    for (std::size_t index = 0; index < sample.size(); ++index)
+        by_id.emplace(sample[index].id, index);
+    for (Endpoint& endpoint : sample) {
+        const auto recognize = [&](PeerName& peer) {
+            if (const auto found = by_id.find(peer.id()); found != by_id.end()) {
+                const Process& process = sample[found->second].process;
+                peer.endpoint = found->second;
+                peer.pid = process.pid;
+                peer.host = process.host;
+                if (process.rank)
+                    peer.rank = process.rank;
+            }
+            peer.is_remote = !peer.host.empty() && peer.host != endpoint.process.host;
+        };
+        for (Peer& peer : endpoint.peers)
+            recognize(peer.who);
+        if (!endpoint.queues)
+            continue;
+        Queues& queues = *endpoint.queues;
+        for (std::vector<Waiting>* list : {&queues.receives, &queues.messages, &queues.sends})
+            for (Waiting& waiting : *list)
+                if (waiting.peer) {
+                    complete_name(*waiting.peer, endpoint);
+                    recognize(*waiting.peer);
+                }
+    }
 }
 
 void join_contexts(Sample& sample)

@@ -1,4 +1,4 @@
-// What the endpoints of a host show at one moment.
+// What the endpoints of a host, or of several, show at one moment.
 #pragma once
 
 #include "cli/units.h"
@@ -33,17 +33,34 @@ struct Traffic {
     std::optional<Rates> rates{};
 };
 
+// It decides what the bits of a tag mean. With `pml`, Open MPI runs on weft's own component.
+enum class Mpi : std::uint8_t { none, unknown, open_mpi, open_mpi_pml, mpich, intel };
+inline constexpr std::array mpi_names{"none",  "unknown", "openmpi", "openmpi-pml-weft",
+                                      "mpich", "intel"};
+
 struct Process {
     pid_t pid;
     std::string command;
-    std::optional<long> rank; // as a launcher has put it in the environment
-    unsigned tag_bits = 64;   // at the low end of a tag, in which its MPI keeps the program's
+    std::string host{};
+    // These are as a launcher has put them in the environment.
+    std::optional<long> rank{};
+    std::optional<long> job_size{};
+    std::string job{}; // Not every launcher names it.
+    Mpi mpi = Mpi::none;
 };
 
 struct PeerName {
+    // Of its endpoint. Empty if it is known only by host and port.
+    [[nodiscard]] std::string_view id() const;
+
     std::optional<std::uint64_t> address;
     std::string name;
-    std::optional<Process> process{}; // if it is one of those that were read
+    std::optional<long> rank{};
+    std::string host{};
+    std::optional<pid_t> pid{};
+    // These two are set by recognize_peers().
+    bool is_remote = false;
+    std::optional<std::size_t> endpoint{}; // in the sample
 };
 
 // Its counts are from all links, and its link is the latest.
@@ -60,11 +77,35 @@ struct Waiting {
     std::optional<PeerName> peer; // Empty for any.
 };
 
+// In the order of fi_collective_op, and then the join.
+inline constexpr std::array collective_names{
+    "barrier",        "broadcast", "alltoall", "allreduce", "allgather",
+    "reduce_scatter", "reduce",    "scatter",  "gather",    "join"};
+
+// One of weft's own, in flight.
+struct Collective {
+    std::string operation;
+    std::uint64_t group;
+    std::uint64_t member_count;
+    std::optional<std::uint64_t> key;
+};
+
+// What the application did with an endpoint between two listings. A process that has several does
+// the last of these that any of them shows.
+enum class Activity : std::uint8_t { away, waiting, probing, moving };
+inline constexpr std::array activity_names{"away", "waiting", "probing", "moving"};
+
 struct Queues {
+    Activity activity = Activity::away;
+    std::string first_peer{}; // the id of the one at address 0, if there is one
+    // The lists hold only the oldest.
     std::uint64_t receive_count = 0;
     std::uint64_t message_count = 0;
+    std::uint64_t send_count = 0;
     std::vector<Waiting> receives{};
     std::vector<Waiting> messages{};
+    std::vector<Waiting> sends{};
+    std::vector<Collective> collectives{};
 };
 
 struct Endpoint {
@@ -83,6 +124,10 @@ struct Endpoint {
 
 using Sample = std::vector<Endpoint>;
 
+// By command and rank. It must come before recognize_peers().
+void sort_endpoints(Sample& sample);
+// Tells each peer's name what the sample knows of that peer.
+void recognize_peers(Sample& sample);
 // A scalable endpoint counts its strangers apart. This adds them to its first context.
 void join_contexts(Sample& sample);
 void add_rates(Sample& sample, const Sample& earlier);

@@ -4,6 +4,7 @@
 #include "cli/terminal.h"
 #include "cli/text.h"
 #include "diagnosis.h"
+#include "findings.h"
 #include "labels.h"
 
 #include <algorithm>
@@ -86,7 +87,8 @@ void add_waiting(Table& table, const char* kind, const std::vector<Waiting>& lis
     std::vector<std::pair<std::array<std::string, 4>, std::size_t>> lines;
     for (const Waiting& waiting : list) {
         const std::array<std::string, 4> line{
-            "from " + source_of(waiting), tag_of(waiting, owner), format_size(waiting.size),
+            (waiting.is(Flag::is_send) ? "to " : "from ") + source_of(waiting),
+            tag_of(waiting, owner), format_size(waiting.size),
             waiting.is(Flag::is_with_sender) ? "its send waits too" : ""};
         const auto same =
             std::ranges::find_if(lines, [&](const auto& known) { return known.first == line; });
@@ -144,10 +146,20 @@ std::string waiting_table(const Sample& sample)
         add_waiting(table, "receive", queues.receives, queues.receive_count, endpoint.process);
         add_waiting(table, "unmatched message", queues.messages, queues.message_count,
                     endpoint.process);
-        text +=
-            queues.receive_count + queues.message_count > 0 ? table.text(2) : "  nothing waits\n";
+        add_waiting(table, "send", queues.sends, queues.send_count, endpoint.process);
+        for (const Collective& collective : queues.collectives)
+            text += "  it is in " + printable(describe(collective, endpoint.process)) + '\n';
+        text += (queues.receive_count | queues.message_count | queues.send_count) != 0
+                    ? table.text(2)
+                    : "  nothing waits\n";
         for (const std::string& suspicion : suspicions_about(endpoint))
             text += "  " + paint("If it is stuck, " + printable(suspicion), Colour::yellow) + '\n';
+    }
+    for (const Finding& finding : findings_in(sample)) {
+        text += '\n' +
+                paint("If it is stuck, " + printable(finding.summary) + ':', Colour::yellow) + '\n';
+        for (const std::string& line : finding.details)
+            text += "  " + printable(line) + '\n';
     }
     return text;
 }
