@@ -235,6 +235,8 @@ void cancelled_receive_matches_nothing(MPI_Comm comm)
 void truncation_stays_in_the_buffer(MPI_Comm comm)
 {
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    // Over its own shared memory, Intel MPI raises the error there instead.
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     for (const int size : protocol_sizes) {
         Outbox outbox(comm);
         outbox.send(next, 1, size);
@@ -253,6 +255,7 @@ void truncation_stays_in_the_buffer(MPI_Comm comm)
         CHECK(buffer == expected);
         receive(comm, previous, 2, size);
     }
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
 void strided_datatype(MPI_Comm comm)
