@@ -18,6 +18,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/pool.h \
 	prov/weft/base/process_label.cc prov/weft/base/process_label.h \
 	prov/weft/base/published_counters.cc prov/weft/base/published_counters.h \
+	prov/weft/base/run_report.cc prov/weft/base/run_report.h \
 	prov/weft/base/settings.cc prov/weft/base/settings.h \
 	prov/weft/base/sparse_array.h \
 	prov/weft/base/text.cc prov/weft/base/text.h \

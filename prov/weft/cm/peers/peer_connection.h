@@ -1,6 +1,7 @@
 // A peer of the engine, with its connection and what is needed to make the next.
 #pragma once
 
+#include "base/run_report.h"
 #include "cm/resume_state.h"
 #include "engine/engine.h"
 #include "link/link.h"
@@ -42,6 +43,8 @@ struct PeerConnection : Peer {
     // row's counters. If the page has no row left, it returns those of the whole link.
     LinkCounters& counters_on(LinkId link, PublishedCounters& published)
     {
+        if (link != LinkId::self)
+            report_use_to_weft_run();
         PublishedCounters::Row& row = rows[index_of(link)];
         if (!row && !(row = published.open_row(link)))
             return published[link];
