@@ -27,6 +27,7 @@ if HAVE_PROGRAMS
 include util/cli/Makefile.inc
 include util/bench/Makefile.inc
 include util/info/Makefile.inc
+include util/run/Makefile.inc
 include util/stat/Makefile.inc
 endif
 include util/ompi/Makefile.inc

@@ -20,7 +20,11 @@ mpi_tests = \
 	test/mpi/one_sided_mpich5.sh \
 	test/mpi/one_sided_openmpi4.sh \
 	test/mpi/two_hosts.sh \
-	test/mpi/two_hosts_openmpi5.sh
+	test/mpi/two_hosts_openmpi5.sh \
+	test/mpi/weft_run.sh \
+	test/mpi/weft_run_intel.sh \
+	test/mpi/weft_run_mpich5.sh \
+	test/mpi/weft_run_openmpi5.sh
 if !SANITIZED
 system_scripts += $(mpi_tests)
 soak_scripts += $(mpi_tests)
@@ -36,6 +40,7 @@ EXTRA_DIST += $(mpi_tests) \
 	test/mpi/mpi_extremes.cc \
 	test/mpi/mpi_group.cc \
 	test/mpi/mpi_one_sided.cc \
+	test/mpi/mpi_portable.cc \
 	test/mpi/mpi_queues.cc \
 	test/mpi/pmix_latecomer.cc
 

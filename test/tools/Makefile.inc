@@ -16,6 +16,7 @@ tool_tests = \
 	test/tools/manual_examples.sh \
 	test/tools/stuck_hosts.sh \
 	test/tools/weft_info.sh \
+	test/tools/weft_run.sh \
 	test/tools/weft_stat.sh \
 	test/tools/without_verbs.sh
 EXTRA_DIST += $(tool_tests) test/tools/reports.jq test/tools/weft_bench.sh

@@ -29,6 +29,9 @@ json_shows '.libfabric[1].value | test("^/usr/lib/.*/libfabric/libweft-fi.so$")'
 job mpirun.openmpi --allow-run-as-root --oversubscribe --mca plm_rsh_agent false --mca pml cm --mca mtl ofi \
     --mca mtl_ofi_provider_include weft -np 2 sh -c 'exec ./mpi_checks 2>>log'
 expect_traffic 2 shm
+job env -u FI_PROVIDER /usr/bin/weft_run mpirun.openmpi --allow-run-as-root --oversubscribe \
+    --mca plm_rsh_agent false -np 2 sh -c 'exec ./mpi_checks 2>>log'
+expect_traffic 2 shm
 
 quietly dpkg --no-triggers --purge weft
 [[ -z $(find /usr/bin /usr/lib/*/libfabric* -name '*weft*') ]] || die "purging has left files"

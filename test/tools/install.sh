@@ -7,12 +7,16 @@ set -euo pipefail
 need fi_info
 use_libfabric system
 unset MAKEFLAGS
-places=(DESTDIR="$scratch/root" libdir=/some/lib)
+places=(DESTDIR="$scratch/root" libdir=/some/lib bindir=/some/bin)
 
 make --silent -C "$build" install "${places[@]}"
 [[ -f root/some/lib/libfabric/libweft-fi.so ]] || die "no plugin among: $(find root -type f)"
 [[ -n $(find root -path "*/include/rdma/fi_ext_weft.h") ]] || die "the header is not installed"
 FI_PROVIDER_PATH=$scratch/root/some/lib/libfabric job fi_info
+if [[ -f $build/util/weft_run ]]; then
+    job env -u FI_PROVIDER_PATH root/some/bin/weft_run fi_info
+    says '^provider: weft'
+fi
 
 if [[ -f $build/util/group/libweftgroup.la ]]; then
     use_mpi openmpi4

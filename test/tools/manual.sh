@@ -26,11 +26,11 @@ describes fi_weft.7 "${counters[@]}"
 
 # completes WORD...: prints what bash offers for the last.
 completes() {
-    _weft "$1" "${*: -1}" "${*: -2:1}"
+    "$(complete -p "$1" | grep -oE ' _weft[a-z_]*' | tr -d ' ')" "$1" "${*: -1}" "${*: -2:1}"
     printf '%s\n' "${COMPREPLY[@]}"
 }
 
-for program in weft_bench weft_info weft_stat; do
+for program in weft_bench weft_info weft_run weft_stat; do
     exits 0 $program --version
     says "^$program [0-9]+\\.[0-9]+"
     exits 2 $program --no-such-option
@@ -40,8 +40,7 @@ for program in weft_bench weft_info weft_stat; do
 
     # shellcheck source=../../util/cli/completion.bash
     . "$build/util/cli/$program"
-    complete -p $program >/dev/null
-    [[ $(completes $program --js) == --json ]] || die "$program --js does not complete"
+    [[ $(completes $program --ver) == --version ]] || die "$program --ver does not complete"
 done
 [[ $(completes weft_bench --tests latency,ban) == latency,bandwidth ]] || die "tests do not complete"
 [[ $(completes weft_info --hint tx_attr.inj) == tx_attr.inject_size ]] || die "hints do not complete"

@@ -31,6 +31,7 @@ finding locality host '.value | test("cores [1-9]")'
 heading "The command line that it gives runs a job on weft"
 use_mpi openmpi4
 command=$(jq -r '.mpi[] | select(.name | startswith("Open MPI 4")) | .value' out)
+[[ $command == */weft_run\ * ]] || die "it does not advise weft_run: $command"
 compile mpi_checks
 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_plm_rsh_agent=false \
     job env -u FI_PROVIDER -u FI_PROVIDER_PATH sh -c "${command% -np*} --oversubscribe -np 2 sh -c 'exec ./mpi_checks 2>>log'"
@@ -44,7 +45,6 @@ finding settings FI_WEFT_LINKS '.reason == "environment"'
 finding settings FI_WEFT_TIMOUT '.fix == "did you mean FI_WEFT_TIMEOUT?"'
 finding settings FI_WEFT_INTERFACE '.fix == "did you mean FI_WEFT_IFACE?"'
 finding settings WEFT_KEY '.fix == "did you mean FI_WEFT_KEY?"'
-json_shows '.mpi[0].value | test(" -x FI_WEFT_LINKS -x FI_WEFT_KEY ")'
 finding limits descriptors '.verdict == "warning" and (.fix | test("ulimit -n|nofile"))'
 ! grep hush out || die "a key is shown"
 FI_WEFT_TIMEOUT=$'soon\e[2J' FI_PROVIDER=tcp exits 1 weft_info
@@ -74,6 +74,13 @@ says "export FI_PROVIDER_PATH=$(realpath "$FI_PROVIDER_PATH")"
 head -c 1000 /dev/zero >libweft-fi.so
 FI_PROVIDER_PATH=$PWD exits 3 weft_info
 says 'invalid ELF header'
+if [[ -f $cache/intel/lib/libfabric.so.1 ]]; then
+    FI_PROVIDER_PATH=$cache/intel/lib:$FI_PROVIDER_PATH LD_LIBRARY_PATH=$cache/intel/lib exits 3 weft_info
+    says 'is not in the first folder of FI_PROVIDER_PATH'
+    says 'fix +start the job with weft_run'
+else
+    echo "Intel MPI is not installed, so its search path is not tried"
+fi
 
 heading Hints
 exits 0 weft_info --hint 'caps = Tagged|FI_RMA' --hint type=rdm --hint 'domain_attr->threading=domain'

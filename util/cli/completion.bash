@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completes weft_bench, weft_info and weft_stat. Their options and tests come from --help.
+# Completes weft_bench, weft_info, weft_run and weft_stat. Their options and tests come from --help.
 
 _weft() {
     local word=$2 previous=$3 help choices=
@@ -35,4 +35,16 @@ _weft() {
     mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$choices" -- "${word##*,}")
 }
 
+# What follows weft_run's launcher is mostly files, which bash completes itself.
+_weft_run() {
+    COMPREPLY=()
+    case $3 in
+    --syntax) mapfile -t COMPREPLY < <(compgen -W "sh tcl lua" -- "$2") ;;
+    "$1" | --env | sh | tcl | lua)
+        if [[ $2 == -* ]]; then _weft "$@"; else mapfile -t COMPREPLY < <(compgen -c -- "$2"); fi
+        ;;
+    esac
+}
+
 complete -F _weft weft_bench weft_info weft_stat
+complete -o default -F _weft_run weft_run

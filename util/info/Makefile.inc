@@ -10,6 +10,5 @@ util_weft_info_SOURCES = \
 	util/info/plugin.cc util/info/plugin.h \
 	util/info/probe.cc util/info/probe.h \
 	util/info/report.cc util/info/report.h
-plugin_folder_flag = -DWEFT_PLUGIN_FOLDER='"$(plugindir)"'
-util_weft_info_CPPFLAGS = $(program_cppflags) $(HWLOC_CFLAGS) $(plugin_folder_flag)
+util_weft_info_CPPFLAGS = $(program_cppflags) $(HWLOC_CFLAGS)
 util_weft_info_LDADD = util/libcli.a $(FABRIC_LIBS) $(HWLOC_LIBS) -ldl

@@ -9,6 +9,6 @@ namespace weft::info {
 Section describe_locality(const Section& interfaces, const Section& adapters);
 Section describe_limits(bool uses_rdma);
 // Runs each launcher on PATH, to ask for its version.
-Section describe_mpis(const std::string& plugin_folder, const Section& settings);
+Section describe_mpis();
 
 } // namespace weft::info

@@ -121,7 +121,7 @@ Report investigate(const Plugin& plugin, const Options& options)
             describe_locality(interfaces, adapters),
             describe_limits(uses_any(adapters)),
             settings,
-            describe_mpis(plugin.folder(), settings)};
+            describe_mpis()};
 }
 
 Status run(int argc, const char* const* argv)

@@ -1,5 +1,6 @@
 #include "plugin.h"
 
+#include "cli/prefix.h"
 #include "cli/text.h"
 
 #include <dlfcn.h>
@@ -14,15 +15,6 @@ namespace {
 
 namespace files = std::filesystem;
 
-constexpr const char* plugin_name = "libweft-fi.so";
-
-files::path library_of(const void* symbol)
-{
-    Dl_info place{};
-    std::error_code ignored;
-    return dladdr(symbol, &place) != 0 ? files::weakly_canonical(place.dli_fname, ignored) : "";
-}
-
 files::path libfabric_path()
 {
     return library_of(dlsym(RTLD_DEFAULT, "fi_version"));
@@ -35,23 +27,12 @@ std::string libfabric_setting(const char* name)
     return fi_param_get(nullptr, name, static_cast<void*>(&value)) == 0 ? value : "";
 }
 
-bool has_plugin(const files::path& folder)
-{
-    return access((folder / plugin_name).c_str(), F_OK) == 0;
-}
-
-// Where this program's own copy would be: installed beside it, or just built.
 std::optional<files::path> folder_with_plugin()
 {
-    std::error_code ignored;
-    const files::path prefix =
-        files::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
-    for (const files::path& folder :
-         {prefix / "prov/weft/.libs", prefix / "lib/libfabric", prefix / "lib64/libfabric",
-          files::path(WEFT_PLUGIN_FOLDER), libfabric_path().parent_path() / "libfabric"})
-        if (has_plugin(folder))
-            return folder;
-    return std::nullopt;
+    const files::path usual = libfabric_path().parent_path() / "libfabric";
+    if (std::optional<files::path> own = own_plugin_folder())
+        return own;
+    return has_plugin(usual) ? std::optional(usual) : std::nullopt;
 }
 
 Finding explain_absence()
@@ -60,11 +41,20 @@ Finding explain_absence()
     const std::string searched =
         path.empty() ? (libfabric_path().parent_path() / "libfabric").native() : path;
     Finding finding{"plugin", Verdict::error};
-    for (const std::string_view folder : split(searched, ':')) {
+    const std::vector<std::string_view> folders = split(searched, ':');
+    for (const std::string_view folder : folders) {
         if (!has_plugin(folder))
             continue;
         const files::path file = files::path(folder) / plugin_name;
         const bool loads = dlopen(file.c_str(), RTLD_NOW) != nullptr;
+        if (loads && folder != folders.front()) {
+            finding.reason = file.native() + " is not in the first folder of FI_PROVIDER_PATH, " +
+                             "the only one in which Intel MPI's libfabric looks";
+            finding.fix =
+                "start the job with weft_run, or export FI_PROVIDER_PATH=" + shell_word(folder) +
+                ":$FI_PROVIDER_PATH";
+            return finding;
+        }
         finding.reason = loads
                              ? file.native() + " is of another release, or libfabric has refused it"
                              : dlerror();
@@ -88,7 +78,8 @@ Finding judge_selection()
     const std::string value = libfabric_setting("provider");
     if (value.empty())
         return {"FI_PROVIDER", Verdict::warning, "not set",
-                "MPI jobs use weft only if they name it", "export FI_PROVIDER=weft"};
+                "MPI jobs use weft only if they name it",
+                "start them with weft_run, or export FI_PROVIDER=weft"};
     const bool excludes = value.starts_with('^');
     const std::string names = lower_case(value.substr(excludes ? 1 : 0));
     if ((std::ranges::count(split(names, ','), "weft") > 0) == excludes)
@@ -141,11 +132,6 @@ Section Plugin::describe() const
                                    : explain_absence(),
                         judge_selection()};
     return section;
-}
-
-std::string Plugin::folder() const
-{
-    return library_of(survey_).parent_path();
 }
 
 Section Plugin::list(Section section, fi_weft_subject subject) const

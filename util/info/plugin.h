@@ -25,7 +25,6 @@ public:
     {
         return list({"adapters", "RDMA adapters, nearest first"}, FI_WEFT_ADAPTER);
     }
-    [[nodiscard]] std::string folder() const;
     [[nodiscard]] Section interfaces() const;
     [[nodiscard]] Section settings() const;
     // Empty if it can meet them all.
