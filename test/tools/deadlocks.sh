@@ -27,6 +27,11 @@ for library in openmpi4 openmpi5 mpich5 intel; do
     end_job
 done
 
+# The ofi mtl keeps the communicator in other bits than weft's pml does.
+deadlock openmpi4-mtl barriers 'the collectives of mpi_deadlock do not match'
+says '^  rank 1 .* is in MPI_Barrier on communicator 3$'
+end_job
+
 # No connection and no name tells that these ranks are of one job.
 deadlock mpich5 wildcard 'every rank of mpi_deadlock waits'
 end_job

@@ -44,8 +44,8 @@ says 'mpi_deadlock waits for .*, which is not in this view'
 end_job
 
 stuck barriers 'the collectives of mpi_deadlock do not match'
-says '^  rank 0 on first .* is in .* on MPI_COMM_WORLD$'
-says '^  ranks 1-2 are in .* on communicator [0-9]+$'
+says "^  rank 0 on first .* is in (weft's barrier|the join .*) on MPI_COMM_WORLD\$"
+says "^  ranks 1-2 are in (weft's barrier|the join .*) on communicator 3\$"
 exits 0 weft_stat --waiting "$(ranks_on /proc/self/ns/uts)"
 says ' receive +from rank [12] on second '
 exits 0 jq . second.json
