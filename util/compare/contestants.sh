@@ -81,6 +81,8 @@ place_ranks() {
     # Each host would give its rank the same core.
     printf '%s\n' "rank 0=$first slot=0" "rank 1=$second slot=1" >ranks
     two_ranks="-np 2 --host $first,$second --map-by rankfile:file=$PWD/ranks:$cpus"
+    # UCX looks for interfaces in /sys, which shows the namespace in which it was mounted.
+    two_ranks+=" unshare --mount sh -c 'mount -t sysfs sysfs /sys && exec \"\$@\"' rank"
 }
 
 # compile_for_peers SOURCE [MPI...]: for play_mpi, into $scratch, which goes when the script ends.
@@ -120,7 +122,7 @@ take_turns() {
     for ((round = 0; round < $1; round++)); do
         for turn in "${!lineup[@]}"; do
             contestant=${lineup[round % 2 == 0 ? turn : ${#lineup[@]} - 1 - turn]}
-            play "$contestant" </dev/null | sed "s/^/$round $contestant /"
+            play "$contestant" </dev/null | sed "s|^|$round $contestant |"
         done
     done
 }

@@ -2,6 +2,10 @@
 // size in bytes, and nanoseconds for each message or call.
 //
 // Usage: mpi_times TEST:BYTES...
+//        mpi_times --turns FOLDER
+//
+// With --turns, each rank reads its tests from the pipe FOLDER/RANK, and the lines go to
+// FOLDER/times. It sleeps in between, so that several jobs can take short turns.
 //
 // The tests are those of `tests` below. A collective's size is that of one member's block, its root
 // moves on with each call, and an "i" before its name times the non-blocking form.
@@ -12,9 +16,10 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <functional>
+#include <iostream>
 #include <map>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -193,6 +198,16 @@ void add_collectives()
     add_collective("scatter", false, MPI_Scatter, MPI_Iscatter, rooted);
 }
 
+void run_test(const std::string& test, std::ostream& times)
+{
+    const std::string name = test.substr(0, test.find(':'));
+    insist(tests.contains(name) && name != test, test + " is not TEST:BYTES");
+    const auto size = static_cast<int>(std::strtol(&test[name.size() + 1], nullptr, 10));
+    const double seconds = tests[name](size);
+    if (own_rank == 0)
+        times << name << ' ' << size << ' ' << std::fixed << 1e9 * seconds << '\n' << std::flush;
+}
+
 } // namespace
 
 int main(int argc, char** argv)
@@ -201,13 +216,15 @@ int main(int argc, char** argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &own_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     add_collectives();
-    for (const std::string argument : std::span(argv + 1, argc - 1)) {
-        const std::string name = argument.substr(0, argument.find(':'));
-        insist(tests.contains(name) && name != argument, argument + " is not TEST:BYTES");
-        const auto size = static_cast<int>(std::strtol(&argument[name.size() + 1], nullptr, 10));
-        const double seconds = tests[name](size);
-        if (own_rank == 0)
-            std::printf("%s %d %.1f\n", name.c_str(), size, 1e9 * seconds);
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (arguments.size() == 2 && arguments[0] == "--turns") {
+        std::ifstream turns{arguments[1] + "/" + std::to_string(own_rank)};
+        std::ofstream times{arguments[1] + "/times"};
+        for (std::string test; turns >> test && test != "end";)
+            run_test(test, times);
+    } else {
+        for (const std::string& test : arguments)
+            run_test(test, std::cout);
     }
     MPI_Finalize();
 }

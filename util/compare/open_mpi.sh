@@ -8,7 +8,7 @@
 set -euo pipefail
 . "$(dirname "$0")/contestants.sh"
 
-place=${1:-} rounds=${2:-15} tests=("${@:3}")
+place=${1:-} rounds=${2:-21} tests=("${@:3}")
 [[ $place =~ ^(shm|veth)$ && $rounds =~ ^[1-9][0-9]*$ ]] ||
     die "usage: open_mpi.sh shm|veth [ROUNDS [TEST:BYTES...]]"
 ((${#tests[@]} > 0)) ||
@@ -25,9 +25,39 @@ fi
 place_ranks "$place" "$@"
 compile_for_peers "$util/compare/mpi_times.cc" openmpi5
 
-play() {
-    launch "$(open_mpi "$1" "$link") $two_ranks" "$scratch/openmpi5" "${tests[@]}"
+# The cores' distance changes from second to second, so all jobs stay up and take short turns.
+lineup=(ob1 weft ucx)
+declare -A pipes
+for contestant in "${lineup[@]}"; do
+    folder=$scratch/$contestant.turns
+    mkdir "$folder"
+    mkfifo "$folder"/{0,1,times}
+    launch "$(open_mpi "$contestant" "$link") $two_ranks" "$scratch/openmpi5" --turns "$folder" \
+        </dev/null >&2 &
+    exec {first}<>"$folder/0" {second}<>"$folder/1" {times}<>"$folder/times"
+    pipes[$contestant]="$first $second $times"
+done
+
+# ask CONTESTANT LINE: gives it to both ranks, and sets $times.
+ask() {
+    read -r first second times <<<"${pipes[$1]}"
+    echo "$2" >&"$first"
+    echo "$2" >&"$second"
 }
 
-# shellcheck disable=SC2086 # It is a list.
-take_turns "$rounds" ${WEFT_COMPARE_LINEUP:-ob1 weft ucx} | speed_ups
+play() {
+    local line
+    ask "$1" "$test"
+    read -rt 60 -u "$times" line || die "$1 has not finished $test"
+    echo "$line"
+}
+
+status=0
+for test in "${tests[@]}"; do
+    take_turns "$rounds" "${lineup[@]}"
+done | speed_ups || status=$?
+for contestant in "${lineup[@]}"; do
+    ask "$contestant" end
+done
+wait
+exit $status

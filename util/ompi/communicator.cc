@@ -57,7 +57,7 @@ std::uint32_t Communicator::limit()
 fi_addr_t Communicator::look_up(int rank)
 {
     const fi_addr_t address =
-        endpoint->peers.address_of(ompi_group_get_proc_name(remote_group_, rank));
+        endpoint->peers.labelled_address_of(ompi_group_get_proc_name(remote_group_, rank));
     addresses_[rank].store(static_cast<std::uint32_t>(address + 1), std::memory_order_release);
     return address;
 }

@@ -10,9 +10,8 @@ namespace weft::ompi {
 
 Group::Group(MPI_Comm comm)
 {
-    Communicator& communicator = Communicator::of(comm);
     // Threads may join the groups of different communicators in any order.
-    Context key = communicator.context();
+    Context key = Communicator::of(comm).context();
     fi_av_set_attr attributes{};
     attributes.start_addr = attributes.end_addr = FI_ADDR_NOTAVAIL;
     attributes.comm_key = reinterpret_cast<std::uint8_t*>(&key);
@@ -22,8 +21,10 @@ Group::Group(MPI_Comm comm)
     check_fabric(fi_av_set(endpoint->addresses.get(), &attributes, &opened, nullptr),
                  "open an address set");
     const Handle<fid_av_set> members{opened};
-    for (int rank = 0; rank < ompi_comm_size(comm); ++rank)
-        check_fabric(fi_av_set_insert(opened, communicator.address_of(rank)), "list a member");
+    for (int rank = 0; rank < ompi_comm_size(comm); ++rank) {
+        const opal_process_name_t member = ompi_group_get_proc_name(comm->c_local_group, rank);
+        check_fabric(fi_av_set_insert(opened, endpoint->peers.address_of(member)), "list a member");
+    }
 
     fid_mc* membership = nullptr;
     check_fabric(

@@ -1,6 +1,11 @@
 // Open MPI's component interface, with the differences between 4.1 and 5.0 smoothed over.
 #pragma once
 
+// Open MPI 5 declares a type with it, which the components do not use.
+#if defined(__clang__) && defined(__x86_64__) && __clang_major__ < 15
+#define _Float16 short // NOLINT(bugprone-reserved-identifier)
+#endif
+
 #include <ompi_config.h>
 
 // Debian 13 leaves out the two headers that map Open MPI's threads onto POSIX threads.

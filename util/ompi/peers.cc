@@ -45,6 +45,20 @@ EndpointName published_name(opal_process_name_t process)
     return name;
 }
 
+// Empty if the launcher has not told it unasked.
+std::string host_of(opal_process_name_t process)
+{
+    char* host = nullptr;
+    int result = 0;
+#if OMPI_MAJOR_VERSION >= 5
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(result, PMIX_HOSTNAME, &process, &host, PMIX_STRING);
+#else
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(result, OPAL_PMIX_HOSTNAME, &process, &host, OPAL_STRING);
+#endif
+    const std::unique_ptr<void, void (*)(void*)> owner{host, std::free};
+    return result == OPAL_SUCCESS && host ? host : "";
+}
+
 } // namespace
 
 Peers::Peers(const Fabric& fabric) : fabric_(fabric)
@@ -73,6 +87,14 @@ fi_addr_t Peers::address_of(opal_process_name_t process)
     processes_.resize(std::max<std::size_t>(processes_.size(), address + 1));
     processes_[address] = process;
     addresses_.emplace(key, address);
+    return address;
+}
+
+fi_addr_t Peers::labelled_address_of(opal_process_name_t process)
+{
+    const fi_addr_t address = address_of(process);
+    fabric_.weft->peer_label(fabric_.ep.get(), address, static_cast<int>(process.vpid),
+                             host_of(process).c_str());
     return address;
 }
 
