@@ -6,7 +6,7 @@
 
 namespace weft::ompi {
 
-ssize_t Backlog::post(Operation& operation, Destination destination)
+ssize_t Backlog::post(Deferrable& operation, Destination destination)
 {
     const auto lock = lock_if_threaded(mutex_);
     operation.next_ = nullptr;
@@ -23,11 +23,11 @@ ssize_t Backlog::post(Operation& operation, Destination destination)
     return 0;
 }
 
-Operation* Backlog::drain(Queue& queue, ssize_t& error)
+Deferrable* Backlog::drain(Queue& queue, ssize_t& error)
 {
-    while (Operation* operation = queue.first) {
+    while (Deferrable* operation = queue.first) {
         // Once it is posted, another thread may finish it.
-        Operation* next = operation->next_;
+        Deferrable* next = operation->next_;
         error = operation->post();
         if (error == -FI_EAGAIN)
             break;
@@ -40,7 +40,7 @@ Operation* Backlog::drain(Queue& queue, ssize_t& error)
 
 void Backlog::retry()
 {
-    Operation* failed = nullptr;
+    Deferrable* failed = nullptr;
     ssize_t error = 0;
     {
         const auto lock = lock_if_threaded(mutex_);
@@ -52,7 +52,7 @@ void Backlog::retry()
         has_any_.store(!queues_.empty(), std::memory_order_release);
     }
     if (failed)
-        failed->finish({.error = static_cast<int>(-error)});
+        failed->operation().refuse(error);
 }
 
 } // namespace weft::ompi

@@ -31,6 +31,11 @@ struct Data {
     }
     bool is_in_host_memory() const { return !has_accelerator || !is_on_accelerator(first_byte()); }
     bool is_plain() const { return is_contiguous() && is_in_host_memory(); }
+    // For the short paths: it makes no call, and may say no to plain data.
+    bool is_surely_plain() const
+    {
+        return (type->super.flags & OPAL_DATATYPE_FLAG_NO_GAPS) && !has_accelerator;
+    }
     std::byte* first_byte() const { return base + type->super.true_lb; }
 
     void pack(void* packed) const;

@@ -32,9 +32,28 @@ struct Module {
             group.emplace(comm);
         return Collective::start(call, *group, comm);
     }
+
+    [[gnu::always_inline]] int run(const CollectiveCall& call, MPI_Comm comm)
+    {
+        Awaited collective;
+        if (!group || !group->try_post(call, collective))
+            return run_as_request(call, comm);
+        endpoint->await(collective);
+        return collective.error == 0 ? MPI_SUCCESS : error_class_of(collective.error);
+    }
+
+    [[gnu::noinline]] int run_as_request(CollectiveCall call, MPI_Comm comm)
+    {
+        return start(call, comm)->wait();
+    }
 };
 
 // ---- Each collective calls `run` with its description, or returns false to leave it to Open MPI.
+
+std::optional<Data> unless_in_place(const void* from, const Data& source)
+{
+    return from == MPI_IN_PLACE ? std::nullopt : std::optional{source};
+}
 
 struct Barrier {
     static bool choose(auto run, MPI_Comm) { return run({FI_BARRIER}); }
@@ -48,7 +67,7 @@ struct Allreduce {
         const auto reduction = fabric_op(op);
         const Data source(from, count, type), result(to, count, type);
         return datatype && reduction && count > 0 &&
-               run({FI_ALLREDUCE, from == MPI_IN_PLACE ? nullptr : &source, &result, result.count,
+               run({FI_ALLREDUCE, unless_in_place(from, source), result, result.count,
                     *datatype, *reduction});
     }
 };
@@ -70,7 +89,7 @@ struct Broadcast {
     {
         const Data data(base, count, type);
         return data.size() > 0 &&
-               run({.kind = FI_BROADCAST, .result = &data, .count = data.size(), .root = root});
+               run({.kind = FI_BROADCAST, .result = data, .count = data.size(), .root = root});
     }
 };
 
@@ -82,8 +101,8 @@ struct Reduce {
         const auto reduction = fabric_op(op);
         const Data source(from, count, type), result(to, count, type);
         return datatype && reduction && count > 0 &&
-               run({FI_REDUCE, from == MPI_IN_PLACE ? nullptr : &source,
-                    root == ompi_comm_rank(comm) ? &result : nullptr, result.count, *datatype,
+               run({FI_REDUCE, unless_in_place(from, source),
+                    root == ompi_comm_rank(comm) ? std::optional{result} : std::nullopt, result.count, *datatype,
                     *reduction, root});
     }
 };
@@ -98,7 +117,7 @@ struct ReduceScatter {
         const bool is_in_place = from == MPI_IN_PLACE;
         const Data source(from, all, type), result(to, is_in_place ? all : count, type);
         return datatype && reduction && count > 0 &&
-               run({FI_REDUCE_SCATTER, is_in_place ? nullptr : &source, &result,
+               run({FI_REDUCE_SCATTER, unless_in_place(from, source), result,
                     static_cast<std::size_t>(count), *datatype, *reduction});
     }
 };
@@ -112,7 +131,7 @@ struct Exchange {
         const Data source(from, from_count * (kind == FI_ALLTOALL ? members : 1), from_type);
         const Data result(to, count * members, type);
         const std::size_t block = result.size() / members;
-        return block > 0 && run({kind, from == MPI_IN_PLACE ? nullptr : &source, &result, block});
+        return block > 0 && run({kind, unless_in_place(from, source), result, block});
     }
 };
 
@@ -121,12 +140,12 @@ struct Exchange {
 // The blocking form of `Choice`, whose arguments end with the communicator.
 template <class Choice, std::size_t slot, class... Arguments>
 struct Blocking {
-    static int call(Arguments... arguments, MPI_Comm comm, mca_coll_base_module_t* base)
+    [[gnu::flatten]] static int call(Arguments... arguments, MPI_Comm comm, mca_coll_base_module_t* base)
     {
         Module& module = Module::of(base);
         int error = MPI_SUCCESS;
         const auto run = [&](const CollectiveCall& call) {
-            error = module.start(call, comm)->wait();
+            error = module.run(call, comm);
             return true;
         };
         if (Choice::choose(run, arguments..., comm))
@@ -215,7 +234,7 @@ mca_coll_base_module_t* query_communicator(MPI_Comm comm, int* priority)
     // Open MPI's own collectives can be revoked, and a group's cannot.
     if (!endpoint || tolerates_faults() || OMPI_COMM_IS_INTER(comm) || ompi_comm_size(comm) < 2)
         return nullptr;
-    *priority = 70; // above tuned and han, and below the module that stages device memory
+    *priority = 80; // above tuned, han and cuda
     return reinterpret_cast<mca_coll_base_module_t*>(OBJ_NEW(Module));
 }
 

@@ -29,9 +29,14 @@ Context context_of(MPI_Comm comm)
 } // namespace
 
 Communicator::Communicator(MPI_Comm comm)
-    : context_(context_of(comm)), addresses_(ompi_group_size(comm->c_remote_group)),
+    : context_(context_of(comm)), addresses_(1 + ompi_group_size(comm->c_remote_group)),
       remote_group_(comm->c_remote_group)
-{}
+{
+    static_assert(MPI_ANY_SOURCE == -1);
+    for (auto& address : addresses_)
+        address.store(unknown, std::memory_order_relaxed);
+    addresses_[0] = FI_ADDR_UNSPEC;
+}
 
 void Communicator::attach(MPI_Comm comm)
 {
@@ -58,7 +63,7 @@ fi_addr_t Communicator::look_up(int rank)
 {
     const fi_addr_t address =
         endpoint->peers.labelled_address_of(ompi_group_get_proc_name(remote_group_, rank));
-    addresses_[rank].store(static_cast<std::uint32_t>(address + 1), std::memory_order_release);
+    addresses_[rank - MPI_ANY_SOURCE].store(address, std::memory_order_release);
     return address;
 }
 

@@ -24,16 +24,23 @@ public:
 
     Context context() const { return context_; }
 
-    // Of a rank in the remote group.
+    // Of a rank in the remote group, or of MPI_ANY_SOURCE.
     fi_addr_t address_of(int rank)
     {
-        const std::uint32_t known = addresses_[rank].load(std::memory_order_acquire);
-        return known != 0 ? known - 1 : look_up(rank);
+        const fi_addr_t known = known_address(rank);
+        return known != unknown ? known : look_up(rank);
     }
 
-    Pattern pattern(int source, int tag)
+    // For the short paths. It is `unknown` until address_of() has been called.
+    static constexpr fi_addr_t unknown = FI_ADDR_UNSPEC - 1;
+    fi_addr_t known_address(int rank) const
     {
-        const fi_addr_t from = source == MPI_ANY_SOURCE ? FI_ADDR_UNSPEC : address_of(source);
+        return addresses_[rank - MPI_ANY_SOURCE].load(std::memory_order_acquire);
+    }
+
+    Pattern pattern(int source, int tag) { return pattern_at(address_of(source), tag); }
+    Pattern pattern_at(fi_addr_t from, int tag) const
+    {
         return tag == MPI_ANY_TAG ? Pattern{from, fabric_tag(context_, 0), value_bits}
                                   : Pattern{from, fabric_tag(context_, tag), 0};
     }
@@ -45,7 +52,7 @@ private:
     fi_addr_t look_up(int rank);
 
     Context context_;
-    std::vector<std::atomic<std::uint32_t>> addresses_; // each plus one, or 0 until it is used
+    std::vector<std::atomic<fi_addr_t>> addresses_; // of MPI_ANY_SOURCE, and of each rank
     ompi_group_t* remote_group_;
 };
 

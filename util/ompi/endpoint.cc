@@ -8,17 +8,23 @@ namespace weft::ompi {
 
 int Endpoint::progress() noexcept
 {
-    std::array<fi_cq_tagged_entry, 32> entries;
+    std::array<Completion, 32> entries;
     const ssize_t count = fi_cq_read(completions.get(), entries.data(), entries.size());
-    for (ssize_t index = 0; index < count; ++index) {
-        const fi_cq_tagged_entry& entry = entries[index];
-        static_cast<Operation*>(entry.op_context)->finish({0, entry.len, entry.tag, entry.data});
-    }
+    for (ssize_t index = 0; index < count; ++index)
+        static_cast<Operation*>(entries[index].op_context)->finish(entries[index], 0);
     if (!backlog_.is_empty()) [[unlikely]]
         backlog_.retry();
     if (count == -FI_EAVAIL) [[unlikely]]
         return finish_failed();
     return count > 0 ? static_cast<int>(count) : 0;
+}
+
+[[gnu::noinline]] void Endpoint::progress_beside(const Completion* other)
+{
+    if (!other)
+        return static_cast<void>(opal_progress());
+    const Completion entry = *other; // Finishing it may finish the awaited one, whose place this is.
+    static_cast<Operation*>(entry.op_context)->finish(entry, 0);
 }
 
 [[gnu::noinline]] int Endpoint::finish_failed()
@@ -38,7 +44,7 @@ int Endpoint::progress() noexcept
         report_failure(details, entry.err_data_size > 0 ? text.data() : details.reason);
     if (entry.op_context)
         static_cast<Operation*>(entry.op_context)
-            ->finish({entry.err, entry.len, entry.tag, entry.data});
+            ->finish({entry.op_context, entry.flags, entry.len, entry.buf, entry.data, entry.tag}, entry.err);
     else
         report_lost_message(entry.err);
     // A probe that finds nothing is no reason for a rank to keep a shared core.

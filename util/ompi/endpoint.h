@@ -11,10 +11,10 @@ namespace weft::ompi {
 class Endpoint : public Fabric {
 public:
     // The operation is finished later, or at once if weft refuses it.
-    void start(Operation& operation, Destination destination)
+    void start(Deferrable& deferrable, Destination destination)
     {
-        if (const ssize_t error = backlog_.post(operation, destination)) [[unlikely]]
-            operation.finish({.error = static_cast<int>(-error)});
+        if (const ssize_t error = backlog_.post(deferrable, destination)) [[unlikely]]
+            deferrable.operation().refuse(error);
     }
 
     // Whether a send may go straight to weft.
@@ -23,22 +23,41 @@ public:
     // Returns the number of operations that it has finished.
     int progress() noexcept;
 
-    // Spares most polls the round through Open MPI's other components.
     void progress_until(auto is_done)
     {
         while (!is_done()) {
-            const unsigned polls = polls_.load(std::memory_order_relaxed);
-            polls_.store(polls + 1, std::memory_order_relaxed);
-            if (polls % 16 == 0 || opal_progress_yield_when_idle)
+            if (needs_all_progress())
                 opal_progress();
             else
                 progress();
         }
     }
 
+    // The same with less to do between a completion and the return. Only for a sole thread.
+    [[gnu::always_inline]] void await(Awaited& operation)
+    {
+        do {
+            Completion& entry = operation.completion;
+            const ssize_t count = fi_cq_read(completions.get(), &entry, 1);
+            if (count == 1 && entry.op_context == operation.context())
+                return;
+            if (count != -FI_EAGAIN || needs_all_progress() || !backlog_.is_empty()) [[unlikely]]
+                progress_beside(count == 1 ? &entry : nullptr);
+        } while (!operation.is_finished.load(std::memory_order_relaxed));
+    }
+
     Peers peers{*this};
 
 private:
+    // Most polls are spared the round through Open MPI's other components.
+    bool needs_all_progress()
+    {
+        const unsigned polls = polls_.load(std::memory_order_relaxed);
+        polls_.store(polls + 1, std::memory_order_relaxed);
+        return polls % 64 == 0 || opal_progress_yield_when_idle;
+    }
+
+    void progress_beside(const Completion* other);
     int finish_failed();
 
     Backlog backlog_;

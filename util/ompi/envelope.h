@@ -41,7 +41,7 @@ inline void describe_message(ompi_status_public_t& status, const Completion& com
 {
     status.MPI_SOURCE = static_cast<int>(completion.data);
     status.MPI_TAG = static_cast<int>(completion.tag);
-    status._ucount = completion.size;
+    status._ucount = completion.len;
     status._cancelled = 0;
 }
 

@@ -33,7 +33,7 @@ struct EntryPoint;
 
 template <class Result, class... Arguments, Result (*function)(Arguments...)>
 struct EntryPoint<function> {
-    static int call(Arguments... arguments) noexcept
+    [[gnu::noinline]] static int call(Arguments... arguments) noexcept
     try {
         if constexpr (std::is_void_v<Result>)
             return function(arguments...), MPI_SUCCESS;

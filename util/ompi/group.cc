@@ -102,12 +102,12 @@ ssize_t Collective::post()
     return endpoint->weft->collective(ep, &call, 0);
 }
 
-void Collective::finish(const Completion& completion)
+void Collective::finish(const Completion&, int error)
 {
     source_.release();
-    result_.release(is_result_written_ && completion.error == 0 ? result_.size() : 0);
-    if (completion.error != 0) [[unlikely]]
-        record_failure(completion.error);
+    result_.release(is_result_written_ && error == 0 ? result_.size() : 0);
+    if (error != 0) [[unlikely]]
+        record_failure(error);
     complete();
 }
 

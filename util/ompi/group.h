@@ -4,11 +4,23 @@
 #include <rdma/fi_collective.h>
 
 #include <atomic>
+#include <optional>
 
 #include "buffer.h"
 #include "request.h"
 
 namespace weft::ompi {
+
+// What one member passes.
+struct CollectiveCall {
+    fi_collective_op kind;
+    std::optional<Data> source{}; // empty if the operation is in place, or has none here
+    std::optional<Data> result{};
+    std::size_t count = 0;
+    fi_datatype datatype = FI_UINT8;
+    fi_op op = FI_NOOP;
+    int root = MPI_PROC_NULL;
+};
 
 class Group {
 public:
@@ -25,6 +37,22 @@ public:
 
     fi_addr_t address() const { return fi_mc_addr(membership_.get()); }
 
+    // The short path, for a sole thread's barrier or allreduce. False if it has not been posted.
+    [[gnu::always_inline]] bool try_post(const CollectiveCall& call, Awaited& operation) const
+    {
+        if (state_.load(std::memory_order_relaxed) != 0 || !waits_alone() ||
+            !endpoint->has_no_backlog())
+            return false;
+        fid_ep* ep = endpoint->ep.get();
+        if (call.kind == FI_BARRIER)
+            return fi_barrier(ep, address(), operation.context()) == 0;
+        // A predefined datatype starts at its base.
+        return call.kind == FI_ALLREDUCE && !has_accelerator &&
+               fi_allreduce(ep, call.source.value_or(*call.result).base, call.count, nullptr,
+                            call.result->base, nullptr, address(), call.datatype, call.op, 0,
+                            operation.context()) == 0;
+    }
+
 private:
     static void read_join_events();
 
@@ -32,25 +60,15 @@ private:
     Handle<fid_mc> membership_;
 };
 
-// What one member passes.
-struct CollectiveCall {
-    fi_collective_op kind;
-    const Data* source = nullptr; // null if the operation is in place, or has none here
-    const Data* result = nullptr;
-    std::size_t count = 0;
-    fi_datatype datatype = FI_UINT8;
-    fi_op op = FI_NOOP;
-    int root = MPI_PROC_NULL;
-};
-
-class Collective final : public Request {
+class Collective final : public Request, private Deferrable {
 public:
     Collective() : Request(OMPI_REQUEST_COLL) {}
 
     static Held<Collective> start(const CollectiveCall& call, Group& group, MPI_Comm comm);
 
     ssize_t post() override;
-    void finish(const Completion& completion) override;
+    Operation& operation() override { return *this; }
+    void finish(const Completion& completion, int error) override;
 
     Collective* next_free = nullptr;
 

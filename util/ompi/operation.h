@@ -1,19 +1,13 @@
 // What the components post to weft. An operation's address is its context.
 #pragma once
 
-#include <sys/types.h>
+#include <rdma/fi_eq.h>
 
 #include <atomic>
-#include <cstdint>
 
 namespace weft::ompi {
 
-struct Completion {
-    int error = 0; // FI_E*
-    std::size_t size = 0;
-    std::uint64_t tag = 0;
-    std::uint64_t data = 0;
-};
+using Completion = fi_cq_tagged_entry;
 
 class Operation {
 public:
@@ -22,17 +16,34 @@ public:
     Operation& operator=(const Operation&) = delete;
     virtual ~Operation() = default;
 
-    // Returns what libfabric does. After -FI_EAGAIN it is called again, under the backlog's lock.
-    virtual ssize_t post() = 0;
+    // Called under no lock, so it may start other operations. It may free this one.
+    // `error` is 0 or an FI_E* value.
+    virtual void finish(const Completion& completion, int error) = 0;
 
-    // Called under no lock, so it may start other operations. The last one may free this.
-    virtual void finish(const Completion& completion) = 0;
+    // For what the call that was to post it has returned.
+    [[gnu::cold, gnu::noinline]] void refuse(ssize_t result)
+    {
+        finish({}, static_cast<int>(-result));
+    }
 
     void* context() { return this; }
+};
 
-private:
-    friend class Backlog;
-    Operation* next_ = nullptr;
+// One that a blocking call waits for on its stack.
+class Awaited : public Operation {
+public:
+    Awaited() {} // NOLINT(modernize-use-equals-default): it leaves the outcome unset
+
+    void finish(const Completion& finished, int failure) override
+    {
+        completion = finished;
+        error = failure;
+        is_finished.store(true, std::memory_order_release);
+    }
+
+    Completion completion;
+    int error = 0;
+    std::atomic<bool> is_finished = false;
 };
 
 } // namespace weft::ompi

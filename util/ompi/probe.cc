@@ -8,32 +8,27 @@
 
 namespace weft::ompi {
 
-ssize_t Peek::post()
-{
-    const fi_msg_tagged msg{nullptr,      nullptr,         0,         pattern_.from,
-                            pattern_.tag, pattern_.ignore, context(), 0};
-    return fi_trecvmsg(endpoint->ep.get(), &msg, FI_PEEK | flags_);
-}
-
-void Peek::finish(const Completion& completion)
+void Peek::finish(const Completion& finished, int failure)
 {
     if (receive_)
-        return receive_->finish(completion);
-    found_ = completion;
-    is_finished_.store(true, std::memory_order_release);
+        receive_->finish(finished, failure);
+    else
+        Awaited::finish(finished, failure);
 }
 
 const Completion* Peek::run()
 {
-    is_finished_.store(false, std::memory_order_relaxed);
-    check_mpi(error_class_of(static_cast<int>(-post())));
+    is_finished.store(false, std::memory_order_relaxed);
+    const auto [from, tag, ignore] = pattern_;
+    const fi_msg_tagged msg{nullptr, nullptr, 0, from, tag, ignore, context(), 0};
+    check_fabric(fi_trecvmsg(endpoint->ep.get(), &msg, FI_PEEK | flags_), "probe");
     // weft answers at once, and this may be inside another component's progress.
-    while (!is_finished_.load(std::memory_order_acquire))
+    while (!is_finished.load(std::memory_order_acquire))
         endpoint->progress();
-    if (found_.error == FI_ENOMSG)
+    if (error == FI_ENOMSG)
         return nullptr;
-    check_mpi(error_class_of(found_.error));
-    return &found_;
+    check_mpi(error_class_of(error));
+    return &completion;
 }
 
 void discard_messages(const Pattern& pattern)
@@ -97,7 +92,7 @@ void immediate_claim(int source, int tag, MPI_Comm comm, int* has_matched, MPI_M
     OBJ_RETAIN(comm);
     claimed->comm = comm;
     claimed->peer = static_cast<int>(found->data);
-    claimed->count = found->size;
+    claimed->count = found->len;
     claimed->req_ptr = peek.release();
     *message = claimed.release();
     *has_matched = 1;

@@ -1,14 +1,12 @@
 // Looking at messages without receiving them.
 #pragma once
 
-#include <atomic>
-
 #include "envelope.h"
 #include "operation.h"
 
 namespace weft::ompi {
 
-class Peek final : public Operation {
+class Peek final : public Awaited {
 public:
     // `flags` may add FI_CLAIM or FI_DISCARD.
     Peek(const Pattern& pattern, std::uint64_t flags) : pattern_(pattern), flags_(flags) {}
@@ -19,15 +17,12 @@ public:
     // weft knows a claimed message by the peek's context, so its receive completes here too.
     void forward_to(Operation& receive) { receive_ = &receive; }
 
-    ssize_t post() override;
-    void finish(const Completion& completion) override;
+    void finish(const Completion& finished, int failure) override;
 
 private:
     Pattern pattern_;
     std::uint64_t flags_;
     Operation* receive_ = nullptr;
-    Completion found_;
-    std::atomic<bool> is_finished_ = false;
 };
 
 // Drops those that have arrived.

@@ -10,6 +10,12 @@
 
 namespace weft::ompi {
 
+// Whether a blocking call may simply poll: no other thread does, and no fault can end its wait.
+inline bool waits_alone()
+{
+    return !opal_using_threads() && !tolerates_faults();
+}
+
 // It has a pml's fields because Open MPI's fault tolerance reads a request's peer and tag there.
 class Request : public Operation, protected mca_pml_base_request_t {
 public:
@@ -35,7 +41,7 @@ public:
     // Returns its error class.
     int wait()
     {
-        if (opal_using_threads() || tolerates_faults())
+        if (!waits_alone())
             return wait_as_open_mpi_does();
         endpoint->progress_until([&] { return REQUEST_COMPLETE(&req_ompi); });
         return status().MPI_ERROR;
@@ -89,10 +95,10 @@ protected:
         delete this;
     }
 
+    Count holders_;
+
 private:
     int wait_as_open_mpi_does();
-
-    Count holders_;
 };
 
 template <class Kind>
@@ -105,18 +111,24 @@ public:
     static Kind& take()
     {
         const auto lock = lock_if_threaded(mutex_);
-        Kind* request = first_;
-        if (!request) [[unlikely]]
-            return *new Kind;
-        first_ = request->next_free;
+        Kind* request = take_alone();
+        if (!request)
+            throw std::bad_alloc{};
         return *request;
     }
 
     static void give(Kind& request)
     {
         const auto lock = lock_if_threaded(mutex_);
-        request.next_free = std::exchange(first_, &request);
+        give_alone(request);
     }
+
+    // These two are for a sole thread. Null if there is no memory.
+    static Kind* take_alone()
+    {
+        return first_ ? std::exchange(first_, first_->next_free) : make();
+    }
+    static void give_alone(Kind& request) { request.next_free = std::exchange(first_, &request); }
 
     static void clear()
     {
@@ -125,6 +137,8 @@ public:
     }
 
 private:
+    [[gnu::cold, gnu::noinline]] static Kind* make() { return new (std::nothrow) Kind; }
+
     static inline std::mutex mutex_;
     static inline Kind* first_ = nullptr;
 };

@@ -19,15 +19,15 @@ public:
         });
     }
 
-    ssize_t post() override
+    ssize_t post()
     {
         return fi_trecv(endpoint->ep.get(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, tag_, value_bits,
                         context());
     }
 
-    void finish(const Completion& completion) override
+    void finish(const Completion&, int error) override
     {
-        if (completion.error == FI_ECANCELED || post() != 0)
+        if (error == FI_ECANCELED || post() != 0)
             is_posted_ = false;
     }
 

@@ -11,20 +11,20 @@ namespace {
 
 using SendMode = mca_pml_base_send_mode_t;
 
-// A short message needs no request. False if it has not left.
-[[gnu::always_inline]] inline bool inject(const Data& data, int to, int tag, SendMode mode,
-                                          MPI_Comm comm)
+// The short path: such a message needs no request. False if it has not left.
+[[gnu::always_inline]] inline bool try_inject(const Data& data, int to, int tag, SendMode mode,
+                                              MPI_Comm comm)
 {
-    if (data.size() > endpoint->inject_size || mode == MCA_PML_BASE_SEND_SYNCHRONOUS ||
-        !data.is_plain() || !endpoint->has_no_backlog())
-        return false;
-    Communicator& communicator = Communicator::of(comm);
-    return fi_tinjectdata(endpoint->ep.get(), data.first_byte(), data.size(), comm->c_my_rank,
-                          communicator.address_of(to),
-                          fabric_tag(communicator.context(), tag)) == 0;
+    const Communicator& communicator = Communicator::of(comm);
+    const fi_addr_t address = communicator.known_address(to);
+    return data.size() <= endpoint->inject_size && mode != MCA_PML_BASE_SEND_SYNCHRONOUS &&
+           data.is_surely_plain() && endpoint->has_no_backlog() &&
+           address != Communicator::unknown &&
+           fi_tinjectdata(endpoint->ep.get(), data.first_byte(), data.size(), comm->c_my_rank,
+                          address, fabric_tag(communicator.context(), tag)) == 0;
 }
 
-class Send final : public MessageRequest<Send> {
+class Send final : public MessageRequest<Send>, private Deferrable {
 public:
     Send() : MessageRequest(MCA_PML_REQUEST_SEND) {}
 
@@ -38,15 +38,14 @@ public:
 
     void start()
     {
-        const bool has_left =
-            req_ompi.req_persistent && inject(data_, req_peer, req_tag, mode_, req_comm);
+        to_ = Communicator::of(req_comm).address_of(req_peer);
+        const bool has_left = try_inject(data_, req_peer, req_tag, mode_, req_comm);
         if (has_left || mode_ == MCA_PML_BASE_SEND_BUFFERED) {
             if (!has_left)
                 send_attached_copy();
             activate();
             return complete();
         }
-        to_ = Communicator::of(req_comm).address_of(req_peer);
         buffer_.assign(data_, Buffer::is_read | Buffer::may_be_strided);
         activate();
         endpoint->start(*this, to_);
@@ -71,13 +70,15 @@ public:
         return fi_tsendmsg(ep, &msg, flags);
     }
 
-    void finish(const Completion& completion) override
+    Operation& operation() override { return *this; }
+
+    void finish(const Completion&, int error) override
     {
         buffer_.release();
-        if (completion.error != 0) [[unlikely]] {
-            record_failure(completion.error);
+        if (error != 0) [[unlikely]] {
+            record_failure(error);
             if (is_abandoned())
-                report_lost_message(completion.error);
+                report_lost_message(error);
         }
         complete();
     }
@@ -105,8 +106,7 @@ private:
     fi_addr_t to_ = FI_ADDR_UNSPEC;
 };
 
-[[gnu::noinline]] Held<Send> start_send(const Data& data, int to, int tag, SendMode mode,
-                                        MPI_Comm comm)
+Held<Send> start_send(const Data& data, int to, int tag, SendMode mode, MPI_Comm comm)
 {
     Held<Send> send = Send::make(data, to, tag, mode, comm);
     send->start();
@@ -116,18 +116,30 @@ private:
 int blocking_send(const void* base, std::size_t count, MPI_Datatype type, int to, int tag,
                   SendMode mode, MPI_Comm comm)
 {
-    if (inject({base, count, type}, to, tag, mode, comm))
-        return MPI_SUCCESS;
     return start_send({base, count, type}, to, tag, mode, comm)->wait();
 }
 
 void immediate_send(const void* base, std::size_t count, MPI_Datatype type, int to, int tag,
                     SendMode mode, MPI_Comm comm, MPI_Request* request)
 {
-    if (inject({base, count, type}, to, tag, mode, comm))
-        *request = &ompi_request_empty;
-    else
-        *request = start_send({base, count, type}, to, tag, mode, comm).release()->handle();
+    *request = start_send({base, count, type}, to, tag, mode, comm).release()->handle();
+}
+
+int short_blocking_send(const void* base, std::size_t count, MPI_Datatype type, int to, int tag,
+                        SendMode mode, MPI_Comm comm) noexcept
+{
+    if (try_inject({base, count, type}, to, tag, mode, comm))
+        return MPI_SUCCESS;
+    return entry<blocking_send>(base, count, type, to, tag, mode, comm);
+}
+
+int short_immediate_send(const void* base, std::size_t count, MPI_Datatype type, int to, int tag,
+                         SendMode mode, MPI_Comm comm, MPI_Request* request) noexcept
+{
+    *request = &ompi_request_empty;
+    if (try_inject({base, count, type}, to, tag, mode, comm))
+        return MPI_SUCCESS;
+    return entry<immediate_send>(base, count, type, to, tag, mode, comm, request);
 }
 
 void persistent_send(const void* base, std::size_t count, MPI_Datatype type, int to, int tag,
@@ -140,8 +152,8 @@ void persistent_send(const void* base, std::size_t count, MPI_Datatype type, int
 
 void offer_sends(mca_pml_base_module_t& module)
 {
-    module.pml_send = entry<blocking_send>;
-    module.pml_isend = entry<immediate_send>;
+    module.pml_send = short_blocking_send;
+    module.pml_isend = short_immediate_send;
     module.pml_isend_init = entry<persistent_send>;
 }
 

@@ -20,6 +20,10 @@ public:
     {
         if (opal_using_threads())
             return value_.fetch_add(amount, std::memory_order_acq_rel) + amount;
+        return add_alone(amount);
+    }
+    long add_alone(long amount)
+    {
         const long sum = value_.load(std::memory_order_relaxed) + amount;
         set(sum);
         return sum;

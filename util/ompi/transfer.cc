@@ -98,20 +98,20 @@ ssize_t Transfer::post()
     return 0;
 }
 
-void Transfer::finish(const Completion& completion)
+void Transfer::finish(const Completion&, int error)
 {
-    if (completion.error != 0)
-        fabric_error_ = completion.error;
+    if (error != 0)
+        fabric_error_ = error;
     if (unfinished_ranges_.add(-1) > 0)
         return;
 
     record_failure(fabric_error_);
-    const int error = status().MPI_ERROR;
+    const int error_class = status().MPI_ERROR;
     source_.release();
-    result_.release(error == MPI_SUCCESS ? posted_bytes_ + plan_.ranges.back().size : 0);
+    result_.release(error_class == MPI_SUCCESS ? posted_bytes_ + plan_.ranges.back().size : 0);
     for (Outstanding* outstanding : {remote_.of_rank, remote_.of_window}) {
-        if (error != MPI_SUCCESS)
-            outstanding->error = error;
+        if (error_class != MPI_SUCCESS)
+            outstanding->error = error_class;
         outstanding->transfers.add(-1);
     }
     complete();

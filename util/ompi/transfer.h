@@ -23,7 +23,7 @@ struct Remote {
     Outstanding* of_window;
 };
 
-class Transfer final : public Request {
+class Transfer final : public Request, private Deferrable {
 public:
     // A buffer that a kind has no use for is empty.
     struct Plan {
@@ -40,7 +40,8 @@ public:
     static Held<Transfer> start(Plan&& plan, const Remote& remote, MPI_Win win);
 
     ssize_t post() override;
-    void finish(const Completion& completion) override;
+    Operation& operation() override { return *this; }
+    void finish(const Completion& completion, int error) override;
 
 private:
     Transfer(Plan&& plan, const Remote& remote);

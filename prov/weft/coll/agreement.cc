@@ -155,7 +155,8 @@ void Agreement::start()
     size_ = args.size;
     reducer_ = &args.reducer;
     carries_data_ = true;
-    if (args.coll != FI_ALLREDUCE || size_ > largest_payload_within_host)
+    if (args.coll != FI_BARRIER &&
+        (args.coll != FI_ALLREDUCE || size_ > largest_payload_within_host))
         choose_payload();
 
     const Signature signature = Signature::of(args, request_.group.size());

@@ -41,7 +41,7 @@ private:
             schedule.add_awaited(peers);
     }
 
-    void start_schedules()
+    [[gnu::noinline]] void start_schedules()
     try {
         // In the order of fi_collective_op.
         static constexpr auto algorithms =
@@ -63,17 +63,22 @@ private:
     [[gnu::always_inline]] void finish(bool is_agreed)
     {
         const Reporter& reporter = group.messenger().engine().outgoing_reporter();
-        const fi_cq_tagged_entry entry{args.context, FI_COLLECTIVE, 0, nullptr, 0, 0};
-        if (is_agreed && !group.is_revoked(sequence)) [[likely]] {
-            reporter.succeed(entry, args.flags, 0);
-        } else {
-            Failure failure = is_agreed ? group.revocation() : agreement_.disagreement();
-            failure.entry = entry;
-            reporter.fail(std::move(failure), 0);
-        }
+        if (is_agreed && !group.is_revoked(sequence)) [[likely]]
+            reporter.succeed(entry(), args.flags, 0);
+        else
+            report_failure(reporter, is_agreed);
         args.source_generic.reset();
         args.result_generic.reset();
         group.retire(*this);
+    }
+
+    fi_cq_tagged_entry entry() const { return {args.context, FI_COLLECTIVE, 0, nullptr, 0, 0}; }
+
+    [[gnu::cold, gnu::noinline]] void report_failure(const Reporter& reporter, bool is_agreed)
+    {
+        Failure failure = is_agreed ? group.revocation() : agreement_.disagreement();
+        failure.entry = entry();
+        reporter.fail(std::move(failure), 0);
     }
 
     Agreement agreement_{*this};

@@ -26,7 +26,7 @@ struct Signature {
 
     static Signature of(const Args& args, Rank members)
     {
-        if (args.size == 0 || args.datatype == Args::user_defined)
+        if ((args.size == 0 && args.coll != FI_BARRIER) || args.datatype == Args::user_defined)
             return of_any(args, members);
         return {args.size, {args.coll, args.datatype, args.op, Form::even_blocks, args.root}};
     }

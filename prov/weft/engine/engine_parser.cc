@@ -47,8 +47,7 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
     on_bytes(peer, body);
 }
 
-// For bytes that are exactly one small reply, or one ACK, on which it saves 160 instructions. For
-// one small message of a collective, it saves 4% of an allreduce.
+// For bytes that are exactly one small reply, or one ACK, on which it saves 160 instructions.
 [[gnu::always_inline]] inline bool Engine::try_take_answer(Peer& peer, Bytes frame)
 {
     if (peer.inbound.phase != Phase::between_frames || frame.size() < sizeof(ReplyFrame))
@@ -58,13 +57,6 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
     const auto prefix = std::bit_cast<std::uint64_t>(header.prefix);
     if (prefix == std::bit_cast<std::uint64_t>(prefix_for(FrameType::reply, body.size())))
         return initiator_.try_complete(peer, header.id, body);
-    if (const std::size_t size = frame.size() - sizeof(MessageFrame); size <= inject_size) {
-        auto message = load<MessageFrame>(frame.data());
-        message.prefix = {FrameType::message, frame_flag::collective, 0,
-                          static_cast<std::uint32_t>(size)};
-        if (prefix == std::bit_cast<std::uint64_t>(message.prefix))
-            return receiver_.try_deliver_collective(peer, message, frame.last(size));
-    }
     if (prefix != std::bit_cast<std::uint64_t>(FramePrefix{FrameType::ack}) ||
         frame.size() != sizeof(AckFrame))
         return false;

@@ -55,6 +55,16 @@ public:
         is_idle_ = false;
     }
 
+    // Ends that hurry. Returns false, having done nothing, if some peer needs attention too.
+    bool try_relax()
+    {
+        if (!empty())
+            return false;
+        is_urgent_ = false;
+        is_idle_ = true;
+        return true;
+    }
+
     bool empty() const { return peers_.empty() && stalled_.empty(); }
     bool is_urgent() const { return is_urgent_; }
     // Not urgent, and with no peers but stalled ones, in one test.

@@ -188,7 +188,7 @@ template <Callers callers, class Format, bool has_sources>
     return call_apart<read_in_full<callers, Format>>(queue, entries, count, sources);
 }
 
-// This and the next leave the lock that read_from() has entered.
+// This and the next two leave the lock that read_from() has entered.
 template <Callers callers, class Format, bool has_sources>
 [[gnu::noinline]] ssize_t CompletionQueue::read_one(CompletionQueue& self, void* entries,
                                                     std::size_t count, fi_addr_t* sources,
@@ -197,8 +197,11 @@ template <Callers callers, class Format, bool has_sources>
     sources = has_sources ? sources : nullptr;
     Entries<Format> filled{static_cast<Format*>(entries), sources, count};
     self.idleness_.end();
-    if (!PollSet::try_take_message<Search::oldest_only>(channel, filled))
+    if (!PollSet::try_take_message<Search::oldest_only>(channel, filled)) {
+        if (PollSet::may_hold_collective(channel))
+            return read_collective<callers, Format>(self, entries, count, sources, channel);
         return read_more<callers, Format>(self, entries, count, sources, channel, 0);
+    }
     // A writer that waits for room has left more than this, so the read of that will wake it.
     if (!channel.reader().take_wait() && channel.reader().has_input())
         return read_more<callers, Format>(self, entries, count, sources, channel, 1);
@@ -216,6 +219,30 @@ CompletionQueue::read_more(CompletionQueue& self, void* entries, std::size_t cou
     self.entered_lock_->leave();
     if (filled.count > 0)
         return static_cast<ssize_t>(filled.count);
+    return call_apart<read_in_full<callers, Format>>(static_cast<fid_cq*>(&self), entries, count,
+                                                     sources);
+}
+
+template <Callers callers, class Format>
+[[gnu::noinline]] ssize_t CompletionQueue::read_collective(CompletionQueue& self, void* entries,
+                                                           std::size_t count, fi_addr_t* sources,
+                                                           shm::Channel& channel) noexcept
+{
+    Entries<Format> filled{static_cast<Format*>(entries), sources, count};
+    bool has_advanced = false;
+    try {
+        has_advanced = self.sole_set_->try_advance_collective(channel);
+    } catch (const std::exception&) {
+        // The step is still due, and the full path will report what keeps it from being taken.
+    }
+    if (self.completions_.ready() > 0 && filled.has_room()) {
+        const Completion& completion = self.completions_.pop();
+        filled.push_into_room(completion.entry, completion.source);
+    }
+    const bool is_done = has_advanced && self.completions_.is_empty() && !self.triggers_.has_due();
+    self.entered_lock_->leave();
+    if (filled.count > 0 || is_done)
+        return filled.count > 0 ? 1 : -FI_EAGAIN;
     return call_apart<read_in_full<callers, Format>>(static_cast<fid_cq*>(&self), entries, count,
                                                      sources);
 }

@@ -256,7 +256,8 @@ ssize_t submit(fid_ep* ep, fi_collective_op kind, const void* buffer, void* resu
 
 ssize_t barrier_with_flags(fid_ep* ep, fi_addr_t group, std::uint64_t flags, void* context)
 {
-    return submit(ep, FI_BARRIER, nullptr, nullptr, 0, group, 0, FI_VOID, FI_NOOP, flags, context);
+    return submit_described(ep, group, flags,
+                            [&](coll::Args& args, const coll::Group&) { args.context = context; });
 }
 
 ssize_t barrier(fid_ep* ep, fi_addr_t group, void* context)

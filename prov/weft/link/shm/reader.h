@@ -61,6 +61,13 @@ public:
         return true;
     }
 
+    // The start of the next slot, as a hint: the writer can change it.
+    template <class Header>
+    Header peek() const
+    {
+        return load<Header>(next_slot_->bytes.data());
+    }
+
     // The same for a slot that has an extent. `take` is given the inline bytes, and those.
     [[gnu::always_inline]] bool try_take_with_extent(auto take)
     {
