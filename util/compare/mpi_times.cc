@@ -20,6 +20,7 @@
 #include <functional>
 #include <iostream>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,24 @@ void insist(bool holds, const std::string& complaint = "a result is wrong")
     std::fprintf(stderr, "rank %d: %s\n", own_rank, complaint.c_str());
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
 }
+
+// On pages of its own, as in other MPI benchmarks. On some processors the speed of memcpy depends
+// tenfold on the buffers' relative alignment, which would otherwise differ from job to job.
+template <class Element>
+class Array : public std::span<Element> {
+public:
+    Array(std::size_t count, int value)
+        : std::span<Element>(new (page) Element[count], count)
+    {
+        std::ranges::fill(*this, static_cast<Element>(value));
+    }
+    Array(const Array&) = delete;
+    Array& operator=(const Array&) = delete;
+    ~Array() { operator delete[](this->data(), page); }
+
+private:
+    static constexpr std::align_val_t page{4096};
+};
 
 // As long as the slowest rank takes.
 double seconds_for_one(int laps, auto lap)
@@ -80,7 +99,7 @@ double time_ping_pong(void* sent, void* received, int count, MPI_Datatype type)
 
 double time_latency(int size)
 {
-    std::vector<char> sent(size, static_cast<char>(1 + own_rank)), received(size);
+    const Array<char> sent(size, 1 + own_rank), received(size, 0);
     const double seconds = time_ping_pong(sent.data(), received.data(), size, MPI_BYTE);
     insist(std::ranges::count(received, 2 - own_rank) == size);
     return seconds;
@@ -91,7 +110,7 @@ double time_rate(int size)
 {
     insist(ranks == 2, "this test needs two ranks");
     std::array<MPI_Request, 64> requests{};
-    std::vector<char> bytes(requests.size() * size, static_cast<char>(1 - own_rank));
+    const Array<char> bytes(requests.size() * size, 1 - own_rank);
     const double window = seconds_for_lap([&] {
         char* message = bytes.data();
         for (MPI_Request& request : requests) {
@@ -116,7 +135,7 @@ double time_strided(int size)
 {
     constexpr int side = 2048;
     constexpr int echo_column = side / 2;
-    std::vector<double> matrix(std::size_t{side} * side);
+    const Array<double> matrix(std::size_t{side} * side, 0);
     for (std::size_t row = 0; row < side && own_rank == 0; ++row)
         matrix[row * side] = static_cast<double>(row);
 
@@ -142,8 +161,8 @@ struct Buffers {
 double time_collective(int size, bool sums, auto call, auto arguments)
 {
     const int count = size / static_cast<int>(sizeof(float));
-    const std::vector<float> source(std::size_t{1} * count * ranks, 1);
-    std::vector<float> result(source.size(), sums || own_rank > 0 ? 0 : 1);
+    const Array<float> source(std::size_t{1} * count * ranks, 1);
+    const Array<float> result(source.size(), sums || own_rank > 0 ? 0 : 1);
     Buffers buffers{source.data(), result.data(), count, 0};
     const double seconds = seconds_for_lap([&] {
         arguments(call, buffers);

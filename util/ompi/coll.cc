@@ -1,6 +1,6 @@
 // coll weft: hands weft the collectives at which it is faster, and the rest back to the module that
 // Open MPI would have used. All members must choose alike, so a choice depends only on what MPI
-// makes the same for all: sizes in bytes, and a reduction's datatype and operation.
+// makes the same for all: the count, the datatype and the operation.
 
 #include <array>
 #include <optional>
@@ -15,195 +15,147 @@ namespace {
 struct Module {
     mca_coll_base_module_t base;
     std::array<std::byte, coll_module_growth> room;
+    MPI_Comm comm;
     std::optional<Group> group; // joined at the first collective
 
-    // What the communicator had before, in the order of `Offered`.
+    // What the communicator had before.
     struct Fallback {
         void (*function)();
         mca_coll_base_module_t* module;
     };
-    std::array<Fallback, 14> fallbacks;
+    std::array<Fallback, 8> fallbacks;
 
     static Module& of(void* base) { return *static_cast<Module*>(base); }
 
-    Held<Collective> start(const CollectiveCall& call, MPI_Comm comm)
+    Held<Collective> start(const CollectiveCall& call)
     {
         if (!group) [[unlikely]]
             group.emplace(comm);
         return Collective::start(call, *group, comm);
     }
 
-    [[gnu::always_inline]] int run(const CollectiveCall& call, MPI_Comm comm)
+    [[gnu::always_inline]] int run(const CollectiveCall& call)
     {
         Awaited collective;
         if (!group || !group->try_post(call, collective))
-            return run_as_request(call, comm);
+            return run_as_request(call);
         endpoint->await(collective);
         return collective.error == 0 ? MPI_SUCCESS : error_class_of(collective.error);
     }
 
-    [[gnu::noinline]] int run_as_request(CollectiveCall call, MPI_Comm comm)
+    [[gnu::noinline]] int run_as_request(CollectiveCall call)
     {
-        return start(call, comm)->wait();
+        return start(call)->wait();
     }
 };
 
-// ---- Each collective calls `run` with its description, or returns false to leave it to Open MPI.
+// ---- Each collective describes its call, or gives nothing to leave it to Open MPI.
 
-std::optional<Data> unless_in_place(const void* from, const Data& source)
+using Choice = std::optional<CollectiveCall>;
+
+Choice choose_barrier(MPI_Comm)
 {
-    return from == MPI_IN_PLACE ? std::nullopt : std::optional{source};
+    return CollectiveCall{FI_BARRIER};
 }
 
-struct Barrier {
-    static bool choose(auto run, MPI_Comm) { return run({FI_BARRIER}); }
-};
+// It takes those whose `count` elements have at least `least_size` bytes.
+Choice choose_reduction(CollectiveCall call, std::size_t least_size, MPI_Op op)
+{
+    const auto datatype = fabric_datatype(call.type);
+    const auto reduction = fabric_op(op);
+    if (!datatype || !reduction || call.count * call.type->super.size < least_size)
+        return std::nullopt;
+    call.datatype = *datatype;
+    call.op = *reduction;
+    return call;
+}
 
-struct Allreduce {
-    static bool choose(auto run, const void* from, void* to, int count, MPI_Datatype type,
-                       MPI_Op op, MPI_Comm)
-    {
-        const auto datatype = fabric_datatype(type);
-        const auto reduction = fabric_op(op);
-        const Data source(from, count, type), result(to, count, type);
-        return datatype && reduction && count > 0 &&
-               run({FI_ALLREDUCE, unless_in_place(from, source), result, result.count,
-                    *datatype, *reduction});
-    }
-};
+Choice choose_allreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op,
+                        MPI_Comm)
+{
+    return choose_reduction({FI_ALLREDUCE, from, to, static_cast<std::size_t>(count), type}, 1, op);
+}
 
-struct ImmediateAllreduce {
-    static bool choose(auto run, const void* from, void* to, int count, MPI_Datatype type,
-                       MPI_Op op, MPI_Comm comm)
-    {
-        // Open MPI makes communicators with these. For MPI_Comm_idup it starts them as it makes
-        // progress, so they fall among the program's collectives in a different order on each rank.
-        const bool may_be_internal =
-            count == 1 && type == MPI_INT && (op == MPI_MAX || op == MPI_MIN);
-        return !may_be_internal && Allreduce::choose(run, from, to, count, type, op, comm);
-    }
-};
+Choice choose_immediate_allreduce(const void* from, void* to, int count, MPI_Datatype type,
+                                  MPI_Op op, MPI_Comm comm)
+{
+    // Open MPI makes communicators with these. For MPI_Comm_idup it starts them as it makes
+    // progress, so they fall among the program's collectives in a different order on each rank.
+    if (count == 1 && type == MPI_INT && (op == MPI_MAX || op == MPI_MIN))
+        return std::nullopt;
+    return choose_allreduce(from, to, count, type, op, comm);
+}
 
-struct Broadcast {
-    static bool choose(auto run, void* base, int count, MPI_Datatype type, int root, MPI_Comm)
-    {
-        const Data data(base, count, type);
-        return data.size() > 0 &&
-               run({.kind = FI_BROADCAST, .result = data, .count = data.size(), .root = root});
-    }
-};
+template <std::size_t least_size>
+Choice choose_reduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op, int root,
+                     MPI_Comm)
+{
+    return choose_reduction({FI_REDUCE, from, to, static_cast<std::size_t>(count), type, root},
+                            least_size, op);
+}
 
-struct Reduce {
-    static bool choose(auto run, const void* from, void* to, int count, MPI_Datatype type,
-                       MPI_Op op, int root, MPI_Comm comm)
-    {
-        const auto datatype = fabric_datatype(type);
-        const auto reduction = fabric_op(op);
-        const Data source(from, count, type), result(to, count, type);
-        return datatype && reduction && count > 0 &&
-               run({FI_REDUCE, unless_in_place(from, source),
-                    root == ompi_comm_rank(comm) ? std::optional{result} : std::nullopt, result.count, *datatype,
-                    *reduction, root});
-    }
-};
-
-struct ReduceScatter {
-    static bool choose(auto run, const void* from, void* to, int count, MPI_Datatype type,
-                       MPI_Op op, MPI_Comm comm)
-    {
-        const auto datatype = fabric_datatype(type);
-        const auto reduction = fabric_op(op);
-        const std::size_t all = static_cast<std::size_t>(count) * ompi_comm_size(comm);
-        const bool is_in_place = from == MPI_IN_PLACE;
-        const Data source(from, all, type), result(to, is_in_place ? all : count, type);
-        return datatype && reduction && count > 0 &&
-               run({FI_REDUCE_SCATTER, unless_in_place(from, source), result,
-                    static_cast<std::size_t>(count), *datatype, *reduction});
-    }
-};
-
-template <fi_collective_op kind>
-struct Exchange {
-    static bool choose(auto run, const void* from, int from_count, MPI_Datatype from_type, void* to,
-                       int count, MPI_Datatype type, MPI_Comm comm)
-    {
-        const auto members = static_cast<std::size_t>(ompi_comm_size(comm));
-        const Data source(from, from_count * (kind == FI_ALLTOALL ? members : 1), from_type);
-        const Data result(to, count * members, type);
-        const std::size_t block = result.size() / members;
-        return block > 0 && run({kind, unless_in_place(from, source), result, block});
-    }
-};
+template <std::size_t least_size>
+Choice choose_reduce_scatter(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op,
+                             MPI_Comm)
+{
+    return choose_reduction({FI_REDUCE_SCATTER, from, to, static_cast<std::size_t>(count), type},
+                            least_size, op);
+}
 
 // ---- Their entry points
 
-// The blocking form of `Choice`, whose arguments end with the communicator.
-template <class Choice, std::size_t slot, class... Arguments>
-struct Blocking {
-    [[gnu::flatten]] static int call(Arguments... arguments, MPI_Comm comm, mca_coll_base_module_t* base)
-    {
-        Module& module = Module::of(base);
-        int error = MPI_SUCCESS;
-        const auto run = [&](const CollectiveCall& call) {
-            error = module.run(call, comm);
-            return true;
-        };
-        if (Choice::choose(run, arguments..., comm))
-            return error;
-        const auto [function, other] = module.fallbacks[slot];
-        return reinterpret_cast<decltype(&call)>(function)(arguments..., comm, other);
-    }
-};
+// `choose` takes the call's arguments, and `slot` says which fallback is its own.
+template <auto choose, std::size_t slot>
+struct EntryPoints;
 
-template <class Choice, std::size_t slot, class... Arguments>
-struct Immediate {
-    static int call(Arguments... arguments, MPI_Comm comm, MPI_Request* request,
-                    mca_coll_base_module_t* base)
+template <class... Arguments, Choice (*choose)(Arguments...), std::size_t slot>
+struct EntryPoints<choose, slot> {
+    [[gnu::flatten]] static int blocking(Arguments... arguments, mca_coll_base_module_t* base)
     {
         Module& module = Module::of(base);
-        const auto run = [&](const CollectiveCall& call) {
-            *request = module.start(call, comm).release()->handle();
-            return true;
-        };
-        if (Choice::choose(run, arguments..., comm))
+        if (const Choice call = choose(arguments...))
+            return module.run(*call);
+        const auto [function, other] = std::get<slot>(module.fallbacks);
+        return reinterpret_cast<decltype(&blocking)>(function)(arguments..., other);
+    }
+
+    static int immediate(Arguments... arguments, MPI_Request* request, mca_coll_base_module_t* base)
+    {
+        Module& module = Module::of(base);
+        if (const Choice call = choose(arguments...)) {
+            *request = module.start(*call).release()->handle();
             return MPI_SUCCESS;
-        const auto [function, other] = module.fallbacks[slot];
-        return reinterpret_cast<decltype(&call)>(function)(arguments..., comm, request, other);
+        }
+        const auto [function, other] = std::get<slot>(module.fallbacks);
+        return reinterpret_cast<decltype(&immediate)>(function)(arguments..., request, other);
     }
 };
 
 // Steps in for one function, if a module of lower priority has it to fall back on.
-#define OFFER(name, Form, Choice, ...)                                                             \
-    {                                                                                              \
-        constexpr std::size_t slot = __COUNTER__ - first_slot;                                     \
-        if (mca_coll_base_module_t* other = comm->c_coll->coll_##name##_module) {                  \
-            OBJ_RETAIN(other);                                                                     \
-            std::get<slot>(Module::of(base).fallbacks) = {                                         \
-                reinterpret_cast<void (*)()>(comm->c_coll->coll_##name), other};                   \
-            base->coll_##name = entry<Form<Choice, slot __VA_OPT__(, ) __VA_ARGS__>::call>;        \
-        }                                                                                          \
+#define OFFER(slot, name, form, choose)                                                            \
+    if (mca_coll_base_module_t* other = comm->c_coll->coll_##name##_module) {                      \
+        OBJ_RETAIN(other);                                                                         \
+        std::get<slot>(module.fallbacks) = {                                                       \
+            reinterpret_cast<void (*)()>(comm->c_coll->coll_##name), other};                       \
+        base->coll_##name = entry<EntryPoints<choose, slot>::form>;                                \
     }
 
+// weft's collectives start with a round in which the members compare their arguments. Those that
+// only move data never win that back against Open MPI's own on pml weft, and some reductions do
+// only from a certain size.
 int enable_module(mca_coll_base_module_t* base, MPI_Comm comm)
 {
-    constexpr std::size_t first_slot = __COUNTER__ + 1;
-    using In = const void*;
-    using Out = void*;
-    using Type = MPI_Datatype;
-    OFFER(barrier, Blocking, Barrier)
-    OFFER(ibarrier, Immediate, Barrier)
-    OFFER(allreduce, Blocking, Allreduce, In, Out, int, Type, MPI_Op)
-    OFFER(iallreduce, Immediate, ImmediateAllreduce, In, Out, int, Type, MPI_Op)
-    OFFER(bcast, Blocking, Broadcast, Out, int, Type, int)
-    OFFER(ibcast, Immediate, Broadcast, Out, int, Type, int)
-    OFFER(reduce, Blocking, Reduce, In, Out, int, Type, MPI_Op, int)
-    OFFER(ireduce, Immediate, Reduce, In, Out, int, Type, MPI_Op, int)
-    OFFER(reduce_scatter_block, Blocking, ReduceScatter, In, Out, int, Type, MPI_Op)
-    OFFER(ireduce_scatter_block, Immediate, ReduceScatter, In, Out, int, Type, MPI_Op)
-    OFFER(allgather, Blocking, Exchange<FI_ALLGATHER>, In, int, Type, Out, int, Type)
-    OFFER(iallgather, Immediate, Exchange<FI_ALLGATHER>, In, int, Type, Out, int, Type)
-    OFFER(alltoall, Blocking, Exchange<FI_ALLTOALL>, In, int, Type, Out, int, Type)
-    OFFER(ialltoall, Immediate, Exchange<FI_ALLTOALL>, In, int, Type, Out, int, Type)
+    constexpr std::size_t KiB = 1024;
+    Module& module = Module::of(base);
+    module.comm = comm;
+    OFFER(0, barrier, blocking, choose_barrier)
+    OFFER(1, ibarrier, immediate, choose_barrier)
+    OFFER(2, allreduce, blocking, choose_allreduce)
+    OFFER(3, iallreduce, immediate, choose_immediate_allreduce)
+    OFFER(4, reduce, blocking, choose_reduce<512 * KiB>)
+    OFFER(5, ireduce, immediate, choose_reduce<64 * KiB>)
+    OFFER(6, reduce_scatter_block, blocking, choose_reduce_scatter<64 * KiB>)
+    OFFER(7, ireduce_scatter_block, immediate, choose_reduce_scatter<1>)
     return OMPI_SUCCESS;
 }
 

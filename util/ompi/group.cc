@@ -62,23 +62,23 @@ Held<Collective> Collective::start(const CollectiveCall& call, Group& group, MPI
     self.open(comm);
     self.group_ = &group;
 
-    fi_weft_collective& arguments = self.arguments_;
     const bool has_root = call.root != MPI_PROC_NULL;
-    const bool only_receives = call.kind == FI_BROADCAST && call.root != ompi_comm_rank(comm);
-    self.is_result_written_ = call.result && (call.kind != FI_BROADCAST || only_receives);
-    arguments.buf = arguments.result = nullptr;
-    if (call.result) {
-        const unsigned read = call.source || only_receives ? 0 : unsigned{Buffer::is_read};
-        self.result_.assign(*call.result, read | Buffer::is_written);
-        arguments.buf = arguments.result = self.result_.start();
-    }
-    if (call.source) {
-        self.source_.assign(*call.source, Buffer::is_read);
-        arguments.buf = self.source_.start();
-    }
+    const bool is_in_place = call.from == MPI_IN_PLACE;
+    const std::size_t blocks = call.kind == FI_REDUCE_SCATTER ? ompi_comm_size(comm) : 1;
+    const Data source{call.source(), blocks * call.count, call.type};
+    const Data result{call.to, has_root && call.root != ompi_comm_rank(comm) ? 0 : call.count,
+                      call.type};
+    self.source_.assign(is_in_place ? Data{} : source, Buffer::is_read);
+    self.result_.assign(is_in_place ? source : result,
+                        is_in_place ? Buffer::is_read | Buffer::is_written : Buffer::is_written);
+    self.result_size_ = result.size();
+
+    fi_weft_collective& arguments = self.arguments_;
     arguments.coll = call.kind;
     arguments.coll_addr = group.address();
     arguments.root_addr = has_root ? Communicator::of(comm).address_of(call.root) : 0;
+    arguments.buf = (is_in_place ? self.result_ : self.source_).start();
+    arguments.result = self.result_.start();
     arguments.count = call.count;
     arguments.datatype = call.datatype;
     arguments.op = call.op;
@@ -95,7 +95,9 @@ ssize_t Collective::post()
         return state;
     const fi_weft_collective& call = arguments_;
     fid_ep* ep = endpoint->ep.get();
-    // weft has a short path for this one.
+    // weft has short paths for these two.
+    if (call.coll == FI_BARRIER)
+        return fi_barrier(ep, call.coll_addr, call.context);
     if (call.coll == FI_ALLREDUCE)
         return fi_allreduce(ep, call.buf, call.count, nullptr, call.result, nullptr, call.coll_addr,
                             call.datatype, call.op, 0, call.context);
@@ -105,7 +107,7 @@ ssize_t Collective::post()
 void Collective::finish(const Completion&, int error)
 {
     source_.release();
-    result_.release(is_result_written_ && error == 0 ? result_.size() : 0);
+    result_.release(error == 0 ? result_size_ : 0);
     if (error != 0) [[unlikely]]
         record_failure(error);
     complete();

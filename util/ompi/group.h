@@ -4,22 +4,24 @@
 #include <rdma/fi_collective.h>
 
 #include <atomic>
-#include <optional>
 
 #include "buffer.h"
 #include "request.h"
 
 namespace weft::ompi {
 
-// What one member passes.
+// A barrier, or a reduction of a predefined datatype.
 struct CollectiveCall {
+    const void* source() const { return from == MPI_IN_PLACE ? to : from; }
+
     fi_collective_op kind;
-    std::optional<Data> source{}; // empty if the operation is in place, or has none here
-    std::optional<Data> result{};
+    const void* from = nullptr;
+    void* to = nullptr;
     std::size_t count = 0;
-    fi_datatype datatype = FI_UINT8;
-    fi_op op = FI_NOOP;
+    MPI_Datatype type = MPI_BYTE;
     int root = MPI_PROC_NULL;
+    fi_datatype datatype = FI_VOID;
+    fi_op op = FI_NOOP;
 };
 
 class Group {
@@ -46,10 +48,9 @@ public:
         fid_ep* ep = endpoint->ep.get();
         if (call.kind == FI_BARRIER)
             return fi_barrier(ep, address(), operation.context()) == 0;
-        // A predefined datatype starts at its base.
         return call.kind == FI_ALLREDUCE && !has_accelerator &&
-               fi_allreduce(ep, call.source.value_or(*call.result).base, call.count, nullptr,
-                            call.result->base, nullptr, address(), call.datatype, call.op, 0,
+               fi_allreduce(ep, call.source(), call.count, nullptr,
+                            call.to, nullptr, address(), call.datatype, call.op, 0,
                             operation.context()) == 0;
     }
 
@@ -79,7 +80,7 @@ private:
     fi_weft_collective arguments_{};
     Buffer source_;
     Buffer result_;
-    bool is_result_written_ = false;
+    std::size_t result_size_ = 0; // In place, a scattered result is only the start of its buffer.
 };
 
 } // namespace weft::ompi

@@ -7,7 +7,7 @@ namespace {
 
 // Every step carries the whole payload, where a schedule takes three times the rounds.
 constexpr std::size_t largest_payload_within_host = 8_KiB;
-constexpr std::size_t largest_payload_between_hosts = 31_KiB;
+constexpr std::size_t largest_payload_between_hosts = 32_KiB;
 
 // Of an all-to-all. Each size goes in from its sender and from its receiver, and so cancels out.
 std::uint64_t checksum_of_counts(const Args& args, Rank self, Rank members)

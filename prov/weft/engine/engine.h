@@ -104,8 +104,8 @@ public:
     bool try_take_small(Peer& peer, Bytes bytes, EntrySink auto& entries);
     // The same for a message of any size, as its header and its payload. It saves as many.
     bool try_take_split(Peer& peer, Bytes head, Bytes body, EntrySink auto& entries);
-    // The same for a small message of a collective. The bytes are at least a frame's header.
-    bool try_take_collective(Peer& peer, Bytes bytes);
+    // The same for a message of a collective.
+    bool try_take_collective(Peer& peer, const std::byte* head, Bytes payload);
 
     // What has been thrown while dealing with the peer's input ends the peer.
     void on_exception(Peer& peer, const std::exception& error);

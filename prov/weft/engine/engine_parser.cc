@@ -125,8 +125,7 @@ void Engine::on_whole_message(Peer& peer, const MessageFrame& frame, Bytes paylo
     Completions& queue = receiver_.completions();
     const bool is_delivered =
         frame.prefix.flags & frame_flag::collective
-            ? payload.size() <= inject_size &&
-                  receiver_.try_deliver_collective(peer, frame, payload)
+            ? receiver_.try_deliver_collective(peer, frame, payload)
             : queue.has_room() && !peer.inbound.holds_completions &&
                   receiver_.try_deliver<max_message_size>(peer, frame, payload, queue);
     if (!is_delivered) {

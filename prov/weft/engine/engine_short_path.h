@@ -48,16 +48,15 @@ template <Search search>
     return true;
 }
 
-[[gnu::always_inline]] inline bool Engine::try_take_collective(Peer& peer, Bytes bytes)
+[[gnu::always_inline]] inline bool Engine::try_take_collective(Peer& peer, const std::byte* head, Bytes payload)
 {
-    auto frame = load<MessageFrame>(bytes.data());
-    const Bytes payload = bytes.subspan(sizeof frame);
+    const auto frame = load<MessageFrame>(head);
     const FramePrefix expected{FrameType::message, frame_flag::collective, 0,
                                static_cast<std::uint32_t>(payload.size())};
     if (std::bit_cast<std::uint64_t>(frame.prefix) != std::bit_cast<std::uint64_t>(expected) ||
         !peer.inbound.is_plain() || !receiver_.try_deliver_collective(peer, frame, payload))
         return false;
-    peer.inbound.processed += bytes.size();
+    peer.inbound.processed += sizeof frame + payload.size();
     return true;
 }
 

@@ -118,8 +118,18 @@ public:
     {
         Peer& peer = channel.peer();
         auto& member = static_cast<Member&>(PeerConnection::of(peer).owner);
-        if (!channel.reader().try_take<sizeof(MessageFrame)>([&](Bytes bytes) __attribute__((
-                always_inline)) { return member.engine().try_take_collective(peer, bytes); }))
+        Engine& engine = member.engine();
+        const auto take_small = [&](Bytes bytes) __attribute__((always_inline))
+        {
+            return engine.try_take_collective(peer, bytes.data(),
+                                              bytes.subspan(sizeof(MessageFrame)));
+        };
+        const auto take_split = [&](Bytes head, Bytes body) {
+            return head.size() == sizeof(MessageFrame) &&
+                   engine.try_take_collective(peer, head.data(), body);
+        };
+        if (!channel.reader().try_take<sizeof(MessageFrame)>(take_small) &&
+            !channel.reader().try_take_with_extent(take_split))
             return false;
         channel.reader().take_wait();
         channel.wake_writer();

@@ -59,7 +59,8 @@ public:
     {
         const Envelope envelope{&peer, frame.tag, frame.data, payload.size(), FI_COLLECTIVE, &peer};
         Receive* receive = collective_matcher_.find_receive(envelope);
-        if (!receive || !receive->context || payload.size() > receive->buffer.first_piece().size())
+        if (!receive || !receive->context ||
+            payload.size() > receive->buffer.first_piece().size() || !try_use_credit(peer, payload))
             return false;
 
         auto& handler = *static_cast<CompletionHandler*>(receive->context);
@@ -120,13 +121,9 @@ public:
         const Envelope envelope = envelope_of(peer, frame, payload.size());
         Matcher& matcher = own_queue_.matcher_for(envelope.flags);
         Receive* receive = matcher.find_receive<search>(envelope);
-        if (!receive || !is_plain(*receive, payload.size()))
+        if (!receive || !is_plain(*receive, payload.size()) ||
+            (longest > inject_size && !try_use_credit(peer, payload)))
             return false;
-        if (longest > inject_size && payload.size() > inject_size) {
-            if (payload.size() > peer.receiver.credit.remaining)
-                return false;
-            budget_.use_credit(peer, payload.size(), false);
-        }
 
         entries.push_into_room(
             entry_for(receive->context, receive->buffer.first_piece().data(), envelope),
@@ -213,6 +210,17 @@ private:
         envelope.source->count(Counter::messages_received) += 1;
         envelope.source->count(Counter::bytes_received) += envelope.size;
         return envelope;
+    }
+
+    // For a payload that goes straight to its receive.
+    [[gnu::always_inline]] bool try_use_credit(Peer& peer, Bytes payload)
+    {
+        if (payload.size() <= inject_size)
+            return true;
+        if (payload.size() > peer.receiver.credit.remaining)
+            return false;
+        budget_.use_credit(peer, payload.size(), false);
+        return true;
     }
 
     static bool names_failed_peer(const Pattern& pattern)
