@@ -8,16 +8,16 @@ namespace {
 constexpr std::size_t piece_within_host = 64_KiB;
 constexpr std::size_t piece_between_hosts = 256_KiB;
 // Where both sides send at once, longer pieces repay a rendezvous. A tree would only fill later.
-constexpr std::size_t piece_swapped_between_hosts = 512_KiB;
+constexpr std::size_t piece_swapped = 512_KiB;
 
 // A segment has whole elements. An allreduce cuts it into a piece for every member.
 std::size_t segment_size(const Args& args, const Topology& topology)
 {
     const std::size_t element = args.reducer.element_size;
     const bool is_allreduce = args.coll == FI_ALLREDUCE;
-    const std::size_t piece = topology.is_on_one_host() ? piece_within_host
-                              : is_allreduce            ? piece_swapped_between_hosts
-                                                        : piece_between_hosts;
+    const std::size_t eager = topology.is_on_one_host() ? piece_within_host : piece_between_hosts;
+    const bool is_long = !topology.is_on_one_host() || args.size / topology.size() >= piece_swapped;
+    const std::size_t piece = is_allreduce && is_long ? piece_swapped : eager;
     const std::size_t elements = std::max<std::size_t>(piece / element, 1);
     const std::size_t pieces = is_allreduce ? topology.size() : 1;
     return std::min(elements * pieces, args.size / element) * element;
