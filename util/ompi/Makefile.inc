@@ -26,6 +26,7 @@ ompi_sources = \
 	util/ompi/request.cc util/ompi/request.h \
 	util/ompi/revocation.cc util/ompi/revocation.h \
 	util/ompi/send.cc util/ompi/send.h \
+	util/ompi/short_receive.cc util/ompi/short_receive.h \
 	util/ompi/threads.h \
 	util/ompi/transfer.cc util/ompi/transfer.h \
 	util/ompi/variables.cc util/ompi/variables.h \

@@ -8,10 +8,10 @@ namespace weft::ompi {
 
 int Endpoint::progress() noexcept
 {
-    std::array<Completion, 32> entries;
+    std::array<Completion, batch> entries;
     const ssize_t count = fi_cq_read(completions.get(), entries.data(), entries.size());
-    for (ssize_t index = 0; index < count; ++index)
-        static_cast<Operation*>(entries[index].op_context)->finish(entries[index], 0);
+    if (count > 0)
+        finish_all({entries.data(), static_cast<std::size_t>(count)});
     if (!backlog_.is_empty()) [[unlikely]]
         backlog_.retry();
     if (count == -FI_EAVAIL) [[unlikely]]
@@ -27,6 +27,13 @@ int Endpoint::progress() noexcept
     static_cast<Operation*>(entry.op_context)->finish(entry, 0);
 }
 
+[[gnu::noinline]] bool Endpoint::progress_without_failure()
+{
+    const unsigned before = failures_;
+    opal_progress();
+    return failures_ == before;
+}
+
 [[gnu::noinline]] int Endpoint::finish_failed()
 {
     // With a buffer of its own, the text outlasts another thread's read.
@@ -40,8 +47,10 @@ int Endpoint::progress() noexcept
 
     const bool is_ordinary =
         entry.err == FI_ENOMSG || entry.err == FI_ETRUNC || entry.err == FI_ECANCELED;
-    if (!is_ordinary)
+    if (!is_ordinary) {
+        ++failures_;
         report_failure(details, entry.err_data_size > 0 ? text.data() : details.reason);
+    }
     if (entry.op_context)
         static_cast<Operation*>(entry.op_context)
             ->finish({entry.op_context, entry.flags, entry.len, entry.buf, entry.data, entry.tag}, entry.err);

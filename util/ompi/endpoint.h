@@ -1,6 +1,9 @@
 // The rank's endpoint, which the pml opens and all three components use.
 #pragma once
 
+#include <array>
+#include <span>
+
 #include "backlog.h"
 #include "fabric.h"
 #include "open_mpi.h"
@@ -33,7 +36,21 @@ public:
         }
     }
 
-    // The same with less to do between a completion and the return. Only for a sole thread.
+    // One poll of a sole thread's. False if some operation has failed.
+    [[gnu::always_inline]] bool try_poll()
+    {
+        std::array<Completion, batch> entries;
+        const ssize_t count = fi_cq_read(completions.get(), entries.data(), entries.size());
+        if (count > 0)
+            finish_all({entries.data(), static_cast<std::size_t>(count)});
+        else if (count != -FI_EAGAIN) [[unlikely]]
+            return false;
+        else if (needs_all_progress() || !backlog_.is_empty()) [[unlikely]]
+            return progress_without_failure();
+        return true;
+    }
+
+    // For a sole thread too. It has the least to do between a completion and the return.
     [[gnu::always_inline]] void await(Awaited& operation)
     {
         do {
@@ -49,6 +66,14 @@ public:
     Peers peers{*this};
 
 private:
+    static constexpr std::size_t batch = 64;
+
+    static void finish_all(std::span<const Completion> entries)
+    {
+        for (const Completion& entry : entries)
+            static_cast<Operation*>(entry.op_context)->finish(entry, 0);
+    }
+
     // Most polls are spared the round through Open MPI's other components.
     bool needs_all_progress()
     {
@@ -58,10 +83,12 @@ private:
     }
 
     void progress_beside(const Completion* other);
+    bool progress_without_failure();
     int finish_failed();
 
     Backlog backlog_;
     std::atomic<unsigned> polls_ = 0;
+    std::atomic<unsigned> failures_ = 0;
 };
 
 // Null unless Open MPI has chosen pml weft. A process that exits without MPI_Finalize must not

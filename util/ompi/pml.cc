@@ -9,9 +9,11 @@
 #include "endpoint.h"
 #include "error.h"
 #include "fit.h"
+#include "group.h"
 #include "probe.h"
 #include "receive.h"
 #include "send.h"
+#include "short_receive.h"
 #include "variables.h"
 
 namespace weft::ompi {
@@ -81,6 +83,7 @@ mca_pml_base_module_t make_pml_module()
 #endif
     offer_sends(module);
     offer_receives(module);
+    add_short_receives(module);
     offer_probes(module);
     return module;
 }
@@ -110,6 +113,10 @@ mca_pml_base_module_t* start_pml(int* priority, bool has_progress_threads, bool 
 
 int stop_pml()
 {
+    if (!endpoint)
+        return OMPI_SUCCESS;
+    remove_short_receives();
+    Pool<Collective>::clear();
     free_spare_sends();
     free_spare_receives();
     delete std::exchange(endpoint, nullptr);

@@ -7,7 +7,6 @@
 #include "probe.h"
 
 namespace weft::ompi {
-namespace {
 
 // That has no effect once a message has matched.
 int cancel_receive(MPI_Request handle, int)
@@ -41,6 +40,8 @@ void give_status(const MPI_Status& status, MPI_Status* result)
     *result = status;
     result->MPI_ERROR = untouched;
 }
+
+namespace {
 
 class Receive final : public MessageRequest<Receive> {
 public:
@@ -166,142 +167,12 @@ void immediate_receive_claimed(void* base, std::size_t count, MPI_Datatype type,
     *request = Receive::claim({base, count, type}, *message).release()->handle();
 }
 
-// ---- The short paths: a sole thread receives plain data from a known source.
-
-[[gnu::always_inline]] inline bool is_short(const Data& data, fi_addr_t from)
-{
-    return data.is_surely_plain() && from != Communicator::unknown && waits_alone();
-}
-
-[[gnu::always_inline]] inline void post_plain(Operation& operation, const Data& data,
-                                              const Pattern& pattern)
-{
-    if (const ssize_t error =
-            fi_trecv(endpoint->ep.get(), data.first_byte(), data.size(), nullptr, pattern.from,
-                     pattern.tag, pattern.ignore, operation.context())) [[unlikely]]
-        operation.refuse(error);
-}
-
-// It saves 130 of a Receive's 250 instructions.
-class PlainReceive final : public Request {
-public:
-    PlainReceive() : Request(OMPI_REQUEST_PML)
-    {
-        req_type = MCA_PML_REQUEST_RECV;
-        OMPI_REQUEST_INIT(&req_ompi, false);
-        req_ompi.req_cancel = cancel_receive;
-        req_ompi.req_free = [](MPI_Request* handle) -> int {
-            auto& receive = static_cast<PlainReceive&>(of(std::exchange(*handle, MPI_REQUEST_NULL)));
-            if (receive.holders_.add_alone(-1) == 0)
-                receive.recycle();
-            return OMPI_SUCCESS;
-        };
-    }
-
-    [[gnu::always_inline]] void start(const Data& data, const Pattern& pattern, int source, int tag,
-                                      MPI_Comm comm)
-    {
-        auto& references = reinterpret_cast<opal_object_t*>(comm)->obj_reference_count;
-        references = references + 1;
-        holders_.set(2);
-        req_ompi.req_mpi_object.comm = comm;
-        req_ompi.req_state = OMPI_REQUEST_ACTIVE;
-        req_ompi.req_complete = REQUEST_PENDING;
-        status().MPI_SOURCE = source;
-        status().MPI_TAG = tag;
-        status().MPI_ERROR = MPI_SUCCESS;
-        post_plain(*this, data, pattern);
-    }
-
-    void finish(const Completion& completion, int error) override
-    {
-        if (error != 0 || req_ompi.req_complete_cb || is_abandoned() || opal_using_threads())
-            [[unlikely]]
-            return finish_in_full(completion, error);
-        describe_message(status(), completion);
-        holders_.set(1);
-        auto* waiter = static_cast<ompi_wait_sync_t*>(const_cast<void*>(req_ompi.req_complete));
-        req_ompi.req_complete = REQUEST_COMPLETED;
-        if (waiter)
-            waiter->count = waiter->count - 1;
-    }
-
-    PlainReceive* next_free = nullptr;
-
-private:
-    [[gnu::noinline]] void finish_in_full(const Completion& completion, int error)
-    {
-        const MPI_Status posted = status();
-        describe_message(status(), completion);
-        if (error != 0)
-            describe_failure(status(), error, posted.MPI_SOURCE, posted.MPI_TAG);
-        complete();
-    }
-
-    void recycle() override
-    {
-        MPI_Comm comm = req_ompi.req_mpi_object.comm;
-        auto& references = reinterpret_cast<opal_object_t*>(comm)->obj_reference_count;
-        if (req_ompi.req_f_to_c_index != MPI_UNDEFINED || references == 1 || opal_using_threads())
-            [[unlikely]]
-            return recycle_in_full();
-        references = references - 1;
-        req_ompi.req_state = OMPI_REQUEST_INVALID;
-        Pool<PlainReceive>::give_alone(*this);
-    }
-
-    [[gnu::noinline]] void recycle_in_full()
-    {
-        req_comm = req_ompi.req_mpi_object.comm;
-        close();
-        Pool<PlainReceive>::give(*this);
-    }
-};
-
-int short_immediate_receive(void* base, std::size_t count, MPI_Datatype type, int source, int tag,
-                            MPI_Comm comm, MPI_Request* request) noexcept
-{
-    const Communicator& communicator = Communicator::of(comm);
-    const fi_addr_t from = communicator.known_address(source);
-    const Data data{base, count, type};
-    PlainReceive* receive = is_short(data, from) ? Pool<PlainReceive>::take_alone() : nullptr;
-    if (!receive) [[unlikely]]
-        return entry<immediate_receive>(base, count, type, source, tag, comm, request);
-    *request = receive->handle();
-    receive->start(data, communicator.pattern_at(from, tag), source, tag, comm);
-    return MPI_SUCCESS;
-}
-
-int short_blocking_receive(void* base, std::size_t count, MPI_Datatype type, int source, int tag,
-                           MPI_Comm comm, MPI_Status* result) noexcept
-{
-    const Communicator& communicator = Communicator::of(comm);
-    const fi_addr_t from = communicator.known_address(source);
-    const Data data{base, count, type};
-    if (!is_short(data, from)) [[unlikely]]
-        return entry<blocking_receive>(base, count, type, source, tag, comm, result);
-
-    Awaited receive;
-    post_plain(receive, data, communicator.pattern_at(from, tag));
-    endpoint->await(receive);
-    if (receive.error == 0) [[likely]] {
-        if (result != MPI_STATUS_IGNORE)
-            describe_message(*result, receive.completion);
-        return MPI_SUCCESS;
-    }
-    MPI_Status status{};
-    describe_message(status, receive.completion);
-    describe_failure(status, receive.error, source, tag);
-    give_status(status, result);
-    return status.MPI_ERROR;
-}
-
 } // namespace
 
 void offer_receives(mca_pml_base_module_t& module)
 {
-    module.pml_recv = short_blocking_receive;
-    module.pml_irecv = short_immediate_receive;
+    module.pml_recv = entry<blocking_receive>;
+    module.pml_irecv = entry<immediate_receive>;
     module.pml_irecv_init = entry<persistent_receive>;
     module.pml_mrecv = entry<blocking_receive_claimed>;
     module.pml_imrecv = entry<immediate_receive_claimed>;
@@ -310,7 +181,6 @@ void offer_receives(mca_pml_base_module_t& module)
 void free_spare_receives()
 {
     Pool<Receive>::clear();
-    Pool<PlainReceive>::clear();
 }
 
 } // namespace weft::ompi
