@@ -2,6 +2,7 @@
 
 #include <rdma/fi_tagged.h>
 
+#include <algorithm>
 #include <span>
 
 #include "buffer.h"
