@@ -48,8 +48,8 @@ openmpi5 | openmpi5-mtl | openmpi5-debian)
     components=$components-5.0
     ofi=(--mca opal_common_ofi_provider_include weft --mca osc rdma --mca btl "self,ofi")
     if [[ $mpi == *-debian ]]; then
-        launcher=("$util/scripts/debian13.sh" run mpirun.openmpi
-            -x "LD_LIBRARY_PATH=/usr/lib/$(uname -m)-linux-gnu")
+        launcher=("$util/scripts/debian13.sh" run
+            env "LD_LIBRARY_PATH=/usr/lib/$(uname -m)-linux-gnu" mpirun.openmpi)
     fi
     [[ $mpi == *-mtl || -d $cache/debian13 ]] ||
         die "$mpi needs Debian 13's headers: run util/scripts/debian13.sh unpack"

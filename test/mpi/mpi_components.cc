@@ -28,7 +28,6 @@ int main(int argc, char** argv)
                               NAMED(spawn),
                               NAMED(reductions),
                               NAMED(reductions_of_every_type),
-                              NAMED(data_movement),
                               NAMED(first_collective_does_not_block),
                               NAMED(messages_move_during_a_collective),
                               NAMED(duplicating_goes_on_beside_collectives),

@@ -27,8 +27,8 @@ void operations_on_the_dead_fail(MPI_Comm comm, int dead)
     MPI_Irecv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 1, comm, &wildcard);
     MPI_Send(nullptr, 0, MPI_BYTE, dead, 2, comm);
 
-    CHECK(is(MPI_Recv(nullptr, 0, MPI_BYTE, dead, 0, comm, MPI_STATUS_IGNORE),
-             MPIX_ERR_PROC_FAILED));
+    CHECK(
+        is(MPI_Recv(nullptr, 0, MPI_BYTE, dead, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED));
     CHECK(is(MPI_Wait(&send, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED));
     CHECK(is(MPI_Probe(dead, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED));
     CHECK(is(MPI_Wait(&wildcard, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED_PENDING));

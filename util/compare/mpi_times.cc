@@ -45,8 +45,7 @@ void insist(bool holds, const std::string& complaint = "a result is wrong")
 template <class Element>
 class Array : public std::span<Element> {
 public:
-    Array(std::size_t count, int value)
-        : std::span<Element>(new (page) Element[count], count)
+    Array(std::size_t count, int value) : std::span<Element>(new (page) Element[count], count)
     {
         std::ranges::fill(*this, static_cast<Element>(value));
     }

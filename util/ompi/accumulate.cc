@@ -23,9 +23,12 @@ public:
         : window_(window), rank_(rank), call_(call),
           element_(ompi_datatype_get_single_predefined_type_from_args(call.target.type))
     {
-        if (!element_ || !fabric_op(call.op))
-            throw Error{element_ ? MPI_ERR_OP : MPI_ERR_TYPE};
+        if (!element_)
+            throw Error{MPI_ERR_TYPE};
         datatype_ = fabric_datatype(element_);
+        const bool is_of_pairs = !datatype_ && (call.op == MPI_MINLOC || call.op == MPI_MAXLOC);
+        if (!fabric_op(call.op) && !is_of_pairs)
+            throw Error{MPI_ERR_OP};
         if (call.comparand) {
             if (element_->super.size > comparand_.size())
                 throw Error{MPI_ERR_TYPE};

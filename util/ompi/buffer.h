@@ -29,7 +29,10 @@ struct Data {
         return (flags & OPAL_DATATYPE_FLAG_NO_GAPS) || count == 0 ||
                (count == 1 && (flags & OPAL_DATATYPE_FLAG_CONTIGUOUS));
     }
-    bool is_in_host_memory() const { return !has_accelerator || count == 0 || !is_on_accelerator(first_byte()); }
+    bool is_in_host_memory() const
+    {
+        return !has_accelerator || count == 0 || !is_on_accelerator(first_byte());
+    }
     bool is_plain() const { return is_contiguous() && is_in_host_memory(); }
     // For the short paths: it makes no call, and may say no to plain data.
     bool is_surely_plain() const

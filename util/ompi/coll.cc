@@ -43,10 +43,7 @@ struct Module {
         return collective.error == 0 ? MPI_SUCCESS : error_class_of(collective.error);
     }
 
-    [[gnu::noinline]] int run_as_request(CollectiveCall call)
-    {
-        return start(call)->wait();
-    }
+    [[gnu::noinline]] int run_as_request(CollectiveCall call) { return start(call)->wait(); }
 };
 
 // ---- Each collective describes its call, or gives nothing to leave it to Open MPI.

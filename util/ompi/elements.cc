@@ -27,8 +27,18 @@ constexpr std::array extended_elements{element<long double>(FI_LONG_DOUBLE),
                                        element<std::complex<long double>>(FI_LONG_DOUBLE_COMPLEX)};
 
 // The commonest first.
-const std::array<std::pair<MPI_Op, fi_op>, 12> ops{
-    {{MPI_SUM, FI_SUM}, {MPI_MAX, FI_MAX}, {MPI_MIN, FI_MIN}, {MPI_PROD, FI_PROD}, {MPI_LAND, FI_LAND}, {MPI_LOR, FI_LOR}, {MPI_LXOR, FI_LXOR}, {MPI_BAND, FI_BAND}, {MPI_BOR, FI_BOR}, {MPI_BXOR, FI_BXOR}, {MPI_REPLACE, FI_ATOMIC_WRITE}, {MPI_NO_OP, FI_ATOMIC_READ}}};
+const std::array<std::pair<MPI_Op, fi_op>, 12> ops{{{MPI_SUM, FI_SUM},
+                                                    {MPI_MAX, FI_MAX},
+                                                    {MPI_MIN, FI_MIN},
+                                                    {MPI_PROD, FI_PROD},
+                                                    {MPI_LAND, FI_LAND},
+                                                    {MPI_LOR, FI_LOR},
+                                                    {MPI_LXOR, FI_LXOR},
+                                                    {MPI_BAND, FI_BAND},
+                                                    {MPI_BOR, FI_BOR},
+                                                    {MPI_BXOR, FI_BXOR},
+                                                    {MPI_REPLACE, FI_ATOMIC_WRITE},
+                                                    {MPI_NO_OP, FI_ATOMIC_READ}}};
 
 // By a predefined datatype's index in Fortran, which no other shares.
 std::array<std::optional<fi_datatype>, 128> datatypes;

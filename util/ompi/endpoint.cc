@@ -8,7 +8,7 @@ namespace weft::ompi {
 
 int Endpoint::progress() noexcept
 {
-    std::array<Completion, batch> entries;
+    std::array<Completion, 32> entries;
     const ssize_t count = fi_cq_read(completions.get(), entries.data(), entries.size());
     if (count > 0)
         finish_all({entries.data(), static_cast<std::size_t>(count)});
@@ -23,7 +23,8 @@ int Endpoint::progress() noexcept
 {
     if (!other)
         return static_cast<void>(opal_progress());
-    const Completion entry = *other; // Finishing it may finish the awaited one, whose place this is.
+    const Completion entry =
+        *other; // Finishing it may finish the awaited one, whose place this is.
     static_cast<Operation*>(entry.op_context)->finish(entry, 0);
 }
 
@@ -53,7 +54,8 @@ int Endpoint::progress() noexcept
     }
     if (entry.op_context)
         static_cast<Operation*>(entry.op_context)
-            ->finish({entry.op_context, entry.flags, entry.len, entry.buf, entry.data, entry.tag}, entry.err);
+            ->finish({entry.op_context, entry.flags, entry.len, entry.buf, entry.data, entry.tag},
+                     entry.err);
     else
         report_lost_message(entry.err);
     // A probe that finds nothing is no reason for a rank to keep a shared core.

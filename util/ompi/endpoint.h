@@ -37,9 +37,10 @@ public:
     }
 
     // One poll of a sole thread's. False if some operation has failed.
+    template <std::size_t most>
     [[gnu::always_inline]] bool try_poll()
     {
-        std::array<Completion, batch> entries;
+        std::array<Completion, most> entries;
         const ssize_t count = fi_cq_read(completions.get(), entries.data(), entries.size());
         if (count > 0)
             finish_all({entries.data(), static_cast<std::size_t>(count)});
@@ -66,8 +67,6 @@ public:
     Peers peers{*this};
 
 private:
-    static constexpr std::size_t batch = 64;
-
     static void finish_all(std::span<const Completion> entries)
     {
         for (const Completion& entry : entries)

@@ -1,22 +1,11 @@
 #include "fit.h"
 
-#include <dlfcn.h>
-
 #include <array>
 
 #include "open_mpi.h"
 
 namespace weft::ompi {
 namespace {
-
-// By name, since a reference to what another release lacks would keep the library from loading.
-template <class Type>
-const Type* find_symbol(const std::string& name)
-{
-    const auto* found = static_cast<const Type*>(dlsym(RTLD_DEFAULT, name.c_str()));
-    dlerror();
-    return found;
-}
 
 struct Structure {
     const char* name;
@@ -64,8 +53,7 @@ std::string misfit()
         if (!structure.fits())
             return contrast + ", whose " + structure.name + " is different";
     }
-    if (const bool* has_cuda = find_symbol<bool>("opal_cuda_support");
-        OMPI_MAJOR_VERSION < 5 && has_cuda && *has_cuda)
+    if (OMPI_MAJOR_VERSION < 5 && is_flag_set("opal_cuda_support"))
         return "they cannot tell device memory in Open MPI 4.1, and opal_cuda_support is on";
     return {};
 }

@@ -49,9 +49,8 @@ public:
         if (call.kind == FI_BARRIER)
             return fi_barrier(ep, address(), operation.context()) == 0;
         return call.kind == FI_ALLREDUCE && !has_accelerator &&
-               fi_allreduce(ep, call.source(), call.count, nullptr,
-                            call.to, nullptr, address(), call.datatype, call.op, 0,
-                            operation.context()) == 0;
+               fi_allreduce(ep, call.source(), call.count, nullptr, call.to, nullptr, address(),
+                            call.datatype, call.op, 0, operation.context()) == 0;
     }
 
 private:

@@ -73,7 +73,7 @@ try {
     // sleeps for a second as it closes. But Open MPI spreads the news of a fault through btls.
     if (setting("OMPI_MCA_osc").empty()) {
         setenv("OMPI_MCA_osc", "weft,sm", 1);
-        setenv("OMPI_MCA_btl", tolerates_faults() ? "self,sm,tcp" : "self", 0);
+        setenv("OMPI_MCA_btl", is_flag_set("ompi_ftmpi_enabled") ? "self,sm,tcp" : "self", 0);
     }
     return OMPI_ERR_NOT_AVAILABLE; // The work is done, and Open MPI may unload it.
 } catch (const std::bad_alloc&) {

@@ -17,7 +17,8 @@ public:
     explicit Peers(const Fabric& fabric);
 
     fi_addr_t address_of(opal_process_name_t process);
-    // Also gives weft_stat its rank and host, at 1 KiB. That is too much for each member of a group.
+    // Also gives weft_stat its rank and host, at 1 KiB. That is too much for each member of a
+    // group.
     fi_addr_t labelled_address_of(opal_process_name_t process);
     opal_process_name_t process_at(fi_addr_t address);
 

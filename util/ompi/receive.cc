@@ -45,10 +45,7 @@ namespace {
 
 class Receive final : public MessageRequest<Receive> {
 public:
-    Receive() : MessageRequest(MCA_PML_REQUEST_RECV)
-    {
-        req_ompi.req_cancel = cancel_receive;
-    }
+    Receive() : MessageRequest(MCA_PML_REQUEST_RECV) { req_ompi.req_cancel = cancel_receive; }
 
     static Held<Receive> make(const Data& data, int source, int tag, MPI_Comm comm,
                               bool is_persistent = false)

@@ -124,10 +124,7 @@ public:
     }
 
     // These two are for a sole thread. Null if there is no memory.
-    static Kind* take_alone()
-    {
-        return first_ ? std::exchange(first_, first_->next_free) : make();
-    }
+    static Kind* take_alone() { return first_ ? std::exchange(first_, first_->next_free) : make(); }
     static void give_alone(Kind& request) { request.next_free = std::exchange(first_, &request); }
 
     static void clear()

@@ -153,6 +153,7 @@ int short_blocking_receive(void* base, std::size_t count, MPI_Datatype type, int
 // ---- Waiting. Open MPI's own polls every component, and takes 60 instructions for each request.
 
 // Returns false for any other kind of request, and as soon as anything fails.
+template <std::size_t batch>
 [[gnu::always_inline]] inline bool try_await(MPI_Request handle)
 {
     if (handle == &ompi_request_empty)
@@ -160,7 +161,7 @@ int short_blocking_receive(void* base, std::size_t count, MPI_Datatype type, int
     if (!PlainReceive::is_one(handle))
         return false;
     while (!REQUEST_COMPLETE(handle)) {
-        if (!endpoint->try_poll())
+        if (!endpoint->try_poll<batch>())
             return false;
     }
     return handle->req_status.MPI_ERROR == MPI_SUCCESS;
@@ -176,7 +177,9 @@ int short_blocking_receive(void* base, std::size_t count, MPI_Datatype type, int
 
 [[gnu::flatten]] int short_wait(MPI_Request* handle, MPI_Status* result)
 {
-    if (opal_using_threads() || !try_await(*handle))
+    // A reader that takes all it can follows the writer so closely that they fight over each line.
+    // A small batch lets the caller work meanwhile, and gives a sixth more messages.
+    if (opal_using_threads() || !try_await<8>(*handle))
         return full_waits.req_wait(handle, result);
     give_status((*handle)->req_status, result);
     retire(*handle);
@@ -186,7 +189,7 @@ int short_blocking_receive(void* base, std::size_t count, MPI_Datatype type, int
 [[gnu::flatten]] int short_wait_all(std::size_t count, MPI_Request* handles, MPI_Status* results)
 {
     const std::span all{handles, count};
-    if (opal_using_threads() || !std::all_of(all.begin(), all.end(), try_await))
+    if (opal_using_threads() || !std::all_of(all.begin(), all.end(), try_await<32>))
         return full_waits.req_wait_all(count, handles, results);
     for (MPI_Request& handle : all) {
         if (results != MPI_STATUSES_IGNORE)

@@ -48,7 +48,8 @@ template <Search search>
     return true;
 }
 
-[[gnu::always_inline]] inline bool Engine::try_take_collective(Peer& peer, const std::byte* head, Bytes payload)
+[[gnu::always_inline]] inline bool Engine::try_take_collective(Peer& peer, const std::byte* head,
+                                                               Bytes payload)
 {
     const auto frame = load<MessageFrame>(head);
     const FramePrefix expected{FrameType::message, frame_flag::collective, 0,

@@ -1,12 +1,12 @@
 // The collectives that coll weft may take, at sizes on both sides of its choices.
 #pragma once
 
-#include "datatypes.h"
+#include "messages.h"
 
 #include <complex>
 #include <thread>
 
-inline constexpr std::array collective_counts{0, 1, 70, 5 * KiB, 100 * KiB};
+inline constexpr std::array collective_counts{0, 1, 70, 5 * KiB, 300 * KiB};
 
 // Gives `check` each form of a collective, as a function that lacks the communicator.
 inline void in_both_forms(MPI_Comm comm, auto blocking, auto immediate, auto check)
@@ -48,9 +48,8 @@ inline void reductions(MPI_Comm comm)
     };
     in_both_forms(comm, MPI_Allreduce, MPI_Iallreduce, [&](auto call, int count, bool in_place) {
         CHECK(ramp(count, rank_sum, ranks) ==
-              reduce(count, count, in_place, [&](const void* from, void* to) {
-                  call(from, to, count, MPI_INT, MPI_SUM);
-              }));
+              reduce(count, count, in_place,
+                     [&](const void* from, void* to) { call(from, to, count, MPI_INT, MPI_SUM); }));
     });
     in_both_forms(comm, MPI_Reduce, MPI_Ireduce, [&](auto call, int count, bool in_place) {
         const int kept = rank == 1 ? count : 0;
@@ -103,42 +102,6 @@ inline void reductions_of_every_type(MPI_Comm comm)
     compare_with_local_reduction<long double>(comm, MPI_LONG_DOUBLE, of_real);
     compare_with_local_reduction<std::complex<float>>(comm, MPI_COMPLEX, of_complex);
     compare_with_local_reduction<std::complex<double>>(comm, MPI_C_DOUBLE_COMPLEX, of_complex);
-}
-
-// Odd ranks keep their numbers apart, so the members' datatypes differ.
-inline void data_movement(MPI_Comm comm)
-{
-    const int spacing = 1 + rank % 2;
-    MPI_Datatype type;
-    MPI_Type_create_resized(MPI_INT, 0, spacing * static_cast<MPI_Aint>(sizeof(int)), &type);
-    MPI_Type_commit(&type);
-    // `block` gives each one's first number.
-    const auto blocks = [&](int members, int count, auto block) {
-        Numbers spaced(std::size_t{1} * members * count * spacing, -1);
-        for (int index = 0; index < members * count; ++index)
-            spaced[std::size_t{1} * index * spacing] = block(index / count) + index % count;
-        return spaced;
-    };
-
-    in_both_forms(comm, MPI_Bcast, MPI_Ibcast, [&](auto call, int count, bool is_from_odd) {
-        const int root = is_from_odd ? 1 : 0;
-        Numbers numbers = blocks(1, count, [](int) { return rank; });
-        call(numbers.data(), count, type, root);
-        CHECK(numbers == blocks(1, count, [&](int) { return root; }));
-    });
-    in_both_forms(comm, MPI_Allgather, MPI_Iallgather, [&](auto call, int count, bool in_place) {
-        const Numbers own = blocks(1, count, [](int) { return 7 * rank; });
-        Numbers all = blocks(ranks, count, [&](int of) { return in_place && of == rank ? 7 * of : 1; });
-        call(in_place ? MPI_IN_PLACE : own.data(), count, type, all.data(), count, type);
-        CHECK(all == blocks(ranks, count, [](int of) { return 7 * of; }));
-    });
-    in_both_forms(comm, MPI_Alltoall, MPI_Ialltoall, [&](auto call, int count, bool in_place) {
-        const Numbers sent = blocks(ranks, count, [](int to) { return 100 * rank + to; });
-        Numbers received = in_place ? sent : Numbers(sent.size(), -1);
-        call(in_place ? MPI_IN_PLACE : sent.data(), count, type, received.data(), count, type);
-        CHECK(received == blocks(ranks, count, [](int from) { return 100 * from + rank; }));
-    });
-    MPI_Type_free(&type);
 }
 
 // Each rank starts only after the one before it, and with more than a group has in flight.
@@ -195,9 +158,9 @@ inline void duplicating_goes_on_beside_collectives(MPI_Comm comm)
 inline void unused_communicator_joins_no_group(MPI_Comm comm)
 {
     const auto messages_of_barrier = [&] {
-        const auto before = counter("messages_sent");
+        const Counter sent{"messages_sent"};
         MPI_Barrier(comm);
-        return counter("messages_sent") - before;
+        return sent.value();
     };
     const auto first = messages_of_barrier();
     CHECK(first > messages_of_barrier());

@@ -10,7 +10,10 @@ class RandomTypes {
 public:
     explicit RandomTypes(unsigned seed) : random_(seed) {}
 
-    int between(int least, int most) { return least + static_cast<int>(random_() % (most - least + 1)); }
+    int between(int least, int most)
+    {
+        return least + static_cast<int>(random_() % (most - least + 1));
+    }
 
     MPI_Datatype next_type()
     {
@@ -136,7 +139,8 @@ inline void datatypes_move_as_they_pack(MPI_Comm comm)
             TypedMemory exposed{type, count, -1}, wanted = exposed;
             wanted.unpack(incoming, count);
             MPI_Win win;
-            MPI_Win_create(exposed.bytes.data(), length(exposed.bytes), 1, MPI_INFO_NULL, comm, &win);
+            MPI_Win_create(exposed.bytes.data(), length(exposed.bytes), 1, MPI_INFO_NULL, comm,
+                           &win);
             // A displacement cannot be negative, so the type itself moves.
             const MPI_Aint shift = -exposed.lowest;
             MPI_Datatype target;

@@ -14,23 +14,39 @@ inline int class_of(int error)
     return error;
 }
 
-// One of weft's counters, through MPI_T.
-inline unsigned long long counter(const std::string& name)
-{
-    int level = 0, index = 0, count = 0;
-    MPI_T_pvar_session session;
-    MPI_T_pvar_handle handle;
-    unsigned long long value = 0;
-    MPI_T_init_thread(threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
-    CHECK(MPI_T_pvar_get_index(("pml_weft_" + name).c_str(), MPI_T_PVAR_CLASS_COUNTER, &index) == 0);
-    MPI_T_pvar_session_create(&session);
-    CHECK(MPI_T_pvar_handle_alloc(session, index, nullptr, &handle, &count) == 0 && count == 1);
-    CHECK(MPI_T_pvar_read(session, handle, &value) == 0);
-    MPI_T_pvar_handle_free(session, &handle);
-    MPI_T_pvar_session_free(&session);
-    MPI_T_finalize();
-    return value;
-}
+// One of weft's counters through MPI_T, which counts from the making of a handle.
+class Counter {
+public:
+    explicit Counter(const std::string& name)
+    {
+        int level = 0, index = 0, count = 0;
+        MPI_T_init_thread(threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
+        CHECK(MPI_T_pvar_get_index(("pml_weft_" + name).c_str(), MPI_T_PVAR_CLASS_COUNTER,
+                                   &index) == 0);
+        MPI_T_pvar_session_create(&session_);
+        CHECK(MPI_T_pvar_handle_alloc(session_, index, nullptr, &handle_, &count) == 0 &&
+              count == 1);
+    }
+    Counter(const Counter&) = delete;
+    Counter& operator=(const Counter&) = delete;
+
+    ~Counter()
+    {
+        MPI_T_pvar_session_free(&session_);
+        MPI_T_finalize();
+    }
+
+    unsigned long long value() const
+    {
+        unsigned long long count = 0;
+        CHECK(MPI_T_pvar_read(session_, handle_, &count) == 0);
+        return count;
+    }
+
+private:
+    MPI_T_pvar_session session_{};
+    MPI_T_pvar_handle handle_{};
+};
 
 inline void every_send_mode(MPI_Comm comm)
 {
@@ -154,7 +170,7 @@ inline void tags_have_their_full_range(MPI_Comm comm)
     CHECK(value == previous && status.MPI_TAG == INT_MAX && sum == rank * (rank + 1) / 2);
 }
 
-// Rank 1 receives nothing until weft has refused some of them. A few are too long to inject.
+// More than weft takes for a rank that calls nothing. A few are too long to inject.
 inline void sends_wait_in_order_for_room(MPI_Comm comm)
 {
     constexpr int batch = 10'000, longest = 80;
@@ -163,7 +179,7 @@ inline void sends_wait_in_order_for_room(MPI_Comm comm)
         std::vector<int> serials(1'000'000);
         std::iota(serials.begin(), serials.end(), 0);
         std::vector<MPI_Request> requests;
-        for (const auto stalls = counter("stalls"); counter("stalls") == stalls;) {
+        for (const Counter stalls{"stalls"}; stalls.value() == 0;) {
             CHECK(count + batch + longest < std::ssize(serials));
             for (const int end = count + batch; count < end; ++count)
                 MPI_Isend(&serials[count], count % 1000 == 0 ? longest : 1, MPI_INT, 1, 0, comm,
@@ -172,7 +188,7 @@ inline void sends_wait_in_order_for_room(MPI_Comm comm)
         MPI_Send(&count, 1, MPI_INT, 1, 1, comm);
         MPI_Waitall(count, requests.data(), MPI_STATUSES_IGNORE);
     } else if (rank == 1) {
-        std::this_thread::sleep_for(std::chrono::milliseconds{100});
+        std::this_thread::sleep_for(std::chrono::milliseconds{200});
         MPI_Recv(&count, 1, MPI_INT, 0, 1, comm, MPI_STATUS_IGNORE);
         for (int serial = 0; serial < count; ++serial) {
             std::array<int, longest> message{};
@@ -184,9 +200,9 @@ inline void sends_wait_in_order_for_room(MPI_Comm comm)
 
 inline void counters_are_variables(MPI_Comm comm)
 {
-    const auto before = counter("bytes_sent");
+    const Counter sent{"bytes_sent"};
     Bytes bytes(5000);
     MPI_Sendrecv_replace(bytes.data(), length(bytes), MPI_BYTE, next, 0, previous, 0, comm,
                          MPI_STATUS_IGNORE);
-    CHECK(counter("bytes_sent") == before + bytes.size());
+    CHECK(sent.value() == bytes.size());
 }
