@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds the plugin in build/, and runs fi_pingpong and an MPI job on it.
+# Installs what is missing, builds the plugin and Open MPI's components in build/, and runs
+# fi_pingpong and an MPI job on them.
 #
 # Usage: util/demo.sh
 set -euo pipefail
 . "$(dirname "$0")/scripts/common.sh"
 
 build=$top/build
-export FI_PROVIDER=weft FI_PROVIDER_PATH=$build/prov/weft/.libs FI_WEFT_IFACE=lo
+export WEFT_BUILD=$build FI_PROVIDER=weft FI_PROVIDER_PATH=$build/prov/weft/.libs FI_WEFT_IFACE=lo
 unset FI_WEFT_LINKS
 
 # show TITLE COMMAND...: runs a job, and then tells from weft's counters what carried it.
@@ -31,7 +32,7 @@ heading "Building the plugin in $build"
 mkdir -p "$build"
 "$util/mpi.sh" openmpi4 compile -o "$build/mpi_checks" "$top/test/mpi/mpi_checks.cc" &
 "$util/scripts/build.sh" "$build" --without-verbs --disable-group --disable-programs CXXFLAGS=-O2 \
-    -- prov/weft/libweft-fi.la
+    -- prov/weft/libweft-fi.la all-local
 wait $!
 
 pingpong=("$util/scripts/pingpong.sh" -S 64 -I 10000)
@@ -45,5 +46,6 @@ FI_WEFT_LINKS=tcp show "The same job with FI_WEFT_LINKS=tcp" "${mpi_job[@]}"
 heading "To run your own program on this build, which has shared memory and TCP but no RDMA"
 cat <<END
 export FI_PROVIDER=weft FI_PROVIDER_PATH=${FI_PROVIDER_PATH@Q}
-mpirun --mca pml cm --mca mtl ofi --mca osc ^ucx --mca opal_common_ofi_provider_include weft -np 2 ./your_program
+export OMPI_MCA_opal_mca_base_component_path=${build@Q}/util/ompi/openmpi-4.1:SYSTEM_DEFAULT
+mpirun -np 2 ./your_program
 END

@@ -1,5 +1,8 @@
 # Real MPI jobs. The MPI libraries have no sanitizer, so they cannot load a plugin that has.
 mpi_tests = \
+	test/mpi/components.sh \
+	test/mpi/components_debian13.sh \
+	test/mpi/components_openmpi5.sh \
 	test/mpi/group_examples.sh \
 	test/mpi/group_pmix.sh \
 	test/mpi/hpcc.sh \
@@ -15,6 +18,7 @@ mpi_tests = \
 	test/mpi/mpi_mpich5.sh \
 	test/mpi/mpi_openmpi5.sh \
 	test/mpi/netpipe.sh \
+	test/mpi/ofi_mtl.sh \
 	test/mpi/one_sided.sh \
 	test/mpi/one_sided_intel.sh \
 	test/mpi/one_sided_mpich5.sh \
@@ -32,16 +36,24 @@ endif
 
 # The programs are compiled where they are used, by the compiler of the MPI in question.
 EXTRA_DIST += $(mpi_tests) \
+	test/mpi/components/collectives.h \
+	test/mpi/components/communicators.h \
+	test/mpi/components/datatypes.h \
+	test/mpi/components/messages.h \
+	test/mpi/components/windows.h \
 	test/mpi/harness.h \
 	test/mpi/hpcc_lib.sh \
 	test/mpi/hpccinf.txt.in \
 	test/mpi/mpi_checks.cc \
+	test/mpi/mpi_components.cc \
 	test/mpi/mpi_deadlock.cc \
 	test/mpi/mpi_extremes.cc \
+	test/mpi/mpi_faults.cc \
 	test/mpi/mpi_group.cc \
 	test/mpi/mpi_one_sided.cc \
 	test/mpi/mpi_portable.cc \
 	test/mpi/mpi_queues.cc \
+	test/mpi/mpi_sessions.cc \
 	test/mpi/pmix_latecomer.cc
 
 # make bench-mpi [MPI=openmpi5] [FI_WEFT_LINKS=tcp]: latency behind long queues, through MPI.

@@ -58,7 +58,7 @@ openmpi5)
     expect_traffic 4 shm
     ;;
 mpich5)
-    export MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_ENABLE_HEAVY_YIELD=1
+    export MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1
     FI_PROVIDER=^sockets launch $first
     expect_no_weft
     FI_PROVIDER=weft launch $first

@@ -30,6 +30,7 @@ int main(int argc, char** argv)
                               NAMED(reductions_of_every_type),
                               NAMED(first_collective_does_not_block),
                               NAMED(messages_move_during_a_collective),
+                              NAMED(forms_keep_no_common_order),
                               NAMED(duplicating_goes_on_beside_collectives),
                               NAMED(unused_communicator_joins_no_group),
                               NAMED(mismatched_collective_fails),

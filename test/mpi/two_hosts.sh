@@ -20,9 +20,7 @@ compile mpi_checks
 mpi_job 4 ./mpi_checks
 expect_traffic 4 shm tcp
 
-if [[ $mpi == openmpi5 ]]; then
-    compile mpi_one_sided
-    mpi_job 4 ./mpi_one_sided
-    expect_traffic 8 shm tcp
-    expect_windows create allocate dynamic
-fi
+compile mpi_one_sided
+mpi_job 4 ./mpi_one_sided --threads
+expect_traffic 4 shm tcp
+expect_windows create allocate dynamic

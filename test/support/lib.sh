@@ -91,7 +91,7 @@ compile() {
         cp "$kept" "$1"
         return
     fi
-    "$util/mpi.sh" "$mpi" compile -Wall -Wextra -Werror -o "$1" "$top/test/mpi/$1.cc"
+    "$util/mpi.sh" "$mpi" compile -Og -Wall -Wextra -Werror -o "$1" "$top/test/mpi/$1.cc"
     install -D "$1" "$kept.${scratch##*/}"
     mv "$kept.${scratch##*/}" "$kept"
 }
@@ -157,11 +157,7 @@ mpi_job() {
     local options
     case $mpi in
     openmpi*) options=(--bind-to none --mca mpi_yield_when_idle 1 ${hosts:+--host "$hosts"}) ;;
-    mpich5)
-        options=(-genv MPIR_CVAR_DEBUG_SUMMARY 1 -genv MPIR_CVAR_ENABLE_HEAVY_YIELD 1
-            -genv MPIR_CVAR_CH4_PROGRESS_THROTTLE 1
-            -genv MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT 0)
-        ;;
+    mpich5) options=(-genv MPIR_CVAR_DEBUG_SUMMARY 1) ;;
     intel) options=(-genv I_MPI_PIN 0 -genv I_MPI_THREAD_YIELD 2 -genv I_MPI_SPIN_COUNT 1) ;;
     esac
     job "$util/mpi.sh" "$mpi" run "${options[@]}" -np "$1" sh -c 'exec "$@" 2>>log' rank "${@:2}"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# With the package of "make deb" installed, an MPI job finds weft with no FI_PROVIDER_PATH. It is
+# With the package of "make deb" installed, an MPI job needs only FI_PROVIDER=weft or weft_run. It is
 # installed over a private view of the system, which goes with the test.
 set -euo pipefail
 . "$(dirname "$0")/../support/tools_lib.sh"
@@ -26,12 +26,29 @@ quietly dpkg --no-triggers --install weft.deb
 unset FI_PROVIDER_PATH
 exits 0 /usr/bin/weft_info --json
 json_shows '.libfabric[1].value | test("^/usr/lib/.*/libfabric/libweft-fi.so$")'
-job mpirun.openmpi --allow-run-as-root --oversubscribe --mca plm_rsh_agent false --mca pml cm --mca mtl ofi \
-    --mca mtl_ofi_provider_include weft -np 2 sh -c 'exec ./mpi_checks 2>>log'
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export OMPI_MCA_plm_rsh_agent=false PRTE_MCA_plm_ssh_agent=false
+ranks=(-np 2 sh -c 'exec ./mpi_checks 2>>log')
+job mpirun.openmpi --oversubscribe "${ranks[@]}"
 expect_traffic 2 shm
-job env -u FI_PROVIDER /usr/bin/weft_run mpirun.openmpi --allow-run-as-root --oversubscribe \
-    --mca plm_rsh_agent false -np 2 sh -c 'exec ./mpi_checks 2>>log'
+# The line for an Open MPI without the components.
+job mpirun.openmpi --oversubscribe --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include weft "${ranks[@]}"
 expect_traffic 2 shm
 
+unset FI_PROVIDER
+for name in openmpi4 openmpi5 mpich5 intel; do
+    use_mpi $name
+    compile mpi_portable
+    launcher=("$("$util/mpi.sh" "$mpi" find)")
+    if [[ $mpi == openmpi* ]]; then
+        launcher+=(--oversubscribe)
+    else
+        launcher+=(-launcher fork -hosts localhost -iface lo -genv LD_LIBRARY_PATH "${launcher[0]%/bin/*}/lib")
+    fi
+    job /usr/bin/weft_run "${launcher[@]}" -np 2 sh -c 'exec ./mpi_portable 2 2>>log'
+    says 'registering provider: weft'
+    [[ $mpi != openmpi* ]] || expect_traffic 2 shm
+done
+
 quietly dpkg --no-triggers --purge weft
-[[ -z $(find /usr/bin /usr/lib/*/libfabric* -name '*weft*') ]] || die "purging has left files"
+[[ -z $(find /usr/bin /usr/lib/*/{libfabric*,openmpi} -name '*weft*') ]] || die "purging has left files"

@@ -12,6 +12,10 @@ places=(DESTDIR="$scratch/root" libdir=/some/lib bindir=/some/bin)
 make --silent -C "$build" install "${places[@]}"
 [[ -f root/some/lib/libfabric/libweft-fi.so ]] || die "no plugin among: $(find root -type f)"
 [[ -n $(find root -path "*/include/rdma/fi_ext_weft.h") ]] || die "the header is not installed"
+for folder in "$build"/util/ompi/openmpi-*/; do
+    [[ ! -d $folder ]] || (($(find -L "root/some/lib/weft/$(basename "$folder")" -name '*.so' -type f | wc -l) == 4)) ||
+        die "some of Open MPI's components are not installed"
+done
 FI_PROVIDER_PATH=$scratch/root/some/lib/libfabric job fi_info
 if [[ -f $build/util/weft_run ]]; then
     job env -u FI_PROVIDER_PATH root/some/bin/weft_run fi_info

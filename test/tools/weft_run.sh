@@ -77,11 +77,11 @@ fi
 install -D /dev/null "$odd/lib64/libfabric/libweft-fi.so"
 install -D /dev/null "$odd/lib64/weft/openmpi-4.9/mca_pml_weft.so"
 exits 0 "$odd/bin/weft_run" o4/bin/mpirun a
-has "OMPI_MCA_mca_base_component_path=$odd/lib64/weft/openmpi-4.9:/site"
+has "OMPI_MCA_opal_mca_base_component_path=$odd/lib64/weft/openmpi-4.9:/site"
 lacks '^OMPI_MCA_(pml|mtl|osc|btl)'
 rm o4/etc/*
 exits 0 "$odd/bin/weft_run" o4/bin/mpirun a
-has "OMPI_MCA_mca_base_component_path=$odd/lib64/weft/openmpi-4.9:SYSTEM_DEFAULT:USER_DEFAULT"
+has "OMPI_MCA_opal_mca_base_component_path=$odd/lib64/weft/openmpi-4.9:SYSTEM_DEFAULT:USER_DEFAULT"
 exits 0 "$odd/bin/weft_run" o5/bin/mpirun a
 has OMPI_MCA_pml=cm
 lacks component_path

@@ -13,10 +13,6 @@ compile "$program"
 rank=(env "FI_WEFT_IFACE=${FI_WEFT_IFACE:-}" "./$program" "${@:4}")
 export FI_WEFT_IFACE=lo OMPI_MCA_btl=self
 
-if [[ $mpi == openmpi5 && $program == mpi_one_sided ]]; then
-    # Windows have an endpoint of their own. On one host, those that Open MPI allocates avoid weft.
-    on_adapters $((2 * ranks)) mpi_job "$ranks" "${rank[@]}"
-    expect_windows create dynamic
-else
-    on_adapters "$ranks" mpi_job "$ranks" "${rank[@]}"
-fi
+on_adapters "$ranks" mpi_job "$ranks" "${rank[@]}"
+# On one host, the windows that Open MPI allocates avoid weft.
+[[ $program != mpi_one_sided ]] || expect_windows create dynamic

@@ -92,3 +92,9 @@ install-data-hook:
 	done
 uninstall-hook:
 	rm -f '$(DESTDIR)$(libdir)'/weft/openmpi-*/mca_*_weft.so
+
+# For packages, after "make install": links the components into the folder of the Open MPI on PATH,
+# and lists the links. A job then needs no more than FI_PROVIDER=weft.
+.PHONY: link-components
+link-components:
+	@$(srcdir)/util/package/link_components.sh '$(DESTDIR)' '$(libdir)'

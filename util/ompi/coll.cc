@@ -16,7 +16,10 @@ struct Module {
     mca_coll_base_module_t base;
     std::array<std::byte, coll_module_growth> room;
     MPI_Comm comm;
-    std::optional<Group> group; // joined at the first collective
+    // Each is joined at its first collective. Open MPI keeps no order between the two forms, and
+    // MPIX_Comm_iagree and some programs rely on that.
+    std::optional<Group> blocking_group;
+    std::optional<Group> immediate_group;
 
     // What the communicator had before.
     struct Fallback {
@@ -27,23 +30,27 @@ struct Module {
 
     static Module& of(void* base) { return *static_cast<Module*>(base); }
 
-    Held<Collective> start(const CollectiveCall& call)
+    Held<Collective> start(const CollectiveCall& call, Form form)
     {
+        std::optional<Group>& group = form == Form::blocking ? blocking_group : immediate_group;
         if (!group) [[unlikely]]
-            group.emplace(comm);
+            group.emplace(comm, form);
         return Collective::start(call, *group, comm);
     }
 
     [[gnu::always_inline]] int run(const CollectiveCall& call)
     {
         Awaited collective;
-        if (!group || !group->try_post(call, collective))
+        if (!blocking_group || !blocking_group->try_post(call, collective))
             return run_as_request(call);
         endpoint->await(collective);
         return collective.error == 0 ? MPI_SUCCESS : error_class_of(collective.error);
     }
 
-    [[gnu::noinline]] int run_as_request(CollectiveCall call) { return start(call)->wait(); }
+    [[gnu::noinline]] int run_as_request(CollectiveCall call)
+    {
+        return start(call, Form::blocking)->wait();
+    }
 };
 
 // ---- Each collective describes its call, or gives nothing to leave it to Open MPI.
@@ -120,7 +127,7 @@ struct EntryPoints<choose, slot> {
     {
         Module& module = Module::of(base);
         if (const Choice call = choose(arguments...)) {
-            *request = module.start(*call).release()->handle();
+            *request = module.start(*call, Form::immediate).release()->handle();
             return MPI_SUCCESS;
         }
         const auto [function, other] = std::get<slot>(module.fallbacks);
@@ -161,7 +168,8 @@ int enable_module(mca_coll_base_module_t* base, MPI_Comm comm)
 void construct_module(opal_object_t* object)
 {
     Module& module = Module::of(object);
-    std::construct_at(&module.group);
+    std::construct_at(&module.blocking_group);
+    std::construct_at(&module.immediate_group);
     module.fallbacks = {};
     module.base.coll_module_enable = enable_module;
 }
@@ -169,7 +177,8 @@ void construct_module(opal_object_t* object)
 void destruct_module(opal_object_t* object)
 {
     Module& module = Module::of(object);
-    std::destroy_at(&module.group);
+    std::destroy_at(&module.blocking_group);
+    std::destroy_at(&module.immediate_group);
     for (Module::Fallback& fallback : module.fallbacks) {
         if (fallback.module)
             OBJ_RELEASE(fallback.module);

@@ -15,10 +15,10 @@ Context context_of(MPI_Comm comm)
 #if OMPI_MAJOR_VERSION >= 5
     // The index of a communicator that was made from a group differs from member to member.
     if (comm->c_contextid.cid_base != 0)
-        return from_group_bit | comm->c_contextid.cid_base % recovery_bit;
+        return from_group_bit | comm->c_contextid.cid_base % side_bit;
 #if OPAL_ENABLE_FT_MPI
     if (tolerates_faults())
-        return (comm->c_epoch << index_bits_beside_epoch | comm->c_index) % recovery_bit;
+        return (comm->c_epoch << index_bits_beside_epoch | comm->c_index) % side_bit;
 #endif
     return comm->c_index;
 #else
@@ -56,7 +56,7 @@ void Communicator::detach(MPI_Comm comm)
 
 std::uint32_t Communicator::limit()
 {
-    return tolerates_faults() ? 1U << index_bits_beside_epoch : recovery_bit;
+    return tolerates_faults() ? 1U << index_bits_beside_epoch : side_bit;
 }
 
 fi_addr_t Communicator::look_up(int rank)

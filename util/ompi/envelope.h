@@ -15,7 +15,9 @@ using Context = std::uint32_t;
 
 // The top bits of a context.
 inline constexpr Context from_group_bit = 1U << 31; // PMIx has chosen it, and not Open MPI.
-inline constexpr Context recovery_bit = 1U << 30;   // The message outlives a revocation.
+// Of the messages that outlive a revocation, and of the key of a group for non-blocking
+// collectives.
+inline constexpr Context side_bit = 1U << 30;
 
 // Open MPI's own tags are negative, and MPI_ANY_TAG does not match them.
 inline constexpr std::uint64_t sign_bit = 1U << 31;
@@ -32,7 +34,7 @@ inline std::uint64_t fabric_tag(Context context, int tag)
 {
 #if OPAL_ENABLE_FT_MPI
     if (ompi_request_tag_is_ft(tag)) [[unlikely]]
-        context |= recovery_bit;
+        context |= side_bit;
 #endif
     return std::uint64_t{context} << 32 | static_cast<std::uint32_t>(tag);
 }

@@ -8,10 +8,10 @@
 
 namespace weft::ompi {
 
-Group::Group(MPI_Comm comm)
+Group::Group(MPI_Comm comm, Form form)
 {
-    // Threads may join the groups of different communicators in any order.
-    Context key = Communicator::of(comm).context();
+    // The members may join their groups in any order.
+    Context key = Communicator::of(comm).context() | (form == Form::immediate ? side_bit : 0);
     fi_av_set_attr attributes{};
     attributes.start_addr = attributes.end_addr = FI_ADDR_NOTAVAIL;
     attributes.comm_key = reinterpret_cast<std::uint8_t*>(&key);

@@ -24,10 +24,12 @@ struct CollectiveCall {
     fi_op op = FI_NOOP;
 };
 
+enum class Form { blocking, immediate };
+
 class Group {
 public:
     // Starts to join. Every member must do that, but it does not wait for them.
-    explicit Group(MPI_Comm comm);
+    Group(MPI_Comm comm, Form form);
 
     // 0 once all have joined, -FI_EAGAIN until then, or why they never will.
     int state()

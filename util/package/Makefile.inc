@@ -1,5 +1,5 @@
-EXTRA_DIST += util/package/cross.sh util/package/deb.sh util/package/weft.pc.in \
-	util/package/weft.spec.in util/package/weftgroup.pc.in weft.spec
+EXTRA_DIST += util/package/cross.sh util/package/deb.sh util/package/link_components.sh \
+	util/package/weft.pc.in util/package/weft.spec.in util/package/weftgroup.pc.in weft.spec
 
 fill_in = sed -e 's|@prefix[@]|$(prefix)|; s|@libdir[@]|$(libdir)|; s|@includedir[@]|$(includedir)|' \
 	-e 's|@PACKAGE_VERSION[@]|$(PACKAGE_VERSION)|'

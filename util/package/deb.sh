@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Packs what has been built as a Debian package, with the plugin where Debian's libfabric looks.
+# Packs what has been built as a Debian package, with the plugin where Debian's libfabric looks, and
+# the components where its Open MPI does.
 #
 # Usage, in a build folder: make deb
 set -euo pipefail
@@ -14,9 +15,11 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 root=$scratch/debian/weft
 umask 022
-quietly "${MAKE:-make}" install-strip DESTDIR="$root" prefix=/usr exec_prefix=/usr bindir=/usr/bin \
-    libdir="/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)" includedir=/usr/include \
-    datadir=/usr/share mandir=/usr/share/man
+places=(DESTDIR="$root" prefix=/usr exec_prefix=/usr bindir=/usr/bin includedir=/usr/include
+    libdir="/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)"
+    datadir=/usr/share mandir=/usr/share/man)
+quietly "${MAKE:-make}" install-strip "${places[@]}"
+quietly "${MAKE:-make}" link-components "${places[@]}"
 
 cd "$scratch"
 find "$root" -name '*.la' -delete
@@ -27,7 +30,9 @@ install -m 644 "$top/README.md" "$top/NEWS" "$root/usr/share/doc/weft"
 
 mkdir "$root/DEBIAN"
 echo "Source: weft" >debian/control
-mapfile -t binaries < <(find "$root/usr/bin" -type f && find "$root" -name '*.so*' -type f)
+# Only Open MPI loads the components, so the package need not depend on it.
+mapfile -t binaries < <(find "$root/usr/bin" -type f &&
+    find "$root" -name '*.so*' ! -name 'mca_*' -type f)
 dependencies=$(dpkg-shlibdeps --warnings=0 -O "${binaries[@]}")
 cat >"$root/DEBIAN/control" <<END
 Package: weft
@@ -38,11 +43,13 @@ Installed-Size: $(du -sk "$root/usr" | cut -f 1)
 Depends: ${dependencies#*=}
 Recommends: ibverbs-providers
 Suggests: libfabric-dev
+Enhances: openmpi-bin
 Section: net
 Priority: optional
 Description: libfabric provider for shared memory, RDMA and TCP
  With FI_PROVIDER=weft, one endpoint reaches each peer by the best link. This
- package has the plugin, its programs and headers, and libweftgroup.
+ package has the plugin, its programs and headers, libweftgroup, and
+ components for Open MPI.
 END
 echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
 (cd "$root" && find usr -type f -exec md5sum {} +) >"$root/DEBIAN/md5sums"

@@ -122,8 +122,12 @@ void select_in_open_mpi(Launch& launch, const Mpi& mpi, const Path& plugin_folde
     if (const std::optional<Path> components = components_for(mpi, plugin_folder)) {
         // First, since Open MPI gives up at a folder that does not exist, as the user's may not.
         const std::string name = "mca_base_component_path";
-        parameters.set(name, with_first(*components, parameters.in_force(name).value_or(
-                                                         "SYSTEM_DEFAULT:USER_DEFAULT")));
+        // Version 5 would apply the short name to PMIx too, which then warns of each file. The long
+        // one counts for more.
+        const std::string long_name = "opal_" + name;
+        const std::string others = parameters.in_force(long_name).value_or(
+            parameters.in_force(name).value_or("SYSTEM_DEFAULT:USER_DEFAULT"));
+        parameters.set(long_name, with_first(*components, others));
         return;
     }
     parameters.set_unless_given("pml", "cm");

@@ -52,8 +52,9 @@ std::string describe(const Collective& collective, const Process& owner)
 {
     const std::string name = collective.operation == "join" ? "the join for weft's first collective"
                                                             : "weft's " + collective.operation;
+    constexpr std::uint64_t non_blocking_bit = 1 << 30; // in the keys of coll weft
     if (owner.mpi != Mpi::none && collective.key)
-        return name + " on " + communicator_name(*collective.key);
+        return name + " on " + communicator_name(*collective.key & ~non_blocking_bit);
     return name + " in group " + hex(collective.group, 16);
 }
 

@@ -26,7 +26,7 @@ struct ControlMessage {
     {
         const iovec piece{this, offsetof(ControlMessage, text) + reason().size()};
         if (!peer.has_ended())
-            messenger.inject(peer, {group, 0, Tag::control_channel}, piece, 0);
+            messenger.send(peer, {group, 0, Tag::control_channel}, view_of(piece), 0, nullptr);
     }
 
     Kind kind{};

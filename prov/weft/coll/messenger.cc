@@ -13,10 +13,11 @@ Peer& Messenger::peer_at(fi_addr_t address) const
 void Messenger::send(Peer& peer, Tag tag, BufferView payload, std::uint64_t data,
                      CompletionHandler* handler) const
 {
-    const SendRequest request{payload, tag.bits(), data, FI_COLLECTIVE | (handler ? 0 : FI_INJECT),
-                              handler};
+    const bool is_control = !tag.is_of_join() && tag.is_control();
+    const std::uint64_t flags = (handler ? 0 : FI_INJECT) | (is_control ? op_flag::uncounted : 0);
+    const SendRequest request{payload, tag.bits(), data, FI_COLLECTIVE | flags, handler};
     try {
-        if (data_path_.try_send_in_place(peer, request))
+        if (!is_control && data_path_.try_send_in_place(peer, request))
             return;
         // Past the dispatcher: the application's fences must not hold these up, and the limit on
         // operations bounds their number.

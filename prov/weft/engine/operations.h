@@ -25,6 +25,8 @@ inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
 
 // Flags of weft's own, which libfabric leaves to providers.
 namespace op_flag {
+// A group's last messages can cross a goodbye, and the ends' counts would then differ.
+inline constexpr std::uint64_t uncounted = 1ULL << 61;
 inline constexpr std::uint64_t has_counter = 1ULL << 62; // The endpoint's counter counts it.
 inline constexpr std::uint64_t wrapped = 1ULL << 63;     // Its context is a ContextWrapper.
 // Those whose end takes more than an entry.

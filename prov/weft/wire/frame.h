@@ -78,6 +78,7 @@ inline constexpr std::uint8_t on_match = 1 << 3;   // answer this RTS only for a
 inline constexpr std::uint8_t declined = 1 << 4;   // this CTS refuses the message
 inline constexpr std::uint8_t fetches = 1 << 5;    // this atomic wants a reply
 inline constexpr std::uint8_t collective = 1 << 6; // this message is not the application's
+inline constexpr std::uint8_t uncounted = 1 << 7;  // this message only keeps a group going
 } // namespace frame_flag
 
 struct FramePrefix {

@@ -138,6 +138,20 @@ inline void messages_move_during_a_collective(MPI_Comm comm)
     CHECK(sum == rank * (rank + 1) / 2);
 }
 
+// MPI forbids this order, but Open MPI allows it.
+inline void forms_keep_no_common_order(MPI_Comm comm)
+{
+    double sum = 1;
+    MPI_Request request;
+    if (rank > 0)
+        MPI_Barrier(comm);
+    MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, comm, &request);
+    if (rank == 0)
+        MPI_Barrier(comm);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sum == ranks);
+}
+
 inline void duplicating_goes_on_beside_collectives(MPI_Comm comm)
 {
     for (int round = 0; round < 10; ++round) {

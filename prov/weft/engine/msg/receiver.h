@@ -192,7 +192,7 @@ private:
                                 ? Envelope{&peer, frame.tag, frame.data, size, FI_COLLECTIVE, &peer}
                                 : envelope_of(peer, frame, size);
         envelope.number = ++peer.receiver.last_number_;
-        return count(envelope);
+        return frame.prefix.flags & frame_flag::uncounted ? envelope : count(envelope);
     }
 
     // Of one of the application's messages.

@@ -12,7 +12,8 @@ void Sender::start(Peer& peer, const SendRequest& request)
         send_eagerly(peer, request);
     else
         send_rts(peer, request);
-    count_message(peer, size);
+    if (!(request.flags & op_flag::uncounted))
+        count_message(peer, size);
     peer.own_end = peer.outbox.end();
     ready_list_.add(peer);
 }
@@ -25,7 +26,9 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request)
     const bool wants_ack = waits_for_peer(request.flags) || (!is_copied && !peer.link.is_lossless);
     // No later RMA operation can take the direct path until the peer has answered.
     const bool asks = wants_ack || (peer.direct_path && peer.direct_path->is_open());
-    const MessageFrame frame = message_frame(request, asks ? frame_flag::wants_ack : 0);
+    const MessageFrame frame = message_frame(
+        request, (asks ? frame_flag::wants_ack : 0) |
+                     (request.flags & op_flag::uncounted ? frame_flag::uncounted : 0));
 
     sends_.reserve(1);
     reporter_.queue().make_room();
@@ -67,7 +70,8 @@ void Sender::on_connected(Peer& peer)
     for (const List<Send>* sends :
          {&peer.sender.awaiting_cts_, &peer.sender.awaiting_link_, &peer.sender.awaiting_ack_}) {
         sends->for_each([&](const Send& send) {
-            count_message(peer, send.payload.size());
+            if (!(send.flags & op_flag::uncounted))
+                count_message(peer, send.payload.size());
             peer.count(Counter::rendezvous) += sends == &peer.sender.awaiting_cts_ ? 1 : 0;
         });
     }
