@@ -35,13 +35,15 @@ if [[ $series == 5.0 ]]; then
 fi
 [[ $mpi != *-debian ]] || exit 0
 
+launcher=$("$util/mpi.sh" "$mpi" find)
+
 # plain SERIES [MPIRUN_ARGUMENT...]: a job in an Open MPI that has those components installed.
 plain() {
     local path=$build/util/ompi/openmpi-$1:SYSTEM_DEFAULT
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_plm_rsh_agent=false \
         PRTE_MCA_plm_ssh_agent=false OMPI_MCA_opal_mca_base_component_path=$path \
         OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_pml_base_verbose=10 OMPI_MCA_mtl=^ofi,psm,psm2 \
-        OMPI_MCA_btl=self,tcp "$("$util/mpi.sh" "$mpi" find)" --oversubscribe "${@:2}" -np 2 ./mpi_portable 2
+        OMPI_MCA_btl=self,tcp "$launcher" --oversubscribe "${@:2}" -np 2 ./mpi_portable 2
 }
 chose() {
     says "select: component $1 selected"

@@ -1,5 +1,5 @@
 EXTRA_DIST += util/compare/collectives.sh util/compare/compare.sh util/compare/contestants.sh \
-	util/compare/mpi_times.cc util/compare/open_mpi.sh \
+	util/compare/mpi_times.cc util/compare/open_mpi.sh util/compare/programs.sh \
 	util/compare/plot.gnuplot util/compare/steps_mpi.cc util/compare/tables.jq \
 	util/compare/tensors.sh
 

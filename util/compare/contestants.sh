@@ -85,11 +85,18 @@ place_ranks() {
     two_ranks+=" unshare --mount sh -c 'mount -t sysfs sysfs /sys && exec \"\$@\"' rank"
 }
 
-# compile_for_peers SOURCE [MPI...]: for play_mpi, into $scratch, which goes when the script ends.
+# Sets $scratch to a folder that goes when the script ends, unless place_ranks has.
+make_scratch() {
+    [[ ! -v scratch ]] || return 0
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+}
+
+# compile_for_peers SOURCE [MPI...]: for play_mpi, into $scratch.
 compile_for_peers() {
     local mpi mpis=("${@:2}")
     (($# > 1)) || mpis=(openmpi5 mpich5)
-    [[ -v scratch ]] || { scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT; }
+    make_scratch
     for mpi in "${mpis[@]}"; do
         "$util/mpi.sh" $mpi compile -o "$scratch/$mpi" "$1"
     done
