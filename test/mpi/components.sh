@@ -50,9 +50,10 @@ chose() {
     says '^2 checks passed'
 }
 
-heading "They step in when they are asked for, whatever a file says"
+heading "They step in when they are asked for"
 mkdir .openmpi
-echo 'pml = ob1' >.openmpi/mca-params.conf
+# Version 5 hands on a file's settings as if they had been typed, and those have the last word.
+echo "pml = $([[ $series == 4.1 ]] && echo ob1 || echo ^ucx)" >.openmpi/mca-params.conf
 HOME=$PWD FI_PROVIDER=tcp,weft exits 0 plain $series
 chose weft
 (unset FI_PROVIDER && exits 0 plain $series --mca pml weft)
@@ -65,6 +66,9 @@ exits 0 plain $series --mca pml ^weft,ucx
 chose ob1
 
 heading "They say what is wrong"
+exits 0 plain $series --mca pml ob1
+chose ob1
+says "^weft: Open MPI runs without weft's components: its parameter pml names another"
 if [[ -d $build/util/ompi/openmpi-$other ]]; then
     exits 0 plain $other
     chose ob1

@@ -13,8 +13,13 @@ int main(int argc, char** argv)
     if (argc == 2 && std::string_view{argv[1]} == spawned_option)
         return serve_parents(argc, argv);
     own_path = argv[0];
+    // A profiler starts the tool interface first, which makes Open MPI read its settings early.
+    if (int level = 0; argc > 1)
+        MPI_T_init_thread(MPI_THREAD_MULTIPLE, &level);
     start(argc, argv);
-    for (const Check& each : {NAMED(every_send_mode),
+    for (const Check& each : {NAMED(first_long_message_finds_its_pages),
+                              NAMED(every_send_mode),
+                              NAMED(buffered_send_reuses_room),
                               NAMED(buffered_send_needs_room),
                               NAMED(persistent_receive_can_be_cancelled),
                               NAMED(freed_requests_go_on),
@@ -42,5 +47,8 @@ int main(int argc, char** argv)
         run(each);
     if (threads)
         run(NAMED(threads_join_groups_in_any_order));
+    // Programs do leave windows for MPI_Finalize to free.
+    MPI_Win unfreed;
+    MPI_Win_create(&rank, sizeof rank, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &unfreed);
     finish();
 }

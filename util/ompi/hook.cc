@@ -1,6 +1,7 @@
-// Open MPI considers only its own pmls unless it is told otherwise. It opens hooks before it reads
-// that choice, so this one makes it for a job that asks for weft. It is a library of its own,
-// which loads into any release, so that it can also tell when the others do not fit.
+// Open MPI considers only its own pmls unless it is told otherwise. It registers hooks before it
+// reads that choice, in MPI_Init or an earlier MPI_T_init_thread, so this one makes it for a job
+// that asks for weft. It is a library of its own, which loads into any release, so that it can also
+// tell when the others do not fit.
 
 #include <strings.h>
 
@@ -19,12 +20,12 @@ std::string_view setting(const char* name)
     return value ? value : "";
 }
 
-bool has_item_weft(std::string_view list)
+bool has_item(std::string_view list, std::string_view name)
 {
     constexpr std::string_view separators = "^, \t'\"";
     while (!list.empty()) {
         const std::string_view item = list.substr(0, list.find_first_of(separators));
-        if (item.size() == 4 && strncasecmp(item.data(), "weft", 4) == 0)
+        if (item.size() == name.size() && strncasecmp(item.data(), name.data(), name.size()) == 0)
             return true;
         list.remove_prefix(std::min(item.size() + 1, list.size()));
     }
@@ -32,21 +33,14 @@ bool has_item_weft(std::string_view list)
 }
 
 // In libfabric's lists and in Open MPI's, a leading ^ names those that are not wanted.
-bool includes_weft(std::string_view list)
+bool includes(std::string_view list, std::string_view name)
 {
-    return !list.starts_with('^') && has_item_weft(list);
+    return !list.starts_with('^') && has_item(list, name);
 }
 
-bool allows_weft(std::string_view list)
+bool allows(std::string_view list, std::string_view name)
 {
-    return list.empty() || list.starts_with('^') != has_item_weft(list);
-}
-
-// As elsewhere in Open MPI, the environment and the command line count for more than its files.
-bool is_asked_for()
-{
-    const std::string_view pml = setting("OMPI_MCA_pml");
-    return includes_weft(pml) || (allows_weft(pml) && includes_weft(setting("FI_PROVIDER")));
+    return list.empty() || list.starts_with('^') != has_item(list, name);
 }
 
 bool is_first_on_host()
@@ -58,16 +52,27 @@ bool is_first_on_host()
     return true;
 }
 
+int decline(const std::string& reason)
+{
+    if (is_first_on_host())
+        std::fprintf(stderr, "weft: Open MPI runs without weft's components: %s\n", reason.c_str());
+    return OMPI_ERR_NOT_AVAILABLE;
+}
+
 int choose_components() noexcept
 try {
-    if (!is_asked_for())
+    // This has the choice of the command line. Version 5's mpirun copies that of a file here too.
+    const std::string_view pml = setting("OMPI_MCA_pml");
+    if (!includes(pml, "weft") && !includes(setting("FI_PROVIDER"), "weft"))
         return OMPI_ERR_NOT_AVAILABLE;
-    if (const std::string reason = misfit(); !reason.empty()) {
-        if (is_first_on_host())
-            std::fprintf(stderr, "weft: Open MPI runs without weft's components: %s\n",
-                         reason.c_str());
-        return OMPI_ERR_NOT_AVAILABLE;
+    if (!allows(pml, "weft")) {
+        const bool is_meant =
+            pml.starts_with('^') || includes(pml, "cm") || includes(setting("OMPI_MCA_btl"), "ofi");
+        return is_meant ? OMPI_ERR_NOT_AVAILABLE
+                        : decline("its parameter pml names another; add --mca pml weft");
     }
+    if (const std::string reason = misfit(); !reason.empty())
+        return decline(reason);
     setenv("OMPI_MCA_pml", "weft", 1);
     // The other components would only cost time: each btl is polled, and the one for libfabric
     // sleeps for a second as it closes. But Open MPI spreads the news of a fault through btls.
@@ -84,7 +89,7 @@ constexpr ompi_hook_base_component_t make_hook()
 {
     ompi_hook_base_component_t component{};
     component.hookm_version = hook_header;
-    component.hookm_version.mca_open_component = choose_components;
+    component.hookm_version.mca_register_component_params = choose_components;
     return component;
 }
 

@@ -84,12 +84,25 @@ public:
     }
 
 private:
+    // A send that has left keeps its room until its completion is read. Open MPI polls when it
+    // finds no room, but does not look again.
+    static void* allocate_attached(std::size_t size)
+    {
+        const auto allocate = [&] {
+            return mca_pml_base_bsend_request_alloc_buf(std::max<std::size_t>(size, 1));
+        };
+        if (void* room = allocate())
+            return room;
+        while (endpoint->progress() > 0) {
+        }
+        return allocate();
+    }
+
     // Through the memory of MPI_Buffer_attach.
     void send_attached_copy()
     {
-        std::unique_ptr<void, int (*)(void*)> copy{
-            mca_pml_base_bsend_request_alloc_buf(std::max<std::size_t>(data_.size(), 1)),
-            mca_pml_base_bsend_request_free};
+        std::unique_ptr<void, int (*)(void*)> copy{allocate_attached(data_.size()),
+                                                   mca_pml_base_bsend_request_free};
         if (!copy)
             throw Error{MPI_ERR_BUFFER};
         data_.pack(copy.get());

@@ -189,6 +189,9 @@ template <std::size_t batch>
 [[gnu::flatten]] int short_wait_all(std::size_t count, MPI_Request* handles, MPI_Status* results)
 {
     const std::span all{handles, count};
+    // The end of a burst of injects stays behind for more, until the next poll.
+    if (std::ranges::all_of(all, [](MPI_Request handle) { return REQUEST_COMPLETE(handle); }))
+        endpoint->progress();
     if (opal_using_threads() || !std::all_of(all.begin(), all.end(), try_await<32>))
         return full_waits.req_wait_all(count, handles, results);
     for (MPI_Request& handle : all) {

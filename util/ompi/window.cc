@@ -237,7 +237,8 @@ void Window::unlock_all()
 void Window::fence(int assertions)
 {
     const int error = entry<drain>(outstanding_);
-    check_mpi(PMPI_Barrier(comm_.get()));
+    // Not MPI_Barrier, since MPI_Finalize may have begun.
+    check_mpi(comm_->c_coll->coll_barrier(comm_.get(), comm_->c_coll->coll_barrier_module));
     is_fenced_ = !(assertions & MPI_MODE_NOSUCCEED);
     check_mpi(error);
 }

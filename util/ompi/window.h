@@ -61,8 +61,9 @@ private:
         std::atomic<Lock> lock = Lock::none;
     };
 
+    // MPI_Finalize frees the windows that are left, when no MPI function may be called any more.
     struct FreeComm {
-        void operator()(MPI_Comm comm) const { PMPI_Comm_free(&comm); }
+        void operator()(MPI_Comm comm) const { ompi_comm_free(&comm); }
     };
     struct FreeMemory {
         void operator()(void* memory) const;

@@ -1,6 +1,8 @@
 // Send modes, requests, tags and counters.
 #pragma once
 
+#include <sys/resource.h>
+
 #include "../harness.h"
 
 #include <climits>
@@ -104,6 +106,38 @@ inline void buffered_send_needs_room(MPI_Comm comm)
     void* start = nullptr;
     int size = 0;
     MPI_Buffer_detach(&start, &size);
+}
+
+inline void buffered_send_reuses_room(MPI_Comm comm)
+{
+    Bytes bytes = payload(rank, 0, KiB), attached(KiB + MPI_BSEND_OVERHEAD);
+    MPI_Buffer_attach(attached.data(), length(attached));
+    for (int tag = 0; tag < 2; ++tag)
+        MPI_Bsend(bytes.data(), KiB, MPI_BYTE, next, tag, comm);
+    for (int tag = 0; tag < 2; ++tag) {
+        MPI_Recv(bytes.data(), KiB, MPI_BYTE, previous, tag, comm, MPI_STATUS_IGNORE);
+        CHECK(bytes == payload(previous, 0, KiB));
+    }
+    void* start = nullptr;
+    int size = 0;
+    MPI_Buffer_detach(&start, &size);
+}
+
+// It passes through 256 pages of shared memory.
+inline void first_long_message_finds_its_pages(MPI_Comm comm)
+{
+    const auto faults = [] {
+        rusage usage{};
+        getrusage(RUSAGE_THREAD, &usage);
+        return usage.ru_minflt;
+    };
+    Bytes out = payload(rank, 0, 2 * MiB), in(out.size());
+    MPI_Barrier(comm);
+    const long before = faults();
+    MPI_Sendrecv(out.data(), length(out), MPI_BYTE, next, 0, in.data(), length(in), MPI_BYTE,
+                 previous, 0, comm, MPI_STATUS_IGNORE);
+    CHECK(faults() - before < 200);
+    CHECK(in == payload(previous, 0, 2 * MiB));
 }
 
 inline void persistent_receive_can_be_cancelled(MPI_Comm comm)

@@ -1,5 +1,8 @@
 #include "link/shm/writer.h"
 
+#include <atomic>
+#include <cstring>
+
 namespace weft::shm {
 namespace {
 
@@ -21,6 +24,11 @@ ChunkPool::ChunkPool(Home& home) : home_(home)
 {
     for (std::uint8_t chunk = 1; chunk <= std::uint8_t{chunk_count}; ++chunk)
         free_.push_back(chunk);
+    // Page faults would make the first long message six times slower. Most processes have one pool,
+    // and one that has a thousand should not pay a megabyte for each in advance.
+    static constinit std::atomic_flag has_touched_one;
+    if (!has_touched_one.test_and_set())
+        std::memset(home_.chunks.data(), 0, sizeof home_.chunks);
 }
 
 std::uint8_t ChunkPool::lend(Writer& borrower)
