@@ -26,7 +26,7 @@ cp -a "$top" "$home/weft"
 cp mpi_checks "$home/weft/your_program"
 files_in "$home/weft" >before
 { readme "If those libraries" && readme "Without root"; } |
-    sed 's/-np 4/--oversubscribe --mca plm_rsh_agent false -np 2/' >commands
+    sed 's/-np 2/--oversubscribe --mca plm_rsh_agent false -np 2/' >commands
 
 # Other builds try the optimizer, which would double the time of this one.
 as_user=(env --chdir="$home/weft" "HOME=$home" CXXFLAGS=-O0)
