@@ -71,6 +71,7 @@ place_ranks() {
     local first=198.51.100.1 second=198.51.100.2 cpus=corecpus
     link=shm
     [[ $1 == veth ]] || return 0
+    # shellcheck source=../../test/support/lib.sh
     . "$top/test/support/lib.sh"
     isolate "${@:2}"
     unset FI_PROVIDER
@@ -98,7 +99,7 @@ compile_for_peers() {
     (($# > 1)) || mpis=(openmpi5 mpich5)
     make_scratch
     for mpi in "${mpis[@]}"; do
-        "$util/mpi.sh" $mpi compile -o "$scratch/$mpi" "$1"
+        "$util/mpi.sh" "$mpi" compile -o "$scratch/$mpi" "$1"
     done
 }
 
