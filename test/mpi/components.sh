@@ -54,7 +54,7 @@ heading "They step in when they are asked for"
 mkdir .openmpi
 # Version 5 hands on a file's settings as if they had been typed, and those have the last word.
 echo "pml = $([[ $series == 4.1 ]] && echo ob1 || echo ^ucx)" >.openmpi/mca-params.conf
-HOME=$PWD FI_PROVIDER=tcp,weft exits 0 plain $series
+HOME=$PWD FI_PROVIDER='"tcp, Weft"' exits 0 plain $series
 chose weft
 (unset FI_PROVIDER && exits 0 plain $series --mca pml weft)
 chose weft

@@ -43,7 +43,7 @@ FI_PROVIDER=psm3 I_MPI_OFI_PROVIDER=^weft exits 0 weft_run intel/mpiexec -genvli
 says '^-genvlist A,FI_PROVIDER,FI_PROVIDER_PATH,I_MPI_OFI_PROVIDER,'
 has FI_PROVIDER=weft
 has I_MPI_OFI_PROVIDER=weft
-says 'FI_PROVIDER=psm3 would hide weft'
+says 'FI_PROVIDER="psm3" would hide weft'
 lacks '^MPIR_|^OMPI_MCA'
 exits 0 weft_run ucx/mpiexec
 says 'MPICH 4.0.2 may not use weft: it was built on ch4:ucx'

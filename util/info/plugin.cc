@@ -83,7 +83,11 @@ Finding judge_selection()
     const bool excludes = value.starts_with('^');
     const std::string names = lower_case(value.substr(excludes ? 1 : 0));
     if ((std::ranges::count(split(names, ','), "weft") > 0) == excludes)
-        return {"FI_PROVIDER", Verdict::error, value, "it hides weft", "export FI_PROVIDER=weft"};
+        return {"FI_PROVIDER", Verdict::error, value,
+                value.find_first_of(" \t'\"") == std::string::npos
+                    ? "it hides weft"
+                    : "it hides weft, since libfabric takes spaces and quotes as part of a name",
+                "export FI_PROVIDER=weft"};
     return {"FI_PROVIDER", Verdict::ok, value};
 }
 

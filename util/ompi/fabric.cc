@@ -45,8 +45,7 @@ Info find_weft()
 
     fi_info* found = nullptr;
     if (LIBFABRIC(fi_getinfo)(FI_VERSION(1, 17), nullptr, nullptr, 0, hints.get(), &found) != 0)
-        fail(MPI_ERR_OTHER, "libfabric does not offer weft; weft_info tells why, and weft_run sets "
-                            "the plugin's path");
+        fail(MPI_ERR_OTHER, "libfabric does not offer weft; weft_info tells why");
     return {found, hints.get_deleter()};
 }
 

@@ -7,12 +7,15 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 
 #include "fit.h"
 #include "open_mpi.h"
 
 namespace weft::ompi {
 namespace {
+
+constexpr std::string_view padding = " \t'\"";
 
 std::string_view setting(const char* name)
 {
@@ -74,6 +77,10 @@ try {
     if (const std::string reason = misfit(); !reason.empty())
         return decline(reason);
     setenv("OMPI_MCA_pml", "weft", 1);
+    // libfabric would take them as part of a name, and hide weft.
+    if (std::string names{setting("FI_PROVIDER")};
+        std::erase_if(names, [](char each) { return padding.find(each) != padding.npos; }) > 0)
+        setenv("FI_PROVIDER", names.c_str(), 1);
     // The other components would only cost time: each btl is polled, and the one for libfabric
     // sleeps for a second as it closes. But Open MPI spreads the news of a fault through btls.
     if (setting("OMPI_MCA_osc").empty()) {

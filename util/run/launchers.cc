@@ -67,7 +67,7 @@ void name_weft_in(Launch& launch, const char* name)
     const bool names_weft =
         !given.starts_with('^') && std::ranges::count(split(lower_case(given), ','), "weft") > 0;
     if (!given.empty() && !names_weft)
-        tell_user(name + ('=' + given) + " would hide weft, so it is set to weft");
+        tell_user(name + ("=\"" + given) + "\" would hide weft, so it is set to weft");
     launch.set(name, names_weft ? given : "weft");
 }
 

@@ -79,8 +79,8 @@ std::string likely_cause(Environment& environment, std::string_view libraries)
     } else if (!environment.contains("MPIR_CVAR_NOLOCAL")) {
         return "within one host MPICH uses its own shared memory, unless MPIR_CVAR_NOLOCAL=1";
     }
-    return "its ranks sent nothing, or its MPI chose another transport; FI_LOG_LEVEL=info shows "
-           "why";
+    return "it ended before any rank sent to another, or its MPI chose another transport, which "
+           "FI_LOG_LEVEL=info would show";
 }
 
 // Empty unless every rank of a job of two or more is running here, with an MPI library loaded.
