@@ -45,8 +45,8 @@ std::string misfit()
     const std::string series = "Open MPI v" + std::to_string(OMPI_MAJOR_VERSION) + "." +
                                std::to_string(OMPI_MINOR_VERSION) + ".";
     const std::string running = running_release();
-    const std::string contrast = "they were built for " + series +
-                                 std::to_string(OMPI_RELEASE_VERSION) + ", and this is " + running;
+    std::string contrast = "they were built for " + series + std::to_string(OMPI_RELEASE_VERSION) +
+                           ", and this is " + running;
     if (!running.starts_with(series))
         return contrast;
     for (const Structure& structure : structures) {

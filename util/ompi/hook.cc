@@ -3,8 +3,8 @@
 // that asks for weft. It is a library of its own, which loads into any release, so that it can also
 // tell when the others do not fit.
 
-#include <strings.h>
-
+#include <algorithm>
+#include <cctype>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -28,7 +28,8 @@ bool has_item(std::string_view list, std::string_view name)
     constexpr std::string_view separators = "^, \t'\"";
     while (!list.empty()) {
         const std::string_view item = list.substr(0, list.find_first_of(separators));
-        if (item.size() == name.size() && strncasecmp(item.data(), name.data(), name.size()) == 0)
+        if (std::ranges::equal(item, name, {},
+                               [](unsigned char each) { return std::tolower(each); }))
             return true;
         list.remove_prefix(std::min(item.size() + 1, list.size()));
     }

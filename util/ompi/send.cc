@@ -112,7 +112,7 @@ private:
             return mca_pml_base_bsend_request_free(static_cast<Send&>(of(handle)).data_.base);
         };
         send->start();
-        static_cast<void>(copy.release());
+        std::ignore = copy.release(); // The callback frees it.
     }
 
     SendMode mode_ = MCA_PML_BASE_SEND_STANDARD;

@@ -89,8 +89,8 @@ Task for_each_segment(Schedule& schedule, std::function<Task(std::size_t, std::s
 
 std::size_t segments_in_flight(const Args& args, const Topology& topology)
 {
-    return std::min<std::size_t>((args.size - 1) / segment_size(args, topology) + 1,
-                                 pipeline_depth);
+    const std::size_t segment = segment_size(args, topology);
+    return segment == 0 ? 1 : std::min<std::size_t>((args.size - 1) / segment + 1, pipeline_depth);
 }
 
 Task allreduce(Schedule& schedule)

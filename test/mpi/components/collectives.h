@@ -195,6 +195,7 @@ inline void threads_join_groups_in_any_order(MPI_Comm comm)
     for (MPI_Comm& each : comms)
         MPI_Comm_dup(comm, &each);
     std::vector<std::jthread> workers;
+    workers.reserve(comms.size());
     for (int turn = 0; turn < std::ssize(comms); ++turn) {
         workers.emplace_back([&, index = rank % 2 == 0 ? turn : 3 - turn] {
             for (int round = 0; round < 20; ++round) {
