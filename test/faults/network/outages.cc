@@ -228,7 +228,8 @@ WAITING_TEST(a_path_that_drops_large_packets_times_out)
     enter_tcp_host();
     use_timeout(short_timeout);
     const TwoHosts hosts;
-    hosts.on_both([] { drop_tcp_packets("meta length > 500"); });
+    // The least that IPv4 promises to carry, which the handshake must fit in.
+    hosts.on_both([] { drop_tcp_packets("meta length > 576"); });
     const Stopwatch since_last_contact;
     TrafficPair pair{Role::client, &hosts.other};
     Traffic& traffic = pair.traffic;
