@@ -47,7 +47,8 @@ stuck barriers 'the collectives of mpi_deadlock do not match'
 says "^  rank 0 on first .* is in (weft's barrier|the join .*) on MPI_COMM_WORLD\$"
 says "^  ranks 1-2 are in (weft's barrier|the join .*) on communicator 3\$"
 exits 0 weft_stat --waiting "$(ranks_on /proc/self/ns/uts)"
-says ' receive +from rank [12] on second '
+# A rank that has connected first gives its host's name. For another, Open MPI gives that of --host.
+says " receive +from rank [12] on (second|$second) "
 exits 0 jq . second.json
 json_shows '[.endpoints[].peers[] | select(.link == "tcp") | [.rank, .host, .pid]] | unique == [[0, "first", null]]'
 end_job
