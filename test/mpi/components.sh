@@ -24,10 +24,14 @@ if [[ $series == 5.0 ]]; then
     says '^2 sessions passed'
 
     heading "A rank dies"
-    for link in shm tcp; do
-        read -ra options <<<"$([[ $link == shm ]] || echo --threads)"
-        FI_WEFT_LINKS=$link job "$util/mpi.sh" "$mpi" run --with-ft ulfm -np 4 ./mpi_faults "${options[@]}"
-        says '^3 ranks went on'
+    # The launcher loses count of a dead rank only now and then. MPI_Finalize must not depend on it.
+    for _ in $(seq "$(sized 4 40)"); do
+        for link in shm tcp; do
+            read -ra options <<<"$([[ $link == shm ]] || echo --threads)"
+            FI_WEFT_LINKS=$link job timeout --kill-after=5 60 "$util/mpi.sh" "$mpi" run \
+                --with-ft ulfm -np 4 ./mpi_faults "${options[@]}"
+            says '^3 ranks went on'
+        done
     done
     # Without fault tolerance, the launcher must name the rank that died, and not one that noticed.
     exits 137 "$util/mpi.sh" "$mpi" run -np 3 ./mpi_faults

@@ -58,6 +58,7 @@ extern "C" {
 #include <ompi/mca/pml/base/pml_base_bsend.h>
 #include <ompi/mca/pml/base/pml_base_request.h>
 #include <ompi/message/message.h>
+#include <ompi/runtime/params.h>
 #include <ompi/win/win.h>
 #include <opal/datatype/opal_datatype_internal.h>
 #include <opal/mca/base/mca_base_pvar.h>

@@ -92,8 +92,12 @@ void open_endpoint(bool has_progress_threads, bool has_threads)
 {
     if (const std::string reason = misfit(); !reason.empty())
         fail(MPI_ERR_OTHER, "weft's components decline: " + reason);
-    if (tolerates_faults())
+    if (tolerates_faults()) {
         check_mpi(mca_bml_base_init(has_progress_threads, has_threads));
+        // The launcher's fence in MPI_Finalize may wait for ever for a dead rank, on any pml. The
+        // survivors have been through a barrier of their own by then.
+        ompi_async_mpi_finalize = true;
+    }
     learn_datatypes();
     look_for_accelerator();
     endpoint = new Endpoint;
