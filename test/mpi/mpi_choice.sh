@@ -8,6 +8,8 @@ isolate "$mpi"
 first=198.51.100.1 second=198.51.100.2
 add_host second $first $second
 compile mpi_extremes
+compile mpi_portable
+ranks_per_host=2
 
 unset FI_PROVIDER
 launcher=$("$util/mpi.sh" "$mpi" find)
@@ -20,11 +22,13 @@ launch() {
     openmpi*) options=(--oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --host "$first,$1") ;;
     *) options=(-launcher fork -hosts localhost -iface wire -genv LD_LIBRARY_PATH "$prefix/lib") ;;
     esac
-    job "$launcher" "${options[@]}" "${@:2}" -np 2 sh -c 'exec ./mpi_extremes 2>>log'
-    says '^3 checks passed'
+    job "$launcher" "${options[@]}" "${@:2}" -np 2 sh -c "exec ${program:-./mpi_extremes} 2>>log"
+    says '^[0-9]+ checks passed'
 }
 
-expect_no_weft() {
+# launch_without_weft ARGUMENT...: its program is one that every MPI gets right by itself.
+launch_without_weft() {
+    program="./mpi_portable $ranks_per_host" launch $first "$@"
     says 'registering provider: weft'
     [[ -z $("$util/scripts/traffic.sh" peers <log) ]] || die "the job has used weft unasked"
 }
@@ -36,8 +40,7 @@ case $mpi in
 openmpi4)
     # Debian turns off components that Open MPI's own defaults have on.
     export OMPI_MCA_mtl=ofi OMPI_MCA_btl=self,tcp,ofi OMPI_MCA_osc=^ucx
-    launch $first --mca btl self,tcp
-    expect_no_weft
+    launch_without_weft --mca btl self,tcp
     FI_PROVIDER=weft launch $second
     expect_traffic 2 tcp
     launch $first --mca opal_common_ofi_provider_include weft
@@ -45,8 +48,7 @@ openmpi4)
     ;;
 openmpi5)
     export LD_LIBRARY_PATH=$prefix/lib
-    launch $first
-    expect_no_weft
+    launch_without_weft
     FI_PROVIDER=weft launch $second
     expect_traffic 4 tcp
     says 'link tcp: .* atomics=[1-9]'
@@ -59,8 +61,8 @@ openmpi5)
     ;;
 mpich5)
     export MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1
-    FI_PROVIDER=^sockets launch $first
-    expect_no_weft
+    ranks_per_host=1
+    FI_PROVIDER=^sockets launch_without_weft
     FI_PROVIDER=weft launch $first
     expect_traffic 2 shm
     ;;
@@ -72,7 +74,6 @@ intel)
     # It looks for providers in one folder.
     mkdir providers
     ln -s "$prefix"/lib/*-fi.so "$FI_PROVIDER_PATH/libweft-fi.so" providers
-    FI_PROVIDER_PATH=$PWD/providers launch $first
-    expect_no_weft
+    FI_PROVIDER_PATH=$PWD/providers launch_without_weft
     ;;
 esac

@@ -33,7 +33,6 @@ int main(int argc, char** argv)
                               NAMED(spawn),
                               NAMED(reductions),
                               NAMED(reductions_of_every_type),
-                              NAMED(longs_keep_their_sign),
                               NAMED(first_collective_does_not_block),
                               NAMED(messages_move_during_a_collective),
                               NAMED(forms_keep_no_common_order),

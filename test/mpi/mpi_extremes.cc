@@ -1,4 +1,4 @@
-// The few one-sided calls that some MPI gets wrong on any provider, unless weft keeps it from that.
+// The few calls that some MPI gets wrong on any provider, unless weft keeps it from that.
 #include "harness.h"
 
 #include <algorithm>
@@ -60,6 +60,29 @@ void signed_extremes(MPI_Comm comm)
     }
 }
 
+void unsigned_extremes(MPI_Comm comm)
+{
+    static const unsigned largest = -1;
+    static unsigned old;
+    for (const Kind kind : kinds) {
+        const Cells cells = after(comm, kind, [](MPI_Win window) {
+            MPI_Accumulate(&largest, 1, MPI_UNSIGNED, next, 0, 1, MPI_UNSIGNED, MPI_MIN, window);
+            MPI_Fetch_and_op(&largest, &old, MPI_UNSIGNED, next, 1, MPI_MAX, window);
+        });
+        CHECK(cells[0] == start_value && cells[1] == -1 && old == start_value);
+    }
+}
+
+// Open MPI does a short MPI_Reduce itself.
+void longs_keep_their_sign(MPI_Comm comm)
+{
+    const long own = rank == 0 ? start_value : -1;
+    long as_signed = 0, as_unsigned = 0;
+    MPI_Reduce(&own, &as_signed, 1, MPI_LONG, MPI_MIN, 0, comm);
+    MPI_Reduce(&own, &as_unsigned, 1, MPI_UNSIGNED_LONG, MPI_MIN, 0, comm);
+    CHECK(rank != 0 || (as_signed == -1 && as_unsigned == start_value));
+}
+
 void wide_swap(MPI_Comm comm)
 {
     static const int64_t both = int64_t{start_value} << 32 | start_value;
@@ -100,7 +123,8 @@ void scattered_sum(MPI_Comm comm)
 int main(int argc, char** argv)
 {
     start(argc, argv);
-    for (const Check& each : {NAMED(signed_extremes), NAMED(wide_swap), NAMED(scattered_sum)})
+    for (const Check& each : {NAMED(signed_extremes), NAMED(unsigned_extremes),
+                              NAMED(longs_keep_their_sign), NAMED(wide_swap), NAMED(scattered_sum)})
         run(each);
     finish();
 }

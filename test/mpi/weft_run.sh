@@ -74,6 +74,7 @@ if [[ $mpi != openmpi* ]]; then
 fi
 run "${one_host[@]}" -np 2 "${logged[@]}" ./mpi_portable 2 linger --threads
 expect_traffic 2 shm
+run "${one_host[@]}" -np 2 "${logged[@]}" ./mpi_extremes
 
 heading "The user's own choice stands, and weft is idle"
 weft_run "${one_host[@]}" --mca pml ob1 -np 2 ./mpi_portable 2 linger 2>&1 | tee out
@@ -102,8 +103,14 @@ if compgen -G "$build/util/ompi/openmpi-${mpi#openmpi}.*/mca_pml_weft.so" >/dev/
     cp -RL "$build"/util/ompi/openmpi-*/ "$home/lib/weft"
     exits 0 weft_run --env "$launcher"
     ! grep OMPI_MCA_pml out || die "the components are passed over"
+    exits 0 weft_run "${one_host[@]}" -np 2 ./mpi_portable 2
+    says 'must be links to mca_pml_weft.so, not copies'
+    for copy in "$home"/lib/weft/*/mca_{coll,osc}_weft.so; do
+        ln -sf mca_pml_weft.so "$copy"
+    done
     run "${two_hosts[@]}" --mca pml weft -np 2 "${logged[@]}" ./mpi_portable 1 --threads
     expect_traffic 2 tcp
+    run "${one_host[@]}" --mca pml weft -np 2 "${logged[@]}" ./mpi_extremes
 else
     echo "No components were built for $mpi, so only the ofi mtl is tried"
 fi

@@ -4,9 +4,6 @@
 #include <complex>
 #include <initializer_list>
 
-// From ompi/op/op.h, which needs a header that Debian does not install.
-extern "C" [[gnu::visibility("default")]] int ompi_op_ddt_map[OMPI_DATATYPE_MAX_PREDEFINED];
-
 namespace weft::ompi {
 namespace {
 
@@ -77,9 +74,6 @@ void learn_datatypes()
                  {MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_CXX_FLOAT_COMPLEX,
                   MPI_CXX_DOUBLE_COMPLEX, MPI_COMPLEX, MPI_DOUBLE_COMPLEX});
     learn_family(extended_elements, {MPI_LONG_DOUBLE, MPI_C_LONG_DOUBLE_COMPLEX});
-    // Open MPI 4.1.4 compares these as signed, in every reduction that it does itself.
-    if constexpr (OMPI_MAJOR_VERSION < 5 && sizeof(long) == 8)
-        ompi_op_ddt_map[ompi_mpi_unsigned_long.dt.id] = ompi_op_ddt_map[ompi_mpi_uint64_t.dt.id];
 }
 
 std::optional<fi_datatype> fabric_datatype(MPI_Datatype type)

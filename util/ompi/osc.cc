@@ -166,6 +166,15 @@ struct Synchronization {
     }
 };
 
+int start_osc(bool, bool)
+{
+    const char* pml = mca_pml_base_selected_component.pmlm_version.mca_component_name;
+    if (!endpoint && pml == std::string_view{"weft"})
+        tell_user(
+            "mca_osc_weft.so and mca_coll_weft.so must be links to mca_pml_weft.so, not copies");
+    return endpoint ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
+}
+
 int query_window(MPI_Win, void**, std::size_t, int, MPI_Comm comm, opal_info_t*, int flavor)
 {
     if (!endpoint || flavor == MPI_WIN_FLAVOR_SHARED)
@@ -192,11 +201,8 @@ void create_window(MPI_Win win, void** base, std::size_t size, int unit, MPI_Com
 
 extern "C"
     [[gnu::visibility("default")]] constinit const ompi_osc_base_component_t mca_osc_weft_component{
-        osc_header,
-        {},
-        [](bool, bool) -> int { return endpoint ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE; },
-        query_window,
-        entry<create_window>,
-        []() -> int { return OMPI_SUCCESS; }};
+        osc_header, {}, start_osc, query_window, entry<create_window>, []() -> int {
+            return OMPI_SUCCESS;
+        }};
 
 } // namespace weft::ompi

@@ -137,7 +137,8 @@ void select_in_open_mpi(Launch& launch, const Mpi& mpi, const Path& plugin_folde
     parameters.set_unless_given("osc", "^ucx");
     // The ofi btl of version 4 crashes, and that of 5 sleeps for a second as it closes.
     parameters.set_unless_given("btl", "^ofi,openib,uct");
-    // The btls get MPI_MIN and MPI_MAX wrong for some types. Version 4 hangs without their atomics.
+    // The btls get MPI_MIN and MPI_MAX wrong for some types. Version 4 would hang without their
+    // atomics, and the plugin deals with it in another way.
     if (mpi.major_version() > 4)
         parameters.set_unless_given("osc_rdma_acc_use_amo", "false");
 }

@@ -88,6 +88,30 @@ public:
         return given && (std::string_view{given} == "false" || std::string_view{given} == "0");
     }
 
+    // What Open MPI 4 gets wrong on any transport.
+    void mend_open_mpi_4() const
+    {
+        const std::string release = open_mpi_release();
+        if (!release.starts_with("Open MPI v4."))
+            return;
+        // Over shared memory, osc rdma miscalculates accumulates and crashes in 64-bit swaps. But
+        // pt2pt, which comes next, refuses threads. Without its atomics, rdma at least calculates
+        // right.
+        const bool* has_threads = symbol<const bool>("ompi_mpi_thread_multiple");
+        auto* priority = open_mpi_storage<unsigned>("osc_rdma_priority");
+        if (priority && has_threads && !*has_threads)
+            *priority = 1;
+        if (auto* limit = open_mpi_storage<unsigned long>("osc_rdma_network_max_amo"))
+            *limit = 0;
+        // Three releases compare MPI_UNSIGNED_LONG as signed in MPI_MIN and MPI_MAX.
+        constexpr int unsigned_long_id = 0x30, uint64_id = 0x08;
+        int* reductions = symbol<int>("ompi_op_ddt_map");
+        if (reductions && sizeof(long) == 8 &&
+            (release.ends_with("4.1.2") || release.ends_with("4.1.3") ||
+             release.ends_with("4.1.4")))
+            reductions[unsigned_long_id] = reductions[uint64_id];
+    }
+
     bool is_intel() const { return is_intel_; }
 
     // A list that starts with ^ names those that are not wanted.
@@ -117,6 +141,16 @@ private:
     Type* symbol(const char* name) const
     {
         return handle_ ? reinterpret_cast<Type*>(dlsym(handle_.get(), name)) : nullptr;
+    }
+
+    // Such as "Open MPI v4.1.4". Empty for another MPI.
+    std::string open_mpi_release() const
+    {
+        std::string text(8192, '\0'); // the most that any MPI writes
+        int length = 0;
+        if (const auto get = symbol<int(char*, int*)>("PMPI_Get_library_version"))
+            get(text.data(), &length);
+        return text.substr(0, text.find_first_of(std::string_view{",\0", 2}));
     }
 
     // Where Open MPI keeps the value of a parameter. Null if it has not registered that.
@@ -161,6 +195,7 @@ bool serves_caller(std::uint32_t version, const fi_info* hints_or_null)
                   "weft; see weft_mpi(7)");
         return false;
     }
+    mpi.mend_open_mpi_4();
     return true;
 }
 

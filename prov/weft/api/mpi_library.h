@@ -8,8 +8,8 @@
 
 namespace weft {
 
-// False for an MPI library that is to take another path. For Open MPI's one-sided component, it
-// also puts in force what keeps that right.
+// False for an MPI library that is to take another path. For Open MPI, it also puts in force what
+// keeps its reductions and accumulates right.
 bool serves_caller(std::uint32_t version, const fi_info* hints_or_null);
 
 // The capabilities that this caller asks for and must not have.

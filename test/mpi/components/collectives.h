@@ -104,16 +104,6 @@ inline void reductions_of_every_type(MPI_Comm comm)
     compare_with_local_reduction<std::complex<double>>(comm, MPI_C_DOUBLE_COMPLEX, of_complex);
 }
 
-// Open MPI does a short MPI_Reduce itself.
-inline void longs_keep_their_sign(MPI_Comm comm)
-{
-    const long own = rank == 0 ? 5 : -1;
-    long as_signed = 0, as_unsigned = 0;
-    MPI_Reduce(&own, &as_signed, 1, MPI_LONG, MPI_MIN, 0, comm);
-    MPI_Reduce(&own, &as_unsigned, 1, MPI_UNSIGNED_LONG, MPI_MIN, 0, comm);
-    CHECK(rank != 0 || (as_signed == -1 && as_unsigned == 5));
-}
-
 // Each rank starts only after the one before it, and with more than a group has in flight.
 inline void first_collective_does_not_block(MPI_Comm comm)
 {
