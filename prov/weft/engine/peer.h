@@ -214,6 +214,11 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     }
     // Whether another may start. Replies to the peer cannot keep this endpoint's own work out.
     bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
+    // Whether all that is due is an ACK that nobody waits for, and that would cost a packet.
+    bool owes_only_routine_ack() const
+    {
+        return ack.is_owed && !is_urgent && !link.is_lossless && outbox.unsent() == 0;
+    }
     StreamPosition bytes_moved() const { return outbox.sent() + inbound.processed; }
 
     // Counts a message, or a write with completion data, that is about to be queued. What flow
@@ -249,7 +254,8 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     // What a directed receive names to get its messages. The contexts of an endpoint have one.
     const Peer* origin = this;
     bool fails_receives = false; // that are directed at it
-    bool is_stalled = false;     // These two are the ready list's.
+    bool is_stalled = false;     // These three are the ready list's.
+    bool is_urgent = false;
     std::uint16_t futile_passes = 0;
 
     // Toward the peer.

@@ -22,7 +22,7 @@ public:
         if (peer.is_stalled) [[unlikely]]
             retry(peer);
         add(peer);
-        is_urgent_ = true;
+        is_urgent_ = peer.is_urgent = true;
     }
 
     void ack_now(Peer& peer)
@@ -43,7 +43,7 @@ public:
     void remove(Peer& peer)
     {
         peers_.exclude(peer);
-        peer.is_stalled = false;
+        peer.is_stalled = peer.is_urgent = false;
         peer.futile_passes = 0;
         is_idle_ = peers_.empty() && !is_urgent_;
     }

@@ -70,9 +70,9 @@ void PollSet::on_output_owed()
     may_owe_output_.store(true, std::memory_order_relaxed);
 }
 
-bool PollSet::catch_up()
+bool PollSet::catch_up(RoutineAcks acks)
 {
-    const bool has_moved = flush_all();
+    const bool has_moved = flush_all(acks);
     // Reading the clock takes longer than a poll that finds nothing to do.
     if (alarm_.is_set() && (has_moved || ++catch_ups_ % 4 == 0) && alarm_.is_near())
         owes_output() ? alarm_.postpone() : alarm_.clear();
@@ -90,12 +90,14 @@ bool PollSet::advance_collectives()
     return has_moved;
 }
 
-bool PollSet::flush_all()
+bool PollSet::flush_all(RoutineAcks acks)
 {
     bool has_moved = false;
     do {
         has_moved |= advance_collectives();
         ready_list_.attend_to_all([&](Peer& peer) {
+            if (acks == RoutineAcks::keep && peer.owes_only_routine_ack())
+                return false;
             const bool has_written = flush(PeerConnection::of(peer));
             has_moved |= has_written;
             return has_written;

@@ -92,7 +92,7 @@ public:
     [[gnu::always_inline]] void send_answers()
     {
         if (ready_list_.is_urgent()) [[unlikely]]
-            catch_up();
+            catch_up(RoutineAcks::keep);
     }
 
     // The short path of poll(), for a reader whose queue is empty. It looks only at the shm rings,
@@ -167,8 +167,10 @@ public:
 
     // Writes what the peer's connection takes. Returns whether that was anything.
     bool flush(PeerConnection& peer);
+    // One that is kept can travel with what the application sends next.
+    enum class RoutineAcks : bool { send, keep };
     // Sends what can be sent, and leaves the alarm on for the rest.
-    bool catch_up();
+    bool catch_up(RoutineAcks acks = RoutineAcks::send);
     // Follows an operation that has not left yet, or has been refused with -FI_EAGAIN.
     void on_output_owed();
     void on_refused() { has_refused_ = true; }
@@ -237,7 +239,7 @@ private:
     }
 
     bool any_engine(bool (Engine::*holds)() const);
-    bool flush_all();
+    bool flush_all(RoutineAcks acks = RoutineAcks::send);
     bool advance_collectives();
     static bool await_transmission(PeerConnection& peer);
     void wake_sleepers() { std::ranges::for_each(wakers_, &Waker::wake); }
