@@ -19,6 +19,7 @@ int main(int argc, char** argv)
     start(argc, argv);
     for (const Check& each : {NAMED(first_long_message_finds_its_pages),
                               NAMED(every_send_mode),
+                              NAMED(a_burst_has_left_after_waitall),
                               NAMED(buffered_send_reuses_room),
                               NAMED(buffered_send_needs_room),
                               NAMED(persistent_receive_can_be_cancelled),

@@ -136,6 +136,8 @@ heading "Mistakes"
 exits 127 weft_run no-such-launcher
 exits 126 weft_run ./ran
 exits 2 weft_run
+exits 2 weft_run -np 2 ./program
+says 'name the launcher first'
 exits 2 weft_run --env mpirun -np 2
 exits 2 weft_run --env --syntax csh
 exits 2 weft_run --syntax tcl mpirun

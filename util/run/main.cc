@@ -5,6 +5,7 @@
 #include "script.h"
 #include "watcher.h"
 
+#include <span>
 #include <unistd.h>
 
 #include <iostream>
@@ -32,6 +33,12 @@ std::optional<Options> parse_options(int argc, const char* const* argv)
     int own = 1;
     while (own < argc && argv[own][0] == '-')
         own = std::min(argc, own + (argv[own] == std::string_view("--syntax") ? 2 : 1));
+
+    for (const std::string_view word : std::span(argv + 1, argv + own)) {
+        if (word == "-n" || word == "-np")
+            throw Failure(Status::usage,
+                          "name the launcher first, as in: weft_run mpirun -np 4 ./program");
+    }
 
     Options options;
     CommandLine line("weft_run", "Runs an MPI job on weft.", footer);

@@ -251,4 +251,28 @@ TEST(a_collective_can_have_its_buffers_in_pieces)
     }
 }
 
+// A round may also carry credit, or be slow enough for the progress thread to step in.
+TEST(a_tcp_allreduce_takes_one_write_though_each_is_acknowledged)
+{
+    Members members{2, for_groups, [](std::size_t) { return "tcp"; }};
+    members.join();
+    const CollectiveCase wanted = CollectiveCase::plain(FI_ALLREDUCE, 2, 1024);
+    Endpoint& first = members[0].endpoint;
+    const auto writes = [&] { return first.counters().on(LinkKind::tcp, Counter::writes); };
+
+    std::uint64_t fewest = UINT64_MAX;
+    for (int round = 0; round < 1000 && fewest > 1; ++round) {
+        const std::uint64_t before = writes();
+        const std::deque<Part> parts = members.start(wanted);
+        // Only while it waits, since a poll with nothing else to do does send the ACK.
+        for (std::size_t rank = 0; rank < 2; ++rank) {
+            while (!parts[rank].op().done())
+                members[rank].endpoint.poll(members[rank].endpoint.send_cq());
+            parts[rank].check();
+        }
+        fewest = std::min(fewest, writes() - before);
+    }
+    CHECK_EQ(fewest, 1);
+}
+
 } // namespace weft::test

@@ -50,6 +50,27 @@ private:
     MPI_T_pvar_handle handle_{};
 };
 
+// The progress thread would write the rest during the pause. In a round it may also write an ACK.
+inline void a_burst_has_left_after_waitall(MPI_Comm comm)
+{
+    const Counter writes{"writes"};
+    constexpr int burst = 32;
+    std::array<MPI_Request, burst> requests{};
+    bool has_left = false;
+    for (int round = 0; round < 8; ++round) {
+        MPI_Barrier(comm);
+        for (MPI_Request& request : requests)
+            MPI_Isend(&rank, 1, MPI_INT, next, 0, comm, &request);
+        MPI_Waitall(burst, requests.data(), MPI_STATUSES_IGNORE);
+        const auto before = writes.value();
+        std::this_thread::sleep_for(std::chrono::milliseconds{10});
+        has_left |= writes.value() == before;
+        for (int left = burst, value = 0; left > 0; --left)
+            MPI_Recv(&value, 1, MPI_INT, previous, 0, comm, MPI_STATUS_IGNORE);
+    }
+    CHECK(has_left);
+}
+
 inline void every_send_mode(MPI_Comm comm)
 {
     Bytes attached(MiB);
