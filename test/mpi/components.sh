@@ -24,6 +24,7 @@ if [[ $series == 5.0 ]]; then
     says '^2 sessions passed'
 
     heading "A rank dies"
+    job "$util/mpi.sh" "$mpi" run --with-ft ulfm -np 2 ./mpi_portable 2 spawn
     # The launcher loses count of a dead rank only now and then. MPI_Finalize must not depend on it.
     for _ in $(seq "$(sized 4 40)"); do
         for link in shm tcp; do

@@ -12,6 +12,8 @@ int main(int argc, char** argv)
 {
     if (argc == 2 && std::string_view{argv[1]} == spawned_option)
         return serve_parents(argc, argv);
+    if (argc == 2 && std::string_view{argv[1]} == hasty_option)
+        return tell_parents_and_end(argc, argv);
     own_path = argv[0];
     // A profiler starts the tool interface first, which makes Open MPI read its settings early.
     if (int level = 0; argc > 1)
@@ -32,6 +34,7 @@ int main(int argc, char** argv)
                               NAMED(communicators_pass_16_bits),
                               NAMED(intercommunicator),
                               NAMED(spawn),
+                              NAMED(child_may_end_before_it_is_heard),
                               NAMED(reductions),
                               NAMED(reductions_of_every_type),
                               NAMED(first_collective_does_not_block),

@@ -69,6 +69,9 @@ void revoking_ends_every_wait(MPI_Comm comm, int survivors)
 int main(int argc, char** argv)
 {
     start(argc, argv);
+    // As a profiler may. It makes Open MPI read its settings afresh.
+    int level = 0;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
     MPI_Comm comm, shrunk;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     int* tolerates_faults = nullptr;
@@ -95,6 +98,7 @@ int main(int argc, char** argv)
     MPI_Comm_free(&shrunk);
     if (rank == 0)
         std::printf("%d ranks went on\n", sum);
+    MPI_T_finalize();
     MPI_Finalize();
 }
 #endif

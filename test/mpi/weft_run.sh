@@ -74,7 +74,7 @@ if [[ $mpi != openmpi* ]]; then
 fi
 run "${one_host[@]}" -np 2 "${logged[@]}" ./mpi_portable 2 linger --threads
 expect_traffic 2 shm
-run "${one_host[@]}" -np 2 "${logged[@]}" ./mpi_extremes
+run "${one_host[@]}" -np 1 "${logged[@]}" ./mpi_extremes : -np 1 "${logged[@]}" ./mpi_extremes --threads
 
 heading "The user's own choice stands, and weft is idle"
 weft_run "${one_host[@]}" --mca pml ob1 -np 2 ./mpi_portable 2 linger 2>&1 | tee out

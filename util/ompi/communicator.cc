@@ -36,6 +36,13 @@ Communicator::Communicator(MPI_Comm comm)
     for (auto& address : addresses_)
         address.store(unknown, std::memory_order_relaxed);
     addresses_[0] = FI_ADDR_UNSPEC;
+
+    // Once another job has ended, the launcher would leave a request for its addresses unanswered.
+    for (int rank = 0; rank < ompi_group_size(remote_group_); ++rank) {
+        const opal_process_name_t process = ompi_group_get_proc_name(remote_group_, rank);
+        if (process.jobid != OPAL_PROC_MY_NAME.jobid)
+            endpoint->peers.address_of(process);
+    }
 }
 
 void Communicator::attach(MPI_Comm comm)

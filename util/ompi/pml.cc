@@ -1,6 +1,7 @@
 // pml weft: MPI's point-to-point messages. It opens the endpoint for coll weft and osc weft too.
 
 #include <climits>
+#include <cstdlib>
 #include <vector>
 
 #include "buffer.h"
@@ -27,7 +28,7 @@ void add_processes(ompi_proc_t** processes, std::size_t count)
     if (mca_pml_base_pml_check_selected("weft", processes, count) != OMPI_SUCCESS)
         fail(OMPI_ERR_UNREACH, "not every rank has chosen weft; weft_run passes the choice to "
                                "other hosts, and so does mpirun -x FI_PROVIDER");
-    if (!tolerates_faults())
+    if (!tolerates_faults() || count == 0)
         return;
     // Open MPI revokes and agrees through its btls, whichever pml it has.
     opal_bitmap_t reachable;
@@ -88,15 +89,24 @@ mca_pml_base_module_t make_pml_module()
     return module;
 }
 
+// The launcher's fence in MPI_Finalize may wait for ever for a dead rank, on any pml. With fault
+// tolerance, the survivors have been through a barrier of their own by then.
+void skip_last_fence()
+{
+    constexpr const char* variable = "OMPI_MCA_async_mpi_finalize";
+    if (std::getenv(variable))
+        return;
+    ompi_async_mpi_finalize = true;
+    setenv(variable, "1", 0); // MPI_T_init_thread reads it afresh.
+}
+
 void open_endpoint(bool has_progress_threads, bool has_threads)
 {
     if (const std::string reason = misfit(); !reason.empty())
         fail(MPI_ERR_OTHER, "weft's components decline: " + reason);
     if (tolerates_faults()) {
         check_mpi(mca_bml_base_init(has_progress_threads, has_threads));
-        // The launcher's fence in MPI_Finalize may wait for ever for a dead rank, on any pml. The
-        // survivors have been through a barrier of their own by then.
-        ompi_async_mpi_finalize = true;
+        skip_last_fence();
     }
     learn_datatypes();
     look_for_accelerator();

@@ -35,7 +35,7 @@ std::optional<Options> parse_options(int argc, const char* const* argv)
         own = std::min(argc, own + (argv[own] == std::string_view("--syntax") ? 2 : 1));
 
     for (const std::string_view word : std::span(argv + 1, argv + own)) {
-        if (word == "-n" || word == "-np")
+        if (word == "-n" || word.ends_with("-np") || word.ends_with("-host"))
             throw Failure(Status::usage,
                           "name the launcher first, as in: weft_run mpirun -np 4 ./program");
     }

@@ -94,15 +94,10 @@ public:
         const std::string release = open_mpi_release();
         if (!release.starts_with("Open MPI v4."))
             return;
-        // Over shared memory, osc rdma miscalculates accumulates and crashes in 64-bit swaps. But
-        // pt2pt, which comes next, refuses threads. Without its atomics, rdma at least calculates
-        // right.
-        const bool* has_threads = symbol<const bool>("ompi_mpi_thread_multiple");
-        auto* priority = open_mpi_storage<unsigned>("osc_rdma_priority");
-        if (priority && has_threads && !*has_threads)
-            *priority = 1;
-        if (auto* limit = open_mpi_storage<unsigned long>("osc_rdma_network_max_amo"))
-            *limit = 0;
+        // Within a host, osc rdma crashes in 64-bit swaps on windows that osc sm can take, whose
+        // priority is 100. On the others, its atomics compare unsigned integers as signed.
+        replace_default("osc_rdma_priority", 50U);
+        replace_default("osc_rdma_network_max_amo", 0UL);
         // Three releases compare MPI_UNSIGNED_LONG as signed in MPI_MIN and MPI_MAX.
         constexpr int unsigned_long_id = 0x30, uint64_id = 0x08;
         int* reductions = symbol<int>("ompi_op_ddt_map");
@@ -155,15 +150,25 @@ private:
 
     // Where Open MPI keeps the value of a parameter. Null if it has not registered that.
     template <class Value>
-    Value* open_mpi_storage(const char* name) const
+    Value* open_mpi_storage(const char* name, int* source = nullptr) const
     {
         const auto find = symbol<int(const char*, int*)>("mca_base_var_find_by_name");
         const auto get = symbol<int(int, const void*, void*, void*)>("mca_base_var_get_value");
         int index = 0;
         Value* storage = nullptr;
         if (find && get && find(name, &index) == 0)
-            get(index, static_cast<void*>(&storage), nullptr, nullptr);
+            get(index, static_cast<void*>(&storage), source, nullptr);
         return storage;
+    }
+
+    template <class Value>
+    void replace_default(const char* name, Value value) const
+    {
+        constexpr int from_default = 0; // MCA_BASE_VAR_SOURCE_DEFAULT
+        int source = from_default;
+        if (auto* storage = open_mpi_storage<Value>(name, &source);
+            storage && source == from_default)
+            *storage = value;
     }
 
     // Open MPI has it from the command line, the environment or one of its files.

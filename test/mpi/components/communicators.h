@@ -3,7 +3,11 @@
 
 #include "../harness.h"
 
+#include <chrono>
+#include <thread>
+
 inline constexpr const char* spawned_option = "--spawned";
+inline constexpr const char* hasty_option = "--spawned-in-haste";
 inline const char* own_path;
 
 inline void pass_around(MPI_Comm comm, int value)
@@ -83,14 +87,42 @@ inline void intercommunicator(MPI_Comm comm)
     MPI_Comm_free(&half);
 }
 
+inline MPI_Comm spawn_child(MPI_Comm comm, const char* option)
+{
+    std::array<char*, 2> arguments{const_cast<char*>(option), nullptr};
+    MPI_Comm child;
+    MPI_Comm_spawn(own_path, arguments.data(), 1, MPI_INFO_NULL, 0, comm, &child,
+                   MPI_ERRCODES_IGNORE);
+    return child;
+}
+
 inline void spawn(MPI_Comm comm)
 {
-    std::array<char*, 2> arguments{const_cast<char*>(spawned_option), nullptr};
-    MPI_Comm children;
-    MPI_Comm_spawn(own_path, arguments.data(), 1, MPI_INFO_NULL, 0, comm, &children,
-                   MPI_ERRCODES_IGNORE);
-    meet_other_side(children, false);
-    MPI_Comm_disconnect(&children);
+    MPI_Comm child = spawn_child(comm, spawned_option);
+    meet_other_side(child, false);
+    MPI_Comm_disconnect(&child);
+}
+
+inline void child_may_end_before_it_is_heard(MPI_Comm comm)
+{
+    MPI_Comm child = spawn_child(comm, hasty_option);
+    std::this_thread::sleep_for(std::chrono::seconds{1});
+    int value = -1;
+    MPI_Recv(&value, 1, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE);
+    CHECK(value == rank);
+    MPI_Comm_free(&child);
+}
+
+inline int tell_parents_and_end(int argc, char** argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm parents;
+    MPI_Comm_get_parent(&parents);
+    MPI_Comm_remote_size(parents, &ranks);
+    for (int parent = 0; parent < ranks; ++parent)
+        MPI_Send(&parent, 1, MPI_INT, parent, 0, parents);
+    MPI_Comm_free(&parents);
+    return MPI_Finalize();
 }
 
 inline int serve_parents(int argc, char** argv)
