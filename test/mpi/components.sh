@@ -22,6 +22,9 @@ if [[ $series == 5.0 ]]; then
     compile mpi_sessions
     mpi_job 3 ./mpi_sessions
     says '^2 sessions passed'
+    # With more ranks, one restart in a hundred fails on any transport (OpenPMIx issue 3931).
+    mpi_job 1 ./mpi_sessions --restart
+    says '^2 sessions passed'
 
     heading "A rank dies"
     job "$util/mpi.sh" "$mpi" run --with-ft ulfm -np 2 ./mpi_portable 2 spawn

@@ -1,5 +1,7 @@
 // Communicators of MPI 4's sessions carry messages and collectives, also after MPI has been shut
 // down and started again.
+//
+// Usage: mpi_sessions [--restart]
 
 #include "harness.h"
 
@@ -46,10 +48,15 @@ void use_session()
 
 } // namespace
 
-int main()
+int main(int argc, char**)
 {
+    MPI_Session lasting = MPI_SESSION_NULL;
+    if (argc == 1)
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &lasting);
     use_session();
     use_session();
+    if (lasting != MPI_SESSION_NULL)
+        MPI_Session_finalize(&lasting);
     if (rank == 0)
         std::printf("2 sessions passed on %d ranks\n", ranks);
 }

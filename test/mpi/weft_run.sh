@@ -41,8 +41,10 @@ openmpi*)
         -hosts "$first,$second")
     ;;
 esac
-features=(spawn session)
-[[ $mpi != openmpi4 ]] || features=(spawn)
+across=(spawn session) within=()
+[[ $mpi != openmpi4 ]] || across=(spawn)
+# On any transport, this launcher can corrupt its own heap when it spawns across hosts.
+[[ $mpi != openmpi5 ]] || across=(session) within=(spawn)
 
 # run LAUNCH...: the watcher has ended once the pipe closes. It must not have found weft idle.
 run() {
@@ -55,7 +57,7 @@ heading "Two hosts, with a key"
 FI_WEFT_KEY=hush run "${two_hosts[@]}" -np 2 "${logged[@]}" ./mpi_extremes
 expect_traffic 2 tcp
 ! grep hush commands || die "the key is on a command line"
-run "${two_hosts[@]}" -np 2 "${logged[@]}" ./mpi_portable 1 "${features[@]}" --threads
+run "${two_hosts[@]}" -np 2 "${logged[@]}" ./mpi_portable 1 "${across[@]}" --threads
 
 heading "One host"
 if [[ $mpi != openmpi* ]]; then
@@ -74,6 +76,7 @@ if [[ $mpi != openmpi* ]]; then
 fi
 run "${one_host[@]}" -np 2 "${logged[@]}" ./mpi_portable 2 linger --threads
 expect_traffic 2 shm
+((${#within[@]} == 0)) || run "${one_host[@]}" -np 2 "${logged[@]}" ./mpi_portable 2 "${within[@]}"
 run "${one_host[@]}" -np 1 "${logged[@]}" ./mpi_extremes : -np 1 "${logged[@]}" ./mpi_extremes --threads
 
 heading "The user's own choice stands, and weft is idle"
