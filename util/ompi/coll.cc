@@ -158,7 +158,7 @@ int enable_module(mca_coll_base_module_t* base, MPI_Comm comm)
     OFFER(3, iallreduce, immediate, choose_immediate_allreduce)
     OFFER(4, reduce, blocking, choose_reduce<512 * KiB>)
     OFFER(5, ireduce, immediate, choose_reduce<64 * KiB>)
-    OFFER(6, reduce_scatter_block, blocking, choose_reduce_scatter<64 * KiB>)
+    OFFER(6, reduce_scatter_block, blocking, choose_reduce_scatter<4 * KiB>)
     OFFER(7, ireduce_scatter_block, immediate, choose_reduce_scatter<1>)
     return OMPI_SUCCESS;
 }
