@@ -175,6 +175,11 @@ int start_osc(bool, bool)
     return endpoint ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
 }
 
+int stop_osc()
+{
+    return OMPI_SUCCESS;
+}
+
 int query_window(MPI_Win, void**, std::size_t, int, MPI_Comm comm, opal_info_t*, int flavor)
 {
     if (!endpoint || flavor == MPI_WIN_FLAVOR_SHARED)
@@ -201,8 +206,6 @@ void create_window(MPI_Win win, void** base, std::size_t size, int unit, MPI_Com
 
 extern "C"
     [[gnu::visibility("default")]] constinit const ompi_osc_base_component_t mca_osc_weft_component{
-        osc_header, {}, start_osc, query_window, entry<create_window>, []() -> int {
-            return OMPI_SUCCESS;
-        }};
+        osc_header, {}, start_osc, query_window, entry<create_window>, stop_osc};
 
 } // namespace weft::ompi

@@ -5,10 +5,10 @@
 #include "script.h"
 #include "watcher.h"
 
-#include <span>
 #include <unistd.h>
 
 #include <iostream>
+#include <span>
 
 namespace weft::run {
 namespace {
