@@ -8,8 +8,6 @@ isolate "$mpi"
 first=198.51.100.1 second=198.51.100.2
 add_host second $first $second
 compile mpi_extremes
-compile mpi_portable
-ranks_per_host=2
 
 unset FI_PROVIDER
 launcher=$("$util/mpi.sh" "$mpi" find)
@@ -22,13 +20,13 @@ launch() {
     openmpi*) options=(--oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --host "$first,$1") ;;
     *) options=(-launcher fork -hosts localhost -iface wire -genv LD_LIBRARY_PATH "$prefix/lib") ;;
     esac
-    job "$launcher" "${options[@]}" "${@:2}" -np 2 sh -c "exec ${program:-./mpi_extremes} 2>>log"
-    says '^[0-9]+ checks passed'
+    job "$launcher" "${options[@]}" "${@:2}" -np 2 sh -c "exec ./mpi_extremes ${only:-} 2>>log"
+    says "^${checks:-5} checks passed"
 }
 
-# launch_without_weft ARGUMENT...: its program is one that every MPI gets right by itself.
+# launch_without_weft ARGUMENT...: an MPI on its own may get unsigned integers wrong.
 launch_without_weft() {
-    program="./mpi_portable $ranks_per_host" launch $first "$@"
+    only=--signed checks=3 launch $first "$@"
     says 'registering provider: weft'
     [[ -z $("$util/scripts/traffic.sh" peers <log) ]] || die "the job has used weft unasked"
 }
@@ -61,7 +59,6 @@ openmpi5)
     ;;
 mpich5)
     export MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1
-    ranks_per_host=1
     FI_PROVIDER=^sockets launch_without_weft
     FI_PROVIDER=weft launch $first
     expect_traffic 2 shm

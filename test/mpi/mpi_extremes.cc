@@ -1,4 +1,6 @@
 // The few calls that some MPI gets wrong on any provider, unless weft keeps it from that.
+//
+// Usage: mpi_extremes [--threads] [--signed]
 #include "harness.h"
 
 #include <algorithm>
@@ -122,9 +124,13 @@ void scattered_sum(MPI_Comm comm)
 
 int main(int argc, char** argv)
 {
-    start(argc, argv);
-    for (const Check& each : {NAMED(signed_extremes), NAMED(unsigned_extremes),
-                              NAMED(longs_keep_their_sign), NAMED(wide_swap), NAMED(scattered_sum)})
+    const bool is_signed_only = argv[argc - 1] == std::string_view{"--signed"};
+    start(is_signed_only ? argc - 1 : argc, argv);
+    for (const Check& each : {NAMED(signed_extremes), NAMED(wide_swap), NAMED(scattered_sum)})
         run(each);
+    if (!is_signed_only) {
+        run(NAMED(unsigned_extremes));
+        run(NAMED(longs_keep_their_sign));
+    }
     finish();
 }
