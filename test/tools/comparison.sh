@@ -8,7 +8,7 @@ use_mpi openmpi5
 (($(nproc) >= 2)) || lacking "weft_bench needs two CPUs"
 unset MAKEFLAGS
 
-read -ra parts <<<"$(sized sizes 'headline sizes conditions crowd')"
+read -ra parts <<<"$(sized sizes 'headline sizes conditions veth crowd')"
 players=(util/mpi_player_openmpi5)
 [[ ${#parts[@]} == 1 ]] || players+=(util/mpi_player_mpich5)
 quietly make -C "$build" "${players[@]}"

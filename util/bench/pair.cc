@@ -67,7 +67,7 @@ Pair::Pair(const Options& options, std::size_t contestant) : timeout_(options.ti
     follower.name = options.connect ? "server" : "follower";
 
     if (!entrant.command.empty()) {
-        launch(entrant.command);
+        launch(entrant.command, options.source.value_or("any"));
         return;
     }
 
@@ -90,9 +90,9 @@ Pair::Pair(const Options& options, std::size_t contestant) : timeout_(options.ti
         start(follower, Role::follower, options.cpus.follower, make_backend);
 }
 
-void Pair::launch(const std::string& command)
+void Pair::launch(const std::string& command, const std::string& source)
 {
-    const Socket listener = Socket::listen({"127.0.0.1", 0});
+    const Socket listener = Socket::listen({source == "any" ? "127.0.0.1" : source, 0});
     Process& launcher = sides_[0].process.emplace([&] {
         setenv(controller_variable, listener.local_address().text().c_str(), 1);
         dup2(STDERR_FILENO, STDOUT_FILENO); // What it prints must not get into the report.

@@ -29,7 +29,7 @@ private:
         std::optional<Process> process; // Unless it runs on the server. A job's is its leader's.
     };
 
-    void launch(const std::string& command);
+    void launch(const std::string& command, const std::string& source);
     void start(Side& side, Role role, unsigned cpu, const BackendFactory& make_backend);
     template <typename Action>
     static void with_side(Side& side, Action action);

@@ -7,6 +7,7 @@
 #   headline    a few sizes, in many rounds
 #   sizes       every power of two, one way and both ways, with reused and with fresh buffers
 #   conditions  silent peers, FI_THREAD_SAFE, and MPICH
+#   veth        the TCP rows of those three, between two network namespaces
 #   crowd       8 ranks, with hpcc and with small allreduces
 #
 # WEFT_COMPARE_BRIEFLY=1 only shows that all of it runs.
@@ -15,10 +16,10 @@ set -euo pipefail
 
 folder=${1:?usage: compare.sh FOLDER [PART...]}
 shift
-(($# > 0)) || set -- headline sizes conditions crowd
+(($# > 0)) || set -- headline sizes conditions veth crowd
 for part; do
-    [[ $part =~ ^(headline|sizes|conditions|crowd)$ ]] ||
-        die "$part is not a part; give headline, sizes, conditions or crowd"
+    [[ $part =~ ^(headline|sizes|conditions|veth|crowd)$ ]] ||
+        die "$part is not a part; give headline, sizes, conditions, veth or crowd"
 done
 for program in jq gnuplot hpcc; do
     command -v $program >/dev/null || die "$program is missing; util/packages.sh check installs it"
@@ -30,10 +31,6 @@ if [[ ${WEFT_COMPARE_BRIEFLY:-} == 1 ]]; then
 fi
 mkdir -p "$folder"
 folder=$(realpath "$folder")
-rm -f "$folder"/{{headline,sizes,silent,threading,mpich}-*.json,crowd.json,tables.md,speed.svg}
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-
 # measure PART LINK NAME ARGUMENT...: leaves weft_bench's results, marked with the first two.
 measure() {
     echo "$1: $2 $3" >&2
@@ -53,12 +50,13 @@ measure_headline() {
     done
 }
 
+sweep=(--rounds "$few" --tests "latency,bandwidth,exchange,duplex" --sizes "$all_sizes")
 measure_sizes() {
-    local link work=(--rounds "$few" --tests "latency,bandwidth,exchange,duplex" --sizes "$all_sizes")
+    local link
     for link in shm tcp; do
         contestants $link
-        measure sizes $link reused "${work[@]}" "${providers[@]}" "${jobs[@]}"
-        measure sizes $link fresh --fresh "${work[@]}" "${providers[@]}" "${jobs[@]}"
+        measure sizes $link reused "${sweep[@]}" "${providers[@]}" "${jobs[@]}"
+        measure sizes $link fresh --fresh "${sweep[@]}" "${providers[@]}" "${jobs[@]}"
     done
 }
 
@@ -75,6 +73,27 @@ measure_conditions() {
             "job:weft=MPIR_CVAR_NOLOCAL=1 FI_WEFT_LINKS=$link $(mpich weft) $ranks"
     done
 }
+
+# across PART NAME ARGUMENT...: measures the providers, and then the jobs, between the two hosts.
+across() {
+    serve_providers
+    measure "$1" veth "$2-direct" --connect "$server" "${@:3}" "${providers[@]}"
+    wait $!
+    measure "$1" veth "$2-jobs" --source "$first_host" "${@:3}" "${jobs[@]}"
+}
+
+measure_veth() (
+    local ranks
+    place_ranks veth "$folder" veth
+    contestants tcp
+    across headline all --rounds $many --tests latency,rate,bandwidth --sizes 8,1M
+    across sizes reused "${sweep[@]}"
+    across sizes fresh --fresh "${sweep[@]}"
+    ranks=$(mpich_on_both_hosts "$WEFT_BUILD"/util/mpi_player_mpich5)
+    measure mpich veth all --source "$first_host" --rounds $many --tests latency,bandwidth \
+        --sizes 8,4k,64k,1M "job:tcp=MPIR_CVAR_NOLOCAL=1 $(mpich tcp) $ranks" \
+        "job:weft=MPIR_CVAR_NOLOCAL=1 $(mpich weft) $ranks"
+)
 
 # in_crowd CONTESTANT: prints "TEST CONTESTANT NANOSECONDS" for each test.
 in_crowd() {
@@ -105,6 +124,14 @@ measure_crowd() (
          median: ($rounds | sort[length / 2 | floor])}' took >"$folder/crowd.json"
 )
 
+# place_ranks has started this script again, for that part alone.
+if [[ -v WEFT_HOSTS ]]; then
+    measure_veth
+    exit
+fi
+
+make_scratch
+rm -f "$folder"/{{headline,sizes,silent,threading,mpich}-*.json,crowd.json,tables.md,speed.svg}
 for part; do
     "measure_$part"
 done
@@ -113,6 +140,6 @@ cd "$folder"
 jq --slurp --raw-output --from-file "$util/compare/tables.jq" ./*.json | tee tables.md
 if [[ -f sizes-shm-reused.json ]]; then
     jq --raw-output '[.link, .test, (.contestant | sub(",.*"; "")), .size, .median] | @tsv' \
-        sizes-*-reused.json >"$scratch/points"
+        sizes-{shm,tcp}-reused.json >"$scratch/points"
     gnuplot -e "points = '$scratch/points'" "$util/compare/plot.gnuplot" >speed.svg
 fi

@@ -20,9 +20,11 @@ processor=core
 (($(lscpu --parse=core | grep -v '^#' | sort -u | wc -l) > 1)) || processor=hwthread
 two_ranks="-np 2 --map-by $processor --bind-to $processor"
 
+first_host=198.51.100.1 second_host=198.51.100.2
+
 # bench ARGUMENT...: on libfabric 2.6.
 bench() {
-    LD_LIBRARY_PATH=$cache/openmpi5/lib util/weft_bench "$@"
+    LD_LIBRARY_PATH=$cache/openmpi5/lib "$WEFT_BUILD/util/weft_bench" "$@"
 }
 
 # open_mpi ob1|ucx|weft shm|tcp: prints the command that starts Open MPI 5 on that, for env(1).
@@ -56,34 +58,51 @@ launch() {
 
 # contestants shm|tcp: sets $providers and $jobs for weft_bench. In each, weft comes last.
 contestants() {
-    local name
+    local name player=$WEFT_BUILD/util/mpi_player_openmpi5
     providers=(shm sm2 weft)
     [[ $1 == shm ]] || providers=(tcp "weft,FI_WEFT_LINKS=tcp")
     jobs=()
     for name in ob1 ucx weft; do
-        jobs+=("job:$name=$(open_mpi $name "$1") $two_ranks util/mpi_player_openmpi5")
+        jobs+=("job:$name=$(open_mpi $name "$1") -x WEFT_BENCH_CONDUCTOR $two_ranks $player")
     done
 }
 
 # place_ranks shm|veth ARGUMENT...: sets $link. For veth, it starts the script again with those
 # arguments, as the first of two hosts, and points $two_ranks at both.
 place_ranks() {
-    local first=198.51.100.1 second=198.51.100.2 cpus=corecpus
+    local cpus=corecpus
     link=shm
     [[ $1 == veth ]] || return 0
     # shellcheck source=../../test/support/lib.sh
     . "$top/test/support/lib.sh"
     isolate "${@:2}"
     unset FI_PROVIDER
-    add_host second $first $second
+    add_host second $first_host $second_host
     link=tcp
-    export OMPI_MCA_btl_tcp_if_include=wire UCX_NET_DEVICES=wire PRTE_MCA_plm_ssh_agent=$WEFT_RSH
+    export OMPI_MCA_btl_tcp_if_include=wire UCX_NET_DEVICES=wire FI_TCP_IFACE=wire
+    export PRTE_MCA_plm_ssh_agent=$WEFT_RSH
     [[ $processor == core ]] || cpus=hwtcpus
     # Each host would give its rank the same core.
-    printf '%s\n' "rank 0=$first slot=0" "rank 1=$second slot=1" >ranks
-    two_ranks="-np 2 --host $first,$second --map-by rankfile:file=$PWD/ranks:$cpus"
+    printf '%s\n' "rank 0=$first_host slot=0" "rank 1=$second_host slot=1" >ranks
+    two_ranks="-np 2 --host $first_host,$second_host --map-by rankfile:file=$PWD/ranks:$cpus"
     # UCX looks for interfaces in /sys, which shows the namespace in which it was mounted.
     two_ranks+=" unshare --mount sh -c 'mount -t sysfs sysfs /sys && exec \"\$@\"' rank"
+}
+
+# serve_providers: after place_ranks veth, has the second host follow $providers at $server.
+serve_providers() {
+    server=$second_host:7471
+    LD_LIBRARY_PATH=$cache/openmpi5/lib "$WEFT_RSH" $second_host \
+        "$WEFT_BUILD/util/weft_bench" --listen $server "${providers[@]}" 2>/dev/null &
+    until [[ $("$WEFT_RSH" $second_host ss -Hlnt src $server) ]]; do
+        kill -0 $! || die "weft_bench does not start on the second host"
+        sleep 0.05
+    done
+}
+
+# mpich_on_both_hosts PROGRAM: after place_ranks veth, prints the arguments for one rank on each.
+mpich_on_both_hosts() {
+    echo "-bind-to $processor -np 1 $1 : -np 1 nsenter --net=$WEFT_HOSTS/$second_host.net $1"
 }
 
 # Sets $scratch to a folder that goes when the script ends, unless place_ranks has.

@@ -28,7 +28,7 @@ def cells: "\(.weft | figure) | \(.peer | "\(name) \(figure)") | \(.speedup | ti
 
 def table($heads; rows): [rows] | select(length > 0)
     | "| \($heads | join(" | ")) |", "|\($heads | map("---|") | add)", (.[] | "| \(.) |"), "";
-def place: if .link == "shm" then "Local" else "TCP" end;
+def place: {shm: "Local", tcp: "TCP", veth: "veth"}[.link];
 def of($part; $link; $test; $size):
     map(select([.part, .link, .test, .size] == [$part, $link, $test, $size]));
 
@@ -36,11 +36,12 @@ def headline: table(["Work", "weft", "Provider", "Speed-up", "Open MPI on weft",
         "Speed-up"];
     (["shm", "latency", 8], ["shm", "latency", 4096], ["shm", "latency", 65536], ["shm", "rate", 8],
         ["shm", "bandwidth", 65536], ["shm", "bandwidth", 1048576], ["shm", "fetch-add", 8],
-        ["tcp", "latency", 8], ["tcp", "rate", 8], ["tcp", "bandwidth", 1048576])
+        (("tcp", "veth") as $link
+            | [$link, "latency", 8], [$link, "rate", 8], [$link, "bandwidth", 1048576]))
         as [$link, $test, $size]
     | of("headline"; $link; $test; $size) | select(length > 0)
     | "\(.[0] | place), \($size | bytes) \($test)"
-        + " | \(map(select(is_job | not) | select(name == "weft" or name == $link)) | duel | cells)"
+        + " | \(map(select(is_job | not) | select(name != "sm2" and (is_floor | not))) | duel | cells)"
         + " | \(map(select(is_job)) | (duel | cells) // " | |")");
 
 def floors: table(["8 B latency", "Floor", "weft over the floor"];
