@@ -53,6 +53,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/mem/reductions.cc prov/weft/mem/reductions.h \
 	prov/weft/mem/short_floats.h \
 	prov/weft/mem/strided_memory.cc prov/weft/mem/strided_memory.h \
+	prov/weft/wire/bulk_path.h \
 	prov/weft/wire/datagram.h \
 	prov/weft/wire/direct_path.h \
 	prov/weft/wire/frame.h \
@@ -62,6 +63,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/name.cc prov/weft/wire/name.h \
 	prov/weft/wire/outbox.cc prov/weft/wire/outbox.h \
 	prov/weft/wire/session_key.cc prov/weft/wire/session_key.h \
+	prov/weft/link/doorbell.cc prov/weft/link/doorbell.h \
 	prov/weft/link/ip_socket.cc prov/weft/link/ip_socket.h \
 	prov/weft/link/keepalive.cc prov/weft/link/keepalive.h \
 	prov/weft/link/link.cc prov/weft/link/link.h \
@@ -71,12 +73,17 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/self/link.cc prov/weft/link/self/link.h \
 	prov/weft/link/shm/channel.cc prov/weft/link/shm/channel.h \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
+	prov/weft/link/shm/copy_chooser.cc prov/weft/link/shm/copy_chooser.h \
 	prov/weft/link/shm/layout.h \
 	prov/weft/link/shm/link.cc prov/weft/link/shm/link.h \
 	prov/weft/link/shm/reader.h \
+	prov/weft/link/shm/single_copy.cc prov/weft/link/shm/single_copy.h \
 	prov/weft/link/shm/writer.cc prov/weft/link/shm/writer.h \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
 	prov/weft/link/udp/link.cc prov/weft/link/udp/link.h \
+	prov/weft/engine/bulk/fetcher.cc prov/weft/engine/bulk/fetcher.h \
+	prov/weft/engine/bulk/lender.cc prov/weft/engine/bulk/lender.h \
+	prov/weft/engine/bulk/records.h \
 	prov/weft/engine/collective_layer.h \
 	prov/weft/engine/completions.cc prov/weft/engine/completions.h \
 	prov/weft/engine/counter_value.h \
@@ -195,6 +202,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/worker/progress_domain.cc prov/weft/worker/progress_domain.h \
 	prov/weft/worker/progress_thread.cc prov/weft/worker/progress_thread.h \
 	prov/weft/worker/queue_listing.cc prov/weft/worker/queue_listing.h \
+	prov/weft/worker/reminders.cc prov/weft/worker/reminders.h \
 	prov/weft/worker/shared_receives.cc prov/weft/worker/shared_receives.h \
 	prov/weft/worker/spin_backoff.h \
 	prov/weft/worker/triggers.cc prov/weft/worker/triggers.h \

@@ -42,7 +42,7 @@ constexpr std::size_t most_repeated = 24_KiB;
 
 LinkTraits link_for(std::uint8_t bits)
 {
-    return {(bits & lossless) != 0, 300, 600, 4_KiB};
+    return {(bits & lossless) != 0, 300, 600, 4_KiB, 6_KiB, 400, 8_KiB};
 }
 
 // What a lossless link lends the engine for a reply.
@@ -270,15 +270,34 @@ ByteVector in_parts(Frame frame, std::uint32_t body_size, const ByteVector& betw
                 feed(ByteVector(body_size - 1), Move::place));
 }
 
+constexpr std::uint32_t suspects_loan = 5;
+
+LoanTicket ticket_for(std::uint64_t size)
+{
+    return {size, {}, suspects_loan, 0};
+}
+
+// These two are for the victim's first loan to the suspect.
+ByteVector fetch(std::uint64_t offset, std::uint64_t size)
+{
+    return whole(FetchFrame{{FrameType::fetch}, offset, size, first_id});
+}
+
+ByteVector fin(std::uint8_t flags = 0)
+{
+    return whole(FinFrame{{FrameType::fin, flags}, first_id});
+}
+
 std::vector<ByteVector> message_scripts()
 {
     const MessageFrame message{{FrameType::message, frame_flag::wants_ack}, 0, 0};
     const MessageFrame plain{{FrameType::message}, 0, 0};
-    const auto rts = [](std::uint64_t size) {
-        return whole(RtsFrame{{FrameType::rts}, 0, 0, size, 5});
+    const auto offer = [](std::uint64_t size) {
+        return RtsFrame{{FrameType::rts}, 0, 0, ticket_for(size)};
     };
+    const auto rts = [&](std::uint64_t size) { return whole(offer(size)); };
     const auto bare = [](FrameType type) { return feed(join(FramePrefix{type})); };
-    const ChunkFrame chunk{{FrameType::chunk}, 0, first_id};
+    const ChunkFrame chunk{{FrameType::chunk}, 0, suspects_loan};
     const ByteVector receive = step(Move::receive, 320, directed);
     const ByteVector drain = step(Move::drain, UINT16_MAX);
     const ByteVector reset = step(Move::reset, 10);
@@ -289,22 +308,26 @@ std::vector<ByteVector> message_scripts()
             join(rts(700), bare(FrameType::closing), whole(chunk, 10), bare(FrameType::goodbye),
                  receive),
             join(step(Move::send, 9000), drain,
-                 whole(CtsFrame{{FrameType::cts}, 9000, first_id, 0}), drain, reset, drain, drain,
-                 drain, whole(AckFrame{{FrameType::ack}, 9000, 1000})),
+                 fetch(4000, 5000), fetch(0, 4000), drain, reset, drain, drain, drain, fin()),
+            join(receive, in_parts(offer(900), 300), in_parts(offer(900), 400, receive),
+                 whole(ChunkFrame{{FrameType::chunk}, 300, suspects_loan}, 20),
+                 whole(offer(900), 300), bare(FrameType::closing)),
+            join(whole(MessageFrame{{FrameType::message, frame_flag::uncredited}, 0, 0}, 700),
+                 step(Move::repeat, 8), receive),
             join(whole(AckFrame{{FrameType::ack}, 0, 1000}), step(Move::send, 400),
                  step(Move::send, 8, fenced), drain, step(Move::reset, 100, lossless), drain,
                  whole(AckFrame{{FrameType::ack}, 424, 0}), drain),
-            join(step(Move::send, 8, on_match), whole(CtsFrame{{FrameType::cts}, 0, first_id, 0}),
+            join(step(Move::send, 8, on_match), drain, fetch(0, 0), fin(),
                  whole(plain, 200), step(Move::repeat, 40), drain),
             join(whole(plain, 8), bare(FrameType::match_query), receive,
                  bare(FrameType::window_request), whole(AckFrame{{FrameType::ack}, 0, 1000}),
                  whole(CountFrame{{FrameType::credit_recall}, 100}), drain,
                  whole(CountFrame{{FrameType::credit_return}, 0})),
             join(step(Move::send, 8, on_match | fenced), drain,
-                 whole(CtsFrame{{FrameType::cts}, 0, first_id, 0}), bare(FrameType::matched),
+                 fin(), bare(FrameType::matched),
                  whole(CountFrame{{FrameType::window_update}, 8})),
             join(step(Move::send, 8, on_match), rts(700), step(Move::close), drain,
-                 whole(CtsFrame{{FrameType::cts, frame_flag::declined}, 0, first_id, 0}), drain)};
+                 fin(frame_flag::declined), drain)};
 }
 
 std::vector<ByteVector> access_scripts()
@@ -338,6 +361,16 @@ std::vector<ByteVector> access_scripts()
             join(read(snapshot_max + 1), drain, step(Move::reset, 5000), close_region, drain),
             join(step(Move::access, 8, fetches), whole(reply, 8),
                  step(Move::access, 40, fetches | atomic), in_parts(reply, 40)),
+            join(read(snapshot_max + 1), drain, fetch(400, 8000), close_region, drain, drain, fin()),
+            join(step(Move::access, 7_KiB), drain, fetch(400, 7_KiB - 400), drain, drain,
+                 denial(Denial::region_closed), fin()),
+            join(range, whole(LongWriteFrame{{FrameType::long_write}, 0, 0, 0, ticket_for(8)}, 2),
+                 range, whole(LongWriteFrame{{FrameType::long_write}, 0, 0, 0, ticket_for(8)}),
+                 in_parts(ChunkFrame{{FrameType::chunk}, 2, suspects_loan}, 6, close_region)),
+            join(step(Move::access, snapshot_max + 1, fetches),
+                 whole(LongReplyFrame{{FrameType::long_reply}, first_id, 0, ticket_for(snapshot_max + 1)}, 100),
+                 whole(ChunkFrame{{FrameType::chunk}, 100, suspects_loan}, 50),
+                 whole(DenialFrame{{FrameType::revocation}, {}, suspects_loan, Denial::region_closed})),
             join(step(Move::access, 400), step(Move::access, snapshot_max + 1, fetches),
                  step(Move::access, 8, fetches), drain, denial(Denial::unknown_key),
                  whole(AckFrame{{FrameType::ack}, 464, 0}))};

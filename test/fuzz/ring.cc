@@ -40,6 +40,7 @@ struct BoundsChecker {
         on_bytes(peer, head);
         on_bytes(peer, body);
     }
+    static bool only_copies(Peer&) { return true; }
     static void on_violation(Peer&, std::string_view cause) { CHECK(!cause.empty()); }
 
     const Ring& ring;

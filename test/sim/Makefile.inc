@@ -3,7 +3,7 @@ if HAVE_CMOCKA
 suites += test/engine_test
 test_engine_test_SOURCES = \
 	test/sim/accesses.cc test/sim/accesses.h \
-	test/sim/blame.h \
+	test/sim/blame.h test/sim/bulk_reads.h test/sim/bulk_test.cc \
 	test/sim/cluster.cc test/sim/cluster.h \
 	test/sim/collectives_test.cc \
 	test/sim/engine_test.cc \

@@ -124,7 +124,8 @@ Accesses::Window& Accesses::window_of(const End& initiator)
 {
     std::unique_ptr<Window>& window = windows_[initiator.index];
     if (!window) {
-        const std::size_t size = 1 + random_.size_up_to(2 * network_.shape().largest);
+        const std::size_t most = 2 * network_.shape().largest;
+        const std::size_t size = prefers_long ? most : 1 + random_.size_up_to(most);
         window = std::make_unique<Window>(random_, initiator, size);
     }
     return *window;
@@ -136,7 +137,9 @@ std::vector<Range> Accesses::choose_ranges(const Window& window, std::size_t lon
     for (Range& range : ranges) {
         const std::size_t most = std::min(longest, window.model.size());
         const std::size_t size =
-            ranges.size() == 1 ? random_.size_up_to(most) : random_.up_to(most);
+            ranges.size() > 1 ? random_.up_to(most)
+            : prefers_long    ? most - random_.up_to(most)
+                              : random_.size_up_to(most);
         range = {random_.up_to(window.model.size() - size), size, window.initiator.rank};
     }
     return ranges;
@@ -181,6 +184,7 @@ bool Accesses::start(End& end)
         return false;
     }
     CHECK_EQ(result, 0);
+    ++end.accesses_started;
     window.has_long_read = (window.has_long_read && !is_fenced) || is_long_read(flags, size);
     operation.predict(window.model);
     return true;
@@ -262,6 +266,20 @@ void Accesses::check_memory()
     }
 }
 
+// The ranges of its payload land in any order.
+bool Accesses::is_partly_applied(const Operation& write, const ByteVector& before,
+                                 const ByteVector& contents)
+{
+    if (!(write.flags & FI_RMA) || write.ranges.size() != 1 || write.has_succeeded)
+        return false;
+    ByteVector expected = before;
+    write.apply(expected, [&](std::size_t at, std::byte old) {
+        if (contents[at] == old)
+            expected[at] = old;
+    });
+    return same_bytes(expected, contents);
+}
+
 // The memory must be as it would be at some moment after the last success, had the operations been
 // applied once each and in order. Only a write may stop in the middle.
 void Accesses::check_stopped_midway(const Window& window, const ByteVector& contents)
@@ -273,6 +291,7 @@ void Accesses::check_stopped_midway(const Window& window, const ByteVector& cont
 
     bool has_matched = differences == 0;
     for (const Operation& operation : window.operations) {
+        has_matched = has_matched || is_partly_applied(operation, replica, contents);
         operation.apply(replica, [&](std::size_t at, std::byte old) {
             differences += replica[at] != contents[at] ? 1 : 0;
             differences -= old != contents[at] ? 1 : 0;

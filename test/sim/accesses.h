@@ -35,6 +35,7 @@ public:
 
     // A fence behind a message that is not received soon holds up all else toward its peer.
     bool may_fence = true;
+    bool prefers_long = false;
 
 private:
     struct Window;
@@ -80,6 +81,8 @@ private:
     Window& window_of(const End& initiator);
     void watch_direct_path(End& initiator);
     std::vector<Range> choose_ranges(const Window& window, std::size_t longest);
+    static bool is_partly_applied(const Operation& write, const ByteVector& before,
+                                  const ByteVector& contents);
     static void check_stopped_midway(const Window& window, const ByteVector& contents);
 
     Random& random_;

@@ -27,7 +27,9 @@ void report(const Events& events, bool expects_each)
         {"resumptions", events.resumptions},       {"within a header", events.within_headers},
         {"within a body", events.within_bodies},   {"on a lossless link", events.made_lossless},
         {"bytes replayed", events.bytes_replayed}, {"goodbyes replayed", events.goodbyes_replayed},
-        {"welcomes lost", events.welcomes_lost},   {"peers failed", events.peers_failed}};
+        {"welcomes lost", events.welcomes_lost},   {"peers failed", events.peers_failed},
+        {"ranges read", events.ranges_read}, {"ranges that failed", events.ranges_failed},
+        {"ranges cut", events.ranges_cut}};
     for (const auto& [name, count] : counts) {
         std::puts(concat(name, ": ", count).c_str());
         CHECK(count > 0 || !expects_each);
@@ -125,7 +127,7 @@ TEST(what_is_kept_for_replay_is_bounded)
         job.network.stall(end, 100'000);
         if (random.one_in(2))
             job.network.reset(end);
-        for (unsigned calls = 0; job.messages.send(end, inject_size); ++calls) {
+        for (unsigned calls = 0; job.messages.send(end, credit_free_max); ++calls) {
             CHECK_LT(calls, 10'000);
             CHECK_LE(end.peer.outbox.blocks(), most_blocks);
             job.network.step();

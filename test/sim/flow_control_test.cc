@@ -7,8 +7,8 @@ namespace {
 
 constexpr Activity polling{.is_polling = true};
 constexpr std::size_t flood_length = 300;
-constexpr std::size_t largest_flooded = 2 * inject_size;
-constexpr std::size_t largest_cost = Backlog::cost_of(inject_size);
+constexpr std::size_t largest_flooded = 2 * credit_free_max;
+constexpr std::size_t largest_cost = Backlog::cost_of(credit_free_max);
 
 // Applications that each send their messages in order, and try again when they are refused.
 class Floods {

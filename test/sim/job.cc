@@ -174,7 +174,7 @@ void Job::check_nothing_is_left(Node& node)
 {
     Engine& engine = node.engine;
     CHECK(!engine.expects_input() && !engine.has_deferred_output() && engine.ready_list().empty());
-    CHECK_EQ(engine.sender().records_in_use(), 0);
+    CHECK_EQ(engine.sender().records_in_use() + engine.bulk_records_in_use(), 0);
     std::size_t granted = 0;
     std::size_t blocks = 0;
     for (const Peer& peer : node.peers) {

@@ -19,6 +19,8 @@ public:
     void finish();
 
     // For calls that a test has made itself.
+    // Follows whatever has happened at that end.
+    void check_step(const End& end);
     void check_completions();
 
     Network network;
@@ -29,7 +31,6 @@ public:
 
 private:
     void act(End& end, unsigned one_sided_percent);
-    void check_step(const End& end);
     void check_completions(Rank rank);
     void check_at_rest(const End& end) const;
     static void check_nothing_is_left(Node& node);

@@ -72,7 +72,11 @@ bool Messages::send(End& end, std::size_t size, std::uint64_t tag, std::uint64_t
 {
     ByteVector contents = noise(random_, size);
     ScatteredBytes buffer{random_, contents};
-    Sent& sent = sent_.emplace_back(Sent{{end.rank, (flags & FI_TAGGED) != 0, tag, size},
+    // One that has to wait may be copied, and then goes as an inject does.
+    const bool may_queue = end.peer.has_incomplete() || !end.peer.pending.empty();
+    const bool needs_credit =
+        size > ((flags & FI_INJECT) || may_queue ? inject_size : credit_free_max);
+    Sent& sent = sent_.emplace_back(Sent{{end.rank, (flags & FI_TAGGED) != 0, tag, size, needs_credit},
                                          end,
                                          sent_.size(),
                                          flags,
@@ -89,6 +93,7 @@ bool Messages::send(End& end, std::size_t size, std::uint64_t tag, std::uint64_t
     if (end.peer.pending.queue.empty() && end.peer.sender.rts_end != end.peer.outbox.end() &&
         !has_query_behind_rts)
         sent.eager_end = end.peer.outbox.end();
+    sent.accesses_before = end.accesses_started;
     in_flight_[end.index].push_back(&sent);
     if (flags & FI_INJECT)
         sent.buffer.scribble_and_free();
@@ -201,6 +206,11 @@ void Messages::on_arrival(const End& end)
 {
     std::list<Sent*>& queue = in_flight_[end.far->index];
     CHECK(!queue.empty());
+    // The target does not count what goes by the direct path.
+    if (!end.had_shortcut && !end.peer.has_ended()) {
+        CHECK_GE(end.peer.count(Counter::served) + end.peer.count(Counter::denied),
+                 queue.front()->accesses_before);
+    }
     models_[end.rank].on_arrival(*queue.front());
     queue.pop_front();
 }

@@ -45,6 +45,7 @@ private:
         ByteVector contents;
         ScatteredBytes buffer;
         StreamPosition eager_end = 0; // if it went straight into the stream
+        std::uint64_t accesses_before = 0; // which have to take effect first
         bool is_complete = false;
         bool is_received = false; // as far as its receiver will ever hear
     };

@@ -14,6 +14,7 @@ struct ModelMessage {
     bool is_tagged;
     std::uint64_t tag;
     std::size_t size;
+    bool needs_credit;
     bool has_arrived = false;
     bool is_matched = false;
     bool has_left = false; // its send has succeeded
@@ -120,7 +121,7 @@ public:
     {
         std::size_t held = 0;
         for (const ModelMessage* message : unexpected_)
-            held += message->has_left && message->size > inject_size ? message->size : 0;
+            held += message->has_left && message->needs_credit ? message->size : 0;
         return held;
     }
 

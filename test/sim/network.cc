@@ -69,7 +69,7 @@ bool has_work(const End& end)
         return false;
     if (end.stage == Stage::attached)
         return end.is_cut || end.unread() > 0 || end.shortcut.under_way() > 0 ||
-               is_on_ready_list(end);
+               end.bulk_reads.under_way() > 0 ||               is_on_ready_list(end);
     return end.stage == Stage::awaiting_welcome || end.peer.state == PeerState::interrupted ||
            is_on_ready_list(end);
 }
@@ -182,6 +182,8 @@ bool Network::try_step(End& end)
         attach(end);
     else if (!end.is_cut && end.shortcut.under_way() > 0 && random_.one_in(2))
         access_directly(end);
+    else if (end.bulk_reads.under_way() > 0 && random_.one_in(2))
+        read_on_path(end);
     else
         read(end);
     events_.peers_failed += !has_failed && end.peer.state == PeerState::failed ? 1 : 0;
@@ -204,7 +206,11 @@ void Network::start_connecting(End& end)
 
     end.link = far.link = choose_link(end);
     end.has_shortcut = far.has_shortcut = !end.link.is_lossless && random_.one_in(2);
+    // It would follow a garbled address, which a real one leaves to the kernel or an adapter.
+    end.has_bulk_path = far.has_bulk_path = !tamper && random_.one_in(2);
     for (End* side : {&end, &far}) {
+        side->had_shortcut |= side->has_shortcut;
+        side->bulk_reads.open(side->far->bulk_reads, random_, shape_.largest);
         side->shortcut.open(side->far->shortcut, random_);
         side->stage = Stage::awaiting_welcome;
         side->resume_at = side->far->peer.inbound.processed;
@@ -231,7 +237,10 @@ LinkTraits Network::choose_link(const End& end)
     return {.is_lossless = end.far == &end || (odds != 0 && random_.one_in(odds)),
             .copy_max = random_.up_to(shape_.largest / 4),
             .eager_max = random_.one_in(2) ? shape_.largest : random_.up_to(shape_.largest),
-            .chunk_size = 16 + shape_.largest / 256 + random_.up_to(shape_.largest / 2)};
+            .chunk_size = 16 + shape_.largest / 256 + random_.size_up_to(shape_.largest / 2),
+            .push_max = random_.size_up_to(shape_.largest),
+            .head_max = random_.one_in(3) ? 0 : random_.below(shape_.largest / 2),
+            .late_copy_max = random_.one_in(2) ? 0 : shape_.largest};
 }
 
 void Network::attach(End& end)
@@ -240,6 +249,7 @@ void Network::attach(End& end)
     LinkCounters& counters = end.node.counters[end.far->rank];
     end.stage = Stage::attached;
     end.peer.direct_path = end.has_shortcut ? &end.shortcut : nullptr;
+    end.peer.bulk_path = end.has_bulk_path ? &end.bulk_reads : nullptr;
     engine.ready_list().remove(end.peer);
     if (end.peer.state == PeerState::unconnected)
         return engine.on_connected(end.peer, end.link, counters);
@@ -278,6 +288,7 @@ void Network::cut(End& end)
 void Network::notice_break(End& end)
 {
     events_.direct_accesses_recalled += end.shortcut.under_way();
+    events_.ranges_cut += end.bulk_reads.under_way();
     if (end.stage == Stage::awaiting_welcome)
         events_.welcomes_lost += 1;
     else if (end.is_doomed && random_.one_in(4))
@@ -369,6 +380,14 @@ void Network::access_directly(End& end)
     } else if (step == Shortcut::Step::done) {
         events_.direct_accesses += 1;
         end.node.engine.on_direct_access_done(end.peer);
+    }
+}
+
+void Network::read_on_path(End& end)
+{
+    if (const std::optional<BulkReads::Outcome> outcome = end.bulk_reads.step()) {
+        ++(outcome->has_succeeded ? events_.ranges_read : events_.ranges_failed);
+        end.node.engine.on_range_read(end.peer, outcome->read, outcome->has_succeeded);
     }
 }
 

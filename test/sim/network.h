@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "sim/bulk_reads.h"
 #include "sim/shortcut.h"
 
 namespace weft::sim {
@@ -63,11 +64,15 @@ struct End {
     LinkTraits link;
     bool has_shortcut = false;
     Shortcut shortcut;            // the direct path, if this connection has one
+    bool had_shortcut = false;
+    bool has_bulk_path = false;
+    BulkReads bulk_reads;
     StreamPosition resume_at = 0; // what the welcome says
     std::vector<std::byte> input;
     std::size_t input_read = 0;
     bool is_cut = false;    // nothing more will reach `input`
     bool is_doomed = false; // no connection will be made again
+    std::uint64_t accesses_started = 0;
     std::uint64_t stalled_until = 0;
     StreamPosition transmitted = 0; // as a link that can lose bytes has reported
 };
@@ -82,6 +87,9 @@ struct Events {
     std::uint64_t made_lossless = 0;
     std::uint64_t welcomes_lost = 0;
     std::uint64_t peers_failed = 0;
+    std::uint64_t ranges_read = 0;
+    std::uint64_t ranges_failed = 0;
+    std::uint64_t ranges_cut = 0;
     std::uint64_t direct_accesses = 0;
     std::uint64_t direct_accesses_recalled = 0;
 };
@@ -140,13 +148,14 @@ private:
 
     void write(End& end);
     void access_directly(End& end);
+    void read_on_path(End& end);
     void read(End& end);
     void hand_over(End& end, Bytes bytes, BufferView destination);
 
     Random& random_;
     Shape shape_;
     Events& events_;
-    std::deque<End> ends_; // Engines halt their shortcuts as they end.
+    std::deque<End> ends_; // Engines halt their paths as they end.
     std::deque<Node> nodes_;
     std::vector<End*> by_ranks_;
     std::uint64_t now_ = 0;

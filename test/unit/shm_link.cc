@@ -24,6 +24,7 @@ struct Collector {
         on_bytes(peer, head);
         on_bytes(peer, body);
     }
+    static bool only_copies(Peer&) { return true; }
     void on_violation(Peer&, std::string_view cause) { violation = cause; }
 
     std::string violation;
@@ -135,7 +136,7 @@ TEST(all_that_a_writer_has_left_behind_is_drained_at_once)
         for (const Stream bytes = noise(size); pipe.write(bytes) > 0;)
             written.insert(written.end(), bytes.begin(), bytes.end());
     }
-    CHECK_GT(written.size(), most_loans * chunk_size + heap_size);
+    CHECK_GT(written.size(), most_chunks_held * chunk_size + heap_size);
     CHECK(pipe.writing.writer().is_still_full());
     Collector collector;
     pipe.reading.drain_remains(collector);

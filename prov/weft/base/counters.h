@@ -59,6 +59,7 @@ enum class Counter : std::uint8_t {
     unexpected_bytes,
     dequeued,
     dequeued_bytes,
+    single_copy_bytes,
 };
 inline constexpr auto counter_names = std::to_array<std::string_view>(
     {"peers",           "messages_sent",    "bytes_sent", "messages_received",
@@ -67,8 +68,8 @@ inline constexpr auto counter_names = std::to_array<std::string_view>(
      "rma_writes",      "rma_reads",        "atomics",    "rma_bytes",
      "served",          "denied",           "reconnects", "work_requests",
      "inlined",         "copied_bytes",     "rdma_bytes", "registrations",
-     "direct_accesses", "unexpected_bytes", "dequeued",   "dequeued_bytes"});
-static_assert(counter_names.size() == static_cast<std::size_t>(Counter::dequeued_bytes) + 1);
+     "direct_accesses", "unexpected_bytes", "dequeued",   "dequeued_bytes", "single_copy_bytes"});
+static_assert(counter_names.size() == static_cast<std::size_t>(Counter::single_copy_bytes) + 1);
 
 static_assert(counter_names.size() <= page::most_counters);
 

@@ -160,6 +160,19 @@ void parse_unexpected_max(std::string_view value, Settings& settings)
     settings.unexpected_max = static_cast<std::size_t>(*bytes);
 }
 
+void parse_single_copy(std::string_view value, Settings& settings)
+{
+    const auto is_one_of = [&](std::string_view words) {
+        return std::ranges::count(split_list(words), lower_case(value)) > 0;
+    };
+    if (is_one_of("on,yes,true,1,always"))
+        settings.single_copy = SingleCopyUse::always;
+    else if (is_one_of("off,no,false,0,never"))
+        settings.single_copy = SingleCopyUse::never;
+    else if (!is_one_of("auto"))
+        refuse("is not a choice; give auto, on or off");
+}
+
 // util/scripts/manual.sh puts the help into fi_weft(7), as Markdown.
 constexpr std::array table{
     Setting{"LINKS", "shm,verbs,tcp", "The links that weft may use, in order of preference",
@@ -182,6 +195,10 @@ constexpr std::array table{
     Setting{"UNEXPECTED_MAX", "64M",
             "How many bytes of unexpected messages an endpoint buffers before senders have to wait",
             parse_unexpected_max},
+    Setting{"SINGLE_COPY", "auto",
+            "Whether long local payloads are read with `process_vm_readv`: `auto` where that is "
+            "faster, `on` wherever it is allowed, or `off` in a sandbox that kills on that call",
+            parse_single_copy},
 };
 
 } // namespace

@@ -30,6 +30,8 @@ struct PortRange {
     bool operator==(const PortRange&) const = default;
 };
 
+enum class SingleCopyUse : std::uint8_t { measured, always, never };
+
 inline constexpr std::size_t longest_job_key = 1024;
 
 struct Settings {
@@ -39,6 +41,7 @@ struct Settings {
     std::string job_key; // empty for none
     Duration timeout{};
     std::size_t unexpected_max = 0;
+    SingleCopyUse single_copy = SingleCopyUse::measured;
 
     std::uint8_t dscp = 0; // from the traffic class
 

@@ -92,7 +92,7 @@ void ActiveHandshake::prove()
         resume.adopt(session_key_->for_resuming());
     }
 
-    link_.emplace(endpoint_, route_.kind, challenge_, *session_key_).offer(peer_);
+    link_.emplace(endpoint_, route_.kind, socket_.fd(), challenge_, *session_key_).offer(peer_);
     const std::vector<int> files = link_->own_files();
     if (!files.empty())
         room_for_file_ = Fd::copy_of(socket_.fd());
@@ -148,7 +148,7 @@ void ActiveHandshake::finish()
         }
         peer_.resume.learn_addresses(challenge_, socket_.far_end(), route_.address);
     }
-    link_->attach(peer_, socket_, welcome_.offer.address);
+    link_->attach(peer_, socket_, welcome_.offer);
     endpoint_.open(peer_, welcome_.resume_point);
 }
 

@@ -43,6 +43,7 @@ void EndpointPeers::attach(Link& link, ConnectParams params)
     peer.connection = link.connect(std::move(params));
     peer.short_path = peer.connection->short_path();
     peer.direct_path = peer.connection->direct_path();
+    peer.bulk_path = peer.connection->bulk_path();
     links_.review();
 }
 
@@ -88,6 +89,7 @@ void EndpointPeers::detach(PeerConnection& peer)
     }
     peer.short_path = nullptr;
     peer.direct_path = nullptr;
+    peer.bulk_path = nullptr;
     peer.connection.reset();
     links_.review();
 }

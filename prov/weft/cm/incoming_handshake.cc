@@ -111,7 +111,7 @@ bool IncomingHandshake::try_welcome(PeerConnection& peer)
 bool IncomingHandshake::is_link_ready(PeerConnection& peer)
 {
     if (!link_)
-        link_.emplace(endpoint_, kind(), hello(), *incoming_.session_key);
+        link_.emplace(endpoint_, kind(), socket_.fd(), hello(), *incoming_.session_key);
     try {
         return link_->answer(peer, incoming_.proof->offer, socket_.fd());
     } catch (const Error& error) {
@@ -144,7 +144,7 @@ void IncomingHandshake::welcome(PeerConnection& peer)
         resume.is_relayed = resume.is_relayed || !identity_.has_key(hello().target);
         resume.learn_addresses(hello(), socket_.far_end(), std::nullopt);
     }
-    link_->attach(peer, socket_, answer.offer.address);
+    link_->attach(peer, socket_, incoming_.proof->offer);
     send_with_files(socket, bytes_of(answer), files);
     if (!resumes())
         resume.adopt(incoming_.session_key->for_resuming());

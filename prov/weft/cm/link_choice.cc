@@ -1,5 +1,7 @@
 #include "cm/link_choice.h"
 
+#include "link/ip_socket.h"
+
 namespace weft {
 namespace {
 
@@ -13,12 +15,20 @@ std::string names_in(LinkMask links)
     return text.empty() ? "no link" : text;
 }
 
+const Doorbell* doorbell_beside(int socket, SocketKind kind, EndpointPeers& endpoint)
+{
+    if (kind == SocketKind::local)
+        return endpoint.links().doorbell_at(std::nullopt, {});
+    const std::optional<SocketAddress> own = address_by(getsockname, socket);
+    return own ? endpoint.links().doorbell_at(own->ip, endpoint.config().settings.ports) : nullptr;
+}
+
 } // namespace
 
-LinkChoice::LinkChoice(EndpointPeers& endpoint, SocketKind socket, const Greeting& theirs,
+LinkChoice::LinkChoice(EndpointPeers& endpoint, SocketKind kind, int socket, const Greeting& theirs,
                        const SessionKey& key)
-    : endpoint_(endpoint), own_(links_on(socket, endpoint.config().settings)),
-      theirs_(theirs.links), untried_(own_ & theirs_), token_(key.link_token())
+    : endpoint_(endpoint), own_(links_on(kind, endpoint.config().settings)),
+      theirs_(theirs.links), untried_(own_ & theirs_), token_(key.link_token()), doorbell_(doorbell_beside(socket, kind, endpoint))
 {}
 
 // Takes the best link that is untried and can be set up.
@@ -119,8 +129,12 @@ bool LinkChoice::answer(PeerConnection& peer, const LinkOffer& offered, int sock
     }
 }
 
-void LinkChoice::attach(PeerConnection& peer, HandshakeSocket& socket, const LinkAddress& confirmed)
+void LinkChoice::attach(PeerConnection& peer, HandshakeSocket& socket, const LinkOffer& theirs)
 {
+    // A datagram would not get through a relay.
+    peer.doorbell = {peer.resume.is_relayed ? nullptr : doorbell_, theirs.doorbell,
+                     socket.far_end().ip, round_trip_of(socket.fd())};
+    const LinkAddress confirmed = is_active_ ? theirs.address : setup_->address();
     endpoint_.attach(*link_, {endpoint_.config(), peer, *setup_, is_active_, socket.release(),
                               confirmed, socket.files()});
 }

@@ -13,7 +13,7 @@ namespace weft {
 // Its calls throw ENOLINK, with the cause, when no link is left.
 class LinkChoice {
 public:
-    LinkChoice(EndpointPeers& endpoint, SocketKind socket, const Greeting& theirs,
+    LinkChoice(EndpointPeers& endpoint, SocketKind kind, int socket, const Greeting& theirs,
                const SessionKey& key);
 
     // On the active side: before the proof, at a welcome, and at the refusal `unanswered`.
@@ -25,12 +25,15 @@ public:
     bool answer(PeerConnection& peer, const LinkOffer& offered, int socket);
 
     // For this side's proof or welcome.
-    LinkOffer own_offer() const { return {link_->id(), {}, setup_->address()}; }
+    LinkOffer own_offer() const
+    {
+        return {link_->id(), {}, doorbell_ ? doorbell_->number() : 0, setup_->address()};
+    }
     std::vector<int> own_files() const { return setup_->files(); }
     LinkId link() const { return link_->id(); }
 
-    // Takes the socket.
-    void attach(PeerConnection& peer, HandshakeSocket& socket, const LinkAddress& confirmed);
+    // Takes the socket. `theirs` is from the other side's proof or welcome.
+    void attach(PeerConnection& peer, HandshakeSocket& socket, const LinkOffer& theirs);
 
 private:
     void choose(PeerConnection& peer, const LinkAddress* offered);
@@ -43,6 +46,7 @@ private:
     LinkMask theirs_;
     LinkMask untried_;
     Credential token_;
+    const Doorbell* doorbell_;
     bool is_active_ = false;
     Link* link_ = nullptr;
     std::unique_ptr<Setup> setup_;

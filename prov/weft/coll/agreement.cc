@@ -100,7 +100,7 @@ void Agreement::unpack_any() const
     if (step.sends) {
         const Tag tag{partner.id, request_.sequence, 0};
         const iovec piece = message_at(own_, has_mismatch_ ? sizeof(Mismatch) : size_);
-        if (piece.iov_len <= inject_size) {
+        if (piece.iov_len <= credit_free_max) {
             messenger_.inject(peer, tag, piece, signature_.size);
         } else {
             post(outgoing_, step.partner, peer,

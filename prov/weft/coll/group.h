@@ -38,10 +38,10 @@ struct ControlMessage {
     std::int32_t error = 0;
     Rank culprit = no_rank;
     std::uint32_t text_size = 0;
-    std::array<char, inject_size - 44> text{};
+    std::array<char, credit_free_max - 44> text{};
 };
 
-static_assert(sizeof(ControlMessage) == inject_size);
+static_assert(sizeof(ControlMessage) == credit_free_max);
 
 class Group;
 

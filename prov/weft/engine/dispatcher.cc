@@ -29,7 +29,8 @@ bool must_wait(const Peer& peer, const Request& request)
         return true;
     // The receiver of a message may go on to change what a long read is still fetching.
     const auto* rma = std::get_if<RmaRequest>(&request);
-    return rma ? Initiator::must_wait(peer, *rma) : peer.blockers.long_reads > 0;
+    return rma ? Initiator::must_wait(peer, *rma)
+               : peer.blockers.long_reads > 0 || peer.blockers.long_writes > 0;
 }
 
 // Whether the peer is known to have dealt with every operation that has gone into the stream.
@@ -46,7 +47,7 @@ std::optional<DirectAccess> as_direct(const Peer& peer, const Request& request)
     if (!rma || !peer.direct_path || !peer.direct_path->is_open() ||
         (rma->flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || rma->ranges.size() != 1 ||
         rma->remote_layout || rma->source.generic || rma->result.generic || !has_caught_up(peer) ||
-        peer.sender.has_payload_to_land() || is_fenced_off(peer, rma->flags))
+        peer.has_payload_to_land() || is_fenced_off(peer, rma->flags))
         return std::nullopt;
     const bool is_read = rma->flags & FI_READ;
     const DirectAccess access{is_read ? rma->result : rma->source, rma->ranges.front(), is_read};
@@ -209,8 +210,8 @@ void Dispatcher::start_injects(Peer& peer)
         const bool is_void = op.fate != Fate::unstarted ||
                              ((flags & FI_RMA) && (flags & FI_READ) && !(flags & FI_FENCE));
         if (!is_void) {
-            if (!(flags & FI_INJECT) ||
-                ((flags & FI_FENCE) && (peer.sender.awaits_cts() || peer.sender.is_streaming())))
+            if (!(flags & FI_INJECT) || peer.blockers.long_writes > 0 ||
+                ((flags & FI_FENCE) && (!peer.sender.offered().empty() || peer.owes_payload())))
                 return;
             with_half(op.request(),
                       [&](auto& half, const auto& request) { half.start(peer, request); });

@@ -1,4 +1,4 @@
-// Decides when a send or an RMA operation starts: at once, or behind a fence or a long read.
+// Decides when a send or an RMA operation starts: at once, or behind a fence or a long transfer.
 //
 // It also sends plain reads and writes by the peer's direct path, if there is one. That path and
 // the stream know nothing of each other, so each is used only while the other is at rest.

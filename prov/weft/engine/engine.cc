@@ -4,8 +4,6 @@
 namespace weft {
 namespace {
 
-// A peer on a link that can lose bytes keeps them until it hears of them. It hears this often.
-constexpr std::size_t ack_interval = 8_KiB;
 // Under a lower one, each burst that is received out of order would wait for an overcommit.
 constexpr std::size_t least_backlog_limit = 8_MiB;
 
@@ -28,7 +26,7 @@ void put_on_link(Peer& peer, const LinkTraits& link, LinkCounters& counters)
 Engine::Engine(ReadyList& ready_list, std::size_t unexpected_max, std::uint64_t seed,
                const std::optional<Backlog::Limits>& limits)
     : ready_list_(ready_list),
-      receiver_(ready_list, unexpected_max,
+      receiver_(ready_list, fetcher_, unexpected_max,
                 limits.value_or(Backlog::Limits{std::max(unexpected_max, least_backlog_limit)}),
                 seed)
 {
@@ -99,6 +97,7 @@ void Engine::on_disconnected(Peer& peer, std::string_view cause)
         return on_dead(peer, FI_ECONNRESET, concat("it vanished (", cause, ")"));
     peer.state = PeerState::interrupted;
     dispatcher_.recall(peer);
+    Fetcher::halt_path(peer);
     ready_list_.add_urgent(peer);
     peer.cause = cause;
 }
@@ -159,7 +158,9 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
     peer.state = state;
     peer.error = error;
     peer.fails_receives = state == PeerState::failed;
-    dispatcher_.recall(peer); // before any buffer is given back
+    // Before any buffer is given back.
+    dispatcher_.recall(peer);
+    Fetcher::halt_path(peer);
     peer.inbound.phase = Inbound::Phase::ignoring;
     ready_list_.add_urgent(peer);
     if (state == PeerState::failed)
@@ -188,7 +189,10 @@ void Engine::settle(Peer& peer)
 
 void Engine::fail_operations(Peer& peer)
 {
-    sender_.on_lost(peer); // first, for it drops the outbox and all that this has borrowed
+    ready_list_.awaited().exclude(peer);
+    lender_.on_lost(peer);
+    fetcher_.on_lost(peer);
+    sender_.on_lost(peer); // before the rest, for it drops the outbox and all that this has borrowed
     initiator_.on_lost(peer);
     dispatcher_.on_lost(peer);
 }
@@ -199,6 +203,8 @@ void Engine::stage(Peer& peer)
         return stage_at_exit(peer);
     if (peer.closing.is_output_closed)
         return;
+    if (peer.fetcher.has_unstarted())
+        advance_fetches(peer);
     // A peer that does not read is owed one ACK, not a pile of them.
     if (peer.ack.is_owed && (peer.outbox.unsent_before(peer.ack.end) == 0 || is_closed_))
         write_ack(peer);
@@ -211,18 +217,28 @@ void Engine::stage(Peer& peer)
                 std::max(peer.window.left, static_cast<std::int64_t>(peer.blockers.pending_ops));
         dispatcher_.resume(peer);
     }
-    if (peer.sender.is_streaming())
-        sender_.write_chunks(peer);
-    if (target_.has_long_reads())
-        target_.write_replies(peer);
+    if (peer.lender.has_due_ranges())
+        lender_.write_chunks(peer);
     if (is_closed_ || is_hurrying_)
         write_farewell(peer);
 }
 
-void Engine::on_sent(Peer& peer, std::size_t size)
+void Engine::advance_fetches(Peer& peer)
 {
-    sender_.on_sent(peer, size);
-    target_.on_released(peer);
+    try {
+        fetcher_.advance(peer);
+    } catch (const std::exception& error) {
+        on_exception(peer, error);
+    }
+}
+
+void Engine::on_range_read(Peer& peer, RangeRead& read, bool has_succeeded)
+{
+    try {
+        fetcher_.on_read(read, has_succeeded);
+    } catch (const std::exception& error) {
+        on_exception(peer, error);
+    }
 }
 
 void Engine::on_direct_access_done(Peer& peer)
@@ -261,7 +277,7 @@ void Engine::write_farewell(Peer& peer)
         if (!peer.closing.sent_closing)
             peer.outbox.append(bytes_of(FramePrefix{FrameType::closing}));
         peer.closing.sent_closing = true;
-    } else if (is_closed_ && !peer.sender.is_streaming() && peer.pending.empty()) {
+    } else if (is_closed_ && !peer.owes_payload() && peer.pending.empty()) {
         write_ack(peer);
         ready_list_.answer(peer, FramePrefix{FrameType::goodbye});
         peer.closing.is_output_closed = true;
@@ -299,7 +315,8 @@ void Engine::close()
 void Engine::take_leave(Peer& peer)
 {
     // Results of reads still land, since what waits behind a fence may be about to send them on.
-    Receiver::forget_buffers(peer);
+    if (!peer.has_ended())
+        receiver_.forget_buffers(peer);
     if (peer.state == PeerState::open)
         ready_list_.add_urgent(peer);
 }

@@ -3,7 +3,7 @@
 // Bytes and news of connections go in through on_*(). What is to be sent comes out in the outboxes
 // of the peers on the ready list: call stage(), hand the outbox to the link, and report with
 // on_sent(). engine_parser.cc reads frames, and the dispatcher starts operations. Both hand on to
-// msg/ for messages, where *_rendezvous.cc handle long ones, or to rma/ for RMA and atomics.
+// msg/ for messages or to rma/ for RMA and atomics, and those leave long payloads to bulk/.
 //
 // A short path beside a general one is named try_*(), and its comment has what it saves by
 // callgrind's count.
@@ -37,6 +37,10 @@ public:
     Receiver& receiver() { return receiver_; }
     Initiator& initiator() { return initiator_; }
     Target& target() { return target_; }
+    std::size_t bulk_records_in_use() const
+    {
+        return lender_.records_in_use() + fetcher_.records_in_use();
+    }
     ReadyList& ready_list() { return ready_list_; }
 
     // A triggered operation, when its time has come or will now never come. If either throws,
@@ -47,7 +51,7 @@ public:
     // Whether something that has been accepted, or asked for by a peer, has yet to reach an outbox.
     bool has_deferred_output() const
     {
-        return sender_.has_rendezvous() || target_.has_long_reads() || dispatcher_.has_waiting() ||
+        return lender_.records_in_use() > 0 || dispatcher_.has_waiting() ||
                (collectives_ && collectives_->has_work());
     }
     // Whether more of some operation is sure to come in.
@@ -113,6 +117,9 @@ public:
     // For the oldest operation on the peer's direct path.
     void on_direct_access_done(Peer& peer);
 
+    // For a read on its bulk path.
+    void on_range_read(Peer& peer, RangeRead& read, bool has_succeeded);
+
     // In place of on_bytes(), for a link that lends out its memory: carries out a request and
     // replies there. Returns false, having done nothing, if the bytes need on_bytes().
     template <FrameWriter Writer>
@@ -162,7 +169,7 @@ public:
 
     // Writes what is due into an open peer's outbox.
     void stage(Peer& peer);
-    void on_sent(Peer& peer, std::size_t size);
+    void on_sent(Peer& peer, std::size_t size) { sender_.on_sent(peer, size); }
     // For a link that can lose bytes: the stream up to there would now outlive this process.
     void on_transmitted(Peer& peer, StreamPosition position)
     {
@@ -180,6 +187,7 @@ public:
     // For a process that exits without closing, and whose buffers may be gone. From its next
     // stage() on, each peer gets only what has been copied for it, and its input is dropped.
     void begin_exit() { is_exiting_ = true; }
+    static void on_exit(Peer& peer) { Fetcher::halt_path(peer); }
     bool is_exiting() const { return is_exiting_; }
     // Drops whatever is under way with the peer. Only after close().
     void abandon(Peer& peer);
@@ -201,16 +209,19 @@ private:
 
     static void on_ack_written(Peer& peer);
     void write_ack(Peer& peer);
+    void advance_fetches(Peer& peer);
     void write_farewell(Peer& peer);
     void stage_at_exit(Peer& peer);
     void fail_operations(Peer& peer);
     void end(Peer& peer, PeerState state, int error, std::string_view cause);
 
     ReadyList& ready_list_;
-    Sender sender_{ready_list_};
+    Lender lender_{ready_list_};
+    Fetcher fetcher_{ready_list_, lender_};
+    Sender sender_{ready_list_, lender_};
     Receiver receiver_;
-    Initiator initiator_{ready_list_};
-    Target target_{ready_list_};
+    Initiator initiator_{ready_list_, lender_, fetcher_};
+    Target target_{ready_list_, lender_, fetcher_};
     Dispatcher dispatcher_{ready_list_, sender_, initiator_};
     CounterSet counters_;
     Reporter outgoing_;

@@ -124,7 +124,8 @@ void Engine::on_whole_message(Peer& peer, const MessageFrame& frame, Bytes paylo
 {
     Completions& queue = receiver_.completions();
     const bool is_delivered =
-        frame.prefix.flags & frame_flag::collective
+        frame.prefix.flags & frame_flag::uncredited ? false
+        : frame.prefix.flags & frame_flag::collective
             ? receiver_.try_deliver_collective(peer, frame, payload)
             : queue.has_room() && !peer.inbound.holds_completions &&
                   receiver_.try_deliver<max_message_size>(peer, frame, payload, queue);
@@ -178,8 +179,24 @@ void Engine::on_header(Peer& peer)
         inbound.destination = &inbound.payload->destination;
         break;
     case FrameType::chunk:
-        inbound.payload = &receiver_.on_chunk(peer, load<ChunkFrame>(header));
-        inbound.destination = &inbound.payload->destination;
+        Fetcher::on_chunk(peer, load<ChunkFrame>(header));
+        break;
+    case FrameType::rts:
+        inbound.payload = receiver_.on_rts(peer, load<RtsFrame>(header));
+        if (inbound.payload)
+            inbound.destination = &inbound.payload->destination;
+        if (inbound.body_left == 0)
+            return;
+        break;
+    case FrameType::long_write:
+        target_.on_long_write(peer, load<LongWriteFrame>(header));
+        if (inbound.body_left == 0)
+            return;
+        break;
+    case FrameType::long_reply:
+        initiator_.on_long_reply(peer, load<LongReplyFrame>(header));
+        if (inbound.body_left == 0)
+            return;
         break;
     case FrameType::write: {
         RmaTargetOp& write = target_.on_write(peer, load<WriteFrame>(header));
@@ -202,12 +219,12 @@ void Engine::on_header(Peer& peer)
         return target_.on_read(peer, load<ReadFrame>(header));
     case FrameType::denial:
         return initiator_.on_denial(peer, load<DenialFrame>(header));
-    case FrameType::rts:
-        receiver_.on_rts(peer, load<RtsFrame>(header));
-        // Behind any CTS, this says that no receive was waiting for it.
-        return ready_list_.ack_now(peer);
-    case FrameType::cts:
-        return sender_.on_cts(peer, load<CtsFrame>(header));
+    case FrameType::fetch:
+        return lender_.on_fetch(peer, load<FetchFrame>(header));
+    case FrameType::fin:
+        return lender_.on_fin(peer, load<FinFrame>(header));
+    case FrameType::revocation:
+        return fetcher_.on_revocation(peer, load<DenialFrame>(header));
     case FrameType::ack:
         return on_ack(peer, load<AckFrame>(header));
     case FrameType::closing:
@@ -239,13 +256,17 @@ void Engine::on_body(Peer& peer, std::size_t size)
 {
     Inbound& inbound = peer.inbound;
     inbound.body_left -= size;
+    FetchRange* range = inbound.range;
     if (inbound.body_left == 0) {
         inbound.phase = Phase::between_frames;
+        inbound.range = nullptr;
         if (inbound.acks_body)
             ready_list_.ack_now(peer);
     }
     const auto type = load<FrameType>(inbound.header.data());
-    if (type == FrameType::message || type == FrameType::chunk)
+    if (range)
+        fetcher_.on_body(*range, size);
+    else if (type == FrameType::message || type == FrameType::rts)
         receiver_.on_arrived(*inbound.payload, size);
     else if (inbound.body_left == 0 && type == FrameType::reply)
         initiator_.on_replied(*inbound.rma_op);
@@ -257,7 +278,6 @@ void Engine::on_ack(Peer& peer, const AckFrame& ack)
 {
     sender_.on_ack(peer, ack);
     initiator_.on_acknowledged(peer, ack.processed);
-    target_.on_released(peer);
 }
 
 BufferView Engine::destination(Peer& peer, std::span<iovec, iov_limit> storage) const

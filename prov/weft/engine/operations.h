@@ -7,7 +7,6 @@
 #include <rdma/fabric.h>
 
 #include <memory>
-#include <optional>
 
 #include "base/list.h"
 #include "engine/msg/keyed_queues.h"
@@ -16,6 +15,7 @@
 
 namespace weft {
 
+struct Fetch;
 struct Peer;
 class Layout;
 class Receiver;
@@ -100,13 +100,9 @@ struct Send : ListHook<> {
     void* context;
     std::uint64_t flags;
     StreamPosition end = 0; // of its last frame, once that is written
-    // The rest is for a rendezvous.
+    bool copies_late = false; // LinkTraits::late_copy_max explains it.
     Buffer payload;
-    std::unique_ptr<std::byte[]> injected; // a copy of a small payload
-    Cursor unwritten;
-    std::uint64_t offset = 0;
-    std::uint32_t receive_id = 0;
-    std::uint32_t id = 0;
+    std::unique_ptr<std::byte[]> injected; // a copy of a small payload that is lent
 };
 
 struct ReceiveKind;
@@ -145,7 +141,7 @@ struct Message : ListHook<> {
     enum class Payload : std::uint8_t {
         held,
         arriving,
-        at_sender, // Only its RTS has come.
+        at_sender, // Only its RTS has come, with any head.
         lost,      // with the sender, which has closed or died
     };
 
@@ -158,14 +154,17 @@ struct Message : ListHook<> {
     Receiver& holder;
     Envelope envelope;
     Payload payload;
-    bool is_charged = false;     // to the budget
-    std::uint16_t surcharge = 0; // for this record, where no flow control bounds their number
-    std::uint32_t send_id = 0;
+    bool is_uncredited = false;    // It is an inject whose payload counts toward the backlog.
+    std::size_t stored = 0;        // what its storage has room for: all of it, or the head
+    std::size_t charge = 0;        // to the budget
     std::uint64_t sequence = 0;    // in the matcher
     IndexEntry* indexed = nullptr; // in the matcher
     Receive* taker = nullptr;      // has matched it while it is arriving
     std::unique_ptr<std::byte[]> large;
-    std::array<std::byte, 32> small;
+    union {
+        std::array<std::byte, 32> small;
+        LoanTicket loan; // until its payload is fetched
+    };
 };
 
 // A message that has been matched, and whose entry has to wait.
@@ -182,8 +181,8 @@ struct IncomingPayload : ListHook<> {
         destination.limit_to(envelope.size);
     }
     explicit IncomingPayload(Message& into)
-        : envelope(into.envelope), message(&into), storage{into.storage(), envelope.size},
-          destination({{&storage, 1}, envelope.size})
+        : envelope(into.envelope), message(&into), storage{into.storage(), into.stored},
+          destination({{&storage, 1}, into.stored}), awaited(into.stored)
     {}
 
     // Null while it is for a message that has not been matched.
@@ -194,9 +193,8 @@ struct IncomingPayload : ListHook<> {
     Message* message = nullptr;
     iovec storage{};
     Cursor destination;
-    std::uint64_t expected = envelope.size;
-    std::uint64_t arrived = 0;
-    std::optional<std::uint32_t> receive_id; // that its CTS gave
+    std::uint64_t awaited = envelope.size; // of the body of its frame
+    Fetch* fetch = nullptr;                // that brings it instead
 };
 
 } // namespace weft

@@ -7,6 +7,7 @@
 
 #include "base/counters.h"
 #include "base/error.h"
+#include "engine/bulk/records.h"
 #include "engine/msg/windows.h"
 #include "engine/rma/operations.h"
 #include "wire/direct_path.h"
@@ -28,21 +29,19 @@ enum class PeerState : std::uint8_t {
 // The sends to the peer. Each member that is named `_end` is a position in the stream to it.
 class SenderState {
 public:
-    bool awaits_cts() const { return !awaiting_cts_.empty(); }
-    const List<Send>& awaiting_cts() const { return awaiting_cts_; }
-    bool awaits_receives() const { return awaits_cts() || awaits_matches_; }
-    bool is_streaming() const { return !streaming_.empty(); }
+    // The rendezvous that the peer has not answered.
+    const List<Send>& offered() const { return offered_; }
+    bool awaits_receives() const { return !offered_.empty() || awaits_matches_; }
+    bool has_taken() const { return !taken_.empty(); }
     bool awaits_link() const { return !awaiting_link_.empty(); }
     bool has_incomplete() const
     {
-        return awaits_receives() || is_streaming() || awaits_link() || !awaiting_ack_.empty();
+        return awaits_receives() || has_taken() || awaits_link() || !awaiting_ack_.empty();
     }
-    // Whether a receive that was waiting may yet answer an RTS, or has done so and its payload is
-    // not yet in the stream.
-    bool has_payload_to_land() const { return rts_end > acknowledged || is_streaming(); }
 
     std::size_t credit = 0; // for eager payload
-    StreamPosition rts_end = 0;
+    StreamPosition rts_end = 0;          // of the last, unless that has been taken
+    StreamPosition optional_rts_end = 0; // the same for one that could have been an eager message
     StreamPosition acknowledged = 0;
 
 private:
@@ -50,9 +49,8 @@ private:
 
     StreamPosition silent_end_ = 0;    // of the last send that ended with no entry, but for injects
     StreamPosition untracked_end_ = 0; // of the last inject
-    StreamPosition chunks_end_ = 0;
-    List<Send> awaiting_cts_;
-    List<Send> streaming_;        // being cut into chunks
+    List<Send> offered_;
+    List<Send> taken_;            // complete at their FIN
     List<Send> awaiting_link_;    // complete once they would outlive this process
     List<Send> awaiting_ack_;     // complete once acknowledged
     Send* match_fence_ = nullptr; // that has yet to complete
@@ -62,12 +60,13 @@ private:
 // The RMA and atomic operations on the peer's memory that have gone into the stream.
 class InitiatorState {
 public:
-    bool has_incomplete() const { return !awaiting_ack_.empty() || !awaiting_reply_.empty(); }
+    bool has_incomplete() const { return update_count_ > 0 || !awaiting_reply_.empty(); }
     StreamPosition replied_end() const { return replied_end_; }
     // `visit` may destroy what it is given.
     void for_each(auto visit) const
     {
         awaiting_ack_.for_each(visit);
+        awaiting_fin_.for_each(visit);
         awaiting_reply_.for_each(visit);
     }
 
@@ -75,7 +74,8 @@ private:
     friend class Initiator;
 
     List<RmaOp> awaiting_ack_;
-    std::size_t awaiting_ack_count_ = 0;
+    List<RmaOp> awaiting_fin_;
+    std::size_t update_count_ = 0; // in those two
     List<RmaOp> awaiting_reply_;
     std::size_t reply_cost_ = 0;     // of those, toward `reply_window`
     StreamPosition replied_end_ = 0; // of the last of them that has completed
@@ -91,10 +91,11 @@ struct PendingState {
     bool has_queried_matches = false; // for the first in the queue
 };
 
-// What a new operation has to wait behind. They share a word so that a short path tests both.
+// What a new operation has to wait behind. They share a word so that a short path tests all.
 struct Blockers {
     std::uint32_t pending_ops = 0; // in PendingState::queue
-    std::uint32_t long_reads = 0;  // that await their reply
+    std::uint16_t long_reads = 0;  // that await their reply
+    std::uint16_t long_writes = 0; // whose payload may land after later frames
 };
 
 // Where the parser stands in the peer's stream.
@@ -112,7 +113,8 @@ struct Inbound {
     StreamPosition processed = 0;
     StreamPosition ack_at = UINT64_MAX; // when to let the peer release what it keeps
     Cursor* destination = nullptr;      // of the body
-    IncomingPayload* payload = nullptr; // that the body of a message or a chunk belongs to
+    FetchRange* range = nullptr;        // that the body is part of, if it is of any
+    IncomingPayload* payload = nullptr; // that the body of a message or an RTS otherwise belongs to
     RmaOp* rma_op = nullptr;            // that the body of a reply belongs to
     std::array<std::byte, largest_header> header{};
 };
@@ -143,10 +145,10 @@ class TargetState {
     friend class Target;
 
     RmaTargetOp* request_ = nullptr; // that is still coming in
-    List<RmaTargetOp> long_reads_;   // being cut into replies
-    std::size_t long_read_count_ = 0;
-    List<RmaTargetOp> lent_reads_;   // whose replies borrow from regions until they are released
-    StreamPosition replies_end_ = 0; // of the long ones
+    List<RmaTargetOp> long_reads_;   // whose memory is lent
+    List<RmaTargetOp> long_writes_;  // whose payload is being fetched
+    std::uint32_t long_read_count_ = 0;
+    std::uint32_t long_write_count_ = 0;
 };
 
 // The next ACK to the peer.
@@ -191,20 +193,38 @@ struct ClosingState {
     bool is_settled = false;         // The peer has ended, and all that was under way has failed.
 };
 
-struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
+struct Awaited;
+
+struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Awaited> {
     // About 1 MiB of copies, which is also the most that replay has to keep.
     static constexpr std::size_t most_blocks = 256;
 
     Peer(Pool<Outbox::Block>& blocks, LinkCounters& no_link)
-        : ListHook<>{}, ListHook<HeldBack>{}, ListHook<Creditor>{}, counters(&no_link),
+        : ListHook<>{}, ListHook<HeldBack>{}, ListHook<Creditor>{}, ListHook<Awaited>{}, counters(&no_link),
           outbox(blocks)
     {}
 
     bool has_ended() const { return state >= PeerState::departed; }
     bool has_undelivered() const
     {
-        return outbox.unsent() > 0 || sender.awaits_cts() || !pending.empty();
+        return outbox.unsent() > 0 || !sender.offered().empty() || owes_payload() ||
+               !pending.empty();
     }
+    // Whether the peer is sure to fetch some of a message or a write that is not in the stream yet.
+    bool owes_payload() const { return lender.owes_messages() || blockers.long_writes > 0; }
+    // Whether a receive that was waiting may yet take an RTS, or has done so and its payload is not
+    // yet in the stream.
+    bool has_payload_to_land() const
+    {
+        return sender.rts_end > sender.acknowledged || lender.owes_messages();
+    }
+    // Whether it should answer something, whatever its application does.
+    bool owes_answer() const
+    {
+        return initiator.has_incomplete() || sender.optional_rts_end > sender.acknowledged;
+    }
+    // Whether it knows of a transfer that it has to keep going.
+    bool is_moving_payload() const { return lender.has_taken_loans() || !fetcher.empty(); }
     // Whether a new operation may have to wait its turn.
     bool has_queued() const { return (outbox.blocks() | load<std::uint64_t>(&blockers)) != 0; }
     // Whether an operation that has started has yet to complete.
@@ -267,17 +287,20 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor> {
     SenderState sender;
     InitiatorState initiator;
     PendingState pending;
+    LenderState lender;
 
     // From the peer.
     Inbound inbound;
     ReceiverState receiver;
     AckState ack;
     TargetState target;
+    FetcherState fetcher;
     AnswerBacklog answers;
 
     ClosingState closing;
     LinkTraits link;
-    DirectPath* direct_path = nullptr; // if the connection has one
+    DirectPath* direct_path = nullptr; // These two are null unless the connection has one.
+    BulkPath* bulk_path = nullptr;
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     std::string name;
     std::string raw_address; // for FI_SOURCE_ERR

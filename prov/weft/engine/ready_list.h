@@ -48,6 +48,9 @@ public:
         is_idle_ = peers_.empty() && !is_urgent_;
     }
 
+    // The peers for which Peer::owes_answer() may hold.
+    List<Peer, Awaited>& awaited() { return awaited_; }
+
     // For work that belongs to no peer, such as that of a collective.
     void hurry()
     {
@@ -105,6 +108,7 @@ private:
 
     List<Peer> peers_;
     List<Peer> stalled_;
+    List<Peer, Awaited> awaited_;
     bool is_urgent_ = false;
     bool is_idle_ = true;
 };

@@ -1,5 +1,6 @@
 #include "link/ip_socket.h"
 
+#include <linux/tcp.h>
 #include <netinet/in.h>
 
 #include "link/socket.h"
@@ -107,6 +108,14 @@ void finish_connecting(int socket)
     const auto other = address_by(getpeername, socket);
     if (own && other && own->port == other->port && own->ip == other->ip)
         throw Error(ECONNREFUSED, describe_errno(ECONNREFUSED));
+}
+
+Duration round_trip_of(int socket)
+{
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return std::chrono::microseconds{std::min(info.tcpi_min_rtt, info.tcpi_rtt)};
 }
 
 FarEnd FarEnd::of(int socket)

@@ -28,6 +28,9 @@ std::optional<SocketAddress> address_by(int (*query)(int, sockaddr*, socklen_t*)
 Fd start_connecting(const SocketAddress& address);
 void finish_connecting(int socket);
 
+// The shortest that TCP has measured on it. 0 if that is not known.
+Duration round_trip_of(int socket);
+
 // The other end of a connection, which the kernel tells only until that is reset.
 struct FarEnd {
     static FarEnd of(int socket);

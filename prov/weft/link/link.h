@@ -18,6 +18,7 @@
 #include "link/keepalive.h"
 #include "link/socket.h"
 #include "mem/extent.h"
+#include "wire/bulk_path.h"
 #include "wire/direct_path.h"
 #include "wire/link_traits.h"
 #include "wire/outbox.h"
@@ -51,6 +52,9 @@ public:
     // Connection::is_delivered() holds, perhaps only since this poll.
     virtual void on_delivered(Peer& peer) = 0;
     virtual LinkCounters& counters_of(Peer& peer) = 0;
+
+    // For a link with a BulkPath. If a read has failed, some of its bytes may have landed.
+    virtual void on_range_read(Peer& peer, RangeRead& read, bool has_succeeded) = 0;
 
     // For a link with a DirectPath. engine/rma/target.h explains the first three.
     virtual bool is_written_by(const Peer& peer) const = 0;
@@ -125,6 +129,9 @@ public:
     // if there may be room already.
     virtual bool await_room() { return true; }
 
+    // The peer has left a request unanswered, so its application is probably computing.
+    virtual void on_peer_absent() {}
+
     // Hands over what has arrived on a connection that is about to be dropped.
     virtual void drain() {}
     // The peer has said goodbye, and may wait to hear that. `ack` is the frame that says so, or
@@ -151,6 +158,9 @@ public:
 
     // ---- For a link that reaches into memory.
 
+    virtual BulkPath* bulk_path() { return nullptr; }
+    // For a bulk path that works on the caller's processor. Returns whether it has done any work.
+    virtual bool advance_reads() { return false; }
     virtual DirectPath* direct_path() { return nullptr; }
     // Afterwards, and until the next poll, the link writes to no buffer of a receive.
     virtual void await_placement() {}

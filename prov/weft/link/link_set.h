@@ -1,6 +1,7 @@
 // The links that some endpoints share, polled and slept on as one. Every call needs their lock.
 #pragma once
 
+#include "link/doorbell.h"
 #include "link/shm/link.h"
 
 namespace weft {
@@ -15,6 +16,10 @@ public:
     Poller<WatchedSocket>& control() { return control_; }
     // For the acceptors, which close it to make room for telling a peer that there is none.
     Fd& spare_descriptor() { return spare_descriptor_; }
+
+    // For the peers that reach this address or, with none, for local ones. It is null if it cannot
+    // be opened, and then those only have to wait longer.
+    const Doorbell* doorbell_at(const std::optional<IpAddress>& ip, PortRange ports);
 
     // For input that is no link's, such as datagrams. Null ends that.
     void also_poll(Pollable* input);
@@ -65,6 +70,7 @@ private:
     Duration keepalive_period_;
     Instant next_keepalives_ = never;
     Fd spare_descriptor_;
+    std::list<Doorbell> doorbells_;
 };
 
 // Takes the links that this process cannot use out of the settings, and says so unless their

@@ -5,6 +5,7 @@
 // endpoints and not to a connection, so a stream can resume at any byte, on any link.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -16,10 +17,12 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 10;
+inline constexpr std::uint16_t wire_version = 11;
 
-// Payloads up to this size travel with their header and need no credit.
-inline constexpr std::size_t inject_size = 256;
+// Payloads up to this size are copied before their call returns.
+inline constexpr std::size_t inject_size = 4_KiB;
+// Those up to this size need no credit.
+inline constexpr std::size_t credit_free_max = 256;
 
 inline constexpr std::uint64_t max_message_size = INT64_MAX;
 
@@ -27,7 +30,7 @@ inline constexpr std::uint64_t max_message_size = INT64_MAX;
 inline constexpr std::size_t range_limit = 8;
 
 // A read of up to this size, and every atomic, is answered the moment it arrives. A longer read is
-// answered from the region itself, as fast as the link takes it. No range of an atomic is longer.
+// answered with a loan of the region's own memory. No range of an atomic is longer.
 inline constexpr std::size_t snapshot_max = 16_KiB;
 
 // The replies that an initiator is waiting for cost no more than this, which bounds what their
@@ -44,14 +47,18 @@ constexpr std::size_t snapshot_cost(std::size_t size)
     return size + cache_line;
 }
 
+// A peer on a link that can lose bytes keeps them until it hears of them. It hears this often.
+inline constexpr std::size_t ack_interval = 8_KiB;
+
 using StreamPosition = std::uint64_t;
 
 // A type that has no struct below is a FramePrefix alone.
 enum class FrameType : std::uint8_t {
     message = 1,
     rts,
-    cts,
+    fetch,
     chunk,
+    fin,
     ack,
     closing,        // Answer each RTS and the match_query now.
     goodbye,        // The stream ends here.
@@ -68,6 +75,9 @@ enum class FrameType : std::uint8_t {
     reply,
     denial,
     dimension,
+    long_write,
+    long_reply,
+    revocation, // A DenialFrame that names a loan, in place of the next range that was fetched.
 };
 
 namespace frame_flag {
@@ -75,7 +85,8 @@ inline constexpr std::uint8_t tagged = 1 << 0;
 inline constexpr std::uint8_t has_data = 1 << 1;
 inline constexpr std::uint8_t wants_ack = 1 << 2;  // send an ACK as soon as the body is in
 inline constexpr std::uint8_t on_match = 1 << 3;   // answer this RTS only for a matching receive
-inline constexpr std::uint8_t declined = 1 << 4;   // this CTS refuses the message
+inline constexpr std::uint8_t uncredited = 1 << 3; // this inject has found no credit
+inline constexpr std::uint8_t declined = 1 << 4;   // this FIN refuses the message
 inline constexpr std::uint8_t fetches = 1 << 5;    // this atomic wants a reply
 inline constexpr std::uint8_t collective = 1 << 6; // this message is not the application's
 inline constexpr std::uint8_t uncounted = 1 << 7;  // this message only keeps a group going
@@ -100,29 +111,52 @@ struct MessageFrame {
     std::uint64_t data;
 };
 
-// Request to send: a message whose payload stays with the sender until a CTS asks for it.
+// How a link's bulk path can read memory of the peer's.
+struct RemoteMemory {
+    explicit operator bool() const { return address != 0; }
+
+    std::uint64_t address;
+    std::uint64_t key;
+};
+
+// A payload that stays with its sender until it is fetched. The body of the frame that holds this
+// is its first part, the head, and may be empty. engine/bulk/records.h has the protocol.
+struct LoanTicket {
+    std::uint64_t size;
+    RemoteMemory memory;
+    std::uint32_t id;
+    std::uint32_t lends_to_others; // so the sender would be slow to fill the stream
+};
+
+// Request to send: a message whose payload is lent. Its head spends credit.
 struct RtsFrame {
     FramePrefix prefix;
     std::uint64_t tag;
     std::uint64_t data;
+    LoanTicket loan{};
+};
+
+// Asks for a range of a loan through the stream. An empty one only says that the loan is taken.
+struct FetchFrame {
+    FramePrefix prefix;
+    std::uint64_t offset;
     std::uint64_t size;
-    std::uint32_t send_id;
+    std::uint32_t loan_id;
     std::uint32_t reserved = 0;
 };
 
-// Clear to send: the one answer to an RTS. It asks for the first `size` bytes.
-struct CtsFrame {
-    FramePrefix prefix;
-    std::uint64_t size;
-    std::uint32_t send_id;
-    std::uint32_t receive_id;
-};
-
-// The next part of what a CTS has asked for. Other frames may come between two chunks.
+// The next part of the oldest such range. Other frames may come between two chunks.
 struct ChunkFrame {
     FramePrefix prefix;
     std::uint64_t offset;
-    std::uint32_t receive_id;
+    std::uint32_t loan_id;
+    std::uint32_t reserved = 0;
+};
+
+// Ends a loan: its borrower has all that it wants.
+struct FinFrame {
+    FramePrefix prefix;
+    std::uint32_t loan_id;
     std::uint32_t reserved = 0;
 };
 
@@ -145,8 +179,8 @@ struct Range {
     std::uint64_t key;
 };
 
-// The three requests below each name one range. One that needs more, or a body too long for
-// `body_size`, comes after a list of these instead.
+// A write, a read and an atomic each name one range. One that needs more, and every long write,
+// comes after a list of these instead.
 struct RangeFrame {
     FramePrefix prefix;
     Range range;
@@ -170,6 +204,15 @@ struct WriteFrame {
     std::uint32_t reserved = 0;
 };
 
+// It has succeeded when its loan ends with no denial first.
+struct LongWriteFrame {
+    FramePrefix prefix;
+    std::uint64_t data;
+    std::uint32_t id;
+    std::uint32_t reserved = 0;
+    LoanTicket loan{};
+};
+
 struct ReadFrame {
     FramePrefix prefix;
     Range range;
@@ -190,11 +233,18 @@ struct AtomicFrame {
     std::uint8_t op;
 };
 
-// Its body is the next part of what was read or fetched.
+// Its body is what an atomic or a short read has fetched.
 struct ReplyFrame {
     FramePrefix prefix;
     std::uint32_t id;
     std::uint32_t reserved = 0;
+};
+
+struct LongReplyFrame {
+    FramePrefix prefix;
+    std::uint32_t id;
+    std::uint32_t reserved = 0;
+    LoanTicket loan{};
 };
 
 enum class Denial : std::uint32_t {
@@ -230,9 +280,10 @@ struct FrameShape {
 
 inline constexpr auto frame_shapes = std::to_array<FrameShape>({
     {FrameType::message, sizeof(MessageFrame), true},
-    {FrameType::rts, sizeof(RtsFrame)},
-    {FrameType::cts, sizeof(CtsFrame)},
+    {FrameType::rts, sizeof(RtsFrame), true},
+    {FrameType::fetch, sizeof(FetchFrame)},
     {FrameType::chunk, sizeof(ChunkFrame), true},
+    {FrameType::fin, sizeof(FinFrame)},
     {FrameType::ack, sizeof(AckFrame)},
     {FrameType::closing},
     {FrameType::goodbye},
@@ -249,6 +300,9 @@ inline constexpr auto frame_shapes = std::to_array<FrameShape>({
     {FrameType::reply, sizeof(ReplyFrame), true},
     {FrameType::denial, sizeof(DenialFrame)},
     {FrameType::dimension, sizeof(DimensionFrame)},
+    {FrameType::long_write, sizeof(LongWriteFrame), true},
+    {FrameType::long_reply, sizeof(LongReplyFrame), true},
+    {FrameType::revocation, sizeof(DenialFrame)},
 });
 
 // Null for a type that does not exist, or whose row is out of order.
@@ -261,7 +315,8 @@ constexpr const FrameShape* shape_of(FrameType type)
 
 inline constexpr std::size_t request_size = sizeof(WriteFrame);
 static_assert(sizeof(ReadFrame) == request_size && sizeof(AtomicFrame) == request_size);
-static_assert(request_size <= largest_header && sizeof(DenialFrame) <= largest_header);
+static_assert(std::ranges::max(frame_shapes, {}, &FrameShape::header_size).header_size ==
+              largest_header);
 static_assert(sizeof(MessageFrame) + small_copy_max == cache_line - 8,
               "a header and a small payload share a cache line with a link's own word");
 

@@ -102,7 +102,8 @@ using LinkAddress = std::array<std::byte, 80>;
 // A proof offers a link. A welcome confirms it, or names one that needs no offer.
 struct LinkOffer {
     LinkId link{};
-    std::array<std::uint8_t, 7> reserved{};
+    std::array<std::uint8_t, 3> reserved{};
+    std::uint32_t doorbell = 0; // the sender's, as link/doorbell.h has it
     LinkAddress address{};
 };
 

@@ -1,7 +1,7 @@
 // All that the engine needs to know about a link.
 #pragma once
 
-#include <cstddef>
+#include "base/bytes.h"
 
 namespace weft {
 
@@ -14,6 +14,13 @@ struct LinkTraits {
     std::size_t eager_max = 0;
     // The most that one long message holds up the messages behind it.
     std::size_t chunk_size = 0;
+    // A longer write or reply is lent, and not sent whole.
+    std::size_t push_max = 1_MiB;
+    // What goes unasked of a payload that is lent, to cover the round trip.
+    std::size_t head_max = 0;
+    // A message up to this size that follows no other goes out of the application's buffer, and is
+    // then copied for replay. Its receiver need not put an ACK ahead of the reply.
+    std::size_t late_copy_max = 0;
 };
 
 } // namespace weft

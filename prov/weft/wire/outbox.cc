@@ -21,6 +21,16 @@ Outbox::Block& Outbox::block_with_room(std::size_t room)
     return block;
 }
 
+Outbox::Block& Outbox::insert_after(Block& block)
+{
+    Block& added = pool_.make();
+    ++blocks_;
+    added.next = std::exchange(block.next, &added);
+    if (newest_ == &block)
+        newest_ = &added;
+    return added;
+}
+
 void Outbox::grow(std::size_t size)
 {
     end_ += size;
@@ -78,13 +88,9 @@ void Outbox::pack(Block& block, std::size_t most)
         return;
     }
 
-    Block& rest = pool_.make();
-    ++blocks_;
+    Block& rest = insert_after(block);
     rest.unpacked = std::exchange(block.unpacked, {});
     rest.lender = lender;
-    rest.next = std::exchange(block.next, &rest);
-    if (newest_ == &block)
-        newest_ = &rest;
 }
 
 void Outbox::pack_ahead(std::size_t size)
@@ -112,13 +118,23 @@ void Outbox::stop_borrowing(const void* lender)
     for (Block* block = oldest_; block; block = block->next) {
         if (block->lender == lender && block->unpacked.remaining() > 0)
             pack(*block, SIZE_MAX);
-        if (block->lender != lender)
-            continue;
-        const std::size_t size = block->borrowed.size();
-        block->adopted = std::make_unique_for_overwrite<std::byte[]>(size);
-        copy_bytes(block->adopted.get(), block->borrowed.data(), size);
-        block->borrowed = {block->adopted.get(), size};
-        block->lender = nullptr;
+        if (block->lender == lender)
+            copy_into_blocks(*block);
+    }
+    mark_sent(0); // The place in a block may now lie in one of those behind it.
+}
+
+void Outbox::copy_into_blocks(Block& block)
+{
+    pool_.reserve(block.borrowed.size() / block_capacity + 1);
+    block.lender = nullptr;
+    Block* last = &block;
+    for (Bytes rest = std::exchange(block.borrowed, {}); !rest.empty();) {
+        Block& copy = insert_after(*last);
+        copy.used = std::min(rest.size(), block_capacity);
+        copy_bytes(copy.bytes.data(), rest.data(), copy.used);
+        rest = rest.subspan(copy.used);
+        last = &copy;
     }
 }
 

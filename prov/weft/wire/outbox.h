@@ -23,7 +23,7 @@ public:
         Bytes borrowed;
         Cursor unpacked;
         const void* lender = nullptr;
-        std::unique_ptr<std::byte[]> adopted; // what `borrowed` points to, once it is a copy
+        std::unique_ptr<std::byte[]> adopted; // what `borrowed` points to, once it is packed
         std::array<std::byte, 4_KiB - 80> bytes;
 
         std::size_t size() const { return used + borrowed.size() + unpacked.remaining(); }
@@ -82,7 +82,9 @@ public:
 
 private:
     Block& block_with_room(std::size_t room);
+    Block& insert_after(Block& block);
     void grow(std::size_t size);
+    void copy_into_blocks(Block& block);
     void pack(Block& block, std::size_t most);
 
     StreamPosition end_ = 0;

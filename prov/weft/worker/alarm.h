@@ -28,6 +28,12 @@ public:
             ring_after(delay);
     }
 
+    void set_by(Instant deadline)
+    {
+        if (deadline < rings_at_)
+            ring_after(std::clamp<Duration>(deadline - Clock::now(), Duration{1}, delay));
+    }
+
     // Each is a system call, so it is made only when the alarm is close to ringing.
     bool is_near() const { return rings_at_ - Clock::now() < delay / 3; }
     void postpone() { ring_after(delay); }

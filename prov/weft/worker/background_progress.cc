@@ -52,11 +52,11 @@ Instant BackgroundProgress::look_after(bool has_rung, bool has_events, bool is_a
         next_service_ = now; // if this throws, try again
         next_service_ = set_.serve(now);
         if (has_rung || has_events) {
-            // A new peer is about to send, and may need an answer.
+            // A new peer is about to send and may need an answer, or one has rung for it.
             pace_ = quickest;
             last_move_ = now;
         }
-        if (has_rung || !has_polled)
+        if (has_rung || has_events || !has_polled)
             step_in(guest);
     } else if (has_rung || !has_polled) {
         const bool has_moved = step_in(guest);

@@ -43,6 +43,11 @@ public:
     }
     LinkCounters& counters_of(Peer& peer) override { return *peer.counters; }
 
+    void on_range_read(Peer& peer, RangeRead& read, bool has_succeeded) override
+    {
+        engine_of(peer).on_range_read(peer, read, has_succeeded);
+    }
+
     bool is_written_by(const Peer& peer) const override { return Target::is_written_by(peer); }
     bool is_replying_from(const Peer& peer, Extent memory) const override
     {
@@ -77,6 +82,11 @@ struct RingSink {
     static void on_bytes(Peer& peer, Bytes head, Bytes body)
     {
         engine_of(peer).on_bytes(peer, head, body);
+    }
+    static bool only_copies(const Peer& peer)
+    {
+        return peer.inbound.phase == Inbound::Phase::body && peer.inbound.destination->is_plain() &&
+               peer.inbound.destination->remaining() > 0;
     }
     static void on_violation(Peer& peer, std::string_view cause)
     {

@@ -59,6 +59,9 @@ bool PollSet::progress()
     ready_list_.retry_stalled();
     has_moved |= flush_all();
     has_refused_ &= !has_moved;
+    // The application may be asleep, and so poll no more.
+    if (reminders_.has_awaited())
+        alarm_.set_by(reminders_.send_due());
     return has_moved;
 }
 
@@ -70,9 +73,9 @@ void PollSet::on_output_owed()
     may_owe_output_.store(true, std::memory_order_relaxed);
 }
 
-bool PollSet::catch_up(RoutineAcks acks)
+bool PollSet::catch_up(Pass pass)
 {
-    const bool has_moved = flush_all(acks);
+    const bool has_moved = flush_all(pass);
     // Reading the clock takes longer than a poll that finds nothing to do.
     if (alarm_.is_set() && (has_moved || ++catch_ups_ % 4 == 0) && alarm_.is_near())
         owes_output() ? alarm_.postpone() : alarm_.clear();
@@ -90,17 +93,15 @@ bool PollSet::advance_collectives()
     return has_moved;
 }
 
-bool PollSet::flush_all(RoutineAcks acks)
+bool PollSet::flush_all(Pass pass)
 {
     bool has_moved = false;
     do {
         has_moved |= advance_collectives();
         ready_list_.attend_to_all([&](Peer& peer) {
-            if (acks == RoutineAcks::keep && peer.owes_only_routine_ack())
-                return false;
-            const bool has_written = flush(PeerConnection::of(peer));
-            has_moved |= has_written;
-            return has_written;
+            const bool has_attended = attend(PeerConnection::of(peer), pass);
+            has_moved |= has_attended;
+            return has_attended;
         });
     } while (busy_.find_if([](const Member& member) {
         return member.collectives_ && member.collectives_->has_work();
@@ -124,7 +125,19 @@ bool PollSet::flush_all(RoutineAcks acks)
     return has_moved;
 }
 
-// The peer stays on the ready list only if its connection has not taken everything.
+bool PollSet::attend(PeerConnection& peer, Pass pass)
+{
+    if (pass == Pass::urgent)
+        return !peer.owes_only_routine_ack() && flush(peer);
+    const bool has_written = flush(peer);
+    if (!peer.fetcher.has_path_reads() || !peer.connection->advance_reads())
+        return has_written;
+    flush(peer);
+    return true;
+}
+
+// The peer stays on the ready list only if its connection has not taken everything, or has reads to
+// carry out.
 bool PollSet::flush(PeerConnection& peer)
 {
     Engine& engine = peer.owner.engine();
@@ -154,7 +167,7 @@ bool PollSet::flush(PeerConnection& peer)
     }
     if (peer.state != PeerState::open) [[unlikely]]
         peer.owner.handle_disconnect(peer);
-    else if (!await_transmission(peer))
+    else if (!await_transmission(peer) && !peer.fetcher.has_path_reads())
         ready_list_.remove(peer);
     return has_moved;
 }
@@ -222,6 +235,7 @@ void PollSet::begin_exit()
     members_.for_each([&](Member& member) {
         member.engine().begin_exit();
         for (PeerConnection& peer : member.peer_table().peers()) {
+            Engine::on_exit(peer);
             if (peer.state == PeerState::open)
                 ready_list_.add(peer);
         }

@@ -11,6 +11,7 @@
 #include "engine/engine_short_path.h"
 #include "worker/alarm.h"
 #include "worker/peer_sink.h"
+#include "worker/reminders.h"
 #include "worker/waker.h"
 
 namespace weft {
@@ -83,6 +84,8 @@ public:
             has_moved = catch_up();
         has_moved |= receives && receive();
         send_answers();
+        if (reminders_.has_awaited() && (!has_moved || polls() % 64 == 0))
+            reminders_.send_due();
         return has_moved;
     }
     // Follows a poll() that has completed nothing, since that may have stopped after one slot.
@@ -92,7 +95,7 @@ public:
     [[gnu::always_inline]] void send_answers()
     {
         if (ready_list_.is_urgent()) [[unlikely]]
-            catch_up(RoutineAcks::keep);
+            catch_up(Pass::urgent);
     }
 
     // The short path of poll(), for a reader whose queue is empty. It looks only at the shm rings,
@@ -167,10 +170,11 @@ public:
 
     // Writes what the peer's connection takes. Returns whether that was anything.
     bool flush(PeerConnection& peer);
-    // One that is kept can travel with what the application sends next.
-    enum class RoutineAcks : bool { send, keep };
+    // An urgent one leaves out routine ACKs, which can travel with what the application sends next,
+    // and the copies of a bulk path, which would hold that up.
+    enum class Pass : bool { full, urgent };
     // Sends what can be sent, and leaves the alarm on for the rest.
-    bool catch_up(RoutineAcks acks = RoutineAcks::send);
+    bool catch_up(Pass pass = Pass::full);
     // Follows an operation that has not left yet, or has been refused with -FI_EAGAIN.
     void on_output_owed();
     void on_refused() { has_refused_ = true; }
@@ -239,7 +243,8 @@ private:
     }
 
     bool any_engine(bool (Engine::*holds)() const);
-    bool flush_all(RoutineAcks acks = RoutineAcks::send);
+    bool flush_all(Pass pass = Pass::full);
+    bool attend(PeerConnection& peer, Pass pass);
     bool advance_collectives();
     static bool await_transmission(PeerConnection& peer);
     void wake_sleepers() { std::ranges::for_each(wakers_, &Waker::wake); }
@@ -247,6 +252,7 @@ private:
 
     std::atomic<std::uint64_t> polls_{0};
     ReadyList ready_list_;
+    Reminders reminders_{ready_list_};
     PeerSink sink_;
     LinkSet links_;
     Alarm alarm_;

@@ -73,9 +73,9 @@ std::size_t list_sends(EndpointPeers& endpoint, page::Queues& queues, std::size_
         return count;
     const std::size_t end = count + most_of_a_kind;
     for (const PeerConnection& peer : endpoint.peer_table().peers()) {
-        if (peer.sender.is_streaming())
+        if (peer.sender.has_taken())
             queues.is_transferring = 1;
-        const List<Send>& sends = peer.sender.awaiting_cts();
+        const List<Send>& sends = peer.sender.offered();
         for (const Send* send = sends.front(); send && count < end; send = sends.after(*send)) {
             Waiting waiting = describe_waiting(send->flags, &peer, 0, send->payload.size());
             waiting.flags |= Waiting::is_send;

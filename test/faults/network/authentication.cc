@@ -332,7 +332,7 @@ TEST(a_peer_that_breaks_the_protocol_fails_alone)
         const Caller caller{name, hello_to(name), credential_in(name)};
         CHECK_EQ(caller.code, HandshakeCode::welcome);
         const Op& receive = pair.a.receive(8, {.tag = 1});
-        caller.send_value(RtsFrame{{FrameType::rts, frame_flag::tagged}, 1, 0, 8, 0});
+        caller.send_value(RtsFrame{{FrameType::rts, frame_flag::tagged}, 1, 0, {8, {}, 0, 0}});
         caller.send_value(frame);
         CHECK_CONTAINS(fails_with(FI_EIO, receive).text, cause);
         caller.await_hangup();
@@ -340,8 +340,14 @@ TEST(a_peer_that_breaks_the_protocol_fails_alone)
     };
     check_fails_after(FramePrefix{FrameType{99}}, "unknown type 99");
     check_fails_after(ChunkFrame{{FrameType::chunk, 0, 0, 9}, 0, 0}, "9 bytes for offset 0");
-    check_fails_after(ChunkFrame{{FrameType::chunk, 0, 0, 8}, 0, 5}, "receive 5");
-    check_fails_after(CtsFrame{{FrameType::cts}, 8, 3, 0}, "awaits none");
+    check_fails_after(ChunkFrame{{FrameType::chunk, 0, 0, 8}, 0, 5}, "of payload 5");
+    check_fails_after(FetchFrame{{FrameType::fetch}, 0, 8, 3}, "payload 3, which is not lent");
+    check_fails_after(FinFrame{{FrameType::fin}, 3}, "payload 3, which is not lent");
+    check_fails_after(DenialFrame{{FrameType::revocation}, {}, 0, Denial::region_closed},
+                      "not the next reply");
+    check_fails_after(RtsFrame{{FrameType::rts, 0, 0, 900}, 0, 0, {800, {}, 1, 0}}, "with 900");
+    check_fails_after(MessageFrame{{FrameType::message, frame_flag::uncredited, 0, 5000}, 0, 0},
+                      "5000 bytes with no credit");
     check_fails_after(AckFrame{{FrameType::ack}, 1000, 0}, "acknowledged 1000");
     check_fails_after(AckFrame{{FrameType::ack}, 0, UINT64_MAX}, "credit");
     check_fails_after(CountFrame{{FrameType::window_update}, 1}, "not asked for");

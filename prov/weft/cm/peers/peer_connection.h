@@ -4,6 +4,7 @@
 #include "base/run_report.h"
 #include "cm/resume_state.h"
 #include "engine/engine.h"
+#include "link/doorbell.h"
 #include "link/link.h"
 #include "link/udp/link.h"
 
@@ -15,6 +16,13 @@ class EndpointPeers;
 struct DatagramRoute {
     udp::Route route;
     DatagramToken token;
+};
+
+// Of a peer that owes an answer. worker/reminders.cc keeps it.
+struct Silence {
+    StreamPosition heard = 0;
+    Instant since;
+    Duration patience{};
 };
 
 struct PeerConnection : Peer {
@@ -77,6 +85,8 @@ struct PeerConnection : Peer {
     std::array<PublishedCounters::Row, page::most_links> rows;
     std::unique_ptr<Connection> connection;
     shm::Channel* short_path = nullptr; // of that connection, if it has one
+    PeersDoorbell doorbell;
+    Silence silence;
     std::unique_ptr<DatagramRoute> datagram_route;
     bool is_self = false;
     bool is_sole = false;       // the one peer of an FI_EP_MSG endpoint

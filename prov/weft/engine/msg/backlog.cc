@@ -2,20 +2,21 @@
 
 namespace weft {
 
-void Backlog::add(const Envelope& envelope)
+void Backlog::add(const Message& message)
 {
+    const Envelope& envelope = message.envelope;
     BacklogShare& share = envelope.source->receiver.backlog;
-    const std::size_t cost = cost_of(envelope.size);
+    const std::size_t cost = cost_of(envelope.size, message.is_uncredited);
     share.bytes += cost;
     share.newest_kind = envelope.flags & message_kinds;
     bytes_ += cost;
     heap_usage_.hold(cost);
 }
 
-void Backlog::remove(const Envelope& envelope, const Completions& queue) noexcept
+void Backlog::remove(const Message& message, const Completions& queue) noexcept
 {
-    Peer& peer = *envelope.source;
-    const std::size_t cost = cost_of(envelope.size);
+    Peer& peer = *message.envelope.source;
+    const std::size_t cost = cost_of(message.envelope.size, message.is_uncredited);
     peer.receiver.backlog.bytes -= cost;
     peer.receiver.backlog.overcommit -= std::min(peer.receiver.backlog.overcommit, cost);
     peer.receiver.backlog.idle_reviews = 0;

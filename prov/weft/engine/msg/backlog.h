@@ -1,5 +1,5 @@
 // Flow control for what needs no payload credit: the record of each unexpected message, payloads up
-// to `inject_size`, and completion entries that nobody has read.
+// to `credit_free_max`, injects that found no credit, and completion entries that nobody has read.
 //
 // A sender may start messages in batches. It asks for the next batch as it begins one, and the
 // answer is put off while the backlog is over its limit. No message that finds its receive costs
@@ -39,13 +39,13 @@ public:
         : ready_list_(ready_list), heap_usage_(heap_usage), limits_(limits)
     {}
 
-    static constexpr std::size_t cost_of(std::uint64_t size)
+    static constexpr std::size_t cost_of(std::uint64_t size, bool is_uncredited = false)
     {
-        return record_cost + (size <= inject_size ? size : 0);
+        return record_cost + (size <= credit_free_max || is_uncredited ? size : 0);
     }
 
-    void add(const Envelope& envelope);
-    void remove(const Envelope& envelope, const Completions& queue) noexcept;
+    void add(const Message& message);
+    void remove(const Message& message, const Completions& queue) noexcept;
 
     void on_request(Peer& peer, const Completions& queue);
     void on_ended(Peer& peer);
@@ -64,7 +64,7 @@ public:
 
 private:
     static constexpr std::size_t record_cost = 192; // with what malloc and the matcher add
-    static constexpr std::size_t largest_cost = record_cost + inject_size;
+    static constexpr std::size_t largest_cost = record_cost + credit_free_max;
 
     // Every sender may have this much waiting, whatever the others have.
     std::size_t least_share() const { return limits_.least_batch * record_cost; }

@@ -9,7 +9,7 @@ std::size_t Budget::fair_share() const
 
 bool Budget::use_credit(Peer& peer, std::size_t size, bool is_held)
 {
-    if (size <= inject_size)
+    if (size <= credit_free_max)
         return false;
     if (size > peer.receiver.credit.remaining)
         throw Error(FI_EIO, "it sent ", size, " bytes with credit for ",

@@ -42,6 +42,13 @@ public:
             grant(peer);
     }
 
+    // For a peer that has had too little.
+    void widen(Peer& peer)
+    {
+        peer.receiver.credit.widen();
+        top_up(peer);
+    }
+
     void on_connected(Peer& peer);
     void on_returned(Peer& peer, std::uint64_t credit);
     void on_ended(Peer& peer);

@@ -14,9 +14,9 @@ bool has_too_little_left(const Receive& receive, std::uint64_t size)
 
 } // namespace
 
-Receiver::Receiver(ReadyList& ready_list, std::size_t unexpected_max, const Backlog::Limits& limits,
+Receiver::Receiver(ReadyList& ready_list, Fetcher& fetcher, std::size_t unexpected_max, const Backlog::Limits& limits,
                    std::uint64_t seed)
-    : own_queue_(seed), collective_matcher_(seed), ready_list_(ready_list),
+    : own_queue_(seed), collective_matcher_(seed), ready_list_(ready_list), fetcher_(fetcher),
       budget_(ready_list, heap_usage_, unexpected_max), backlog_(ready_list, heap_usage_, limits)
 {}
 
@@ -142,7 +142,7 @@ void Receiver::cancel_incoming(Peer& peer)
             return;
         Receive& drain = own_queue_.receives.make(ReceiveRequest{{}, {}, FI_DISCARD, nullptr});
         if (!incoming.message)
-            incoming.destination = {};
+            stop_landing(incoming);
         fail(*std::exchange(receive, &drain), incoming.envelope, FI_ECANCELED,
              "receiving was ended while its message came in");
     });
@@ -153,11 +153,18 @@ void Receiver::cancel_incoming(Peer& peer)
 
 void Receiver::forget_buffers(Peer& peer)
 {
-    peer.receiver.incoming_.for_each([](IncomingPayload& incoming) {
-        incoming.destination = {};
+    peer.receiver.incoming_.for_each([&](IncomingPayload& incoming) {
+        stop_landing(incoming);
         if (Receive* receive = incoming.taker())
             receive->buffer = Buffer{{}}; // So it cannot succeed, and be counted.
     });
+}
+
+void Receiver::stop_landing(IncomingPayload& incoming)
+{
+    incoming.destination = {};
+    if (incoming.fetch)
+        fetcher_.discard(*incoming.fetch);
 }
 
 void Receiver::close()
@@ -175,34 +182,36 @@ void Receiver::close()
 IncomingPayload& Receiver::on_message(Peer& peer, const MessageFrame& frame)
 {
     const Envelope envelope = admit(peer, frame, frame.prefix.body_size);
+    const bool is_uncredited = frame.prefix.flags & frame_flag::uncredited;
+    if (is_uncredited && envelope.size > inject_size)
+        throw Error(FI_EIO, "it sent ", envelope.size, " bytes with no credit");
+    if (is_uncredited)
+        budget_.widen(peer);
     if (Receive* posted = find_receive(envelope)) {
-        budget_.use_credit(peer, envelope.size, false);
+        budget_.use_credit(peer, is_uncredited ? 0 : envelope.size, false);
         return start(incoming_.make(envelope, take_posted(*posted, envelope.size)));
     }
-    Message& message = hold(messages_.make(*this, envelope, Payload::lost));
-    message.is_charged = budget_.use_credit(peer, envelope.size, true);
-    if (!try_allocate_storage(message))
-        throw std::bad_alloc{};
-    return start(incoming_.make(message));
+    Message& message = messages_.make(*this, envelope, Payload::lost);
+    message.is_uncredited = is_uncredited;
+    return store(hold(message), envelope.size);
 }
 
 bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
 {
-    constexpr std::uint16_t surcharge = 256;
+    constexpr std::size_t surcharge = 256; // for its record, since no flow control bounds those
     const Envelope envelope = envelope_of(peer, frame, payload.size());
     if (Receive* posted = find_receive(envelope)) {
         deliver(take_posted(*posted, envelope.size), count(envelope), payload.data());
         return true;
     }
     Message& message = messages_.make(*this, envelope, Payload::held);
-    if (envelope.size + surcharge > budget_.free() || !try_allocate_storage(message)) {
+    if (envelope.size + surcharge > budget_.free() || !try_allocate_storage(message, envelope.size)) {
         messages_.destroy(message);
         return false;
     }
     copy_bytes(hold(message).storage(), payload.data(), count(envelope).size);
-    budget_.spend(envelope.size + surcharge);
-    message.is_charged = true;
-    message.surcharge = surcharge;
+    message.charge = envelope.size + surcharge;
+    budget_.spend(message.charge);
     return true;
 }
 
@@ -216,8 +225,8 @@ IncomingPayload& Receiver::start(IncomingPayload& incoming)
 
 void Receiver::on_arrived(IncomingPayload& incoming, std::size_t size)
 {
-    incoming.arrived += size;
-    if (incoming.arrived == incoming.expected)
+    incoming.awaited -= size;
+    if (incoming.awaited == 0)
         end_incoming(incoming, Payload::held);
 }
 
@@ -226,8 +235,6 @@ void Receiver::end_incoming(IncomingPayload& incoming, Payload outcome)
     const Envelope envelope = incoming.envelope;
     Receive* receive = incoming.taker();
     Message* message = incoming.message;
-    if (incoming.receive_id)
-        receive_ids_.remove(*incoming.receive_id);
     List<IncomingPayload>::remove(incoming);
     incoming_.destroy(incoming);
 
@@ -235,6 +242,8 @@ void Receiver::end_incoming(IncomingPayload& incoming, Payload outcome)
         return outcome == Payload::held ? complete(*receive, envelope)
                                         : complete_as_lost(*receive, envelope);
     message->payload = outcome;
+    if (outcome == Payload::held && message->stored < envelope.size)
+        on_offered(*message);
     if (receive)
         take(*message, *receive);
 }
@@ -334,19 +343,35 @@ Message& Receiver::hold(Message& message)
     const Envelope& envelope = message.envelope;
     Peer& peer = *envelope.source;
     matcher_for(envelope.flags).add(message);
-    backlog_.add(envelope);
+    backlog_.add(message);
     peer.receiver.unmatched_ += envelope.flags & FI_COLLECTIVE ? 0 : 1;
     peer.count(Counter::unexpected) += 1;
     peer.count(Counter::unexpected_bytes) += envelope.size;
     return message;
 }
 
-bool Receiver::try_allocate_storage(Message& message)
+// For the body of its frame.
+IncomingPayload& Receiver::store(Message& message, std::size_t size)
 {
-    if (message.envelope.size <= message.small.size())
-        return true;
-    message.large = spare_storage_.take(message.envelope.size);
-    return message.large != nullptr;
+    if (!message.is_uncredited && budget_.use_credit(*message.envelope.source, size, true))
+        message.charge = size;
+    if (!try_allocate_storage(message, size))
+        throw std::bad_alloc{};
+    return start(incoming_.make(message));
+}
+
+// Keeps what it has stored.
+bool Receiver::try_allocate_storage(Message& message, std::size_t size)
+{
+    if (size > message.small.size()) {
+        SpareStorage::Storage storage = spare_storage_.take(size);
+        if (!storage)
+            return false;
+        copy_bytes(storage.get(), message.large.get(), message.stored);
+        message.large = std::move(storage);
+    }
+    message.stored = size;
+    return true;
 }
 
 void Receiver::take_unexpected(Message& message, Receive& receive)
@@ -368,8 +393,7 @@ void Receiver::take(Message& message, Receive& receive)
         expect_payload(message.envelope);
         return;
     case Payload::at_sender:
-        --message.envelope.source->receiver.unanswered_rts_;
-        answer_rts(message.envelope, message.send_id, receive);
+        fetch_rest(message, receive);
         break;
     case Payload::lost:
         complete_as_lost(receive, message.envelope);
@@ -382,10 +406,9 @@ void Receiver::destroy(Message& message)
 {
     message.envelope.source->count(Counter::dequeued) += 1;
     message.envelope.source->count(Counter::dequeued_bytes) += message.envelope.size;
-    if (message.is_charged)
-        budget_.refund(message.envelope.size + message.surcharge);
-    spare_storage_.keep(std::move(message.large), message.envelope.size);
-    backlog_.remove(message.envelope, completions());
+    budget_.refund(message.charge);
+    spare_storage_.keep(std::move(message.large), message.stored);
+    backlog_.remove(message, completions());
     messages_.destroy(message);
     if (heap_usage_.should_trim()) [[unlikely]]
         return_memory();

@@ -1,12 +1,12 @@
 // The receiving half of the engine: brings messages and receives together, and moves the payload.
-// receiver.cc has matching and eager messages, and receiver_rendezvous.cc has RTS, CTS and chunks.
+// receiver.cc has matching and eager messages, and receiver_rendezvous.cc has those that are lent.
 #pragma once
 
 #include <functional>
 #include <optional>
 #include <unordered_set>
 
-#include "base/id_table.h"
+#include "engine/bulk/fetcher.h"
 #include "engine/collective_layer.h"
 #include "engine/msg/backlog.h"
 #include "engine/msg/budget.h"
@@ -26,7 +26,7 @@ struct Activity {
 
 class Receiver : NonMovable {
 public:
-    Receiver(ReadyList& ready_list, std::size_t unexpected_max, const Backlog::Limits& limits,
+    Receiver(ReadyList& ready_list, Fetcher& fetcher, std::size_t unexpected_max, const Backlog::Limits& limits,
              std::uint64_t seed);
     ~Receiver();
 
@@ -105,7 +105,7 @@ public:
     // Cancels the receives that the peer is filling. The rest of their payload is dropped.
     void cancel_incoming(Peer& peer);
     // Drops the rest of that payload too, but leaves those receives to end with their messages.
-    static void forget_buffers(Peer& peer);
+    void forget_buffers(Peer& peer);
     // Lets go of the application's buffers, and declines every RTS from now on.
     void close();
 
@@ -122,7 +122,7 @@ public:
         Matcher& matcher = own_queue_.matcher_for(envelope.flags);
         Receive* receive = matcher.find_receive<search>(envelope);
         if (!receive || !is_plain(*receive, payload.size()) ||
-            (longest > inject_size && !try_use_credit(peer, payload)))
+            (longest > credit_free_max && !try_use_credit(peer, payload)))
             return false;
 
         entries.push_into_room(
@@ -139,11 +139,11 @@ public:
     // Returns false if it had to be dropped.
     bool on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload);
     // These two say where the frame's body goes. Then on_arrived() tells how much has gone there.
+    // The second gives null if there is no body, or if the fetcher takes it.
     IncomingPayload& on_message(Peer& peer, const MessageFrame& frame);
-    IncomingPayload& on_chunk(Peer& peer, const ChunkFrame& frame);
+    IncomingPayload* on_rts(Peer& peer, const RtsFrame& frame);
     void on_arrived(IncomingPayload& incoming, std::size_t size);
 
-    void on_rts(Peer& peer, const RtsFrame& frame);
     void on_closing(Peer& peer);
     void on_match_query(Peer& peer);
     void on_window_request(Peer& peer) { backlog_.on_request(peer, completions()); }
@@ -215,7 +215,7 @@ private:
     // For a payload that goes straight to its receive.
     [[gnu::always_inline]] bool try_use_credit(Peer& peer, Bytes payload)
     {
-        if (payload.size() <= inject_size)
+        if (payload.size() <= credit_free_max)
             return true;
         if (payload.size() > peer.receiver.credit.remaining)
             return false;
@@ -256,20 +256,24 @@ private:
     void withdraw_posted(Receive& posted, int error);
     void deliver(Receive& receive, const Envelope& envelope, const std::byte* payload);
     IncomingPayload& start(IncomingPayload& incoming);
+    void stop_landing(IncomingPayload& incoming);
     void end_incoming(IncomingPayload& incoming, Message::Payload outcome);
 
     // Unexpected messages.
     Message& hold(Message& message);
-    bool try_allocate_storage(Message& message);
+    IncomingPayload& store(Message& message, std::size_t size);
+    bool try_allocate_storage(Message& message, std::size_t size);
     void take_unexpected(Message& message, Receive& receive);
     void take(Message& message, Receive& receive);
     void destroy(Message& message);
     void return_memory() noexcept;
 
     // In receiver_rendezvous.cc.
-    void answer_rts(const Envelope& envelope, std::uint32_t send_id, Receive& receive);
-    bool try_send_early_cts(Message& message);
-    void send_cts(IncomingPayload& incoming, std::uint32_t send_id);
+    bool on_offered(Message& message);
+    void fetch(IncomingPayload& incoming, const LoanTicket& loan, std::size_t head,
+               bool awaits_head);
+    void fetch_rest(Message& message, Receive& receive);
+    bool try_fetch_early(Message& message);
     void decline(Message& message);
     void answer_all_rts(Peer& peer);
 
@@ -297,6 +301,7 @@ private:
     CollectiveLayer* collectives_ = nullptr;
     Matcher collective_matcher_;
     ReadyList& ready_list_;
+    Fetcher& fetcher_;
     HeapUsage heap_usage_;
     Budget budget_;
     Backlog backlog_;
@@ -304,7 +309,6 @@ private:
     Pool<Message> messages_;
     SpareStorage spare_storage_;
     Pool<IncomingPayload> incoming_;
-    IdTable<IncomingPayload> receive_ids_;
     bool is_closed_ = false;
 };
 

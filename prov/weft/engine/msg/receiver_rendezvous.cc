@@ -1,69 +1,90 @@
-// The receiver's side of a rendezvous: it matches an RTS as it would any message, answers with a
-// CTS once the payload has somewhere to go, and takes the chunks. sender_rendezvous.cc has the
-// other side.
+// The receiver's side of a rendezvous: it matches an RTS as it would any message, and fetches the
+// payload once that has somewhere to go. sender_rendezvous.cc has the other side.
 #include "engine/msg/receiver.h"
 
 namespace weft {
 
-void Receiver::on_rts(Peer& peer, const RtsFrame& frame)
+IncomingPayload* Receiver::on_rts(Peer& peer, const RtsFrame& frame)
 {
-    if (frame.size > max_message_size)
-        throw Error(FI_EIO, "it sent an RTS for a message of ", frame.size, " bytes");
-    const Envelope envelope = admit(peer, frame, frame.size);
-    const bool lacked_credit =
-        frame.size <= peer.link.eager_max && !(frame.prefix.flags & frame_flag::on_match);
+    const std::uint64_t size = frame.loan.size;
+    const std::uint32_t head = frame.prefix.body_size;
+    if (size > max_message_size || (head != 0 && (head <= credit_free_max || head >= size)))
+        throw Error(FI_EIO, "it sent an RTS for a message of ", size, " bytes, with ", head);
+    const Envelope envelope = admit(peer, frame, size);
+    const bool could_be_eager =
+        size <= peer.link.eager_max && head == 0 && !(frame.prefix.flags & frame_flag::on_match);
 
+    IncomingPayload* held_head = nullptr;
     if (Receive* posted = find_receive(envelope)) {
-        answer_rts(envelope, frame.send_id, take_posted(*posted, envelope.size));
+        budget_.use_credit(peer, head, false);
+        fetch(start(incoming_.make(envelope, take_posted(*posted, size))), frame.loan, head, true);
     } else {
-        Message& message = hold(messages_.make(*this, envelope, Message::Payload::at_sender));
-        message.send_id = frame.send_id;
-        ++peer.receiver.unanswered_rts_;
-        if (is_closed_)
-            decline(message);
-        else if (lacked_credit && heap_usage_.allows(frame.size))
-            try_send_early_cts(message);
+        Message& message = hold(messages_.make(*this, envelope, Message::Payload::lost));
+        message.loan = frame.loan;
+        if (head > 0)
+            held_head = &store(message, head);
+        else if (on_offered(message) && could_be_eager && heap_usage_.allows(size))
+            try_fetch_early(message);
     }
-    if (lacked_credit) {
-        peer.receiver.credit.widen();
-        budget_.top_up(peer);
-    }
+    if (could_be_eager || (head > 0 && head < std::min(peer.link.head_max, size / 2)))
+        budget_.widen(peer);
+    return held_head;
 }
 
-void Receiver::answer_rts(const Envelope& envelope, std::uint32_t send_id, Receive& receive)
+// For one of which all that comes unasked is here. Returns false if it has been declined.
+bool Receiver::on_offered(Message& message)
 {
-    IncomingPayload& incoming = start(incoming_.make(envelope, receive));
-    incoming.expected = incoming.destination.remaining();
-    if (incoming.expected > 0)
-        expect_payload(envelope);
-    send_cts(incoming, send_id);
+    message.payload = Message::Payload::at_sender;
+    ++message.envelope.source->receiver.unanswered_rts_;
+    // With no fetch before it, this tells the sender that no receive was waiting.
+    ready_list_.ack_now(*message.envelope.source);
+    if (is_closed_)
+        decline(message);
+    return !is_closed_;
 }
 
-// Answers an RTS before it is matched, so that its send can complete.
-bool Receiver::try_send_early_cts(Message& message)
+void Receiver::fetch(IncomingPayload& incoming, const LoanTicket& loan, std::size_t head,
+                     bool awaits_head)
 {
-    if (message.envelope.size > budget_.free() || !try_allocate_storage(message))
-        return false;
-    budget_.spend(message.envelope.size);
-    message.is_charged = true;
-    send_cts(start(incoming_.make(message)), message.send_id);
+    Peer& peer = *incoming.envelope.source;
+    if (incoming.destination.remaining() <= head && (!awaits_head || head == 0)) {
+        fetcher_.pass_over(peer, loan.id);
+        return end_incoming(incoming, Message::Payload::held);
+    }
+    if (incoming.receive)
+        expect_payload(incoming.envelope);
+    incoming.fetch = &fetcher_.start(
+        peer, {PayloadKind::message, loan, incoming.destination, head, awaits_head},
+        [this, &incoming](const DenialFrame*) { end_incoming(incoming, Message::Payload::held); });
+}
+
+void Receiver::fetch_rest(Message& message, Receive& receive)
+{
     --message.envelope.source->receiver.unanswered_rts_;
-    return true;
+    IncomingPayload& incoming = start(incoming_.make(message.envelope, receive));
+    Cursor{incoming.destination}.write({message.large.get(), message.stored});
+    fetch(incoming, message.loan, message.stored, false);
 }
 
-void Receiver::send_cts(IncomingPayload& incoming, std::uint32_t send_id)
+// Before it is matched, so that its send can complete.
+bool Receiver::try_fetch_early(Message& message)
 {
-    const std::uint32_t id = incoming.receive_id.emplace(receive_ids_.add(incoming));
-    ready_list_.answer(*incoming.envelope.source,
-                       CtsFrame{{FrameType::cts}, incoming.expected, send_id, id});
-    on_arrived(incoming, 0); // That is all of it, if none is wanted.
+    const LoanTicket loan = message.loan;
+    const std::size_t head = message.stored;
+    const std::size_t rest = message.envelope.size - head;
+    if (rest > budget_.free() || !try_allocate_storage(message, message.envelope.size))
+        return false;
+    budget_.spend(rest);
+    message.charge += rest;
+    --message.envelope.source->receiver.unanswered_rts_;
+    fetch(start(incoming_.make(message)), loan, head, false);
+    return true;
 }
 
 void Receiver::decline(Message& message)
 {
     Peer& peer = *message.envelope.source;
-    ready_list_.answer(peer,
-                       CtsFrame{{FrameType::cts, frame_flag::declined}, 0, message.send_id, 0});
+    fetcher_.pass_over(peer, message.loan.id, frame_flag::declined);
     message.payload = Message::Payload::lost;
     --peer.receiver.unanswered_rts_;
 }
@@ -75,23 +96,9 @@ void Receiver::answer_all_rts(Peer& peer)
         return;
     for_each_message([&](Message& message) {
         if (message.envelope.source == &peer && message.payload == Message::Payload::at_sender &&
-            (peer.has_ended() || !try_send_early_cts(message)))
+            (peer.has_ended() || !try_fetch_early(message)))
             decline(message);
     });
-}
-
-IncomingPayload& Receiver::on_chunk(Peer& peer, const ChunkFrame& frame)
-{
-    IncomingPayload* incoming = receive_ids_.find(frame.receive_id);
-    if (!incoming || incoming->envelope.source != &peer)
-        throw Error(FI_EIO, "it sent a chunk for receive ", frame.receive_id, ", which is unknown");
-    const std::uint32_t size = frame.prefix.body_size;
-    if (frame.offset != incoming->arrived || size == 0 ||
-        size > incoming->expected - incoming->arrived) {
-        throw Error(FI_EIO, "it sent ", size, " bytes for offset ", frame.offset,
-                    " of a payload that stands at ", incoming->arrived, " of ", incoming->expected);
-    }
-    return *incoming;
 }
 
 } // namespace weft

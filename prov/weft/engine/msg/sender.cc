@@ -1,50 +1,83 @@
 #include "engine/msg/sender.h"
 
 namespace weft {
+namespace {
+
+bool is_one_run(BufferView payload)
+{
+    return payload.pieces.size() == 1;
+}
+
+// In a run of messages the copies would cost more than the ACKs.
+bool should_copy_late(const Peer& peer, std::size_t size)
+{
+    return size > inject_size && size <= peer.link.late_copy_max && peer.outbox.unsent() == 0 &&
+           peer.outbox.end() - peer.outbox.released() < ack_interval;
+}
+
+} // namespace
 
 void Sender::start(Peer& peer, const SendRequest& request)
 {
     const std::size_t size = request.payload.size;
     peer.use_window();
-    const bool may_be_eager =
-        size <= inject_size || size <= std::min(peer.link.eager_max, peer.sender.credit);
-    if (may_be_eager && !asks_for(request.flags, FI_MATCH_COMPLETE))
-        send_eagerly(peer, request);
-    else
+    const bool has_credit =
+        size <= credit_free_max || size <= std::min(peer.link.eager_max, peer.sender.credit);
+    if (asks_for(request.flags, FI_MATCH_COMPLETE) ||
+        !(has_credit || (request.flags & FI_INJECT))) {
         send_rts(peer, request);
+    } else if (size > inject_size && peer.bulk_path && is_one_run(request.payload) &&
+               peer.bulk_path->prefers_loan(size)) {
+        send_rts(peer, request);
+        peer.sender.optional_rts_end = peer.sender.rts_end;
+        ready_list_.awaited().include(peer);
+    } else {
+        send_eagerly(peer, request, has_credit);
+    }
     if (!(request.flags & op_flag::uncounted))
         count_message(peer, size);
     peer.own_end = peer.outbox.end();
     ready_list_.add(peer);
 }
 
-void Sender::send_eagerly(Peer& peer, const SendRequest& request)
+void Sender::send_eagerly(Peer& peer, const SendRequest& request, bool has_credit)
 {
     const std::size_t size = request.payload.size;
-    const bool is_copied = size <= std::max(inject_size, peer.link.copy_max);
+    const bool copies_late = !waits_for_peer(request.flags) && should_copy_late(peer, size);
+    const bool is_copied = !copies_late && size <= std::max(inject_size, peer.link.copy_max);
     // A link that may have to replay needs a borrowed buffer until the peer has all of it.
-    const bool wants_ack = waits_for_peer(request.flags) || (!is_copied && !peer.link.is_lossless);
+    const bool wants_ack =
+        waits_for_peer(request.flags) || (!is_copied && !copies_late && !peer.link.is_lossless);
     // No later RMA operation can take the direct path until the peer has answered.
     const bool asks = wants_ack || (peer.direct_path && peer.direct_path->is_open());
     const MessageFrame frame = message_frame(
-        request, (asks ? frame_flag::wants_ack : 0) |
+        request, (asks ? frame_flag::wants_ack : 0) | (has_credit ? 0 : frame_flag::uncredited) |
                      (request.flags & op_flag::uncounted ? frame_flag::uncounted : 0));
 
+    // The receiver's backlog then holds this payload, which takes the room of several messages.
+    for (std::size_t covered = credit_free_max; !has_credit && covered < size;
+         covered += credit_free_max)
+        peer.use_window();
     sends_.reserve(1);
     reporter_.queue().make_room();
+    peer.outbox.reserve(sizeof frame + (is_copied || copies_late ? size : 0));
+    const bool is_awaited =
+        request.flags & FI_COLLECTIVE ? request.context != nullptr : !is_inject(request.flags);
+    Send* send = is_awaited || !is_copied || peer.state != PeerState::open
+                     ? &sends_.make_from_free(peer, request)
+                     : nullptr;
     if (is_copied) {
         peer.outbox.append(bytes_of(frame), Cursor{request.payload});
         peer.copied_end = peer.outbox.end();
     } else {
-        peer.outbox.append_borrowing(bytes_of(frame), Cursor{request.payload});
+        peer.outbox.append_borrowing(bytes_of(frame), Cursor{request.payload}, send);
+        send->copies_late = copies_late;
     }
-    if (size > inject_size)
+    if (size > credit_free_max && has_credit)
         peer.sender.credit -= size;
 
-    const bool is_awaited =
-        request.flags & FI_COLLECTIVE ? request.context != nullptr : !is_inject(request.flags);
-    if (is_awaited || !is_copied || peer.state != PeerState::open)
-        await(sends_.make(peer, request), wants_ack);
+    if (send)
+        await(*send, wants_ack);
     else if (!(request.flags & FI_COLLECTIVE))
         peer.sender.untracked_end_ = peer.outbox.end();
 }
@@ -68,11 +101,11 @@ void Sender::on_connected(Peer& peer)
     sends_.reserve(1); // for the first message of each batch, which leaves the short path
     // Until now there was no link to count them for, and each has a record.
     for (const List<Send>* sends :
-         {&peer.sender.awaiting_cts_, &peer.sender.awaiting_link_, &peer.sender.awaiting_ack_}) {
+         {&peer.sender.offered_, &peer.sender.awaiting_link_, &peer.sender.awaiting_ack_}) {
         sends->for_each([&](const Send& send) {
             if (!(send.flags & op_flag::uncounted))
                 count_message(peer, send.payload.size());
-            peer.count(Counter::rendezvous) += sends == &peer.sender.awaiting_cts_ ? 1 : 0;
+            peer.count(Counter::rendezvous) += sends == &peer.sender.offered_ ? 1 : 0;
         });
     }
 }
@@ -148,6 +181,10 @@ void Sender::complete_through(List<Send>& sends, StreamPosition position)
 {
     for (Send* send = sends.front(); send && send->end <= position; send = sends.front()) {
         reporter_.queue().make_room();
+        if (Peer& peer = send->peer; send->copies_late && send->end > peer.outbox.released()) {
+            peer.outbox.stop_borrowing(send);
+            peer.copied_end = std::max(peer.copied_end, send->end);
+        }
         sends.remove(*send);
         complete(*send);
     }
@@ -159,18 +196,17 @@ void Sender::on_lost(Peer& peer)
     const bool has_lost_injects = state.untracked_end_ > peer.outbox.sent();
     // A goodbye follows an ACK, and so says exactly how far the peer has read.
     const bool has_lost_sends = peer.closing.got_goodbye && state.silent_end_ > state.acknowledged;
-    state.untracked_end_ = state.silent_end_ = state.rts_end = peer.copied_end = peer.own_end = 0;
+    state.untracked_end_ = state.silent_end_ = state.rts_end = state.optional_rts_end = 0;
+    peer.copied_end = peer.own_end = 0;
     peer.window = {};
     state.awaits_matches_ = false;
     peer.outbox.reset();
 
     for (List<Send>* sends :
-         {&state.awaiting_link_, &state.awaiting_ack_, &state.streaming_, &state.awaiting_cts_}) {
+         {&state.awaiting_link_, &state.awaiting_ack_, &state.taken_, &state.offered_}) {
         while (Send* send = sends->front()) {
             fail(peer, *send, peer.error, peer.cause);
-            if (sends == &state.awaiting_cts_)
-                send_ids_.remove(send->id);
-            if (sends == &state.awaiting_cts_ || sends == &state.streaming_)
+            if (sends == &state.offered_ || sends == &state.taken_)
                 --rendezvous_count_;
             sends->remove(*send);
             destroy(*send);

@@ -2,8 +2,7 @@
 // eagerly (sender.cc) if it is short and has credit, or else by rendezvous (sender_rendezvous.cc).
 #pragma once
 
-#include "base/id_table.h"
-#include "engine/ready_list.h"
+#include "engine/bulk/lender.h"
 #include "engine/reporter.h"
 #include "wire/frame_writer.h"
 
@@ -11,7 +10,7 @@ namespace weft {
 
 class Sender {
 public:
-    explicit Sender(ReadyList& ready_list) : ready_list_(ready_list) {}
+    Sender(ReadyList& ready_list, Lender& lender) : ready_list_(ready_list), lender_(lender) {}
 
     void report_to(Reporter reporter) { reporter_ = reporter; }
 
@@ -24,8 +23,8 @@ public:
     {
         constexpr std::size_t largest = Writer::largest - sizeof(MessageFrame);
         const std::size_t size = request.payload.size;
-        constexpr bool is_short_path = largest <= inject_size;
-        const bool needs_credit = !is_short_path && size > inject_size;
+        constexpr bool is_short_path = largest <= credit_free_max;
+        const bool needs_credit = !is_short_path && size > credit_free_max;
         const bool reports = request.flags & FI_COMPLETION;
         if (size > largest || peer.has_queued() || may_wait(request.flags) ||
             (needs_credit && size > peer.sender.credit) ||
@@ -81,7 +80,6 @@ public:
     static void query_matches(Peer& peer);
 
     void on_connected(Peer& peer);
-    void on_cts(Peer& peer, const CtsFrame& cts);
     void on_ack(Peer& peer, const AckFrame& ack);
     static void on_window_update(Peer& peer, std::uint64_t batch);
     void on_credit_recall(Peer& peer, std::uint64_t keep);
@@ -93,9 +91,6 @@ public:
     }
     // Fails every send to the peer, with its error and cause.
     void on_lost(Peer& peer);
-
-    // Keeps about one chunk of rendezvous payload ahead of the link.
-    void write_chunks(Peer& peer);
 
     // Whether some send cannot leave without further progress.
     bool has_rendezvous() const { return rendezvous_count_ > 0; }
@@ -163,8 +158,9 @@ private:
         reporter_.succeed(entry_for(context, flags), flags, size);
     }
 
-    void send_eagerly(Peer& peer, const SendRequest& request);
+    void send_eagerly(Peer& peer, const SendRequest& request, bool has_credit);
     void send_rts(Peer& peer, const SendRequest& request);
+    void on_loan_event(Send& send, Loan::Event event);
     void await(Send& send, bool wants_ack);
     void complete(Send& send);
     void destroy(Send& send);
@@ -172,9 +168,9 @@ private:
 
     Reporter reporter_;
     ReadyList& ready_list_;
+    Lender& lender_;
     Pool<Send> sends_;
-    IdTable<Send> send_ids_;
-    std::size_t rendezvous_count_ = 0; // awaiting a CTS, or streaming
+    std::size_t rendezvous_count_ = 0;
 };
 
 } // namespace weft

@@ -1,19 +1,30 @@
-// The sender's side of a rendezvous: it sends an RTS, waits for the CTS, and then streams the
-// payload in chunks. receiver_rendezvous.cc has the other side.
+// The sender's side of a rendezvous: it lends the payload with an RTS, and completes the send at
+// the FIN. receiver_rendezvous.cc has the other side.
 #include "engine/msg/sender.h"
 
 namespace weft {
+namespace {
+
+// It fills the link until the receiver's answer is back, unless other payloads do that. Half of the
+// credit is left for the messages that follow.
+std::size_t head_for(const Peer& peer, std::size_t size)
+{
+    if (size <= peer.link.eager_max || peer.has_payload_to_land())
+        return 0;
+    const std::size_t head = std::min({peer.link.head_max, peer.sender.credit / 2, size / 2});
+    return head > credit_free_max ? head : 0;
+}
+
+} // namespace
 
 void Sender::send_rts(Peer& peer, const SendRequest& request)
 {
     const std::size_t size = request.payload.size;
     const bool needs_match = asks_for(request.flags, FI_MATCH_COMPLETE);
     auto copy = size <= inject_size ? std::make_unique_for_overwrite<std::byte[]>(size) : nullptr;
-    peer.outbox.reserve(sizeof(RtsFrame) + sizeof(FramePrefix));
-    send_ids_.reserve_one();
+    lender_.reserve(peer);
 
     Send& send = sends_.make(peer, request);
-    send.id = send_ids_.add_to_free(send);
     if (copy) {
         const iovec piece{copy.get(), size};
         Cursor{request.payload}.read({copy.get(), size});
@@ -21,10 +32,13 @@ void Sender::send_rts(Peer& peer, const SendRequest& request)
         send.injected = std::move(copy);
     }
     const unsigned flags = envelope_flags(request.flags) | (needs_match ? frame_flag::on_match : 0);
-    peer.outbox.append(bytes_of(
-        RtsFrame{prefix_for(FrameType::rts, 0, flags), request.tag, request.data, size, send.id}));
-    peer.sender.awaiting_cts_.push_back(send);
-    peer.sender.rts_end = peer.outbox.end();
+    const Loan& loan = lender_.lend(
+        peer, RtsFrame{prefix_for(FrameType::rts, 0, flags), request.tag, request.data},
+        PayloadKind::message, Cursor{send.payload.view()}, head_for(peer, size),
+        [this, &send](Loan::Event event) { on_loan_event(send, event); });
+    peer.sender.credit -= loan.staged;
+    peer.sender.offered_.push_back(send);
+    send.end = peer.sender.rts_end = peer.outbox.end();
     if (needs_match && (request.flags & FI_FENCE)) {
         // The level holds for the earlier messages too, whose own sends may be long over.
         query_matches(peer);
@@ -35,59 +49,24 @@ void Sender::send_rts(Peer& peer, const SendRequest& request)
     peer.count(Counter::rendezvous) += 1;
 }
 
-void Sender::on_cts(Peer& peer, const CtsFrame& cts)
+void Sender::on_loan_event(Send& send, Loan::Event event)
 {
-    Send* send = send_ids_.find(cts.send_id);
-    if (!send || &send->peer != &peer)
-        throw Error(FI_EIO, "it sent a CTS for send ", cts.send_id, ", which awaits none");
-    if (cts.size > send->payload.size())
-        throw Error(FI_EIO, "its CTS asks for ", cts.size, " bytes of ", send->payload.size());
-
-    const bool is_declined = cts.prefix.flags & frame_flag::declined;
-    if (is_declined)
-        fail(peer, *send, FI_ESHUTDOWN, "it closed its endpoint before taking the message");
-    else
+    Peer& peer = send.peer;
+    if (event == Loan::Event::declined)
+        fail(peer, send, FI_ESHUTDOWN, "it closed its endpoint before taking the message");
+    else if (event == Loan::Event::finished)
         reporter_.queue().make_room();
 
-    send_ids_.remove(send->id);
-    peer.sender.awaiting_cts_.remove(*send);
-    if (is_declined || cts.size == 0) {
-        --rendezvous_count_;
-        is_declined ? destroy(*send) : complete(*send);
-    } else {
-        send->unwritten = Cursor{send->payload.view()};
-        send->unwritten.limit_to(cts.size);
-        send->receive_id = cts.receive_id;
-        peer.sender.streaming_.push_back(*send);
-    }
-    ready_list_.add_urgent(peer);
-}
-
-void Sender::write_chunks(Peer& peer)
-{
-    SenderState& state = peer.sender;
-    while (state.is_streaming() &&
-           peer.outbox.unsent_before(state.chunks_end_) < peer.link.chunk_size) {
-        Send& send = state.streaming_.first();
-        Cursor body = send.unwritten;
-        body.limit_to(peer.link.chunk_size);
-        const std::size_t size = body.remaining();
-        const bool is_last = size == send.unwritten.remaining();
-        const bool wants_ack = is_last && (waits_for_peer(send.flags) || !peer.link.is_lossless);
-
-        const auto prefix =
-            prefix_for(FrameType::chunk, size, wants_ack ? frame_flag::wants_ack : 0);
-        peer.outbox.append_borrowing(bytes_of(ChunkFrame{prefix, send.offset, send.receive_id}),
-                                     body);
-        state.chunks_end_ = peer.outbox.end();
-        send.unwritten.skip(size);
-        send.offset += size;
-        if (is_last) {
-            state.streaming_.remove(send);
-            --rendezvous_count_;
-            await(send, wants_ack);
-        }
-    }
+    List<Send>::remove(send);
+    // The peer has dealt with every RTS up to this one.
+    for (StreamPosition* end : {&peer.sender.rts_end, &peer.sender.optional_rts_end})
+        *end = *end <= send.end ? 0 : *end;
+    if (peer.closing.sent_closing)
+        ready_list_.add_urgent(peer); // A goodbye may have waited for this.
+    if (event == Loan::Event::taken)
+        return peer.sender.taken_.push_back(send);
+    --rendezvous_count_;
+    event == Loan::Event::declined ? destroy(send) : complete(send);
 }
 
 } // namespace weft

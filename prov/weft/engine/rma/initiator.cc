@@ -5,21 +5,23 @@
 namespace weft {
 namespace {
 
-void write_request(Peer& peer, const RmaRequest& request, std::uint32_t id, bool is_copied)
+void list_ranges(Outbox& outbox, const RmaRequest& request)
 {
-    Outbox& outbox = peer.outbox;
-    const bool is_listed =
-        request.ranges.size() > 1 || request.remote_layout || request.source.size > UINT32_MAX;
-    if (is_listed) {
-        for (const Range& range : request.ranges)
-            outbox.append(bytes_of(RangeFrame{{FrameType::range}, range}));
-    }
+    for (const Range& range : request.ranges)
+        outbox.append(bytes_of(RangeFrame{{FrameType::range}, range}));
     if (const Layout* layout = request.remote_layout) {
         for (const auto& [count, stride] : layout->dimensions())
             outbox.append(bytes_of(DimensionFrame{{FrameType::dimension}, count, stride}));
         outbox.append(bytes_of(DimensionFrame{{FrameType::dimension}, layout->run(), 1}));
     }
+}
 
+void write_request(Peer& peer, const RmaRequest& request, std::uint32_t id, bool is_copied)
+{
+    Outbox& outbox = peer.outbox;
+    const bool is_listed = request.ranges.size() > 1 || request.remote_layout;
+    if (is_listed)
+        list_ranges(outbox, request);
     const Range range = is_listed ? Range{} : request.ranges.front();
     with_frame(request, range, id, [&](const auto& frame) {
         if (is_copied)
@@ -73,12 +75,27 @@ std::string describe_denial(const RmaOp& op)
                   hex(op.denied.key), ": ", explain(op.denial).text);
 }
 
+void check_reply(const RmaOp& op, std::uint64_t size)
+{
+    if (!op.awaits_reply())
+        throw Error(FI_EIO, "it replied to request ", op.id, ", which fetches nothing");
+    if (size != op.size)
+        throw Error(FI_EIO, "it replied with ", size, " bytes, not ", op.size);
+}
+
+void note_denial(RmaOp& op, const DenialFrame& frame)
+{
+    op.denial = explain(frame.cause).cause;
+    op.denied = frame.range;
+}
+
 } // namespace
 
 void Initiator::start(Peer& peer, const RmaRequest& request)
 {
+    const bool is_long = is_long_write(peer, request);
     const bool is_copied = (request.flags & FI_ATOMIC) ||
-                           request.source.size <= std::max(inject_size, peer.link.copy_max);
+                           (!is_long && request.source.size <= std::max(inject_size, peer.link.copy_max));
     if (has_data(request))
         peer.use_window();
     peer.outbox.reserve(range_limit * sizeof(RangeFrame) +
@@ -87,12 +104,34 @@ void Initiator::start(Peer& peer, const RmaRequest& request)
     ids_.reserve_one();
     ops_.reserve(1);
 
-    write_request(peer, request, ids_.next_id(), is_copied);
+    if (is_long) {
+        start_long_write(peer, request);
+    } else {
+        write_request(peer, request, ids_.next_id(), is_copied);
+        track(peer, request);
+    }
     peer.own_end = peer.outbox.end();
     if (is_copied && !(request.flags & FI_READ))
         peer.copied_end = peer.outbox.end();
-    track(peer, request);
     ready_list_.add(peer);
+}
+
+void Initiator::start_long_write(Peer& peer, const RmaRequest& request)
+{
+    lender_.reserve(peer);
+    list_ranges(peer.outbox, request);
+    RmaOp& op = track(peer, request);
+    peer.initiator.awaiting_ack_.remove(op);
+    peer.initiator.awaiting_fin_.push_back(op);
+    op.local = Buffer{request.source};
+    const FramePrefix prefix =
+        prefix_for(FrameType::long_write, 0, has_data(request) ? frame_flag::has_data : 0);
+    lender_.lend(peer, LongWriteFrame{prefix, request.data, op.id}, PayloadKind::write,
+                 Cursor{op.local.view()}, Lender::head_for(peer, PayloadKind::write, op.size),
+                 [this, &op](Loan::Event event) {
+                     if (event == Loan::Event::finished)
+                         complete(op);
+                 });
 }
 
 void Initiator::succeed(Peer& peer, const RmaRequest& request) const
@@ -111,7 +150,7 @@ void Initiator::on_connected(Peer& peer)
 RmaOp& Initiator::find(const Peer& peer, std::uint32_t id) const
 {
     RmaOp* op = ids_.find(id);
-    if (!op || &op->peer != &peer)
+    if (!op || &op->peer != &peer || op->is_fetching)
         throw Error(FI_EIO, "it answered request ", id, ", which is not under way");
     return *op;
 }
@@ -119,26 +158,31 @@ RmaOp& Initiator::find(const Peer& peer, std::uint32_t id) const
 RmaOp& Initiator::on_reply(Peer& peer, const ReplyFrame& frame)
 {
     RmaOp& op = find(peer, frame.id);
-    const std::uint64_t awaited = op.unfilled.remaining();
-    if (!op.awaits_reply())
-        throw Error(FI_EIO, "it replied to request ", frame.id, ", which fetches nothing");
-    if (frame.prefix.body_size > awaited)
-        throw Error(FI_EIO, "it replied with ", frame.prefix.body_size, " bytes, not ", awaited);
+    check_reply(op, frame.prefix.body_size);
     return op;
 }
 
-void Initiator::on_replied(RmaOp& op)
+void Initiator::on_long_reply(Peer& peer, const LongReplyFrame& frame)
 {
-    if (op.unfilled.remaining() == 0)
-        complete(op);
+    RmaOp& op = find(peer, frame.id);
+    check_reply(op, frame.loan.size);
+    const std::size_t head = frame.prefix.body_size;
+    if (head > op.size)
+        throw Error(FI_EIO, "it replied with ", head, " bytes, not ", op.size);
+    fetcher_.start(peer, {PayloadKind::reply, frame.loan, std::exchange(op.unfilled, {}), head, true},
+                   [this, &op](const DenialFrame* denial) {
+                       if (denial)
+                           note_denial(op, *denial);
+                       complete(op);
+                   });
+    op.is_fetching = true;
 }
 
 void Initiator::on_denial(Peer& peer, const DenialFrame& frame)
 {
     RmaOp& op = find(peer, frame.id);
-    op.denial = explain(frame.cause).cause;
-    op.denied = frame.range;
-    // A write's buffer stays borrowed until the acknowledgement, which follows.
+    note_denial(op, frame);
+    // A write's buffer stays borrowed until the ACK or the FIN, which follows.
     if (op.awaits_reply())
         complete(op);
 }

@@ -1,9 +1,9 @@
-// The initiating half of RMA and atomics: writes each request whole, so that a peer carries them
-// out in order, and completes it when the peer has done so.
+// The initiating half of RMA and atomics: starts requests so that a peer carries them out in order,
+// and completes each when the peer has done so.
 #pragma once
 
 #include "base/id_table.h"
-#include "engine/ready_list.h"
+#include "engine/bulk/fetcher.h"
 #include "engine/reporter.h"
 #include "wire/frame_writer.h"
 
@@ -11,7 +11,9 @@ namespace weft {
 
 class Initiator {
 public:
-    explicit Initiator(ReadyList& ready_list) : ready_list_(ready_list) {}
+    Initiator(ReadyList& ready_list, Lender& lender, Fetcher& fetcher)
+        : ready_list_(ready_list), lender_(lender), fetcher_(fetcher)
+    {}
 
     void report_to(Reporter reporter) { reporter_ = reporter; }
 
@@ -42,10 +44,12 @@ public:
         return true;
     }
 
-    // At the target, a request would overtake a message's payload, and a short fetch a long read.
+    // At the target, a request would overtake a payload that is lent, and a short fetch a long read.
+    // Long writes keep their order among themselves.
     static bool must_wait(const Peer& peer, const RmaRequest& request)
     {
-        return peer.sender.has_payload_to_land() ||
+        return peer.has_payload_to_land() ||
+               (peer.blockers.long_writes > 0 && !is_long_write(peer, request)) ||
                ((request.flags & FI_READ) && peer.blockers.long_reads > 0 &&
                 !is_long_read(request.flags, request.size()));
     }
@@ -74,9 +78,9 @@ public:
         RmaOp* op = ids_.find(id);
         if (!op || &op->peer != &peer || result.size() != op->size ||
             result.size() - 1 >= small_copy_max || op->unfilled.remaining() != result.size() ||
-            op->result.first_piece().size() != result.size())
+            op->local.first_piece().size() != result.size())
             return false;
-        copy_small(op->result.first_piece().data(), result.data(), result.size());
+        copy_small(op->local.first_piece().data(), result.data(), result.size());
         reporter_.succeed(entry_for(op->context, op->flags), op->flags, result.size());
         destroy(*op);
         return true;
@@ -84,7 +88,8 @@ public:
 
     // Says where the frame's body goes. Then on_replied() follows the last byte of that.
     RmaOp& on_reply(Peer& peer, const ReplyFrame& frame);
-    void on_replied(RmaOp& op);
+    void on_replied(RmaOp& op) { complete(op); }
+    void on_long_reply(Peer& peer, const LongReplyFrame& frame);
     void on_denial(Peer& peer, const DenialFrame& frame);
     void on_acknowledged(Peer& peer, StreamPosition position);
 
@@ -98,12 +103,18 @@ private:
     // It then makes an entry at the target, and so counts as a message for flow control.
     static bool has_data(const RmaRequest& request) { return request.flags & FI_REMOTE_CQ_DATA; }
 
+    static bool is_long_write(const Peer& peer, const RmaRequest& request)
+    {
+        return (request.flags & (FI_RMA | FI_INJECT)) == FI_RMA &&
+               request.source.size > peer.link.push_max;
+    }
+
     static bool is_within_window(const Peer& peer, const RmaRequest& request)
     {
         return request.flags & FI_READ
                    ? peer.initiator.reply_cost_ + reply_cost(request.flags, request.size()) <=
                          reply_window
-                   : peer.initiator.awaiting_ack_count_ < most_updates;
+                   : peer.initiator.update_count_ < most_updates;
     }
 
     static fi_cq_tagged_entry entry_for(void* context, std::uint64_t flags)
@@ -119,22 +130,24 @@ private:
     }
 
     // For the request that has just been written. Needs a free record and a free id.
-    [[gnu::always_inline]] void track(Peer& peer, const RmaRequest& request)
+    [[gnu::always_inline]] RmaOp& track(Peer& peer, const RmaRequest& request)
     {
         RmaOp& op = ops_.make_from_free(peer, request);
         op.id = ids_.add_to_free(op);
         op.end = peer.outbox.end();
         if (request.flags & FI_READ) {
-            op.unfilled = Cursor{op.result.view()};
+            op.unfilled = Cursor{op.local.view()};
             peer.initiator.reply_cost_ += reply_cost(request.flags, request.size());
             if (is_long_read(request.flags, request.size()))
                 ++peer.blockers.long_reads;
             peer.initiator.awaiting_reply_.push_back(op);
         } else {
-            ++peer.initiator.awaiting_ack_count_;
+            ++peer.initiator.update_count_;
             peer.initiator.awaiting_ack_.push_back(op);
         }
+        ready_list_.awaited().include(peer);
         count(peer, op.flags, op.size);
+        return op;
     }
 
     [[gnu::always_inline]] void destroy(RmaOp& op)
@@ -145,18 +158,21 @@ private:
             if (is_long_read(op.flags, op.size))
                 --op.peer.blockers.long_reads;
         } else {
-            --op.peer.initiator.awaiting_ack_count_;
+            --op.peer.initiator.update_count_;
         }
         ids_.remove(op.id);
         List<RmaOp>::remove(op);
         ops_.destroy(op);
     }
 
+    void start_long_write(Peer& peer, const RmaRequest& request);
     RmaOp& find(const Peer& peer, std::uint32_t id) const;
     void complete(RmaOp& op);
 
     Reporter reporter_;
     ReadyList& ready_list_;
+    Lender& lender_;
+    Fetcher& fetcher_;
     Pool<RmaOp> ops_;
     IdTable<RmaOp> ids_;
 };

@@ -9,6 +9,7 @@
 
 namespace weft {
 
+struct Loan;
 class Region;
 
 inline constexpr std::uint64_t rma_kinds = FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE;
@@ -51,7 +52,7 @@ struct RmaRequest {
     }
 }
 
-// Whether its reply is streamed from the region, and not made on number.
+// Whether its reply is a loan of the region, and not a copy that is made on arrival.
 constexpr bool is_long_read(std::uint64_t flags, std::uint64_t size)
 {
     return size > snapshot_max && (flags & FI_RMA) && (flags & FI_READ);
@@ -67,7 +68,7 @@ constexpr std::size_t reply_cost(std::uint64_t flags, std::uint64_t size)
 struct RmaOp : ListHook<> {
     RmaOp(Peer& to, const RmaRequest& request)
         : peer(to), context(request.context), flags(request.flags), size(request.size()),
-          result(request.result)
+          local(request.result)
     {}
 
     bool awaits_reply() const { return flags & FI_READ; }
@@ -80,8 +81,9 @@ struct RmaOp : ListHook<> {
     std::uint32_t id = 0;
     Denial denial = Denial::none;
     Range denied; // with a denial
-    Buffer result;
-    Cursor unfilled;
+    bool is_fetching = false; // its long reply
+    Buffer local;             // for the result, or the source of a long write
+    Cursor unfilled;          // of a short result
 };
 
 struct AtAnyPeer;
@@ -102,8 +104,9 @@ struct RmaTargetOp : ListHook<>, ListHook<AtAnyPeer> {
     std::uint64_t size = 0;
     Denial denial = Denial::none;
     std::size_t denied_range = 0;
-    Cursor cursor;          // where the body goes, or where the reply comes from
-    StreamPosition end = 0; // of a long reply, once all of that is written
+    Cursor cursor;          // where the body goes
+    Loan* loan = nullptr;   // of a long read
+    Fetch* fetch = nullptr; // of a long write
 
     std::size_t range_count = 0;
     std::array<Range, range_limit> ranges;

@@ -4,8 +4,6 @@ namespace weft {
 namespace {
 
 constexpr std::size_t most_long_reads = reply_window / long_read_cost;
-// So that one system call can take several.
-constexpr std::size_t chunks_ahead = 4;
 
 std::uint64_t data_flag(const FramePrefix& prefix)
 {
@@ -177,6 +175,32 @@ RmaTargetOp& Target::on_write(Peer& peer, const WriteFrame& frame)
     return op;
 }
 
+void Target::on_long_write(Peer& peer, const LongWriteFrame& frame)
+{
+    RmaTargetOp& op = begin(peer, frame.id, {}, FI_RMA | FI_REMOTE_WRITE | data_flag(frame.prefix));
+    op.data = frame.data;
+    locate(op);
+    const std::size_t head = frame.prefix.body_size;
+    if (frame.loan.size != op.size || head > op.size)
+        throw Error(FI_EIO, "it lent ", frame.loan.size, " bytes for a write of ", op.size);
+    TargetState& state = peer.target;
+    if (state.long_write_count_ == most_updates)
+        throw Error(FI_EIO, "it started more than ", most_updates, " long writes at once");
+    peer.answers.add(sizeof(FinFrame), peer.outbox);
+
+    LoanTicket loan = frame.loan;
+    if (op.range_count > 1)
+        loan.memory = {}; // They may overlap, and only the stream lands them in order.
+    const Cursor memory = op.denial == Denial::none ? memory_of(op) : Cursor{};
+    op.fetch = &fetcher_.start(peer, {PayloadKind::write, loan, memory, head, true},
+                               [this, &op](const DenialFrame*) {
+                                   op.denial == Denial::none ? finish(op) : deny(op);
+                               });
+    state.request_ = nullptr;
+    state.long_writes_.push_back(op);
+    ++state.long_write_count_;
+}
+
 void Target::on_read(Peer& peer, const ReadFrame& frame)
 {
     RmaTargetOp& op = begin(peer, frame.id, frame.range, FI_RMA | FI_REMOTE_READ);
@@ -185,16 +209,7 @@ void Target::on_read(Peer& peer, const ReadFrame& frame)
         return deny(op);
     if (op.size <= snapshot_max)
         return reply(op, memory_of(op));
-
-    if (peer.target.long_read_count_ == most_long_reads)
-        throw Error(FI_EIO, "it started more than ", most_long_reads, " long reads at once");
-    peer.answers.add(long_read_cost, peer.outbox);
-    op.cursor = memory_of(op);
-    peer.target.request_ = nullptr;
-    peer.target.long_reads_.push_back(op);
-    ++peer.target.long_read_count_;
-    ++long_reads_;
-    ready_list_.add_urgent(peer);
+    lend(op);
 }
 
 RmaTargetOp& Target::on_atomic(Peer& peer, const AtomicFrame& frame)
@@ -271,40 +286,28 @@ void Target::reply(RmaTargetOp& op, Cursor body)
     finish(op);
 }
 
-void Target::write_replies(Peer& peer)
+void Target::lend(RmaTargetOp& op)
 {
-    const std::size_t ahead = chunks_ahead * peer.link.chunk_size;
+    Peer& peer = op.peer;
     TargetState& state = peer.target;
-    while (!state.long_reads_.empty() && peer.outbox.unsent_before(state.replies_end_) < ahead) {
-        RmaTargetOp& read = state.long_reads_.first();
-        std::array<iovec, iov_limit> storage;
-        Cursor body = read.cursor;
-        body.limit_to(body.is_plain() ? body.peek(peer.link.chunk_size, storage).size
-                                      : peer.link.chunk_size);
-        const std::size_t size = body.remaining();
-        const bool is_last = size == read.cursor.remaining();
-        // A link that may have to replay needs the region until the peer has all of it.
-        const unsigned flags = is_last && !peer.link.is_lossless ? frame_flag::wants_ack : 0;
-        const FramePrefix prefix = prefix_for(FrameType::reply, size, flags);
-        peer.outbox.append_borrowing(bytes_of(ReplyFrame{prefix, read.id}), body, &read);
-        state.replies_end_ = peer.outbox.end();
-        read.cursor.skip(size);
-        if (is_last) {
-            stop_replying(read);
-            read.end = peer.outbox.end();
-            state.lent_reads_.push_back(read);
-        }
-    }
+    if (state.long_read_count_ == most_long_reads)
+        throw Error(FI_EIO, "it started more than ", most_long_reads, " long reads at once");
+    peer.answers.add(long_read_cost, peer.outbox);
+    lender_.reserve(peer);
+    op.loan = &lender_.lend(peer, LongReplyFrame{{FrameType::long_reply}, op.id},
+                            PayloadKind::reply, memory_of(op),
+                            Lender::head_for(peer, PayloadKind::reply, op.size),
+                            [this, &op](Loan::Event event) {
+                                if (event == Loan::Event::finished)
+                                    op.region_count > 0 ? finish(op) : destroy(op);
+                            });
+    state.request_ = nullptr;
+    state.long_reads_.push_back(op);
+    ++state.long_read_count_;
+    ready_list_.add_urgent(peer);
 }
 
-void Target::stop_replying(RmaTargetOp& op)
-{
-    List<RmaTargetOp>::remove(op);
-    --op.peer.target.long_read_count_;
-    --long_reads_;
-}
-
-void Target::finish(RmaTargetOp& op)
+void Target::count_success(const RmaTargetOp& op) const
 {
     const bool has_entry = op.flags & FI_REMOTE_CQ_DATA;
     reporter_.succeed({nullptr, op.flags, op.size, nullptr, op.data, 0},
@@ -312,6 +315,11 @@ void Target::finish(RmaTargetOp& op)
                       op.peer.reported_as);
     count_on_regions(op);
     op.peer.count(Counter::served) += 1;
+}
+
+void Target::finish(RmaTargetOp& op)
+{
+    count_success(op);
     destroy(op);
 }
 
@@ -328,52 +336,65 @@ void Target::deny(RmaTargetOp& op)
 
 void Target::destroy(RmaTargetOp& op)
 {
-    Peer& peer = op.peer;
-    if (peer.target.request_ == &op)
-        peer.target.request_ = nullptr;
-    else if (op.end != 0)
-        peer.target.lent_reads_.remove(op);
-    else
-        stop_replying(op);
+    TargetState& state = op.peer.target;
+    if (state.request_ == &op) {
+        state.request_ = nullptr;
+    } else {
+        List<RmaTargetOp>::remove(op);
+        --(op.loan ? state.long_read_count_ : state.long_write_count_);
+    }
     active_.remove(op);
     ops_.destroy(op);
 }
 
 // ---- Letting go of regions
 
+// The op stays until its peer is done with it.
 void Target::take_back(RmaTargetOp& op, Denial cause)
 {
-    if (op.peer.target.request_ == &op) {
-        // A write. The rest of its body goes nowhere, and the denial follows that.
+    if (op.loan) {
+        Lender::revoke(*op.loan, cause, op.ranges[op.denied_range]);
+        if (op.loan->is_all_in_stream())
+            count_success(op);
+        else
+            op.peer.count(Counter::denied) += 1;
+    } else {
+        // A write. The rest of its payload goes nowhere, and the denial follows that.
         op.denial = cause;
         op.cursor = {};
-        op.region_count = 0;
-        return;
+        if (op.fetch)
+            fetcher_.discard(*op.fetch);
     }
-    op.peer.outbox.stop_borrowing(&op);
-    if (op.end != 0)
-        return finish(op);
-    op.denial = cause;
-    deny(op);
+    op.region_count = op.piece_count = 0;
+}
+
+// Null unless the body that is coming in goes into a region.
+RmaTargetOp* Target::landing_write(const Peer& peer)
+{
+    RmaTargetOp* op = peer.target.request_;
+    if (const FetchRange* range = peer.inbound.range) {
+        op = range->fetch.kind != PayloadKind::write
+                 ? nullptr
+                 : peer.target.long_writes_.find_if(
+                       [&](const RmaTargetOp& write) { return write.fetch == &range->fetch; });
+    }
+    return op && op->region_count > 0 ? op : nullptr;
 }
 
 // The application may have seen those bytes and changed them, so they must not land again.
 void Target::on_placement_broken(Peer& peer)
 {
-    if (is_written_by(peer))
-        take_back(*peer.target.request_, Denial::interrupted);
+    if (RmaTargetOp* write = landing_write(peer))
+        take_back(*write, Denial::interrupted);
 }
 
 bool Target::is_replying_from(const Peer& peer, Extent memory)
 {
-    bool is_replying = false;
-    for (const List<RmaTargetOp>* reads : {&peer.target.lent_reads_, &peer.target.long_reads_}) {
-        reads->for_each([&](const RmaTargetOp& read) {
-            for (const iovec& piece : read.memory())
-                is_replying |= Extent::of(piece.iov_base, piece.iov_len).overlaps(memory);
+    return peer.target.long_reads_.find_if([&](const RmaTargetOp& read) {
+        return std::ranges::any_of(read.memory(), [&](const iovec& piece) {
+            return Extent::of(piece.iov_base, piece.iov_len).overlaps(memory);
         });
-    }
-    return is_replying;
+    });
 }
 
 void Target::revoke(std::uint64_t key, const Region& region)
@@ -403,8 +424,8 @@ void Target::close()
 
 void Target::on_ended(Peer& peer)
 {
-    for (const List<RmaTargetOp>* reads : {&peer.target.lent_reads_, &peer.target.long_reads_})
-        reads->for_each([&](RmaTargetOp& read) { destroy(read); });
+    for (const List<RmaTargetOp>* ops : {&peer.target.long_reads_, &peer.target.long_writes_})
+        ops->for_each([&](RmaTargetOp& op) { destroy(op); });
     if (peer.target.request_)
         destroy(*peer.target.request_);
 }

@@ -2,7 +2,7 @@
 // it arrives, and answers it. A request that fails a check touches no memory at all.
 #pragma once
 
-#include "engine/ready_list.h"
+#include "engine/bulk/fetcher.h"
 #include "engine/reporter.h"
 #include "engine/rma/regions.h"
 #include "mem/extent.h"
@@ -12,7 +12,9 @@ namespace weft {
 
 class Target {
 public:
-    explicit Target(ReadyList& ready_list) : ready_list_(ready_list) {}
+    Target(ReadyList& ready_list, Lender& lender, Fetcher& fetcher)
+        : ready_list_(ready_list), lender_(lender), fetcher_(fetcher)
+    {}
 
     // Until this is called, every request is denied. `rights` are the endpoint's: FI_REMOTE_READ
     // and FI_REMOTE_WRITE. Without a queue, so is any that brings completion data.
@@ -29,10 +31,7 @@ public:
     // ---- For a link whose adapter moves the bytes.
 
     // Whether the body that is coming in goes into a region, where the application can see it.
-    static bool is_written_by(const Peer& peer)
-    {
-        return peer.target.request_ && peer.target.request_->region_count > 0;
-    }
+    static bool is_written_by(const Peer& peer) { return landing_write(peer) != nullptr; }
     // More of the body may have landed than the link has reported. A write is then denied.
     void on_placement_broken(Peer& peer);
     // Whether a reply to the peer may be borrowing some of this memory.
@@ -49,24 +48,14 @@ public:
     void on_range(Peer& peer, const RangeFrame& frame);
     void on_dimension(Peer& peer, const DimensionFrame& frame);
     void on_read(Peer& peer, const ReadFrame& frame);
+    void on_long_write(Peer& peer, const LongWriteFrame& frame);
     // These two say where the body goes. Then on_body_end() follows the last byte of that.
     RmaTargetOp& on_write(Peer& peer, const WriteFrame& frame);
     RmaTargetOp& on_atomic(Peer& peer, const AtomicFrame& frame);
     void on_body_end(Peer& peer);
 
-    // Keeps a few chunks of long replies ahead of the link.
-    void write_replies(Peer& peer);
-    // Ends the long reads whose last byte the outbox has let go of.
-    void on_released(Peer& peer)
-    {
-        for (RmaTargetOp* read = peer.target.lent_reads_.front();
-             read && read->end <= peer.outbox.released(); read = peer.target.lent_reads_.front())
-            finish(*read);
-    }
     void on_ended(Peer& peer);
 
-    // Whether some reply cannot leave without further progress.
-    bool has_long_reads() const { return long_reads_ > 0; }
     std::size_t records_in_use() const { return ops_.in_use(); }
 
 private:
@@ -109,7 +98,9 @@ private:
     void share(DirectPath& path, std::uint64_t key, const Region& region) const;
     void run_atomic(RmaTargetOp& op);
     void take_back(RmaTargetOp& op, Denial cause);
-    void stop_replying(RmaTargetOp& op);
+    static RmaTargetOp* landing_write(const Peer& peer);
+    void lend(RmaTargetOp& op);
+    void count_success(const RmaTargetOp& op) const;
 
     // Each of these destroys the op.
     void reply(RmaTargetOp& op, Cursor body);
@@ -118,6 +109,8 @@ private:
     void destroy(RmaTargetOp& op);
 
     ReadyList& ready_list_;
+    Lender& lender_;
+    Fetcher& fetcher_;
     Reporter reporter_;
     bool has_queue_ = false;
     std::uint64_t rights_ = 0;
@@ -129,7 +122,6 @@ private:
     } recent_;
     Pool<RmaTargetOp> ops_;
     List<RmaTargetOp, AtAnyPeer> active_;
-    std::size_t long_reads_ = 0;
     std::vector<std::byte> fetched_;
 };
 

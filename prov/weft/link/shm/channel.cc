@@ -22,12 +22,13 @@ Side opposite(Side side)
 } // namespace
 
 Channel::Channel(ChannelSet& set, Peer& peer, Side side, const Fd& rings, const Fd& peers_home,
-                 int socket)
+                 int socket, SingleCopy::Terms single_copy)
     : ListHook{}, rings_(rings, sizeof(Rings)), peers_home_(peers_home, sizeof(Home)),
       outgoing_(ring_from(rings_, side)), incoming_(ring_from(rings_, opposite(side))),
       writer_(outgoing_, *peers_home_.as<Home>(), set.pool_),
       reader_(incoming_, *peers_home_.as<Home>()), peer_(peer), set_(set),
-      bell_(set.channels_made_++ % 64), socket_(socket)
+      bell_(set.channels_made_++ % 64), socket_(socket),
+      single_copy_(outgoing_, incoming_, reader_.timer(), single_copy)
 {
     set_.add(*this);
 }

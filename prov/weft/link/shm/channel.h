@@ -8,6 +8,7 @@
 #include "base/os/mapping.h"
 #include "base/os/poller.h"
 #include "link/shm/reader.h"
+#include "link/shm/single_copy.h"
 #include "link/shm/writer.h"
 
 namespace weft::shm {
@@ -21,7 +22,7 @@ class Channel : public ListHook<>, NonMovable {
 public:
     // Throws if either file is not what it should be. Bytes on `socket` wake the side that sleeps.
     Channel(ChannelSet& set, Peer& peer, Side side, const Fd& rings, const Fd& peers_home,
-            int socket);
+            int socket, SingleCopy::Terms single_copy = {});
     ~Channel();
 
     Writer& writer() { return writer_; }
@@ -35,6 +36,7 @@ public:
 
     Peer& peer() const { return peer_; }
     Reader& reader() { return reader_; }
+    SingleCopy& single_copy() { return single_copy_; }
 
     // Follows reading.
     [[gnu::always_inline]] void wake_writer()
@@ -73,6 +75,7 @@ private:
     bool is_watched_ = false; // for wake-ups
     SlotNumber reviewed_at_ = 0;
     bool is_drowsy_ = false; // marked as parked, and still polled
+    SingleCopy single_copy_;
 };
 
 class ChannelSet {
@@ -103,7 +106,8 @@ public:
         bool has_received = false;
         for (Channel* channel : awake_) {
             if (channel->reader_.has_input()) {
-                channel->reader_.drain(channel->peer_, sink);
+                if (channel->reader_.drain(channel->peer_, sink)) [[unlikely]]
+                    channel->single_copy_.on_ring_read();
                 channel->wake_writer();
                 has_received = true;
             }

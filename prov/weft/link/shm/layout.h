@@ -26,7 +26,7 @@ inline constexpr std::size_t chunk_size = 32_KiB;
 inline constexpr std::size_t chunk_lines = chunk_size / cache_line;
 inline constexpr std::size_t chunk_count = 32;
 // To one reader, which can keep only this many from the others if it has stopped.
-inline constexpr std::size_t most_loans = 8;
+inline constexpr std::size_t most_chunks_held = 8;
 
 // Slots and heap lines are counted from the start, modulo 2^16.
 using SlotNumber = std::uint16_t;
@@ -78,6 +78,14 @@ struct alignas(cache_line) Slot {
     std::array<std::byte, inline_max> bytes;
 };
 
+// For the payloads that a ring's writer lends, and that its reader copies out of its memory.
+struct LoanBoard {
+    std::atomic<std::uint64_t> key;         // of the loans that are valid
+    std::atomic<std::uint64_t> key_address; // in the writer's address space
+    std::atomic<std::uint32_t> writing_cost; // a CopyCost
+    alignas(line_pair) std::atomic<std::uint8_t> reader_wants_loans;
+};
+
 struct Ring {
     alignas(line_pair) std::atomic<SlotNumber> consumed_slots;
     std::atomic<LineNumber> consumed_lines;
@@ -88,6 +96,7 @@ struct Ring {
     // Whoever clears one of these must wake the side that set it.
     alignas(line_pair) std::atomic<std::uint8_t> reader_awaits_input;
     std::atomic<std::uint8_t> writer_awaits_room;
+    LoanBoard loans;
     alignas(line_pair)
         std::array<Slot, slot_count + slots_ahead> slots; // The last are only ever claimed.
     alignas(line_pair) std::array<std::byte, heap_size> heap;

@@ -27,6 +27,7 @@ struct SinkAdapter {
         sink.on_bytes(peer, head);
         sink.on_bytes(peer, body);
     }
+    static bool only_copies(Peer&) { return false; }
     void on_violation(Peer& peer, std::string_view cause) const
     {
         sink.on_exception(peer, Error{EPROTO, cause});
@@ -47,7 +48,7 @@ public:
 
     ~RingConnection() override
     {
-        if (!channel_.writer().has_loans()) {
+        if (!channel_.writer().holds_chunks()) {
             link_.attachments_.erase(place_);
             return;
         }
@@ -75,6 +76,8 @@ public:
         }
         if (written.taken > 0)
             channel_.wake_reader();
+        if (written.taken >= CopyChooser::shortest && channel_.reader().has_long_input())
+            channel_.single_copy().on_crossing();
         return written;
     }
 
@@ -85,6 +88,19 @@ public:
         channel_.drain_remains(sink);
     }
     pid_t peer_process() const override { return process_at(place_->socket->fd()); }
+    void on_peer_absent() override { channel_.single_copy().on_peer_absent(); }
+    BulkPath* bulk_path() override { return &channel_.single_copy(); }
+    bool advance_reads() override
+    {
+        const std::optional<SingleCopy::Outcome> outcome = channel_.single_copy().advance();
+        if (!outcome)
+            return false;
+        Sink& sink = link_.sink();
+        if (outcome->has_succeeded)
+            sink.counters_of(peer())[Counter::single_copy_bytes] += outcome->read.into.remaining();
+        sink.on_range_read(peer(), outcome->read, outcome->has_succeeded);
+        return true;
+    }
     Channel* short_path() override { return &channel_; }
 
 private:
@@ -118,7 +134,7 @@ std::unique_ptr<Connection> Link::connect(ConnectParams params)
             sink().interrupt(place->channel->peer(), "it hung up without a goodbye", Clock::now());
     });
     place->channel.emplace(channels_, params.peer, params.is_active ? Side::active : Side::passive,
-                           rings, params.files[0], place->socket->fd());
+                           rings, params.files[0], place->socket->fd(), SingleCopy::Terms{process_at(place->socket->fd()), params.user.settings.single_copy});
     auto connection = std::make_unique<RingConnection>(*this, params.peer, place);
     attachments_.splice(attachments_.end(), fresh);
     return connection;
@@ -128,7 +144,7 @@ constinit const LinkType link_type{
     .name = "shm",
     .reach = "the same user, on this host and in this network namespace",
     .socket = SocketKind::local,
-    .traits = {.is_lossless = true, .copy_max = 2_KiB, .eager_max = 64_KiB, .chunk_size = 1_MiB},
+    .traits = {.is_lossless = true, .copy_max = 2_KiB, .eager_max = CopyChooser::longest_eager, .chunk_size = 512_KiB, .push_max = CopyChooser::longest_eager},
     .check_available = [](const Settings&) { return ChannelSet::check_available(); }};
 
 } // namespace weft::shm

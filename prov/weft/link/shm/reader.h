@@ -1,6 +1,7 @@
 // The receiving end of a ring.
 #pragma once
 
+#include "link/shm/copy_chooser.h"
 #include "link/shm/layout.h"
 
 namespace weft {
@@ -15,6 +16,7 @@ concept ByteSink = requires(T& sink, Peer& peer, Bytes bytes, std::string_view c
 {
     sink.on_bytes(peer, bytes);
     sink.on_bytes(peer, bytes, bytes); // a slot's own bytes, and its extent
+    sink.only_copies(peer);            // the next bytes, rather than unpack or reduce them
     sink.on_violation(peer, cause);    // The ring is corrupt.
 };
 
@@ -24,9 +26,15 @@ public:
 
     bool has_input() const { return next_label().stamp() == next_stamp_; }
 
+    bool has_long_input() const
+    {
+        return has_input() && next_label().extent().chunk != Extent::in_heap;
+    }
+
     // Takes little more than the ring can hold at once, so that a fast writer cannot keep the
-    // caller here, and outrun the receives that the application has yet to post.
-    [[gnu::noinline]] void drain(Peer& peer, ByteSink auto& sink)
+    // caller here, and outrun the receives that the application has yet to post. Returns whether
+    // there was part of a long message.
+    [[gnu::noinline]] bool drain(Peer& peer, ByteSink auto& sink)
     {
         std::size_t from_heap = 0;
         std::size_t from_pool = 0;
@@ -41,10 +49,11 @@ public:
             take_with_extent(peer, sink, slot, label);
             const Extent extent = label.extent();
             (extent.chunk == Extent::in_heap ? from_heap : from_pool) += extent.size;
-            if (from_heap > heap_size || from_pool > most_loans * chunk_size)
+            if (from_heap > heap_size || from_pool > most_chunks_held * chunk_size)
                 break;
         }
         publish();
+        return from_pool > 0;
     }
 
     // The short path, for a ring that has input. Returns false, having done nothing, if the next
@@ -104,6 +113,8 @@ public:
     // With a nonzero `bell`, asks the writer to ring it after each write.
     void set_parked(std::uint64_t bell) { ring_.parked.store(bell, std::memory_order_relaxed); }
 
+    const CopyTimer& timer() const { return timer_; }
+
     // How many slots it has taken.
     SlotNumber position() const { return next_stamp_ - 1; }
 
@@ -137,10 +148,12 @@ private:
             return sink.on_violation(peer, "a slot of its ring points outside shared memory");
         const Bytes head = Bytes{slot.bytes}.first(label.inline_size());
         const Bytes body{start, label.extent().size};
-        if (head.empty())
-            sink.on_bytes(peer, body);
-        else
+        if (!head.empty())
             sink.on_bytes(peer, head, body);
+        else if (timer_.is_due(body.size()) && sink.only_copies(peer))
+            timer_.time(body.size(), [&] { sink.on_bytes(peer, body); });
+        else
+            sink.on_bytes(peer, body);
         release(label.extent());
     }
 
@@ -170,6 +183,7 @@ private:
     SlotNumber next_stamp_ = 1;
     bool has_waited_ = false;
     const Home& writers_home_;
+    CopyTimer timer_;
 };
 
 } // namespace weft::shm

@@ -51,8 +51,8 @@ void ChunkPool::take_back(std::uint8_t chunk)
 
 Writer::~Writer()
 {
-    while (loans_ended_ != loans_made_)
-        pool_.take_back(loans_[loans_ended_++ % most_loans].chunk);
+    while (chunks_returned_ != chunks_taken_)
+        pool_.take_back(chunk_uses_[chunks_returned_++ % most_chunks_held].chunk);
 }
 
 bool Writer::await_room()
@@ -73,11 +73,11 @@ void Writer::reclaim()
     is_full_ = is_full_ && limit == slot_limit_;
     slot_limit_ = limit;
     lines_consumed_ = ring_.consumed_lines.load(std::memory_order_acquire);
-    for (; loans_ended_ != loans_made_; ++loans_ended_) {
-        const Loan loan = loans_[loans_ended_ % most_loans];
-        if (static_cast<SlotNumber>(written_ - loan.slot) <= unread)
+    for (; chunks_returned_ != chunks_taken_; ++chunks_returned_) {
+        const ChunkUse use = chunk_uses_[chunks_returned_ % most_chunks_held];
+        if (static_cast<SlotNumber>(written_ - use.slot) <= unread)
             break;
-        pool_.take_back(loan.chunk);
+        pool_.take_back(use.chunk);
     }
 }
 
@@ -103,21 +103,21 @@ std::byte* Writer::reserve_extent(std::size_t wanted, Extent& extent)
 {
     if (wanted <= longest_small_run)
         return reserve_heap(wanted, extent);
-    const auto latest_loan = [&]() -> Loan& { return loans_[(loans_made_ - 1) % most_loans]; };
-    if (loans_made_ == loans_ended_ || latest_loan().lines_used + lines_for(wanted) > chunk_lines) {
-        if (loans_made_ - loans_ended_ == most_loans)
+    const auto latest_use = [&]() -> ChunkUse& { return chunk_uses_[(chunks_taken_ - 1) % most_chunks_held]; };
+    if (chunks_taken_ == chunks_returned_ || latest_use().lines_used + lines_for(wanted) > chunk_lines) {
+        if (chunks_taken_ - chunks_returned_ == most_chunks_held)
             reclaim();
-        if (loans_made_ - loans_ended_ == most_loans)
+        if (chunks_taken_ - chunks_returned_ == most_chunks_held)
             return nullptr;
         const std::uint8_t chunk = pool_.lend(*this);
         if (chunk == Extent::in_heap)
             return reserve_heap(std::min(wanted, heap_piece), extent);
-        loans_[loans_made_++ % most_loans] = {written_, 0, chunk};
+        chunk_uses_[chunks_taken_++ % most_chunks_held] = {written_, 0, chunk};
     }
-    Loan& loan = latest_loan();
-    extent = {static_cast<std::uint16_t>(wanted), loan.lines_used, loan.chunk};
-    loan.slot = written_;
-    loan.lines_used += lines_for(wanted);
+    ChunkUse& use = latest_use();
+    extent = {static_cast<std::uint16_t>(wanted), use.lines_used, use.chunk};
+    use.slot = written_;
+    use.lines_used += lines_for(wanted);
     return &pool_.bytes(extent.chunk)[extent.line * cache_line];
 }
 
@@ -145,10 +145,18 @@ std::size_t Writer::write(BufferView bytes)
         Cursor inlined = rest;
         rest.skip(inline_size);
         Copier& copier = extent.chunk == Extent::in_heap ? to_heap_ : to_pool_;
-        rest.advance(extent.size, [&](Bytes run) {
-            copier.copy(room, run.data(), run.size());
-            room += run.size();
-        });
+        const auto copy = [&] {
+            rest.advance(extent.size, [&](Bytes run) {
+                copier.copy(room, run.data(), run.size());
+                room += run.size();
+            });
+        };
+        if (timer_.is_due(extent.size)) {
+            timer_.time(extent.size, copy);
+            ring_.loans.writing_cost.store(timer_.cost().value(), std::memory_order_relaxed);
+        } else {
+            copy();
+        }
         inlined.read({next_slot().bytes.data(), inline_size});
         publish(next_slot(), inline_size, extent);
     }

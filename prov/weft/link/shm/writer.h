@@ -5,6 +5,7 @@
 
 #include "base/non_movable.h"
 #include "link/shm/copier.h"
+#include "link/shm/copy_chooser.h"
 #include "link/shm/layout.h"
 #include "mem/cursor.h"
 #include "wire/frame.h"
@@ -144,14 +145,14 @@ public:
     // Learns what the reader has finished with.
     void reclaim();
     // Whether the reader has yet to finish with some chunk. Destroying the writer frees those.
-    bool has_loans()
+    bool holds_chunks()
     {
         reclaim();
-        return loans_ended_ != loans_made_;
+        return chunks_returned_ != chunks_taken_;
     }
 
 private:
-    struct Loan {
+    struct ChunkUse {
         SlotNumber slot; // the last that points into the chunk
         LineNumber lines_used;
         std::uint8_t chunk;
@@ -215,11 +216,12 @@ private:
     // The heap is still in the reader's own cache when it is written again, and the pool is not.
     Copier to_heap_;
     Copier to_pool_;
+    CopyTimer timer_;
     Home& readers_home_;
     ChunkPool& pool_;
-    std::size_t loans_made_ = 0;
-    std::size_t loans_ended_ = 0;
-    std::array<Loan, most_loans> loans_{};
+    std::size_t chunks_taken_ = 0;
+    std::size_t chunks_returned_ = 0;
+    std::array<ChunkUse, most_chunks_held> chunk_uses_{};
 };
 
 } // namespace weft::shm

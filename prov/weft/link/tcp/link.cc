@@ -386,7 +386,7 @@ constinit const LinkType link_type{
     .reach = "any host",
     .socket = SocketKind::tcp,
     .uses_socket = true,
-    .traits = {.is_lossless = false, .copy_max = 33_KiB, .eager_max = 256_KiB, .chunk_size = 1_MiB},
+    .traits = {.is_lossless = false, .copy_max = 33_KiB, .eager_max = 256_KiB, .chunk_size = 1_MiB, .head_max = 256_KiB, .late_copy_max = 128_KiB},
     .open = [](const LinkContext& context, const Settings&) -> std::unique_ptr<Link> {
         return std::make_unique<SocketSet>(link_type, context);
     }};

@@ -1,0 +1,64 @@
+// The sending half of the bulk protocol, which records.h outlines: announces a payload, and cuts
+// the ranges that are asked of the stream into chunks.
+#pragma once
+
+#include "base/id_table.h"
+#include "engine/ready_list.h"
+
+namespace weft {
+
+class Lender {
+public:
+    explicit Lender(ReadyList& ready_list) : ready_list_(ready_list) {}
+
+    // After this, lend() and a few short frames before it cannot throw.
+    void reserve(Peer& peer);
+    // Completes `frame` and queues it, with up to `head` bytes of the payload. That must stay until
+    // the loan has ended or been revoked.
+    template <class Frame>
+    Loan& lend(Peer& peer, Frame frame, PayloadKind kind, const Cursor& payload, std::size_t head,
+               Loan::Handler on_event)
+    {
+        Loan& loan = make(peer, kind, payload, std::move(on_event));
+        const Cursor body = next_piece(payload, head);
+        frame.prefix.body_size = static_cast<std::uint32_t>(body.remaining());
+        frame.loan = ticket_for(loan);
+        announce(loan, bytes_of(frame), body);
+        return loan;
+    }
+    // What a write or a reply can send unasked, without overtaking or holding up much else.
+    static std::size_t head_for(const Peer& peer, PayloadKind kind, std::size_t size);
+
+    // Takes the memory back. What the peer has yet to fetch of it is denied.
+    static void revoke(Loan& loan, Denial cause, const Range& range);
+
+    // Both throw an Error if the peer breaks the protocol.
+    void on_fetch(Peer& peer, const FetchFrame& frame);
+    void on_fin(Peer& peer, const FinFrame& frame);
+
+    // Keeps a few chunks ahead of the link.
+    void write_chunks(Peer& peer);
+    // Forgets the peer's loans, without telling their owners.
+    void on_lost(Peer& peer);
+
+    std::size_t records_in_use() const { return loans_.in_use(); }
+
+private:
+    static Cursor next_piece(Cursor payload, std::size_t most);
+    static void set_owed(Loan& loan, bool is_owed);
+
+    Loan& make(Peer& peer, PayloadKind kind, const Cursor& payload, Loan::Handler on_event);
+    LoanTicket ticket_for(const Loan& loan) const;
+    static void announce(Loan& loan, Bytes header, const Cursor& head);
+    Loan& find(const Peer& peer, std::uint32_t id) const;
+    static void write_chunk(DueRange& range);
+    void destroy(DueRange& range);
+    void destroy(Loan& loan);
+
+    ReadyList& ready_list_;
+    Pool<Loan> loans_;
+    Pool<DueRange> ranges_;
+    IdTable<Loan> ids_;
+};
+
+} // namespace weft

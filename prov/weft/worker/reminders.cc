@@ -1,0 +1,63 @@
+#include "worker/reminders.h"
+
+#include "cm/peers/peer_connection.h"
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration between_reviews = 4us;
+constexpr Duration local_patience = 20us;
+constexpr Duration network_patience = 40us;
+// By then the peer's thread has looked by itself.
+constexpr Duration longest_patience = 250ms;
+
+Duration patience_with(const PeerConnection& peer)
+{
+    if (peer.link.is_lossless)
+        return local_patience;
+    // At 1 GB/s.
+    const std::chrono::nanoseconds in_flight{peer.outbox.end() - peer.outbox.released()};
+    return network_patience + 2 * peer.doorbell.round_trip + in_flight;
+}
+
+// Returns when to ring next.
+Instant remind(PeerConnection& peer, Instant now)
+{
+    Silence& silence = peer.silence;
+    if (silence.heard != peer.inbound.processed || silence.patience == Duration::zero())
+        silence = {peer.inbound.processed, now, patience_with(peer)};
+    if (now - silence.since >= silence.patience && silence.patience <= longest_patience) {
+        peer.doorbell.ring();
+        peer.connection->on_peer_absent();
+        silence.since = now;
+        silence.patience *= 8;
+    }
+    return silence.patience <= longest_patience ? silence.since + silence.patience : never;
+}
+
+} // namespace
+
+Instant Reminders::send_due()
+{
+    const Instant now = Clock::now();
+    if (now < next_review_)
+        return std::min(next_due_, now + local_patience);
+    next_review_ = now + between_reviews;
+    next_due_ = never;
+    awaited_.for_each([&](Peer& awaited) {
+        PeerConnection& peer = PeerConnection::of(awaited);
+        const bool is_open = peer.state == PeerState::open;
+        if (is_open && peer.doorbell && peer.owes_answer() && !peer.is_moving_payload()) {
+            next_due_ = std::min(next_due_, remind(peer, now));
+            return;
+        }
+        peer.silence = {};
+        if (!peer.owes_answer() || (is_open && !peer.doorbell))
+            awaited_.remove(peer);
+    });
+    return next_due_;
+}
+
+} // namespace weft
