@@ -15,6 +15,7 @@ inline constexpr std::uint32_t api_version = FI_VERSION(1, 17);
 
 // The limits that fi_weft(7) promises.
 inline constexpr std::size_t inject_size = 4096;
+inline constexpr std::size_t credit_free_size = 256;
 inline constexpr std::size_t iov_limit = 8;
 inline constexpr int max_contexts = 256;
 

@@ -249,7 +249,7 @@ TEST(bad_layouts_and_bad_strided_calls_are_refused)
     CHECK_EQ(extension().layout_open(1, &far, 1, &opened), -FI_EOVERFLOW);
 
     Pair pair;
-    Array matrix{transposed_matrix(10)};
+    Array matrix{transposed_matrix(30)};
     const fi_weft_msg good{matrix.start(), matrix.layout.get(), B, 0, 0, 0, nullptr};
     const auto result_of = [&](const std::function<void(fi_weft_msg&)>& spoil,
                                std::uint64_t flags = 0) {

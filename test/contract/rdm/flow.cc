@@ -44,7 +44,7 @@ void check_arrives_unattended(bool connected, std::size_t count, std::size_t siz
         Endpoint endpoint;
         const fi_addr_t peer = reach(endpoint, parent);
         for (std::uint64_t seed = 0; seed < count; ++seed) {
-            if (size <= inject_size)
+            if (size <= credit_free_size)
                 endpoint.inject(peer, size, {.seed = seed});
             else
                 endpoint.send(peer, size, {.seed = seed});
@@ -105,9 +105,9 @@ TEST_ON_EACH_LINK(injects_need_no_room)
     std::vector<const Op*> sends;
     sends.reserve(1000);
     for (std::uint64_t tag = 0; tag < 1000; ++tag)
-        sends.push_back(&pair.a.inject(B, inject_size, {.tag = tag}));
+        sends.push_back(&pair.a.inject(B, credit_free_size, {.tag = tag}));
     for (std::uint64_t tag = sends.size(); tag-- > 0;)
-        check_received(pair.b.receive(inject_size, {.tag = tag}), *sends[tag]);
+        check_received(pair.b.receive(credit_free_size, {.tag = tag}), *sends[tag]);
     CHECK_EQ(pair.a.counters().total(Counter::rendezvous), 0);
 }
 
@@ -118,10 +118,10 @@ TEST_ON_EACH_LINK(sends_to_a_stopped_peer_are_refused_in_the_end_and_none_is_los
         connect(endpoint, parent);
         parent.signal();
         for (std::uint64_t seed = 0;; ++seed) {
-            const Op& receive = endpoint.receive(inject_size, untagged);
+            const Op& receive = endpoint.receive(credit_free_size, untagged);
             if (succeeds(receive).len == 0)
                 return parent.write(pattern(8, seed)); // Stands for the count.
-            check_received(receive, inject_size, seed);
+            check_received(receive, credit_free_size, seed);
             endpoint.forget_done();
         }
     }};
@@ -132,9 +132,9 @@ TEST_ON_EACH_LINK(sends_to_a_stopped_peer_are_refused_in_the_end_and_none_is_los
 
     std::uint64_t accepted = 0;
     ssize_t result = 0;
-    while ((result = fi_inject(endpoint.ep(), pattern(inject_size, accepted).data(), inject_size,
+    while ((result = fi_inject(endpoint.ep(), pattern(credit_free_size, accepted).data(), credit_free_size,
                                peer)) == 0)
-        CHECK_LT(++accepted * inject_size, 256 * MiB);
+        CHECK_LT(++accepted * credit_free_size, 256 * MiB);
     CHECK_EQ(result, -FI_EAGAIN);
     CHECK_EQ(endpoint.counters().total(Counter::stalls), 1);
 
@@ -148,7 +148,7 @@ TEST_ON_EACH_LINK(every_transmit_credit_is_honoured_even_toward_a_stopped_peer)
 {
     constexpr ssize_t credits = 3000;
     const auto size_of = [](std::uint64_t seed) {
-        return seed % 10 == 0 ? eager_sized : inject_size;
+        return seed % 10 == 0 ? eager_sized : credit_free_size;
     };
     Process receiver{[&](const Channel& parent) {
         Endpoint endpoint;

@@ -204,6 +204,7 @@ TEST_PAIR(a_closed_key_is_unknown_until_it_is_registered_again, .caps = one_side
 TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
 {
     constexpr std::size_t size = 64 * MiB;
+    const Setting needs_initiator{"FI_WEFT_SINGLE_COPY", "off"};
     for (const bool is_write : {true, false}) {
         const Note note{"is_write", is_write};
         Process initiator{[&](const Channel& parent) {
@@ -212,10 +213,12 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
             const Place start = learn_window(peer, parent);
             Op& op = endpoint.incoming(size);
             std::fill(op.buffer.begin(), op.buffer.end(), 1);
-            (is_write ? start_write : start_read)(endpoint, op, start, {}, {});
-            // Unlike a message, a write overtakes the read, and so shows that it has begun.
+            // A short write shows that the transfer has begun. It overtakes a read, but not a write.
             if (!is_write)
-                CHECK_EQ(fi_inject_write(endpoint.ep(), "\1", 1, peer, 0, start.key), 0);
+                start_read(endpoint, op, start, {}, {});
+            CHECK_EQ(fi_inject_write(endpoint.ep(), "\1", 1, peer, 0, start.key), 0);
+            if (is_write)
+                start_write(endpoint, op, start, {}, {});
             raise(SIGSTOP);
             CHECK_CONTAINS(fails_with(FI_ECANCELED, op).text, "closed during the transfer");
             succeeds(endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE, .seed = 1}));
@@ -240,19 +243,25 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
 // Its last bytes are in the target's hands by then, and still in the region.
 TEST_PAIR(a_read_that_is_nearly_done_outlives_its_region, .caps = one_sided_caps)
 {
-    constexpr std::size_t size = 900 * KiB;
+    // Within a host, a longer reply waits to be fetched. Together they are more than a ring takes.
+    const std::size_t count = current_link().kind == LinkKind::shm ? 14 : 1;
+    const std::size_t size = 896 * KiB / count;
     Window window{b, B, size};
     window.fill(1);
     const Window marker{b, B, 8};
-    const Op& fetched = read(a, window.at(), size);
+    std::vector<const Op*> reads;
+    while (reads.size() < count)
+        reads.push_back(&read(a, window.at(), size));
     write(a, marker.at(), 8, {.data = 1});
     a.detach();
     b.next_unowned();
     window.close();
     window.fill(2);
     a.attach();
-    succeeds(fetched);
-    check_pattern(fetched.buffer, 1);
+    for (const Op* fetched : reads) {
+        succeeds(*fetched);
+        check_pattern(fetched->buffer, 1);
+    }
 }
 
 TEST_PAIR(read_only_memory_can_be_read_atomically_at_any_width_and_place, .caps = one_sided_caps)

@@ -47,7 +47,7 @@ double share_of_a_core(const std::function<void()>& sleep)
 
 void fill_queue_to(fi_addr_t peer, const Endpoint& endpoint)
 {
-    const Bytes payload = pattern(inject_size, 0);
+    const Bytes payload = pattern(credit_free_size, 0);
     ssize_t result = 0;
     while (result == 0)
         result = fi_inject(endpoint.ep(), payload.data(), payload.size(), peer);

@@ -66,8 +66,8 @@ void flood_until_cut_off(const Channel& parent)
     const Op& never_matched = endpoint.send(peer, 8, {.tag = 1, .flags = FI_MATCH_COMPLETE});
     parent.await();
     for (std::uint64_t seed = 0; !never_matched.done(); ++seed) {
-        const Bytes payload = pattern(inject_size, seed);
-        post([&] { return fi_tinject(endpoint.ep(), payload.data(), inject_size, peer, 0); });
+        const Bytes payload = pattern(credit_free_size, seed);
+        post([&] { return fi_tinject(endpoint.ep(), payload.data(), credit_free_size, peer, 0); });
         endpoint.poll();
     }
     fails_with(FI_ECONNRESET, never_matched);
@@ -103,7 +103,7 @@ TEST_ON_EACH_LINK(a_peer_whose_messages_no_longer_fit_in_memory_fails_alone)
         // The last one counted may be the one that did not fit.
         const std::uint64_t counted = a.counters().total(Counter::unexpected) - before;
         for (std::uint64_t seed = 0; seed + 1 < counted; ++seed)
-            check_received(a.receive(inject_size), inject_size, seed);
+            check_received(a.receive(credit_free_size), credit_free_size, seed);
         CHECK_EQ(a.counters().total(Counter::failures), 1);
     }
 }
@@ -111,9 +111,9 @@ TEST_ON_EACH_LINK(a_peer_whose_messages_no_longer_fit_in_memory_fails_alone)
 TEST_ON_EACH_LINK(a_sender_is_held_back_before_its_receivers_memory_runs_out)
 {
     prepare_for_scarcity();
-    for (const std::size_t size : {inject_size, 8 * KiB}) {
+    for (const std::size_t size : {credit_free_size, 8 * KiB}) {
         const Note note{"size", size};
-        const std::uint64_t count = 48 * MiB / std::max(size, 2 * inject_size);
+        const std::uint64_t count = 48 * MiB / std::max(size, 2 * credit_free_size);
         Process sender{[&](const Channel& parent) {
             Endpoint endpoint{{.selective = true}};
             const fi_addr_t peer = connect(endpoint, parent);
@@ -170,19 +170,19 @@ TEST_ON_EACH_LINK(a_send_that_finds_no_memory_is_refused_and_leaves_no_gap_in_th
         connect(endpoint, parent);
         const auto count = parent.read_value<std::uint64_t>();
         for (std::uint64_t tag = 0; tag < count; ++tag) {
-            const Op& receive = endpoint.receive(inject_size, {.ignore = any_tag});
-            CHECK_EQ(check_received(receive, inject_size, 1).tag, tag);
+            const Op& receive = endpoint.receive(credit_free_size, {.ignore = any_tag});
+            CHECK_EQ(check_received(receive, credit_free_size, 1).tag, tag);
             endpoint.forget_done();
         }
-        CHECK_EQ(succeeds(endpoint.receive(inject_size, {.ignore = any_tag})).len, 0);
+        CHECK_EQ(succeeds(endpoint.receive(credit_free_size, {.ignore = any_tag})).len, 0);
     }};
     Endpoint endpoint{{.tx_op_flags = FI_MATCH_COMPLETE, .selective = true}};
     const fi_addr_t peer = connect(endpoint, receiver);
-    const Bytes payload = pattern(inject_size, 1);
+    const Bytes payload = pattern(credit_free_size, 1);
     receiver.write_value(count_until_out_of_memory([&](std::uint64_t tag) {
         for (;; fi_cq_read(endpoint.send_cq(), nullptr, 0)) {
             const ssize_t result =
-                fi_tsend(endpoint.ep(), payload.data(), inject_size, nullptr, peer, tag, nullptr);
+                fi_tsend(endpoint.ep(), payload.data(), credit_free_size, nullptr, peer, tag, nullptr);
             if (result != -FI_EAGAIN)
                 return result;
         }

@@ -92,7 +92,7 @@ std::int64_t measure_peer_cost(const Traffic& traffic)
 void check_cost_of_small_messages(std::size_t burst)
 {
     const std::int64_t cost =
-        measure_peer_cost({256 / burst, burst, {8, inject_size, KiB, 4 * KiB}});
+        measure_peer_cost({256 / burst, burst, {8, credit_free_size, KiB, 4 * KiB}});
     const std::size_t most = current_link().kind == LinkKind::shm ? 100 * KiB : 16 * KiB;
     CHECK_LT(cost, most);
 }

@@ -26,7 +26,7 @@ IncomingPayload* Receiver::on_rts(Peer& peer, const RtsFrame& frame)
         else if (on_offered(message) && could_be_eager && heap_usage_.allows(size))
             try_fetch_early(message);
     }
-    if (could_be_eager || (head > 0 && head < std::min(peer.link.head_max, size / 2)))
+    if (could_be_eager || (head > 0 && 2 * head <= std::min(peer.link.head_max, size / 2)))
         budget_.widen(peer);
     return held_head;
 }

@@ -6,12 +6,12 @@ namespace weft {
 namespace {
 
 // It fills the link until the receiver's answer is back, unless other payloads do that. Half of the
-// credit is left for the messages that follow.
+// credit is left for the messages that follow, and few sizes let the receiver reuse its storage.
 std::size_t head_for(const Peer& peer, std::size_t size)
 {
-    if (size <= peer.link.eager_max || peer.has_payload_to_land())
+    if (size <= peer.link.eager_max || peer.has_payload_to_land() || peer.outbox.unsent() > 0)
         return 0;
-    const std::size_t head = std::min({peer.link.head_max, peer.sender.credit / 2, size / 2});
+    const std::size_t head = std::bit_floor(std::min({peer.link.head_max, peer.sender.credit / 2, size / 2}));
     return head > credit_free_max ? head : 0;
 }
 
