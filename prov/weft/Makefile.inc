@@ -74,6 +74,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/shm/channel.cc prov/weft/link/shm/channel.h \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
 	prov/weft/link/shm/copy_chooser.cc prov/weft/link/shm/copy_chooser.h \
+	prov/weft/link/shm/copy_cost.h \
 	prov/weft/link/shm/layout.h \
 	prov/weft/link/shm/link.cc prov/weft/link/shm/link.h \
 	prov/weft/link/shm/reader.h \

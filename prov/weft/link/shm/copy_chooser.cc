@@ -1,100 +1,138 @@
 #include "link/shm/copy_chooser.h"
 
-#include <algorithm>
-
 namespace weft::shm {
 namespace {
 
-// The first of a run finds the caches as the other way has left them.
-constexpr unsigned trial_length = 4;
-constexpr std::size_t longest_trial = 4_MiB;
+// In payloads.
 constexpr unsigned before_first_trial = 8;
-constexpr unsigned fewest_between_trials = 32;
-constexpr unsigned most_between_trials = 2048;
+// In lengths of a trial.
+constexpr unsigned after_a_shift = 6;
+constexpr unsigned shortest_interval = 20;
 // Trials may cost about one part in so many.
-constexpr unsigned trial_budget = 50;
+constexpr unsigned trial_budget = 100;
+// Of a longer payload, a trial takes only this much.
+constexpr std::size_t longest_trial = 8_MiB;
 
-std::uint64_t cost_through_ring(RingCosts ring, std::size_t size, bool are_cores_busy)
+CopyWay other_than(CopyWay way)
+{
+    return way == CopyWay::ring ? CopyWay::kernel : CopyWay::ring;
+}
+
+// In payloads. At first a way finds the caches as the other has left them, and the ring does until
+// its pool has gone round.
+std::size_t trial_length(CopyWay tried, std::size_t size)
+{
+    return std::max<std::size_t>(5, (tried == CopyWay::ring ? 3_MiB : 1_MiB) / size);
+}
+
+std::uint64_t cost_through_ring(std::size_t size, const CopyChooser::Conditions& conditions)
 {
     const auto [less, more] =
-        std::minmax<std::uint64_t>({ring.writing.value(), ring.reading.value()});
+        std::minmax<std::uint64_t>({conditions.ring_writing, conditions.ring_reading});
     // The reader has nothing to do until the first piece is written.
-    return more + (are_cores_busy ? less : less * 16_KiB / size);
+    return more + (conditions.are_cores_busy ? less : less * 16_KiB / size);
 }
 
 } // namespace
 
-// A copy that is interrupted takes longer, and none takes too little time. So it rises slowly.
-void CopyCost::add_sample(Duration took, std::size_t size)
+std::size_t CopyChooser::class_of(std::size_t size)
 {
-    const auto sample = static_cast<std::uint32_t>(std::clamp<std::uint64_t>(
-        std::chrono::nanoseconds{took}.count() * 1_KiB / size, 1, UINT32_MAX / 8));
-    if (value_ == 0)
-        value_ = sample;
-    else if (sample < value_)
-        value_ = (value_ + 3 * sample) / 4;
-    else
-        value_ = (3 * value_ + std::min(sample, 2 * value_) + 3) / 4;
+    return size <= longest_eager ? 0 : size <= longest_trial ? 1 : 2;
 }
 
-// Between trials: takes the cheaper way, and starts a trial of the other when that is due.
-void CopyChooser::review(SizeClass& state, std::size_t size, RingCosts ring, bool are_cores_busy)
+CopyWay CopyChooser::way_for(std::size_t size) const
 {
-    const std::uint64_t twice = cost_through_ring(ring, size, are_cores_busy);
-    const std::uint64_t once = state.single.value();
-    unsigned interval = before_first_trial;
-    if (once != 0 && twice != 0) {
-        // The margin keeps it from changing sides on noise.
-        state.is_single = 16 * once < (state.is_single ? 16 : 15) * twice;
-        const auto [used, other] = state.is_single ? std::pair{once, twice} : std::pair{twice, once};
-        if (state.cost_at_trial == 0)
-            state.cost_at_trial = static_cast<std::uint32_t>(used);
-        // Then the work has changed or the cores have moved, and the other cost is out of date.
-        const bool has_shifted =
-            2 * used > 3 * std::uint64_t{state.cost_at_trial} || 3 * used < 2 * std::uint64_t{state.cost_at_trial};
-        const std::uint64_t loss = has_shifted ? 0 : other - std::min(other, used);
-        interval = std::clamp<std::uint64_t>(loss * trial_length * trial_budget / used,
-                                             fewest_between_trials, most_between_trials);
-    }
-    if (state.since_trial < interval)
+    const SizeClass& state = classes_[class_of(size)];
+    return state.trials_left > 0 && size <= longest_trial ? other_than(state.way) : state.way;
+}
+
+// Between trials, for so many more payloads.
+void CopyChooser::review(SizeClass& state, std::size_t size, std::uint32_t payloads,
+                         const Conditions& conditions)
+{
+    if (conditions.imposed) {
+        state.way = *conditions.imposed;
         return;
-    state.trials_left = trial_length;
-    state.since_trial = 0;
-    state.cost_at_trial = 0;
+    }
+    state.since_trial += payloads;
+    const std::uint64_t ring = cost_through_ring(size, conditions);
+    const std::uint64_t kernel = state.kernel.value();
+    if (ring == 0 || kernel == 0) {
+        if (state.since_trial >= before_first_trial)
+            start_trial(state, size);
+        return;
+    }
+
+    // A buffer that has just been written makes either way look bad for a while.
+    const auto costs = [&] {
+        return state.way == CopyWay::kernel ? std::pair{kernel, ring} : std::pair{ring, kernel};
+    };
+    const bool has_news = std::exchange(state.was_busy, conditions.are_cores_busy) != conditions.are_cores_busy ||
+                          state.cost_at_trial == 0;
+    state.doubts = 15 * costs().first > 16 * costs().second ? state.doubts + payloads : 0;
+    if (state.doubts > (has_news ? 0 : trial_length(state.way, size))) {
+        state.way = other_than(state.way);
+        state.doubts = state.cost_at_trial = 0;
+    }
+
+    const auto [used, other] = costs();
+    if (state.cost_at_trial == 0)
+        state.cost_at_trial = static_cast<std::uint32_t>(used);
+    // Then the work has changed or the cores have moved, and the other cost is out of date.
+    const std::uint64_t before = state.cost_at_trial;
+    const bool has_shifted = 3 * used > 4 * before || 4 * used < 3 * before;
+    const std::uint64_t loss = other - std::min(other, used);
+    const std::uint64_t lengths =
+        has_shifted ? after_a_shift : std::max<std::uint64_t>(loss * trial_budget / used, shortest_interval);
+    if (state.since_trial >= lengths * trial_length(other_than(state.way), size))
+        start_trial(state, size);
 }
 
-std::size_t CopyChooser::choose(std::size_t size, RingCosts ring, bool are_cores_busy)
+void CopyChooser::start_trial(SizeClass& state, std::size_t size)
+{
+    state.trials_left = static_cast<std::uint8_t>(trial_length(other_than(state.way), size));
+    state.since_trial = state.cost_at_trial = 0;
+    state.has_tried_kernel = false;
+}
+
+std::size_t CopyChooser::choose(std::size_t size, const Conditions& conditions)
 {
     if (size < shortest)
         return 0;
-    SizeClass& state = classes_[size <= longest_eager ? 0 : size <= longest_trial ? 1 : 2];
-    latest_ = &state;
+    latest_class_ = class_of(size);
+    SizeClass& state = classes_[latest_class_];
     if (state.trials_left == 0)
-        review(state, size, ring, are_cores_busy);
-    if (state.trials_left == 0) {
-        state.since_trial += std::min<std::size_t>(1 + size / longest_trial, most_between_trials);
-        return state.is_single ? size : 0;
+        review(state, size, static_cast<std::uint32_t>(1 + (size - 1) / longest_trial), conditions);
+    std::size_t tried = 0;
+    if (state.trials_left > 0) {
+        --state.trials_left;
+        tried = std::min(size, longest_trial);
     }
-    --state.trials_left;
-    const std::size_t tried = std::min(size, longest_trial);
-    return state.is_single ? size - tried : tried;
+    return state.way == CopyWay::kernel ? size - tried : tried;
 }
 
-void CopyChooser::on_single_copy(Duration took, std::size_t size)
+void CopyChooser::on_kernel_copy(Instant start, Instant end, std::size_t size)
 {
-    if (size >= shortest)
-        latest_->single.add_sample(took, size);
+    if (size < shortest)
+        return;
+    end += std::chrono::microseconds{1}; // for the RTS and the FIN, which it cannot overlap
+    SizeClass& state = classes_[latest_class_];
+    if (state.way == CopyWay::kernel)
+        return state.kernel.add_sample(start, end, size);
+    // The best copy of a trial is closest to what it would cost in use.
+    CopyCost tried;
+    tried.add_sample(start, end, size);
+    if (!std::exchange(state.has_tried_kernel, true) || tried.value() < state.kernel.value())
+        state.kernel = tried;
 }
 
-bool CopyChooser::wants_loans(std::uint32_t eager_messages, RingCosts ring, bool are_cores_busy)
+bool CopyChooser::wants_loans(std::uint32_t eager_messages, const Conditions& conditions)
 {
-    SizeClass& state = classes_[0];
-    if (state.trials_left == 0) {
-        state.since_trial = std::min<std::size_t>(std::size_t{state.since_trial} + eager_messages,
-                                                  most_between_trials);
-        review(state, longest_eager, ring, are_cores_busy);
-    }
-    return state.is_single || state.trials_left > 0;
+    SizeClass& state = classes_[class_of(longest_eager)];
+    if (state.trials_left == 0 && eager_messages > 0)
+        review(state, longest_eager, eager_messages, conditions);
+    // A trial of the ring is counted in loans too.
+    return state.way == CopyWay::kernel || state.trials_left > 0;
 }
 
 } // namespace weft::shm

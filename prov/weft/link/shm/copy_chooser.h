@@ -2,84 +2,66 @@
 //
 // Through the ring each side makes one copy, and the two overlap. The kernel needs only one, but a
 // slower one. Which wins depends on the processor, on how far apart the cores are, on whether the
-// bytes are new to the receiver's caches, and on whether the sender's core has other work.
+// bytes are new to the receiver's caches, and on whether the cores have other payloads to move.
 //
 // It compares the time that the copies take, and not that of whole transfers. Those would depend on
 // the way of the opposite direction, and both sides could settle on the slower one.
 #pragma once
 
 #include <array>
-#include <cstdint>
+#include <optional>
 
-#include "base/bytes.h"
-#include "base/os/clock.h"
+#include "link/shm/copy_cost.h"
 
 namespace weft::shm {
 
-// The time to copy a KiB, in nanoseconds. It is 0 until there has been a sample.
-class CopyCost {
-public:
-    CopyCost() = default;
-    explicit CopyCost(std::uint32_t value) : value_(value) {}
-
-    std::uint32_t value() const { return value_; }
-    void add_sample(Duration took, std::size_t size);
-
-private:
-    std::uint32_t value_ = 0;
-};
-
-// Times one in every few of the copies into a ring, or out of one.
-class CopyTimer {
-public:
-    bool is_due(std::size_t size) { return size >= 16_KiB && ++copies_ % 4 == 0; }
-    void time(std::size_t size, auto copy)
-    {
-        const Instant start = Clock::now();
-        copy();
-        cost_.add_sample(Clock::now() - start, size);
-    }
-    CopyCost cost() const { return cost_; }
-    std::uint32_t copies() const { return copies_; }
-
-private:
-    CopyCost cost_;
-    std::uint32_t copies_ = 0;
-};
-
-struct RingCosts {
-    CopyCost writing;
-    CopyCost reading;
-};
+enum class CopyWay : std::uint8_t { ring, kernel };
 
 class CopyChooser {
 public:
     // For shorter payloads the system call costs too much, and longer ones are always lent.
     static constexpr std::size_t shortest = 32_KiB;
     static constexpr std::size_t longest_eager = 64_KiB;
+    // Caches and fixed costs favour some sizes, so each class has its own way.
+    static constexpr std::size_t class_count = 3;
 
-    // How many of a payload's bytes the kernel should copy.
-    std::size_t choose(std::size_t size, RingCosts ring, bool are_cores_busy);
-    // Follows a copy by the kernel, of part of the payload that was chosen for last.
-    void on_single_copy(Duration took, std::size_t size);
-
-    // Whether messages that could be eager should be lent, now that so many more have been eager.
-    bool wants_loans(std::uint32_t eager_messages, RingCosts ring, bool are_cores_busy);
-
-private:
-    // For payloads of about one size, since caches and fixed costs favour some.
-    struct SizeClass {
-        CopyCost single;
-        std::uint16_t trials_left = 0; // of the way that is not in use
-        std::uint16_t since_trial = 0;
-        std::uint32_t cost_at_trial = 0; // of the way that is in use
-        bool is_single = false;
+    struct Conditions {
+        // As CopyCost has them.
+        std::uint32_t ring_writing;
+        std::uint32_t ring_reading;
+        bool are_cores_busy;
+        // With one way in each direction, one core would make two copies and wait for the other.
+        std::optional<CopyWay> imposed{};
     };
 
-    static void review(SizeClass& state, std::size_t size, RingCosts ring, bool are_cores_busy);
+    static std::size_t class_of(std::size_t size);
+    CopyWay way_for(std::size_t size) const; // of the next payload
 
-    std::array<SizeClass, 3> classes_;
-    SizeClass* latest_ = classes_.data();
+    // How many of a payload's bytes the kernel should copy.
+    std::size_t choose(std::size_t size, const Conditions& conditions);
+    // Follows a copy by the kernel, of payloads like the one that was chosen for last.
+    void on_kernel_copy(Instant start, Instant end, std::size_t size);
+
+    // Whether messages that could be eager should be lent, now that so many more have been eager.
+    bool wants_loans(std::uint32_t eager_messages, const Conditions& conditions);
+
+private:
+    struct SizeClass {
+        CopyCost kernel;
+        std::uint64_t since_trial = 0;
+        std::uint32_t cost_at_trial = 0; // of the way that is in use
+        std::uint32_t doubts = 0;        // payloads for which the other has looked better
+        std::uint8_t trials_left = 0;    
+        bool has_tried_kernel = false;   // in this trial
+        bool was_busy = false;
+        CopyWay way = CopyWay::ring;
+    };
+
+    static void review(SizeClass& state, std::size_t size, std::uint32_t payloads, const Conditions& conditions);
+    static void start_trial(SizeClass& state, std::size_t size);
+
+    std::array<SizeClass, class_count> classes_;
+    std::size_t latest_class_ = 0;
 };
 
 } // namespace weft::shm

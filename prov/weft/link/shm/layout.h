@@ -82,8 +82,10 @@ struct alignas(cache_line) Slot {
 struct LoanBoard {
     std::atomic<std::uint64_t> key;         // of the loans that are valid
     std::atomic<std::uint64_t> key_address; // in the writer's address space
-    std::atomic<std::uint32_t> writing_cost; // a CopyCost
+    alignas(line_pair) std::atomic<std::uint32_t> writing_cost; // a CopyCost
     alignas(line_pair) std::atomic<std::uint8_t> reader_wants_loans;
+    // For each class of sizes: its CopyWay plus one while the reader's cores are busy, or else 0.
+    std::array<std::atomic<std::uint8_t>, 4> readers_ways;
 };
 
 struct Ring {

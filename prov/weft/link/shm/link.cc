@@ -76,8 +76,8 @@ public:
         }
         if (written.taken > 0)
             channel_.wake_reader();
-        if (written.taken >= CopyChooser::shortest && channel_.reader().has_long_input())
-            channel_.single_copy().on_crossing();
+        if (written.taken >= CopyChooser::shortest)
+            channel_.single_copy().on_ring_written(channel_.reader().has_long_input());
         return written;
     }
 
@@ -92,14 +92,12 @@ public:
     BulkPath* bulk_path() override { return &channel_.single_copy(); }
     bool advance_reads() override
     {
-        const std::optional<SingleCopy::Outcome> outcome = channel_.single_copy().advance();
-        if (!outcome)
-            return false;
         Sink& sink = link_.sink();
-        if (outcome->has_succeeded)
-            sink.counters_of(peer())[Counter::single_copy_bytes] += outcome->read.into.remaining();
-        sink.on_range_read(peer(), outcome->read, outcome->has_succeeded);
-        return true;
+        return channel_.single_copy().advance([&](RangeRead& read, bool has_succeeded) {
+            if (has_succeeded)
+                sink.counters_of(peer())[Counter::single_copy_bytes] += read.into.remaining();
+            sink.on_range_read(peer(), read, has_succeeded);
+        });
     }
     Channel* short_path() override { return &channel_; }
 
@@ -134,7 +132,7 @@ std::unique_ptr<Connection> Link::connect(ConnectParams params)
             sink().interrupt(place->channel->peer(), "it hung up without a goodbye", Clock::now());
     });
     place->channel.emplace(channels_, params.peer, params.is_active ? Side::active : Side::passive,
-                           rings, params.files[0], place->socket->fd(), SingleCopy::Terms{process_at(place->socket->fd()), params.user.settings.single_copy});
+                           rings, params.files[0], place->socket->fd(), SingleCopy::Terms{process_at(place->socket->fd()), params.user.settings.single_copy, params.is_active});
     auto connection = std::make_unique<RingConnection>(*this, params.peer, place);
     attachments_.splice(attachments_.end(), fresh);
     return connection;

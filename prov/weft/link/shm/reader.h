@@ -1,7 +1,7 @@
 // The receiving end of a ring.
 #pragma once
 
-#include "link/shm/copy_chooser.h"
+#include "link/shm/copy_cost.h"
 #include "link/shm/layout.h"
 
 namespace weft {

@@ -3,7 +3,7 @@
 // Whether that is allowed is up to the system, and weft does nothing to change it.
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "base/settings.h"
 #include "link/shm/copy_chooser.h"
@@ -17,11 +17,7 @@ public:
     struct Terms {
         pid_t peer; // 0 if it cannot be seen from here
         SingleCopyUse use;
-    };
-
-    struct Outcome {
-        RangeRead& read;
-        bool has_succeeded;
+        bool leads; // It chooses for both directions while payloads go both ways.
     };
 
     // `reading` times the copies out of `incoming`.
@@ -33,39 +29,63 @@ public:
     bool prefers_loan(std::size_t size) override;
 
     std::size_t share_of(std::size_t size, bool are_cores_busy) override;
-    // So that a poll does not take long, and short messages get their turn.
-    std::size_t largest_read() const override { return 512_KiB; }
+    std::size_t largest_read() const override { return most_in_a_call; }
     bool try_start(RangeRead& read) override;
-    void cancel(RangeRead&) override { due_ = nullptr; }
+    void cancel(RangeRead& read) override;
     void halt() override;
 
-    // Carries out the read that has been started, if there is one.
-    std::optional<Outcome> advance();
+    // Carries out the reads that have been started, and gives `report` each with its success.
+    // Returns whether there were any.
+    bool advance(auto report)
+    {
+        if (due_.empty())
+            return false;
+        const bool has_succeeded = copy_all();
+        // A report may cancel the others, or start more.
+        for (done_.swap(due_), due_size_ = 0; !done_.empty();) {
+            RangeRead& read = *done_.front();
+            done_.erase(done_.begin());
+            report(read, has_succeeded);
+        }
+        return true;
+    }
 
-    // The ring has carried part of a long message to this side, or from it while one was coming.
+    // The ring has carried part of a long payload to this side, or from it.
     void on_ring_read();
-    void on_crossing() { crossings_ = crossings_remembered; }
+    void on_ring_written(bool is_one_coming);
     // A message that need not have been lent may be waiting for the peer.
     void on_peer_absent() { eager_left_ = 1024; }
 
 private:
-    static constexpr unsigned crossings_remembered = 4;
+    // A call costs about as much as copying 20 KiB. A longer one would hold up short messages.
+    static constexpr std::size_t most_in_a_call = 1_MiB;
+    static constexpr std::size_t most_reads = 32;
 
-    RingCosts ring_costs() const;
-    bool copy(const RangeRead& read);
-    void advise(bool wants_loans) const;
+    CopyChooser::Conditions conditions_for(std::size_t size);
+    void announce_way(std::size_t size, const CopyChooser::Conditions& conditions);
+    void on_crossing();
+    bool copy_all();
+    bool are_loans_valid() const;
+    bool is_still_the_peer(Instant now);
 
     LoanBoard& own_board_;
     LoanBoard& peers_board_;
     const CopyTimer& reading_;
     pid_t peer_;
     SingleCopyUse use_;
+    bool leads_;
     bool is_denied_;
     std::uint64_t key_;
-    RangeRead* due_ = nullptr;
+    std::vector<RangeRead*> due_;
+    std::size_t due_size_ = 0;
+    std::vector<RangeRead*> done_; // and not yet reported
+    Instant identified_at_;
     CopyChooser chooser_;
     std::uint32_t ring_copies_seen_ = 0;
-    unsigned crossings_ = 0;
+    Instant crossed_at_;
+    std::uint64_t choices_ = 0;
+    std::uint64_t choices_at_crossing_ = 0;
+    std::uint64_t choices_at_send_ = 0; // of a long payload to the peer
     unsigned eager_left_ = 0; // messages that are not lent, whatever the peer asks for
 };
 

@@ -6,8 +6,10 @@
 namespace weft::shm {
 namespace {
 
-// Pages of the pool become resident in the reader, so a pile of small messages stays out of it.
+// Pages of the pool become resident in the reader, so small messages stay out of it, unless there
+// are many bursts of them.
 constexpr std::size_t longest_small_run = 4_KiB;
+constexpr unsigned overflows_before_spilling = 64;
 // Below this, runs are not worth a slot each.
 constexpr std::size_t shortest_lone_run = 1_KiB;
 
@@ -99,26 +101,50 @@ std::byte* Writer::reserve_heap(std::size_t size, Extent& extent)
     return &ring_.heap[first % heap_lines * cache_line];
 }
 
-std::byte* Writer::reserve_extent(std::size_t wanted, Extent& extent)
+bool Writer::has_room_in_chunk(std::size_t size) const
 {
-    if (wanted <= longest_small_run)
-        return reserve_heap(wanted, extent);
-    const auto latest_use = [&]() -> ChunkUse& { return chunk_uses_[(chunks_taken_ - 1) % most_chunks_held]; };
-    if (chunks_taken_ == chunks_returned_ || latest_use().lines_used + lines_for(wanted) > chunk_lines) {
+    return chunks_taken_ != chunks_returned_ &&
+           chunk_uses_[(chunks_taken_ - 1) % most_chunks_held].lines_used + lines_for(size) <= chunk_lines;
+}
+
+// A stream that keeps overflowing the heap spills into the pool, a chunk at a time.
+std::byte* Writer::reserve_short(std::size_t size, Extent& extent)
+{
+    if (is_spilling_ && has_room_in_chunk(size))
+        return reserve_pool(size, extent);
+    is_spilling_ = false;
+    if (std::byte* room = reserve_heap(size, extent))
+        return room;
+    if (overflows_ < overflows_before_spilling) {
+        overflows_ += is_full_ ? 0 : 1;
+        return nullptr;
+    }
+    is_spilling_ = true;
+    return reserve_pool(size, extent);
+}
+
+std::byte* Writer::reserve_pool(std::size_t size, Extent& extent)
+{
+    if (!has_room_in_chunk(size)) {
         if (chunks_taken_ - chunks_returned_ == most_chunks_held)
             reclaim();
         if (chunks_taken_ - chunks_returned_ == most_chunks_held)
             return nullptr;
         const std::uint8_t chunk = pool_.lend(*this);
         if (chunk == Extent::in_heap)
-            return reserve_heap(std::min(wanted, heap_piece), extent);
+            return reserve_heap(std::min(size, heap_piece), extent);
         chunk_uses_[chunks_taken_++ % most_chunks_held] = {written_, 0, chunk};
     }
-    ChunkUse& use = latest_use();
-    extent = {static_cast<std::uint16_t>(wanted), use.lines_used, use.chunk};
+    ChunkUse& use = chunk_uses_[(chunks_taken_ - 1) % most_chunks_held];
+    extent = {static_cast<std::uint16_t>(size), use.lines_used, use.chunk};
     use.slot = written_;
-    use.lines_used += lines_for(wanted);
+    use.lines_used += lines_for(size);
     return &pool_.bytes(extent.chunk)[extent.line * cache_line];
+}
+
+std::byte* Writer::reserve_extent(std::size_t wanted, Extent& extent)
+{
+    return wanted <= longest_small_run ? reserve_short(wanted, extent) : reserve_pool(wanted, extent);
 }
 
 std::size_t Writer::write(BufferView bytes)
@@ -144,7 +170,7 @@ std::size_t Writer::write(BufferView bytes)
         // The reader polls the slot's line, so that is written last and in one go.
         Cursor inlined = rest;
         rest.skip(inline_size);
-        Copier& copier = extent.chunk == Extent::in_heap ? to_heap_ : to_pool_;
+        Copier& copier = copier_for(extent);
         const auto copy = [&] {
             rest.advance(extent.size, [&](Bytes run) {
                 copier.copy(room, run.data(), run.size());
@@ -153,7 +179,7 @@ std::size_t Writer::write(BufferView bytes)
         };
         if (timer_.is_due(extent.size)) {
             timer_.time(extent.size, copy);
-            ring_.loans.writing_cost.store(timer_.cost().value(), std::memory_order_relaxed);
+            ring_.loans.writing_cost.store(timer_.cost(), std::memory_order_relaxed);
         } else {
             copy();
         }
@@ -174,8 +200,7 @@ std::size_t Writer::pack(Cursor generic)
         std::byte* room = reserve_extent(std::min(generic.remaining(), longest_extent), extent);
         if (!room)
             break;
-        (extent.chunk == Extent::in_heap ? to_heap_ : to_pool_)
-            .gather({room, extent.size}, generic);
+        copier_for(extent).gather({room, extent.size}, generic);
         publish(next_slot(), 0, extent);
     }
     is_full_ = generic.remaining() > 0;

@@ -5,7 +5,7 @@
 
 #include "base/non_movable.h"
 #include "link/shm/copier.h"
-#include "link/shm/copy_chooser.h"
+#include "link/shm/copy_cost.h"
 #include "link/shm/layout.h"
 #include "mem/cursor.h"
 #include "wire/frame.h"
@@ -90,12 +90,12 @@ public:
         }
         void copy(std::byte* to, const void* from, std::size_t size) const
         {
-            writer.to_heap_.copy(to, from, size);
+            writer.copier_for(extent).copy(to, from, size);
         }
         void commit(std::size_t size) const
         {
             writer.publish(writer.next_slot(), size - extent.size, extent);
-            if (extent.size > 0)
+            if (extent.size > 0 && extent.chunk == Extent::in_heap)
                 writer.claim_heap_ahead(lines_for(extent.size));
         }
 
@@ -106,7 +106,7 @@ public:
                 return nullptr;
             return sizeof(MessageFrame) + size <= inline_max
                        ? &writer.next_slot().bytes[sizeof(MessageFrame)]
-                       : writer.reserve_heap(size, extent);
+                       : writer.reserve_short(size, extent);
         }
         void commit_message(const MessageFrame& header, std::size_t size) const
         {
@@ -203,8 +203,13 @@ private:
             claim(&ring_.heap[line % heap_lines * cache_line]);
     }
 
+    Copier& copier_for(Extent extent) { return extent.chunk == Extent::in_heap ? to_heap_ : to_pool_; }
+    bool has_room_in_chunk(std::size_t size) const;
+
     // Each sets `extent`, or returns null.
     std::byte* reserve_heap(std::size_t size, Extent& extent);
+    std::byte* reserve_short(std::size_t size, Extent& extent);
+    std::byte* reserve_pool(std::size_t size, Extent& extent);
     std::byte* reserve_extent(std::size_t wanted, Extent& extent);
 
     Ring& ring_;
@@ -213,6 +218,8 @@ private:
     LineNumber lines_written_ = 0;
     LineNumber lines_consumed_ = 0;
     bool is_full_ = false;
+    bool is_spilling_ = false; // short payloads into the latest chunk
+    unsigned overflows_ = 0;   // of the heap
     // The heap is still in the reader's own cache when it is written again, and the pool is not.
     Copier to_heap_;
     Copier to_pool_;
