@@ -147,7 +147,27 @@ public:
     {
         return channel.reader().peek<FramePrefix>().flags == frame_flag::collective;
     }
-    // The same for as many as there are, of any size.
+    // The same for a one-sided request or its answer, which has been waited for. It saves 100
+    // instructions.
+    [[gnu::always_inline]] bool try_take_one_sided(shm::Channel& channel)
+    {
+        const auto take = [&](Bytes bytes) __attribute__((always_inline))
+        {
+            RingSink::on_bytes(channel.peer(), bytes);
+            return true;
+        };
+        if (!channel.reader().take_wait() || !channel.reader().try_take<sizeof(ReplyFrame)>(take))
+            return false;
+        channel.wake_writer();
+        send_answers();
+        wake_refused();
+        return true;
+    }
+    [[gnu::always_inline]] static bool may_hold_one_sided(shm::Channel& channel)
+    {
+        return channel.reader().peek<FramePrefix>().type >= FrameType::write;
+    }
+    // The same for as many messages as there are, of any size.
     [[gnu::always_inline]] static void take_messages(shm::Channel& channel, EntrySink auto& entries)
     {
         shm::Reader& reader = channel.reader();

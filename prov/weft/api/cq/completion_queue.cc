@@ -198,8 +198,12 @@ template <Callers callers, class Format, bool has_sources>
     Entries<Format> filled{static_cast<Format*>(entries), sources, count};
     self.idleness_.end();
     if (!PollSet::try_take_message<Search::oldest_only>(channel, filled)) {
-        if (PollSet::may_hold_collective(channel))
-            return read_collective<callers, Format>(self, entries, count, sources, channel);
+        if (PollSet::may_hold_one_sided(channel)) {
+            return read_through<callers, Format, &PollSet::try_take_one_sided>(self, entries, count, sources, channel);
+        }
+        if (PollSet::may_hold_collective(channel)) {
+            return read_through<callers, Format, &PollSet::try_advance_collective>(self, entries, count, sources, channel);
+        }
         return read_more<callers, Format>(self, entries, count, sources, channel, 0);
     }
     // A writer that waits for room has left more than this, so the read of that will wake it.
@@ -223,15 +227,16 @@ CompletionQueue::read_more(CompletionQueue& self, void* entries, std::size_t cou
                                                      sources);
 }
 
-template <Callers callers, class Format>
-[[gnu::noinline]] ssize_t CompletionQueue::read_collective(CompletionQueue& self, void* entries,
+// For a slot whose entry, if it leads to one, comes through the queue.
+template <Callers callers, class Format, bool (PollSet::*try_take)(shm::Channel&)>
+[[gnu::noinline]] ssize_t CompletionQueue::read_through(CompletionQueue& self, void* entries,
                                                            std::size_t count, fi_addr_t* sources,
                                                            shm::Channel& channel) noexcept
 {
     Entries<Format> filled{static_cast<Format*>(entries), sources, count};
     bool has_advanced = false;
     try {
-        has_advanced = self.sole_set_->try_advance_collective(channel);
+        has_advanced = (self.sole_set_->*try_take)(channel);
     } catch (const std::exception&) {
         // The step is still due, and the full path will report what keeps it from being taken.
     }
