@@ -240,7 +240,8 @@ LinkTraits Network::choose_link(const End& end)
             .chunk_size = 16 + shape_.largest / 256 + random_.size_up_to(shape_.largest / 2),
             .push_max = random_.size_up_to(shape_.largest),
             .head_max = random_.one_in(3) ? 0 : random_.below(shape_.largest / 2),
-            .late_copy_max = random_.one_in(2) ? 0 : shape_.largest};
+            .late_copy_max = random_.one_in(2) ? 0 : shape_.largest,
+            .copies_in_kernel = random_.one_in(2)};
 }
 
 void Network::attach(End& end)

@@ -71,6 +71,9 @@ public:
     std::size_t ready() const { return std::min(pushed_, first_failure_) - popped_; }
     std::size_t unread() const { return pushed_ - popped_; }
     std::size_t read_count() const { return popped_; }
+    // Entries are numbered in order.
+    std::size_t next_number() const { return pushed_; }
+    bool is_unread(std::size_t number) const { return number >= popped_ && number < pushed_; }
     const Completion& pop() { return ring_[popped_++ & mask_]; }
 
     // Whether a backlog has made it large, and giving that memory back once the backlog is gone.

@@ -10,6 +10,22 @@ static bool is_message(FramePrefix prefix)
     return prefix.type == FrameType::message && prefix.reserved == 0;
 }
 
+// An ACK for each piece of a long body would take as long as reading it.
+static bool is_ack_due(const Inbound& inbound)
+{
+    constexpr std::size_t most_put_off = 256_KiB;
+    return inbound.processed >= inbound.ack_at &&
+           (inbound.phase != Phase::body || inbound.processed - inbound.ack_at >= most_put_off);
+}
+
+// The sender keeps no copy of such a body, and hears of its end anyway.
+static void leave_out_of_acks(Inbound& inbound)
+{
+    constexpr std::uint64_t counted = ack_interval / 16; // for its record in the outbox
+    if (inbound.ack_at != UINT64_MAX && inbound.body_left > 4 * ack_interval)
+        inbound.ack_at += inbound.body_left - counted;
+}
+
 // Runs `take`, which deals with some of the peer's bytes, and then sees to what they call for.
 [[gnu::always_inline]] inline void Engine::take_input(Peer& peer, auto take)
 {
@@ -20,7 +36,7 @@ static bool is_message(FramePrefix prefix)
     }
     if (!peer.pending.queue.empty())
         ready_list_.add_urgent(peer); // What a fence waits for may have completed.
-    if (peer.inbound.processed >= peer.inbound.ack_at) {
+    if (is_ack_due(peer.inbound)) {
         peer.ack.is_owed = true;
         ready_list_.add(peer);
     }
@@ -116,6 +132,7 @@ std::size_t Engine::take_whole_message(Peer& peer, Bytes bytes)
     const std::size_t size = sizeof frame + frame.prefix.body_size;
     if (!is_message(frame.prefix) || size > bytes.size())
         return 0;
+    peer.inbound.body_size = frame.prefix.body_size;
     on_whole_message(peer, frame, bytes.subspan(sizeof frame, frame.prefix.body_size));
     return size;
 }
@@ -225,6 +242,8 @@ void Engine::on_header(Peer& peer)
         return lender_.on_fin(peer, load<FinFrame>(header));
     case FrameType::revocation:
         return fetcher_.on_revocation(peer, load<DenialFrame>(header));
+    case FrameType::padding:
+        return;
     case FrameType::ack:
         return on_ack(peer, load<AckFrame>(header));
     case FrameType::closing:
@@ -247,7 +266,10 @@ void Engine::on_header(Peer& peer)
         return end(peer, PeerState::departed, FI_ESHUTDOWN, "it has closed its endpoint");
     }
     inbound.phase = Phase::body;
+    inbound.body_size = prefix.body_size;
     inbound.acks_body = prefix.flags & frame_flag::wants_ack;
+    if (inbound.range || inbound.acks_body)
+        leave_out_of_acks(inbound);
     if (inbound.body_left == 0)
         on_body(peer, 0);
 }

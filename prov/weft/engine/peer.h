@@ -49,6 +49,7 @@ private:
 
     StreamPosition silent_end_ = 0;    // of the last send that ended with no entry, but for injects
     StreamPosition untracked_end_ = 0; // of the last inject
+    std::size_t late_entry_ = SIZE_MAX; // of the last send that was copied late
     List<Send> offered_;
     List<Send> taken_;            // complete at their FIN
     List<Send> awaiting_link_;    // complete once they would outlive this process
@@ -109,6 +110,7 @@ struct Inbound {
     bool holds_completions = false; // as ReceiverState has some
     bool acks_body = false;
     std::uint8_t header_filled = 0;
+    std::uint32_t body_size = 0; // of the latest that took no short path
     std::uint64_t body_left = 0;
     StreamPosition processed = 0;
     StreamPosition ack_at = UINT64_MAX; // when to let the peer release what it keeps
@@ -250,6 +252,19 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
             window.left = std::exchange(window.next, 0);
         }
         window.left -= window.left != 0 ? 1 : 0;
+    }
+
+    // As Outbox has it. On AMD's Zen 3, the kernel's copy is ten times slower if its destination is
+    // under 32 bytes ahead of its source in a page. An idle socket starts filling a page at 0, so
+    // that is just where a header would put a payload from page-aligned memory.
+    void append_borrowing(Bytes header, const Cursor& body, const void* owner = nullptr)
+    {
+        if (link.copies_in_kernel && body.is_plain() && body.remaining() > 0) {
+            const auto source = std::bit_cast<std::uintptr_t>(Cursor{body}.next(1).data());
+            if ((outbox.unsent() + header.size() - source + 31) % 4_KiB < 63)
+                outbox.append(bytes_of(PaddingFrame{}));
+        }
+        outbox.append_borrowing(header, body, owner);
     }
 
     std::uint64_t& count(Counter counter) const { return (*counters)[counter]; }

@@ -41,6 +41,8 @@ public:
     // many it has put there.
     virtual BufferView destination(Peer& peer, std::span<iovec, iov_limit> storage) = 0;
     virtual void on_placed(Peer& peer, std::size_t size) = 0;
+    // Of the latest payload, which is the best guess at the next.
+    virtual std::size_t latest_body_size(const Peer& peer) const = 0;
 
     // The connection has ended, and all that came on it has been handed over.
     virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;

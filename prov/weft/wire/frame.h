@@ -68,6 +68,7 @@ enum class FrameType : std::uint8_t {
     credit_return,  // A CountFrame: so many bytes of credit will not be used.
     match_query,    // Say `matched` once receives have taken all the messages before this.
     matched,
+    padding,
     range,
     write,
     read,
@@ -170,6 +171,12 @@ struct AckFrame {
 struct CountFrame {
     FramePrefix prefix;
     std::uint64_t count;
+};
+
+// Means nothing. It moves what follows to a place from which a kernel can copy it faster.
+struct PaddingFrame {
+    FramePrefix prefix{FrameType::padding};
+    std::array<std::uint64_t, 6> unused{};
 };
 
 // A run of bytes in one of the target's regions.
@@ -293,6 +300,7 @@ inline constexpr auto frame_shapes = std::to_array<FrameShape>({
     {FrameType::credit_return, sizeof(CountFrame)},
     {FrameType::match_query},
     {FrameType::matched},
+    {FrameType::padding, sizeof(PaddingFrame)},
     {FrameType::range, sizeof(RangeFrame)},
     {FrameType::write, sizeof(WriteFrame), true},
     {FrameType::read, sizeof(ReadFrame)},

@@ -21,6 +21,7 @@ struct LinkTraits {
     // A message up to this size that follows no other goes out of the application's buffer, and is
     // then copied for replay. Its receiver need not put an ACK ahead of the reply.
     std::size_t late_copy_max = 0;
+    bool copies_in_kernel = false;
 };
 
 } // namespace weft

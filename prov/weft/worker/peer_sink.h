@@ -22,6 +22,7 @@ public:
         return engine_of(peer).destination(peer, storage);
     }
     void on_placed(Peer& peer, std::size_t size) override { engine_of(peer).on_placed(peer, size); }
+    std::size_t latest_body_size(const Peer& peer) const override { return peer.inbound.body_size; }
     void on_disconnected(Peer& peer, std::string_view cause) override
     {
         engine_of(peer).on_disconnected(peer, cause);

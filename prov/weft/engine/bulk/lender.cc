@@ -55,7 +55,7 @@ LoanTicket Lender::ticket_for(const Loan& loan) const
 
 void Lender::announce(Loan& loan, Bytes header, const Cursor& head)
 {
-    loan.peer.outbox.append_borrowing(header, head, &loan);
+    loan.peer.append_borrowing(header, head, &loan);
     loan.end = loan.peer.outbox.end();
     loan.asked = loan.staged = head.remaining();
     set_owed(loan, loan.kind != PayloadKind::message && !loan.is_all_in_stream());
@@ -154,9 +154,8 @@ void Lender::write_chunks(Peer& peer)
 void Lender::write_chunk(DueRange& range)
 {
     Loan& loan = range.loan;
-    Outbox& outbox = loan.peer.outbox;
     if (loan.revoked != Denial::none) {
-        outbox.append(bytes_of(
+        loan.peer.outbox.append(bytes_of(
             DenialFrame{{FrameType::revocation}, loan.revoked_range, loan.id, loan.revoked}));
         range.size = 0;
         return;
@@ -165,7 +164,7 @@ void Lender::write_chunk(DueRange& range)
     rest.skip(range.offset);
     const Cursor body = next_piece(rest, std::min(range.size, loan.peer.link.chunk_size));
     const std::size_t size = body.remaining();
-    outbox.append_borrowing(
+    loan.peer.append_borrowing(
         bytes_of(ChunkFrame{prefix_for(FrameType::chunk, size), range.offset, loan.id}), body,
         &loan);
     range.offset += size;

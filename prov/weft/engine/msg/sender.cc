@@ -8,13 +8,6 @@ bool is_one_run(BufferView payload)
     return payload.pieces.size() == 1;
 }
 
-// In a run of messages the copies would cost more than the ACKs.
-bool should_copy_late(const Peer& peer, std::size_t size)
-{
-    return size > inject_size && size <= peer.link.late_copy_max && peer.outbox.unsent() == 0 &&
-           peer.outbox.end() - peer.outbox.released() < ack_interval;
-}
-
 } // namespace
 
 void Sender::start(Peer& peer, const SendRequest& request)
@@ -38,6 +31,15 @@ void Sender::start(Peer& peer, const SendRequest& request)
         count_message(peer, size);
     peer.own_end = peer.outbox.end();
     ready_list_.add(peer);
+}
+
+// An application that has several sends under way does not wait for each ACK, and the copies would
+// cost it more.
+bool Sender::should_copy_late(const Peer& peer, std::size_t size) const
+{
+    return size > inject_size && size <= peer.link.late_copy_max && peer.outbox.unsent() == 0 &&
+           peer.sender.awaiting_ack_.empty() &&
+           !reporter_.queue().is_unread(peer.sender.late_entry_);
 }
 
 void Sender::send_eagerly(Peer& peer, const SendRequest& request, bool has_credit)
@@ -70,7 +72,7 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request, bool has_credi
         peer.outbox.append(bytes_of(frame), Cursor{request.payload});
         peer.copied_end = peer.outbox.end();
     } else {
-        peer.outbox.append_borrowing(bytes_of(frame), Cursor{request.payload}, send);
+        peer.append_borrowing(bytes_of(frame), Cursor{request.payload}, send);
         send->copies_late = copies_late;
     }
     if (size > credit_free_max && has_credit)
@@ -184,6 +186,7 @@ void Sender::complete_through(List<Send>& sends, StreamPosition position)
         if (Peer& peer = send->peer; send->copies_late && send->end > peer.outbox.released()) {
             peer.outbox.stop_borrowing(send);
             peer.copied_end = std::max(peer.copied_end, send->end);
+            peer.sender.late_entry_ = reporter_.queue().next_number();
         }
         sends.remove(*send);
         complete(*send);

@@ -158,6 +158,7 @@ private:
         reporter_.succeed(entry_for(context, flags), flags, size);
     }
 
+    bool should_copy_late(const Peer& peer, std::size_t size) const;
     void send_eagerly(Peer& peer, const SendRequest& request, bool has_credit);
     void send_rts(Peer& peer, const SendRequest& request);
     void on_loan_event(Send& send, Loan::Event event);

@@ -27,7 +27,7 @@ void write_request(Peer& peer, const RmaRequest& request, std::uint32_t id, bool
         if (is_copied)
             outbox.append(bytes_of(frame), Cursor{request.source});
         else
-            outbox.append_borrowing(bytes_of(frame), Cursor{request.source});
+            peer.append_borrowing(bytes_of(frame), Cursor{request.source});
     });
     if (request.compare.size > 0)
         outbox.append({}, Cursor{request.compare});

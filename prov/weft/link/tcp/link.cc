@@ -31,6 +31,9 @@ constexpr unsigned polls_to_cool = 4096;
 constexpr std::size_t staging_size = 64_KiB;
 // Behind a long body comes a header and, as likely as not, another long body.
 constexpr std::size_t lookahead = 512;
+// In the kernel, apart from what is in flight. More would hold up short messages, and would have
+// left the caches by the time that it is sent, which costs a fifth of the bandwidth.
+constexpr int most_unsent = 512_KiB;
 constexpr unsigned reads_per_turn = 8;
 constexpr unsigned turns_to_drain = 256;
 
@@ -141,6 +144,7 @@ Socket::Socket(SocketSet& link, ConnectParams& params)
       keepalive_(fd_.get(), params.user.settings.timeout)
 {
     set_option(fd_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, most_unsent);
     if (params.user.settings.dscp != 0)
         mark_packets(fd_.get(), params.user.settings.dscp);
     if (is_local())
@@ -191,7 +195,9 @@ bool Socket::receive()
     for (unsigned reads = 0; reads < reads_per_turn; ++reads) {
         std::array<iovec, iov_limit + 1> into;
         const BufferView destination = sink.destination(peer(), std::span{into}.first<iov_limit>());
-        const std::size_t staged = destination.size > staging_size / 4 ? lookahead : staging_size;
+        const bool expects_long = destination.size > staging_size / 4 ||
+                                  (reads == 0 && sink.latest_body_size(peer()) > 3 * staging_size / 4);
+        const std::size_t staged = expects_long ? lookahead : staging_size;
         into[destination.pieces.size()] = {link_.staging_.get(), staged};
 
         const long result = transfer(SYS_recvfrom, SYS_recvmsg, fd_.get(),
@@ -386,7 +392,7 @@ constinit const LinkType link_type{
     .reach = "any host",
     .socket = SocketKind::tcp,
     .uses_socket = true,
-    .traits = {.is_lossless = false, .copy_max = 33_KiB, .eager_max = 256_KiB, .chunk_size = 1_MiB, .head_max = 256_KiB, .late_copy_max = 128_KiB},
+    .traits = {.is_lossless = false, .copy_max = 17_KiB, .eager_max = 256_KiB, .chunk_size = 1_MiB, .head_max = 256_KiB, .late_copy_max = 128_KiB, .copies_in_kernel = true},
     .open = [](const LinkContext& context, const Settings&) -> std::unique_ptr<Link> {
         return std::make_unique<SocketSet>(link_type, context);
     }};
