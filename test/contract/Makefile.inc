@@ -1,11 +1,11 @@
 # What weft promises to a caller of the public API.
 EXTRA_DIST += test/contract/on_contexts.sh test/contract/on_contexts_sample.sh \
-	test/contract/on_libfabric2.sh test/contract/on_unix_link.sh
+	test/contract/on_libfabric2.sh test/contract/on_single_copy.sh test/contract/on_unix_link.sh
 
 if HAVE_CMOCKA
 # Reliable, connectionless endpoints, on every link.
 suites += test/contract_test
-scripts += test/contract/on_contexts_sample.sh
+scripts += test/contract/on_contexts_sample.sh test/contract/on_single_copy.sh
 if !SANITIZED
 system_scripts += test/contract/on_contexts.sh test/contract/on_libfabric2.sh
 endif
@@ -33,6 +33,7 @@ test_contract_test_SOURCES = \
 	test/contract/rdm/scalable.cc \
 	test/contract/rdm/shared_contexts.cc \
 	test/contract/rdm/siblings.cc \
+	test/contract/rdm/single_copy.cc \
 	test/contract/rdm/sizes.cc \
 	test/contract/rdm/triggers.cc \
 	test/contract/rdm/truncation.cc \

@@ -26,7 +26,7 @@ build_with() {
 # simulate PROGRAM: stops at the first group of cases that fails.
 simulate() {
     local part
-    for part in whatever_goes_wrong kept_for_replay backlog idle_peers; do
+    for part in whatever_goes_wrong kept_for_replay backlog idle_peers bulk_transfer; do
         "$1" $part >said 2>&1 || return
     done
 }
@@ -72,7 +72,8 @@ mutant 'a goodbye that was lost is not repeated' engine/engine.cc \
 mutant 'bytes that landed are not counted' engine/engine_parser.cc 'peer.inbound.processed += size;' ''
 mutant 'what is sent is not kept' engine/msg/sender.cc 'if (peer.link.is_lossless)' 'if (true)'
 mutant 'a buffer is given back while replay may need it' engine/msg/sender.cc \
-    '(!is_copied && !peer.link.is_lossless)' 'false'
+    '(!is_copied && !copies_late && !peer.link.is_lossless)' 'false'
+mutant 'a late copy is never made' engine/msg/sender.cc 'peer.outbox.stop_borrowing(send);' ''
 mutant 'what is kept is never acknowledged' engine/engine.cc \
     'peer.inbound.processed + ack_interval' 'peer.inbound.processed + ack_interval * 1024'
 mutant 'what is kept has no bound' engine/dispatcher.cc \
@@ -91,6 +92,30 @@ mutant 'a read is repeated after a later write' engine/dispatcher.cc \
     'count <= unrepeatable' 'count <= unrepeatable && !(op.flags() & FI_READ)'
 mutant 'a break forgets direct accesses' engine/engine.cc 'dispatcher_.recall(peer);' ''
 
+# ---- Bulk data
+
+fetcher=engine/bulk/fetcher.cc lender=engine/bulk/lender.cc
+mutant 'a range that fails counts as fetched' $fetcher 'has_succeeded ? end_range' 'true ? end_range'
+mutant 'a range that is cut is not fetched again' $fetcher 'peer.fetcher.on_path_.for_each(give_back);' ''
+mutant 'a path goes on after its peer has ended' $fetcher 'path->halt();' ';'
+mutant 'a read lands after its region has closed' $fetcher 'peer.bulk_path->cancel(range);' ';'
+mutant 'a chunk lands after its region has closed' $fetcher 'range.into = {};' ';'
+mutant 'the FIN does not wait for every range' $fetcher 'fetch.ranges.empty() && fetch.next' 'fetch.next'
+mutant 'a range is read from the start of its payload' $fetcher 'address + range.offset' 'address'
+mutant 'writes do not take turns' $fetcher '(uses_path ? state.turns_ : state.turns_on_path_) > 0' 'false'
+mutant 'a write on the stream overtakes one on the path' $fetcher ': state.turns_on_path_) > 0' ': 0) > 0'
+mutant 'a revocation counts as success' $fetcher 'range->fetch.denial = frame;' ''
+mutant 'a head overtakes an earlier payload' $lender 'would_overtake ||' ''
+mutant 'a chunk ignores its offset' $lender 'rest.skip(range.offset);' ''
+mutant 'the path still reads a closed region' $lender 'peer.bulk_path->revoke(loan.remote);' ';'
+mutant 'the stream still reads a closed region' $lender 'if (loan.revoked != Denial::none)' 'if (false)'
+mutant 'replay still reads a closed region' $lender 'peer.outbox.stop_borrowing(&loan);' ''
+mutant 'a message overtakes a long write' engine/dispatcher.cc \
+    'long_reads > 0 || peer.blockers.long_writes > 0' 'long_reads > 0'
+mutant 'a goodbye overtakes a payload' engine/engine.cc '!peer.owes_payload() &&' ''
+mutant 'a head that came early is dropped' engine/msg/receiver_rendezvous.cc \
+    'Cursor{incoming.destination}.write({message.large.get(), message.stored});' ''
+
 # ---- Credit
 
 mutant 'credit is not spent' engine/msg/sender.cc 'peer.sender.credit -= size;' ';'
@@ -108,9 +133,12 @@ mutant 'a dead peer keeps its credit' engine/msg/budget.cc \
 mutant 'idle credit is never recalled' engine/msg/budget.cc 'granted_ > total_ / 4' 'false'
 mutant 'credit that is returned is used too' engine/msg/sender.cc 'peer.sender.credit -= spare;' ''
 mutant 'a message that is received is not refunded' engine/msg/receiver.cc \
-    'if (message.is_charged)' 'if (false)'
+    'budget_.refund(message.charge);' ''
 mutant 'an RTS is answered past the budget' engine/msg/receiver_rendezvous.cc \
-    'message.envelope.size > budget_.free()' 'false'
+    'rest > budget_.free()' 'false'
+mutant 'a head needs no credit' engine/msg/sender_rendezvous.cc 'peer.sender.credit -= loan.staged;' ''
+mutant 'an inject without credit counts as a short message' engine/msg/sender.cc \
+    '!has_credit && covered < size' 'false'
 
 # ---- The backlog
 
@@ -122,7 +150,7 @@ mutant 'a slow receiver counts as stuck' engine/msg/backlog.cc 'peer.receiver.ba
 # ---- Order and completion
 
 mutant 'an entry overtakes an earlier payload' engine/msg/receiver_rendezvous.cc \
-    'expect_payload(envelope);' ';'
+    'expect_payload(incoming.envelope);' ';'
 mutant 'a fence does not wait for earlier matches' engine/msg/sender.cc \
     'peer.sender.match_fence_ == &send && peer.sender.awaits_matches_' 'false'
 mutant 'a send completes in the outbox' engine/msg/sender.cc \

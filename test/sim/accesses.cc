@@ -136,10 +136,9 @@ std::vector<Range> Accesses::choose_ranges(const Window& window, std::size_t lon
     std::vector<Range> ranges(random_.one_in(3) ? 1 + random_.below(range_limit) : 1);
     for (Range& range : ranges) {
         const std::size_t most = std::min(longest, window.model.size());
-        const std::size_t size =
-            ranges.size() > 1 ? random_.up_to(most)
-            : prefers_long    ? most - random_.up_to(most)
-                              : random_.size_up_to(most);
+        const std::size_t size = ranges.size() > 1 ? random_.up_to(most)
+                                 : prefers_long    ? most - random_.up_to(most)
+                                                   : random_.size_up_to(most);
         range = {random_.up_to(window.model.size() - size), size, window.initiator.rank};
     }
     return ranges;

@@ -43,7 +43,8 @@ public:
         }
         const auto* source = std::bit_cast<const std::byte*>(chosen->read->from.address) +
                              (chosen->read->into.remaining() - rest.remaining());
-        rest.write({source, random_->one_in(2) ? rest.remaining() : random_->up_to(rest.remaining())});
+        rest.write(
+            {source, random_->one_in(2) ? rest.remaining() : random_->up_to(rest.remaining())});
         return std::nullopt;
     }
 

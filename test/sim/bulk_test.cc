@@ -24,7 +24,8 @@ public:
         was_met_["a chunk"] |= is_in(FrameType::chunk);
         was_met_["several reads on the path"] |= end.bulk_reads.under_way() > 1;
         was_met_["a wait for its turn"] |= peer.fetcher.has_unstarted();
-        was_met_["a wait for the FIN"] |= peer.lender.has_taken_loans() && end.far->peer.fetcher.empty();
+        was_met_["a wait for the FIN"] |=
+            peer.lender.has_taken_loans() && end.far->peer.fetcher.empty();
     }
 
     void check_all_were_met() const
@@ -43,9 +44,13 @@ private:
 auto stage_of(const End& end)
 {
     const Peer& peer = end.peer;
-    return std::tuple{peer.inbound.phase, peer.inbound.header[0], peer.outbox.unsent() == 0,
-                      peer.lender.has_due_ranges(), peer.lender.has_taken_loans(),
-                      end.node.engine.bulk_records_in_use(), end.bulk_reads.under_way()};
+    return std::tuple{peer.inbound.phase,
+                      peer.inbound.header[0],
+                      peer.outbox.unsent() == 0,
+                      peer.lender.has_due_ranges(),
+                      peer.lender.has_taken_loans(),
+                      end.node.engine.bulk_records_in_use(),
+                      end.bulk_reads.under_way()};
 }
 
 void run_long_transfers(Job& job, Random& random)

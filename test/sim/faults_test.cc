@@ -28,7 +28,7 @@ void report(const Events& events, bool expects_each)
         {"within a body", events.within_bodies},   {"on a lossless link", events.made_lossless},
         {"bytes replayed", events.bytes_replayed}, {"goodbyes replayed", events.goodbyes_replayed},
         {"welcomes lost", events.welcomes_lost},   {"peers failed", events.peers_failed},
-        {"ranges read", events.ranges_read}, {"ranges that failed", events.ranges_failed},
+        {"ranges read", events.ranges_read},       {"ranges that failed", events.ranges_failed},
         {"ranges cut", events.ranges_cut}};
     for (const auto& [name, count] : counts) {
         std::puts(concat(name, ": ", count).c_str());

@@ -33,9 +33,7 @@ public:
     {
         for (bool has_moved = true; std::exchange(has_moved, false); job.network.settle()) {
             for (Sender& sender : senders_) {
-                while (sender.left > 0 &&
-                       job.messages.send_tagged(*sender.end, random_.up_to(largest_flooded),
-                                                sender.tag)) {
+                while (sender.left > 0 && send(*sender.end, sender.tag)) {
                     has_moved = true;
                     ++sender.tag;
                     if (--sender.left == 0 && sender.then)
@@ -64,8 +62,11 @@ public:
     {
         const Backlog& backlog = job.network[rank].engine.receiver().backlog();
         const Backlog::Limits& limits = backlog.limits();
+        // It needs only the last place of a batch.
+        const std::size_t last_inject = injects ? Backlog::cost_of(inject_size, true) : 0;
         CHECK_LE(backlog.bytes(),
-                 limits.bytes + senders_.size() * 3 * limits.least_batch * largest_cost);
+                 limits.bytes +
+                     senders_.size() * 3 * (limits.least_batch * largest_cost + last_inject));
     }
 
     bool have_all_finished() const
@@ -88,6 +89,12 @@ private:
         std::function<void()> then;
     };
 
+    bool send(End& end, std::uint64_t tag)
+    {
+        return injects ? job.messages.send_tagged(end, inject_size, tag, FI_INJECT)
+                       : job.messages.send_tagged(end, random_.up_to(largest_flooded), tag);
+    }
+
     static Shape shape_for(Random& random, std::size_t node_count)
     {
         return {.node_count = node_count,
@@ -102,6 +109,7 @@ private:
 
 public:
     Job job;
+    bool injects = false; // of the largest size, which go whether or not they find credit
 
 private:
     Random& random_;
@@ -110,8 +118,9 @@ private:
 
 TEST(the_backlog_is_bounded_while_the_receiver_asks_for_nothing)
 {
-    for_each_seed(20, [](Random& random) {
+    for_each_seed(40, [](Random& random) {
         Floods floods{random, 4};
+        floods.injects = random.one_in(2);
         for (Rank from = 1; from < 4; ++from)
             floods.start(from, 0);
         for (unsigned review = 0; review < 3 * Backlog::slow_period; ++review) {

@@ -49,9 +49,9 @@ bool Messages::send(End& end, std::size_t size)
     return send(end, size, is_tagged ? random_tag(random_) : 0, flags);
 }
 
-bool Messages::send_tagged(End& end, std::size_t size, std::uint64_t tag)
+bool Messages::send_tagged(End& end, std::size_t size, std::uint64_t tag, std::uint64_t flags)
 {
-    return send(end, size, tag, FI_TAGGED | FI_COMPLETION | FI_REMOTE_CQ_DATA);
+    return send(end, size, tag, flags | FI_TAGGED | FI_COMPLETION | FI_REMOTE_CQ_DATA);
 }
 
 void Messages::receive_tagged(const End& end, std::uint64_t tag, bool is_directed)
@@ -76,12 +76,13 @@ bool Messages::send(End& end, std::size_t size, std::uint64_t tag, std::uint64_t
     const bool may_queue = end.peer.has_incomplete() || !end.peer.pending.empty();
     const bool needs_credit =
         size > ((flags & FI_INJECT) || may_queue ? inject_size : credit_free_max);
-    Sent& sent = sent_.emplace_back(Sent{{end.rank, (flags & FI_TAGGED) != 0, tag, size, needs_credit},
-                                         end,
-                                         sent_.size(),
-                                         flags,
-                                         std::move(contents),
-                                         std::move(buffer)});
+    Sent& sent =
+        sent_.emplace_back(Sent{{end.rank, (flags & FI_TAGGED) != 0, tag, size, needs_credit},
+                                end,
+                                sent_.size(),
+                                flags,
+                                std::move(contents),
+                                std::move(buffer)});
     const int result =
         network_.submit(end, SendRequest{sent.buffer.view(), sent.tag, sent.data, flags, &sent});
     if (result == -FI_EAGAIN) {

@@ -16,7 +16,7 @@ public:
     // Returns false if the engine has no room for it.
     bool send(End& end, std::size_t size);
     // The two sides of a flood: a send with that tag, and a receive that waits for it.
-    bool send_tagged(End& end, std::size_t size, std::uint64_t tag);
+    bool send_tagged(End& end, std::size_t size, std::uint64_t tag, std::uint64_t flags = 0);
     void receive_tagged(const End& end, std::uint64_t tag, bool is_directed);
     bool all_are_received() const;
     // Claims or cancels every receive, and posts one for each unexpected message. Returns whether
@@ -44,7 +44,7 @@ private:
         std::uint64_t flags;
         ByteVector contents;
         ScatteredBytes buffer;
-        StreamPosition eager_end = 0; // if it went straight into the stream
+        StreamPosition eager_end = 0;      // if it went straight into the stream
         std::uint64_t accesses_before = 0; // which have to take effect first
         bool is_complete = false;
         bool is_received = false; // as far as its receiver will ever hear

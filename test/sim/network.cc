@@ -69,7 +69,7 @@ bool has_work(const End& end)
         return false;
     if (end.stage == Stage::attached)
         return end.is_cut || end.unread() > 0 || end.shortcut.under_way() > 0 ||
-               end.bulk_reads.under_way() > 0 ||               is_on_ready_list(end);
+               end.bulk_reads.under_way() > 0 || is_on_ready_list(end);
     return end.stage == Stage::awaiting_welcome || end.peer.state == PeerState::interrupted ||
            is_on_ready_list(end);
 }

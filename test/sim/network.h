@@ -63,7 +63,7 @@ struct End {
     Stage stage = Stage::detached;
     LinkTraits link;
     bool has_shortcut = false;
-    Shortcut shortcut;            // the direct path, if this connection has one
+    Shortcut shortcut; // the direct path, if this connection has one
     bool had_shortcut = false;
     bool has_bulk_path = false;
     BulkReads bulk_reads;

@@ -108,8 +108,10 @@ void await_sleep_of(pid_t thread, Where where = {});
 // Returns what the body, or any thread meanwhile, wrote to stderr.
 std::string stderr_of(const std::function<void()>& body);
 
-// From now on it fails with EPERM in this process, as in a container. Skips without seccomp.
-void deny_system_call(unsigned number);
+// From now on it fails with EPERM in this process, as in a container, or else ends the process.
+// Skips without seccomp.
+enum class Refusal { error, fatal };
+void deny_system_call(unsigned number, Refusal refusal = Refusal::error);
 
 std::string contents_of(const std::string& path);
 

@@ -5,6 +5,7 @@ EXTRA_DIST += test/unit/layers.sh
 if HAVE_CMOCKA
 suites += test/unit_test
 test_unit_test_SOURCES = \
+	test/unit/copy_chooser.cc \
 	test/unit/handshake.cc \
 	test/unit/idleness.cc \
 	test/unit/layouts.cc \

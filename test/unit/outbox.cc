@@ -1,6 +1,7 @@
 // What an outbox keeps for replay.
 #include "wire/outbox.h"
 
+#include "engine/peer.h"
 #include "sim/scattered_bytes.h"
 #include "sim/seeds.h"
 
@@ -73,6 +74,21 @@ TEST(an_outbox_gives_the_same_stream_however_it_is_sent_released_and_rewound)
         }
         CHECK_EQ(pool.in_use(), 0);
     });
+}
+
+TEST(a_payload_never_starts_just_beside_its_place_in_a_page)
+{
+    alignas(4_KiB) static std::array<std::byte, 8_KiB> memory;
+    for (std::size_t offset = 0; offset < 4_KiB; offset += 8) {
+        Pool<Outbox::Block> pool;
+        LinkCounters counters{};
+        Peer peer{pool, counters};
+        peer.link.copies_in_kernel = true;
+        const iovec piece{&memory[offset], 4_KiB};
+        peer.append_borrowing(bytes_of(MessageFrame{}), Cursor{{{&piece, 1}, piece.iov_len}});
+        const std::size_t ahead = (peer.outbox.unsent() - offset) % 4_KiB;
+        CHECK(ahead >= 32 && ahead <= 4_KiB - 32);
+    }
 }
 
 } // namespace

@@ -52,6 +52,15 @@ TEST(sizes_are_read_as_people_type_them)
     CHECK_EQ(with("UNEXPECTED_MAX", "0").unexpected_max, 0);
 }
 
+TEST(a_switch_takes_the_usual_words)
+{
+    for (const char* off : {"off", " No ", "FALSE", "0"})
+        CHECK_EQ(with("SINGLE_COPY", off).single_copy, SingleCopyUse::never);
+    for (const char* on : {"On", "yes", "true", "1"})
+        CHECK_EQ(with("SINGLE_COPY", on).single_copy, SingleCopyUse::always);
+    CHECK_EQ(with("SINGLE_COPY", "AUTO").single_copy, SingleCopyUse::measured);
+}
+
 TEST(times_are_read_as_people_type_them)
 {
     for (const char* time : {"90", "90s", " 90 Seconds", "1.5min", "90000MS", "0.025h"})
@@ -77,7 +86,8 @@ TEST(ports_are_one_or_a_range)
 
 TEST(a_bad_value_is_named_with_its_setting)
 {
-    const std::multimap<std::string, const char*> bad{{"UNEXPECTED_MAX", "3x"},
+    const std::multimap<std::string, const char*> bad{{"SINGLE_COPY", "sometimes"},
+                                                      {"UNEXPECTED_MAX", "3x"},
                                                       {"UNEXPECTED_MAX", "-1"},
                                                       {"UNEXPECTED_MAX", "65.536"},
                                                       {"UNEXPECTED_MAX", "1,5M"},

@@ -3,6 +3,8 @@
 #include "mailbox.h"
 #include "stopwatch.h"
 
+#include <atomic>
+
 namespace weft::bench {
 namespace {
 
@@ -144,11 +146,25 @@ Timing lead_fetch_add(Endpoint& endpoint, const Turn& turn, Token& token)
     return stopwatch.timing();
 }
 
+// The rare polls let a provider finish that does nothing without them.
+void compute_until(std::uint64_t last_sum, std::uint64_t& sum, Endpoint& endpoint)
+{
+    constexpr std::chrono::milliseconds between_polls{20};
+    for (auto polled = std::chrono::steady_clock::now(); std::atomic_ref{sum}.load() != last_sum;) {
+        if (const auto now = std::chrono::steady_clock::now(); now - polled > between_polls) {
+            endpoint.progress();
+            polled = now;
+        }
+    }
+}
+
 void follow_fetch_add(Endpoint& endpoint, const Turn& turn, Token& token)
 {
     Addition& addition = endpoint.exposed().take<Addition>(1).front();
     addition.sum = sum_after(turn, 0);
     token.pass();
+    if (turn.pattern == Pattern::passive)
+        compute_until(sum_after(turn, turn.laps_with_warm_up()), addition.sum, endpoint);
     token.await();
     verify_sum(addition.sum, turn, turn.laps_with_warm_up(), "sum");
 }
@@ -164,7 +180,7 @@ Timing run_one_sided(Endpoint& endpoint, Role role, const Turn& turn)
 {
     endpoint.exposed().reset();
     Token token(endpoint, role);
-    const bool adds = turn.pattern == Pattern::fetch_add;
+    const bool adds = is_atomic(turn.pattern);
     if (role == Role::leader)
         return (adds ? lead_fetch_add : lead_rma)(endpoint, turn, token);
     (adds ? follow_fetch_add : follow_rma)(endpoint, turn, token);

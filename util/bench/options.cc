@@ -79,7 +79,7 @@ private:
         line_.section("What to measure");
         line_.option(
             "-t,--tests", "LIST",
-            "Of latency, rate, bandwidth, exchange, duplex, put, get, fetch-add, insert, "
+            "Of latency, rate, bandwidth, exchange, duplex, put, get, fetch-add, passive, insert, "
             "insertsym, crowd, silent, contexts, strided, barrier, broadcast, allreduce, allgather "
             "and alltoall (the first three)",
             [this](Text text) { options_.workloads = parse_workloads(text); });

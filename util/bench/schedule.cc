@@ -16,7 +16,7 @@ Turn plain_turn(const Options& options, Pattern pattern, std::uint64_t size)
     // Neither side of a collective is ever just waiting, so reading the clock would add to it.
     if (is_collective(pattern))
         return {.pattern = pattern, .size = size, .window = size <= 4096 ? 16U : 1U};
-    if (pattern == Pattern::fetch_add || pattern == Pattern::strided)
+    if (is_atomic(pattern) || pattern == Pattern::strided)
         return {.pattern = pattern, .size = size};
     if (is_insertion(pattern))
         return {.pattern = pattern, .peers = size};
@@ -56,7 +56,7 @@ std::vector<std::uint64_t> sizes_for(const Workload& workload, const Options& op
 {
     if (is_insertion(workload.pattern))
         return options.crowds;
-    const bool by_default = options.sizes.empty() || workload.pattern == Pattern::fetch_add ||
+    const bool by_default = options.sizes.empty() || is_atomic(workload.pattern) ||
                             workload.pattern == Pattern::barrier;
     return by_default ? std::vector{workload.default_size} : options.sizes;
 }

@@ -25,6 +25,7 @@ enum class Pattern : std::uint8_t {
     put,          // A window of writes.
     get,          // A window of reads.
     fetch_add,    // One atomic addition.
+    passive,      // The same, while the follower computes.
     crowd,        // A round trip to a peer that was inserted after a crowd.
     silent,       // A round trip between endpoints that have other peers, connected and silent.
     insert,       // A crowd goes into an address vector, as a list.
@@ -55,9 +56,14 @@ constexpr bool is_collective(Pattern pattern)
     return pattern >= Pattern::barrier;
 }
 
+constexpr bool is_atomic(Pattern pattern)
+{
+    return pattern == Pattern::fetch_add || pattern == Pattern::passive;
+}
+
 constexpr bool is_one_sided(Pattern pattern)
 {
-    return pattern == Pattern::put || pattern == Pattern::get || pattern == Pattern::fetch_add;
+    return pattern == Pattern::put || pattern == Pattern::get || is_atomic(pattern);
 }
 
 constexpr bool is_insertion(Pattern pattern)
@@ -101,6 +107,7 @@ constexpr Capability capability_for(Pattern pattern)
     case Pattern::get:
         return Capability::rma;
     case Pattern::fetch_add:
+    case Pattern::passive:
         return Capability::atomics;
     case Pattern::crowd:
     case Pattern::insert:

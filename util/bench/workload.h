@@ -42,6 +42,7 @@ inline constexpr auto workloads = std::to_array<Workload>({
     {"put", Pattern::put, 1 << 20, "GB/s", gigabytes_per_second, "bandwidth"},
     {"get", Pattern::get, 1 << 20, "GB/s", gigabytes_per_second, "bandwidth"},
     {"fetch-add", Pattern::fetch_add, 8, "ns", nanoseconds},
+    {"passive", Pattern::passive, 8, "ns", nanoseconds},
     {"insert", Pattern::insert, 0, "ns", nanoseconds},
     {"insertsym", Pattern::insert_range, 0, "ns", nanoseconds},
     {"crowd", Pattern::crowd, 8, "ns", nanoseconds},

@@ -45,7 +45,7 @@ measure_headline() {
         contestants $link
         floor=floor:line
         [[ $link == shm ]] || floor=floor:socket
-        measure headline $link all --rounds $many --tests latency,rate,bandwidth,fetch-add \
+        measure headline $link all --rounds $many --tests latency,rate,bandwidth,duplex,fetch-add \
             --sizes 8,4k,64k,1M $floor "${providers[@]}" "${jobs[@]}"
     done
 }
@@ -66,6 +66,7 @@ measure_conditions() {
         contestants $link
         weft=${providers[-1]}
         measure silent $link peers --rounds $many --tests silent "$weft"
+        measure passive $link add --rounds $many --tests fetch-add,passive "$weft"
         measure threading $link safe --rounds $many --tests latency,rate \
             "$weft" "$weft,threading=safe"
         measure mpich $link all --rounds $many --tests latency,bandwidth --sizes 8,4k,64k,1M \
@@ -131,7 +132,7 @@ if [[ -v WEFT_HOSTS ]]; then
 fi
 
 make_scratch
-rm -f "$folder"/{{headline,sizes,silent,threading,mpich}-*.json,crowd.json,tables.md,speed.svg}
+rm -f "$folder"/{{headline,sizes,silent,passive,threading,mpich}-*.json,crowd.json,tables.md,speed.svg}
 for part; do
     "measure_$part"
 done

@@ -35,7 +35,8 @@ def of($part; $link; $test; $size):
 def headline: table(["Work", "weft", "Provider", "Speed-up", "Open MPI on weft", "On the best other",
         "Speed-up"];
     (["shm", "latency", 8], ["shm", "latency", 4096], ["shm", "latency", 65536], ["shm", "rate", 8],
-        ["shm", "bandwidth", 65536], ["shm", "bandwidth", 1048576], ["shm", "fetch-add", 8],
+        ["shm", "bandwidth", 65536], ["shm", "bandwidth", 1048576], ["shm", "duplex", 1048576],
+        ["shm", "fetch-add", 8],
         (("tcp", "veth") as $link
             | [$link, "latency", 8], [$link, "rate", 8], [$link, "bandwidth", 1048576]))
         as [$link, $test, $size]
@@ -64,10 +65,12 @@ def sizes: table(["Work", "Buffers", "Direct", "Behind at", "Under Open MPI", "B
         + " | \(map(select(is_job | not)) | sweep) | \(map(select(is_job)) | sweep)");
 
 def costs: table(["Condition", "Without", "With", "Time, as a multiple"];
-    (map(select(.part == "silent" or .part == "threading")) | group_by([.part, .link, .test])[])
+    (map(select(.part == "silent" or .part == "threading")) | group_by([.part, .link, .test])[]),
+        (map(select(.part == "passive")) | group_by(.link)[]) | .
         as [$plain, $other]
     | "\($plain | place), 8 B \(if $plain.part == "silent"
             then "latency beside \($other.peers) silent peers"
+            elif $plain.part == "passive" then "fetch-add at a target that computes"
             else "\($plain.test) under `FI_THREAD_SAFE`" end)"
         + " | \($plain | figure) | \($other | figure) | \($plain | speedup_over($other) | times)");
 

@@ -60,16 +60,39 @@ enum class Counter : std::uint8_t {
     dequeued,
     dequeued_bytes,
     single_copy_bytes,
+    wake_ups,
 };
-inline constexpr auto counter_names = std::to_array<std::string_view>(
-    {"peers",           "messages_sent",    "bytes_sent", "messages_received",
-     "bytes_received",  "unexpected",       "rendezvous", "stalls",
-     "writes",          "undelivered",      "failures",   "strangers",
-     "rma_writes",      "rma_reads",        "atomics",    "rma_bytes",
-     "served",          "denied",           "reconnects", "work_requests",
-     "inlined",         "copied_bytes",     "rdma_bytes", "registrations",
-     "direct_accesses", "unexpected_bytes", "dequeued",   "dequeued_bytes", "single_copy_bytes"});
-static_assert(counter_names.size() == static_cast<std::size_t>(Counter::single_copy_bytes) + 1);
+inline constexpr auto counter_names = std::to_array<std::string_view>({"peers",
+                                                                       "messages_sent",
+                                                                       "bytes_sent",
+                                                                       "messages_received",
+                                                                       "bytes_received",
+                                                                       "unexpected",
+                                                                       "rendezvous",
+                                                                       "stalls",
+                                                                       "writes",
+                                                                       "undelivered",
+                                                                       "failures",
+                                                                       "strangers",
+                                                                       "rma_writes",
+                                                                       "rma_reads",
+                                                                       "atomics",
+                                                                       "rma_bytes",
+                                                                       "served",
+                                                                       "denied",
+                                                                       "reconnects",
+                                                                       "work_requests",
+                                                                       "inlined",
+                                                                       "copied_bytes",
+                                                                       "rdma_bytes",
+                                                                       "registrations",
+                                                                       "direct_accesses",
+                                                                       "unexpected_bytes",
+                                                                       "dequeued",
+                                                                       "dequeued_bytes",
+                                                                       "single_copy_bytes",
+                                                                       "wake_ups"});
+static_assert(counter_names.size() == static_cast<std::size_t>(Counter::wake_ups) + 1);
 
 static_assert(counter_names.size() <= page::most_counters);
 

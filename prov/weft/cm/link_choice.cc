@@ -27,8 +27,9 @@ const Doorbell* doorbell_beside(int socket, SocketKind kind, EndpointPeers& endp
 
 LinkChoice::LinkChoice(EndpointPeers& endpoint, SocketKind kind, int socket, const Greeting& theirs,
                        const SessionKey& key)
-    : endpoint_(endpoint), own_(links_on(kind, endpoint.config().settings)),
-      theirs_(theirs.links), untried_(own_ & theirs_), token_(key.link_token()), doorbell_(doorbell_beside(socket, kind, endpoint))
+    : endpoint_(endpoint), own_(links_on(kind, endpoint.config().settings)), theirs_(theirs.links),
+      untried_(own_ & theirs_), token_(key.link_token()),
+      doorbell_(doorbell_beside(socket, kind, endpoint))
 {}
 
 // Takes the best link that is untried and can be set up.

@@ -99,7 +99,7 @@ struct Send : ListHook<> {
     Peer& peer;
     void* context;
     std::uint64_t flags;
-    StreamPosition end = 0; // of its last frame, once that is written
+    StreamPosition end = 0;   // of its last frame, once that is written
     bool copies_late = false; // LinkTraits::late_copy_max explains it.
     Buffer payload;
     std::unique_ptr<std::byte[]> injected; // a copy of a small payload that is lent

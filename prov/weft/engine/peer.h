@@ -39,7 +39,7 @@ public:
         return awaits_receives() || has_taken() || awaits_link() || !awaiting_ack_.empty();
     }
 
-    std::size_t credit = 0; // for eager payload
+    std::size_t credit = 0;              // for eager payload
     StreamPosition rts_end = 0;          // of the last, unless that has been taken
     StreamPosition optional_rts_end = 0; // the same for one that could have been an eager message
     StreamPosition acknowledged = 0;
@@ -202,8 +202,8 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
     static constexpr std::size_t most_blocks = 256;
 
     Peer(Pool<Outbox::Block>& blocks, LinkCounters& no_link)
-        : ListHook<>{}, ListHook<HeldBack>{}, ListHook<Creditor>{}, ListHook<Awaited>{}, counters(&no_link),
-          outbox(blocks)
+        : ListHook<>{}, ListHook<HeldBack>{}, ListHook<Creditor>{}, ListHook<Awaited>{},
+          counters(&no_link), outbox(blocks)
     {}
 
     bool has_ended() const { return state >= PeerState::departed; }

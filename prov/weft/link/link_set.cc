@@ -21,7 +21,8 @@ LinkSet::LinkSet(Sink& sink, const Settings& settings, std::function<void()> on_
 
 const Doorbell* LinkSet::doorbell_at(const std::optional<IpAddress>& ip, PortRange ports)
 {
-    if (const auto found = std::ranges::find(doorbells_, ip, &Doorbell::ip); found != doorbells_.end())
+    if (const auto found = std::ranges::find(doorbells_, ip, &Doorbell::ip);
+        found != doorbells_.end())
         return &*found;
     try {
         return &doorbells_.emplace_back(control_, ip, ports);

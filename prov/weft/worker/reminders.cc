@@ -30,6 +30,7 @@ Instant remind(PeerConnection& peer, Instant now)
         silence = {peer.inbound.processed, now, patience_with(peer)};
     if (now - silence.since >= silence.patience && silence.patience <= longest_patience) {
         peer.doorbell.ring();
+        peer.count(Counter::wake_ups) += 1;
         peer.connection->on_peer_absent();
         silence.since = now;
         silence.patience *= 8;

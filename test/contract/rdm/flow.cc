@@ -132,8 +132,8 @@ TEST_ON_EACH_LINK(sends_to_a_stopped_peer_are_refused_in_the_end_and_none_is_los
 
     std::uint64_t accepted = 0;
     ssize_t result = 0;
-    while ((result = fi_inject(endpoint.ep(), pattern(credit_free_size, accepted).data(), credit_free_size,
-                               peer)) == 0)
+    while ((result = fi_inject(endpoint.ep(), pattern(credit_free_size, accepted).data(),
+                               credit_free_size, peer)) == 0)
         CHECK_LT(++accepted * credit_free_size, 256 * MiB);
     CHECK_EQ(result, -FI_EAGAIN);
     CHECK_EQ(endpoint.counters().total(Counter::stalls), 1);

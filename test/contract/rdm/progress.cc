@@ -1,4 +1,5 @@
-// FI_PROGRESS_AUTO: a process that makes no call serves its peers at once, and is idle otherwise.
+// A process that makes no call serves its peers at once, and is idle otherwise: always under
+// FI_PROGRESS_AUTO, and for RMA and atomics under manual progress too.
 #include "support/counting.h"
 #include "support/sleeper.h"
 #include "support/usage.h"
@@ -55,15 +56,12 @@ void leave_tasks(const Channel& parent)
     }
 }
 
-} // namespace
-
-// Under manual progress each of these round trips waits for the thread's next tick, and together
-// they take several times the limit.
-TEST_ON_EACH_LINK_WITHIN(an_automatic_target_serves_thousands_of_round_trips_with_no_call, 20)
+// If each waited for the thread's next tick, together they would take several times the limit.
+void check_round_trips_to_absent(const Options& options, bool sleeps)
 {
     const std::uint64_t rounds = in_guest() ? 100 : soaking() ? 20'000 : 2000;
     Process target{[&](const Channel& parent) {
-        Endpoint endpoint{automatic};
+        Endpoint endpoint{options};
         const Window window{endpoint, A, 8 + inject_sized};
         cell_of(window.bytes()) = 0;
         connect(endpoint, parent);
@@ -77,20 +75,61 @@ TEST_ON_EACH_LINK_WITHIN(an_automatic_target_serves_thousands_of_round_trips_wit
     const Place cell = learn_window(connect(endpoint, target), target);
     const Place rest{cell.peer, cell.address + 8, cell.key};
 
+    const auto await = [&](const Op& op) { succeeds(sleeps ? self.await(op) : op); };
     const Stopwatch stopwatch;
     for (std::uint64_t round = 0; round < rounds; ++round) {
         Op& sum = fetch_add(endpoint, cell);
-        succeeds(self.await(sum));
+        await(sum);
         CHECK_EQ(cell_of(sum.buffer), round);
-        succeeds(self.await(
-            write(endpoint, rest, inject_sized, {.flags = FI_DELIVERY_COMPLETE, .seed = round})));
+        await(write(endpoint, rest, inject_sized, {.flags = FI_DELIVERY_COMPLETE, .seed = round}));
         const Op& copy = read(endpoint, rest, inject_sized);
-        succeeds(self.await(copy));
+        await(copy);
         check_pattern(copy.buffer, round);
         endpoint.forget_done();
     }
     report("a round trip", 1e6 * stopwatch.elapsed().count() / 3 / static_cast<double>(rounds),
            "us");
+    target.signal();
+    target.join();
+}
+
+} // namespace
+
+TEST_ON_EACH_LINK_WITHIN(an_automatic_target_serves_thousands_of_round_trips_with_no_call, 20)
+{
+    check_round_trips_to_absent(automatic, true);
+}
+
+TEST_ON_EACH_LINK_WITHIN(an_initiator_that_polls_wakes_a_manual_target_that_makes_no_call, 20)
+{
+    check_round_trips_to_absent({.caps = one_sided_caps}, false);
+}
+
+TEST_ON_EACH_LINK_WITHIN(an_initiator_that_sleeps_wakes_a_manual_target_that_makes_no_call, 20)
+{
+    check_round_trips_to_absent({.caps = one_sided_caps}, true);
+}
+
+TEST_ON_EACH_LINK(a_target_that_stays_silent_is_woken_only_a_few_times)
+{
+    Process target{[](const Channel& parent) {
+        Endpoint endpoint{{.caps = one_sided_caps}};
+        const Window window{endpoint, A, 8};
+        connect(endpoint, parent);
+        announce(window.at(), parent);
+        stay_away_until_told(parent);
+    }};
+    Endpoint endpoint{{.caps = one_sided_caps}};
+    const Place cell = learn_window(connect(endpoint, target), target);
+    target.stop();
+    const Op& sum = fetch_add(endpoint, cell);
+    const auto wake_ups = [&] { return endpoint.counters().total(Counter::wake_ups); };
+    wait_until([&] { return wake_ups() > 0; });
+    const Stopwatch stopwatch;
+    wait_until([&] { return stopwatch.elapsed() > Seconds{0.3}; });
+    CHECK_LE(wake_ups(), 12);
+    target.resume();
+    succeeds(sum);
     target.signal();
     target.join();
 }

@@ -213,7 +213,8 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
             const Place start = learn_window(peer, parent);
             Op& op = endpoint.incoming(size);
             std::fill(op.buffer.begin(), op.buffer.end(), 1);
-            // A short write shows that the transfer has begun. It overtakes a read, but not a write.
+            // A short write shows that the transfer has begun. It overtakes a read, but not a
+            // write.
             if (!is_write)
                 start_read(endpoint, op, start, {}, {});
             CHECK_EQ(fi_inject_write(endpoint.ep(), "\1", 1, peer, 0, start.key), 0);

@@ -173,4 +173,16 @@ TEST_PAIR(counters_count_messages_and_their_bytes)
     CHECK_EQ(a.counters().on(link, Counter::peers), 1);
 }
 
+// Each would cost the receiver a system call, and its sender another.
+TEST_PAIR(a_long_message_is_not_acknowledged_piece_by_piece)
+{
+    if (current_link().kind != LinkKind::tcp)
+        not_applicable("only tcp counts a write for each answer");
+    check_round_trip();
+    const std::uint64_t before = b.counters().total(Counter::writes);
+    const Op& receive = b.receive(12 * MiB);
+    check_delivered(a.send(B, 12 * MiB), receive);
+    CHECK_LE(b.counters().total(Counter::writes) - before, 5);
+}
+
 } // namespace weft::test

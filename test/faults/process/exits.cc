@@ -112,7 +112,8 @@ TEST_ON_EACH_LINK(exit_delivers_an_inject_past_a_long_send_or_read_and_touches_n
         Process initiator{[&](const Channel& parent) {
             Endpoint endpoint{{.caps = one_sided_caps}};
             const Place place = learn_window(connect(endpoint, parent), parent);
-            void* gone = mmap(nullptr, size, is_read ? PROT_NONE : PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            void* gone = mmap(nullptr, size, is_read ? PROT_NONE : PROT_READ,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             fid_ep* ep = endpoint.ep();
             parent.await();
             CHECK_EQ(is_read ? fi_read(ep, gone, size, nullptr, place.peer, 0, place.key, nullptr)

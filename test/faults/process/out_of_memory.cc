@@ -181,8 +181,8 @@ TEST_ON_EACH_LINK(a_send_that_finds_no_memory_is_refused_and_leaves_no_gap_in_th
     const Bytes payload = pattern(credit_free_size, 1);
     receiver.write_value(count_until_out_of_memory([&](std::uint64_t tag) {
         for (;; fi_cq_read(endpoint.send_cq(), nullptr, 0)) {
-            const ssize_t result =
-                fi_tsend(endpoint.ep(), payload.data(), credit_free_size, nullptr, peer, tag, nullptr);
+            const ssize_t result = fi_tsend(endpoint.ep(), payload.data(), credit_free_size,
+                                            nullptr, peer, tag, nullptr);
             if (result != -FI_EAGAIN)
                 return result;
         }

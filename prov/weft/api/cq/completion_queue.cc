@@ -199,10 +199,12 @@ template <Callers callers, class Format, bool has_sources>
     self.idleness_.end();
     if (!PollSet::try_take_message<Search::oldest_only>(channel, filled)) {
         if (PollSet::may_hold_one_sided(channel)) {
-            return read_through<callers, Format, &PollSet::try_take_one_sided>(self, entries, count, sources, channel);
+            return read_through<callers, Format, &PollSet::try_take_one_sided>(self, entries, count,
+                                                                               sources, channel);
         }
         if (PollSet::may_hold_collective(channel)) {
-            return read_through<callers, Format, &PollSet::try_advance_collective>(self, entries, count, sources, channel);
+            return read_through<callers, Format, &PollSet::try_advance_collective>(
+                self, entries, count, sources, channel);
         }
         return read_more<callers, Format>(self, entries, count, sources, channel, 0);
     }
@@ -230,8 +232,8 @@ CompletionQueue::read_more(CompletionQueue& self, void* entries, std::size_t cou
 // For a slot whose entry, if it leads to one, comes through the queue.
 template <Callers callers, class Format, bool (PollSet::*try_take)(shm::Channel&)>
 [[gnu::noinline]] ssize_t CompletionQueue::read_through(CompletionQueue& self, void* entries,
-                                                           std::size_t count, fi_addr_t* sources,
-                                                           shm::Channel& channel) noexcept
+                                                        std::size_t count, fi_addr_t* sources,
+                                                        shm::Channel& channel) noexcept
 {
     Entries<Format> filled{static_cast<Format*>(entries), sources, count};
     bool has_advanced = false;

@@ -44,7 +44,7 @@ private:
                              fi_addr_t* sources, shm::Channel& channel, std::size_t taken) noexcept;
     template <Callers callers, class Format, bool (PollSet::*try_take)(shm::Channel&)>
     static ssize_t read_through(CompletionQueue& self, void* entries, std::size_t count,
-                                   fi_addr_t* sources, shm::Channel& channel) noexcept;
+                                fi_addr_t* sources, shm::Channel& channel) noexcept;
     template <Callers callers>
     static ssize_t read_error(fid_cq* queue, fi_cq_err_entry* error, std::uint64_t flags);
     ssize_t wait_and_read(void* entries, std::size_t count, const void* condition, int timeout);

@@ -11,7 +11,8 @@ public:
     struct Request {
         PayloadKind kind;
         LoanTicket loan;
-        Cursor destination; // It may be shorter than the payload. Its pieces last as the fetch does.
+        Cursor
+            destination; // It may be shorter than the payload. Its pieces last as the fetch does.
         std::size_t head = 0;
         // The head is the body of the frame that is being read. Otherwise it is in place already.
         bool awaits_head = false;

@@ -37,8 +37,8 @@ struct Loan : ListHook<> {
 
     Peer& peer;
     PayloadKind kind;
-    bool is_taken = false;  // The borrower has begun to fetch it.
-    bool is_owed = false;   // It is sure to be fetched, and is not all in the stream yet.
+    bool is_taken = false; // The borrower has begun to fetch it.
+    bool is_owed = false;  // It is sure to be fetched, and is not all in the stream yet.
     std::uint32_t id = 0;
     std::uint64_t size;
     Cursor payload;
@@ -47,7 +47,7 @@ struct Loan : ListHook<> {
     std::uint64_t staged = 0; // of those, in the outbox
     std::uint32_t ranges_asked = 0;
     std::uint32_t ranges_due = 0;
-    StreamPosition end = 0;         // of its last frame so far
+    StreamPosition end = 0;        // of its last frame so far
     Denial revoked = Denial::none; // with `revoked_range`
     Range revoked_range;
     Handler on_event;

@@ -14,8 +14,8 @@ bool has_too_little_left(const Receive& receive, std::uint64_t size)
 
 } // namespace
 
-Receiver::Receiver(ReadyList& ready_list, Fetcher& fetcher, std::size_t unexpected_max, const Backlog::Limits& limits,
-                   std::uint64_t seed)
+Receiver::Receiver(ReadyList& ready_list, Fetcher& fetcher, std::size_t unexpected_max,
+                   const Backlog::Limits& limits, std::uint64_t seed)
     : own_queue_(seed), collective_matcher_(seed), ready_list_(ready_list), fetcher_(fetcher),
       budget_(ready_list, heap_usage_, unexpected_max), backlog_(ready_list, heap_usage_, limits)
 {}
@@ -205,7 +205,8 @@ bool Receiver::on_datagram(Peer& peer, const MessageFrame& frame, Bytes payload)
         return true;
     }
     Message& message = messages_.make(*this, envelope, Payload::held);
-    if (envelope.size + surcharge > budget_.free() || !try_allocate_storage(message, envelope.size)) {
+    if (envelope.size + surcharge > budget_.free() ||
+        !try_allocate_storage(message, envelope.size)) {
         messages_.destroy(message);
         return false;
     }

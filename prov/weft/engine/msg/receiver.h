@@ -26,8 +26,8 @@ struct Activity {
 
 class Receiver : NonMovable {
 public:
-    Receiver(ReadyList& ready_list, Fetcher& fetcher, std::size_t unexpected_max, const Backlog::Limits& limits,
-             std::uint64_t seed);
+    Receiver(ReadyList& ready_list, Fetcher& fetcher, std::size_t unexpected_max,
+             const Backlog::Limits& limits, std::uint64_t seed);
     ~Receiver();
 
     void report_to(Reporter reporter) { reporter_ = reporter; }

@@ -11,7 +11,8 @@ std::size_t head_for(const Peer& peer, std::size_t size)
 {
     if (size <= peer.link.eager_max || peer.has_payload_to_land() || peer.outbox.unsent() > 0)
         return 0;
-    const std::size_t head = std::bit_floor(std::min({peer.link.head_max, peer.sender.credit / 2, size / 2}));
+    const std::size_t head =
+        std::bit_floor(std::min({peer.link.head_max, peer.sender.credit / 2, size / 2}));
     return head > credit_free_max ? head : 0;
 }
 

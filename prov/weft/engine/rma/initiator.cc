@@ -94,8 +94,9 @@ void note_denial(RmaOp& op, const DenialFrame& frame)
 void Initiator::start(Peer& peer, const RmaRequest& request)
 {
     const bool is_long = is_long_write(peer, request);
-    const bool is_copied = (request.flags & FI_ATOMIC) ||
-                           (!is_long && request.source.size <= std::max(inject_size, peer.link.copy_max));
+    const bool is_copied =
+        (request.flags & FI_ATOMIC) ||
+        (!is_long && request.source.size <= std::max(inject_size, peer.link.copy_max));
     if (has_data(request))
         peer.use_window();
     peer.outbox.reserve(range_limit * sizeof(RangeFrame) +
@@ -169,7 +170,8 @@ void Initiator::on_long_reply(Peer& peer, const LongReplyFrame& frame)
     const std::size_t head = frame.prefix.body_size;
     if (head > op.size)
         throw Error(FI_EIO, "it replied with ", head, " bytes, not ", op.size);
-    fetcher_.start(peer, {PayloadKind::reply, frame.loan, std::exchange(op.unfilled, {}), head, true},
+    fetcher_.start(peer,
+                   {PayloadKind::reply, frame.loan, std::exchange(op.unfilled, {}), head, true},
                    [this, &op](const DenialFrame* denial) {
                        if (denial)
                            note_denial(op, *denial);

@@ -44,8 +44,8 @@ public:
         return true;
     }
 
-    // At the target, a request would overtake a payload that is lent, and a short fetch a long read.
-    // Long writes keep their order among themselves.
+    // At the target, a request would overtake a payload that is lent, and a short fetch a long
+    // read. Long writes keep their order among themselves.
     static bool must_wait(const Peer& peer, const RmaRequest& request)
     {
         return peer.has_payload_to_land() ||

@@ -80,7 +80,7 @@ struct RmaOp : ListHook<> {
     StreamPosition end = 0; // of the request
     std::uint32_t id = 0;
     Denial denial = Denial::none;
-    Range denied; // with a denial
+    Range denied;             // with a denial
     bool is_fetching = false; // its long reply
     Buffer local;             // for the result, or the source of a long write
     Cursor unfilled;          // of a short result

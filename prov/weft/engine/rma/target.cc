@@ -192,10 +192,9 @@ void Target::on_long_write(Peer& peer, const LongWriteFrame& frame)
     if (op.range_count > 1)
         loan.memory = {}; // They may overlap, and only the stream lands them in order.
     const Cursor memory = op.denial == Denial::none ? memory_of(op) : Cursor{};
-    op.fetch = &fetcher_.start(peer, {PayloadKind::write, loan, memory, head, true},
-                               [this, &op](const DenialFrame*) {
-                                   op.denial == Denial::none ? finish(op) : deny(op);
-                               });
+    op.fetch = &fetcher_.start(
+        peer, {PayloadKind::write, loan, memory, head, true},
+        [this, &op](const DenialFrame*) { op.denial == Denial::none ? finish(op) : deny(op); });
     state.request_ = nullptr;
     state.long_writes_.push_back(op);
     ++state.long_write_count_;
@@ -294,13 +293,12 @@ void Target::lend(RmaTargetOp& op)
         throw Error(FI_EIO, "it started more than ", most_long_reads, " long reads at once");
     peer.answers.add(long_read_cost, peer.outbox);
     lender_.reserve(peer);
-    op.loan = &lender_.lend(peer, LongReplyFrame{{FrameType::long_reply}, op.id},
-                            PayloadKind::reply, memory_of(op),
-                            Lender::head_for(peer, PayloadKind::reply, op.size),
-                            [this, &op](Loan::Event event) {
-                                if (event == Loan::Event::finished)
-                                    op.region_count > 0 ? finish(op) : destroy(op);
-                            });
+    op.loan = &lender_.lend(
+        peer, LongReplyFrame{{FrameType::long_reply}, op.id}, PayloadKind::reply, memory_of(op),
+        Lender::head_for(peer, PayloadKind::reply, op.size), [this, &op](Loan::Event event) {
+            if (event == Loan::Event::finished)
+                op.region_count > 0 ? finish(op) : destroy(op);
+        });
     state.request_ = nullptr;
     state.long_reads_.push_back(op);
     ++state.long_read_count_;

@@ -67,8 +67,9 @@ void CopyChooser::review(SizeClass& state, std::size_t size, std::uint32_t paylo
     const auto costs = [&] {
         return state.way == CopyWay::kernel ? std::pair{kernel, ring} : std::pair{ring, kernel};
     };
-    const bool has_news = std::exchange(state.was_busy, conditions.are_cores_busy) != conditions.are_cores_busy ||
-                          state.cost_at_trial == 0;
+    const bool has_news =
+        std::exchange(state.was_busy, conditions.are_cores_busy) != conditions.are_cores_busy ||
+        state.cost_at_trial == 0;
     state.doubts = 15 * costs().first > 16 * costs().second ? state.doubts + payloads : 0;
     if (state.doubts > (has_news ? 0 : trial_length(state.way, size))) {
         state.way = other_than(state.way);
@@ -83,7 +84,8 @@ void CopyChooser::review(SizeClass& state, std::size_t size, std::uint32_t paylo
     const bool has_shifted = 3 * used > 4 * before || 4 * used < 3 * before;
     const std::uint64_t loss = other - std::min(other, used);
     const std::uint64_t lengths =
-        has_shifted ? after_a_shift : std::max<std::uint64_t>(loss * trial_budget / used, shortest_interval);
+        has_shifted ? after_a_shift
+                    : std::max<std::uint64_t>(loss * trial_budget / used, shortest_interval);
     if (state.since_trial >= lengths * trial_length(other_than(state.way), size))
         start_trial(state, size);
 }

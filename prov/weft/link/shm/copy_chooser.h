@@ -51,13 +51,14 @@ private:
         std::uint64_t since_trial = 0;
         std::uint32_t cost_at_trial = 0; // of the way that is in use
         std::uint32_t doubts = 0;        // payloads for which the other has looked better
-        std::uint8_t trials_left = 0;    
-        bool has_tried_kernel = false;   // in this trial
+        std::uint8_t trials_left = 0;
+        bool has_tried_kernel = false; // in this trial
         bool was_busy = false;
         CopyWay way = CopyWay::ring;
     };
 
-    static void review(SizeClass& state, std::size_t size, std::uint32_t payloads, const Conditions& conditions);
+    static void review(SizeClass& state, std::size_t size, std::uint32_t payloads,
+                       const Conditions& conditions);
     static void start_trial(SizeClass& state, std::size_t size);
 
     std::array<SizeClass, class_count> classes_;

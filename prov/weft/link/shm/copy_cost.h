@@ -41,7 +41,10 @@ private:
 // Times one in every few of the copies into a ring, or out of one.
 class CopyTimer {
 public:
-    bool is_due(std::size_t size) { return size >= 16_KiB && ++copies_ % (size > 16_KiB ? 8 : 4) == 0; }
+    bool is_due(std::size_t size)
+    {
+        return size >= 16_KiB && ++copies_ % (size > 16_KiB ? 8 : 4) == 0;
+    }
     void time(std::size_t size, auto copy)
     {
         const Instant start = Clock::now();

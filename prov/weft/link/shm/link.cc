@@ -132,7 +132,9 @@ std::unique_ptr<Connection> Link::connect(ConnectParams params)
             sink().interrupt(place->channel->peer(), "it hung up without a goodbye", Clock::now());
     });
     place->channel.emplace(channels_, params.peer, params.is_active ? Side::active : Side::passive,
-                           rings, params.files[0], place->socket->fd(), SingleCopy::Terms{process_at(place->socket->fd()), params.user.settings.single_copy, params.is_active});
+                           rings, params.files[0], place->socket->fd(),
+                           SingleCopy::Terms{process_at(place->socket->fd()),
+                                             params.user.settings.single_copy, params.is_active});
     auto connection = std::make_unique<RingConnection>(*this, params.peer, place);
     attachments_.splice(attachments_.end(), fresh);
     return connection;
@@ -142,7 +144,11 @@ constinit const LinkType link_type{
     .name = "shm",
     .reach = "the same user, on this host and in this network namespace",
     .socket = SocketKind::local,
-    .traits = {.is_lossless = true, .copy_max = 2_KiB, .eager_max = CopyChooser::longest_eager, .chunk_size = 512_KiB, .push_max = CopyChooser::longest_eager},
+    .traits = {.is_lossless = true,
+               .copy_max = 2_KiB,
+               .eager_max = CopyChooser::longest_eager,
+               .chunk_size = 512_KiB,
+               .push_max = CopyChooser::longest_eager},
     .check_available = [](const Settings&) { return ChannelSet::check_available(); }};
 
 } // namespace weft::shm

@@ -17,8 +17,9 @@ void update(std::atomic<std::uint8_t>& flag, std::uint8_t value)
 } // namespace
 
 SingleCopy::SingleCopy(Ring& outgoing, Ring& incoming, const CopyTimer& reading, Terms terms)
-    : own_board_(outgoing.loans), peers_board_(incoming.loans), reading_(reading), peer_(terms.peer),
-      use_(terms.use), leads_(terms.leads), is_denied_(peer_ == 0 || use_ == SingleCopyUse::never),
+    : own_board_(outgoing.loans), peers_board_(incoming.loans), reading_(reading),
+      peer_(terms.peer), use_(terms.use), leads_(terms.leads),
+      is_denied_(peer_ == 0 || use_ == SingleCopyUse::never),
       key_(load<std::uint64_t>(make_secret().data()))
 {
     own_board_.key_address = reinterpret_cast<std::uintptr_t>(&own_board_.key);
@@ -153,7 +154,8 @@ bool SingleCopy::copy_all()
     std::array<iovec, most_reads * iov_limit> into;
     std::size_t pieces = 0;
     for (std::size_t i = 0; i < due_.size(); ++i) {
-        const BufferView view = due_[i]->into.peek(SIZE_MAX, std::span{into}.subspan(pieces).first<iov_limit>());
+        const BufferView view =
+            due_[i]->into.peek(SIZE_MAX, std::span{into}.subspan(pieces).first<iov_limit>());
         pieces += view.pieces.size();
         from[i] = {std::bit_cast<void*>(due_[i]->from.address), view.size};
     }
@@ -188,7 +190,8 @@ bool SingleCopy::is_still_the_peer(Instant now)
     std::uint64_t key = 0;
     const iovec into{&key, sizeof key};
     const iovec from{std::bit_cast<void*>(peers_board_.key_address.load()), sizeof key};
-    if (process_vm_readv(peer_, &into, 1, &from, 1, 0) != sizeof key || key != due_.front()->from.key)
+    if (process_vm_readv(peer_, &into, 1, &from, 1, 0) != sizeof key ||
+        key != due_.front()->from.key)
         return false;
     identified_at_ = now;
     return true;

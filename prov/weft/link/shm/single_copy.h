@@ -86,7 +86,7 @@ private:
     std::uint64_t choices_ = 0;
     std::uint64_t choices_at_crossing_ = 0;
     std::uint64_t choices_at_send_ = 0; // of a long payload to the peer
-    unsigned eager_left_ = 0; // messages that are not lent, whatever the peer asks for
+    unsigned eager_left_ = 0;           // messages that are not lent, whatever the peer asks for
 };
 
 } // namespace weft::shm

@@ -104,7 +104,8 @@ std::byte* Writer::reserve_heap(std::size_t size, Extent& extent)
 bool Writer::has_room_in_chunk(std::size_t size) const
 {
     return chunks_taken_ != chunks_returned_ &&
-           chunk_uses_[(chunks_taken_ - 1) % most_chunks_held].lines_used + lines_for(size) <= chunk_lines;
+           chunk_uses_[(chunks_taken_ - 1) % most_chunks_held].lines_used + lines_for(size) <=
+               chunk_lines;
 }
 
 // A stream that keeps overflowing the heap spills into the pool, a chunk at a time.
@@ -144,7 +145,8 @@ std::byte* Writer::reserve_pool(std::size_t size, Extent& extent)
 
 std::byte* Writer::reserve_extent(std::size_t wanted, Extent& extent)
 {
-    return wanted <= longest_small_run ? reserve_short(wanted, extent) : reserve_pool(wanted, extent);
+    return wanted <= longest_small_run ? reserve_short(wanted, extent)
+                                       : reserve_pool(wanted, extent);
 }
 
 std::size_t Writer::write(BufferView bytes)

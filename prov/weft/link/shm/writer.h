@@ -203,7 +203,10 @@ private:
             claim(&ring_.heap[line % heap_lines * cache_line]);
     }
 
-    Copier& copier_for(Extent extent) { return extent.chunk == Extent::in_heap ? to_heap_ : to_pool_; }
+    Copier& copier_for(Extent extent)
+    {
+        return extent.chunk == Extent::in_heap ? to_heap_ : to_pool_;
+    }
     bool has_room_in_chunk(std::size_t size) const;
 
     // Each sets `extent`, or returns null.

@@ -195,8 +195,9 @@ bool Socket::receive()
     for (unsigned reads = 0; reads < reads_per_turn; ++reads) {
         std::array<iovec, iov_limit + 1> into;
         const BufferView destination = sink.destination(peer(), std::span{into}.first<iov_limit>());
-        const bool expects_long = destination.size > staging_size / 4 ||
-                                  (reads == 0 && sink.latest_body_size(peer()) > 3 * staging_size / 4);
+        const bool expects_long =
+            destination.size > staging_size / 4 ||
+            (reads == 0 && sink.latest_body_size(peer()) > 3 * staging_size / 4);
         const std::size_t staged = expects_long ? lookahead : staging_size;
         into[destination.pieces.size()] = {link_.staging_.get(), staged};
 
@@ -392,7 +393,13 @@ constinit const LinkType link_type{
     .reach = "any host",
     .socket = SocketKind::tcp,
     .uses_socket = true,
-    .traits = {.is_lossless = false, .copy_max = 17_KiB, .eager_max = 256_KiB, .chunk_size = 1_MiB, .head_max = 256_KiB, .late_copy_max = 128_KiB, .copies_in_kernel = true},
+    .traits = {.is_lossless = false,
+               .copy_max = 17_KiB,
+               .eager_max = 256_KiB,
+               .chunk_size = 1_MiB,
+               .head_max = 256_KiB,
+               .late_copy_max = 128_KiB,
+               .copies_in_kernel = true},
     .open = [](const LinkContext& context, const Settings&) -> std::unique_ptr<Link> {
         return std::make_unique<SocketSet>(link_type, context);
     }};

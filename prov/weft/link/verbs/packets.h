@@ -44,8 +44,11 @@ struct CmTokens {
     Token reply;
 };
 
-inline constexpr LinkTraits traits{
-    .is_lossless = false, .copy_max = 32_KiB, .eager_max = 256_KiB, .chunk_size = 4_MiB, .push_max = 4_MiB};
+inline constexpr LinkTraits traits{.is_lossless = false,
+                                   .copy_max = 32_KiB,
+                                   .eager_max = 256_KiB,
+                                   .chunk_size = 4_MiB,
+                                   .push_max = 4_MiB};
 inline constexpr std::size_t packet_size = 8_KiB;
 
 enum class PacketKind : std::uint8_t {
