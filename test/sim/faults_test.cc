@@ -111,6 +111,30 @@ TEST(a_death_may_come_at_every_byte)
     at_every_byte([](Network& network, End& end) { network.kill(end.far->rank); });
 }
 
+// A lone message leaves from its buffer, and may complete before its receiver has read a byte.
+TEST(what_is_kept_for_replay_outlives_the_buffer_of_a_send)
+{
+    std::size_t completed_early = 0;
+    const bool ran_all = for_each_seed(40, [&](Random& random) {
+        Events events;
+        Job job{random, {2, 256_MiB, 0, 8_KiB}, events};
+        End& end = job.network.end(0, 1);
+        job.messages.send_tagged(end, 0, 0);
+        job.network.settle();
+
+        job.network.stall(*end.far, 100'000);
+        job.messages.receive_tagged(*end.far, 1, true);
+        job.messages.send_tagged(end, 5_KiB, 1);
+        for (unsigned steps = 0; steps < 400; ++steps)
+            job.network.step();
+        completed_early += !end.peer.has_incomplete() && end.link.late_copy_max > 0 ? 1 : 0;
+        job.network.stall(*end.far, 0);
+        job.network.reset(end);
+        job.finish();
+    });
+    CHECK(completed_early > 0 || !ran_all);
+}
+
 TEST(what_is_kept_for_replay_is_bounded)
 {
     // Beyond the limit: the operation that reaches it, and a few ACKs.
