@@ -53,10 +53,10 @@ Finding judge_ptrace_scope()
     const std::string scope = contents_of("/proc/sys/kernel/yama/ptrace_scope").substr(0, 1);
     if (scope.empty() || scope == "0")
         return {"ptrace scope", Verdict::ok, scope.empty() ? "not restricted" : scope};
-    return {
-        "ptrace scope", Verdict::warning, scope,
-        "weft and weft_stat do not mind, but it can keep out debuggers and MPI's own shared memory",
-        "for those: sysctl kernel.yama.ptrace_scope=0"};
+    return {"ptrace scope", Verdict::warning, scope,
+            "weft then copies long local payloads twice, which is slower on some machines, and it "
+            "can keep out debuggers and MPI's own shared memory",
+            "to allow those: sysctl kernel.yama.ptrace_scope=0"};
 }
 
 Finding judge_membarrier()

@@ -161,6 +161,8 @@ PendingOp& Dispatcher::adopt(std::unique_ptr<PendingOp> op)
     peer.pending.fences += op->flags() & FI_FENCE ? 1 : 0;
     ++waiting_;
     ready_list_.add(peer);
+    if (!peer.has_ended())
+        ready_list_.awaited().include(peer);
     return *op.release();
 }
 

@@ -223,7 +223,8 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
     // Whether it should answer something, whatever its application does.
     bool owes_answer() const
     {
-        return initiator.has_incomplete() || sender.optional_rts_end > sender.acknowledged;
+        return initiator.has_incomplete() || sender.optional_rts_end > sender.acknowledged ||
+               (!pending.queue.empty() && pending.direct.empty());
     }
     // Whether it knows of a transfer that it has to keep going.
     bool is_moving_payload() const { return lender.has_taken_loans() || !fetcher.empty(); }

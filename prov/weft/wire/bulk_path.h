@@ -18,7 +18,7 @@ public:
 
     // How the peer's path can read this memory. An empty result keeps the payload on the stream.
     virtual RemoteMemory lend(Bytes memory) = 0;
-    // No read of that memory succeeds any more. Reads of other loans may fail too.
+    // The peer gets no more of that memory. Later reads of other loans may fail too.
     virtual void revoke(const RemoteMemory& memory) = 0;
     // Whether to lend a message that could also go eagerly.
     virtual bool prefers_loan(std::size_t size) = 0;

@@ -8,7 +8,7 @@ namespace weft {
 struct LinkTraits {
     // Bytes that it has taken cannot be lost, so none is kept for replay.
     bool is_lossless = false;
-    // A longer payload is sent out of the application's buffer.
+    // A payload above both this and `inject_size` is sent out of the application's buffer.
     std::size_t copy_max = 0;
     // A longer payload waits for its receive.
     std::size_t eager_max = 0;

@@ -122,6 +122,8 @@ TEST_ON_EACH_LINK(a_target_that_stays_silent_is_woken_only_a_few_times)
     Endpoint endpoint{{.caps = one_sided_caps}};
     const Place cell = learn_window(connect(endpoint, target), target);
     target.stop();
+    // The access cannot even start until the target has answered this.
+    endpoint.send(cell.peer, rendezvous_sized());
     const Op& sum = fetch_add(endpoint, cell);
     const auto wake_ups = [&] { return endpoint.counters().total(Counter::wake_ups); };
     wait_until([&] { return wake_ups() > 0; });
@@ -130,6 +132,7 @@ TEST_ON_EACH_LINK(a_target_that_stays_silent_is_woken_only_a_few_times)
     CHECK_LE(wake_ups(), 12);
     target.resume();
     succeeds(sum);
+    endpoint.close();
     target.signal();
     target.join();
 }

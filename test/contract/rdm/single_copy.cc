@@ -140,6 +140,56 @@ TEST(no_byte_is_taken_from_a_buffer_that_its_sender_has_back)
     receiver.join();
 }
 
+TEST(a_read_that_the_kernel_has_copied_counts_though_its_region_closes_before_the_target_knows)
+{
+    const Way way{"on"};
+    Pair pair{with_rma};
+    pair.check_round_trip();
+    Window window{pair.b, B, long_size};
+    const Op& fetched = read(pair.a, window.at(), long_size);
+    wait_until([&] { return copied_once(pair.a) > 0; });
+    pair.b.detach();
+    succeeds(fetched);
+    window.close();
+    pair.b.attach();
+    wait_until([&] { return pair.b.counters().total(Counter::served) == 1; });
+    CHECK_EQ(pair.b.counters().total(Counter::denied), 0);
+}
+
+TEST(closing_a_region_waits_for_a_copy_that_has_begun)
+{
+    const Way way{"on"};
+    constexpr std::size_t size = 8 * MiB;
+    constexpr unsigned rounds = 20;
+    Process target{[](const Channel& parent) {
+        Endpoint endpoint{with_rma};
+        connect(endpoint, parent);
+        for (unsigned round = 0; round < rounds; ++round) {
+            Window window{endpoint, A, size};
+            std::ranges::fill(window.bytes(), 1);
+            announce(window.at(), parent);
+            parent.await();
+            window.close();
+            for (std::size_t at = size; at > 0; at -= 4 * KiB) // quickly, and against the copy
+                window.bytes()[at - 1] = 2;
+            parent.await();
+        }
+    }};
+    Endpoint endpoint{with_rma};
+    const fi_addr_t peer = connect(endpoint, target);
+    for (unsigned round = 0; round < rounds; ++round) {
+        const std::uint64_t before = copied_once(endpoint);
+        const Op& fetched = read(endpoint, learn_window(peer, target), size);
+        wait_until([&] { return copied_once(endpoint) > before; });
+        target.signal();
+        wait_until([&] { return fetched.done(); });
+        CHECK(std::memchr(fetched.buffer.data(), 2, size) == nullptr);
+        endpoint.forget_done();
+        target.signal();
+    }
+    target.join();
+}
+
 // The two take turns to be stopped, so the loan is made and revoked before its borrower sees it.
 TEST(no_byte_is_taken_from_a_region_that_has_closed)
 {

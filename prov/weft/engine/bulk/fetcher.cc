@@ -19,10 +19,16 @@ void read_body_into(Peer& peer, FetchRange& range)
 
 // ---- Starting
 
-Fetch& Fetcher::start(Peer& peer, const Request& request, Fetch::Handler on_end)
+void Fetcher::reserve(Peer& peer)
 {
+    fetches_.reserve(1);
     ranges_.reserve(2);
     peer.outbox.reserve(sizeof(FetchFrame));
+}
+
+Fetch& Fetcher::start(Peer& peer, const Request& request, Fetch::Handler on_end)
+{
+    reserve(peer);
     Fetch& fetch =
         fetches_.make(peer, request.kind, request.loan, request.destination, std::move(on_end));
     FetcherState& state = peer.fetcher;

@@ -21,6 +21,8 @@ public:
     Fetcher(ReadyList& ready_list, const Lender& lender) : ready_list_(ready_list), lender_(lender)
     {}
 
+    // After this, one start() cannot throw.
+    void reserve(Peer& peer);
     // `on_end` is never called from here. If this throws, nothing has started.
     Fetch& start(Peer& peer, const Request& request, Fetch::Handler on_end);
     // Ends a loan of which nothing is wanted.

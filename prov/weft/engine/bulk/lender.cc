@@ -129,8 +129,9 @@ void Lender::on_fin(Peer& peer, const FinFrame& frame)
     if (loan.is_owed)
         ready_list_.add_urgent(peer); // A goodbye may have waited for this.
     const Loan::Handler on_event = std::move(loan.on_event);
+    const auto outcome = loan.is_cut_short ? Loan::Event::cut_short : Loan::Event::finished;
     destroy(loan);
-    on_event(is_declined ? Loan::Event::declined : Loan::Event::finished);
+    on_event(is_declined ? Loan::Event::declined : outcome);
 }
 
 // ---- Chunks
@@ -157,6 +158,7 @@ void Lender::write_chunk(DueRange& range)
     if (loan.revoked != Denial::none) {
         loan.peer.outbox.append(bytes_of(
             DenialFrame{{FrameType::revocation}, loan.revoked_range, loan.id, loan.revoked}));
+        loan.is_cut_short = true;
         range.size = 0;
         return;
     }

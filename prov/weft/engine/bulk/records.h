@@ -26,7 +26,7 @@ enum class PayloadKind : std::uint8_t { message, write, reply };
 inline constexpr std::size_t most_stream_ranges = 64;
 
 struct Loan : ListHook<> {
-    enum class Event { taken, finished, declined };
+    enum class Event { taken, finished, declined, cut_short };
     using Handler = std::function<void(Event)>;
 
     Loan(Peer& to, PayloadKind of, const Cursor& lent, Handler handler)
@@ -37,8 +37,9 @@ struct Loan : ListHook<> {
 
     Peer& peer;
     PayloadKind kind;
-    bool is_taken = false; // The borrower has begun to fetch it.
-    bool is_owed = false;  // It is sure to be fetched, and is not all in the stream yet.
+    bool is_taken = false;     // The borrower has begun to fetch it.
+    bool is_owed = false;      // It is sure to be fetched, and is not all in the stream yet.
+    bool is_cut_short = false; // The borrower has asked for a range since it was revoked.
     std::uint32_t id = 0;
     std::uint64_t size;
     Cursor payload;

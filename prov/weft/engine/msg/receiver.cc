@@ -61,6 +61,8 @@ void Receiver::stop_sharing()
 void Receiver::post(const ReceiveRequest& request)
 {
     Message* message = matcher_for(request.flags).find_message(request.pattern);
+    if (message)
+        message->holder.prepare_to_give(*message);
     Receive& receive = queue_->receives.make(request);
     if (message)
         message->holder.take_unexpected(*message, receive);
@@ -75,6 +77,7 @@ void Receiver::post_multiple(const ReceiveRequest& request, std::size_t least_ro
     while (Message* message = matcher_for(request.flags).find_message(request.pattern)) {
         if (has_too_little_left(whole, message->envelope.size))
             return release(whole);
+        message->holder.prepare_to_give(*message);
         Receive& slice = cut_slice(whole, message->envelope.size);
         const bool is_used_up = whole.flags & Receive::is_retired;
         message->holder.take_unexpected(*message, slice);
@@ -114,6 +117,7 @@ int Receiver::claim(const ReceiveRequest& request)
     if (found == queue_->claimed.end())
         return -FI_EINVAL;
     Message& message = *found->second;
+    message.holder.prepare_to_give(message);
     Receive& receive = queue_->receives.make(request);
     queue_->claimed.erase(found);
     message.holder.take(message, receive);

@@ -272,6 +272,7 @@ private:
     bool on_offered(Message& message);
     void fetch(IncomingPayload& incoming, const LoanTicket& loan, std::size_t head,
                bool awaits_head);
+    void prepare_to_give(const Message& message);
     void fetch_rest(Message& message, Receive& receive);
     bool try_fetch_early(Message& message);
     void decline(Message& message);

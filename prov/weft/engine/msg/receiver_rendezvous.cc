@@ -58,6 +58,17 @@ void Receiver::fetch(IncomingPayload& incoming, const LoanTicket& loan, std::siz
         [this, &incoming](const DenialFrame*) { end_incoming(incoming, Message::Payload::held); });
 }
 
+// Takes all the memory that a receive will need for it, while the call can still fail as a whole.
+void Receiver::prepare_to_give(const Message& message)
+{
+    if (message.payload != Message::Payload::at_sender)
+        return;
+    queue_->receives.reserve(1);
+    incoming_.reserve(1);
+    fetcher_.reserve(*message.envelope.source);
+    expect_payload(message.envelope);
+}
+
 void Receiver::fetch_rest(Message& message, Receive& receive)
 {
     --message.envelope.source->receiver.unanswered_rts_;

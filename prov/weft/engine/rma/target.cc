@@ -293,19 +293,27 @@ void Target::lend(RmaTargetOp& op)
         throw Error(FI_EIO, "it started more than ", most_long_reads, " long reads at once");
     peer.answers.add(long_read_cost, peer.outbox);
     lender_.reserve(peer);
-    op.loan = &lender_.lend(
-        peer, LongReplyFrame{{FrameType::long_reply}, op.id}, PayloadKind::reply, memory_of(op),
-        Lender::head_for(peer, PayloadKind::reply, op.size), [this, &op](Loan::Event event) {
-            if (event == Loan::Event::finished)
-                op.region_count > 0 ? finish(op) : destroy(op);
-        });
+    op.loan =
+        &lender_.lend(peer, LongReplyFrame{{FrameType::long_reply}, op.id}, PayloadKind::reply,
+                      memory_of(op), Lender::head_for(peer, PayloadKind::reply, op.size),
+                      [this, &op](Loan::Event event) { on_loan_event(op, event); });
     state.request_ = nullptr;
     state.long_reads_.push_back(op);
     ++state.long_read_count_;
     ready_list_.add_urgent(peer);
 }
 
-void Target::count_success(const RmaTargetOp& op) const
+void Target::on_loan_event(RmaTargetOp& op, Loan::Event event)
+{
+    if (event == Loan::Event::finished) {
+        finish(op);
+    } else if (event == Loan::Event::cut_short) {
+        op.peer.count(Counter::denied) += 1;
+        destroy(op);
+    }
+}
+
+void Target::finish(RmaTargetOp& op)
 {
     const bool has_entry = op.flags & FI_REMOTE_CQ_DATA;
     reporter_.succeed({nullptr, op.flags, op.size, nullptr, op.data, 0},
@@ -313,11 +321,6 @@ void Target::count_success(const RmaTargetOp& op) const
                       op.peer.reported_as);
     count_on_regions(op);
     op.peer.count(Counter::served) += 1;
-}
-
-void Target::finish(RmaTargetOp& op)
-{
-    count_success(op);
     destroy(op);
 }
 
@@ -352,10 +355,8 @@ void Target::take_back(RmaTargetOp& op, Denial cause)
 {
     if (op.loan) {
         Lender::revoke(*op.loan, cause, op.ranges[op.denied_range]);
-        if (op.loan->is_all_in_stream())
-            count_success(op);
-        else
-            op.peer.count(Counter::denied) += 1;
+        if (op.loan->is_all_in_stream()) // It will succeed, when the regions may be gone.
+            count_on_regions(op);
     } else {
         // A write. The rest of its payload goes nowhere, and the denial follows that.
         op.denial = cause;

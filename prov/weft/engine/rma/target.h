@@ -100,7 +100,7 @@ private:
     void take_back(RmaTargetOp& op, Denial cause);
     static RmaTargetOp* landing_write(const Peer& peer);
     void lend(RmaTargetOp& op);
-    void count_success(const RmaTargetOp& op) const;
+    void on_loan_event(RmaTargetOp& op, Loan::Event event);
 
     // Each of these destroys the op.
     void reply(RmaTargetOp& op, Cursor body);

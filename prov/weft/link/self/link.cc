@@ -34,7 +34,7 @@ public:
 constinit const LinkType link_type{
     .name = "self",
     .traits = {.is_lossless = true,
-               .copy_max = inject_size,
+
                .eager_max = 64_KiB,
                .chunk_size = 1_MiB},
     .open = [](const LinkContext& context, const Settings&) -> std::unique_ptr<Link> {

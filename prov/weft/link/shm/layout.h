@@ -80,8 +80,12 @@ struct alignas(cache_line) Slot {
 
 // For the payloads that a ring's writer lends, and that its reader copies out of its memory.
 struct LoanBoard {
-    std::atomic<std::uint64_t> key;                             // of the loans that are valid
-    std::atomic<std::uint64_t> key_address;                     // in the writer's address space
+    std::atomic<std::uint64_t> key; // of the loans that are valid
+    // Nonzero while the reader copies, and different each time.
+    std::atomic<std::uint32_t> readers_call;
+    // A random number, and where the writer's process has it.
+    std::atomic<std::uint64_t> identity;
+    std::atomic<std::uint64_t> identity_address;
     alignas(line_pair) std::atomic<std::uint32_t> writing_cost; // a CopyCost
     alignas(line_pair) std::atomic<std::uint8_t> reader_wants_loans;
     // For each class of sizes: its CopyWay plus one while the reader's cores are busy, or else 0.

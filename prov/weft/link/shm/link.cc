@@ -145,7 +145,7 @@ constinit const LinkType link_type{
     .reach = "the same user, on this host and in this network namespace",
     .socket = SocketKind::local,
     .traits = {.is_lossless = true,
-               .copy_max = 2_KiB,
+
                .eager_max = CopyChooser::longest_eager,
                .chunk_size = 512_KiB,
                .push_max = CopyChooser::longest_eager},

@@ -1,5 +1,7 @@
 #include "link/shm/single_copy.h"
 
+#include <sched.h>
+
 #include "wire/name.h"
 
 namespace weft::shm {
@@ -22,8 +24,8 @@ SingleCopy::SingleCopy(Ring& outgoing, Ring& incoming, const CopyTimer& reading,
       is_denied_(peer_ == 0 || use_ == SingleCopyUse::never),
       key_(load<std::uint64_t>(make_secret().data()))
 {
-    own_board_.key_address = reinterpret_cast<std::uintptr_t>(&own_board_.key);
-    own_board_.key = key_;
+    own_board_.identity_address = reinterpret_cast<std::uintptr_t>(&own_board_.identity);
+    own_board_.identity = own_board_.key = key_;
     update(peers_board_.reader_wants_loans, use_ == SingleCopyUse::always && !is_denied_);
 }
 
@@ -39,10 +41,20 @@ RemoteMemory SingleCopy::lend(Bytes memory)
     return {reinterpret_cast<std::uintptr_t>(memory.data()), key_};
 }
 
+// A reader that begins later sees the new key, and one that has begun is waited for. If that takes
+// too long, as when it is stopped, it is told to throw away what it has read.
 void SingleCopy::revoke(const RemoteMemory&)
 {
-    // A reader that sees what is written to the memory from now on sees the new key too.
-    own_board_.key.exchange(++key_);
+    own_board_.key = ++key_;
+    const Instant deadline = Clock::now() + std::chrono::milliseconds{50};
+    for (const std::uint32_t call = own_board_.readers_call;
+         call != 0 && own_board_.readers_call == call; sched_yield()) {
+        if (Clock::now() > deadline || use_ == SingleCopyUse::never) {
+            own_board_.readers_call = 0;
+            use_ = SingleCopyUse::never; // or a peer could cost this much each time
+            return;
+        }
+    }
 }
 
 bool SingleCopy::prefers_loan(std::size_t size)
@@ -135,7 +147,7 @@ bool SingleCopy::try_start(RangeRead& read)
 void SingleCopy::cancel(RangeRead& read)
 {
     due_size_ -= std::erase(due_, &read) * read.into.remaining();
-    std::erase(done_, &read);
+    std::ranges::replace(done_, &read, nullptr);
 }
 
 void SingleCopy::halt()
@@ -146,39 +158,57 @@ void SingleCopy::halt()
     done_.clear();
 }
 
-bool SingleCopy::copy_all()
+// Returns how many of the reads have succeeded, from the first on.
+std::size_t SingleCopy::copy_all()
 {
-    if (is_denied_ || !are_loans_valid())
-        return false;
+    if (is_denied_)
+        return 0;
+    calls_ = calls_ % UINT32_MAX + 1;
+    peers_board_.readers_call = calls_;
+    const std::uint64_t key = peers_board_.key;
+    const auto is_revoked = [&](const RangeRead* read) { return read->from.key != key; };
+    const std::span valid{due_.begin(), std::ranges::find_if(due_, is_revoked)};
+
+    const Instant start = Clock::now();
+    std::size_t size = valid.empty() ? 0 : read_from_peer(valid);
+    const Instant end = Clock::now();
+    const bool was_awaited = peers_board_.readers_call.exchange(0) == calls_;
+    if (size > 0 && !(was_awaited && is_still_the_peer(end))) {
+        // Those bytes may be anything, and are not this process's to see.
+        for (const RangeRead* read : valid) {
+            Cursor{read->into}.advance(size, [&](MutableBytes run) {
+                std::memset(run.data(), 0, run.size());
+                size -= run.size();
+            });
+        }
+        return 0;
+    }
+    chooser_.on_kernel_copy(start, end, size);
+    std::size_t count = 0;
+    for (; count < valid.size() && valid[count]->into.remaining() <= size; ++count)
+        size -= valid[count]->into.remaining();
+    return count;
+}
+
+// Returns how many bytes have landed.
+std::size_t SingleCopy::read_from_peer(std::span<RangeRead* const> reads)
+{
     std::array<iovec, most_reads> from;
     std::array<iovec, most_reads * iov_limit> into;
     std::size_t pieces = 0;
-    for (std::size_t i = 0; i < due_.size(); ++i) {
+    for (std::size_t i = 0; i < reads.size(); ++i) {
         const BufferView view =
-            due_[i]->into.peek(SIZE_MAX, std::span{into}.subspan(pieces).first<iov_limit>());
+            reads[i]->into.peek(SIZE_MAX, std::span{into}.subspan(pieces).first<iov_limit>());
         pieces += view.pieces.size();
-        from[i] = {std::bit_cast<void*>(due_[i]->from.address), view.size};
+        from[i] = {std::bit_cast<void*>(reads[i]->from.address), view.size};
     }
-
-    const Instant start = Clock::now();
-    const ssize_t size = process_vm_readv(peer_, into.data(), pieces, from.data(), due_.size(), 0);
+    const ssize_t size = process_vm_readv(peer_, into.data(), pieces, from.data(), reads.size(), 0);
     // Memory that the kernel cannot pin, such as a device's, says nothing about the next payload.
     if (size < 0 && errno != EFAULT) {
         is_denied_ = true;
         update(peers_board_.reader_wants_loans, 0);
     }
-    const Instant end = Clock::now();
-    if (size != static_cast<ssize_t>(due_size_) || !are_loans_valid() || !is_still_the_peer(end))
-        return false;
-    chooser_.on_kernel_copy(start, end, due_size_);
-    return true;
-}
-
-bool SingleCopy::are_loans_valid() const
-{
-    // An exchange, so that it also comes after the kernel's loads. It pairs with that in revoke().
-    const std::uint64_t key = peers_board_.key.fetch_add(0);
-    return std::ranges::all_of(due_, [&](const RangeRead* read) { return read->from.key == key; });
+    return std::max<ssize_t>(size, 0);
 }
 
 // A process that dies or calls exec revokes nothing, and its number may then stand for other
@@ -187,11 +217,11 @@ bool SingleCopy::is_still_the_peer(Instant now)
 {
     if (now - identified_at_ < std::chrono::microseconds{200})
         return true;
-    std::uint64_t key = 0;
-    const iovec into{&key, sizeof key};
-    const iovec from{std::bit_cast<void*>(peers_board_.key_address.load()), sizeof key};
-    if (process_vm_readv(peer_, &into, 1, &from, 1, 0) != sizeof key ||
-        key != due_.front()->from.key)
+    std::uint64_t identity = 0;
+    const iovec into{&identity, sizeof identity};
+    const iovec from{std::bit_cast<void*>(peers_board_.identity_address.load()), sizeof identity};
+    if (process_vm_readv(peer_, &into, 1, &from, 1, 0) != sizeof identity ||
+        identity != peers_board_.identity)
         return false;
     identified_at_ = now;
     return true;

@@ -40,13 +40,15 @@ public:
     {
         if (due_.empty())
             return false;
-        const bool has_succeeded = copy_all();
+        const std::size_t successes = copy_all();
+        done_.swap(due_);
+        due_size_ = 0;
         // A report may cancel the others, or start more.
-        for (done_.swap(due_), due_size_ = 0; !done_.empty();) {
-            RangeRead& read = *done_.front();
-            done_.erase(done_.begin());
-            report(read, has_succeeded);
+        for (std::size_t i = 0; i < done_.size(); ++i) {
+            if (done_[i])
+                report(*std::exchange(done_[i], nullptr), i < successes);
         }
+        done_.clear();
         return true;
     }
 
@@ -64,8 +66,8 @@ private:
     CopyChooser::Conditions conditions_for(std::size_t size);
     void announce_way(std::size_t size, const CopyChooser::Conditions& conditions);
     void on_crossing();
-    bool copy_all();
-    bool are_loans_valid() const;
+    std::size_t copy_all();
+    std::size_t read_from_peer(std::span<RangeRead* const> reads);
     bool is_still_the_peer(Instant now);
 
     LoanBoard& own_board_;
@@ -79,6 +81,7 @@ private:
     std::vector<RangeRead*> due_;
     std::size_t due_size_ = 0;
     std::vector<RangeRead*> done_; // and not yet reported
+    std::uint32_t calls_ = 0;
     Instant identified_at_;
     CopyChooser chooser_;
     std::uint32_t ring_copies_seen_ = 0;
