@@ -57,7 +57,7 @@ TEST(the_way_follows_the_work_and_the_machine)
     CHECK_GE(transfers.run(far_cores, true, 50), 85);
     CHECK_LE(transfers.run(far_cores, false, 50), 15);
     // Only a trial can show this one.
-    transfers.run({far_cores.each_ring_copy, 400}, false, 300);
+    transfers.run({far_cores.each_ring_copy, 400}, false, 600);
     CHECK_GE(transfers.run({far_cores.each_ring_copy, 400}, false), 95);
 }
 

@@ -12,7 +12,9 @@ constexpr Duration eagerness = 1s;
 constexpr Duration slowest = 128ms;
 // How soon automatic progress notices that the application has stopped polling.
 constexpr Duration slowest_when_automatic = 2ms;
-constexpr Duration longest_idle_spin = 100us;
+// It takes this from an application that computes. A local peer that polls answers at once.
+constexpr Duration longest_local_spin = 15us;
+constexpr Duration longest_network_spin = 100us;
 constexpr Duration longest_visit = 10ms;
 
 } // namespace
@@ -87,6 +89,8 @@ bool BackgroundProgress::step_in(const ProgressLock::Guest& guest)
     if (!set_.progress())
         return false;
 
+    const Duration longest_idle_spin =
+        set_.links().is_all_local() ? longest_local_spin : longest_network_spin;
     const Instant start = Clock::now();
     for (Instant now = start, last_move = start;
          (set_.owes_output() || set_.expects_input()) && !guest.is_in_the_way() &&

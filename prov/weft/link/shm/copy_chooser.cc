@@ -5,9 +5,10 @@ namespace {
 
 // In payloads.
 constexpr unsigned before_first_trial = 8;
-// In lengths of a trial.
-constexpr unsigned after_a_shift = 6;
-constexpr unsigned shortest_interval = 20;
+// In lengths of a trial. Both double with each trial that changes nothing, but only so often.
+constexpr unsigned after_a_shift = 3;
+constexpr unsigned shortest_interval = 6;
+constexpr unsigned most_doublings = 4;
 // Trials may cost about one part in so many.
 constexpr unsigned trial_budget = 100;
 // Of a longer payload, a trial takes only this much.
@@ -73,7 +74,7 @@ void CopyChooser::review(SizeClass& state, std::size_t size, std::uint32_t paylo
     state.doubts = 15 * costs().first > 16 * costs().second ? state.doubts + payloads : 0;
     if (state.doubts > (has_news ? 0 : trial_length(state.way, size))) {
         state.way = other_than(state.way);
-        state.doubts = state.cost_at_trial = 0;
+        state.doubts = state.cost_at_trial = state.doublings = 0;
     }
 
     const auto [used, other] = costs();
@@ -84,8 +85,9 @@ void CopyChooser::review(SizeClass& state, std::size_t size, std::uint32_t paylo
     const bool has_shifted = 3 * used > 4 * before || 4 * used < 3 * before;
     const std::uint64_t loss = other - std::min(other, used);
     const std::uint64_t lengths =
-        has_shifted ? after_a_shift
-                    : std::max<std::uint64_t>(loss * trial_budget / used, shortest_interval);
+        has_shifted ? after_a_shift << state.doublings
+                    : std::max<std::uint64_t>(loss * trial_budget / used,
+                                              shortest_interval << state.doublings);
     if (state.since_trial >= lengths * trial_length(other_than(state.way), size))
         start_trial(state, size);
 }
@@ -94,6 +96,7 @@ void CopyChooser::start_trial(SizeClass& state, std::size_t size)
 {
     state.trials_left = static_cast<std::uint8_t>(trial_length(other_than(state.way), size));
     state.since_trial = state.cost_at_trial = 0;
+    state.doublings = std::min<std::uint8_t>(state.doublings + 1, most_doublings);
     state.has_tried_kernel = false;
 }
 

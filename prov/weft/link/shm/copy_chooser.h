@@ -52,6 +52,7 @@ private:
         std::uint32_t cost_at_trial = 0; // of the way that is in use
         std::uint32_t doubts = 0;        // payloads for which the other has looked better
         std::uint8_t trials_left = 0;
+        std::uint8_t doublings = 0;    // of the interval between trials
         bool has_tried_kernel = false; // in this trial
         bool was_busy = false;
         CopyWay way = CopyWay::ring;
