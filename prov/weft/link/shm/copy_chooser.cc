@@ -23,7 +23,9 @@ CopyWay other_than(CopyWay way)
 // its pool has gone round.
 std::size_t trial_length(CopyWay tried, std::size_t size)
 {
-    return std::max<std::size_t>(5, (tried == CopyWay::ring ? 3_MiB : 1_MiB) / size);
+    if (tried == CopyWay::kernel || size > longest_trial)
+        return std::max<std::size_t>(5, 1_MiB / size);
+    return std::max<std::size_t>(12, 3_MiB / size);
 }
 
 std::uint64_t cost_through_ring(std::size_t size, const CopyChooser::Conditions& conditions)
@@ -60,18 +62,21 @@ void CopyChooser::review(SizeClass& state, std::size_t size, std::uint32_t paylo
     const std::uint64_t kernel = state.kernel.value();
     if (ring == 0 || kernel == 0) {
         if (state.since_trial >= before_first_trial)
-            start_trial(state, size);
+            start_trial(state, size, ring);
         return;
     }
 
-    // A buffer that has just been written makes either way look bad for a while.
     const auto costs = [&] {
         return state.way == CopyWay::kernel ? std::pair{kernel, ring} : std::pair{ring, kernel};
     };
+    // A trial, or a buffer that has just been written, makes the way in use look bad for a while.
+    const std::uint64_t before_trial = std::exchange(state.cost_before_trial, 0);
+    const std::uint64_t fair_cost =
+        before_trial ? std::min(before_trial, costs().first) : costs().first;
     const bool has_news =
         std::exchange(state.was_busy, conditions.are_cores_busy) != conditions.are_cores_busy ||
-        state.cost_at_trial == 0;
-    state.doubts = 15 * costs().first > 16 * costs().second ? state.doubts + payloads : 0;
+        before_trial != 0;
+    state.doubts = 15 * fair_cost > 16 * costs().second ? state.doubts + payloads : 0;
     if (state.doubts > (has_news ? 0 : trial_length(state.way, size))) {
         state.way = other_than(state.way);
         state.doubts = state.cost_at_trial = state.doublings = 0;
@@ -79,7 +84,7 @@ void CopyChooser::review(SizeClass& state, std::size_t size, std::uint32_t paylo
 
     const auto [used, other] = costs();
     if (state.cost_at_trial == 0)
-        state.cost_at_trial = static_cast<std::uint32_t>(used);
+        state.cost_at_trial = static_cast<std::uint32_t>(std::min(used, fair_cost));
     // Then the work has changed or the cores have moved, and the other cost is out of date.
     const std::uint64_t before = state.cost_at_trial;
     const bool has_shifted = 3 * used > 4 * before || 4 * used < 3 * before;
@@ -89,11 +94,12 @@ void CopyChooser::review(SizeClass& state, std::size_t size, std::uint32_t paylo
                     : std::max<std::uint64_t>(loss * trial_budget / used,
                                               shortest_interval << state.doublings);
     if (state.since_trial >= lengths * trial_length(other_than(state.way), size))
-        start_trial(state, size);
+        start_trial(state, size, used);
 }
 
-void CopyChooser::start_trial(SizeClass& state, std::size_t size)
+void CopyChooser::start_trial(SizeClass& state, std::size_t size, std::uint64_t cost_in_use)
 {
+    state.cost_before_trial = static_cast<std::uint32_t>(cost_in_use);
     state.trials_left = static_cast<std::uint8_t>(trial_length(other_than(state.way), size));
     state.since_trial = state.cost_at_trial = 0;
     state.doublings = std::min<std::uint8_t>(state.doublings + 1, most_doublings);

@@ -49,8 +49,9 @@ private:
     struct SizeClass {
         CopyCost kernel;
         std::uint64_t since_trial = 0;
-        std::uint32_t cost_at_trial = 0; // of the way that is in use
-        std::uint32_t doubts = 0;        // payloads for which the other has looked better
+        std::uint32_t cost_at_trial = 0;     // of the way that is in use
+        std::uint32_t cost_before_trial = 0; // the same, until the trial has been judged
+        std::uint32_t doubts = 0;            // payloads for which the other has looked better
         std::uint8_t trials_left = 0;
         std::uint8_t doublings = 0;    // of the interval between trials
         bool has_tried_kernel = false; // in this trial
@@ -60,7 +61,7 @@ private:
 
     static void review(SizeClass& state, std::size_t size, std::uint32_t payloads,
                        const Conditions& conditions);
-    static void start_trial(SizeClass& state, std::size_t size);
+    static void start_trial(SizeClass& state, std::size_t size, std::uint64_t cost_in_use);
 
     std::array<SizeClass, class_count> classes_;
     std::size_t latest_class_ = 0;

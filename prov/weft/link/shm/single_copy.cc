@@ -88,7 +88,7 @@ CopyChooser::Conditions SingleCopy::conditions_for(std::size_t size)
     ++choices_;
     // In an exchange, the peer's payloads are often announced just before this side's own.
     const bool are_cores_busy = choices_ - choices_at_crossing_ <= 2 ||
-                                Clock::now() - crossed_at_ < std::chrono::milliseconds{2};
+                                Clock::now() - crossed_at_ < std::chrono::milliseconds{10};
     CopyChooser::Conditions conditions{peers_board_.writing_cost.load(relaxed), reading_.cost(),
                                        are_cores_busy};
     const std::uint8_t way = own_board_.readers_ways[CopyChooser::class_of(size)].load(relaxed);
