@@ -32,8 +32,10 @@ std::uint64_t cost_through_ring(std::size_t size, const CopyChooser::Conditions&
 {
     const auto [less, more] =
         std::minmax<std::uint64_t>({conditions.ring_writing, conditions.ring_reading});
+    if (conditions.are_cores_busy)
+        return (more + less) * 7 / 6; // Each core also waits for the other now and then.
     // The reader has nothing to do until the first piece is written.
-    return more + (conditions.are_cores_busy ? less : less * 16_KiB / size);
+    return more + less * 16_KiB / size;
 }
 
 } // namespace
