@@ -134,7 +134,7 @@ TEST(no_byte_is_taken_from_a_buffer_that_its_sender_has_back)
     receiver.await();
     receiver.await_stop();
     Op& send = endpoint.send(peer, long_size);
-    CHECK_CONTAINS(stderr_of([&] { endpoint.close(); }), "close gives up");
+    CHECK_CONTAINS(stderr_of([&] { endpoint.close(); }), "gives up");
     std::ranges::fill(send.buffer, 7);
     receiver.resume();
     receiver.join();

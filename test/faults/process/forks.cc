@@ -3,10 +3,12 @@
 #include "support/sleeper.h"
 #include "support/usage.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
+#include <rdma/providers/fi_prov.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -296,9 +298,16 @@ TEST(a_child_can_call_fi_getinfo_though_another_thread_was_in_it)
     if (sanitized())
         not_applicable("a sanitizer's own locks stay held in such a child");
     const Info hints = hints_for({});
+    CHECK(find_info(hints.get()) != nullptr);
+    // The thread calls weft directly. libfabric takes a lock of its own for an instant, and a child
+    // that is forked just then hangs with any provider.
+    void* plugin = dlopen("libweft-fi.so", RTLD_NOW | RTLD_NOLOAD);
+    CHECK(plugin != nullptr);
+    const fi_provider* weft = reinterpret_cast<fi_provider* (*)()>(dlsym(plugin, "fi_prov_ini"))();
     const std::jthread asker{[&](const std::stop_token& stop) {
-        while (!stop.stop_requested())
-            find_info(hints.get());
+        for (fi_info* found = nullptr; !stop.stop_requested();
+             fi_freeinfo(std::exchange(found, nullptr)))
+            weft->getinfo(api_version, nullptr, nullptr, 0, hints.get(), &found);
     }};
     for (int round = 0; round < (soaking() ? 3000 : 300); ++round) {
         Process{[&](const Channel&) { CHECK(find_info(hints.get()) != nullptr); },

@@ -155,8 +155,7 @@ bool Fetcher::try_start_on_path(Fetch& fetch)
     range.into.limit_to(range.size);
     range.from = {fetch.remote.address + range.offset, fetch.remote.key};
     if (!path.try_start(range)) {
-        fetch.ranges.remove(range);
-        ranges_.destroy(range);
+        destroy(range);
         return false;
     }
     range.carrier = Carrier::path;
@@ -245,7 +244,7 @@ void Fetcher::take_from_carrier(FetchRange& range)
 {
     range.fetch.ranges_on_path -= range.carrier == Carrier::path ? 1 : 0;
     range.carrier = Carrier::none;
-    List<FetchRange>::remove(range);
+    List<FetchRange>::exclude(range);
 }
 
 void Fetcher::destroy(FetchRange& range)

@@ -94,7 +94,7 @@ struct FetchRange : RangeRead, ListHook<>, ListHook<OfFetch> {
     enum class Carrier : std::uint8_t { stream, path, none };
 
     FetchRange(Fetch& of, std::uint64_t first, std::uint64_t count)
-        : fetch(of), offset(first), size(count)
+        : ListHook<>{}, fetch(of), offset(first), size(count)
     {}
 
     Fetch& fetch;
