@@ -38,11 +38,11 @@ meet() {
 heading "Every setting"
 printf '%s\r\n' $'\xef\xbb\xbfFI_WEFT_LINKS=tcp' '# FI_WEFT_PORTS=1' 'export FI_WEFT_PORTS="50000-50100"' \
     '  FI_WEFT_IFACE = lo  # for now' 'fi_weft_timeout=7s' "FI_WEFT_UNEXPECTED_MAX='1 MiB'" \
-    'FI_WEFT_KEY = hush' 'FI_PROVIDER_PATHS=of another' >"$conf"
+    'FI_WEFT_KEY = hush' 'FI_WEFT_SINGLE_COPY=Off' 'FI_PROVIDER_PATHS=of another' >"$conf"
 exits 0 "${info[@]}" --json
 json_shows "all(.settings[] | select(.meaning); .reason | startswith(\"$conf\"))"
 json_shows '[.links[] | select(.verdict == "ok") | .name] == ["tcp"]'
-for pair in IFACE=lo PORTS=50000-50100 TIMEOUT=7s 'UNEXPECTED_MAX=1 MiB'; do
+for pair in IFACE=lo SINGLE_COPY=Off PORTS=50000-50100 TIMEOUT=7s 'UNEXPECTED_MAX=1 MiB'; do
     setting "${pair%=*}" ".value == \"${pair#*=}\""
 done
 setting KEY '.verdict == "warning" and (.fix | test("file:"))'

@@ -150,8 +150,8 @@ test_every_byte_of_puts_and_gets() {
         exits 0 "${brief[@]}" --json --check --header "$header" --sizes 0,1001,300k --window 4 \
             --tests put,get,fetch-add,passive weft "$weft_on_tcp"
         json_shows "[.results[] | select(.contestant == \"weft\") | [.size, .header, .window]] ==
-            [(1, 2) as \$_ | (0, 1001, 307200) | [., $header, 4]] + [[8, 0, 1]]"
-        json_shows '(.results | length) == 14 and all(.results[]; has("share") | not)'
+            [(1, 2) as \$_ | (0, 1001, 307200) | [., $header, 4]] + [[8, 0, 1], [8, 0, 1]]"
+        json_shows '(.results | length) == 16 and all(.results[]; has("share") | not)'
     done
 }
 
