@@ -85,9 +85,9 @@ fi
 heading Hints
 exits 0 weft_info --hint 'caps = Tagged|FI_RMA' --hint type=rdm --hint 'domain_attr->threading=domain'
 exits 0 weft_info --hint mode=0 --hint mr_mode=local,virt_addr --hint resource_mgmt=FI_RM_ENABLED --hint comp_order=none
-exits 1 weft_info --json --hint caps=tagged,hmem --hint inject_size=4k --hint tx_attr.size=64
+exits 1 weft_info --json --hint caps=tagged,hmem --hint inject_size=8k --hint tx_attr.size=64
 json_shows '[.hints[].verdict] == ["error", "error", "ok"]'
-json_shows '(.hints[0].reason | test("asked for FI_HMEM")) and (.hints[1].reason | test("at most 256"))'
+json_shows '(.hints[0].reason | test("asked for FI_HMEM")) and (.hints[1].reason | test("at most 4096"))'
 exits 1 weft_info --hint caps=rma --hint type=dgram
 says 'all together +error .*FI_RMA'
 exits 2 weft_info --hint injekt_size=1

@@ -242,7 +242,8 @@ TEST(an_idle_connected_peer_costs_under_16_kib)
     const SoftDevices devices{"net0"};
     if (sanitized())
         not_applicable("memory is not measured under a sanitizer");
-    constexpr std::size_t first = 2; // These also pay for what an endpoint needs only once.
+    // These also pay for what an endpoint needs only once, and fill the caches of malloc.
+    constexpr std::size_t first = 10;
     const std::size_t further = soaking() ? 64 : 8;
     Job job{2, [&](Rank& rank) {
                 const Endpoints endpoints{rank.index == 0 ? 1 : first + further};

@@ -124,7 +124,17 @@ PublishedCounters::PublishedCounters(std::uint64_t endpoint_id, std::uint32_t co
 
 PublishedCounters::~PublishedCounters() = default;
 
-PublishedCounters::Row PublishedCounters::open_row(LinkId link) noexcept
+page::Row* PublishedCounters::Rows::open(PublishedCounters& owner, LinkId link) noexcept
+{
+    static_assert(page::most_rows < UINT16_MAX);
+    owner_ = &owner;
+    std::uint16_t& number = numbers_[index_of(link)];
+    if (const page::Row* row = number == 0 ? owner.open_row(link) : nullptr)
+        number = static_cast<std::uint16_t>(row - owner.page_.rows.data() + 1);
+    return number == 0 ? nullptr : &owner.page_.rows[number - 1];
+}
+
+page::Row* PublishedCounters::open_row(LinkId link) noexcept
 {
     page::Row* row = nullptr;
     if (!free_rows_.empty()) {
@@ -137,7 +147,7 @@ PublishedCounters::Row PublishedCounters::open_row(LinkId link) noexcept
     if (row)
         std::atomic_ref{row->link}.store(static_cast<std::uint8_t>(link),
                                          std::memory_order_release);
-    return {row, {this}};
+    return row;
 }
 
 void PublishedCounters::close_row(page::Row& row) noexcept

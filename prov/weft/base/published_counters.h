@@ -6,20 +6,35 @@
 #include <vector>
 
 #include "base/counters.h"
+#include "base/non_movable.h"
 
 namespace weft {
 
 // Owns an endpoint's counters page. A reader can write to that too, so nothing in it is trusted.
 class PublishedCounters {
-    struct RowCloser {
-        void operator()(page::Row* row) const { owner->close_row(*row); }
-
-        PublishedCounters* owner;
-    };
-
 public:
-    // One peer's counters on one link. Destroying it adds them to that link's.
-    using Row = std::unique_ptr<page::Row, RowCloser>;
+    // One peer's counters on each link that it has used. Destroying them adds them to the links'.
+    class Rows : NonMovable {
+    public:
+        ~Rows()
+        {
+            for_each([&](page::Row& row) { owner_->close_row(row); });
+        }
+
+        // Null if it has none on that link, and there is no room for another.
+        page::Row* open(PublishedCounters& owner, LinkId link) noexcept;
+        void for_each(auto visit) const
+        {
+            for (const std::uint16_t number : numbers_) {
+                if (number != 0)
+                    visit(owner_->page_.rows[number - 1]);
+            }
+        }
+
+    private:
+        PublishedCounters* owner_ = nullptr;
+        std::array<std::uint16_t, page::most_links> numbers_{}; // each row's index plus one
+    };
 
     explicit PublishedCounters(std::uint64_t endpoint_id, std::uint32_t context = 0);
     ~PublishedCounters();
@@ -31,8 +46,6 @@ public:
     {
         return header().links[static_cast<std::size_t>(link)];
     }
-    // Null if there is no room for another.
-    Row open_row(LinkId link) noexcept;
     std::uint64_t total(LinkId link, Counter counter) const
     {
         return total_in(page_, link, counter);
@@ -50,6 +63,7 @@ private:
     class Memory;
 
     page::Header& header() const { return page_.header; }
+    page::Row* open_row(LinkId link) noexcept;
     void close_row(page::Row& row) noexcept;
     void next_generation() { std::atomic_ref{header().generation} = ++generation_; }
 

@@ -83,10 +83,7 @@ void EndpointPeers::open(PeerConnection& peer, const ResumePoint& peers)
 
 void EndpointPeers::detach(PeerConnection& peer)
 {
-    for (const PublishedCounters::Row& row : peer.rows) {
-        if (row)
-            row->state = page::Row::State::disconnected;
-    }
+    peer.rows.for_each([](page::Row& row) { row.state = page::Row::State::disconnected; });
     peer.short_path = nullptr;
     peer.direct_path = nullptr;
     peer.bulk_path = nullptr;

@@ -53,8 +53,8 @@ struct PeerConnection : Peer {
     {
         if (link != LinkId::self)
             report_use_to_weft_run();
-        PublishedCounters::Row& row = rows[index_of(link)];
-        if (!row && !(row = published.open_row(link)))
+        page::Row* row = rows.open(published, link);
+        if (!row)
             return published[link];
         row->context = context;
         row->state = page::Row::State::connected;
@@ -64,10 +64,7 @@ struct PeerConnection : Peer {
     // Follows a change of its address, name or label.
     void label_rows() const
     {
-        for (const PublishedCounters::Row& row : rows) {
-            if (row)
-                row->peer = for_page();
-        }
+        rows.for_each([&](page::Row& row) { row.peer = for_page(); });
     }
     // From a handshake. What the application has said of the peer stands.
     void learn_label(const page::Label& claimed)
@@ -81,8 +78,7 @@ struct PeerConnection : Peer {
     }
 
     EndpointPeers& owner;
-    // What weft_stat shows of it, by link. Null for a link that it has no row on.
-    std::array<PublishedCounters::Row, page::most_links> rows;
+    PublishedCounters::Rows rows; // what weft_stat shows of it
     std::unique_ptr<Connection> connection;
     shm::Channel* short_path = nullptr; // of that connection, if it has one
     PeersDoorbell doorbell;
