@@ -109,12 +109,21 @@ TEST_ON_EACH_LINK(exit_delivers_an_inject_past_a_long_send_or_read_and_touches_n
     static constexpr std::size_t size = 4 * MiB;
     for (const bool is_read : {false, true}) {
         const Note note{"read", is_read};
+        Process target{[&](const Channel& parent) {
+            Endpoint endpoint{{.caps = one_sided_caps}};
+            const Window window{endpoint, A, size};
+            connect(endpoint, parent);
+            announce(window.at(), parent);
+            check_received(endpoint.receive(8), 8, 2);
+            check_pattern(window.bytes().first(8), 1);
+        }};
         Process initiator{[&](const Channel& parent) {
             Endpoint endpoint{{.caps = one_sided_caps}};
-            const Place place = learn_window(connect(endpoint, parent), parent);
+            const Place place = learn_window(connect(endpoint, target), target);
             void* gone = mmap(nullptr, size, is_read ? PROT_NONE : PROT_READ,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             fid_ep* ep = endpoint.ep();
+            parent.signal();
             parent.await();
             CHECK_EQ(is_read ? fi_read(ep, gone, size, nullptr, place.peer, 0, place.key, nullptr)
                              : fi_tsend(ep, gone, size, nullptr, place.peer, 1, nullptr),
@@ -124,15 +133,15 @@ TEST_ON_EACH_LINK(exit_delivers_an_inject_past_a_long_send_or_read_and_touches_n
             endpoint.inject(place.peer, 8, {.seed = 2});
             std::exit(EXIT_SUCCESS);
         }};
-        Endpoint endpoint{{.caps = one_sided_caps}};
-        const Window window{endpoint, A, size};
-        connect(endpoint, initiator);
-        announce(window.at(), initiator);
+        // Until the exit has begun, an answer could rightly make the progress thread use them.
+        initiator.await();
+        target.stop();
         initiator.signal();
-        leave_alone(initiator);
-        check_received(endpoint.receive(8), 8, 2);
-        check_pattern(window.bytes().first(8), 1);
+        const Stopwatch stopwatch;
+        wait_until([&] { return initiator.has_ended() || stopwatch.elapsed() > Seconds{3}; });
+        target.resume();
         initiator.join();
+        target.join();
     }
 }
 
