@@ -346,9 +346,13 @@ TEST_ON_EACH_LINK(closing_delivers_accepted_writes_and_completes_nothing)
         Endpoint& b = pair.b;
         const Window window{b, B, 3 * MiB};
         b.detach(); // Its background thread does the work.
-        const Op& first = write(a, window.at(), MiB);
-        const Op& abandoned = read(a, window.at(2 * MiB), MiB);
-        const Op& fenced = write(a, window.at(MiB), MiB, {.flags = FI_FENCE});
+        // Filling these takes long enough for the two threads to finish what has been started.
+        Op& first = a.outgoing(MiB);
+        Op& abandoned = a.incoming(MiB);
+        Op& fenced = a.outgoing(MiB);
+        start_write(a, first, window.at());
+        start_read(a, abandoned, window.at(2 * MiB));
+        start_write(a, fenced, window.at(MiB), {.flags = FI_FENCE});
         a.close();
         b.attach();
         wait_until([&] { return carried_out(a, b) == 3; });
