@@ -63,7 +63,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/name.cc prov/weft/wire/name.h \
 	prov/weft/wire/outbox.cc prov/weft/wire/outbox.h \
 	prov/weft/wire/session_key.cc prov/weft/wire/session_key.h \
-	prov/weft/link/doorbell.cc prov/weft/link/doorbell.h \
+	prov/weft/link/wake_socket.cc prov/weft/link/wake_socket.h \
 	prov/weft/link/ip_socket.cc prov/weft/link/ip_socket.h \
 	prov/weft/link/keepalive.cc prov/weft/link/keepalive.h \
 	prov/weft/link/link.cc prov/weft/link/link.h \

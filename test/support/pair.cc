@@ -100,7 +100,7 @@ void open_devices_of(Endpoint& endpoint)
         check_delivered(caller.send(caller.insert(endpoint.name()), greeting_size, greeting),
                         receive);
     }
-    wait_until([&] { return sockets() == before + 1; }); // its doorbell
+    wait_until([&] { return sockets() == before + 1; }); // its wake socket
 }
 
 fi_addr_t meet(const Endpoint& endpoint, const Channel& other)

@@ -15,12 +15,13 @@ std::string names_in(LinkMask links)
     return text.empty() ? "no link" : text;
 }
 
-const Doorbell* doorbell_beside(int socket, SocketKind kind, EndpointPeers& endpoint)
+const WakeSocket* wake_socket_beside(int socket, SocketKind kind, EndpointPeers& endpoint)
 {
     if (kind == SocketKind::local)
-        return endpoint.links().doorbell_at(std::nullopt, {});
+        return endpoint.links().wake_socket_at(std::nullopt, {});
     const std::optional<SocketAddress> own = address_by(getsockname, socket);
-    return own ? endpoint.links().doorbell_at(own->ip, endpoint.config().settings.ports) : nullptr;
+    return own ? endpoint.links().wake_socket_at(own->ip, endpoint.config().settings.ports)
+               : nullptr;
 }
 
 } // namespace
@@ -29,7 +30,7 @@ LinkChoice::LinkChoice(EndpointPeers& endpoint, SocketKind kind, int socket, con
                        const SessionKey& key)
     : endpoint_(endpoint), own_(links_on(kind, endpoint.config().settings)), theirs_(theirs.links),
       untried_(own_ & theirs_), token_(key.link_token()),
-      doorbell_(doorbell_beside(socket, kind, endpoint))
+      wake_socket_(wake_socket_beside(socket, kind, endpoint))
 {}
 
 // Takes the best link that is untried and can be set up.
@@ -133,8 +134,8 @@ bool LinkChoice::answer(PeerConnection& peer, const LinkOffer& offered, int sock
 void LinkChoice::attach(PeerConnection& peer, HandshakeSocket& socket, const LinkOffer& theirs)
 {
     // A datagram would not get through a relay.
-    peer.doorbell = {peer.resume.is_relayed ? nullptr : doorbell_, theirs.doorbell,
-                     socket.far_end().ip, round_trip_of(socket.fd())};
+    peer.wake_socket = {peer.resume.is_relayed ? nullptr : wake_socket_, theirs.wake_socket,
+                        socket.far_end().ip, round_trip_of(socket.fd())};
     const LinkAddress confirmed = is_active_ ? theirs.address : setup_->address();
     endpoint_.attach(*link_, {endpoint_.config(), peer, *setup_, is_active_, socket.release(),
                               confirmed, socket.files()});

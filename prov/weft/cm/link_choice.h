@@ -27,7 +27,7 @@ public:
     // For this side's proof or welcome.
     LinkOffer own_offer() const
     {
-        return {link_->id(), {}, doorbell_ ? doorbell_->number() : 0, setup_->address()};
+        return {link_->id(), {}, wake_socket_ ? wake_socket_->number() : 0, setup_->address()};
     }
     std::vector<int> own_files() const { return setup_->files(); }
     LinkId link() const { return link_->id(); }
@@ -46,7 +46,7 @@ private:
     LinkMask theirs_;
     LinkMask untried_;
     Credential token_;
-    const Doorbell* doorbell_;
+    const WakeSocket* wake_socket_;
     bool is_active_ = false;
     Link* link_ = nullptr;
     std::unique_ptr<Setup> setup_;

@@ -192,8 +192,8 @@ void Engine::fail_operations(Peer& peer)
     ready_list_.awaited().exclude(peer);
     lender_.on_lost(peer);
     fetcher_.on_lost(peer);
-    sender_.on_lost(
-        peer); // before the rest, for it drops the outbox and all that this has borrowed
+    // Before the rest, for it drops the outbox and all that this has borrowed.
+    sender_.on_lost(peer);
     initiator_.on_lost(peer);
     dispatcher_.on_lost(peer);
 }

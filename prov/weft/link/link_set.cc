@@ -19,13 +19,13 @@ LinkSet::LinkSet(Sink& sink, const Settings& settings, std::function<void()> on_
     polled_.reserve(links_.size() + 1); // so that review() cannot fail
 }
 
-const Doorbell* LinkSet::doorbell_at(const std::optional<IpAddress>& ip, PortRange ports)
+const WakeSocket* LinkSet::wake_socket_at(const std::optional<IpAddress>& ip, PortRange ports)
 {
-    if (const auto found = std::ranges::find(doorbells_, ip, &Doorbell::ip);
-        found != doorbells_.end())
+    if (const auto found = std::ranges::find(wake_sockets_, ip, &WakeSocket::ip);
+        found != wake_sockets_.end())
         return &*found;
     try {
-        return &doorbells_.emplace_back(control_, ip, ports);
+        return &wake_sockets_.emplace_back(control_, ip, ports);
     } catch (const Error& error) {
         log::info(concat("peers cannot wake the progress thread: ", error.what()));
         return nullptr;

@@ -1,8 +1,8 @@
 // The links that some endpoints share, polled and slept on as one. Every call needs their lock.
 #pragma once
 
-#include "link/doorbell.h"
 #include "link/shm/link.h"
+#include "link/wake_socket.h"
 
 namespace weft {
 
@@ -19,7 +19,7 @@ public:
 
     // For the peers that reach this address or, with none, for local ones. It is null if it cannot
     // be opened, and then those only have to wait longer.
-    const Doorbell* doorbell_at(const std::optional<IpAddress>& ip, PortRange ports);
+    const WakeSocket* wake_socket_at(const std::optional<IpAddress>& ip, PortRange ports);
 
     // For input that is no link's, such as datagrams. Null ends that.
     void also_poll(Pollable* input);
@@ -70,7 +70,7 @@ private:
     Duration keepalive_period_;
     Instant next_keepalives_ = never;
     Fd spare_descriptor_;
-    std::list<Doorbell> doorbells_;
+    std::list<WakeSocket> wake_sockets_;
 };
 
 // Takes the links that this process cannot use out of the settings, and says so unless their

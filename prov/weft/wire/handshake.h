@@ -103,7 +103,7 @@ using LinkAddress = std::array<std::byte, 80>;
 struct LinkOffer {
     LinkId link{};
     std::array<std::uint8_t, 3> reserved{};
-    std::uint32_t doorbell = 0; // the sender's, as link/doorbell.h has it
+    std::uint32_t wake_socket = 0; // the sender's, as link/wake_socket.h has it
     LinkAddress address{};
 };
 

@@ -35,7 +35,7 @@ public:
     }
 
     // Each is a system call, so it is made only when the alarm is close to ringing.
-    bool is_near() const { return rings_at_ - Clock::now() < delay / 3; }
+    bool is_near() const { return is_set() && rings_at_ - Clock::now() < delay / 3; }
     void postpone() { ring_after(delay); }
     void clear()
     {

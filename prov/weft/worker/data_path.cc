@@ -4,6 +4,19 @@
 #include "link/local_socket.h"
 
 namespace weft {
+namespace {
+
+std::size_t payload_size(const SendRequest& request)
+{
+    return request.payload.size;
+}
+
+std::size_t payload_size(const RmaRequest& request)
+{
+    return request.size();
+}
+
+} // namespace
 
 DataPath::DataPath(PollSet& set, EndpointConfig& config, const PeerTable::Options& addresses,
                    MsgSession* session, BacklogReview::Domain domain)
@@ -56,8 +69,10 @@ int DataPath::send_through_outbox(PeerConnection& peer, const Request& request)
 {
     PollSet& set = poll_set();
     open_if_self(peer);
-    if (!peer.window.is_open()) [[unlikely]]
-        set.poll(true); // A program that only injects has not seen its next batch yet.
+    // A program that only injects has not seen its next batch yet. One that posts long payloads for
+    // a while would lose its core to the progress thread, and up to a tenth of its bandwidth.
+    if (!peer.window.is_open() || (payload_size(request) > inject_size && set.alarm().is_near()))
+        set.poll(true);
     const StreamPosition start = peer.outbox.end();
     const int result = engine().dispatcher().submit(peer, request);
     if (result == -FI_EAGAIN) {

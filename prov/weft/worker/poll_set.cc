@@ -77,7 +77,7 @@ bool PollSet::catch_up(Pass pass)
 {
     const bool has_moved = flush_all(pass);
     // Reading the clock takes longer than a poll that finds nothing to do.
-    if (alarm_.is_set() && (has_moved || ++catch_ups_ % 4 == 0) && alarm_.is_near())
+    if ((has_moved || ++catch_ups_ % 4 == 0) && alarm_.is_near())
         owes_output() ? alarm_.postpone() : alarm_.clear();
     else if (!alarm_.is_set() && owes_output())
         alarm_.set();

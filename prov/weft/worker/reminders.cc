@@ -19,17 +19,17 @@ Duration patience_with(const PeerConnection& peer)
         return local_patience;
     // At 1 GB/s.
     const std::chrono::nanoseconds in_flight{peer.outbox.end() - peer.outbox.released()};
-    return network_patience + 2 * peer.doorbell.round_trip + in_flight;
+    return network_patience + 2 * peer.wake_socket.round_trip + in_flight;
 }
 
-// Returns when to ring next.
+// Returns when to wake it next.
 Instant remind(PeerConnection& peer, Instant now)
 {
     Silence& silence = peer.silence;
     if (silence.heard != peer.inbound.processed || silence.patience == Duration::zero())
         silence = {peer.inbound.processed, now, patience_with(peer)};
     if (now - silence.since >= silence.patience && silence.patience <= longest_patience) {
-        peer.doorbell.ring();
+        peer.wake_socket.wake();
         peer.count(Counter::wake_ups) += 1;
         peer.connection->on_peer_absent();
         silence.since = now;
@@ -50,12 +50,12 @@ Instant Reminders::send_due()
     awaited_.for_each([&](Peer& awaited) {
         PeerConnection& peer = PeerConnection::of(awaited);
         const bool is_open = peer.state == PeerState::open;
-        if (is_open && peer.doorbell && peer.owes_answer() && !peer.is_moving_payload()) {
+        if (is_open && peer.wake_socket && peer.owes_answer() && !peer.is_moving_payload()) {
             next_due_ = std::min(next_due_, remind(peer, now));
             return;
         }
         peer.silence = {};
-        if (!peer.owes_answer() || (is_open && !peer.doorbell))
+        if (!peer.owes_answer() || (is_open && !peer.wake_socket))
             awaited_.remove(peer);
     });
     return next_due_;

@@ -1,10 +1,9 @@
-// Rings the doorbells of peers that owe an answer and stay silent, so that their progress threads
-// do what their applications are too busy for. A peer that polls answers first, and pays nothing.
+// Wakes the progress threads of peers that owe an answer and stay silent, to do what their
+// applications are too busy for. A peer that polls answers first, and pays nothing.
 #pragma once
 
-#include "engine/ready_list.h"
-
 #include "base/os/clock.h"
+#include "engine/ready_list.h"
 
 namespace weft {
 

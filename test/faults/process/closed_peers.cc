@@ -115,7 +115,7 @@ TEST_ON_EACH_LINK_WITHIN(a_servers_memory_descriptors_and_mappings_level_off_as_
     Endpoint server{{.wait_obj = FI_WAIT_UNSPEC}};
     open_devices_of(server);
     CHECK(!server.take_entries(server.send_cq(), 10)); // A first sleep opens what all need.
-    // The first connection opens the doorbell.
+    // The first connection opens the wake socket.
     const bool has_connected = current_link().kind == LinkKind::verbs;
     const std::size_t descriptors = open_descriptors().size() + (has_connected ? 0 : 1);
     if (!sanitized())

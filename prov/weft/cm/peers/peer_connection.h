@@ -4,9 +4,9 @@
 #include "base/run_report.h"
 #include "cm/resume_state.h"
 #include "engine/engine.h"
-#include "link/doorbell.h"
 #include "link/link.h"
 #include "link/udp/link.h"
+#include "link/wake_socket.h"
 
 namespace weft {
 
@@ -81,7 +81,7 @@ struct PeerConnection : Peer {
     PublishedCounters::Rows rows; // what weft_stat shows of it
     std::unique_ptr<Connection> connection;
     shm::Channel* short_path = nullptr; // of that connection, if it has one
-    PeersDoorbell doorbell;
+    PeersWakeSocket wake_socket;
     Silence silence;
     std::unique_ptr<DatagramRoute> datagram_route;
     bool is_self = false;

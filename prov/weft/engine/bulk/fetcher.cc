@@ -64,7 +64,7 @@ std::size_t Fetcher::share_of_path(const Fetch& fetch, const LoanTicket& loan) c
                           loan.lends_to_others || lender_.records_in_use() > 0);
 }
 
-void Fetcher::pass_over(Peer& peer, std::uint32_t loan_id, unsigned flags) const
+void Fetcher::send_fin(Peer& peer, std::uint32_t loan_id, unsigned flags) const
 {
     ready_list_.answer(peer, FinFrame{prefix_for(FrameType::fin, 0, flags), loan_id});
 }
@@ -270,7 +270,7 @@ void Fetcher::finish(Fetch& fetch)
     const Fetch::Handler on_end = std::move(fetch.on_end);
     destroy(fetch);
     on_end(denial ? &*denial : nullptr);
-    pass_over(peer, loan_id);
+    send_fin(peer, loan_id);
 }
 
 void Fetcher::destroy(Fetch& fetch)

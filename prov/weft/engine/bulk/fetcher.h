@@ -11,8 +11,8 @@ public:
     struct Request {
         PayloadKind kind;
         LoanTicket loan;
-        Cursor
-            destination; // It may be shorter than the payload. Its pieces last as the fetch does.
+        // It may be shorter than the payload. Its pieces last as the fetch does.
+        Cursor destination;
         std::size_t head = 0;
         // The head is the body of the frame that is being read. Otherwise it is in place already.
         bool awaits_head = false;
@@ -25,8 +25,8 @@ public:
     void reserve(Peer& peer);
     // `on_end` is never called from here. If this throws, nothing has started.
     Fetch& start(Peer& peer, const Request& request, Fetch::Handler on_end);
-    // Ends a loan of which nothing is wanted.
-    void pass_over(Peer& peer, std::uint32_t loan_id, unsigned flags = 0) const;
+    // Ends a loan. A fetch does that itself, so this is for one of which nothing is wanted.
+    void send_fin(Peer& peer, std::uint32_t loan_id, unsigned flags = 0) const;
     // No more bytes land. It still ends as usual, once the stream has brought what was asked.
     void discard(Fetch& fetch);
 

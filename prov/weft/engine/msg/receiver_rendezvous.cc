@@ -48,7 +48,7 @@ void Receiver::fetch(IncomingPayload& incoming, const LoanTicket& loan, std::siz
 {
     Peer& peer = *incoming.envelope.source;
     if (incoming.destination.remaining() <= head && (!awaits_head || head == 0)) {
-        fetcher_.pass_over(peer, loan.id);
+        fetcher_.send_fin(peer, loan.id);
         return end_incoming(incoming, Message::Payload::held);
     }
     if (incoming.receive)
@@ -95,7 +95,7 @@ bool Receiver::try_fetch_early(Message& message)
 void Receiver::decline(Message& message)
 {
     Peer& peer = *message.envelope.source;
-    fetcher_.pass_over(peer, message.loan.id, frame_flag::declined);
+    fetcher_.send_fin(peer, message.loan.id, frame_flag::declined);
     message.payload = Message::Payload::lost;
     --peer.receiver.unanswered_rts_;
 }

@@ -145,7 +145,6 @@ constinit const LinkType link_type{
     .reach = "the same user, on this host and in this network namespace",
     .socket = SocketKind::local,
     .traits = {.is_lossless = true,
-
                .eager_max = CopyChooser::longest_eager,
                .chunk_size = 512_KiB,
                .push_max = CopyChooser::longest_eager},

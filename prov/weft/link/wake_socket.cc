@@ -1,4 +1,4 @@
-#include "link/doorbell.h"
+#include "link/wake_socket.h"
 
 #include <sys/un.h>
 
@@ -13,7 +13,7 @@ namespace {
 // A local socket that is bound to no name gets an abstract one, of so many hexadecimal digits.
 constexpr int name_digits = 5;
 
-NativeAddress local_address(Doorbell::Number number)
+NativeAddress local_address(WakeSocket::Number number)
 {
     sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
     std::snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%0*x", name_digits,
@@ -26,12 +26,12 @@ NativeAddress local_address(Doorbell::Number number)
 
 } // namespace
 
-Doorbell::Doorbell(Poller<WatchedSocket>& control, const std::optional<IpAddress>& ip,
-                   PortRange ports)
+WakeSocket::WakeSocket(Poller<WatchedSocket>& control, const std::optional<IpAddress>& ip,
+                       PortRange ports)
     : ip_(ip), socket_(control, open(ports), EPOLLIN, [this] { silence(); })
 {}
 
-Fd Doorbell::open(PortRange ports)
+Fd WakeSocket::open(PortRange ports)
 {
     if (ip_) {
         Port port = take_port({&*ip_, 1}, ports, PortUse::datagrams);
@@ -50,17 +50,17 @@ Fd Doorbell::open(PortRange ports)
 }
 
 // These two make raw system calls, which are no cancellation points.
-void Doorbell::ring(const std::optional<IpAddress>& ip, Number number) const
+void WakeSocket::wake(const std::optional<IpAddress>& ip, Number number) const
 {
     const NativeAddress to = ip ? SocketAddress{*ip, static_cast<std::uint16_t>(number)}.native()
                                 : local_address(number);
     syscall(SYS_sendto, socket_.fd(), "", 0L, MSG_NOSIGNAL, to.get(), to.size);
 }
 
-void Doorbell::silence() const
+void WakeSocket::silence() const
 {
-    std::array<mmsghdr, 16> rings{};
-    syscall(SYS_recvmmsg, socket_.fd(), rings.data(), rings.size(), 0L, 0L);
+    std::array<mmsghdr, 16> wake_ups{};
+    syscall(SYS_recvmmsg, socket_.fd(), wake_ups.data(), wake_ups.size(), 0L, 0L);
 }
 
 } // namespace weft
