@@ -86,10 +86,17 @@ void Worker::start(const Bindings& first)
         data_path_ =
             std::make_unique<DataPath>(*poll_set_, plan_.config, options, plan_.session,
                                        BacklogReview::Domain{plan_.domain.regions(), is_automatic});
-        data_path_->engine().target().expose(plan_.domain.regions(),
-                                             plan_.caps & (FI_REMOTE_READ | FI_REMOTE_WRITE));
-        if (plan_.session)
+        Engine& engine = data_path_->engine();
+        engine.target().expose(plan_.domain.regions(),
+                               plan_.caps & (FI_REMOTE_READ | FI_REMOTE_WRITE));
+        if (plan_.session) {
             data_path_->peer_table().add_sole();
+        } else if (plan_.caps & (FI_RMA | FI_ATOMIC)) {
+            // Page faults would add 50 us to the first access. A server with a thousand connected
+            // endpoints should not pay for each in advance.
+            engine.initiator().reserve();
+            engine.target().reserve();
+        }
         if (SharedReceives* shared = plan_.shared_receives) {
             shared->add({.data_path = data_path_.get(),
                          .table = addresses.table,

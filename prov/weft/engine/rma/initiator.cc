@@ -102,8 +102,7 @@ void Initiator::start(Peer& peer, const RmaRequest& request)
     peer.outbox.reserve(range_limit * sizeof(RangeFrame) +
                         (Layout::most_dimensions + 1) * sizeof(DimensionFrame) + largest_header +
                         (is_copied ? request.source.size + request.compare.size : 0));
-    ids_.reserve_one();
-    ops_.reserve(1);
+    reserve();
 
     if (is_long) {
         start_long_write(peer, request);

@@ -16,6 +16,12 @@ public:
     {}
 
     void report_to(Reporter reporter) { reporter_ = reporter; }
+    // For one request.
+    void reserve()
+    {
+        ids_.reserve_one();
+        ops_.reserve(1);
+    }
 
     // For a request to an open peer that fits the link's own memory. Returns false, having done
     // nothing, if it needs start(). It saves 1,400 instructions.

@@ -19,6 +19,7 @@ public:
     // Until this is called, every request is denied. `rights` are the endpoint's: FI_REMOTE_READ
     // and FI_REMOTE_WRITE. Without a queue, so is any that brings completion data.
     void expose(RegionTable& regions, std::uint64_t rights);
+    void reserve() { ops_.reserve(1); } // for one request
     void report_to(Reporter reporter, bool has_queue);
 
     // After each of these, nothing here or in an outbox points into the region, or into any region.
