@@ -31,8 +31,10 @@ bool is_bypass_faster(std::byte* to, const std::byte* from, std::size_t size)
     copy_bytes(to, from, size);
     const std::uint64_t middle = cycles();
     copy_around_caches(to + size, from + size, size);
-    // A tie goes to the caches, since bypassing sends the reader to main memory.
-    return 8 * (cycles() - middle) < 7 * (middle - start);
+    // Bypassing sends the reader to main memory, so it has to win clearly. In a short trial, the
+    // latency of the fence hides most of a lead.
+    const unsigned eighths = size < 4_KiB ? 7 : 5;
+    return 8 * (cycles() - middle) < eighths * (middle - start);
 }
 
 } // namespace

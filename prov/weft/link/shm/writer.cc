@@ -7,9 +7,10 @@ namespace weft::shm {
 namespace {
 
 // Pages of the pool become resident in the reader, so small messages stay out of it, unless there
-// are many bursts of them.
+// are many of them.
 constexpr std::size_t longest_small_run = 4_KiB;
 constexpr unsigned overflows_before_spilling = 64;
+constexpr unsigned long_copies_before_pool = 512;
 // Below this, runs are not worth a slot each.
 constexpr std::size_t shortest_lone_run = 1_KiB;
 
@@ -108,9 +109,29 @@ bool Writer::has_room_in_chunk(std::size_t size) const
                chunk_lines;
 }
 
+// The heap's lines are still in the reader's own cache when they are written again, which doubles
+// the time of a long copy. Most of the pool's have left it.
+bool Writer::prefers_pool(std::size_t size)
+{
+    if (size < least_long_copy)
+        return false;
+    if (long_copies_ < long_copies_before_pool) {
+        ++long_copies_;
+        return false;
+    }
+    if (has_room_in_chunk(size))
+        return true;
+    if (chunks_taken_ != chunks_returned_)
+        reclaim();
+    // With many readers, longer payloads need the chunks, and the heaps do not stay cached anyway.
+    return pool_.is_mostly_free();
+}
+
 // A stream that keeps overflowing the heap spills into the pool, a chunk at a time.
 std::byte* Writer::reserve_short(std::size_t size, Extent& extent)
 {
+    if (std::byte* room = prefers_pool(size) ? reserve_pool(size, extent) : nullptr)
+        return room;
     if (is_spilling_ && has_room_in_chunk(size))
         return reserve_pool(size, extent);
     is_spilling_ = false;

@@ -24,6 +24,7 @@ public:
     // Returns an Extent::chunk, which is `in_heap` if every chunk is still being read.
     std::uint8_t lend(Writer& borrower);
     void take_back(std::uint8_t chunk);
+    bool is_mostly_free() const { return free_.size() > chunk_count / 2; }
     MutableBytes bytes(std::uint8_t chunk) const { return home_.chunks[chunk - 1]; }
 
 private:
@@ -208,6 +209,7 @@ private:
         return extent.chunk == Extent::in_heap ? to_heap_ : to_pool_;
     }
     bool has_room_in_chunk(std::size_t size) const;
+    bool prefers_pool(std::size_t size);
 
     // Each sets `extent`, or returns null.
     std::byte* reserve_heap(std::size_t size, Extent& extent);
@@ -223,6 +225,7 @@ private:
     bool is_full_ = false;
     bool is_spilling_ = false; // short payloads into the latest chunk
     unsigned overflows_ = 0;   // of the heap
+    unsigned long_copies_ = 0; // into the heap
     // The heap is still in the reader's own cache when it is written again, and the pool is not.
     Copier to_heap_;
     Copier to_pool_;
