@@ -125,6 +125,31 @@ TEST(readers_that_have_stopped_do_not_hold_up_the_others)
     }
 }
 
+TEST(busy_readers_get_short_payloads_through_the_pool_but_leave_half_of_it_to_long_ones)
+{
+    ChannelSet sender;
+    ChannelSet receiver;
+    Collector collector;
+    const Stream bytes = noise(4_KiB);
+    const auto goes_through_pool = [&](Pipe& pipe) {
+        CHECK_EQ(pipe.write(bytes), bytes.size());
+        const bool is_in_pool = pipe.reading.reader().has_long_input();
+        pipe.reading.reader().drain(pipe.reading.peer(), collector);
+        CHECK(std::exchange(pipe.received, {}) == bytes);
+        return is_in_pool;
+    };
+
+    std::deque<Pipe> pipes;
+    for (std::size_t i = 0; i < chunk_count; ++i) {
+        Pipe& pipe = pipes.emplace_back(sender, receiver);
+        CHECK(!goes_through_pool(pipe));
+        for (unsigned count = 0; count < 600; ++count)
+            goes_through_pool(pipe);
+        // Each that has fallen idle keeps its latest chunk.
+        CHECK_EQ(goes_through_pool(pipe), i < chunk_count / 2);
+    }
+}
+
 TEST(all_that_a_writer_has_left_behind_is_drained_at_once)
 {
     ChannelSet sender;

@@ -16,6 +16,20 @@ constexpr std::ptrdiff_t bytes_between_trials = 1503_KiB;
 constexpr std::size_t trial_size = 8_KiB;
 constexpr int most_votes = 3;
 
+// A core has only so many stores under way, so with one for each line it fetches twice as many
+// lines at once. That saves a sixth of the time at these sizes, and costs time at the others.
+void copy_through_caches(std::byte* to, const std::byte* from, std::size_t size)
+{
+    if (size <= 4_KiB || size > 16_KiB)
+        return copy_bytes(to, from, size);
+    for (std::size_t done = 0; done < size; done += 4_KiB) {
+        const std::size_t part = std::min<std::size_t>(4_KiB, size - done);
+        for (std::size_t at = done; at < done + part; at += cache_line)
+            *static_cast<volatile std::byte*>(to + at) = std::byte{};
+        copy_bytes(to + done, from + done, part);
+    }
+}
+
 // Once every store so far has left the core.
 std::uint64_t cycles()
 {
@@ -28,7 +42,7 @@ std::uint64_t cycles()
 bool is_bypass_faster(std::byte* to, const std::byte* from, std::size_t size)
 {
     const std::uint64_t start = cycles();
-    copy_bytes(to, from, size);
+    copy_through_caches(to, from, size);
     const std::uint64_t middle = cycles();
     copy_around_caches(to + size, from + size, size);
     // Bypassing sends the reader to main memory, so it has to win clearly. In a short trial, the
@@ -58,7 +72,7 @@ void Copier::copy_either_way(std::byte* to, const std::byte* from, std::size_t s
     if (votes_for_bypass_ > 0)
         copy_around_caches(to + done, from + done, size - done);
     else
-        copy_bytes(to + done, from + done, size - done);
+        copy_through_caches(to + done, from + done, size - done);
 }
 
 #else
