@@ -32,8 +32,8 @@ constexpr std::size_t staging_size = 64_KiB;
 // Behind a long body comes a header and, as likely as not, another long body.
 constexpr std::size_t lookahead = 512;
 // In the kernel, apart from what is in flight. More would hold up short messages, and would have
-// left the caches by the time that it is sent, which costs a fifth of the bandwidth.
-constexpr int most_unsent = 512_KiB;
+// left the caches by the time that it is sent. Under BBR, 512 KiB costs a third of the bandwidth.
+constexpr int most_unsent = 128_KiB;
 constexpr unsigned reads_per_turn = 8;
 constexpr unsigned turns_to_drain = 256;
 
