@@ -253,6 +253,12 @@ Op& Endpoint::receive(std::size_t capacity, const Envelope& envelope, Where wher
     return op;
 }
 
+void Endpoint::await_unexpected(Envelope envelope, Where where)
+{
+    envelope.flags |= FI_PEEK;
+    wait_until([&] { return finishes(receive(0, envelope)).err == 0; }, where);
+}
+
 Op& Endpoint::inject(fi_addr_t to, std::size_t size, const Envelope& envelope, Where where)
 {
     Op& op = outgoing(size, envelope.seed);

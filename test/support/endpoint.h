@@ -88,6 +88,9 @@ public:
     Op& send(fi_addr_t to, std::size_t size, const Envelope& envelope = {}, Where where = {});
     Op& receive(std::size_t capacity, const Envelope& envelope = {}, Where where = {});
 
+    // Waits until a peek finds such a message.
+    void await_unexpected(Envelope envelope = {}, Where where = {});
+
     // Through fi_tinject. The operation never completes: it only remembers the payload.
     Op& inject(fi_addr_t to, std::size_t size, const Envelope& envelope = {}, Where where = {});
 

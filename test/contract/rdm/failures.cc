@@ -21,12 +21,6 @@ Process::Body doomed(std::size_t size)
     };
 }
 
-void await_message(Endpoint& endpoint)
-{
-    wait_until(
-        [&] { return finishes(endpoint.receive(0, {.tag = 1, .flags = FI_PEEK})).err == 0; });
-}
-
 constexpr std::size_t huge = 64 * MiB;
 constexpr Options one_sided{.caps = one_sided_caps};
 
@@ -147,7 +141,7 @@ TEST_ON_EACH_LINK(a_message_that_arrived_outlives_its_killed_sender)
     Process victim{doomed(inject_sized)};
     Endpoint endpoint;
     const fi_addr_t peer = connect(endpoint, victim);
-    await_message(endpoint);
+    endpoint.await_unexpected({.tag = 1});
     victim.kill();
     wait_until([&] { return endpoint.counters().total(Counter::failures) == 1; });
     check_received(endpoint.receive(inject_sized, {.tag = 1, .source = peer}), inject_sized, 1);
@@ -158,7 +152,7 @@ TEST_ON_EACH_LINK(a_receive_fails_when_the_sender_dies_holding_its_payload)
     Process victim{doomed(rendezvous_sized())};
     Endpoint endpoint;
     connect(endpoint, victim);
-    await_message(endpoint);
+    endpoint.await_unexpected({.tag = 1});
     victim.stop();
     const Op& receive = endpoint.receive(rendezvous_sized(), {.tag = 1});
     settle();

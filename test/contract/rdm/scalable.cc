@@ -72,13 +72,6 @@ void for_each_arrangement(const std::function<void(const Options& options)>& bod
     }
 }
 
-void await_unexpected(Endpoint& endpoint, std::uint64_t tag, Where where = {})
-{
-    wait_until(
-        [&] { return finishes(endpoint.receive(0, {.tag = tag, .flags = FI_PEEK})).err == 0; },
-        where);
-}
-
 void check_urgent_round_trip(Endpoint& a, Endpoint& b, int index)
 {
     check_delivered(a.send(context_of(B, index), 8), b.receive(8));
@@ -161,13 +154,13 @@ TEST_ON_EACH_LINK(a_directed_receive_matches_every_context_of_its_peer_and_no_ot
         };
         const fi_addr_t from_a = to_b(a[0]);
         const Op& other = c.send(to_b(c), 8);
-        await_unexpected(b[1], 0);
+        b[1].await_unexpected();
 
         // These come before their sender is in the vector.
         const std::array early{&a[1].send(from_a, eager_sized, {.tag = 1}),
                                &a[2].send(from_a, rendezvous_sized(), {.tag = 2})};
-        await_unexpected(b[1], 1);
-        await_unexpected(b[1], 2);
+        b[1].await_unexpected({.tag = 1});
+        b[1].await_unexpected({.tag = 2});
         const fi_addr_t source = b[0].insert(a[0].name());
         for (const std::uint64_t tag : {1, 2}) {
             const Op& receive = b[1].receive(rendezvous_sized(), {.tag = tag, .source = source});
@@ -234,7 +227,7 @@ TEST(each_transmit_context_has_its_own_default_flags_and_traffic_class)
     const auto send_on = [&](fid_ep* context, std::uint64_t tag) -> Op& {
         Op& op = both.a[0].outgoing(8);
         post([&] { return fi_tsend(context, op.data(), 8, nullptr, B, tag, &op); });
-        await_unexpected(both.b[0], tag);
+        both.b[0].await_unexpected({.tag = tag});
         return op;
     };
 
@@ -375,7 +368,7 @@ TEST_ON_EACH_LINK(a_closed_receive_context_lets_go_of_its_buffers_and_keeps_its_
         std::vector<const Op*> sends;
         for_each_protocol([&](std::size_t size) {
             sends.push_back(&sender.send(to, size, {.tag = size}));
-            await_unexpected(first, size);
+            first.await_unexpected({.tag = size});
         });
         first.close();
         const Op& meanwhile = sender.send(to, 8, {.tag = 1});
@@ -401,7 +394,7 @@ TEST_ON_EACH_LINK(a_killed_peer_fails_what_each_context_had_aimed_at_it)
             for (int rx = 0; rx < 2; ++rx)
                 succeeds(own[2].send(context_of(peer, rx), 8, {.seed = 1}));
             for (int rx = 0; rx < 2; ++rx)
-                await_unexpected(own[1 - rx], 0);
+                own[1 - rx].await_unexpected();
             parent.signal();
             poll_forever();
         }};

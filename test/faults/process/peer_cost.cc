@@ -17,16 +17,20 @@ struct Traffic {
     std::size_t rounds;
     std::size_t burst; // Messages each way in a round.
     std::vector<std::size_t> sizes;
+    bool is_hub_late = false; // It posts its receives once the whole burst has arrived.
 };
 
 void exchange_burst(Endpoint& endpoint, fi_addr_t self, fi_addr_t peer, const Traffic& traffic)
 {
     const auto size_of = [&](std::size_t i) { return traffic.sizes[i % traffic.sizes.size()]; };
+    if (self == 0 && traffic.is_hub_late)
+        endpoint.await_unexpected({.tag = traffic.burst - 1, .source = peer});
     std::vector<std::pair<const Op*, const Op*>> transfers;
     transfers.reserve(traffic.burst);
     for (std::size_t i = 0; i < traffic.burst; ++i) {
-        transfers.emplace_back(&endpoint.receive(size_of(i), {.source = peer}),
-                               &endpoint.send(peer, size_of(i), {.seed = self * 1000 + i}));
+        transfers.emplace_back(
+            &endpoint.receive(size_of(i), {.tag = i, .source = peer}),
+            &endpoint.send(peer, size_of(i), {.tag = i, .seed = self * 1000 + i}));
     }
     for (std::size_t i = 0; i < traffic.burst; ++i) {
         check_received(*transfers[i].first, size_of(i), peer * 1000 + i);
@@ -53,7 +57,7 @@ void talk(const Rank& rank, const Endpoints& endpoints, std::size_t peers, const
 
 // Returns how the hub's resident set grew for each further peer, or on verbs its heap. The rest is
 // there the buffers that all peers share, and the driver's queues, which verbs_test measures.
-std::int64_t measure_peer_cost(const Traffic& traffic)
+std::int64_t measure_peer_cost(const Traffic& traffic, const Traffic& warm_up = {})
 {
     if (sanitized())
         not_applicable("memory is not measured under a sanitizer");
@@ -70,6 +74,7 @@ std::int64_t measure_peer_cost(const Traffic& traffic)
                     return footprint;
                 };
                 page_in_code();
+                talk(rank, endpoints, first_peers, warm_up);
                 footprint_with(first_peers); // Lets the test's own heap reach its size.
                 const auto before = footprint_with(first_peers);
                 const auto after = footprint_with(first_peers + further_peers);
@@ -112,7 +117,11 @@ TEST_ON_EACH_LINK(an_active_peer_costs_little_memory_though_its_bursts_overfill_
 // On shm they pass through the sender's pool, which then counts as resident in each receiver too.
 TEST_ON_EACH_LINK(large_messages_add_no_more_to_a_peers_cost_than_its_shared_pool)
 {
-    const std::int64_t cost = measure_peer_cost({1, 2, {64 * KiB, MiB}});
+    const std::vector sizes{64 * KiB, MiB};
+    // An endpoint keeps the storage of unexpected payloads, whose sizes grow with a peer's window.
+    // Without this, chance would decide which measurement pays for it.
+    const Traffic warm_up{.rounds = 8, .burst = 2, .sizes = sizes, .is_hub_late = true};
+    const std::int64_t cost = measure_peer_cost({1, 2, sizes}, warm_up);
     const std::size_t most = current_link().kind == LinkKind::shm ? MiB + 100 * KiB : 16 * KiB;
     CHECK_LT(cost, most);
 }
