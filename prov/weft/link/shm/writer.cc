@@ -6,11 +6,10 @@
 namespace weft::shm {
 namespace {
 
-// Pages of the pool become resident in the reader, so small messages stay out of it, unless there
-// are many of them.
+// Pages of the pool become resident in the reader, so small messages stay out of it until the heap
+// has carried this much.
+constexpr std::uint64_t bytes_before_pool = 2_MiB;
 constexpr std::size_t longest_small_run = 4_KiB;
-constexpr unsigned overflows_before_spilling = 64;
-constexpr unsigned long_copies_before_pool = 512;
 // Below this, runs are not worth a slot each.
 constexpr std::size_t shortest_lone_run = 1_KiB;
 
@@ -97,6 +96,7 @@ std::byte* Writer::reserve_heap(std::size_t size, Extent& extent)
             return nullptr;
     }
     lines_written_ = end;
+    heap_traffic_ += size;
     extent.size = static_cast<std::uint16_t>(size);
     extent.line = first;
     return &ring_.heap[first % heap_lines * cache_line];
@@ -113,12 +113,8 @@ bool Writer::has_room_in_chunk(std::size_t size) const
 // the time of a long copy. Most of the pool's have left it.
 bool Writer::prefers_pool(std::size_t size)
 {
-    if (size < least_long_copy)
+    if (size < least_long_copy || heap_traffic_ < bytes_before_pool)
         return false;
-    if (long_copies_ < long_copies_before_pool) {
-        ++long_copies_;
-        return false;
-    }
     if (has_room_in_chunk(size))
         return true;
     if (chunks_taken_ != chunks_returned_)
@@ -127,7 +123,7 @@ bool Writer::prefers_pool(std::size_t size)
     return pool_.is_mostly_free();
 }
 
-// A stream that keeps overflowing the heap spills into the pool, a chunk at a time.
+// A busy stream that overflows the heap spills into the pool, a chunk at a time.
 std::byte* Writer::reserve_short(std::size_t size, Extent& extent)
 {
     if (std::byte* room = prefers_pool(size) ? reserve_pool(size, extent) : nullptr)
@@ -137,10 +133,8 @@ std::byte* Writer::reserve_short(std::size_t size, Extent& extent)
     is_spilling_ = false;
     if (std::byte* room = reserve_heap(size, extent))
         return room;
-    if (overflows_ < overflows_before_spilling) {
-        overflows_ += is_full_ ? 0 : 1;
+    if (heap_traffic_ < bytes_before_pool)
         return nullptr;
-    }
     is_spilling_ = true;
     return reserve_pool(size, extent);
 }

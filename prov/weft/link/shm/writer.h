@@ -223,9 +223,8 @@ private:
     LineNumber lines_written_ = 0;
     LineNumber lines_consumed_ = 0;
     bool is_full_ = false;
-    bool is_spilling_ = false; // short payloads into the latest chunk
-    unsigned overflows_ = 0;   // of the heap
-    unsigned long_copies_ = 0; // into the heap
+    bool is_spilling_ = false;       // short payloads into the latest chunk
+    std::uint64_t heap_traffic_ = 0; // in bytes
     // The heap is still in the reader's own cache when it is written again, and the pool is not.
     Copier to_heap_;
     Copier to_pool_;
