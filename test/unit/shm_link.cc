@@ -125,28 +125,58 @@ TEST(readers_that_have_stopped_do_not_hold_up_the_others)
     }
 }
 
-TEST(busy_readers_get_short_payloads_through_the_pool_but_leave_half_of_it_to_long_ones)
+// Whether the last of `count` payloads of 4 KiB, each read at once, went through the pool.
+bool ends_in_pool(Pipe& pipe, unsigned count)
+{
+    const Stream bytes = noise(4_KiB);
+    Collector collector;
+    bool is_in_pool = false;
+    while (count-- > 0) {
+        CHECK_EQ(pipe.write(bytes), bytes.size());
+        is_in_pool = pipe.reading.reader().has_long_input();
+        pipe.reading.reader().drain(pipe.reading.peer(), collector);
+        CHECK(std::exchange(pipe.received, {}) == bytes);
+    }
+    return is_in_pool;
+}
+
+TEST(a_busy_reader_gets_short_payloads_through_the_pool_while_half_of_it_has_been_read)
 {
     ChannelSet sender;
     ChannelSet receiver;
-    Collector collector;
-    const Stream bytes = noise(4_KiB);
-    const auto goes_through_pool = [&](Pipe& pipe) {
-        CHECK_EQ(pipe.write(bytes), bytes.size());
-        const bool is_in_pool = pipe.reading.reader().has_long_input();
-        pipe.reading.reader().drain(pipe.reading.peer(), collector);
-        CHECK(std::exchange(pipe.received, {}) == bytes);
-        return is_in_pool;
-    };
+    Pipe busy{sender, receiver};
+    CHECK(!ends_in_pool(busy, 1));
+    CHECK(ends_in_pool(busy, 600));
 
-    std::deque<Pipe> pipes;
-    for (std::size_t i = 0; i < chunk_count; ++i) {
-        Pipe& pipe = pipes.emplace_back(sender, receiver);
-        CHECK(!goes_through_pool(pipe));
-        for (unsigned count = 0; count < 600; ++count)
-            goes_through_pool(pipe);
-        // Each that has fallen idle keeps its latest chunk.
-        CHECK_EQ(goes_through_pool(pipe), i < chunk_count / 2);
+    ChannelSet slow;
+    std::deque<Pipe> others;
+    for (std::size_t i = 0; i < chunk_count / 2; ++i)
+        CHECK_EQ(others.emplace_back(sender, slow).write(noise(chunk_size)), chunk_size);
+    CHECK(!ends_in_pool(busy, 600));
+
+    // Their writers stay idle.
+    Collector collector;
+    for (Pipe& other : others)
+        other.reading.reader().drain(other.reading.peer(), collector);
+    CHECK(ends_in_pool(busy, 600));
+}
+
+TEST(a_copier_is_exact_on_either_kind_of_processor)
+{
+    const Stream source = noise(40_KiB);
+    for (const bool has_one_way : {false, true}) {
+        Copier copier{has_one_way};
+        sim::Random random{1};
+        for (unsigned round = 0; round < 1000; ++round) {
+            const Bytes from =
+                Bytes{source}.subspan(random.up_to(cache_line), random.up_to(33_KiB));
+            const std::size_t at = random.up_to(cache_line);
+            Stream to(at + from.size() + cache_line, std::byte{0xff});
+            Stream expected = to;
+            std::ranges::copy(from, &expected[at]);
+            copier.copy(&to[at], from.data(), from.size());
+            CHECK(to == expected);
+        }
     }
 }
 

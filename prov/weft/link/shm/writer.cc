@@ -49,6 +49,21 @@ std::uint8_t ChunkPool::lend(Writer& borrower)
 void ChunkPool::take_back(std::uint8_t chunk)
 {
     free_.push_back(chunk);
+    borrowers_[chunk - 1] = nullptr;
+}
+
+// Half of the pool is kept for long payloads.
+bool ChunkPool::has_chunk_to_spare()
+{
+    if (free_.size() > chunk_count / 2)
+        return true;
+    // Idle writers may hold chunks that have been read. Asking a busy one costs a cache miss.
+    constexpr std::size_t refusals_per_request = 8;
+    if (++refusals_ % refusals_per_request == 0) {
+        if (Writer* borrower = borrowers_[refusals_ / refusals_per_request % chunk_count])
+            borrower->reclaim();
+    }
+    return false;
 }
 
 Writer::~Writer()
@@ -119,8 +134,7 @@ bool Writer::prefers_pool(std::size_t size)
         return true;
     if (chunks_taken_ != chunks_returned_)
         reclaim();
-    // With many readers, longer payloads need the chunks, and the heaps do not stay cached anyway.
-    return pool_.is_mostly_free();
+    return pool_.has_chunk_to_spare();
 }
 
 // A busy stream that overflows the heap spills into the pool, a chunk at a time.

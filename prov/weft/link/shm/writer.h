@@ -24,14 +24,15 @@ public:
     // Returns an Extent::chunk, which is `in_heap` if every chunk is still being read.
     std::uint8_t lend(Writer& borrower);
     void take_back(std::uint8_t chunk);
-    bool is_mostly_free() const { return free_.size() > chunk_count / 2; }
+    bool has_chunk_to_spare();
     MutableBytes bytes(std::uint8_t chunk) const { return home_.chunks[chunk - 1]; }
 
 private:
     Home& home_;
     // Oldest first: a line that has left its last reader's cache is three times as quick to write.
     std::vector<std::uint8_t> free_;
-    std::array<Writer*, chunk_count> borrowers_{};
+    std::array<Writer*, chunk_count> borrowers_{}; // null for a free chunk
+    std::size_t refusals_ = 0;
 };
 
 class Writer : NonMovable {
@@ -225,7 +226,8 @@ private:
     bool is_full_ = false;
     bool is_spilling_ = false;       // short payloads into the latest chunk
     std::uint64_t heap_traffic_ = 0; // in bytes
-    // The heap is still in the reader's own cache when it is written again, and the pool is not.
+    // All of the heap is still in the reader's own cache when it is written again, and of the pool
+    // only a part.
     Copier to_heap_;
     Copier to_pool_;
     CopyTimer timer_;
