@@ -13,7 +13,7 @@ struct Link {
 // Those that every host has.
 inline constexpr auto links = std::to_array<Link>({
     {LinkKind::shm, 64 * KiB},
-    {LinkKind::tcp, 512 * KiB},
+    {LinkKind::tcp, 256 * KiB},
 });
 
 inline constexpr Link verbs_link{LinkKind::verbs, 256 * KiB};

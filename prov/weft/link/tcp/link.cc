@@ -395,7 +395,7 @@ constinit const LinkType link_type{
     .uses_socket = true,
     .traits = {.is_lossless = false,
                .copy_max = 17_KiB,
-               .eager_max = 512_KiB,
+               .eager_max = 256_KiB, // Twice this slows hpcc's FFT by a third.
                .chunk_size = 1_MiB,
                .head_max = 256_KiB,
                .late_copy_max = 128_KiB,
