@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <thread>
+
 namespace weft::test {
 namespace {
 
@@ -196,6 +198,8 @@ TEST(the_adapter_nearest_to_the_process_comes_first)
             const std::array before{devices.packets(device), devices.packets(1 - device)};
             for (int round = 0; round < 20; ++round)
                 pair.check_round_trip();
+            // Within one tick of its clock, the kernel gives the same reading again.
+            std::this_thread::sleep_for(std::chrono::milliseconds{20});
             CHECK_GE(devices.packets(device) - before[0], 40);
             CHECK_LT(devices.packets(1 - device) - before[1], 20);
         }}.join();

@@ -86,7 +86,7 @@ TEST_ON_EACH_LINK(a_peer_whose_messages_no_longer_fit_in_memory_fails_alone)
         const fi_addr_t peer = connect(a, flooder);
         const Op& directed = a.receive(8, {.tag = 2, .source = peer});
         const Op& from_b = a.receive(8, {.tag = 2, .source = B});
-        wait_until([&] { return a.counters().total(Counter::unexpected) > 0; });
+        a.await_unexpected({.tag = 1});
         const std::uint64_t before = a.counters().total(Counter::unexpected);
         {
             const Scarcity scarcity{headroom};
