@@ -185,8 +185,8 @@ void deny_userfaultfd()
     CHECK_EQ(open_userfaultfd(), -1);
 }
 
-// Binds this thread and the one that watches for unmapping to one core, where this one always wins.
-void starve_the_watcher()
+// The thread that watches for unmapping, or 0 until it has run and named itself.
+pid_t find_the_watcher()
 {
     pid_t watcher = 0;
     glob_t names{};
@@ -196,7 +196,14 @@ void starve_the_watcher()
             watcher = std::stoi(path + std::strlen("/proc/self/task/"));
     }
     globfree(&names);
-    CHECK_NE(watcher, 0);
+    return watcher;
+}
+
+// Binds this thread and the watcher to one core, where this one always wins.
+void starve_the_watcher()
+{
+    pid_t watcher = 0;
+    wait_until([&] { return (watcher = find_the_watcher()) != 0; });
 
     cpu_set_t core{};
     CPU_SET(sched_getcpu(), &core);
