@@ -45,17 +45,40 @@ fi
 
 launcher=$("$util/mpi.sh" "$mpi" find)
 
-# plain SERIES [MPIRUN_ARGUMENT...]: a job in an Open MPI that has those components installed.
-plain() {
+# launch SERIES MPIRUN_ARGUMENT...: a job in an Open MPI that has those components installed.
+launch() {
     local path=$build/util/ompi/openmpi-$1:SYSTEM_DEFAULT
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_plm_rsh_agent=false \
         PRTE_MCA_plm_ssh_agent=false OMPI_MCA_opal_mca_base_component_path=$path \
         OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_pml_base_verbose=10 OMPI_MCA_mtl=^ofi,psm,psm2 \
-        OMPI_MCA_btl=self,tcp "$launcher" --oversubscribe "${@:2}" -np 2 ./mpi_portable 2
+        OMPI_MCA_btl=self,tcp "$launcher" --oversubscribe "${@:2}"
+}
+plain() {
+    launch "$@" -np 2 ./mpi_portable 2
 }
 chose() {
     says "select: component $1 selected"
     says '^2 checks passed'
+}
+
+have_all_ranks_ended() {
+    [[ $(wc -l <ranks) == 3 ]] && ! ps -o state= -p "$(paste -sd , ranks)" | grep -qv Z
+}
+
+# fails_on_two_pmls FIRST OTHERS: with that FI_PROVIDER for rank 0, and that for the other ranks.
+# When a rank aborts while another waits in a fence, version 5's launcher may crash or deadlock, on
+# any pml. So the ranks write their own output, and once they have ended it gets only a while.
+fails_on_two_pmls() {
+    # shellcheck disable=SC2016 # for the ranks' shell
+    local rank=(sh -c 'echo $PPID >parent; echo $$ >>ranks; exec env "$@" >>out 2>>log' rank)
+    echo "+ fails_on_two_pmls ${*@Q}"
+    rm -f ranks out log
+    FI_PROVIDER='' launch $series -np 1 "${rank[@]}" "FI_PROVIDER=$1" ./mpi_portable 2 : \
+        -np 2 "${rank[@]}" "FI_PROVIDER=$2" ./mpi_portable 2 >>out 2>>log &
+    eventually have_all_ranks_ended
+    timeout 5 tail --sleep-interval 0.05 --pid "$(<parent)" -f /dev/null || kill -KILL "$(<parent)"
+    ! wait $! || die "the job ran on two pmls"
+    ! grep 'checks passed' out || die "a rank ran on two pmls"
 }
 
 heading "They step in when they are asked for"
@@ -84,6 +107,7 @@ if [[ -d $build/util/ompi/openmpi-$other ]]; then
 fi
 ! FI_PROVIDER_PATH=$scratch plain $series >out 2>log || die "the job ran without the plugin"
 says 'libfabric does not offer weft'
-! FI_PROVIDER='' plain $series -np 1 env FI_PROVIDER=weft ./mpi_portable 2 : >out 2>log ||
-    die "the job ran on two pmls"
+fails_on_two_pmls weft ''
 says 'not every rank has chosen weft|selected pml weft'
+fails_on_two_pmls '' weft
+says 'not every rank has chosen weft'
