@@ -164,8 +164,8 @@ TEST(a_busy_reader_gets_short_payloads_through_the_pool_while_half_of_it_has_bee
 TEST(a_copier_is_exact_on_either_kind_of_processor)
 {
     const Stream source = noise(40_KiB);
-    for (const bool has_one_way : {false, true}) {
-        Copier copier{has_one_way};
+    for (const bool never_bypasses : {false, true}) {
+        Copier copier{never_bypasses};
         sim::Random random{1};
         for (unsigned round = 0; round < 1000; ++round) {
             const Bytes from =

@@ -55,7 +55,7 @@ bool is_bypass_faster(std::byte* to, const std::byte* from, std::size_t size)
 
 void Copier::copy_either_way(std::byte* to, const std::byte* from, std::size_t size)
 {
-    if (has_one_way_) {
+    if (never_bypasses_) {
         bytes_until_trial_ = PTRDIFF_MAX; // Bypassing would gain nothing.
         return copy_long(to, from, size);
     }

@@ -14,7 +14,9 @@ namespace weft::shm {
 
 class Copier {
 public:
-    explicit Copier(bool has_one_way = overwrites_lines_unread()) : has_one_way_(has_one_way) {}
+    explicit Copier(bool never_bypasses = overwrites_lines_unread())
+        : never_bypasses_(never_bypasses)
+    {}
 
     // A release store that follows publishes the bytes.
     void copy(std::byte* to, const void* from, std::size_t size)
@@ -33,7 +35,7 @@ private:
 
     std::ptrdiff_t bytes_until_trial_ = 0;
     int votes_for_bypass_ = 0; // several, so that one disturbed trial changes nothing
-    bool has_one_way_;
+    bool never_bypasses_;
 };
 
 } // namespace weft::shm
