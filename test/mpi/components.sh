@@ -3,6 +3,7 @@
 set -euo pipefail
 . "$(dirname "$0")/../support/lib.sh"
 
+need ps
 use_mpi "${1:-openmpi4}"
 compile mpi_components
 compile mpi_portable

@@ -8,8 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <thread>
-
 namespace weft::test {
 namespace {
 
@@ -199,7 +197,7 @@ TEST(the_adapter_nearest_to_the_process_comes_first)
             for (int round = 0; round < 20; ++round)
                 pair.check_round_trip();
             // Within one tick of its clock, the kernel gives the same reading again.
-            std::this_thread::sleep_for(std::chrono::milliseconds{20});
+            sleep_ms(20);
             CHECK_GE(devices.packets(device) - before[0], 40);
             CHECK_LT(devices.packets(1 - device) - before[1], 20);
         }}.join();
