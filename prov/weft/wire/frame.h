@@ -17,7 +17,7 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 11;
+inline constexpr std::uint16_t wire_version = 12;
 
 // Payloads up to this size are copied before their call returns.
 inline constexpr std::size_t inject_size = 4_KiB;

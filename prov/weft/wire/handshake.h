@@ -63,6 +63,8 @@ struct Greeting {
     static constexpr std::uint8_t open_everywhere = 1 << 3;
     static constexpr std::uint8_t resumes = 1 << 4; // the streams of an earlier connection
     static constexpr std::uint8_t has_job_key = 1 << 5;
+    // With `resumes`: the socket is to join that connection, and not to replace it.
+    static constexpr std::uint8_t joins = 1 << 6;
 
     Preamble preamble;
     PeerKey sender{};
