@@ -1,5 +1,7 @@
 #include "job.h"
 
+#include "wire/name.h"
+
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -8,7 +10,7 @@
 namespace weft::test {
 
 struct JobBoard {
-    using FixedName = std::array<std::uint8_t, FI_NAME_MAX>;
+    using FixedName = std::array<std::uint8_t, sizeof(weft::Name)>;
 
     std::atomic<std::size_t> arrivals;
     std::array<std::size_t, 64> endpoints_of_rank;

@@ -53,10 +53,28 @@ TEST(a_greeting_is_judged_as_early_as_it_can_be)
     CHECK(is_complete(bytes_of(hello), HandshakeCode::hello));
     CHECK_EQ(refusal_of(bytes_of('G'), HandshakeCode::hello), EPROTO);
 
-    hello.host.counts = 0xff;
+    hello.more.count = MoreAddresses::most + 1;
+    CHECK_EQ(refusal_of(bytes_of(hello), HandshakeCode::hello), EPROTO);
+    hello.more.count = MoreAddresses::most;
+    CHECK(is_complete(bytes_of(hello), HandshakeCode::hello));
+    hello.host.ends = 0b100'0000;
     CHECK_EQ(refusal_of(bytes_of(hello), HandshakeCode::hello), EPROTO);
     hello.preamble.version = wire_version + 1;
     CHECK_EQ(refusal_of(bytes_of(hello.preamble), HandshakeCode::hello), EPROTONOSUPPORT);
+}
+
+TEST(a_greeting_carries_the_addresses_that_a_name_has_no_room_for)
+{
+    std::vector<IpAddress> all{IpAddress::loopback(AF_INET)};
+    for (unsigned i = 0; i < 50; ++i)
+        all.push_back(*IpAddress::parse(i < 7 || i % 2 ? "10.0.0.0" : "fd00::")->plus(i));
+    Greeting hello = fresh_greeting(HandshakeCode::hello);
+    hello.host = Host::to_advertise(all);
+    hello.more = MoreAddresses::beside(hello.host, all);
+    CHECK(hello.addresses() == std::vector(all.begin() + 1, all.begin() + 1 + 7 + 32));
+
+    hello.flags = Greeting::sender_is_open;
+    CHECK(keys_of(hello, std::nullopt, false).back() == key_of({all[7 + 32], hello.port}));
 }
 
 TEST(only_the_server_can_refuse)

@@ -11,11 +11,43 @@ IpAddress ip(const std::string& text)
     return IpAddress::parse(text).value();
 }
 
-TEST(a_name_keeps_the_best_addresses_that_fit)
+std::vector<IpAddress> ips(std::initializer_list<const char*> texts)
 {
-    const std::vector all{ip("10.0.0.1"), ip("fd00::1"),  ip("fd00::2"), ip("fd00::3"),
-                          ip("10.0.0.2"), ip("10.0.0.3"), ip("10.0.0.4")};
-    CHECK(Host::of(all).addresses() == std::vector{all[0], all[4], all[5], all[1], all[2]});
+    std::vector<IpAddress> all;
+    for (const char* text : texts)
+        all.push_back(ip(text));
+    return all;
+}
+
+TEST(a_name_keeps_the_best_addresses_that_fit_in_their_order)
+{
+    const Host host = Host::of(
+        ips({"10.0.0.1", "fd00::1", "fd01::1", "10.0.0.2", "fe80::1", "10.0.0.3", "10.0.0.4"}));
+    CHECK(host.addresses() == ips({"10.0.0.1", "fd00::1", "10.0.0.2", "10.0.0.3"}));
+    CHECK(host.first_address() == ip("10.0.0.1"));
+    CHECK(!host.is_complete());
+}
+
+TEST(a_full_name_tells_whether_it_lacks_an_address)
+{
+    for (std::vector<IpAddress> all :
+         {ips({"1.0.0.1", "1.0.0.2", "1.0.0.3", "1.0.0.4", "1.0.0.5", "1.0.0.6", "1.0.0.7"}),
+          ips({"2001:db8:1::1", "2001:db8:2::2"}), ips({"fd00::1", "fe80::1:2:3:4", "10.0.0.1"}),
+          ips({"fe80::1", "fe80::2", "10.0.0.1", "fe80::3"}),
+          ips({"fe80:0:0:1::1", "10.0.0.1", "fe80::1"})}) {
+        const test::Note note{"first", all.front().text()};
+        const Host full = Host::of(all);
+        CHECK(full.is_valid() && full.is_complete() && full.addresses() == all);
+        all.push_back(ip("10.9.9.9"));
+        CHECK(!Host::of(all).is_complete() && Host::of(all).addresses() == full.addresses());
+    }
+}
+
+TEST(loopback_is_advertised_only_for_want_of_anything_else)
+{
+    const Host host = Host::to_advertise(ips({"127.0.0.1", "10.0.0.1", "::1"}));
+    CHECK(host.addresses() == ips({"10.0.0.1"}) && host.is_complete());
+    CHECK(Host::to_advertise(ips({"127.0.0.1", "::1"})).addresses() == ips({"127.0.0.1", "::1"}));
 }
 
 TEST(a_printed_name_shows_the_id_and_not_the_secret)
@@ -27,15 +59,17 @@ TEST(a_printed_name_shows_the_id_and_not_the_secret)
     CHECK_NE(hex(name.key()), "abababababababab");
 }
 
-TEST(a_name_that_claims_more_addresses_than_fit_is_refused)
+TEST(a_name_with_an_address_of_more_than_four_words_is_refused)
 {
-    Name name{.host = {}};
-    for (const int counts : {0x0c, 0x30, 0x24, 0xff}) {
-        name.host.counts = counts;
+    Name name{.host = {}, .port = 4000};
+    for (const int ends : {0b001'0000, 0b010'0001, 0b100'0011, 0b1100'0000}) {
+        name.host.ends = ends;
         CHECK(!Name::decode(&name));
     }
-    name.host.counts = 0x23;
-    CHECK(Name::decode(&name).has_value());
+    name.host.ends = 0b100'1000;
+    CHECK(Name::decode(&name).value().is_reachable());
+    name.host.ends = Host::incomplete;
+    CHECK(!Name::decode(&name).value().is_reachable());
 }
 
 } // namespace

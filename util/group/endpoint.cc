@@ -135,8 +135,11 @@ Name Endpoint::name() const
 fi_addr_t Endpoint::insert(std::span<const Name> names)
 {
     std::vector<fi_addr_t> addresses(names.size(), FI_ADDR_NOTAVAIL);
-    check(fi_av_insert(addresses_.get(), names.data(), names.size(), addresses.data(), 0, nullptr),
-          "insert the ranks' names");
+    // One at a time, because of their padding.
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        check(fi_av_insert(addresses_.get(), names[i].data(), 1, &addresses[i], 0, nullptr),
+              "insert the ranks' names");
+    }
     const auto refused = std::ranges::find(addresses, FI_ADDR_NOTAVAIL);
     if (refused != addresses.end()) {
         const auto rank = static_cast<int>(refused - addresses.begin());

@@ -25,7 +25,8 @@ Instant after(std::chrono::milliseconds span, Instant start = Clock::now());
 // As libfabric's waits take it, rounded up.
 int milliseconds_until(Instant deadline);
 
-// An endpoint's name admits whoever has it, so it is a secret.
+// An endpoint's name admits whoever has it, so it is a secret. It is padded with zeros, since
+// the tracker's messages keep their layout from version to version.
 using Name = std::array<std::byte, 64>;
 
 struct HostAndPort {

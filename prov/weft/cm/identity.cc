@@ -72,6 +72,7 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
                  std::move(socket)});
     }
     name_.host = Host::to_advertise(addresses);
+    more_addresses_ = MoreAddresses::beside(name_.host, addresses);
     name_.port = bound.number;
 
     if (is_open_) {
@@ -124,7 +125,8 @@ Greeting Identity::greeting(HandshakeCode code, PeerKey target, ContextId target
             .sender_context = context_,
             .target_context = target_context,
             .type = type_,
-            .links = links_};
+            .links = links_,
+            .more = more_addresses_};
 }
 
 } // namespace weft

@@ -57,6 +57,7 @@ private:
     void take_port(const Settings& settings, const Name& place, int family);
 
     Name name_;
+    MoreAddresses more_addresses_;
     bool is_open_; // to anyone who has its host and port
     std::string job_key_;
     std::uint8_t greeting_flags_;

@@ -23,7 +23,7 @@ struct ResumeState {
     void learn_addresses(const Greeting& greeting, const FarEnd& far_end,
                          std::optional<SocketAddress> target)
     {
-        std::vector<IpAddress> listed = greeting.host.addresses();
+        std::vector<IpAddress> listed = greeting.addresses();
         const std::optional<IpAddress> origin = target ? target->ip : far_end.ip;
         if (!origin || (!target && greeting.port == 0))
             return;

@@ -18,7 +18,31 @@ std::vector<IpAddress> loopback_addresses(std::uint8_t flags)
     return addresses;
 }
 
+bool has_valid_addresses(const Greeting& greeting)
+{
+    return greeting.host.is_valid() && greeting.more.count <= MoreAddresses::most;
+}
+
 } // namespace
+
+MoreAddresses MoreAddresses::beside(const Host& named, std::span<const IpAddress> best_first)
+{
+    const std::vector<IpAddress> known = named.addresses();
+    MoreAddresses more;
+    for (const IpAddress& address : best_first) {
+        if (more.count < most && !address.is_loopback() && std::ranges::count(known, address) == 0)
+            more.addresses[more.count++] = address.as_ipv6();
+    }
+    return more;
+}
+
+std::vector<IpAddress> Greeting::addresses() const
+{
+    std::vector<IpAddress> all = host.addresses();
+    for (const auto& address : std::span{more.addresses}.first(more.count))
+        all.emplace_back(address);
+    return all;
+}
 
 std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> origin,
                              bool is_local)
@@ -26,7 +50,7 @@ std::vector<PeerKey> keys_of(const Greeting& greeting, std::optional<IpAddress> 
     std::vector<PeerKey> keys{greeting.sender};
     if (!(greeting.flags & Greeting::sender_is_open))
         return keys;
-    std::vector<IpAddress> addresses = greeting.host.addresses();
+    std::vector<IpAddress> addresses = greeting.addresses();
     if (origin && (greeting.flags & Greeting::open_everywhere))
         addresses.push_back(*origin);
     for (const IpAddress& address : loopback_addresses(greeting.flags))
@@ -94,8 +118,9 @@ bool is_complete(Bytes arrived, HandshakeCode expected)
         throw_refusal(is_answer ? theirs.code : HandshakeCode::hello);
     if (arrived.size() < size_of(expected))
         return false;
-    if (size_of(expected) == sizeof(Greeting) && !load<Greeting>(arrived.data()).host.is_valid())
-        throw Error(EPROTO, "it lists more addresses than fit");
+    if (size_of(expected) == sizeof(Greeting) &&
+        !has_valid_addresses(load<Greeting>(arrived.data())))
+        throw Error(EPROTO, "its list of addresses makes no sense");
     return true;
 }
 

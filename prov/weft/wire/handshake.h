@@ -54,9 +54,21 @@ inline constexpr ContextId transmits_only = 1 << 15;
 
 enum class EndpointType : std::uint8_t { reliable, connected, datagram };
 
+// Those of a host's addresses that its name has no room for, best first.
+struct MoreAddresses {
+    static constexpr std::size_t most = 32;
+
+    // Of those that an endpoint listens on, the ones that `named` lacks, but not loopback.
+    static MoreAddresses beside(const Host& named, std::span<const IpAddress> best_first);
+
+    std::array<std::array<std::byte, 16>, most> addresses{}; // IPv4 in its mapped form
+    std::uint8_t count = 0;
+    std::array<std::uint8_t, 7> reserved{};
+};
+
 struct Greeting {
     static constexpr std::uint8_t target_is_address = 1 << 0;
-    // Where the sender is open to anyone who has its port: at the addresses in `host`; at the
+    // Where the sender is open to anyone who has its port: at the addresses that it lists; at the
     // loopback addresses too; at any address of its host.
     static constexpr std::uint8_t sender_is_open = 1 << 1;
     static constexpr std::uint8_t open_on_loopback = 1 << 2;
@@ -66,20 +78,24 @@ struct Greeting {
     // With `resumes`: the socket is to join that connection, and not to replace it.
     static constexpr std::uint8_t joins = 1 << 6;
 
+    // Those of `host`, and then `more`.
+    std::vector<IpAddress> addresses() const;
+
     Preamble preamble;
     PeerKey sender{};
     PeerKey target{};
     Secret nonce{};
     std::uint16_t port = 0;
     std::uint8_t flags = 0;
-    Host host;
+    Host host; // as in the sender's name
     ContextId sender_context = 0;
     ContextId target_context = 0;
     EndpointType type = EndpointType::reliable;
     LinkMask links = 0; // that the sender can use
     std::array<std::uint8_t, 2> reserved{};
+    MoreAddresses more{};
 };
-static_assert(sizeof(Greeting) == 96 && Packed<Greeting>);
+static_assert(sizeof(Greeting) == 600 && Packed<Greeting>);
 
 // Where one side stands. It reads no more from any earlier connection.
 struct ResumePoint {

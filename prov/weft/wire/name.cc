@@ -12,8 +12,57 @@
 namespace weft {
 namespace {
 
-constexpr std::size_t v4_size = 4;
-constexpr std::size_t v6_size = 16;
+using Ipv6Bytes = std::array<std::byte, 16>;
+
+constexpr Ipv6Bytes link_local{std::byte{0xfe}, std::byte{0x80}};
+
+// Reads a Host's addresses in turn.
+class Unpacker {
+public:
+    explicit Unpacker(const Host& host) : ends_(host.ends & ~Host::incomplete), rest_(host.packed)
+    {}
+
+    // Of the next address. 0 after the last.
+    std::size_t words() const { return ends_ == 0 ? 0 : std::countr_zero(ends_) + 1; }
+
+    Bytes skip()
+    {
+        const Bytes stored = rest_.first(words() * Host::word_size);
+        rest_ = rest_.subspan(stored.size());
+        ends_ >>= words();
+        return stored;
+    }
+
+    IpAddress take()
+    {
+        const std::size_t length = words();
+        const Bytes stored = skip();
+        if (length == 1)
+            return IpAddress{stored};
+        Ipv6Bytes whole = length == 2 ? link_local : previous_;
+        std::ranges::copy(stored, std::span{whole}.last(stored.size()).begin());
+        if (length > 2)
+            previous_ = whole;
+        return IpAddress{whole};
+    }
+
+private:
+    unsigned ends_;
+    Bytes rest_;
+    Ipv6Bytes previous_{};
+};
+
+std::size_t words_for(const IpAddress& address, const Ipv6Bytes& previous)
+{
+    const auto starts_like = [&](const Ipv6Bytes& other, std::size_t words) {
+        return std::memcmp(address.raw().data(), other.data(), words * Host::word_size) == 0;
+    };
+    if (address.family() == AF_INET)
+        return 1;
+    if (starts_like(link_local, 2))
+        return 2;
+    return starts_like(previous, 1) ? 3 : 4;
+}
 
 // SipHash: it does not give the key away, and is quick enough for millions of peers.
 PeerKey keyed_hash(const Secret& key, Bytes input)
@@ -50,22 +99,19 @@ Secret make_secret()
 Host Host::of(std::span<const IpAddress> best_first)
 {
     Host host;
-    std::vector<IpAddress> kept;
-    std::size_t room = host.packed.size();
+    std::size_t used = 0;
+    Ipv6Bytes previous{};
     for (const IpAddress& address : best_first) {
-        if (address.raw().size() <= room) {
-            room -= address.raw().size();
-            kept.push_back(address);
+        const std::size_t length = words_for(address, previous);
+        if (used + length > words) {
+            host.ends |= incomplete;
+            continue;
         }
-    }
-    std::byte* end = host.packed.data();
-    for (const int family : {AF_INET, AF_INET6}) {
-        for (const IpAddress& address : kept) {
-            if (address.family() == family) {
-                end = std::copy_n(address.raw().data(), address.raw().size(), end);
-                host.counts += family == AF_INET ? 0x01 : 0x10;
-            }
-        }
+        std::ranges::copy(address.raw().last(length * word_size), &host.packed[used * word_size]);
+        used += length;
+        host.ends |= 1U << (used - 1);
+        if (length > 2)
+            previous = load<Ipv6Bytes>(address.raw().data());
     }
     return host;
 }
@@ -77,33 +123,25 @@ Host Host::to_advertise(std::vector<IpAddress> best_first)
     return of(best_first);
 }
 
-Host Host::of(const IpAddress& only)
-{
-    Host host{.counts = static_cast<std::uint8_t>(only.family() == AF_INET ? 0x01 : 0x10)};
-    std::copy_n(only.raw().data(), only.raw().size(), host.packed.data());
-    return host;
-}
-
 IpAddress Host::first_address() const
 {
-    return IpAddress{Bytes{packed}.first(counts & 0xf ? v4_size : v6_size)};
+    return Unpacker{*this}.take();
 }
 
 bool Host::is_valid() const
 {
-    return (counts & 0xf) * v4_size + (counts >> 4) * v6_size <= packed.size();
+    for (Unpacker rest{*this}; rest.words() > 0; rest.skip()) {
+        if (rest.words() * word_size > sizeof(Ipv6Bytes))
+            return false;
+    }
+    return true;
 }
 
 std::vector<IpAddress> Host::addresses() const
 {
     std::vector<IpAddress> result;
-    Bytes rest{packed};
-    const auto unpack = [&](unsigned count, std::size_t size) {
-        for (; count > 0; --count, rest = rest.subspan(size))
-            result.emplace_back(rest.first(size));
-    };
-    unpack(counts & 0xf, v4_size);
-    unpack(counts >> 4, v6_size);
+    for (Unpacker rest{*this}; rest.words() > 0;)
+        result.push_back(rest.take());
     return result;
 }
 

@@ -16,17 +16,30 @@ enum class PeerKey : std::uint64_t {};
 std::string hex(PeerKey key);
 PeerKey key_of(const SocketAddress& address);
 
-// As many of a host's addresses as a name has room for.
+// As many of a host's addresses as a name has room for, in their order. The number of words that
+// an address takes says what it is:
+//
+//     1  IPv4
+//     2  the second half of an IPv6 address in fe80::/64
+//     3  IPv6 without its first word, which is that of the last address of three or four words
+//     4  IPv6
 struct Host {
-    std::uint8_t counts = 0; // of IPv4 addresses in the low four bits, of IPv6 in the high
-    std::array<std::byte, 44> packed{};
+    static constexpr std::size_t word_size = 4;
+    static constexpr std::size_t words = 7;
+    static constexpr std::uint8_t incomplete = 1 << words;
+
+    std::uint8_t ends = 0; // a bit for each word with which an address ends, and `incomplete`
+    std::array<std::byte, words * word_size> packed{};
 
     static Host of(std::span<const IpAddress> best_first);
-    static Host of(const IpAddress& only);
+    static Host of(const IpAddress& only) { return of({&only, 1}); }
     // Of those that an endpoint listens on. From another host, loopback would lead to the wrong
     // process.
     static Host to_advertise(std::vector<IpAddress> best_first);
     bool is_valid() const;
+    bool is_empty() const { return (ends & ~incomplete) == 0; }
+    // Whether it had room for them all.
+    bool is_complete() const { return !(ends & incomplete); }
     std::vector<IpAddress> addresses() const;
     // There must be one.
     IpAddress first_address() const;
@@ -40,10 +53,10 @@ using Secret = std::array<std::byte, 16>;
 Secret make_secret();
 
 struct Name {
-    static constexpr std::uint8_t current_format = 0xe1;
+    static constexpr std::uint8_t current_format = 0xe3;
     // A name that has been learnt from its owner's traffic. In place of the secret it holds the id,
     // and then anything else that an answer needs.
-    static constexpr std::uint8_t overheard_format = 0xe2;
+    static constexpr std::uint8_t overheard_format = 0xe4;
 
     std::uint8_t format = current_format;
     Host host;
@@ -57,7 +70,7 @@ struct Name {
 
     bool has_secret() const { return secret != Secret{}; }
     // Whether it says enough to find an endpoint by.
-    bool is_reachable() const { return has_secret() || (port != 0 && host.counts != 0); }
+    bool is_reachable() const { return has_secret() || (port != 0 && !host.is_empty()); }
     // The name must be reachable.
     PeerKey key() const;
     // Shows the id in place of the secret.
@@ -65,6 +78,7 @@ struct Name {
     // The same, for a name without its secret whose id is known.
     std::string text(std::optional<PeerKey> id) const;
 };
-static_assert(sizeof(Name) == 64 && Packed<Name>);
+// LCI has room for no more, and aws-ofi-nccl and NIXL for 56 bytes.
+static_assert(sizeof(Name) == 48 && Packed<Name>);
 
 } // namespace weft

@@ -15,7 +15,7 @@ namespace weft::test {
 
 namespace {
 
-constexpr std::size_t name_size = 64;
+constexpr std::size_t name_size = 48;
 
 // Names of endpoints that stay open, since a name is opaque and cannot be made up.
 struct Names {
@@ -113,7 +113,7 @@ void insert_made_up_names(const Endpoint& endpoint, std::size_t count)
                                              static_cast<std::uint8_t>(host)};
         for (weft::Name& name : names) {
             const std::array secret{random.next(), random.next()};
-            name.host.counts = 1;
+            name.host.ends = 1;
             std::memcpy(name.host.packed.data(), ip.data(), ip.size());
             name.port = static_cast<std::uint16_t>(1024 + random.below(60'000));
             std::memcpy(name.secret.data(), secret.data(), sizeof secret);

@@ -141,7 +141,7 @@ TEST(closing_a_vector_cuts_an_insertion_short)
     CHECK_EQ(bind_vector(av.get(), &eq->fid, 0), 0);
     constexpr std::size_t hosts = 30'000; // With every port, more than memory would hold.
     CHECK_EQ(fi_av_insertsym(av.get(), "127.1.0.0", hosts, "1", 65'535, nullptr, 0, nullptr), 0);
-    Name first(64);
+    Name first(FI_NAME_MAX);
     std::size_t size = first.size();
     wait_until([&] { return fi_av_lookup(av.get(), 0, first.data(), &size) == 0; });
     av.reset();

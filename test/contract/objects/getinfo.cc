@@ -153,7 +153,7 @@ TEST(the_offer_is_what_the_manual_says)
     CHECK_EQ(info->mode | info->tx_attr->mode | info->rx_attr->mode | info->domain_attr->mode, 0);
     CHECK_EQ(info->addr_format, FI_FORMAT_UNSPEC);
     CHECK(info->src_addr != nullptr && info->dest_addr == nullptr);
-    CHECK_EQ(info->src_addrlen, 64);
+    CHECK_EQ(info->src_addrlen, 48);
     CHECK_EQ(info->tx_attr->inject_size, inject_size);
     CHECK_EQ(info->tx_attr->iov_limit, iov_limit);
     CHECK_EQ(info->rx_attr->iov_limit, iov_limit);

@@ -53,7 +53,9 @@ struct Opener {
     {
         Name name(FI_NAME_MAX);
         std::size_t length = name.size();
-        return fi_av_lookup(get(), address, name.data(), &length) == 0 ? port_in(name) : 0;
+        const int result = fi_av_lookup(get(), address, name.data(), &length);
+        name.resize(length);
+        return result == 0 ? port_in(name) : 0;
     }
 
     int remove(fi_addr_t address) const { return fi_av_remove(get(), &address, 1, 0); }

@@ -62,7 +62,7 @@ int rename_endpoint(EndpointConfig& config, const void* address, std::size_t siz
     const std::vector<IpAddress> own = identity.name().host.addresses();
     // It could not take its own port a second time.
     if (identity.is_open() && place.port == identity.name().port &&
-        (place.host.counts == 0 || std::ranges::count(own, place.host.first_address()) > 0))
+        (place.host.is_empty() || std::ranges::count(own, place.host.first_address()) > 0))
         return 0;
     identity = Identity{config.settings, place, config.format.family(), identity.type(), listens};
     config.counters->set_endpoint_id(static_cast<std::uint64_t>(identity.id()));

@@ -22,6 +22,7 @@ public:
 
     int family() const;
     Bytes raw() const { return Bytes{bytes_}.last(family() == AF_INET ? 4 : 16); }
+    const std::array<std::byte, 16>& as_ipv6() const { return bytes_; }
     bool is_any() const { return *this == any(family()); }
     bool is_loopback() const;
     // IPv6 link-local addresses mean nothing without an interface, so no peer could use one.

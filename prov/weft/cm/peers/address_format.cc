@@ -13,7 +13,9 @@ std::optional<AddressFormat> AddressFormat::of(const fi_info& info)
 {
     const void* sample = info.src_addr ? info.src_addr : info.dest_addr;
     const std::size_t size = info.src_addr ? info.src_addrlen : info.dest_addrlen;
-    const bool is_socket_address = sample && size >= sizeof(sockaddr_in) && size != sizeof(Name);
+    // A name may come with the size of its buffer, such as FI_NAME_MAX.
+    const bool is_socket_address = sample && size >= sizeof(sockaddr_in) && size != sizeof(Name) &&
+                                   (size < sizeof(Name) || !Name::decode(sample));
     const bool is_v6 = is_socket_address && load<sa_family_t>(sample) == AF_INET6;
     switch (info.addr_format) {
     case FI_FORMAT_UNSPEC:

@@ -1,4 +1,4 @@
-// Names as the application sees them: weft's own 64 bytes, or a socket address.
+// Names as the application sees them: weft's own 48 bytes, or a socket address.
 #pragma once
 
 #include <rdma/fabric.h>

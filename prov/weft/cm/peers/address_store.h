@@ -53,7 +53,7 @@ public:
 
 private:
     struct Header {
-        static constexpr std::uint32_t current_version = 1;
+        static constexpr std::uint32_t current_version = 2;
 
         Header() { init_shared_mutex(mutex); }
 
