@@ -16,12 +16,13 @@
 namespace weft::page {
 
 inline constexpr const char* file_name = "weft-counters";
-inline constexpr std::uint32_t current_version = 4;
+inline constexpr std::uint32_t current_version = 5;
 inline constexpr std::array<char, 4> magic{'w', 'e', 'f', 't'};
 
 inline constexpr std::size_t most_links = 8;
 inline constexpr std::size_t most_counters = 32;
 inline constexpr std::size_t most_rows = 4096;
+inline constexpr std::size_t most_paths = 256;
 inline constexpr std::size_t most_listed = 896;
 inline constexpr std::size_t most_collectives = 32;
 inline constexpr std::uint64_t no_address = ~std::uint64_t{0};
@@ -73,6 +74,15 @@ struct alignas(64) Row {
     State state;
 };
 
+// One of the ways by which the endpoint sends to a peer, while it uses more than one socket.
+struct Path {
+    std::uint32_t row; // the peer's index in `rows`
+    std::uint32_t subflow_count;
+    std::uint64_t bytes_per_second;
+    Text<64> from; // IP addresses
+    Text<64> to;
+};
+
 // A receive that no message has matched, a message that no receive has, or a send that its peer has
 // yet to take. A send shows no tag.
 struct Waiting {
@@ -110,7 +120,9 @@ struct Header {
     std::uint64_t endpoint_id;
     std::uint32_t context;
     std::uint32_t row_count; // Those beyond it have never been used.
-    // Odd while rows are changing owners. A copy holds if this was even and the same on both sides.
+    std::uint32_t path_count;
+    // Odd while rows are changing owners, or paths are changing. A copy holds if this was even and
+    // the same on both sides.
     std::uint32_t generation;
     // A reader changes the first, and the endpoint copies it to the second once it has filled
     // `queues`.
@@ -150,6 +162,7 @@ struct Queues {
 struct Page {
     Header header;
     std::array<Row, most_rows> rows;
+    std::array<Path, most_paths> paths;
     Queues queues;
 };
 

@@ -63,12 +63,14 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/name.cc prov/weft/wire/name.h \
 	prov/weft/wire/outbox.cc prov/weft/wire/outbox.h \
 	prov/weft/wire/session_key.cc prov/weft/wire/session_key.h \
+	prov/weft/wire/stripe.h \
 	prov/weft/link/wake_socket.cc prov/weft/link/wake_socket.h \
 	prov/weft/link/ip_socket.cc prov/weft/link/ip_socket.h \
 	prov/weft/link/keepalive.cc prov/weft/link/keepalive.h \
 	prov/weft/link/link.cc prov/weft/link/link.h \
 	prov/weft/link/link_set.cc prov/weft/link/link_set.h \
 	prov/weft/link/local_socket.cc prov/weft/link/local_socket.h \
+	prov/weft/link/path_manager.cc prov/weft/link/path_manager.h \
 	prov/weft/link/socket.cc prov/weft/link/socket.h \
 	prov/weft/link/self/link.cc prov/weft/link/self/link.h \
 	prov/weft/link/shm/channel.cc prov/weft/link/shm/channel.h \
@@ -80,7 +82,16 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/shm/reader.h \
 	prov/weft/link/shm/single_copy.cc prov/weft/link/shm/single_copy.h \
 	prov/weft/link/shm/writer.cc prov/weft/link/shm/writer.h \
+	prov/weft/link/tcp/failover.h \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
+	prov/weft/link/tcp/multipath.h \
+	prov/weft/link/tcp/socket.cc \
+	prov/weft/link/tcp/socket_set.cc prov/weft/link/tcp/socket_set.h \
+	prov/weft/link/tcp/stripe_reader.cc prov/weft/link/tcp/stripe_reader.h \
+	prov/weft/link/tcp/stripe_writer.cc prov/weft/link/tcp/stripe_writer.h \
+	prov/weft/link/tcp/striped_input.cc prov/weft/link/tcp/striped_input.h \
+	prov/weft/link/tcp/striped_output.cc prov/weft/link/tcp/striped_output.h \
+	prov/weft/link/tcp/subflow.cc prov/weft/link/tcp/subflow.h \
 	prov/weft/link/udp/link.cc prov/weft/link/udp/link.h \
 	prov/weft/engine/bulk/fetcher.cc prov/weft/engine/bulk/fetcher.h \
 	prov/weft/engine/bulk/lender.cc prov/weft/engine/bulk/lender.h \
@@ -177,6 +188,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/cm/handshake_socket.h \
 	prov/weft/cm/identity.cc prov/weft/cm/identity.h \
 	prov/weft/cm/incoming_handshake.cc prov/weft/cm/incoming_handshake.h \
+	prov/weft/cm/join_handshake.cc prov/weft/cm/join_handshake.h \
 	prov/weft/cm/link_choice.cc prov/weft/cm/link_choice.h \
 	prov/weft/cm/listener.cc prov/weft/cm/listener.h \
 	prov/weft/cm/msg_session.h \

@@ -61,6 +61,7 @@ enum class Counter : std::uint8_t {
     dequeued_bytes,
     single_copy_bytes,
     wake_ups,
+    subflows,
 };
 inline constexpr auto counter_names = std::to_array<std::string_view>({"peers",
                                                                        "messages_sent",
@@ -91,8 +92,9 @@ inline constexpr auto counter_names = std::to_array<std::string_view>({"peers",
                                                                        "dequeued",
                                                                        "dequeued_bytes",
                                                                        "single_copy_bytes",
-                                                                       "wake_ups"});
-static_assert(counter_names.size() == static_cast<std::size_t>(Counter::wake_ups) + 1);
+                                                                       "wake_ups",
+                                                                       "subflows"});
+static_assert(counter_names.size() == static_cast<std::size_t>(Counter::subflows) + 1);
 
 static_assert(counter_names.size() <= page::most_counters);
 

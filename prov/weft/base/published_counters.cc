@@ -169,6 +169,28 @@ void PublishedCounters::close_row(page::Row& row) noexcept
     }
 }
 
+void PublishedCounters::Rows::show_paths(LinkId link, std::span<page::Path> paths) const
+{
+    if (const std::uint16_t number = numbers_[index_of(link)]; number != 0)
+        owner_->replace_paths(number - 1, paths);
+}
+
+void PublishedCounters::replace_paths(std::uint32_t row, std::span<page::Path> paths) noexcept
+{
+    if (path_count_ == 0 && paths.empty())
+        return;
+    next_generation();
+    auto* end = std::remove_if(page_.paths.begin(), page_.paths.begin() + path_count_,
+                               [&](const page::Path& path) { return path.row == row; });
+    for (page::Path& path : paths) {
+        path.row = row;
+        if (end != page_.paths.end())
+            *end++ = path;
+    }
+    header().path_count = path_count_ = static_cast<std::uint32_t>(end - page_.paths.begin());
+    next_generation();
+}
+
 bool PublishedCounters::are_queues_wanted() const
 {
     return std::atomic_ref{header().queues_asked}.load(std::memory_order_relaxed) !=

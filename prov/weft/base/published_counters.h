@@ -23,6 +23,15 @@ public:
 
         // Null if it has none on that link, and there is no room for another.
         page::Row* open(PublishedCounters& owner, LinkId link) noexcept;
+        // Replaces those that it has shown, as far as the page has room.
+        void show_paths(LinkId link, std::span<page::Path> paths) const;
+        void hide_paths() const noexcept
+        {
+            for (const std::uint16_t number : numbers_) {
+                if (number != 0)
+                    owner_->replace_paths(number - 1, {});
+            }
+        }
         void for_each(auto visit) const
         {
             for (const std::uint16_t number : numbers_) {
@@ -65,12 +74,14 @@ private:
     page::Header& header() const { return page_.header; }
     page::Row* open_row(LinkId link) noexcept;
     void close_row(page::Row& row) noexcept;
+    void replace_paths(std::uint32_t row, std::span<page::Path> paths) noexcept;
     void next_generation() { std::atomic_ref{header().generation} = ++generation_; }
 
     std::unique_ptr<Memory> memory_;
     page::Page& page_;
     std::uint32_t generation_ = 0;
     std::uint32_t row_count_ = 0;
+    std::uint32_t path_count_ = 0;
     std::vector<page::Row*> free_rows_;
 };
 

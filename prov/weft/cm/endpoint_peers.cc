@@ -44,6 +44,7 @@ void EndpointPeers::attach(Link& link, ConnectParams params)
     peer.short_path = peer.connection->short_path();
     peer.direct_path = peer.connection->direct_path();
     peer.bulk_path = peer.connection->bulk_path();
+    peer.set_path_window(peer.connection->window());
     links_.review();
 }
 
@@ -84,6 +85,7 @@ void EndpointPeers::open(PeerConnection& peer, const ResumePoint& peers)
 void EndpointPeers::detach(PeerConnection& peer)
 {
     peer.rows.for_each([](page::Row& row) { row.state = page::Row::State::disconnected; });
+    peer.rows.hide_paths();
     peer.short_path = nullptr;
     peer.direct_path = nullptr;
     peer.bulk_path = nullptr;

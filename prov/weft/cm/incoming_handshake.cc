@@ -15,6 +15,10 @@ bool IncomingHandshake::proceed()
     } else if (!is_proven()) {
         take_proof();
     }
+    if (is_proven() && resumes() && (hello().flags & Greeting::joins)) {
+        join();
+        return true;
+    }
     return is_proven() && decide();
 }
 
@@ -51,6 +55,22 @@ bool IncomingHandshake::is_overtaken(const PeerConnection& peer) const
            ((peer.connection && peer.link.is_lossless) ||
             resume_point().serial <= peer.resume.peers_serial ||
             (!resumes() && peer.inbound.processed > 0));
+}
+
+// A refusal is no offence: the connection that was meant may just have broken.
+void IncomingHandshake::join()
+{
+    PeerConnection* peer = find_sender();
+    const LinkOffer& offer = incoming_.proof->offer;
+    const bool is_current = peer && peer->state == PeerState::open && kind() == SocketKind::tcp &&
+                            resume_point().serial == peer->resume.peers_serial &&
+                            offer.link == peer->connection->link().id();
+    const int fd = socket_.fd();
+    Fd socket = socket_.release();
+    if (is_current && peer->connection->try_join(load<JoinTicket>(offer.address.data()), socket))
+        send_with_files(fd, bytes_of(incoming_.session_key->sign(HandshakeCode::welcome, {})), {});
+    else
+        send_refusal(fd, HandshakeCode::already_connected);
 }
 
 bool IncomingHandshake::decide()

@@ -24,6 +24,7 @@ private:
     std::uint64_t latest_ended() const;
     void take_proof();
     bool is_overtaken(const PeerConnection& peer) const;
+    void join();
     bool decide();
     bool try_welcome(PeerConnection& peer);
     bool is_link_ready(PeerConnection& peer);

@@ -94,7 +94,8 @@ public:
     // What a link reports, through worker/peer_sink.h. A lost connection interrupts the peer, but
     // nothing was kept to replay on a lossless link, so there it means death.
     void on_bytes(Peer& peer, Bytes bytes);
-    BufferView destination(Peer& peer, std::span<iovec, iov_limit> storage) const;
+    BufferView destination(Peer& peer, std::span<iovec, iov_limit> storage,
+                           std::size_t most = SIZE_MAX) const;
     void on_placed(Peer& peer, std::size_t size);
     void on_disconnected(Peer& peer, std::string_view cause);
     void on_violation(Peer& peer, std::string_view cause);

@@ -302,12 +302,13 @@ void Engine::on_ack(Peer& peer, const AckFrame& ack)
     initiator_.on_acknowledged(peer, ack.processed);
 }
 
-BufferView Engine::destination(Peer& peer, std::span<iovec, iov_limit> storage) const
+BufferView Engine::destination(Peer& peer, std::span<iovec, iov_limit> storage,
+                               std::size_t most) const
 {
     const Inbound& inbound = peer.inbound;
     if (inbound.phase != Phase::body)
         return {};
-    return inbound.destination->peek(inbound.body_left, storage);
+    return inbound.destination->peek(std::min<std::size_t>(inbound.body_left, most), storage);
 }
 
 void Engine::on_placed(Peer& peer, std::size_t size)

@@ -198,8 +198,10 @@ struct ClosingState {
 struct Awaited;
 
 struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Awaited> {
-    // About 1 MiB of copies, which is also the most that replay has to keep.
+    // About 1 MiB of copies, which any peer's outbox may hold.
     static constexpr std::size_t most_blocks = 256;
+    // On a long or a striped path it may keep more for replay, while all outboxes hold under this.
+    static constexpr std::size_t most_blocks_in_endpoint = 64_MiB / sizeof(Outbox::Block);
 
     Peer(Pool<Outbox::Block>& blocks, LinkCounters& no_link)
         : ListHook<>{}, ListHook<HeldBack>{}, ListHook<Creditor>{}, ListHook<Awaited>{},
@@ -236,7 +238,17 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
         return sender.has_incomplete() || initiator.has_incomplete() || !pending.direct.empty();
     }
     // Whether another may start. Replies to the peer cannot keep this endpoint's own work out.
-    bool has_room() const { return outbox.blocks() < most_blocks || own_end <= outbox.released(); }
+    bool has_room() const
+    {
+        return outbox.blocks() < most_blocks || own_end <= outbox.released() ||
+               (outbox.blocks() < path_window / sizeof(Outbox::Block) &&
+                outbox.unsent() < most_blocks * sizeof(Outbox::Block) &&
+                outbox.blocks_in_pool() < most_blocks_in_endpoint);
+    }
+    void set_path_window(std::size_t size)
+    {
+        path_window = static_cast<std::uint32_t>(std::min(size, largest_path_window));
+    }
     // Whether all that is due is an ACK that nobody waits for, and that would cost a packet.
     bool owes_only_routine_ack() const
     {
@@ -319,8 +331,9 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
     BulkPath* bulk_path = nullptr;
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     std::string name;
-    std::string raw_address; // for FI_SOURCE_ERR
-    int error = 0;           // with `cause`: why operations on it fail
+    std::string raw_address;       // for FI_SOURCE_ERR
+    std::uint32_t path_window = 0; // as Connection::window() has it
+    int error = 0;                 // with `cause`: why operations on it fail
     std::string cause;
     // How many PeerHolds and PendingOps name it. It must not be destroyed while any do.
     mutable std::atomic<unsigned> holds{0};

@@ -28,7 +28,13 @@ Duration patience_for(Duration timeout)
 Keepalive::Keepalive(int socket, Duration timeout)
     : socket_(socket), patience_(patience_for(timeout))
 {
-    const auto idle = static_cast<int>(std::min<Duration>(patience_ / 2, longest_probe_gap) / 1s);
+    start_probes(socket, timeout);
+}
+
+void Keepalive::start_probes(int socket, Duration timeout)
+{
+    const auto idle =
+        static_cast<int>(std::min<Duration>(patience_for(timeout) / 2, longest_probe_gap) / 1s);
     set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, idle);
     set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, std::max(idle / 4, 1));
     set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, most_probes);

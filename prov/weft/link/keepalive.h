@@ -16,6 +16,9 @@ Duration patience_for(Duration timeout);
 class Keepalive {
 public:
     // Makes the kernel ask for signs of life while the connection is idle.
+    static void start_probes(int socket, Duration timeout);
+
+    // It starts those.
     Keepalive(int socket, Duration timeout);
 
     // Makes a system call only if the last sign of life is old.

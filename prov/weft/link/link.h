@@ -16,6 +16,7 @@
 #include "base/published_counters.h"
 #include "base/settings.h"
 #include "link/keepalive.h"
+#include "link/path_manager.h"
 #include "link/socket.h"
 #include "mem/extent.h"
 #include "wire/bulk_path.h"
@@ -23,6 +24,7 @@
 #include "wire/link_traits.h"
 #include "wire/outbox.h"
 #include "wire/session_key.h"
+#include "wire/stripe.h"
 
 namespace weft {
 
@@ -32,14 +34,26 @@ namespace shm {
 class Channel;
 }
 
+struct LinkUser;
+
+// A handshake that adds a socket to a connection. Destroying it gives that up.
+class Join {
+public:
+    // It is given the socket, or else the cause of the failure. It may destroy the join.
+    using Handler = std::function<void(Fd socket, std::string_view cause)>;
+
+    virtual ~Join() = default;
+};
+
 // Where a link reports what happens on its connections.
 class Sink {
 public:
     // The next bytes of the peer's stream, cut anywhere. They are valid only during the call.
     virtual void on_bytes(Peer& peer, Bytes bytes) = 0;
-    // For a link that can receive in place: where the next bytes belong, if that is known, and how
-    // many it has put there.
-    virtual BufferView destination(Peer& peer, std::span<iovec, iov_limit> storage) = 0;
+    // For a link that can receive in place: where up to `most` of the next bytes belong, if that is
+    // known, and how many it has put there.
+    virtual BufferView destination(Peer& peer, std::size_t most,
+                                   std::span<iovec, iov_limit> storage) = 0;
     virtual void on_placed(Peer& peer, std::size_t size) = 0;
     // Of the latest payload, which is the best guess at the next.
     virtual std::size_t latest_body_size(const Peer& peer) const = 0;
@@ -54,6 +68,19 @@ public:
     // Connection::is_delivered() holds, perhaps only since this poll.
     virtual void on_delivered(Peer& peer) = 0;
     virtual LinkCounters& counters_of(Peer& peer) = 0;
+
+    // For a link that adds sockets to a connection. There are no addresses if the peer cannot be
+    // joined, and otherwise the first is where the connection leads.
+    virtual const LinkUser& user_of(Peer& peer) = 0;
+    virtual std::span<const SocketAddress> addresses_of(Peer& peer) = 0;
+    virtual PathManager& paths_to(Peer& peer) = 0;
+    virtual std::unique_ptr<Join> start_join(Peer& peer, const SocketAddress& address,
+                                             JoinTicket ticket, Join::Handler on_end) = 0;
+    virtual StreamPosition bytes_sent(const Peer& peer) const = 0;
+    virtual StreamPosition bytes_received(const Peer& peer) const = 0;
+    virtual void on_window_changed(Peer& peer) = 0;
+    // For weft_stat, in place of those that it has shown before.
+    virtual void show_paths(Peer& peer, std::span<page::Path> paths) = 0;
 
     // For a link with a BulkPath. If a read has failed, some of its bytes may have landed.
     virtual void on_range_read(Peer& peer, RangeRead& read, bool has_succeeded) = 0;
@@ -131,6 +158,11 @@ public:
     // if there may be room already.
     virtual bool await_room() { return true; }
 
+    // How many bytes may have to be on their way to fill the path, in either direction.
+    virtual std::size_t window() const { return 0; }
+    // The peer has proved that the socket belongs to this connection. Returns false to refuse it.
+    virtual bool try_join(JoinTicket /*ticket*/, Fd& /*socket*/) { return false; }
+
     // The peer has left a request unanswered, so its application is probably computing.
     virtual void on_peer_absent() {}
 
@@ -145,7 +177,7 @@ public:
     // Whether the peer's host has all that has been written.
     virtual bool is_delivered() const { return true; }
     // How much of the stream would still arrive if this process ended.
-    virtual StreamPosition transmitted(const Outbox& outbox) const
+    virtual StreamPosition transmitted(const Outbox& outbox)
     {
         return is_delivered() ? outbox.sent() : outbox.released();
     }

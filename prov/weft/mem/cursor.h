@@ -144,7 +144,7 @@ public:
 
     // Describes up to the next `size` bytes, or as many as `storage` has room for, without moving.
     // That is none of a generic datatype.
-    BufferView peek(std::size_t size, std::span<iovec, iov_limit> storage) const
+    BufferView peek(std::size_t size, std::span<iovec> storage) const
     {
         if (generic_)
             return {};

@@ -50,6 +50,9 @@ constexpr std::size_t snapshot_cost(std::size_t size)
 // A peer on a link that can lose bytes keeps them until it hears of them. It hears this often.
 inline constexpr std::size_t ack_interval = 8_KiB;
 
+// No sender has more credit than this, or keeps more copies for replay, however long its path.
+inline constexpr std::size_t largest_path_window = 32_MiB;
+
 using StreamPosition = std::uint64_t;
 
 // A type that has no struct below is a FramePrefix alone.

@@ -44,6 +44,7 @@ public:
     // What a link may take now.
     std::size_t sendable() const { return std::min(unsent_, unsent_before(withheld_from_)); }
     std::size_t blocks() const { return blocks_; }
+    std::size_t blocks_in_pool() const { return pool_.in_use(); }
 
     // Each appends a whole frame, or throws and appends nothing.
     void append(Bytes header, Cursor body = {});

@@ -1,7 +1,7 @@
 // Passes what the links report on to the engine that each peer belongs to.
 #pragma once
 
-#include "cm/endpoint_peers.h"
+#include "cm/join_handshake.h"
 
 namespace weft {
 
@@ -17,9 +17,10 @@ public:
         if (!peer.has_ended())
             engine_of(peer).on_bytes(peer, bytes);
     }
-    BufferView destination(Peer& peer, std::span<iovec, iov_limit> storage) override
+    BufferView destination(Peer& peer, std::size_t most,
+                           std::span<iovec, iov_limit> storage) override
     {
-        return engine_of(peer).destination(peer, storage);
+        return engine_of(peer).destination(peer, storage, most);
     }
     void on_placed(Peer& peer, std::size_t size) override { engine_of(peer).on_placed(peer, size); }
     std::size_t latest_body_size(const Peer& peer) const override { return peer.inbound.body_size; }
@@ -43,6 +44,39 @@ public:
             engine_of(peer).ready_list().add_urgent(peer);
     }
     LinkCounters& counters_of(Peer& peer) override { return *peer.counters; }
+
+    const LinkUser& user_of(Peer& peer) override { return PeerConnection::of(peer).owner.config(); }
+    std::span<const SocketAddress> addresses_of(Peer& peer) override
+    {
+        // A relay may end one socket and not another, and acknowledges what it has yet to pass on.
+        const ResumeState& resume = PeerConnection::of(peer).resume;
+        return resume.is_relayed ? std::span<const SocketAddress>{} : resume.addresses;
+    }
+    PathManager& paths_to(Peer& peer) override
+    {
+        std::unique_ptr<PathManager>& paths = PeerConnection::of(peer).paths;
+        return *(paths ? paths : paths = std::make_unique<PathManager>());
+    }
+    std::unique_ptr<Join> start_join(Peer& peer, const SocketAddress& address, JoinTicket ticket,
+                                     Join::Handler on_end) override
+    {
+        return std::make_unique<JoinHandshake>(PeerConnection::of(peer), address, ticket,
+                                               std::move(on_end));
+    }
+    StreamPosition bytes_sent(const Peer& peer) const override { return peer.outbox.sent(); }
+    StreamPosition bytes_received(const Peer& peer) const override
+    {
+        return peer.inbound.processed;
+    }
+    void on_window_changed(Peer& peer) override
+    {
+        peer.set_path_window(PeerConnection::of(peer).connection->window());
+    }
+    void show_paths(Peer& peer, std::span<page::Path> paths) override
+    {
+        PeerConnection& shown = PeerConnection::of(peer);
+        shown.rows.show_paths(shown.connection->link().id(), paths);
+    }
 
     void on_range_read(Peer& peer, RangeRead& read, bool has_succeeded) override
     {

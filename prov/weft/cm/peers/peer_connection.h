@@ -78,7 +78,8 @@ struct PeerConnection : Peer {
     }
 
     EndpointPeers& owner;
-    PublishedCounters::Rows rows; // what weft_stat shows of it
+    PublishedCounters::Rows rows;       // what weft_stat shows of it
+    std::unique_ptr<PathManager> paths; // once its stream has had a backlog
     std::unique_ptr<Connection> connection;
     shm::Channel* short_path = nullptr; // of that connection, if it has one
     PeersWakeSocket wake_socket;

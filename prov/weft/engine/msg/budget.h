@@ -45,7 +45,7 @@ public:
     // For a peer that has had too little.
     void widen(Peer& peer)
     {
-        peer.receiver.credit.widen();
+        peer.receiver.credit.widen(peer.path_window);
         top_up(peer);
     }
 

@@ -150,7 +150,7 @@ void Sender::on_ack(Peer& peer, const AckFrame& ack)
 {
     if (ack.processed > peer.outbox.sent())
         throw Error(FI_EIO, "it acknowledged ", ack.processed, " bytes of ", peer.outbox.sent());
-    if (ack.credit > GrantedCredit::largest_window - peer.sender.credit)
+    if (ack.credit > largest_path_window - peer.sender.credit)
         throw Error(FI_EIO, "it granted ", ack.credit, " bytes of credit, which is too much");
     peer.sender.credit += ack.credit;
     if (ack.processed > peer.outbox.released())

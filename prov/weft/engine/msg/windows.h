@@ -42,9 +42,12 @@ struct BacklogShare {
 // The receiver's view of one sender's credit for payload.
 struct GrantedCredit {
     static constexpr std::size_t first_window = 128_KiB;
-    static constexpr std::size_t largest_window = 2_MiB;
+    static constexpr std::size_t largest_near_window = 2_MiB;
 
-    void widen() { window = std::min(2 * window, largest_window); }
+    void widen(std::size_t path_window)
+    {
+        window = std::clamp(path_window, std::min(2 * window, largest_near_window), 2 * window);
+    }
 
     std::size_t remaining = 0;
     std::size_t window = first_window; // what a grant fills it up to

@@ -40,7 +40,7 @@ public:
     void answer_goodbye(Bytes ack) override;
     // Unless the last write was awaited, this may stay false.
     bool is_delivered() const override;
-    StreamPosition transmitted(const Outbox& outbox) const override
+    StreamPosition transmitted(const Outbox& outbox) override
     {
         return sender_.is_delivered() ? outbox.sent() : outbox.released();
     }

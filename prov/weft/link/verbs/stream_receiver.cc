@@ -47,7 +47,7 @@ void StreamReceiver::start_reading()
     if (is_write ? direct_.is_moving() : direct_.is_writing())
         return;
     std::array<iovec, iov_limit> storage;
-    const BufferView destination = sink_.destination(peer_, storage);
+    const BufferView destination = sink_.destination(peer_, SIZE_MAX, storage);
     const iovec piece = destination.pieces.empty() ? iovec{} : destination.pieces.front();
     const std::size_t size = std::min(
         {piece.iov_len, std::size_t{remote_.size}, qps_.first().rail().largest_transfer()});
