@@ -33,6 +33,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/os/interfaces.cc prov/weft/base/os/interfaces.h \
 	prov/weft/base/os/ip_address.cc prov/weft/base/os/ip_address.h \
 	prov/weft/base/os/mapping.cc prov/weft/base/os/mapping.h \
+	prov/weft/base/os/netlink.cc prov/weft/base/os/netlink.h \
 	prov/weft/base/os/no_cancel.h \
 	prov/weft/base/os/poller.h \
 	prov/weft/base/os/process_list.h \

@@ -15,13 +15,16 @@ constexpr std::uint8_t has_origin = 4;
 struct Overheard {
     static Greeting greeting(HandshakeCode code, std::uint8_t number)
     {
-        const std::array addresses{IpAddress::loopback(AF_INET), *IpAddress::parse("fd00::1")};
+        const std::array addresses{IpAddress::loopback(AF_INET), *IpAddress::parse("fd00::1"),
+                                   *IpAddress::parse("fe80::1"), *IpAddress::parse("fd01::1"),
+                                   *IpAddress::parse("10.0.0.1")};
         return {.preamble = {.code = code},
                 .sender = PeerKey{number},
                 .nonce = {std::byte{number}},
                 .port = 4000,
                 .flags = Greeting::sender_is_open,
-                .host = Host::of(addresses)};
+                .host = Host::of(addresses),
+                .more = MoreAddresses::beside(Host::of(addresses), addresses)};
     }
 
     Credential credential = credential_of({}, "key");
@@ -76,6 +79,9 @@ void check_keys(const Greeting& greeting, std::uint8_t bits)
     // Another host cannot pass for this one.
     const PeerKey loopback = key_of({IpAddress::loopback(AF_INET), greeting.port});
     CHECK((bits & is_local) || std::find(keys.begin() + 1, keys.end(), loopback) == keys.end());
+    const std::vector<IpAddress> listed = greeting.addresses();
+    CHECK_LE(listed.size(), Host::words + MoreAddresses::most);
+    CHECK(std::ranges::all_of(listed, [](const IpAddress& ip) { return ip.scope() == 0; }));
     const Name name{.host = greeting.host, .port = greeting.port};
     CHECK_CONTAINS(name.text(greeting.sender), hex(greeting.sender));
 }

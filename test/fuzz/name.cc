@@ -9,17 +9,21 @@ void check_address(const IpAddress& address)
 {
     CHECK(IpAddress::parse(address.text()) == address);
     CHECK(address.is_within(address, 8 * address.raw().size()));
-    const SocketAddress place{address, 4000};
+    const SocketAddress place{address.with_scope(7), 4000};
     const SocketAddress again = SocketAddress::from_native(place.native().get()).value();
-    CHECK(again.ip == address && again.port == place.port);
+    CHECK(again.ip == place.ip && again.port == place.port);
 }
 
 void check_name(const AddressFormat& format, const Name& name, std::size_t room)
 {
     const std::vector<IpAddress> addresses = name.host.addresses();
-    CHECK_EQ(Host::of(addresses).addresses().size(), addresses.size());
+    const Host repacked = Host::of(addresses);
+    CHECK(repacked.is_valid() && repacked.is_complete() && repacked.addresses() == addresses);
+    CHECK_EQ(name.host.is_empty(), addresses.empty());
+    CHECK(addresses.empty() || name.host.first_address() == addresses.front());
     const std::string text = name.text();
     for (const IpAddress& address : addresses) {
+        CHECK_EQ(address.scope(), 0); // A peer cannot choose the interface.
         check_address(address);
         CHECK_CONTAINS(text, address.text());
     }
@@ -50,7 +54,11 @@ std::vector<ByteVector> seeds()
         all.push_back(join(format, size, ByteVector(address.begin(), address.end())));
     };
     std::vector<IpAddress> addresses;
-    for (const std::string text : {"10.1.2.3", "fd00::1", "::ffff:127.0.0.1", "fe80::1"}) {
+    // Names get addresses of every length, and in the end one too many.
+    for (const std::string text :
+         {"fd00::1", "fd00::2", "10.1.2.3", "fe80::1", "::ffff:127.0.0.1", "fd01::1"}) {
+        if (text == "10.1.2.3")
+            addresses.pop_back();
         addresses.push_back(IpAddress::parse(text).value());
         const NativeAddress native = SocketAddress{addresses.back(), 4000}.native();
         add(FI_SOCKADDR, {reinterpret_cast<const std::byte*>(native.get()), native.size});

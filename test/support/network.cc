@@ -208,6 +208,28 @@ void await_carrier(const std::string& interface)
     wait_until([&] { return (control_interface(interface, SIOCGIFFLAGS) & IFF_RUNNING) != 0; });
 }
 
+void add_dead_end(const std::string& interface, const std::string& cidr)
+{
+    configure("ip link add " + interface + "-end up type veth peer name " + interface);
+    add_address(interface, cidr);
+    await_carrier(interface);
+}
+
+void lay_link_local_wire(const OtherHost& other)
+{
+    if (!has_ipv6_loopback())
+        skip("needs IPv6");
+    const auto prepare = [](const char* dead_end) {
+        set_network_parameter("ipv6/conf/default/addr_gen_mode", "1"); // none of the kernel's
+        add_dead_end("nowhere", dead_end);
+    };
+    prepare("fe80::d1/64");
+    // So that the wire's index differs between the hosts.
+    configure("ip link add unused type bridge");
+    other.visit([&] { prepare("fe80::d2/64"); });
+    other.lay_wire("wire", "fe80::1/64", "fe80::2/64");
+}
+
 Role opposite(Role role)
 {
     return role == Role::client ? Role::server : Role::client;

@@ -49,6 +49,12 @@ private:
 // Gives an interface an address that can be used at once, and brings it up.
 void add_address(const std::string& interface, const std::string& cidr);
 void await_carrier(const std::string& interface);
+// An interface that has a carrier, and nobody at its other end.
+void add_dead_end(const std::string& interface, const std::string& cidr);
+
+// Leaves two hosts with link-local addresses alone: fe80::1 and fe80::2 on "wire", and before that
+// an interface each that leads nowhere. Skips the case without IPv6.
+void lay_link_local_wire(const OtherHost& other);
 
 // Like connect(), but the two ends agree on which of them makes the connection.
 enum class Role { client, server };

@@ -41,7 +41,7 @@ void ActiveHandshake::greet()
 {
     if (route_.address)
         finish_connecting(socket_.fd());
-    socket_.locate_peer(route_.kind);
+    socket_.locate_peer(route_.kind, identity_.network());
     if (peer_.state == PeerState::interrupted) {
         hello_ = identity_.greeting(HandshakeCode::hello, peer_.id.value(), peer_.context);
         hello_.flags |= Greeting::resumes;

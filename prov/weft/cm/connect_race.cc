@@ -72,7 +72,21 @@ void ConnectRace::add_candidates(SocketKind kind)
         candidates_.push_back({.route = {kind}, .due = never, .failure = "it has no TCP port"});
     } else {
         for (const IpAddress& ip : name.host.addresses())
-            candidates_.push_back({{kind, SocketAddress{ip, name.port}}});
+            add_candidates_at(kind, {ip, name.port});
+    }
+}
+
+void ConnectRace::add_candidates_at(SocketKind kind, const SocketAddress& address)
+{
+    const std::vector<IpAddress> ways = endpoint_.config().identity.network().ways_to(address.ip);
+    for (const IpAddress& way : ways)
+        candidates_.push_back({{kind, SocketAddress{way, address.port}}});
+    if (ways.empty()) {
+        candidates_.push_back(
+            {.route = {kind, address},
+             .due = never,
+             .error = ENETUNREACH,
+             .failure = "no interface that weft may use here has a link-local address"});
     }
 }
 
@@ -163,6 +177,7 @@ void ConnectRace::on_ready(Candidate& one)
 {
     try_on(one, [&] {
         one.handshake->advance();
+        has_found_peer_ |= is_at(one.handshake, Stage::challenged);
         if (is_at(one.handshake, Stage::welcomed))
             one.handshake->finish();
     });
@@ -193,7 +208,11 @@ void ConnectRace::fail(Candidate& one, const Error& error)
         deadline_ = std::max(deadline_, now + std::max(timeout_, fair_chance));
     one.handshake.reset();
     next_start_ = {};
-    const bool is_retried = may_pass(error.code()) || (is_reconnect_ && one.route.address);
+    // A new link-local address is of no use until the kernel has checked that it is unique.
+    const bool is_too_early =
+        error.code() == EADDRNOTAVAIL && one.route.address && one.route.address->ip.needs_scope();
+    const bool is_retried =
+        may_pass(error.code()) || is_too_early || (is_reconnect_ && one.route.address);
     const Duration pause = shortest_pause * (1U << std::min(one.failures++, 10U));
     one.due = is_retried ? one.started + std::min(pause, longest_pause) : never;
 
@@ -202,7 +221,7 @@ void ConnectRace::fail(Candidate& one, const Error& error)
     if (is_retried && !one.is_deserted && one.refused_since != never)
         one.due = std::min(one.due, one.refused_since + grace_after_refusal);
     // Silence says less than an earlier refusal: the peer's backlog may only be full.
-    if (error.code() != ETIMEDOUT || one.failure.empty()) {
+    if (error.code() != ETIMEDOUT || one.failure.empty() || one.error == EADDRNOTAVAIL) {
         one.error = error.code();
         one.failure = error.what();
     }
@@ -283,6 +302,13 @@ void ConnectRace::give_up(bool has_timed_out)
 std::string ConnectRace::describe() const
 {
     std::string text;
+    const bool has_tried_name = !is_reconnect_ && std::ranges::any_of(candidates_, [](auto& one) {
+        return one.route.address.has_value();
+    });
+    // First, since the application's buffer may cut the text short.
+    if (has_tried_name && !has_found_peer_ && !peer_.listed->host.is_complete())
+        text = "its name has no room for all of its addresses, so set FI_WEFT_IFACE on its host to "
+               "the network that both share";
     for (const Candidate& one : candidates_) {
         if (one.handshake || !one.failure.empty())
             append_item(

@@ -43,6 +43,7 @@ private:
     };
 
     void add_candidates(SocketKind kind);
+    void add_candidates_at(SocketKind kind, const SocketAddress& address);
     bool is_held_up(const Candidate& one) const;
     void start(Candidate& one, Instant now);
     Instant watch(Candidate& one, Instant now);
@@ -59,6 +60,7 @@ private:
     PeerConnection& peer_;
     bool is_reconnect_;
     bool is_over_ = false;
+    bool has_found_peer_ = false; // it has answered a hello
     std::list<Candidate> candidates_;
     Instant next_start_{};
     Instant deadline_;

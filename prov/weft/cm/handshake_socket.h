@@ -28,9 +28,10 @@ public:
     void put_files(std::vector<Fd> files) { files_ = std::move(files); }
 
     // Once it is connected.
-    void locate_peer(SocketKind kind)
+    void locate_peer(SocketKind kind, const LocalNetwork& here)
     {
         far_end_ = kind == SocketKind::local ? FarEnd{std::nullopt, true} : FarEnd::of(fd());
+        far_end_.seen_from = &here;
     }
     const FarEnd& far_end() const { return far_end_; }
     std::vector<PeerKey> keys_of_sender(const Greeting& greeting) const

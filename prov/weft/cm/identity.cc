@@ -3,11 +3,29 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/os/interfaces.h"
 #include "link/ip_socket.h"
 #include "link/local_socket.h"
 
 namespace weft {
+namespace {
+
+// The same link-local address may be on several interfaces, as on a port and its VLANs.
+std::vector<IpAddress> with_scopes(std::span<const IpAddress> own, const LocalNetwork& network)
+{
+    std::vector<IpAddress> scoped;
+    for (const IpAddress& ip : own) {
+        std::vector<IpAddress> ways = network.ways_to(ip);
+        std::erase_if(ways,
+                      [&](const auto& way) { return way.needs_scope() && !network.has(way); });
+        if (ways.empty())
+            throw Error(EADDRNOTAVAIL, "cannot listen on ", ip.text(),
+                        ", which is on no interface that weft may use; check FI_WEFT_IFACE");
+        scoped.insert(scoped.end(), ways.begin(), ways.end());
+    }
+    return scoped;
+}
+
+} // namespace
 
 Identity::Identity(const Settings& settings, const Name& place, int family, EndpointType type,
                    bool listens)
@@ -41,8 +59,10 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
     const PortUse use = type_ == EndpointType::datagram ? PortUse::datagrams : stream_use;
     std::vector<IpAddress> addresses = place.host.addresses();
     const bool is_everywhere = addresses.empty() && settings.interfaces.empty();
+    const std::vector<InterfaceAddress> available = list_interfaces();
+    network_ = LocalNetwork{available, settings.interfaces};
     if (addresses.empty())
-        addresses = choose_addresses(list_interfaces(), settings.interfaces);
+        addresses = choose_addresses(available, settings.interfaces, family);
     std::erase_if(addresses, [&](const IpAddress& address) {
         return family != AF_UNSPEC && address.family() != family;
     });
@@ -53,11 +73,12 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
         return;
     }
 
+    const auto to_bind =
+        is_everywhere ? std::vector<IpAddress>{} : with_scopes(addresses, network_);
     Port bound;
     try {
-        bound =
-            weft::take_port(is_everywhere ? std::span<IpAddress>{} : addresses,
-                            place.port ? PortRange{place.port, place.port} : settings.ports, use);
+        bound = weft::take_port(
+            to_bind, place.port ? PortRange{place.port, place.port} : settings.ports, use);
     } catch (const Error& error) {
         if (place.port != 0 || settings.ports.first == 0)
             throw;
@@ -72,7 +93,8 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
                  std::move(socket)});
     }
     name_.host = Host::to_advertise(addresses);
-    more_addresses_ = MoreAddresses::beside(name_.host, addresses);
+    if (!name_.host.is_complete())
+        all_addresses_ = addresses;
     name_.port = bound.number;
 
     if (is_open_) {
@@ -126,7 +148,7 @@ Greeting Identity::greeting(HandshakeCode code, PeerKey target, ContextId target
             .target_context = target_context,
             .type = type_,
             .links = links_,
-            .more = more_addresses_};
+            .more = MoreAddresses::beside(name_.host, all_addresses_)};
 }
 
 } // namespace weft

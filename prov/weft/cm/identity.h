@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/os/interfaces.h"
 #include "base/process_label.h"
 #include "link/link.h"
 
@@ -25,6 +26,8 @@ public:
     Identity as_context(ContextId context) const;
 
     const Name& name() const { return name_; }
+    // As it was when the endpoint was opened.
+    const LocalNetwork& network() const { return network_; }
     PeerKey id() const { return keys_.front(); }
     ContextId context() const { return context_; }
     EndpointType type() const { return type_; }
@@ -57,7 +60,8 @@ private:
     void take_port(const Settings& settings, const Name& place, int family);
 
     Name name_;
-    MoreAddresses more_addresses_;
+    std::vector<IpAddress> all_addresses_; // if the name has no room for them
+    LocalNetwork network_;
     bool is_open_; // to anyone who has its host and port
     std::string job_key_;
     std::uint8_t greeting_flags_;

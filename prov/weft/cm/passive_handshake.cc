@@ -21,7 +21,7 @@ PassiveHandshake::PassiveHandshake(Poller<WatchedSocket>& poller, const Identity
 {
     if (kind() == SocketKind::local)
         check_same_user(socket_.fd());
-    socket_.locate_peer(kind());
+    socket_.locate_peer(kind(), identity_.network());
     socket_.put_files(std::move(incoming_.files));
     if (is_proven())
         socket_.pause();

@@ -19,24 +19,35 @@ struct LinkFault {
 };
 
 struct ResumeState {
+    static constexpr std::size_t most_addresses = 64;
+
     // From a TCP connection whose other end has greeted. `target` is set if this side made it.
     void learn_addresses(const Greeting& greeting, const FarEnd& far_end,
                          std::optional<SocketAddress> target)
     {
-        std::vector<IpAddress> listed = greeting.addresses();
+        const std::vector<IpAddress> listed = greeting.addresses();
         const std::optional<IpAddress> origin = target ? target->ip : far_end.ip;
         if (!origin || (!target && greeting.port == 0))
             return;
-        const bool is_listed = std::erase(listed, *origin) > 0;
+        const bool is_listed = std::ranges::count(listed, origin->with_scope(0)) > 0;
         if (!target && !is_listed && is_first_address_sure)
             return;
-        if (!far_end.is_within_host)
-            std::erase_if(listed, std::mem_fn(&IpAddress::is_loopback));
 
-        addresses = {target.value_or(SocketAddress{*origin, greeting.port})};
+        const LocalNetwork unknown;
+        const LocalNetwork& here = far_end.seen_from ? *far_end.seen_from : unknown;
+        const bool is_within_host = far_end.is_within_host || here.has(*origin);
+        std::vector found{target.value_or(SocketAddress{*origin, greeting.port})};
+        for (const IpAddress& ip : listed) {
+            for (const IpAddress& way : here.ways_to(ip)) {
+                // One that both hosts have, as on docker0, would lead to this one.
+                if (way != *origin && (is_within_host || !here.has(way)) &&
+                    found.size() < most_addresses)
+                    found.push_back({way, greeting.port});
+            }
+        }
+        found.shrink_to_fit();
+        addresses = std::move(found);
         is_first_address_sure = target || is_listed;
-        for (const IpAddress& ip : listed)
-            addresses.push_back({ip, greeting.port});
     }
 
     void adopt(const Credential& latest) { earlier_credential = std::exchange(credential, latest); }
@@ -63,13 +74,16 @@ struct ResumeState {
     std::uint64_t own_serial = 0;   // of this side's last ResumePoint
     std::uint64_t peers_serial = 0; // of the one with which it last connected
 
-    std::vector<SocketAddress> addresses; // where it may listen, best first
-    bool is_first_address_sure = false;   // so that a refusal there means that it is gone
+    // Where it may listen: the one in use, and then the rest, best first. A link-local address is
+    // here once for each interface that may lead to it.
+    std::vector<SocketAddress> addresses;
+    bool is_first_address_sure = false; // so that a refusal there means that it is gone
     // It was reached at an address that is not its own, so the kernel that acknowledges bytes may
     // be a proxy's.
     bool is_relayed = false;
-    Instant last_heard;              // from its kernel, when the last connection broke
-    bool had_data_in_flight = false; // then, of this endpoint's own operations
+    // Both as of when the last connection broke.
+    bool had_data_in_flight = false; // of this endpoint's own operations
+    Instant last_heard;              // from its kernel
 
     LinkFault fault;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/os/fd.h"
+#include "base/os/interfaces.h"
 #include "base/settings.h"
 
 namespace weft {
@@ -37,6 +38,7 @@ struct FarEnd {
 
     std::optional<IpAddress> ip;
     bool is_within_host = false;
+    const LocalNetwork* seen_from = nullptr; // in a handshake
 };
 
 } // namespace weft

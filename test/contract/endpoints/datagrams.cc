@@ -362,6 +362,29 @@ TEST(junk_datagrams_are_counted_and_meet_no_receive)
     check_received(posted, 100, 1);
 }
 
+TEST(datagrams_find_the_interface_of_a_link_local_address)
+{
+    enter_private_host();
+    const OtherHost other;
+    lay_link_local_wire(other);
+    for (const char* interfaces : {"", "nowhere,wire"}) {
+        const Note note{"FI_WEFT_IFACE", interfaces};
+        const Setting chosen{"FI_WEFT_IFACE", interfaces};
+        configure("ip neighbour flush dev wire");
+        Process child{[&](const Channel& parent) {
+            other.enter();
+            const std::unique_ptr<Side> side = reach(parent, Role::server, FI_EP_DGRAM);
+            check_received(side->receive(8), 8, 1);
+            succeeds(side->send(8, {.seed = 2}));
+            CHECK_EQ(side->count(Counter::strangers), 0);
+        }};
+        const std::unique_ptr<Side> side = reach(child, Role::client, FI_EP_DGRAM);
+        succeeds(side->send(8, {.seed = 1}));
+        check_received(side->receive(8), 8, 2);
+        child.join();
+    }
+}
+
 TEST(a_flood_of_datagrams_takes_bounded_memory_and_spoils_none_that_is_kept)
 {
     const auto size_of = [](std::uint64_t tag) { return Random{tag}.below(8 * KiB); };

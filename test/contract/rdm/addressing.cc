@@ -103,6 +103,19 @@ TEST_ON_EACH_LINK(names_can_be_ipv6_socket_addresses)
     check_sources_are_known(pair);
 }
 
+TEST(a_name_in_a_longer_buffer_is_not_taken_for_a_socket_address)
+{
+    const Name name = Endpoint{}.name();
+    const Info hints = weft_hints();
+    hints->dest_addrlen = FI_NAME_MAX;
+    hints->dest_addr = std::calloc(1, FI_NAME_MAX);
+    std::ranges::copy(name, static_cast<std::uint8_t*>(hints->dest_addr));
+    const Info info = find_info(hints.get());
+    CHECK(info != nullptr);
+    CHECK_EQ(info->dest_addrlen, name.size());
+    CHECK_EQ(std::memcmp(info->dest_addr, name.data(), name.size()), 0);
+}
+
 TEST_ON_EACH_LINK(a_server_that_was_given_its_port_is_reached_through_getinfo)
 {
     for (const std::uint32_t format : {FI_FORMAT_UNSPEC, FI_SOCKADDR_IN}) {

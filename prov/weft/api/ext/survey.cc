@@ -8,7 +8,7 @@
 #include "base/parameters.h"
 #include "link/verbs/adapter.h"
 #include "link/verbs/link.h"
-#include "wire/name.h"
+#include "wire/handshake.h"
 
 namespace weft {
 namespace {
@@ -83,12 +83,27 @@ private:
         });
     }
 
+    std::string why_unnamed(const IpAddress& ip, bool is_chosen, bool is_in_greeting) const
+    {
+        if (!is_chosen) {
+            return ip.needs_scope() && settings_.interfaces.empty()
+                       ? "it is link-local, and this host has a better address"
+                       : "FI_WEFT_IFACE does not allow it";
+        }
+        if (ip.is_loopback())
+            return "it would mislead other hosts";
+        return concat("a name has no room for it",
+                      is_in_greeting ? ", so peers learn it only once connected" : "",
+                      "; choose with FI_WEFT_IFACE");
+    }
+
     void list_interfaces()
     {
         const std::vector<InterfaceAddress> available = weft::list_interfaces();
         const AddressChoice choice = weigh_addresses(available, settings_.interfaces);
         has_address_ = !choice.chosen.empty();
-        const std::vector<IpAddress> advertised = Host::to_advertise(choice.chosen).addresses();
+        const Host host = Host::to_advertise(choice.chosen);
+        const std::vector<IpAddress> advertised = host.addresses();
 
         for (const IpAddress& ip : advertised) {
             const auto address = std::ranges::find(available, ip, &InterfaceAddress::ip);
@@ -97,18 +112,25 @@ private:
                    : address->has_carrier ? ""
                                           : "it has no carrier");
         }
+        const std::vector<IpAddress> greeted =
+            Greeting{
+                .preamble = {}, .host = host, .more = MoreAddresses::beside(host, choice.chosen)}
+                .addresses();
         for (const InterfaceAddress& address : available) {
-            if (std::ranges::count(advertised, address.ip) == 0)
+            const auto is_among = [&](const auto& list) {
+                return std::ranges::count(list, address.ip) > 0;
+            };
+            // Nearly every interface has a link-local address beside its own.
+            const bool is_spare =
+                address.ip.needs_scope() && !is_among(choice.chosen) &&
+                std::ranges::count(available, address.index, &InterfaceAddress::index) > 1;
+            if (!is_among(advertised) && !is_spare)
                 report(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, address.interface, address.ip.text(),
-                       std::ranges::count(choice.chosen, address.ip) == 0
-                           ? "FI_WEFT_IFACE does not allow it"
-                       : address.ip.is_loopback()
-                           ? "it would mislead other hosts"
-                           : "a name has no room for it; choose with FI_WEFT_IFACE");
+                       why_unnamed(address.ip, is_among(choice.chosen), is_among(greeted)));
         }
         for (const auto& [name, is_up] : list_unusable_interfaces(available))
             report(FI_WEFT_INTERFACE, FI_WEFT_LEFT_OUT, name, "",
-                   is_up ? "it has no address, or only a link-local one" : "it is down");
+                   is_up ? "it has no address that a peer could use" : "it is down");
         if (links_on(SocketKind::tcp, settings_) == 0)
             return; // Then the rules do not matter.
         for (const std::string& name : choice.missing)

@@ -1,8 +1,10 @@
 #include "base/os/ip_address.h"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 #include <netdb.h>
 
+#include <bit>
 #include <cstdlib>
 #include <memory>
 
@@ -62,6 +64,13 @@ bool IpAddress::needs_scope() const
     return bytes_[0] == std::byte{0xfe} && (bytes_[1] & std::byte{0xc0}) == std::byte{0x80};
 }
 
+IpAddress IpAddress::with_scope(unsigned scope) const
+{
+    IpAddress scoped = *this;
+    scoped.scope_ = std::bit_cast<decltype(scope_)>(needs_scope() ? scope : 0);
+    return scoped;
+}
+
 bool IpAddress::is_within(const IpAddress& network, unsigned prefix_bits) const
 {
     if (family() != network.family())
@@ -88,7 +97,12 @@ std::optional<IpAddress> IpAddress::plus(std::uint64_t steps) const
 std::string IpAddress::text() const
 {
     std::array<char, INET6_ADDRSTRLEN> buffer{};
-    return inet_ntop(family(), raw().data(), buffer.data(), buffer.size());
+    std::string text = inet_ntop(family(), raw().data(), buffer.data(), buffer.size());
+    if (scope() == 0)
+        return text;
+    const StdioReserved stdio;
+    const char* interface = if_indextoname(scope(), buffer.data());
+    return concat(text, "%", interface ? printable(interface) : concat(scope()));
 }
 
 std::optional<SocketAddress> SocketAddress::from_native(const void* address)
@@ -100,7 +114,8 @@ std::optional<SocketAddress> SocketAddress::from_native(const void* address)
     }
     case AF_INET6: {
         const auto v6 = load<sockaddr_in6>(address);
-        return SocketAddress{from_raw(v6.sin6_addr), ntohs(v6.sin6_port)};
+        return SocketAddress{from_raw(v6.sin6_addr).with_scope(v6.sin6_scope_id),
+                             ntohs(v6.sin6_port)};
     }
     default:
         return std::nullopt;
@@ -146,7 +161,7 @@ NativeAddress SocketAddress::native() const
     if (ip.family() == AF_INET)
         store(sockaddr_in{AF_INET, htons(port), load<in_addr>(ip.raw().data()), {}});
     else
-        store(sockaddr_in6{AF_INET6, htons(port), 0, load<in6_addr>(ip.raw().data()), 0});
+        store(sockaddr_in6{AF_INET6, htons(port), 0, load<in6_addr>(ip.raw().data()), ip.scope()});
     return result;
 }
 

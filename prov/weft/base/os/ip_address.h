@@ -25,8 +25,11 @@ public:
     const std::array<std::byte, 16>& as_ipv6() const { return bytes_; }
     bool is_any() const { return *this == any(family()); }
     bool is_loopback() const;
-    // IPv6 link-local addresses mean nothing without an interface, so no peer could use one.
+    // An IPv6 link-local address can be used only with a scope, the index of one of this host's
+    // interfaces. That is no part of raw(), and never travels. Other addresses have scope 0.
     bool needs_scope() const;
+    unsigned scope() const { return load<unsigned>(scope_.data()); }
+    IpAddress with_scope(unsigned scope) const;
     bool is_within(const IpAddress& network, unsigned prefix_bits) const;
     // The address that many further on. Empty if there is none.
     std::optional<IpAddress> plus(std::uint64_t steps) const;
@@ -36,6 +39,7 @@ public:
 
 private:
     std::array<std::byte, 16> bytes_{}; // IPv4 in its mapped form, ::ffff:a.b.c.d
+    std::array<std::byte, 4> scope_{};  // unaligned, since each peer keeps a list of addresses
 };
 
 // A socket address in the form that system calls take.

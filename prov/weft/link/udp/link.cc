@@ -1,14 +1,47 @@
 #include "link/udp/link.h"
 
 #include <algorithm>
+#include <thread>
 
+#include "base/os/netlink.h"
+#include "base/os/no_cancel.h"
 #include "link/socket.h"
+#include "wire/handshake.h"
 
 namespace weft::udp {
 namespace {
 
 // The kernel caps it at net.core.rmem_max.
 constexpr int wanted_buffer = 4_MiB;
+
+// It only makes the kernel look for a neighbour, and its receiver ignores it.
+constexpr Preamble probe{.code = HandshakeCode::challenge};
+constexpr std::chrono::milliseconds longest_discovery{100};
+
+// The first of these link-local addresses at which a host answers.
+std::optional<IpAddress> find_neighbour(std::span<const IpAddress> ways, std::uint16_t port)
+{
+    const auto look = [&] {
+        const auto found = std::ranges::find_first_of(ways, netlink::list_neighbours());
+        return found == ways.end() ? std::nullopt : std::optional{*found};
+    };
+    if (const std::optional<IpAddress> known = look())
+        return known;
+
+    const NoCancel no_cancel;
+    // Probes that go nowhere take up room in their socket for seconds.
+    const Fd prober = Fd::opened_by([] { return socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
+    for (const IpAddress& way : ways) {
+        const NativeAddress to = SocketAddress{way, port}.native();
+        sendto(prober.get(), &probe, sizeof probe, MSG_DONTWAIT, to.get(), to.size);
+    }
+    for (const Instant deadline = Clock::now() + longest_discovery;;) {
+        const bool is_late = Clock::now() >= deadline;
+        if (const std::optional<IpAddress> found = look(); found || is_late)
+            return found;
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    }
+}
 
 } // namespace
 
@@ -23,41 +56,62 @@ Sockets::Sockets(std::vector<Fd> sockets, std::uint8_t dscp)
     }
 }
 
-bool Sockets::is_own(const IpAddress& ip) const
-{
-    return ip.is_loopback() ||
-           std::ranges::any_of(interfaces_, [&](const auto& own) { return own.ip == ip; });
-}
-
-// Higher is better, and 0 cannot work.
-int Sockets::rank(const Socket& socket, const IpAddress& to, bool is_local) const
+Sockets::Prospect Sockets::prospect_of(const Socket& socket, const IpAddress& to,
+                                       bool is_local) const
 {
     const bool is_wildcard = socket.ip.is_any();
     const bool takes_both_families = is_wildcard && socket.ip.family() == AF_INET6;
     if (socket.ip.family() != to.family() && !takes_both_families)
-        return 0;
+        return Prospect::none;
+    if (socket.ip.needs_scope() && socket.ip.scope() != to.scope())
+        return to.needs_scope() ? Prospect::none : Prospect::poor;
     // Another host may have the same private address as this one, as on docker0.
-    if (!is_local && (is_own(to) || socket.ip.is_loopback()))
-        return 1;
+    if (is_local != network_.has(to) || (!is_local && socket.ip.is_loopback()))
+        return Prospect::poor;
     const auto shares_network = [&](const InterfaceAddress& own) {
         return (is_wildcard || own.ip == socket.ip) && to.is_within(own.ip, own.prefix_bits);
     };
-    return std::ranges::any_of(interfaces_, shares_network) ? 3 : 2;
+    // Every interface has the same link-local network, so that says nothing.
+    return !to.needs_scope() && std::ranges::any_of(interfaces_, shares_network) ? Prospect::direct
+                                                                                 : Prospect::routed;
+}
+
+// With scopes. If the best is link-local and has rivals, neighbour discovery decides.
+std::vector<IpAddress> Sockets::ways_to(std::span<const IpAddress> addresses, std::uint16_t port,
+                                        bool is_local) const
+{
+    std::vector<IpAddress> all;
+    std::vector<IpAddress> likely;
+    for (const IpAddress& ip : addresses) {
+        for (const IpAddress& way : network_.ways_to(ip)) {
+            all.push_back(way);
+            if (std::ranges::any_of(sockets_, [&](const Socket& socket) {
+                    return prospect_of(socket, way, is_local) > Prospect::poor;
+                }))
+                likely.push_back(way);
+        }
+    }
+    if (is_local || likely.size() < 2 || !likely.front().needs_scope())
+        return all;
+    std::erase_if(likely, [](const IpAddress& way) { return !way.needs_scope(); });
+    const std::optional<IpAddress> neighbour = find_neighbour(likely, port);
+    return neighbour ? std::vector{*neighbour} : all;
 }
 
 std::optional<Route> Sockets::route_to(std::span<const IpAddress> addresses,
                                        std::uint16_t port) const
 {
-    const bool is_local =
-        std::ranges::all_of(addresses, [&](const IpAddress& ip) { return is_own(ip); });
+    const bool is_local = std::ranges::all_of(addresses, [&](const IpAddress& ip) {
+        return ip.is_loopback() || std::ranges::count(interfaces_, ip, &InterfaceAddress::ip) > 0;
+    });
     std::optional<Route> best;
-    int best_rank = 0;
-    for (const IpAddress& ip : addresses) {
+    Prospect best_prospect = Prospect::none;
+    for (const IpAddress& ip : ways_to(addresses, port, is_local)) {
         for (const Socket& socket : sockets_) {
-            if (const int its_rank = rank(socket, ip, is_local); its_rank > best_rank) {
+            if (const Prospect its = prospect_of(socket, ip, is_local); its > best_prospect) {
                 const NativeAddress native = SocketAddress{ip, port}.native();
                 best = {socket.fd.get(), load<sockaddr_in6>(native.get()), native.size};
-                best_rank = its_rank;
+                best_prospect = its;
             }
         }
     }
@@ -84,7 +138,8 @@ std::optional<Bytes> Sockets::receive(const Socket& socket, NativeAddress& sourc
                               source.get(), &source.size);
     if (size < 0)
         return std::nullopt;
-    return Bytes{staging_.get(), static_cast<std::size_t>(size)};
+    const Bytes datagram{staging_.get(), static_cast<std::size_t>(size)};
+    return std::ranges::equal(datagram, bytes_of(probe)) ? std::nullopt : std::optional{datagram};
 }
 
 } // namespace weft::udp

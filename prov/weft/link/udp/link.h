@@ -26,7 +26,7 @@ public:
     Sockets(std::vector<Fd> sockets, std::uint8_t dscp);
 
     // No answer will tell which of a peer's addresses works, so this takes the likeliest. Empty if
-    // no socket can reach any.
+    // no socket can reach any. It may wait a moment to learn where a link-local address is.
     std::optional<Route> route_to(std::span<const IpAddress> addresses, std::uint16_t port) const;
 
     // Returns 0 or an errno value.
@@ -59,13 +59,17 @@ private:
 
     static constexpr std::size_t longest_datagram = 64_KiB;
 
-    int rank(const Socket& socket, const IpAddress& to, bool is_local) const;
-    bool is_own(const IpAddress& ip) const;
+    enum class Prospect { none, poor, routed, direct };
+
+    Prospect prospect_of(const Socket& socket, const IpAddress& to, bool is_local) const;
+    std::vector<IpAddress> ways_to(std::span<const IpAddress> addresses, std::uint16_t port,
+                                   bool is_local) const;
     std::optional<Bytes> receive(const Socket& socket, NativeAddress& source);
 
     std::vector<Socket> sockets_;
     Poller<Sockets> input_;
     std::vector<InterfaceAddress> interfaces_ = list_interfaces();
+    LocalNetwork network_{interfaces_, {}};
     std::unique_ptr<std::byte[]> staging_ =
         std::make_unique_for_overwrite<std::byte[]>(longest_datagram);
 };
