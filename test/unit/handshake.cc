@@ -71,10 +71,10 @@ TEST(a_greeting_carries_the_addresses_that_a_name_has_no_room_for)
     Greeting hello = fresh_greeting(HandshakeCode::hello);
     hello.host = Host::to_advertise(all);
     hello.more = MoreAddresses::beside(hello.host, all);
-    CHECK(hello.addresses() == std::vector(all.begin() + 1, all.begin() + 1 + 7 + 32));
+    CHECK(hello.addresses() == std::vector(all.begin() + 1, all.begin() + 1 + 7 + 24));
 
     hello.flags = Greeting::sender_is_open;
-    CHECK(keys_of(hello, std::nullopt, false).back() == key_of({all[7 + 32], hello.port}));
+    CHECK(keys_of(hello, std::nullopt, false).back() == key_of({all[7 + 24], hello.port}));
 }
 
 TEST(only_the_server_can_refuse)

@@ -56,7 +56,7 @@ enum class EndpointType : std::uint8_t { reliable, connected, datagram };
 
 // Those of a host's addresses that its name has no room for, best first.
 struct MoreAddresses {
-    static constexpr std::size_t most = 32;
+    static constexpr std::size_t most = 24;
 
     // Of those that an endpoint listens on, the ones that `named` lacks, but not loopback.
     static MoreAddresses beside(const Host& named, std::span<const IpAddress> best_first);
@@ -95,7 +95,9 @@ struct Greeting {
     std::array<std::uint8_t, 2> reserved{};
     MoreAddresses more{};
 };
-static_assert(sizeof(Greeting) == 600 && Packed<Greeting>);
+// Like a proof, it fits the 576 bytes that any path carries, so a wrong MTU can be told from a dead
+// route.
+static_assert(sizeof(Greeting) == 472 && Packed<Greeting>);
 
 // Where one side stands. It reads no more from any earlier connection.
 struct ResumePoint {

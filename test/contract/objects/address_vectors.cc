@@ -182,7 +182,7 @@ TEST(a_name_is_64_bytes_and_valid_before_enable)
 TEST(getname_into_too_little_room_gives_the_length)
 {
     const Endpoint endpoint;
-    for (const std::size_t room : {0, 63}) {
+    for (const std::size_t room : {0, 47}) {
         Bytes buffer = blank(name_size);
         std::size_t length = room;
         CHECK_EQ(fi_getname(&endpoint.ep()->fid, room == 0 ? nullptr : buffer.data(), &length),
