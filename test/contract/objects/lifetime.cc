@@ -90,15 +90,15 @@ TEST(the_counters_page_has_its_documented_header_and_goes_with_its_endpoint)
     const Endpoint other;
     const page::Header& page = endpoint.counters().page().header;
     CHECK_EQ(std::string_view(page.magic.data(), page.magic.size()), "weft");
-    CHECK_EQ(page.version, 4);
+    CHECK_EQ(page.version, 5);
     CHECK_EQ(page.link_count, 5);
     CHECK_EQ(page.counter_count, counter_names.size());
     CHECK_NE(page.endpoint_id, other.counters().page().header.endpoint_id);
-    static_assert(offsetof(weft::page::Header, links) == 128 && sizeof(LinkCounters) == 32 * 8);
+    static_assert(offsetof(weft::page::Header, links) == 192 && sizeof(LinkCounters) == 32 * 8);
 
     endpoint.close();
     CHECK_EQ(page.version, 0);
-    CHECK_EQ(other.counters().page().header.version, 4);
+    CHECK_EQ(other.counters().page().header.version, 5);
 }
 
 namespace {
