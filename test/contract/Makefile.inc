@@ -58,7 +58,9 @@ test_objects_test_SOURCES = \
 	test/contract/objects/lifetime.cc \
 	test/contract/objects/misuse.cc \
 	test/contract/objects/named_vectors.cc \
+	test/contract/objects/nic.cc \
 	test/contract/objects/one_sided_misuse.cc \
+	test/contract/objects/runtimes.cc \
 	test/contract/objects/unsupported.cc \
 	test/contract/objects/wait_objects.cc
 test_objects_test_CPPFLAGS = $(suite_cppflags)

@@ -11,7 +11,7 @@
 namespace weft::test {
 namespace {
 
-// The name of the adapter that fi_getinfo reports, if any.
+// The name of the adapter that fi_getinfo reports, or else of the interface.
 std::string chosen_adapter()
 {
     const Info info = find_info(weft_hints().get());
@@ -132,11 +132,11 @@ private:
 
 } // namespace
 
-TEST(without_an_adapter_there_is_no_nic_and_no_word_of_verbs)
+TEST(without_an_adapter_the_nic_is_an_interface_and_there_is_no_word_of_verbs)
 {
     const Setting no_adapter{"FI_WEFT_IFACE", "lo"};
     const Setting every_link{"FI_WEFT_LINKS", nullptr};
-    CHECK_EQ(stderr_of([] { CHECK_EQ(chosen_adapter(), ""); }), "");
+    CHECK_EQ(stderr_of([] { CHECK_EQ(chosen_adapter(), "lo"); }), "");
 
     const Setting only_verbs{"FI_WEFT_LINKS", "verbs"};
     CHECK_CONTAINS(stderr_of([] { CHECK(find_info(weft_hints().get()) == nullptr); }),
@@ -172,7 +172,7 @@ TEST(the_nic_is_the_first_active_adapter_that_the_setting_allows)
 {
     const SoftDevices devices{"net0,net1"};
     for (const auto& [interfaces, adapter] :
-         {std::pair{"net0,net1", "rxe0"}, {"net1,net0", "rxe1"}, {"^net0", "rxe1"}, {"lo", ""}}) {
+         {std::pair{"net0,net1", "rxe0"}, {"net1,net0", "rxe1"}, {"^net0", "rxe1"}, {"lo", "lo"}}) {
         const Setting allowed{"FI_WEFT_IFACE", interfaces};
         const Note note{"FI_WEFT_IFACE", interfaces};
         CHECK_EQ(chosen_adapter(), std::string{adapter});

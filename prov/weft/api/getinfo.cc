@@ -202,6 +202,19 @@ public:
         }
     }
 
+    // The first address in the name of an endpoint that has this choice.
+    std::optional<IpAddress> first_of(std::vector<IpAddress> chosen) const
+    {
+        if (!source_.host.addresses().empty())
+            return source_.host.first_address();
+        std::erase_if(chosen, [&](const IpAddress& ip) {
+            return format_.family() != AF_UNSPEC && ip.family() != format_.family();
+        });
+        if (chosen.empty())
+            return std::nullopt;
+        return Host::to_advertise(chosen).first_address();
+    }
+
     void describe(fi_info& reply) const
     {
         reply.addr_format = format_.code();
@@ -234,6 +247,7 @@ private:
 
 struct Hardware {
     std::vector<InterfaceAddress> interfaces;
+    std::vector<IpAddress> chosen; // none if no link reaches another host
     std::vector<verbs::Adapter> adapters;
 };
 
@@ -243,17 +257,30 @@ std::optional<Hardware> hardware_if_settings_are_usable()
     try {
         Settings settings = current_settings();
         std::vector<InterfaceAddress> interfaces = list_interfaces();
+        std::vector<IpAddress> chosen;
         if (links_on(SocketKind::tcp, settings) != 0)
-            choose_addresses(interfaces, settings.interfaces);
-        return Hardware{std::move(interfaces), adapters_for(settings)};
+            chosen = choose_addresses(interfaces, settings.interfaces);
+        return Hardware{std::move(interfaces), std::move(chosen), adapters_for(settings)};
     } catch (const Error& error) {
         log::notice(error.what());
         return std::nullopt;
     }
 }
 
+std::optional<NicFacts> first_interface(const Hardware& hardware, const ReplyAddresses& addresses)
+{
+    const auto ip = hardware.chosen.empty() ? std::nullopt : addresses.first_of(hardware.chosen);
+    if (!ip)
+        return std::nullopt;
+    // Loopback answers to all of 127.0.0.0/8, and lists one address.
+    const auto found = std::ranges::find_if(hardware.interfaces, [&](const InterfaceAddress& one) {
+        return one.ip == (ip->is_loopback() ? IpAddress::loopback(ip->family()) : *ip);
+    });
+    return found == hardware.interfaces.end() ? std::nullopt : std::optional{facts_of(*found)};
+}
+
 InfoOwner describe(const attr::Kind& kind, const fi_info& hints, const ReplyAddresses& addresses,
-                   const Hardware& hardware, std::uint32_t version)
+                   std::uint32_t version)
 {
     InfoOwner reply{allocated(fi_allocinfo()), fi_freeinfo};
     addresses.describe(*reply);
@@ -268,8 +295,6 @@ InfoOwner describe(const attr::Kind& kind, const fi_info& hints, const ReplyAddr
     echo_auth_key(*reply->ep_attr, hints.ep_attr);
     echo_auth_key(*reply->domain_attr, hints.domain_attr);
     reply->fabric_attr->name = allocated(strdup(attr::provider_name));
-    if (!hardware.adapters.empty() && kind.type != EndpointType::datagram)
-        reply->nic = describe_nic(hardware.adapters.front());
     return reply;
 }
 
@@ -306,13 +331,20 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     }
 
     InfoOwner list{nullptr, fi_freeinfo};
+    const std::optional<NicFacts> interface = first_interface(*hardware, *addresses);
     const std::uint64_t withheld = withheld_caps(hints);
     for (std::size_t i = attr::kinds.size(); i-- > 0;) {
         attr::Kind kind = attr::kinds[i];
         if (attr::find_unmet(hints, kind))
             continue;
         kind.caps &= ~withheld;
-        InfoOwner reply = describe(kind, hints, *addresses, *hardware, version);
+        InfoOwner reply = describe(kind, hints, *addresses, version);
+        const bool has_adapter = !hardware->adapters.empty() && kind.type != EndpointType::datagram;
+        if (auto nic = has_adapter ? facts_of(hardware->adapters.front()) : interface) {
+            if (!may_show_pci_address(hints))
+                nic->pci_address.clear();
+            reply->nic = describe_nic(*nic);
+        }
         reply->next = list.release();
         list = std::move(reply);
     }

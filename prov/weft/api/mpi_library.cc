@@ -213,4 +213,12 @@ std::uint64_t withheld_caps(const fi_info& hints)
     return asks_for_all && MpiLibrary{}.is_intel() ? FI_ATOMIC : 0;
 }
 
+// MPICH looks the address up in hwloc, and crashes if its topology has no I/O devices. It only
+// wants to choose among entries, and weft gives it one.
+bool may_show_pci_address(const fi_info& hints)
+{
+    constexpr std::uint64_t mpich_modes = FI_CONTEXT | FI_ASYNC_IOV | FI_RX_CQ_DATA;
+    return (hints.mode & ~FI_CONTEXT2) != mpich_modes;
+}
+
 } // namespace weft

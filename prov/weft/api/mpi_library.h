@@ -15,4 +15,7 @@ bool serves_caller(std::uint32_t version, const fi_info* hints_or_null);
 // The capabilities that this caller asks for and must not have.
 std::uint64_t withheld_caps(const fi_info& hints);
 
+// False for a caller that is not to see a PCI address in the `nic`.
+bool may_show_pci_address(const fi_info& hints);
+
 } // namespace weft
