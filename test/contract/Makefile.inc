@@ -75,6 +75,7 @@ test_endpoints_test_SOURCES = \
 	test/contract/endpoints/fixture.cc test/contract/endpoints/fixture.h \
 	test/contract/endpoints/listening.cc \
 	test/contract/endpoints/many_connections.cc \
+	test/contract/endpoints/options.cc \
 	test/contract/endpoints/resources.cc \
 	test/contract/endpoints/shared_queue.cc test/contract/endpoints/shared_queue.h \
 	test/contract/endpoints/sharing.cc \

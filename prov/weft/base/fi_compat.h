@@ -19,6 +19,13 @@ inline constexpr std::uint32_t prov_specific = 1U << 31;        // FI_PROV_SPECI
 inline constexpr std::uint32_t sockaddr_ip = 17; // FI_SOCKADDR_IP
 inline constexpr unsigned cntr_events_bytes = 1; // FI_CNTR_EVENTS_BYTES
 
+// FI_OPT_*, from 1.18 and later. FI_OPT_MAX_* and FI_OPT_INJECT_* each come in the order of
+// untagged messages, tagged messages, RMA and atomics.
+inline constexpr int opt_cuda_api_permitted = 10;
+inline constexpr int opt_shared_memory_permitted = 11;
+inline constexpr int opt_max_msg_size = 12;
+inline constexpr int opt_inject_msg_size = 16;
+
 // A member of fi_domain_attr after tclass. fi_getinfo's hints and replies have the size of the
 // running libfabric, whatever the program was built with. Other attributes may be shorter.
 template <class Value>

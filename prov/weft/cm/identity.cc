@@ -111,6 +111,13 @@ void Identity::take_port(const Settings& settings, const Name& place, int family
     }
 }
 
+void Identity::give_up_local_links(const Settings& settings)
+{
+    links_ = links_on(SocketKind::tcp, settings);
+    std::erase_if(sockets_->listeners,
+                  [](const ListeningSocket& one) { return one.kind == SocketKind::local; });
+}
+
 bool Identity::has_key(PeerKey key) const
 {
     return std::ranges::find(keys_, key) != keys_.end();

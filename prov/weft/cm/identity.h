@@ -49,6 +49,9 @@ public:
 
     Credential credential_toward(const Name& name) const;
 
+    // For settings that no longer have such a link. The name stays.
+    void give_up_local_links(const Settings& settings);
+
     std::vector<ListeningSocket> take_listeners() { return std::move(sockets_->listeners); }
 
 private:

@@ -1,10 +1,13 @@
 #include "api/ep/configure.h"
 
-#include "api/attributes.h"
+#include <rdma/fi_endpoint.h>
+
 #include "base/error.h"
+#include "base/fi_compat.h"
 #include "base/log.h"
 #include "base/parameters.h"
 #include "link/link_set.h"
+#include "wire/frame.h"
 
 namespace weft {
 namespace {
@@ -28,6 +31,22 @@ Name place_in(AddressFormat format, const void* address, std::size_t size)
     if (const auto place = address && size >= format.size() ? format.decode(address) : std::nullopt)
         return *place;
     throw Error(FI_EINVAL, "the local address is not one in the format of the fi_info");
+}
+
+std::array<std::size_t, 8> size_limits_of(const attr::Kind& kind)
+{
+    const auto one_sided = [&](std::size_t size) { return kind.has_one_sided() ? size : 0; };
+    const std::size_t longest = kind.max_message_size;
+    return {longest,     longest,     one_sided(longest),     one_sided(snapshot_max),
+            inject_size, inject_size, one_sided(inject_size), one_sided(inject_size)};
+}
+
+template <class Value>
+Value option_in(const void* value, std::size_t size)
+{
+    if (!value || size != sizeof(Value))
+        throw Error(FI_EINVAL, "this option takes a value of ", sizeof(Value), " bytes");
+    return load<Value>(value);
 }
 
 } // namespace
@@ -67,6 +86,86 @@ int rename_endpoint(EndpointConfig& config, const void* address, std::size_t siz
     identity = Identity{config.settings, place, config.format.family(), identity.type(), listens};
     config.counters->set_endpoint_id(static_cast<std::uint64_t>(identity.id()));
     return 0;
+}
+
+// ---- Options
+
+EndpointOptions::EndpointOptions(const attr::Kind& kind)
+    : kind_(&kind), sizes_(size_limits_of(kind)), device_p2p_(FI_HMEM_P2P_ENABLED)
+{}
+
+int EndpointOptions::get(int level, int option, void* value, std::size_t* size) const
+{
+    if (level != FI_OPT_ENDPOINT)
+        return -FI_ENOPROTOOPT;
+    if (option == FI_OPT_MIN_MULTI_RECV)
+        return give_option(min_multi_recv_, value, size);
+    if (option == FI_OPT_CM_DATA_SIZE && kind_->type == EndpointType::connected)
+        return give_option<std::size_t>(PrivateData::longest, value, size);
+    if (option == FI_OPT_FI_HMEM_P2P)
+        return give_option(device_p2p_, value, size);
+    const std::size_t index = static_cast<std::size_t>(option) - compat::opt_max_msg_size;
+    return index < sizes_.size() ? give_option(sizes_[index], value, size) : -FI_ENOPROTOOPT;
+}
+
+int EndpointOptions::set(int level, int option, const void* value, std::size_t size,
+                         const EndpointConfig* config)
+{
+    if (level != FI_OPT_ENDPOINT)
+        return -FI_ENOPROTOOPT;
+    switch (option) {
+    case FI_OPT_MIN_MULTI_RECV:
+        min_multi_recv_ = option_in<std::size_t>(value, size);
+        return 0;
+    case FI_OPT_FI_HMEM_P2P: {
+        const int mode = option_in<int>(value, size);
+        if (mode < FI_HMEM_P2P_ENABLED || mode > FI_HMEM_P2P_DISABLED)
+            return -FI_EINVAL;
+        if (mode == FI_HMEM_P2P_REQUIRED)
+            return -FI_EOPNOTSUPP;
+        device_p2p_ = mode;
+        return 0;
+    }
+    case compat::opt_cuda_api_permitted: // weft never calls it.
+        option_in<std::uint8_t>(value, size);
+        return 0;
+    case compat::opt_shared_memory_permitted:
+        return permit_shared_memory(option_in<std::uint8_t>(value, size) != 0, config);
+    default:
+        break;
+    }
+    const std::size_t index = static_cast<std::size_t>(option) - compat::opt_max_msg_size;
+    if (index >= sizes_.size())
+        return -FI_ENOPROTOOPT;
+    // A lower limit is only the program's promise: nothing in weft is sized by it.
+    const auto wanted = option_in<std::size_t>(value, size);
+    if (const std::size_t most = size_limits_of(*kind_)[index]; wanted > most)
+        throw Error(FI_EINVAL, "this option can be at most ", most, ", not ", wanted);
+    sizes_[index] = wanted;
+    return 0;
+}
+
+int EndpointOptions::permit_shared_memory(bool is_permitted, const EndpointConfig* config)
+{
+    if (!is_permitted && permits_shared_memory_ && kind_->type != EndpointType::datagram) {
+        if (!config)
+            throw Error(FI_EOPNOTSUPP, "it is too late for this endpoint to give up shared memory");
+        if (links_on(SocketKind::tcp, config->settings) == 0 || config->identity.name().port == 0)
+            throw Error(FI_EOPNOTSUPP, "this endpoint has no link but shared memory");
+    }
+    // Once it is too late, the links stay as they are.
+    if (config)
+        permits_shared_memory_ = is_permitted;
+    return 0;
+}
+
+void EndpointOptions::apply_to(EndpointConfig& config) const
+{
+    if (permits_shared_memory_ || kind_->type == EndpointType::datagram)
+        return;
+    std::erase_if(config.settings.links,
+                  [](LinkId link) { return type_of(link).socket == SocketKind::local; });
+    config.identity.give_up_local_links(config.settings);
 }
 
 } // namespace weft

@@ -60,11 +60,6 @@ private:
         events()->forget(&fid);
     }
 
-    std::optional<std::size_t> option(int which) const override
-    {
-        return which == FI_OPT_CM_DATA_SIZE ? PrivateData::longest : Endpoint::option(which);
-    }
-
     int connect(const void* address, const void* data, std::size_t size)
     {
         const PrivateData private_data = private_data_of(data, size);

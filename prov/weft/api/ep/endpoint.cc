@@ -227,19 +227,14 @@ int Endpoint::get_name(void* name, std::size_t* size) const
     return domain_->address_format().copy_out(identity().name(), name, size);
 }
 
-std::optional<std::size_t> Endpoint::option(int which) const
-{
-    return which == FI_OPT_MIN_MULTI_RECV ? std::optional{min_multi_recv_} : std::nullopt;
-}
-
 int Endpoint::get_option(int level, int option, void* value, std::size_t* size) const
 {
-    return give_option(level, principal_->option(option), value, size);
+    return principal_->options_.get(level, option, value, size);
 }
 
 int Endpoint::set_option(int level, int option, const void* value, std::size_t size)
 {
-    return take_min_multi_recv(level, option, value, size, principal_->min_multi_recv_);
+    return principal_->options_.set(level, option, value, size, principal_->unsettled_config());
 }
 
 Receiver& Endpoint::receiver() const

@@ -15,37 +15,11 @@
 #include "api/av/address_vector.h"
 #include "api/cq/completion_queue.h"
 #include "api/cq/event_counter.h"
+#include "api/ep/configure.h"
 #include "base/bytes.h"
 #include "worker/worker.h"
 
 namespace weft {
-
-inline constexpr std::size_t default_min_multi_recv = 64;
-
-// fi_getopt for any kind of endpoint. `known` is empty for an option that it does not have.
-inline int give_option(int level, std::optional<std::size_t> known, void* value, std::size_t* size)
-{
-    if (level != FI_OPT_ENDPOINT || !known)
-        return -FI_ENOPROTOOPT;
-    if (!value || !size)
-        return -FI_EINVAL;
-    if (std::exchange(*size, sizeof *known) < sizeof *known)
-        return -FI_ETOOSMALL;
-    std::memcpy(value, &*known, sizeof *known);
-    return 0;
-}
-
-// fi_setopt for the one option that can be set.
-inline int take_min_multi_recv(int level, int option, const void* value, std::size_t size,
-                               std::size_t& min_multi_recv)
-{
-    if (level != FI_OPT_ENDPOINT || option != FI_OPT_MIN_MULTI_RECV)
-        return -FI_ENOPROTOOPT;
-    if (!value || size != sizeof min_multi_recv)
-        return -FI_EINVAL;
-    min_multi_recv = load<std::size_t>(value);
-    return 0;
-}
 
 class Endpoint : public Object<Endpoint, fid_ep> {
 public:
@@ -87,7 +61,7 @@ public:
     Receiver& receiver() const;
     const Direction& transmit() const { return transmit_; }
     const Direction& receive() const { return receive_; }
-    std::size_t min_multi_recv() const { return principal_->min_multi_recv_; }
+    std::size_t min_multi_recv() const { return principal_->options_.min_multi_recv(); }
     // op_flag::has_counter if a counter is bound for reads or writes. op_flag::wrapped instead if
     // the worker is shared, and each operation needs a wrapper_for() it.
     std::uint64_t rma_flags() const { return path_.rma_flags; }
@@ -173,13 +147,14 @@ protected:
     EventQueue* events() const { return events_ ? &**events_ : domain_->events(); }
 
     int get_name(void* name, std::size_t* size) const;
-    virtual std::optional<std::size_t> option(int which) const;
+    // Null once its links are settled, or if it has them from another.
+    virtual const EndpointConfig* unsettled_config() const { return nullptr; }
 
     HotFields path_;
     Direction transmit_;
     Direction receive_;
     Bindings bindings_;
-    std::size_t min_multi_recv_ = default_min_multi_recv;
+    EndpointOptions options_;
 
 private:
     class Alias;

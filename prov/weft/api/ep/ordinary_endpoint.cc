@@ -1,6 +1,5 @@
 #include "api/ep/ordinary_endpoint.h"
 
-#include "api/ep/configure.h"
 #include "api/ep/membership.h"
 #include "api/ops/tables.h"
 
@@ -25,6 +24,7 @@ OrdinaryEndpoint::OrdinaryEndpoint(Domain& domain, const fi_info& info, void* co
     : Endpoint(transfer_ops, FI_CLASS_EP, domain, attr::granted_caps(info), info.tx_attr,
                info.rx_attr, context),
       wants_shared_receive_(info.ep_attr && info.ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT),
+      is_inherited_(inherited != nullptr),
       config_(configure_endpoint(info, domain.address_format(), domain.auth_key(), inherited,
                                  attr::kind_of(info).type != EndpointType::connected))
 {
@@ -34,6 +34,7 @@ OrdinaryEndpoint::OrdinaryEndpoint(Domain& domain, const fi_info& info, void* co
         table.join = method<&OrdinaryEndpoint::join>;
     });
     cm = &naming_ops;
+    options_ = EndpointOptions{attr::kind_of(info)};
 }
 
 int OrdinaryEndpoint::bind(struct fid& other, std::uint64_t flags)
@@ -78,6 +79,7 @@ int OrdinaryEndpoint::start_worker(MsgSession* session)
     if (wants_shared_receive_ && (caps() & FI_RECV) && !shared_receive_)
         throw Error(FI_EOPBADSTATE,
                     "rx_ctx_cnt is FI_SHARED_CONTEXT, and no such context is bound");
+    options_.apply_to(*config_);
     AddressVector* addresses = session ? nullptr : &**addresses_;
     Worker::Plan plan{.domain = domain(),
                       .config = *config_,

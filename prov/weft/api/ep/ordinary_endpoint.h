@@ -29,6 +29,11 @@ protected:
         return config_ ? config_->identity : worker_->identity();
     }
 
+    const EndpointConfig* unsettled_config() const override
+    {
+        return is_enabled() || is_inherited_ ? nullptr : &*config_;
+    }
+
     int start_worker(MsgSession* session);
     Worker& worker() const { return *worker_; }
     const EndpointConfig& config() const { return *config_; }

@@ -97,10 +97,9 @@ private:
 
     static int get_option(fid_t, int level, int option, void* value, std::size_t* size)
     {
-        return give_option(level,
-                           option == FI_OPT_CM_DATA_SIZE ? std::optional{PrivateData::longest}
-                                                         : std::nullopt,
-                           value, size);
+        return level == FI_OPT_ENDPOINT && option == FI_OPT_CM_DATA_SIZE
+                   ? give_option<std::size_t>(PrivateData::longest, value, size)
+                   : -FI_ENOPROTOOPT;
     }
 
     static Info copy_of(const fi_info& info)

@@ -1,6 +1,5 @@
 #include "api/ep/scalable_endpoint.h"
 
-#include "api/ep/configure.h"
 #include "api/ops/tables.h"
 
 namespace weft {
@@ -47,7 +46,7 @@ public:
     {
         if (transmit && transmit->tclass != FI_TC_UNSPEC)
             dscp_ = attr::dscp_of(transmit->tclass);
-        min_multi_recv_ = owner.min_multi_recv_;
+        options_ = owner.options_;
     }
 
     ContextId index() const { return index_; }
@@ -198,8 +197,10 @@ Worker& ScalableEndpoint::worker_for(const Context& context)
 {
     const bool stands_alone = context.transmits() && !works_with_receiver(context);
     const ContextId id = context.index() | (stands_alone ? transmits_only : 0);
-    if (!listener_)
+    if (!listener_) {
+        options_.apply_to(config_);
         listener_.emplace(config_, *forwarding_, receivers_.size());
+    }
 
     std::unique_ptr<Worker>& worker = workers_[id];
     if (worker) {
@@ -236,14 +237,15 @@ int ScalableEndpoint::set_name(void* name, std::size_t size)
 
 int ScalableEndpoint::get_option(int level, int option, void* value, std::size_t* size) const
 {
-    return option == FI_OPT_MIN_MULTI_RECV ? give_option(level, min_multi_recv_, value, size)
-                                           : -FI_ENOPROTOOPT;
+    const std::lock_guard lock{mutex_};
+    return options_.get(level, option, value, size);
 }
 
 // For the contexts that are opened afterwards.
 int ScalableEndpoint::set_option(int level, int option, const void* value, std::size_t size)
 {
-    return take_min_multi_recv(level, option, value, size, min_multi_recv_);
+    const std::lock_guard lock{mutex_};
+    return options_.set(level, option, value, size, listener_ ? nullptr : &config_);
 }
 
 } // namespace weft

@@ -43,14 +43,14 @@ private:
     std::uint64_t caps_;
     fi_tx_attr transmit_defaults_;
     fi_rx_attr receive_defaults_;
-    std::size_t min_multi_recv_ = default_min_multi_recv;
+    EndpointOptions options_;
 
     std::optional<Use<AddressVector>> addresses_;
     std::optional<Use<EventQueue>> events_;
 
     EndpointConfig config_;
 
-    std::mutex mutex_;
+    mutable std::mutex mutex_;
     std::vector<Context*> transmitters_; // null where none is open
     std::vector<Context*> receivers_;
     std::shared_ptr<Forwarding> forwarding_ = std::make_shared<Forwarding>();

@@ -26,16 +26,20 @@ public:
         return !(caps & (FI_SEND | FI_RECV | attr::remote_access | FI_TRIGGER | FI_COLLECTIVE));
     }
 
-    // One that has the same queue, address vector and key, or else a new one. It lasts as long as
-    // anyone holds it, and each must detach first.
+    // One that has the same queue, address vector, key and links, or else a new one. It lasts as
+    // long as anyone holds it, and each must detach first.
     std::shared_ptr<Worker> join(Worker::Plan plan, const Bindings& user)
     {
         const std::lock_guard lock{mutex_};
         std::erase_if(workers_, [](const Shared& shared) { return shared.worker.expired(); });
-        Shared wanted{user.transmit, plan.addresses.table, plan.config.settings.job_key, {}};
+        Shared wanted{user.transmit,
+                      plan.addresses.table,
+                      plan.config.settings.job_key,
+                      plan.config.settings.links,
+                      {}};
         for (const Shared& shared : workers_) {
             if (shared.queue != wanted.queue || shared.addresses != wanted.addresses ||
-                shared.job_key != wanted.job_key)
+                shared.job_key != wanted.job_key || shared.links != wanted.links)
                 continue;
             if (std::shared_ptr<Worker> worker = shared.worker.lock()) {
                 worker->attach(user);
@@ -54,6 +58,7 @@ private:
         const PolledQueue* queue;
         const AddressTable* addresses;
         std::string job_key;
+        std::vector<LinkId> links;
         std::weak_ptr<Worker> worker;
     };
 
