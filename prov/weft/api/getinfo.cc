@@ -104,14 +104,27 @@ void describe_transfers(fi_info& reply, const fi_info& hints, const attr::Kind& 
     ep.rx_ctx_cnt = std::max<std::size_t>(ep_hint.rx_ctx_cnt, 1);
 }
 
+// MPICH asks with version 0, and means the latest.
+bool is_before_1_5(std::uint32_t version)
+{
+    return version != 0 && version < FI_VERSION(1, 5);
+}
+
+std::uint64_t choose_caps(const fi_info& hints, const attr::Kind& kind, std::uint32_t version)
+{
+    const std::uint64_t caps = attr::granted_caps(hints, kind);
+    // Charm++ names only FI_REMOTE_READ, and then reads. Whoever sends has the queue for that.
+    const bool may_read = is_before_1_5(version) && (caps & FI_REMOTE_READ) && (caps & FI_SEND);
+    return caps | (may_read ? FI_READ : 0);
+}
+
 // weft needs no mode, but gives virtual addresses or its own keys to a program that asks for them.
 int choose_mr_mode(int hint, std::uint32_t version)
 {
     // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
     if (hint == compat::mr_basic || hint == compat::mr_scalable)
         return hint;
-    // MPICH asks with version 0, and means the latest.
-    if (version != 0 && version < FI_VERSION(1, 5))
+    if (is_before_1_5(version))
         return compat::mr_scalable;
     // Nobody wishes to register local buffers, so such hints list all that the program can put up
     // with. Some of those programs, fabtests among them, count on the other bits being cleared.
@@ -284,7 +297,7 @@ InfoOwner describe(const attr::Kind& kind, const fi_info& hints, const ReplyAddr
 {
     InfoOwner reply{allocated(fi_allocinfo()), fi_freeinfo};
     addresses.describe(*reply);
-    reply->caps = attr::granted_caps(hints, kind);
+    reply->caps = choose_caps(hints, kind, version);
     reply->handle = hints.handle;
     describe_transfers(*reply, hints, kind);
     describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), kind, version);

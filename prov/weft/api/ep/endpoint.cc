@@ -79,7 +79,7 @@ int Endpoint::bind(struct fid& other, std::uint64_t flags)
     if (CompletionQueue::is_one(&other))
         return bind_queue(CompletionQueue::of(&other), flags);
     if (EventCounter::is_one(&other))
-        return bind_counter(EventCounter::of(&other), flags);
+        return bind_counter(EventCounter::of(&other), flags, bindings_);
     return EventQueue::bind_once(other, events_);
 }
 
@@ -105,7 +105,7 @@ int Endpoint::bind_queue(CompletionQueue& queue, std::uint64_t flags)
     return 0;
 }
 
-int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
+int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags, Bindings& user)
 {
     if (&counter.domain() != &*domain_)
         return -FI_EDOMAIN;
@@ -116,9 +116,9 @@ int Endpoint::bind_counter(EventCounter& counter, std::uint64_t flags)
         if (std::exchange(counter_set[kinds], counter.value().get()))
             return -FI_EINVAL;
     }
-    if (std::ranges::count(bindings_.counters, &counter) == 0) {
+    if (std::ranges::count(user.counters, &counter) == 0) {
         event_counters_.emplace_back(counter);
-        bindings_.counters.push_back(&counter);
+        user.counters.push_back(&counter);
     }
     bindings_.counter_set = counter_set;
     transmit_.message_flags |= flags & FI_SEND ? op_flag::has_counter : 0;

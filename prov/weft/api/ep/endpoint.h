@@ -140,6 +140,8 @@ protected:
     virtual void stop() = 0;
     virtual const Identity& identity() const = 0;
 
+    // The counter is added to those that drive the worker of `user`.
+    int bind_counter(EventCounter& counter, std::uint64_t flags, Bindings& user);
     int enable();
     void use(Worker& worker, const AddressVector* addresses);
     // Makes the transfer calls work, on this handle and on its aliases.
@@ -160,7 +162,6 @@ private:
     class Alias;
 
     int bind_queue(CompletionQueue& queue, std::uint64_t flags);
-    int bind_counter(EventCounter& counter, std::uint64_t flags);
     int control_op_flags(int command, std::uint64_t& flags);
     int open_alias(const struct fi_alias& alias);
     void follow_principal();

@@ -40,7 +40,7 @@ OrdinaryEndpoint::OrdinaryEndpoint(Domain& domain, const fi_info& info, void* co
 int OrdinaryEndpoint::bind(struct fid& other, std::uint64_t flags)
 {
     if (is_enabled())
-        return -FI_EOPBADSTATE;
+        return bind_late(other, flags);
     if (AddressVector::is_one(&other))
         return bind_once(AddressVector::of(&other), domain(), addresses_);
     if (SharedTransmitContext::is_one(&other))
@@ -48,6 +48,25 @@ int OrdinaryEndpoint::bind(struct fid& other, std::uint64_t flags)
     if (SharedReceiveContext* shared = SharedReceiveContext::find(other))
         return bind_once(*shared, domain(), shared_receive_);
     return Endpoint::bind(other, flags);
+}
+
+// Sandia OpenSHMEM enables its endpoint as a target, and binds what an initiator needs afterwards.
+int OrdinaryEndpoint::bind_late(struct fid& other, std::uint64_t flags)
+{
+    if (wrapper_counters_)
+        return -FI_EOPBADSTATE;
+    // It has a worker of its own by now, and so no use for the context, which may be closed first.
+    if (SharedTransmitContext::is_one(&other))
+        return &SharedTransmitContext::of(&other).domain() == &domain() ? 0 : -FI_EDOMAIN;
+    if (!EventCounter::is_one(&other) || (flags & ~attr::local_access))
+        return -FI_EOPBADSTATE;
+    std::list<Bindings> user(1);
+    if (const int error = bind_counter(EventCounter::of(&other), flags, user.front()))
+        return error;
+    worker_->attach(user.front());
+    late_counters_.splice(late_counters_.end(), user);
+    open_data_path();
+    return 0;
 }
 
 int OrdinaryEndpoint::set_name(void* name, std::size_t size)

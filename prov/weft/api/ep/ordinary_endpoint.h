@@ -40,6 +40,7 @@ protected:
     int set_name(void* name, std::size_t size);
 
 private:
+    int bind_late(struct fid& other, std::uint64_t flags);
     int join(const void* address, std::uint64_t flags, fid_mc** group, void* context);
 
     bool is_connectionless() const { return config_->identity.type() != EndpointType::connected; }
@@ -50,7 +51,9 @@ private:
     std::optional<Use<SharedTransmitContext>> shared_transmit_;
     std::optional<Use<SharedReceiveContext>> shared_receive_;
     bool wants_shared_receive_;
+    bool is_inherited_;                    // its address, from a passive endpoint
     std::optional<EndpointConfig> config_; // until it turns out to share a worker
+    std::list<Bindings> late_counters_;    // each a further user of the worker
     std::shared_ptr<Worker> worker_;
     // On a shared worker: its counters, and with each wrapper a reference to them.
     std::shared_ptr<CounterSet> wrapper_counters_;
