@@ -102,7 +102,7 @@ void mark_default_route(std::span<InterfaceAddress> addresses, int family)
 int class_of(const InterfaceAddress& address, bool follows_a_veth)
 {
     if (address.ip.needs_scope())
-        return is_wire(address) && !(address.kind == InterfaceKind::veth && follows_a_veth) ? 2 : 4;
+        return is_wire(address) && (address.kind != InterfaceKind::veth || !follows_a_veth) ? 2 : 4;
     if (is_wire(address))
         return 0;
     return address.kind == InterfaceKind::bridge ? 3 : 1;
