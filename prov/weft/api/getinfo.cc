@@ -155,12 +155,13 @@ void describe_domain(fi_domain_attr& domain, const fi_domain_attr& hint, const a
 }
 
 // Of the fields that libfabric has added since 1.17.
-std::optional<std::string> find_unmet_extended_hint(const fi_domain_attr* hint)
+std::optional<std::string> find_unmet_extended_hint(const fi_domain_attr* hint,
+                                                    std::uint32_t version)
 {
     const auto beyond = [&](const auto& field, std::uint64_t most) -> std::optional<std::string> {
-        if (field.get(hint) <= most)
+        if (field.get(hint, version) <= most)
             return std::nullopt;
-        return concat("domain_attr->", field.name, ": asked for ", field.get(hint),
+        return concat("domain_attr->", field.name, ": asked for ", field.get(hint, version),
                       ", and weft offers at most ", most);
     };
     const auto keys = beyond(compat::max_ep_auth_key, 1);
@@ -301,7 +302,8 @@ InfoOwner describe(const attr::Kind& kind, const fi_info& hints, const ReplyAddr
     reply->handle = hints.handle;
     describe_transfers(*reply, hints, kind);
     describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), kind, version);
-    compat::max_ep_auth_key.set(reply->domain_attr, compat::max_ep_auth_key.get(hints.domain_attr));
+    compat::max_ep_auth_key.set(reply->domain_attr,
+                                compat::max_ep_auth_key.get(hints.domain_attr, version));
     compat::max_cntr_value.set(reply->domain_attr, UINT64_MAX);
     compat::max_err_cntr_value.set(reply->domain_attr, UINT64_MAX);
     reply->domain_attr->caps |= reply->caps & attr::domain_caps;
@@ -330,7 +332,7 @@ int getinfo(std::uint32_t version, const char* node, const char* service, std::u
     const fi_info hints = or_empty(hints_or_null);
     if (const auto unmet = attr::find_unmet_by_all(hints))
         return cannot_meet(*unmet);
-    if (const auto unmet = find_unmet_extended_hint(hints.domain_attr))
+    if (const auto unmet = find_unmet_extended_hint(hints.domain_attr, version))
         return cannot_meet(*unmet);
 
     std::optional<ReplyAddresses> addresses;

@@ -26,19 +26,20 @@ inline constexpr int opt_shared_memory_permitted = 11;
 inline constexpr int opt_max_msg_size = 12;
 inline constexpr int opt_inject_msg_size = 16;
 
-// A member of fi_domain_attr after tclass. fi_getinfo's hints and replies have the size of the
-// running libfabric, whatever the program was built with. Other attributes may be shorter.
+// A member of fi_domain_attr after tclass. fi_getinfo's replies have the size of the running
+// libfabric, whatever the program was built with. Hints are as long only as their API version says:
+// they may come from a second, older libfabric in the process, such as the one that oneCCL loads.
 template <class Value>
 struct DomainField {
     const char* name;
     std::uint32_t since;
     std::size_t offset; // from the end of the structure in 1.17
 
-    Value get(const fi_domain_attr* attributes) const
+    Value get(const fi_domain_attr* hint, std::uint32_t version) const
     {
-        return attributes && exists() ? *reinterpret_cast<const Value*>(
-                                            reinterpret_cast<const std::byte*>(attributes) + at())
-                                      : 0;
+        if (!hint || !exists() || version < since)
+            return 0;
+        return *reinterpret_cast<const Value*>(reinterpret_cast<const std::byte*>(hint) + at());
     }
 
     void set(fi_domain_attr* attributes, Value value) const

@@ -436,12 +436,13 @@ TEST(hints_that_came_with_libfabric_2_are_met_or_refused)
     };
     // The call that this program was linked to would drop them.
     const auto newest = reinterpret_cast<decltype(&fi_getinfo)>(dlsym(RTLD_DEFAULT, "fi_getinfo"));
-    const auto ask = [&](Tail tail, std::uint64_t caps = 0) -> std::optional<Tail> {
+    const auto ask = [&](Tail tail, std::uint64_t caps = 0,
+                         std::uint32_t version = FI_VERSION(2, 5)) -> std::optional<Tail> {
         const Info hints = hints_for({});
         hints->caps |= caps;
         std::memcpy(tail_of(hints), &tail, sizeof tail);
         fi_info* found = nullptr;
-        if (newest(FI_VERSION(2, 5), nullptr, nullptr, 0, hints.get(), &found) != 0)
+        if (newest(version, nullptr, nullptr, 0, hints.get(), &found) != 0)
             return std::nullopt;
         std::memcpy(&tail, tail_of(Info{found}), sizeof tail);
         return tail;
@@ -449,6 +450,8 @@ TEST(hints_that_came_with_libfabric_2_are_met_or_refused)
 
     CHECK(!ask({0, 2, 0, 0, 0}));
     CHECK(!ask({0, 0, 1, 0, 0}));
+    // An older caller's hints may end before them.
+    CHECK_EQ(ask({0, 80, 33, 0, 0}, 0, FI_VERSION(1, 10)).value().max_ep_auth_key, 0);
     for (const unsigned bit : {45, 46, 48}) // the new kinds of directed and multiple receive
         CHECK(!ask({}, std::uint64_t{1} << bit));
     const Tail granted = ask({0, 1, 0, 1000, UINT64_MAX}).value();
