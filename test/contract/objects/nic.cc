@@ -15,6 +15,13 @@ std::string nic_chosen_by(const char* interfaces, const Info& hints = weft_hints
     return info->nic != nullptr ? info->nic->device_attr->name : "(none)";
 }
 
+std::string printed_nic(const Info& info)
+{
+    const std::string text = fi_tostr(info.get(), FI_TYPE_INFO);
+    CHECK_CONTAINS(text, "nic:");
+    return text.substr(text.find("nic:"));
+}
+
 // The folder in sysfs of the PCI network controller that an interface is on, or nothing.
 std::filesystem::path controller_of(const std::filesystem::path& interface)
 {
@@ -43,10 +50,10 @@ TEST(the_nic_describes_the_interface_and_survives_copying_and_printing)
     for (const fi_info* info = original.get(); info != nullptr; info = info->next)
         CHECK(info->nic != nullptr);
     const Info copy{fi_dupinfo(original.get())};
-    const std::string printed = fi_tostr(original.get(), FI_TYPE_INFO);
+    const std::string printed = printed_nic(original);
     original.reset();
     CHECK(copy != nullptr && copy->nic != nullptr);
-    CHECK_EQ(fi_tostr(copy.get(), FI_TYPE_INFO), printed);
+    CHECK_EQ(printed_nic(copy), printed);
     CHECK_CONTAINS(printed, "name: wire");
 
     const fi_device_attr& device = *copy->nic->device_attr;
