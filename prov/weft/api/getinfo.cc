@@ -124,8 +124,9 @@ int choose_mr_mode(int hint, std::uint32_t version)
     // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
     if (hint == compat::mr_basic || hint == compat::mr_scalable)
         return hint;
+    // No hint then stood for either, but Charm++ receives long messages only with the first.
     if (is_before_1_5(version))
-        return compat::mr_scalable;
+        return hint == 0 ? compat::mr_basic : compat::mr_scalable;
     // Nobody wishes to register local buffers, so such hints list all that the program can put up
     // with. Some of those programs, fabtests among them, count on the other bits being cleared.
     return hint & FI_MR_LOCAL ? 0 : hint & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);

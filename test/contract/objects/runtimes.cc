@@ -441,7 +441,7 @@ TEST_ON_EACH_LINK(lci_starts_and_sends_and_writes_with_data)
     check_same(in.buffer, out.buffer);
 }
 
-// It knows only the two modes of libfabric 1.0, and names FI_REMOTE_READ without FI_READ.
+// It needs FI_MR_BASIC without asking for it, and names FI_REMOTE_READ without FI_READ.
 TEST_ON_EACH_LINK(charm_starts_and_sends_and_reads_a_long_message)
 {
     const Info hints =
@@ -450,7 +450,7 @@ TEST_ON_EACH_LINK(charm_starts_and_sends_and_reads_a_long_message)
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     Member a{only_entry(FI_VERSION(1, 0), hints)}, b{only_entry(FI_VERSION(1, 0), hints)};
     for (Member* rank : {&a, &b}) {
-        CHECK_EQ(rank->info->domain_attr->mr_mode, compat::mr_scalable);
+        CHECK_EQ(rank->info->domain_attr->mr_mode, compat::mr_basic);
         rank->open_plainly(FI_AV_TABLE, FI_CQ_FORMAT_TAGGED);
         CHECK_EQ(fi_enable(rank->ep), 0);
     }
@@ -460,7 +460,8 @@ TEST_ON_EACH_LINK(charm_starts_and_sends_and_reads_a_long_message)
     }
     pass_tagged(a, a.ep, 1, b, b.ep, 100, 1);
     Op& message = a.outgoing(long_size);
-    read_all(b, 0, message, 0, a.expose(message.data(), message.size(), every_access, 51));
+    read_all(b, 0, message, reinterpret_cast<std::uintptr_t>(message.data()),
+             a.expose(message.data(), message.size(), every_access, 51));
 }
 
 // It has an endpoint for RMA and two for messages, from separate entries but on one domain.
