@@ -57,6 +57,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/bulk_path.h \
 	prov/weft/wire/datagram.h \
 	prov/weft/wire/direct_path.h \
+	prov/weft/wire/drain_rate.h \
 	prov/weft/wire/frame.h \
 	prov/weft/wire/frame_writer.h \
 	prov/weft/wire/handshake.cc prov/weft/wire/handshake.h \
@@ -65,6 +66,8 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/wire/outbox.cc prov/weft/wire/outbox.h \
 	prov/weft/wire/session_key.cc prov/weft/wire/session_key.h \
 	prov/weft/wire/stripe.h \
+	prov/weft/wire/stripe_reader.cc prov/weft/wire/stripe_reader.h \
+	prov/weft/wire/stripe_writer.cc prov/weft/wire/stripe_writer.h \
 	prov/weft/link/wake_socket.cc prov/weft/link/wake_socket.h \
 	prov/weft/link/ip_socket.cc prov/weft/link/ip_socket.h \
 	prov/weft/link/keepalive.cc prov/weft/link/keepalive.h \
@@ -88,8 +91,6 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/tcp/multipath.h \
 	prov/weft/link/tcp/socket.cc \
 	prov/weft/link/tcp/socket_set.cc prov/weft/link/tcp/socket_set.h \
-	prov/weft/link/tcp/stripe_reader.cc prov/weft/link/tcp/stripe_reader.h \
-	prov/weft/link/tcp/stripe_writer.cc prov/weft/link/tcp/stripe_writer.h \
 	prov/weft/link/tcp/striped_input.cc prov/weft/link/tcp/striped_input.h \
 	prov/weft/link/tcp/striped_output.cc prov/weft/link/tcp/striped_output.h \
 	prov/weft/link/tcp/subflow.cc prov/weft/link/tcp/subflow.h \

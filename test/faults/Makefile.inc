@@ -13,6 +13,7 @@ test_faults_test_SOURCES = \
 	test/faults/network/restarts.cc \
 	test/faults/network/routes.cc \
 	test/faults/network/stopped.cc \
+	test/faults/network/subflows.cc \
 	test/faults/network/timeouts.cc test/faults/network/timeouts.h \
 	test/faults/network/traffic.cc test/faults/network/traffic.h
 test_faults_test_CPPFLAGS = $(suite_cppflags)

@@ -13,6 +13,7 @@ EXTRA_DIST += \
 	test/fuzz/handshake.cc \
 	test/fuzz/name.cc \
 	test/fuzz/ring.cc \
+	test/fuzz/stripes.cc \
 	test/fuzz/target.h
 
 clean-local: clean-fuzz

@@ -17,8 +17,9 @@ declare -A parts=(
     [handshake]='wire/handshake.cc wire/session_key.cc wire/name.cc base/os/ip_address.cc'
     [name]='wire/name.cc base/os/ip_address.cc cm/peers/address_format.cc'
     [ring]='link/shm/writer.cc link/shm/copier.cc'
+    [stripes]='wire/stripe_reader.cc'
 )
-(($# > 0)) || set -- frames handshake name ring
+(($# > 0)) || set -- frames handshake name ring stripes
 seconds=${WEFT_FUZZ_SECONDS:-5}
 programs=$build/build-fuzz
 sanitizers=-fsanitize=fuzzer,address,undefined

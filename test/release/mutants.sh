@@ -147,6 +147,14 @@ mutant 'no overcommit is allowed' engine/msg/backlog.cc 'need == Need::likely' '
 mutant 'waiting through a third is no need' engine/msg/backlog.cc 'need == Need::possible' 'false'
 mutant 'a slow receiver counts as stuck' engine/msg/backlog.cc 'peer.receiver.backlog.idle_reviews = 0;' ''
 
+# ---- Subflows
+
+mutant 'the primary is striped before the receipt' wire/stripe_writer.cc \
+    '|= is_plain_ || awaits_receipt_' '|= is_plain_'
+mutant 'a stripe has left before the map has' wire/stripe_writer.cc '!map_.has_sent(run.map_end)' 'false'
+mutant 'the first stripe overtakes the primary' wire/stripe_reader.cc \
+    'stripe.position > position_)' 'stripe.position > position_ + 1)'
+
 # ---- Order and completion
 
 mutant 'an entry overtakes an earlier payload' engine/msg/receiver_rendezvous.cc \

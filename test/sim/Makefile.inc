@@ -15,10 +15,14 @@ test_engine_test_SOURCES = \
 	test/sim/model.h \
 	test/sim/network.cc test/sim/network.h \
 	test/sim/one_sided_test.cc \
+	test/sim/paths_test.cc \
 	test/sim/random.h \
 	test/sim/scattered_bytes.h \
 	test/sim/seeds.h \
-	test/sim/shortcut.h
+	test/sim/shortcut.h \
+	test/sim/subflows.cc test/sim/subflows.h
+# Listed here, it is never merged with the rest of link/, which needs a registry.
+test_engine_test_SOURCES += prov/weft/link/path_manager.cc
 test_engine_test_CPPFLAGS = $(suite_cppflags)
 test_engine_test_LDADD = test/libsupport.la prov/weft/libcore.la
 endif

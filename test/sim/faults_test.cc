@@ -48,6 +48,26 @@ TEST(all_happens_once_and_in_order_whatever_goes_wrong)
     report(events, ran_all);
 }
 
+TEST(all_happens_once_and_in_order_on_several_subflows_whatever_goes_wrong)
+{
+    Events events;
+    const bool ran_all = for_each_seed(150, [&](Random& random) {
+        Shape shape = random_shape(random);
+        shape.node_count = 2 + random.below(2);
+        shape.is_striped = true;
+        Job job{random, shape, events};
+        std::optional<Faults> faults;
+        if (!random.one_in(4))
+            faults.emplace(random, job);
+        job.run(140, random.pick({10, 35, 60}));
+        job.finish();
+    });
+    std::puts(
+        concat(events.bytes_striped, " bytes striped, ", events.receipts, " receipts").c_str());
+    CHECK((events.bytes_striped > 0 && events.receipts > 0 && events.bytes_replayed > 0) ||
+          !ran_all);
+}
+
 // The direct path is used only when the stream is at rest, which in a busy job is seldom.
 TEST(direct_accesses_run_at_most_once_and_in_order_whatever_goes_wrong)
 {

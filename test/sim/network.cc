@@ -63,13 +63,19 @@ bool is_on_ready_list(const End& end)
     return List<Peer>::is_listed(end.peer);
 }
 
+// On their way to it.
+bool has_stripes(const End& end)
+{
+    return end.far->subflows && end.far->subflows->has_work();
+}
+
 bool has_work(const End& end)
 {
     if (end.node.is_dead)
         return false;
     if (end.stage == Stage::attached)
         return end.is_cut || end.unread() > 0 || end.shortcut.under_way() > 0 ||
-               end.bulk_reads.under_way() > 0 || is_on_ready_list(end);
+               end.bulk_reads.under_way() > 0 || has_stripes(end) || is_on_ready_list(end);
     return end.stage == Stage::awaiting_welcome || end.peer.state == PeerState::interrupted ||
            is_on_ready_list(end);
 }
@@ -184,6 +190,8 @@ bool Network::try_step(End& end)
         access_directly(end);
     else if (end.bulk_reads.under_way() > 0 && random_.one_in(2))
         read_on_path(end);
+    else if (has_stripes(end) && (end.unread() == 0 || random_.one_in(2)))
+        move_stripes(end);
     else
         read(end);
     events_.peers_failed += !has_failed && end.peer.state == PeerState::failed ? 1 : 0;
@@ -217,6 +225,9 @@ void Network::start_connecting(End& end)
         side->input.clear();
         side->input_read = 0;
         side->is_cut = false;
+        side->subflows.reset();
+        if (shape_.is_striped && !end.link.is_lossless)
+            side->subflows.emplace(random_, side->resume_at, shape_.largest);
     }
     attach(far);
 }
@@ -249,6 +260,7 @@ void Network::attach(End& end)
     Engine& engine = end.node.engine;
     LinkCounters& counters = end.node.counters[end.far->rank];
     end.stage = Stage::attached;
+    end.peer.set_path_window(shape_.path_window);
     end.peer.direct_path = end.has_shortcut ? &end.shortcut : nullptr;
     end.peer.bulk_path = end.has_bulk_path ? &end.bulk_reads : nullptr;
     engine.ready_list().remove(end.peer);
@@ -347,8 +359,10 @@ void Network::write(End& end)
     if (peer.has_ended())
         return;
     if (!end.link.is_lossless && random_.one_in(2)) {
-        end.transmitted = std::max(end.transmitted, peer.outbox.sent());
-        engine.on_transmitted(peer, peer.outbox.sent());
+        const StreamPosition position =
+            end.subflows && !end.far->is_cut ? end.subflows->transmitted() : peer.outbox.sent();
+        end.transmitted = std::max(end.transmitted, position);
+        engine.on_transmitted(peer, position);
         if (!peer.pending.queue.empty())
             engine.stage(peer);
     }
@@ -359,7 +373,11 @@ void Network::write(End& end)
     }
 
     std::array<iovec, 8> storage;
-    Cursor unsent{peer.outbox.gather(std::span{storage}.first(1 + random_.below(storage.size())))};
+    const BufferView gathered =
+        peer.outbox.gather(std::span{storage}.first(1 + random_.below(storage.size())));
+    if (end.subflows && !end.far->is_cut)
+        return engine.on_sent(peer, end.subflows->write(gathered, peer.outbox));
+    Cursor unsent{gathered};
     const std::size_t room = room_toward(*end.far);
     unsent.limit_to(random_.one_in(2) ? room : random_.up_to(room));
     std::vector<std::byte> bytes(unsent.remaining());
@@ -368,6 +386,16 @@ void Network::write(End& end)
         tamper(end.rank, bytes);
     put(*end.far, bytes);
     engine.on_sent(peer, bytes.size());
+}
+
+void Network::move_stripes(End& end)
+{
+    Subflows& subflows = *end.far->subflows;
+    events_.bytes_striped -= subflows.bytes_beside_primary();
+    events_.receipts -= subflows.receipts();
+    put(end, subflows.step(room_toward(end)));
+    events_.bytes_striped += subflows.bytes_beside_primary();
+    events_.receipts += subflows.receipts();
 }
 
 void Network::access_directly(End& end)

@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "sim/bulk_reads.h"
 #include "sim/shortcut.h"
+#include "sim/subflows.h"
 
 namespace weft::sim {
 
@@ -22,6 +23,8 @@ struct Shape {
     // Of a message or an access. The links' limits are in proportion.
     std::size_t largest = 40_KiB;
     Backlog::Limits backlog{.bytes = 64_MiB};
+    bool is_striped = false; // on each link that can lose bytes
+    std::size_t path_window = 0;
 };
 
 struct Node {
@@ -67,7 +70,8 @@ struct End {
     bool had_shortcut = false;
     bool has_bulk_path = false;
     BulkReads bulk_reads;
-    StreamPosition resume_at = 0; // what the welcome says
+    std::optional<Subflows> subflows; // between this end and the far one's `input`
+    StreamPosition resume_at = 0;     // what the welcome says
     std::vector<std::byte> input;
     std::size_t input_read = 0;
     bool is_cut = false;    // nothing more will reach `input`
@@ -90,6 +94,8 @@ struct Events {
     std::uint64_t ranges_read = 0;
     std::uint64_t ranges_failed = 0;
     std::uint64_t ranges_cut = 0;
+    std::uint64_t bytes_striped = 0;
+    std::uint64_t receipts = 0;
     std::uint64_t direct_accesses = 0;
     std::uint64_t direct_accesses_recalled = 0;
 };
@@ -147,6 +153,7 @@ private:
     void notice_break(End& end);
 
     void write(End& end);
+    void move_stripes(End& end);
     void access_directly(End& end);
     void read_on_path(End& end);
     void read(End& end);

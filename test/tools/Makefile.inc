@@ -14,6 +14,7 @@ tool_tests = \
 	test/tools/joined_reports.sh \
 	test/tools/manual.sh \
 	test/tools/manual_examples.sh \
+	test/tools/paths.sh \
 	test/tools/stuck_hosts.sh \
 	test/tools/weft_info.sh \
 	test/tools/weft_run.sh \

@@ -1,6 +1,7 @@
 #include "link_check.h"
 
 #include "cli/text.h"
+#include "control_channel.h"
 #include "probe.h"
 
 #include <unistd.h>
@@ -13,37 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view greeting = "weft_info link check 1";
-constexpr std::size_t longest_line = 4096;
-
-// Each side sends one line, and then receives the other's.
-class ControlChannel {
-public:
-    ControlChannel(const Socket& partner, Duration timeout) : partner_(partner), timeout_(timeout)
-    {}
-
-    [[nodiscard]] std::string exchange(std::string_view own) const
-    try {
-        const Deadline deadline = Clock::now() + timeout_;
-        own = own.substr(0, longest_line);
-        auto size = static_cast<std::uint32_t>(own.size());
-        const std::span<char> size_bytes{reinterpret_cast<char*>(&size), sizeof size};
-        partner_.write_all(size_bytes, deadline);
-        partner_.write_all(own, deadline);
-        partner_.read_all(size_bytes, deadline);
-        if (size > longest_line)
-            throw Failure("it is not weft_info");
-        std::string heard(size, '\0');
-        partner_.read_all(heard, deadline);
-        return heard;
-    } catch (const Failure& failure) {
-        throw failure.about("the other side");
-    }
-
-private:
-    const Socket& partner_;
-    Duration timeout_;
-};
+constexpr std::string_view greeting = "weft_info link check 2";
 
 std::string both_sides(const std::string& here, const std::string& there)
 {

@@ -1,4 +1,4 @@
-// Tries each link between two hosts. They talk over a plain socket, which works when weft does not.
+// Tries each link between two hosts.
 #pragma once
 
 #include "cli/socket.h"

@@ -4,6 +4,7 @@
 #include "hints.h"
 #include "host.h"
 #include "link_check.h"
+#include "path_check.h"
 #include "probe.h"
 
 #include <algorithm>
@@ -79,12 +80,19 @@ Socket meet_partner(const Options& options)
     }
 }
 
-Section check_with_partner(const Plugin& plugin, const Options& options)
+Report check_with_partner(const Plugin& plugin, const Options& options)
 {
     try {
-        return check_links(plugin, meet_partner(options), options.timeout);
+        const Socket partner = meet_partner(options);
+        Report report{check_links(plugin, partner, options.timeout)};
+        if (std::ranges::any_of(report.front().findings, [](const Finding& link) {
+                return link.name == "tcp" && link.verdict == Verdict::ok;
+            }))
+            report.push_back(check_paths(plugin, partner, options.timeout));
+        return report;
     } catch (const Failure& failure) {
-        return {"links", "Links between the two", {{"(any)", Verdict::error, "", failure.what()}}};
+        return {Section{
+            "links", "Links between the two", {{"(any)", Verdict::error, "", failure.what()}}}};
     }
 }
 
@@ -104,7 +112,7 @@ Report investigate(const Plugin& plugin, const Options& options)
     const Section settings = plugin.settings();
     const Report own{libfabric, interfaces, settings};
     if (options.listen || options.connect)
-        return has_error(own) ? own : Report{check_with_partner(plugin, options)};
+        return has_error(own) ? own : check_with_partner(plugin, options);
 
     libfabric.findings.push_back(has_error(own) ? Finding{"endpoint", Verdict::error, "",
                                                           "none can open; see the other errors"}

@@ -96,6 +96,14 @@ std::string Probe::name() const
     return name;
 }
 
+std::uint16_t Probe::port() const
+{
+    std::string text(1024, '\0');
+    std::size_t size = text.size();
+    fi_av_straddr(av_.get(), name().data(), text.data(), &size);
+    return static_cast<std::uint16_t>(std::strtoul(&text[text.rfind(':') + 1], nullptr, 10));
+}
+
 void Probe::exchange_with(std::string other, Deadline deadline)
 {
     sent_ = received_ = std::string(payload_size, '\0');

@@ -15,6 +15,7 @@ public:
     Probe();
 
     [[nodiscard]] std::string name() const;
+    [[nodiscard]] std::uint16_t port() const;
     void exchange_with(std::string other, Deadline deadline);
 
 private:

@@ -35,6 +35,17 @@ Json backlog_as_json(const Counts& counts)
     return Json::object({{"messages", counts.backlog()}, {"bytes", counts.backlog_bytes()}});
 }
 
+Json paths_as_json(const std::vector<Path>& paths)
+{
+    Json json = Json::array();
+    for (const Path& path : paths)
+        json.push(Json::object({{"from", path.from},
+                                {"to", path.to},
+                                {"subflows", path.subflow_count},
+                                {"bytes_per_second", path.bytes_per_second}}));
+    return json;
+}
+
 Json text_or_null(const std::string& text)
 {
     return text.empty() ? Json() : Json(text);
@@ -170,6 +181,7 @@ void print_json(const Sample& sample, bool with_queues)
             peers.push(traffic_as_json(peer_as_json(peer.who), peer)
                            .set("context", peer.context)
                            .set("connected", peer.is_connected)
+                           .set("paths", paths_as_json(peer.paths))
                            .set("backlog", backlog_as_json(peer.counts)));
         Json json =
             Json::object({{"pid", endpoint.process.pid},
@@ -219,6 +231,10 @@ void print_prometheus(const Sample& sample)
                     label("peer_rank", peer.who.rank ? std::to_string(*peer.who.rank) : "") + ',' +
                     label("peer_host", peer.who.host),
                 peer.is_connected ? 1 : 0);
+            for (const Path& path : peer.paths)
+                metrics.add("weft_peer_subflows",
+                            both + ',' + label("from", path.from) + ',' + label("to", path.to),
+                            path.subflow_count);
         }
     }
     metrics.print();

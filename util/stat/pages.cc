@@ -141,6 +141,7 @@ public:
     {
         page::Header header{};
         std::vector<page::Row> rows;
+        std::vector<page::Path> paths;
         // A process that is stopped in the middle of a change stays there.
         for (int tries = 0; tries < 100; ++tries) {
             if (!copy(0, &header, 1) || header.magic != page::magic || header.version == 0)
@@ -154,7 +155,9 @@ public:
                 return std::nullopt;
             }
             rows.resize(std::min<std::size_t>(header.row_count, page::most_rows));
-            if (!copy(offsetof(page::Page, rows), rows.data(), rows.size()))
+            paths.resize(std::min<std::size_t>(header.path_count, page::most_paths));
+            if (!copy(offsetof(page::Page, rows), rows.data(), rows.size()) ||
+                !copy(offsetof(page::Page, paths), paths.data(), paths.size()))
                 return std::nullopt;
             if (header.generation % 2 == 0 &&
                 word_at(offsetof(page::Header, generation)) == header.generation)
@@ -165,7 +168,7 @@ public:
                           header.context, header.has_queues != 0};
         endpoint.process.rank = rank_in(header.label);
         endpoint.process.host = header.label.host.view();
-        add_counts(endpoint, header, rows);
+        add_counts(endpoint, header, rows, paths);
         return endpoint;
     }
 
@@ -209,7 +212,7 @@ private:
     }
 
     static void add_counts(Endpoint& endpoint, const page::Header& header,
-                           const std::vector<page::Row>& rows)
+                           const std::vector<page::Row>& rows, const std::vector<page::Path>& paths)
     {
         const auto counts_in = [&](const page::Counters& counters) {
             Counts counts;
@@ -237,6 +240,12 @@ private:
             if (row.state == page::Row::State::connected) {
                 peer.is_connected = true;
                 peer.link = link.link;
+            }
+            for (const page::Path& path : paths) {
+                if (path.row == &row - rows.data())
+                    peer.paths.push_back({std::string(path.from.view()),
+                                          std::string(path.to.view()), path.subflow_count,
+                                          path.bytes_per_second});
             }
         }
         for (auto& [key, peer] : peers)

@@ -63,11 +63,19 @@ struct PeerName {
     std::optional<std::size_t> endpoint{}; // in the sample
 };
 
+// One way by which an endpoint sends to a peer.
+struct Path {
+    std::string from, to;
+    std::uint32_t subflow_count;
+    std::uint64_t bytes_per_second;
+};
+
 // Its counts are from all links, and its link is the latest.
 struct Peer : Traffic {
     PeerName who;
     std::uint32_t context;
     bool is_connected;
+    std::vector<Path> paths{}; // while it has more than one socket
 };
 
 struct Waiting {

@@ -66,6 +66,14 @@ std::vector<Table::Cell> row_for(Table::Cell subject, const Traffic& traffic,
             bytes("bytes_received")};
 }
 
+void add_peer(Table& table, const Peer& peer)
+{
+    table.add(row_for("  " + describe(peer.who), peer, peer.is_connected));
+    for (const Path& path : peer.paths)
+        table.add({"    " + path.from + " > " + path.to, 'x' + std::to_string(path.subflow_count),
+                   brief(static_cast<double>(path.bytes_per_second), "B")});
+}
+
 std::vector<const Peer*> busiest_first(const std::vector<Peer>& peers)
 {
     std::vector<const Peer*> order;
@@ -123,8 +131,7 @@ std::string traffic_table(const Sample& sample, std::size_t most_peers, std::siz
             table.add(row_for(std::exchange(subject, ""), link));
         const std::vector<const Peer*> peers = busiest_first(endpoint.peers);
         for (std::size_t index = 0; index < std::min(peers.size(), most_peers); ++index)
-            table.add(row_for("  " + describe(peers[index]->who), *peers[index],
-                              peers[index]->is_connected));
+            add_peer(table, *peers[index]);
         if (peers.size() > most_peers && most_peers > 0)
             table.add({Table::Cell("  and " + std::to_string(peers.size() - most_peers) + " more",
                                    Colour::dim)});

@@ -21,7 +21,8 @@ static bool is_ack_due(const Inbound& inbound)
 // The sender keeps no copy of such a body, and hears of its end anyway.
 static void leave_out_of_acks(Inbound& inbound)
 {
-    constexpr std::uint64_t counted = ack_interval / 16; // for its record in the outbox
+    // For its record in the outbox, and so that the sender can time a long transfer.
+    const std::uint64_t counted = std::max(ack_interval / 16, inbound.body_left / 512);
     if (inbound.ack_at != UINT64_MAX && inbound.body_left > 4 * ack_interval)
         inbound.ack_at += inbound.body_left - counted;
 }

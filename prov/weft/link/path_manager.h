@@ -1,9 +1,9 @@
 // Decides how many subflows a peer's stream should have on each path, which is one of the peer's
 // addresses. It does no I/O and reads no clock, and it outlives the peer's connections.
 //
-// It measures the throughput in epochs, and tries one change at a time: twice the subflows on a
-// path, or half. It keeps more only if they add throughput, and fewer if they lose none. A change
-// that it has taken back is tried again ever less often.
+// It measures in epochs how fast the peer takes the stream, and tries one change at a time: twice
+// the subflows on a path, or half. It keeps more only if they add throughput, and fewer if they
+// lose none. A change that it has taken back is tried again ever less often.
 #pragma once
 
 #include <span>
@@ -11,6 +11,7 @@
 
 #include "base/os/clock.h"
 #include "base/os/ip_address.h"
+#include "wire/frame.h"
 
 namespace weft {
 
@@ -26,22 +27,23 @@ public:
     std::size_t path_count() const { return paths_.size(); }
     const SocketAddress& address(PathId path) const { return paths_[path].address; }
     Duration round_trip() const { return round_trip_; }
+    double latest_rate() const { return latest_rate_; }
     // How many subflows should carry the stream, and how many should be open.
     unsigned used(PathId path) const { return is_resting_ ? 0 : paths_[path].used; }
     unsigned wanted(PathId path) const { return used(path) + paths_[path].spare; }
 
-    // Follows a write. `is_short` if the subflows had no room for the rest. Returns whether used()
-    // or wanted() may have changed.
-    bool on_written(std::size_t size, bool is_short, Instant now);
-    // Bytes that have been written are waiting for the network.
-    void on_backlog() { epoch_.has_backlog = true; }
+    // Follows a write, with the outbox's positions. Returns whether used() or wanted() may have
+    // changed.
+    bool on_written(StreamPosition sent, StreamPosition released, Instant now);
+    // Some bytes are waiting for the network. It comes after on_written().
+    void on_backlog() { has_backlog_ = true; }
     // It wants no subflows for a stream that has gone quiet, and the same again when that resumes.
     void rest_if_idle(Instant now);
 
     void set_open(PathId path, unsigned count) { paths_[path].open = count; }
     // A subflow could not be opened.
     void on_unreachable(PathId path, Instant now);
-    // One has stopped carrying data.
+    // One has stopped carrying data, and the connection is about to be replaced.
     void on_stalled(PathId path, Instant now);
 
 private:
@@ -65,19 +67,31 @@ private:
     };
 
     struct Epoch {
+        double rate() const; // in bytes a second
+        void add(const Epoch& later);
+
         Duration busy{};
         std::size_t bytes = 0;
-        bool has_backlog = false;
+        unsigned count = 1; // if it is a sum
+        Duration backlogged{};
     };
 
     struct Trial {
         PathId path;
         unsigned used_before;
+        double rate_before;
+        Duration warm_up;      // that is left
+        Epoch sum{.count = 0}; // of its epochs since
     };
 
+    Duration busy_part_of(Duration gap) const;
     bool is_epoch_over() const;
+    void settle();
     void start_afresh();
-    void conclude(double rate, Instant now);
+    void end_epoch(const Epoch& epoch, Instant now);
+    void judge_trial(const Epoch& epoch, Instant now);
+    Retry late_cut(Instant now) const;
+    void keep_trial(bool is_clear, Instant now);
     void ask_for_spares(Instant now);
     bool try_growing();
     void try_cutting(Instant now);
@@ -89,13 +103,18 @@ private:
     std::vector<Path> paths_;
     Duration round_trip_{};
     bool is_resting_ = true;
-    bool is_settling_ = false; // Queues are still filling or draining after a change.
-    bool was_short_ = false;
+    bool has_backlog_ = false; // since the last write
+    StreamPosition sent_ = 0;  // at the last write
+    StreamPosition released_ = 0;
+    // After a change, nothing counts until the peer has all that was sent before it.
+    std::optional<StreamPosition> settles_at_;
     Instant last_write_;
     Instant last_busy_;
     std::size_t bytes_since_busy_ = 0;
     Epoch epoch_;
-    double rate_ = 0; // in bytes a second, of the last epoch outside a trial
+    Epoch recent_{.count = 0}; // the sum of the last few with the present subflows
+    bool is_ramping_ = true;   // No trial has been a close call yet.
+    double latest_rate_ = 0;
     std::optional<Trial> trial_;
 };
 

@@ -33,11 +33,13 @@ void Budget::grant(Peer& peer)
 {
     GrantedCredit& granted = peer.receiver.credit;
     granted.is_in_use = true;
+    // On a long path a busy sender waits for credit, and so never shows that it has too little.
+    if (granted.window >= GrantedCredit::largest_near_window)
+        granted.widen(peer.path_window);
     if (granted_ > total_ / 4)
         recall_idle_credit();
 
-    std::size_t size = std::min(granted.window - std::min(granted.window, granted.remaining),
-                                free_above(total_ / 2) / 4);
+    std::size_t size = std::min(granted.window - granted.remaining, free_above(total_ / 2) / 4);
     if (const std::size_t fair = fair_share(); granted.remaining <= fair / 2)
         size = std::max(size, std::min(fair - granted.remaining, free_above(total_ / 4)));
     if (size < least_grant || !heap_usage_.allows(granted_ + size))

@@ -38,14 +38,14 @@ public:
     // Grants more, unless the peer has enough or none is spare.
     void top_up(Peer& peer)
     {
-        if (peer.receiver.credit.remaining <= peer.receiver.credit.window / 2)
+        if (peer.receiver.credit.is_low())
             grant(peer);
     }
 
     // For a peer that has had too little.
     void widen(Peer& peer)
     {
-        peer.receiver.credit.widen(peer.path_window);
+        peer.receiver.credit.widen(GrantedCredit::largest_near_window);
         top_up(peer);
     }
 

@@ -54,9 +54,10 @@ public:
         return true;
     }
 
-    static bool has_room(const Peer& peer, const SendRequest&)
+    static bool has_room(const Peer& peer, const SendRequest& request)
     {
-        return peer.has_room() && peer.window.is_open();
+        return peer.has_room() && peer.window.is_open() &&
+               !awaits_credit(peer, request.payload.size);
     }
     // For a peer that has not ended. It is up to the caller to ask for room.
     void start(Peer& peer, const SendRequest& request);
@@ -99,6 +100,16 @@ public:
 
 private:
     static constexpr std::uint64_t confirmed_levels = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
+
+    // On a long path, the ACKs of what is on its way bring credit sooner than a rendezvous would
+    // end.
+    static bool awaits_credit(const Peer& peer, std::size_t size)
+    {
+        return size > peer.sender.credit && peer.path_window > GrantedCredit::largest_near_window &&
+               size > credit_free_max && size <= peer.link.eager_max &&
+               peer.own_end > peer.outbox.released() + GrantedCredit::largest_near_window / 2 &&
+               !peer.lender.has_taken_loans();
+    }
 
     // Nobody hears of the success of these two kinds.
     static bool is_inject(std::uint64_t flags)

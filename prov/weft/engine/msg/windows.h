@@ -44,10 +44,9 @@ struct GrantedCredit {
     static constexpr std::size_t first_window = 128_KiB;
     static constexpr std::size_t largest_near_window = 2_MiB;
 
-    void widen(std::size_t path_window)
-    {
-        window = std::clamp(path_window, std::min(2 * window, largest_near_window), 2 * window);
-    }
+    // What is not granted is not on its way either, which on a long path costs throughput.
+    bool is_low() const { return remaining + std::min(window / 2, largest_near_window) <= window; }
+    void widen(std::size_t limit) { window = std::max(window, std::min(2 * window, limit)); }
 
     std::size_t remaining = 0;
     std::size_t window = first_window; // what a grant fills it up to

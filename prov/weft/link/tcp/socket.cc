@@ -85,7 +85,7 @@ private:
     }
     bool is_striping() const { return output() && output()->has_map(); }
 
-    void measure(const Written& written) noexcept;
+    void measure(const Outbox& outbox, const Written& written) noexcept;
     PathManager& paths();
     Read read(Subflow& from, std::size_t most, bool is_first);
     bool receive_plainly();
@@ -145,7 +145,7 @@ Socket::Written Socket::write(Outbox& outbox, bool)
             set().ask_for_review(*this);
     }
     if (can_join_ && written.offered >= shortest_measured && (paths_ || taken < written.offered))
-        measure(written);
+        measure(outbox, written);
     if (taken > 0 && std::exchange(awaits_room_, false))
         watch();
     return written;
@@ -161,9 +161,13 @@ PathManager& Socket::paths()
     return *paths_;
 }
 
-void Socket::measure(const Written& written) noexcept
+void Socket::measure(const Outbox& outbox, const Written& written) noexcept
 try {
-    if (!paths().on_written(written.taken, written.taken < written.offered, Clock::now()))
+    const bool has_changed =
+        paths().on_written(outbox.sent() + written.taken, outbox.released(), Clock::now());
+    if (written.taken < written.offered)
+        paths().on_backlog();
+    if (!has_changed)
         return;
     if (!output())
         multipath().output.emplace(primary_, paths(), sink().user_of(peer()), watcher());
@@ -235,6 +239,8 @@ Socket::Read Socket::read(Subflow& from, std::size_t most, bool is_first)
 
 bool Socket::receive()
 {
+    if (output())
+        output()->on_poll();
     StripedInput* stripes = input();
     return stripes ? receive_stripes(*stripes) : receive_plainly();
 }

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "link/tcp/stripe_reader.h"
 #include "link/tcp/subflow.h"
+#include "wire/stripe_reader.h"
 
 namespace weft::tcp {
 

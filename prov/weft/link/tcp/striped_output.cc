@@ -15,7 +15,8 @@ constexpr Duration longest_join = 900ms; // The kernel's next try would come lat
 
 StripedOutput::Map::Map(Fd socket, StripedOutput& output, StreamPosition position)
     : socket(std::move(socket), output.user_, output.watcher_),
-      writer(output.primary_, this->socket, position, {})
+      writer(output.primary_, this->socket, position,
+             {output.paths_.latest_rate(), output.paths_.round_trip()})
 {}
 
 // ---- Writing
@@ -25,7 +26,7 @@ std::size_t StripedOutput::write(BufferView bytes, const Outbox& outbox)
     take_receipt();
     if (error_ != 0 || primary_.error() != 0)
         return 0;
-    const std::size_t taken = map_->writer.write(bytes, outbox);
+    const std::size_t taken = map_->writer.write(bytes, outbox, Clock::now());
     note_error(map_->socket.error());
     for (const Lane& lane : lanes_)
         note_error(lane.socket->error());

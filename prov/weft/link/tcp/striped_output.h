@@ -30,6 +30,12 @@ public:
     // These two need a map.
     std::size_t write(BufferView bytes, const Outbox& outbox);
     StreamPosition transmitted() { return map_->writer.transmitted(); }
+    // Follows each poll of the connection.
+    void on_poll()
+    {
+        if (map_ && map_->writer.has_queues())
+            map_->writer.observe(Clock::now());
+    }
     // Whether the peer's host has all that went beside the primary.
     bool is_delivered() const;
 

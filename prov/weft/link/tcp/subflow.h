@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "link/link.h"
-#include "link/tcp/stripe_writer.h"
+#include "wire/stripe_writer.h"
 
 namespace weft::tcp {
 
@@ -58,7 +58,7 @@ public:
 
     // These two are SIZE_MAX if the kernel does not tell.
     std::size_t unsent() const final;
-    std::size_t unacknowledged() const;
+    std::size_t unacknowledged() const final;
     // It is stalled if its kernel has twice asked the other in vain.
     Health health();
 

@@ -7,7 +7,7 @@
 
 #include "wire/stripe.h"
 
-namespace weft::tcp {
+namespace weft {
 
 class StripeReader {
 public:
@@ -48,4 +48,4 @@ private:
     std::array<std::byte, 64 * sizeof(Stripe)> map_{};
 };
 
-} // namespace weft::tcp
+} // namespace weft

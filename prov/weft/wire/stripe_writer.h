@@ -1,16 +1,20 @@
 // Deals a stream out to subflows, and writes the map. It does no I/O itself. wire/stripe.h has the
 // protocol.
 //
-// Subflows take turns, and one that is full loses its turn, so each gets what it can carry.
+// The reader takes the stripes in order, so one that is late holds up all behind it. Each goes to
+// the subflow that would deliver it first, by the length of its queue and how fast that drains.
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <vector>
 
+#include "base/os/clock.h"
+#include "wire/drain_rate.h"
 #include "wire/outbox.h"
 #include "wire/stripe.h"
 
-namespace weft::tcp {
+namespace weft {
 
 // The sending end of a connection.
 class Outlet {
@@ -19,6 +23,8 @@ public:
     virtual std::size_t send(std::span<const iovec> pieces) = 0;
     // Of those that it has taken, the last so many would be lost if this process ended.
     virtual std::size_t unsent() const = 0;
+    // The last so many have yet to reach the peer's host.
+    virtual std::size_t unacknowledged() const = 0;
 
 protected:
     ~Outlet() = default;
@@ -26,13 +32,15 @@ protected:
 
 class StripeWriter {
 public:
-    struct Sizes {
+    struct Shape {
+        double bytes_per_second; // of the primary so far
+        Duration round_trip;
         // A backlog of this much is striped. So is a trickle that leaves twice as much in flight.
         std::size_t smallest_stripe = 32_KiB;
         std::size_t largest_stripe = 256_KiB;
     };
 
-    StripeWriter(Outlet& primary, Outlet& map, StreamPosition position, Sizes sizes);
+    StripeWriter(Outlet& primary, Outlet& map, StreamPosition position, Shape shape);
 
     // It starts out unused.
     void add(SubflowId subflow, Outlet& outlet);
@@ -43,7 +51,11 @@ public:
 
     // `bytes` are the outbox's next. Returns how many to mark as sent, which may include some that
     // were offered to an earlier call. If this throws, it has taken none.
-    std::size_t write(BufferView bytes, const Outbox& outbox);
+    std::size_t write(BufferView bytes, const Outbox& outbox, Instant now);
+    // Looks at the subflows' queues, unless it has just done so. Writing does that too, but it is
+    // after a message's last write that a slow subflow shows.
+    void observe(Instant now);
+    bool has_queues() const { return has_queues_; }
     // Makes the stream plain if it can. Returns whether the map has no more to say.
     bool try_make_plain();
     bool is_plain() const { return is_plain_ && unlisted_.empty(); }
@@ -71,10 +83,13 @@ private:
 
         SubflowId id;
         Outlet* outlet;
+        DrainRate rate;
         bool is_in_use = false;
         std::uint64_t written = 0;
+        bool is_full = false; // at the last write
+        std::uint64_t acknowledged = written;
         std::uint64_t counted = written;
-        std::uint64_t sent = 0; // as last seen
+        std::uint64_t sent = 0; // This and `acknowledged` are as last seen.
     };
 
     // A run of the stream that may not have left yet.
@@ -85,21 +100,28 @@ private:
         std::uint64_t map_end;
     };
 
+    struct Choice {
+        Lane* lane = nullptr; // null if it is better to wait
+        std::size_t size = 0;
+    };
+
     Lane* find(SubflowId subflow);
     const Lane* find(SubflowId subflow) const;
     bool has_other_lanes() const;
-    bool is_usable(const Lane& lane) const;
     bool should_stripe(const Outbox& outbox) const;
     std::size_t write_plainly(BufferView bytes);
+    DrainRate::Seconds memory() const;
+    double fastest() const;
+    Choice choose(std::size_t share);
+    Lane* first_with_room();
     void write_stripes(BufferView bytes, std::size_t backlog);
     std::size_t write_stripe(Lane& lane, const Cursor& rest, std::size_t most);
     std::size_t write_map();
 
-    Sizes sizes_;
+    Shape shape_;
     std::vector<Lane> lanes_; // the primary first
     Lane map_;
-    std::size_t turn_ = 0;
-    std::size_t taken_in_turn_ = 0;
+    Instant observed_at_;
     StreamPosition position_; // of the next stripe
     // The reader cannot have these, so their bytes do not count as sent yet.
     std::vector<Stripe> unlisted_;
@@ -108,6 +130,9 @@ private:
     StreamPosition transmitted_ = 0;
     bool is_plain_ = true;
     bool awaits_receipt_ = false;
+    bool is_striping_ = false;  // at the last write
+    bool has_queues_ = false;   // of stripes, at the last look
+    bool has_run_full_ = false; // which ended for lack of room
 };
 
-} // namespace weft::tcp
+} // namespace weft

@@ -1,10 +1,10 @@
-#include "link/tcp/stripe_reader.h"
+#include "wire/stripe_reader.h"
 
 #include <rdma/fi_errno.h>
 
 #include "base/error.h"
 
-namespace weft::tcp {
+namespace weft {
 
 std::optional<StripeReader::Source> StripeReader::next()
 {
@@ -36,4 +36,4 @@ MutableBytes StripeReader::room()
     return std::span{map_}.subspan(filled_);
 }
 
-} // namespace weft::tcp
+} // namespace weft
