@@ -29,7 +29,7 @@ json_shows '[.paths[] | select(.verdict == "ok") | [.name, .value]] | sort ==
 json_shows '.paths[] | select(.name == "192.0.2.1") | .reason == "this host has the same address"'
 
 heading "weft_stat"
-bench="weft_bench --tests bandwidth --rounds 10000 --turn 20s --timeout 120s"
+bench="weft_bench --tests bandwidth --rounds 10000 --turn 20s --timeout 120s --source any"
 : >served
 "$WEFT_RSH" $second "$bench --listen 7472 weft" &>served &
 eventually grep -q listening served
