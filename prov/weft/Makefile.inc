@@ -86,10 +86,11 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/shm/reader.h \
 	prov/weft/link/shm/single_copy.cc prov/weft/link/shm/single_copy.h \
 	prov/weft/link/shm/writer.cc prov/weft/link/shm/writer.h \
-	prov/weft/link/tcp/failover.h \
+	prov/weft/link/tcp/failover.cc prov/weft/link/tcp/failover.h \
 	prov/weft/link/tcp/link.cc prov/weft/link/tcp/link.h \
 	prov/weft/link/tcp/multipath.h \
 	prov/weft/link/tcp/socket.cc \
+	prov/weft/link/tcp/socket_quota.h \
 	prov/weft/link/tcp/socket_set.cc prov/weft/link/tcp/socket_set.h \
 	prov/weft/link/tcp/striped_input.cc prov/weft/link/tcp/striped_input.h \
 	prov/weft/link/tcp/striped_output.cc prov/weft/link/tcp/striped_output.h \

@@ -2,6 +2,7 @@
 
 #include "wire/name.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <net/if.h>
 #include <netinet/in.h>
@@ -295,10 +296,12 @@ int BareListener::accept() const
     return accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC);
 }
 
-BareSocket::BareSocket(std::uint16_t port) : socket_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)}
+BareSocket::BareSocket(std::uint16_t port, const char* host)
+    : socket_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)}
 {
     // A refusal shows later, as a hang-up.
-    const sockaddr_in address = on_loopback(port);
+    sockaddr_in address = on_loopback(port);
+    CHECK_EQ(inet_pton(AF_INET, host, &address.sin_addr), 1);
     if (::connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
         CHECK(errno == ECONNREFUSED || errno == ECONNRESET);
 }

@@ -89,10 +89,11 @@ public:
     int accept() const; // Waits for one.
 };
 
-// A TCP connection on loopback, for playing what is not weft. Waiting on it polls.
+// A TCP connection, on loopback or to a private host, for playing what is not weft. Waiting on it
+// polls.
 class BareSocket {
 public:
-    explicit BareSocket(std::uint16_t port);
+    explicit BareSocket(std::uint16_t port, const char* host = "127.0.0.1");
     explicit BareSocket(const BareListener& listener) : socket_{listener.accept()} {}
 
     // What the other end is no longer there to take is lost.

@@ -22,6 +22,8 @@ constexpr Duration longest_pause = 500ms;
 // Time to connect back for a peer that has no listener, or a firewall that refuses connections. If
 // it is computing, its progress thread takes up to 256 ms to notice the broken connection.
 constexpr Duration grace_after_refusal = 400ms;
+// One that waits for a stalled subflow notices only in its reviews.
+constexpr Duration grace_after_giving_up = 1500ms;
 // The least that a race gets, from its start or from when this process was last stopped.
 constexpr Duration fair_chance = 1s;
 constexpr unsigned tries_before_a_worse_link = 3;
@@ -217,9 +219,11 @@ void ConnectRace::fail(Candidate& one, const Error& error)
     one.due = is_retried ? one.started + std::min(pause, longest_pause) : never;
 
     one.refused_since = shows_absence(error.code()) ? std::min(one.refused_since, now) : never;
-    one.is_deserted = now - grace_after_refusal >= one.refused_since;
+    const Duration grace =
+        is_reconnect_ && peer_.resume.was_given_up ? grace_after_giving_up : grace_after_refusal;
+    one.is_deserted = now - grace >= one.refused_since;
     if (is_retried && !one.is_deserted && one.refused_since != never)
-        one.due = std::min(one.due, one.refused_since + grace_after_refusal);
+        one.due = std::min(one.due, one.refused_since + grace);
     // Silence says less than an earlier refusal: the peer's backlog may only be full.
     if (error.code() != ETIMEDOUT || one.failure.empty() || one.error == EADDRNOTAVAIL) {
         one.error = error.code();

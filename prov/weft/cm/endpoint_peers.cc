@@ -153,6 +153,7 @@ void EndpointPeers::drop_broken_connection(PeerConnection& peer)
     else
         log::info(concat(peer.label(), ": reconnecting (", peer.cause, ")"));
     peer.resume.last_heard = Clock::now();
+    peer.resume.was_given_up = false;
     detach(peer);
 }
 

@@ -13,16 +13,19 @@ JoinHandshake::JoinHandshake(PeerConnection& peer, const SocketAddress& address,
 
 void JoinHandshake::on_ready()
 {
-    std::string cause;
+    std::optional<Error> failure;
     try {
         if (!advance())
             return;
-    } catch (const std::exception& error) {
-        cause = error.what();
+    } catch (const Error& error) {
+        failure = error;
+    } catch (const std::bad_alloc&) {
+        socket_.pause(); // in case this throws too
+        failure.emplace(ENOMEM, "out of memory");
     }
     Fd socket = socket_.release();
     const Handler on_end = std::move(on_end_); // It may destroy this.
-    on_end(cause.empty() ? std::move(socket) : Fd{}, cause);
+    failure ? on_end({}, &*failure) : on_end(std::move(socket), nullptr);
 }
 
 bool JoinHandshake::advance()
@@ -48,7 +51,8 @@ void JoinHandshake::check_route() const
     const std::vector<InterfaceRule>& rules = peer_.owner.config().settings.interfaces;
     const std::optional<SocketAddress> own = address_by(getsockname, socket_.fd());
     if (!rules.empty() && own &&
-        std::ranges::count(weigh_addresses(list_interfaces(), rules).chosen, own->ip) == 0)
+        std::ranges::count(weigh_addresses(list_interfaces(), rules).chosen,
+                           own->ip.with_scope(0)) == 0)
         throw Error(EPERM, "FI_WEFT_IFACE rules out the route from ", own->ip.text());
 }
 

@@ -12,6 +12,8 @@ public:
     JoinHandshake(PeerConnection& peer, const SocketAddress& address, JoinTicket ticket,
                   Handler on_end);
 
+    int fd() const override { return socket_.fd(); }
+
 private:
     void on_ready();
     // Returns whether the peer has taken the socket.

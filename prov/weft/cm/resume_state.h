@@ -81,7 +81,8 @@ struct ResumeState {
     // It was reached at an address that is not its own, so the kernel that acknowledges bytes may
     // be a proxy's.
     bool is_relayed = false;
-    // Both as of when the last connection broke.
+    // All as of when the last connection broke.
+    bool was_given_up = false;       // by this side, so the peer may be slow to notice
     bool had_data_in_flight = false; // of this endpoint's own operations
     Instant last_heard;              // from its kernel
 

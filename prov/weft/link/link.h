@@ -39,10 +39,11 @@ struct LinkUser;
 // A handshake that adds a socket to a connection. Destroying it gives that up.
 class Join {
 public:
-    // It is given the socket, or else the cause of the failure. It may destroy the join.
-    using Handler = std::function<void(Fd socket, std::string_view cause)>;
+    // It is given the socket, or else an error. It may destroy the join.
+    using Handler = std::function<void(Fd socket, const Error* error)>;
 
     virtual ~Join() = default;
+    virtual int fd() const = 0;
 };
 
 // Where a link reports what happens on its connections.

@@ -37,6 +37,7 @@ public:
         PeerConnection& broken = PeerConnection::of(peer);
         broken.owner.interrupt(broken, cause);
         broken.resume.last_heard = last_heard;
+        broken.resume.was_given_up = true;
     }
     void on_delivered(Peer& peer) override
     {

@@ -2,6 +2,7 @@
 #include "relay.h"
 #include "support/usage.h"
 #include "wire/session_key.h"
+#include "wire/stripe.h"
 
 #include <algorithm>
 
@@ -35,13 +36,14 @@ Credential credential_in(const Name& name)
 class Caller : public BareSocket {
 public:
     Caller(const Name& target, const Greeting& hello, const Credential& credential,
-           const ResumePoint& resume_point = {.serial = 1})
-        : BareSocket{port_in(target)}
+           const ResumePoint& resume_point = {.serial = 1}, const LinkOffer& offer = {},
+           const char* host = "127.0.0.1")
+        : BareSocket{port_in(target), host}
     {
         send_value(hello);
         if (const auto challenge = await<Greeting>(HandshakeCode::challenge)) {
             session_key.emplace(credential, hello, *challenge);
-            send_value(session_key->sign(HandshakeCode::proof, resume_point));
+            send_value(session_key->sign(HandshakeCode::proof, resume_point, offer));
             if (const auto welcome = await<Proof>(HandshakeCode::welcome))
                 CHECK(session_key->verifies(*welcome));
         }
@@ -120,6 +122,52 @@ bool contains(ByteView bytes, const auto& part)
 }
 
 } // namespace
+
+TEST(only_the_peer_of_a_connection_can_add_sockets_to_it)
+{
+    using enum JoinTicket::Use;
+    enter_private_host();
+    const Setting only_tcp{"FI_WEFT_LINKS", "tcp"};
+    const Setting wire{"FI_WEFT_IFACE", "wire"};
+    const OtherHost other;
+    other.lay_wire();
+    std::optional<Endpoint> endpoint;
+    other.visit([&] { endpoint.emplace(); });
+    const Name name = endpoint->name();
+    constexpr const char* host = "192.0.2.2";
+    const Caller first{name, hello_to(name), credential_in(name), {.serial = 5}, {}, host};
+    const Credential key = first.session_key.value().for_resuming();
+    const auto join = [&](JoinTicket ticket, const Credential& credential,
+                          std::uint64_t serial = 5) {
+        LinkOffer offer{static_cast<LinkId>(LinkKind::tcp)};
+        std::memcpy(offer.address.data(), &ticket, sizeof ticket);
+        return Caller{name,       hello_to(name, made_up_id, Greeting::resumes | Greeting::joins),
+                      credential, {.serial = serial},
+                      offer,      host};
+    };
+
+    CHECK_EQ(join({map}, credential_in(name)).code, HandshakeCode::not_admitted);
+    CHECK_EQ(join({map}, key, 4).code, HandshakeCode::already_connected);
+    CHECK_EQ(join({JoinTicket::Use{77}}, key).code, HandshakeCode::already_connected);
+    CHECK_EQ(join({subflow, SubflowId{1}}, key).code, HandshakeCode::already_connected);
+    const Caller its_map = join({map}, key);
+    const Caller second = join({subflow, SubflowId{1}}, key);
+    for (const JoinTicket taken :
+         {JoinTicket{map}, {subflow, SubflowId{1}}, {subflow, SubflowId::primary}})
+        CHECK_EQ(join(taken, key).code, HandshakeCode::already_connected);
+
+    const Op& receive = endpoint->receive(8);
+    second.send_a_message();
+    check_pending(receive);
+    its_map.send_value(Stripe{0, sizeof(MessageFrame) + 8, SubflowId{1}});
+    check_received(receive, 8, 1);
+    CHECK_EQ(its_map.receive(1).front(), std::to_integer<std::uint8_t>(stripe_receipt));
+
+    its_map.send_value(Stripe{0, 8, SubflowId{1}}); // It goes back.
+    second.await_hangup();
+    CHECK_EQ(endpoint->counters().total(Counter::failures), 1);
+    CHECK_EQ(endpoint->counters().total(Counter::reconnects), 0);
+}
 
 TEST(a_caller_that_knows_the_id_but_not_the_secret_delivers_nothing)
 {

@@ -3,6 +3,9 @@
 #include "base/text.h"
 #include "traffic.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -42,8 +45,18 @@ struct TwoWires {
     {
         other.lay_wire();
         other.lay_wire("spare", "198.51.100.1/24", "198.51.100.2/24");
-        std::ranges::for_each(names, limit_wire);
-        other.visit([] { std::ranges::for_each(names, limit_wire); });
+        on_both([] { std::ranges::for_each(names, limit_wire); });
+    }
+
+    void on_both(const std::function<void()>& body) const
+    {
+        body();
+        other.visit(body);
+    }
+    // By the one connection that there is.
+    static std::size_t in_use()
+    {
+        return list_connections().find(far_ends[1]) != std::string::npos ? 1 : 0;
     }
 
     OtherHost other;
@@ -214,12 +227,61 @@ TEST(a_lone_message_leaves_a_wire_that_has_fallen_silent)
     use_timeout(600);
     const TwoWires wires;
     Stream stream{Role::server, wires.other, 8};
-    const bool is_on_spare = list_connections().find(TwoWires::far_ends[1]) != std::string::npos;
-    const auto silence = [&] { drop_tcp_packets(is_on_spare ? "iifname spare" : "iifname wire"); };
-    silence();
-    wires.other.visit(silence);
+    wires.on_both([used = TwoWires::in_use()] {
+        drop_tcp_packets(concat("iifname ", TwoWires::names[used]));
+    });
     stream.end();
     CHECK_EQ(stream.count(Counter::reconnects), 1);
+}
+
+TEST(closing_does_not_wait_for_a_wire_that_has_fallen_silent)
+{
+    enter_tcp_host();
+    use_timeout(600);
+    const TwoWires wires;
+    Stream stream{Role::client, wires.other, 8};
+    wires.on_both([used = TwoWires::in_use()] {
+        drop_tcp_packets(concat("iifname ", TwoWires::names[used]));
+    });
+    stream.send_last();
+    stream.endpoint.close();
+    stream.join();
+}
+
+TEST(a_subflow_that_stalls_is_given_up_though_the_peer_takes_no_new_connection)
+{
+    enter_tcp_host();
+    use_timeout(600);
+    const TwoWires wires;
+    Stream stream{Role::client, wires.other, 100'003};
+    const std::size_t other = 1 - TwoWires::in_use();
+    stream.run_until_striped(TwoWires::far_ends[other], 1);
+    // The peer's kernel turns each probe away, and the peer has to connect back.
+    wires.other.visit([&] {
+        drop_tcp_packets(concat("iifname ", TwoWires::names[other]));
+        refuse_tcp_packets("tcp flags == syn");
+    });
+    stream.run_for(4 * MiB);
+    stream.end();
+}
+
+TEST(subflows_leave_the_last_descriptors_to_the_application)
+{
+    enter_tcp_host();
+    const CappedWire wire;
+    Stream stream{Role::client, wire.other, MiB};
+    rlimit limit{};
+    CHECK_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = 256;
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    std::deque<Descriptor> hoard;
+    while (hoard.empty() || hoard.back().get() < 240)
+        hoard.emplace_back(dup(STDERR_FILENO));
+    stream.run_for(8 * MiB);
+    CHECK_EQ(stream.count(Counter::subflows), 0);
+    hoard.clear();
+    stream.run_until_striped("192.0.2.2", 2);
+    stream.end();
 }
 
 TEST(a_wire_that_drops_large_packets_does_not_keep_stalling_the_stream)
@@ -227,10 +289,9 @@ TEST(a_wire_that_drops_large_packets_does_not_keep_stalling_the_stream)
     enter_tcp_host();
     const TwoWires wires;
     Stream stream{Role::client, wires.other, 100'003};
-    const bool is_on_spare = list_connections().find(TwoWires::far_ends[1]) != std::string::npos;
+    const std::size_t other = 1 - TwoWires::in_use();
     wires.other.visit([&] {
-        drop_tcp_packets(
-            concat("iifname ", TwoWires::names[is_on_spare ? 0 : 1], " meta length > 1000"));
+        drop_tcp_packets(concat("iifname ", TwoWires::names[other], " meta length > 1000"));
     });
     stream.run_until([&] { return stream.count(Counter::reconnects) > 0; });
     stream.run_for(16 * MiB);

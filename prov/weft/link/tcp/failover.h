@@ -4,44 +4,40 @@
 // the old sockets still have what a peer sent before it exited.
 #pragma once
 
+#include <list>
+
 #include "link/link.h"
+#include "link/tcp/socket_quota.h"
 
 namespace weft::tcp {
 
 class Failover : NonMovable {
 public:
-    // `on_way_out` is told when some address has answered.
-    Failover(Connection& connection, std::function<void()> on_way_out)
-        : connection_(connection), on_way_out_(std::move(on_way_out))
+    // `on_way_out` is told when a probe has found one.
+    Failover(Connection& connection, Instant now, std::function<void()> on_way_out)
+        : connection_(connection), stalled_since_(now), on_way_out_(std::move(on_way_out))
     {}
 
     bool has_way_out() const { return has_way_out_; }
 
-    // Tries each address, unless it has just done so.
-    void probe(std::span<const SocketAddress> addresses, Duration round_trip, Instant now)
-    {
-        if (now < next_round_)
-            return;
-        next_round_ = now + std::chrono::seconds{1} + 4 * round_trip;
-        probes_.clear();
-        for (const SocketAddress& address : addresses) {
-            try {
-                probes_.push_back(connection_.link().sink().start_join(
-                    connection_.peer(), address, {JoinTicket::Use::probe},
-                    [this](const Fd& socket, std::string_view) {
-                        has_way_out_ |= static_cast<bool>(socket);
-                        if (socket)
-                            on_way_out_();
-                    }));
-            } catch (const Error&) { // There is no route to it, for now.
-            }
-        }
-    }
+    // Each tries the peer's addresses, unless it has just done so.
+    void on_primary_stalled(Duration round_trip, Instant now);
+    void on_subflow_stalled(Duration round_trip, Instant now);
 
 private:
+    struct Probe {
+        SocketQuota quota;
+        std::unique_ptr<Join> join;
+    };
+
+    bool try_start_round(Duration round_trip, Instant now);
+    void probe(const SocketAddress& address, bool takes_any_answer);
+    Sink& sink() const { return connection_.link().sink(); }
+
     Connection& connection_;
+    Instant stalled_since_;
     std::function<void()> on_way_out_;
-    std::vector<std::unique_ptr<Join>> probes_;
+    std::list<Probe> probes_;
     Instant next_round_;
     bool has_way_out_ = false;
 };

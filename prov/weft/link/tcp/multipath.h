@@ -14,7 +14,8 @@ struct Multipath {
     {
         if (output && output->error() != 0)
             return concat("a subflow has failed: ", describe_errno(output->error()));
-        return input && (primary.error() != 0 || input->has_lost_primary()) ? primary.cause() : "";
+        // While the next stripe is on another subflow, no read would find this.
+        return input && primary.health() == Subflow::Health::reset ? primary.cause() : "";
     }
 
     std::optional<StripedInput> input;

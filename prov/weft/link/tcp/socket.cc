@@ -1,7 +1,6 @@
 // The connection to one peer: a primary socket and, while they add throughput, further subflows.
 #include <linux/tcp.h>
 
-#include "base/log.h"
 #include "link/ip_socket.h"
 #include "link/tcp/multipath.h"
 #include "link/tcp/socket_set.h"
@@ -22,6 +21,7 @@ constexpr std::size_t largest_batch = 512_KiB;
 constexpr std::size_t lookahead = 512;
 constexpr unsigned reads_per_turn = 8;
 constexpr unsigned turns_to_drain = 256;
+constexpr std::size_t fin_size = 1; // It takes a sequence number, and its ACK is always delayed.
 // A shorter write says nothing of the network, and is spared reading the clock.
 constexpr std::size_t shortest_measured = 1_KiB;
 // The window is sized for this many bytes a second, and for subflows that get ahead of each other.
@@ -101,13 +101,13 @@ private:
     bool has_batched_ = false;  // more than one send of this burst
     bool awaits_room_ = false;
     bool is_finished_ = false;
+    bool has_met_backlog_ = false; // and has told the PathManager of this connection
     std::uint8_t burst_length_ = 0;
-    std::uint8_t tail_ = 0; // once it is finished
-    std::uint32_t burst_poll_ = 0;
+    std::uint8_t tail_ = 0;        // once it is finished
+    std::uint16_t burst_poll_ = 0; // as far as it fits
     Instant last_write_;
     Subflow primary_;
     Keepalive keepalive_;
-    PathManager* paths_ = nullptr; // once a write has found no room
     std::unique_ptr<Multipath> multipath_;
 };
 
@@ -144,7 +144,8 @@ Socket::Written Socket::write(Outbox& outbox, bool)
         if (has_other_paths_)
             set().ask_for_review(*this);
     }
-    if (can_join_ && written.offered >= shortest_measured && (paths_ || taken < written.offered))
+    if (can_join_ && written.offered >= shortest_measured &&
+        (has_met_backlog_ || taken < written.offered))
         measure(outbox, written);
     if (taken > 0 && std::exchange(awaits_room_, false))
         watch();
@@ -153,12 +154,11 @@ Socket::Written Socket::write(Outbox& outbox, bool)
 
 PathManager& Socket::paths()
 {
-    if (!paths_) {
-        PathManager& kept = sink().paths_to(peer());
+    PathManager& kept = sink().paths_to(peer());
+    if (!has_met_backlog_)
         kept.on_connected(sink().addresses_of(peer()), round_trip_of(primary_.fd()));
-        paths_ = &kept;
-    }
-    return *paths_;
+    has_met_backlog_ = true;
+    return kept;
 }
 
 void Socket::measure(const Outbox& outbox, const Written& written) noexcept
@@ -189,7 +189,7 @@ bool Socket::await_room()
 // comes after another is recognized a send sooner.
 bool Socket::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more)
 {
-    const auto polls = static_cast<std::uint32_t>(set().polls());
+    const auto polls = static_cast<std::uint16_t>(set().polls());
     if (std::exchange(burst_poll_, polls) != polls)
         burst_length_ = std::exchange(has_batched_, false) ? unbatched_sends - 1 : 0;
     burst_length_ = std::min<std::uint8_t>(burst_length_ + 1, unbatched_sends + 2);
@@ -307,7 +307,9 @@ try {
 
 bool Socket::try_join(JoinTicket ticket, Fd& socket)
 {
-    if (is_local() || (ticket.use != JoinTicket::Use::probe && !ExtraSubflow::has_room()))
+    const bool has_room =
+        SocketQuota::has_room_for_subflow() && SocketQuota::can_spare(socket.get());
+    if (is_local() || (ticket.use != JoinTicket::Use::probe && !has_room))
         return false;
     switch (ticket.use) {
     case JoinTicket::Use::probe:
@@ -347,8 +349,8 @@ void Socket::review(Instant now, bool is_periodic)
 std::string Socket::why_over(Instant now, bool is_periodic)
 {
     if (multipath_->failover && multipath_->failover->has_way_out()) {
-        if (paths_)
-            paths_->on_stalled(multipath_->stalled_path, now);
+        if (has_met_backlog_)
+            paths().on_stalled(multipath_->stalled_path, now);
         return "a path to it has stalled";
     }
     // A peer that has exited ends all its sockets at once, and its last bytes may be on the
@@ -364,18 +366,17 @@ std::string Socket::why_over(Instant now, bool is_periodic)
 bool Socket::look_for_stall(Instant now)
 {
     const bool is_heard = std::exchange(has_received_, false);
-    const bool is_waiting = !is_heard && !is_finished_ && primary_.unacknowledged() > 0;
-    const std::span<const SocketAddress> addresses = sink().addresses_of(peer());
-    const auto probe = [&](PathManager::PathId stalled, std::span<const SocketAddress> ways_out) {
+    const bool is_waiting = !is_heard && primary_.unacknowledged() > (is_finished_ ? fin_size : 0);
+    const auto failover_from = [&](PathManager::PathId stalled) -> Failover& {
         if (!multipath().failover)
-            multipath_->failover.emplace(*this, [this] { set().hurry(*this); });
+            multipath_->failover.emplace(*this, now, [this] { set().hurry(*this); });
         multipath_->stalled_path = stalled;
-        multipath_->failover->probe(ways_out, round_trip_of(primary_.fd()), now);
+        return *multipath_->failover;
     };
-    if (is_waiting && !addresses.empty() && primary_.health() == Subflow::Health::stalled)
-        probe(PathManager::home, addresses.subspan(1));
+    if (is_waiting && primary_.health() == Subflow::Health::stalled)
+        failover_from(PathManager::home).on_primary_stalled(round_trip_of(primary_.fd()), now);
     else if (const auto stalled = output() ? output()->find_stall() : std::nullopt)
-        probe(*stalled, addresses);
+        failover_from(*stalled).on_subflow_stalled(round_trip_of(primary_.fd()), now);
     else if (multipath_)
         multipath_->failover.reset();
     return is_heard || is_waiting;
@@ -430,10 +431,9 @@ bool Socket::is_delivered() const
         return false;
     if (!is_finished_)
         return primary_.unacknowledged() == 0;
-    constexpr std::size_t fin = 1; // It takes a sequence number, and its ACK is always delayed.
     // On a striped stream, the last bytes may be on another subflow.
     const bool has_tail_left = primary_.unsent() == 0 && !is_striping();
-    return primary_.unacknowledged() <= fin + (has_tail_left ? tail_ : 0);
+    return primary_.unacknowledged() <= fin_size + (has_tail_left ? tail_ : 0);
 }
 
 StreamPosition Socket::transmitted(const Outbox& outbox)

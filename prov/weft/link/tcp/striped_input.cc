@@ -55,7 +55,8 @@ bool StripedInput::read_map()
     const iovec piece{room.data(), room.size()};
     const Subflow::Received received = map_.receive({&piece, 1});
     reader_.on_map_read(received.size);
-    if (received.has_ended && map_.error() == 0 && reader_.is_at_rest())
+    // If a reset has lost a stripe, its writer will notice.
+    if (received.has_ended && reader_.is_at_rest())
         is_over_ = true;
     else if (received.has_ended)
         cause_ = map_.cause();

@@ -32,9 +32,6 @@ public:
     // The rest of the stream will not come.
     bool has_broken() const { return !cause_.empty(); }
     const std::string& cause() const { return cause_; }
-    // The primary has ended while the stream was plain. A stripe that the peer sent before that may
-    // be on a slower path, so the map is still read.
-    bool has_lost_primary() const { return has_lost_primary_; }
     // The peer has ceased to stripe, and the primary has all that follows.
     bool is_over() const { return is_over_; }
 
@@ -53,6 +50,8 @@ private:
     std::map<SubflowId, ExtraSubflow> subflows_;
     StripeReader reader_;
     std::optional<StripeReader::Source> source_{{SubflowId::primary, SIZE_MAX}};
+    // It has ended while the stream was plain. A stripe that the peer sent before that may be on a
+    // slower path, so the map has the last word.
     bool has_lost_primary_ = false;
     bool is_over_ = false;
     std::string cause_;

@@ -139,7 +139,7 @@ std::optional<StripedOutput::PathId> StripedOutput::find_stall()
     std::optional<PathId> stalled;
     const auto look_at = [&](ExtraSubflow& socket, PathId path) {
         const Subflow::Health health = socket.health();
-        if (health == Subflow::Health::broken)
+        if (health == Subflow::Health::closing || health == Subflow::Health::reset)
             note_error(socket.error() != 0 ? socket.error() : ECONNRESET);
         else if (health == Subflow::Health::stalled)
             stalled = path;
@@ -170,18 +170,20 @@ void StripedOutput::open_wanted(Instant now)
 
 void StripedOutput::start_join(PathId path, JoinTicket ticket, Instant now)
 {
+    constexpr std::string_view too_many = "this process has enough sockets; check ulimit -n";
+    if (!SocketQuota::has_room_for_subflow())
+        return give_up(path, ticket.use, too_many);
     const auto opening = openings_.insert(
         openings_.end(), {path, ticket, now + longest_join + 4 * paths_.round_trip()});
     try {
-        if (!ExtraSubflow::has_room())
-            throw Error(EMFILE, "this process has enough sockets; check ulimit -n");
-        opening->join =
-            sink().start_join(peer(), paths_.address(path), ticket,
-                              [this, opening](Fd socket, std::string_view cause) {
-                                  if (!socket)
-                                      give_up(opening->path, opening->ticket.use, cause);
-                                  on_joined(opening, std::move(socket));
-                              });
+        opening->join = sink().start_join(
+            peer(), paths_.address(path), ticket, [this, opening](Fd socket, const Error* error) {
+                if (error)
+                    give_up(opening->path, opening->ticket.use, error->what());
+                on_joined(opening, std::move(socket));
+            });
+        if (!SocketQuota::can_spare(opening->join->fd()))
+            throw Error(EMFILE, too_many);
     } catch (const std::exception& error) {
         openings_.erase(opening);
         give_up(path, ticket.use, error.what());

@@ -74,6 +74,7 @@ private:
         JoinTicket ticket;
         Instant deadline;
         std::unique_ptr<Join> join{};
+        std::unique_ptr<SocketQuota> quota = std::make_unique<SocketQuota>();
     };
 
     Sink& sink() const { return watcher_.connection.link().sink(); }

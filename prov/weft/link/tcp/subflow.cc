@@ -3,7 +3,6 @@
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 
 #include "link/ip_socket.h"
 
@@ -14,9 +13,9 @@ namespace {
 // left the caches by the time that it is sent. Under BBR, 512 KiB costs a third of the bandwidth.
 constexpr int most_unsent = 128_KiB;
 
-constexpr std::uint8_t tcp_established = 1; // <netinet/tcp.h> clashes with <linux/tcp.h>
-
-constinit std::atomic<std::size_t> extras_in_process{0};
+// <netinet/tcp.h> has these, and clashes with <linux/tcp.h>.
+constexpr std::uint8_t tcp_established = 1;
+constexpr std::uint8_t tcp_closed = 7;
 
 std::size_t queued(int socket, unsigned long request)
 {
@@ -64,16 +63,18 @@ std::size_t Subflow::unacknowledged() const
     return queued(fd(), SIOCOUTQ);
 }
 
-Subflow::Health Subflow::health()
+Subflow::Health Subflow::health() const
 {
     tcp_info info{};
     info.tcpi_state = tcp_established; // if the kernel does not tell
     socklen_t size = sizeof info;
     getsockopt(fd(), IPPROTO_TCP, TCP_INFO, &info, &size);
-    if (error_ != 0 || info.tcpi_state != tcp_established)
-        return Health::broken;
+    if (error_ != 0 || info.tcpi_state == tcp_closed)
+        return Health::reset;
     // A stopped process's kernel answers the probes of its full window.
-    return std::max(info.tcpi_retransmits, info.tcpi_probes) >= 2 ? Health::stalled : Health::good;
+    if (std::max(info.tcpi_retransmits, info.tcpi_probes) >= 2)
+        return Health::stalled;
+    return info.tcpi_state == tcp_established ? Health::good : Health::closing;
 }
 
 void Subflow::watch(const Watcher& watcher, std::uint32_t events)
@@ -89,25 +90,11 @@ void Subflow::watch(const Watcher& watcher, std::uint32_t events)
     events_ = events;
 }
 
-bool ExtraSubflow::has_room()
-{
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return extras_in_process < std::min<rlim_t>(limit.rlim_cur / 8, 512);
-}
-
 ExtraSubflow::ExtraSubflow(Fd socket, const LinkUser& user, const Watcher& watcher)
     : Subflow(std::move(socket), user.settings.dscp), watcher_(watcher)
 {
     // Or one whose other end has been closed during an outage would stay for ever.
     Keepalive::start_probes(fd(), user.settings.timeout);
-    ++extras_in_process;
-}
-
-ExtraSubflow::~ExtraSubflow()
-{
-    watch(0);
-    --extras_in_process;
 }
 
 } // namespace weft::tcp

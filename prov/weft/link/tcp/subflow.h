@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "link/link.h"
+#include "link/tcp/socket_quota.h"
 #include "wire/stripe_writer.h"
 
 namespace weft::tcp {
@@ -18,7 +19,7 @@ public:
         bool has_ended = false;
     };
 
-    enum class Health { good, stalled, broken };
+    enum class Health { good, stalled, closing, reset };
 
     // Where its events go.
     struct Watcher {
@@ -60,7 +61,7 @@ public:
     std::size_t unsent() const final;
     std::size_t unacknowledged() const final;
     // It is stalled if its kernel has twice asked the other in vain.
-    Health health();
+    Health health() const;
 
     // With no events it leaves the poller, as it must before it is destroyed. That cannot throw.
     void watch(const Watcher& watcher, std::uint32_t events);
@@ -86,19 +87,17 @@ private:
     std::uint32_t events_ = 0;
 };
 
-// A socket beside a connection's first. A process has only so many, since most of its descriptors
-// should stay its own.
+// A socket beside a connection's first.
 class ExtraSubflow final : public Subflow {
 public:
-    static bool has_room();
-
     ExtraSubflow(Fd socket, const LinkUser& user, const Watcher& watcher);
-    ~ExtraSubflow();
+    ~ExtraSubflow() { watch(0); }
 
     void watch(std::uint32_t events) { Subflow::watch(watcher_, events); }
 
 private:
     Watcher watcher_;
+    SocketQuota quota_;
 };
 
 } // namespace weft::tcp
