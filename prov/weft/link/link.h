@@ -159,7 +159,8 @@ public:
     // if there may be room already.
     virtual bool await_room() { return true; }
 
-    // How many bytes may have to be on their way to fill the path, in either direction.
+    // How many bytes may have to be on their way to fill the path, in either direction. It is 0
+    // unless that crosses a TCP network.
     virtual std::size_t window() const { return 0; }
     // The peer has proved that the socket belongs to this connection. Returns false to refuse it.
     virtual bool try_join(JoinTicket /*ticket*/, Fd& /*socket*/) { return false; }

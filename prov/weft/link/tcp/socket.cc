@@ -209,6 +209,8 @@ bool Socket::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more
 
 std::size_t Socket::window() const
 {
+    if (is_local())
+        return 0;
     const std::chrono::duration<double> round_trip = round_trip_of(primary_.fd());
     return std::max(static_cast<std::size_t>(round_trip.count() * fastest_far_path),
                     is_striping() || input() ? striped_window : 0);
