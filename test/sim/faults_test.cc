@@ -55,6 +55,7 @@ TEST(all_happens_once_and_in_order_on_several_subflows_whatever_goes_wrong)
         Shape shape = random_shape(random);
         shape.node_count = 2 + random.below(2);
         shape.is_striped = true;
+        shape.path_window = random.pick<std::size_t>({0, 8_MiB});
         Job job{random, shape, events};
         std::optional<Faults> faults;
         if (!random.one_in(4))
@@ -179,6 +180,39 @@ TEST(what_is_kept_for_replay_is_bounded)
         job.network.stall(end, 0);
         job.network.reset(end);
         job.finish();
+    });
+}
+
+TEST(what_is_kept_for_replay_grows_with_the_path_and_no_further)
+{
+    static constexpr std::size_t window = 2_MiB;
+    static constexpr std::size_t blocks = window / sizeof(Outbox::Block);
+    for_each_seed(1, [](Random& random) {
+        Events events;
+        Job job{random,
+                {2,
+                 256_MiB,
+                 0,
+                 40_KiB,
+                 {.bytes = 64_MiB, .least_batch = SendWindow::largest_batch},
+                 false,
+                 window},
+                events};
+        job.messages.may_fence = job.accesses.may_fence = false;
+        End& end = job.network.end(0, 1);
+        job.messages.send(end, 0);
+        job.network.settle();
+
+        // The link takes everything, and no ACK comes.
+        std::array<std::byte, credit_free_max> bytes{};
+        const iovec payload{bytes.data(), bytes.size()};
+        while (job.network.submit(
+                   end, SendRequest{{{&payload, 1}, payload.iov_len}, 0, 0, FI_INJECT, nullptr}) ==
+               0) {
+            CHECK_LE(end.peer.outbox.blocks(), blocks + 2);
+            end.node.engine.on_sent(end.peer, end.peer.outbox.unsent());
+        }
+        CHECK_GE(end.peer.outbox.blocks(), blocks);
     });
 }
 

@@ -23,9 +23,8 @@ class Flood {
 public:
     Flood(Random& random, std::vector<Wire> given) : wires(std::move(given)), random_(random)
     {
-        for (std::uint8_t last = 0; last < wires.size(); ++last)
-            addresses_.push_back(
-                {IpAddress{bytes_of(std::array<std::uint8_t, 4>{10, 0, 0, last})}});
+        for (std::uint32_t number = 1; number <= wires.size(); ++number)
+            addresses_.push_back({IpAddress{bytes_of(number)}});
         reconnect();
     }
 

@@ -27,9 +27,9 @@ void limit_each_flow(const std::string& name)
     std::string choices;
     for (int i = 0; i < classes; ++i) {
         const std::string id = "1:" + std::to_string(100 + i);
-        commands += "class add dev " + name + " classid " + id +
-                    " htb rate 40mbit burst 64k quantum 65536\n";
-        choices += std::to_string(i) + " : " + id + ", ";
+        commands += concat("class add dev ", name, " classid ", id,
+                           " htb rate 40mbit burst 64k quantum 65536\n");
+        choices += concat(i, " : ", id, ", ");
     }
     configure("echo -n '" + commands + "' | tc -batch -");
     configure("nft 'add table inet caps; add chain inet caps out { type filter hook postrouting "

@@ -41,7 +41,7 @@ void tune_for_loopback(int socket)
 class Socket final : public SocketSet::Member {
 public:
     Socket(SocketSet& set, ConnectParams& params);
-    ~Socket() override { primary_.watch(watcher(), 0); }
+    ~Socket() override { primary_.unwatch(watcher()); }
 
     // An error is left for reading to find, after whatever the peer sent before it.
     Written write(Outbox& outbox, bool is_awaited) override;

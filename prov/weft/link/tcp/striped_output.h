@@ -63,10 +63,12 @@ private:
     };
 
     struct Lane {
+        Lane(SubflowId number, PathId to) : id(number), path(to) {}
+
         SubflowId id;
         PathId path;
         bool is_in_use = false;
-        std::optional<ExtraSubflow> socket{};
+        std::optional<ExtraSubflow> socket;
     };
 
     struct Opening {

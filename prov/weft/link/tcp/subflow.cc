@@ -82,12 +82,18 @@ void Subflow::watch(const Watcher& watcher, std::uint32_t events)
     if (events == events_)
         return;
     if (events == 0)
-        watcher.poller.forget(fd());
+        unwatch(watcher);
     else if (events_ == 0)
         watcher.poller.watch(fd(), events, watcher.connection);
     else
         watcher.poller.change(fd(), events, watcher.connection);
     events_ = events;
+}
+
+void Subflow::unwatch(const Watcher& watcher) noexcept
+{
+    if (std::exchange(events_, 0) != 0)
+        watcher.poller.forget(fd());
 }
 
 ExtraSubflow::ExtraSubflow(Fd socket, const LinkUser& user, const Watcher& watcher)

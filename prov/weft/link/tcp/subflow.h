@@ -63,8 +63,9 @@ public:
     // It is stalled if its kernel has twice asked the other in vain.
     Health health() const;
 
-    // With no events it leaves the poller, as it must before it is destroyed. That cannot throw.
+    // With no events it leaves the poller, as it must before it is destroyed.
     void watch(const Watcher& watcher, std::uint32_t events);
+    void unwatch(const Watcher& watcher) noexcept;
 
 private:
     static bool is_transient(int error)
@@ -91,7 +92,7 @@ private:
 class ExtraSubflow final : public Subflow {
 public:
     ExtraSubflow(Fd socket, const LinkUser& user, const Watcher& watcher);
-    ~ExtraSubflow() { watch(0); }
+    ~ExtraSubflow() { unwatch(watcher_); }
 
     void watch(std::uint32_t events) { Subflow::watch(watcher_, events); }
 
