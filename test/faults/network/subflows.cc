@@ -53,6 +53,10 @@ struct TwoWires {
         body();
         other.visit(body);
     }
+    void silence(std::size_t wire) const
+    {
+        on_both([&] { drop_tcp_packets(concat("iifname ", names[wire])); });
+    }
     // By the one connection that there is.
     static std::size_t in_use()
     {
@@ -227,9 +231,7 @@ TEST(a_lone_message_leaves_a_wire_that_has_fallen_silent)
     use_timeout(600);
     const TwoWires wires;
     Stream stream{Role::server, wires.other, 8};
-    wires.on_both([used = TwoWires::in_use()] {
-        drop_tcp_packets(concat("iifname ", TwoWires::names[used]));
-    });
+    wires.silence(TwoWires::in_use());
     stream.end();
     CHECK_EQ(stream.count(Counter::reconnects), 1);
 }
@@ -240,9 +242,7 @@ TEST(closing_does_not_wait_for_a_wire_that_has_fallen_silent)
     use_timeout(600);
     const TwoWires wires;
     Stream stream{Role::client, wires.other, 8};
-    wires.on_both([used = TwoWires::in_use()] {
-        drop_tcp_packets(concat("iifname ", TwoWires::names[used]));
-    });
+    wires.silence(TwoWires::in_use());
     stream.send_last();
     stream.endpoint.close();
     stream.join();
