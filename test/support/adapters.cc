@@ -30,6 +30,16 @@ bool has_active_port()
                                [](const auto& state) { return state.starts_with("4: ACTIVE"); });
 }
 
+// Siw has no counters, so test/verbs/guest_devices.sh has put a probe where it receives.
+std::uint64_t packets_received_by_siw()
+{
+    constexpr std::string_view probe = "siw_packets";
+    const std::string profile = contents_of("/sys/kernel/tracing/kprobe_profile");
+    const std::size_t at = profile.find(probe);
+    CHECK_NE(at, std::string::npos);
+    return std::stoull(profile.substr(at + probe.size()));
+}
+
 } // namespace
 
 bool adapter_expected()
@@ -52,8 +62,17 @@ void use_adapters()
     skip("weft finds no adapter, or was built without verbs");
 }
 
+bool adapters_are_iwarp()
+{
+    const std::vector<std::string> types = of_each_port("../../node_type");
+    return !types.empty() &&
+           std::ranges::all_of(types, [](const auto& type) { return type.starts_with("4: RNIC"); });
+}
+
 std::uint64_t packets_sent_by_adapters()
 {
+    if (in_guest() && adapters_are_iwarp())
+        return packets_received_by_siw();
     std::uint64_t packets = 0;
     for (const std::string& count : of_each_port("hw_counters/sent_pkts"))
         packets += std::stoull(count);

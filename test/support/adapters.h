@@ -13,7 +13,9 @@ bool adapter_expected();
 // stands. If weft then finds none, the case fails in the guest and is skipped elsewhere.
 void use_adapters();
 
-// By the devices' own counters. Only soft-RoCE has this one.
+bool adapters_are_iwarp();
+
+// As the kernel has counted them. Only the guest's devices are sure to have such a count.
 std::uint64_t packets_sent_by_adapters();
 
 } // namespace weft::test

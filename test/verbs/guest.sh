@@ -7,6 +7,11 @@
 # script's. Without KVM the CPU is emulated, and times say little.
 #
 # Usage: test/verbs/guest.sh COMMAND [ARGUMENT...]
+#
+#   WEFT_GUEST_DRIVER=siw  makes the devices software iWARP, siw0 and siw1. If the kernel has no
+#                          such module, the command does not run and the status is 77.
+#   WEFT_GUEST_MODULES     more modules to load, as paths with spaces between them. They must have
+#                          been built for the guest's kernel, which is Debian's linux-image-amd64.
 set -euo pipefail
 environment=$(export -p) # Before any variable of ours can change it.
 . "$(dirname "$0")/../../util/scripts/common.sh"
@@ -20,12 +25,19 @@ trap 'rm -rf "$scratch"; [[ -z $qemu ]] || kill "$qemu" 2>/dev/null' EXIT
 
 mkdir "$scratch/root"
 cp -r "$parts/modules" /bin/busybox "$scratch/root"
+read -ra modules <<<"${WEFT_GUEST_MODULES:-}"
+for i in "${!modules[@]}"; do
+    [[ -f ${modules[i]} ]] || die "WEFT_GUEST_MODULES names ${modules[i]}, which is not a file"
+    cp "${modules[i]}" "$scratch/root/modules/$((900 + i))-${modules[i]##*/}" # After Debian's.
+done
+devices=("$top/test/verbs/guest_devices.sh" "${WEFT_GUEST_DRIVER:-rxe}")
 install "$top/test/verbs/guest_init.sh" "$scratch/root/init"
 # The last line keeps the command from being the first process of its namespace, which is special.
 cat >"$scratch/root/command" <<END
 $environment
 export WEFT_TEST_GUEST=1 TMPDIR=/run/tmp
-mkdir --mode=1777 /run/tmp && ulimit -l unlimited -n 65536 && cd ${PWD@Q} && ${*@Q}
+mkdir --mode=1777 /run/tmp && ulimit -l unlimited -n 65536 && ${devices[*]@Q} &&
+    cd ${PWD@Q} && ${*@Q}
 exit
 END
 (cd "$scratch/root" && find . | /bin/busybox cpio -o -H newc 2>/dev/null) >"$scratch/initramfs"

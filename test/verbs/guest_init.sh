@@ -48,13 +48,6 @@ link add net1 link switch up type macvlan mode bridge
 address add 10.77.0.1/24 dev net0
 address add 10.77.1.1/24 dev net1
 END
-from_host rdma --batch - <<END
-link add rxe0 type rxe netdev net0
-link add rxe1 type rxe netdev net1
-END
-for lifespan in sys/class/infiniband/*/ports/1/hw_counters/lifespan; do
-    echo 0 >"$lifespan" # Or else a reading of the counters may be 10 ms old.
-done
 
 # A port can be opened only once, so the command gets pipes. They reach their end because nothing
 # that it starts outlives its PID namespace.

@@ -12,12 +12,13 @@ modules=(
     virtio_pci virtio_console 9pnet_virtio 9p overlay crc32_generic crc32c_generic
     dummy macvlan veth sch_netem nf_tables rdma_rxe rdma_ucm
 )
+optional_modules=(siw) # Debian 12 leaves it out.
 # Where these and their dependencies are. The whole package is 400 MB.
 places=(
     crypto/crc32 lib/ fs/{9p,configfs,fscache,netfs,overlayfs}/
     net/{9p/,ipv4/udp_tunnel,ipv6/ip6_udp_tunnel,sched/sch_netem}
     net/netfilter/{nfnetlink.,nf_tables.}
-    drivers/{virtio/,char/virtio_console,net/{dummy,macvlan,veth},infiniband/{core,sw/rxe}/}
+    drivers/{virtio/,char/virtio_console,net/{dummy,macvlan,veth},infiniband/{core,sw}/}
 )
 
 download() {
@@ -53,8 +54,11 @@ keep_kernel() {
 # Numbers the modules in the order of loading. Their type information and their signatures, which
 # objcopy drops too, would also take seconds to check.
 keep_modules() {
-    local path number=100 kept
+    local module path number=100 kept
     depmod --basedir . "$1"
+    for module in "${optional_modules[@]}"; do
+        ! grep -q "/$module\.ko[^:]*:" "lib/modules/$1/modules.dep" || modules+=("$module")
+    done
     modprobe --config /dev/null --dirname . --set-version "$1" --show-depends --all \
         "${modules[@]}" | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >order
     while read -r path; do

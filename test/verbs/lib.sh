@@ -5,9 +5,13 @@
 
 use_link verbs
 
+on_soft_roce() {
+    in_guest && [[ -d /sys/class/infiniband/rxe0 ]]
+}
+
 # Only soft-RoCE is sure to count what it sends to its own host, so elsewhere this prints 0.
 packets_sent() {
-    in_guest || { echo 0 && return; }
+    on_soft_roce || { echo 0 && return; }
     cat /sys/class/infiniband/*/ports/*/hw_counters/sent_pkts | awk '{ n += $1 } END { print n }'
 }
 
@@ -19,7 +23,7 @@ on_adapters() {
     "${@:2}"
     packets=$(($(packets_sent) - before))
     expect_traffic "$1" verbs
-    in_guest || return 0
+    on_soft_roce || return 0
     bytes=$("$util/scripts/traffic.sh" bytes_sent rma_bytes <log |
         awk '$1 == "verbs" { printf "%.0f", $3 + $4 }')
     echo "the devices sent $packets packets for $bytes bytes"
