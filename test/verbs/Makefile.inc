@@ -4,6 +4,7 @@ system_scripts += test/verbs/in_guest.sh
 endif
 EXTRA_DIST += \
 	test/verbs/guest.sh \
+	test/verbs/guest_devices.sh \
 	test/verbs/guest_init.sh \
 	test/verbs/guest_kernel.sh \
 	test/verbs/in_guest.sh \
@@ -12,14 +13,33 @@ EXTRA_DIST += \
 	test/verbs/pingpong.sh \
 	test/verbs/suite.sh \
 	test/verbs/survey.sh \
+	test/verbs/kind_cases.txt \
 	test/verbs/shared_cases.txt
 
-# What is particular to the link. It needs an adapter, so only suite.sh runs it.
+shim_sources = \
+	test/verbs/shim/connections.cc \
+	test/verbs/shim/data_path.cc \
+	test/verbs/shim/device.cc \
+	test/verbs/shim/shim.h \
+	test/verbs/shim/state.cc test/verbs/shim/state.h
+
 if HAVE_CMOCKA
+if HAVE_VERBS
 if !SANITIZED
+check_LTLIBRARIES += test/libweft_shim.la
 check_PROGRAMS += test/verbs_test
 endif
+endif
+
+# For LD_PRELOAD. Without -rpath, libtool would make no shared library.
+test_libweft_shim_la_SOURCES = $(shim_sources)
+test_libweft_shim_la_CPPFLAGS = $(VERBS_CFLAGS)
+test_libweft_shim_la_LIBADD = $(VERBS_LIBS) -ldl
+test_libweft_shim_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
+
+# What is particular to the link. It needs an adapter, so only suite.sh runs it.
 test_verbs_test_SOURCES = \
+	$(shim_sources) \
 	test/verbs/addresses.cc \
 	test/verbs/cache.cc \
 	test/verbs/counts.cc \
@@ -35,9 +55,9 @@ test_verbs_test_SOURCES = \
 	test/verbs/stream.cc test/verbs/stream.h \
 	test/verbs/striping.cc \
 	test/verbs/write_once.cc
-test_verbs_test_CPPFLAGS = $(suite_cppflags)
-test_verbs_test_LDADD = test/libharness.la
-# addresses.cc stands in for two calls of libibverbs.
+test_verbs_test_CPPFLAGS = $(suite_cppflags) $(VERBS_CFLAGS)
+test_verbs_test_LDADD = test/libharness.la $(VERBS_LIBS) -ldl
+# The plugin is to find the shim's functions before those of rdma-core.
 test_verbs_test_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 # Its time goes to the kernel and the plugin, so optimizing would only slow the build.
 $(test_verbs_test_OBJECTS): CXXFLAGS += -O0
@@ -53,7 +73,7 @@ check-verbs: test-programs
 .PHONY: check-guest
 check-guest: test-programs
 	@$(AM_TESTS_ENVIRONMENT) parts='$(PARTS)'; \
-		timeout --verbose 3600 $(srcdir)/test/verbs/in_guest.sh $${parts:-all}
+		timeout --verbose 10800 $(srcdir)/test/verbs/in_guest.sh $${parts:-all}
 
 # make bench-guest [BENCH=OPTIONS]: weft beside libfabric's verbs, both on rxe0. The latter's
 # default completion queue is too long for soft-RoCE.

@@ -7,8 +7,8 @@ set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
 [[ $(uname -m) == x86_64 ]] || lacking "the guest needs an x86-64 host"
-[[ -x $build/test/verbs_test ]] || lacking "the suites were not built; they need cmocka"
 grep -q libibverbs "$FI_PROVIDER_PATH/libweft-fi.so" || lacking "weft was built without verbs"
+[[ -x $build/test/verbs_test ]] || lacking "the suites were not built; they need cmocka"
 need qemu-system-x86_64 busybox depmod rdma
 "$top/test/verbs/guest_kernel.sh" >/dev/null || lacking "the guest has no kernel"
 
