@@ -29,6 +29,7 @@ include util/bench/Makefile.inc
 include util/info/Makefile.inc
 include util/run/Makefile.inc
 include util/stat/Makefile.inc
+include util/verbs_report/Makefile.inc
 endif
 include util/ompi/Makefile.inc
 include util/package/Makefile.inc

@@ -123,7 +123,7 @@ PKG_CHECK_MODULES([EXAMPLES], [protobuf-lite zlib], [have_examples=$have_group],
 AM_CONDITIONAL([HAVE_EXAMPLES], [test "$have_examples" = yes && test -n "$PROTOC"])
 
 AC_ARG_ENABLE([programs],
-    [AS_HELP_STRING([--disable-programs], [leave out weft_bench, weft_info, weft_run and weft_stat])])
+    [AS_HELP_STRING([--disable-programs], [leave out weft_bench, weft_info and the other programs])])
 AS_IF([test "$enable_programs" != no],
     [PKG_CHECK_MODULES([CLI11], [CLI11])
      PKG_CHECK_MODULES([JSON], [nlohmann_json])])

@@ -19,6 +19,7 @@ tool_tests = \
 	test/tools/weft_info.sh \
 	test/tools/weft_run.sh \
 	test/tools/weft_stat.sh \
+	test/tools/weft_verbs_report.sh \
 	test/tools/without_verbs.sh
 EXTRA_DIST += $(tool_tests) test/tools/reports.jq test/tools/weft_bench.sh
 system_scripts += test/tools/weft_bench.sh

@@ -21,6 +21,12 @@ if [[ -f $build/util/weft_run ]]; then
     job env -u FI_PROVIDER_PATH root/some/bin/weft_run fi_info
     says '^provider: weft'
 fi
+if [[ -f $build/util/weft_verbs_report ]]; then
+    # It finds weft_info and the plugin. Loopback has no adapter.
+    exits 1 env -u FI_PROVIDER_PATH root/some/bin/weft_verbs_report --output report.md \
+        --launcher env SAME_HOST=1
+    (($(grep -cE 'plugin +ok .*/some/lib/libfabric/' report.md) == 2)) || die "$(<report.md)"
+fi
 
 if [[ -f $build/util/group/libweftgroup.la ]]; then
     use_mpi openmpi4

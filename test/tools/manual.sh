@@ -30,17 +30,19 @@ completes() {
     printf '%s\n' "${COMPREPLY[@]}"
 }
 
-for program in weft_bench weft_info weft_run weft_stat; do
-    exits 0 $program --version
+programs=(weft_bench weft_info weft_run weft_stat)
+[[ ! -x $build/util/weft_verbs_report ]] || programs+=(weft_verbs_report) # It needs libibverbs.
+for program in "${programs[@]}"; do
+    exits 0 "$program" --version
     says "^$program [0-9]+\\.[0-9]+"
-    exits 2 $program --no-such-option
-    exits 0 $program --help
+    exits 2 "$program" --no-such-option
+    exits 0 "$program" --help
     mapfile -t options < <(grep -E '^ +-' out | grep -oE -- '^ +[^ ]+' | grep -oE -- '--?[a-z0-9-]+')
-    describes $program.1 "${options[@]}"
+    describes "$program.1" "${options[@]}"
 
     # shellcheck source=../../util/cli/completion.bash
     . "$build/util/cli/$program"
-    [[ $(completes $program --ver) == --version ]] || die "$program --ver does not complete"
+    [[ $(completes "$program" --ver) == --version ]] || die "$program --ver does not complete"
 done
 [[ $(completes weft_bench --tests latency,ban) == latency,bandwidth ]] || die "tests do not complete"
 [[ $(completes weft_info --hint tx_attr.inj) == tx_attr.inject_size ]] || die "hints do not complete"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completes weft_bench, weft_info, weft_run and weft_stat. Their options and tests come from --help.
+# Completes weft's programs. Their options and tests come from --help.
 
 _weft() {
     local word=$2 previous=$3 help choices=
@@ -9,7 +9,7 @@ _weft() {
     --matching) choices="masked exact untagged" ;;
     --threading) choices="domain completion safe" ;;
     --hint) choices=$("$1" --list-hints) ;;
-    --plot)
+    --plot | -o | --output | --remote-program)
         mapfile -t COMPREPLY < <(compgen -f -- "$word")
         return
         ;;
@@ -22,6 +22,8 @@ _weft() {
             choices=$(grep -E '^ +-' <<<"$help" | grep -oE -- '--[a-z-]+')
         elif [[ $1 == *weft_bench ]]; then
             choices="weft shm tcp verbs floor:line floor:socket floor:memcpy"
+        elif [[ $1 == *weft_verbs_report ]]; then
+            choices=$(compgen -A hostname)
         elif [[ $1 == *weft_stat && " ${COMP_WORDS[*]:-} " == *" --join "* ]]; then
             mapfile -t COMPREPLY < <(compgen -f -- "$word")
             return
@@ -46,5 +48,5 @@ _weft_run() {
     esac
 }
 
-complete -F _weft weft_bench weft_info weft_stat
+complete -F _weft weft_bench weft_info weft_stat weft_verbs_report
 complete -o default -F _weft_run weft_run
