@@ -11,6 +11,7 @@ EXTRA_DIST += \
 	test/verbs/lib.sh \
 	test/verbs/mpi.sh \
 	test/verbs/pingpong.sh \
+	test/verbs/report.sh \
 	test/verbs/suite.sh \
 	test/verbs/survey.sh \
 	test/verbs/kind_cases.txt \

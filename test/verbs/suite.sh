@@ -134,6 +134,7 @@ for part; do
     jobs)
         run_job survey.sh
         run_job pingpong.sh
+        run_job report.sh
         run_job mpi.sh openmpi4 mpi_checks 2
         ;;
     long_jobs)
