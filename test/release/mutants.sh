@@ -75,7 +75,7 @@ mutant 'a buffer is given back while replay may need it' engine/msg/sender.cc \
     '(!is_copied && !copies_late && !peer.link.is_lossless)' 'false'
 mutant 'a late copy is never made' engine/msg/sender.cc 'peer.outbox.stop_borrowing(send);' ''
 mutant 'what is kept is never acknowledged' engine/engine.cc \
-    'peer.inbound.processed + ack_interval' 'peer.inbound.processed + ack_interval * 1024'
+    '+ peer.link.ack_interval' '+ peer.link.ack_interval * 1024'
 mutant 'what is kept has no bound' engine/dispatcher.cc \
     'if (!half.has_room(peer, request))' 'if (false)'
 

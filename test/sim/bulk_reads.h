@@ -25,10 +25,22 @@ public:
         window_ = random.pick<std::size_t>({1, 4, 100});
         largest_read_ = 1 + largest_payload / 128 + random.up_to(largest_payload);
         failure_odds_ = random.pick<std::uint64_t>({4, 100, 100'000});
-        halt();
+        ends_late_ = random.one_in(2);
+        withdraw();
     }
 
-    std::size_t under_way() const { return reads_.size(); }
+    std::size_t under_way() const { return reads_.size() + ending_.size(); }
+
+    // Now and then, a loan that could not end at once.
+    std::optional<LoanId> take_released()
+    {
+        if (ending_.empty() || (!reads_.empty() && random_->one_in(2)))
+            return std::nullopt;
+        std::swap(ending_.back(), ending_[random_->below(ending_.size())]);
+        const LoanId loan = ending_.back();
+        ending_.pop_back();
+        return loan;
+    }
 
     // Lands some of one read, or ends it.
     std::optional<Outcome> step()
@@ -48,12 +60,18 @@ public:
         return std::nullopt;
     }
 
-    RemoteMemory lend(Bytes memory) override
+    RemoteMemory lend(LoanId, UserBuffer buffer) override
     {
-        return {std::bit_cast<std::uintptr_t>(memory.data()), key_};
+        return {std::bit_cast<std::uintptr_t>(buffer.bytes.data()), key_};
     }
-    void revoke(const RemoteMemory&) override { ++key_; }
-    bool prefers_loan(std::size_t) override { return random_->one_in(4); }
+    void revoke(LoanId) override { ++key_; }
+    bool prefers_loan(UserBuffer) override { return random_->one_in(4); }
+    bool try_end(LoanId loan) override
+    {
+        if (ends_late_)
+            ending_.push_back(loan);
+        return !ends_late_;
+    }
 
     std::size_t share_of(std::size_t size, bool) override
     {
@@ -71,10 +89,11 @@ public:
     {
         std::erase_if(reads_, [&](const Started& started) { return started.read == &read; });
     }
-    void halt() override
+    void withdraw() override
     {
         ++key_;
         reads_.clear();
+        ending_.clear();
     }
 
 private:
@@ -89,7 +108,9 @@ private:
     std::size_t largest_read_ = 0;
     std::uint64_t failure_odds_ = 0;
     std::uint64_t key_ = 0;
+    bool ends_late_ = false;
     std::vector<Started> reads_;
+    std::vector<LoanId> ending_;
 };
 
 } // namespace weft::sim

@@ -24,11 +24,17 @@ Shape random_shape(Random& random)
 void report(const Events& events, bool expects_each)
 {
     const std::pair<const char*, std::uint64_t> counts[] = {
-        {"resumptions", events.resumptions},       {"within a header", events.within_headers},
-        {"within a body", events.within_bodies},   {"on a lossless link", events.made_lossless},
-        {"bytes replayed", events.bytes_replayed}, {"goodbyes replayed", events.goodbyes_replayed},
-        {"welcomes lost", events.welcomes_lost},   {"peers failed", events.peers_failed},
-        {"ranges read", events.ranges_read},       {"ranges that failed", events.ranges_failed},
+        {"resumptions", events.resumptions},
+        {"within a header", events.within_headers},
+        {"within a body", events.within_bodies},
+        {"on a lossless link", events.made_lossless},
+        {"bytes replayed", events.bytes_replayed},
+        {"goodbyes replayed", events.goodbyes_replayed},
+        {"welcomes lost", events.welcomes_lost},
+        {"peers failed", events.peers_failed},
+        {"ranges read", events.ranges_read},
+        {"ranges that failed", events.ranges_failed},
+        {"loans released late", events.loans_released_late},
         {"ranges cut", events.ranges_cut}};
     for (const auto& [name, count] : counts) {
         std::puts(concat(name, ": ", count).c_str());

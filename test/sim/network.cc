@@ -252,6 +252,7 @@ LinkTraits Network::choose_link(const End& end)
             .push_max = random_.size_up_to(shape_.largest),
             .head_max = random_.one_in(3) ? 0 : random_.below(shape_.largest / 2),
             .late_copy_max = random_.one_in(2) ? 0 : shape_.largest,
+            .offloads_reads = random_.one_in(2),
             .copies_in_kernel = random_.one_in(2)};
 }
 
@@ -402,10 +403,7 @@ void Network::access_directly(End& end)
 {
     const Shortcut::Step step = end.shortcut.step();
     if (step == Shortcut::Step::stale) {
-        if (random_.one_in(2) && end.shortcut.try_return_all())
-            end.node.engine.dispatcher().on_direct_accesses_returned(end.peer);
-        else
-            reset(end);
+        reset(end);
     } else if (step == Shortcut::Step::done) {
         events_.direct_accesses += 1;
         end.node.engine.on_direct_access_done(end.peer);
@@ -414,7 +412,10 @@ void Network::access_directly(End& end)
 
 void Network::read_on_path(End& end)
 {
-    if (const std::optional<BulkReads::Outcome> outcome = end.bulk_reads.step()) {
+    if (const std::optional<LoanId> loan = end.bulk_reads.take_released()) {
+        events_.loans_released_late += 1;
+        end.node.engine.on_loan_released(end.peer, *loan);
+    } else if (const std::optional<BulkReads::Outcome> outcome = end.bulk_reads.step()) {
         ++(outcome->has_succeeded ? events_.ranges_read : events_.ranges_failed);
         end.node.engine.on_range_read(end.peer, outcome->read, outcome->has_succeeded);
     }

@@ -93,6 +93,7 @@ struct Events {
     std::uint64_t peers_failed = 0;
     std::uint64_t ranges_read = 0;
     std::uint64_t ranges_failed = 0;
+    std::uint64_t loans_released_late = 0;
     std::uint64_t ranges_cut = 0;
     std::uint64_t bytes_striped = 0;
     std::uint64_t receipts = 0;

@@ -52,16 +52,6 @@ public:
         return Step::carried_out;
     }
 
-    // Gives up every access, and the way to their regions, unless one has been carried out.
-    bool try_return_all()
-    {
-        if (carried_out_ > 0)
-            return false;
-        accesses_.clear();
-        granted_.clear();
-        return true;
-    }
-
     void share(const SharedRegion& region) override
     {
         shared_[region.key] = region.memory;
@@ -71,7 +61,7 @@ public:
 
     bool reaches(const DirectAccess& access) const override
     {
-        return access.range.size > 0 && granted_.contains(access.range.key);
+        return !access.atomic && access.range.size > 0 && granted_.contains(access.range.key);
     }
 
     bool try_start(const DirectAccess& access) override

@@ -198,7 +198,8 @@ NicFacts facts_of(const verbs::Adapter& adapter)
             .firmware = adapter.firmware,
             .pci_address = adapter.pci_address,
             .address = adapter.address.ip.text(),
-            .network_type = adapter.is_infiniband ? "InfiniBand" : "Ethernet",
+            .network_type =
+                adapter.transport == verbs::Transport::infiniband ? "InfiniBand" : "Ethernet",
             .mtu = adapter.mtu,
             .bits_per_second = adapter.bits_per_second};
 }

@@ -1,6 +1,7 @@
 #include "api/memory_region.h"
 
 #include "api/ep/scalable_endpoint.h"
+#include "mem/registered_memory.h"
 
 namespace weft {
 namespace {
@@ -29,7 +30,8 @@ class MemoryRegion : public Object<MemoryRegion, fid_mr> {
 public:
     MemoryRegion(Domain& domain, BufferView memory, const fi_mr_attr& attributes)
         : Object(FI_CLASS_MR, attributes.context), domain_(domain),
-          region_(memory, base_of(memory, domain), attributes.access & attr::remote_access)
+          region_(memory, base_of(memory, domain), attributes.access & attr::remote_access),
+          registered_(memory)
     {
         mem_desc = this;
         key = domain.choose_key(attributes.requested_key);
@@ -70,12 +72,13 @@ public:
         return 0;
     }
 
-    int control(int command, void* argument) const
+    int control(int command, void* argument)
     {
         switch (command) {
         case FI_ENABLE: // It starts out enabled.
             return 0;
-        case FI_REFRESH: // For a change of its pages that the kernel does not report.
+        case FI_REFRESH: // Its pages have changed.
+            registered_.refresh();
             withdraw_from_adapters();
             return 0;
         case FI_GET_RAW_MR:
@@ -98,7 +101,7 @@ public:
             if (std::ranges::count(targets_, &target) == 0)
                 continue;
             const ProgressLock::Guest guest{data_path->lock()};
-            data_path->withdraw(key, region_);
+            data_path->withdraw(key);
             target.revoke(key, region_);
             data_path->poll_set().send_answers();
         }
@@ -110,7 +113,7 @@ private:
         for (DataPath* data_path : domain_->data_paths().hold()) {
             if (region_.rights() != 0 && data_path->links().has_direct_paths()) {
                 const ProgressLock::Guest guest{data_path->lock()};
-                data_path->withdraw(key, region_);
+                data_path->withdraw(key);
             }
         }
     }
@@ -130,6 +133,7 @@ private:
 
     Use<Domain> domain_;
     Region region_;
+    RegisteredMemory registered_;
     bool is_listed_ = false;             // in the domain's table
     std::vector<const Target*> targets_; // that still use it, during a close
     std::optional<Use<EventCounter>> read_counter_;

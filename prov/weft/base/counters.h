@@ -62,6 +62,7 @@ enum class Counter : std::uint8_t {
     single_copy_bytes,
     wake_ups,
     subflows,
+    access_errors,
 };
 inline constexpr auto counter_names = std::to_array<std::string_view>({"peers",
                                                                        "messages_sent",
@@ -93,8 +94,9 @@ inline constexpr auto counter_names = std::to_array<std::string_view>({"peers",
                                                                        "dequeued_bytes",
                                                                        "single_copy_bytes",
                                                                        "wake_ups",
-                                                                       "subflows"});
-static_assert(counter_names.size() == static_cast<std::size_t>(Counter::subflows) + 1);
+                                                                       "subflows",
+                                                                       "access_errors"});
+static_assert(counter_names.size() == static_cast<std::size_t>(Counter::access_errors) + 1);
 
 static_assert(counter_names.size() <= page::most_counters);
 

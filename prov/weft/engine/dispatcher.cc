@@ -1,5 +1,7 @@
 #include "engine/dispatcher.h"
 
+#include <rdma/fi_domain.h>
+
 #include <optional>
 
 namespace weft {
@@ -16,6 +18,11 @@ bool needs_match_query(const Peer& peer, std::uint64_t flags)
 {
     return (flags & FI_FENCE) && (flags & FI_MATCH_COMPLETE) && (flags & (FI_RMA | FI_ATOMIC)) &&
            !peer.pending.has_queried_matches;
+}
+
+bool is_plain_read(std::uint64_t flags)
+{
+    return (flags & FI_RMA) && (flags & FI_READ);
 }
 
 bool is_fenced_off(const Peer& peer, std::uint64_t flags)
@@ -40,17 +47,39 @@ bool has_caught_up(const Peer& peer)
            peer.own_end <= std::max(peer.outbox.released(), peer.initiator.replied_end());
 }
 
+std::uint64_t word_in(BufferView buffer)
+{
+    std::uint64_t word = 0;
+    Cursor{buffer}.read(std::as_writable_bytes(std::span{&word, 1}));
+    return word;
+}
+
+// Empty unless it is of a kind that adapters have.
+std::optional<DirectAtomic> as_direct_atomic(const RmaRequest& request)
+{
+    if ((request.datatype != FI_INT64 && request.datatype != FI_UINT64) ||
+        request.source.size != sizeof(std::uint64_t) ||
+        (request.op != FI_SUM && request.op != FI_CSWAP))
+        return std::nullopt;
+    DirectAtomic atomic{word_in(request.source), std::nullopt};
+    if (request.op == FI_CSWAP)
+        atomic.compare = word_in(request.compare);
+    return atomic;
+}
+
 // Empty unless the request could go by the peer's direct path now.
 std::optional<DirectAccess> as_direct(const Peer& peer, const Request& request)
 {
     const auto* rma = std::get_if<RmaRequest>(&request);
     if (!rma || !peer.direct_path || !peer.direct_path->is_open() ||
-        (rma->flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) || rma->ranges.size() != 1 ||
-        rma->remote_layout || rma->source.generic || rma->result.generic || !has_caught_up(peer) ||
+        (rma->flags & FI_REMOTE_CQ_DATA) || rma->ranges.size() != 1 || rma->remote_layout ||
+        rma->source.generic || rma->result.generic || !has_caught_up(peer) ||
         peer.has_payload_to_land() || is_fenced_off(peer, rma->flags))
         return std::nullopt;
-    const bool is_read = rma->flags & FI_READ;
-    const DirectAccess access{is_read ? rma->result : rma->source, rma->ranges.front(), is_read};
+    DirectAccess access{rma->flags & (FI_READ | FI_ATOMIC) ? rma->result : rma->source,
+                        rma->ranges.front(), is_plain_read(rma->flags), has_descriptor(rma->flags)};
+    if ((rma->flags & FI_ATOMIC) && !(access.atomic = as_direct_atomic(*rma)))
+        return std::nullopt;
     return peer.direct_path->reaches(access) ? std::optional{access} : std::nullopt;
 }
 
@@ -66,7 +95,7 @@ void settle_fates(const List<PendingOp>& ops, const Unreported& unreported)
     std::size_t count = 0;
     std::size_t unrepeatable = 0;
     ops.for_each([&](const PendingOp& op) {
-        if (++count <= unreported.done + unreported.in_doubt && !(op.flags() & FI_READ))
+        if (++count <= unreported.done + unreported.in_doubt && !is_plain_read(op.flags()))
             unrepeatable = count;
     });
     count = 0;
@@ -148,8 +177,8 @@ void Dispatcher::conclude(Peer& peer, const Request& request, Fate fate)
         fail(peer, request, FI_ECANCELED, "the region was closed during the transfer");
     } else {
         fail(peer, request, FI_ECONNABORTED,
-             "its connection broke during an RDMA write, which may have taken effect and so is "
-             "not repeated");
+             "its connection broke during an RDMA write or atomic, which may have taken effect "
+             "and so is not repeated");
     }
 }
 
@@ -209,8 +238,8 @@ void Dispatcher::start_injects(Peer& peer)
     for (PendingOp* next = peer.pending.queue.front(); next;) {
         PendingOp& op = *std::exchange(next, peer.pending.queue.after(*next));
         const std::uint64_t flags = op.flags();
-        const bool is_void = op.fate != Fate::unstarted ||
-                             ((flags & FI_RMA) && (flags & FI_READ) && !(flags & FI_FENCE));
+        const bool is_void =
+            op.fate != Fate::unstarted || (is_plain_read(flags) && !(flags & FI_FENCE));
         if (!is_void) {
             if (!(flags & FI_INJECT) || peer.blockers.long_writes > 0 ||
                 ((flags & FI_FENCE) && (!peer.sender.offered().empty() || peer.owes_payload())))
@@ -242,18 +271,13 @@ void Dispatcher::on_direct_access_done(Peer& peer)
     conclude(peer, take_direct(peer.pending.direct.first())->request(), Fate::done);
 }
 
-void Dispatcher::on_direct_accesses_returned(Peer& peer)
-{
-    while (PendingOp* op = peer.pending.direct.back())
-        peer.pending.queue.push_front(adopt(take_direct(*op)));
-    ready_list_.add_urgent(peer);
-}
-
 void Dispatcher::recall(Peer& peer)
 {
     if (DirectPath* path = std::exchange(peer.direct_path, nullptr))
         settle_fates(peer.pending.direct, path->halt());
-    on_direct_accesses_returned(peer);
+    while (PendingOp* op = peer.pending.direct.back())
+        peer.pending.queue.push_front(adopt(take_direct(*op)));
+    ready_list_.add_urgent(peer);
 }
 
 void Dispatcher::on_lost(Peer& peer)

@@ -1,7 +1,7 @@
 // Decides when a send or an RMA operation starts: at once, or behind a fence or a long transfer.
 //
-// It also sends plain reads and writes by the peer's direct path, if there is one. That path and
-// the stream know nothing of each other, so each is used only while the other is at rest.
+// It also sends plain reads, writes and atomics by the peer's direct path, if there is one. That
+// path and the stream know nothing of each other, so each is used only while the other is at rest.
 //
 // A target may see a write and change the bytes again, so none that may have run is ever repeated.
 #pragma once
@@ -31,8 +31,6 @@ public:
     static bool has_pending_inject(const Peer& peer);
     // The oldest operation on the direct path has succeeded.
     void on_direct_access_done(Peer& peer);
-    // The path has given up all that was on it, and none of that has changed the peer's memory.
-    void on_direct_accesses_returned(Peer& peer);
     // Closes that path. What was on it goes to the front of the queue: to start again, or to be
     // reported once the peer has let go of the old connection too.
     void recall(Peer& peer);

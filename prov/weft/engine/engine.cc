@@ -10,7 +10,7 @@ constexpr std::size_t least_backlog_limit = 8_MiB;
 void schedule_ack(Peer& peer)
 {
     peer.inbound.ack_at =
-        peer.link.is_lossless ? UINT64_MAX : peer.inbound.processed + ack_interval;
+        peer.link.is_lossless ? UINT64_MAX : peer.inbound.processed + peer.link.ack_interval;
 }
 
 void put_on_link(Peer& peer, const LinkTraits& link, LinkCounters& counters)
@@ -97,7 +97,7 @@ void Engine::on_disconnected(Peer& peer, std::string_view cause)
         return on_dead(peer, FI_ECONNRESET, concat("it vanished (", cause, ")"));
     peer.state = PeerState::interrupted;
     dispatcher_.recall(peer);
-    Fetcher::halt_path(peer);
+    halt_bulk_path(peer);
     ready_list_.add_urgent(peer);
     peer.cause = cause;
 }
@@ -160,7 +160,7 @@ void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
     peer.fails_receives = state == PeerState::failed;
     // Before any buffer is given back.
     dispatcher_.recall(peer);
-    Fetcher::halt_path(peer);
+    halt_bulk_path(peer);
     peer.inbound.phase = Inbound::Phase::ignoring;
     ready_list_.add_urgent(peer);
     if (state == PeerState::failed)
@@ -204,8 +204,8 @@ void Engine::stage(Peer& peer)
         return stage_at_exit(peer);
     if (peer.closing.is_output_closed)
         return;
-    if (peer.fetcher.has_unstarted())
-        advance_fetches(peer);
+    if (peer.fetcher.has_unstarted() || peer.lender.has_released_loans())
+        advance_bulk(peer);
     // A peer that does not read is owed one ACK, not a pile of them.
     if (peer.ack.is_owed && (peer.outbox.unsent_before(peer.ack.end) == 0 || is_closed_))
         write_ack(peer);
@@ -224,9 +224,16 @@ void Engine::stage(Peer& peer)
         write_farewell(peer);
 }
 
-void Engine::advance_fetches(Peer& peer)
+void Engine::halt_bulk_path(Peer& peer)
+{
+    Fetcher::halt_path(peer);
+    Lender::on_path_halted(peer);
+}
+
+void Engine::advance_bulk(Peer& peer)
 {
     try {
+        lender_.finish_released(peer);
         fetcher_.advance(peer);
     } catch (const std::exception& error) {
         on_exception(peer, error);
@@ -237,6 +244,17 @@ void Engine::on_range_read(Peer& peer, RangeRead& read, bool has_succeeded)
 {
     try {
         fetcher_.on_read(read, has_succeeded);
+    } catch (const std::exception& error) {
+        on_exception(peer, error);
+    }
+}
+
+void Engine::on_loan_released(Peer& peer, LoanId loan)
+{
+    if (!peer.pending.queue.empty() || is_closed_)
+        ready_list_.add_urgent(peer);
+    try {
+        lender_.on_released(loan);
     } catch (const std::exception& error) {
         on_exception(peer, error);
     }
@@ -260,6 +278,7 @@ void Engine::write_ack(Peer& peer)
     } catch (const Error& error) {
         return on_violation(peer, error.what());
     }
+    fetcher_.announce(peer);
     peer.outbox.append(bytes_of(ack_for(peer)));
     peer.ack.end = peer.outbox.end();
     on_ack_written(peer);

@@ -118,8 +118,9 @@ public:
     // For the oldest operation on the peer's direct path.
     void on_direct_access_done(Peer& peer);
 
-    // For a read on its bulk path.
+    // For a read on its bulk path, and for a loan that this could not end at once.
     void on_range_read(Peer& peer, RangeRead& read, bool has_succeeded);
+    void on_loan_released(Peer& peer, LoanId loan);
 
     // In place of on_bytes(), for a link that lends out its memory: carries out a request and
     // replies there. Returns false, having done nothing, if the bytes need on_bytes().
@@ -188,7 +189,7 @@ public:
     // For a process that exits without closing, and whose buffers may be gone. From its next
     // stage() on, each peer gets only what has been copied for it, and its input is dropped.
     void begin_exit() { is_exiting_ = true; }
-    static void on_exit(Peer& peer) { Fetcher::halt_path(peer); }
+    static void on_exit(Peer& peer) { halt_bulk_path(peer); }
     bool is_exiting() const { return is_exiting_; }
     // Drops whatever is under way with the peer. Only after close().
     void abandon(Peer& peer);
@@ -210,7 +211,8 @@ private:
 
     static void on_ack_written(Peer& peer);
     void write_ack(Peer& peer);
-    void advance_fetches(Peer& peer);
+    static void halt_bulk_path(Peer& peer);
+    void advance_bulk(Peer& peer);
     void write_farewell(Peer& peer);
     void stage_at_exit(Peer& peer);
     void fail_operations(Peer& peer);

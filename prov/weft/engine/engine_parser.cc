@@ -19,12 +19,14 @@ static bool is_ack_due(const Inbound& inbound)
 }
 
 // The sender keeps no copy of such a body, and hears of its end anyway.
-static void leave_out_of_acks(Inbound& inbound, bool is_remote)
+static void leave_out_of_acks(Peer& peer)
 {
+    Inbound& inbound = peer.inbound;
+    const std::size_t interval = peer.link.ack_interval;
     // For its record in the outbox, and so that a sender on a network can time a long transfer.
     const std::uint64_t counted =
-        std::max(ack_interval / 16, is_remote ? inbound.body_left / 512 : 0);
-    if (inbound.ack_at != UINT64_MAX && inbound.body_left > 4 * ack_interval)
+        std::max(interval / 16, peer.path_window > 0 ? inbound.body_left / 512 : 0);
+    if (inbound.ack_at != UINT64_MAX && inbound.body_left > 4 * interval)
         inbound.ack_at += inbound.body_left - counted;
 }
 
@@ -271,7 +273,7 @@ void Engine::on_header(Peer& peer)
     inbound.body_size = prefix.body_size;
     inbound.acks_body = prefix.flags & frame_flag::wants_ack;
     if (inbound.range || inbound.acks_body)
-        leave_out_of_acks(inbound, peer.path_window > 0);
+        leave_out_of_acks(peer);
     if (inbound.body_left == 0)
         on_body(peer, 0);
 }

@@ -25,6 +25,7 @@ inline constexpr std::uint64_t message_kinds = FI_MSG | FI_TAGGED;
 
 // Flags of weft's own, which libfabric leaves to providers.
 namespace op_flag {
+inline constexpr std::uint64_t has_descriptor = 1ULL << 55; // for its buffer
 // A group's last messages can cross a goodbye, and the ends' counts would then differ.
 inline constexpr std::uint64_t uncounted = 1ULL << 61;
 inline constexpr std::uint64_t has_counter = 1ULL << 62; // The endpoint's counter counts it.
@@ -32,6 +33,11 @@ inline constexpr std::uint64_t wrapped = 1ULL << 63;     // Its context is a Con
 // Those whose end takes more than an entry.
 inline constexpr std::uint64_t slow_report = has_counter | wrapped | FI_COLLECTIVE;
 } // namespace op_flag
+
+inline bool has_descriptor(std::uint64_t flags)
+{
+    return flags & op_flag::has_descriptor;
+}
 
 // Takes the place of the context in an operation that has a counter or a layout of its own, so that
 // other operations need no room for those. Reporting the operation destroys it.

@@ -226,8 +226,11 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
     bool owes_answer() const
     {
         return initiator.has_incomplete() || sender.optional_rts_end > sender.acknowledged ||
-               (!pending.queue.empty() && pending.direct.empty());
+               (!pending.queue.empty() && pending.direct.empty()) ||
+               (link.has_credits && outbox.unsent() > 0);
     }
+    // Whether its bulk path has reads that are waiting for this processor.
+    bool has_reads_to_advance() const { return fetcher.has_path_reads() && !link.offloads_reads; }
     // Whether it knows of a transfer that it has to keep going.
     bool is_moving_payload() const { return lender.has_taken_loans() || !fetcher.empty(); }
     // Whether a new operation may have to wait its turn.

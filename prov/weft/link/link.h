@@ -18,7 +18,6 @@
 #include "link/keepalive.h"
 #include "link/path_manager.h"
 #include "link/socket.h"
-#include "mem/extent.h"
 #include "wire/bulk_path.h"
 #include "wire/direct_path.h"
 #include "wire/link_traits.h"
@@ -66,7 +65,7 @@ public:
     // Drains and destroys the connection: do not call it from poll(). The peer's kernel gave its
     // last sign of life at `last_heard`.
     virtual void interrupt(Peer& peer, std::string_view cause, Instant last_heard) = 0;
-    // Connection::is_delivered() holds, perhaps only since this poll.
+    // Connection::transmitted() has advanced.
     virtual void on_delivered(Peer& peer) = 0;
     virtual LinkCounters& counters_of(Peer& peer) = 0;
 
@@ -85,13 +84,14 @@ public:
 
     // For a link with a BulkPath. If a read has failed, some of its bytes may have landed.
     virtual void on_range_read(Peer& peer, RangeRead& read, bool has_succeeded) = 0;
-
-    // For a link with a DirectPath. engine/rma/target.h explains the first three.
-    virtual bool is_written_by(const Peer& peer) const = 0;
-    virtual bool is_replying_from(const Peer& peer, Extent memory) const = 0;
+    // For one that offloads its reads: there may now be room for one that it has refused.
+    virtual void on_room_to_read(Peer& peer) = 0;
+    virtual void on_loan_released(Peer& peer, LoanId loan) = 0;
+    // The connection has been cut while a write was being read into place.
     virtual void on_placement_broken(Peer& peer) = 0;
+
+    // For a link with a DirectPath.
     virtual void on_direct_access_done(Peer& peer) = 0;
-    virtual void on_direct_accesses_returned(Peer& peer) = 0;
 
 protected:
     ~Sink() = default;
@@ -198,8 +198,6 @@ public:
     // For a bulk path that works on the caller's processor. Returns whether it has done any work.
     virtual bool advance_reads() { return false; }
     virtual DirectPath* direct_path() { return nullptr; }
-    // Afterwards, and until the next poll, the link writes to no buffer of a receive.
-    virtual void await_placement() {}
     // The rings of the shm link, which the short paths use inline.
     virtual shm::Channel* short_path() { return nullptr; }
 
@@ -291,10 +289,9 @@ public:
     // Interrupts the connections that have been silent for too long. Returns whether any can be.
     bool check_keepalives(Instant now);
 
-    // For a link with a DirectPath. Afterwards no peer of that user reaches the region's memory,
-    // other than by another region or as the buffer of an unfinished send or write. It may wait for
-    // an adapter, but never for a peer's processor. A poll should follow soon.
-    virtual void withdraw(const LinkUser&, std::uint64_t /*key*/, BufferView /*memory*/) {}
+    // For a link with a DirectPath. Afterwards no peer of that user reaches the region by it. It
+    // may wait for an adapter, but never for a peer's processor. A poll should follow soon.
+    virtual void withdraw(const LinkUser&, std::uint64_t /*key*/) {}
     // The user is closing, and its setups and connections are gone.
     virtual void forget(const LinkUser&) {}
 

@@ -77,10 +77,10 @@ Instant LinkSet::on_timer(Instant now)
     return next;
 }
 
-void LinkSet::withdraw(const LinkUser& user, std::uint64_t key, BufferView memory)
+void LinkSet::withdraw(const LinkUser& user, std::uint64_t key)
 {
     for (Link* link : links_)
-        link->withdraw(user, key, memory);
+        link->withdraw(user, key);
 }
 
 void LinkSet::forget(const LinkUser& user)

@@ -43,6 +43,24 @@ Mappings parse_mapping(std::string_view line)
     return {extent, is_private && (!has_file || line.ends_with(" /anon_hugepage (deleted)\n"))};
 }
 
+// Upward, for as long as `visit` returns true. Returns whether it has come to the end, which it
+// does not if part of the memory is not mapped.
+bool visit_absent_pages(Extent memory, auto visit)
+{
+    const auto page = static_cast<std::size_t>(getpagesize());
+    std::array<unsigned char, 4096> states;
+    for (std::uintptr_t at = memory.start / page * page; at < memory.end;) {
+        const std::size_t pages = std::min(states.size(), (memory.end - at - 1) / page + 1);
+        if (mincore(reinterpret_cast<void*>(at), pages * page, states.data()) != 0)
+            return false;
+        for (std::size_t i = 0; i < pages; ++i, at += page) {
+            if ((states[i] & 1) == 0 && !visit(Extent{at, at + page}))
+                return false;
+        }
+    }
+    return true;
+}
+
 bool may_pin_anything()
 {
     // The capability counts only in the first user namespace, whose number is fixed.
@@ -83,20 +101,26 @@ std::optional<Mappings> mappings_around(Extent memory)
     return std::nullopt;
 }
 
-std::size_t absent_bytes(Extent memory)
+bool is_nearly_resident(Extent memory)
 {
-    const auto page = static_cast<std::size_t>(getpagesize());
-    std::array<unsigned char, 4096> states;
+    constexpr std::size_t most_absent = 64_MiB;
     std::size_t absent = 0;
-    for (std::uintptr_t at = memory.start / page * page; at < memory.end;) {
-        const std::size_t pages = std::min(states.size(), (memory.end - at - 1) / page + 1);
-        if (mincore(reinterpret_cast<void*>(at), pages * page, states.data()) != 0)
-            return memory.size();
-        absent += page * std::count_if(states.begin(), states.begin() + pages,
-                                       [](unsigned char state) { return (state & 1) == 0; });
-        at += pages * page;
-    }
-    return absent;
+    const auto count = [&](Extent page) { return (absent += page.size()) <= most_absent; };
+    return memory.size() <= most_absent || visit_absent_pages(memory, count);
+}
+
+Extent resident_around(Extent memory, Extent limits)
+{
+    Extent run = limits;
+    const bool is_mapped = visit_absent_pages({limits.start, memory.start}, [&](Extent page) {
+        run.start = page.end;
+        return true;
+    });
+    visit_absent_pages({memory.end, limits.end}, [&](Extent page) {
+        run.end = page.start;
+        return false;
+    });
+    return is_mapped ? run.spanning(memory) : memory;
 }
 
 std::optional<std::size_t> pinning_limit()

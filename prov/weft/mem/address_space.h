@@ -16,8 +16,10 @@ struct Mappings {
 // The whole of the mappings that `memory` lies in. Empty if part of it is not mapped.
 std::optional<Mappings> mappings_around(Extent memory);
 
-// How many bytes pinning it would have to bring in.
-std::size_t absent_bytes(Extent memory);
+// Pinning must not fill memory that the application means to use sparsely.
+bool is_nearly_resident(Extent memory);
+// `memory`, and the resident pages that run on from it in both directions within `limits`.
+Extent resident_around(Extent memory, Extent limits);
 
 // Empty if nothing limits how much this process may pin.
 std::optional<std::size_t> pinning_limit();

@@ -27,6 +27,12 @@ struct BufferView {
     GenericDatatype* generic = nullptr; // in place of pieces; it lasts as long as the operation
 };
 
+// One run of the application's memory.
+struct UserBuffer {
+    Bytes bytes;
+    bool has_descriptor; // The caller has vouched that it is in an open region.
+};
+
 // A BufferView that outlives the call.
 class Buffer {
 public:

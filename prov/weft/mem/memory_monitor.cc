@@ -50,13 +50,6 @@ Fd open_userfaultfd()
     return events;
 }
 
-// A sleep would take several times as long.
-void wait_out_notice()
-{
-    for (const Instant end = Clock::now() + MemoryMonitor::Sentinel::notice; Clock::now() < end;) {
-    }
-}
-
 } // namespace
 
 std::shared_ptr<MemoryMonitor> MemoryMonitor::of_this_process()
@@ -79,9 +72,7 @@ void MemoryMonitor::stop_all()
     delete std::exchange(current_monitor, nullptr);
 }
 
-MemoryMonitor::MemoryMonitor()
-    : events_(open_userfaultfd()),
-      words_(Mapping::for_devices(most_sentinels * sizeof(std::uint64_t)))
+MemoryMonitor::MemoryMonitor() : events_(open_userfaultfd())
 {
     probe_ = Mapping::for_devices(static_cast<std::size_t>(getpagesize()));
     try {
@@ -110,6 +101,7 @@ void MemoryMonitor::stop()
     {
         const std::lock_guard lock{mutex_};
         is_stopped_ = true;
+        ++activity_;
         record({all_memory, never});
     }
     // Closes the userfaultfd and keeps its number, which other threads may be using. The thread
@@ -156,23 +148,11 @@ void MemoryMonitor::run() noexcept
     }
 }
 
-template <class Visit>
-void MemoryMonitor::for_each_sentinel(Visit visit)
-{
-    for (std::size_t slot = 0, left = sentinel_count_; left > 0; ++slot) {
-        if (guarded_[slot].size() > 0) {
-            visit(word(slot), guarded_[slot]);
-            --left;
-        }
-    }
-}
-
 // Reading an event releases its thread, before we can know what it is about.
 void MemoryMonitor::take_events()
 {
-    for_each_sentinel([](auto& word, Extent) { word |= Sentinel::unsure; });
-    if (sentinel_count_ > 0)
-        wait_out_notice();
+    ++activity_;
+    engage_guards();
     for (uffd_msg event{}; read(events_.get(), &event, sizeof event) > 0;) {
         if (event.event == UFFD_EVENT_REMAP) {
             const auto moved = event.arg.remap;
@@ -183,20 +163,34 @@ void MemoryMonitor::take_events()
                     is_to_come ? Clock::now() + longest_discard : Instant{}});
         }
     }
-    for_each_sentinel([](auto& word, Extent) { word &= ~Sentinel::unsure; });
+}
+
+void MemoryMonitor::engage_guards()
+{
+    guards_.for_each([](Guard& guard) { guard.engage(); });
+    const Instant deadline = Clock::now() + longest_engaging;
+    guards_.for_each([&](Guard& guard) { guard.await(deadline); });
 }
 
 void MemoryMonitor::record(const Invalidation& loss)
 {
-    for_each_sentinel([&](auto& word, Extent guarded) {
-        if (guarded.overlaps(loss.extent))
-            word = 0;
-    });
-    log_[count_ % log_size] = loss;
-    ++count_;
+    const Invalidation oldest = std::exchange(log_[count_++ % log_size], loss);
+    unlogged_over_at_ = std::max(unlogged_over_at_, oldest.over_at);
 }
 
 // ---- Its users
+
+void MemoryMonitor::add(Guard& guard)
+{
+    const std::lock_guard lock{mutex_};
+    guards_.push_back(guard);
+}
+
+void MemoryMonitor::remove(Guard& guard)
+{
+    const std::lock_guard lock{mutex_};
+    guards_.remove(guard);
+}
 
 // No page is ever write-protected, so in this mode no access ever faults.
 bool MemoryMonitor::start_watching(Extent extent) const
@@ -213,10 +207,10 @@ void MemoryMonitor::forget_changed()
 }
 
 // Whole mappings are watched: watching a part would split one, and mremap would then fail on it.
-bool MemoryMonitor::watch(Extent memory)
+std::optional<Extent> MemoryMonitor::watch(Extent memory)
 {
     if (!settle())
-        return false;
+        return std::nullopt;
     const std::lock_guard lock{known_mutex_};
     forget_changed();
 
@@ -224,10 +218,10 @@ bool MemoryMonitor::watch(Extent memory)
         known_, [&](const KnownMapping& candidate) { return candidate.extent.contains(memory); });
     if (known != known_.end()) {
         if (known->lookups_left == 0)
-            return true;
+            return known->extent;
         if (--known->lookups_left == 0)
             known_.erase(known);
-        return false;
+        return std::nullopt;
     }
 
     std::optional<Mappings> around = mappings_around(memory);
@@ -237,11 +231,27 @@ bool MemoryMonitor::watch(Extent memory)
     if (is_watched)
         around = mappings_around(memory);
     if (!around)
-        return false;
+        return std::nullopt;
     if (known_.size() == most_known)
         known_.erase(known_.begin());
     known_.push_back({around->extent, is_watched ? 0 : lookups_before_retry});
-    return is_watched;
+    return is_watched ? std::optional{around->extent} : std::nullopt;
+}
+
+bool MemoryMonitor::may_be_discarding(Extent memory) const
+{
+    const Instant now = Clock::now();
+    const std::lock_guard lock{mutex_};
+    return unlogged_over_at_ > now || std::ranges::any_of(log_, [&](const Invalidation& loss) {
+               return loss.over_at > now && loss.extent.overlaps(memory);
+           });
+}
+
+// An event that has been read is counted before the mutex is free again.
+std::uint64_t MemoryMonitor::count() const
+{
+    const std::lock_guard lock{mutex_};
+    return count_;
 }
 
 bool MemoryMonitor::confirm(Extent memory)
@@ -255,7 +265,7 @@ bool MemoryMonitor::confirm(Extent memory)
 }
 
 // Asks to fill pages that are there already. How that fails tells whether one watched mapping holds
-// them all, and costs no walk through them.
+// them all, and costs no walk through them. It also fails as settle() does while an event is due.
 bool MemoryMonitor::is_watched(std::uintptr_t first_page, std::size_t pages) const
 {
     uffdio_zeropage request{
@@ -284,7 +294,6 @@ bool MemoryMonitor::settle() const
             return false;
         std::this_thread::yield();
     }
-    const std::lock_guard recorded{mutex_}; // An event that has been read may not be counted yet.
     return true;
 }
 
@@ -307,51 +316,6 @@ std::vector<Extent> MemoryMonitor::losses_since(std::uint64_t& count)
         lock.unlock();
         losses.reserve(2 * unread);
     }
-}
-
-// ---- Sentinels
-
-std::atomic<std::uint64_t>& MemoryMonitor::word(std::size_t slot) const
-{
-    return words_.as<std::atomic<std::uint64_t>>()[slot];
-}
-
-std::unique_ptr<MemoryMonitor::Sentinel> MemoryMonitor::make_sentinel(Extent memory)
-{
-    if (!settle())
-        return nullptr;
-    std::unique_lock lock{mutex_};
-    const auto is_losing = [&, now = Clock::now()](const Invalidation& loss) {
-        return loss.over_at > now && loss.extent.overlaps(memory);
-    };
-    if (sentinel_count_ == most_sentinels || std::ranges::any_of(log_, is_losing))
-        return nullptr;
-
-    // No value is used twice, so a peer that is late to look cannot take another's for its own.
-    while (guarded_[++sentinels_posted_ % most_sentinels].size() > 0) {
-    }
-    const std::size_t slot = sentinels_posted_ % most_sentinels;
-    const std::uint64_t value = 2 * sentinels_posted_;
-    word(slot) = value;
-    guarded_[slot] = memory;
-    ++sentinel_count_;
-    lock.unlock();
-    return std::make_unique<Sentinel>(*this, slot, value);
-}
-
-MemoryMonitor::Sentinel::~Sentinel()
-{
-    const std::lock_guard lock{monitor_.mutex_};
-    monitor_.word(slot_) = 0;
-    wait_out_notice();
-    monitor_.guarded_[slot_] = {};
-    --monitor_.sentinel_count_;
-}
-
-bool MemoryMonitor::Sentinel::is_invalidated() const
-{
-    const std::lock_guard lock{monitor_.mutex_};
-    return monitor_.word(slot_) != value_;
 }
 
 } // namespace weft

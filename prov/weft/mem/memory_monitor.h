@@ -6,9 +6,11 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <thread>
 #include <vector>
 
+#include "base/list.h"
 #include "base/os/clock.h"
 #include "base/os/event_fd.h"
 #include "base/os/mapping.h"
@@ -18,30 +20,21 @@ namespace weft {
 
 class MemoryMonitor : NonMovable {
 public:
-    // A word that tells whether some memory still has its pages, even to a peer that reads it while
-    // this process does nothing. It changes before the call that unmaps returns, and as it ends.
-    class Sentinel : NonMovable {
+    // What must stop using pinned pages before a call that may take them away returns. Our thread
+    // calls it at every event, so it must neither allocate nor lock.
+    class Guard : public ListHook<> {
     public:
-        // Added to the value for a moment, while that may be about to change.
-        static constexpr std::uint64_t unsure = 1;
-        // Neither of the two returns sooner than this after the change. A peer that has seen the
-        // value can therefore rely on it for so long. This is part of the wire protocol.
-        static constexpr std::chrono::microseconds notice{20};
+        virtual void engage() noexcept = 0;
+        // Returns once that has taken effect, or at the deadline.
+        virtual void await(Instant deadline) noexcept = 0;
 
-        Sentinel(MemoryMonitor& monitor, std::size_t slot, std::uint64_t value)
-            : monitor_(monitor), slot_(slot), value_(value)
-        {}
-        ~Sentinel();
-
-        std::size_t offset() const { return slot_ * sizeof(std::uint64_t); } // in sentinels()
-        std::uint64_t value() const { return value_; }                       // while all is well
-        bool is_invalidated() const;
-
-    private:
-        MemoryMonitor& monitor_;
-        std::size_t slot_;
-        std::uint64_t value_;
+    protected:
+        Guard() : ListHook{} {}
+        ~Guard() = default;
     };
+
+    // A guard that takes longer, such as one whose peer has died, is not waited for.
+    static constexpr std::chrono::milliseconds longest_engaging{200};
 
     // Throws if the kernel will not tell.
     static std::shared_ptr<MemoryMonitor> of_this_process();
@@ -51,23 +44,25 @@ public:
     MemoryMonitor();
     ~MemoryMonitor() { stop(); }
 
-    // Returns whether every later loss within `memory` will be reported.
-    bool watch(Extent memory);
+    // Returns the mappings around `memory`, if every later loss within them will be reported.
+    std::optional<Extent> watch(Extent memory);
+    // Whether another thread may be about to discard some of it, which has been reported already.
+    bool may_be_discarding(Extent memory) const;
 
     // For memory that has been watched and then pinned. Returns false if it has been replaced in a
-    // way that makes no event, as shmat() can.
+    // way that makes no event, as shmat() can. Afterwards count() covers all that any thread had
+    // begun.
     bool confirm(Extent memory);
 
+    void add(Guard& guard);
+    void remove(Guard& guard);
+
+    // Changes before the guards are engaged for a loss.
+    std::uint64_t activity() const { return activity_; }
     // The number of losses so far.
-    std::uint64_t count() const { return count_.load(std::memory_order_acquire); }
-    // Waits until that includes all that any thread has begun. Returns false if it cannot.
-    bool settle() const;
+    std::uint64_t count() const;
     // Those since `count` had this value, which is then advanced.
     std::vector<Extent> losses_since(std::uint64_t& count);
-
-    // Null if all are in use, or if the memory may be losing pages right now.
-    std::unique_ptr<Sentinel> make_sentinel(Extent memory);
-    Bytes sentinels() const { return {words_.as<std::byte>(), words_.size()}; }
 
 private:
     struct Invalidation {
@@ -79,14 +74,12 @@ private:
         unsigned lookups_left; // 0 if it is watched
     };
     static constexpr std::size_t log_size = 1024;
-    static constexpr std::size_t most_sentinels = 1024;
 
     void run() noexcept;
     void take_events();
+    void engage_guards();
     void record(const Invalidation& loss);
-    template <class Visit>
-    void for_each_sentinel(Visit visit);
-    std::atomic<std::uint64_t>& word(std::size_t slot) const;
+    bool settle() const;
     bool start_watching(Extent extent) const;
     bool is_watched(std::uintptr_t first_page, std::size_t pages) const;
     void forget_changed();
@@ -96,15 +89,14 @@ private:
     Fd events_;
     EventFd stop_event_;
     Mapping probe_; // a watched page, to ask about
-    Mapping words_;
 
     mutable std::mutex mutex_;
     bool is_stopped_ = false;
-    std::atomic<std::uint64_t> count_{0};
+    std::atomic<std::uint64_t> activity_{0};
+    std::uint64_t count_ = 0;
     std::array<Invalidation, log_size> log_{};
-    std::array<Extent, most_sentinels> guarded_{}; // empty for a free slot
-    std::size_t sentinel_count_ = 0;
-    std::uint64_t sentinels_posted_ = 0;
+    List<Guard> guards_;
+    Instant unlogged_over_at_; // of the losses that have left the log
 
     // Spares reading the list of mappings.
     std::mutex known_mutex_;

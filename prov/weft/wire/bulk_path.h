@@ -6,22 +6,34 @@
 
 namespace weft {
 
+// Writes take effect in order, and so do reads. The payloads of messages land in any order.
+// Only a reply can be revoked. The application can see a write land, so no byte of it may do so
+// twice.
+enum class PayloadKind : std::uint8_t { message, write, reply };
+
+using LoanId = std::uint32_t;
+
 // One range of a payload, and where it goes.
 struct RangeRead {
     RemoteMemory from;
     Cursor into; // plain, and of at most `iov_limit` pieces
+    PayloadKind kind;
+    bool has_descriptor; // for `into`
 };
 
 class BulkPath {
 public:
     // ---- For the lender.
 
-    // How the peer's path can read this memory. An empty result keeps the payload on the stream.
-    virtual RemoteMemory lend(Bytes memory) = 0;
-    // The peer gets no more of that memory. Later reads of other loans may fail too.
-    virtual void revoke(const RemoteMemory& memory) = 0;
     // Whether to lend a message that could also go eagerly.
-    virtual bool prefers_loan(std::size_t size) = 0;
+    virtual bool prefers_loan(UserBuffer buffer) = 0;
+    // How the peer's path can read this memory. An empty result keeps the payload on the stream,
+    // and the next two calls are then not for it.
+    virtual RemoteMemory lend(LoanId loan, UserBuffer buffer) = 0;
+    // The peer gets no more of that memory. Later reads of other loans may fail too.
+    virtual void revoke(LoanId loan) = 0;
+    // The peer has finished with it. Returns false if the link will report when it has shut it out.
+    virtual bool try_end(LoanId /*loan*/) { return true; }
 
     // ---- For the borrower.
 
@@ -34,8 +46,8 @@ public:
     // No more of its bytes land, and it is not reported.
     virtual void cancel(RangeRead& read) = 0;
 
-    // Revokes every loan, and cancels every read.
-    virtual void halt() = 0;
+    // Revokes every loan, and cancels every read. It reports nothing more.
+    virtual void withdraw() = 0;
 
 protected:
     ~BulkPath() = default;

@@ -1,6 +1,8 @@
 // A link's way to a peer's memory that needs no work from the peer, such as RDMA.
 #pragma once
 
+#include <optional>
+
 #include "mem/cursor.h"
 #include "wire/frame.h"
 
@@ -15,10 +17,18 @@ struct SharedRegion {
     bool may_write;
 };
 
+// On one 64-bit integer.
+struct DirectAtomic {
+    std::uint64_t operand;
+    std::optional<std::uint64_t> compare; // for a swap; otherwise it adds
+};
+
 struct DirectAccess {
     BufferView local; // the list stays valid too, until the operation has ended
     Range range;
     bool is_read;
+    bool has_descriptor = false;
+    std::optional<DirectAtomic> atomic{}; // `local` takes the old value, or is empty.
 };
 
 // What has become of the operations that a path had yet to report when it was halted, oldest first.

@@ -17,7 +17,7 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 12;
+inline constexpr std::uint16_t wire_version = 13;
 
 // Payloads up to this size are copied before their call returns.
 inline constexpr std::size_t inject_size = 4_KiB;
@@ -46,9 +46,6 @@ constexpr std::size_t snapshot_cost(std::size_t size)
 {
     return size + cache_line;
 }
-
-// A peer on a link that can lose bytes keeps them until it hears of them. It hears this often.
-inline constexpr std::size_t ack_interval = 8_KiB;
 
 // No sender has more credit than this, or keeps more copies for replay, however long its path.
 inline constexpr std::size_t largest_path_window = 32_MiB;

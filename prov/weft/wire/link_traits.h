@@ -21,7 +21,13 @@ struct LinkTraits {
     // A message up to this size that follows no other goes out of the application's buffer, and is
     // then copied for replay. Its receiver need not put an ACK ahead of the reply.
     std::size_t late_copy_max = 0;
+    // If it can lose bytes, the peer keeps them until it hears of them. It hears this often.
+    std::size_t ack_interval = 8_KiB;
     bool copies_in_kernel = false;
+    // An adapter carries out the reads of its bulk path.
+    bool offloads_reads = false;
+    // Once it is full, it has room again only when the peer's process has run.
+    bool has_credits = false;
 };
 
 } // namespace weft

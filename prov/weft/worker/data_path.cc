@@ -145,25 +145,21 @@ void DataPath::close_target()
         }
     }
     for (const auto& [key, region] : engine().target().regions_in_use())
-        withdraw(key, *region);
+        withdraw(key);
     engine().target().close();
 }
 
 void DataPath::cancel_receives()
 {
     engine().receiver().cancel_all();
-    for (PeerConnection& peer : peer_table().peers()) {
-        // Ending the connection instead would fail the writes that are under way on it.
-        if (peer.connection && peer.receiver.has_incoming())
-            peer.connection->await_placement();
+    for (PeerConnection& peer : peer_table().peers())
         engine().receiver().cancel_incoming(peer);
-    }
 }
 
-void DataPath::withdraw(std::uint64_t key, const Region& region)
+void DataPath::withdraw(std::uint64_t key)
 {
     if (links().has_direct_paths()) {
-        links().withdraw(config(), key, region.memory());
+        links().withdraw(config(), key);
         poll_set().alarm().set();
     }
 }

@@ -65,7 +65,7 @@ public:
     // Cancels the receives that are posted here, and those that peers are filling.
     void cancel_receives();
     // Ends the access to one region that adapters have, and with that all that is under way there.
-    void withdraw(std::uint64_t key, const Region& region);
+    void withdraw(std::uint64_t key);
 
 private:
     Instant serve(Instant now) override;

@@ -83,21 +83,17 @@ public:
     {
         engine_of(peer).on_range_read(peer, read, has_succeeded);
     }
-
-    bool is_written_by(const Peer& peer) const override { return Target::is_written_by(peer); }
-    bool is_replying_from(const Peer& peer, Extent memory) const override
+    void on_room_to_read(Peer& peer) override { engine_of(peer).ready_list().add_urgent(peer); }
+    void on_loan_released(Peer& peer, LoanId loan) override
     {
-        return Target::is_replying_from(peer, memory);
+        engine_of(peer).on_loan_released(peer, loan);
     }
     void on_placement_broken(Peer& peer) override
     {
         engine_of(peer).target().on_placement_broken(peer);
     }
+
     void on_direct_access_done(Peer& peer) override { engine_of(peer).on_direct_access_done(peer); }
-    void on_direct_accesses_returned(Peer& peer) override
-    {
-        engine_of(peer).dispatcher().on_direct_accesses_returned(peer);
-    }
 };
 
 // The same inline for the shm link, where the engine can reply straight into the opposite ring.

@@ -130,7 +130,7 @@ bool PollSet::attend(PeerConnection& peer, Pass pass)
     if (pass == Pass::urgent)
         return !peer.owes_only_routine_ack() && flush(peer);
     const bool has_written = flush(peer);
-    if (!peer.fetcher.has_path_reads() || !peer.connection->advance_reads())
+    if (!peer.has_reads_to_advance() || !peer.connection->advance_reads())
         return has_written;
     flush(peer);
     return true;
@@ -161,13 +161,15 @@ bool PollSet::flush(PeerConnection& peer)
         if (taken > 0)
             engine.on_sent(peer, taken);
         if (taken < offered && (!may_block() || peer.connection->await_room())) {
+            if (peer.link.has_credits)
+                ready_list_.awaited().include(peer);
             await_transmission(peer);
             return has_moved;
         }
     }
     if (peer.state != PeerState::open) [[unlikely]]
         peer.owner.handle_disconnect(peer);
-    else if (!await_transmission(peer) && !peer.fetcher.has_path_reads())
+    else if (!await_transmission(peer) && !peer.has_reads_to_advance())
         ready_list_.remove(peer);
     return has_moved;
 }

@@ -149,9 +149,9 @@ private:
              verbs::find_adapters(settings_.interfaces, &omissions)) {
             report(FI_WEFT_ADAPTER, is_allowed ? FI_WEFT_USED : FI_WEFT_LEFT_OUT,
                    adapter.port_name(),
-                   concat(adapter.is_infiniband ? "InfiniBand, " : "RoCE, ",
-                          adapter.bits_per_second / 1'000'000, " Mb/s, MTU ", adapter.mtu, ", ",
-                          printable(adapter.address.interface), " ", adapter.address.ip.text()),
+                   concat(adapter.transport_name(), ", ", adapter.bits_per_second / 1'000'000,
+                          " Mb/s, MTU ", adapter.mtu, ", ", printable(adapter.address.interface),
+                          " ", adapter.address.ip.text()),
                    is_allowed ? "" : "FI_WEFT_LINKS does not allow verbs");
         }
         for (const auto& [name, reason] : omissions)

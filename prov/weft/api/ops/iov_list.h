@@ -43,4 +43,10 @@ Pattern pattern_of(const auto& msg)
         return {0, 0, nullptr};
 }
 
+// A descriptor is never looked into, and counts only for a buffer of one piece.
+inline std::uint64_t descriptor_flag(void* const* descriptors, std::size_t count)
+{
+    return count == 1 && descriptors && *descriptors ? op_flag::has_descriptor : 0;
+}
+
 } // namespace weft

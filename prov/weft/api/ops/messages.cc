@@ -115,25 +115,31 @@ struct Calls {
         }
     }
 
-    static std::uint64_t send_defaults(fid_ep* ep)
+    // What the short path sends is always copied.
+    static std::uint64_t described(void* const* descriptors, std::size_t count)
     {
-        return Endpoint::of(ep).transmit().default_flags();
+        return path == Path::full_path ? descriptor_flag(descriptors, count) : 0;
     }
 
-    static ssize_t recvv(fid_ep* ep, const iovec* iov, void**, std::size_t count, fi_addr_t from,
-                         Tag... tag, Tag... ignore, void* context)
+    static std::uint64_t send_defaults(fid_ep* ep, void* const* descriptors, std::size_t count)
+    {
+        return Endpoint::of(ep).transmit().default_flags() | described(descriptors, count);
+    }
+
+    static ssize_t recvv(fid_ep* ep, const iovec* iov, void** descriptors, std::size_t count,
+                         fi_addr_t from, Tag... tag, Tag... ignore, void* context)
     {
         const std::uint64_t flags = Endpoint::of(ep).receive().default_flags();
-        return receive(ep, {iov, count}, from,
-                       {std::uint64_t{tag...}, std::uint64_t{ignore...}, nullptr},
-                       flags & receive_flags & ~probe_flags, context);
+        return receive(
+            ep, {iov, count}, from, {std::uint64_t{tag...}, std::uint64_t{ignore...}, nullptr},
+            (flags & receive_flags & ~probe_flags) | descriptor_flag(descriptors, count), context);
     }
 
-    static ssize_t recv(fid_ep* ep, void* buffer, std::size_t size, void*, fi_addr_t from,
-                        Tag... tag, Tag... ignore, void* context)
+    static ssize_t recv(fid_ep* ep, void* buffer, std::size_t size, void* descriptor,
+                        fi_addr_t from, Tag... tag, Tag... ignore, void* context)
     {
         const iovec iov{buffer, size};
-        return recvv(ep, &iov, nullptr, 1, from, tag..., ignore..., context);
+        return recvv(ep, &iov, &descriptor, 1, from, tag..., ignore..., context);
     }
 
     static ssize_t recvmsg(fid_ep* ep, const Msg* msg, std::uint64_t flags)
@@ -147,19 +153,22 @@ struct Calls {
         const std::size_t count = flags & (FI_PEEK | FI_DISCARD) ? 0 : msg->iov_count;
         const fi_addr_t from =
             (flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM ? FI_ADDR_UNSPEC : msg->addr;
-        return receive(ep, {msg->msg_iov, count}, from, pattern_of(*msg), flags, msg->context);
+        return receive(ep, {msg->msg_iov, count}, from, pattern_of(*msg),
+                       flags | descriptor_flag(msg->desc, count), msg->context);
     }
 
-    static ssize_t send(fid_ep* ep, const void* buffer, std::size_t size, void*, fi_addr_t to,
-                        Tag... tag, void* context)
+    static ssize_t send(fid_ep* ep, const void* buffer, std::size_t size, void* descriptor,
+                        fi_addr_t to, Tag... tag, void* context)
     {
-        return transmit(ep, SingleIov{buffer, size}, to, {tag...}, 0, send_defaults(ep), context);
+        return transmit(ep, SingleIov{buffer, size}, to, {tag...}, 0,
+                        send_defaults(ep, &descriptor, 1), context);
     }
 
-    static ssize_t sendv(fid_ep* ep, const iovec* iov, void**, std::size_t count, fi_addr_t to,
-                         Tag... tag, void* context)
+    static ssize_t sendv(fid_ep* ep, const iovec* iov, void** descriptors, std::size_t count,
+                         fi_addr_t to, Tag... tag, void* context)
     {
-        return transmit(ep, {iov, count}, to, {tag...}, 0, send_defaults(ep), context);
+        return transmit(ep, {iov, count}, to, {tag...}, 0, send_defaults(ep, descriptors, count),
+                        context);
     }
 
     static ssize_t sendmsg(fid_ep* ep, const Msg* msg, std::uint64_t flags)
@@ -168,7 +177,8 @@ struct Calls {
             return -FI_EBADFLAGS;
         if (!msg)
             return -FI_EINVAL;
-        flags = (flags & ~message_kinds) | Endpoint::of(ep).transmit().forced_flags;
+        flags = (flags & ~message_kinds) | Endpoint::of(ep).transmit().forced_flags |
+                described(msg->desc, msg->iov_count);
         return transmit(ep, {msg->msg_iov, msg->iov_count}, msg->addr, pattern_of(*msg).tag,
                         flags & FI_REMOTE_CQ_DATA ? msg->data : 0, flags, msg->context);
     }
@@ -179,11 +189,11 @@ struct Calls {
         return transmit(ep, SingleIov{buffer, size}, to, {tag...}, 0, FI_INJECT, nullptr);
     }
 
-    static ssize_t senddata(fid_ep* ep, const void* buffer, std::size_t size, void*,
+    static ssize_t senddata(fid_ep* ep, const void* buffer, std::size_t size, void* descriptor,
                             std::uint64_t data, fi_addr_t to, Tag... tag, void* context)
     {
         return transmit(ep, SingleIov{buffer, size}, to, {tag...}, data,
-                        FI_REMOTE_CQ_DATA | send_defaults(ep), context);
+                        FI_REMOTE_CQ_DATA | send_defaults(ep, &descriptor, 1), context);
     }
 
     static ssize_t injectdata(fid_ep* ep, const void* buffer, std::size_t size, std::uint64_t data,

@@ -82,30 +82,31 @@ struct Remote {
 // ---- RMA
 
 template <Path path>
-ssize_t transfer(fid_ep* ep, std::uint64_t direction, IovList local, Remote remote,
-                 std::uint64_t flags, void* context, std::uint64_t data = 0)
+ssize_t transfer(fid_ep* ep, std::uint64_t direction, IovList local, void** descriptors,
+                 Remote remote, std::uint64_t flags, void* context, std::uint64_t data = 0)
 {
     BufferView measured;
     if (const int error = local.measure(measured))
         return error;
     const fi_rma_iov range{remote.address, measured.size, remote.key};
-    const fi_msg_rma msg{local.first, nullptr, local.count, remote.peer, &range, 1, context, data};
+    const fi_msg_rma msg{local.first, descriptors, local.count, remote.peer,
+                         &range,      1,           context,     data};
     return submit<path>(ep, msg, flags, direction);
 }
 
 template <Path path, std::uint64_t direction, class Pointer>
-ssize_t transfer_single(fid_ep* ep, Pointer buffer, std::size_t size, void*, fi_addr_t peer,
-                        std::uint64_t address, std::uint64_t key, void* context)
+ssize_t transfer_single(fid_ep* ep, Pointer buffer, std::size_t size, void* descriptor,
+                        fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer<path>(ep, direction, SingleIov{buffer, size}, {peer, address, key},
+    return transfer<path>(ep, direction, SingleIov{buffer, size}, &descriptor, {peer, address, key},
                           defaults(ep), context);
 }
 
 template <std::uint64_t direction>
-ssize_t transfer_vector(fid_ep* ep, const iovec* iov, void**, std::size_t count, fi_addr_t peer,
-                        std::uint64_t address, std::uint64_t key, void* context)
+ssize_t transfer_vector(fid_ep* ep, const iovec* iov, void** descriptors, std::size_t count,
+                        fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context)
 {
-    return transfer<Path::full_path>(ep, direction, {iov, count}, {peer, address, key},
+    return transfer<Path::full_path>(ep, direction, {iov, count}, descriptors, {peer, address, key},
                                      defaults(ep), context);
 }
 
@@ -119,22 +120,25 @@ template <Path path>
 ssize_t inject_write(fid_ep* ep, const void* buffer, std::size_t size, fi_addr_t peer,
                      std::uint64_t address, std::uint64_t key)
 {
-    return transfer<path>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key}, FI_INJECT,
-                          nullptr);
+    return transfer<path>(ep, FI_WRITE, SingleIov{buffer, size}, nullptr, {peer, address, key},
+                          FI_INJECT, nullptr);
 }
 
-ssize_t write_data(fid_ep* ep, const void* buffer, std::size_t size, void*, std::uint64_t data,
-                   fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context)
+ssize_t write_data(fid_ep* ep, const void* buffer, std::size_t size, void* descriptor,
+                   std::uint64_t data, fi_addr_t peer, std::uint64_t address, std::uint64_t key,
+                   void* context)
 {
-    return transfer<Path::full_path>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key},
-                                     FI_REMOTE_CQ_DATA | defaults(ep), context, data);
+    return transfer<Path::full_path>(ep, FI_WRITE, SingleIov{buffer, size}, &descriptor,
+                                     {peer, address, key}, FI_REMOTE_CQ_DATA | defaults(ep),
+                                     context, data);
 }
 
 ssize_t inject_write_data(fid_ep* ep, const void* buffer, std::size_t size, std::uint64_t data,
                           fi_addr_t peer, std::uint64_t address, std::uint64_t key)
 {
-    return transfer<Path::full_path>(ep, FI_WRITE, SingleIov{buffer, size}, {peer, address, key},
-                                     FI_REMOTE_CQ_DATA | FI_INJECT, nullptr, data);
+    return transfer<Path::full_path>(ep, FI_WRITE, SingleIov{buffer, size}, nullptr,
+                                     {peer, address, key}, FI_REMOTE_CQ_DATA | FI_INJECT, nullptr,
+                                     data);
 }
 
 // ---- Atomics

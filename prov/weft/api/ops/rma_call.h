@@ -61,6 +61,7 @@ public:
         request_.ranges = {ranges_.data(), msg.rma_iov_count};
         if (direction == FI_READ)
             flags &= ~FI_REMOTE_CQ_DATA;
+        flags |= descriptor_flag(msg.desc, msg.iov_count);
         return finish(flags | FI_RMA | direction, msg.data, msg.context);
     }
 

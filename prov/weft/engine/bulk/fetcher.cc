@@ -15,6 +15,12 @@ void read_body_into(Peer& peer, FetchRange& range)
     peer.inbound.destination = &range.into;
 }
 
+bool is_one_offloaded_read(const Fetch& fetch)
+{
+    return fetch.peer.link.offloads_reads && fetch.split == fetch.next &&
+           fetch.end - fetch.next <= fetch.peer.bulk_path->largest_read();
+}
+
 } // namespace
 
 // ---- Starting
@@ -23,7 +29,7 @@ void Fetcher::reserve(Peer& peer)
 {
     fetches_.reserve(1);
     ranges_.reserve(2);
-    peer.outbox.reserve(sizeof(FetchFrame));
+    reserve_frames(peer);
 }
 
 Fetch& Fetcher::start(Peer& peer, const Request& request, Fetch::Handler on_end)
@@ -33,6 +39,7 @@ Fetch& Fetcher::start(Peer& peer, const Request& request, Fetch::Handler on_end)
         fetches_.make(peer, request.kind, request.loan, request.destination, std::move(on_end));
     FetcherState& state = peer.fetcher;
     state.fetches_.push_back(fetch);
+    fetch.has_descriptor = request.has_descriptor;
     if (request.awaits_head && request.head > 0) {
         FetchRange& head = make_range(fetch, 0, request.head);
         head.carrier = Carrier::stream;
@@ -42,12 +49,15 @@ Fetch& Fetcher::start(Peer& peer, const Request& request, Fetch::Handler on_end)
     fetch.next = std::min<std::uint64_t>(request.head, fetch.end);
     fetch.split = fetch.end - share_of_path(fetch, request.loan);
 
-    // The lender hears at once that its payload is taken, ahead of any ACK.
     if (fetch.next < fetch.split &&
-        (!fetch.is_ordered() || (state.unstarted_.empty() && try_take_turn(fetch))))
+        (!fetch.is_ordered() || (state.unstarted_.empty() && try_take_turn(fetch)))) {
         start_on_stream(fetch);
-    else if (fetch.next < fetch.end)
-        ready_list_.answer(peer, FetchFrame{{FrameType::fetch}, 0, 0, fetch.loan_id});
+    } else if (fetch.next < fetch.end) {
+        state.unannounced_.push_back(fetch);
+        ++state.unannounced_count_;
+        if (!is_one_offloaded_read(fetch)) // whose FIN will do
+            announce(peer);
+    }
     if (fetch.next < fetch.end || fetch.ranges.empty()) {
         state.unstarted_.push_back(fetch);
         ready_list_.add_urgent(peer);
@@ -64,8 +74,31 @@ std::size_t Fetcher::share_of_path(const Fetch& fetch, const LoanTicket& loan) c
                           loan.lends_to_others || lender_.records_in_use() > 0);
 }
 
-void Fetcher::send_fin(Peer& peer, std::uint32_t loan_id, unsigned flags) const
+void Fetcher::announce(Peer& peer) const
 {
+    while (Fetch* fetch = peer.fetcher.unannounced_.front()) {
+        ready_list_.answer(peer, FetchFrame{{FrameType::fetch}, 0, 0, fetch->loan_id});
+        forget_announcement(*fetch);
+    }
+}
+
+void Fetcher::forget_announcement(Fetch& fetch)
+{
+    if (List<Fetch, Unannounced>::is_listed(fetch)) {
+        List<Fetch, Unannounced>::remove(fetch);
+        --fetch.peer.fetcher.unannounced_count_;
+    }
+}
+
+// For one frame, and the announcements that go before it.
+void Fetcher::reserve_frames(Peer& peer)
+{
+    peer.outbox.reserve((peer.fetcher.unannounced_count_ + 1) * sizeof(FetchFrame));
+}
+
+void Fetcher::send_fin(Peer& peer, LoanId loan_id, unsigned flags) const
+{
+    announce(peer);
     ready_list_.answer(peer, FinFrame{prefix_for(FrameType::fin, 0, flags), loan_id});
 }
 
@@ -73,7 +106,7 @@ void Fetcher::advance(Peer& peer)
 {
     FetcherState& state = peer.fetcher;
     while (FetchRange* range = state.returned_.front()) {
-        peer.outbox.reserve(sizeof(FetchFrame));
+        reserve_frames(peer);
         state.returned_.remove(*range);
         ask_stream(*range);
     }
@@ -130,7 +163,7 @@ FetchRange& Fetcher::make_range(Fetch& fetch, std::uint64_t offset, std::uint64_
 
 void Fetcher::start_on_stream(Fetch& fetch)
 {
-    fetch.peer.outbox.reserve(sizeof(FetchFrame));
+    reserve_frames(fetch.peer);
     ask_stream(make_range(fetch, fetch.next, fetch.split - fetch.next));
     fetch.next = fetch.split;
 }
@@ -138,6 +171,8 @@ void Fetcher::start_on_stream(Fetch& fetch)
 void Fetcher::ask_stream(FetchRange& range) const
 {
     Peer& peer = range.fetch.peer;
+    forget_announcement(range.fetch);
+    announce(peer);
     range.carrier = Carrier::stream;
     peer.fetcher.on_stream_.push_back(range);
     ready_list_.answer(
@@ -154,6 +189,8 @@ bool Fetcher::try_start_on_path(Fetch& fetch)
     range.size = range.into.peek(fetch.end - fetch.next, storage).size;
     range.into.limit_to(range.size);
     range.from = {fetch.remote.address + range.offset, fetch.remote.key};
+    range.kind = fetch.kind;
+    range.has_descriptor = fetch.has_descriptor;
     if (!path.try_start(range)) {
         destroy(range);
         return false;
@@ -216,7 +253,7 @@ void Fetcher::give_back(FetchRange& range)
 void Fetcher::halt_path(Peer& peer)
 {
     if (BulkPath* path = std::exchange(peer.bulk_path, nullptr))
-        path->halt();
+        path->withdraw();
     peer.fetcher.on_path_.for_each(give_back);
 }
 
@@ -265,7 +302,7 @@ void Fetcher::end_range(FetchRange& range)
 void Fetcher::finish(Fetch& fetch)
 {
     Peer& peer = fetch.peer;
-    const std::uint32_t loan_id = fetch.loan_id;
+    const LoanId loan_id = fetch.loan_id;
     const std::optional<DenialFrame> denial = fetch.denial;
     const Fetch::Handler on_end = std::move(fetch.on_end);
     destroy(fetch);
@@ -280,6 +317,7 @@ void Fetcher::destroy(Fetch& fetch)
     state.turns_on_path_ -= fetch.uses_path ? 1 : 0;
     state.fetches_.remove(fetch);
     UnstartedList::exclude(fetch);
+    forget_announcement(fetch);
     fetches_.destroy(fetch);
 }
 

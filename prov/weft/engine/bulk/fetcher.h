@@ -16,6 +16,7 @@ public:
         std::size_t head = 0;
         // The head is the body of the frame that is being read. Otherwise it is in place already.
         bool awaits_head = false;
+        bool has_descriptor = false;
     };
 
     Fetcher(ReadyList& ready_list, const Lender& lender) : ready_list_(ready_list), lender_(lender)
@@ -26,7 +27,10 @@ public:
     // `on_end` is never called from here. If this throws, nothing has started.
     Fetch& start(Peer& peer, const Request& request, Fetch::Handler on_end);
     // Ends a loan. A fetch does that itself, so this is for one of which nothing is wanted.
-    void send_fin(Peer& peer, std::uint32_t loan_id, unsigned flags = 0) const;
+    void send_fin(Peer& peer, LoanId loan_id, unsigned flags = 0) const;
+    // Tells the lender of every fetch. It takes an ACK, or word of a later loan, to mean that no
+    // other has begun, so this comes before those.
+    void announce(Peer& peer) const;
     // No more bytes land. It still ends as usual, once the stream has brought what was asked.
     void discard(Fetch& fetch);
 
@@ -52,6 +56,8 @@ public:
     std::size_t records_in_use() const { return fetches_.in_use(); }
 
 private:
+    static void reserve_frames(Peer& peer);
+    static void forget_announcement(Fetch& fetch);
     std::size_t share_of_path(const Fetch& fetch, const LoanTicket& loan) const;
     bool try_start_ranges(Fetch& fetch);
     static bool try_take_turn(Fetch& fetch);

@@ -34,15 +34,15 @@ Cursor Lender::next_piece(Cursor payload, std::size_t most)
     return payload;
 }
 
-Loan& Lender::make(Peer& peer, PayloadKind kind, const Cursor& payload, Loan::Handler on_event)
+Loan& Lender::make(Peer& peer, const Payload& payload, std::size_t head, Loan::Handler on_event)
 {
-    Loan& loan = loans_.make_from_free(peer, kind, payload, std::move(on_event));
+    Loan& loan = loans_.make_from_free(peer, payload.kind, payload.bytes, std::move(on_event));
     loan.id = ids_.add_to_free(loan);
     peer.lender.loans_.push_back(loan);
     ++peer.lender.loan_count_;
-    if (peer.bulk_path && payload.is_plain()) {
-        if (const Bytes run = Cursor{payload}.next(SIZE_MAX); run.size() == loan.size)
-            loan.remote = peer.bulk_path->lend(run);
+    if (peer.bulk_path && payload.bytes.is_plain() && head < loan.size) {
+        if (const Bytes run = Cursor{payload.bytes}.next(SIZE_MAX); run.size() == loan.size)
+            loan.remote = peer.bulk_path->lend(loan.id, {run, payload.has_descriptor});
     }
     return loan;
 }
@@ -77,8 +77,8 @@ void Lender::set_owed(Loan& loan, bool is_owed)
 void Lender::revoke(Loan& loan, Denial cause, const Range& range)
 {
     Peer& peer = loan.peer;
-    if (loan.remote && peer.bulk_path && !loan.is_all_in_stream())
-        peer.bulk_path->revoke(loan.remote);
+    if (loan.remote)
+        peer.bulk_path->revoke(loan.id);
     loan.revoked = cause;
     loan.revoked_range = range;
     peer.outbox.stop_borrowing(&loan);
@@ -86,10 +86,10 @@ void Lender::revoke(Loan& loan, Denial cause, const Range& range)
 
 // ---- What the borrower sends
 
-Loan& Lender::find(const Peer& peer, std::uint32_t id) const
+Loan& Lender::find(const Peer& peer, LoanId id) const
 {
     Loan* loan = ids_.find(id);
-    if (!loan || &loan->peer != &peer)
+    if (!loan || &loan->peer != &peer || loan->has_fin)
         throw Error(FI_EIO, "it named payload ", id, ", which is not lent to it");
     return *loan;
 }
@@ -128,10 +128,11 @@ void Lender::on_fin(Peer& peer, const FinFrame& frame)
         peer.outbox.release(loan.end);
     if (loan.is_owed)
         ready_list_.add_urgent(peer); // A goodbye may have waited for this.
-    const Loan::Handler on_event = std::move(loan.on_event);
-    const auto outcome = loan.is_cut_short ? Loan::Event::cut_short : Loan::Event::finished;
-    destroy(loan);
-    on_event(is_declined ? Loan::Event::declined : outcome);
+    set_owed(loan, false);
+    loan.has_fin = true;
+    loan.is_declined = is_declined;
+    if (!loan.remote || peer.bulk_path->try_end(loan.id))
+        finish(loan);
 }
 
 // ---- Chunks
@@ -176,6 +177,32 @@ void Lender::write_chunk(DueRange& range)
 
 // ---- Ending
 
+void Lender::on_path_halted(Peer& peer)
+{
+    peer.lender.loans_.for_each([&](Loan& loan) {
+        loan.remote = {};
+        if (loan.has_fin) {
+            peer.lender.loans_.remove(loan);
+            peer.lender.released_.push_back(loan);
+        }
+    });
+}
+
+void Lender::finish_released(Peer& peer)
+{
+    while (Loan* loan = peer.lender.released_.front())
+        finish(*loan);
+}
+
+void Lender::finish(Loan& loan)
+{
+    using enum Loan::Event;
+    const Loan::Handler on_event = std::move(loan.on_event);
+    const auto outcome = loan.is_declined ? declined : loan.is_cut_short ? cut_short : finished;
+    destroy(loan);
+    on_event(outcome);
+}
+
 void Lender::destroy(DueRange& range)
 {
     --range.loan.ranges_due;
@@ -189,13 +216,14 @@ void Lender::destroy(Loan& loan)
     set_owed(loan, false);
     state.taken_ -= loan.is_taken ? 1 : 0;
     --state.loan_count_;
-    state.loans_.remove(loan);
+    List<Loan>::remove(loan);
     ids_.remove(loan.id);
     loans_.destroy(loan);
 }
 
 void Lender::on_lost(Peer& peer)
 {
+    finish_released(peer);
     peer.lender.due_.for_each([&](DueRange& range) { destroy(range); });
     peer.lender.loans_.for_each([&](Loan& loan) { destroy(loan); });
     peer.lender.chunks_end_ = 0; // The stream starts again.

@@ -9,6 +9,12 @@ namespace weft {
 
 class Lender {
 public:
+    struct Payload {
+        PayloadKind kind;
+        Cursor bytes;
+        bool has_descriptor = false;
+    };
+
     explicit Lender(ReadyList& ready_list) : ready_list_(ready_list) {}
 
     // After this, lend() and a few short frames before it cannot throw.
@@ -16,11 +22,11 @@ public:
     // Completes `frame` and queues it, with up to `head` bytes of the payload. That must stay until
     // the loan has ended or been revoked.
     template <class Frame>
-    Loan& lend(Peer& peer, Frame frame, PayloadKind kind, const Cursor& payload, std::size_t head,
+    Loan& lend(Peer& peer, Frame frame, const Payload& payload, std::size_t head,
                Loan::Handler on_event)
     {
-        Loan& loan = make(peer, kind, payload, std::move(on_event));
-        const Cursor body = next_piece(payload, head);
+        const Cursor body = next_piece(payload.bytes, head);
+        Loan& loan = make(peer, payload, body.remaining(), std::move(on_event));
         frame.prefix.body_size = static_cast<std::uint32_t>(body.remaining());
         frame.loan = ticket_for(loan);
         announce(loan, bytes_of(frame), body);
@@ -36,9 +42,14 @@ public:
     void on_fetch(Peer& peer, const FetchFrame& frame);
     void on_fin(Peer& peer, const FinFrame& frame);
 
+    // The bulk path has shut the borrower out of one loan that has had its FIN, or out of all.
+    void on_released(LoanId id) { finish(*ids_.find(id)); }
+    static void on_path_halted(Peer& peer);
+    void finish_released(Peer& peer);
+
     // Keeps a few chunks ahead of the link.
     void write_chunks(Peer& peer);
-    // Forgets the peer's loans, without telling their owners.
+    // Forgets the peer's unfinished loans, without telling their owners.
     void on_lost(Peer& peer);
 
     std::size_t records_in_use() const { return loans_.in_use(); }
@@ -47,11 +58,12 @@ private:
     static Cursor next_piece(Cursor payload, std::size_t most);
     static void set_owed(Loan& loan, bool is_owed);
 
-    Loan& make(Peer& peer, PayloadKind kind, const Cursor& payload, Loan::Handler on_event);
+    Loan& make(Peer& peer, const Payload& payload, std::size_t head, Loan::Handler on_event);
     LoanTicket ticket_for(const Loan& loan) const;
     static void announce(Loan& loan, Bytes header, const Cursor& head);
-    Loan& find(const Peer& peer, std::uint32_t id) const;
+    Loan& find(const Peer& peer, LoanId id) const;
     static void write_chunk(DueRange& range);
+    void finish(Loan& loan);
     void destroy(DueRange& range);
     void destroy(Loan& loan);
 

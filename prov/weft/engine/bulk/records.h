@@ -6,7 +6,8 @@
 //     chunk ...                              ->  The borrower's BulkPath reads the other ranges.
 //                                            <-  fin
 //
-// Every loan ends with one FIN, or with its peer.
+// Every loan ends with one FIN, or with its peer. Its owner hears of that once the path has shut
+// the borrower out.
 #pragma once
 
 #include <functional>
@@ -18,9 +19,6 @@
 namespace weft {
 
 struct Peer;
-
-// Writes take effect in order, and so do reads. The payloads of messages land in any order.
-enum class PayloadKind : std::uint8_t { message, write, reply };
 
 // A borrower asks for no more ranges than this of one payload.
 inline constexpr std::size_t most_stream_ranges = 64;
@@ -40,10 +38,12 @@ struct Loan : ListHook<> {
     bool is_taken = false;     // The borrower has begun to fetch it.
     bool is_owed = false;      // It is sure to be fetched, and is not all in the stream yet.
     bool is_cut_short = false; // The borrower has asked for a range since it was revoked.
-    std::uint32_t id = 0;
+    bool has_fin = false;
+    bool is_declined = false; // by that
+    LoanId id = 0;
     std::uint64_t size;
     Cursor payload;
-    RemoteMemory remote{};
+    RemoteMemory remote{};    // while the path has it open
     std::uint64_t asked = 0;  // of the stream, with the head
     std::uint64_t staged = 0; // of those, in the outbox
     std::uint32_t ranges_asked = 0;
@@ -68,6 +68,7 @@ struct DueRange : ListHook<> {
 class LenderState {
 public:
     bool has_due_ranges() const { return !due_.empty(); }
+    bool has_released_loans() const { return !released_.empty(); }
     // Whether the peer is at work on some loan.
     bool has_taken_loans() const { return taken_ > 0; }
     // Whether a message that a receive has taken has payload that may land after later frames.
@@ -77,6 +78,7 @@ private:
     friend class Lender;
 
     List<Loan> loans_;
+    List<Loan> released_; // that have had their FIN, and whose path has halted since
     List<DueRange> due_;
     StreamPosition chunks_end_ = 0;
     std::uint32_t loan_count_ = 0;
@@ -88,6 +90,7 @@ private:
 struct Fetch;
 struct OfFetch;
 struct Unstarted;
+struct Unannounced;
 
 // A range that is on its way, or that a path has given back.
 struct FetchRange : RangeRead, ListHook<>, ListHook<OfFetch> {
@@ -104,13 +107,13 @@ struct FetchRange : RangeRead, ListHook<>, ListHook<OfFetch> {
 };
 
 // The borrower's side of a loan. The stream carries [next, split), and the path [split, end).
-struct Fetch : ListHook<>, ListHook<Unstarted> {
+struct Fetch : ListHook<>, ListHook<Unstarted>, ListHook<Unannounced> {
     // It is given the lender's denial, or null. The FIN follows whatever it sends.
     using Handler = std::function<void(const DenialFrame*)>;
 
     Fetch(Peer& from, PayloadKind of, const LoanTicket& lent, const Cursor& to, Handler handler)
-        : ListHook<Unstarted>{}, peer(from), kind(of), loan_id(lent.id), remote(lent.memory),
-          destination(to), end(to.remaining()), on_end(std::move(handler))
+        : ListHook<Unstarted>{}, ListHook<Unannounced>{}, peer(from), kind(of), loan_id(lent.id),
+          remote(lent.memory), destination(to), end(to.remaining()), on_end(std::move(handler))
     {}
 
     bool is_ordered() const { return kind != PayloadKind::message; }
@@ -119,7 +122,8 @@ struct Fetch : ListHook<>, ListHook<Unstarted> {
     PayloadKind kind;
     bool has_turn = false;  // among the ordered ones
     bool uses_path = false; // and has it
-    std::uint32_t loan_id;
+    bool has_descriptor = false;
+    LoanId loan_id;
     std::uint32_t ranges_on_path = 0;
     RemoteMemory remote;
     Cursor destination;
@@ -141,10 +145,12 @@ private:
     friend class Fetcher;
 
     List<Fetch> fetches_;
-    List<Fetch, Unstarted> unstarted_; // that have ranges to start, or only their end to report
-    List<FetchRange> on_stream_;       // in the order in which they will come
+    List<Fetch, Unstarted> unstarted_;     // that have ranges to start, or only their end to report
+    List<Fetch, Unannounced> unannounced_; // of which the lender has heard nothing
+    List<FetchRange> on_stream_;           // in the order in which they will come
     List<FetchRange> on_path_;
     List<FetchRange> returned_;
+    std::uint32_t unannounced_count_ = 0;
     std::uint32_t turns_ = 0;         // ordered fetches that are under way
     std::uint32_t turns_on_path_ = 0; // of those
 };

@@ -53,8 +53,9 @@ void Receiver::fetch(IncomingPayload& incoming, const LoanTicket& loan, std::siz
     }
     if (incoming.receive)
         expect_payload(incoming.envelope);
+    const bool is_described = incoming.receive && has_descriptor(incoming.receive->flags);
     incoming.fetch = &fetcher_.start(
-        peer, {PayloadKind::message, loan, incoming.destination, head, awaits_head},
+        peer, {PayloadKind::message, loan, incoming.destination, head, awaits_head, is_described},
         [this, &incoming](const DenialFrame*) { end_incoming(incoming, Message::Payload::held); });
 }
 

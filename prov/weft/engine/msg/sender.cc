@@ -3,9 +3,12 @@
 namespace weft {
 namespace {
 
-bool is_one_run(BufferView payload)
+bool is_better_lent(const Peer& peer, const SendRequest& request)
 {
-    return payload.pieces.size() == 1;
+    const BufferView payload = request.payload;
+    return payload.size > inject_size && peer.bulk_path && payload.pieces.size() == 1 &&
+           peer.bulk_path->prefers_loan(
+               {Cursor{payload}.next(SIZE_MAX), has_descriptor(request.flags)});
 }
 
 } // namespace
@@ -19,8 +22,7 @@ void Sender::start(Peer& peer, const SendRequest& request)
     if (asks_for(request.flags, FI_MATCH_COMPLETE) ||
         !(has_credit || (request.flags & FI_INJECT))) {
         send_rts(peer, request);
-    } else if (size > inject_size && peer.bulk_path && is_one_run(request.payload) &&
-               peer.bulk_path->prefers_loan(size)) {
+    } else if (is_better_lent(peer, request)) {
         send_rts(peer, request);
         peer.sender.optional_rts_end = peer.sender.rts_end;
         ready_list_.awaited().include(peer);

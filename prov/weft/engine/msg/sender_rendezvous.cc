@@ -35,8 +35,8 @@ void Sender::send_rts(Peer& peer, const SendRequest& request)
     const unsigned flags = envelope_flags(request.flags) | (needs_match ? frame_flag::on_match : 0);
     const Loan& loan = lender_.lend(
         peer, RtsFrame{prefix_for(FrameType::rts, 0, flags), request.tag, request.data},
-        PayloadKind::message, Cursor{send.payload.view()}, head_for(peer, size),
-        [this, &send](Loan::Event event) { on_loan_event(send, event); });
+        {PayloadKind::message, Cursor{send.payload.view()}, has_descriptor(request.flags)},
+        head_for(peer, size), [this, &send](Loan::Event event) { on_loan_event(send, event); });
     peer.sender.credit -= loan.staged;
     peer.sender.offered_.push_back(send);
     send.end = peer.sender.rts_end = peer.outbox.end();

@@ -126,8 +126,9 @@ void Initiator::start_long_write(Peer& peer, const RmaRequest& request)
     op.local = Buffer{request.source};
     const FramePrefix prefix =
         prefix_for(FrameType::long_write, 0, has_data(request) ? frame_flag::has_data : 0);
-    lender_.lend(peer, LongWriteFrame{prefix, request.data, op.id}, PayloadKind::write,
-                 Cursor{op.local.view()}, Lender::head_for(peer, PayloadKind::write, op.size),
+    lender_.lend(peer, LongWriteFrame{prefix, request.data, op.id},
+                 {PayloadKind::write, Cursor{op.local.view()}, has_descriptor(op.flags)},
+                 Lender::head_for(peer, PayloadKind::write, op.size),
                  [this, &op](Loan::Event event) {
                      if (event == Loan::Event::finished)
                          complete(op);
@@ -170,7 +171,8 @@ void Initiator::on_long_reply(Peer& peer, const LongReplyFrame& frame)
     if (head > op.size)
         throw Error(FI_EIO, "it replied with ", head, " bytes, not ", op.size);
     fetcher_.start(peer,
-                   {PayloadKind::reply, frame.loan, std::exchange(op.unfilled, {}), head, true},
+                   {PayloadKind::reply, frame.loan, std::exchange(op.unfilled, {}), head, true,
+                    has_descriptor(op.flags)},
                    [this, &op](const DenialFrame* denial) {
                        if (denial)
                            note_denial(op, *denial);

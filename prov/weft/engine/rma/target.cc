@@ -293,10 +293,10 @@ void Target::lend(RmaTargetOp& op)
         throw Error(FI_EIO, "it started more than ", most_long_reads, " long reads at once");
     peer.answers.add(long_read_cost, peer.outbox);
     lender_.reserve(peer);
-    op.loan =
-        &lender_.lend(peer, LongReplyFrame{{FrameType::long_reply}, op.id}, PayloadKind::reply,
-                      memory_of(op), Lender::head_for(peer, PayloadKind::reply, op.size),
-                      [this, &op](Loan::Event event) { on_loan_event(op, event); });
+    op.loan = &lender_.lend(peer, LongReplyFrame{{FrameType::long_reply}, op.id},
+                            {PayloadKind::reply, memory_of(op)},
+                            Lender::head_for(peer, PayloadKind::reply, op.size),
+                            [this, &op](Loan::Event event) { on_loan_event(op, event); });
     state.request_ = nullptr;
     state.long_reads_.push_back(op);
     ++state.long_read_count_;
@@ -367,32 +367,12 @@ void Target::take_back(RmaTargetOp& op, Denial cause)
     op.region_count = op.piece_count = 0;
 }
 
-// Null unless the body that is coming in goes into a region.
-RmaTargetOp* Target::landing_write(const Peer& peer)
-{
-    RmaTargetOp* op = peer.target.request_;
-    if (const FetchRange* range = peer.inbound.range) {
-        op = range->fetch.kind != PayloadKind::write
-                 ? nullptr
-                 : peer.target.long_writes_.find_if(
-                       [&](const RmaTargetOp& write) { return write.fetch == &range->fetch; });
-    }
-    return op && op->region_count > 0 ? op : nullptr;
-}
-
 // The application may have seen those bytes and changed them, so they must not land again.
 void Target::on_placement_broken(Peer& peer)
 {
-    if (RmaTargetOp* write = landing_write(peer))
-        take_back(*write, Denial::interrupted);
-}
-
-bool Target::is_replying_from(const Peer& peer, Extent memory)
-{
-    return peer.target.long_reads_.find_if([&](const RmaTargetOp& read) {
-        return std::ranges::any_of(read.memory(), [&](const iovec& piece) {
-            return Extent::of(piece.iov_base, piece.iov_len).overlaps(memory);
-        });
+    peer.target.long_writes_.for_each([&](RmaTargetOp& write) {
+        if (write.fetch->ranges_on_path > 0)
+            take_back(write, Denial::interrupted);
     });
 }
 

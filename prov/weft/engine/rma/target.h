@@ -5,7 +5,6 @@
 #include "engine/bulk/fetcher.h"
 #include "engine/reporter.h"
 #include "engine/rma/regions.h"
-#include "mem/extent.h"
 #include "wire/frame_writer.h"
 
 namespace weft {
@@ -29,14 +28,8 @@ public:
     // Those that peers have used, by key.
     const std::unordered_map<std::uint64_t, Region*>& regions_in_use() const { return borrowed_; }
 
-    // ---- For a link whose adapter moves the bytes.
-
-    // Whether the body that is coming in goes into a region, where the application can see it.
-    static bool is_written_by(const Peer& peer) { return landing_write(peer) != nullptr; }
-    // More of the body may have landed than the link has reported. A write is then denied.
+    // The bulk path has been cut while it read a write into place. That write is denied.
     void on_placement_broken(Peer& peer);
-    // Whether a reply to the peer may be borrowing some of this memory.
-    static bool is_replying_from(const Peer& peer, Extent memory);
 
     // ---- What peers send. Each throws an Error if the peer breaks the protocol.
 
@@ -99,7 +92,6 @@ private:
     void share(DirectPath& path, std::uint64_t key, const Region& region) const;
     void run_atomic(RmaTargetOp& op);
     void take_back(RmaTargetOp& op, Denial cause);
-    static RmaTargetOp* landing_write(const Peer& peer);
     void lend(RmaTargetOp& op);
     void on_loan_event(RmaTargetOp& op, Loan::Event event);
 

@@ -31,19 +31,19 @@ SingleCopy::SingleCopy(Ring& outgoing, Ring& incoming, const CopyTimer& reading,
 
 // ---- Lending
 
-RemoteMemory SingleCopy::lend(Bytes memory)
+RemoteMemory SingleCopy::lend(LoanId, UserBuffer buffer)
 {
     if (use_ == SingleCopyUse::never)
         return {};
     choices_at_send_ = choices_;
     if (!due_.empty())
         on_crossing();
-    return {reinterpret_cast<std::uintptr_t>(memory.data()), key_};
+    return {reinterpret_cast<std::uintptr_t>(buffer.bytes.data()), key_};
 }
 
 // A reader that begins later sees the new key, and one that has begun is waited for. If that takes
 // too long, as when it is stopped, it is told to throw away what it has read.
-void SingleCopy::revoke(const RemoteMemory&)
+void SingleCopy::revoke(LoanId)
 {
     own_board_.key = ++key_;
     const Instant deadline = Clock::now() + std::chrono::milliseconds{50};
@@ -57,9 +57,9 @@ void SingleCopy::revoke(const RemoteMemory&)
     }
 }
 
-bool SingleCopy::prefers_loan(std::size_t size)
+bool SingleCopy::prefers_loan(UserBuffer buffer)
 {
-    if (size < CopyChooser::shortest || use_ == SingleCopyUse::never)
+    if (buffer.bytes.size() < CopyChooser::shortest || use_ == SingleCopyUse::never)
         return false;
     if (eager_left_ > 0 && use_ == SingleCopyUse::measured) {
         --eager_left_;
@@ -150,7 +150,7 @@ void SingleCopy::cancel(RangeRead& read)
     std::ranges::replace(done_, &read, nullptr);
 }
 
-void SingleCopy::halt()
+void SingleCopy::withdraw()
 {
     revoke({});
     due_.clear();

@@ -22,17 +22,17 @@ public:
 
     // `reading` times the copies out of `incoming`.
     SingleCopy(Ring& outgoing, Ring& incoming, const CopyTimer& reading, Terms terms);
-    ~SingleCopy() { halt(); }
+    ~SingleCopy() { withdraw(); }
 
-    RemoteMemory lend(Bytes memory) override;
-    void revoke(const RemoteMemory&) override;
-    bool prefers_loan(std::size_t size) override;
+    bool prefers_loan(UserBuffer buffer) override;
+    RemoteMemory lend(LoanId, UserBuffer buffer) override;
+    void revoke(LoanId) override;
 
     std::size_t share_of(std::size_t size, bool are_cores_busy) override;
     std::size_t largest_read() const override { return most_in_a_call; }
     bool try_start(RangeRead& read) override;
     void cancel(RangeRead& read) override;
-    void halt() override;
+    void withdraw() override;
 
     // Carries out the reads that have been started, and gives `report` each with its success.
     // Returns whether there were any.

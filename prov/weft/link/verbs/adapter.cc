@@ -35,6 +35,15 @@ std::uint64_t speed_of(const ibv_port_attr& port)
            megabits[std::countr_zero(port.active_speed)] * 1'000'000;
 }
 
+std::optional<Transport> transport_of(const ibv_device& device, const ibv_port_attr& port)
+{
+    if (device.transport_type == IBV_TRANSPORT_IWARP)
+        return Transport::iwarp;
+    if (device.transport_type != IBV_TRANSPORT_IB)
+        return std::nullopt;
+    return port.link_layer == IBV_LINK_LAYER_ETHERNET ? Transport::roce : Transport::infiniband;
+}
+
 // The kernel knows which port an address belongs to, through IPoIB, VLANs and bonds alike.
 std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_channel& channel)
 {
@@ -48,10 +57,9 @@ std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_ch
     if (ibv_query_device(id->verbs, &device) != 0 ||
         ibv_query_port(id->verbs, id->port_num, &port) != 0 || port.state != IBV_PORT_ACTIVE)
         return std::nullopt;
-    if (id->verbs->device->transport_type != IBV_TRANSPORT_IB || device.max_srq == 0 ||
-        device.max_qp_rd_atom == 0 || device.max_qp_init_rd_atom == 0) {
-        log::info(concat("the adapter of ", printable(address.interface),
-                         " is iWARP, or lacks shared receive queues or RDMA reads"));
+    const std::optional<Transport> transport = transport_of(*id->verbs->device, port);
+    if (!transport || device.max_qp_rd_atom == 0 || device.max_qp_init_rd_atom == 0) {
+        log::info(concat("the adapter of ", printable(address.interface), " has no RDMA reads"));
         return std::nullopt;
     }
 
@@ -60,7 +68,7 @@ std::optional<Adapter> adapter_at(const InterfaceAddress& address, rdma_event_ch
     return Adapter{.address = address,
                    .device = ibv_get_device_name(id->verbs->device),
                    .port = id->port_num,
-                   .is_infiniband = port.link_layer != IBV_LINK_LAYER_ETHERNET,
+                   .transport = *transport,
                    .mtu = std::size_t{128} << port.active_mtu,
                    .bits_per_second = speed_of(port),
                    .folder = folder,
@@ -116,6 +124,15 @@ std::vector<Adapter> nearest_of(std::span<const Adapter> adapters)
     std::vector<Adapter> nearest;
     for (const std::size_t index : std::span{order}.first(std::min(order.size(), most_rails)))
         nearest.push_back(adapters[index]);
+
+    // Ranks on different sockets could otherwise have no subnet in common.
+    if (adapters.size() > most_rails) {
+        const Adapter& common = *std::ranges::min_element(adapters, {}, &Adapter::port_name);
+        if (std::ranges::none_of(nearest, [&](const Adapter& near) {
+                return common.address.ip.is_within(near.address.ip, near.address.prefix_bits);
+            }))
+            nearest.back() = common;
+    }
     return nearest;
 }
 
@@ -171,7 +188,7 @@ std::vector<Adapter> find_adapters(std::span<const InterfaceRule> rules,
         else if (state != "ACTIVE")
             reason = concat("its state is ", printable(state));
         else
-            reason = "it has no IP address that FI_WEFT_IFACE allows, or is iWARP, or "
+            reason = "it has no IP address that FI_WEFT_IFACE allows, or has no RDMA reads, or "
                      "libibverbs has no driver for it (ibverbs-providers)";
     }
     return chosen;

@@ -9,12 +9,14 @@ namespace weft::verbs {
 // A rail is one port of an adapter that is in use.
 inline constexpr std::size_t most_rails = 4;
 
-// One active InfiniBand or RoCE port. A text that the device does not give is empty.
+enum class Transport : std::uint8_t { infiniband, roce, iwarp };
+
+// One active port. A text that the device does not give is empty.
 struct Adapter {
     InterfaceAddress address;
     std::string device{};
     std::uint8_t port = 0;
-    bool is_infiniband = false;
+    Transport transport{};
     std::size_t mtu = 0;
     std::uint64_t bits_per_second = 0;
 
@@ -26,6 +28,10 @@ struct Adapter {
     std::uint32_t part_id = 0;
     std::uint32_t revision = 0;
 
+    const char* transport_name() const
+    {
+        return std::array{"InfiniBand", "RoCE", "iWARP"}[static_cast<std::size_t>(transport)];
+    }
     std::string port_name() const { return concat(device, ":", port); }
     std::string text() const { return concat(device, " (", address.interface, ")"); }
 };

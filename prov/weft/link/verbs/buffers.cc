@@ -7,13 +7,12 @@ namespace weft::verbs {
 void BufferPool::grow(std::size_t count)
 {
     const NoCancel no_cancel;
-    const std::string attempt = concat("pin ", count * packet_size / 1_KiB, " KiB of buffers");
     Slab slab{Mapping::for_devices(count * packet_size)};
-    auto* const start = slab.memory.as<std::byte>();
-    slab.key.reset(made(
-        ibv_reg_mr(&domain_, start, slab.memory.size(), int{IBV_ACCESS_LOCAL_WRITE}), attempt));
-    for (std::size_t i = 0; i < count; ++i)
-        slab.buffers.push_back({{}, this, start + i * packet_size, slab.key->lkey});
+    slab.mr = domain_.register_own(slab.memory, access_);
+    for (std::size_t i = 0; i < count; ++i) {
+        std::byte* data = slab.memory.as<std::byte>() + i * packet_size;
+        slab.buffers.push_back({{}, this, data, slab.mr.piece({data, packet_size})});
+    }
 
     free_.reserve(size_ + count);
     for (PacketBuffer& buffer : slabs_.emplace_back(std::move(slab)).buffers)

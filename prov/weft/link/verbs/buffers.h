@@ -5,31 +5,31 @@
 #include <vector>
 
 #include "base/list.h"
-#include "base/os/mapping.h"
-#include "link/verbs/handles.h"
-#include "link/verbs/packets.h"
+#include "link/verbs/protection_domain.h"
 
 namespace weft::verbs {
 
 class BufferPool;
+class ReceiveQueue;
 
 struct PacketBuffer : ListHook<> {
     ibv_sge first(std::size_t size) const
     {
-        return {reinterpret_cast<std::uintptr_t>(data), static_cast<std::uint32_t>(size), key};
+        return {whole.addr, static_cast<std::uint32_t>(size), whole.lkey};
     }
 
     BufferPool* pool;
     std::byte* data;
-    std::uint32_t key;
+    ibv_sge whole;
 
     // For sending: the number of the work request that uses it.
     std::uint64_t request = 0;
 
     // For receiving.
+    ReceiveQueue* queue = nullptr;
     std::uint64_t posted_at = 0;
     PacketKind kind{};
-    std::uint32_t size = 0;
+    Bytes body{};
 };
 
 struct ReturnToPool {
@@ -38,9 +38,11 @@ struct ReturnToPool {
 using BufferPtr = std::unique_ptr<PacketBuffer, ReturnToPool>;
 
 // It never shrinks.
-class BufferPool {
+class BufferPool : NonMovable {
 public:
-    explicit BufferPool(ibv_pd& domain) : domain_(domain) {}
+    explicit BufferPool(const ProtectionDomain& domain, unsigned access = IBV_ACCESS_LOCAL_WRITE)
+        : domain_(domain), access_(access)
+    {}
 
     std::size_t size() const { return size_; }
     std::size_t available() const { return free_.size(); }
@@ -62,11 +64,12 @@ private:
 
     struct Slab {
         Mapping memory;
-        MrHandle key{};
+        Mr mr{};
         std::vector<PacketBuffer> buffers{};
     };
 
-    ibv_pd& domain_;
+    const ProtectionDomain& domain_;
+    unsigned access_;
     std::list<Slab> slabs_;
     std::vector<PacketBuffer*> free_; // has room for all
     std::size_t size_ = 0;

@@ -10,8 +10,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* why_no_adapter =
-    "no usable InfiniBand or RoCE port has an IP address that FI_WEFT_IFACE allows";
-constexpr std::size_t most_receive_bytes = 4_MiB;
+    "no usable RDMA port has an IP address that FI_WEFT_IFACE allows";
+constexpr std::size_t most_receive_bytes = most_shared_receives * packet_payload;
 constexpr std::size_t receives_share = 8; // of the limit on pinned memory, one part in so many
 
 // It opens the adapters at the first handshake that may use them.
@@ -24,16 +24,16 @@ public:
 
     std::unique_ptr<Setup> offer(const LinkUser& user, const Credential& token) override
     {
-        std::unique_ptr<CmSetup> setup = set_up(user, token);
-        setup->listen();
-        return setup;
+        std::unique_ptr<Wireup> wireup = set_up(user, token);
+        wireup->listen();
+        return std::make_unique<WireupSetup>(std::move(wireup));
     }
     std::unique_ptr<Setup> answer(const LinkUser& user, const Credential& token,
                                   const LinkAddress& offered) override
     {
-        std::unique_ptr<CmSetup> setup = set_up(user, token);
-        setup->connect(std::bit_cast<Rails>(offered));
-        return setup;
+        std::unique_ptr<Wireup> wireup = set_up(user, token);
+        wireup->connect(std::bit_cast<Rails>(offered));
+        return std::make_unique<WireupSetup>(std::move(wireup));
     }
     std::unique_ptr<Connection> connect(ConnectParams params) override
     {
@@ -45,13 +45,12 @@ public:
     int fd() const override { return wake_ups_.fd(); }
     void await_input() override { std::ranges::for_each(rails_, &Rail::await_completion); }
     Instant on_timer(Instant now) override;
-    void withdraw(const LinkUser& user, std::uint64_t key, BufferView memory) override;
-    void forget(const LinkUser& user) override;
+    void withdraw(const LinkUser& user, std::uint64_t key) override;
+    void forget(const LinkUser& user) override { endpoints_.erase(&user); }
 
 private:
-    std::unique_ptr<CmSetup> set_up(const LinkUser& user, const Credential& token);
+    std::unique_ptr<Wireup> set_up(const LinkUser& user, const Credential& token);
     void open_rails(const Settings& settings);
-    void drop_lost_memory();
 
     std::vector<Adapter> adapters_;
     Duration patience_;
@@ -61,12 +60,12 @@ private:
     std::string failure_ = why_no_adapter; // of the last attempt to open the rails
     Instant tries_again_at_;
     MrCache mr_cache_;
-    std::uint64_t losses_seen_ = 0;
+    std::uint64_t changes_seen_ = 0;
     List<QueuePairSet> ready_list_;
     std::unordered_map<const LinkUser*, EndpointState> endpoints_;
 };
 
-std::unique_ptr<CmSetup> VerbsLink::set_up(const LinkUser& user, const Credential& token)
+std::unique_ptr<Wireup> VerbsLink::set_up(const LinkUser& user, const Credential& token)
 {
     if (rails_.empty() && !adapters_.empty() && Clock::now() >= tries_again_at_) {
         open_rails(user.settings);
@@ -75,9 +74,8 @@ std::unique_ptr<CmSetup> VerbsLink::set_up(const LinkUser& user, const Credentia
     if (rails_.empty())
         throw Error(ENOLINK, failure_);
     endpoints_.try_emplace(&user, mr_cache_);
-    return std::make_unique<CmSetup>(
-        *rdma_cm_, std::make_unique<QueuePairSet>(ready_list_, (*user.counters)[id()]),
-        std::bit_cast<CmTokens>(token));
+    return std::make_unique<Wireup>(*rdma_cm_, ready_list_, (*user.counters)[id()],
+                                    std::bit_cast<CmTokens>(token));
 }
 
 void VerbsLink::open_rails(const Settings& settings)
@@ -115,8 +113,12 @@ void VerbsLink::open_rails(const Settings& settings)
 
 bool VerbsLink::poll(bool)
 {
-    if (mr_cache_.losses() != losses_seen_) [[unlikely]]
-        drop_lost_memory();
+    if (const std::uint64_t changes = mr_cache_.changes(); changes != changes_seen_) [[unlikely]] {
+        mr_cache_.review();
+        for (auto& [user, endpoint] : endpoints_)
+            endpoint.review_regions();
+        changes_seen_ = changes;
+    }
     bool has_moved = false;
     for (const auto& rail : rails_)
         has_moved |= rail->collect();
@@ -134,51 +136,29 @@ bool VerbsLink::poll(bool)
 
 Instant VerbsLink::on_timer(Instant now)
 {
-    Instant next = never;
+    Instant next = rdma_cm_ ? rdma_cm_->on_timer(now) : never;
     for (const auto& rail : rails_)
         next = std::min(next, rail->watch_port(now, patience_));
     return next;
 }
 
-void VerbsLink::drop_lost_memory()
-{
-    const std::uint64_t losses = mr_cache_.losses();
-    mr_cache_.drop_lost();
-    for (auto& [user, endpoint] : endpoints_) {
-        for (const std::uint64_t key : endpoint.regions.invalidated_keys()) {
-            endpoint.connections.for_each([&](RcConnection& rc) { rc.revoke(key); });
-            endpoint.regions.drop(key);
-        }
-    }
-    losses_seen_ = losses;
-}
-
-void VerbsLink::withdraw(const LinkUser& user, std::uint64_t key, BufferView memory)
+void VerbsLink::withdraw(const LinkUser& user, std::uint64_t key)
 {
     if (const auto found = endpoints_.find(&user); found != endpoints_.end()) {
         std::ranges::for_each(rails_, &Rail::collect);
-        EndpointState& endpoint = found->second;
-        endpoint.connections.for_each([&](RcConnection& rc) { rc.withdraw(key); });
-        endpoint.regions.drop(key);
-        for (const iovec& piece : memory.pieces)
-            endpoint.connections.for_each([&](RcConnection& rc) { rc.withdraw(extent_of(piece)); });
+        const auto& connections = found->second.connections;
+        connections.for_each([&](RcConnection& rc) { rc.suspend_grant(key); });
+        const Instant deadline = Clock::now() + MemoryMonitor::longest_engaging;
+        connections.for_each([&](RcConnection& rc) { rc.withdraw_grant(key, deadline); });
+        found->second.regions.drop(key);
     }
-    for (const iovec& piece : memory.pieces)
-        mr_cache_.drop_remote_readable(extent_of(piece));
-}
-
-// Its peers know the keys of what it sent, and may still be connected to a sibling.
-void VerbsLink::forget(const LinkUser& user)
-{
-    if (endpoints_.erase(&user) > 0)
-        mr_cache_.drop_remote_readable({0, UINTPTR_MAX});
 }
 
 } // namespace
 
 constinit const LinkType link_type{
     .name = "verbs",
-    .reach = "other hosts with InfiniBand or RoCE",
+    .reach = "other hosts with InfiniBand, RoCE or iWARP",
     .socket = SocketKind::tcp,
     .reports_delivery = true,
     .has_direct_path = true,

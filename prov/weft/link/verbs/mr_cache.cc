@@ -2,20 +2,27 @@
 
 #include "base/log.h"
 #include "mem/address_space.h"
-#include "wire/name.h"
 
 namespace weft::verbs {
 namespace {
 
 // Below this, registering for one transfer costs more than copying.
 constexpr std::size_t worth_registering_once = 256_KiB;
-constexpr unsigned neighbours_searched = 8;
+constexpr std::size_t bytes_moved_per_byte_ahead = 4;
 
-// An adapter's keys are easy to guess, and good for every peer. With a random address as well, the
-// memory is open only to those who were told.
-std::uint64_t secret_address_for(std::uintptr_t start, std::uint64_t kept)
+constexpr unsigned remote_rights =
+    IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+// A completion follows all of its bytes even so, and nobody looks at a buffer before that.
+constexpr unsigned relaxed = IBV_ACCESS_RELAXED_ORDERING;
+constexpr unsigned for_any_use = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | relaxed;
+
+// What the sink of a read needs on any of these.
+unsigned sink_access_on(const RailSet& rails)
 {
-    return (load<std::uint64_t>(make_secret().data()) >> 2 & ~kept) | (start & kept);
+    unsigned access = 0;
+    for (Rail* rail : rails)
+        access |= rail ? rail->domain().sink_access() : 0;
+    return access;
 }
 
 } // namespace
@@ -40,140 +47,241 @@ bool may_pin_user_memory()
 
 Registration::Registration(MrCache& mr_cache, Extent extent, unsigned access)
     : ListHook{}, mr_cache_(mr_cache), extent_(extent), access_(access),
-      address_(access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
-                   ? secret_address_for(extent.start, mr_cache.real_address_bits_)
+      address_(access & remote_rights
+                   ? ProtectionDomain::secret_address(extent.start, mr_cache.real_address_bits_)
                    : extent.start)
 {}
 
 Registration::~Registration()
 {
-    for (const MrHandle& key : keys_)
-        mr_cache_.pinned_bytes_ -= key ? extent_.size() : 0;
+    for (const Mr& mr : mrs_)
+        mr_cache_.pinned_bytes_ -= mr ? extent_.size() : 0;
 }
 
-bool Registration::try_extend_to(const QueuePairSet& qps, std::size_t stripes)
+bool Registration::try_extend_to(const RailSet& rails, LinkCounters& counters)
 {
-    for (const auto& qp : qps.all().first(stripes)) {
-        MrHandle& key = keys_[qp->rail().index()];
-        if (key)
+    for (Rail* rail : rails) {
+        if (!rail || on(*rail))
             continue;
-        key = mr_cache_.pin(qp->rail(), *this);
-        if (!key)
+        if (!(mrs_[rail->index()] = mr_cache_.pin(*rail, *this)))
             return false;
-        qps.counters()[Counter::registrations] += 1;
+        counters[Counter::registrations] += 1;
     }
     return true;
 }
 
-std::uint64_t Registration::address_of(const void* start) const
-{
-    return address_ + (reinterpret_cast<std::uintptr_t>(start) - extent_.start);
-}
+// ---- Finding and making entries
 
-ibv_sge Registration::local(const Rail& rail, Bytes memory) const
-{
-    return {address_of(memory.data()), static_cast<std::uint32_t>(memory.size()),
-            keys_[rail.index()]->lkey};
-}
-
-RemoteAddress Registration::remote(const QueuePairSet& qps, const void* start) const
-{
-    RemoteAddress remote{address_of(start)};
-    std::ranges::transform(qps.all(), remote.keys.begin(), [&](const auto& qp) {
-        const MrHandle& key = keys_[qp->rail().index()];
-        return key ? key->rkey : 0;
-    });
-    return remote;
-}
-
-// ---- The cache
-
-// mlx4 chooses pages of up to 2 GiB by the real address, and takes the offset within them from the
-// one that it is given. pvrdma never looks at that.
 void MrCache::add_rail(Rail& rail)
 {
-    constexpr std::uint32_t vmware = 0x15ad;
-    constexpr std::uint64_t largest_page = std::uint64_t{1} << 31;
-    real_address_bits_ |= rail.limits().vendor_id == vmware ? UINT64_MAX : largest_page - 1;
+    real_address_bits_ |= rail.domain().real_address_bits();
     most_entries_ = std::min<std::size_t>(most_entries_, rail.limits().max_mr / 4);
     const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
-    most_bytes_ = std::min(pinning_limit().value_or(SIZE_MAX) / 2, memory / 8);
+    const std::optional<std::size_t> limit = pinning_limit();
+    is_pinning_limited_ = limit.has_value();
+    most_bytes_ = std::min(limit.value_or(SIZE_MAX) / 2, memory / 8);
     rail.free_pinned_memory = [this] { return evict(SIZE_MAX); };
 }
 
-MemoryMonitor* MrCache::watch()
+MemoryMonitor* MrCache::monitor()
 {
-    if (may_pin_user_memory() && !std::exchange(has_tried_to_watch_, true)) {
+    if (!std::exchange(has_tried_to_watch_, true) && may_pin_user_memory()) {
         try {
-            watch_ = MemoryMonitor::of_this_process();
-            losses_seen_ = watch_->count();
+            monitor_ = MemoryMonitor::of_this_process();
+            losses_seen_ = monitor_->count();
         } catch (const std::exception& error) {
-            log::warn(concat(error.what(), ", so memory is registered for each transfer"));
+            log::warn(concat(error.what(), ", so only buffers with a descriptor stay registered"));
         }
     }
-    return watch_.get();
+    return monitor_.get();
 }
 
-std::shared_ptr<Registration> MrCache::acquire(Purpose purpose, Bytes memory,
-                                               const QueuePairSet& qps, std::size_t stripes)
+bool MrCache::is_worth_lending(UserBuffer buffer)
+{
+    const Extent extent = Extent::of(buffer.bytes);
+    if (!may_pin_user_memory())
+        return false;
+    if (extent.size() >= worth_registering_once || find(watched_, extent) ||
+        (buffer.has_descriptor && find(promised_, extent)))
+        return true;
+    const NoCancel no_cancel;
+    if (monitor() && monitor_->watch(extent))
+        return true;
+    const auto promise = buffer.has_descriptor ? RegisteredMemory::promise_for(extent) : nullptr;
+    return promise && !promise->is_unpinnable;
+}
+
+MrCache::Shared MrCache::acquire(Use use, UserBuffer buffer, const RailSet& rails,
+                                 LinkCounters& counters)
 {
     if (!may_pin_user_memory())
         return nullptr;
+    const Extent extent = Extent::of(buffer.bytes);
+    const bool is_filled = use == Use::borrowed || use == Use::sink;
+    const bool is_worth_it_once =
+        use == Use::source || use == Use::sink || extent.size() >= worth_registering_once;
+    // The peer could write there again later, so such a key must not outlast its transfer.
+    if (is_filled && (sink_access_on(rails) & remote_rights))
+        return is_worth_it_once
+                   ? try_register(extent, sink_access_on(rails) | relaxed, rails, counters)
+                   : nullptr;
+
+    allowance_ = std::min(allowance_ + extent.size() / bytes_moved_per_byte_ahead, most_ahead);
+    if (Shared entry = find_valid(buffer); entry && entry->try_extend_to(rails, counters)) {
+        by_age_.remove(*entry);
+        by_age_.push_back(*entry);
+        return entry;
+    }
     const NoCancel no_cancel;
-    const Extent extent = Extent::of(memory);
-    const Key key{static_cast<unsigned>(purpose), extent.start, extent.end};
-    const bool is_settled = watch() && watch_->settle();
-    drop_lost();
+    Shared made = add_watched(extent, rails, counters);
+    if (!made && buffer.has_descriptor)
+        made = add_promised(extent, rails, counters);
+    if (made || !is_worth_it_once)
+        return made;
 
-    std::shared_ptr<Registration> registration = is_settled ? find(key) : nullptr;
-    if (registration && !watch_->confirm(extent)) {
-        drop(*registration);
-    } else if (registration) {
-        by_age_.remove(*registration);
-        by_age_.push_back(*registration);
-        return registration->try_extend_to(qps, stripes) ? registration : nullptr;
-    }
-
-    // Watched first and pinned then, so that no loss falls between the two.
-    const bool is_kept = is_settled && watch_->watch(extent) &&
-                         has_room_for(stripes * extent.size()) &&
-                         (entries_.size() < most_entries_ || evict_one());
-    if (!is_kept && extent.size() < worth_registering_once)
+    if (use != Use::lent)
+        return try_register(extent, (is_filled ? IBV_ACCESS_LOCAL_WRITE : 0) | relaxed, rails,
+                            counters);
+    // A loan may wait for long, and must not take what queues and buffers need.
+    if (is_pinning_limited_ && !has_room_for(extent, rails))
         return nullptr;
-    registration = std::make_shared<Registration>(*this, extent, static_cast<unsigned>(purpose));
-    if (!registration->try_extend_to(qps, stripes))
-        return nullptr;
-    if (is_kept && watch_->confirm(extent)) {
-        entries_.emplace(key, registration);
-        by_age_.push_back(*registration);
-    }
-    return registration;
+    return try_register(extent, for_any_use, rails, counters);
 }
 
-// One for a peer must match exactly, or its key would open more than the peer is meant to read.
-std::shared_ptr<Registration> MrCache::find(const Key& wanted)
+MrCache::Shared MrCache::find(const Entries& entries, Extent extent)
 {
-    if (const auto exact = entries_.find(wanted); exact != entries_.end())
-        return exact->second;
-    const auto [access, start, end] = wanted;
-    if (access == static_cast<unsigned>(Purpose::remote_read))
-        return nullptr;
-    auto entry = entries_.upper_bound({access, start, UINTPTR_MAX});
-    for (unsigned left = neighbours_searched; left > 0 && entry != entries_.begin(); --left) {
-        --entry;
-        if (entry->second->access_ == access && entry->second->extent_.end >= end)
-            return entry->second;
-    }
-    return nullptr;
+    auto entry = entries.upper_bound(extent.start);
+    return entry != entries.begin() && (--entry)->second->extent_.contains(extent) ? entry->second
+                                                                                   : nullptr;
 }
 
-bool MrCache::has_room_for(std::size_t bytes)
+MrCache::Shared MrCache::find_valid(UserBuffer buffer)
 {
-    if (bytes > most_bytes_)
+    const Extent extent = Extent::of(buffer.bytes);
+    review();
+    if (const Shared entry = find(watched_, extent)) {
+        if (!monitor_->confirm(extent))
+            drop(*entry);
+        review();
+        if (by_age_.is_listed(*entry))
+            return entry;
+    }
+    return buffer.has_descriptor ? find(promised_, extent) : nullptr;
+}
+
+// Watched first and pinned then, so that no loss falls between the two.
+MrCache::Shared MrCache::add_watched(Extent extent, const RailSet& rails, LinkCounters& counters)
+{
+    const std::optional<Extent> mappings = monitor() ? monitor_->watch(extent) : std::nullopt;
+    if (!mappings)
+        return nullptr;
+    review();
+    Shared entry;
+    if (const Extent wide = enclosing(extent, *mappings); wide != extent) {
+        allowance_ -= std::min(allowance_, wide.size() - extent.size());
+        if (make_room(wide, rails))
+            entry = try_register(wide, for_any_use, rails, counters);
+    }
+    if (!entry && make_room(extent, rails))
+        entry = try_register(extent, for_any_use, rails, counters);
+    if (entry && monitor_->confirm(entry->extent_))
+        insert(entry);
+    return entry;
+}
+
+// A second buffer in one mapping suggests that there will be more.
+Extent MrCache::enclosing(Extent extent, Extent mappings) const
+{
+    auto neighbour = watched_.lower_bound(mappings.end);
+    // With libibverbs' protection, a child would lack whatever is pinned.
+    if (neighbour == watched_.begin() || !(--neighbour)->second->extent_.overlaps(mappings) ||
+        ibv_is_fork_initialized() != IBV_FORK_UNNEEDED)
+        return extent;
+    const std::size_t most = std::min(allowance_, most_bytes_ / 2);
+    Extent wide = mappings;
+    if (wide.size() > most || !is_nearly_resident(wide)) {
+        const auto reach = [&](std::size_t room) { return std::min(room, most / 2); };
+        wide = resident_around(extent, {extent.start - reach(extent.start - mappings.start),
+                                        extent.end + reach(mappings.end - extent.end)});
+    }
+    return monitor_->may_be_discarding(wide) ? extent : wide;
+}
+
+MrCache::Shared MrCache::add_promised(Extent extent, const RailSet& rails, LinkCounters& counters)
+{
+    const auto promise = RegisteredMemory::promise_for(extent);
+    if (!promise || promise->is_unpinnable)
+        return nullptr;
+    Shared entry = is_nearly_resident(promise->extent) && make_room(promise->extent, rails)
+                       ? try_register(promise->extent, for_any_use, rails, counters)
+                       : nullptr;
+    promise->is_unpinnable = !entry;
+    if (entry) {
+        entry->promise_ = promise;
+        insert(entry);
+    }
+    return entry;
+}
+
+MrCache::Shared MrCache::try_register(Extent extent, unsigned access, const RailSet& rails,
+                                      LinkCounters& counters)
+{
+    auto registration = std::make_shared<Registration>(*this, extent, access);
+    return registration->try_extend_to(rails, counters) ? registration : nullptr;
+}
+
+Mr MrCache::pin(Rail& rail, const Registration& registration)
+{
+    const Extent extent = registration.extent_;
+    if (extent.size() > rail.limits().max_mr_size)
+        return {};
+    const unsigned access =
+        registration.access_ & ~(rail.domain().has_windows() ? 0 : IBV_ACCESS_MW_BIND);
+    for (;;) {
+        if (Mr mr = rail.domain().try_register(extent, access, registration.address_)) {
+            pinned_bytes_ += extent.size();
+            return mr;
+        }
+        const int error = errno;
+        if (error == ENOMEM && evict(extent.size()))
+            continue;
+        if (!std::exchange(has_complained_, true))
+            log::warn(concat(describe_failure(error, concat("pin ", extent.size(), " bytes")),
+                             ", so they may be copied"));
+        return {};
+    }
+}
+
+void MrCache::insert(const Shared& entry)
+{
+    Entries& entries = entries_of(*entry);
+    const Extent extent = entry->extent_;
+    if (find(entries, extent)) // which could not be extended to some rail
+        return;
+    for (auto next = entries.lower_bound(extent.start);
+         next != entries.end() && extent.contains(next->second->extent_);)
+        drop(*next++->second);
+    entries.emplace(extent.start, entry);
+    by_age_.push_back(*entry);
+}
+
+// ---- Dropping entries
+
+bool MrCache::has_room_for(Extent extent, const RailSet& rails)
+{
+    const std::size_t copies = most_rails - std::ranges::count(rails, nullptr);
+    if (extent.size() > most_bytes_ / copies)
         return false;
-    if (pinned_bytes_ > most_bytes_ - bytes)
-        evict(pinned_bytes_ - (most_bytes_ - bytes));
-    return pinned_bytes_ <= most_bytes_ - bytes;
+    const std::size_t most_others = most_bytes_ - copies * extent.size();
+    if (pinned_bytes_ > most_others)
+        evict(pinned_bytes_ - most_others);
+    return pinned_bytes_ <= most_others;
+}
+
+bool MrCache::make_room(Extent extent, const RailSet& rails)
+{
+    return has_room_for(extent, rails) &&
+           (watched_.size() + promised_.size() < most_entries_ || evict_one());
 }
 
 // Returns whether it has freed any.
@@ -187,8 +295,9 @@ bool MrCache::evict(std::size_t bytes)
 
 bool MrCache::evict_one()
 {
-    Registration* unused = by_age_.find_if(
-        [&](const Registration& entry) { return entries_.at(entry.key()).use_count() == 1; });
+    Registration* unused = by_age_.find_if([&](const Registration& entry) {
+        return entries_of(entry).at(entry.extent_.start).use_count() == 1;
+    });
     if (unused)
         drop(*unused);
     return unused;
@@ -198,51 +307,24 @@ bool MrCache::evict_one()
 void MrCache::drop(Registration& entry)
 {
     by_age_.remove(entry);
-    entries_.erase(entry.key());
+    entries_of(entry).erase(std::uintptr_t{entry.extent_.start});
 }
 
-void MrCache::drop_lost()
+void MrCache::drop_stale()
 {
-    if (losses() == losses_seen_)
-        return;
+    const std::uint64_t current = changes();
     std::uint64_t seen = losses_seen_;
-    for (const Extent loss : watch_->losses_since(seen)) {
-        by_age_.for_each([&](Registration& entry) {
-            if (entry.extent_.overlaps(loss))
-                drop(entry);
-        });
+    for (const Extent loss : monitor_ ? monitor_->losses_since(seen) : std::vector<Extent>{}) {
+        for (auto after = watched_.lower_bound(loss.end);
+             after != watched_.begin() && std::prev(after)->second->extent_.overlaps(loss);)
+            drop(*std::prev(after)->second);
+    }
+    for (auto next = promised_.begin(); next != promised_.end();) {
+        if (Registration& entry = *next++->second; entry.promise_->is_broken)
+            drop(entry);
     }
     losses_seen_ = seen;
-}
-
-void MrCache::drop_remote_readable(Extent memory)
-{
-    by_age_.for_each([&](Registration& entry) {
-        if ((entry.access_ & IBV_ACCESS_REMOTE_READ) && entry.extent_.overlaps(memory))
-            drop(entry);
-    });
-}
-
-MrHandle MrCache::pin(Rail& rail, const Registration& registration)
-{
-    const Extent extent = registration.extent_;
-    if (extent.size() > rail.limits().max_mr_size)
-        return nullptr;
-    for (;;) {
-        MrHandle key{ibv_reg_mr_iova(&rail.domain(), reinterpret_cast<void*>(extent.start),
-                                     extent.size(), registration.address_, registration.access_)};
-        if (key) {
-            pinned_bytes_ += extent.size();
-            return key;
-        }
-        const int error = errno;
-        if (error == ENOMEM && evict(extent.size()))
-            continue;
-        if (!std::exchange(has_complained_, true))
-            log::warn(concat(describe_failure(error, concat("pin ", extent.size(), " bytes")),
-                             ", so they are copied"));
-        return nullptr;
-    }
+    changes_seen_ = current;
 }
 
 } // namespace weft::verbs

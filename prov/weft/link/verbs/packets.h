@@ -36,7 +36,7 @@ struct RailAddress {
 // connected to, in the same places.
 using Rails = std::array<RailAddress, most_rails>;
 
-// What the two ends of those connections show each other. It is good for one handshake.
+// What the two ends of those connections show each other. It is good for one weft connection.
 struct CmTokens {
     using Token = std::array<std::byte, 16>;
 
@@ -44,73 +44,111 @@ struct CmTokens {
     Token reply;
 };
 
+// The same at both ends. 0 is the shallow one with which a connection starts, and the deep one on
+// the rails in place N is N + 1.
+using QpId = std::uint8_t;
+inline constexpr std::size_t most_qps = 1 + most_rails;
+
+enum class QpRole : std::uint8_t {
+    starter, // carries the stream at first
+    main,    // is deep, and on the same rails; the stream moves to it
+    stripe,  // is deep, and carries only its share of large transfers
+};
+
+// Where a queue pair's ControlWords are.
+struct RemoteWord {
+    std::uint64_t address;
+    std::uint32_t key;
+    std::uint32_t is_relaxed; // The adapter may reorder writes to any memory.
+};
+
+// The private data of librdmacm's request and reply.
+struct CmPrivateData {
+    CmTokens::Token token;
+    RemoteWord word;
+    std::uint32_t credits;
+    QpRole role;
+    std::array<std::uint8_t, 3> reserved{};
+};
+
 inline constexpr LinkTraits traits{.is_lossless = false,
                                    .copy_max = 32_KiB,
                                    .eager_max = 256_KiB,
-                                   .chunk_size = 4_MiB,
-                                   .push_max = 4_MiB};
-inline constexpr std::size_t packet_size = 8_KiB;
+                                   .chunk_size = 256_KiB,
+                                   .push_max = 32_KiB,
+                                   .ack_interval = 32_KiB,
+                                   .offloads_reads = true,
+                                   .has_credits = true};
+
+// A payload of 8 KiB fits with its frame and an ACK.
+inline constexpr std::size_t packet_payload = 8_KiB;
+inline constexpr std::size_t packet_size = packet_payload + 2 * cache_line;
+inline constexpr std::size_t smallest_striped = 256_KiB;
+inline constexpr std::size_t most_reads_in_flight = 16; // on one queue pair
+inline constexpr std::size_t longest_range = 4_MiB;     // of a loan, in one read
 
 enum class PacketKind : std::uint8_t {
-    ack,           // empty; also the first packet, which the active side sends
-    stream,        // the next bytes
-    remote_buffer, // a RemoteBuffer of the next bytes
-    grant,         // a Grant
-    revocation,    // the key of one
-    confirmation,  // how many revocations have come, whose keys its sender has finished with
+    credit,       // empty; also the first packet that each side sends
+    stream,       // the next bytes
+    windows,      // a WindowList
+    grant,        // a Grant
+    revocation,   // the key of one
+    confirmation, // how many revocations have come, whose keys its sender has finished with
+    resumption,   // the last suspension, which is over; see Grants
+    widen,        // empty; asks the side that makes queue pairs for the deep ones
+    moved,        // empty; all further packets but credits come on the main queue pair
 };
 
-// Travels as immediate data.
+// Travels as immediate data. iWARP has none, so there it starts the packet.
 struct PacketHeader {
     PacketKind kind;
-    std::uint8_t reserved = 0;
-    std::uint16_t buffers_read = 0; // of the receiver's remote buffers, wrapping round
+    std::uint8_t is_starved = 0; // Its sender has run out of credit.
+    std::uint16_t credits = 0;   // for more packets on this queue pair
 };
 
-// Memory of the other side's, with its key on each queue pair of the connection.
-struct RemoteAddress {
-    RemoteAddress operator+(std::uint64_t offset) const { return {address + offset, keys}; }
+// The key in a loan's RemoteMemory.
+struct LoanKey {
+    static constexpr QpId listed = 0xff;
+    // Tells the connection, since an RTS can outlast that.
+    using Epoch = std::array<std::byte, 3>;
 
-    std::uint64_t address = 0;
-    std::array<std::uint32_t, most_rails> keys{};
+    std::uint32_t key; // of its one window, or the serial number of its WindowList
+    QpId qp;           // to which that window is bound, or `listed`
+    Epoch epoch;
 };
 
-struct RemoteBuffer {
-    RemoteAddress memory;
-    std::uint32_t size = 0;
-    std::uint32_t stripes = 0; // that have a key for it
+// The windows of a loan that needs several. It is sent once they have all been bound.
+struct WindowList {
+    // mlx5 binds at most 2 GiB. A window reaches `longest_range` into the next span.
+    static constexpr std::size_t span_size = 1024_MiB;
+    static constexpr std::size_t most_spans = 32;
+    // It replaces the list whose serial number has the same remainder by this.
+    static constexpr std::uint32_t slots = 256;
+
+    std::uint64_t address;
+    std::uint32_t serial;
+    std::uint16_t spans;
+    std::uint16_t stripes;
+    std::array<QpId, most_rails> qps;
+    std::uint32_t reserved;
+    std::array<std::array<std::uint32_t, most_rails>, most_spans> keys;
 };
 
-inline constexpr std::size_t largest_remote_buffer = 4_MiB;
-inline constexpr std::size_t smallest_striped = 256_KiB;
-
-// What follows a remote buffer has to be kept until that has been read. It costs no more than this.
-inline constexpr std::size_t backlog_max = 1_MiB;
-
-constexpr std::size_t backlog_cost(std::size_t packet)
-{
-    return packet + 2 * cache_line;
-}
-
-// Direct access to a region, for as long as the sentinel has its value.
+// Direct access to a region.
 struct Grant {
     std::uint64_t key;
     std::uint64_t base;
     std::uint64_t size;
-    std::uint32_t may_read;
-    std::uint32_t may_write;
-    RemoteAddress memory;
-    RemoteAddress sentinel;
-    std::uint64_t sentinel_value;
+    std::uint64_t address;                      // by which adapters know its first byte
+    std::array<std::uint32_t, most_rails> keys; // by place
+    std::uint8_t places;                        // a bit for each that has a key
+    std::uint8_t may_read;
+    std::uint8_t may_write;
+    std::uint8_t takes_atomics;
+    std::uint32_t reserved = 0;
 };
 
 inline constexpr std::size_t most_grants = 1024; // on one connection
-
-// A packet that waits outside the registered buffers.
-struct PacketCopy {
-    PacketKind kind;
-    std::vector<std::byte> body;
-};
 
 template <Packed Body>
 Body body_as(Bytes packet)
@@ -119,11 +157,5 @@ Body body_as(Bytes packet)
         throw Error(EPROTO, "it sent a packet of ", packet.size(), " bytes, not ", sizeof(Body));
     return load<Body>(packet.data());
 }
-
-// The private data of librdmacm's request and reply.
-struct CmPrivateData {
-    CmTokens::Token token;
-    std::uint8_t is_first; // of the queue pairs
-};
 
 } // namespace weft::verbs

@@ -5,83 +5,108 @@
 namespace weft::verbs {
 namespace {
 
-// Pinning must not fill a region that the application means to use sparsely.
-constexpr std::size_t most_absent_bytes = 64_MiB;
 constexpr std::chrono::milliseconds pause_after_failure{100};
 
-unsigned access_to(const SharedRegion& region)
+bool holds_for_all(const RailSet& rails, bool (Rail::*holds)() const)
 {
-    return (region.may_read ? IBV_ACCESS_REMOTE_READ : 0) |
-           (region.may_write ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0);
+    return std::ranges::all_of(rails, [&](const Rail* rail) { return !rail || (rail->*holds)(); });
+}
+
+// iWARP tells an initiator neither that a write has landed nor which one was refused.
+bool takes_writes(const SharedRegion& region, const Rail& rail)
+{
+    return region.may_write && !rail.is_iwarp();
+}
+
+// Ordering is strict where peers write, since a flag must not pass its data.
+unsigned access_to(const SharedRegion& region, const QueuePairSet& qps)
+{
+    const unsigned reading = region.may_read ? IBV_ACCESS_REMOTE_READ : 0;
+    if (!takes_writes(region, qps.starter().rail()))
+        return reading | IBV_ACCESS_RELAXED_ORDERING;
+    const bool takes_atomics = reading && holds_for_all(qps.rails, &Rail::has_coherent_atomics);
+    return reading | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE |
+           (takes_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
 } // namespace
 
-std::shared_ptr<const PinnedRegion> PinnedRegions::pin(const SharedRegion& region,
+MemoryMonitor* PinnedRegions::monitor()
+{
+    if (!monitor_ && (monitor_ = mr_cache_.monitor())) {
+        activity_seen_ = monitor_->activity();
+        losses_seen_ = monitor_->count();
+    }
+    return monitor_;
+}
+
+std::shared_ptr<const Registration> PinnedRegions::pin(const SharedRegion& region,
                                                        const QueuePairSet& qps)
 {
     auto found = regions_.find(region.key);
-    if ((found != regions_.end() && !found->second) || Clock::now() < tries_again_at_)
+    if ((found != regions_.end() && !found->second) || !may_pin_user_memory() ||
+        (!region.may_read && !takes_writes(region, qps.starter().rail())) ||
+        Clock::now() < tries_again_at_)
         return nullptr;
     const auto fail_for_now = [this] {
         tries_again_at_ = Clock::now() + pause_after_failure;
         return nullptr;
     };
     const NoCancel no_cancel;
-    const std::size_t stripes = qps.all().size();
-    MemoryMonitor* watch = mr_cache_.watch();
-    if (!watch)
-        return fail_for_now();
+    if (found != regions_.end())
+        return found->second->try_extend_to(qps.rails, qps.counters()) ? found->second
+                                                                       : fail_for_now();
 
-    if (found == regions_.end()) {
-        const Extent memory = Extent::of(region.memory);
-        // The sentinel, the watch and then the pin, so that no loss falls between them.
-        auto pinned = std::make_shared<PinnedRegion>();
-        pinned->sentinel = watch->make_sentinel(memory);
-        if (!pinned->sentinel)
-            return fail_for_now();
-        found = regions_.emplace(region.key, nullptr).first;
-        const std::size_t size = memory.size();
-        const bool is_worth_pinning =
-            size <= SIZE_MAX / stripes && mr_cache_.has_room_for(stripes * size) &&
-            (size <= most_absent_bytes || absent_bytes(memory) <= most_absent_bytes);
-        if (!is_worth_pinning || !watch->watch(memory))
-            return nullptr;
-        pinned->memory.emplace(mr_cache_, memory, access_to(region));
-        if (!pinned->memory->try_extend_to(qps, stripes) || !watch->confirm(memory))
-            return nullptr;
-        found->second = std::move(pinned);
+    const Extent memory = Extent::of(region.memory);
+    if (monitor() && monitor_->may_be_discarding(memory))
+        return fail_for_now();
+    std::shared_ptr<Registration>& pinned = regions_[region.key];
+    if (!mr_cache_.has_room_for(memory, qps.rails) || !is_nearly_resident(memory))
+        return nullptr;
+    if (monitor_)
+        monitor_->watch(memory); // before the pin, so that no loss falls between the two
+    auto made = std::make_shared<Registration>(mr_cache_, memory, access_to(region, qps));
+    if (made->try_extend_to(qps.rails, qps.counters()))
+        pinned = std::move(made);
+    return pinned;
+}
+
+Grant PinnedRegions::grant(const SharedRegion& region, const Registration& pinned,
+                           const QueuePairSet& qps)
+{
+    const unsigned access = pinned.access();
+    Grant grant{.key = region.key,
+                .base = region.base,
+                .size = region.memory.size(),
+                .address = pinned.address(),
+                .keys = {},
+                .places = 0,
+                .may_read = (access & IBV_ACCESS_REMOTE_READ) != 0,
+                .may_write = (access & IBV_ACCESS_REMOTE_WRITE) &&
+                             takes_writes(region, qps.starter().rail()),
+                .takes_atomics = (access & IBV_ACCESS_REMOTE_ATOMIC) != 0};
+    for (std::size_t place = 0; place < most_rails; ++place) {
+        if (const Rail* rail = qps.rails[place]) {
+            grant.keys[place] = pinned.on(*rail).get()->rkey;
+            grant.places |= 1U << place;
+        }
     }
-    if (!sentinels_)
-        sentinels_.emplace(mr_cache_, Extent::of(watch->sentinels()), IBV_ACCESS_REMOTE_READ);
-    PinnedRegion& pinned = *found->second;
-    if (!sentinels_->try_extend_to(qps, stripes) ||
-        !pinned.memory.value().try_extend_to(qps, stripes))
-        return fail_for_now();
-    return found->second;
+    return grant;
 }
 
-Grant PinnedRegions::grant(const SharedRegion& region, const PinnedRegion& pinned,
-                           const QueuePairSet& qps) const
+std::vector<std::uint64_t> PinnedRegions::take_remapped()
 {
-    const Bytes sentinel = mr_cache_.watch()->sentinels().subspan(pinned.sentinel->offset());
-    return {.key = region.key,
-            .base = region.base,
-            .size = region.memory.size(),
-            .may_read = region.may_read,
-            .may_write = region.may_write,
-            .memory = pinned.memory.value().remote(qps, region.memory.data()),
-            .sentinel = sentinels_.value().remote(qps, sentinel.data()),
-            .sentinel_value = pinned.sentinel->value()};
-}
-
-std::vector<std::uint64_t> PinnedRegions::invalidated_keys() const
-{
+    const std::uint64_t activity = monitor_->activity();
+    std::uint64_t seen = losses_seen_;
+    const std::vector<Extent> losses = monitor_->losses_since(seen);
     std::vector<std::uint64_t> keys;
     for (const auto& [key, region] : regions_) {
-        if (region && region->sentinel->is_invalidated())
+        const Extent memory = region ? region->extent() : Extent{};
+        if (std::ranges::any_of(losses, [&](Extent loss) { return loss.overlaps(memory); }))
             keys.push_back(key);
     }
+    losses_seen_ = seen;
+    activity_seen_ = activity;
     return keys;
 }
 

@@ -1,42 +1,126 @@
 #include "link/verbs/queue_pair.h"
 
+#include "link/verbs/queue_pair_set.h"
+
 namespace weft::verbs {
+namespace {
 
-// Each queue pair but the first holds one large transfer at a time.
-constexpr std::size_t later_qps_depth = 7;
+// Drivers round one more than these up to a power of two. The first is what a quiet peer costs.
+constexpr std::size_t starter_depth = 31;
+constexpr std::size_t full_depth = 127;
+// Each credit pins a buffer for this peer alone.
+constexpr std::uint32_t first_unshared_window = 8;
+constexpr std::size_t sinks_per_slab = 16;
+// A suspension is a write and a read. They have no number, since another thread may post them.
+constexpr std::size_t suspension_requests = 2;
+constexpr RequestNumber unnumbered = 0;
 
-QueuePair::QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, bool is_first)
-    : qps_(qps), rail_(rail), place_(place), is_first_(is_first),
-      depth_(std::min<std::size_t>(is_first ? deepest : later_qps_depth, rail.limits().max_qp_wr))
+std::uint32_t first_window_on(Rail& rail, QpRole role)
+{
+    if (role == QpRole::stripe)
+        return Credits::smallest_window;
+    return rail.shared_receives() ? rail.shared_receives()->first_window() : first_unshared_window;
+}
+
+} // namespace
+
+QueuePair::QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, QpRole role)
+    : qps_(qps), rail_(rail), place_(place), role_(role),
+      depth_(std::min<std::size_t>(role == QpRole::starter ? starter_depth : full_depth,
+                                   rail.limits().max_qp_wr)),
+      prefix_size_(rail.is_iwarp() ? sizeof(PacketHeader) : 0),
+      first_window_(first_window_on(rail, role)), credits_(first_window_)
 {
     ibv_qp_cap size{};
     size.max_send_wr = static_cast<std::uint32_t>(depth_);
     size.max_send_sge = 1;
+    if (!rail.shared_receives()) {
+        size.max_recv_wr = role == QpRole::main ? Credits::largest_window : first_window_;
+        size.max_recv_sge = 1;
+    }
     queue_pair_ = rail.make_queue_pair(*this, size);
     inline_size_ = std::min<std::size_t>(size.max_inline_data, Batch::longest_inline);
+    depth_ -= role == QpRole::starter ? suspension_requests : 0;
 }
 
-std::size_t QueuePair::room() const
+QueuePair::~QueuePair()
 {
-    return qps_.has_ended() ? 0 : std::min(depth_ - (added_ - finished_), rail_.request_room());
+    halt();
+    while (try_take_packet([](PacketKind, Bytes) {})) {
+    }
+    if (receives_)
+        receives_->take_back(first_window_, credits_.window() - first_window_);
+    if (own_receives_)
+        rail_.release_entries(credits_.window());
+    if (has_suspensions_)
+        rail_.release_entries(suspension_requests);
+    if (control_.words)
+        rail_.domain().give_back(control_);
 }
 
-std::size_t QueuePair::reserve_buffers(std::size_t wanted) const
+// ---- Starting and ending
+
+CmPrivateData QueuePair::private_data(const CmTokens::Token& token)
 {
-    return rail_.reserve_buffers(wanted, has_finished(signalled_));
+    if (!control_.words)
+        control_ = rail_.domain().take_slot();
+    const RemoteWord word{control_.piece(control_.words->suspension).addr, control_.mr->get()->rkey,
+                          rail_.domain().is_relaxed_only()};
+    return {token, word, first_window_, role_};
+}
+
+void QueuePair::prepare()
+{
+    if (receives_)
+        return;
+    ReceiveQueue* receives = rail_.shared_receives();
+    if (!receives) {
+        auto own = std::make_unique<ReceiveQueue>(rail_.domain(), *queue_pair_);
+        if (!rail_.try_reserve_entries(first_window_))
+            throw Error(ENOSPC, "its completion queue has no room for another peer");
+        receives = (own_receives_ = std::move(own)).get();
+    }
+    receives->promise(first_window_);
+    receives_ = receives;
+    receives_->replenish(true);
+}
+
+void QueuePair::learn(const CmPrivateData& peers)
+{
+    credits_.start_with(peers.credits);
+    peers_word_ = peers.word;
+}
+
+void QueuePair::on_established()
+{
+    state_ = State::open;
+    if (!may_send(0))
+        throw Error(ENOBUFS, "it has no room for a first packet");
+    Batch batch{*this};
+    batch.send(PacketKind::credit);
+    batch.signal();
+    qps_.on_open();
+}
+
+void QueuePair::stop()
+{
+    if (std::exchange(is_stopped_, true))
+        return;
+    const NoCancel no_cancel;
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_ERR;
+    // On iWARP it is the kernel that has made it ready.
+    const bool was_ready = queue_pair_->state == IBV_QPS_RTS || rail_.is_iwarp();
+    if (was_ready && ibv_modify_qp(queue_pair_.get(), &attributes, IBV_QP_STATE) == 0)
+        rail_.await_last_receive(*this);
 }
 
 void QueuePair::halt()
 {
     if (!queue_pair_)
         return;
-    const NoCancel no_cancel;
+    stop();
     const std::uint32_t number = queue_pair_->qp_num;
-    ibv_qp_attr attributes{};
-    attributes.qp_state = IBV_QPS_ERR;
-    if (state_ != State::connecting && queue_pair_->state == IBV_QPS_RTS &&
-        ibv_modify_qp(queue_pair_.get(), &attributes, IBV_QP_STATE) == 0)
-        rail_.await_last_receive(*this);
     // Some drivers drop a queue pair's entries as they destroy it, and others leave them.
     rail_.collect();
     queue_pair_.reset();
@@ -44,6 +128,116 @@ void QueuePair::halt()
     rail_.forget(number);
     rail_.count_requests(0, -static_cast<std::ptrdiff_t>(added_ - signalled_));
     release_through(added_);
+    state_ = State::failed;
+}
+
+void QueuePair::fail(std::string_view cause)
+{
+    const bool was_open = std::exchange(state_, State::failed) == State::open;
+    // iWARP reports the peer's refusal or hangup as it does a fault. The next handshake will tell.
+    if (!is_stopped_)
+        qps_.on_failure(*this, was_open, was_open && rail_.is_iwarp() ? no_fault : cause);
+}
+
+// ---- Room and credit
+
+bool QueuePair::suffices(bool is_enough) const
+{
+    if (!is_enough && qps_.is_started() && this == &qps_.sending() && role_ == QpRole::starter)
+        qps_.wish_for_more();
+    return is_enough;
+}
+
+bool QueuePair::has_room_for(std::size_t requests) const
+{
+    return state_ == State::open && !qps_.has_ended() &&
+           suffices(added_ - finished_ + requests <= depth_) && requests <= rail_.request_room();
+}
+
+bool QueuePair::has_credit() const
+{
+    return suffices(credits_.may_send());
+}
+
+bool QueuePair::may_send(std::size_t size) const
+{
+    return has_credit() && has_room_for(1) && may_copy(prefix_size_ + size);
+}
+
+bool QueuePair::may_copy(std::size_t size, std::size_t count) const
+{
+    return size <= inline_size_ || rail_.reserve_buffers(count, has_finished(signalled_)) == count;
+}
+
+bool QueuePair::reserve_sinks(std::size_t count)
+{
+    if (!rail_.is_iwarp())
+        return rail_.reserve_buffers(count, has_finished(signalled_)) == count;
+    if (!own_sinks_)
+        own_sinks_ = std::make_unique<BufferPool>(rail_.domain(), rail_.domain().sink_access());
+    return own_sinks_->available() >= count ||
+           (own_sinks_->size() == 0 && own_sinks_->try_grow(sinks_per_slab));
+}
+
+void QueuePair::widen_window()
+{
+    const std::uint32_t more = credits_.take_demand();
+    if (more == 0 || role_ != QpRole::main || (own_receives_ && !rail_.try_reserve_entries(more)))
+        return;
+    if (receives_->try_promise_more(more))
+        credits_.widen(more);
+    else if (own_receives_)
+        rail_.release_entries(more);
+}
+
+void QueuePair::cover_credits()
+{
+    try {
+        receives_->replenish(false);
+    } catch (const Error& error) {
+        fail(error.what());
+    }
+}
+
+bool QueuePair::update_credits()
+{
+    if (state_ != State::open)
+        return true;
+    widen_window();
+    if (credits_.owes_update() && may_send(0))
+        Batch{*this}.send(PacketKind::credit);
+    return !credits_.owes_update();
+}
+
+// ---- Suspensions
+
+bool QueuePair::try_enable_suspensions()
+{
+    return has_suspensions_ = has_suspensions_ || (inline_size_ >= sizeof(std::uint64_t) &&
+                                                   rail_.try_reserve_entries(suspension_requests));
+}
+
+void QueuePair::post_suspension(std::uint64_t number) const noexcept
+{
+    ibv_sge source{reinterpret_cast<std::uintptr_t>(&number), sizeof number, 0};
+    ibv_sge sink = control_.piece(control_.words->echo);
+    std::array<ibv_send_wr, suspension_requests> requests{};
+    for (ibv_send_wr& request : requests) {
+        request.wr_id = unnumbered;
+        request.num_sge = 1;
+        request.wr.rdma = {peers_word_.address, peers_word_.key};
+    }
+    auto& [write, read] = requests;
+    write.next = &read;
+    write.sg_list = &source;
+    write.opcode = IBV_WR_RDMA_WRITE;
+    write.send_flags = IBV_SEND_INLINE;
+    read.sg_list = &sink;
+    read.opcode = IBV_WR_RDMA_READ;
+    read.send_flags = IBV_SEND_SIGNALED;
+    const NoCancel no_cancel;
+    ibv_send_wr* refused = nullptr;
+    ibv_post_send(queue_pair_.get(), &write, &refused); // If it fails, the echo never comes.
 }
 
 // ---- Completions and events
@@ -68,58 +262,69 @@ void QueuePair::on_finished(RequestNumber request)
 void QueuePair::on_completion(const ibv_wc& completion, BufferPtr packet)
 {
     if (completion.status != IBV_WC_SUCCESS)
-        return on_error(completion, packet != nullptr);
-    if (!packet)
-        return on_finished(completion.wr_id);
-    if (has_lost_packet_)
-        return;
-    const bool is_packet =
-        (completion.wc_flags & IBV_WC_WITH_IMM) && completion.opcode == IBV_WC_RECV;
-    if (!is_packet || !qps_.is_started_ || this != &qps_.first()) {
+        on_error(completion, packet != nullptr);
+    else if (completion.wr_id == unnumbered)
+        ++retired_suspensions_;
+    else if (!packet)
+        on_finished(completion.wr_id);
+    else if (!has_lost_packet_)
+        on_packet(completion, std::move(packet));
+}
+
+void QueuePair::on_packet(const ibv_wc& completion, BufferPtr packet)
+{
+    const bool has_header = prefix_size_ > 0 ? completion.byte_len >= prefix_size_
+                                             : (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
+    const auto header = prefix_size_ > 0 ? load<PacketHeader>(packet->data)
+                                         : std::bit_cast<PacketHeader>(completion.imm_data);
+    if (!has_header || completion.opcode != IBV_WC_RECV || !credits_.try_admit(header)) {
         has_lost_packet_ = true;
-        return fail(is_packet ? "the peer sent a packet out of turn"
-                              : "the peer sent something that is not a packet");
+        return fail("the peer sent something that is not a packet, or that has no credit");
     }
-    const auto header = load<PacketHeader>(&completion.imm_data);
-    packet->kind = header.kind;
-    packet->size = completion.byte_len;
-    qps_.has_heard_ = true;
-    qps_.buffers_read_ = header.buffers_read;
-    qps_.arrived_.push_back(*packet.release());
+    has_heard_ = true;
+    if (state_ == State::accepted) {
+        state_ = State::open;
+        qps_.on_open();
+    }
     qps_.schedule();
+    if (header.kind == PacketKind::credit)
+        return credits_.on_read();
+    packet->kind = header.kind;
+    packet->body = Bytes{packet->data, completion.byte_len}.subspan(prefix_size_);
+    arrived_.push_back(*packet.release());
 }
 
 void QueuePair::on_error(const ibv_wc& completion, bool is_receive)
 {
     const ibv_wc_status status = completion.status;
     has_lost_packet_ |= is_receive;
-    // Every request that fails makes an entry, so those before the first have succeeded.
+    // Every request that fails makes an entry, so those before the first have succeeded. That is
+    // not so on iWARP, whose drivers may flush a read behind a later request, or not at all.
     if (!is_receive && !std::exchange(has_failed_request_, true)) {
         is_refused_ = status == IBV_WC_REM_ACCESS_ERR;
-        if (completion.wr_id > finished_ + 1)
+        if (completion.wr_id > finished_ + 1 && !rail_.is_iwarp())
             on_finished(completion.wr_id - 1);
     }
     // The first is memory that has been taken away. The second follows that at the other end, and
     // any error at this one.
-    const bool is_fault = status != IBV_WC_REM_ACCESS_ERR && status != IBV_WC_WR_FLUSH_ERR;
-    fail(is_fault ? ibv_wc_status_str(status) : no_fault);
+    if (status == IBV_WC_REM_ACCESS_ERR)
+        on_access_error();
+    else
+        fail(status == IBV_WC_WR_FLUSH_ERR ? no_fault : ibv_wc_status_str(status));
 }
 
-void QueuePair::fail(std::string_view cause)
+void QueuePair::on_access_error()
 {
-    state_ = State::failed;
-    if (qps_.is_halted_)
-        return;
-    qps_.has_ended_ = qps_.is_started_;
-    qps_.schedule();
-    if (cause != no_fault)
-        qps_.note_fault(&rail_, cause);
+    qps_.counters()[Counter::access_errors] += 1;
+    fail(no_fault);
 }
 
 // ---- Batches
 
 ibv_send_wr& QueuePair::Batch::add(ibv_wr_opcode opcode, const ibv_sge& local)
 {
+    if (count_ == longest)
+        post();
     ibv_send_wr& request = requests_[count_];
     pieces_[count_] = local;
     request.wr_id = ++qp_.added_;
@@ -134,26 +339,56 @@ ibv_send_wr& QueuePair::Batch::add(ibv_wr_opcode opcode, const ibv_sge& local)
     return request;
 }
 
-ibv_send_wr& QueuePair::Batch::add_copy(ibv_wr_opcode opcode, Cursor& from, std::size_t size)
+ibv_send_wr& QueuePair::Batch::add_copy(ibv_wr_opcode opcode, Bytes prefix, Cursor& from,
+                                        std::size_t size)
 {
     LinkCounters& counters = qp_.qps_.counters();
-    if (qp_.fits_inline(size)) {
-        std::byte* staged = inlined_[count_].data();
-        from.read({staged, size});
-        ibv_send_wr& request = add(opcode, {reinterpret_cast<std::uintptr_t>(staged),
-                                            static_cast<std::uint32_t>(size), 0});
-        request.send_flags = size > 0 ? IBV_SEND_INLINE : 0;
+    const auto total = static_cast<std::uint32_t>(prefix.size() + size);
+    ibv_send_wr* request = nullptr;
+    std::byte* copy = nullptr;
+    if (total <= qp_.inline_size_) {
+        request = &add(opcode, {0, total, 0});
+        copy = inlined_[count_ - 1].data();
+        request->sg_list->addr = reinterpret_cast<std::uintptr_t>(copy);
+        request->send_flags = total > 0 ? IBV_SEND_INLINE : 0;
         counters[Counter::inlined] += 1;
-        return request;
+    } else {
+        PacketBuffer& buffer = *qp_.rail_.buffers().take().release();
+        request = &add(opcode, buffer.first(total));
+        copy = buffer.data;
+        buffer.request = request->wr_id;
+        qp_.buffers_.push_back(buffer);
+        signal(); // Other peers need the buffer.
+        counters[Counter::copied_bytes] += size;
     }
-    BufferPtr buffer = qp_.rail_.take_buffer();
-    from.read({buffer->data, size});
-    ibv_send_wr& request = add(opcode, buffer->first(size));
-    buffer->request = request.wr_id;
-    qp_.buffers_.push_back(*buffer.release());
-    signal(); // Other peers need the buffer.
-    counters[Counter::copied_bytes] += size;
-    return request;
+    from.read({std::ranges::copy(prefix, copy).out, size});
+    return *request;
+}
+
+void QueuePair::Batch::send(PacketKind kind, Cursor& from, std::size_t size)
+{
+    if (qp_.credits_.owed() > 0)
+        qp_.cover_credits();
+    const PacketHeader header = qp_.credits_.spend(kind);
+    if (qp_.prefix_size_ > 0)
+        add_copy(IBV_WR_SEND, bytes_of(header), from, size);
+    else
+        add_copy(IBV_WR_SEND_WITH_IMM, {}, from, size).imm_data =
+            std::bit_cast<std::uint32_t>(header);
+}
+
+void QueuePair::Batch::send(PacketKind kind, Bytes body)
+{
+    const iovec piece{const_cast<std::byte*>(body.data()), body.size()};
+    Cursor from{{{&piece, 1}, body.size()}};
+    send(kind, from, body.size());
+}
+
+void QueuePair::Batch::write_copy(Cursor& from, std::size_t size, std::uint64_t address,
+                                  std::uint32_t key)
+{
+    add_copy(IBV_WR_RDMA_WRITE, {}, from, size).wr.rdma = {address, key};
+    signal();
 }
 
 void QueuePair::Batch::move(ibv_wr_opcode direction, const ibv_sge& local, std::uint64_t address,
@@ -163,95 +398,59 @@ void QueuePair::Batch::move(ibv_wr_opcode direction, const ibv_sge& local, std::
     signal();
 }
 
-QueuePair::Batch::~Batch()
+void QueuePair::Batch::update(const DirectAtomic& atomic, const ibv_sge& result,
+                              std::uint64_t address, std::uint32_t key)
+{
+    add(atomic.compare ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD, result)
+        .wr.atomic = {address, atomic.compare.value_or(atomic.operand),
+                      atomic.compare ? atomic.operand : 0, key};
+    signal();
+}
+
+void QueuePair::Batch::flush()
+{
+    move(IBV_WR_RDMA_READ, qp_.control_.piece(qp_.control_.words->flushed), qp_.peers_word_.address,
+         qp_.peers_word_.key);
+}
+
+void QueuePair::Batch::bind(ibv_mw& window, std::uint32_t key, const ibv_mw_bind_info& memory)
+{
+    ibv_send_wr& request = add(IBV_WR_BIND_MW);
+    request.imm_data = 0;
+    request.bind_mw = {&window, key, memory};
+    binds_ = true;
+    signal();
+}
+
+void QueuePair::Batch::invalidate(std::uint32_t key)
+{
+    add(IBV_WR_LOCAL_INV).invalidate_rkey = key;
+    signal();
+}
+
+void QueuePair::Batch::post()
 {
     if (count_ == 0)
         return;
+    const std::span requests{requests_.data(), std::exchange(count_, 0)};
     const std::size_t unsignalled = qp_.added_ - qp_.signalled_;
     if (is_signalled_ || unsignalled > qp_.depth_ / 4 || !qp_.rail_.may_leave_unsignalled()) {
-        requests_[count_ - 1].send_flags |= IBV_SEND_SIGNALED;
+        requests.back().send_flags |= IBV_SEND_SIGNALED;
         qp_.signalled_ = qp_.added_;
         qp_.rail_.count_requests(0, -static_cast<std::ptrdiff_t>(unsignalled));
     }
     LinkCounters& counters = qp_.qps_.counters();
-    counters[Counter::work_requests] += count_;
+    counters[Counter::work_requests] += requests.size();
     counters[Counter::writes] += 1;
 
     const NoCancel no_cancel; // Drivers that work in software make a system call.
     ibv_send_wr* refused = nullptr;
-    if (ibv_post_send(qp_.queue_pair_.get(), requests_.data(), &refused) != 0) [[unlikely]]
+    if (ibv_post_send(qp_.queue_pair_.get(), requests.data(), &refused) != 0) [[unlikely]]
         qp_.fail("it refuses work requests");
-}
-
-// ---- Sets
-
-QueuePairSet::~QueuePairSet()
-{
-    halt();
-    while (take_packet()) {
-    }
-    ready_list_.exclude(*this);
-}
-
-QueuePair& QueuePairSet::add(Rail& rail, std::size_t place, bool is_first)
-{
-    const auto later =
-        std::ranges::find_if(all_, [&](const auto& qp) { return qp->place() >= place; });
-    if (later != all_.end() && (*later)->place() == place)
-        throw Error(EISCONN, "that rail is connected already");
-    return **all_.insert(later, std::make_unique<QueuePair>(*this, rail, place, is_first));
-}
-
-void QueuePairSet::start(const Rails& places)
-{
-    const auto is_unwanted = [&](const auto& qp) { return !places[qp->place()].get(); };
-    // First, since halting one may collect completions of the others.
-    for (const auto& qp : all_) {
-        if (is_unwanted(qp))
-            qp->halt();
-    }
-    std::erase_if(all_, is_unwanted);
-    const auto wanted =
-        std::ranges::count_if(places, [](auto& rail) { return rail.get().has_value(); });
-    if (all_.empty() || std::ssize(all_) != wanted)
-        throw Error(ECONNABORTED, "it has connected by verbs to something else");
-
-    // The queue pairs need librdmacm no more, and hanging up is safest while the network works.
-    for (const auto& qp : all_)
-        qp->cm_id.reset();
-    is_started_ = true;
-    has_ended_ = std::ranges::any_of(
-        all_, [](const auto& qp) { return qp->state() != QueuePair::State::connected; });
-    if (!has_ended_)
-        fault_.clear();
-    schedule();
-}
-
-BufferPtr QueuePairSet::take_packet()
-{
-    BufferPtr packet{arrived_.front()};
-    if (packet)
-        arrived_.remove(*packet);
-    return packet;
-}
-
-void QueuePairSet::halt()
-{
-    has_ended_ = true;
-    if (std::exchange(is_halted_, true))
-        return;
-    for (const auto& qp : all_)
-        qp->halt();
-    schedule();
-}
-
-void QueuePairSet::note_fault(const Rail* rail, std::string_view cause)
-{
-    try {
-        if (!is_started_ || fault_.empty())
-            append_item(fault_, concat(rail ? rail->adapter().text() + ": " : "", cause), "; ");
-    } catch (const std::bad_alloc&) {
-        fault_ = "no memory"; // which needs none
+    // Drivers find the window by its old key, and leave this to the caller.
+    for (const ibv_send_wr& request : binds_ ? requests : requests.first(0)) {
+        if (request.opcode == IBV_WR_BIND_MW)
+            request.bind_mw.mw->rkey = request.bind_mw.rkey;
     }
 }
 

@@ -1,9 +1,11 @@
-// The queue pairs to one peer, one on each pair of rails, and what has arrived on them.
+// One RC queue pair: its work requests, its credits, and the packets that have arrived on it.
 #pragma once
 
 #include "base/counters.h"
+#include "link/verbs/credits.h"
 #include "link/verbs/rail.h"
 #include "mem/cursor.h"
+#include "wire/direct_path.h"
 
 namespace weft::verbs {
 
@@ -12,159 +14,181 @@ class QueuePairSet;
 // Of a queue pair's work requests, from 1. They finish in this order.
 using RequestNumber = std::uint64_t;
 
-class QueuePair final : QueuePairHandler {
+class QueuePair final : QueuePairHandler, NonMovable {
 public:
-    // Enough for a small message every 60 ns, if each takes 2 us to complete.
-    static constexpr std::size_t deepest = 31;
-
-    enum class State : std::uint8_t { connecting, connected, failed };
+    enum class State : std::uint8_t {
+        connecting,
+        accepted, // and waiting for the peer's first packet, before which iWARP allows none
+        open,
+        failed,
+    };
 
     // Requests that go to the adapter together, when this ends. There must be room for them.
     class Batch : NonMovable {
     public:
         explicit Batch(QueuePair& qp) : qp_(qp) {}
-        ~Batch();
+        ~Batch() { post(); }
 
-        // Copies `size` bytes. Unless those fit inline, a buffer must have been reserved.
-        ibv_send_wr& add_copy(ibv_wr_opcode opcode, Cursor& from, std::size_t size);
-        // Between registered memory and the peer's.
+        QueuePair& qp() const { return qp_; }
+
+        // Each copies `size` bytes. may_send() or may_copy() must hold for them.
+        void send(PacketKind kind, Cursor& from, std::size_t size);
+        void send(PacketKind kind, Bytes body = {});
+        void write_copy(Cursor& from, std::size_t size, std::uint64_t address, std::uint32_t key);
+
+        // The rest make the queue pair learn when they have finished.
         void move(ibv_wr_opcode direction, const ibv_sge& local, std::uint64_t address,
                   std::uint32_t key);
-
-        // Makes the queue pair learn when all of them have finished.
+        void update(const DirectAtomic& atomic, const ibv_sge& result, std::uint64_t address,
+                    std::uint32_t key);
+        // Reads a word of the peer's. A read passes nothing that was posted before it, even on the
+        // target's bus, so this proves that all that is in memory.
+        void flush();
+        // The window has `key` once this has been posted.
+        void bind(ibv_mw& window, std::uint32_t key, const ibv_mw_bind_info& memory);
+        void invalidate(std::uint32_t key);
         void signal() { is_signalled_ = true; }
 
     private:
+        static constexpr std::size_t longest = 32;
         static constexpr std::size_t longest_inline = 128;
         friend QueuePair;
 
-        ibv_send_wr& add(ibv_wr_opcode opcode, const ibv_sge& local);
+        ibv_send_wr& add(ibv_wr_opcode opcode, const ibv_sge& local = {});
+        ibv_send_wr& add_copy(ibv_wr_opcode opcode, Bytes prefix, Cursor& from, std::size_t size);
+        void post();
 
         QueuePair& qp_;
         std::size_t count_ = 0;
         bool is_signalled_ = false;
-        std::array<ibv_send_wr, deepest> requests_;
-        std::array<ibv_sge, deepest> pieces_;
-        std::array<std::array<std::byte, longest_inline>, deepest> inlined_;
+        bool binds_ = false;
+        std::array<ibv_send_wr, longest> requests_;
+        std::array<ibv_sge, longest> pieces_;
+        std::array<std::array<std::byte, longest_inline>, longest> inlined_;
     };
 
-    // `place` is the index of the active side's rail. The first queue pair carries the stream, and
-    // so gets a deeper queue.
-    QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, bool is_first);
-    ~QueuePair() { halt(); }
+    // `place` is the index of the active side's rail.
+    QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, QpRole role);
+    ~QueuePair();
 
-    QueuePairSet& qps() const { return qps_; }
     Rail& rail() const { return rail_; }
     std::size_t place() const { return place_; }
-    bool is_first() const { return is_first_; }
+    QpRole role() const { return role_; }
+    QpId id() const { return role_ == QpRole::starter ? 0 : static_cast<QpId>(place_ + 1); }
     State state() const { return state_; }
 
     // ---- For the connection manager.
 
-    CmId cm_id; // until the connection starts
-    Instant gives_up_at = never;
-    ibv_qp& queue_pair() const { return *queue_pair_; }
-    void on_connected() { state_ = State::connected; }
+    ibv_qp& get() const { return *queue_pair_; }
+    CmPrivateData private_data(const CmTokens::Token& token);
+    // Once it can take receives, and before it gets any. Throws if it cannot go on.
+    void prepare();
+    void learn(const CmPrivateData& peers);
+    void on_accepted() { state_ = State::accepted; }
+    void on_established();
 
     // ---- For the connection.
 
-    // How many more requests it can take.
-    std::size_t room() const;
-    bool fits_inline(std::size_t size) const { return size <= inline_size_; }
-    std::size_t reserve_buffers(std::size_t wanted) const;
+    // If the starter fails one of these three, its set wishes for more.
+    bool has_room_for(std::size_t requests) const;
+    bool may_send(std::size_t size) const;
+    bool has_credit() const;
+    std::size_t largest_packet() const { return packet_size - prefix_size_; }
+    bool may_copy(std::size_t size, std::size_t count = 1) const;
+    // Sends credit if the peer needs it. Returns false if that has to be tried again.
+    bool update_credits();
+
+    // Buffers for what RDMA reads and atomics fetch.
+    bool reserve_sinks(std::size_t count);
+    BufferPtr take_sink() { return (own_sinks_ ? *own_sinks_ : rail_.buffers()).take(); }
+    // Whether a write can pass an earlier one on the peer's bus.
+    bool reorders_writes() const { return peers_word_.is_relaxed != 0; }
 
     RequestNumber last_request() const { return added_; }
     bool has_finished(RequestNumber request) const { return request <= finished_; }
     // Whether it has failed since the peer turned down the key of this request or an earlier one.
     bool was_refused_by(RequestNumber request) const { return is_refused_ && finished_ < request; }
 
-    // Afterwards the adapter does nothing more for it, and all that it has done has been collected.
+    // ---- Suspensions, which Grants explains. Only the starter has them.
+
+    // Once, before the first. Returns false if the rail has no room.
+    bool try_enable_suspensions();
+    // Safe for any thread, and allocates nothing. The one before must be over.
+    void post_suspension(std::uint64_t number) const noexcept;
+    // Safe for any thread.
+    bool has_landed(std::uint64_t number) const { return control_.words->echo == number; }
+    // Whether the requests of so many have left the send queue.
+    bool has_retired(std::uint64_t suspensions) const
+    {
+        return retired_suspensions_ == suspensions;
+    }
+    std::uint64_t peers_suspension() const { return control_.words->suspension; }
+
+    // ---- Receiving and ending.
+
+    // Gives `visit` the kind and the body of the next packet. Returns false if none is waiting.
+    bool try_take_packet(auto visit)
+    {
+        if (arrived_.empty())
+            return false;
+        const BufferPtr packet{&arrived_.first()};
+        arrived_.remove(*packet);
+        visit(packet->kind, packet->body);
+        credits_.on_read();
+        return true;
+    }
+    bool has_heard() const { return has_heard_; }
+
+    // Afterwards the adapter does nothing more for it.
+    void stop();
+    // Stops and destroys it, and collects all that it has done. Its windows must be gone.
     void halt();
 
     void fail(std::string_view cause) override;
 
 private:
     void on_completion(const ibv_wc& completion, BufferPtr packet) override;
+    void on_access_error() override;
+    void on_packet(const ibv_wc& completion, BufferPtr packet);
     void on_finished(RequestNumber request);
     void on_error(const ibv_wc& completion, bool is_receive);
     void release_through(RequestNumber request);
+    bool suffices(bool is_enough) const;
+    void widen_window();
+    void cover_credits();
 
     QueuePairSet& qps_;
     Rail& rail_;
     std::size_t place_;
-    bool is_first_;
+    QpRole role_;
     State state_ = State::connecting;
+    bool has_heard_ = false;
     bool has_lost_packet_ = false; // so that no later one is of use
     bool has_failed_request_ = false;
     bool is_refused_ = false; // the first that has failed
-    std::size_t depth_;
-    std::size_t inline_size_;
+    bool is_stopped_ = false;
+    bool has_suspensions_ = false;
+    std::uint16_t depth_;
+    std::uint16_t inline_size_;
+    std::uint16_t prefix_size_; // of a packet, for its header
 
+    std::unique_ptr<ReceiveQueue> own_receives_;
+    // On iWARP, where a peer can write to those that it has been asked to fill.
+    std::unique_ptr<BufferPool> own_sinks_;
+    ReceiveQueue* receives_ = nullptr; // once it has its first window
+    std::uint32_t first_window_;
+    Credits credits_;
+    ControlSlot control_{};
+    RemoteWord peers_word_{};
+    List<PacketBuffer> arrived_; // owns them
+
+    std::uint64_t retired_suspensions_ = 0;
     RequestNumber added_ = 0;
     RequestNumber signalled_ = 0;
     RequestNumber finished_ = 0;
     RequestNumber released_ = 0;
     List<PacketBuffer> buffers_; // of the requests under way, oldest first; owns them
     Handle<ibv_qp, ibv_destroy_qp> queue_pair_;
-};
-
-// They share one fate: once they have started, the failure of one ends them all.
-class QueuePairSet : public ListHook<> {
-public:
-    // It puts itself on `ready_list` when its connection has work to do.
-    QueuePairSet(List<QueuePairSet>& ready_list, LinkCounters& counters)
-        : ListHook{}, ready_list_(ready_list), counters_(counters)
-    {}
-    ~QueuePairSet();
-
-    // What the link calls for one on the ready list. Returns whether anything moved.
-    std::function<bool()> progress;
-
-    LinkCounters& counters() const { return counters_; }
-
-    // By their places.
-    std::span<const std::unique_ptr<QueuePair>> all() const { return all_; }
-    QueuePair& first() const { return *all_.front(); }
-    QueuePair& add(Rail& rail, std::size_t place, bool is_first);
-
-    // Drops all but the queue pairs in these places.
-    void start(const Rails& places);
-
-    // Over how many queue pairs a transfer of this size is spread.
-    std::size_t stripes_for(std::size_t size) const
-    {
-        return size < smallest_striped ? 1 : all_.size();
-    }
-
-    // Null if none is waiting.
-    BufferPtr take_packet();
-    bool has_heard() const { return has_heard_; }
-    std::uint16_t buffers_read() const { return buffers_read_; }
-
-    bool has_ended() const { return has_ended_; }
-    const std::string& fault() const { return fault_; }
-    void note_fault(const Rail* rail, std::string_view cause);
-    void halt();
-
-    void schedule()
-    {
-        if (is_started_ && !ready_list_.is_listed(*this))
-            ready_list_.push_back(*this);
-    }
-
-private:
-    friend QueuePair;
-
-    List<QueuePairSet>& ready_list_;
-    LinkCounters& counters_;
-    std::vector<std::unique_ptr<QueuePair>> all_;
-    List<PacketBuffer> arrived_; // owns them
-    std::uint16_t buffers_read_ = 0;
-    bool is_started_ = false;
-    bool has_heard_ = false;
-    bool has_ended_ = false;
-    bool is_halted_ = false;
-    std::string fault_;
 };
 
 } // namespace weft::verbs

@@ -10,12 +10,17 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t fewest_receives = 32;
-constexpr std::size_t most_completions = 8191;
+constexpr std::size_t fewest_completions = 8191;
+constexpr std::size_t usual_completions = 16383;
+constexpr std::size_t most_completions = 32767;
 constexpr std::size_t buffers_per_slab = 32;
 constexpr std::size_t usual_buffers = 256;
 constexpr Duration pause_after_shortage = 100ms;
 constexpr Duration longest_drain = 100ms;
-constexpr Duration shortest_drain = 5ms; // Soft-RoCE never sends the event.
+constexpr Duration shortest_drain = 5ms;
+// Soft-RoCE never reports the last receive, and a job must not wait for it at each of its peers.
+constexpr unsigned most_futile_drains = 3;
+constexpr Duration suspicion = 60s;
 
 ibv_context* open_device(const std::string& name)
 {
@@ -28,28 +33,43 @@ ibv_context* open_device(const std::string& name)
     throw Error(ENODEV, "it is gone");
 }
 
+ibv_device_attr limits_of(ibv_context& context)
+{
+    ibv_device_attr limits{};
+    done(ibv_query_device(&context, &limits), "query it");
+    return limits;
+}
+
 } // namespace
 
 Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
            Poller<WatchedSocket>& control, Poller<Rail>& wake_ups)
     : adapter_(adapter), index_(index), wake_ups_(wake_ups), context_(open_device(adapter.device)),
-      domain_(made(ibv_alloc_pd(context_.get()), "create a protection domain")),
-      outgoing_(*domain_),
+      limits_(limits_of(*context_)), domain_(*context_, limits_, is_iwarp()), outgoing_(domain_),
       channel_(made(ibv_create_comp_channel(context_.get()), "create a completion channel"))
 {
     ibv_port_attr port{};
-    done(ibv_query_device(context_.get(), &limits_), "query it");
     done(ibv_query_port(context_.get(), adapter.port, &port), "query its port");
     largest_transfer_ = port.max_msg_sz;
     if (largest_transfer_ < smallest_striped)
         throw Error(EMSGSIZE, "its messages are limited to ", largest_transfer_, " bytes");
 
-    const std::size_t entries = std::min<std::size_t>(most_completions, limits_.max_cqe);
-    const std::size_t receives =
-        std::min({std::max(receive_bytes / packet_size, fewest_receives),
-                  static_cast<std::size_t>(limits_.max_srq_wr), entries / 2});
-    request_budget_ = entries - receives - receives / 8; // The last is for replaced buffers.
-    receives_.emplace(*domain_, receives);
+    // iWARP ends a connection that finds no buffer, so there a peer cannot share them with others.
+    const bool shares_receives = limits_.max_srq > 0 && !is_iwarp();
+    const std::size_t wanted_receives = std::max(receive_bytes / packet_payload, fewest_receives);
+    // Hardware pins the completion queue too.
+    const std::size_t wanted_entries = wanted_receives < most_shared_receives ? fewest_completions
+                                       : shares_receives                      ? usual_completions
+                                                                              : most_completions;
+    const std::size_t entries = std::min<std::size_t>(wanted_entries, limits_.max_cqe);
+    request_budget_ = std::min(entries, fewest_completions) / 2;
+    spare_entries_ = entries - request_budget_;
+    if (shares_receives) {
+        const std::size_t receives = std::min(
+            {wanted_receives, static_cast<std::size_t>(limits_.max_srq_wr), spare_entries_ / 2});
+        spare_entries_ -= receives + receives / 8; // The last is for replaced buffers.
+        receives_.emplace(domain_, receives);
+    }
     outgoing_.grow(buffers_per_slab);
     completions_.reset(
         made(ibv_create_cq(context_.get(), static_cast<int>(entries), nullptr, channel_.get(),
@@ -86,6 +106,11 @@ Instant Rail::watch_port(Instant now, Duration patience)
     return down_since_ == never ? never : down_since_ + patience;
 }
 
+void Rail::set_suspect(bool is_suspect)
+{
+    suspect_until_ = is_suspect ? Clock::now() + suspicion : Instant{};
+}
+
 void Rail::fail_qps(std::string_view cause)
 {
     for (const auto& [number, qp] : qps_)
@@ -99,7 +124,7 @@ Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(QueuePairHandler& qp, ibv_q
     ibv_qp_init_attr shape{.qp_context = &qp,
                            .send_cq = completions_.get(),
                            .recv_cq = completions_.get(),
-                           .srq = receives_->get(),
+                           .srq = receives_ ? receives_->shared() : nullptr,
                            .cap = size,
                            .qp_type = IBV_QPT_RC,
                            .sq_sig_all = 0};
@@ -107,7 +132,7 @@ Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(QueuePairHandler& qp, ibv_q
     for (std::uint32_t wanted = inline_size_;;) {
         shape.cap.max_inline_data = wanted;
         errno = EINVAL; // Not every driver sets it.
-        Handle<ibv_qp, ibv_destroy_qp> queue_pair{ibv_create_qp(domain_.get(), &shape)};
+        Handle<ibv_qp, ibv_destroy_qp> queue_pair{ibv_create_qp(&domain_.get(), &shape)};
         const int error = errno;
         if (queue_pair) {
             inline_size_ = wanted;
@@ -125,12 +150,23 @@ Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(QueuePairHandler& qp, ibv_q
 void Rail::forget(std::uint32_t queue_pair)
 {
     qps_.erase(queue_pair);
-    receives_->on_queue_pair_destroyed();
+    if (receives_)
+        receives_->on_queue_pair_destroyed();
+}
+
+bool Rail::try_reserve_entries(std::size_t count)
+{
+    if (count > spare_entries_)
+        return false;
+    spare_entries_ -= count;
+    return true;
 }
 
 // Destroying it sooner would lose, for good, any buffer that it has taken and not yet completed.
 void Rail::await_last_receive(const QueuePairHandler& qp)
 {
+    if (!receives_ || (!reports_last_receive_ && unreported_last_receives_ == most_futile_drains))
+        return take_events(); // A late one counts too.
     const Instant deadline =
         Clock::now() + (reports_last_receive_ ? longest_drain : shortest_drain);
     while (!qp.has_last_receive && !is_lost_ && Clock::now() < deadline) {
@@ -139,7 +175,7 @@ void Rail::await_last_receive(const QueuePairHandler& qp)
         ppoll(&watched, 1, &timeout, nullptr);
         take_events();
     }
-    reports_last_receive_ |= qp.has_last_receive;
+    unreported_last_receives_ += qp.has_last_receive ? 0 : 1;
 }
 
 // ---- Completions
@@ -154,7 +190,7 @@ bool Rail::collect()
             lose("its completion queue cannot be read");
         // Of one that has failed, only the id, the status and the queue pair can be relied on.
         for (const ibv_wc& completion : std::span{completions}.first(std::max(count, 0))) {
-            BufferPtr packet = receives_->take(completion);
+            BufferPtr packet = ReceiveQueue::take(completion);
             if (const auto found = qps_.find(completion.qp_num); found != qps_.end())
                 found->second->on_completion(completion, std::move(packet));
         }
@@ -166,7 +202,7 @@ bool Rail::collect()
 void Rail::replenish(bool is_idle)
 {
     try {
-        if (!is_lost_)
+        if (receives_ && !is_lost_)
             receives_->replenish(is_idle);
     } catch (const Error& error) {
         lose(error.what());
@@ -224,9 +260,9 @@ void Rail::on_event(const ibv_async_event& event)
     case IBV_EVENT_QP_REQ_ERR:
         return qp().fail(text);
     case IBV_EVENT_QP_ACCESS_ERR:
-        return qp().fail(no_fault);
+        return qp().on_access_error();
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-        qp().has_last_receive = true;
+        qp().has_last_receive = reports_last_receive_ = true;
         return;
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:

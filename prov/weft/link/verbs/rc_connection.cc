@@ -14,6 +14,14 @@ constexpr std::string_view start_afresh = "its queue pairs must start afresh";
 
 } // namespace
 
+void EndpointState::revoke_remapped()
+{
+    for (const std::uint64_t key : regions.take_remapped()) {
+        connections.for_each([&](RcConnection& rc) { rc.revoke_grant(key); });
+        regions.drop(key);
+    }
+}
+
 RcConnection::RcConnection(Link& link, EndpointState& endpoint, ConnectParams& params)
     : Connection(link, params.peer, FarEnd::of(params.socket.get()).is_within_host),
       ListHook<EndpointState>{}, sink_(link.sink()), endpoint_(endpoint),
@@ -21,26 +29,34 @@ RcConnection::RcConnection(Link& link, EndpointState& endpoint, ConnectParams& p
       oob_(link.control(), std::move(params.socket), EPOLLRDHUP,
            [this] { sink_.interrupt(peer(), "its connection was closed", Clock::now()); }),
       keepalive_(oob_.fd(), params.user.settings.timeout),
-      qps_(static_cast<CmSetup&>(params.setup).finish(std::bit_cast<Rails>(params.address))),
-      sender_(*qps_, endpoint.mr_cache, params.is_active), direct_(*qps_, endpoint.mr_cache),
-      receiver_(*qps_, endpoint.mr_cache, sender_, direct_, sink_, peer())
+      wireup_(static_cast<WireupSetup&>(params.setup).finish(std::bit_cast<Rails>(params.address))),
+      qps_(wireup_->qps()), receiving_(&qps_.starter()), sender_(qps_, params.is_active),
+      keys_(wireup_->epoch()), loans_(qps_, endpoint.mr_cache, sender_, wireup_->epoch()),
+      direct_(qps_, endpoint.mr_cache, keys_), reads_(qps_, endpoint.mr_cache, keys_)
 {
-    qps_->progress = [this] { return progress(); };
-    sender_.flush();
+    qps_.progress = [this] { return progress(); };
+    flush();
     endpoint_.connections.push_back(*this);
 }
 
 RcConnection::~RcConnection()
 {
-    qps_->halt(); // before the buffers and the registrations go
+    cut(); // before the buffers and the registrations go
     endpoint_.connections.remove(*this);
 }
+
+// ---- The stream
 
 Connection::Written RcConnection::write(Outbox& outbox, bool is_awaited)
 {
     std::array<iovec, 64> storage;
     const BufferView bytes = gather(outbox, storage);
-    return {bytes.size, sender_.write(bytes, is_awaited)};
+    std::size_t taken = 0;
+    if (QueuePair::Batch batch{qps_.sending()}; loans_.post_due(batch))
+        taken = sender_.write(batch, outbox.sent(), bytes, is_awaited);
+    if (qps_.take_wish()) [[unlikely]]
+        widen();
+    return {bytes.size, taken};
 }
 
 // The adapter's own acknowledgement may be lost with the queue pair, so one goes on the socket.
@@ -66,18 +82,19 @@ bool RcConnection::progress()
     if (is_over_)
         return false;
     try {
-        // First, so that an ack gets the time of one poll to find a packet to travel with.
-        const bool is_flushed = sender_.flush();
         const bool has_moved = handle_completions();
-        if (qps_->has_ended()) {
+        if (qps_.has_ended()) {
             drain();
-            const std::string_view fault = qps_->fault();
+            const std::string_view fault = qps_.fault();
             if (!is_over_)
                 sink_.on_disconnected(peer(), fault.empty() ? start_afresh : fault);
             return true;
         }
-        if (!is_flushed || receiver_.awaits_room())
-            qps_->schedule();
+        if (qps_.take_wish()) [[unlikely]]
+            widen();
+        // With none of its own under way, no completion would tell of room on the rail.
+        if (!flush() || (has_refused_read_ && reads_.empty()))
+            qps_.schedule();
         return has_moved;
     } catch (const std::exception& error) {
         sink_.on_exception(peer(), error);
@@ -85,72 +102,146 @@ bool RcConnection::progress()
     }
 }
 
+// Posts what is due, apart from the stream. Returns false if some of it is waiting for room.
+bool RcConnection::flush()
+{
+    if (loans_.is_settled(qps_.starter()))
+        sender_.follow_successor();
+    bool is_flushed = true;
+    for (const auto& qp : qps_.all()) {
+        {
+            QueuePair::Batch batch{*qp};
+            is_flushed &= loans_.post_due(batch);
+            if (qp.get() == &qps_.sending())
+                is_flushed &= sender_.flush(batch);
+        }
+        is_flushed &= qp->update_credits();
+    }
+    return is_flushed;
+}
+
 bool RcConnection::handle_completions()
 {
     bool has_moved = false;
     for (; direct_.try_finish_one(); has_moved = true)
         sink_.on_direct_access_done(peer());
-    if (!qps_->has_ended())
-        sender_.release_read_buffers();
-    if (!is_over_)
-        has_moved |= receiver_.advance();
-    for (; const BufferPtr packet = qps_->take_packet(); has_moved = true) {
-        if (!is_over_)
-            take_packet(packet->kind, {packet->data, packet->size});
-    }
-    if (qps_->has_ended())
+    has_moved |= take_packets();
+    has_moved |= report_bulk();
+    if (qps_.has_ended())
         return has_moved;
-    if (sender_.is_delivered())
+    if (const StreamPosition delivered = sender_.delivered(); delivered != reported_delivered_) {
+        reported_delivered_ = delivered;
         sink_.on_delivered(peer());
-    if (!direct_.advance(allowed())) {
-        sink_.on_direct_accesses_returned(peer());
+    }
+    // A peer that does not read is owed one confirmation, not a pile.
+    if (!direct_.owes_confirmation() || sender_.has_control(PacketKind::confirmation))
+        return has_moved;
+    sender_.queue_control(PacketKind::confirmation, bytes_of(direct_.take_confirmation()));
+    return has_moved;
+}
+
+bool RcConnection::report_bulk()
+{
+    bool has_moved = false;
+    while (!is_bulk_withdrawn_) {
+        if (const std::optional<RangeReads::Outcome> outcome = reads_.take_outcome())
+            sink_.on_range_read(peer(), outcome->read, outcome->has_succeeded);
+        else if (const std::optional<LoanId> loan = loans_.advance())
+            sink_.on_loan_released(peer(), *loan);
+        else
+            break;
         has_moved = true;
     }
-    is_open_ = direct_.has_grants();
-    if (sender_.has_control()) // A peer that does not read is owed one confirmation, not a pile.
-        return has_moved;
-    if (const std::optional<std::uint64_t> revocations = direct_.take_confirmation())
-        sender_.queue_control(PacketKind::confirmation, bytes_of(*revocations));
+    if (has_refused_read_ && !is_over_ && (!holds_direct_accesses_ || direct_.empty())) {
+        has_refused_read_ = holds_direct_accesses_ = false;
+        sink_.on_room_to_read(peer());
+    }
     return has_moved;
+}
+
+bool RcConnection::take_packets()
+{
+    bool has_any = false;
+    while (receiving_->try_take_packet([&](PacketKind kind, Bytes body) {
+        if (!is_over_)
+            take_packet(kind, body);
+    }))
+        has_any = true;
+    return has_any;
 }
 
 void RcConnection::take_packet(PacketKind kind, Bytes body)
 {
-    if (kind == PacketKind::stream || kind == PacketKind::remote_buffer)
-        return receiver_.take(kind, body);
-    if (kind == PacketKind::grant)
-        direct_.on_grant(body_as<Grant>(body));
-    else if (kind == PacketKind::revocation)
+    switch (kind) {
+    case PacketKind::stream:
+        return sink_.on_bytes(peer(), body);
+    case PacketKind::windows:
+        return keys_.on_windows(body_as<WindowList>(body));
+    case PacketKind::grant:
+        keys_.on_grant(body_as<Grant>(body));
+        break;
+    case PacketKind::revocation:
         direct_.on_revocation(body_as<std::uint64_t>(body));
-    else if (kind == PacketKind::confirmation)
-        on_confirmation(body_as<std::uint64_t>(body));
-    else if (kind != PacketKind::ack)
+        break;
+    case PacketKind::confirmation:
+        return grants().on_confirmation(body_as<std::uint64_t>(body));
+    case PacketKind::resumption:
+        return direct_.on_resumption(body_as<std::uint64_t>(body));
+    case PacketKind::widen:
+        return qps_.wish_for_more();
+    case PacketKind::moved:
+        receiving_ = &qps_.successor_of(*receiving_);
+        return;
+    default:
         throw Error(EPROTO, "it sent a packet of the unknown kind ", static_cast<int>(kind));
-    is_open_ = direct_.has_grants();
+    }
+    is_open_ = keys_.has_grants();
 }
 
-// ---- Writes
-
-DirectAccesses::Allowed RcConnection::allowed() const
+void RcConnection::widen()
 {
-    using Allowed = DirectAccesses::Allowed;
-    if (receiver_.has_remote_buffer())
-        return receiver_.has_write() ? Allowed::nothing : Allowed::reads;
-    const bool may_refuse =
-        sender_.has_revoked_buffers() ||
-        std::ranges::any_of(revoked_, [](const Revoked& revoked) { return !revoked.region; });
-    return may_refuse ? Allowed::reads : Allowed::all;
+    if (wireup_->widen() == Wireup::Widening::is_up_to_peer &&
+        !sender_.has_control(PacketKind::widen))
+        sender_.queue_control(PacketKind::widen);
+}
+
+// ---- What cannot be repeated
+
+bool RcConnection::try_start(const DirectAccess& access)
+{
+    if (holds_direct_accesses_ || reads_.has(PayloadKind::write) ||
+        (!access.is_read && (may_refuse() || reads_.has(PayloadKind::reply))))
+        return false;
+    return direct_.try_start(access);
+}
+
+bool RcConnection::try_start(RangeRead& read)
+{
+    if (read.kind == PayloadKind::write && may_refuse()) {
+        reads_.decline(read);
+        return true;
+    }
+    const bool must_wait = read.kind == PayloadKind::write
+                               ? direct_.is_moving()
+                               : read.kind == PayloadKind::reply && direct_.is_writing();
+    if (!must_wait && reads_.try_start(read))
+        return true;
+    holds_direct_accesses_ |= must_wait;
+    has_refused_read_ = true;
+    if (reads_.empty())
+        qps_.schedule();
+    return false;
 }
 
 // For work that needs no processor at the peer. Returns whether it has finished.
 bool RcConnection::await_adapter(Duration patience, auto is_busy)
 {
-    const Instant deadline = Clock::now() + patience;
-    while (is_busy()) {
-        if (qps_->has_ended() || Clock::now() >= deadline)
+    for (Instant deadline = never; is_busy();) {
+        deadline = std::min(deadline, Clock::now() + patience);
+        if (qps_.has_ended() || Clock::now() >= deadline)
             return false;
         std::this_thread::yield();
-        for (const auto& qp : qps_->all())
+        for (const auto& qp : qps_.all())
             qp->rail().collect();
     }
     return true;
@@ -158,27 +249,108 @@ bool RcConnection::await_adapter(Duration patience, auto is_busy)
 
 bool RcConnection::await_writes(Duration patience)
 {
-    return await_adapter(patience, [&] {
-        const bool is_writing = direct_.is_writing();
-        if (is_writing)
-            direct_.request_acknowledgement();
-        return is_writing || (receiver_.has_write() && receiver_.is_filling());
+    const auto is_write = [](const RangeRead& read) { return read.kind == PayloadKind::write; };
+    return await_adapter(patience,
+                         [&] { return direct_.is_writing() || reads_.is_filling(is_write); });
+}
+
+// A window cannot be destroyed while a work request names it.
+bool RcConnection::await_windows()
+{
+    return await_adapter(patience_, [&] {
+        flush();
+        return !loans_.is_settled();
     });
 }
 
-void RcConnection::await_placement()
+// ---- Taking memory back. Work in flight cannot be, except with the connection.
+
+void RcConnection::revoke(LoanId loan)
 {
-    if (!await_adapter(patience_, [&] { return receiver_.is_filling(); }))
+    await_writes(patience_) && await_windows() ? loans_.revoke(loan) : cut();
+}
+
+void RcConnection::cancel(RangeRead& read)
+{
+    const auto is_this = [&](const RangeRead& other) { return &other == &read; };
+    if (!await_adapter(patience_, [&] { return reads_.is_filling(is_this); }))
         cut();
+    reads_.forget(read);
+}
+
+void RcConnection::withdraw()
+{
+    is_bulk_withdrawn_ = true;
+    const auto is_filling = [&] { return reads_.is_filling([](auto&) { return true; }); };
+    if (!qps_.has_ended() && await_adapter(patience_, is_filling) && await_writes(patience_) &&
+        await_windows())
+        loans_.revoke_all();
+    else
+        cut();
+    reads_.forget_all();
+}
+
+// ---- Regions
+
+Grants& RcConnection::grants()
+{
+    if (!grants_)
+        grants_ = std::make_unique<Grants>(qps_, endpoint_.regions, sender_);
+    return *grants_;
+}
+
+void RcConnection::share(const SharedRegion& region)
+{
+    if (grants().try_resume([this] { endpoint_.review_regions(); }))
+        grants_->share(region);
+}
+
+void RcConnection::revoke_grant(std::uint64_t key)
+{
+    try {
+        if (grants_)
+            grants_->revoke(key);
+    } catch (const std::bad_alloc&) {
+        cut();
+    }
+}
+
+void RcConnection::suspend_grant(std::uint64_t key)
+{
+    if (grants_ && grants_->has(key))
+        grants_->engage();
+    revoke_grant(key);
+}
+
+void RcConnection::withdraw_grant(std::uint64_t key, Instant deadline)
+{
+    if (!grants_ || !grants_->keeps_alive(key))
+        return;
+    await_adapter(deadline - Clock::now(),
+                  [&] { return grants_->is_engaging() && !has_hung_up(oob_.fd()); });
+    if (!await_writes(patience_))
+        return cut();
+    grants_->let_die(key);
+    try {
+        if (!grants_->empty())
+            grants_->try_resume([this] { endpoint_.review_regions(); });
+        flush();
+    } catch (const std::bad_alloc&) {
+        cut();
+    }
 }
 
 // ---- Ending
 
 void RcConnection::cut()
 {
-    qps_->halt();
-    sender_.drop_buffers();
-    revoked_.clear();
+    if (grants_)
+        grants_->stand_down();
+    qps_.stop();
+    loans_.drop_all();
+    qps_.halt();
+    if (grants_)
+        grants_->drop_all();
 }
 
 void RcConnection::drain()
@@ -196,79 +368,9 @@ Unreported RcConnection::halt()
 {
     is_over_ = true;
     cut();
-    if (receiver_.is_placing())
+    if (reads_.has(PayloadKind::write))
         sink_.on_placement_broken(peer());
     return direct_.drop_all();
-}
-
-// ---- Regions
-
-void RcConnection::share(const SharedRegion& region)
-{
-    if (granted_.contains(region.key) || granted_.size() == most_grants)
-        return;
-    if (const auto pinned = endpoint_.regions.pin(region, *qps_)) {
-        granted_.emplace(region.key, pinned);
-        sender_.queue_control(PacketKind::grant,
-                              bytes_of(endpoint_.regions.grant(region, *pinned, *qps_)));
-    }
-}
-
-void RcConnection::revoke(std::uint64_t key)
-{
-    const auto granted = granted_.extract(key);
-    if (!granted || qps_->has_ended())
-        return;
-    try {
-        revoked_.push_back({key, granted.mapped().lock()});
-        sender_.queue_control(PacketKind::revocation, bytes_of(key));
-        sender_.flush();
-    } catch (const std::bad_alloc&) {
-        cut();
-    }
-}
-
-void RcConnection::on_confirmation(std::uint64_t revocations)
-{
-    if (qps_->has_ended())
-        return;
-    if (revocations - confirmed_ > revoked_.size())
-        throw Error(EPROTO, "it confirmed revocations that were not sent to it");
-    for (; confirmed_ < revocations; ++confirmed_)
-        revoked_.pop_front();
-}
-
-void RcConnection::withdraw(std::uint64_t key)
-{
-    revoke(key);
-    const auto is_alive = [&](const Revoked& revoked) {
-        return revoked.key == key && revoked.region;
-    };
-    if (std::ranges::any_of(revoked_, is_alive) && !await_writes(patience_))
-        return cut();
-    for (Revoked& revoked : revoked_) {
-        if (is_alive(revoked))
-            revoked.region.reset();
-    }
-}
-
-// Work in flight cannot be taken back, except with the connection, and that would leave writes in
-// doubt. This side's own sends and writes stay readable, since their buffers must stay anyway.
-void RcConnection::withdraw(Extent memory)
-{
-    try {
-        if (!qps_->has_ended())
-            sender_.release_read_buffers();
-    } catch (const Error&) {
-        return cut();
-    }
-    const StreamSender::Predicate is_reply = [&](Extent buffer) {
-        return buffer.overlaps(memory) && sink_.is_replying_from(peer(), buffer);
-    };
-    if ((sender_.has_advertised(is_reply) && !await_writes(patience_)) ||
-        !await_adapter(patience_, [&] { return receiver_.is_filling(memory); }))
-        return cut();
-    sender_.revoke_buffers(is_reply);
 }
 
 } // namespace weft::verbs

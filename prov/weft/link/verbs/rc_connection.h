@@ -1,15 +1,18 @@
-// A verbs connection: its queue pairs, the three kinds of traffic on them, and the socket on which
-// they were agreed. That stays open and idle as an out-of-band channel, because a queue pair does
-// not notice that its peer has ended, nor tell that from a broken network.
+// A verbs connection: its queue pairs, the traffic on them, and the socket on which they were
+// agreed. That stays open and idle as an out-of-band channel, because a queue pair does not notice
+// that its peer has ended, nor tell that from a broken network.
 //
-// A key that is refused ends the connection, which would leave in doubt the writes that the side
-// that refuses is carrying out: its own direct ones, and those of the peer that it reads into
-// place. So it has none under way while the peer may still use a dead key.
+// A key that is refused ends the connection, which leaves in doubt whatever cannot be repeated: a
+// side's direct writes and atomics, and the peer's writes that it reads into place. So a side has
+// none of those under way while the peer may use a dead key of its own, nor beside anything else of
+// its own that the peer could refuse.
 #pragma once
 
-#include "link/verbs/pinned_regions.h"
-#include "link/verbs/rdma_cm.h"
-#include "link/verbs/stream_receiver.h"
+#include "link/verbs/direct_accesses.h"
+#include "link/verbs/grants.h"
+#include "link/verbs/loans.h"
+#include "link/verbs/range_reads.h"
+#include "link/verbs/wireup.h"
 
 namespace weft::verbs {
 
@@ -19,17 +22,26 @@ class RcConnection;
 struct EndpointState {
     explicit EndpointState(MrCache& mr_cache) : mr_cache(mr_cache), regions(mr_cache) {}
 
+    // Revokes the regions that have lost pages.
+    void review_regions()
+    {
+        if (regions.may_have_remapped()) [[unlikely]]
+            revoke_remapped();
+    }
+
     MrCache& mr_cache;
     PinnedRegions regions;
     List<RcConnection, EndpointState> connections;
+
+private:
+    void revoke_remapped();
 };
 
-class RcConnection final : public Connection, DirectPath, public ListHook<EndpointState> {
+class RcConnection final : public Connection, DirectPath, BulkPath, public ListHook<EndpointState> {
 public:
     RcConnection(Link& link, EndpointState& endpoint, ConnectParams& params);
     ~RcConnection() override;
 
-    // Long pieces must stay as they are until the peer has acknowledged them.
     Written write(Outbox& outbox, bool is_awaited) override;
     // A post to an adapter costs too little to wait for more unless that is promised.
     bool should_batch(std::size_t, std::size_t unsent, bool has_fi_more) override
@@ -42,41 +54,53 @@ public:
     bool is_delivered() const override;
     StreamPosition transmitted(const Outbox& outbox) override
     {
-        return sender_.is_delivered() ? outbox.sent() : outbox.released();
+        return std::max(sender_.delivered(), outbox.released());
     }
     Keepalive* keepalive() override { return &keepalive_; }
     // The end of the peer breaks the queue pairs too, and is no fault of verbs.
-    std::string fault() const override { return has_hung_up(oob_.fd()) ? "" : qps_->fault(); }
+    std::string fault() const override { return has_hung_up(oob_.fd()) ? "" : qps_.fault(); }
     DirectPath* direct_path() override { return this; }
-    void await_placement() override;
-
-    void share(const SharedRegion& region) override;
-    bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }
-    bool try_start(const DirectAccess& access) override
-    {
-        return direct_.try_start(access, allowed());
-    }
-    Unreported halt() override;
+    BulkPath* bulk_path() override { return this; }
 
     // The region's pages are no longer those that are pinned. Its key lives until the peer knows.
-    void revoke(std::uint64_t key);
-    // The region's key is about to die; its memory is taken away.
-    void withdraw(std::uint64_t key);
-    void withdraw(Extent memory);
+    void revoke_grant(std::uint64_t key);
+    // The region's key is about to die. The first lets the peer know, and the second waits for
+    // that.
+    void suspend_grant(std::uint64_t key);
+    void withdraw_grant(std::uint64_t key, Instant deadline);
 
 private:
-    struct Revoked {
-        std::uint64_t key;
-        std::shared_ptr<const PinnedRegion> region; // null once the key is dead
-    };
+    void share(const SharedRegion& region) override;
+    bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }
+    bool try_start(const DirectAccess& access) override;
+    Unreported halt() override;
 
-    DirectAccesses::Allowed allowed() const;
+    bool prefers_loan(UserBuffer buffer) override { return loans_.prefers_loan(buffer); }
+    RemoteMemory lend(LoanId loan, UserBuffer buffer) override { return loans_.lend(loan, buffer); }
+    void revoke(LoanId loan) override;
+    bool try_end(LoanId loan) override { return loans_.try_end(loan); }
+    std::size_t share_of(std::size_t size, bool) override { return size; }
+    std::size_t largest_read() const override { return longest_range; }
+    bool try_start(RangeRead& read) override;
+    void cancel(RangeRead& read) override;
+    void withdraw() override;
+
+    bool progress();
+    bool flush();
+    bool handle_completions();
+    bool report_bulk();
+    bool take_packets();
+    void take_packet(PacketKind kind, Bytes body);
+    void widen();
+
+    Grants& grants();
+    bool may_refuse() const
+    {
+        return (grants_ && grants_->has_dead_keys()) || loans_.has_dead_keys();
+    }
     bool await_adapter(Duration patience, auto is_busy);
     bool await_writes(Duration patience);
-    void on_confirmation(std::uint64_t revocations);
-    bool progress();
-    bool handle_completions();
-    void take_packet(PacketKind kind, Bytes body);
+    bool await_windows();
     void cut();
 
     Sink& sink_;
@@ -84,14 +108,20 @@ private:
     Duration patience_;
     WatchedSocket oob_;
     Keepalive keepalive_;
-    std::unique_ptr<QueuePairSet> qps_;
+    std::unique_ptr<Wireup> wireup_;
+    QueuePairSet& qps_;
+    QueuePair* receiving_; // on which the next packet comes
     bool is_over_ = false; // and the sink has no more to hear
-    StreamSender sender_;
+    bool is_bulk_withdrawn_ = false;
+    bool has_refused_read_ = false;
+    bool holds_direct_accesses_ = false; // so that such a read gets its turn
+    StreamPosition reported_delivered_ = 0;
+    PacketSender sender_;
+    RemoteKeys keys_;
+    std::unique_ptr<Grants> grants_; // once the peer has used a region
+    Loans loans_;
     DirectAccesses direct_;
-    StreamReceiver receiver_;
-    std::unordered_map<std::uint64_t, std::weak_ptr<const PinnedRegion>> granted_;
-    std::list<Revoked> revoked_; // and not yet confirmed
-    std::uint64_t confirmed_ = 0;
+    RangeReads reads_;
 };
 
 } // namespace weft::verbs

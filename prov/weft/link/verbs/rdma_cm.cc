@@ -10,10 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Once one rail is connected. It is enough for the kernel to repeat a request.
-constexpr Duration wait_for_more_rails = 5s;
 constexpr int listen_backlog = 1024;
-constexpr int most_reads = 16;
 // Soft-RoCE takes 7 to mean for ever.
 constexpr std::uint8_t retries = 6;
 // A receiver that is not ready may only be stopped, so this one is for ever. The pause is 0.64 ms,
@@ -33,30 +30,33 @@ int milliseconds_in(Duration duration)
     return static_cast<int>(std::min<Duration>(duration, 1h) / 1ms);
 }
 
-bool are_equal(const CmTokens::Token& one, const CmTokens::Token& other)
+std::uint64_t start_of(const CmTokens::Token& token)
 {
-    return sodium_memcmp(one.data(), other.data(), one.size()) == 0;
+    return load<std::uint64_t>(token.data());
 }
 
 // The reads under way stay within the device's limits, and the peer's if those are known.
 rdma_conn_param terms_for(const QueuePair& qp, const CmPrivateData& data,
                           const rdma_conn_param* theirs)
 {
+    constexpr int most = most_reads_in_flight;
     const auto least = [](int own, int peers) {
-        return static_cast<std::uint8_t>(std::min({own, peers, most_reads}));
+        if (peers == 0)
+            throw Error(EOPNOTSUPP, "the peer allows no RDMA reads");
+        return static_cast<std::uint8_t>(std::min({own, peers, most}));
     };
     const ibv_device_attr& limits = qp.rail().limits();
     return {.private_data = &data,
             .private_data_len = sizeof data,
             .responder_resources =
-                least(limits.max_qp_rd_atom, theirs ? theirs->responder_resources : most_reads),
+                least(limits.max_qp_rd_atom, theirs ? theirs->responder_resources : most),
             .initiator_depth =
-                least(limits.max_qp_init_rd_atom, theirs ? theirs->initiator_depth : most_reads),
+                least(limits.max_qp_init_rd_atom, theirs ? theirs->initiator_depth : most),
             .flow_control = 1,
             .retry_count = retries,
             .rnr_retry_count = not_ready_retries,
-            .srq = 1,
-            .qp_num = qp.queue_pair().qp_num};
+            .srq = qp.rail().shared_receives() != nullptr,
+            .qp_num = qp.get().qp_num};
 }
 
 void check_is_on(const rdma_cm_id& id, const Rail& rail)
@@ -66,17 +66,43 @@ void check_is_on(const rdma_cm_id& id, const Rail& rail)
         throw Error(ENETUNREACH, "the route to the peer leads through another port");
 }
 
-std::string describe_cm_failure(rdma_cm_event_type type, int status)
+// ---- Enhanced connection establishment, by which two adapters of one make agree on features such
+// as selective repeat. librdmacm does this only for queue pairs of its own.
+
+// Empty if the adapter has none.
+std::optional<ibv_ece> ece_of(const QueuePair& qp)
 {
-    const char* step = type == RDMA_CM_EVENT_ADDR_ERROR    ? "the peer's address cannot be resolved"
-                       : type == RDMA_CM_EVENT_ROUTE_ERROR ? "there is no path to the peer"
-                       : type == RDMA_CM_EVENT_REJECTED    ? "the request was rejected"
-                                                           : rdma_event_str(type);
-    return concat(step, " (", status < 0 ? describe_errno(-status) : concat("status ", status),
-                  ")");
+    ibv_ece ece{};
+    return ibv_query_ece(&qp.get(), &ece) == 0 && ece.vendor_id != 0 ? std::optional{ece}
+                                                                     : std::nullopt;
+}
+
+void offer_ece(rdma_cm_id& id, const QueuePair& qp)
+{
+    if (std::optional<ibv_ece> own = ece_of(qp))
+        checked(rdma_set_local_ece(&id, &*own), "offer the adapter's options");
+}
+
+// Returns whether the peer has offered any.
+bool adopt_ece(rdma_cm_id& id, const QueuePair& qp)
+{
+    std::optional<ibv_ece> agreed = ece_of(qp);
+    if (!agreed)
+        return false;
+    ibv_ece theirs{};
+    checked(rdma_get_remote_ece(&id, &theirs), "read the peer's options");
+    agreed->options = theirs.vendor_id == agreed->vendor_id ? theirs.options : 0;
+    if (const int error = ibv_set_ece(&qp.get(), &*agreed); error != EOPNOTSUPP)
+        done(error, "adopt the peer's options");
+    return theirs.vendor_id == agreed->vendor_id;
 }
 
 } // namespace
+
+bool are_equal(const CmTokens::Token& one, const CmTokens::Token& other)
+{
+    return sodium_memcmp(one.data(), other.data(), one.size()) == 0;
+}
 
 Duration retry_time(const Settings& settings)
 {
@@ -95,15 +121,43 @@ RdmaCm::RdmaCm(const Settings& settings, Poller<WatchedSocket>& control,
     set_nonblocking(channel_->fd);
 }
 
+// ---- Listeners
+
 void RdmaCm::listen_on(Rail& rail)
 {
+    Listener listener{&rail, nullptr, SocketAddress{rail.adapter().address.ip}};
+    listen(listener);
+    listeners_.push_back(std::move(listener));
+}
+
+// On the port number that it has had, if any, which connected peers know.
+void RdmaCm::listen(Listener& listener)
+{
     CmId id = make_cm_id(*channel_, nullptr);
-    SocketAddress address{rail.adapter().address.ip};
-    NativeAddress native = address.native();
+    NativeAddress native = listener.address.native();
     checked(rdma_bind_addr(id.get(), native.get()), "use its address");
+    check_is_on(*id, *listener.rail);
     checked(rdma_listen(id.get(), listen_backlog), "listen on it");
-    address.port = ntohs(rdma_get_src_port(id.get()));
-    listeners_.push_back({&rail, std::move(id), address});
+    listener.address.port = ntohs(rdma_get_src_port(id.get()));
+    listener.id = std::move(id);
+}
+
+Rails RdmaCm::listeners()
+{
+    Rails rails{};
+    for (Listener& listener : listeners_) {
+        try {
+            if (!listener.id) {
+                const auto no_fork = ForkHandler::block_forks();
+                listen(listener);
+            }
+            if (listener.rail->is_up())
+                rails[listener.rail->index()] = RailAddress::of(listener.address);
+        } catch (const Error& error) {
+            log::info(concat(listener.rail->adapter().text(), ": ", error.what()));
+        }
+    }
+    return rails;
 }
 
 // Rails that share a subnet. If none do, the network is taken to be routed.
@@ -128,21 +182,30 @@ std::array<Rail*, most_rails> RdmaCm::pair_with(const Rails& theirs) const
     return pairs;
 }
 
-void RdmaCm::resolve(QueuePair& qp, const SocketAddress& address) const
+// ---- Events
+
+void RdmaCm::admit(const CmTokens::Token& token, CmClient& client)
 {
-    qp.cm_id = make_cm_id(*channel_, &qp);
-    qp.gives_up_at = Clock::now() + connect_time_;
-    // RoCE carries it as it is. On InfiniBand the subnet manager chooses a service level by it.
-    if (std::uint8_t tos = traffic_class_; tos != 0)
-        rdma_set_option(qp.cm_id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos);
-    NativeAddress from = SocketAddress{qp.rail().adapter().address.ip}.native();
-    NativeAddress to = address.native();
-    checked(
-        rdma_resolve_addr(qp.cm_id.get(), from.get(), to.get(), milliseconds_in(connect_time_ / 2)),
-        concat("resolve ", address.ip.text()));
+    admitted_[start_of(token)] = {token, &client};
 }
 
-// ---- Events
+void RdmaCm::expire(const CmTokens::Token& token)
+{
+    admitted_.erase(start_of(token));
+    expired_[expired_count_++ % expired_.size()] = token;
+}
+
+Instant RdmaCm::on_timer(Instant now)
+{
+    Instant next = never;
+    timed_.for_each([&](CmClient& client) {
+        const Instant due = client.on_timer(now);
+        if (due == never)
+            timed_.remove(client);
+        next = std::min(next, due);
+    });
+    return next;
+}
 
 void RdmaCm::take_events()
 {
@@ -150,225 +213,144 @@ void RdmaCm::take_events()
     const StdioReserved stdio;
     for (rdma_cm_event* raw = nullptr; rdma_get_cm_event(channel_.get(), &raw) == 0;) {
         const rdma_conn_param& terms = raw->param.conn;
-        Event event{*raw};
+        CmEvent event{*raw};
         if (terms.private_data && terms.private_data_len >= sizeof(CmPrivateData))
             event.private_data = load<CmPrivateData>(terms.private_data);
         rdma_ack_cm_event(raw);
 
-        if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+        if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST)
             on_request(event);
-        } else if (auto* qp = static_cast<QueuePair*>(event.id->context)) {
-            try {
-                on_progress(*qp, event);
-            } catch (const Error& error) {
-                qp->fail(error.what());
-            }
-        } else if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-            rail_of(event.id).lose("it has been removed");
-        }
+        else if (auto* handler = static_cast<CmEventHandler*>(event.id->context))
+            handler->on_event(event);
+        else
+            on_listener_event(event);
     }
 }
 
-Rail& RdmaCm::rail_of(const rdma_cm_id* listener) const
+void RdmaCm::on_listener_event(const CmEvent& event)
 {
-    return *std::ranges::find(listeners_, listener, [](auto& one) { return one.id.get(); })->rail;
+    Listener& listener =
+        *std::ranges::find(listeners_, event.id, [](auto& one) { return one.id.get(); });
+    if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+        listener.rail->lose("it has been removed");
+    } else if (event.event == RDMA_CM_EVENT_ADDR_CHANGE) { // A bond has failed over.
+        listener.id.reset();
+        listeners();
+    }
 }
 
-CmSetup* RdmaCm::find_setup(auto matches) const
-{
-    CmSetup* setup = setups_.front();
-    while (setup && !matches(*setup))
-        setup = setups_.after(*setup);
-    return setup;
-}
-
-void RdmaCm::on_request(const Event& event)
+void RdmaCm::on_request(const CmEvent& event)
 {
     CmId id{event.id};
-    Rail& rail = rail_of(event.listen_id);
+    Rail& rail = *std::ranges::find(listeners_, event.listen_id, [](auto& one) {
+                      return one.id.get();
+                  })->rail;
     const CmTokens::Token& token = event.private_data.token;
-    const CmSetup* setup = find_setup(
-        [&](auto& one) { return one.is_listening_ && are_equal(one.tokens_.request, token); });
-    if (!setup && std::ranges::find(expired_, token) != expired_.end()) {
-        rdma_reject(event.id, nullptr, 0);
-        return;
-    }
-    QueuePair* qp = nullptr;
+    const auto admitted = admitted_.find(start_of(token));
     try {
-        if (!setup) {
+        if (admitted != admitted_.end() && are_equal(admitted->second.token, token)) {
+            check_is_on(*id, rail);
+            admitted->second.client->on_request(rail, id, event);
+        } else if (std::ranges::find(expired_, token) == expired_.end()) {
             on_stranger_();
-            throw Error(EACCES, "it has no token of a handshake that is under way");
+            throw Error(EACCES, "it has no token of a connection");
         }
-        check_is_on(*id, rail);
-        qp = &setup->qps_->add(rail, rail.index(), event.private_data.is_first != 0);
-        id->context = qp;
-        qp->cm_id = std::move(id);
-        make_ready(*qp, event);
-
-        const CmPrivateData reply{setup->tokens_.reply, 0};
-        rdma_conn_param terms = terms_for(*qp, reply, &event.param.conn);
-        checked(rdma_accept(event.id, &terms), "accept a request");
-        qp->on_connected();
     } catch (const Error& error) {
         log::warn(
             concat("dropped a connect request on ", rail.adapter().text(), ": ", error.what()));
-        rdma_reject(event.id, nullptr, 0);
-        if (qp)
-            qp->fail(error.what());
     }
+    if (id)
+        rdma_reject(id.get(), nullptr, 0);
 }
 
-void RdmaCm::on_progress(QueuePair& qp, const Event& event)
-{
-    // Once it is connected, the queue pair tells of faults, and the socket of the peer's end.
-    const CmSetup* setup = find_setup([&](auto& one) { return one.qps_.get() == &qp.qps(); });
-    if (qp.state() != QueuePair::State::connecting || !setup)
-        return;
-    qp.gives_up_at = Clock::now() + connect_time_;
+// ---- Steps
 
-    if (event.event == RDMA_CM_EVENT_ADDR_RESOLVED) {
-        check_is_on(*event.id, qp.rail());
-        checked(rdma_resolve_route(event.id, milliseconds_in(connect_time_ / 2)),
-                "find a path to the peer");
-    } else if (event.event == RDMA_CM_EVENT_ROUTE_RESOLVED) {
-        const CmPrivateData request{setup->tokens_.request, qp.is_first()};
-        rdma_conn_param terms = terms_for(qp, request, nullptr);
-        checked(rdma_connect(event.id, &terms), "connect to the peer");
-    } else if (event.event == RDMA_CM_EVENT_CONNECT_RESPONSE) {
-        if (!are_equal(event.private_data.token, setup->tokens_.reply))
-            throw Error(EACCES, "something else has answered");
-        make_ready(qp, event);
-        checked(rdma_establish(event.id), "establish the connection");
-        qp.on_connected();
-    } else if (event.event == RDMA_CM_EVENT_UNREACHABLE) {
-        qp.gives_up_at = {};
-    } else {
-        throw Error(ECONNREFUSED, describe_cm_failure(event.event, event.status));
+CmId RdmaCm::resolve_address(const Rail& rail, const SocketAddress& to,
+                             CmEventHandler& handler) const
+{
+    const NoCancel no_cancel;
+    const auto no_fork = ForkHandler::block_forks(); // librdmacm has locks of its own.
+    const StdioReserved stdio;
+    CmId id = make_cm_id(*channel_, &handler);
+    // RoCE carries it as it is. On InfiniBand the subnet manager chooses a service level by it.
+    if (std::uint8_t tos = traffic_class_; tos != 0)
+        rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos);
+    NativeAddress near = SocketAddress{rail.adapter().address.ip}.native();
+    NativeAddress far = to.native();
+    checked(rdma_resolve_addr(id.get(), near.get(), far.get(), milliseconds_in(connect_time_ / 2)),
+            concat("resolve ", to.ip.text()));
+    return id;
+}
+
+void RdmaCm::resolve_route(rdma_cm_id& id, const Rail& rail) const
+{
+    check_is_on(id, rail);
+    checked(rdma_resolve_route(&id, milliseconds_in(connect_time_ / 2)), "find a path to the peer");
+}
+
+// On iWARP the kernel makes the queue pair ready, and the peer's first packet may come at once.
+void RdmaCm::connect(rdma_cm_id& id, QueuePair& qp, const CmTokens::Token& token) const
+{
+    if (qp.rail().is_iwarp())
+        move_to(IBV_QPS_INIT, id, qp);
+    offer_ece(id, qp);
+    const CmPrivateData request = qp.private_data(token);
+    rdma_conn_param terms = terms_for(qp, request, nullptr);
+    checked(rdma_connect(&id, &terms), "connect to the peer");
+}
+
+void RdmaCm::establish(QueuePair& qp, const CmEvent& reply) const
+{
+    qp.learn(reply.private_data);
+    if (!qp.rail().is_iwarp()) {
+        const rdma_conn_param terms = terms_for(qp, reply.private_data, &reply.param.conn);
+        move_to(IBV_QPS_INIT, *reply.id, qp);
+        adopt_ece(*reply.id, qp);
+        move_to(IBV_QPS_RTR, *reply.id, qp, terms);
+        move_to(IBV_QPS_RTS, *reply.id, qp, terms);
+        checked(rdma_establish(reply.id), "establish the connection");
     }
+    qp.on_established();
+}
+
+void RdmaCm::accept(QueuePair& qp, const CmEvent& request, const CmTokens::Token& token) const
+{
+    qp.learn(request.private_data);
+    const CmPrivateData reply = qp.private_data(token);
+    rdma_conn_param terms = terms_for(qp, reply, &request.param.conn);
+    move_to(IBV_QPS_INIT, *request.id, qp);
+    const bool has_ece = adopt_ece(*request.id, qp);
+    move_to(IBV_QPS_RTR, *request.id, qp, terms);
+    if (!qp.rail().is_iwarp())
+        move_to(IBV_QPS_RTS, *request.id, qp, terms);
+    if (has_ece)
+        offer_ece(*request.id, qp); // Only now does the adapter tell what it has agreed to.
+    checked(rdma_accept(request.id, &terms), "accept a request");
+    qp.on_accepted();
 }
 
 // The path comes from the kernel. How long to try is this side's to decide, whatever the peer asks.
-void RdmaCm::make_ready(QueuePair& qp, const Event& event) const
+void RdmaCm::move_to(ibv_qp_state state, rdma_cm_id& id, QueuePair& qp,
+                     const rdma_conn_param& terms) const
 {
-    const rdma_conn_param terms = terms_for(qp, event.private_data, &event.param.conn);
-    if (terms.responder_resources == 0 || terms.initiator_depth == 0)
-        throw Error(EOPNOTSUPP, "the peer allows no RDMA reads");
-    for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
-        ibv_qp_attr attributes{};
-        attributes.qp_state = state;
-        int mask = 0;
-        checked(rdma_init_qp_attr(event.id, &attributes, &mask), "read the path to the peer");
-        mask &= 2 * IBV_QP_DEST_QPN - 1; // Some kernels add bits of their own.
-        attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-        attributes.max_dest_rd_atomic = terms.responder_resources;
-        attributes.max_rd_atomic = terms.initiator_depth;
-        attributes.min_rnr_timer = not_ready_pause;
-        attributes.rnr_retry = not_ready_retries;
-        attributes.retry_cnt = retries;
-        attributes.timeout = timeout_code(retry_time_);
-        if (traffic_class_ != 0 && !qp.rail().adapter().is_infiniband)
-            attributes.ah_attr.grh.traffic_class = traffic_class_;
-        done(ibv_modify_qp(&qp.queue_pair(), &attributes, mask), "set up a queue pair");
-    }
-}
-
-// ---- One handshake
-
-void CmSetup::listen()
-{
-    for (const RdmaCm::Listener& listener : cm_.listeners_) {
-        if (listener.rail->is_up())
-            listed_[listener.rail->index()] = RailAddress::of(listener.address);
-    }
-    if (listed_ == Rails{})
-        throw Error(ENOLINK, "every port is down");
-    is_listening_ = true;
-    cm_.setups_.push_back(*this);
-}
-
-void CmSetup::connect(const Rails& theirs)
-{
-    const auto no_fork = ForkHandler::block_forks(); // librdmacm has locks of its own.
-    const StdioReserved stdio;
-    listed_ = theirs;
-    cm_.setups_.push_back(*this);
-    const std::array<Rail*, most_rails> pairs = cm_.pair_with(theirs);
-    if (pairs == decltype(pairs){})
-        qps_->note_fault(nullptr, "no port that is up here can reach one of the peer's");
-    for (std::size_t place = 0; place < most_rails; ++place) {
-        if (!pairs[place])
-            continue;
-        QueuePair* qp = nullptr;
-        try {
-            qp = &qps_->add(*pairs[place], place, qps_->all().empty());
-            cm_.resolve(*qp, theirs[place].get().value());
-        } catch (const Error& error) {
-            qp ? qp->fail(error.what()) : qps_->note_fault(pairs[place], error.what());
-        }
-    }
-}
-
-LinkAddress CmSetup::address() const
-{
-    return std::bit_cast<LinkAddress>(is_listening_ ? listed_ : connected_rails());
-}
-
-Rails CmSetup::connected_rails() const
-{
-    Rails connected{};
-    for (const auto& qp : qps_->all()) {
-        if (qp->state() == QueuePair::State::connected)
-            connected[qp->place()] = listed_[qp->place()];
-    }
-    return connected;
-}
-
-bool CmSetup::is_ready(Instant now)
-{
-    if (connected_rails() != Rails{})
-        deadline_ = std::min(deadline_, now + wait_for_more_rails);
-    const auto is_waiting = [](auto& qp) { return qp->state() == QueuePair::State::connecting; };
-    const auto is_late = [&](const auto& qp) {
-        return is_waiting(qp) && now >= std::min(deadline_, qp->gives_up_at);
-    };
-    if (std::ranges::any_of(qps_->all(), is_late))
-        cm_.take_events(); // It may be this side that is slow.
-    for (const auto& qp : qps_->all()) {
-        if (is_late(qp)) {
-            qp->fail("the peer does not answer");
-            has_gone_unanswered_ = true;
-        }
-    }
-    if (std::ranges::any_of(qps_->all(), is_waiting))
-        return false;
-    if (connected_rails() == Rails{})
-        throw Error(has_gone_unanswered_ ? ETIME : ENOLINK, qps_->fault());
-    return true;
-}
-
-bool CmSetup::was_reached()
-{
-    cm_.take_events();
-    return !qps_->all().empty();
-}
-
-std::unique_ptr<QueuePairSet> CmSetup::finish(const Rails& rails)
-{
-    leave();
-    std::unique_ptr<QueuePairSet> qps = std::move(qps_);
-    if (!qps->fault().empty())
-        log::warn(concat("a connection goes without one of its rails: ", qps->fault()));
-    qps->start(rails);
-    return qps;
-}
-
-void CmSetup::leave()
-{
-    if (!cm_.setups_.is_listed(*this))
-        return;
-    cm_.setups_.remove(*this);
-    if (is_listening_)
-        cm_.expired_[cm_.expired_count_++ % cm_.expired_.size()] = tokens_.request;
+    ibv_qp_attr attributes{};
+    attributes.qp_state = state;
+    int mask = 0;
+    checked(rdma_init_qp_attr(&id, &attributes, &mask), "read the path to the peer");
+    mask &= 2 * IBV_QP_DEST_QPN - 1; // Some kernels add bits of their own.
+    attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+                                 (qp.rail().has_coherent_atomics() ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+    attributes.max_dest_rd_atomic = terms.responder_resources;
+    attributes.max_rd_atomic = terms.initiator_depth;
+    attributes.min_rnr_timer = not_ready_pause;
+    attributes.rnr_retry = not_ready_retries;
+    attributes.retry_cnt = retries;
+    attributes.timeout = timeout_code(retry_time_);
+    if (traffic_class_ != 0 && qp.rail().adapter().transport == Transport::roce)
+        attributes.ah_attr.grh.traffic_class = traffic_class_;
+    done(ibv_modify_qp(&qp.get(), &attributes, mask), "set up a queue pair");
+    if (state == IBV_QPS_INIT)
+        qp.prepare();
 }
 
 } // namespace weft::verbs

@@ -1,9 +1,8 @@
-// Connects queue pairs through librdmacm, which finds the addresses and the path on either kind of
-// network. The active side of a handshake lists its rails, and the passive side connects to them.
-// A connect request is accepted only with the token of a handshake that is under way.
+// librdmacm, which finds the addresses and the path on every kind of network: a link's listeners,
+// its events, and the steps that make a queue pair ready.
 #pragma once
 
-#include "link/link.h"
+#include "base/settings.h"
 #include "link/verbs/queue_pair.h"
 
 namespace weft::verbs {
@@ -11,37 +10,79 @@ namespace weft::verbs {
 // For how long a queue pair retries when it gets no acknowledgement.
 Duration retry_time(const Settings& settings);
 
-class CmSetup;
+// A copy, since an id cannot be destroyed until its event has been acknowledged.
+struct CmEvent : rdma_cm_event {
+    CmPrivateData private_data{};
+};
+
+// The context of an id.
+class CmEventHandler {
+public:
+    virtual void on_event(const CmEvent& event) = 0;
+
+protected:
+    ~CmEventHandler() = default;
+};
+
+// Takes the connect requests that have its token, and perhaps has work for later.
+class CmClient : public ListHook<> {
+public:
+    // Takes the id, or throws.
+    virtual void on_request(Rail& rail, CmId& id, const CmEvent& event) = 0;
+    // Returns when to call again.
+    virtual Instant on_timer(Instant now) = 0;
+
+protected:
+    CmClient() : ListHook{} {}
+    ~CmClient() = default;
+};
 
 class RdmaCm {
 public:
     RdmaCm(const Settings& settings, Poller<WatchedSocket>& control,
            std::function<void()> on_stranger);
 
+    Duration connect_time() const { return connect_time_; }
+
     // Throws if it cannot. A rail's index is its place.
     void listen_on(Rail& rail);
+    Rail& rail_in(std::size_t place) const { return *listeners_[place].rail; }
+    // Of the rails that are up.
+    Rails listeners();
+    // Those that are up, by the place of the peer's that each can reach.
+    std::array<Rail*, most_rails> pair_with(const Rails& theirs) const;
+
+    void admit(const CmTokens::Token& token, CmClient& client);
+    void expire(const CmTokens::Token& token);
+    // It is called until it has nothing more to wait for.
+    void add_timer(CmClient& client) { timed_.include(client); }
+    Instant on_timer(Instant now);
+    void take_events();
+
+    // ---- The steps of the side that connects, and of the one that accepts. Each may throw.
+
+    CmId resolve_address(const Rail& rail, const SocketAddress& to, CmEventHandler& handler) const;
+    void resolve_route(rdma_cm_id& id, const Rail& rail) const;
+    void connect(rdma_cm_id& id, QueuePair& qp, const CmTokens::Token& token) const;
+    void establish(QueuePair& qp, const CmEvent& reply) const;
+    void accept(QueuePair& qp, const CmEvent& request, const CmTokens::Token& token) const;
 
 private:
-    friend CmSetup;
-
     struct Listener {
         Rail* rail;
-        CmId id;
+        CmId id; // null while its address is on another port
         SocketAddress address;
     };
-    // A copy, since an id cannot be destroyed until its event has been acknowledged.
-    struct Event : rdma_cm_event {
-        CmPrivateData private_data{};
+    struct Admitted {
+        CmTokens::Token token;
+        CmClient* client;
     };
 
-    std::array<Rail*, most_rails> pair_with(const Rails& theirs) const;
-    void resolve(QueuePair& qp, const SocketAddress& address) const;
-    void take_events();
-    Rail& rail_of(const rdma_cm_id* listener) const;
-    CmSetup* find_setup(auto matches) const;
-    void on_request(const Event& event);
-    void on_progress(QueuePair& qp, const Event& event);
-    void make_ready(QueuePair& qp, const Event& event) const;
+    void listen(Listener& listener);
+    void on_listener_event(const CmEvent& event);
+    void on_request(const CmEvent& event);
+    void move_to(ibv_qp_state state, rdma_cm_id& id, QueuePair& qp,
+                 const rdma_conn_param& terms = {}) const;
 
     Duration connect_time_;
     Duration retry_time_;
@@ -49,7 +90,8 @@ private:
     std::function<void()> on_stranger_;
     CmChannel channel_;
     std::vector<Listener> listeners_;
-    List<CmSetup> setups_;
+    std::unordered_map<std::uint64_t, Admitted> admitted_; // by the start of the token
+    List<CmClient> timed_;
     // A request may come late, as when two peers connect to each other, and is then no stranger's.
     std::array<std::optional<CmTokens::Token>, 64> expired_{};
     std::size_t expired_count_ = 0;
@@ -57,38 +99,6 @@ private:
     ForkHandler in_children_{[this] { close(std::exchange(channel_->fd, -1)); }};
 };
 
-// The queue pairs of one handshake, while they connect.
-class CmSetup final : public Setup, public ListHook<> {
-public:
-    CmSetup(RdmaCm& cm, std::unique_ptr<QueuePairSet> qps, const CmTokens& tokens)
-        : ListHook{}, cm_(cm), qps_(std::move(qps)), tokens_(tokens)
-    {}
-    ~CmSetup() override { leave(); }
-
-    // One of these comes first: on the active side, and on the passive side.
-    void listen();
-    void connect(const Rails& theirs);
-
-    LinkAddress address() const override;
-    bool is_ready(Instant now) override;
-    bool was_reached() override;
-
-    // Starts the queue pairs on these rails, or throws if one is missing.
-    std::unique_ptr<QueuePairSet> finish(const Rails& rails);
-
-private:
-    friend RdmaCm;
-
-    Rails connected_rails() const;
-    void leave();
-
-    RdmaCm& cm_;
-    std::unique_ptr<QueuePairSet> qps_;
-    CmTokens tokens_;
-    bool is_listening_ = false;
-    Rails listed_{};           // by the active side
-    Instant deadline_ = never; // for all of the queue pairs
-    bool has_gone_unanswered_ = false;
-};
+bool are_equal(const CmTokens::Token& one, const CmTokens::Token& other);
 
 } // namespace weft::verbs

@@ -1,34 +1,103 @@
 #include "link/verbs/receive_queue.h"
 
+#include "base/log.h"
+#include "link/verbs/credits.h"
+
 namespace weft::verbs {
 namespace {
 
+constexpr std::size_t first_shared_depth = 512;
+constexpr std::size_t shared_growth = 128;
 // Adapters take buffers in the order posted, so one that the whole queue has passed this often is
 // no longer in it.
 constexpr std::size_t laps_until_lost = 4;
 
 } // namespace
 
-ReceiveQueue::ReceiveQueue(ibv_pd& domain, std::size_t depth) : depth_(depth), buffers_(domain)
+ReceiveQueue::ReceiveQueue(const ProtectionDomain& domain, std::size_t capacity)
+    : buffers_(domain), capacity_(capacity)
 {
-    buffers_.grow(depth);
-    ibv_srq_init_attr shape{nullptr, {static_cast<std::uint32_t>(depth), 1, 0}};
-    queue_.reset(made(ibv_create_srq(&domain, &shape), "create a shared receive queue"));
+    grow(std::min(capacity, first_shared_depth));
+    ibv_srq_init_attr shape{nullptr, {static_cast<std::uint32_t>(capacity), 1, 0}};
+    shared_.reset(made(ibv_create_srq(&domain.get(), &shape), "create a shared receive queue"));
     post_available();
 }
+
+ReceiveQueue::ReceiveQueue(const ProtectionDomain& domain, ibv_qp& queue_pair)
+    : buffers_(domain), queue_pair_(&queue_pair)
+{}
 
 BufferPtr ReceiveQueue::take(const ibv_wc& completion)
 {
     if (!(completion.wr_id & receive_mark))
         return nullptr;
     BufferPtr buffer{reinterpret_cast<PacketBuffer*>(completion.wr_id << 1)};
-    if (posted_.is_listed(*buffer)) {
-        posted_.remove(*buffer);
-        --posted_count_;
+    ReceiveQueue& queue = *buffer->queue;
+    if (queue.posted_.is_listed(*buffer)) {
+        queue.posted_.remove(*buffer);
+        --queue.posted_count_;
     }
-    ++completions_;
+    ++queue.completions_;
     return buffer;
 }
+
+// ---- Promises
+
+// Half of the queue is for the first windows of 16 peers or more, and half for wider ones.
+std::uint32_t ReceiveQueue::first_window() const
+{
+    return std::clamp<std::uint32_t>(capacity_ / 32, Credits::smallest_window, 16);
+}
+
+void ReceiveQueue::promise(std::size_t count)
+{
+    if (!shared_)
+        grow(count);
+    promised_ += count;
+    review_spare();
+}
+
+bool ReceiveQueue::try_promise_more(std::size_t count)
+{
+    if (shared_ && promised_more_ + count > capacity_ / 2)
+        return false;
+    try {
+        if (!shared_)
+            grow(count);
+        else if (const std::size_t needed = promised_ + count;
+                 needed > depth_ && depth_ < capacity_)
+            grow(std::min(needed + shared_growth, capacity_) - depth_);
+    } catch (const std::exception& error) {
+        log::info(error.what());
+        capacity_ = depth_;
+        return false;
+    }
+    promised_ += count;
+    promised_more_ += count;
+    review_spare();
+    return true;
+}
+
+void ReceiveQueue::take_back(std::size_t first, std::size_t more)
+{
+    promised_ -= first + more;
+    promised_more_ -= more;
+    review_spare();
+}
+
+void ReceiveQueue::grow(std::size_t count)
+{
+    buffers_.grow(count);
+    depth_ += count;
+}
+
+// If more is promised than there is, no haste would keep every promise.
+void ReceiveQueue::review_spare()
+{
+    spare_ = promised_ > depth_ ? batch - 1 : std::min(depth_ - promised_, batch - 1);
+}
+
+// ---- Posting
 
 void ReceiveQueue::post_available()
 {
@@ -37,18 +106,19 @@ void ReceiveQueue::post_available()
     while (const std::size_t count =
                std::min({buffers_.available(), depth_ - posted_count_, batch})) {
         std::array<ibv_recv_wr, batch> requests;
-        std::array<ibv_sge, batch> pieces;
         for (std::size_t i = 0; i < count; ++i) {
             PacketBuffer& buffer = *buffers_.take().release();
+            buffer.queue = this;
             buffer.posted_at = completions_;
             posted_.push_back(buffer);
-            pieces[i] = buffer.first(packet_size);
             requests[i] = {reinterpret_cast<std::uintptr_t>(&buffer) >> 1 | receive_mark,
-                           i + 1 < count ? &requests[i + 1] : nullptr, &pieces[i], 1};
+                           i + 1 < count ? &requests[i + 1] : nullptr, &buffer.whole, 1};
         }
         posted_count_ += count;
         ibv_recv_wr* refused = nullptr;
-        done(ibv_post_srq_recv(queue_.get(), requests.data(), &refused), "post receive buffers");
+        done(shared_ ? ibv_post_srq_recv(shared_.get(), requests.data(), &refused)
+                     : ibv_post_recv(queue_pair_, requests.data(), &refused),
+             "post receive buffers");
     }
 }
 

@@ -1,25 +1,38 @@
-// A rail's shared receive queue, and the buffers in it.
+// A receive queue and the buffers in it: a rail's shared one, or that of a single queue pair.
 #pragma once
 
 #include "link/verbs/buffers.h"
 
 namespace weft::verbs {
 
-class ReceiveQueue {
+class ReceiveQueue : NonMovable {
 public:
-    // Throws if it cannot be made.
-    ReceiveQueue(ibv_pd& domain, std::size_t depth);
+    // Both throw if it cannot be made. A shared one can grow to `capacity`.
+    ReceiveQueue(const ProtectionDomain& domain, std::size_t capacity);
+    ReceiveQueue(const ProtectionDomain& domain, ibv_qp& queue_pair);
 
-    ibv_srq* get() const { return queue_.get(); }
+    // Null unless it is shared.
+    ibv_srq* shared() const { return shared_.get(); }
 
     // Null for the completion of a send.
-    BufferPtr take(const ibv_wc& completion);
+    static BufferPtr take(const ibv_wc& completion);
 
-    // Posts the buffers that have come back, but unless `is_idle` only in whole batches. Throws if
-    // the adapter refuses.
+    // ---- The buffers that stand behind credits.
+
+    // What each queue pair on a shared queue starts with.
+    std::uint32_t first_window() const;
+    // For such a window. A shared queue does not grow for it, since most peers stay quiet. Any
+    // other does, or throws.
+    void promise(std::size_t count);
+    // For a wider one. Returns false if there is no room.
+    bool try_promise_more(std::size_t count);
+    void take_back(std::size_t first, std::size_t more);
+
+    // Posts the buffers that have come back, but unless `is_idle` only when they make a batch or a
+    // promise needs them. Throws if the adapter refuses.
     void replenish(bool is_idle)
     {
-        if (buffers_.available() >= (is_idle ? 1 : batch)) [[unlikely]]
+        if (buffers_.available() > (is_idle ? 0 : spare_)) [[unlikely]]
             post_available();
     }
 
@@ -31,13 +44,20 @@ private:
     static constexpr std::uint64_t receive_mark = 1ULL << 63;
     static constexpr std::size_t batch = 16;
 
+    void grow(std::size_t count);
+    void review_spare();
     void post_available();
     void replace_lost();
 
-    std::size_t depth_;
     BufferPool buffers_;
-    Handle<ibv_srq, ibv_destroy_srq> queue_;
-    List<PacketBuffer> posted_; // oldest first
+    Handle<ibv_srq, ibv_destroy_srq> shared_;
+    ibv_qp* queue_pair_ = nullptr;
+    std::size_t capacity_ = 0;
+    std::size_t depth_ = 0;
+    std::size_t promised_ = 0;
+    std::size_t promised_more_ = 0; // of those
+    std::size_t spare_ = 0;         // may wait for a batch
+    List<PacketBuffer> posted_;     // oldest first
     std::size_t posted_count_ = 0;
     std::uint64_t completions_ = 0;
     std::size_t possible_losses_ = 0;
