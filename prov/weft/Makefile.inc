@@ -26,6 +26,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/os/background_thread.cc prov/weft/base/os/background_thread.h \
 	prov/weft/base/os/backoff.h \
 	prov/weft/base/os/clock.h \
+	prov/weft/base/os/descriptor_limit.h \
 	prov/weft/base/os/event_fd.h \
 	prov/weft/base/os/fd.cc prov/weft/base/os/fd.h \
 	prov/weft/base/os/fork_handler.cc prov/weft/base/os/fork_handler.h \

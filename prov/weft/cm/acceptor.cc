@@ -1,9 +1,9 @@
 #include "cm/acceptor.h"
 
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 #include "base/log.h"
+#include "base/os/descriptor_limit.h"
 
 namespace weft {
 namespace {
@@ -22,9 +22,7 @@ constexpr std::size_t handshakes_always_allowed = 8;
 // Most of the process's descriptors stay its own.
 std::size_t most_handshakes()
 {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return std::min<rlim_t>(limit.rlim_cur / 4, 1024);
+    return std::min<std::size_t>(descriptor_limit() / 4, 1024);
 }
 
 Fd open_spare()

@@ -2,12 +2,11 @@
 // should stay its own.
 #pragma once
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <atomic>
 
 #include "base/non_movable.h"
+#include "base/os/descriptor_limit.h"
 
 namespace weft::tcp {
 
@@ -21,16 +20,13 @@ public:
     static bool has_room_for_probe() { return taken < share() + share() / 2 + 2; }
 
     // The kernel gives the lowest number that is free, so a high one shows that few are left.
-    static bool can_spare(int socket) { return static_cast<rlim_t>(socket) < limit() / 8 * 7; }
+    static bool can_spare(int socket)
+    {
+        return static_cast<std::size_t>(socket) < descriptor_limit() / 8 * 7;
+    }
 
 private:
-    static rlim_t limit()
-    {
-        rlimit limits{};
-        getrlimit(RLIMIT_NOFILE, &limits);
-        return limits.rlim_cur;
-    }
-    static std::size_t share() { return std::min<rlim_t>(limit() / 8, 512); }
+    static std::size_t share() { return std::min<std::size_t>(descriptor_limit() / 8, 512); }
 
     static inline constinit std::atomic<std::size_t> taken{0};
 };
