@@ -41,6 +41,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/base/os/progress_lock.cc prov/weft/base/os/progress_lock.h \
 	prov/weft/base/os/shared_mutex.h \
 	prov/weft/base/os/signals_blocked.h \
+	prov/weft/base/os/timer_fd.h \
 	prov/weft/base/os/topology.cc prov/weft/base/os/topology.h \
 	prov/weft/base/os/work_queue.h \
 	prov/weft/mem/address_space.cc prov/weft/mem/address_space.h \

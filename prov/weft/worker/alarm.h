@@ -4,12 +4,9 @@
 // to find the application at work, cost a tenth of the bandwidth.
 #pragma once
 
-#include <sys/timerfd.h>
-
 #include <utility>
 
-#include "base/os/clock.h"
-#include "base/os/fd.h"
+#include "base/os/timer_fd.h"
 
 namespace weft {
 
@@ -39,7 +36,8 @@ public:
     void postpone() { ring_after(delay); }
     void clear()
     {
-        ring_after(Duration::zero()); // which stops a timer
+        if (!wants_service_) // as in ring_after()
+            stop_timer(fd());
         rings_at_ = never;
     }
 
@@ -47,13 +45,13 @@ public:
     void ring_now()
     {
         wants_service_ = true;
-        set_timer(std::chrono::nanoseconds{1});
+        start_timer(fd(), Duration::zero());
     }
 
     // For the progress thread, once it has rung. Returns whether that was by ring_now().
     bool silence()
     {
-        set_timer(Duration::zero());
+        stop_timer(fd());
         rings_at_ = never;
         return std::exchange(wants_service_, false);
     }
@@ -64,20 +62,12 @@ private:
     {
         rings_at_ = Clock::now() + wait;
         if (!wants_service_)
-            set_timer(wait);
-    }
-    void set_timer(Duration wait) const
-    {
-        const itimerspec when{.it_interval = {},
-                              .it_value = {0, std::chrono::nanoseconds{wait}.count()}};
-        timerfd_settime(timer_.get(), 0, &when, nullptr);
+            start_timer(fd(), wait);
     }
 
     Instant rings_at_ = never;
     bool wants_service_ = false;
-    Fd timer_ = Fd::opened_to("create a timer", [] {
-        return timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-    });
+    Fd timer_ = open_timer();
 };
 
 } // namespace weft

@@ -1,6 +1,6 @@
 #include "link/tcp/socket_set.h"
 
-#include <sys/timerfd.h>
+#include "base/os/timer_fd.h"
 
 namespace weft::tcp {
 namespace {
@@ -114,21 +114,16 @@ void SocketSet::cool(Member& member)
 // The progress thread's own schedule cannot be changed without waking it.
 void SocketSet::prepare_reviews()
 {
-    if (timer_)
-        return;
-    Fd timer = Fd::opened_to("create a timer", [] {
-        return timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-    });
-    timer_.emplace(control(), std::move(timer), EPOLLIN, [this] { review_all(); });
+    if (!timer_)
+        timer_.emplace(control(), open_timer(), EPOLLIN, [this] { review_all(); });
 }
 
 void SocketSet::set_timer(Instant when) noexcept
 {
-    itimerspec setting{};
-    if (when != never)
-        setting.it_value = time_until(when);
-    setting.it_value.tv_nsec |= when != never ? 1 : 0; // Zero would stop it.
-    timerfd_settime(timer_->fd(), 0, &setting, nullptr);
+    if (when == never)
+        stop_timer(timer_->fd());
+    else
+        start_timer(timer_->fd(), when - Clock::now());
 }
 
 void SocketSet::schedule(Member& member) noexcept
