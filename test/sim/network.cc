@@ -252,8 +252,8 @@ LinkTraits Network::choose_link(const End& end)
             .push_max = random_.size_up_to(shape_.largest),
             .head_max = random_.one_in(3) ? 0 : random_.below(shape_.largest / 2),
             .late_copy_max = random_.one_in(2) ? 0 : shape_.largest,
-            .offloads_reads = random_.one_in(2),
-            .copies_in_kernel = random_.one_in(2)};
+            .copies_in_kernel = random_.one_in(2),
+            .offloads_reads = random_.one_in(2)};
 }
 
 void Network::attach(End& end)

@@ -11,6 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <csignal>
+
 namespace weft::test {
 namespace {
 
@@ -106,6 +108,7 @@ void check_each_way_with_messages(std::size_t size)
     const Note size_note{"size", size};
     std::deque<Pages> pages;
     VerbsPair pair;
+    pair.await_all_rails();
     for (const Way& way : ways) {
         const Note note{"remapped", way.name};
         const Buffer buffer = pages.emplace_back(size).bytes;
@@ -116,22 +119,23 @@ void check_each_way_with_messages(std::size_t size)
 
 // Which access is the first after the remapping, and so meets the old key.
 enum class First { read, write };
+// How weft learns of it.
+enum class Notice { monitor, refresh };
 
-void check_region_follows(VerbsPair& pair, Buffer buffer, First first, bool direct,
+void check_region_follows(VerbsPair& pair, Buffer buffer, First first, Notice notice,
                           const std::function<void()>& remap)
 {
     const Note note{"first access", first == First::read ? "read" : "write"};
     fill(buffer, 1);
-    const auto region =
-        open_region(pair.a.domain(), std::array{iovec{buffer.data(), buffer.size()}});
+    const std::array whole{iovec{buffer.data(), buffer.size()}};
+    const auto region = open_region(pair.a.domain(), whole);
     const Place place{A, 0, fi_mr_key(region.get())};
-    if (direct)
-        await_direct_access(pair.b, place);
-    else
-        succeeds(read(pair.b, place, 8));
+    await_direct_access(pair.b, place);
 
     Op& written = pair.b.outgoing(buffer.size());
     remap();
+    if (notice == Notice::refresh)
+        CHECK_EQ(fi_mr_refresh(region.get(), whole.data(), whole.size(), 0), 0);
     if (first == First::read) {
         fill(buffer, 2);
         const Op& fetched = read(pair.b, place, buffer.size());
@@ -152,7 +156,8 @@ void check_ways_with_regions(std::span<const Way> chosen)
             const Note note{"remapped", way.name};
             for (const First first : {First::read, First::write}) {
                 const Buffer buffer = pages.emplace_back(cached_sized).bytes;
-                check_region_follows(pair, buffer, first, true, [&] { way.remap(buffer); });
+                check_region_follows(pair, buffer, first, Notice::monitor,
+                                     [&] { way.remap(buffer); });
             }
         }
     });
@@ -169,8 +174,8 @@ void check_never_cached(VerbsPair& pair, Buffer buffer, const std::function<void
         CHECK_EQ(use_both_ways(pair, buffer.first(cached_sized)), 0);
         remap();
     }
-    const auto access = [&] { check_region_follows(pair, buffer, First::read, false, remap); };
-    CHECK_EQ(growth_of(pair.b, Counter::direct_accesses, access), 0);
+    for (const First first : {First::read, First::write})
+        check_region_follows(pair, buffer, first, Notice::refresh, remap);
     check_stayed_on_verbs(pair.a);
 }
 
@@ -213,19 +218,19 @@ void starve_the_watcher()
     CHECK_EQ(sched_setscheduler(watcher, SCHED_IDLE, &no_priority), 0);
 }
 
-// Sends each piece once, and returns how much more memory is pinned afterwards.
+// Sends each of so many mappings once, and returns how much more memory is pinned afterwards.
 std::int64_t pinned_by_sending(VerbsPair& pair, std::size_t pieces, std::size_t size)
 {
-    const Pages pages{pieces * size};
-    pair.send_from(pages.bytes.first(size)); // The receiver's buffer is pinned from now on.
+    std::deque<Pages> pages;
+    pair.send_from(pages.emplace_back(size).bytes); // The receiver's buffer is pinned from now on.
     const std::int64_t before = pinned_bytes();
     const auto send_the_rest = [&] {
         for (std::size_t piece = 1; piece < pieces; ++piece)
-            pair.send_from(pages.bytes.subspan(piece * size, size));
+            pair.send_from(pages.emplace_back(size).bytes);
     };
     CHECK_GE(growth_of(pair.a, Counter::registrations, send_the_rest), pieces - 1);
     const std::int64_t growth = pinned_bytes() - before;
-    pair.send_from(pages.bytes.first(size)); // Long since evicted.
+    pair.send_from(pages.front().bytes); // Long since evicted.
     check_stayed_on_verbs(pair.a);
     return growth;
 }
@@ -272,6 +277,59 @@ TEST(a_directly_accessed_region_follows_its_memory)
     check_ways_with_regions(ways);
 }
 
+// Nothing but the pipe tells the initiator, and no thread of the target's could after that.
+TEST(a_write_that_follows_a_remapping_reaches_the_new_pages_though_the_target_has_stopped_since)
+{
+    use_verbs();
+    constexpr std::uint64_t rounds = 4;
+    Process target{[](const Channel& parent) {
+        const Pages pages{cached_sized};
+        Endpoint endpoint{with_rma};
+        const fi_addr_t peer = connect(endpoint, parent);
+        for (std::uint64_t round = 0; round < rounds; ++round) {
+            fill(pages.bytes, rounds);
+            const auto region =
+                open_region(endpoint.domain(), std::array{iovec{pages.bytes.data(), cached_sized}});
+            announce({peer, 0, fi_mr_key(region.get())}, parent);
+            parent.await();
+            map_over(pages.bytes);
+            raise(SIGSTOP);
+            parent.await();
+            check_pattern(pages.bytes, round);
+        }
+    }};
+    Endpoint endpoint{with_rma};
+    const fi_addr_t peer = connect(endpoint, target);
+    for (std::uint64_t round = 0; round < rounds; ++round) {
+        const Place place = learn_window(peer, target);
+        await_direct_access(endpoint, place);
+        target.signal();
+        target.await_stop();
+        const Op& written = write(endpoint, place, cached_sized, {.seed = round});
+        check_pending(written);
+        target.resume();
+        succeeds(written);
+        target.signal();
+    }
+    target.join();
+    CHECK_EQ(on_verbs(endpoint, Counter::reconnects), 0);
+}
+
+TEST(a_region_is_direct_again_after_other_memory_has_been_unmapped)
+{
+    use_verbs();
+    VerbsPair pair;
+    const Pages other{cached_sized};
+    const Window window{pair.a, A, 8};
+    for (int round = 0; round < 3; ++round) {
+        await_direct_access(pair.b, window.at());
+        pair.send_from(other.bytes);
+        unmap_and_map_again(other.bytes);
+    }
+    await_direct_access(pair.b, window.at());
+    CHECK_EQ(on_verbs(pair.b, Counter::reconnects), 0);
+}
+
 TEST(a_write_to_a_region_does_not_touch_the_pages_that_have_been_moved_out_of_it)
 {
     use_verbs();
@@ -282,7 +340,7 @@ TEST(a_write_to_a_region_does_not_touch_the_pages_that_have_been_moved_out_of_it
         move_pages(pages.bytes, new_place.bytes);
         map_over(pages.bytes);
     };
-    check_region_follows(pair, pages.bytes, First::write, true, move);
+    check_region_follows(pair, pages.bytes, First::write, Notice::monitor, move);
     check_pattern(new_place.bytes, 1);
 }
 
@@ -323,6 +381,7 @@ TEST(a_buffer_that_is_freed_and_allocated_again_has_its_new_bytes)
 {
     use_verbs();
     VerbsPair pair;
+    pair.await_all_rails();
     for (const bool mapped : {true, false}) {
         const Note note{"from", mapped ? "mmap" : "the heap"};
         CHECK_EQ(mallopt(M_MMAP_THRESHOLD, mapped ? 128 * KiB : 4 * MiB), 1);
@@ -341,6 +400,7 @@ TEST(a_buffer_that_brk_gives_back_and_takes_again_has_its_new_bytes)
 {
     use_verbs();
     VerbsPair pair;
+    pair.await_all_rails();
     // malloc must have no reason to move the break meanwhile.
     CHECK_EQ(mallopt(M_TRIM_THRESHOLD, GiB), 1);
     CHECK_EQ(mallopt(M_MMAP_THRESHOLD, 16 * MiB), 1);
@@ -352,7 +412,7 @@ TEST(a_buffer_that_brk_gives_back_and_takes_again_has_its_new_bytes)
         CHECK_EQ(sbrk(zero_copy_sized), buffer.data());
     };
     check_cached_until(pair, buffer, shrink_and_grow);
-    check_region_follows(pair, buffer, First::write, true, shrink_and_grow);
+    check_region_follows(pair, buffer, First::write, Notice::monitor, shrink_and_grow);
 }
 
 // The first write to such memory gives it other pages, and no event tells of that.
@@ -402,6 +462,7 @@ TEST(a_cached_buffer_that_a_system_v_segment_replaces_has_its_new_bytes)
     use_verbs();
     const Pages pages{zero_copy_sized};
     VerbsPair pair;
+    pair.await_all_rails();
     check_cached_until(pair, pages.bytes, [&] { attach_segment_over(pages.bytes); });
 }
 
@@ -460,6 +521,7 @@ TEST(pinned_memory_is_released_after_munmap_and_by_close)
     const Pages kept{zero_copy_sized};
     {
         VerbsPair pair;
+        pair.await_all_rails();
         use_both_ways(pair, kept.bytes);
         const std::int64_t before = pinned_bytes();
         {
@@ -471,6 +533,18 @@ TEST(pinned_memory_is_released_after_munmap_and_by_close)
         wait_until([&] { return pinned_bytes() <= before; });
     }
     CHECK_EQ(pinned_bytes(), at_first);
+}
+
+TEST(a_sparse_mapping_is_not_filled_by_the_buffers_in_it)
+{
+    use_verbs();
+    const Pages pages{256 * MiB};
+    VerbsPair pair;
+    pair.send_from(pages.bytes.first(cached_sized));
+    const std::int64_t before = private_resident_bytes();
+    for (std::size_t at = 32 * MiB; at < pages.bytes.size(); at += 32 * MiB)
+        pair.send_from(pages.bytes.subspan(at, cached_sized));
+    CHECK_LT(private_resident_bytes() - before, 32 * MiB); // Huge pages may come with each.
 }
 
 TEST(the_cache_holds_at_most_1024_buffers)

@@ -218,6 +218,7 @@ TEST(a_repeated_1_mib_send_makes_no_copy_and_no_new_registration)
     use_verbs();
     const Pages pages{MiB};
     VerbsPair pair;
+    pair.await_all_rails();
     const auto both = [&](Counter which) {
         return on_verbs(pair.a, which) + on_verbs(pair.b, which);
     };

@@ -146,6 +146,8 @@ TEST(a_striped_message_finishes_over_tcp_when_the_second_adapter_goes_down)
     const SoftDevices devices{"net0,net1"};
     check_move_is_announced([&] {
         VerbsPair pair;
+        pair.await_all_rails();
+        const std::uint64_t received = pair.b.counters().total(Counter::messages_received);
         const std::uint64_t before = devices.packets(1);
         const Transfer large = pair.start(Arrival::expected, long_transfer, long_transfer);
         const Transfer small = pair.start(Arrival::expected, 8, 8);
@@ -155,7 +157,7 @@ TEST(a_striped_message_finishes_over_tcp_when_the_second_adapter_goes_down)
         check_delivered(small.send, small.receive);
         CHECK_GT(on_tcp(pair.a, Counter::writes), 0);
         pair.check_round_trip();
-        CHECK_EQ(pair.b.counters().total(Counter::messages_received), 4);
+        CHECK_EQ(pair.b.counters().total(Counter::messages_received) - received, 3);
     });
 }
 

@@ -134,6 +134,22 @@ void VerbsPair::receive_into(Buffer buffer)
     pass(b, source, a, buffer);
 }
 
+// New pages are registered once on each rail in use. Only in the guest is their number known.
+void VerbsPair::await_all_rails()
+{
+    constexpr std::uint64_t rails_in_guest = 2;
+    const Pages pages{zero_copy_sized};
+    for (const auto use : {&VerbsPair::send_from, &VerbsPair::receive_into}) {
+        const Stopwatch stopwatch;
+        wait_until([&] {
+            unmap_and_map_again(pages.bytes);
+            const std::uint64_t rails =
+                growth_of(a, Counter::registrations, [&] { (this->*use)(pages.bytes); });
+            return in_guest() ? rails == rails_in_guest : stopwatch.elapsed() > Seconds{0.5};
+        });
+    }
+}
+
 Buffer VerbsPair::buffer_of_b(std::size_t size)
 {
     if (storage_.size() < size)

@@ -45,6 +45,9 @@ struct VerbsPair : Pair {
 
     void send_as_it_is(ByteView buffer);
 
+    // Returns once large transfers use every rail that they ever will.
+    void await_all_rails();
+
 private:
     Buffer buffer_of_b(std::size_t size);
     void pass(Endpoint& sender, ByteView from, Endpoint& receiver, Buffer to);

@@ -124,7 +124,6 @@ TEST(a_closed_peer_is_not_dead_and_no_line_speaks_of_tcp)
     });
 }
 
-// Several senders, since one alone may not have enough in flight to empty the shared receive queue.
 TEST(a_stopped_receiver_is_not_dead_and_starves_no_other_peer)
 {
     use_verbs();
@@ -165,7 +164,7 @@ TEST(a_stopped_receiver_is_not_dead_and_starves_no_other_peer)
         receiver.write_value(count);
     }
 
-    await_receiver_not_ready();
+    check_pending(*sends.back());
 
     Endpoint& first = *endpoints.all()[0];
     const fi_addr_t other = first.insert(bystander.name());
@@ -186,9 +185,13 @@ TEST(a_stopped_receiver_is_not_dead_and_starves_no_other_peer)
 TEST(a_peer_that_fills_a_stopped_receivers_queue_and_dies_leaves_it_open_to_others)
 {
     use_verbs();
-    constexpr std::size_t flood = 600; // Each is a packet, and the queue holds 512 at most.
+    // Under this limit the queue holds 32 packets, and each peer still has credit for 4.
+    constexpr std::size_t limit = 2 * MiB;
+    constexpr std::size_t flooders = 16;
+    constexpr std::size_t flood = 8;
     constexpr Envelope last_word{.tag = 1, .seed = 1};
     Process receiver{[&](const Channel& parent) {
+        limit_locked_memory(limit);
         Endpoint endpoint;
         const fi_addr_t peer = connect(endpoint, parent);
         parent.write(endpoint.name());
@@ -197,13 +200,16 @@ TEST(a_peer_that_fills_a_stopped_receivers_queue_and_dies_leaves_it_open_to_othe
         CHECK_EQ(on_verbs(endpoint, Counter::reconnects), 0);
     }};
     Process flooder{[](const Channel& parent) {
-        Endpoint endpoint;
-        const fi_addr_t peer = endpoint.insert(parent.read());
-        succeeds(endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE}));
+        const Endpoints endpoints{flooders};
+        const Name name = parent.read();
+        for (Endpoint* endpoint : endpoints.all())
+            succeeds(endpoint->send(endpoint->insert(name), 8, {.flags = FI_DELIVERY_COMPLETE}));
         parent.signal();
         parent.await();
-        for (std::size_t i = 0; i < flood; ++i, endpoint.poll())
-            endpoint.inject(peer, 8);
+        for (Endpoint* endpoint : endpoints.all()) {
+            for (std::size_t i = 0; i < flood; ++i, endpoint->poll())
+                endpoint->inject(0, 8);
+        }
         await_receiver_not_ready();
         parent.signal();
         sleep_forever();

@@ -77,6 +77,7 @@ TEST(endpoints_on_one_queue_share_nothing_if_their_keys_differ)
         Endpoint& a = queue.add();
         Endpoint& b = queue.add();
         introduce({&b, &a});
+        check_delivered(a.send(0, 8), b.receive(8));
         const Op& send = queue.send_message(a);
         receive_message(b, 1);
         succeeds(send);
@@ -85,7 +86,7 @@ TEST(endpoints_on_one_queue_share_nothing_if_their_keys_differ)
     }
 }
 
-TEST(closing_an_endpoint_ends_its_peers_access_to_what_it_sent_though_a_sibling_lives)
+TEST(closing_an_endpoint_leaves_what_it_has_cached_to_its_sibling)
 {
     use_verbs();
     OneQueue queue;
@@ -94,6 +95,7 @@ TEST(closing_an_endpoint_ends_its_peers_access_to_what_it_sent_though_a_sibling_
     Endpoint& sibling = queue.add();
     introduce({&peer, &closer, &sibling});
     const auto registrations_to_send = [&](Endpoint& sender, fi_addr_t source) {
+        check_delivered(sender.send(0, 8), peer.receive(8, {.source = source}));
         return growth_of(sender, Counter::registrations, [&] {
             const Op& send = queue.send_message(sender);
             receive_message(peer, source);
@@ -103,25 +105,7 @@ TEST(closing_an_endpoint_ends_its_peers_access_to_what_it_sent_though_a_sibling_
     CHECK_EQ(registrations_to_send(closer, 1), 1);
     CHECK_EQ(registrations_to_send(sibling, 2), 0);
     closer.close();
-    CHECK_EQ(registrations_to_send(sibling, 2), 1);
-}
-
-TEST(a_refresh_drops_the_cached_buffers_of_its_region)
-{
-    use_verbs();
-    OneQueue queue;
-    const iovec memory{queue.message.data(), message_size};
-    const Owned<fid_mr> region = open_region(*queue.domain, {&memory, 1});
-    Endpoint peer;
-    Endpoint& sender = queue.add();
-    introduce({&peer, &sender});
-    for (const std::uint64_t registrations : {1, 2}) {
-        const Op& send = queue.send_message(sender);
-        receive_message(peer, 1);
-        succeeds(send);
-        CHECK_EQ(on_verbs(sender, Counter::registrations), registrations);
-        CHECK_EQ(fi_mr_refresh(region.get(), &memory, 1, 0), 0);
-    }
+    CHECK_EQ(registrations_to_send(sibling, 2), 0);
 }
 
 // The peer is stopped during the close, so that it has yet to read the message.

@@ -50,6 +50,7 @@ TEST(both_devices_carry_a_large_message_and_a_large_write_with_small_messages_be
 {
     const SoftDevices devices{"net0,net1"};
     VerbsPair pair;
+    pair.await_all_rails();
     check_both_carry(devices, [&] {
         const Transfer large = pair.start(Arrival::expected, striped_size(), striped_size());
         send_small_messages(pair)();
@@ -64,6 +65,7 @@ TEST(both_devices_carry_a_large_direct_write_and_a_large_direct_read)
 {
     const SoftDevices devices{"net0,net1"};
     VerbsPair pair;
+    pair.await_all_rails();
     const Window window{pair.b, B, striped_size()};
     const auto check_direct = [&](const std::function<void()>& access) {
         await_direct_access(pair.a, window.at());
@@ -76,6 +78,18 @@ TEST(both_devices_carry_a_large_direct_write_and_a_large_direct_read)
         succeeds(fetched);
         check_same(fetched.buffer, window.bytes());
     });
+}
+
+TEST(a_second_device_is_left_alone_until_a_large_transfer)
+{
+    const SoftDevices devices{"net0,net1"};
+    const std::uint64_t before = devices.packets(1);
+    VerbsPair pair;
+    for (int round = 0; round < 20; ++round)
+        pair.check_round_trip();
+    CHECK_EQ(devices.packets(1), before);
+    pair.await_all_rails();
+    CHECK_GT(devices.packets(1), before);
 }
 
 TEST(a_device_that_one_side_leaves_out_carries_nothing)

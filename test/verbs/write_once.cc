@@ -141,6 +141,7 @@ TEST(a_long_write_that_its_target_has_begun_to_clear_does_not_land_again)
     const SoftDevices devices{"net0,net1"};
     const Setting timeout{"FI_WEFT_TIMEOUT", "6"};
     VerbsPair pair;
+    pair.await_all_rails();
     const Window window{pair.b, B, zero_copy_sized};
     const Buffer flag = window.bytes().first(8);
     devices.cut(1);
@@ -243,10 +244,12 @@ TEST(long_writes_survive_the_close_of_a_region_whose_reply_is_being_fetched)
         pair.a.attach();
         succeeds(to_a);
         succeeds(to_b);
-        succeeds(fetched);
         check_same(at_a.bytes(), to_a.buffer);
         check_same(at_b.bytes(), to_b.buffer);
-        check_pattern(fetched.buffer, 1);
+        if (finishes(fetched).err != FI_ECANCELED) { // by the close
+            succeeds(fetched);
+            check_pattern(fetched.buffer, 1);
+        }
     }
 }
 

@@ -4,15 +4,11 @@ namespace weft::verbs {
 
 namespace {
 
-// These make a driver do without its locks.
+// This makes mlx5 do without its locks.
 bool may_post_from_any_thread()
 {
-    static const bool may = std::ranges::none_of(
-        std::array{"MLX5_SINGLE_THREADED", "BNXT_SINGLE_THREADED"}, [](const char* name) {
-            const char* value = std::getenv(name);
-            return value && value != std::string_view{"0"};
-        });
-    return may;
+    const char* value = std::getenv("MLX5_SINGLE_THREADED");
+    return !value || value != std::string_view{"1"};
 }
 
 } // namespace
@@ -41,7 +37,7 @@ bool Grants::try_resume(const std::function<void()>& review)
 {
     if (qps_.has_ended() || !qps_.starter().try_enable_suspensions())
         return false;
-    if (!monitor_ && may_post_from_any_thread() && (monitor_ = regions_.monitor()))
+    if (state_ == 0 && !monitor_ && may_post_from_any_thread() && (monitor_ = regions_.monitor()))
         monitor_->add(*this);
     const std::uint64_t state = state_;
     const bool is_suspended = state % 2 == 0;

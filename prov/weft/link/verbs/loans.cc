@@ -30,7 +30,7 @@ Loans::Window::~Window()
 
 bool Loans::can_lend(std::size_t size) const
 {
-    return size > traits.copy_max && spans_in(size) <= WindowList::most_spans &&
+    return spans_in(size) <= WindowList::most_spans &&
            qps_.sending().rail().domain().has_windows() && lent_.size() < most_loans &&
            !qps_.has_ended();
 }

@@ -31,8 +31,8 @@ RcConnection::RcConnection(Link& link, EndpointState& endpoint, ConnectParams& p
       keepalive_(oob_.fd(), params.user.settings.timeout),
       wireup_(static_cast<WireupSetup&>(params.setup).finish(std::bit_cast<Rails>(params.address))),
       qps_(wireup_->qps()), receiving_(&qps_.starter()), sender_(qps_, params.is_active),
-      keys_(wireup_->epoch()), loans_(qps_, endpoint.mr_cache, sender_, wireup_->epoch()),
-      direct_(qps_, endpoint.mr_cache, keys_), reads_(qps_, endpoint.mr_cache, keys_)
+      keys_(wireup_->epoch()), direct_(qps_, endpoint.mr_cache, keys_),
+      reads_(qps_, endpoint.mr_cache, keys_)
 {
     qps_.progress = [this] { return progress(); };
     flush();
@@ -52,7 +52,7 @@ Connection::Written RcConnection::write(Outbox& outbox, bool is_awaited)
     std::array<iovec, 64> storage;
     const BufferView bytes = gather(outbox, storage);
     std::size_t taken = 0;
-    if (QueuePair::Batch batch{qps_.sending()}; loans_.post_due(batch))
+    if (QueuePair::Batch batch{qps_.sending()}; !loans_ || loans_->post_due(batch))
         taken = sender_.write(batch, outbox.sent(), bytes, is_awaited);
     if (qps_.take_wish()) [[unlikely]]
         widen();
@@ -105,13 +105,13 @@ bool RcConnection::progress()
 // Posts what is due, apart from the stream. Returns false if some of it is waiting for room.
 bool RcConnection::flush()
 {
-    if (loans_.is_settled(qps_.starter()))
+    if (qps_.successor() && (!loans_ || loans_->is_settled(qps_.starter())))
         sender_.follow_successor();
     bool is_flushed = true;
     for (const auto& qp : qps_.all()) {
         {
             QueuePair::Batch batch{*qp};
-            is_flushed &= loans_.post_due(batch);
+            is_flushed &= !loans_ || loans_->post_due(batch);
             if (qp.get() == &qps_.sending())
                 is_flushed &= sender_.flush(batch);
         }
@@ -146,7 +146,7 @@ bool RcConnection::report_bulk()
     while (!is_bulk_withdrawn_) {
         if (const std::optional<RangeReads::Outcome> outcome = reads_.take_outcome())
             sink_.on_range_read(peer(), outcome->read, outcome->has_succeeded);
-        else if (const std::optional<LoanId> loan = loans_.advance())
+        else if (const std::optional<LoanId> loan = loans_ ? loans_->advance() : std::nullopt)
             sink_.on_loan_released(peer(), *loan);
         else
             break;
@@ -205,6 +205,24 @@ void RcConnection::widen()
         sender_.queue_control(PacketKind::widen);
 }
 
+// ---- Lending
+
+Loans& RcConnection::loans()
+{
+    if (!loans_)
+        loans_ = std::make_unique<Loans>(qps_, endpoint_.mr_cache, sender_, wireup_->epoch());
+    return *loans_;
+}
+
+RemoteMemory RcConnection::lend(LoanId loan, UserBuffer buffer)
+{
+    try {
+        return buffer.bytes.size() > traits.copy_max ? loans().lend(loan, buffer) : RemoteMemory{};
+    } catch (const std::bad_alloc&) {
+        return {};
+    }
+}
+
 // ---- What cannot be repeated
 
 bool RcConnection::try_start(const DirectAccess& access)
@@ -259,7 +277,7 @@ bool RcConnection::await_windows()
 {
     return await_adapter(patience_, [&] {
         flush();
-        return !loans_.is_settled();
+        return loans_ && !loans_->is_settled();
     });
 }
 
@@ -267,7 +285,7 @@ bool RcConnection::await_windows()
 
 void RcConnection::revoke(LoanId loan)
 {
-    await_writes(patience_) && await_windows() ? loans_.revoke(loan) : cut();
+    await_writes(patience_) && await_windows() ? loans_->revoke(loan) : cut();
 }
 
 void RcConnection::cancel(RangeRead& read)
@@ -282,11 +300,11 @@ void RcConnection::withdraw()
 {
     is_bulk_withdrawn_ = true;
     const auto is_filling = [&] { return reads_.is_filling([](auto&) { return true; }); };
-    if (!qps_.has_ended() && await_adapter(patience_, is_filling) && await_writes(patience_) &&
-        await_windows())
-        loans_.revoke_all();
-    else
+    if (qps_.has_ended() || !await_adapter(patience_, is_filling) ||
+        (loans_ && !(await_writes(patience_) && await_windows())))
         cut();
+    else if (loans_)
+        loans_->revoke_all();
     reads_.forget_all();
 }
 
@@ -347,7 +365,8 @@ void RcConnection::cut()
     if (grants_)
         grants_->stand_down();
     qps_.stop();
-    loans_.drop_all();
+    if (loans_)
+        loans_->drop_all();
     qps_.halt();
     if (grants_)
         grants_->drop_all();

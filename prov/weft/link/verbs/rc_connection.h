@@ -75,10 +75,13 @@ private:
     bool try_start(const DirectAccess& access) override;
     Unreported halt() override;
 
-    bool prefers_loan(UserBuffer buffer) override { return loans_.prefers_loan(buffer); }
-    RemoteMemory lend(LoanId loan, UserBuffer buffer) override { return loans_.lend(loan, buffer); }
+    bool prefers_loan(UserBuffer buffer) override
+    {
+        return buffer.bytes.size() > traits.copy_max && loans().prefers_loan(buffer);
+    }
+    RemoteMemory lend(LoanId loan, UserBuffer buffer) override;
     void revoke(LoanId loan) override;
-    bool try_end(LoanId loan) override { return loans_.try_end(loan); }
+    bool try_end(LoanId loan) override { return loans_->try_end(loan); }
     std::size_t share_of(std::size_t size, bool) override { return size; }
     std::size_t largest_read() const override { return longest_range; }
     bool try_start(RangeRead& read) override;
@@ -94,9 +97,10 @@ private:
     void widen();
 
     Grants& grants();
+    Loans& loans();
     bool may_refuse() const
     {
-        return (grants_ && grants_->has_dead_keys()) || loans_.has_dead_keys();
+        return (grants_ && grants_->has_dead_keys()) || (loans_ && loans_->has_dead_keys());
     }
     bool await_adapter(Duration patience, auto is_busy);
     bool await_writes(Duration patience);
@@ -119,7 +123,7 @@ private:
     PacketSender sender_;
     RemoteKeys keys_;
     std::unique_ptr<Grants> grants_; // once the peer has used a region
-    Loans loans_;
+    std::unique_ptr<Loans> loans_;   // once this side has had something to lend
     DirectAccesses direct_;
     RangeReads reads_;
 };

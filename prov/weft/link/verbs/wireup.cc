@@ -128,6 +128,7 @@ void Wireup::start(const Rails& confirmed)
     attempts_.remove_if(
         [&](const Attempt& one) { return &one.qp != starter || !starter->rail().is_iwarp(); });
     qps_.start(starter->place());
+    untried_ = decltype(untried_){};
     tries_next_at_ = {};
 }
 
