@@ -42,19 +42,27 @@ test_libweft_shim_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
 test_verbs_test_SOURCES = \
 	$(shim_sources) \
 	test/verbs/addresses.cc \
+	test/verbs/atomics.cc \
 	test/verbs/cache.cc \
+	test/verbs/connecting.cc \
 	test/verbs/counts.cc \
 	test/verbs/direct.cc \
 	test/verbs/discovery.cc \
 	test/verbs/failover.cc \
 	test/verbs/fixture.cc test/verbs/fixture.h \
 	test/verbs/forks.cc \
+	test/verbs/incast.cc \
+	test/verbs/lending.cc \
 	test/verbs/memlock.cc \
+	test/verbs/ordering.cc \
 	test/verbs/peers.cc \
+	test/verbs/recorded.cc test/verbs/recorded.h \
+	test/verbs/requests.cc \
 	test/verbs/sharing.cc \
 	test/verbs/soft_devices.cc test/verbs/soft_devices.h \
 	test/verbs/stream.cc test/verbs/stream.h \
 	test/verbs/striping.cc \
+	test/verbs/unwatched.cc \
 	test/verbs/write_once.cc
 test_verbs_test_CPPFLAGS = $(suite_cppflags) $(VERBS_CFLAGS)
 test_verbs_test_LDADD = test/libharness.la $(VERBS_LIBS) -ldl

@@ -2,7 +2,7 @@
 # Runs tests of the verbs link on the adapters that are here, and goes on after a failure.
 # Jobs are reported as cmocka reports a case, so that util/scripts/results.sh counts them alike.
 #
-# Usage: suite.sh [PART...]    (default: jobs shared_cases verbs_test)
+# Usage: suite.sh [PART...]    (default: jobs shared_cases kind_cases verbs_test)
 #
 #   jobs          weft_info, fi_pingpong and an MPI job
 #   long_jobs     MPI with threads, and its one-sided calls
@@ -125,7 +125,7 @@ in_guest || FI_WEFT_LINKS=verbs fi_info --provider weft >/dev/null || die "weft 
 # The loader would only warn, and the cases would pass on the adapter as it is.
 [[ -f $shim ]] || die "$shim has not been built"
 
-(($# > 0)) || set -- jobs shared_cases verbs_test
+(($# > 0)) || set -- jobs shared_cases kind_cases verbs_test
 [[ $1 != all ]] ||
     set -- jobs long_jobs {contract,objects,process,threads,faults,endpoints,collectives}_test \
         "${kinds[@]}" verbs_test
