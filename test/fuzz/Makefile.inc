@@ -12,6 +12,7 @@ EXTRA_DIST += \
 	test/fuzz/guarded.h \
 	test/fuzz/handshake.cc \
 	test/fuzz/name.cc \
+	test/fuzz/packets.cc \
 	test/fuzz/ring.cc \
 	test/fuzz/stripes.cc \
 	test/fuzz/target.h

@@ -16,10 +16,11 @@ declare -A parts=(
         mem/layout.cc base/log.cc mem/strided_memory.cc'
     [handshake]='wire/handshake.cc wire/session_key.cc wire/name.cc base/os/ip_address.cc'
     [name]='wire/name.cc base/os/ip_address.cc cm/peers/address_format.cc'
+    [packets]='link/verbs/remote_keys.cc'
     [ring]='link/shm/writer.cc link/shm/copier.cc'
     [stripes]='wire/stripe_reader.cc'
 )
-(($# > 0)) || set -- frames handshake name ring stripes
+(($# > 0)) || set -- frames handshake name packets ring stripes
 seconds=${WEFT_FUZZ_SECONDS:-5}
 programs=$build/build-fuzz
 sanitizers=-fsanitize=fuzzer,address,undefined

@@ -133,6 +133,8 @@ void Lender::on_fin(Peer& peer, const FinFrame& frame)
     loan.is_declined = is_declined;
     if (!loan.remote || peer.bulk_path->try_end(loan.id))
         finish(loan);
+    else
+        loan.on_event(Loan::Event::returned);
 }
 
 // ---- Chunks

@@ -24,7 +24,8 @@ struct Peer;
 inline constexpr std::size_t most_stream_ranges = 64;
 
 struct Loan : ListHook<> {
-    enum class Event { taken, finished, declined, cut_short };
+    // Each of the last three ends it. `returned` comes before one, if the path is slow to end it.
+    enum class Event { taken, returned, finished, declined, cut_short };
     using Handler = std::function<void(Event)>;
 
     Loan(Peer& to, PayloadKind of, const Cursor& lent, Handler handler)

@@ -53,6 +53,8 @@ void Sender::send_rts(Peer& peer, const SendRequest& request)
 void Sender::on_loan_event(Send& send, Loan::Event event)
 {
     Peer& peer = send.peer;
+    if (event == Loan::Event::returned)
+        return;
     if (event == Loan::Event::declined)
         fail(peer, send, FI_ESHUTDOWN, "it closed its endpoint before taking the message");
     else if (event == Loan::Event::finished)

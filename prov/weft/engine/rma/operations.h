@@ -107,6 +107,7 @@ struct RmaTargetOp : ListHook<>, ListHook<AtAnyPeer> {
     Cursor cursor;          // where the body goes
     Loan* loan = nullptr;   // of a long read
     Fetch* fetch = nullptr; // of a long write
+    bool is_over = false;   // for its peer, and kept only so that its loan can be revoked
 
     std::size_t range_count = 0;
     std::array<Range, range_limit> ranges;

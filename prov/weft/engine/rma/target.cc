@@ -305,15 +305,28 @@ void Target::lend(RmaTargetOp& op)
 
 void Target::on_loan_event(RmaTargetOp& op, Loan::Event event)
 {
-    if (event == Loan::Event::finished) {
-        finish(op);
-    } else if (event == Loan::Event::cut_short) {
-        op.peer.count(Counter::denied) += 1;
-        destroy(op);
+    if (event == Loan::Event::taken)
+        return;
+    // At the FIN, since what the peer sends next may ask about it.
+    if (!std::exchange(op.is_over, true)) {
+        --op.peer.target.long_read_count_;
+        if (event == Loan::Event::returned ? op.loan->is_cut_short
+                                           : event == Loan::Event::cut_short)
+            op.peer.count(Counter::denied) += 1;
+        else
+            report(op);
     }
+    if (event != Loan::Event::returned)
+        destroy(op);
 }
 
 void Target::finish(RmaTargetOp& op)
+{
+    report(op);
+    destroy(op);
+}
+
+void Target::report(const RmaTargetOp& op) const
 {
     const bool has_entry = op.flags & FI_REMOTE_CQ_DATA;
     reporter_.succeed({nullptr, op.flags, op.size, nullptr, op.data, 0},
@@ -321,7 +334,6 @@ void Target::finish(RmaTargetOp& op)
                       op.peer.reported_as);
     count_on_regions(op);
     op.peer.count(Counter::served) += 1;
-    destroy(op);
 }
 
 void Target::deny(RmaTargetOp& op)
@@ -342,7 +354,7 @@ void Target::destroy(RmaTargetOp& op)
         state.request_ = nullptr;
     } else {
         List<RmaTargetOp>::remove(op);
-        --(op.loan ? state.long_read_count_ : state.long_write_count_);
+        (op.loan ? state.long_read_count_ : state.long_write_count_) -= op.is_over ? 0 : 1;
     }
     active_.remove(op);
     ops_.destroy(op);
@@ -355,7 +367,8 @@ void Target::take_back(RmaTargetOp& op, Denial cause)
 {
     if (op.loan) {
         Lender::revoke(*op.loan, cause, op.ranges[op.denied_range]);
-        if (op.loan->is_all_in_stream()) // It will succeed, when the regions may be gone.
+        // It will succeed, when the regions may be gone.
+        if (op.loan->is_all_in_stream() && !op.is_over)
             count_on_regions(op);
     } else {
         // A write. The rest of its payload goes nowhere, and the denial follows that.

@@ -94,6 +94,7 @@ private:
     void take_back(RmaTargetOp& op, Denial cause);
     void lend(RmaTargetOp& op);
     void on_loan_event(RmaTargetOp& op, Loan::Event event);
+    void report(const RmaTargetOp& op) const;
 
     // Each of these destroys the op.
     void reply(RmaTargetOp& op, Cursor body);

@@ -12,19 +12,10 @@ bool has_key_on(const Grant& grant, const QueuePair& qp)
 
 } // namespace
 
-// ---- Revocations
-
-void DirectAccesses::on_revocation(std::uint64_t key)
-{
-    keys_.on_revocation(key);
-    ++revocations_;
-    confirms_at_ = finished_ + under_way_.size();
-}
-
 std::uint64_t DirectAccesses::take_confirmation()
 {
     confirms_at_.reset();
-    return revocations_;
+    return keys_.revocations();
 }
 
 // ---- Starting
@@ -33,7 +24,7 @@ bool DirectAccesses::reaches(const DirectAccess& access) const
 {
     const Grant* grant = keys_.grant_for(access);
     const QueuePair& qp = qps_.sending();
-    return grant && qps_.starter().peers_suspension() == resumed_ && qp.rail().is_up() &&
+    return grant && qps_.starter().peers_suspension() == keys_.resumed() && qp.rail().is_up() &&
            has_key_on(*grant, qp) && (access.is_read || !qp.rail().is_iwarp()) &&
            (!access.atomic || qp.rail().limits().atomic_cap != IBV_ATOMIC_NONE) &&
            (access.range.size <= RdmaOp::largest_copy || access.local.pieces.size() == 1);

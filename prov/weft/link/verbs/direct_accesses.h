@@ -8,12 +8,11 @@ namespace weft::verbs {
 
 class DirectAccesses {
 public:
-    DirectAccesses(QueuePairSet& qps, MrCache& mr_cache, RemoteKeys& keys)
+    DirectAccesses(QueuePairSet& qps, MrCache& mr_cache, const RemoteKeys& keys)
         : qps_(qps), mr_cache_(mr_cache), keys_(keys)
     {}
 
-    void on_revocation(std::uint64_t key);
-    void on_resumption(std::uint64_t suspension) { resumed_ = suspension; }
+    void on_revocation() { confirms_at_ = finished_ + under_way_.size(); }
     // Whether there have been more, and nothing that had started before them is under way.
     bool owes_confirmation() const { return confirms_at_ && finished_ >= *confirms_at_; }
     // The number of revocations so far.
@@ -45,12 +44,10 @@ private:
 
     QueuePairSet& qps_;
     MrCache& mr_cache_;
-    RemoteKeys& keys_;
+    const RemoteKeys& keys_;
     std::list<UnderWay> under_way_; // Reads come last.
 
-    std::uint64_t finished_ = 0; // or given up, of those that have been under way
-    std::uint64_t resumed_ = 0;
-    std::uint64_t revocations_ = 0;
+    std::uint64_t finished_ = 0;               // or given up, of those that have been under way
     std::optional<std::uint64_t> confirms_at_; // a value of finished_
 };
 

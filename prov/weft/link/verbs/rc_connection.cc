@@ -172,30 +172,21 @@ bool RcConnection::take_packets()
 
 void RcConnection::take_packet(PacketKind kind, Bytes body)
 {
-    switch (kind) {
-    case PacketKind::stream:
+    if (kind == PacketKind::stream) [[likely]]
         return sink_.on_bytes(peer(), body);
-    case PacketKind::windows:
-        return keys_.on_windows(body_as<WindowList>(body));
-    case PacketKind::grant:
-        keys_.on_grant(body_as<Grant>(body));
-        break;
-    case PacketKind::revocation:
-        direct_.on_revocation(body_as<std::uint64_t>(body));
-        break;
-    case PacketKind::confirmation:
-        return grants().on_confirmation(body_as<std::uint64_t>(body));
-    case PacketKind::resumption:
-        return direct_.on_resumption(body_as<std::uint64_t>(body));
-    case PacketKind::widen:
-        return qps_.wish_for_more();
-    case PacketKind::moved:
+    if (keys_.try_take(kind, body)) {
+        is_open_ = keys_.has_grants();
+        if (kind == PacketKind::revocation)
+            direct_.on_revocation();
+    } else if (kind == PacketKind::confirmation) {
+        grants().on_confirmation(body_as<std::uint64_t>(body));
+    } else if (kind == PacketKind::widen) {
+        qps_.wish_for_more();
+    } else if (kind == PacketKind::moved) {
         receiving_ = &qps_.successor_of(*receiving_);
-        return;
-    default:
+    } else {
         throw Error(EPROTO, "it sent a packet of the unknown kind ", static_cast<int>(kind));
     }
-    is_open_ = keys_.has_grants();
 }
 
 void RcConnection::widen()

@@ -2,6 +2,23 @@
 
 namespace weft::verbs {
 
+bool RemoteKeys::try_take(PacketKind kind, Bytes body)
+{
+    if (kind == PacketKind::windows) {
+        on_windows(body_as<WindowList>(body));
+    } else if (kind == PacketKind::grant) {
+        on_grant(body_as<Grant>(body));
+    } else if (kind == PacketKind::revocation) {
+        grants_.erase(body_as<std::uint64_t>(body));
+        ++revocations_;
+    } else if (kind == PacketKind::resumption) {
+        resumed_ = body_as<std::uint64_t>(body);
+    } else {
+        return false;
+    }
+    return true;
+}
+
 void RemoteKeys::on_windows(const WindowList& list)
 {
     if (list.spans == 0 || list.spans > WindowList::most_spans || list.stripes == 0 ||
