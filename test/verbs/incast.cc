@@ -11,9 +11,12 @@ constexpr std::size_t incast_size = 4200; // No two share a packet.
 // Whether the receiver is stopped during each wave. The last meets queue pairs that are deep.
 constexpr std::array is_stopped_in_wave{true, false, true};
 
+// More than a queue pair has credits for at first, but so few that none is refused with -FI_EAGAIN.
+constexpr std::size_t sure_to_be_accepted = 40;
+
 std::size_t messages_in_wave()
 {
-    return soaking() ? 400 : 40;
+    return soaking() ? 400 : sure_to_be_accepted;
 }
 
 std::uint64_t receiver_not_ready_count()
@@ -32,9 +35,11 @@ void send_wave(Endpoint& endpoint, const Rank& rank, std::size_t messages)
 {
     std::vector<const Op*> sends;
     sends.reserve(messages);
-    for (std::size_t message = 0; message < messages; ++message)
+    for (std::size_t message = 0; message < messages; ++message) {
         sends.push_back(&endpoint.send(0, incast_size, nth_of(rank.index, message)));
-    rank.launcher.signal();
+        if (sends.size() == std::min(messages, sure_to_be_accepted))
+            rank.launcher.signal();
+    }
     // Sixteen that spin would starve the receiver. Their progress threads do the work.
     rank.launcher.sleep_until_readable();
     rank.launcher.await();
@@ -89,7 +94,7 @@ void run_wave(Job& job, bool is_stopped)
     for (std::size_t sender = 1; sender <= incast_senders; ++sender)
         await(job[sender]);
     if (is_stopped) {
-        sleep_ms(200);
+        sleep_ms(soaking() ? 2000 : 200);
         job[0].resume();
     }
     await(job[0]);
@@ -102,9 +107,9 @@ void check_incast_meets_buffers()
     const std::uint64_t before = receiver_not_ready_count();
     Job job{1 + incast_senders, take_part_in_incast};
     run_wave(job, false);
-    for (const bool is_stopped : is_stopped_in_wave) {
-        const Note note{"the receiver is", is_stopped ? "stopped" : "running"};
-        run_wave(job, is_stopped);
+    for (std::size_t wave = 0; wave < is_stopped_in_wave.size(); ++wave) {
+        const Note note{"wave", wave};
+        run_wave(job, is_stopped_in_wave[wave]);
         CHECK_EQ(receiver_not_ready_count() - before, 0);
     }
     job.join();
