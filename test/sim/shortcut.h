@@ -64,12 +64,12 @@ public:
         return !access.atomic && access.range.size > 0 && granted_.contains(access.range.key);
     }
 
-    bool try_start(const DirectAccess& access) override
+    std::size_t start(std::span<const DirectAccess> accesses) override
     {
-        if (random_->one_in(8))
-            return false;
-        accesses_.push_back(access);
-        return true;
+        std::size_t count = 0;
+        while (count < accesses.size() && !random_->one_in(8))
+            accesses_.push_back(accesses[count++]);
+        return count;
     }
 
     // Like an adapter, it knows less than what has happened.

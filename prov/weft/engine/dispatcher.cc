@@ -10,7 +10,8 @@ namespace {
 using Fate = PendingOp::Fate;
 using Request = PendingOp::Request;
 
-constexpr std::size_t most_pending = 1024; // for each peer
+constexpr std::size_t most_pending = 1024;  // for each peer
+constexpr std::size_t most_in_a_batch = 16; // for the direct path
 
 // The messages before such an RMA operation must have been matched. A send asks behind its own RTS
 // instead, since their receiver may be waiting for it first.
@@ -208,8 +209,8 @@ std::unique_ptr<PendingOp> Dispatcher::dequeue(PendingOp& op)
 
 void Dispatcher::resume(Peer& peer)
 {
-    for (PendingOp* next = peer.pending.queue.front(); next;) {
-        PendingOp& op = *std::exchange(next, peer.pending.queue.after(*next));
+    while (!peer.pending.queue.empty()) {
+        PendingOp& op = peer.pending.queue.first();
         if (op.fate != Fate::unstarted) {
             if (peer.state != PeerState::open)
                 break;
@@ -221,16 +222,32 @@ void Dispatcher::resume(Peer& peer)
             Sender::query_matches(peer);
             peer.pending.has_queried_matches = true;
         }
-        const std::optional<DirectAccess> access = as_direct(peer, op.request());
-        if (access && peer.direct_path->try_start(*access)) {
-            peer.pending.direct.push_back(*dequeue(op).release());
-            ++direct_count_;
-        } else if (!must_wait(peer, op.request()) && try_start(peer, op.request())) {
-            dequeue(op);
-        } else {
+        if (try_start_directly(peer))
+            continue;
+        if (must_wait(peer, op.request()) || !try_start(peer, op.request()))
             break;
-        }
+        dequeue(op);
     }
+}
+
+// As many from the front of the queue as will go together. Returns whether that was any.
+bool Dispatcher::try_start_directly(Peer& peer)
+{
+    List<PendingOp>& queue = peer.pending.queue;
+    accesses_.clear();
+    for (const PendingOp* op = queue.front(); op && accesses_.size() < most_in_a_batch;
+         op = queue.after(*op)) {
+        const bool is_fenced = !accesses_.empty() && (op->flags() & FI_FENCE);
+        const std::optional<DirectAccess> access = as_direct(peer, op->request());
+        if (!access || is_fenced || op->fate != Fate::unstarted)
+            break;
+        accesses_.push_back(*access);
+    }
+    const std::size_t count = accesses_.empty() ? 0 : peer.direct_path->start(accesses_);
+    for (std::size_t i = 0; i < count; ++i)
+        peer.pending.direct.push_back(*dequeue(queue.first()).release());
+    direct_count_ += count;
+    return count > 0;
 }
 
 void Dispatcher::start_injects(Peer& peer)

@@ -55,6 +55,7 @@ private:
         return sender_.records_in_use() + initiator_.records_in_use() + waiting_ + direct_count_;
     }
     bool try_start(Peer& peer, const PendingOp::Request& any);
+    bool try_start_directly(Peer& peer);
     void conclude(Peer& peer, const PendingOp::Request& request, PendingOp::Fate fate);
     PendingOp& adopt(std::unique_ptr<PendingOp> op);
     std::unique_ptr<PendingOp> dequeue(PendingOp& op);
@@ -63,6 +64,7 @@ private:
     ReadyList& ready_list_;
     Sender& sender_;
     Initiator& initiator_;
+    std::vector<DirectAccess> accesses_; // kept for its storage
     std::size_t waiting_ = 0;
     std::size_t direct_count_ = 0;
     std::size_t promised_depth_ = 0;

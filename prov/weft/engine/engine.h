@@ -51,14 +51,15 @@ public:
     // Whether something that has been accepted, or asked for by a peer, has yet to reach an outbox.
     bool has_deferred_output() const
     {
-        return lender_.records_in_use() > 0 || dispatcher_.has_waiting() ||
+        return lender_.may_be_needed() || dispatcher_.has_waiting() ||
                (collectives_ && collectives_->has_work());
     }
     // Whether more of some operation is sure to come in.
     bool expects_input() const
     {
         return receiver_.has_incoming() || dispatcher_.has_direct_accesses() ||
-               initiator_.records_in_use() + target_.records_in_use() > 0 ||
+               initiator_.records_in_use() + target_.records_in_use() + lender_.records_in_use() >
+                   0 ||
                (collectives_ && collectives_->expects_input());
     }
 

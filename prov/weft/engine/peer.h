@@ -222,17 +222,30 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
     {
         return sender.rts_end > sender.acknowledged || lender.owes_messages();
     }
+    // Whether the stream has been asked for a payload that its lender may think self-serving.
+    bool awaits_unexpected_chunks() const
+    {
+        return link.offloads_reads && fetcher.has_stream_ranges();
+    }
     // Whether it should answer something, whatever its application does.
     bool owes_answer() const
     {
-        return initiator.has_incomplete() || sender.optional_rts_end > sender.acknowledged ||
+        return sender.optional_rts_end > sender.acknowledged || holds_up_work();
+    }
+    // The same, but for a message that was lent only to save a copy.
+    bool holds_up_work() const
+    {
+        return initiator.has_incomplete() || awaits_unexpected_chunks() ||
                (!pending.queue.empty() && pending.direct.empty()) ||
                (link.has_credits && outbox.unsent() > 0);
     }
     // Whether its bulk path has reads that are waiting for this processor.
     bool has_reads_to_advance() const { return fetcher.has_path_reads() && !link.offloads_reads; }
     // Whether it knows of a transfer that it has to keep going.
-    bool is_moving_payload() const { return lender.has_taken_loans() || !fetcher.empty(); }
+    bool is_moving_payload() const
+    {
+        return (lender.has_taken_loans() || !fetcher.empty()) && !link.offloads_reads;
+    }
     // Whether a new operation may have to wait its turn.
     bool has_queued() const { return (outbox.blocks() | load<std::uint64_t>(&blockers)) != 0; }
     // Whether an operation that has started has yet to complete.

@@ -28,8 +28,10 @@ public:
     // Whether to lend a message that could also go eagerly.
     virtual bool prefers_loan(UserBuffer buffer) = 0;
     // How the peer's path can read this memory. An empty result keeps the payload on the stream,
-    // and the next two calls are then not for it.
+    // and the next three calls are then not for it.
     virtual RemoteMemory lend(LoanId loan, UserBuffer buffer) = 0;
+    // Whether the peer can read it while this side's process does nothing.
+    virtual bool is_self_serving(RemoteMemory /*lent*/) const { return false; }
     // The peer gets no more of that memory. Later reads of other loans may fail too.
     virtual void revoke(LoanId loan) = 0;
     // The peer has finished with it. Returns false if the link will report when it has shut it out.

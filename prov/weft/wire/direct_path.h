@@ -48,8 +48,9 @@ public:
     bool is_open() const { return is_open_; }
     virtual bool reaches(const DirectAccess& access) const = 0;
 
-    // Operations take effect, and are reported, in the order in which they start.
-    virtual bool try_start(const DirectAccess& access) = 0;
+    // For accesses that it reaches. Returns how many it has taken, from the first on. They take
+    // effect, and are reported, in the order in which they start.
+    virtual std::size_t start(std::span<const DirectAccess> accesses) = 0;
 
     // Ends the connection. From then on it touches no memory, lets the peer touch none, and reports
     // no operation.

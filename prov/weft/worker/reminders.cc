@@ -10,6 +10,8 @@ using namespace std::chrono_literals;
 constexpr Duration between_reviews = 4us;
 constexpr Duration local_patience = 20us;
 constexpr Duration network_patience = 40us;
+constexpr Duration patience_with_loans = 2ms;
+constexpr std::uint64_t most_lent_awaited = 4_MiB;
 // By then the peer's thread has looked by itself.
 constexpr Duration longest_patience = 250ms;
 
@@ -17,8 +19,13 @@ Duration patience_with(const PeerConnection& peer)
 {
     if (peer.link.is_lossless)
         return local_patience;
+    // A peer whose adapter is reading a loan says nothing until that is over.
+    if (peer.link.offloads_reads && !peer.holds_up_work())
+        return patience_with_loans;
+    const std::uint64_t lent = peer.link.offloads_reads ? peer.lender.lent_bytes() : 0;
     // At 1 GB/s.
-    const std::chrono::nanoseconds in_flight{peer.outbox.end() - peer.outbox.released()};
+    const std::chrono::nanoseconds in_flight{peer.outbox.end() - peer.outbox.released() +
+                                             std::min(lent, most_lent_awaited)};
     return network_patience + 2 * peer.wake_socket.round_trip + in_flight;
 }
 

@@ -175,6 +175,8 @@ void Fetcher::ask_stream(FetchRange& range) const
     announce(peer);
     range.carrier = Carrier::stream;
     peer.fetcher.on_stream_.push_back(range);
+    if (peer.awaits_unexpected_chunks())
+        ready_list_.awaited().include(peer);
     ready_list_.answer(
         peer, FetchFrame{{FrameType::fetch}, range.offset, range.size, range.fetch.loan_id});
 }

@@ -44,6 +44,9 @@ Loan& Lender::make(Peer& peer, const Payload& payload, std::size_t head, Loan::H
         if (const Bytes run = Cursor{payload.bytes}.next(SIZE_MAX); run.size() == loan.size)
             loan.remote = peer.bulk_path->lend(loan.id, {run, payload.has_descriptor});
     }
+    loan.is_self_serving = loan.remote && peer.bulk_path->is_self_serving(loan.remote);
+    self_serving_ += loan.is_self_serving ? 1 : 0;
+    peer.lender.lent_bytes_ += loan.size;
     return loan;
 }
 
@@ -106,6 +109,7 @@ void Lender::on_fetch(Peer& peer, const FetchFrame& frame)
             throw Error(FI_EIO, "it asked for more than ", most_stream_ranges, " ranges");
         peer.lender.due_.push_back(ranges_.make(loan, frame.offset, frame.size));
         ++loan.ranges_due;
+        self_serving_ -= std::exchange(loan.is_self_serving, false) ? 1 : 0;
         loan.asked += frame.size;
         ready_list_.add_urgent(peer);
     }
@@ -218,6 +222,8 @@ void Lender::destroy(Loan& loan)
     set_owed(loan, false);
     state.taken_ -= loan.is_taken ? 1 : 0;
     --state.loan_count_;
+    state.lent_bytes_ -= loan.size;
+    self_serving_ -= loan.is_self_serving ? 1 : 0;
     List<Loan>::remove(loan);
     ids_.remove(loan.id);
     loans_.destroy(loan);

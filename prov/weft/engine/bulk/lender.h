@@ -53,6 +53,8 @@ public:
     void on_lost(Peer& peer);
 
     std::size_t records_in_use() const { return loans_.in_use(); }
+    // Whether some borrower may need this process before it can go on.
+    bool may_be_needed() const { return loans_.in_use() > self_serving_; }
 
 private:
     static Cursor next_piece(Cursor payload, std::size_t most);
@@ -71,6 +73,7 @@ private:
     Pool<Loan> loans_;
     Pool<DueRange> ranges_;
     IdTable<Loan> ids_;
+    std::size_t self_serving_ = 0; // of the loans
 };
 
 } // namespace weft

@@ -36,9 +36,10 @@ struct Loan : ListHook<> {
 
     Peer& peer;
     PayloadKind kind;
-    bool is_taken = false;     // The borrower has begun to fetch it.
-    bool is_owed = false;      // It is sure to be fetched, and is not all in the stream yet.
-    bool is_cut_short = false; // The borrower has asked for a range since it was revoked.
+    bool is_taken = false;        // The borrower has begun to fetch it.
+    bool is_owed = false;         // It is sure to be fetched, and is not all in the stream yet.
+    bool is_cut_short = false;    // The borrower has asked for a range since it was revoked.
+    bool is_self_serving = false; // as its path has it, until the stream is asked for a range
     bool has_fin = false;
     bool is_declined = false; // by that
     LoanId id = 0;
@@ -69,6 +70,7 @@ struct DueRange : ListHook<> {
 class LenderState {
 public:
     bool has_due_ranges() const { return !due_.empty(); }
+    std::uint64_t lent_bytes() const { return lent_bytes_; }
     bool has_released_loans() const { return !released_.empty(); }
     // Whether the peer is at work on some loan.
     bool has_taken_loans() const { return taken_ > 0; }
@@ -82,6 +84,7 @@ private:
     List<Loan> released_; // that have had their FIN, and whose path has halted since
     List<DueRange> due_;
     StreamPosition chunks_end_ = 0;
+    std::uint64_t lent_bytes_ = 0;
     std::uint32_t loan_count_ = 0;
     std::uint32_t taken_ = 0;
     std::uint32_t owed_messages_ = 0;
@@ -140,6 +143,7 @@ class FetcherState {
 public:
     bool empty() const { return fetches_.empty(); }
     bool has_unstarted() const { return !unstarted_.empty() || !returned_.empty(); }
+    bool has_stream_ranges() const { return !on_stream_.empty(); }
     bool has_path_reads() const { return !on_path_.empty(); }
 
 private:

@@ -33,7 +33,10 @@ public:
 
     bool may_send() const { return own_ > 1 || (own_ == 1 && owed() > 0); }
     // Whether the peer needs a packet, even if there is nothing else to say.
-    bool owes_update() const { return peers_ <= window_ / 2 && owed() > 0 && own_ > 0; }
+    bool owes_update() const
+    {
+        return peers_ <= std::max(window_ / 4, smallest_window / 2) && owed() > 0 && own_ > 0;
+    }
     // There must be a posted buffer for each that the header will bring.
     std::uint32_t owed() const { return window_ - peers_ - unread_; }
 

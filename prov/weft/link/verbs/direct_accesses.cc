@@ -32,19 +32,32 @@ bool DirectAccesses::reaches(const DirectAccess& access) const
 
 // Queue pairs keep no order among themselves. On one, what changes memory can pass what fetches,
 // except that atomics on the same word take turns.
-bool DirectAccesses::may_follow_last(const RdmaOp& next) const
+bool DirectAccesses::may_follow_last(Kind kind, const Route& route) const
 {
     if (under_way_.empty())
         return true;
     const RdmaOp& last = under_way_.back().rdma_op;
-    if (next.route().stripes.count > 1 || next.route().stripes != last.route().stripes)
+    const Stripes& before = last.route().stripes;
+    if (route.stripes.count > 1 || before.count > 1 || &route.stripes.first() != &before.first())
         return false;
-    return next.kind() == Kind::read || !last.can_be_passed() ||
-           (next.kind() == Kind::atomic && last.kind() == Kind::atomic &&
-            next.route().address == last.route().address);
+    return kind == Kind::read || !last.can_be_passed() ||
+           (kind == Kind::atomic && last.kind() == kind && route.address == last.route().address);
 }
 
-bool DirectAccesses::try_start(const DirectAccess& access)
+std::size_t DirectAccesses::start(std::span<const DirectAccess> accesses)
+{
+    QueuePair::Batch batch{qps_.sending()};
+    std::size_t count = 0;
+    try {
+        while (count < accesses.size() && try_start(batch, accesses[count]))
+            ++count;
+    } catch (
+        const std::bad_alloc&) { // NOLINT(bugprone-empty-catch): the caller must have the count.
+    }
+    return count;
+}
+
+bool DirectAccesses::try_start(QueuePair::Batch& batch, const DirectAccess& access)
 {
     const Grant& grant = *keys_.grant_for(access);
     const std::size_t size = access.range.size;
@@ -54,24 +67,23 @@ bool DirectAccesses::try_start(const DirectAccess& access)
         if (has_key_on(grant, *qp))
             route.add(*qp, grant.keys[qp->place()]);
     }
-    RdmaOp next{access.atomic    ? Kind::atomic
-                : access.is_read ? Kind::read
-                                 : Kind::write,
-                route, size};
-    if (!may_follow_last(next))
+    const Kind kind = access.atomic ? Kind::atomic : access.is_read ? Kind::read : Kind::write;
+    if (!may_follow_last(kind, route))
         return false;
 
     std::list<UnderWay> fresh;
-    fresh.push_back({std::move(next), access.local});
-    RdmaOp& rdma_op = fresh.front().rdma_op;
+    RdmaOp& rdma_op = fresh.emplace_back(kind, route, access).rdma_op;
     Cursor local{access.local};
-    const RdmaOp::Start outcome =
-        access.atomic ? rdma_op.start_atomic(*access.atomic)
-        : size <= RdmaOp::largest_copy
-            ? rdma_op.start_through_buffers(local, qps_.counters())
-            : rdma_op.start_in_place(access.is_read ? MrCache::Use::sink : MrCache::Use::source,
-                                     {local.next(size), access.has_descriptor}, mr_cache_,
-                                     qps_.counters());
+    RdmaOp::Start outcome{};
+    if (access.atomic) {
+        outcome = rdma_op.start_atomic(batch, *access.atomic);
+    } else if (size <= RdmaOp::largest_copy) {
+        outcome = rdma_op.start_through_buffers(batch, local, qps_.counters());
+    } else {
+        const auto use = access.is_read ? MrCache::Use::sink : MrCache::Use::source;
+        outcome = rdma_op.start_in_place(batch, use, {local.next(size), access.has_descriptor},
+                                         mr_cache_, qps_.counters());
+    }
     if (outcome != RdmaOp::Start::started)
         return false;
     under_way_.splice(under_way_.end(), fresh);

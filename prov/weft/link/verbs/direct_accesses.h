@@ -20,7 +20,7 @@ public:
 
     // As DirectPath has them.
     bool reaches(const DirectAccess& access) const;
-    bool try_start(const DirectAccess& access);
+    std::size_t start(std::span<const DirectAccess> accesses);
 
     // Returns whether the oldest has just succeeded.
     bool try_finish_one();
@@ -36,11 +36,16 @@ public:
 
 private:
     struct UnderWay {
+        UnderWay(RdmaOp::Kind kind, const Route& route, const DirectAccess& access)
+            : rdma_op(kind, route, access.range.size), local(access.local)
+        {}
+
         RdmaOp rdma_op;
         BufferView local;
     };
 
-    bool may_follow_last(const RdmaOp& next) const;
+    bool try_start(QueuePair::Batch& batch, const DirectAccess& access);
+    bool may_follow_last(RdmaOp::Kind kind, const Route& route) const;
 
     QueuePairSet& qps_;
     MrCache& mr_cache_;

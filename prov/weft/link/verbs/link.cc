@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 constexpr const char* why_no_adapter =
     "no usable RDMA port has an IP address that FI_WEFT_IFACE allows";
 constexpr std::size_t most_receive_bytes = most_shared_receives * packet_payload;
-constexpr std::size_t receives_share = 8; // of the limit on pinned memory, one part in so many
+constexpr std::size_t receives_share = 4; // of the limit on pinned memory, one part in so many
 
 // It opens the adapters at the first handshake that may use them.
 class VerbsLink final : public Link {
@@ -61,6 +61,7 @@ private:
     Instant tries_again_at_;
     MrCache mr_cache_;
     std::uint64_t changes_seen_ = 0;
+    std::uint32_t polls_ = 0;
     List<QueuePairSet> ready_list_;
     std::unordered_map<const LinkUser*, EndpointState> endpoints_;
 };
@@ -73,7 +74,7 @@ std::unique_ptr<Wireup> VerbsLink::set_up(const LinkUser& user, const Credential
     }
     if (rails_.empty())
         throw Error(ENOLINK, failure_);
-    endpoints_.try_emplace(&user, mr_cache_);
+    endpoints_.try_emplace(&user, mr_cache_, polls_);
     return std::make_unique<Wireup>(*rdma_cm_, ready_list_, (*user.counters)[id()],
                                     std::bit_cast<CmTokens>(token));
 }
@@ -113,6 +114,7 @@ void VerbsLink::open_rails(const Settings& settings)
 
 bool VerbsLink::poll(bool)
 {
+    ++polls_;
     if (const std::uint64_t changes = mr_cache_.changes(); changes != changes_seen_) [[unlikely]] {
         mr_cache_.review();
         for (auto& [user, endpoint] : endpoints_)

@@ -31,6 +31,8 @@ QueuePair::QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, QpRole ro
       prefix_size_(rail.is_iwarp() ? sizeof(PacketHeader) : 0),
       first_window_(first_window_on(rail, role)), credits_(first_window_)
 {
+    if (rail.is_iwarp())
+        (iwarp_ = std::make_unique<Iwarp>(rail.domain()))->reads.reserve(depth_);
     ibv_qp_cap size{};
     size.max_send_wr = static_cast<std::uint32_t>(depth_);
     size.max_send_sge = 1;
@@ -80,7 +82,7 @@ void QueuePair::prepare()
             throw Error(ENOSPC, "its completion queue has no room for another peer");
         receives = (own_receives_ = std::move(own)).get();
     }
-    receives->promise(first_window_);
+    receives->promise(first_window_, role_ == QpRole::main);
     receives_ = receives;
     receives_->replenish(true);
 }
@@ -171,12 +173,10 @@ bool QueuePair::may_copy(std::size_t size, std::size_t count) const
 
 bool QueuePair::reserve_sinks(std::size_t count)
 {
-    if (!rail_.is_iwarp())
+    if (!iwarp_)
         return rail_.reserve_buffers(count, has_finished(signalled_)) == count;
-    if (!own_sinks_)
-        own_sinks_ = std::make_unique<BufferPool>(rail_.domain(), rail_.domain().sink_access());
-    return own_sinks_->available() >= count ||
-           (own_sinks_->size() == 0 && own_sinks_->try_grow(sinks_per_slab));
+    BufferPool& sinks = iwarp_->sinks;
+    return sinks.available() >= count || (sinks.size() == 0 && sinks.try_grow(sinks_per_slab));
 }
 
 void QueuePair::widen_window()
@@ -254,6 +254,14 @@ void QueuePair::release_through(RequestNumber request)
 
 void QueuePair::on_finished(RequestNumber request)
 {
+    if (iwarp_) {
+        std::vector<RequestNumber>& reads = iwarp_->reads;
+        if (std::ranges::binary_search(reads, request))
+            reads.erase(reads.begin(), std::ranges::upper_bound(reads, request));
+        iwarp_->latest_completed = std::max(iwarp_->latest_completed, request);
+        request =
+            std::min(iwarp_->latest_completed, reads.empty() ? UINT64_MAX : reads.front() - 1);
+    }
     finished_ = request;
     release_through(request);
     qps_.schedule();
@@ -394,8 +402,13 @@ void QueuePair::Batch::write_copy(Cursor& from, std::size_t size, std::uint64_t 
 void QueuePair::Batch::move(ibv_wr_opcode direction, const ibv_sge& local, std::uint64_t address,
                             std::uint32_t key)
 {
-    add(direction, local).wr.rdma = {address, key};
+    ibv_send_wr& request = add(direction, local);
+    request.wr.rdma = {address, key};
     signal();
+    if (qp_.iwarp_ && direction == IBV_WR_RDMA_READ) {
+        request.send_flags = IBV_SEND_SIGNALED;
+        qp_.iwarp_->reads.push_back(request.wr_id);
+    }
 }
 
 void QueuePair::Batch::update(const DirectAtomic& atomic, const ibv_sge& result,

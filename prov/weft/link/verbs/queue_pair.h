@@ -27,7 +27,11 @@ public:
     class Batch : NonMovable {
     public:
         explicit Batch(QueuePair& qp) : qp_(qp) {}
-        ~Batch() { post(); }
+        ~Batch()
+        {
+            if (count_ > 0)
+                post();
+        }
 
         QueuePair& qp() const { return qp_; }
 
@@ -100,7 +104,7 @@ public:
 
     // Buffers for what RDMA reads and atomics fetch.
     bool reserve_sinks(std::size_t count);
-    BufferPtr take_sink() { return (own_sinks_ ? *own_sinks_ : rail_.buffers()).take(); }
+    BufferPtr take_sink() { return (iwarp_ ? iwarp_->sinks : rail_.buffers()).take(); }
     // Whether a write can pass an earlier one on the peer's bus.
     bool reorders_writes() const { return peers_word_.is_relaxed != 0; }
 
@@ -147,6 +151,16 @@ public:
     void fail(std::string_view cause) override;
 
 private:
+    struct Iwarp {
+        explicit Iwarp(const ProtectionDomain& domain) : sinks(domain, domain.sink_access()) {}
+
+        // Its own, since the peer can write to those that it has been asked to fill.
+        BufferPool sinks;
+        // siw completes a send ahead of the reads before it, so those are tracked by themselves.
+        std::vector<RequestNumber> reads; // oldest first; has room for all
+        RequestNumber latest_completed = 0;
+    };
+
     void on_completion(const ibv_wc& completion, BufferPtr packet) override;
     void on_access_error() override;
     void on_packet(const ibv_wc& completion, BufferPtr packet);
@@ -173,8 +187,7 @@ private:
     std::uint16_t prefix_size_; // of a packet, for its header
 
     std::unique_ptr<ReceiveQueue> own_receives_;
-    // On iWARP, where a peer can write to those that it has been asked to fill.
-    std::unique_ptr<BufferPool> own_sinks_;
+    std::unique_ptr<Iwarp> iwarp_;     // null on other adapters
     ReceiveQueue* receives_ = nullptr; // once it has its first window
     std::uint32_t first_window_;
     Credits credits_;

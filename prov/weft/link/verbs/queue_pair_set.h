@@ -13,7 +13,6 @@ struct Stripes {
     void add(QueuePair& qp) { qps[count++] = &qp; }
     std::span<QueuePair* const> all() const { return {qps.data(), count}; }
     QueuePair& first() const { return *qps.front(); }
-    bool operator==(const Stripes&) const = default;
 
     std::array<QueuePair*, most_rails> qps{};
     std::size_t count = 0;

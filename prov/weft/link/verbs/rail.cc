@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t fewest_receives = 32;
+constexpr std::size_t fewest_receives = 64;
 constexpr std::size_t fewest_completions = 8191;
 constexpr std::size_t usual_completions = 16383;
 constexpr std::size_t most_completions = 32767;

@@ -33,8 +33,10 @@ bool RangeReads::try_start(RangeRead& read)
     if (route.stripes.count > 0 && memory.size() == size) {
         std::list<UnderWay> fresh;
         fresh.push_back({&read, {RdmaOp::Kind::read, route, size}});
-        outcome = fresh.front().rdma_op.start_in_place(
-            MrCache::Use::borrowed, {memory, read.has_descriptor}, mr_cache_, qps_.counters());
+        QueuePair::Batch batch{route.stripes.first()};
+        outcome = fresh.front().rdma_op.start_in_place(batch, MrCache::Use::borrowed,
+                                                       {memory, read.has_descriptor}, mr_cache_,
+                                                       qps_.counters());
         if (outcome == RdmaOp::Start::started)
             under_way_.splice(under_way_.end(), fresh);
     }

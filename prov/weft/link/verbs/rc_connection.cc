@@ -10,6 +10,10 @@ using namespace std::chrono_literals;
 // For the adapter's last word on writes, which a hangup on the socket may overtake.
 constexpr Duration wait_after_hangup = 100ms;
 
+constexpr std::uint8_t unbatched_operations = 3;
+constexpr std::uint8_t longest_burst = unbatched_operations + 15;
+constexpr std::size_t largest_batched = 512;
+
 constexpr std::string_view start_afresh = "its queue pairs must start afresh";
 
 } // namespace
@@ -57,6 +61,17 @@ Connection::Written RcConnection::write(Outbox& outbox, bool is_awaited)
     if (qps_.take_wish()) [[unlikely]]
         widen();
     return {bytes.size, taken};
+}
+
+// A post costs little, so only a burst of small operations waits for more.
+bool RcConnection::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more)
+{
+    if (std::exchange(burst_poll_, endpoint_.polls) != endpoint_.polls || size > largest_batched)
+        burst_length_ = 0;
+    if (has_fi_more)
+        return unsent < traits.copy_max;
+    burst_length_ = burst_length_ == longest_burst ? unbatched_operations : burst_length_ + 1;
+    return burst_length_ > unbatched_operations;
 }
 
 // The adapter's own acknowledgement may be lost with the queue pair, so one goes on the socket.
@@ -216,12 +231,13 @@ RemoteMemory RcConnection::lend(LoanId loan, UserBuffer buffer)
 
 // ---- What cannot be repeated
 
-bool RcConnection::try_start(const DirectAccess& access)
+std::size_t RcConnection::start(std::span<const DirectAccess> accesses)
 {
-    if (holds_direct_accesses_ || reads_.has(PayloadKind::write) ||
-        (!access.is_read && (may_refuse() || reads_.has(PayloadKind::reply))))
-        return false;
-    return direct_.try_start(access);
+    if (holds_direct_accesses_ || reads_.has(PayloadKind::write))
+        return 0;
+    if (may_refuse() || reads_.has(PayloadKind::reply))
+        accesses = {accesses.begin(), std::ranges::find(accesses, false, &DirectAccess::is_read)};
+    return direct_.start(accesses);
 }
 
 bool RcConnection::try_start(RangeRead& read)

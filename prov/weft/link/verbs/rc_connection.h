@@ -20,7 +20,9 @@ class RcConnection;
 
 // What an endpoint has to itself on a shared link, so that closing it takes no key from another.
 struct EndpointState {
-    explicit EndpointState(MrCache& mr_cache) : mr_cache(mr_cache), regions(mr_cache) {}
+    EndpointState(MrCache& mr_cache, const std::uint32_t& polls)
+        : mr_cache(mr_cache), polls(polls), regions(mr_cache)
+    {}
 
     // Revokes the regions that have lost pages.
     void review_regions()
@@ -30,6 +32,7 @@ struct EndpointState {
     }
 
     MrCache& mr_cache;
+    const std::uint32_t& polls; // of the link
     PinnedRegions regions;
     List<RcConnection, EndpointState> connections;
 
@@ -43,11 +46,7 @@ public:
     ~RcConnection() override;
 
     Written write(Outbox& outbox, bool is_awaited) override;
-    // A post to an adapter costs too little to wait for more unless that is promised.
-    bool should_batch(std::size_t, std::size_t unsent, bool has_fi_more) override
-    {
-        return has_fi_more && unsent < traits.copy_max;
-    }
+    bool should_batch(std::size_t size, std::size_t unsent, bool has_fi_more) override;
     void drain() override;
     void answer_goodbye(Bytes ack) override;
     // Unless the last write was awaited, this may stay false.
@@ -72,7 +71,7 @@ public:
 private:
     void share(const SharedRegion& region) override;
     bool reaches(const DirectAccess& access) const override { return direct_.reaches(access); }
-    bool try_start(const DirectAccess& access) override;
+    std::size_t start(std::span<const DirectAccess> accesses) override;
     Unreported halt() override;
 
     bool prefers_loan(UserBuffer buffer) override
@@ -80,6 +79,10 @@ private:
         return buffer.bytes.size() > traits.copy_max && loans().prefers_loan(buffer);
     }
     RemoteMemory lend(LoanId loan, UserBuffer buffer) override;
+    bool is_self_serving(RemoteMemory lent) const override
+    {
+        return std::bit_cast<LoanKey>(lent.key).qp != LoanKey::listed;
+    }
     void revoke(LoanId loan) override;
     bool try_end(LoanId loan) override { return loans_->try_end(loan); }
     std::size_t share_of(std::size_t size, bool) override { return size; }
@@ -119,6 +122,8 @@ private:
     bool is_bulk_withdrawn_ = false;
     bool has_refused_read_ = false;
     bool holds_direct_accesses_ = false; // so that such a read gets its turn
+    std::uint8_t burst_length_ = 0;      // of the small operations since a poll
+    std::uint32_t burst_poll_ = 0;
     StreamPosition reported_delivered_ = 0;
     PacketSender sender_;
     RemoteKeys keys_;

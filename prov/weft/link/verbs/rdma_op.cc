@@ -32,8 +32,8 @@ void RdmaOp::end_stripe(QueuePair::Batch& batch, std::size_t stripe)
     ends_[stripe] = batch.qp().last_request();
 }
 
-RdmaOp::Start RdmaOp::start_in_place(MrCache::Use use, UserBuffer buffer, MrCache& mr_cache,
-                                     LinkCounters& counters)
+RdmaOp::Start RdmaOp::start_in_place(QueuePair::Batch& batch, MrCache::Use use, UserBuffer buffer,
+                                     MrCache& mr_cache, LinkCounters& counters)
 {
     const std::span qps = route_.stripes.all();
     const std::size_t stripe = pieces_in(size_, qps.size() * stripe_alignment) * stripe_alignment;
@@ -48,21 +48,23 @@ RdmaOp::Start RdmaOp::start_in_place(MrCache::Use use, UserBuffer buffer, MrCach
         return Start::not_registered;
 
     for (std::size_t i = 0, at = 0; i < qps.size(); ++i) {
-        QueuePair::Batch batch{*qps[i]};
+        QueuePair::Batch own{*qps[i]};
+        QueuePair::Batch& carrier = i == 0 ? batch : own;
         for (const std::size_t end = std::min(size_, at + stripe); at < end;) {
             const Bytes piece = buffer.bytes.subspan(at, std::min(longest, end - at));
-            batch.move(is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-                       registration_->on(qps[i]->rail()).piece(piece), route_.address + at,
-                       route_.keys[i]);
+            carrier.move(is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+                         registration_->on(qps[i]->rail()).piece(piece), route_.address + at,
+                         route_.keys[i]);
             at += piece.size();
         }
-        end_stripe(batch, i);
+        end_stripe(carrier, i);
     }
     counters[Counter::rdma_bytes] += size_;
     return Start::started;
 }
 
-RdmaOp::Start RdmaOp::start_through_buffers(Cursor source, LinkCounters& counters)
+RdmaOp::Start RdmaOp::start_through_buffers(QueuePair::Batch& batch, Cursor source,
+                                            LinkCounters& counters)
 {
     QueuePair& qp = route_.stripes.first();
     const bool is_read = kind_ == Kind::read;
@@ -70,7 +72,6 @@ RdmaOp::Start RdmaOp::start_through_buffers(Cursor source, LinkCounters& counter
     if (!has_room(count) || !(is_read ? qp.reserve_sinks(count) : qp.may_copy(size_, count)))
         return Start::no_room;
 
-    QueuePair::Batch batch{qp};
     for (std::size_t at = 0; at < size_; at += packet_payload) {
         const std::size_t piece = std::min(packet_payload, size_ - at);
         if (is_read) {
@@ -85,13 +86,12 @@ RdmaOp::Start RdmaOp::start_through_buffers(Cursor source, LinkCounters& counter
     return Start::started;
 }
 
-RdmaOp::Start RdmaOp::start_atomic(const DirectAtomic& atomic)
+RdmaOp::Start RdmaOp::start_atomic(QueuePair::Batch& batch, const DirectAtomic& atomic)
 {
     QueuePair& qp = route_.stripes.first();
     if (!has_room(1) || !qp.reserve_sinks(1))
         return Start::no_room;
     sinks_[0] = qp.take_sink();
-    QueuePair::Batch batch{qp};
     batch.update(atomic, sinks_[0]->first(size_), route_.address, route_.keys[0]);
     end_stripe(batch, 0);
     return Start::started;

@@ -31,18 +31,18 @@ public:
         : kind_(kind), route_(route), size_(size)
     {}
 
-    // One of these starts it. The last two use only the first stripe.
-    Start start_in_place(MrCache::Use use, UserBuffer buffer, MrCache& mr_cache,
-                         LinkCounters& counters);
+    // One of these starts it. `batch` is for the first stripe, and the last two use no other.
+    Start start_in_place(QueuePair::Batch& batch, MrCache::Use use, UserBuffer buffer,
+                         MrCache& mr_cache, LinkCounters& counters);
     // `source` is for a write.
-    Start start_through_buffers(Cursor source, LinkCounters& counters);
-    Start start_atomic(const DirectAtomic& atomic);
+    Start start_through_buffers(QueuePair::Batch& batch, Cursor source, LinkCounters& counters);
+    Start start_atomic(QueuePair::Batch& batch, const DirectAtomic& atomic);
 
     Kind kind() const { return kind_; }
     const Route& route() const { return route_; }
     std::size_t size() const { return size_; }
     // Whether a later write could pass it, and so has to wait.
-    bool can_be_passed() const { return kind_ != Kind::write || ends_ != data_ends_; }
+    bool can_be_passed() const { return kind_ != Kind::write || ends_[0] != data_ends_[0]; }
 
     bool has_finished() const { return has_finished(ends_); }
     // The same, but for any flush.

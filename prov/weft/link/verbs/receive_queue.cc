@@ -17,7 +17,7 @@ constexpr std::size_t laps_until_lost = 4;
 ReceiveQueue::ReceiveQueue(const ProtectionDomain& domain, std::size_t capacity)
     : buffers_(domain), capacity_(capacity)
 {
-    grow(std::min(capacity, first_shared_depth));
+    grow(std::min(capacity / 2, first_shared_depth));
     ibv_srq_init_attr shape{nullptr, {static_cast<std::uint32_t>(capacity), 1, 0}};
     shared_.reset(made(ibv_create_srq(&domain.get(), &shape), "create a shared receive queue"));
     post_available();
@@ -43,39 +43,46 @@ BufferPtr ReceiveQueue::take(const ibv_wc& completion)
 
 // ---- Promises
 
-// Half of the queue is for the first windows of 16 peers or more, and half for wider ones.
+// Half of the queue is for first windows, of which a busy peer has two, and half for wider ones.
 std::uint32_t ReceiveQueue::first_window() const
 {
-    return std::clamp<std::uint32_t>(capacity_ / 32, Credits::smallest_window, 16);
+    return std::clamp<std::uint32_t>(capacity_ / 64, Credits::smallest_window, 16);
 }
 
-void ReceiveQueue::promise(std::size_t count)
+void ReceiveQueue::promise(std::size_t count, bool is_busy)
 {
     if (!shared_)
         grow(count);
+    else if (is_busy)
+        try_cover(count);
     promised_ += count;
     review_spare();
 }
 
 bool ReceiveQueue::try_promise_more(std::size_t count)
 {
-    if (shared_ && promised_more_ + count > capacity_ / 2)
+    if ((shared_ && promised_more_ + count > capacity_ / 2) || !try_cover(count))
         return false;
+    promised_ += count;
+    promised_more_ += count;
+    review_spare();
+    return true;
+}
+
+// A shared queue stops at its capacity, and then relies on its peers' not all sending at once.
+bool ReceiveQueue::try_cover(std::size_t more)
+{
     try {
         if (!shared_)
-            grow(count);
-        else if (const std::size_t needed = promised_ + count;
-                 needed > depth_ && depth_ < capacity_)
-            grow(std::min(needed + shared_growth, capacity_) - depth_);
+            grow(more);
+        else if (promised_ + more > depth_ && depth_ < capacity_)
+            grow(std::min(promised_ + more + shared_growth, capacity_) - depth_);
+        return true;
     } catch (const std::exception& error) {
         log::info(error.what());
         capacity_ = depth_;
         return false;
     }
-    promised_ += count;
-    promised_more_ += count;
-    review_spare();
-    return true;
 }
 
 void ReceiveQueue::take_back(std::size_t first, std::size_t more)

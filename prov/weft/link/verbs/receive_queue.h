@@ -21,9 +21,9 @@ public:
 
     // What each queue pair on a shared queue starts with.
     std::uint32_t first_window() const;
-    // For such a window. A shared queue does not grow for it, since most peers stay quiet. Any
-    // other does, or throws.
-    void promise(std::size_t count);
+    // For such a window. A shared queue grows for it only if the peer is busy, since most stay
+    // quiet. Any other does, or throws.
+    void promise(std::size_t count, bool is_busy);
     // For a wider one. Returns false if there is no room.
     bool try_promise_more(std::size_t count);
     void take_back(std::size_t first, std::size_t more);
@@ -45,6 +45,7 @@ private:
     static constexpr std::size_t batch = 16;
 
     void grow(std::size_t count);
+    bool try_cover(std::size_t more);
     void review_spare();
     void post_available();
     void replace_lost();
