@@ -161,6 +161,7 @@ if HAVE_VERBS
 prov_weft_libverbs_la_SOURCES += \
 	prov/weft/link/verbs/adapter.cc \
 	prov/weft/link/verbs/buffers.cc prov/weft/link/verbs/buffers.h \
+	prov/weft/link/verbs/control_page.cc prov/weft/link/verbs/control_page.h \
 	prov/weft/link/verbs/credits.h \
 	prov/weft/link/verbs/direct_accesses.cc prov/weft/link/verbs/direct_accesses.h \
 	prov/weft/link/verbs/grants.cc prov/weft/link/verbs/grants.h \
@@ -179,6 +180,7 @@ prov_weft_libverbs_la_SOURCES += \
 	prov/weft/link/verbs/rc_connection.cc prov/weft/link/verbs/rc_connection.h \
 	prov/weft/link/verbs/rdma_cm.cc prov/weft/link/verbs/rdma_cm.h \
 	prov/weft/link/verbs/rdma_op.cc prov/weft/link/verbs/rdma_op.h \
+	prov/weft/link/verbs/rdma_paths.cc prov/weft/link/verbs/rdma_paths.h \
 	prov/weft/link/verbs/receive_queue.cc prov/weft/link/verbs/receive_queue.h \
 	prov/weft/link/verbs/remote_keys.cc prov/weft/link/verbs/remote_keys.h \
 	prov/weft/link/verbs/wireup.cc prov/weft/link/verbs/wireup.h

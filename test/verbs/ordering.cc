@@ -53,10 +53,12 @@ TEST(all_memory_that_peers_cannot_write_asks_for_relaxed_ordering)
         for (const shim::Registration& one : found)
             CHECK_EQ(is_relaxed(one), pages != &writable);
     }
-    // Of weft's own memory, peers write only to the pages of control words.
+    // Of weft's own memory, only the control words that peers reach are strict.
     for (const shim::Registration& one : shim::record().registrations) {
         const Note note{"size", one.size};
-        CHECK(is_relaxed(one) || ((one.access & IBV_ACCESS_REMOTE_WRITE) && one.size == page_size));
+        CHECK(is_relaxed(one) ||
+              ((one.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)) &&
+               one.size < page_size));
     }
 }
 

@@ -111,7 +111,10 @@ int query_device(const std::string& name, ibv_device_attr& attributes)
         ibv_context* context = ibv_open_device(device);
         if (!context)
             return errno;
-        const int error = ibv_query_device(context, &attributes);
+        // Only the extended query tells whether mlx5 has the bus's atomics.
+        ibv_device_attr_ex extended{};
+        const int error = ibv_query_device_ex(context, nullptr, &extended);
+        attributes = extended.orig_attr;
         ibv_close_device(context);
         return error;
     }

@@ -68,6 +68,11 @@ std::optional<DirectAtomic> as_direct_atomic(const RmaRequest& request)
     return atomic;
 }
 
+BufferView local_buffer_of(const RmaRequest& request)
+{
+    return request.flags & (FI_READ | FI_ATOMIC) ? request.result : request.source;
+}
+
 // Empty unless the request could go by the peer's direct path now.
 std::optional<DirectAccess> as_direct(const Peer& peer, const Request& request)
 {
@@ -77,17 +82,11 @@ std::optional<DirectAccess> as_direct(const Peer& peer, const Request& request)
         rma->source.generic || rma->result.generic || !has_caught_up(peer) ||
         peer.has_payload_to_land() || is_fenced_off(peer, rma->flags))
         return std::nullopt;
-    DirectAccess access{rma->flags & (FI_READ | FI_ATOMIC) ? rma->result : rma->source,
-                        rma->ranges.front(), is_plain_read(rma->flags), has_descriptor(rma->flags)};
+    DirectAccess access{local_buffer_of(*rma), rma->ranges.front(), is_plain_read(rma->flags),
+                        has_descriptor(rma->flags)};
     if ((rma->flags & FI_ATOMIC) && !(access.atomic = as_direct_atomic(*rma)))
         return std::nullopt;
     return peer.direct_path->reaches(access) ? std::optional{access} : std::nullopt;
-}
-
-// Even what goes by the direct path joins the queue, since a PendingOp has to keep it.
-bool must_queue(const Peer& peer, const Request& request)
-{
-    return !peer.pending.queue.empty() || must_wait(peer, request) || as_direct(peer, request);
 }
 
 // A read in doubt can be repeated, unless a write that is to follow it may have run.
@@ -122,7 +121,11 @@ int Dispatcher::submit(Peer& peer, Request request)
         fail(peer, request, peer.error, peer.cause);
         return 0;
     }
-    const bool queues = must_queue(peer, request);
+    std::optional<DirectAccess> access;
+    if (peer.pending.queue.empty() && (access = as_direct(peer, request)) &&
+        try_start_directly(peer, request, *access))
+        return 0;
+    const bool queues = access || !peer.pending.queue.empty() || must_wait(peer, request);
     if (!queues && try_start(peer, request))
         return 0;
     if (!has_promised_room() && (!queues || peer.blockers.pending_ops >= most_pending)) {
@@ -134,7 +137,7 @@ int Dispatcher::submit(Peer& peer, Request request)
         send && send->payload.size <= inject_size && !(send->flags & FI_FENCE) &&
         peer.pending.fences == 0)
         send->flags |= FI_INJECT;
-    peer.pending.queue.push_back(adopt(std::make_unique<PendingOp>(&peer, request)));
+    peer.pending.queue.push_back(adopt(make_op(peer, request)));
     return 0;
 }
 
@@ -143,7 +146,8 @@ void Dispatcher::submit(std::unique_ptr<PendingOp>& op)
     Peer& peer = *op->peer();
     if (peer.has_ended())
         fail(peer, op->request(), peer.error, peer.cause);
-    else if (must_queue(peer, op->request()) || !try_start(peer, op->request()))
+    else if (!peer.pending.queue.empty() || must_wait(peer, op->request()) ||
+             as_direct(peer, op->request()) || !try_start(peer, op->request()))
         peer.pending.queue.push_back(adopt(std::move(op)));
 }
 
@@ -230,6 +234,29 @@ void Dispatcher::resume(Peer& peer)
     }
 }
 
+// The short path, for one that waits for nothing. It saves 500 instructions.
+bool Dispatcher::try_start_directly(Peer& peer, const Request& request, DirectAccess& access)
+{
+    if (PendingOp::flags_of(request) & FI_MORE)
+        return false;
+    std::unique_ptr<PendingOp> op = make_op(peer, request);
+    access.local = local_buffer_of(std::get<RmaRequest>(op->request()));
+    if (peer.direct_path->start({&access, 1}) == 0)
+        return false;
+    peer.pending.direct.push_back(*op.release());
+    ++direct_count_;
+    return true;
+}
+
+std::unique_ptr<PendingOp> Dispatcher::make_op(Peer& peer, const Request& request)
+{
+    if (spare_count_ == 0)
+        return std::make_unique<PendingOp>(&peer, request);
+    std::unique_ptr<PendingOp> op = std::move(spare_ops_[--spare_count_]);
+    op->reuse(&peer, request);
+    return op;
+}
+
 // As many from the front of the queue as will go together. Returns whether that was any.
 bool Dispatcher::try_start_directly(Peer& peer)
 {
@@ -285,7 +312,11 @@ std::unique_ptr<PendingOp> Dispatcher::take_direct(PendingOp& op)
 
 void Dispatcher::on_direct_access_done(Peer& peer)
 {
-    conclude(peer, take_direct(peer.pending.direct.first())->request(), Fate::done);
+    std::unique_ptr<PendingOp> op = take_direct(peer.pending.direct.first());
+    conclude(peer, op->request(), Fate::done);
+    op->let_go();
+    if (spare_count_ < spare_ops_.size())
+        spare_ops_[spare_count_++] = std::move(op);
 }
 
 void Dispatcher::recall(Peer& peer)

@@ -55,7 +55,9 @@ private:
         return sender_.records_in_use() + initiator_.records_in_use() + waiting_ + direct_count_;
     }
     bool try_start(Peer& peer, const PendingOp::Request& any);
+    bool try_start_directly(Peer& peer, const PendingOp::Request& request, DirectAccess& access);
     bool try_start_directly(Peer& peer);
+    std::unique_ptr<PendingOp> make_op(Peer& peer, const PendingOp::Request& request);
     void conclude(Peer& peer, const PendingOp::Request& request, PendingOp::Fate fate);
     PendingOp& adopt(std::unique_ptr<PendingOp> op);
     std::unique_ptr<PendingOp> dequeue(PendingOp& op);
@@ -65,6 +67,8 @@ private:
     Sender& sender_;
     Initiator& initiator_;
     std::vector<DirectAccess> accesses_; // kept for its storage
+    std::array<std::unique_ptr<PendingOp>, 64> spare_ops_;
+    std::size_t spare_count_ = 0;
     std::size_t waiting_ = 0;
     std::size_t direct_count_ = 0;
     std::size_t promised_depth_ = 0;

@@ -244,7 +244,8 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
     // Whether it knows of a transfer that it has to keep going.
     bool is_moving_payload() const
     {
-        return (lender.has_taken_loans() || !fetcher.empty()) && !link.offloads_reads;
+        return link.offloads_reads ? fetcher.has_path_reads() && !fetcher.has_stream_ranges()
+                                   : lender.has_taken_loans() || !fetcher.empty();
     }
     // Whether a new operation may have to wait its turn.
     bool has_queued() const { return (outbox.blocks() | load<std::uint64_t>(&blockers)) != 0; }

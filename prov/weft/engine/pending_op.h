@@ -18,30 +18,21 @@ public:
     enum class Fate : std::uint8_t { unstarted, done, in_doubt, cut_short };
 
     // `peer` is null for a receive.
-    PendingOp(Peer* peer, const Request& request) : peer_(peer), named_(peer), request_(request)
-    {
-        const bool is_injected = flags() & FI_INJECT;
-        if (auto* send = std::get_if<SendRequest>(&request_)) {
-            keep(send->payload, 0, is_injected);
-        } else if (auto* receive = std::get_if<ReceiveRequest>(&request_)) {
-            keep(receive->buffer, 0, false);
-            named_ = receive->pattern.source;
-        } else {
-            auto& op = std::get<RmaRequest>(request_);
-            keep(op.source, 0, is_injected);
-            keep(op.compare, 1, is_injected);
-            keep(op.result, 2, false);
-            std::copy(op.ranges.begin(), op.ranges.end(), ranges_.begin());
-            op.ranges = {ranges_.data(), op.ranges.size()};
-        }
-        if (named_)
-            ++named_->holds;
-    }
+    PendingOp(Peer* peer, const Request& request) : request_(request) { hold(peer); }
+    ~PendingOp() { let_go(); }
 
-    ~PendingOp()
+    // These two spare a call of malloc, which is slow for an object of this size.
+    void let_go()
     {
         if (named_)
-            --named_->holds;
+            --std::exchange(named_, nullptr)->holds;
+        bytes_ = {};
+    }
+    void reuse(Peer* peer, const Request& request)
+    {
+        request_ = request;
+        fate = Fate::unstarted;
+        hold(peer);
     }
 
     Peer* peer() const { return peer_; }
@@ -55,6 +46,27 @@ public:
     Fate fate = Fate::unstarted;
 
 private:
+    void hold(Peer* peer)
+    {
+        const Peer* named = peer_ = peer;
+        const bool is_injected = flags() & FI_INJECT;
+        if (auto* send = std::get_if<SendRequest>(&request_)) {
+            keep(send->payload, 0, is_injected);
+        } else if (auto* receive = std::get_if<ReceiveRequest>(&request_)) {
+            keep(receive->buffer, 0, false);
+            named = receive->pattern.source;
+        } else {
+            auto& op = std::get<RmaRequest>(request_);
+            keep(op.source, 0, is_injected);
+            keep(op.compare, 1, is_injected);
+            keep(op.result, 2, false);
+            std::copy(op.ranges.begin(), op.ranges.end(), ranges_.begin());
+            op.ranges = {ranges_.data(), op.ranges.size()};
+        }
+        if ((named_ = named))
+            ++named_->holds;
+    }
+
     void keep(BufferView& view, std::size_t slot, bool copies_bytes)
     {
         std::array<iovec, iov_limit>& pieces = pieces_[slot];
@@ -69,8 +81,8 @@ private:
         }
     }
 
-    Peer* peer_;
-    const Peer* named_; // that, or the source of a receive
+    Peer* peer_ = nullptr;
+    const Peer* named_ = nullptr; // that, or the source of a receive
     Request request_;
     std::array<std::array<iovec, iov_limit>, 3> pieces_;
     std::array<Range, range_limit> ranges_;

@@ -81,10 +81,13 @@ int DataPath::send_through_outbox(PeerConnection& peer, const Request& request)
         backlog_review_.on_refused();
         return result;
     }
-    // What goes by a direct path is in no outbox.
-    const std::size_t size = peer.direct_path ? payload_size(request) : peer.outbox.end() - start;
+    if (!peer.pending.direct.empty() && engine().ready_list().empty()) {
+        mark_busy(); // It has gone by the direct path.
+        return result;
+    }
     if (!peer.connection ||
-        !peer.connection->should_batch(size, peer.outbox.unsent(), request.flags & FI_MORE))
+        !peer.connection->should_batch(peer.outbox.end() - start, peer.outbox.unsent(),
+                                       request.flags & FI_MORE))
         set.flush(peer);
     if (!engine().ready_list().empty() || engine().has_deferred_output()) {
         mark_busy();

@@ -2,6 +2,7 @@
 #include "state.h"
 
 #include <cerrno>
+#include <utility>
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
@@ -33,6 +34,29 @@ ibv_mr* register_memory(ibv_pd* domain, void* start, std::size_t size, std::uint
     return made;
 }
 
+decltype(verbs_context::query_device_ex) real_query_device = nullptr;
+
+// As on mlx5, only the extended query tells of coherent atomics.
+int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
+                 ibv_device_attr_ex* attributes, std::size_t size)
+{
+    if (const int error = real_query_device(context, input, attributes, size))
+        return error;
+    ibv_device_attr& said = attributes->orig_attr;
+    if (pretence().no_srq)
+        said.max_srq = said.max_srq_wr = said.max_srq_sge = 0;
+    if (pretence().no_windows) {
+        said.max_mw = 0;
+        said.device_cap_flags &= ~unsigned{IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
+                                           IBV_DEVICE_MEM_WINDOW_TYPE_2B};
+    }
+    if (pretence().coherent_atomics && said.atomic_cap != IBV_ATOMIC_NONE)
+        said.atomic_cap = IBV_ATOMIC_GLOB;
+    if (pretence().vendor)
+        said.vendor_id = pretence().vendor;
+    return 0;
+}
+
 void update_record_of(const ibv_qp* handle, auto change)
 {
     const auto held = lock();
@@ -53,31 +77,13 @@ SHIM_EXPORT ibv_context* ibv_open_device(ibv_device* device)
     ibv_context* context = REAL_VERB(ibv_open_device)(device);
     if (context) {
         intercept_data_path(*context);
+        real_query_device = std::exchange(verbs_get_ctx(context)->query_device_ex, query_device);
         if (pretence().no_windows)
             context->ops.alloc_mw = [](ibv_pd*, ibv_mw_type) -> ibv_mw* {
                 return refuse(EOPNOTSUPP);
             };
     }
     return context;
-}
-
-SHIM_EXPORT int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr)
-{
-    if (const int error = REAL_VERB(ibv_query_device)(context, device_attr))
-        return error;
-    ibv_device_attr& said = *device_attr;
-    if (pretence().no_srq)
-        said.max_srq = said.max_srq_wr = said.max_srq_sge = 0;
-    if (pretence().no_windows) {
-        said.max_mw = 0;
-        said.device_cap_flags &= ~unsigned{IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
-                                           IBV_DEVICE_MEM_WINDOW_TYPE_2B};
-    }
-    if (pretence().coherent_atomics && said.atomic_cap != IBV_ATOMIC_NONE)
-        said.atomic_cap = IBV_ATOMIC_GLOB;
-    if (pretence().vendor)
-        said.vendor_id = pretence().vendor;
-    return 0;
 }
 
 SHIM_EXPORT ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr)

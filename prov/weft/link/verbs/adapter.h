@@ -9,6 +9,14 @@ namespace weft::verbs {
 // A rail is one port of an adapter that is in use.
 inline constexpr std::size_t most_rails = 4;
 
+// Those whose drivers need something of their own.
+namespace vendor {
+inline constexpr std::uint32_t intel = 0x8086;
+inline constexpr std::uint32_t microsoft = 0x1414;
+inline constexpr std::uint32_t siw = 0x626d74;
+inline constexpr std::uint32_t vmware = 0x15ad;
+} // namespace vendor
+
 enum class Transport : std::uint8_t { infiniband, roce, iwarp };
 
 // One active port. A text that the device does not give is empty.

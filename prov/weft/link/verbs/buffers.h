@@ -44,20 +44,15 @@ public:
         : domain_(domain), access_(access)
     {}
 
-    std::size_t size() const { return size_; }
-    std::size_t available() const { return free_.size(); }
+    std::size_t size() const { return free_.size(); }
+    std::size_t available() const { return available_; }
 
     // Throws if the memory cannot be pinned.
     void grow(std::size_t count);
     bool try_grow(std::size_t count);
 
     // One must be available.
-    BufferPtr take()
-    {
-        BufferPtr buffer{free_.back()};
-        free_.pop_back();
-        return buffer;
-    }
+    BufferPtr take() { return BufferPtr{free_[--available_]}; }
 
 private:
     friend ReturnToPool;
@@ -71,13 +66,14 @@ private:
     const ProtectionDomain& domain_;
     unsigned access_;
     std::list<Slab> slabs_;
-    std::vector<PacketBuffer*> free_; // has room for all
-    std::size_t size_ = 0;
+    std::vector<PacketBuffer*> free_; // a place for each
+    std::size_t available_ = 0;
 };
 
 inline void ReturnToPool::operator()(PacketBuffer* buffer) const
 {
-    buffer->pool->free_.push_back(buffer);
+    BufferPool& pool = *buffer->pool;
+    pool.free_[pool.available_++] = buffer;
 }
 
 } // namespace weft::verbs

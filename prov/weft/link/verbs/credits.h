@@ -63,6 +63,7 @@ public:
     // The buffer of such a packet is free again.
     void on_read() { --unread_; }
 
+    bool has_demand() const { return is_peer_starved_; }
     // How many more the peer could use, if it has run out since the last call.
     std::uint32_t take_demand()
     {

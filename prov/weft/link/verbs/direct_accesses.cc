@@ -36,7 +36,7 @@ bool DirectAccesses::may_follow_last(Kind kind, const Route& route) const
 {
     if (under_way_.empty())
         return true;
-    const RdmaOp& last = under_way_.back().rdma_op;
+    const RdmaOp& last = under_way_.back()->rdma_op;
     const Stripes& before = last.route().stripes;
     if (route.stripes.count > 1 || before.count > 1 || &route.stripes.first() != &before.first())
         return false;
@@ -44,7 +44,7 @@ bool DirectAccesses::may_follow_last(Kind kind, const Route& route) const
            (kind == Kind::atomic && last.kind() == kind && route.address == last.route().address);
 }
 
-std::size_t DirectAccesses::start(std::span<const DirectAccess> accesses)
+[[gnu::flatten]] std::size_t DirectAccesses::start(std::span<const DirectAccess> accesses)
 {
     QueuePair::Batch batch{qps_.sending()};
     std::size_t count = 0;
@@ -71,8 +71,10 @@ bool DirectAccesses::try_start(QueuePair::Batch& batch, const DirectAccess& acce
     if (!may_follow_last(kind, route))
         return false;
 
-    std::list<UnderWay> fresh;
-    RdmaOp& rdma_op = fresh.emplace_back(kind, route, access).rdma_op;
+    const auto destroy = [this](UnderWay* record) { records_.destroy(*record); };
+    std::unique_ptr<UnderWay, decltype(destroy)> fresh{&records_.make(kind, route, access),
+                                                       destroy};
+    RdmaOp& rdma_op = fresh->rdma_op;
     Cursor local{access.local};
     RdmaOp::Start outcome{};
     if (access.atomic) {
@@ -86,30 +88,37 @@ bool DirectAccesses::try_start(QueuePair::Batch& batch, const DirectAccess& acce
     }
     if (outcome != RdmaOp::Start::started)
         return false;
-    under_way_.splice(under_way_.end(), fresh);
+    under_way_.push_back(*fresh.release());
     return true;
 }
 
 // ---- Finishing
 
+void DirectAccesses::drop(UnderWay& access)
+{
+    under_way_.remove(access);
+    records_.destroy(access);
+    ++finished_;
+}
+
 bool DirectAccesses::try_finish_one()
 {
-    if (under_way_.empty() || !under_way_.front().rdma_op.has_finished())
+    UnderWay* oldest = under_way_.front();
+    if (!oldest || !oldest->rdma_op.has_finished())
         return false;
-    under_way_.front().rdma_op.copy_result(Cursor{under_way_.front().local});
-    under_way_.pop_front();
-    ++finished_;
+    oldest->rdma_op.copy_result(Cursor{oldest->local});
+    drop(*oldest);
     return true;
 }
 
 bool DirectAccesses::is_moving() const
 {
-    return !under_way_.empty() && !under_way_.back().rdma_op.has_moved();
+    return !under_way_.empty() && !under_way_.back()->rdma_op.has_moved();
 }
 
 bool DirectAccesses::is_writing() const
 {
-    return std::ranges::any_of(under_way_, [](const UnderWay& access) {
+    return under_way_.find_if([](const UnderWay& access) {
         return access.rdma_op.kind() != Kind::read && !access.rdma_op.has_moved();
     });
 }
@@ -118,12 +127,11 @@ bool DirectAccesses::is_writing() const
 Unreported DirectAccesses::drop_all()
 {
     Unreported unreported;
-    for (const UnderWay& access : under_way_) {
-        const RdmaOp& rdma_op = access.rdma_op;
-        if (rdma_op.kind() == Kind::read)
-            break;
+    for (const UnderWay* access = under_way_.front();
+         access && access->rdma_op.kind() != Kind::read; access = under_way_.after(*access)) {
+        const RdmaOp& rdma_op = access->rdma_op;
         if (rdma_op.has_moved()) {
-            rdma_op.copy_result(Cursor{access.local});
+            rdma_op.copy_result(Cursor{access->local});
             ++unreported.done;
         } else if (rdma_op.was_refused()) {
             unreported.is_cut_short = !rdma_op.is_one_packet();
@@ -133,8 +141,7 @@ Unreported DirectAccesses::drop_all()
             ++unreported.in_doubt;
         }
     }
-    finished_ += under_way_.size();
-    under_way_.clear();
+    under_way_.for_each([&](UnderWay& access) { drop(access); });
     return unreported;
 }
 

@@ -1,6 +1,7 @@
 // Reads, writes and atomics on the regions that one peer has granted.
 #pragma once
 
+#include "base/pool.h"
 #include "link/verbs/rdma_op.h"
 #include "link/verbs/remote_keys.h"
 
@@ -11,8 +12,12 @@ public:
     DirectAccesses(QueuePairSet& qps, MrCache& mr_cache, const RemoteKeys& keys)
         : qps_(qps), mr_cache_(mr_cache), keys_(keys)
     {}
+    ~DirectAccesses()
+    {
+        under_way_.for_each([&](UnderWay& access) { drop(access); });
+    }
 
-    void on_revocation() { confirms_at_ = finished_ + under_way_.size(); }
+    void on_revocation() { confirms_at_ = finished_ + records_.in_use(); }
     // Whether there have been more, and nothing that had started before them is under way.
     bool owes_confirmation() const { return confirms_at_ && finished_ >= *confirms_at_; }
     // The number of revocations so far.
@@ -35,7 +40,7 @@ public:
     Unreported drop_all();
 
 private:
-    struct UnderWay {
+    struct UnderWay : ListHook<> {
         UnderWay(RdmaOp::Kind kind, const Route& route, const DirectAccess& access)
             : rdma_op(kind, route, access.range.size), local(access.local)
         {}
@@ -45,12 +50,14 @@ private:
     };
 
     bool try_start(QueuePair::Batch& batch, const DirectAccess& access);
+    void drop(UnderWay& access);
     bool may_follow_last(RdmaOp::Kind kind, const Route& route) const;
 
     QueuePairSet& qps_;
     MrCache& mr_cache_;
     const RemoteKeys& keys_;
-    std::list<UnderWay> under_way_; // Reads come last.
+    Pool<UnderWay> records_;
+    List<UnderWay> under_way_; // Reads come last.
 
     std::uint64_t finished_ = 0;               // or given up, of those that have been under way
     std::optional<std::uint64_t> confirms_at_; // a value of finished_

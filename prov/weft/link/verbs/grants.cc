@@ -25,7 +25,8 @@ void Grants::engage() noexcept
 void Grants::await(Instant deadline) noexcept
 {
     const std::uint64_t state = state_;
-    while (state % 2 == 0 && state != unanswered_ && !qps_.starter().has_landed(state)) {
+    while (state % 2 == 0 && state == state_ && state != unanswered_ &&
+           !qps_.starter().has_echo()) {
         if (Clock::now() >= deadline)
             unanswered_ = state;
         std::this_thread::yield();
@@ -44,8 +45,10 @@ bool Grants::try_resume(const std::function<void()>& review)
     // A peer that does not read is owed one resumption, not a pile.
     if (is_suspended && state > 0 && (is_engaging() || sender_.has_control(PacketKind::resumption)))
         return false;
-    if (is_suspended)
+    if (is_suspended) {
+        qps_.starter().forget_echo();
         state_ = state + 1;
+    }
     review();
     if (is_suspended && state > 0)
         sender_.queue_control(PacketKind::resumption, bytes_of(state));

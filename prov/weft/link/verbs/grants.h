@@ -26,6 +26,8 @@ public:
     // Returns whether the peer may have grants. `review` revokes the regions that have lost pages.
     bool try_resume(const std::function<void()>& review);
 
+    // Whether the peer has that region, and is not suspended.
+    bool is_usable(std::uint64_t key) const { return state_ % 2 == 1 && has(key); }
     bool empty() const { return granted_.empty(); }
     bool has(std::uint64_t key) const { return granted_.contains(key); }
     void share(const SharedRegion& region);

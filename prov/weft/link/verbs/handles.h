@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/os/no_cancel.h"
+#include "mem/extent.h"
 
 namespace weft::verbs {
 
@@ -24,6 +25,33 @@ using Handle = std::unique_ptr<T, Destroyer<destroy>>;
 
 using MrHandle = Handle<ibv_mr, ibv_dereg_mr>;
 using CmChannel = Handle<rdma_event_channel, rdma_destroy_event_channel>;
+
+// Registered memory.
+class Mr {
+public:
+    Mr() = default;
+    Mr(MrHandle handle, Extent extent, std::uint64_t address)
+        : handle_(std::move(handle)), shift_(address - extent.start)
+    {}
+
+    explicit operator bool() const { return handle_ != nullptr; }
+    ibv_mr* get() const { return handle_.get(); }
+
+    // As the adapter knows a byte within it.
+    std::uint64_t address_of(const void* byte) const
+    {
+        return reinterpret_cast<std::uintptr_t>(byte) + shift_;
+    }
+    ibv_sge piece(Bytes memory) const
+    {
+        return {address_of(memory.data()), static_cast<std::uint32_t>(memory.size()),
+                handle_->lkey};
+    }
+
+private:
+    MrHandle handle_;
+    std::uint64_t shift_ = 0;
+};
 
 void destroy_cm_id(rdma_cm_id* id);
 using CmId = Handle<rdma_cm_id, destroy_cm_id>;

@@ -24,20 +24,20 @@ public:
 
     std::unique_ptr<Setup> offer(const LinkUser& user, const Credential& token) override
     {
-        std::unique_ptr<Wireup> wireup = set_up(user, token);
+        Wireup::Ptr wireup = set_up(user, token);
         wireup->listen();
         return std::make_unique<WireupSetup>(std::move(wireup));
     }
     std::unique_ptr<Setup> answer(const LinkUser& user, const Credential& token,
                                   const LinkAddress& offered) override
     {
-        std::unique_ptr<Wireup> wireup = set_up(user, token);
+        Wireup::Ptr wireup = set_up(user, token);
         wireup->connect(std::bit_cast<Rails>(offered));
         return std::make_unique<WireupSetup>(std::move(wireup));
     }
     std::unique_ptr<Connection> connect(ConnectParams params) override
     {
-        return std::make_unique<RcConnection>(*this, endpoints_.at(&params.user), params);
+        return std::make_unique<RcConnection>(*this, endpoints_.at(&params.user), polls_, params);
     }
 
     bool needs_polls() const override { return !rails_.empty(); }
@@ -49,24 +49,24 @@ public:
     void forget(const LinkUser& user) override { endpoints_.erase(&user); }
 
 private:
-    std::unique_ptr<Wireup> set_up(const LinkUser& user, const Credential& token);
+    Wireup::Ptr set_up(const LinkUser& user, const Credential& token);
     void open_rails(const Settings& settings);
 
     std::vector<Adapter> adapters_;
     Duration patience_;
     Poller<Rail> wake_ups_;
     std::vector<std::unique_ptr<Rail>> rails_;
+    List<QueuePairSet> ready_list_;
     std::optional<RdmaCm> rdma_cm_;
     std::string failure_ = why_no_adapter; // of the last attempt to open the rails
     Instant tries_again_at_;
     MrCache mr_cache_;
     std::uint64_t changes_seen_ = 0;
     std::uint32_t polls_ = 0;
-    List<QueuePairSet> ready_list_;
-    std::unordered_map<const LinkUser*, EndpointState> endpoints_;
+    std::unordered_map<const LinkUser*, EndpointMemory> endpoints_;
 };
 
-std::unique_ptr<Wireup> VerbsLink::set_up(const LinkUser& user, const Credential& token)
+Wireup::Ptr VerbsLink::set_up(const LinkUser& user, const Credential& token)
 {
     if (rails_.empty() && !adapters_.empty() && Clock::now() >= tries_again_at_) {
         open_rails(user.settings);
@@ -74,9 +74,9 @@ std::unique_ptr<Wireup> VerbsLink::set_up(const LinkUser& user, const Credential
     }
     if (rails_.empty())
         throw Error(ENOLINK, failure_);
-    endpoints_.try_emplace(&user, mr_cache_, polls_);
-    return std::make_unique<Wireup>(*rdma_cm_, ready_list_, (*user.counters)[id()],
-                                    std::bit_cast<CmTokens>(token));
+    endpoints_.try_emplace(&user, mr_cache_);
+    return Wireup::make(*rdma_cm_, ready_list_, (*user.counters)[id()],
+                        std::bit_cast<CmTokens>(token));
 }
 
 void VerbsLink::open_rails(const Settings& settings)
@@ -118,7 +118,7 @@ bool VerbsLink::poll(bool)
     if (const std::uint64_t changes = mr_cache_.changes(); changes != changes_seen_) [[unlikely]] {
         mr_cache_.review();
         for (auto& [user, endpoint] : endpoints_)
-            endpoint.review_regions();
+            endpoint.review();
         changes_seen_ = changes;
     }
     bool has_moved = false;
@@ -148,11 +148,7 @@ void VerbsLink::withdraw(const LinkUser& user, std::uint64_t key)
 {
     if (const auto found = endpoints_.find(&user); found != endpoints_.end()) {
         std::ranges::for_each(rails_, &Rail::collect);
-        const auto& connections = found->second.connections;
-        connections.for_each([&](RcConnection& rc) { rc.suspend_grant(key); });
-        const Instant deadline = Clock::now() + MemoryMonitor::longest_engaging;
-        connections.for_each([&](RcConnection& rc) { rc.withdraw_grant(key, deadline); });
-        found->second.regions.drop(key);
+        found->second.withdraw(key);
     }
 }
 

@@ -10,8 +10,6 @@ namespace {
 constexpr std::size_t worth_registering_once = 256_KiB;
 constexpr std::size_t bytes_moved_per_byte_ahead = 4;
 
-constexpr unsigned remote_rights =
-    IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 // A completion follows all of its bytes even so, and nobody looks at a buffer before that.
 constexpr unsigned relaxed = IBV_ACCESS_RELAXED_ORDERING;
 constexpr unsigned for_any_use = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | relaxed;

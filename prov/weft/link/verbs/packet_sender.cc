@@ -91,9 +91,7 @@ bool PacketSender::flush(QueuePair::Batch& batch)
         mark_end(batch, true);
         is_moving_ = true;
     }
-    const bool has_more = owes_confirmation_ || owes_first_packet_ || !control_.empty() ||
-                          (qps_.successor() && !is_moving_);
-    return !has_more || !batch.qp().has_credit() || !qps_.starter().has_heard();
+    return !has_due() || !batch.qp().has_credit() || !qps_.starter().has_heard();
 }
 
 // Nothing that follows may overtake what is still in the starter's queue, such as a window's bind.

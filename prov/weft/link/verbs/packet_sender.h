@@ -27,6 +27,12 @@ public:
         return std::ranges::count(control_, kind, &ControlPacket::kind) > 0;
     }
 
+    // Whether flush() has anything to do.
+    bool has_due() const
+    {
+        return owes_confirmation_ || owes_first_packet_ || !control_.empty() ||
+               (qps_.successor() && !is_moving_);
+    }
     // For the same kind of batch. Returns false if something is waiting for room, not for credit.
     bool flush(QueuePair::Batch& batch);
     // Between two batches.

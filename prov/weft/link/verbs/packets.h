@@ -55,21 +55,21 @@ enum class QpRole : std::uint8_t {
     stripe,  // is deep, and carries only its share of large transfers
 };
 
-// Where a queue pair's ControlWords are.
-struct RemoteWord {
-    std::uint64_t address;
-    std::uint32_t key;
-    std::uint32_t is_relaxed; // The adapter may reorder writes to any memory.
-};
-
-// The private data of librdmacm's request and reply.
+// The private data of librdmacm's request and reply. InfiniBand has room for no more.
 struct CmPrivateData {
     CmTokens::Token token;
-    RemoteWord word;
+    // Its sender's ControlPage, and its starter's word there.
+    std::uint64_t readable_address;
+    std::uint64_t suspension_address;
+    std::uint64_t suspension_base;
+    std::uint32_t readable_key;
+    std::uint32_t suspension_key;
     std::uint32_t credits;
     QpRole role;
-    std::array<std::uint8_t, 3> reserved{};
+    std::uint8_t is_relaxed; // The adapter may reorder writes to any memory.
+    std::uint16_t reserved = 0;
 };
+static_assert(sizeof(CmPrivateData) == 56);
 
 inline constexpr LinkTraits traits{.is_lossless = false,
                                    .copy_max = 32_KiB,

@@ -1,7 +1,5 @@
 #include "link/verbs/protection_domain.h"
 
-#include <unistd.h>
-
 #include "wire/name.h"
 
 namespace weft::verbs {
@@ -11,10 +9,9 @@ namespace {
 // one that it is given. pvrdma and siw never look at that.
 std::uint64_t real_address_bits_of(const ibv_device_attr& device)
 {
-    constexpr std::uint32_t vmware = 0x15ad;
-    constexpr std::uint32_t siw = 0x626d74;
     constexpr std::uint64_t largest_page = std::uint64_t{1} << 31;
-    return device.vendor_id == vmware || device.vendor_id == siw ? UINT64_MAX : largest_page - 1;
+    return device.vendor_id == vendor::vmware || device.vendor_id == vendor::siw ? UINT64_MAX
+                                                                                 : largest_page - 1;
 }
 
 } // namespace
@@ -58,31 +55,23 @@ Mr ProtectionDomain::try_register(Extent extent, unsigned access, std::uint64_t 
         extent, address};
 }
 
-Mr ProtectionDomain::register_own(const Mapping& memory, unsigned access) const
+Mr ProtectionDomain::register_own(Extent extent, unsigned access) const
 {
-    const Extent extent = Extent::of(memory.as<void>(), memory.size());
-    const std::string attempt = concat("pin ", extent.size() / 1_KiB, " KiB of buffers");
-    Mr mr = try_register(extent, access | IBV_ACCESS_RELAXED_ORDERING,
-                         access & IBV_ACCESS_REMOTE_WRITE
-                             ? secret_address(extent.start, real_address_bits_)
-                             : extent.start);
+    const std::string attempt =
+        concat("pin ", (extent.size() + 1_KiB - 1) / 1_KiB, " KiB of buffers");
+    Mr mr = try_register(extent, access,
+                         access & remote_rights ? secret_address(extent.start, real_address_bits_)
+                                                : extent.start);
     made(mr.get(), attempt);
     return mr;
 }
 
 void ProtectionDomain::add_control_page()
 {
-    ControlPage page{Mapping::for_devices(static_cast<std::size_t>(getpagesize()))};
-    const Extent extent = Extent::of(page.memory.as<void>(), page.memory.size());
-    page.mr = try_register(
-        extent, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
-        secret_address(extent.start, real_address_bits_));
-    made(page.mr.get(), "pin a page");
-    const std::size_t slots = extent.size() / sizeof(ControlWords);
-    free_slots_.reserve((control_pages_.size() + 1) * slots);
-    const ControlPage& added = control_pages_.emplace_back(std::move(page));
-    for (ControlWords& words : std::span{added.memory.as<ControlWords>(), slots})
-        free_slots_.push_back({&words, &added.mr});
+    free_slots_.reserve((control_pages_.size() + 1) * ControlPage::slots);
+    ControlPage& page = control_pages_.emplace_back(*this);
+    for (std::size_t index = 0; index < ControlPage::slots; ++index)
+        free_slots_.push_back({&page, index});
 }
 
 ControlSlot ProtectionDomain::take_slot()
@@ -91,7 +80,6 @@ ControlSlot ProtectionDomain::take_slot()
         add_control_page();
     const ControlSlot slot = free_slots_.back();
     free_slots_.pop_back();
-    slot.words->suspension = slot.words->echo = 0;
     return slot;
 }
 

@@ -1,6 +1,7 @@
 #include "link/verbs/queue_pair.h"
 
 #include "link/verbs/queue_pair_set.h"
+#include "wire/name.h"
 
 namespace weft::verbs {
 namespace {
@@ -56,7 +57,7 @@ QueuePair::~QueuePair()
         rail_.release_entries(credits_.window());
     if (has_suspensions_)
         rail_.release_entries(suspension_requests);
-    if (control_.words)
+    if (control_.page)
         rail_.domain().give_back(control_);
 }
 
@@ -64,11 +65,19 @@ QueuePair::~QueuePair()
 
 CmPrivateData QueuePair::private_data(const CmTokens::Token& token)
 {
-    if (!control_.words)
+    if (!control_.page)
         control_ = rail_.domain().take_slot();
-    const RemoteWord word{control_.piece(control_.words->suspension).addr, control_.mr->get()->rkey,
-                          rail_.domain().is_relaxed_only()};
-    return {token, word, first_window_, role_};
+    suspension_base_ = load<std::uint64_t>(make_secret().data());
+    words().suspensions[control_.index] = suspension_base_;
+    forget_echo();
+    CmPrivateData data{};
+    data.token = token;
+    control_.page->describe(control_.index, data);
+    data.suspension_base = suspension_base_;
+    data.credits = first_window_;
+    data.role = role_;
+    data.is_relaxed = rail_.domain().is_relaxed_only();
+    return data;
 }
 
 void QueuePair::prepare()
@@ -90,7 +99,9 @@ void QueuePair::prepare()
 void QueuePair::learn(const CmPrivateData& peers)
 {
     credits_.start_with(peers.credits);
-    peers_word_ = peers.word;
+    peers_ = {peers.readable_address, peers.suspension_address, peers.suspension_base,
+              peers.readable_key, peers.suspension_key};
+    reorders_writes_ = peers.is_relaxed != 0;
 }
 
 void QueuePair::on_established()
@@ -133,7 +144,7 @@ void QueuePair::halt()
     state_ = State::failed;
 }
 
-void QueuePair::fail(std::string_view cause)
+[[gnu::noinline]] void QueuePair::fail(std::string_view cause)
 {
     const bool was_open = std::exchange(state_, State::failed) == State::open;
     // iWARP reports the peer's refusal or hangup as it does a fault. The next handshake will tell.
@@ -199,41 +210,47 @@ void QueuePair::cover_credits()
     }
 }
 
-bool QueuePair::update_credits()
+bool QueuePair::owes_packet() const
+{
+    return credits_.owes_update() || (role_ == QpRole::main && added_ == 0);
+}
+
+bool QueuePair::send_credits()
 {
     if (state_ != State::open)
         return true;
     widen_window();
-    if (credits_.owes_update() && may_send(0))
+    if (owes_packet() && may_send(0))
         Batch{*this}.send(PacketKind::credit);
-    return !credits_.owes_update();
+    return !owes_packet();
 }
 
 // ---- Suspensions
 
 bool QueuePair::try_enable_suspensions()
 {
-    return has_suspensions_ = has_suspensions_ || (inline_size_ >= sizeof(std::uint64_t) &&
-                                                   rail_.try_reserve_entries(suspension_requests));
+    return has_suspensions_ = has_suspensions_ || rail_.try_reserve_entries(suspension_requests);
 }
 
 void QueuePair::post_suspension(std::uint64_t number) const noexcept
 {
-    ibv_sge source{reinterpret_cast<std::uintptr_t>(&number), sizeof number, 0};
-    ibv_sge sink = control_.piece(control_.words->echo);
+    ControlPage::Words::Local& local = words().local;
+    local.numbers[control_.index] = peers_.suspension_base + number;
+    ibv_sge source = control_.page->local(local.numbers[control_.index]);
+    ibv_sge sink = control_.page->local(local.echoes[control_.index]);
     std::array<ibv_send_wr, suspension_requests> requests{};
     for (ibv_send_wr& request : requests) {
         request.wr_id = unnumbered;
         request.num_sge = 1;
-        request.wr.rdma = {peers_word_.address, peers_word_.key};
     }
     auto& [write, read] = requests;
     write.next = &read;
     write.sg_list = &source;
     write.opcode = IBV_WR_RDMA_WRITE;
-    write.send_flags = IBV_SEND_INLINE;
+    write.wr.rdma = {peers_.suspension_address, peers_.suspension_key};
     read.sg_list = &sink;
     read.opcode = IBV_WR_RDMA_READ;
+    read.wr.rdma = {peers_.readable_address, peers_.readable_key};
     read.send_flags = IBV_SEND_SIGNALED;
     const NoCancel no_cancel;
     ibv_send_wr* refused = nullptr;
@@ -267,7 +284,7 @@ void QueuePair::on_finished(RequestNumber request)
     qps_.schedule();
 }
 
-void QueuePair::on_completion(const ibv_wc& completion, BufferPtr packet)
+[[gnu::flatten]] void QueuePair::on_completion(const ibv_wc& completion, BufferPtr packet)
 {
     if (completion.status != IBV_WC_SUCCESS)
         on_error(completion, packet != nullptr);
@@ -302,14 +319,15 @@ void QueuePair::on_packet(const ibv_wc& completion, BufferPtr packet)
     arrived_.push_back(*packet.release());
 }
 
-void QueuePair::on_error(const ibv_wc& completion, bool is_receive)
+[[gnu::noinline]] void QueuePair::on_error(const ibv_wc& completion, bool is_receive)
 {
     const ibv_wc_status status = completion.status;
     has_lost_packet_ |= is_receive;
     // Every request that fails makes an entry, so those before the first have succeeded. That is
     // not so on iWARP, whose drivers may flush a read behind a later request, or not at all.
     if (!is_receive && !std::exchange(has_failed_request_, true)) {
-        is_refused_ = status == IBV_WC_REM_ACCESS_ERR;
+        // irdma blames the oldest request that it has, which may have run.
+        is_refused_ = status == IBV_WC_REM_ACCESS_ERR && rail_.limits().vendor_id != vendor::intel;
         if (completion.wr_id > finished_ + 1 && !rail_.is_iwarp())
             on_finished(completion.wr_id - 1);
     }
@@ -422,8 +440,8 @@ void QueuePair::Batch::update(const DirectAtomic& atomic, const ibv_sge& result,
 
 void QueuePair::Batch::flush()
 {
-    move(IBV_WR_RDMA_READ, qp_.control_.piece(qp_.control_.words->flushed), qp_.peers_word_.address,
-         qp_.peers_word_.key);
+    move(IBV_WR_RDMA_READ, qp_.control_.page->local(qp_.words().local.flushed),
+         qp_.peers_.readable_address, qp_.peers_.readable_key);
 }
 
 void QueuePair::Batch::bind(ibv_mw& window, std::uint32_t key, const ibv_mw_bind_info& memory)

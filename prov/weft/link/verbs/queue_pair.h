@@ -88,6 +88,9 @@ public:
     // Once it can take receives, and before it gets any. Throws if it cannot go on.
     void prepare();
     void learn(const CmPrivateData& peers);
+    // On iWARP, from a connect until its event. Stopping or destroying it would wait for that,
+    // perhaps for minutes, so its set leaves it alone.
+    bool is_held_by_kernel = false;
     void on_accepted() { state_ = State::accepted; }
     void on_established();
 
@@ -100,13 +103,13 @@ public:
     std::size_t largest_packet() const { return packet_size - prefix_size_; }
     bool may_copy(std::size_t size, std::size_t count = 1) const;
     // Sends credit if the peer needs it. Returns false if that has to be tried again.
-    bool update_credits();
+    bool update_credits() { return !(credits_.has_demand() || owes_packet()) || send_credits(); }
 
     // Buffers for what RDMA reads and atomics fetch.
     bool reserve_sinks(std::size_t count);
     BufferPtr take_sink() { return (iwarp_ ? iwarp_->sinks : rail_.buffers()).take(); }
     // Whether a write can pass an earlier one on the peer's bus.
-    bool reorders_writes() const { return peers_word_.is_relaxed != 0; }
+    bool reorders_writes() const { return reorders_writes_; }
 
     RequestNumber last_request() const { return added_; }
     bool has_finished(RequestNumber request) const { return request <= finished_; }
@@ -119,14 +122,18 @@ public:
     bool try_enable_suspensions();
     // Safe for any thread, and allocates nothing. The one before must be over.
     void post_suspension(std::uint64_t number) const noexcept;
-    // Safe for any thread.
-    bool has_landed(std::uint64_t number) const { return control_.words->echo == number; }
+    // Whether that is in the peer's memory. Safe for any thread.
+    bool has_echo() const { return words().local.echoes[control_.index] != 0; }
+    void forget_echo() const { words().local.echoes[control_.index] = 0; }
     // Whether the requests of so many have left the send queue.
     bool has_retired(std::uint64_t suspensions) const
     {
         return retired_suspensions_ == suspensions;
     }
-    std::uint64_t peers_suspension() const { return control_.words->suspension; }
+    std::uint64_t peers_suspension() const
+    {
+        return words().suspensions[control_.index] - suspension_base_;
+    }
 
     // ---- Receiving and ending.
 
@@ -168,6 +175,9 @@ private:
     void on_error(const ibv_wc& completion, bool is_receive);
     void release_through(RequestNumber request);
     bool suffices(bool is_enough) const;
+    ControlPage::Words& words() const { return control_.page->words(); }
+    bool owes_packet() const;
+    bool send_credits();
     void widen_window();
     void cover_credits();
 
@@ -182,6 +192,7 @@ private:
     bool is_refused_ = false; // the first that has failed
     bool is_stopped_ = false;
     bool has_suspensions_ = false;
+    bool reorders_writes_ = false;
     std::uint16_t depth_;
     std::uint16_t inline_size_;
     std::uint16_t prefix_size_; // of a packet, for its header
@@ -192,7 +203,14 @@ private:
     std::uint32_t first_window_;
     Credits credits_;
     ControlSlot control_{};
-    RemoteWord peers_word_{};
+    std::uint64_t suspension_base_ = 0;
+    struct {
+        std::uint64_t readable_address;
+        std::uint64_t suspension_address;
+        std::uint64_t suspension_base;
+        std::uint32_t readable_key;
+        std::uint32_t suspension_key;
+    } peers_{};
     List<PacketBuffer> arrived_; // owns them
 
     std::uint64_t retired_suspensions_ = 0;

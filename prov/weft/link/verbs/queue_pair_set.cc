@@ -14,6 +14,8 @@ RailSet rails_of(const Stripes& stripes)
 
 QueuePairSet::~QueuePairSet()
 {
+    for (const auto& qp : all_)
+        qp->is_held_by_kernel = false;
     halt();
     ready_list_.exclude(*this);
 }
@@ -56,7 +58,7 @@ void QueuePairSet::start(std::size_t place)
     schedule();
 }
 
-void QueuePairSet::on_open()
+[[gnu::noinline]] void QueuePairSet::on_open()
 {
     if (!is_started())
         return;
@@ -78,7 +80,7 @@ void QueuePairSet::on_failure(const QueuePair& qp, bool was_open, std::string_vi
             log::warn(concat("a peer goes without ", qp.rail().adapter().text(), ": ", cause));
         return;
     }
-    has_ended_ = is_started();
+    has_ended_ |= is_started();
     schedule();
     if (cause != no_fault)
         note_fault(&qp.rail(), cause);
@@ -103,16 +105,28 @@ Stripes QueuePairSet::stripes_for(std::size_t size)
 void QueuePairSet::stop()
 {
     has_ended_ = true;
-    for (const auto& qp : all_)
-        qp->stop();
+    for (const auto& qp : all_) {
+        if (!qp->is_held_by_kernel)
+            qp->stop();
+    }
 }
 
 void QueuePairSet::halt()
 {
     stop();
-    for (const auto& qp : all_)
-        qp->halt();
+    for (const auto& qp : all_) {
+        if (!qp->is_held_by_kernel)
+            qp->halt();
+    }
     schedule();
+}
+
+void QueuePairSet::abandon(LinkCounters& unread)
+{
+    halt();
+    counters_ = &unread;
+    starter_ = nullptr;
+    ready_list_.exclude(*this);
 }
 
 void QueuePairSet::note_fault(const Rail* rail, std::string_view cause)

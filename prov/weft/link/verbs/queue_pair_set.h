@@ -26,7 +26,7 @@ class QueuePairSet : public ListHook<>, NonMovable {
 public:
     // It puts itself on `ready_list` when its connection has work to do.
     QueuePairSet(List<QueuePairSet>& ready_list, LinkCounters& counters)
-        : ListHook{}, ready_list_(ready_list), counters_(counters)
+        : ListHook{}, ready_list_(ready_list), counters_(&counters)
     {}
     ~QueuePairSet();
 
@@ -35,7 +35,7 @@ public:
     // Those of this side's that it may come to use, by place.
     RailSet rails{};
 
-    LinkCounters& counters() const { return counters_; }
+    LinkCounters& counters() const { return *counters_; }
 
     std::span<const std::unique_ptr<QueuePair>> all() const { return all_; }
     // Null if there is none.
@@ -54,7 +54,11 @@ public:
     QueuePair& starter() const { return *starter_; }
     // The one on which this side sends, and the one that is open to take its place, or null.
     QueuePair& sending() const { return stripes_.first(); }
-    QueuePair* successor() const { return &sending() == starter_ ? main_ : nullptr; }
+    // The peer must have spoken there, or it could hear of the move before it knew the way.
+    QueuePair* successor() const
+    {
+        return main_ && &sending() == starter_ && main_->has_heard() ? main_ : nullptr;
+    }
     // For a peer that has moved on from that one. Throws if it has nowhere to go.
     QueuePair& successor_of(const QueuePair& qp) const;
     void move_to_successor() { stripes_.qps.front() = main_; }
@@ -72,6 +76,8 @@ public:
     // As QueuePair has them.
     void stop();
     void halt();
+    // For one that outlasts its connection and its endpoint.
+    void abandon(LinkCounters& unread);
 
     void schedule()
     {
@@ -86,7 +92,7 @@ private:
     void on_failure(const QueuePair& qp, bool was_open, std::string_view cause);
 
     List<QueuePairSet>& ready_list_;
-    LinkCounters& counters_;
+    LinkCounters* counters_;
     std::vector<std::unique_ptr<QueuePair>> all_;
     QueuePair* starter_ = nullptr;
     QueuePair* main_ = nullptr;

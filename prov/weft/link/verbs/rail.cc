@@ -33,11 +33,12 @@ ibv_context* open_device(const std::string& name)
     throw Error(ENODEV, "it is gone");
 }
 
+// Only the extended query tells whether mlx5 has the bus's atomics.
 ibv_device_attr limits_of(ibv_context& context)
 {
-    ibv_device_attr limits{};
-    done(ibv_query_device(&context, &limits), "query it");
-    return limits;
+    ibv_device_attr_ex limits{};
+    done(ibv_query_device_ex(&context, nullptr, &limits), "query it");
+    return limits.orig_attr;
 }
 
 } // namespace
@@ -50,7 +51,9 @@ Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
 {
     ibv_port_attr port{};
     done(ibv_query_port(context_.get(), adapter.port, &port), "query its port");
-    largest_transfer_ = port.max_msg_sz;
+    largest_transfer_ = port.max_msg_sz != 0 ? port.max_msg_sz : longest_range; // mana gives none.
+    if (limits_.vendor_id == vendor::microsoft) // mana claims inline data, and ignores the flag.
+        inline_size_ = 0;
     if (largest_transfer_ < smallest_striped)
         throw Error(EMSGSIZE, "its messages are limited to ", largest_transfer_, " bytes");
 
@@ -87,7 +90,7 @@ Rail::Rail(const Adapter& adapter, std::size_t index, std::size_t receive_bytes,
     wake_ups_.watch(channel_->fd, EPOLLIN, *this);
 }
 
-void Rail::lose(std::string_view cause)
+[[gnu::noinline]] void Rail::lose(std::string_view cause)
 {
     if (std::exchange(is_lost_, true))
         return;
@@ -127,7 +130,8 @@ Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(QueuePairHandler& qp, ibv_q
                            .srq = receives_ ? receives_->shared() : nullptr,
                            .cap = size,
                            .qp_type = IBV_QPT_RC,
-                           .sq_sig_all = 0};
+                           .sq_sig_all =
+                               0}; // With 1, mlx5 would copy to an iova as if it were real.
     // No attribute tells how much can go inline.
     for (std::uint32_t wanted = inline_size_;;) {
         shape.cap.max_inline_data = wanted;
@@ -137,6 +141,7 @@ Handle<ibv_qp, ibv_destroy_qp> Rail::make_queue_pair(QueuePairHandler& qp, ibv_q
         if (queue_pair) {
             inline_size_ = wanted;
             size = shape.cap;
+            size.max_inline_data = wanted > 0 ? size.max_inline_data : 0;
             qps_[queue_pair->qp_num] = &qp;
             return queue_pair;
         }
@@ -180,7 +185,7 @@ void Rail::await_last_receive(const QueuePairHandler& qp)
 
 // ---- Completions
 
-bool Rail::collect()
+[[gnu::flatten]] bool Rail::collect()
 {
     std::array<ibv_wc, 32> completions;
     bool has_any = false;

@@ -195,6 +195,11 @@ void RdmaCm::expire(const CmTokens::Token& token)
     expired_[expired_count_++ % expired_.size()] = token;
 }
 
+void RdmaCm::linger(std::unique_ptr<CmClient> client)
+{
+    add_timer(*lingering_.emplace_back(std::move(client)));
+}
+
 Instant RdmaCm::on_timer(Instant now)
 {
     Instant next = never;
@@ -204,6 +209,7 @@ Instant RdmaCm::on_timer(Instant now)
             timed_.remove(client);
         next = std::min(next, due);
     });
+    std::erase_if(lingering_, [&](const auto& client) { return !timed_.is_listed(*client); });
     return next;
 }
 
@@ -297,6 +303,7 @@ void RdmaCm::connect(rdma_cm_id& id, QueuePair& qp, const CmTokens::Token& token
     const CmPrivateData request = qp.private_data(token);
     rdma_conn_param terms = terms_for(qp, request, nullptr);
     checked(rdma_connect(&id, &terms), "connect to the peer");
+    qp.is_held_by_kernel = qp.rail().is_iwarp();
 }
 
 void RdmaCm::establish(QueuePair& qp, const CmEvent& reply) const

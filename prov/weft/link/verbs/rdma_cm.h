@@ -32,9 +32,10 @@ public:
     // Returns when to call again.
     virtual Instant on_timer(Instant now) = 0;
 
+    virtual ~CmClient() { List<CmClient>::exclude(*this); }
+
 protected:
     CmClient() : ListHook{} {}
-    ~CmClient() = default;
 };
 
 class RdmaCm {
@@ -56,6 +57,9 @@ public:
     void expire(const CmTokens::Token& token);
     // It is called until it has nothing more to wait for.
     void add_timer(CmClient& client) { timed_.include(client); }
+    // Keeps it until then. Its counts go to `unread_counters`.
+    void linger(std::unique_ptr<CmClient> client);
+    LinkCounters unread_counters{};
     Instant on_timer(Instant now);
     void take_events();
 
@@ -95,6 +99,7 @@ private:
     // A request may come late, as when two peers connect to each other, and is then no stranger's.
     std::array<std::optional<CmTokens::Token>, 64> expired_{};
     std::size_t expired_count_ = 0;
+    std::vector<std::unique_ptr<CmClient>> lingering_;
     WatchedSocket events_;
     ForkHandler in_children_{[this] { close(std::exchange(channel_->fd, -1)); }};
 };

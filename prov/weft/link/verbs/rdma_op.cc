@@ -12,9 +12,10 @@ std::size_t pieces_in(std::size_t size, std::size_t piece)
 
 } // namespace
 
+// What follows goes through the first stripe's adapter, and a bus orders the writes of only one.
 bool RdmaOp::needs_flush(const QueuePair& qp) const
 {
-    return kind_ == Kind::write && qp.reorders_writes();
+    return kind_ == Kind::write && (qp.reorders_writes() || &qp != &route_.stripes.first());
 }
 
 bool RdmaOp::has_room(std::size_t requests) const
@@ -32,8 +33,9 @@ void RdmaOp::end_stripe(QueuePair::Batch& batch, std::size_t stripe)
     ends_[stripe] = batch.qp().last_request();
 }
 
-RdmaOp::Start RdmaOp::start_in_place(QueuePair::Batch& batch, MrCache::Use use, UserBuffer buffer,
-                                     MrCache& mr_cache, LinkCounters& counters)
+[[gnu::noinline]] RdmaOp::Start RdmaOp::start_in_place(QueuePair::Batch& batch, MrCache::Use use,
+                                                       UserBuffer buffer, MrCache& mr_cache,
+                                                       LinkCounters& counters)
 {
     const std::span qps = route_.stripes.all();
     const std::size_t stripe = pieces_in(size_, qps.size() * stripe_alignment) * stripe_alignment;

@@ -106,7 +106,7 @@ void ReceiveQueue::review_spare()
 
 // ---- Posting
 
-void ReceiveQueue::post_available()
+[[gnu::noinline]] void ReceiveQueue::post_available()
 {
     replace_lost();
     const NoCancel no_cancel;

@@ -29,11 +29,24 @@ std::string describe(const CmEvent& event)
 
 } // namespace
 
-Wireup::~Wireup()
+void Wireup::Retire::operator()(Wireup* wireup) const noexcept
 {
-    List<CmClient>::exclude(*this);
-    if (is_listening_)
-        cm_.expire(tokens_.request);
+    std::unique_ptr<Wireup> owned{wireup};
+    RdmaCm& cm = wireup->cm_;
+    if (wireup->is_listening_)
+        cm.expire(wireup->tokens_.request);
+    try {
+        if (wireup->is_held_by_kernel()) {
+            wireup->qps_.abandon(cm.unread_counters);
+            cm.linger(std::move(owned));
+        }
+    } catch (const std::bad_alloc&) { // NOLINT(bugprone-empty-catch): it waits here instead.
+    }
+}
+
+bool Wireup::is_held_by_kernel() const
+{
+    return std::ranges::any_of(qps_.all(), [](const auto& qp) { return qp->is_held_by_kernel; });
 }
 
 // The token is no secret to a peer that has connected.
@@ -100,9 +113,11 @@ bool Wireup::is_ready(Instant now)
     const auto is_connecting = [&] {
         return std::ranges::any_of(attempts_, &Attempt::is_connecting);
     };
-    for (; !untried_.empty() && (now >= tries_next_at_ || !is_connecting()); untried_.pop_back()) {
+    for (; !untried_.empty() && !is_held_by_kernel() && (now >= tries_next_at_ || !is_connecting());
+         untried_.pop_back()) {
         launch(untried_.back(), QpRole::starter);
-        tries_next_at_ = now + head_start;
+        // On iWARP the loser of a race could not be dropped.
+        tries_next_at_ = qps_.rails[untried_.back()]->is_iwarp() ? never : now + head_start;
     }
     if (!is_connecting())
         throw Error(has_gone_unanswered_ ? ETIME : ENOLINK, qps_.fault());
@@ -151,7 +166,7 @@ Wireup::Widening Wireup::widen()
     for (std::size_t place = 0; place < most_rails; ++place) {
         QueuePair* earlier = qps_.find(place, false);
         if (!qps_.rails[place] || !qps_.rails[place]->is_up() ||
-            (earlier && earlier->state() != State::failed))
+            (earlier && (earlier->state() != State::failed || earlier->is_held_by_kernel)))
             continue;
         if (earlier)
             discard(*earlier);
@@ -195,6 +210,11 @@ void Wireup::resolve(Attempt& attempt)
 
 void Wireup::Attempt::on_event(const CmEvent& event)
 {
+    const bool was_held = std::exchange(qp.is_held_by_kernel, false);
+    if (was_held && (!is_connecting() || wireup.qps_.has_ended())) {
+        qp.halt();
+        return id.reset();
+    }
     try {
         if (is_connecting())
             wireup.advance(*this, event);
@@ -252,11 +272,11 @@ Instant Wireup::on_timer(Instant now)
     };
     if (std::ranges::any_of(attempts_, is_late))
         cm_.take_events(); // It may be this side that is slow.
-    Instant next = never;
+    Instant next = is_held_by_kernel() ? now + head_start : never;
     for (Attempt& attempt : attempts_) {
         if (is_late(attempt)) {
             attempt.qp.fail("the peer does not answer");
-            attempt.id.reset();
+            attempt.qp.is_held_by_kernel ? attempt.qp.rail().set_suspect(true) : attempt.id.reset();
             has_gone_unanswered_ = true;
         } else if (attempt.is_connecting() && now >= attempt.retries_at) {
             resolve(attempt);

@@ -9,15 +9,21 @@
 
 namespace weft::verbs {
 
-class Wireup final : CmClient, NonMovable {
+class Wireup final : public CmClient, NonMovable {
 public:
     enum class Widening { is_up_to_peer, needs_nothing };
 
-    Wireup(RdmaCm& cm, List<QueuePairSet>& ready_list, LinkCounters& counters,
-           const CmTokens& tokens)
-        : cm_(cm), tokens_(tokens), qps_(ready_list, counters)
-    {}
-    ~Wireup();
+    // Destroys it, or leaves it to the RdmaCm while the kernel holds one of its queue pairs.
+    struct Retire {
+        void operator()(Wireup* wireup) const noexcept;
+    };
+    using Ptr = std::unique_ptr<Wireup, Retire>;
+
+    static Ptr make(RdmaCm& cm, List<QueuePairSet>& ready_list, LinkCounters& counters,
+                    const CmTokens& tokens)
+    {
+        return Ptr{new Wireup{cm, ready_list, counters, tokens}};
+    }
 
     QueuePairSet& qps() { return qps_; }
     LoanKey::Epoch epoch() const;
@@ -56,6 +62,11 @@ private:
         Instant gives_up_at = never;
     };
 
+    Wireup(RdmaCm& cm, List<QueuePairSet>& ready_list, LinkCounters& counters,
+           const CmTokens& tokens)
+        : cm_(cm), tokens_(tokens), qps_(ready_list, counters)
+    {}
+
     void on_request(Rail& rail, CmId& id, const CmEvent& event) override;
     Instant on_timer(Instant now) override;
 
@@ -66,6 +77,7 @@ private:
     void discard(QueuePair& qp);
     QpRole deep_role_in(std::size_t place) const;
     const Attempt* winner() const;
+    bool is_held_by_kernel() const;
 
     RdmaCm& cm_;
     CmTokens tokens_;
@@ -80,20 +92,20 @@ private:
 
 class WireupSetup final : public Setup {
 public:
-    explicit WireupSetup(std::unique_ptr<Wireup> wireup) : wireup_(std::move(wireup)) {}
+    explicit WireupSetup(Wireup::Ptr wireup) : wireup_(std::move(wireup)) {}
 
     LinkAddress address() const override { return std::bit_cast<LinkAddress>(wireup_->address()); }
     bool is_ready(Instant now) override { return wireup_->is_ready(now); }
     bool was_reached() override { return wireup_->was_reached(); }
 
-    std::unique_ptr<Wireup> finish(const Rails& confirmed)
+    Wireup::Ptr finish(const Rails& confirmed)
     {
         wireup_->start(confirmed);
         return std::move(wireup_);
     }
 
 private:
-    std::unique_ptr<Wireup> wireup_;
+    Wireup::Ptr wireup_;
 };
 
 } // namespace weft::verbs
