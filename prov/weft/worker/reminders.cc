@@ -10,7 +10,6 @@ using namespace std::chrono_literals;
 constexpr Duration between_reviews = 4us;
 constexpr Duration local_patience = 20us;
 constexpr Duration network_patience = 40us;
-constexpr Duration patience_with_loans = 2ms;
 constexpr std::uint64_t most_lent_awaited = 4_MiB;
 // By then the peer's thread has looked by itself.
 constexpr Duration longest_patience = 250ms;
@@ -19,14 +18,18 @@ Duration patience_with(const PeerConnection& peer)
 {
     if (peer.link.is_lossless)
         return local_patience;
-    // A peer whose adapter is reading a loan says nothing until that is over.
-    if (peer.link.offloads_reads && !peer.holds_up_work())
-        return patience_with_loans;
     const std::uint64_t lent = peer.link.offloads_reads ? peer.lender.lent_bytes() : 0;
     // At 1 GB/s.
     const std::chrono::nanoseconds in_flight{peer.outbox.end() - peer.outbox.released() +
                                              std::min(lent, most_lent_awaited)};
     return network_patience + 2 * peer.wake_socket.round_trip + in_flight;
+}
+
+// A peer whose adapter is reading such messages says nothing meanwhile. They hold up no other work,
+// so they get the time that they would take at 1 Gbit/s.
+Duration patience_with_optional_loans(const Peer& peer)
+{
+    return 1ms + 8ns * std::min(peer.lender.lent_bytes(), most_lent_awaited);
 }
 
 // Returns when to wake it next.
@@ -35,6 +38,11 @@ Instant remind(PeerConnection& peer, Instant now)
     Silence& silence = peer.silence;
     if (silence.heard != peer.inbound.processed || silence.patience == Duration::zero())
         silence = {peer.inbound.processed, now, patience_with(peer)};
+    if (peer.link.offloads_reads && !peer.holds_up_work()) {
+        const Instant due = silence.since + patience_with_optional_loans(peer);
+        if (now < due)
+            return due;
+    }
     if (now - silence.since >= silence.patience && silence.patience <= longest_patience) {
         peer.wake_socket.wake();
         peer.count(Counter::wake_ups) += 1;
