@@ -561,6 +561,7 @@ TEST(the_cache_holds_at_most_half_of_the_limit_on_locked_memory)
     use_verbs();
     limit_locked_memory(ample_limit);
     VerbsPair pair;
+    pair.await_all_rails();
     const std::int64_t pinned = pinned_by_sending(pair, 48, MiB);
     CHECK_LE(pinned, ample_limit / 2);
     CHECK_GT(pinned, ample_limit / 8);

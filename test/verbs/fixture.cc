@@ -142,7 +142,7 @@ void VerbsPair::await_all_rails()
     for (const auto use : {&VerbsPair::send_from, &VerbsPair::receive_into}) {
         const Stopwatch stopwatch;
         wait_until([&] {
-            unmap_and_map_again(pages.bytes);
+            map_over(pages.bytes);
             const std::uint64_t rails =
                 growth_of(a, Counter::registrations, [&] { (this->*use)(pages.bytes); });
             return in_guest() ? rails == rails_in_guest : stopwatch.elapsed() > Seconds{0.5};
