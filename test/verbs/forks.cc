@@ -98,6 +98,7 @@ TEST(a_child_starts_afresh_on_verbs_with_a_cache_of_its_own)
     pair.send_from(pages.bytes);
     const auto start_afresh = [&](const Channel& parent) {
         VerbsPair fresh;
+        fresh.await_all_rails();
         for (int round = 0; round < 2; ++round) {
             const auto send = [&] { fresh.send_from(pages.bytes); };
             CHECK_GT(growth_of(fresh.a, Counter::registrations, send), 0);

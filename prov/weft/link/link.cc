@@ -47,7 +47,7 @@ bool Link::check_keepalives(Instant now)
         Keepalive* keepalive = connection.keepalive();
         has_any |= keepalive != nullptr;
         if (keepalive && keepalive->is_suspect(now))
-            sink().interrupt(connection.peer(), "it fell silent", keepalive->last_heard());
+            sink().give_up(connection.peer(), "it fell silent", keepalive->last_heard());
     });
     return has_any;
 }

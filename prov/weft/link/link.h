@@ -62,9 +62,10 @@ public:
     virtual void on_disconnected(Peer& peer, std::string_view cause) = 0;
     // The peer has broken the link's protocol, or memory has run out.
     virtual void on_exception(Peer& peer, const std::exception& error) = 0;
-    // Drains and destroys the connection: do not call it from poll(). The peer's kernel gave its
-    // last sign of life at `last_heard`.
-    virtual void interrupt(Peer& peer, std::string_view cause, Instant last_heard) = 0;
+    // These two drain and destroy the connection: do not call them from poll().
+    virtual void on_hangup(Peer& peer, std::string_view cause) = 0;
+    // The peer may not know yet. Its kernel gave its last sign of life at `last_heard`.
+    virtual void give_up(Peer& peer, std::string_view cause, Instant last_heard) = 0;
     // Connection::transmitted() has advanced.
     virtual void on_delivered(Peer& peer) = 0;
     virtual LinkCounters& counters_of(Peer& peer) = 0;

@@ -32,7 +32,12 @@ public:
     {
         engine_of(peer).on_exception(peer, error);
     }
-    void interrupt(Peer& peer, std::string_view cause, Instant last_heard) override
+    void on_hangup(Peer& peer, std::string_view cause) override
+    {
+        PeerConnection& broken = PeerConnection::of(peer);
+        broken.owner.interrupt(broken, cause);
+    }
+    void give_up(Peer& peer, std::string_view cause, Instant last_heard) override
     {
         PeerConnection& broken = PeerConnection::of(peer);
         broken.owner.interrupt(broken, cause);

@@ -218,8 +218,16 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
             if (!is_write)
                 start_read(endpoint, op, start, {}, {});
             CHECK_EQ(fi_inject_write(endpoint.ep(), "\1", 1, peer, 0, start.key), 0);
-            if (is_write)
+            if (is_write && current_link().kind == LinkKind::verbs) {
+                // The target's adapter would fetch a single piece by itself.
+                const std::array halves{iovec{op.data(), size / 2},
+                                        iovec{op.data() + size / 2, size / 2}};
+                CHECK_EQ(
+                    fi_writev(endpoint.ep(), halves.data(), nullptr, 2, peer, 0, start.key, &op),
+                    0);
+            } else if (is_write) {
                 start_write(endpoint, op, start, {}, {});
+            }
             raise(SIGSTOP);
             CHECK_CONTAINS(fails_with(FI_ECANCELED, op).text, "closed during the transfer");
             succeeds(endpoint.send(peer, 8, {.flags = FI_DELIVERY_COMPLETE, .seed = 1}));
@@ -244,8 +252,9 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
 // Its last bytes are in the target's hands by then, and still in the region.
 TEST_PAIR(a_read_that_is_nearly_done_outlives_its_region, .caps = one_sided_caps)
 {
-    // Within a host, a longer reply waits to be fetched. Together they are more than a ring takes.
-    const std::size_t count = current_link().kind == LinkKind::shm ? 14 : 1;
+    // Except on TCP, a longer reply waits to be fetched. Together they are more than a ring takes.
+    const LinkKind link = current_link().kind;
+    const std::size_t count = link == LinkKind::shm ? 14 : link == LinkKind::verbs ? 28 : 1;
     const std::size_t size = 896 * KiB / count;
     Window window{b, B, size};
     window.fill(1);

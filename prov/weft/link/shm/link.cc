@@ -129,7 +129,7 @@ std::unique_ptr<Connection> Link::connect(ConnectParams params)
         if (place->is_lingering)
             attachments_.erase(place);
         else
-            sink().interrupt(place->channel->peer(), "it hung up without a goodbye", Clock::now());
+            sink().on_hangup(place->channel->peer(), "it hung up without a goodbye");
     });
     place->channel.emplace(channels_, params.peer, params.is_active ? Side::active : Side::passive,
                            rings, params.files[0], place->socket->fd(),

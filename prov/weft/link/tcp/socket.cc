@@ -337,7 +337,7 @@ void Socket::review(Instant now, bool is_periodic)
     const bool is_in_doubt = !is_periodic || look_for_stall(now);
     if (multipath_) {
         if (const std::string cause = why_over(now, is_periodic); !cause.empty())
-            return sink().interrupt(peer(), cause, now);
+            return sink().give_up(peer(), cause, now);
         look_after_subflows(now, is_periodic);
         if (multipath_->empty())
             multipath_.reset();

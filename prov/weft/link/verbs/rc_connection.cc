@@ -21,7 +21,7 @@ RcConnection::RcConnection(Link& link, EndpointMemory& memory, const std::uint32
     : Connection(link, params.peer, FarEnd::of(params.socket.get()).is_within_host),
       sink_(link.sink()), polls_(polls),
       oob_(link.control(), std::move(params.socket), EPOLLRDHUP,
-           [this] { sink_.interrupt(peer(), "its connection was closed", Clock::now()); }),
+           [this] { sink_.on_hangup(peer(), "its connection was closed"); }),
       keepalive_(oob_.fd(), params.user.settings.timeout),
       wireup_(static_cast<WireupSetup&>(params.setup).finish(std::bit_cast<Rails>(params.address))),
       qps_(wireup_->qps()), receiving_(&qps_.starter()), sender_(qps_, params.is_active),
