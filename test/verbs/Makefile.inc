@@ -43,6 +43,7 @@ test_verbs_test_SOURCES = \
 	$(shim_sources) \
 	test/verbs/addresses.cc \
 	test/verbs/atomics.cc \
+	test/verbs/bursts.cc \
 	test/verbs/cache.cc \
 	test/verbs/connecting.cc \
 	test/verbs/counts.cc \
@@ -62,7 +63,9 @@ test_verbs_test_SOURCES = \
 	test/verbs/soft_devices.cc test/verbs/soft_devices.h \
 	test/verbs/stream.cc test/verbs/stream.h \
 	test/verbs/striping.cc \
+	test/verbs/suspensions.cc \
 	test/verbs/unwatched.cc \
+	test/verbs/widening.cc \
 	test/verbs/write_once.cc
 test_verbs_test_CPPFLAGS = $(suite_cppflags) $(VERBS_CFLAGS)
 test_verbs_test_LDADD = test/libharness.la $(VERBS_LIBS) -ldl

@@ -86,6 +86,37 @@ TEST(with_only_relaxed_ordering_a_read_follows_each_direct_write)
     check_same(window.bytes(), expected);
 }
 
+// What follows the write goes by the first stripe's adapter, and so could pass the other's data.
+TEST(a_read_follows_each_stripe_of_a_direct_write_but_the_first)
+{
+    const SoftDevices devices{"net0,net1"};
+    shim::pretend("record");
+    WarmPair pair;
+    pair.await_all_rails();
+    const Window window{pair.b, B, zero_copy_sized};
+    await_direct_access(pair.a, window.at());
+    auto requests = requests_during([&] {
+        shim::hold_next_read();
+        const Op& written = write(pair.a, window.at(), zero_copy_sized);
+        wait_until([&] { return shim::is_holding_a_read() || written.done(); });
+        check_pending(written);
+        shim::release_held_read();
+        succeeds(written);
+        check_same(window.bytes(), written.buffer);
+    });
+
+    std::erase_if(requests, [](const shim::Request& request) {
+        return request.opcode != IBV_WR_RDMA_WRITE && request.opcode != IBV_WR_RDMA_READ;
+    });
+    CHECK_EQ(number_of(IBV_WR_RDMA_WRITE, requests), SoftDevices::count);
+    CHECK_EQ(number_of(IBV_WR_RDMA_READ, requests), SoftDevices::count - 1);
+    const auto first_stripe = std::ranges::min_element(requests, {}, [](const shim::Request& one) {
+        return one.opcode == IBV_WR_RDMA_WRITE ? one.remote_address : UINT64_MAX;
+    });
+    requests.erase(first_stripe);
+    CHECK_EQ(check_a_read_follows_each_write(requests), SoftDevices::count - 1);
+}
+
 // There a write completes once it has been sent.
 TEST(on_iwarp_reads_are_direct_and_writes_are_not)
 {
@@ -109,6 +140,55 @@ TEST(on_iwarp_reads_are_direct_and_writes_are_not)
         CHECK_EQ(growth_of(pair.a, Counter::direct_accesses, get), 1);
     }
     CHECK_EQ(number_of(IBV_WR_RDMA_WRITE, shim::record().requests), 0);
+    check_stayed_on_verbs(pair.a);
+}
+
+// Siw completes a send ahead of the reads before it. Here the reader's sends are its answers.
+TEST(on_iwarp_gets_have_their_bytes_although_later_sends_complete_first)
+{
+    if (!adapters_are_iwarp())
+        not_applicable("runs only on iWARP");
+    use_verbs();
+    constexpr std::size_t longest = 200 * KiB; // Not striped, so others can queue behind it.
+    constexpr std::array<std::size_t, 4> sizes{longest, 8, 20'001, 5'000};
+    constexpr std::size_t gets = 16;
+    constexpr std::size_t stride = 1'001;
+    VerbsPair pair;
+    const Window window{pair.b, B, longest + gets * stride};
+    await_direct_access(pair.a, window.at());
+    // No access to a region of two pieces is direct.
+    Bytes asked_for = pattern(3'000, 1);
+    const auto region = open_region(pair.a.domain(), std::array{iovec{asked_for.data(), 1'000},
+                                                                iovec{&asked_for[1'000], 2'000}});
+    const Place served{A, 0, fi_mr_key(region.get())};
+    const std::uint64_t rounds = soaking() ? 200 : 8;
+    const std::uint64_t direct_before = on_verbs(pair.a, Counter::direct_accesses);
+    for (std::uint64_t round = 0; round < rounds; ++round) {
+        const Note note{"round", round};
+        window.fill(round);
+        std::vector<Op*> fetched;
+        std::vector<Op*> answers;
+        for (std::size_t i = 0; i < gets; ++i) {
+            fetched.push_back(&pair.a.incoming(sizes[i % sizes.size()]));
+            answers.push_back(&pair.b.incoming(asked_for.size()));
+        }
+        for (std::size_t i = 0; i < gets; ++i) {
+            start_read(pair.b, *answers[i], served);
+            start_read(pair.a, *fetched[i], window.at(i * stride));
+        }
+        for (std::size_t i = 0; i < gets; ++i) {
+            succeeds(*fetched[i]);
+            check_same(fetched[i]->buffer, window.bytes().subspan(i * stride, fetched[i]->size()));
+        }
+        for (const Op* answer : answers) {
+            succeeds(*answer);
+            check_same(answer->buffer, asked_for);
+        }
+        pair.a.forget_done();
+        pair.b.forget_done();
+    }
+    CHECK_EQ(on_verbs(pair.a, Counter::direct_accesses) - direct_before, rounds * gets);
+    CHECK_EQ(on_verbs(pair.a, Counter::reconnects), 0);
     check_stayed_on_verbs(pair.a);
 }
 

@@ -1,8 +1,6 @@
 // The connection manager's failures.
 #include "state.h"
 
-#include <rdma/rdma_cma.h>
-
 #include <cerrno>
 #include <map>
 #include <set>
@@ -55,12 +53,24 @@ bool takes_failure(Pretence::Value& left)
     return true;
 }
 
+// Needs the lock.
+void end_wait_of(const rdma_cm_id* id, bool is_abandoned)
+{
+    for (ConnectRequest& request : locked_record().connect_requests) {
+        if (request.waiting == id) {
+            request.waiting = nullptr;
+            request.is_abandoned = is_abandoned;
+        }
+    }
+}
+
 // Returns what the caller is to see in its place, which may be nothing.
 rdma_cm_event* filter(rdma_cm_event* event)
 {
     auto held = lock();
     Connections& state = connections();
     rdma_cm_id* id = event->id;
+    end_wait_of(id, false);
     const auto invented = state.by_courier.extract(id);
     const bool is_unheard = event->event == RDMA_CM_EVENT_CONNECT_REQUEST &&
                             state.deaf_listeners.contains(event->listen_id);
@@ -107,7 +117,8 @@ SHIM_EXPORT int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param)
         to.sin_family == AF_INET && to.sin_addr.s_addr == pretence().silent_address;
     if (pretence().records) {
         const auto held = lock();
-        locked_record().connect_requests.push_back({std::chrono::steady_clock::now(), is_silenced});
+        locked_record().connect_requests.push_back(
+            {std::chrono::steady_clock::now(), is_silenced, id});
     }
     return is_silenced ? 0 : REAL_CM(rdma_connect)(id, conn_param);
 }
@@ -128,6 +139,7 @@ SHIM_EXPORT int rdma_destroy_id(rdma_cm_id* id)
     {
         const auto held = lock();
         Connections& state = connections();
+        end_wait_of(id, true);
         state.listeners.erase(id);
         state.deaf_listeners.erase(id);
         for (const auto& [courier, event] : state.by_courier) {

@@ -22,6 +22,14 @@ struct Withheld {
     ibv_wc completion;
 };
 
+// A copy of a request, with all that the caller may reuse once it has posted that.
+struct Delayed {
+    std::size_t queue_pair;
+    ibv_send_wr request;
+    std::vector<ibv_sge> pieces;
+    std::vector<std::vector<std::uint8_t>> inlined{};
+};
+
 struct DataPath {
     std::map<const ibv_context*, ibv_context_ops> drivers;
     std::map<std::size_t, std::deque<Unfinished>> unfinished; // By queue pair.
@@ -34,6 +42,9 @@ struct DataPath {
     bool is_holding = false;
     std::optional<std::size_t> held_pair;
     std::deque<Withheld> withheld;
+
+    std::optional<std::size_t> first_delayed_pair;
+    std::deque<Delayed> delayed;
 };
 
 DataPath& path()
@@ -51,7 +62,8 @@ bool is_supported(const ibv_send_wr& request)
 void note_request(std::size_t pair, const ibv_send_wr& request)
 {
     Record& all = locked_record();
-    Request& noted = all.requests.emplace_back(Request{pair, request.opcode, 0, 0, 0});
+    const bool is_inline = (request.send_flags & IBV_SEND_INLINE) != 0;
+    Request& noted = all.requests.emplace_back(Request{pair, request.opcode, 0, 0, 0, is_inline});
     const bool is_read = request.opcode == IBV_WR_RDMA_READ;
     if (is_read || request.opcode == IBV_WR_RDMA_WRITE) {
         noted.remote_address = request.wr.rdma.remote_addr;
@@ -68,6 +80,39 @@ void note_request(std::size_t pair, const ibv_send_wr& request)
     all.most_reads_in_flight = std::max(all.most_reads_in_flight, reads);
 }
 
+void delay(std::size_t pair, const ibv_send_wr& request)
+{
+    Delayed& copy = path().delayed.emplace_back(
+        Delayed{pair, request, {request.sg_list, request.sg_list + request.num_sge}});
+    copy.request.next = nullptr;
+    copy.request.sg_list = copy.pieces.data();
+    if (!(request.send_flags & IBV_SEND_INLINE))
+        return;
+    for (ibv_sge& piece : copy.pieces) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): verbs has addresses as integers.
+        const auto* start = reinterpret_cast<const std::uint8_t*>(piece.addr);
+        piece.addr = reinterpret_cast<std::uintptr_t>(
+            copy.inlined.emplace_back(start, start + piece.length).data());
+    }
+}
+
+int post_to_driver(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused)
+{
+    const auto post = path().drivers.at(qp->context).post_send;
+    if (!pretence().mana)
+        return post(qp, first, refused);
+    for (ibv_send_wr* request = first; request; request = request->next) {
+        ibv_send_wr alone = *request;
+        alone.next = nullptr;
+        alone.send_flags &= ~unsigned{IBV_SEND_INLINE};
+        if (const int error = post(qp, &alone, refused)) {
+            *refused = request;
+            return error;
+        }
+    }
+    return 0;
+}
+
 int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused)
 {
     const auto held = lock();
@@ -80,11 +125,17 @@ int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused)
             wrong.reset();
         }
     }
-    const int error = path().drivers.at(qp->context).post_send(qp, first, refused);
-    if (const auto pair = find_queue_pair(qp)) {
+    const auto pair = find_queue_pair(qp);
+    const bool is_delayed = pair && *pair >= path().first_delayed_pair.value_or(SIZE_MAX);
+    const int error = is_delayed ? 0 : post_to_driver(qp, first, refused);
+    if (pair) {
         const ibv_send_wr* end = error != 0 ? *refused : nullptr;
-        for (const ibv_send_wr* request = first; request && request != end; request = request->next)
+        for (const ibv_send_wr* request = first; request && request != end;
+             request = request->next) {
             note_request(*pair, *request);
+            if (is_delayed)
+                delay(*pair, *request);
+        }
     }
     return error;
 }
@@ -169,7 +220,7 @@ int poll_cq(ibv_cq* queue, int room, ibv_wc* completions)
 // Unless there is something to see or to refuse, the lock would only hide weft's own races.
 void intercept_data_path(ibv_context& context)
 {
-    if (!pretence().records && !pretence().no_windows)
+    if (!pretence().records && !pretence().no_windows && !pretence().mana)
         return;
     const auto held = lock();
     path().drivers[&context] = context.ops;
@@ -241,6 +292,31 @@ void release_held_read()
     const auto held = lock();
     path().is_holding = false;
     path().held_pair.reset();
+}
+
+void delay_new_queue_pairs()
+{
+    const auto held = lock();
+    path().first_delayed_pair = locked_record().queue_pairs.size();
+}
+
+bool is_delaying_a_request()
+{
+    const auto held = lock();
+    return !path().delayed.empty();
+}
+
+void release_delayed_requests()
+{
+    const auto held = lock();
+    for (Delayed& one : path().delayed) {
+        ibv_qp* qp = locked_record().queue_pairs[one.queue_pair].handle;
+        ibv_send_wr* refused = nullptr;
+        if (qp && post_to_driver(qp, &one.request, &refused) != 0)
+            give_up("cannot post a delayed request");
+    }
+    path().delayed.clear();
+    path().first_delayed_pair.reset();
 }
 
 } // namespace weft::test::shim

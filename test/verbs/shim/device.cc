@@ -11,6 +11,7 @@ namespace weft::test::shim {
 namespace {
 
 constexpr std::uint32_t ece_vendor = 0x15b3;
+constexpr std::uint32_t mana_vendor = 0x1414;
 
 std::nullptr_t refuse(int error)
 {
@@ -52,9 +53,21 @@ int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
     }
     if (pretence().coherent_atomics && said.atomic_cap != IBV_ATOMIC_NONE)
         said.atomic_cap = IBV_ATOMIC_GLOB;
+    if (pretence().mana)
+        said.vendor_id = mana_vendor;
     if (pretence().vendor)
         said.vendor_id = pretence().vendor;
     return 0;
+}
+
+decltype(verbs_context::query_port) real_query_port = nullptr;
+
+int query_mana_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
+                    std::size_t size)
+{
+    const int error = real_query_port(context, port, attributes, size);
+    attributes->max_msg_sz = 0;
+    return error;
 }
 
 void update_record_of(const ibv_qp* handle, auto change)
@@ -78,6 +91,8 @@ SHIM_EXPORT ibv_context* ibv_open_device(ibv_device* device)
     if (context) {
         intercept_data_path(*context);
         real_query_device = std::exchange(verbs_get_ctx(context)->query_device_ex, query_device);
+        if (pretence().mana)
+            real_query_port = std::exchange(verbs_get_ctx(context)->query_port, query_mana_port);
         if (pretence().no_windows)
             context->ops.alloc_mw = [](ibv_pd*, ibv_mw_type) -> ibv_mw* {
                 return refuse(EOPNOTSUPP);

@@ -7,6 +7,7 @@
 //   no-windows        no memory windows
 //   relaxed-only      no registration without relaxed ordering, like the latest mlx5 devices
 //   coherent-atomics  atomics are said to be coherent with the processor's
+//   mana              Microsoft's id, a max_msg_sz of 0, and IBV_SEND_INLINE is ignored
 //   vendor=ID         the vendor's id
 //   ece=OPTIONS       enhanced connection establishment, with these bits as the supported options
 //   address-errors=N  the next N addresses cannot be resolved
@@ -16,6 +17,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 
 #include <chrono>
 #include <optional>
@@ -34,6 +36,7 @@ struct Request {
     std::uint64_t size;
     std::uint64_t remote_address; // These two are set for reads and writes.
     std::uint32_t key;
+    bool is_inline;
 };
 
 struct Registration {
@@ -61,6 +64,8 @@ struct QueuePair {
 struct ConnectRequest {
     std::chrono::steady_clock::time_point time;
     bool is_silenced;
+    const rdma_cm_id* waiting; // Null once it has had an event, or is destroyed.
+    bool is_abandoned = false; // It was destroyed first.
 };
 
 // Of all the endpoints of this process, oldest first.
@@ -91,6 +96,11 @@ void misdirect_next_read(const Request& read);
 void hold_next_read();
 bool is_holding_a_read();
 void release_held_read();
+
+// Keeps all that is posted to queue pairs made from now on from the adapter, until it is released.
+void delay_new_queue_pairs();
+bool is_delaying_a_request();
+void release_delayed_requests();
 
 // Sends each listener RDMA_CM_EVENT_ADDR_CHANGE, and returns how many there were. As after a bond's
 // failover, no request reaches them any more.

@@ -22,6 +22,7 @@ constexpr auto vocabulary = std::to_array<Word>({
     {"no-windows", &Pretence::no_windows},
     {"relaxed-only", &Pretence::relaxed_only},
     {"coherent-atomics", &Pretence::coherent_atomics},
+    {"mana", &Pretence::mana},
     {"vendor=", &Pretence::vendor},
     {"ece=", &Pretence::ece},
     {"address-errors=", &Pretence::address_errors},

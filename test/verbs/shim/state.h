@@ -27,7 +27,7 @@ namespace weft::test::shim {
 struct Pretence {
     using Value = std::atomic<std::uint32_t>;
 
-    Value no_srq, no_windows, relaxed_only, coherent_atomics, vendor, ece;
+    Value no_srq, no_windows, relaxed_only, coherent_atomics, mana, vendor, ece;
     Value address_errors, route_errors, silent_address;
     Value records;
 };
