@@ -78,12 +78,14 @@ public:
         return random_->pick<std::size_t>({0, size, size, random_->up_to(size)});
     }
     std::size_t largest_read() const override { return largest_read_; }
-    bool try_start(RangeRead& read) override
+    ReadStart start_read(RangeRead& read) override
     {
         if (reads_.size() == window_)
-            return false;
+            return ReadStart::no_room;
+        if (random_->up_to(31) == 0)
+            return ReadStart::declined;
         reads_.push_back({&read, read.into});
-        return true;
+        return ReadStart::started;
     }
     void cancel(RangeRead& read) override
     {

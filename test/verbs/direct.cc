@@ -93,6 +93,37 @@ TEST(a_stopped_target_is_read_and_written_by_its_own_keys_and_offsets)
     check_target_may_be_stopped(0);
 }
 
+TEST(a_refresh_of_a_region_fails_no_write_that_is_under_way)
+{
+    use_verbs();
+    constexpr std::uint64_t refreshes = 15;
+    Process initiator{[](const Channel& parent) {
+        Endpoint endpoint{{.caps = one_sided_caps}};
+        const Place place = learn_window(connect(endpoint, parent), parent);
+        for (std::uint64_t round = 0; round < refreshes; ++round) {
+            await_direct_access(endpoint, place);
+            parent.signal();
+            for (int times = 0; times < 3; ++times)
+                succeeds(write(endpoint, place, MiB, {.seed = round}));
+            endpoint.forget_done();
+        }
+        CHECK_EQ(on_verbs(endpoint, Counter::reconnects), 0);
+        parent.signal();
+    }};
+    Endpoint endpoint{{.caps = one_sided_caps}};
+    const Window window{endpoint, connect(endpoint, initiator), 2 * MiB};
+    announce(window.at(), initiator);
+    const iovec last{window.bytes().last(page_size).data(), page_size};
+    for (std::uint64_t round = 0; round < refreshes; ++round) {
+        initiator.await();
+        sleep_ms(2);
+        CHECK_EQ(fi_mr_refresh(window.mr(), &last, 1, 0), 0);
+    }
+    initiator.await();
+    initiator.join();
+    check_pattern(window.bytes().first(MiB), refreshes - 1);
+}
+
 TEST(a_stopped_target_is_read_and_written_by_virtual_addresses)
 {
     use_verbs();

@@ -58,7 +58,7 @@ TEST(all_memory_that_peers_cannot_write_asks_for_relaxed_ordering)
         const Note note{"size", one.size};
         CHECK(is_relaxed(one) ||
               ((one.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)) &&
-               one.size < page_size));
+               one.size <= page_size));
     }
 }
 

@@ -68,6 +68,18 @@ TEST(a_send_of_up_to_8_kib_is_one_work_request)
         check_requests_of_send(pair, size, 1, soaking() ? 2000 : 100);
 }
 
+TEST(a_send_is_one_work_request_again_soon_after_a_direct_access)
+{
+    const RecordedRail rail;
+    WarmPair pair;
+    const Window window{pair.b, B, 8};
+    await_direct_access(pair.a, window.at());
+    const Pages pages{page_size};
+    for (int message = 0; message < 8; ++message)
+        pair.send_from(pages.bytes.first(8));
+    check_requests_of_send(pair, 8, 1, 100);
+}
+
 TEST(a_long_send_is_a_send_a_read_and_a_send)
 {
     const RecordedRail rail;
@@ -92,6 +104,37 @@ TEST(a_small_put_or_get_is_one_work_request)
     const auto gets = check_requests_each(1, rounds, "a get of 8 bytes",
                                           [&] { succeeds(read(pair.a, window.at(), 8)); });
     CHECK_EQ(number_of(IBV_WR_RDMA_READ, gets), rounds);
+}
+
+TEST(each_of_a_burst_of_long_sends_is_announced_before_its_call_returns)
+{
+    const RecordedRail rail;
+    WarmPair pair;
+    std::vector<Op*> sends;
+    while (sends.size() < 8)
+        sends.push_back(&pair.a.outgoing(MiB));
+    for (Op* send : sends) {
+        shim::forget_requests();
+        pair.a.start_send(*send, B);
+        CHECK_GE(number_of(IBV_WR_BIND_MW, shim::record().requests), 1);
+    }
+    for (const Op* send : sends)
+        check_delivered(*send, pair.b.receive(MiB));
+}
+
+TEST(a_receive_that_the_adapter_cannot_fill_asks_for_its_payload_before_the_call_returns)
+{
+    const RecordedRail rail;
+    WarmPair pair;
+    const Op& send = pair.a.send(B, MiB);
+    settle();
+    Op& receive = pair.b.incoming(MiB);
+    const std::array halves{iovec{receive.data(), MiB / 2},
+                            iovec{receive.data() + MiB / 2, MiB / 2}};
+    shim::forget_requests();
+    CHECK_EQ(fi_trecvv(pair.b.ep(), halves.data(), nullptr, 2, A, 0, 0, &receive), 0);
+    CHECK(!shim::record().requests.empty());
+    check_delivered(send, receive);
 }
 
 TEST(a_stream_of_64_kib_messages_has_8_reads_in_flight)

@@ -354,7 +354,7 @@ std::string Leader::port_changes() const
     if (!rows.empty())
         rows = table_head({"Host", "Port", "Counter", "weft alone", "weft and rxm"}) + rows;
     return "\nThese are the changes during the steps, and include other users' traffic.\n" + rows +
-           '\n' + std::to_string(unchanged) + " other counters of errors did not change.\n";
+           "\nCounters of errors that did not change: " + std::to_string(unchanged) + ".\n";
 }
 
 std::string Leader::report() const

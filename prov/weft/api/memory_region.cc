@@ -68,7 +68,8 @@ public:
         if (flags & FI_REMOTE_WRITE)
             region_.write_counter = write_counter_.emplace(counter)->value().get();
         counter.drive_whole_domain();
-        withdraw_from_adapters(); // The counter would not hear of direct accesses.
+        // The counter would not hear of direct accesses.
+        withdraw_from_adapters(StartedAccesses::end);
         return 0;
     }
 
@@ -79,7 +80,7 @@ public:
             return 0;
         case FI_REFRESH: // Its pages have changed.
             registered_.refresh();
-            withdraw_from_adapters();
+            withdraw_from_adapters(StartedAccesses::finish);
             return 0;
         case FI_GET_RAW_MR:
             return argument ? describe_raw(*static_cast<struct fi_mr_raw_attr*>(argument))
@@ -101,19 +102,19 @@ public:
             if (std::ranges::count(targets_, &target) == 0)
                 continue;
             const ProgressLock::Guest guest{data_path->lock()};
-            data_path->withdraw(key);
+            data_path->withdraw(key, StartedAccesses::end);
             target.revoke(key, region_);
             data_path->poll_set().send_answers();
         }
     }
 
 private:
-    void withdraw_from_adapters() const
+    void withdraw_from_adapters(StartedAccesses started) const
     {
         for (DataPath* data_path : domain_->data_paths().hold()) {
             if (region_.rights() != 0 && data_path->links().has_direct_paths()) {
                 const ProgressLock::Guest guest{data_path->lock()};
-                data_path->withdraw(key);
+                data_path->withdraw(key, started);
             }
         }
     }

@@ -12,6 +12,7 @@ using Request = PendingOp::Request;
 
 constexpr std::size_t most_pending = 1024;  // for each peer
 constexpr std::size_t most_in_a_batch = 16; // for the direct path
+constexpr std::uint8_t most_messages_between_accesses = 8;
 
 // The messages before such an RMA operation must have been matched. A send asks behind its own RTS
 // instead, since their receiver may be waiting for it first.
@@ -121,6 +122,8 @@ int Dispatcher::submit(Peer& peer, Request request)
         fail(peer, request, peer.error, peer.cause);
         return 0;
     }
+    if (std::holds_alternative<RmaRequest>(request))
+        peer.sender.messages_to_ask = most_messages_between_accesses;
     std::optional<DirectAccess> access;
     if (peer.pending.queue.empty() && (access = as_direct(peer, request)) &&
         try_start_directly(peer, request, *access))

@@ -227,7 +227,7 @@ void Engine::stage(Peer& peer)
 void Engine::halt_bulk_path(Peer& peer)
 {
     Fetcher::halt_path(peer);
-    Lender::on_path_halted(peer);
+    lender_.on_path_halted(peer);
 }
 
 void Engine::advance_bulk(Peer& peer)

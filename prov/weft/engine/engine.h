@@ -190,7 +190,7 @@ public:
     // For a process that exits without closing, and whose buffers may be gone. From its next
     // stage() on, each peer gets only what has been copied for it, and its input is dropped.
     void begin_exit() { is_exiting_ = true; }
-    static void on_exit(Peer& peer) { halt_bulk_path(peer); }
+    void on_exit(Peer& peer) { halt_bulk_path(peer); }
     bool is_exiting() const { return is_exiting_; }
     // Drops whatever is under way with the peer. Only after close().
     void abandon(Peer& peer);
@@ -212,7 +212,7 @@ private:
 
     static void on_ack_written(Peer& peer);
     void write_ack(Peer& peer);
-    static void halt_bulk_path(Peer& peer);
+    void halt_bulk_path(Peer& peer);
     void advance_bulk(Peer& peer);
     void write_farewell(Peer& peer);
     void stage_at_exit(Peer& peer);

@@ -43,6 +43,9 @@ public:
     StreamPosition rts_end = 0;          // of the last, unless that has been taken
     StreamPosition optional_rts_end = 0; // the same for one that could have been an eager message
     StreamPosition acknowledged = 0;
+    // No RMA operation can take the direct path until the peer has answered the messages before it.
+    // So this many more ask for an answer, in case another such operation follows.
+    std::uint8_t messages_to_ask = 0;
 
 private:
     friend class Sender;

@@ -290,9 +290,10 @@ public:
     // Interrupts the connections that have been silent for too long. Returns whether any can be.
     bool check_keepalives(Instant now);
 
-    // For a link with a DirectPath. Afterwards no peer of that user reaches the region by it. It
-    // may wait for an adapter, but never for a peer's processor. A poll should follow soon.
-    virtual void withdraw(const LinkUser&, std::uint64_t /*key*/) {}
+    // For a link with a DirectPath. Afterwards no peer of that user starts an access to the region
+    // by it. It may wait for an adapter, but never for a peer's processor. A poll should follow
+    // soon.
+    virtual void withdraw(const LinkUser&, std::uint64_t /*key*/, StartedAccesses) {}
     // The user is closing, and its setups and connections are gone.
     virtual void forget(const LinkUser&) {}
 

@@ -77,10 +77,10 @@ Instant LinkSet::on_timer(Instant now)
     return next;
 }
 
-void LinkSet::withdraw(const LinkUser& user, std::uint64_t key)
+void LinkSet::withdraw(const LinkUser& user, std::uint64_t key, StartedAccesses started)
 {
     for (Link* link : links_)
-        link->withdraw(user, key);
+        link->withdraw(user, key, started);
 }
 
 void LinkSet::forget(const LinkUser& user)

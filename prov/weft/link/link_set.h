@@ -51,7 +51,7 @@ public:
     // As Link has them.
     void park_quiet() const { std::ranges::for_each(links_, &Link::park_quiet); }
     bool has_direct_paths() const { return has_direct_paths_; } // needs no lock
-    void withdraw(const LinkUser& user, std::uint64_t key);
+    void withdraw(const LinkUser& user, std::uint64_t key, StartedAccesses started);
     void forget(const LinkUser& user);
 
 private:

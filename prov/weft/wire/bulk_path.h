@@ -21,6 +21,9 @@ struct RangeRead {
     bool has_descriptor; // for `into`
 };
 
+// After `declined`, the stream has to carry the rest of the payload.
+enum class ReadStart { started, no_room, declined };
+
 class BulkPath {
 public:
     // ---- For the lender.
@@ -43,8 +46,8 @@ public:
     // the lender has other payloads to move as well.
     virtual std::size_t share_of(std::size_t size, bool are_cores_busy) = 0;
     virtual std::size_t largest_read() const = 0;
-    // Returns false if it has no room. Otherwise the link reports the outcome, in any order.
-    virtual bool try_start(RangeRead& read) = 0;
+    // The link reports the outcomes of those that have started, in any order.
+    virtual ReadStart start_read(RangeRead& read) = 0;
     // No more of its bytes land, and it is not reported.
     virtual void cancel(RangeRead& read) = 0;
 

@@ -39,6 +39,9 @@ struct Unreported {
     bool is_cut_short = false; // The doubt comes from the close of a region.
 };
 
+// What becomes of peers' accesses to a region that is withdrawn from a direct path.
+enum class StartedAccesses { end, finish };
+
 class DirectPath {
 public:
     // The peer has just used this region through the stream, and may be let in directly.

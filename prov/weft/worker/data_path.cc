@@ -85,7 +85,8 @@ int DataPath::send_through_outbox(PeerConnection& peer, const Request& request)
         mark_busy(); // It has gone by the direct path.
         return result;
     }
-    if (!peer.connection ||
+    // The frame of a payload that an adapter reads is short, but it starts a long transfer.
+    if (!peer.connection || (peer.link.offloads_reads && payload_size(request) > inject_size) ||
         !peer.connection->should_batch(peer.outbox.end() - start, peer.outbox.unsent(),
                                        request.flags & FI_MORE))
         set.flush(peer);
@@ -149,7 +150,7 @@ void DataPath::close_target()
         }
     }
     for (const auto& [key, region] : engine().target().regions_in_use())
-        withdraw(key);
+        withdraw(key, StartedAccesses::end);
     engine().target().close();
 }
 
@@ -160,10 +161,10 @@ void DataPath::cancel_receives()
         engine().receiver().cancel_incoming(peer);
 }
 
-void DataPath::withdraw(std::uint64_t key)
+void DataPath::withdraw(std::uint64_t key, StartedAccesses started)
 {
     if (links().has_direct_paths()) {
-        links().withdraw(config(), key);
+        links().withdraw(config(), key, started);
         poll_set().alarm().set();
     }
 }

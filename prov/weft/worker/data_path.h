@@ -64,8 +64,8 @@ public:
     void close_target();
     // Cancels the receives that are posted here, and those that peers are filling.
     void cancel_receives();
-    // Ends the access to one region that adapters have, and with that all that is under way there.
-    void withdraw(std::uint64_t key);
+    // Ends the access to one region that adapters have.
+    void withdraw(std::uint64_t key, StartedAccesses started);
 
 private:
     Instant serve(Instant now) override;

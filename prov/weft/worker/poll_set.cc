@@ -237,7 +237,7 @@ void PollSet::begin_exit()
     members_.for_each([&](Member& member) {
         member.engine().begin_exit();
         for (PeerConnection& peer : member.peer_table().peers()) {
-            Engine::on_exit(peer);
+            member.engine().on_exit(peer);
             if (peer.state == PeerState::open)
                 ready_list_.add(peer);
         }

@@ -18,7 +18,7 @@ Duration patience_with(const PeerConnection& peer)
 {
     if (peer.link.is_lossless)
         return local_patience;
-    const std::uint64_t lent = peer.link.offloads_reads ? peer.lender.lent_bytes() : 0;
+    const std::uint64_t lent = peer.link.offloads_reads ? peer.lender.bytes_in_demand() : 0;
     // At 1 GB/s.
     const std::chrono::nanoseconds in_flight{peer.outbox.end() - peer.outbox.released() +
                                              std::min(lent, most_lent_awaited)};
@@ -29,7 +29,7 @@ Duration patience_with(const PeerConnection& peer)
 // so they get the time that they would take at 1 Gbit/s.
 Duration patience_with_optional_loans(const Peer& peer)
 {
-    return 1ms + 8ns * std::min(peer.lender.lent_bytes(), most_lent_awaited);
+    return 1ms + 8ns * std::min(peer.lender.bytes_in_demand(), most_lent_awaited);
 }
 
 // Returns when to wake it next.

@@ -252,10 +252,11 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
 // Its last bytes are in the target's hands by then, and still in the region.
 TEST_PAIR(a_read_that_is_nearly_done_outlives_its_region, .caps = one_sided_caps)
 {
-    // Except on TCP, a longer reply waits to be fetched. Together they are more than a ring takes.
+    // Except on TCP, a longer reply waits to be fetched. Together they are more than a ring or a
+    // new queue pair takes.
     const LinkKind link = current_link().kind;
-    const std::size_t count = link == LinkKind::shm ? 14 : link == LinkKind::verbs ? 28 : 1;
-    const std::size_t size = 896 * KiB / count;
+    const std::size_t count = link == LinkKind::shm ? 14 : link == LinkKind::verbs ? 16 : 1;
+    const std::size_t size = link == LinkKind::verbs ? 32 * KiB : 896 * KiB / count;
     Window window{b, B, size};
     window.fill(1);
     const Window marker{b, B, 8};

@@ -193,9 +193,14 @@ bool Fetcher::try_start_on_path(Fetch& fetch)
     range.from = {fetch.remote.address + range.offset, fetch.remote.key};
     range.kind = fetch.kind;
     range.has_descriptor = fetch.has_descriptor;
-    if (!path.try_start(range)) {
+    if (const ReadStart start = path.start_read(range); start != ReadStart::started) {
         destroy(range);
-        return false;
+        if (start == ReadStart::no_room)
+            return false;
+        fetch.remote = {};
+        fetch.split = fetch.end;
+        start_on_stream(fetch);
+        return true;
     }
     range.carrier = Carrier::path;
     fetch.peer.fetcher.on_path_.push_back(range);

@@ -46,7 +46,8 @@ Loan& Lender::make(Peer& peer, const Payload& payload, std::size_t head, Loan::H
     }
     loan.is_self_serving = loan.remote && peer.bulk_path->is_self_serving(loan.remote);
     self_serving_ += loan.is_self_serving ? 1 : 0;
-    peer.lender.lent_bytes_ += loan.size;
+    if (loan.kind != PayloadKind::message || loan.size <= peer.link.eager_max)
+        set_in_demand(loan);
     return loan;
 }
 
@@ -75,6 +76,17 @@ void Lender::set_owed(Loan& loan, bool is_owed)
         adjust(loan.peer.blockers.long_writes);
     else
         adjust(loan.peer.lender.owed_replies_);
+}
+
+void Lender::set_in_demand(Loan& loan)
+{
+    if (!std::exchange(loan.is_in_demand, true))
+        loan.peer.lender.bytes_in_demand_ += loan.size;
+}
+
+void Lender::end_self_serving(Loan& loan)
+{
+    self_serving_ -= std::exchange(loan.is_self_serving, false) ? 1 : 0;
 }
 
 void Lender::revoke(Loan& loan, Denial cause, const Range& range)
@@ -109,12 +121,13 @@ void Lender::on_fetch(Peer& peer, const FetchFrame& frame)
             throw Error(FI_EIO, "it asked for more than ", most_stream_ranges, " ranges");
         peer.lender.due_.push_back(ranges_.make(loan, frame.offset, frame.size));
         ++loan.ranges_due;
-        self_serving_ -= std::exchange(loan.is_self_serving, false) ? 1 : 0;
+        end_self_serving(loan);
         loan.asked += frame.size;
         ready_list_.add_urgent(peer);
     }
     if (!std::exchange(loan.is_taken, true)) {
         ++peer.lender.taken_;
+        set_in_demand(loan);
         set_owed(loan, !loan.is_all_in_stream());
         loan.on_event(Loan::Event::taken);
     }
@@ -187,6 +200,7 @@ void Lender::on_path_halted(Peer& peer)
 {
     peer.lender.loans_.for_each([&](Loan& loan) {
         loan.remote = {};
+        end_self_serving(loan);
         if (loan.has_fin) {
             peer.lender.loans_.remove(loan);
             peer.lender.released_.push_back(loan);
@@ -222,8 +236,8 @@ void Lender::destroy(Loan& loan)
     set_owed(loan, false);
     state.taken_ -= loan.is_taken ? 1 : 0;
     --state.loan_count_;
-    state.lent_bytes_ -= loan.size;
-    self_serving_ -= loan.is_self_serving ? 1 : 0;
+    state.bytes_in_demand_ -= loan.is_in_demand ? loan.size : 0;
+    end_self_serving(loan);
     List<Loan>::remove(loan);
     ids_.remove(loan.id);
     loans_.destroy(loan);

@@ -44,7 +44,7 @@ public:
 
     // The bulk path has shut the borrower out of one loan that has had its FIN, or out of all.
     void on_released(LoanId id) { finish(*ids_.find(id)); }
-    static void on_path_halted(Peer& peer);
+    void on_path_halted(Peer& peer);
     void finish_released(Peer& peer);
 
     // Keeps a few chunks ahead of the link.
@@ -59,6 +59,8 @@ public:
 private:
     static Cursor next_piece(Cursor payload, std::size_t most);
     static void set_owed(Loan& loan, bool is_owed);
+    static void set_in_demand(Loan& loan);
+    void end_self_serving(Loan& loan);
 
     Loan& make(Peer& peer, const Payload& payload, std::size_t head, Loan::Handler on_event);
     LoanTicket ticket_for(const Loan& loan) const;

@@ -40,6 +40,7 @@ struct Loan : ListHook<> {
     bool is_owed = false;         // It is sure to be fetched, and is not all in the stream yet.
     bool is_cut_short = false;    // The borrower has asked for a range since it was revoked.
     bool is_self_serving = false; // as its path has it, until the stream is asked for a range
+    bool is_in_demand = false;    // The borrower fetches it without waiting for a receive.
     bool has_fin = false;
     bool is_declined = false; // by that
     LoanId id = 0;
@@ -70,7 +71,7 @@ struct DueRange : ListHook<> {
 class LenderState {
 public:
     bool has_due_ranges() const { return !due_.empty(); }
-    std::uint64_t lent_bytes() const { return lent_bytes_; }
+    std::uint64_t bytes_in_demand() const { return bytes_in_demand_; }
     bool has_released_loans() const { return !released_.empty(); }
     // Whether the peer is at work on some loan.
     bool has_taken_loans() const { return taken_ > 0; }
@@ -84,7 +85,7 @@ private:
     List<Loan> released_; // that have had their FIN, and whose path has halted since
     List<DueRange> due_;
     StreamPosition chunks_end_ = 0;
-    std::uint64_t lent_bytes_ = 0;
+    std::uint64_t bytes_in_demand_ = 0;
     std::uint32_t loan_count_ = 0;
     std::uint32_t taken_ = 0;
     std::uint32_t owed_messages_ = 0;

@@ -52,8 +52,9 @@ void Sender::send_eagerly(Peer& peer, const SendRequest& request, bool has_credi
     // A link that may have to replay needs a borrowed buffer until the peer has all of it.
     const bool wants_ack =
         waits_for_peer(request.flags) || (!is_copied && !copies_late && !peer.link.is_lossless);
-    // No later RMA operation can take the direct path until the peer has answered.
-    const bool asks = wants_ack || (peer.direct_path && peer.direct_path->is_open());
+    const bool asks = wants_ack || (peer.sender.messages_to_ask > 0 && peer.direct_path &&
+                                    peer.direct_path->is_open());
+    peer.sender.messages_to_ask -= peer.sender.messages_to_ask > 0 ? 1 : 0;
     const MessageFrame frame = message_frame(
         request, (asks ? frame_flag::wants_ack : 0) | (has_credit ? 0 : frame_flag::uncredited) |
                      (request.flags & op_flag::uncounted ? frame_flag::uncounted : 0));

@@ -135,13 +135,13 @@ void SingleCopy::on_ring_read()
 
 // ---- Reading
 
-bool SingleCopy::try_start(RangeRead& read)
+ReadStart SingleCopy::start_read(RangeRead& read)
 {
     if (due_.size() == most_reads || due_size_ + read.into.remaining() > most_in_a_call)
-        return false;
+        return ReadStart::no_room;
     due_.push_back(&read);
     due_size_ += read.into.remaining();
-    return true;
+    return ReadStart::started;
 }
 
 void SingleCopy::cancel(RangeRead& read)

@@ -30,7 +30,7 @@ public:
 
     std::size_t share_of(std::size_t size, bool are_cores_busy) override;
     std::size_t largest_read() const override { return most_in_a_call; }
-    bool try_start(RangeRead& read) override;
+    ReadStart start_read(RangeRead& read) override;
     void cancel(RangeRead& read) override;
     void withdraw() override;
 

@@ -23,6 +23,8 @@ public:
     void await(Instant deadline) noexcept override;
     // Whether the requests of a suspension are still under way.
     bool is_engaging() const { return !qps_.starter().has_retired(state_ / 2); }
+    // Whether the peer may not know of the suspension that is in force.
+    bool is_unanswered() const { return state_ % 2 == 0 && !qps_.starter().has_echo(); }
     // Returns whether the peer may have grants. `review` revokes the regions that have lost pages.
     bool try_resume(const std::function<void()>& review);
 

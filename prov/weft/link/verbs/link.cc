@@ -45,7 +45,7 @@ public:
     int fd() const override { return wake_ups_.fd(); }
     void await_input() override { std::ranges::for_each(rails_, &Rail::await_completion); }
     Instant on_timer(Instant now) override;
-    void withdraw(const LinkUser& user, std::uint64_t key) override;
+    void withdraw(const LinkUser& user, std::uint64_t key, StartedAccesses started) override;
     void forget(const LinkUser& user) override { endpoints_.erase(&user); }
 
 private:
@@ -144,11 +144,11 @@ Instant VerbsLink::on_timer(Instant now)
     return next;
 }
 
-void VerbsLink::withdraw(const LinkUser& user, std::uint64_t key)
+void VerbsLink::withdraw(const LinkUser& user, std::uint64_t key, StartedAccesses started)
 {
     if (const auto found = endpoints_.find(&user); found != endpoints_.end()) {
         std::ranges::for_each(rails_, &Rail::collect);
-        found->second.withdraw(key);
+        found->second.withdraw(key, started);
     }
 }
 

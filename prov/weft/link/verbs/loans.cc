@@ -132,7 +132,7 @@ bool Loans::post_due(QueuePair::Batch& batch)
 
 bool Loans::is_settled(const QueuePair& qp) const
 {
-    return !has_due(qp) && qp.has_finished(last_requests_[qp.id()]);
+    return due_[qp.id()].empty() && qp.has_finished(last_requests_[qp.id()]);
 }
 
 bool Loans::is_settled() const

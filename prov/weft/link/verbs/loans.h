@@ -28,7 +28,6 @@ public:
 
     // Posts the binds and invalidations that are due there. Returns whether none is left.
     bool post_due(QueuePair::Batch& batch);
-    bool has_due(const QueuePair& qp) const { return !due_[qp.id()].empty(); }
     // Whether the adapter has done them all, on that queue pair or on every one.
     bool is_settled(const QueuePair& qp) const;
     bool is_settled() const;

@@ -106,4 +106,9 @@ void ProtectionDomain::give_back(MwHandle window)
         --windows_;
 }
 
+void destroy_window(ibv_mw* window)
+{
+    ibv_dealloc_mw(window);
+}
+
 } // namespace weft::verbs

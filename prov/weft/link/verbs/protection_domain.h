@@ -8,7 +8,8 @@
 
 namespace weft::verbs {
 
-using MwHandle = Handle<ibv_mw, ibv_dealloc_mw>;
+void destroy_window(ibv_mw* window); // since ibv_dealloc_mw() is static
+using MwHandle = Handle<ibv_mw, destroy_window>;
 
 inline constexpr unsigned remote_rights =
     IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;

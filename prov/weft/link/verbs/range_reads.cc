@@ -3,14 +3,12 @@
 namespace weft::verbs {
 namespace {
 
-// A read that the adapter has to hold back would also hold up the packets behind it.
-constexpr std::size_t most_under_way = most_reads_in_flight;
 // One is read while the next is registered, and a send's completion waits for no more than these.
 constexpr std::size_t most_bytes = 2 * longest_range;
 
 } // namespace
 
-bool RangeReads::try_start(RangeRead& read)
+ReadStart RangeReads::start(RangeRead& read)
 {
     using State = RemoteKeys::Windows::State;
     const std::size_t size = read.into.remaining();
@@ -18,9 +16,10 @@ bool RangeReads::try_start(RangeRead& read)
     for (const UnderWay& other : under_way_)
         bytes += other.rdma_op.size();
     const RemoteKeys::Windows windows = keys_.windows_for(read.from);
-    if (under_way_.size() == most_under_way || bytes > most_bytes ||
+    // A read that the adapter has to hold back would also hold up the packets behind it.
+    if (under_way_.size() == most_reads_in_flight || bytes > most_bytes ||
         windows.state == State::awaited)
-        return false;
+        return ReadStart::no_room;
 
     Route route{read.from.address};
     const std::size_t wanted = size < smallest_striped ? 1 : most_rails;
@@ -40,25 +39,20 @@ bool RangeReads::try_start(RangeRead& read)
         if (outcome == RdmaOp::Start::started)
             under_way_.splice(under_way_.end(), fresh);
     }
-    if (outcome == RdmaOp::Start::not_registered)
-        decline(read);
-    return outcome != RdmaOp::Start::no_room;
+    return outcome == RdmaOp::Start::started   ? ReadStart::started
+           : outcome == RdmaOp::Start::no_room ? ReadStart::no_room
+                                               : ReadStart::declined;
 }
 
-std::optional<RangeReads::Outcome> RangeReads::take_outcome()
+RangeRead* RangeReads::take_finished()
 {
     const auto finished = std::ranges::find_if(
         under_way_, [](const UnderWay& one) { return one.rdma_op.has_finished(); });
-    if (finished != under_way_.end()) {
-        RangeRead& read = *finished->read;
-        under_way_.erase(finished);
-        return Outcome{read, true};
-    }
-    if (declined_.empty())
-        return std::nullopt;
-    RangeRead& read = *declined_.front();
-    declined_.erase(declined_.begin());
-    return Outcome{read, false};
+    if (finished == under_way_.end())
+        return nullptr;
+    RangeRead* read = finished->read;
+    under_way_.erase(finished);
+    return read;
 }
 
 bool RangeReads::has(PayloadKind kind) const
@@ -77,13 +71,6 @@ bool RangeReads::is_filling(const std::function<bool(const RangeRead&)>& matches
 void RangeReads::forget(const RangeRead& read)
 {
     under_way_.remove_if([&](const UnderWay& one) { return one.read == &read; });
-    std::erase(declined_, &read);
-}
-
-void RangeReads::forget_all()
-{
-    under_way_.clear();
-    declined_.clear();
 }
 
 } // namespace weft::verbs

@@ -9,25 +9,14 @@ namespace weft::verbs {
 
 class RangeReads {
 public:
-    struct Outcome {
-        RangeRead& read;
-        bool has_succeeded;
-    };
-
     RangeReads(QueuePairSet& qps, MrCache& mr_cache, const RemoteKeys& keys)
         : qps_(qps), mr_cache_(mr_cache), keys_(keys)
     {}
 
     // As BulkPath has it.
-    bool try_start(RangeRead& read);
-    // It will be reported as failed, with no byte landed.
-    void decline(RangeRead& read)
-    {
-        declined_.push_back(&read);
-        qps_.schedule();
-    }
-    // Of any one that has ended.
-    std::optional<Outcome> take_outcome();
+    ReadStart start(RangeRead& read);
+    // Any one, or null.
+    RangeRead* take_finished();
 
     bool empty() const { return under_way_.empty(); }
     // Whether bytes of such a payload may have landed that have not been reported.
@@ -37,7 +26,7 @@ public:
 
     // For those that are not filling, or whose queue pairs have halted.
     void forget(const RangeRead& read);
-    void forget_all();
+    void forget_all() { under_way_.clear(); }
 
 private:
     struct UnderWay {
@@ -49,7 +38,6 @@ private:
     MrCache& mr_cache_;
     const RemoteKeys& keys_;
     std::list<UnderWay> under_way_;
-    std::vector<RangeRead*> declined_;
 };
 
 } // namespace weft::verbs

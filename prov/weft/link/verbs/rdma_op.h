@@ -23,6 +23,7 @@ public:
     // The most that goes through buffers at once.
     static constexpr std::size_t most_buffers = 4;
     static constexpr std::size_t largest_copy = most_buffers * packet_payload;
+    static_assert(largest_copy == traits.copy_max);
 
     enum class Kind : std::uint8_t { read, write, atomic };
     enum class Start { started, no_room, not_registered };

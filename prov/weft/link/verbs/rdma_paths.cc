@@ -13,7 +13,7 @@ void EndpointMemory::review()
 }
 
 // All peers are suspended first, so that the waits overlap.
-void EndpointMemory::withdraw(std::uint64_t key)
+void EndpointMemory::withdraw(std::uint64_t key, StartedAccesses started)
 {
     grantors_.for_each([&](RdmaPaths& paths) {
         if (paths.grants_->has(key))
@@ -21,7 +21,7 @@ void EndpointMemory::withdraw(std::uint64_t key)
         paths.revoke_grant(key);
     });
     const Instant deadline = Clock::now() + MemoryMonitor::longest_engaging;
-    grantors_.for_each([&](RdmaPaths& paths) { paths.withdraw_grant(key, deadline); });
+    grantors_.for_each([&](RdmaPaths& paths) { paths.withdraw_grant(key, started, deadline); });
     regions_.drop(key);
 }
 
@@ -77,8 +77,8 @@ bool RdmaPaths::report_bulk()
 {
     bool has_any = false;
     for (; !is_bulk_withdrawn_; has_any = true) {
-        if (const auto outcome = reach_ ? reach_->reads.take_outcome() : std::nullopt)
-            sink().on_range_read(peer(), outcome->read, outcome->has_succeeded);
+        if (RangeRead* read = reach_ ? reach_->reads.take_finished() : nullptr)
+            sink().on_range_read(peer(), *read, true);
         else if (const auto loan = loans_ ? loans_->advance() : std::nullopt)
             sink().on_loan_released(peer(), *loan);
         else
@@ -115,23 +115,22 @@ std::size_t RdmaPaths::start(std::span<const DirectAccess> accesses)
     return reach_->direct.start(accesses);
 }
 
-bool RdmaPaths::try_start(RangeRead& read)
+ReadStart RdmaPaths::start_read(RangeRead& read)
 {
     auto& [keys, direct, reads] = reach();
-    if (read.kind == PayloadKind::write && may_refuse()) {
-        reads.decline(read);
-        return true;
-    }
+    if (read.kind == PayloadKind::write && may_refuse())
+        return ReadStart::declined;
     const bool must_wait = read.kind == PayloadKind::write
                                ? direct.is_moving()
                                : read.kind == PayloadKind::reply && direct.is_writing();
-    if (!must_wait && reads.try_start(read))
-        return true;
+    if (const ReadStart start = must_wait ? ReadStart::no_room : reads.start(read);
+        start != ReadStart::no_room)
+        return start;
     holds_direct_accesses_ |= must_wait;
     has_refused_read_ = true;
     if (needs_polls())
         context_.qps.schedule();
-    return false;
+    return ReadStart::no_room;
 }
 
 bool RdmaPaths::prefers_loan(UserBuffer buffer)
@@ -244,15 +243,17 @@ void RdmaPaths::revoke_grant(std::uint64_t key)
     }
 }
 
-void RdmaPaths::withdraw_grant(std::uint64_t key, Instant deadline)
+void RdmaPaths::withdraw_grant(std::uint64_t key, StartedAccesses started, Instant deadline)
 {
     if (!grants_->keeps_alive(key))
         return;
     await_adapter(deadline - Clock::now(),
                   [&] { return grants_->is_engaging() && !has_hung_up(context_.socket); });
-    if (!await_writes(context_.patience))
-        return cut();
-    grants_->let_die(key);
+    if (started == StartedAccesses::end || grants_->is_unanswered()) {
+        if (!await_writes(context_.patience))
+            return cut();
+        grants_->let_die(key);
+    }
     try {
         if (!grants_->empty())
             try_resume_peer();

@@ -24,7 +24,7 @@ public:
     // Revokes the regions that have lost pages.
     void review();
     // As Link has it.
-    void withdraw(std::uint64_t key);
+    void withdraw(std::uint64_t key, StartedAccesses started);
 
 private:
     friend RdmaPaths;
@@ -101,13 +101,13 @@ private:
     bool try_end(LoanId loan) override { return loans_->try_end(loan); }
     std::size_t share_of(std::size_t size, bool) override { return size; }
     std::size_t largest_read() const override { return longest_range; }
-    bool try_start(RangeRead& read) override;
+    ReadStart start_read(RangeRead& read) override;
     void cancel(RangeRead& read) override;
     void withdraw() override;
 
     // The region's key lives until the peer has confirmed, or until withdraw_grant().
     void revoke_grant(std::uint64_t key);
-    void withdraw_grant(std::uint64_t key, Instant deadline);
+    void withdraw_grant(std::uint64_t key, StartedAccesses started, Instant deadline);
     bool try_resume_peer();
 
     Sink& sink() const { return context_.connection.link().sink(); }
