@@ -237,7 +237,7 @@ void Dispatcher::resume(Peer& peer)
     }
 }
 
-// The short path, for one that waits for nothing. It saves 500 instructions.
+// The short path, for one that waits for nothing.
 bool Dispatcher::try_start_directly(Peer& peer, const Request& request, DirectAccess& access)
 {
     if (PendingOp::flags_of(request) & FI_MORE)
