@@ -1,6 +1,8 @@
 // How many work requests, reads at once and registrations an operation takes on one rail.
 #include "recorded.h"
 
+#include <rdma/fi_tagged.h>
+
 #include <algorithm>
 
 namespace weft::test {

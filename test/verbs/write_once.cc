@@ -169,6 +169,7 @@ TEST(writes_that_start_while_the_adapter_is_down_all_succeed_over_tcp)
     VerbsPair pair;
     Flags flags{pair.a, pair.b, B, 8};
     devices.cut(0);
+    settle(); // The kernel reports it from a work queue.
     flags.raise();
     flags.drain();
 }

@@ -244,7 +244,7 @@ TEST_ON_EACH_LINK(an_initiator_that_gives_up_on_a_peer_at_close_leaves_its_sibli
         const Place place = learn_window(initiator.insert(target.read()), target);
         succeeds(fetch_add(initiator, place));
         target.stop();
-        last = &fetch_add(initiator, place); // An adapter would serve a read by itself.
+        last = &fetch_add(initiator, place, FI_MAX); // which no adapter serves by itself
     }
     CHECK_CONTAINS(stderr_of([&] { initiators[0].close(); }), "gives up");
     targets[1].resume();
