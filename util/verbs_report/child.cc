@@ -76,8 +76,10 @@ Child::Child(const Words& command, const Words& settings)
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
         dup2(output_, STDOUT_FILENO);
         dup2(log_, STDERR_FILENO);
-        for (const std::string& setting : settings)
-            putenv(strdup(setting.c_str()));
+        for (const std::string& setting : settings) {
+            const std::size_t sign = setting.find('=');
+            setenv(setting.substr(0, sign).c_str(), setting.c_str() + sign + 1, 1);
+        }
     });
     setpgid(pid_, pid_); // Either process may get there first.
 }

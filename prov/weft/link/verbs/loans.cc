@@ -117,8 +117,8 @@ bool Loans::post_due(QueuePair::Batch& batch)
 {
     QueuePair& qp = batch.qp();
     List<Window>& due = due_[qp.id()];
-    while (!due.empty() && qp.has_room_for(1)) {
-        Window& window = due.first();
+    for (Window* next = due.front(); next && qp.has_room_for(1);) {
+        Window& window = *std::exchange(next, due.after(*next));
         due.remove(window);
         if (window.is_bound)
             batch.invalidate(window.key);
@@ -209,7 +209,7 @@ void Loans::erase(Lent& lent)
     revoked_ -= lent.is_revoked ? 1 : 0;
     if (lent.list)
         used_slots_.reset(lent.list->serial % WindowList::slots);
-    lent_.erase(LoanId{lent.id});
+    lent_.erase(lent_.find(lent.id));
 }
 
 void Loans::drop_all()

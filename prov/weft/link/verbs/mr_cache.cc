@@ -148,9 +148,11 @@ MrCache::Shared MrCache::acquire(Use use, UserBuffer buffer, const RailSet& rail
 
 MrCache::Shared MrCache::find(const Entries& entries, Extent extent)
 {
-    auto entry = entries.upper_bound(extent.start);
-    return entry != entries.begin() && (--entry)->second->extent_.contains(extent) ? entry->second
-                                                                                   : nullptr;
+    const auto after = entries.upper_bound(extent.start);
+    if (after == entries.begin())
+        return nullptr;
+    const Shared& entry = std::prev(after)->second;
+    return entry->extent_.contains(extent) ? entry : nullptr;
 }
 
 MrCache::Shared MrCache::find_valid(UserBuffer buffer)
@@ -190,9 +192,9 @@ MrCache::Shared MrCache::add_watched(Extent extent, const RailSet& rails, LinkCo
 // A second buffer in one mapping suggests that there will be more.
 Extent MrCache::enclosing(Extent extent, Extent mappings) const
 {
-    auto neighbour = watched_.lower_bound(mappings.end);
+    const auto after = watched_.lower_bound(mappings.end);
     // With libibverbs' protection, a child would lack whatever is pinned.
-    if (neighbour == watched_.begin() || !(--neighbour)->second->extent_.overlaps(mappings) ||
+    if (after == watched_.begin() || !std::prev(after)->second->extent_.overlaps(mappings) ||
         ibv_is_fork_initialized() != IBV_FORK_UNNEEDED)
         return extent;
     const std::size_t most = std::min(allowance_, most_bytes_ / 2);
