@@ -82,7 +82,7 @@ public:
     {
         if (reads_.size() == window_)
             return ReadStart::no_room;
-        if (random_->up_to(31) == 0)
+        if (read.into.remaining() % 31 == 0)
             return ReadStart::declined;
         reads_.push_back({&read, read.into});
         return ReadStart::started;

@@ -1,6 +1,8 @@
 // Shared receive and transmit contexts, under connected and datagram endpoints.
 #include "fixture.h"
 
+#include <rdma/fi_tagged.h>
+
 namespace weft::test {
 namespace {
 
@@ -210,7 +212,14 @@ TEST_ON_EACH_LINK(the_end_of_a_connection_fails_only_the_shared_receive_that_it_
         const Note note{"is_killed", is_killed};
         Process child{[](const Channel& parent) {
             const auto side = reach(parent, Role::client, FI_EP_MSG);
-            side->send(rendezvous_sized(), {.tag = 1});
+            Bytes payload = blank(rendezvous_sized());
+            // The receiver's adapter would fetch a single piece from a stopped sender.
+            const std::array pieces{iovec{payload.data(), 1},
+                                    iovec{&payload[1], payload.size() - 1}};
+            if (current_link().kind == LinkKind::verbs)
+                CHECK_EQ(fi_tsendv(side->ep(), pieces.data(), nullptr, 2, 0, 1, nullptr), 0);
+            else
+                side->send(rendezvous_sized(), {.tag = 1});
             poll_forever();
         }};
         ReceivingHub rig{FI_EP_MSG};
