@@ -163,26 +163,35 @@ prov_weft_libverbs_la_SOURCES += \
 	prov/weft/link/verbs/buffers.cc prov/weft/link/verbs/buffers.h \
 	prov/weft/link/verbs/control_page.cc prov/weft/link/verbs/control_page.h \
 	prov/weft/link/verbs/credits.h \
-	prov/weft/link/verbs/direct_accesses.cc prov/weft/link/verbs/direct_accesses.h \
-	prov/weft/link/verbs/grants.cc prov/weft/link/verbs/grants.h \
 	prov/weft/link/verbs/handles.cc prov/weft/link/verbs/handles.h \
 	prov/weft/link/verbs/link.cc \
-	prov/weft/link/verbs/loans.cc prov/weft/link/verbs/loans.h \
-	prov/weft/link/verbs/mr_cache.cc prov/weft/link/verbs/mr_cache.h \
+	prov/weft/link/verbs/one_sided/direct_accesses.cc \
+	prov/weft/link/verbs/one_sided/direct_accesses.h \
+	prov/weft/link/verbs/one_sided/grants.cc \
+	prov/weft/link/verbs/one_sided/grants.h \
+	prov/weft/link/verbs/one_sided/loans.cc \
+	prov/weft/link/verbs/one_sided/loans.h \
+	prov/weft/link/verbs/one_sided/mr_cache.cc \
+	prov/weft/link/verbs/one_sided/mr_cache.h \
+	prov/weft/link/verbs/one_sided/pinned_regions.cc \
+	prov/weft/link/verbs/one_sided/pinned_regions.h \
+	prov/weft/link/verbs/one_sided/range_reads.cc \
+	prov/weft/link/verbs/one_sided/range_reads.h \
+	prov/weft/link/verbs/one_sided/rdma_op.cc \
+	prov/weft/link/verbs/one_sided/rdma_op.h \
+	prov/weft/link/verbs/one_sided/rdma_paths.cc \
+	prov/weft/link/verbs/one_sided/rdma_paths.h \
+	prov/weft/link/verbs/one_sided/remote_keys.cc \
+	prov/weft/link/verbs/one_sided/remote_keys.h \
 	prov/weft/link/verbs/packet_sender.cc prov/weft/link/verbs/packet_sender.h \
 	prov/weft/link/verbs/packets.h \
-	prov/weft/link/verbs/pinned_regions.cc prov/weft/link/verbs/pinned_regions.h \
 	prov/weft/link/verbs/protection_domain.cc prov/weft/link/verbs/protection_domain.h \
 	prov/weft/link/verbs/queue_pair.cc prov/weft/link/verbs/queue_pair.h \
 	prov/weft/link/verbs/queue_pair_set.cc prov/weft/link/verbs/queue_pair_set.h \
 	prov/weft/link/verbs/rail.cc prov/weft/link/verbs/rail.h \
-	prov/weft/link/verbs/range_reads.cc prov/weft/link/verbs/range_reads.h \
 	prov/weft/link/verbs/rc_connection.cc prov/weft/link/verbs/rc_connection.h \
 	prov/weft/link/verbs/rdma_cm.cc prov/weft/link/verbs/rdma_cm.h \
-	prov/weft/link/verbs/rdma_op.cc prov/weft/link/verbs/rdma_op.h \
-	prov/weft/link/verbs/rdma_paths.cc prov/weft/link/verbs/rdma_paths.h \
 	prov/weft/link/verbs/receive_queue.cc prov/weft/link/verbs/receive_queue.h \
-	prov/weft/link/verbs/remote_keys.cc prov/weft/link/verbs/remote_keys.h \
 	prov/weft/link/verbs/wireup.cc prov/weft/link/verbs/wireup.h
 else
 prov_weft_libverbs_la_SOURCES += prov/weft/link/verbs/absent.cc

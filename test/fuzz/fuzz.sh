@@ -16,7 +16,7 @@ declare -A parts=(
         mem/layout.cc base/log.cc mem/strided_memory.cc'
     [handshake]='wire/handshake.cc wire/session_key.cc wire/name.cc base/os/ip_address.cc'
     [name]='wire/name.cc base/os/ip_address.cc cm/peers/address_format.cc'
-    [packets]='link/verbs/remote_keys.cc'
+    [packets]='link/verbs/one_sided/remote_keys.cc'
     [ring]='link/shm/writer.cc link/shm/copier.cc'
     [stripes]='wire/stripe_reader.cc'
 )

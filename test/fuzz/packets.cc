@@ -1,7 +1,7 @@
 // The verbs link's credits and keys, whose peer sends whatever packets it likes.
 #include "fuzz/target.h"
 #include "link/verbs/credits.h"
-#include "link/verbs/remote_keys.h"
+#include "link/verbs/one_sided/remote_keys.h"
 
 namespace weft::fuzz {
 namespace {

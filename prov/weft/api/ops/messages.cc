@@ -135,11 +135,22 @@ struct Calls {
             (flags & receive_flags & ~probe_flags) | descriptor_flag(descriptors, count), context);
     }
 
+    // Apart, so that a receive without a descriptor pays only for the test.
+    [[gnu::noinline]] static ssize_t recv_described(fid_ep* ep, void* buffer, std::size_t size,
+                                                    void* descriptor, fi_addr_t from, Tag... tag,
+                                                    Tag... ignore, void* context)
+    {
+        const iovec iov{buffer, size};
+        return recvv(ep, &iov, &descriptor, 1, from, tag..., ignore..., context);
+    }
+
     static ssize_t recv(fid_ep* ep, void* buffer, std::size_t size, void* descriptor,
                         fi_addr_t from, Tag... tag, Tag... ignore, void* context)
     {
         const iovec iov{buffer, size};
-        return recvv(ep, &iov, &descriptor, 1, from, tag..., ignore..., context);
+        if (descriptor) [[unlikely]]
+            return recv_described(ep, buffer, size, descriptor, from, tag..., ignore..., context);
+        return recvv(ep, &iov, nullptr, 1, from, tag..., ignore..., context);
     }
 
     static ssize_t recvmsg(fid_ep* ep, const Msg* msg, std::uint64_t flags)

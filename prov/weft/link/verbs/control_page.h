@@ -2,14 +2,13 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 
 #include "base/os/mapping.h"
 #include "link/verbs/handles.h"
 #include "link/verbs/packets.h"
 
 namespace weft::verbs {
-
-class ProtectionDomain;
 
 class ControlPage : NonMovable {
 public:
@@ -28,7 +27,8 @@ public:
     };
 
     // Throws if it cannot be pinned.
-    explicit ControlPage(const ProtectionDomain& domain);
+    ControlPage(const std::function<Mr(Extent, unsigned access)>& register_own,
+                unsigned sink_access);
 
     Words& words() const { return *memory_.as<Words>(); }
     ibv_sge local(const auto& word) const { return local_.piece(bytes_in(word)); }

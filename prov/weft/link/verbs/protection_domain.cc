@@ -69,7 +69,9 @@ Mr ProtectionDomain::register_own(Extent extent, unsigned access) const
 void ProtectionDomain::add_control_page()
 {
     free_slots_.reserve((control_pages_.size() + 1) * ControlPage::slots);
-    ControlPage& page = control_pages_.emplace_back(*this);
+    ControlPage& page = control_pages_.emplace_back(
+        [this](Extent extent, unsigned access) { return register_own(extent, access); },
+        sink_access());
     for (std::size_t index = 0; index < ControlPage::slots; ++index)
         free_slots_.push_back({&page, index});
 }

@@ -1,6 +1,5 @@
 #include "link/verbs/queue_pair.h"
 
-#include "link/verbs/queue_pair_set.h"
 #include "wire/name.h"
 
 namespace weft::verbs {
@@ -25,8 +24,8 @@ std::uint32_t first_window_on(Rail& rail, QpRole role)
 
 } // namespace
 
-QueuePair::QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, QpRole role)
-    : qps_(qps), rail_(rail), place_(place), role_(role),
+QueuePair::QueuePair(QueuePairOwner& owner, Rail& rail, std::size_t place, QpRole role)
+    : owner_(owner), rail_(rail), place_(place), role_(role),
       depth_(std::min<std::size_t>(role == QpRole::starter ? starter_depth : full_depth,
                                    rail.limits().max_qp_wr)),
       prefix_size_(rail.is_iwarp() ? sizeof(PacketHeader) : 0),
@@ -112,7 +111,7 @@ void QueuePair::on_established()
     Batch batch{*this};
     batch.send(PacketKind::credit);
     batch.signal();
-    qps_.on_open();
+    owner_.on_open();
 }
 
 void QueuePair::stop()
@@ -149,21 +148,21 @@ void QueuePair::halt()
     const bool was_open = std::exchange(state_, State::failed) == State::open;
     // iWARP reports the peer's refusal or hangup as it does a fault. The next handshake will tell.
     if (!is_stopped_)
-        qps_.on_failure(*this, was_open, was_open && rail_.is_iwarp() ? no_fault : cause);
+        owner_.on_failure(*this, was_open, was_open && rail_.is_iwarp() ? no_fault : cause);
 }
 
 // ---- Room and credit
 
 bool QueuePair::suffices(bool is_enough) const
 {
-    if (!is_enough && qps_.is_started() && this == &qps_.sending() && role_ == QpRole::starter)
-        qps_.wish_for_more();
+    if (!is_enough && role_ == QpRole::starter)
+        owner_.on_shortage(*this);
     return is_enough;
 }
 
 bool QueuePair::has_room_for(std::size_t requests) const
 {
-    return state_ == State::open && !qps_.has_ended() &&
+    return state_ == State::open && !owner_.has_ended() &&
            suffices(added_ - finished_ + requests <= depth_) && requests <= rail_.request_room();
 }
 
@@ -281,7 +280,7 @@ void QueuePair::on_finished(RequestNumber request)
     }
     finished_ = request;
     release_through(request);
-    qps_.schedule();
+    owner_.schedule();
 }
 
 [[gnu::flatten]] void QueuePair::on_completion(const ibv_wc& completion, BufferPtr packet)
@@ -309,9 +308,9 @@ void QueuePair::on_packet(const ibv_wc& completion, BufferPtr packet)
     has_heard_ = true;
     if (state_ == State::accepted) {
         state_ = State::open;
-        qps_.on_open();
+        owner_.on_open();
     }
-    qps_.schedule();
+    owner_.schedule();
     if (header.kind == PacketKind::credit)
         return credits_.on_read();
     packet->kind = header.kind;
@@ -341,7 +340,7 @@ void QueuePair::on_packet(const ibv_wc& completion, BufferPtr packet)
 
 void QueuePair::on_access_error()
 {
-    qps_.counters()[Counter::access_errors] += 1;
+    owner_.counters()[Counter::access_errors] += 1;
     fail(no_fault);
 }
 
@@ -368,7 +367,7 @@ ibv_send_wr& QueuePair::Batch::add(ibv_wr_opcode opcode, const ibv_sge& local)
 ibv_send_wr& QueuePair::Batch::add_copy(ibv_wr_opcode opcode, Bytes prefix, Cursor& from,
                                         std::size_t size)
 {
-    LinkCounters& counters = qp_.qps_.counters();
+    LinkCounters& counters = qp_.owner_.counters();
     const auto total = static_cast<std::uint32_t>(prefix.size() + size);
     ibv_send_wr* request = nullptr;
     std::byte* copy = nullptr;
@@ -470,7 +469,7 @@ void QueuePair::Batch::post()
         qp_.signalled_ = qp_.added_;
         qp_.rail_.count_requests(0, -static_cast<std::ptrdiff_t>(unsignalled));
     }
-    LinkCounters& counters = qp_.qps_.counters();
+    LinkCounters& counters = qp_.owner_.counters();
     counters[Counter::work_requests] += requests.size();
     counters[Counter::writes] += 1;
 

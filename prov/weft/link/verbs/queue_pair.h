@@ -9,7 +9,28 @@
 
 namespace weft::verbs {
 
-class QueuePairSet;
+class QueuePair;
+
+// What a queue pair knows of the connection that it belongs to.
+class QueuePairOwner {
+public:
+    LinkCounters& counters() const { return *counters_; }
+    bool has_ended() const { return has_ended_; }
+
+    // The connection has work to do.
+    virtual void schedule() = 0;
+    virtual void on_open() = 0;
+    virtual void on_failure(const QueuePair& qp, bool was_open, std::string_view cause) = 0;
+    // Of room or credit, on a starter.
+    virtual void on_shortage(const QueuePair& qp) = 0;
+
+protected:
+    explicit QueuePairOwner(LinkCounters& counters) : counters_(&counters) {}
+    ~QueuePairOwner() = default;
+
+    LinkCounters* counters_;
+    bool has_ended_ = false;
+};
 
 // Of a queue pair's work requests, from 1. They finish in this order.
 using RequestNumber = std::uint64_t;
@@ -72,7 +93,7 @@ public:
     };
 
     // `place` is the index of the active side's rail.
-    QueuePair(QueuePairSet& qps, Rail& rail, std::size_t place, QpRole role);
+    QueuePair(QueuePairOwner& owner, Rail& rail, std::size_t place, QpRole role);
     ~QueuePair();
 
     Rail& rail() const { return rail_; }
@@ -181,7 +202,7 @@ private:
     void widen_window();
     void cover_credits();
 
-    QueuePairSet& qps_;
+    QueuePairOwner& owner_;
     Rail& rail_;
     std::size_t place_;
     QpRole role_;

@@ -22,11 +22,11 @@ struct Stripes {
 using RailSet = std::array<Rail*, most_rails>;
 RailSet rails_of(const Stripes& stripes);
 
-class QueuePairSet : public ListHook<>, NonMovable {
+class QueuePairSet final : public ListHook<>, public QueuePairOwner, NonMovable {
 public:
     // It puts itself on `ready_list` when its connection has work to do.
     QueuePairSet(List<QueuePairSet>& ready_list, LinkCounters& counters)
-        : ListHook{}, ready_list_(ready_list), counters_(&counters)
+        : ListHook{}, QueuePairOwner(counters), ready_list_(ready_list)
     {}
     ~QueuePairSet();
 
@@ -34,8 +34,6 @@ public:
     std::function<bool()> progress;
     // Those of this side's that it may come to use, by place.
     RailSet rails{};
-
-    LinkCounters& counters() const { return *counters_; }
 
     std::span<const std::unique_ptr<QueuePair>> all() const { return all_; }
     // Null if there is none.
@@ -70,7 +68,6 @@ public:
     void wish_for_more() { has_wish_ = true; }
     bool take_wish() { return std::exchange(has_wish_, false); }
 
-    bool has_ended() const { return has_ended_; }
     const std::string& fault() const { return fault_; }
     void note_fault(const Rail* rail, std::string_view cause);
     // As QueuePair has them.
@@ -79,26 +76,26 @@ public:
     // For one that outlasts its connection and its endpoint.
     void abandon(LinkCounters& unread);
 
-    void schedule()
+    void schedule() override
     {
         if (is_started())
             ready_list_.include(*this);
     }
 
 private:
-    friend QueuePair;
-
-    void on_open();
-    void on_failure(const QueuePair& qp, bool was_open, std::string_view cause);
+    void on_open() override;
+    void on_failure(const QueuePair& qp, bool was_open, std::string_view cause) override;
+    void on_shortage(const QueuePair& qp) override
+    {
+        has_wish_ |= is_started() && &qp == &sending();
+    }
 
     List<QueuePairSet>& ready_list_;
-    LinkCounters* counters_;
     std::vector<std::unique_ptr<QueuePair>> all_;
     QueuePair* starter_ = nullptr;
     QueuePair* main_ = nullptr;
     Stripes stripes_;
     bool has_wish_ = false;
-    bool has_ended_ = false;
     std::string fault_;
 };
 

@@ -3,7 +3,7 @@
 // that its peer has ended, nor tell that from a broken network.
 #pragma once
 
-#include "link/verbs/rdma_paths.h"
+#include "link/verbs/one_sided/rdma_paths.h"
 #include "link/verbs/wireup.h"
 
 namespace weft::verbs {

@@ -1,7 +1,7 @@
 // The regions that an endpoint has opened to direct access.
 #pragma once
 
-#include "link/verbs/mr_cache.h"
+#include "link/verbs/one_sided/mr_cache.h"
 
 namespace weft::verbs {
 

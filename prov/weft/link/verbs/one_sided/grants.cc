@@ -1,4 +1,4 @@
-#include "link/verbs/grants.h"
+#include "link/verbs/one_sided/grants.h"
 
 namespace weft::verbs {
 

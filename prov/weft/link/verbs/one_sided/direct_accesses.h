@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/pool.h"
-#include "link/verbs/rdma_op.h"
-#include "link/verbs/remote_keys.h"
+#include "link/verbs/one_sided/rdma_op.h"
+#include "link/verbs/one_sided/remote_keys.h"
 
 namespace weft::verbs {
 

@@ -1,8 +1,8 @@
 // The borrower's half of the bulk path: reads ranges of the peer's loans into place.
 #pragma once
 
-#include "link/verbs/rdma_op.h"
-#include "link/verbs/remote_keys.h"
+#include "link/verbs/one_sided/rdma_op.h"
+#include "link/verbs/one_sided/remote_keys.h"
 #include "wire/bulk_path.h"
 
 namespace weft::verbs {

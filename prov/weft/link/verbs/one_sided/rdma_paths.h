@@ -7,10 +7,10 @@
 #pragma once
 
 #include "link/link.h"
-#include "link/verbs/direct_accesses.h"
-#include "link/verbs/grants.h"
-#include "link/verbs/loans.h"
-#include "link/verbs/range_reads.h"
+#include "link/verbs/one_sided/direct_accesses.h"
+#include "link/verbs/one_sided/grants.h"
+#include "link/verbs/one_sided/loans.h"
+#include "link/verbs/one_sided/range_reads.h"
 
 namespace weft::verbs {
 

@@ -1,4 +1,4 @@
-#include "link/verbs/direct_accesses.h"
+#include "link/verbs/one_sided/direct_accesses.h"
 
 namespace weft::verbs {
 namespace {

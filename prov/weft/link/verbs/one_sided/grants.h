@@ -6,8 +6,8 @@
 // number follows the revocations. This keeps an access to one work request.
 #pragma once
 
+#include "link/verbs/one_sided/pinned_regions.h"
 #include "link/verbs/packet_sender.h"
-#include "link/verbs/pinned_regions.h"
 
 namespace weft::verbs {
 

@@ -1,4 +1,4 @@
-#include "link/verbs/range_reads.h"
+#include "link/verbs/one_sided/range_reads.h"
 
 namespace weft::verbs {
 namespace {

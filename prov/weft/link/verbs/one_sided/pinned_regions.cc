@@ -1,4 +1,4 @@
-#include "link/verbs/pinned_regions.h"
+#include "link/verbs/one_sided/pinned_regions.h"
 
 #include "mem/address_space.h"
 

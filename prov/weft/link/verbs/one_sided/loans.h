@@ -9,7 +9,7 @@
 
 #include <bitset>
 
-#include "link/verbs/mr_cache.h"
+#include "link/verbs/one_sided/mr_cache.h"
 #include "link/verbs/packet_sender.h"
 #include "wire/bulk_path.h"
 

@@ -1,4 +1,4 @@
-#include "link/verbs/rdma_paths.h"
+#include "link/verbs/one_sided/rdma_paths.h"
 
 namespace weft::verbs {
 

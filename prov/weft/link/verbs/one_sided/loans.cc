@@ -1,4 +1,4 @@
-#include "link/verbs/loans.h"
+#include "link/verbs/one_sided/loans.h"
 
 namespace weft::verbs {
 namespace {

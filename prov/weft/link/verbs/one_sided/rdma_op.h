@@ -1,7 +1,7 @@
 // One RDMA read, write or atomic, from its start until its last stripe has finished.
 #pragma once
 
-#include "link/verbs/mr_cache.h"
+#include "link/verbs/one_sided/mr_cache.h"
 
 namespace weft::verbs {
 

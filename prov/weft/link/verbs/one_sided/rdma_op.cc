@@ -1,4 +1,4 @@
-#include "link/verbs/rdma_op.h"
+#include "link/verbs/one_sided/rdma_op.h"
 
 namespace weft::verbs {
 namespace {

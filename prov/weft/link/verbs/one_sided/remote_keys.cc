@@ -1,4 +1,4 @@
-#include "link/verbs/remote_keys.h"
+#include "link/verbs/one_sided/remote_keys.h"
 
 namespace weft::verbs {
 

@@ -1,4 +1,4 @@
-#include "link/verbs/mr_cache.h"
+#include "link/verbs/one_sided/mr_cache.h"
 
 #include "base/log.h"
 #include "mem/address_space.h"
