@@ -149,7 +149,8 @@ TEST(a_striped_message_finishes_over_tcp_when_the_second_adapter_goes_down)
         pair.await_all_rails();
         const std::uint64_t received = pair.b.counters().total(Counter::messages_received);
         const std::uint64_t before = devices.packets(1);
-        const Transfer large = pair.start(Arrival::expected, long_transfer, long_transfer);
+        // The adapters go on reading while the cut is made, and must not finish meanwhile.
+        const Transfer large = pair.start(Arrival::expected, 4 * long_transfer, 4 * long_transfer);
         const Transfer small = pair.start(Arrival::expected, 8, 8);
         wait_until([&] { return devices.packets(1) > before + 100; });
         devices.cut(1);
