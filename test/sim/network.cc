@@ -245,15 +245,18 @@ LinkTraits Network::choose_link(const End& end)
 {
     const std::uint64_t odds =
         shape_.lossless_odds * (end.peer.state == PeerState::unconnected ? 1 : 4);
-    return {.is_lossless = end.far == &end || (odds != 0 && random_.one_in(odds)),
-            .copy_max = random_.up_to(shape_.largest / 4),
-            .eager_max = random_.one_in(2) ? shape_.largest : random_.up_to(shape_.largest),
-            .chunk_size = 16 + shape_.largest / 256 + random_.size_up_to(shape_.largest / 2),
-            .push_max = random_.size_up_to(shape_.largest),
-            .head_max = random_.one_in(3) ? 0 : random_.below(shape_.largest / 2),
-            .late_copy_max = random_.one_in(2) ? 0 : shape_.largest,
-            .copies_in_kernel = random_.one_in(2),
-            .offloads_reads = random_.one_in(2)};
+    LinkTraits link{.is_lossless = end.far == &end || (odds != 0 && random_.one_in(odds)),
+                    .copy_max = random_.up_to(shape_.largest / 4),
+                    .eager_max = random_.one_in(2) ? shape_.largest : random_.up_to(shape_.largest),
+                    .chunk_size =
+                        16 + shape_.largest / 256 + random_.size_up_to(shape_.largest / 2),
+                    .push_max = random_.size_up_to(shape_.largest),
+                    .head_max = random_.one_in(3) ? 0 : random_.below(shape_.largest / 2),
+                    .late_copy_max = random_.one_in(2) ? 0 : shape_.largest,
+                    .copies_in_kernel = random_.one_in(2),
+                    .offloads_reads = random_.one_in(2)};
+    link.frames_per_ack = link.offloads_reads ? 8 : 0;
+    return link;
 }
 
 void Network::attach(End& end)

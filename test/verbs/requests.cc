@@ -70,6 +70,17 @@ TEST(a_send_of_up_to_8_kib_is_one_work_request)
         check_requests_of_send(pair, size, 1, soaking() ? 2000 : 100);
 }
 
+TEST(a_peer_that_pauses_gets_the_acknowledgement_that_was_delayed)
+{
+    const RecordedRail rail;
+    WarmPair pair;
+    const Pages pages{MiB};
+    const std::uint64_t before = on_verbs(pair.b, Counter::work_requests);
+    for (int message = 0; message < 2; ++message)
+        pair.send_as_it_is(pages.bytes.first(8 * KiB));
+    wait_until([&] { return on_verbs(pair.b, Counter::work_requests) > before; });
+}
+
 TEST(a_send_is_one_work_request_again_soon_after_a_direct_access)
 {
     const RecordedRail rail;

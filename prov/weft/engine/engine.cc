@@ -9,6 +9,8 @@ constexpr std::size_t least_backlog_limit = 8_MiB;
 
 void schedule_ack(Peer& peer)
 {
+    ReadyList::DelayedAcks::exclude(peer);
+    peer.ack.frames = 0;
     peer.inbound.ack_at =
         peer.link.is_lossless ? UINT64_MAX : peer.inbound.processed + peer.link.ack_interval;
 }
@@ -149,6 +151,7 @@ void Engine::abandon(Peer& peer)
     end(peer, PeerState::departed, FI_ECANCELED, "this endpoint has closed");
     settle(peer);
     ready_list_.remove(peer);
+    ReadyList::DelayedAcks::exclude(peer);
 }
 
 void Engine::end(Peer& peer, PeerState state, int error, std::string_view cause)
@@ -206,6 +209,7 @@ void Engine::stage(Peer& peer)
         return;
     if (peer.fetcher.has_unstarted() || peer.lender.has_released_loans())
         advance_bulk(peer);
+    peer.ack.is_owed |= ReadyList::DelayedAcks::is_listed(peer) && peer.outbox.unsent() > 0;
     // A peer that does not read is owed one ACK, not a pile of them.
     if (peer.ack.is_owed && (peer.outbox.unsent_before(peer.ack.end) == 0 || is_closed_))
         write_ack(peer);

@@ -40,14 +40,13 @@ static void leave_out_of_acks(Peer& peer)
     }
     if (!peer.pending.queue.empty())
         ready_list_.add_urgent(peer); // What a fence waits for may have completed.
-    if (is_ack_due(peer.inbound)) {
-        peer.ack.is_owed = true;
-        ready_list_.add(peer);
-    }
+    if (is_ack_due(peer.inbound))
+        ready_list_.on_ack_due(peer);
 }
 
 void Engine::on_bytes(Peer& peer, Bytes bytes)
 {
+    ++peer.ack.frames;
     // This short path saves 160 instructions.
     if (peer.inbound.processed + bytes.size() >= peer.inbound.ack_at ||
         !try_take_small<Search::all>(peer, bytes, receiver_.completions()))
@@ -118,6 +117,7 @@ void Engine::on_bytes(Peer& peer, Bytes head, Bytes body)
         }
         bytes = bytes.subspan(used);
     }
+    peer.ack.frames += whole_messages > 1 ? whole_messages - 1 : 0;
     // The ACK of a single message can travel with its reply. That of a burst should not wait for
     // the progress thread, since the peer keeps copies of all of it until then.
     if (whole_messages > 1 && inbound.processed >= inbound.ack_at)

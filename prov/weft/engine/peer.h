@@ -159,8 +159,10 @@ class TargetState {
 // The next ACK to the peer.
 struct AckState {
     bool is_owed = false;
-    std::size_t grant = 0;  // credit that it will announce
-    StreamPosition end = 0; // of the last that was queued
+    std::uint32_t frames = 0;     // since the last, roughly: each packet counts as one at least
+    std::size_t grant = 0;        // credit that it will announce
+    StreamPosition end = 0;       // of the last that was queued
+    StreamPosition last_seen = 0; // of the peer's stream, by the last review of delayed ACKs
 };
 
 // An upper bound on the cost of the answers that an outbox still holds, with no record of each.
@@ -199,8 +201,13 @@ struct ClosingState {
 };
 
 struct Awaited;
+struct AckDelayed;
 
-struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Awaited> {
+struct Peer : ListHook<>,
+              ListHook<HeldBack>,
+              ListHook<Creditor>,
+              ListHook<Awaited>,
+              ListHook<AckDelayed> {
     // About 1 MiB of copies, which any peer's outbox may hold.
     static constexpr std::size_t most_blocks = 256;
     // On a long or a striped path it may keep more for replay, while all outboxes hold under this.
@@ -208,7 +215,7 @@ struct Peer : ListHook<>, ListHook<HeldBack>, ListHook<Creditor>, ListHook<Await
 
     Peer(Pool<Outbox::Block>& blocks, LinkCounters& no_link)
         : ListHook<>{}, ListHook<HeldBack>{}, ListHook<Creditor>{}, ListHook<Awaited>{},
-          counters(&no_link), outbox(blocks)
+          ListHook<AckDelayed>{}, counters(&no_link), outbox(blocks)
     {}
 
     bool has_ended() const { return state >= PeerState::departed; }

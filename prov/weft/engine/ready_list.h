@@ -31,6 +31,34 @@ public:
         add_urgent(peer);
     }
 
+    // ---- Delayed ACKs, as LinkTraits::frames_per_ack has them.
+
+    using DelayedAcks = List<Peer, AckDelayed>;
+
+    void on_ack_due(Peer& peer)
+    {
+        if (peer.ack.frames < peer.link.frames_per_ack)
+            return delayed_acks_.include(peer);
+        peer.ack.is_owed = true;
+        // One that could have been delayed has had its chance to travel with a reply.
+        peer.link.frames_per_ack > 0 ? add_urgent(peer) : add(peer);
+    }
+    bool has_delayed_acks() const { return !delayed_acks_.empty(); }
+    // Ends the delay for all peers, or for those that have sent nothing since the last call.
+    void release_acks(bool of_all)
+    {
+        delayed_acks_.for_each([&](Peer& peer) {
+            const StreamPosition now = peer.inbound.processed;
+            if (std::exchange(peer.ack.last_seen, now) != now && !of_all)
+                return;
+            delayed_acks_.remove(peer);
+            if (peer.state == PeerState::open)
+                ack_now(peer);
+        });
+    }
+
+    // ----
+
     // Queues a frame that flow control or the peer calls for, unless the stream has ended.
     void answer(Peer& peer, const auto& frame)
     {
@@ -109,6 +137,7 @@ private:
     List<Peer> peers_;
     List<Peer> stalled_;
     List<Peer, Awaited> awaited_;
+    DelayedAcks delayed_acks_;
     bool is_urgent_ = false;
     bool is_idle_ = true;
 };

@@ -138,6 +138,13 @@ public:
         std::size_t offered;
         std::size_t taken;
     };
+    // An operation that has just gone into the outbox.
+    struct Queued {
+        std::size_t size; // of its frames
+        std::size_t payload_size;
+        std::size_t unsent; // with those frames
+        bool has_fi_more;
+    };
 
     Connection(Link& link, Peer& peer, bool is_local);
     virtual ~Connection();
@@ -151,11 +158,8 @@ public:
     // Takes what it can of the unsent bytes, and marks nothing as sent. With `is_awaited`, somebody
     // waits for is_delivered().
     virtual Written write(Outbox& outbox, bool is_awaited) = 0;
-    // Whether `size` bytes that have just been queued should wait for more. `unsent` includes them.
-    virtual bool should_batch(std::size_t /*size*/, std::size_t /*unsent*/, bool /*has_fi_more*/)
-    {
-        return false;
-    }
+    // Whether that operation should wait for more.
+    virtual bool should_batch(Queued) { return false; }
     // After a short write: makes the link's descriptor readable once there is room. Returns false
     // if there may be room already.
     virtual bool await_room() { return true; }

@@ -23,6 +23,8 @@ struct LinkTraits {
     std::size_t late_copy_max = 0;
     // If it can lose bytes, the peer keeps them until it hears of them. It hears this often.
     std::size_t ack_interval = 8_KiB;
+    // Until so many frames have come, such an ACK waits for output to travel with, or a pause.
+    std::uint32_t frames_per_ack = 0;
     bool copies_in_kernel = false;
     // An adapter carries out the reads of its bulk path.
     bool offloads_reads = false;

@@ -85,10 +85,9 @@ int DataPath::send_through_outbox(PeerConnection& peer, const Request& request)
         mark_busy(); // It has gone by the direct path.
         return result;
     }
-    // The frame of a payload that an adapter reads is short, but it starts a long transfer.
-    if (!peer.connection || (peer.link.offloads_reads && payload_size(request) > inject_size) ||
-        !peer.connection->should_batch(peer.outbox.end() - start, peer.outbox.unsent(),
-                                       request.flags & FI_MORE))
+    if (!peer.connection ||
+        !peer.connection->should_batch({peer.outbox.end() - start, payload_size(request),
+                                        peer.outbox.unsent(), (request.flags & FI_MORE) != 0}))
         set.flush(peer);
     if (!engine().ready_list().empty() || engine().has_deferred_output()) {
         mark_busy();

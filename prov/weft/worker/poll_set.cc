@@ -57,6 +57,7 @@ bool PollSet::progress()
     links_.channels().forget_waits();
     has_moved |= receive();
     ready_list_.retry_stalled();
+    ready_list_.release_acks(true);
     has_moved |= flush_all();
     has_refused_ &= !has_moved;
     // The application may be asleep, and so poll no more.

@@ -83,6 +83,8 @@ public:
         if (!ready_list_.empty() || alarm_.is_set()) [[unlikely]]
             has_moved = catch_up();
         has_moved |= receives && receive();
+        if (ready_list_.has_delayed_acks() && ++delayed_polls_ % polls_in_a_pause == 0) [[unlikely]]
+            ready_list_.release_acks(false);
         send_answers();
         if (reminders_.has_awaited() && (!has_moved || polls() % 64 == 0))
             reminders_.send_due();
@@ -238,6 +240,9 @@ public:
     std::atomic<Driver> driver{Driver::application};
 
 private:
+    // A peer that sends nothing for so many gets the ACK that has been delayed.
+    static constexpr unsigned polls_in_a_pause = 512;
+
     [[gnu::always_inline]] std::uint64_t count_poll()
     {
         const std::uint64_t count = polls() + 1;
@@ -286,6 +291,7 @@ private:
     std::atomic<bool> may_block_{false};
     std::atomic<bool> may_owe_output_{false};
     unsigned catch_ups_ = 0;
+    unsigned delayed_polls_ = 0;
     bool has_slept_ = false;
     bool has_refused_ = false;
     std::shared_ptr<ProgressLock> lock_;

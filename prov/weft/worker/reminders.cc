@@ -14,22 +14,19 @@ constexpr std::uint64_t most_lent_awaited = 4_MiB;
 // By then the peer's thread has looked by itself.
 constexpr Duration longest_patience = 250ms;
 
+// At 1 GB/s, for the loans that the peer's adapter is reading. The peer says nothing meanwhile.
+Duration time_for_loans(const Peer& peer)
+{
+    return 1ns * std::min(peer.link.offloads_reads ? peer.lender.bytes_in_demand() : 0,
+                          most_lent_awaited);
+}
+
 Duration patience_with(const PeerConnection& peer)
 {
     if (peer.link.is_lossless)
         return local_patience;
-    const std::uint64_t lent = peer.link.offloads_reads ? peer.lender.bytes_in_demand() : 0;
-    // At 1 GB/s.
-    const std::chrono::nanoseconds in_flight{peer.outbox.end() - peer.outbox.released() +
-                                             std::min(lent, most_lent_awaited)};
-    return network_patience + 2 * peer.wake_socket.round_trip + in_flight;
-}
-
-// A peer whose adapter is reading such messages says nothing meanwhile. They hold up no other work,
-// so they get the time that they would take at 1 Gbit/s.
-Duration patience_with_optional_loans(const Peer& peer)
-{
-    return 1ms + 8ns * std::min(peer.lender.bytes_in_demand(), most_lent_awaited);
+    const Duration in_flight = 1ns * (peer.outbox.end() - peer.outbox.released());
+    return network_patience + 2 * peer.wake_socket.round_trip + in_flight + time_for_loans(peer);
 }
 
 // Returns when to wake it next.
@@ -38,8 +35,9 @@ Instant remind(PeerConnection& peer, Instant now)
     Silence& silence = peer.silence;
     if (silence.heard != peer.inbound.processed || silence.patience == Duration::zero())
         silence = {peer.inbound.processed, now, patience_with(peer)};
+    // Messages that were lent only to save a copy can take the time of a slower network.
     if (peer.link.offloads_reads && !peer.holds_up_work()) {
-        const Instant due = silence.since + patience_with_optional_loans(peer);
+        const Instant due = silence.since + 1ms + 8 * time_for_loans(peer);
         if (now < due)
             return due;
     }

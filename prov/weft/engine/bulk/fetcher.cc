@@ -120,16 +120,14 @@ void Fetcher::advance(Peer& peer)
 // Returns whether it has none left to start.
 bool Fetcher::try_start_ranges(Fetch& fetch)
 {
-    if (fetch.next == fetch.end)
-        return true;
-    if (!fetch.peer.bulk_path || !fetch.remote)
-        fetch.split = fetch.end;
-    if (fetch.is_ordered() && !try_take_turn(fetch))
-        return false;
-    if (fetch.next < fetch.split)
-        start_on_stream(fetch);
     while (fetch.next < fetch.end) {
-        if (!try_start_on_path(fetch))
+        if (!fetch.peer.bulk_path || !fetch.remote)
+            fetch.split = fetch.end;
+        if (fetch.is_ordered() && !try_take_turn(fetch))
+            return false;
+        if (fetch.next < fetch.split)
+            start_on_stream(fetch);
+        else if (!try_start_on_path(fetch))
             return false;
     }
     return true;
@@ -181,6 +179,7 @@ void Fetcher::ask_stream(FetchRange& range) const
         peer, FetchFrame{{FrameType::fetch}, range.offset, range.size, range.fetch.loan_id});
 }
 
+// Returns false if it has to wait for room.
 bool Fetcher::try_start_on_path(Fetch& fetch)
 {
     BulkPath& path = *fetch.peer.bulk_path;
@@ -195,12 +194,9 @@ bool Fetcher::try_start_on_path(Fetch& fetch)
     range.has_descriptor = fetch.has_descriptor;
     if (const ReadStart start = path.start_read(range); start != ReadStart::started) {
         destroy(range);
-        if (start == ReadStart::no_room)
-            return false;
-        fetch.remote = {};
-        fetch.split = fetch.end;
-        start_on_stream(fetch);
-        return true;
+        if (start == ReadStart::declined)
+            fetch.remote = {};
+        return start == ReadStart::declined;
     }
     range.carrier = Carrier::path;
     fetch.peer.fetcher.on_path_.push_back(range);

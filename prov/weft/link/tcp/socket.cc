@@ -45,7 +45,7 @@ public:
 
     // An error is left for reading to find, after whatever the peer sent before it.
     Written write(Outbox& outbox, bool is_awaited) override;
-    bool should_batch(std::size_t size, std::size_t unsent, bool has_fi_more) override;
+    bool should_batch(Queued op) override;
     bool await_room() override;
     std::size_t window() const override;
     bool try_join(JoinTicket ticket, Fd& socket) override;
@@ -187,17 +187,17 @@ bool Socket::await_room()
 
 // A burst is a run of sends that follow each other closely with no poll between them. One that
 // comes after another is recognized a send sooner.
-bool Socket::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more)
+bool Socket::should_batch(Queued op)
 {
     const auto polls = static_cast<std::uint16_t>(set().polls());
     if (std::exchange(burst_poll_, polls) != polls)
         burst_length_ = std::exchange(has_batched_, false) ? unbatched_sends - 1 : 0;
     burst_length_ = std::min<std::uint8_t>(burst_length_ + 1, unbatched_sends + 2);
-    if (unsent >= std::clamp(messages_per_batch * std::min(size, largest_batch), smallest_batch,
-                             largest_batch))
+    if (op.unsent >= std::clamp(messages_per_batch * std::min(op.size, largest_batch),
+                                smallest_batch, largest_batch))
         return false;
     has_batched_ |= burst_length_ > unbatched_sends + 1;
-    if (has_fi_more || burst_length_ > unbatched_sends + 1)
+    if (op.has_fi_more || burst_length_ > unbatched_sends + 1)
         return true;
     if (burst_length_ <= unbatched_sends)
         return false;

@@ -11,25 +11,25 @@ namespace weft::verbs {
 
 class BufferPool;
 class ReceiveQueue;
+struct PacketBuffer;
+
+// Buffers that were registered together.
+struct Slab {
+    BufferPool* pool;
+    Mapping memory;
+    Mr mr{};
+    std::vector<PacketBuffer> buffers{};
+};
 
 struct PacketBuffer : ListHook<> {
-    ibv_sge first(std::size_t size) const
-    {
-        return {whole.addr, static_cast<std::uint32_t>(size), whole.lkey};
-    }
+    ibv_sge first(std::size_t count) const { return slab->mr.piece({data, count}); }
 
-    BufferPool* pool;
+    const Slab* slab;
     std::byte* data;
-    ibv_sge whole;
-
-    // For sending: the number of the work request that uses it.
-    std::uint64_t request = 0;
-
-    // For receiving.
-    ReceiveQueue* queue = nullptr;
-    std::uint64_t posted_at = 0;
+    std::uint16_t size = 0; // These two are of a packet that has arrived.
     PacketKind kind{};
-    Bytes body{};
+    // The number of the work request that sends it, or of its receive queue's completions so far.
+    std::uint64_t posted_at = 0;
 };
 
 struct ReturnToPool {
@@ -54,14 +54,10 @@ public:
     // One must be available.
     BufferPtr take() { return BufferPtr{free_[--available_]}; }
 
+    ReceiveQueue* queue = nullptr; // to which they are posted, if they are for receiving
+
 private:
     friend ReturnToPool;
-
-    struct Slab {
-        Mapping memory;
-        Mr mr{};
-        std::vector<PacketBuffer> buffers{};
-    };
 
     const ProtectionDomain& domain_;
     unsigned access_;
@@ -72,7 +68,7 @@ private:
 
 inline void ReturnToPool::operator()(PacketBuffer* buffer) const
 {
-    BufferPool& pool = *buffer->pool;
+    BufferPool& pool = *buffer->slab->pool;
     pool.free_[pool.available_++] = buffer;
 }
 

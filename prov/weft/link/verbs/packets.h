@@ -76,7 +76,7 @@ inline constexpr LinkTraits traits{.is_lossless = false,
                                    .eager_max = 256_KiB,
                                    .chunk_size = 256_KiB,
                                    .push_max = 32_KiB,
-                                   .ack_interval = 64_KiB,
+                                   .frames_per_ack = 8,
                                    .offloads_reads = true,
                                    .has_credits = true};
 

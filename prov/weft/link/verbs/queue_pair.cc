@@ -51,7 +51,7 @@ QueuePair::~QueuePair()
     while (try_take_packet([](PacketKind, Bytes) {})) {
     }
     if (receives_)
-        receives_->take_back(first_window_, credits_.window() - first_window_);
+        receives_->take_back(first_window_ - given_back_, credits_.window() - first_window_);
     if (own_receives_)
         rail_.release_entries(credits_.window());
     if (has_suspensions_)
@@ -98,9 +98,7 @@ void QueuePair::prepare()
 void QueuePair::learn(const CmPrivateData& peers)
 {
     credits_.start_with(peers.credits);
-    peers_ = {peers.readable_address, peers.suspension_address, peers.suspension_base,
-              peers.readable_key, peers.suspension_key};
-    reorders_writes_ = peers.is_relaxed != 0;
+    peers_ = peers;
 }
 
 void QueuePair::on_established()
@@ -200,6 +198,14 @@ void QueuePair::widen_window()
         rail_.release_entries(more);
 }
 
+void QueuePair::on_stream_left()
+{
+    if (own_receives_)
+        return;
+    given_back_ = first_window_ - Credits::smallest_window;
+    receives_->take_back(given_back_, 0);
+}
+
 void QueuePair::cover_credits()
 {
     try {
@@ -262,7 +268,7 @@ void QueuePair::release_through(RequestNumber request)
 {
     rail_.count_requests(-static_cast<std::ptrdiff_t>(request - released_), 0);
     released_ = request;
-    while (!buffers_.empty() && buffers_.front()->request <= request) {
+    while (!buffers_.empty() && buffers_.front()->posted_at <= request) {
         const BufferPtr buffer{buffers_.front()};
         buffers_.remove(*buffer);
     }
@@ -314,7 +320,7 @@ void QueuePair::on_packet(const ibv_wc& completion, BufferPtr packet)
     if (header.kind == PacketKind::credit)
         return credits_.on_read();
     packet->kind = header.kind;
-    packet->body = Bytes{packet->data, completion.byte_len}.subspan(prefix_size_);
+    packet->size = static_cast<std::uint16_t>(completion.byte_len);
     arrived_.push_back(*packet.release());
 }
 
@@ -381,7 +387,7 @@ ibv_send_wr& QueuePair::Batch::add_copy(ibv_wr_opcode opcode, Bytes prefix, Curs
         PacketBuffer& buffer = *qp_.rail_.buffers().take().release();
         request = &add(opcode, buffer.first(total));
         copy = buffer.data;
-        buffer.request = request->wr_id;
+        buffer.posted_at = request->wr_id;
         qp_.buffers_.push_back(buffer);
         signal(); // Other peers need the buffer.
         counters[Counter::copied_bytes] += size;

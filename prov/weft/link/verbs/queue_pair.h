@@ -130,7 +130,7 @@ public:
     bool reserve_sinks(std::size_t count);
     BufferPtr take_sink() { return (iwarp_ ? iwarp_->sinks : rail_.buffers()).take(); }
     // Whether a write can pass an earlier one on the peer's bus.
-    bool reorders_writes() const { return reorders_writes_; }
+    bool reorders_writes() const { return peers_.is_relaxed != 0; }
 
     RequestNumber last_request() const { return added_; }
     bool has_finished(RequestNumber request) const { return request <= finished_; }
@@ -165,10 +165,12 @@ public:
             return false;
         const BufferPtr packet{&arrived_.first()};
         arrived_.remove(*packet);
-        visit(packet->kind, packet->body);
+        visit(packet->kind, Bytes{packet->data, packet->size}.subspan(prefix_size_));
         credits_.on_read();
         return true;
     }
+    // The peer's stream has left it, so that only credits will come.
+    void on_stream_left();
     bool has_heard() const { return has_heard_; }
 
     // Afterwards the adapter does nothing more for it.
@@ -213,7 +215,6 @@ private:
     bool is_refused_ = false; // the first that has failed
     bool is_stopped_ = false;
     bool has_suspensions_ = false;
-    bool reorders_writes_ = false;
     std::uint16_t depth_;
     std::uint16_t inline_size_;
     std::uint16_t prefix_size_; // of a packet, for its header
@@ -222,16 +223,11 @@ private:
     std::unique_ptr<Iwarp> iwarp_;     // null on other adapters
     ReceiveQueue* receives_ = nullptr; // once it has its first window
     std::uint32_t first_window_;
+    std::uint32_t given_back_ = 0; // of that
     Credits credits_;
     ControlSlot control_{};
     std::uint64_t suspension_base_ = 0;
-    struct {
-        std::uint64_t readable_address;
-        std::uint64_t suspension_address;
-        std::uint64_t suspension_base;
-        std::uint32_t readable_key;
-        std::uint32_t suspension_key;
-    } peers_{};
+    CmPrivateData peers_{};
     List<PacketBuffer> arrived_; // owns them
 
     std::uint64_t retired_suspensions_ = 0;

@@ -47,12 +47,15 @@ RcConnection::RcConnection(Link& link, EndpointMemory& memory, const std::uint32
 }
 
 // A post costs little, so only a burst of small frames waits for more, to share a packet.
-bool RcConnection::should_batch(std::size_t size, std::size_t unsent, bool has_fi_more)
+bool RcConnection::should_batch(Queued op)
 {
-    if (std::exchange(burst_poll_, polls_) != polls_ || size == 0 || size > largest_batched)
+    // Its frame may be short, but it starts a long transfer.
+    if (op.payload_size > inject_size)
+        return false;
+    if (std::exchange(burst_poll_, polls_) != polls_ || op.size == 0 || op.size > largest_batched)
         burst_length_ = 0;
-    if (has_fi_more)
-        return unsent < traits.copy_max;
+    if (op.has_fi_more)
+        return op.unsent < traits.copy_max;
     burst_length_ = burst_length_ == longest_burst ? unbatched_frames : burst_length_ + 1;
     return burst_length_ > unbatched_frames;
 }
@@ -135,7 +138,7 @@ void RcConnection::take_control(PacketKind kind, Bytes body)
     if (kind == PacketKind::widen)
         qps_.wish_for_more();
     else if (kind == PacketKind::moved)
-        receiving_ = &qps_.successor_of(*receiving_);
+        std::exchange(receiving_, &qps_.successor_of(*receiving_))->on_stream_left();
     else if (!paths_.try_take(kind, body))
         throw Error(EPROTO, "it sent an unexpected packet of kind ", static_cast<int>(kind));
 }

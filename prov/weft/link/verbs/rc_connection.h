@@ -15,7 +15,7 @@ public:
                  ConnectParams& params);
 
     Written write(Outbox& outbox, bool is_awaited) override;
-    bool should_batch(std::size_t size, std::size_t unsent, bool has_fi_more) override;
+    bool should_batch(Queued op) override;
     void drain() override;
     void answer_goodbye(Bytes ack) override;
     // Unless the last write was awaited, this may stay false.

@@ -6,7 +6,8 @@
 namespace weft::verbs {
 namespace {
 
-constexpr std::size_t first_shared_depth = 512;
+constexpr std::size_t first_shared_depth = 128;
+constexpr std::size_t depth_for_quiet_peers = 512;
 constexpr std::size_t shared_growth = 128;
 // Adapters take buffers in the order posted, so one that the whole queue has passed this often is
 // no longer in it.
@@ -17,6 +18,7 @@ constexpr std::size_t laps_until_lost = 4;
 ReceiveQueue::ReceiveQueue(const ProtectionDomain& domain, std::size_t capacity)
     : buffers_(domain), capacity_(capacity)
 {
+    buffers_.queue = this;
     grow(std::min(capacity / 2, first_shared_depth));
     ibv_srq_init_attr shape{nullptr, {static_cast<std::uint32_t>(capacity), 1, 0}};
     shared_.reset(made(ibv_create_srq(&domain.get(), &shape), "create a shared receive queue"));
@@ -25,14 +27,16 @@ ReceiveQueue::ReceiveQueue(const ProtectionDomain& domain, std::size_t capacity)
 
 ReceiveQueue::ReceiveQueue(const ProtectionDomain& domain, ibv_qp& queue_pair)
     : buffers_(domain), queue_pair_(&queue_pair)
-{}
+{
+    buffers_.queue = this;
+}
 
 BufferPtr ReceiveQueue::take(const ibv_wc& completion)
 {
     if (!(completion.wr_id & receive_mark))
         return nullptr;
     BufferPtr buffer{reinterpret_cast<PacketBuffer*>(completion.wr_id << 1)};
-    ReceiveQueue& queue = *buffer->queue;
+    ReceiveQueue& queue = *buffer->slab->pool->queue;
     if (queue.posted_.is_listed(*buffer)) {
         queue.posted_.remove(*buffer);
         --queue.posted_count_;
@@ -55,6 +59,9 @@ void ReceiveQueue::promise(std::size_t count, bool is_busy)
         grow(count);
     else if (is_busy)
         try_cover(count);
+    else if (const std::size_t usual = std::min(depth_for_quiet_peers, capacity_ / 2);
+             promised_ + count > depth_ && depth_ < usual && buffers_.try_grow(usual - depth_))
+        depth_ = usual;
     promised_ += count;
     review_spare();
 }
@@ -113,13 +120,14 @@ void ReceiveQueue::review_spare()
     while (const std::size_t count =
                std::min({buffers_.available(), depth_ - posted_count_, batch})) {
         std::array<ibv_recv_wr, batch> requests;
+        std::array<ibv_sge, batch> pieces;
         for (std::size_t i = 0; i < count; ++i) {
             PacketBuffer& buffer = *buffers_.take().release();
-            buffer.queue = this;
+            pieces[i] = buffer.first(packet_size);
             buffer.posted_at = completions_;
             posted_.push_back(buffer);
             requests[i] = {reinterpret_cast<std::uintptr_t>(&buffer) >> 1 | receive_mark,
-                           i + 1 < count ? &requests[i + 1] : nullptr, &buffer.whole, 1};
+                           i + 1 < count ? &requests[i + 1] : nullptr, &pieces[i], 1};
         }
         posted_count_ += count;
         ibv_recv_wr* refused = nullptr;
