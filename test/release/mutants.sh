@@ -97,7 +97,7 @@ mutant 'a break forgets direct accesses' engine/engine.cc 'dispatcher_.recall(pe
 fetcher=engine/bulk/fetcher.cc lender=engine/bulk/lender.cc
 mutant 'a range that fails counts as fetched' $fetcher 'has_succeeded ? end_range' 'true ? end_range'
 mutant 'a range that is cut is not fetched again' $fetcher 'peer.fetcher.on_path_.for_each(give_back);' ''
-mutant 'a path goes on after its peer has ended' $fetcher 'path->halt();' ';'
+mutant 'a path goes on after its peer has ended' $fetcher 'path->withdraw();' ';'
 mutant 'a read lands after its region has closed' $fetcher 'peer.bulk_path->cancel(range);' ';'
 mutant 'a chunk lands after its region has closed' $fetcher 'range.into = {};' ';'
 mutant 'the FIN does not wait for every range' $fetcher 'fetch.ranges.empty() && fetch.next' 'fetch.next'
@@ -107,7 +107,7 @@ mutant 'a write on the stream overtakes one on the path' $fetcher ': state.turns
 mutant 'a revocation counts as success' $fetcher 'range->fetch.denial = frame;' ''
 mutant 'a head overtakes an earlier payload' $lender 'would_overtake ||' ''
 mutant 'a chunk ignores its offset' $lender 'rest.skip(range.offset);' ''
-mutant 'the path still reads a closed region' $lender 'peer.bulk_path->revoke(loan.remote);' ';'
+mutant 'the path still reads a closed region' $lender 'peer.bulk_path->revoke(loan.id);' ';'
 mutant 'the stream still reads a closed region' $lender 'if (loan.revoked != Denial::none)' 'if (false)'
 mutant 'replay still reads a closed region' $lender 'peer.outbox.stop_borrowing(&loan);' ''
 mutant 'a message overtakes a long write' engine/dispatcher.cc \
