@@ -59,6 +59,16 @@ TEST(one_address_error_does_not_send_a_peer_to_tcp)
     check_survives_one("address-errors=1");
 }
 
+TEST(a_peer_that_overlooks_the_first_packet_gets_another)
+{
+    const SoftDevices devices{"net0"};
+    shim::pretend("record");
+    shim::drop_next_post();
+    Endpoint hub;
+    Endpoint peer;
+    check_first_contact(peer, hub);
+}
+
 TEST(a_silent_first_rail_delays_the_first_peer_by_a_second_and_no_later_one)
 {
     const SoftDevices devices{"net0,net1"};

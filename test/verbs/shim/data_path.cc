@@ -5,6 +5,7 @@
 #include <array>
 #include <deque>
 #include <map>
+#include <utility>
 
 namespace weft::test::shim {
 namespace {
@@ -38,6 +39,7 @@ struct DataPath {
     ibv_mr* landing_key = nullptr;
     std::optional<ibv_wc_status> repeated_status;
     std::optional<Request> misdirection;
+    bool drops_next_post = false;
 
     bool is_holding = false;
     std::optional<std::size_t> held_pair;
@@ -116,6 +118,8 @@ int post_to_driver(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused)
 int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused)
 {
     const auto held = lock();
+    if (std::exchange(path().drops_next_post, false))
+        return 0;
     for (ibv_send_wr* request = first; request; request = request->next) {
         if (!is_supported(*request))
             give_up("a window is bound or invalidated on an adapter that has none");
@@ -273,6 +277,12 @@ void misdirect_next_read(const Request& read)
 {
     const auto held = lock();
     path().misdirection = read;
+}
+
+void drop_next_post()
+{
+    const auto held = lock();
+    path().drops_next_post = true;
 }
 
 void hold_next_read()

@@ -91,6 +91,9 @@ std::optional<ibv_wc_status> status_of_repeated_read();
 // Gives weft's own next read the address and the key of a recorded one.
 void misdirect_next_read(const Request& read);
 
+// Keeps the next post from the adapter for good.
+void drop_next_post();
+
 // Hides the completion of the next read from weft, with all later ones of that queue pair, so that
 // its transfer stays under way.
 void hold_next_read();

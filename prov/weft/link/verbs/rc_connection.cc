@@ -1,5 +1,7 @@
 #include "link/verbs/rc_connection.h"
 
+#include <poll.h>
+
 #include "link/ip_socket.h"
 
 namespace weft::verbs {
@@ -155,6 +157,12 @@ void RcConnection::take_control(PacketKind kind, Bytes body)
 void RcConnection::report_end()
 {
     drain();
+    // On iWARP, the peer's end at a goodbye arrives before its answer on the socket.
+    if (is_finished_ && qps_.starter().rail().is_iwarp() && !sender_.is_delivered()) {
+        const NoCancel no_cancel;
+        pollfd answer{oob_.fd(), POLLIN, 0};
+        poll(&answer, 1, std::chrono::ceil<std::chrono::milliseconds>(wait_after_hangup).count());
+    }
     const std::string_view fault = qps_.fault();
     if (!paths_.is_halted())
         sink_.on_disconnected(peer(), fault.empty() ? "its queue pairs must start afresh" : fault);

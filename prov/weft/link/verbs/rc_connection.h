@@ -24,6 +24,7 @@ public:
     {
         return std::max(sender_.delivered(), outbox.released());
     }
+    void finish(std::size_t) override { is_finished_ = true; }
     Keepalive* keepalive() override { return &keepalive_; }
     // The end of the peer breaks the queue pairs too, and is no fault of verbs.
     std::string fault() const override { return has_hung_up(oob_.fd()) ? "" : qps_.fault(); }
@@ -42,6 +43,7 @@ private:
     const std::uint32_t& polls_;
     std::uint32_t burst_poll_ = 0;
     std::uint8_t burst_length_ = 0; // of the small frames since that poll
+    bool is_finished_ = false;
     WatchedSocket oob_;
     Keepalive keepalive_;
     Wireup::Ptr wireup_;

@@ -14,6 +14,8 @@ using State = QueuePair::State;
 constexpr Duration head_start = 1s;
 constexpr unsigned most_tries = 4;
 constexpr Duration first_retry = 25ms;
+constexpr Duration first_prompt = 100ms;
+constexpr unsigned most_prompts = 2; // which the smallest window has credit for
 
 std::string describe(const CmEvent& event)
 {
@@ -145,6 +147,21 @@ void Wireup::start(const Rails& confirmed)
     qps_.start(starter->place());
     untried_ = decltype(untried_){};
     tries_next_at_ = {};
+    if (!is_listening_) {
+        prompts_at_ = Clock::now() + first_prompt;
+        cm_.add_timer(*this);
+    }
+}
+
+// siw overlooks a packet that comes just as it has accepted, until the next one does.
+Instant Wireup::prompt_peer(Instant now)
+{
+    if (now < prompts_at_)
+        return prompts_at_;
+    if (qps_.has_ended() || qps_.starter().has_heard() || !qps_.starter().may_send(0))
+        return prompts_at_ = never;
+    QueuePair::Batch{qps_.starter()}.send(PacketKind::credit);
+    return prompts_at_ = ++prompts_ < most_prompts ? now + head_start : never;
 }
 
 // ---- Widening
@@ -272,7 +289,7 @@ Instant Wireup::on_timer(Instant now)
     };
     if (std::ranges::any_of(attempts_, is_late))
         cm_.take_events(); // It may be this side that is slow.
-    Instant next = is_held_by_kernel() ? now + head_start : never;
+    Instant next = std::min(prompt_peer(now), is_held_by_kernel() ? now + head_start : never);
     for (Attempt& attempt : attempts_) {
         if (is_late(attempt)) {
             attempt.qp.fail("the peer does not answer");

@@ -74,6 +74,7 @@ private:
     void resolve(Attempt& attempt);
     void advance(Attempt& attempt, const CmEvent& event);
     void on_no_path(Attempt& attempt, const CmEvent& event);
+    Instant prompt_peer(Instant now);
     void discard(QueuePair& qp);
     QpRole deep_role_in(std::size_t place) const;
     const Attempt* winner() const;
@@ -86,6 +87,8 @@ private:
     std::vector<std::size_t> untried_; // places for the starter, the best last
     Instant tries_next_at_;            // one of those, or to widen
     bool has_gone_unanswered_ = false;
+    std::uint8_t prompts_ = 0;
+    Instant prompts_at_ = never;
     QueuePairSet qps_;
     std::list<Attempt> attempts_;
 };
