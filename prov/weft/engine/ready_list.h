@@ -31,34 +31,6 @@ public:
         add_urgent(peer);
     }
 
-    // ---- Delayed ACKs, as LinkTraits::frames_per_ack has them.
-
-    using DelayedAcks = List<Peer, AckDelayed>;
-
-    void on_ack_due(Peer& peer)
-    {
-        if (peer.ack.frames < peer.link.frames_per_ack)
-            return delayed_acks_.include(peer);
-        peer.ack.is_owed = true;
-        // One that could have been delayed has had its chance to travel with a reply.
-        peer.link.frames_per_ack > 0 ? add_urgent(peer) : add(peer);
-    }
-    bool has_delayed_acks() const { return !delayed_acks_.empty(); }
-    // Ends the delay for all peers, or for those that have sent nothing since the last call.
-    void release_acks(bool of_all)
-    {
-        delayed_acks_.for_each([&](Peer& peer) {
-            const StreamPosition now = peer.inbound.processed;
-            if (std::exchange(peer.ack.last_seen, now) != now && !of_all)
-                return;
-            delayed_acks_.remove(peer);
-            if (peer.state == PeerState::open)
-                ack_now(peer);
-        });
-    }
-
-    // ----
-
     // Queues a frame that flow control or the peer calls for, unless the stream has ended.
     void answer(Peer& peer, const auto& frame)
     {
@@ -117,6 +89,32 @@ public:
     }
     // Makes the next pass leave no peer out.
     void retry_stalled() { stalled_.for_each(std::bind_front(&ReadyList::retry, this)); }
+
+    // ---- Delayed ACKs, as LinkTraits::frames_per_ack has them.
+
+    using DelayedAcks = List<Peer, AckDelayed>;
+
+    void on_ack_due(Peer& peer)
+    {
+        if (peer.ack.frames < peer.link.frames_per_ack)
+            return delayed_acks_.include(peer);
+        peer.ack.is_owed = true;
+        // One that could have been delayed has had its chance to travel with a reply.
+        peer.link.frames_per_ack > 0 ? add_urgent(peer) : add(peer);
+    }
+    bool has_delayed_acks() const { return !delayed_acks_.empty(); }
+    // Ends the delay for all peers, or for those that have sent nothing since the last call.
+    void release_acks(bool of_all)
+    {
+        delayed_acks_.for_each([&](Peer& peer) {
+            const StreamPosition now = peer.inbound.processed;
+            if (std::exchange(peer.ack.last_seen, now) != now && !of_all)
+                return;
+            delayed_acks_.remove(peer);
+            if (peer.state == PeerState::open)
+                ack_now(peer);
+        });
+    }
 
 private:
     static constexpr unsigned passes_until_stalled = 1024;

@@ -11,7 +11,18 @@ namespace weft::verbs {
 
 class BufferPool;
 class ReceiveQueue;
-struct PacketBuffer;
+struct Slab;
+
+struct PacketBuffer : ListHook<> {
+    ibv_sge first(std::size_t count) const;
+
+    const Slab* slab;
+    std::byte* data;
+    std::uint16_t size = 0; // These two are of a packet that has arrived.
+    PacketKind kind{};
+    // The number of the work request that sends it, or of its receive queue's completions so far.
+    std::uint64_t posted_at = 0;
+};
 
 // Buffers that were registered together.
 struct Slab {
@@ -21,16 +32,10 @@ struct Slab {
     std::vector<PacketBuffer> buffers{};
 };
 
-struct PacketBuffer : ListHook<> {
-    ibv_sge first(std::size_t count) const { return slab->mr.piece({data, count}); }
-
-    const Slab* slab;
-    std::byte* data;
-    std::uint16_t size = 0; // These two are of a packet that has arrived.
-    PacketKind kind{};
-    // The number of the work request that sends it, or of its receive queue's completions so far.
-    std::uint64_t posted_at = 0;
-};
+inline ibv_sge PacketBuffer::first(std::size_t count) const
+{
+    return slab->mr.piece({data, count});
+}
 
 struct ReturnToPool {
     void operator()(PacketBuffer* buffer) const;
