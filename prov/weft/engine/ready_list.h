@@ -96,11 +96,14 @@ public:
 
     void on_ack_due(Peer& peer)
     {
-        if (peer.ack.frames < peer.link.frames_per_ack)
-            return delayed_acks_.include(peer);
-        peer.ack.is_owed = true;
-        // One that could have been delayed has had its chance to travel with a reply.
-        peer.link.frames_per_ack > 0 ? add_urgent(peer) : add(peer);
+        if (peer.link.frames_per_ack == 0) {
+            peer.ack.is_owed = true;
+            add(peer);
+        } else if (peer.ack.frames < peer.link.frames_per_ack) {
+            delayed_acks_.include(peer);
+        } else {
+            ack_now(peer); // It has had its chance to travel with a reply.
+        }
     }
     bool has_delayed_acks() const { return !delayed_acks_.empty(); }
     // Ends the delay for all peers, or for those that have sent nothing since the last call.

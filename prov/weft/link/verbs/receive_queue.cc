@@ -59,9 +59,8 @@ void ReceiveQueue::promise(std::size_t count, bool is_busy)
         grow(count);
     else if (is_busy)
         try_cover(count);
-    else if (const std::size_t usual = std::min(depth_for_quiet_peers, capacity_ / 2);
-             promised_ + count > depth_ && depth_ < usual && buffers_.try_grow(usual - depth_))
-        depth_ = usual;
+    else if (promised_ + count > depth_)
+        cover_quiet_peers();
     promised_ += count;
     review_spare();
 }
@@ -90,6 +89,13 @@ bool ReceiveQueue::try_cover(std::size_t more)
         capacity_ = depth_;
         return false;
     }
+}
+
+void ReceiveQueue::cover_quiet_peers()
+{
+    const std::size_t depth = std::min(depth_for_quiet_peers, capacity_ / 2);
+    if (depth_ < depth && buffers_.try_grow(depth - depth_))
+        depth_ = depth;
 }
 
 void ReceiveQueue::take_back(std::size_t first, std::size_t more)

@@ -21,8 +21,8 @@ public:
 
     // What each queue pair on a shared queue starts with.
     std::uint32_t first_window() const;
-    // For such a window. A shared queue grows only once for quiet peers,
-    // since most stay quiet. Any other does, or throws.
+    // For such a window. A shared queue grows for each busy peer, but only once for all the quiet
+    // ones. Any other grows, or throws.
     void promise(std::size_t count, bool is_busy);
     // For a wider one. Returns false if there is no room.
     bool try_promise_more(std::size_t count);
@@ -46,6 +46,7 @@ private:
 
     void grow(std::size_t count);
     bool try_cover(std::size_t more);
+    void cover_quiet_peers();
     void review_spare();
     void post_available();
     void replace_lost();
