@@ -36,6 +36,7 @@ include test/support/Makefile.inc
 include test/unit/Makefile.inc
 include test/sim/Makefile.inc
 include test/contract/Makefile.inc
+include test/device/Makefile.inc
 include test/faults/Makefile.inc
 include test/mpi/Makefile.inc
 include test/tools/Makefile.inc

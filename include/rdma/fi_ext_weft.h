@@ -172,7 +172,13 @@ struct fi_weft_ops {
  * fabric whose attributes have "weft" as both names. */
 #define FI_WEFT_SURVEY_1 "weft_survey_1"
 
-enum fi_weft_subject { FI_WEFT_SETTING, FI_WEFT_LINK, FI_WEFT_INTERFACE, FI_WEFT_ADAPTER };
+enum fi_weft_subject {
+    FI_WEFT_SETTING,
+    FI_WEFT_LINK,
+    FI_WEFT_INTERFACE,
+    FI_WEFT_ADAPTER,
+    FI_WEFT_DEVICE
+};
 enum fi_weft_verdict { FI_WEFT_USED, FI_WEFT_LEFT_OUT, FI_WEFT_WRONG };
 
 /* The texts are for people. None is null, and each lasts only for the call. */

@@ -47,6 +47,16 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/mem/address_space.cc prov/weft/mem/address_space.h \
 	prov/weft/mem/atomics.cc prov/weft/mem/atomics.h \
 	prov/weft/mem/cursor.h \
+	prov/weft/mem/device/cuda.cc prov/weft/mem/device/cuda.h \
+	prov/weft/mem/device/cuda_api.h \
+	prov/weft/mem/device/device.cc prov/weft/mem/device/device.h \
+	prov/weft/mem/device/device_buffer.cc prov/weft/mem/device/device_buffer.h \
+	prov/weft/mem/device/discovery.cc prov/weft/mem/device/discovery.h \
+	prov/weft/mem/device/driver.h \
+	prov/weft/mem/device/host_mirror.h \
+	prov/weft/mem/device/import_cache.cc prov/weft/mem/device/import_cache.h \
+	prov/weft/mem/device/pipeline.cc prov/weft/mem/device/pipeline.h \
+	prov/weft/mem/device/placement.cc prov/weft/mem/device/placement.h \
 	prov/weft/mem/extent.h \
 	prov/weft/mem/generic_datatype.h \
 	prov/weft/mem/host_locks.cc prov/weft/mem/host_locks.h \
@@ -57,6 +67,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/mem/reductions.cc prov/weft/mem/reductions.h \
 	prov/weft/mem/short_floats.h \
 	prov/weft/mem/strided_memory.cc prov/weft/mem/strided_memory.h \
+	prov/weft/mem/tiles.h \
 	prov/weft/wire/bulk_path.h \
 	prov/weft/wire/datagram.h \
 	prov/weft/wire/direct_path.h \
@@ -84,6 +95,7 @@ prov_weft_libcore_la_SOURCES = \
 	prov/weft/link/shm/copier.cc prov/weft/link/shm/copier.h \
 	prov/weft/link/shm/copy_chooser.cc prov/weft/link/shm/copy_chooser.h \
 	prov/weft/link/shm/copy_cost.h \
+	prov/weft/link/shm/device_ipc.cc prov/weft/link/shm/device_ipc.h \
 	prov/weft/link/shm/layout.h \
 	prov/weft/link/shm/link.cc prov/weft/link/shm/link.h \
 	prov/weft/link/shm/reader.h \
@@ -278,6 +290,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/api/ext/survey.cc prov/weft/api/ext/survey.h \
 	prov/weft/api/ops/collective_calls.cc prov/weft/api/ops/collective_calls.h \
 	prov/weft/api/ops/deferred_work.cc prov/weft/api/ops/deferred_work.h \
+	prov/weft/api/ops/device_buffers.cc prov/weft/api/ops/device_buffers.h \
 	prov/weft/api/ops/iov_list.h \
 	prov/weft/api/ops/messages.cc prov/weft/api/ops/messages.h \
 	prov/weft/api/ops/rma.cc prov/weft/api/ops/rma.h \

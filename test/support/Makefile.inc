@@ -8,6 +8,9 @@ test_libsupport_la_SOURCES = \
 	test/support/atomic_reference.cc test/support/atomic_reference.h \
 	test/support/check.cc test/support/check.h \
 	test/support/collective_case.cc test/support/collective_case.h \
+	test/support/cuda.h \
+	test/support/device_memory.cc test/support/device_memory.h \
+	test/support/mirror.cc test/support/mirror.h \
 	test/support/payload.cc test/support/payload.h \
 	test/support/process.cc test/support/process.h \
 	test/support/runner.cc \
@@ -22,6 +25,7 @@ check_LTLIBRARIES += test/libharness.la
 test_libharness_la_SOURCES = \
 	test/support/adapters.cc test/support/adapters.h \
 	test/support/counters_view.cc test/support/counters_view.h \
+	test/support/device_calls.cc test/support/device_calls.h \
 	test/support/endpoint.cc test/support/endpoint.h \
 	test/support/job.cc test/support/job.h \
 	test/support/links.cc test/support/links.h \

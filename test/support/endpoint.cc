@@ -14,6 +14,7 @@ std::atomic<std::uint64_t> next_seed{1'000'000}; // Clear of the seeds that test
 void start(fid_ep* ep, Op& op, fi_addr_t peer, const Envelope& envelope, auto untagged_call,
            auto tagged_call, Where where)
 {
+    op.mirror.follow();
     const iovec iov{op.data(), op.size()};
     const std::uint64_t data = envelope.data.value_or(0);
     const fi_msg plain{&iov, nullptr, 1, peer, &op, data};
@@ -178,6 +179,9 @@ void Endpoint::bind_and_enable()
     for (fid_ep* handle : {ep(), rx_context_.get()})
         if (handle != nullptr)
             CHECK_EQ(fi_enable(handle), 0);
+    for (fid_ep* handle : {ep(), rx_context_.get(), srx_.get()})
+        if (handle != nullptr && runs_on_device())
+            device_calls_.emplace_back(*handle, *domain_);
 }
 
 Endpoint::~Endpoint()

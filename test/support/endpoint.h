@@ -2,7 +2,7 @@
 #pragma once
 
 #include "counters_view.h"
-#include "objects.h"
+#include "device_calls.h"
 #include "operation.h"
 #include "wait.h"
 
@@ -125,6 +125,7 @@ private:
     bool expects_unowned_ = false;
     std::deque<Completion> unowned_;
     std::shared_ptr<const Domain> domain_;
+    std::deque<DeviceCalls> device_calls_;
     Sharing sharing_; // Points to the endpoint's own objects where it was given none.
     Owned<fid_av> av_;
     Owned<fid_cq> send_cq_;

@@ -1,5 +1,7 @@
 #include "objects.h"
 
+#include "mirror.h"
+
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -53,14 +55,14 @@ Info weft_hints()
 Info hints_for(const Options& options)
 {
     Info hints = weft_hints();
-    hints->caps = options.caps;
+    hints->caps = options.caps | (runs_on_device() ? FI_HMEM : 0);
     hints->addr_format = options.addr_format;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->op_flags = options.tx_op_flags;
     hints->rx_attr->op_flags = options.rx_op_flags;
     hints->domain_attr->threading = options.threading;
     hints->domain_attr->av_type = options.av_type;
-    hints->domain_attr->mr_mode = options.mr_mode;
+    hints->domain_attr->mr_mode = options.mr_mode | (hints->caps & FI_HMEM ? FI_MR_HMEM : 0);
     hints->domain_attr->data_progress = options.progress;
     return hints;
 }
@@ -162,6 +164,20 @@ Owned<fid_stx> Domain::open_stx() const
     fid_stx* stx = nullptr;
     CHECK_EQ(fi_stx_context(domain.get(), info->tx_attr, &stx, nullptr), 0);
     return Owned<fid_stx>{stx};
+}
+
+Owned<fid_mr> Domain::open_device_region(std::span<const iovec> pieces, std::uint64_t rights,
+                                         std::uint64_t key) const
+{
+    fi_mr_attr attributes{};
+    attributes.mr_iov = pieces.data();
+    attributes.iov_count = pieces.size();
+    attributes.access = rights;
+    attributes.requested_key = key;
+    attributes.iface = FI_HMEM_CUDA;
+    fid_mr* region = nullptr;
+    CHECK_EQ(fi_mr_regattr(domain.get(), &attributes, 0, &region), 0);
+    return Owned<fid_mr>{region};
 }
 
 Setting::Setting(const char* name, const char* value) : name_{name}

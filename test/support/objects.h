@@ -8,6 +8,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include <memory>
+#include <span>
 
 namespace weft::test {
 
@@ -80,6 +81,10 @@ struct Domain {
     Owned<fid_ep> open_scalable(int contexts) const;
     Owned<fid_ep> open_srx() const;
     Owned<fid_stx> open_stx() const;
+
+    // With FI_HMEM_CUDA.
+    Owned<fid_mr> open_device_region(std::span<const iovec> pieces, std::uint64_t rights = 0,
+                                     std::uint64_t key = 0) const;
 
     // These can be waited on even if the options say FI_WAIT_NONE.
     Owned<fid_eq> open_eq() const;

@@ -20,6 +20,9 @@ void Op::on_completion(Completion entry)
         fail("an operation completed again, with " + describe(entry));
     const bool last =
         !multi_receive || (entry.flags & FI_MULTI_RECV) != 0 || entry.err == FI_ECANCELED;
+    last ? mirror.retire() : mirror.reconcile();
+    if (runs_on_device())
+        entry.buf = Mirror::original_of(entry.buf);
     entries.push_back(std::move(entry));
     done_.store(last, std::memory_order_release);
 }
@@ -27,6 +30,7 @@ void Op::on_completion(Completion entry)
 void Op::reuse(std::size_t capacity)
 {
     buffer = blank(capacity);
+    mirror.follow();
     entries.clear();
     done_ = false;
 }
@@ -35,6 +39,7 @@ void Op::scribble()
 {
     for (std::uint8_t& byte : buffer)
         byte = static_cast<std::uint8_t>(~byte);
+    mirror.reconcile();
 }
 
 const Completion& finishes(const Op& op, Where where)

@@ -1,7 +1,7 @@
 // One transfer as a test sees it: its buffer, its completion, and the checks on both.
 #pragma once
 
-#include "payload.h"
+#include "mirror.h"
 
 #include <rdma/fi_eq.h>
 
@@ -40,6 +40,7 @@ public:
     std::uint64_t seed;              // Of a send's pattern.
     bool multi_receive = false;      // Entries keep coming until one releases the buffer.
     std::vector<Completion> entries; // Complete once done().
+    Mirror mirror{buffer};
 
 private:
     std::atomic<bool> done_{false};

@@ -1,5 +1,7 @@
 #include "wait.h"
 
+#include "mirror.h"
+
 #include <sched.h>
 #include <unistd.h>
 
@@ -43,6 +45,7 @@ void wait_until(const std::function<bool()>& done, Where where, int patience_sec
     using Clock = std::chrono::steady_clock;
     const std::chrono::seconds patience{patience_seconds * (sanitized() || in_guest() ? 3 : 1)};
     const auto deadline = Clock::now() + patience;
+    Mirror::reconcile_all();
     for (unsigned polls = 1; !done(); ++polls) {
         poll_attached();
         if (polls % polls_per_yield != 0)
@@ -50,7 +53,9 @@ void wait_until(const std::function<bool()>& done, Where where, int patience_sec
         if (Clock::now() > deadline)
             fail("still waiting after " + std::to_string(patience.count()) + " s", where);
         sched_yield();
+        Mirror::reconcile_all();
     }
+    Mirror::reconcile_all();
 }
 
 void settle()
@@ -60,6 +65,7 @@ void settle()
             poll_attached();
         sleep_ms(1);
     }
+    Mirror::reconcile_all();
 }
 
 void check_wins_race(int attempts, const std::function<bool()>& attempt, Where where)

@@ -14,6 +14,7 @@ std::atomic<std::uint64_t> next_key{0xfedc'ba98'0000'0000}; // All 64 bits matte
 void start(const Endpoint& endpoint, Op& op, Place place, const Envelope& envelope, auto call,
            Where where)
 {
+    op.mirror.follow();
     const iovec local{op.data(), op.size()};
     const fi_rma_iov remote{place.address, op.size(), place.key};
     const fi_msg_rma msg{&local,  nullptr, 1,   place.peer,
@@ -21,9 +22,16 @@ void start(const Endpoint& endpoint, Op& op, Place place, const Envelope& envelo
     post([&] { return call(endpoint.ep(), &msg, flags_of(envelope)); }, where);
 }
 
+// As weft is given it.
+std::uintptr_t address_of(const std::uint8_t* byte)
+{
+    return reinterpret_cast<std::uintptr_t>(
+        runs_on_device() ? Mirror::place_of(byte, Mirror::Use::region).address : byte);
+}
+
 std::span<std::uint8_t> middle_of(Bytes& storage, std::size_t size)
 {
-    const std::size_t to_line = -reinterpret_cast<std::uintptr_t>(storage.data()) % alignment;
+    const std::size_t to_line = -address_of(storage.data()) % alignment;
     return std::span{storage}.subspan(guard_size + to_line, size);
 }
 
@@ -32,6 +40,14 @@ std::span<std::uint8_t> middle_of(Bytes& storage, std::size_t size)
 Owned<fid_mr> open_region(const Domain& domain, std::span<const iovec> pieces, std::uint64_t rights,
                           Where where)
 {
+    std::vector<iovec> mirrored;
+    for (const iovec& piece : runs_on_device() ? pieces : std::span<const iovec>{}) {
+        if (void* address = Mirror::place_of(piece.iov_base, Mirror::Use::region).address)
+            mirrored.push_back({address, piece.iov_len});
+    }
+    if (!mirrored.empty() && mirrored.size() == pieces.size())
+        return domain.open_device_region(mirrored, rights, next_key++);
+
     fid_mr* region = nullptr;
     if (const int result = fi_mr_regv(domain.domain.get(), pieces.data(), pieces.size(), rights, 0,
                                       next_key++, 0, &region, nullptr))
@@ -45,17 +61,20 @@ Window::Window(const Endpoint& endpoint, fi_addr_t owner, std::size_t size, std:
       start_{owner, 0, fi_mr_key(mr())}
 {
     if (endpoint.domain().info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | compat::mr_basic))
-        start_.address = reinterpret_cast<std::uintptr_t>(bytes_.data());
+        start_.address = address_of(bytes_.data());
 }
 
 void Window::fill(std::uint64_t seed) const
 {
+    mirror_.reconcile();
     const Bytes contents = pattern(bytes_.size(), seed);
     std::copy(contents.begin(), contents.end(), bytes_.begin());
+    mirror_.reconcile();
 }
 
 void Window::check_guards(Where where) const
 {
+    mirror_.reconcile();
     check_blank({storage_.data(), bytes_.data()}, where);
     check_blank({bytes_.data() + bytes_.size(), storage_.data() + storage_.size()}, where);
 }

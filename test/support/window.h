@@ -34,7 +34,11 @@ public:
            std::uint64_t rights = remote_rights);
 
     fid_mr* mr() const { return region_.get(); }
-    std::span<std::uint8_t> bytes() const { return bytes_; }
+    std::span<std::uint8_t> bytes() const
+    {
+        mirror_.reconcile();
+        return bytes_;
+    }
     Place at(std::uint64_t offset = 0) const
     {
         return {start_.peer, start_.address + offset, start_.key};
@@ -47,6 +51,7 @@ public:
 
 private:
     Bytes storage_;
+    Mirror mirror_{storage_};
     std::span<std::uint8_t> bytes_;
     Owned<fid_mr> region_;
     Place start_;

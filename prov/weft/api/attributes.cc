@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "mem/cursor.h"
+#include "mem/device/discovery.h"
 #include "wire/frame.h"
 
 namespace weft::attr {
@@ -168,6 +169,24 @@ void check_attributes(HintCheck& check, const fi_fabric_attr& fabric)
     check.named("fabric_attr->name", fabric.name);
 }
 
+bool asks_for_device_memory(const fi_info& hints)
+{
+    return (hints.caps | (hints.tx_attr ? hints.tx_attr->caps : 0) |
+            (hints.rx_attr ? hints.rx_attr->caps : 0)) &
+           FI_HMEM;
+}
+
+// Only this loads a driver, so it comes after the other checks.
+void check_device_memory(HintCheck& check, const fi_domain_attr* domain)
+try {
+    if (!check.unmet)
+        device::find_driver();
+    if (domain && !(domain->mr_mode & FI_MR_HMEM))
+        check.fail("domain_attr->mr_mode", "FI_HMEM without FI_MR_HMEM", "it only with that mode");
+} catch (const Error& error) {
+    check.fail("caps", "FI_HMEM", concat("no device memory: ", error.what()));
+}
+
 } // namespace
 
 const Kind& kind_of(const fi_info& info)
@@ -180,7 +199,7 @@ const Kind& kind_of(const fi_info& info)
 
 std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind)
 {
-    // Mode bits, mr_mode, the prefix size and the tag format need no check: weft asks for nothing.
+    // Mode bits, the prefix size and the tag format need no check: weft asks for nothing.
     // Nor does a traffic class, which is only a preference.
     HintCheck check{kind};
     check.within("caps", hints.caps, kind.caps, FI_TYPE_CAPS);
@@ -194,6 +213,8 @@ std::optional<std::string> find_unmet(const fi_info& hints, const Kind& kind)
         ((attributes ? check_attributes(check, *attributes) : void()), ...);
     };
     check_all(hints.ep_attr, hints.tx_attr, hints.rx_attr, hints.domain_attr, hints.fabric_attr);
+    if (asks_for_device_memory(hints))
+        check_device_memory(check, hints.domain_attr);
     return check.unmet;
 }
 
@@ -223,8 +244,10 @@ void require(const fi_tx_attr* transmit, const fi_rx_attr* receive)
 
 std::uint64_t granted_caps(const fi_info& hints, const Kind& kind)
 {
-    if (hints.caps == 0)
-        return kind.caps & ~only_on_request & ~(has_several_contexts(hints) ? FI_COLLECTIVE : 0);
+    if (hints.caps == 0) {
+        return (kind.caps & ~only_on_request & ~(has_several_contexts(hints) ? FI_COLLECTIVE : 0)) |
+               (asks_for_device_memory(hints) ? FI_HMEM : 0);
+    }
     std::uint64_t granted = hints.caps | comm_caps;
     granted |= hints.tx_attr ? hints.tx_attr->caps & tx_caps & ~(FI_SEND | local_access) : 0;
     granted |= hints.rx_attr ? hints.rx_attr->caps & rx_caps & ~(FI_RECV | remote_access) : 0;

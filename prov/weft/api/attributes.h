@@ -21,14 +21,15 @@ inline constexpr std::uint64_t one_sided_caps = FI_RMA | FI_ATOMIC;
 inline constexpr std::uint64_t local_access = FI_READ | FI_WRITE;
 inline constexpr std::uint64_t remote_access = FI_REMOTE_READ | FI_REMOTE_WRITE;
 inline constexpr std::uint64_t tx_caps = message_caps | one_sided_caps | FI_COLLECTIVE | FI_SEND |
-                                         local_access | FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX;
-inline constexpr std::uint64_t rx_caps = message_caps | one_sided_caps | FI_COLLECTIVE | FI_RECV |
-                                         remote_access | FI_DIRECTED_RECV | FI_MULTI_RECV |
-                                         FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER;
+                                         local_access | FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX |
+                                         FI_HMEM;
+inline constexpr std::uint64_t rx_caps =
+    message_caps | one_sided_caps | FI_COLLECTIVE | FI_RECV | remote_access | FI_DIRECTED_RECV |
+    FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER | FI_HMEM;
 inline constexpr std::uint64_t domain_caps = comm_caps | FI_SHARED_AV | FI_AV_USER_ID;
 inline constexpr std::uint64_t caps = tx_caps | rx_caps | domain_caps;
-// These change what completions say, so nobody gets them unasked.
-inline constexpr std::uint64_t only_on_request = FI_SOURCE_ERR | FI_AV_USER_ID;
+// These change what completions say or what a descriptor means, so nobody gets them unasked.
+inline constexpr std::uint64_t only_on_request = FI_SOURCE_ERR | FI_AV_USER_ID | FI_HMEM;
 
 inline constexpr std::uint64_t completion_levels =
     FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
@@ -101,6 +102,11 @@ std::uint64_t granted_caps(const fi_info& hints, const Kind& kind);
 inline std::uint64_t granted_caps(const fi_info& info)
 {
     return granted_caps(info, kind_of(info));
+}
+
+inline bool wants_device_memory(const fi_info& info)
+{
+    return granted_caps(info) & FI_HMEM;
 }
 
 // 0 is best effort.

@@ -6,6 +6,8 @@
 #include "api/cq/event_queue.h"
 #include "base/fi_compat.h"
 #include "cm/peers/address_format.h"
+#include "mem/device/device.h"
+#include "mem/device/discovery.h"
 #include "worker/progress_domain.h"
 
 namespace weft {
@@ -23,7 +25,10 @@ public:
           auth_key_(attr::auth_key_in(info.domain_attr)), mr_mode_(attributes_in(info).mr_mode),
           directs_receives_(attr::granted_caps(info) & FI_DIRECTED_RECV),
           is_for_connections_(attr::kind_of(info).type == EndpointType::connected),
-          next_key_(random_first_key())
+          next_key_(random_first_key()),
+          devices_(attr::wants_device_memory(info)
+                       ? std::make_unique<device::DeviceTable>(device::find_driver())
+                       : nullptr)
     {}
 
     int bind(struct fid& other, std::uint64_t flags)
@@ -48,6 +53,9 @@ public:
     // Both are as its fi_info has it.
     bool directs_receives() const { return directs_receives_; }
     bool is_for_connections() const { return is_for_connections_; }
+
+    // Null without FI_HMEM.
+    device::DeviceTable* devices() const { return devices_.get(); }
 
     bool uses_virtual_addresses() const { return mr_mode_ & (compat::mr_basic | FI_MR_VIRT_ADDR); }
 
@@ -80,6 +88,7 @@ private:
     bool directs_receives_;
     bool is_for_connections_;
     std::atomic<std::uint64_t> next_key_;
+    std::unique_ptr<device::DeviceTable> devices_;
 };
 
 } // namespace weft

@@ -118,7 +118,8 @@ std::uint64_t choose_caps(const fi_info& hints, const attr::Kind& kind, std::uin
     return caps | (may_read ? FI_READ : 0);
 }
 
-// weft needs no mode, but gives virtual addresses or its own keys to a program that asks for them.
+// The host's memory needs no mode, but weft gives virtual addresses or its own keys to a program
+// that asks for them.
 int choose_mr_mode(int hint, std::uint32_t version)
 {
     // The two modes from before libfabric 1.5 are names, not bits that a provider may clear.
@@ -303,6 +304,7 @@ InfoOwner describe(const attr::Kind& kind, const fi_info& hints, const ReplyAddr
     reply->handle = hints.handle;
     describe_transfers(*reply, hints, kind);
     describe_domain(*reply->domain_attr, or_empty(hints.domain_attr), kind, version);
+    reply->domain_attr->mr_mode |= reply->caps & FI_HMEM ? FI_MR_HMEM : 0;
     compat::max_ep_auth_key.set(reply->domain_attr,
                                 compat::max_ep_auth_key.get(hints.domain_attr, version));
     compat::max_cntr_value.set(reply->domain_attr, UINT64_MAX);

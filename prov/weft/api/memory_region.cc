@@ -26,14 +26,55 @@ std::uint64_t base_of(BufferView memory, const Domain& domain)
                : 0;
 }
 
+std::string name_of_interface(unsigned interface)
+{
+    static constexpr std::array names{"SYSTEM", "CUDA", "ROCR", "ZE", "NEURON", "SYNAPSEAI"};
+    return interface < names.size() ? concat("FI_HMEM_", names[interface])
+                                    : concat("the interface ", interface);
+}
+
+// Null for the host's memory. The driver decides, since programs label pinned memory as a device's,
+// and fi_mr_reg has no label at all.
+std::shared_ptr<device::Device> device_of(BufferView memory, const fi_mr_attr& attributes,
+                                          const Domain& domain)
+{
+    device::DeviceTable* devices = domain.devices();
+    if (!devices)
+        return nullptr;
+    const auto interface = load<unsigned>(&attributes.iface);
+    if (interface != FI_HMEM_SYSTEM && interface != FI_HMEM_CUDA)
+        throw Error(FI_EOPNOTSUPP, "weft cannot handle memory of ", name_of_interface(interface));
+
+    std::optional<std::shared_ptr<device::Device>> found;
+    for (const iovec& piece : memory.pieces) {
+        if (piece.iov_len == 0)
+            continue;
+        const auto* first = static_cast<const std::byte*>(piece.iov_base);
+        const auto is_known = [&](const std::byte* address) {
+            return devices->driver().allocation_at(address).has_value();
+        };
+        if (interface == FI_HMEM_CUDA &&
+            !(is_known(first) && is_known(first + piece.iov_len - 1))) {
+            throw Error(FI_EINVAL, "CUDA has not allocated the ", piece.iov_len, " bytes at 0x",
+                        hex(reinterpret_cast<std::uintptr_t>(first)));
+        }
+        std::shared_ptr<device::Device> device = devices->device_at(first);
+        if (found && *found != device)
+            throw Error(FI_EINVAL, "a region must lie on the host, or in one context of a device");
+        found = std::move(device);
+    }
+    return found.value_or(nullptr);
+}
+
 class MemoryRegion : public Object<MemoryRegion, fid_mr> {
 public:
     MemoryRegion(Domain& domain, BufferView memory, const fi_mr_attr& attributes)
         : Object(FI_CLASS_MR, attributes.context), domain_(domain),
-          region_(memory, base_of(memory, domain), attributes.access & attr::remote_access),
-          registered_(memory)
+          region_(memory, base_of(memory, domain), attributes.access & attr::remote_access,
+                  device_of(memory, attributes, domain)),
+          registered_(region_.device() ? BufferView{} : memory)
     {
-        mem_desc = this;
+        mem_desc = &region_;
         key = domain.choose_key(attributes.requested_key);
         // Programs give one key to all their local buffers, and no peer has a use for those.
         if (region_.rights() == 0)
@@ -145,11 +186,13 @@ int register_region(fid_t domain, const fi_mr_attr* attributes, std::uint64_t fl
                     fid_mr** region)
 {
     // First, because FI_MR_DMABUF changes what the attributes point to.
-    if (flags & ~FI_RMA_EVENT)
+    Domain& owner = Domain::of(domain);
+    if (owner.devices() && (flags & compat::mr_dmabuf))
+        throw Error(FI_EBADFLAGS, "weft cannot handle memory that is given by FI_MR_DMABUF");
+    if (flags & ~(FI_RMA_EVENT | (owner.devices() ? FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC : 0)))
         return -FI_EBADFLAGS;
     if (!attributes || !region)
         return -FI_EINVAL;
-    Domain& owner = Domain::of(domain);
     if (attributes->offset != 0)
         throw Error(FI_EINVAL, "a region's offset must be 0");
     // Before libfabric 1.5 the struct ended at the context.

@@ -16,8 +16,9 @@ inline constexpr std::uint64_t reg_mr = std::uint64_t{1} << 59; // FI_REG_MR
 inline constexpr std::uint32_t prov_specific = 1U << 31;        // FI_PROV_SPECIFIC
 
 // libfabric 1.17 lacks these.
-inline constexpr std::uint32_t sockaddr_ip = 17; // FI_SOCKADDR_IP
-inline constexpr unsigned cntr_events_bytes = 1; // FI_CNTR_EVENTS_BYTES
+inline constexpr std::uint32_t sockaddr_ip = 17;                   // FI_SOCKADDR_IP
+inline constexpr unsigned cntr_events_bytes = 1;                   // FI_CNTR_EVENTS_BYTES
+inline constexpr std::uint64_t mr_dmabuf = std::uint64_t{1} << 40; // FI_MR_DMABUF
 
 // FI_OPT_*, from 1.18 and later. FI_OPT_MAX_* and FI_OPT_INJECT_* each come in the order of
 // untagged messages, tagged messages, RMA and atomics.

@@ -43,7 +43,8 @@ struct Settings {
     std::size_t unexpected_max = 0;
     SingleCopyUse single_copy = SingleCopyUse::measured;
 
-    std::uint8_t dscp = 0; // from the traffic class
+    std::uint8_t dscp = 0;      // from the traffic class
+    bool has_device_p2p = true; // from FI_OPT_FI_HMEM_P2P and FI_HMEM_DISABLE_P2P
 
     bool operator==(const Settings&) const = default;
     bool allows(LinkId link) const { return std::ranges::count(links, link) > 0; }

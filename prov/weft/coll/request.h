@@ -63,16 +63,25 @@ private:
     [[gnu::always_inline]] void finish(bool is_agreed)
     {
         const Reporter& reporter = group.messenger().engine().outgoing_reporter();
-        if (is_agreed && !group.is_revoked(sequence)) [[likely]]
-            reporter.succeed(entry(), args.flags, 0);
-        else
+        if (!is_agreed || group.is_revoked(sequence)) [[unlikely]]
             report_failure(reporter, is_agreed);
+        else if (!args.result_generic || try_flush_result(reporter))
+            reporter.succeed(entry(), args.flags, 0);
         args.source_generic.reset();
         args.result_generic.reset();
         group.retire(*this);
     }
 
     fi_cq_tagged_entry entry() const { return {args.context, FI_COLLECTIVE, 0, nullptr, 0, 0}; }
+
+    // Reports a failure, which the other members need not hear of.
+    [[gnu::noinline]] bool try_flush_result(const Reporter& reporter) const
+    {
+        const std::optional<Error> error = args.result_generic->flush();
+        if (error)
+            reporter.fail({.entry = entry(), .code = error->code(), .text = error->what()}, 0);
+        return !error;
+    }
 
     [[gnu::cold, gnu::noinline]] void report_failure(const Reporter& reporter, bool is_agreed)
     {

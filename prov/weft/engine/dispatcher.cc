@@ -80,14 +80,29 @@ std::optional<DirectAccess> as_direct(const Peer& peer, const Request& request)
     const auto* rma = std::get_if<RmaRequest>(&request);
     if (!rma || !peer.direct_path || !peer.direct_path->is_open() ||
         (rma->flags & FI_REMOTE_CQ_DATA) || rma->ranges.size() != 1 || rma->remote_layout ||
-        rma->source.generic || rma->result.generic || !has_caught_up(peer) ||
-        peer.has_payload_to_land() || is_fenced_off(peer, rma->flags))
+        rma->source.generic || rma->compare.generic || rma->result.generic ||
+        !has_caught_up(peer) || peer.has_payload_to_land() || is_fenced_off(peer, rma->flags))
         return std::nullopt;
     DirectAccess access{local_buffer_of(*rma), rma->ranges.front(), is_plain_read(rma->flags),
                         has_descriptor(rma->flags)};
     if ((rma->flags & FI_ATOMIC) && !(access.atomic = as_direct_atomic(*rma)))
         return std::nullopt;
     return peer.direct_path->reaches(access) ? std::optional{access} : std::nullopt;
+}
+
+// Reads the device memory that starting or injecting the request will copy at once.
+std::optional<Error> load_sources(const Peer& peer, const Request& request)
+{
+    const auto* rma = std::get_if<RmaRequest>(&request);
+    const std::size_t most =
+        rma && (rma->flags & FI_ATOMIC) ? SIZE_MAX : std::max(inject_size, peer.link.copy_max);
+    for (const BufferView& source : {rma ? rma->source : std::get<SendRequest>(request).payload,
+                                     rma ? rma->compare : BufferView{}}) {
+        if (auto fault =
+                source.generic && source.size <= most ? source.generic->load() : std::nullopt)
+            return fault;
+    }
+    return std::nullopt;
 }
 
 // A read in doubt can be repeated, unless a write that is to follow it may have run.
@@ -140,6 +155,8 @@ int Dispatcher::submit(Peer& peer, Request request)
         send && send->payload.size <= inject_size && !(send->flags & FI_FENCE) &&
         peer.pending.fences == 0)
         send->flags |= FI_INJECT;
+    if ((PendingOp::flags_of(request) & FI_INJECT) && fails_to_load(peer, request))
+        return 0;
     peer.pending.queue.push_back(adopt(make_op(peer, request)));
     return 0;
 }
@@ -165,9 +182,19 @@ bool Dispatcher::try_start(Peer& peer, const Request& any)
     return with_half(any, [&](auto& half, const auto& request) {
         if (!half.has_room(peer, request))
             return false;
-        half.start(peer, request);
+        if (!(request.flags & op_flag::wrapped) || !fails_to_load(peer, any))
+            half.start(peer, request);
         return true;
     });
+}
+
+// If so, it has been reported.
+bool Dispatcher::fails_to_load(Peer& peer, const Request& request)
+{
+    const std::optional<Error> fault = load_sources(peer, request);
+    if (fault)
+        fail(peer, request, fault->code(), fault->what());
+    return fault.has_value();
 }
 
 void Dispatcher::fail(Peer& peer, const Request& any, int error, std::string_view cause)

@@ -55,6 +55,7 @@ private:
         return sender_.records_in_use() + initiator_.records_in_use() + waiting_ + direct_count_;
     }
     bool try_start(Peer& peer, const PendingOp::Request& any);
+    bool fails_to_load(Peer& peer, const PendingOp::Request& request);
     bool try_start_directly(Peer& peer, const PendingOp::Request& request, DirectAccess& access);
     bool try_start_directly(Peer& peer);
     std::unique_ptr<PendingOp> make_op(Peer& peer, const PendingOp::Request& request);

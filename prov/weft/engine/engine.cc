@@ -1,6 +1,8 @@
 // The life of a peer, from its connection to its end, and what goes into its outbox when.
 #include "engine/engine.h"
 
+#include "mem/device/driver.h"
+
 namespace weft {
 namespace {
 
@@ -134,6 +136,10 @@ void Engine::on_dead(Peer& peer, int error, std::string_view cause)
 
 void Engine::on_exception(Peer& peer, const std::exception& error)
 {
+    // Part of a frame has left, and the rest cannot.
+    if (dynamic_cast<const device::Fault*>(&error))
+        return end(peer, PeerState::failed, FI_EFAULT,
+                   concat("a payload for it cannot be read: ", error.what()));
     if (!dynamic_cast<const std::bad_alloc*>(&error))
         return on_violation(peer, error.what());
     last_reserve_.reset();

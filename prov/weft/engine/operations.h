@@ -39,15 +39,37 @@ inline bool has_descriptor(std::uint64_t flags)
     return flags & op_flag::has_descriptor;
 }
 
-// Takes the place of the context in an operation that has a counter or a layout of its own, so that
-// other operations need no room for those. Reporting the operation destroys it.
+// Takes the place of the context in an operation that has a counter or a generic datatype of its
+// own, so that other operations need no room for those. Reporting the operation destroys it.
 struct ContextWrapper {
+    GenericDatatype& keep(std::unique_ptr<GenericDatatype> generic)
+    {
+        return *(*std::find(generics.begin(), generics.end(), nullptr) = std::move(generic));
+    }
+    // Returns the first failure.
+    std::optional<Error> flush() const
+    {
+        std::optional<Error> first;
+        for (const std::unique_ptr<GenericDatatype>& generic : generics) {
+            if (auto failure = generic ? generic->flush() : std::nullopt; !first)
+                first = std::move(failure);
+        }
+        return first;
+    }
+
     void* context;
     // Each may be null.
     std::shared_ptr<CounterValue> counter;
-    std::unique_ptr<GenericDatatype> generic{};
+    std::array<std::unique_ptr<GenericDatatype>, 3> generics{}; // An atomic has three buffers.
+    void* buffer = nullptr; // for the entry of a receive on a device
     std::shared_ptr<const Layout> remote_layout{};
 };
+
+// Null if there is none.
+inline ContextWrapper* wrapper_of(void* context, std::uint64_t flags)
+{
+    return static_cast<ContextWrapper*>(flags & op_flag::wrapped ? context : nullptr);
+}
 
 inline void* context_of(void* context, std::uint64_t flags)
 {

@@ -12,9 +12,16 @@ void Reporter::report(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64
             handler->on_outcome(entry, failure);
         return;
     }
-    auto* wrapper =
-        static_cast<ContextWrapper*>(flags & op_flag::wrapped ? entry.op_context : nullptr);
-    entry.op_context = context_of(entry.op_context, flags);
+    ContextWrapper* wrapper = wrapper_of(entry.op_context, flags);
+    std::optional<Failure> failed_copy;
+    if (wrapper) {
+        entry.op_context = wrapper->context;
+        entry.buf = wrapper->buffer ? wrapper->buffer : entry.buf;
+        if (const std::optional<Error> error = wrapper->flush(); error && !failure) {
+            failure = &failed_copy.emplace(Failure{.entry = {}, .code = error->code(), .text = error->what()});
+            entry.len = 0;
+        }
+    }
     if (failure) {
         failure->entry = entry;
         completions_->fail(std::move(*failure));

@@ -54,13 +54,11 @@ public:
         return {static_cast<std::byte*>(pieces_[0].iov_base), pieces_[0].iov_len};
     }
 
-    // Splits off the start of a buffer of one piece.
-    iovec take_front(std::size_t size)
+    // For a buffer of one piece.
+    void drop_front(std::size_t size)
     {
-        const iovec front{pieces_[0].iov_base, size};
         pieces_[0] = {first_piece().data() + size, size_ - size};
         size_ -= size;
-        return front;
     }
 
 private:
@@ -83,6 +81,13 @@ public:
 
     // Whether its bytes have addresses, as next() and advance() need.
     bool is_plain() const { return !generic_; }
+
+    // Empty unless the rest is contiguous on a device.
+    DeviceRun device_run() const
+    {
+        const DeviceRun whole = generic_ ? generic_->device_run() : DeviceRun{};
+        return whole ? DeviceRun{whole.device, whole.start + offset_} : whole;
+    }
 
     // Takes the next contiguous run, of at most `most` bytes. Empty only at the end.
     MutableBytes next(std::size_t most)

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <type_traits>
 
+#include "mem/tiles.h"
+
 namespace weft {
 namespace {
 
@@ -16,14 +18,6 @@ template <class Byte>
     else
         copy_bytes(packed, strided, size);
 }
-
-// Whole runs in two dimensions. A row is a line of runs that travel one after the other.
-struct Tile {
-    std::byte* start;
-    std::size_t run;
-    Dimension rows;
-    Dimension columns;
-};
 
 // With no prefetching: strides that cross pages wait for the TLB, which that only asks twice.
 template <std::size_t fixed_run, class Byte>
@@ -79,75 +73,14 @@ void copy_tile(const Tile& tile, Byte* packed)
     }
 }
 
-// A position among a layout's runs.
-class RunPosition {
-public:
-    RunPosition(const Layout& layout, std::byte* start, std::size_t runs)
-        : layout_(layout), start_(start)
-    {
-        advance(0, runs);
-    }
-
-    // Levels count from the innermost dimension. Past the outermost, they have one place.
-    Dimension at(std::size_t level) const
-    {
-        const std::span dimensions = layout_.dimensions();
-        return level < dimensions.size() ? dimensions[dimensions.size() - 1 - level]
-                                         : Dimension{1, 0};
-    }
-    std::size_t left_at(std::size_t level) const { return at(level).count - indexes_[level]; }
-    std::byte* place() const { return start_ + offset_; }
-
-    void advance(std::size_t level, std::size_t steps)
-    {
-        for (; steps > 0 && level < layout_.dimensions().size(); ++level) {
-            const auto [count, stride] = at(level);
-            const std::size_t sum = indexes_[level] + steps;
-            const std::size_t index = sum < count ? sum : sum % count;
-            offset_ += static_cast<std::ptrdiff_t>(index - indexes_[level]) * stride;
-            indexes_[level] = index;
-            steps = sum < count ? 0 : sum / count;
-        }
-    }
-
-private:
-    const Layout& layout_;
-    std::byte* start_;
-    std::ptrdiff_t offset_ = 0;
-    std::array<std::size_t, Layout::most_dimensions> indexes_{};
-};
-
 template <class Byte>
 void copy_strided(const Layout& layout, std::byte* start, std::size_t offset,
                   std::span<Byte> packed)
 {
-    if (packed.empty())
-        return;
-    const std::size_t run = layout.run();
-    RunPosition position{layout, start, offset / run};
-    const Dimension columns = position.at(0);
-
-    for (std::size_t within = offset % run; !packed.empty(); within = 0) {
-        const std::size_t runs = within == 0 ? packed.size() / run : 0;
-        std::size_t size = 0;
-        if (runs == 0) {
-            size = std::min(run - within, packed.size());
-            copy_run(position.place() + within, packed.data(), size);
-            position.advance(0, 1);
-        } else if (runs < columns.count || position.left_at(0) < columns.count) {
-            const std::size_t count = std::min(runs, position.left_at(0));
-            size = count * run;
-            copy_tile({position.place(), run, {1, 0}, {count, columns.stride}}, packed.data());
-            position.advance(0, count);
-        } else {
-            const std::size_t rows = std::min(runs / columns.count, position.left_at(1));
-            size = rows * columns.count * run;
-            copy_tile({position.place(), run, {rows, position.at(1).stride}, columns},
-                      packed.data());
-            position.advance(1, rows);
-        }
-        packed = packed.subspan(size);
-    }
+    for_each_tile(
+        layout, start, offset, packed,
+        [](std::byte* part, Byte* bytes, std::size_t size) { copy_run(part, bytes, size); },
+        [](const Tile& tile, Byte* bytes) { copy_tile(tile, bytes); });
 }
 
 } // namespace

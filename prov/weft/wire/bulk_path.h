@@ -16,7 +16,7 @@ using LoanId = std::uint32_t;
 // One range of a payload, and where it goes.
 struct RangeRead {
     RemoteMemory from;
-    Cursor into; // plain, and of at most `iov_limit` pieces
+    Cursor into; // plain and of at most `iov_limit` pieces, or else a device run
     PayloadKind kind;
     bool has_descriptor; // for `into`
 };
@@ -31,8 +31,9 @@ public:
     // Whether to lend a message that could also go eagerly.
     virtual bool prefers_loan(UserBuffer buffer) = 0;
     // How the peer's path can read this memory. An empty result keeps the payload on the stream,
-    // and the next three calls are then not for it.
+    // and the calls that follow these two are then not for it.
     virtual RemoteMemory lend(LoanId loan, UserBuffer buffer) = 0;
+    virtual RemoteMemory lend_device(DeviceRun, std::size_t /*size*/) { return {}; }
     // Whether the peer can read it while this side's process does nothing.
     virtual bool is_self_serving(RemoteMemory /*lent*/) const { return false; }
     // The peer gets no more of that memory. Later reads of other loans may fail too.
@@ -46,6 +47,8 @@ public:
     // the lender has other payloads to move as well.
     virtual std::size_t share_of(std::size_t size, bool are_cores_busy) = 0;
     virtual std::size_t largest_read() const = 0;
+    // From a device into a device. It is 0 if the path has no such reads.
+    virtual std::size_t largest_device_read() const { return 0; }
     // The link reports the outcomes of those that have started, in any order.
     virtual ReadStart start_read(RangeRead& read) = 0;
     // No more of its bytes land, and it is not reported.

@@ -17,7 +17,7 @@ namespace weft {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handshake, the frames, the limits below and the layout of shared memory.
-inline constexpr std::uint16_t wire_version = 13;
+inline constexpr std::uint16_t wire_version = 14;
 
 // Payloads up to this size are copied before their call returns.
 inline constexpr std::size_t inject_size = 4_KiB;
@@ -126,7 +126,8 @@ struct LoanTicket {
     std::uint64_t size;
     RemoteMemory memory;
     std::uint32_t id;
-    std::uint32_t lends_to_others; // so the sender would be slow to fill the stream
+    std::uint16_t lends_to_others; // so the sender would be slow to fill the stream
+    std::uint16_t is_on_device = 0;
 };
 
 // Request to send: a message whose payload is lent. Its head spends credit.
@@ -267,6 +268,7 @@ enum class Denial : std::uint32_t {
     endpoint_closed,
     scattered,
     interrupted,
+    device_fault,
 };
 
 // Ends a request in failure. `range` is the one that was at fault.

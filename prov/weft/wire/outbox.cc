@@ -80,7 +80,8 @@ void Outbox::pack(Block& block, std::size_t most)
     const std::size_t size = std::min(most, block.unpacked.remaining());
     pool_.reserve(1);
     block.adopted = std::make_unique_for_overwrite<std::byte[]>(size);
-    block.unpacked.read({block.adopted.get(), size});
+    Cursor{block.unpacked}.read({block.adopted.get(), size}); // which may throw
+    block.unpacked.skip(size);
     block.borrowed = {block.adopted.get(), size};
     const void* lender = std::exchange(block.lender, nullptr);
     if (block.unpacked.remaining() == 0) {

@@ -46,7 +46,8 @@ public:
     std::size_t blocks() const { return blocks_; }
     std::size_t blocks_in_pool() const { return pool_.in_use(); }
 
-    // Each appends a whole frame, or throws and appends nothing.
+    // Each appends a whole frame, or throws and appends nothing. So a body on a device must have
+    // been loaded if it is to be copied.
     void append(Bytes header, Cursor body = {});
     // The body's memory must stay until it has been released, or its lender has taken it back.
     void append_borrowing(Bytes header, Cursor body, const void* lender = nullptr);

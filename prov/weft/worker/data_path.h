@@ -33,6 +33,15 @@ public:
                    ? 0
                    : send_through_outbox(peer, request);
     }
+    // The same for device memory, which the engine has to load before it begins a frame.
+    int post_staged(PeerConnection& peer, const SendRequest& request)
+    {
+        return datagrams_ ? datagrams_->send(peer, request) : send_through_outbox(peer, request);
+    }
+    int post_staged(PeerConnection& peer, const RmaRequest& request)
+    {
+        return send_through_outbox(peer, request);
+    }
 
     // The short paths, which write straight into a local peer's ring. By default they take what
     // fits one slot, and make no call. The engine's headers give what each saves.

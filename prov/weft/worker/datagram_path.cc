@@ -67,6 +67,11 @@ int DatagramPath::send(PeerConnection& peer, const SendRequest& request)
         sender.fail(peer, request, FI_EHOSTUNREACH, "it has no address of this endpoint's family");
         return 0;
     }
+    if (const auto fault =
+            request.payload.generic ? request.payload.generic->load() : std::nullopt) {
+        sender.fail(peer, request, fault->code(), fault->what());
+        return 0;
+    }
     const int error = sender.send_datagram(peer, request, [&](const MessageFrame& frame) {
         // The kernel takes only iovecs.
         std::vector<std::byte> packed(request.payload.generic ? request.payload.size : 0);

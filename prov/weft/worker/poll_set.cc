@@ -1,5 +1,7 @@
 #include "worker/poll_set.h"
 
+#include "mem/device/driver.h"
+
 namespace weft {
 namespace {
 
@@ -9,6 +11,15 @@ constexpr unsigned writes_per_turn = 4;
 bool is_waiting(const Engine& engine)
 {
     return engine.has_deferred_output() || engine.expects_input();
+}
+
+Connection::Written write_outbox(PeerConnection& peer)
+try {
+    return peer.connection->write(peer.outbox,
+                                  peer.closing.is_output_closed || peer.sender.awaits_link());
+} catch (const device::Fault& fault) {
+    peer.owner.engine().on_exception(peer, fault);
+    return {};
 }
 
 } // namespace
@@ -154,8 +165,7 @@ bool PollSet::flush(PeerConnection& peer)
             break;
         if (writes == writes_per_turn)
             return true;
-        const auto [offered, taken] = peer.connection->write(
-            peer.outbox, peer.closing.is_output_closed || peer.sender.awaits_link());
+        const auto [offered, taken] = write_outbox(peer);
         has_moved |= taken > 0;
         if (peer.has_ended())
             break;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/parameters.h"
 #include "link/link_set.h"
+#include "mem/device/discovery.h"
 #include "wire/frame.h"
 
 namespace weft {
@@ -23,6 +24,7 @@ Settings settings_for(const fi_info& info, const std::string& domain_key)
         settings.dscp = attr::dscp_of(info.tx_attr->tclass);
     else if (info.domain_attr)
         settings.dscp = attr::dscp_of(info.domain_attr->tclass);
+    settings.has_device_p2p = !device::is_p2p_disabled();
     return settings;
 }
 
@@ -94,7 +96,8 @@ EndpointOptions::EndpointOptions(const attr::Kind& kind)
     : kind_(&kind), sizes_(size_limits_of(kind)), device_p2p_(FI_HMEM_P2P_ENABLED)
 {}
 
-int EndpointOptions::get(int level, int option, void* value, std::size_t* size) const
+int EndpointOptions::get(int level, int option, void* value, std::size_t* size,
+                         bool has_device_memory) const
 {
     if (level != FI_OPT_ENDPOINT)
         return -FI_ENOPROTOOPT;
@@ -104,12 +107,14 @@ int EndpointOptions::get(int level, int option, void* value, std::size_t* size) 
         return give_option<std::size_t>(PrivateData::longest, value, size);
     if (option == FI_OPT_FI_HMEM_P2P)
         return give_option(device_p2p_, value, size);
+    if (option == compat::opt_cuda_api_permitted && has_device_memory)
+        return give_option(true, value, size);
     const std::size_t index = static_cast<std::size_t>(option) - compat::opt_max_msg_size;
     return index < sizes_.size() ? give_option(sizes_[index], value, size) : -FI_ENOPROTOOPT;
 }
 
 int EndpointOptions::set(int level, int option, const void* value, std::size_t size,
-                         const EndpointConfig* config)
+                         const EndpointConfig* config, bool has_device_memory)
 {
     if (level != FI_OPT_ENDPOINT)
         return -FI_ENOPROTOOPT;
@@ -123,11 +128,15 @@ int EndpointOptions::set(int level, int option, const void* value, std::size_t s
             return -FI_EINVAL;
         if (mode == FI_HMEM_P2P_REQUIRED)
             return -FI_EOPNOTSUPP;
+        if (has_device_memory && !config &&
+            (mode == FI_HMEM_P2P_DISABLED) != (device_p2p_ == FI_HMEM_P2P_DISABLED))
+            throw Error(FI_EOPNOTSUPP, "it is too late for this endpoint to change its use of P2P");
         device_p2p_ = mode;
         return 0;
     }
-    case compat::opt_cuda_api_permitted: // weft never calls it.
-        option_in<std::uint8_t>(value, size);
+    case compat::opt_cuda_api_permitted:
+        if (option_in<std::uint8_t>(value, size) == 0 && has_device_memory)
+            throw Error(FI_EOPNOTSUPP, "weft needs CUDA's calls to move device memory");
         return 0;
     case compat::opt_shared_memory_permitted:
         return permit_shared_memory(option_in<std::uint8_t>(value, size) != 0, config);
@@ -161,6 +170,7 @@ int EndpointOptions::permit_shared_memory(bool is_permitted, const EndpointConfi
 
 void EndpointOptions::apply_to(EndpointConfig& config) const
 {
+    config.settings.has_device_p2p &= device_p2p_ != FI_HMEM_P2P_DISABLED;
     if (permits_shared_memory_ || kind_->type == EndpointType::datagram)
         return;
     std::erase_if(config.settings.links,

@@ -27,10 +27,10 @@ class EndpointOptions {
 public:
     explicit EndpointOptions(const attr::Kind& kind = attr::kinds.front());
 
-    int get(int level, int option, void* value, std::size_t* size) const;
+    int get(int level, int option, void* value, std::size_t* size, bool has_device_memory) const;
     // `config` is null if the endpoint's links can no longer change.
     int set(int level, int option, const void* value, std::size_t size,
-            const EndpointConfig* config);
+            const EndpointConfig* config, bool has_device_memory);
 
     // Comes before the endpoint accepts or makes its first connection.
     void apply_to(EndpointConfig& config) const;

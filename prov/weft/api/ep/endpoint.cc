@@ -41,8 +41,11 @@ private:
 Endpoint::Endpoint(const TransferOps& transfer_ops, std::size_t fid_class, Domain& domain,
                    std::uint64_t caps, const fi_tx_attr* transmit, const fi_rx_attr* receive,
                    void* context)
-    : Object(fid_class, context), domain_(domain), transfer_ops_(transfer_ops)
+    : Object(fid_class, context), domain_(domain), has_device_memory_(domain.devices() != nullptr),
+      transfer_ops_(transfer_ops)
 {
+    if ((caps & FI_HMEM) && !has_device_memory_)
+        throw Error(FI_EINVAL, "an endpoint with FI_HMEM needs a domain that was opened with it");
     static constinit auto endpoint_ops = ops_with<fi_ops_ep>([](fi_ops_ep& table) {
         table.cancel = fast_entry<cancel>;
         table.getopt = method<&Endpoint::get_option>;
@@ -229,12 +232,13 @@ int Endpoint::get_name(void* name, std::size_t* size) const
 
 int Endpoint::get_option(int level, int option, void* value, std::size_t* size) const
 {
-    return principal_->options_.get(level, option, value, size);
+    return principal_->options_.get(level, option, value, size, has_device_memory_);
 }
 
 int Endpoint::set_option(int level, int option, const void* value, std::size_t size)
 {
-    return principal_->options_.set(level, option, value, size, principal_->unsettled_config());
+    return principal_->options_.set(level, option, value, size, principal_->unsettled_config(),
+                                    has_device_memory_);
 }
 
 Receiver& Endpoint::receiver() const

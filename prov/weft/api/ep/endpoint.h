@@ -47,6 +47,8 @@ public:
 
     Domain& domain() const { return *domain_; }
     std::uint64_t caps() const { return path_.caps; }
+    // Whether descriptors may name device memory.
+    bool has_device_memory() const { return has_device_memory_; }
     bool is_enabled() const { return path_.lock != nullptr; }
     // Itself, unless it is an alias.
     Endpoint& principal() const { return *principal_; }
@@ -173,6 +175,7 @@ private:
     ssize_t receives_left() const;
 
     Use<Domain> domain_;
+    bool has_device_memory_;
     const TransferOps& transfer_ops_;
     Endpoint* principal_ = this;
     fi_ops_msg msg_ops_{};

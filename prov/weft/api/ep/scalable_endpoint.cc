@@ -238,14 +238,15 @@ int ScalableEndpoint::set_name(void* name, std::size_t size)
 int ScalableEndpoint::get_option(int level, int option, void* value, std::size_t* size) const
 {
     const std::lock_guard lock{mutex_};
-    return options_.get(level, option, value, size);
+    return options_.get(level, option, value, size, domain_->devices());
 }
 
 // For the contexts that are opened afterwards.
 int ScalableEndpoint::set_option(int level, int option, const void* value, std::size_t size)
 {
     const std::lock_guard lock{mutex_};
-    return options_.set(level, option, value, size, listener_ ? nullptr : &config_);
+    return options_.set(level, option, value, size, listener_ ? nullptr : &config_,
+                        domain_->devices());
 }
 
 } // namespace weft

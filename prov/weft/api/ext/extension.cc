@@ -8,6 +8,7 @@
 #include "api/ext/layout_handle.h"
 #include "api/ext/survey.h"
 #include "api/ops/collective_calls.h"
+#include "api/ops/device_buffers.h"
 #include "api/ops/messages.h"
 #include "api/ops/rma_call.h"
 #include "base/os/topology.h"
@@ -37,9 +38,11 @@ Endpoint& endpoint_for(fid_ep* handle, const void* argument, std::uint64_t bad_f
 // The application's side of a transfer. Its generic datatype goes with the wrapper.
 class LocalBuffer {
 public:
-    LocalBuffer(void* start, std::size_t size) : iov_{start, size} {}
-    LocalBuffer(void* start, const LayoutHandle& layout)
-        : iov_{start, layout.size}, generic_(layout.at(start))
+    LocalBuffer(const Endpoint& endpoint, void* start, std::size_t size)
+        : iov_{start, size}, generic_(device::buffer_at(endpoint.domain().devices(), start, size))
+    {}
+    LocalBuffer(const Endpoint& endpoint, void* start, const LayoutHandle& layout)
+        : iov_{start, layout.size}, generic_(layout.at(start, endpoint.domain().devices()))
     {}
 
     BufferView view() const
@@ -47,6 +50,7 @@ public:
         return generic_ ? BufferView::of(*generic_, iov_.iov_len)
                         : BufferView{{&iov_, 1}, iov_.iov_len};
     }
+    bool is_on_device() const { return generic_ && generic_->is_on_device(); }
     std::unique_ptr<GenericDatatype> take_generic() { return std::move(generic_); }
 
 private:
@@ -62,7 +66,7 @@ ssize_t submit_with(Endpoint& endpoint, Request& request, LocalBuffer& local,
         return -FI_EMSGSIZE;
     if (!wrapper)
         wrapper = std::make_unique<ContextWrapper>(ContextWrapper{request.context, nullptr});
-    wrapper->generic = local.take_generic();
+    wrapper->generics.front() = local.take_generic();
     request.flags |= op_flag::wrapped;
     request.context = wrapper.get();
     return endpoint.run_with(std::move(wrapper), start);
@@ -78,14 +82,16 @@ ssize_t send_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t flags
     Endpoint& endpoint = endpoint_for(handle, msg, flags & ~strided_transmit_flags);
     if (!(endpoint.caps() & FI_SEND))
         return -FI_EOPNOTSUPP;
-    LocalBuffer local{msg->buf, LayoutHandle::for_use(msg->layout, false)};
+    LocalBuffer local{endpoint, msg->buf, LayoutHandle::for_use(msg->layout, false)};
     SendRequest request{local.view(), flags & FI_TAGGED ? msg->tag : 0,
                         flags & FI_REMOTE_CQ_DATA ? msg->data : 0,
                         message_kind(flags) | (flags & attr::call_flags) |
                             endpoint.transmit().forced_flags | endpoint.transmit().message_flags,
                         msg->context};
-    return submit_with(endpoint, request, local, nullptr,
-                       [&] { return post_send(endpoint, msg->addr, request); });
+    return submit_with(endpoint, request, local, nullptr, [&, is_staged = local.is_on_device()] {
+        return is_staged ? post_staged(endpoint, msg->addr, request)
+                         : post_send(endpoint, msg->addr, request);
+    });
 }
 
 ssize_t receive_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t flags)
@@ -93,7 +99,7 @@ ssize_t receive_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t fl
     Endpoint& endpoint = endpoint_for(handle, msg, flags & ~strided_receive_flags);
     if (!(endpoint.caps() & FI_RECV))
         return -FI_EOPNOTSUPP;
-    LocalBuffer local{msg->buf, LayoutHandle::for_use(msg->layout, true)};
+    LocalBuffer local{endpoint, msg->buf, LayoutHandle::for_use(msg->layout, true)};
     ReceiveRequest request{local.view(),
                            flags & FI_TAGGED ? Pattern{msg->tag, msg->ignore, nullptr} : Pattern{},
                            message_kind(flags) | (flags & (FI_COMPLETION | FI_CLAIM)) |
@@ -112,9 +118,9 @@ ssize_t rma_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags)
     const LayoutHandle* remote = rma->remote_layout || !rma->layout
                                      ? &LayoutHandle::for_use(rma->remote_layout, !is_read)
                                      : nullptr;
-    LocalBuffer local = rma->layout
-                            ? LocalBuffer{rma->buf, LayoutHandle::for_use(rma->layout, is_read)}
-                            : LocalBuffer{rma->buf, remote->size};
+    LocalBuffer local =
+        rma->layout ? LocalBuffer{endpoint, rma->buf, LayoutHandle::for_use(rma->layout, is_read)}
+                    : LocalBuffer{endpoint, rma->buf, remote->size};
     const std::size_t size = local.view().size;
     if (remote && remote->size != size)
         throw Error(FI_EINVAL, "the local layout has ", size, " bytes, and the remote one ",
@@ -142,7 +148,10 @@ ssize_t rma_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags)
                        : std::make_unique<ContextWrapper>(ContextWrapper{rma->context, nullptr});
     wrapper->remote_layout = scattered;
     return submit_with(endpoint, request, local, std::move(wrapper),
-                       [&] { return endpoint.post_rma(rma->addr, request); });
+                       [&, is_staged = local.is_on_device()] {
+                           return is_staged ? post_staged(endpoint, rma->addr, request)
+                                            : endpoint.post_rma(rma->addr, request);
+                       });
 }
 
 // ---- Queries

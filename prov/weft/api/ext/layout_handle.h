@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/object.h"
+#include "mem/device/device_buffer.h"
 #include "mem/strided_memory.h"
 
 namespace weft {
@@ -50,12 +51,14 @@ public:
 
     const std::shared_ptr<const Layout>& layout() const { return layout_; }
 
-    // Null if it is contiguous. Throws if it would reach outside the address space.
-    std::unique_ptr<GenericDatatype> at(const void* start) const
+    // Null if it is contiguous on the host. Throws if it would reach outside the address space.
+    std::unique_ptr<GenericDatatype> at(const void* start, device::DeviceTable* devices) const
     {
         if (!start && size > 0)
             throw Error(FI_EINVAL, "a layout's buffer is null");
         lowest_address(*layout_, reinterpret_cast<std::uintptr_t>(start));
+        if (auto buffer = device::buffer_at(devices, start, size, layout_))
+            return buffer;
         return layout_->is_contiguous()
                    ? nullptr
                    : std::make_unique<StridedMemory>(layout_, const_cast<void*>(start));

@@ -8,6 +8,7 @@
 #include "base/parameters.h"
 #include "link/verbs/adapter.h"
 #include "link/verbs/link.h"
+#include "mem/device/discovery.h"
 #include "wire/handshake.h"
 
 namespace weft {
@@ -27,6 +28,7 @@ public:
         survey.list_interfaces();
         survey.list_adapters();
         survey.list_links();
+        survey.list_devices();
         return 0;
     }
 
@@ -183,6 +185,15 @@ private:
             report(FI_WEFT_LINK, reason.empty() ? FI_WEFT_USED : FI_WEFT_LEFT_OUT, name_of(link),
                    reason.empty() ? type_of(link).reach : "", reason);
         }
+    }
+
+    void list_devices() const
+    try {
+        report(FI_WEFT_DEVICE, FI_WEFT_USED, "cuda", device::find_driver().description(),
+               device::is_p2p_disabled() ? "FI_HMEM_DISABLE_P2P sends all of it through the host"
+                                         : "");
+    } catch (const Error& error) {
+        report(FI_WEFT_DEVICE, FI_WEFT_LEFT_OUT, "cuda", "", error.what());
     }
 
     Callback callback_;

@@ -4,6 +4,7 @@
 #include "api/ext/layout_handle.h"
 #include "api/ops/iov_list.h"
 #include "coll/request.h"
+#include "mem/device/host_mirror.h"
 
 namespace weft {
 namespace {
@@ -70,6 +71,8 @@ struct Argument {
     const void* start;
     const fid_weft_layout* layout;
     IovBuffer* pieces;
+    device::DeviceTable* devices; // null without FI_HMEM
+    bool is_read;
     bool is_written;
 
     // `generic` gets a generic datatype, if the buffer needs one.
@@ -77,7 +80,7 @@ struct Argument {
     {
         std::size_t available = size;
         if (layout) [[unlikely]] {
-            generic = LayoutHandle::for_use(layout, is_written).at(start);
+            generic = LayoutHandle::for_use(layout, is_written).at(start, devices);
             available = layout->size;
         } else if (pieces) [[unlikely]] {
             generic = std::move(pieces->generic);
@@ -88,7 +91,23 @@ struct Argument {
                         " bytes, and the collective needs ", size);
         if (!start && size > 0)
             throw Error(FI_EINVAL, "the ", name, " is null");
+        if (devices) [[unlikely]] {
+            if (!generic && !layout)
+                generic = device::buffer_at(devices, start, size);
+            if (generic && generic->is_on_device())
+                return as_mirror(size, generic);
+        }
         return generic ? coll::BufferRef{*generic} : coll::BufferRef{start};
+    }
+
+    coll::BufferRef as_mirror(std::size_t size, std::unique_ptr<GenericDatatype>& generic) const
+    {
+        auto mirror = std::make_unique<device::HostMirror>(std::move(generic), size, is_written);
+        if (is_read)
+            mirror->fill();
+        const coll::BufferRef buffer{mirror->data()};
+        generic = std::move(mirror);
+        return buffer;
     }
 };
 
@@ -128,13 +147,14 @@ Sizes sizes_for(const coll::Args& args, const coll::Group& group)
 }
 
 void choose_buffers(coll::Args& args, const fi_weft_collective& given, const coll::Group& group,
-                    IovBuffer* pieces)
+                    IovBuffer* pieces, device::DeviceTable* devices)
 {
     const Sizes sizes = sizes_for(args, group);
     const bool is_written = args.coll != FI_BROADCAST || group.self() != args.root;
-    const Argument source{"buffer", given.buf, given.layout, pieces, false};
-    const Argument result{"result", given.result, given.result_layout,
-                          pieces ? pieces + 1 : nullptr, is_written};
+    const Argument source{"buffer", given.buf, given.layout, pieces, devices, true, false};
+    const Argument result{
+        "result", given.result, given.result_layout, pieces ? pieces + 1 : nullptr,
+        devices,  !is_written,  is_written};
 
     if (!sizes.source || !sizes.result || source.start != result.start || !source.start) {
         if (sizes.source)
@@ -150,10 +170,8 @@ void choose_buffers(coll::Args& args, const fi_weft_collective& given, const col
     if (source.layout != result.layout)
         throw Error(FI_EINVAL, "in place, the buffer and the result need the same layout");
     const std::size_t own_start = args.blocks.start(group.self());
-    const Argument whole =
-        *sizes.source > *sizes.result
-            ? Argument{source.name, source.start, source.layout, source.pieces, true}
-            : result;
+    Argument whole = *sizes.source > *sizes.result ? source : result;
+    whole.is_read = whole.is_written = true;
     const coll::BufferRef both =
         whole.as_buffer(std::max(*sizes.source, *sizes.result), args.result_generic);
     args.source = both + (args.coll == FI_ALLGATHER || args.coll == FI_GATHER ? own_start : 0);
@@ -162,7 +180,7 @@ void choose_buffers(coll::Args& args, const fi_weft_collective& given, const col
 
 // Fills in blank `args`, or throws. `pieces` is null, or has the source and the result.
 void parse_collective(coll::Args& args, const fi_weft_collective& given, const coll::Group& group,
-                      IovBuffer* pieces)
+                      IovBuffer* pieces, device::DeviceTable* devices)
 {
     const auto kind = load<unsigned>(&given.coll);
     if (kind > FI_GATHER)
@@ -193,7 +211,7 @@ void parse_collective(coll::Args& args, const fi_weft_collective& given, const c
             throw Error(FI_EINVAL, "an all-to-all needs both lists of counts, or neither");
         args.result_blocks = blocks_for(given.result_counts, count, element_size, group.size());
     }
-    choose_buffers(args, given, group, pieces);
+    choose_buffers(args, given, group, pieces, devices);
 }
 
 // ---- The calls
@@ -237,7 +255,8 @@ ssize_t submit_collective(fid_ep* handle, const fi_weft_collective& arguments, s
 {
     return submit_described(handle, arguments.coll_addr, flags,
                             [&](coll::Args& args, const coll::Group& group) {
-                                parse_collective(args, arguments, group, pieces);
+                                parse_collective(args, arguments, group, pieces,
+                                                 Endpoint::of(handle).domain().devices());
                             });
 }
 
@@ -289,12 +308,13 @@ ssize_t reduce_scatter(fid_ep* ep, const void* buffer, std::size_t count, void*,
 }
 
 // The commonest call has a short path, for arguments that need no second look.
-ssize_t allreduce(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result, void*,
-                  fi_addr_t group, fi_datatype datatype, fi_op op, std::uint64_t flags,
-                  void* context)
+ssize_t allreduce(fid_ep* ep, const void* buffer, std::size_t count, void* descriptor, void* result,
+                  void* result_descriptor, fi_addr_t group, fi_datatype datatype, fi_op op,
+                  std::uint64_t flags, void* context)
 {
     const Kernel kernel = find_kernel(load<unsigned>(&datatype), load<unsigned>(&op));
-    if (!kernel || !buffer || !result || count > UINT32_MAX) [[unlikely]]
+    if (!kernel || !buffer || !result || count > UINT32_MAX ||
+        ((descriptor || result_descriptor) && Endpoint::of(ep).has_device_memory())) [[unlikely]]
         return submit(ep, FI_ALLREDUCE, buffer, result, count, group, 0, datatype, op, flags,
                       context);
 
@@ -344,7 +364,17 @@ private:
     Buffer buffer_;
 };
 
-IovBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t element_size)
+// Null if they are all on the host.
+std::unique_ptr<GenericDatatype> device_pieces_of(BufferView view, device::DeviceTable& devices)
+{
+    std::vector<device::Piece> pieces;
+    for (const iovec& piece : view.pieces)
+        pieces.push_back({piece, devices.device_at(piece.iov_base)});
+    return device::buffer_of(pieces);
+}
+
+IovBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t element_size,
+                    device::DeviceTable* devices)
 {
     if (count > iov_limit || (count > 0 && !cells))
         throw Error(FI_EINVAL, "a collective's buffer is a list of up to ", iov_limit, " pieces");
@@ -357,7 +387,10 @@ IovBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t element_
     BufferView view;
     if (overflows || IovList{pieces.data(), count}.measure(view) != 0)
         throw Error(FI_EMSGSIZE, "a collective's buffer is too long");
-    return {count > 1 ? std::make_unique<IovDatatype>(view) : nullptr, view.size};
+    if (count <= 1)
+        return {nullptr, view.size};
+    auto generic = devices ? device_pieces_of(view, *devices) : nullptr;
+    return {generic ? std::move(generic) : std::make_unique<IovDatatype>(view), view.size};
 }
 
 // The count is that of the buffer which every member has.
@@ -374,8 +407,9 @@ ssize_t submit_msg(fid_ep* ep, const fi_msg_collective* msg, fi_ioc* results, vo
     const bool is_broadcast = kind == FI_BROADCAST;
     const fi_ioc* written = is_broadcast ? msg->msg_iov : results;
     const std::size_t written_count = is_broadcast ? msg->iov_count : result_count;
-    std::array buffers{buffer_of(msg->msg_iov, msg->iov_count, element_size),
-                       buffer_of(written, written_count, element_size)};
+    device::DeviceTable* devices = Endpoint::of(ep).domain().devices();
+    std::array buffers{buffer_of(msg->msg_iov, msg->iov_count, element_size, devices),
+                       buffer_of(written, written_count, element_size, devices)};
 
     const std::size_t count =
         buffers[kind == FI_SCATTER || kind == FI_REDUCE_SCATTER ? 1 : 0].size / element_size;

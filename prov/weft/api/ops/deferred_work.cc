@@ -1,6 +1,7 @@
 #include "api/ops/deferred_work.h"
 
 #include "api/ep/endpoint.h"
+#include "api/ops/device_buffers.h"
 #include "api/ops/rma_call.h"
 
 namespace weft {
@@ -57,17 +58,15 @@ public:
             return -FI_EOPNOTSUPP;
 
         if (kind & FI_RECV) {
-            return queue_request(ep, endpoint.wanted_source(msg.addr),
-                                 ReceiveRequest{buffer, pattern_of(msg),
-                                                (kind & message_kinds) | (flags & FI_COMPLETION),
-                                                msg.context});
+            ReceiveRequest request{buffer, pattern_of(msg),
+                                   (kind & message_kinds) | (flags & FI_COMPLETION), msg.context};
+            return queue_request(ep, endpoint.wanted_source(msg.addr), request, msg.desc);
         }
         if ((flags & FI_INJECT) && buffer.size > inject_size)
             return -FI_EMSGSIZE;
-        return queue_request(
-            ep, msg.addr,
-            SendRequest{buffer, pattern_of(msg).tag, flags & FI_REMOTE_CQ_DATA ? msg.data : 0,
-                        (kind & message_kinds) | (flags & attr::call_flags), msg.context});
+        SendRequest request{buffer, pattern_of(msg).tag, flags & FI_REMOTE_CQ_DATA ? msg.data : 0,
+                            (kind & message_kinds) | (flags & attr::call_flags), msg.context};
+        return queue_request(ep, msg.addr, request, msg.desc);
     }
 
     int queue(const fi_op_rma& op, std::uint64_t direction)
@@ -100,7 +99,7 @@ private:
         return flags & ~(attr::call_flags | attr::ignored_flags) ? -FI_EBADFLAGS : 0;
     }
 
-    int queue_rma(fid_ep* ep, fi_addr_t peer, std::uint64_t flags, const RmaCall& call)
+    int queue_rma(fid_ep* ep, fi_addr_t peer, std::uint64_t flags, RmaCall& call)
     {
         if (const int error = check(ep, flags))
             return error;
@@ -108,24 +107,22 @@ private:
         const Endpoint& endpoint = Endpoint::of(ep);
         return is_within_caps(call.request(), endpoint.caps()) &&
                        !(endpoint.rma_flags() & op_flag::wrapped)
-                   ? queue_request(ep, peer, call.request())
+                   ? queue_request(ep, peer, call.request(), call.descriptors())
                    : -FI_EOPNOTSUPP;
     }
 
     // The endpoint's queue and counters hear of it only if it asks for that.
-    template <class Request>
-    int queue_request(fid_ep* ep, fi_addr_t peer, Request request)
+    int queue_request(fid_ep* ep, fi_addr_t peer, auto& request, const auto& descriptors)
     {
-        std::unique_ptr<ContextWrapper> wrapper;
+        Wrapping wrapping{request};
+        if (domain_.devices())
+            wrapping.adopt_device_buffers(request, descriptors);
         request.flags |= request.flags & FI_COMPLETION ? op_flag::has_counter : 0;
         if (completion_) {
-            wrapper = std::make_unique<ContextWrapper>(
-                ContextWrapper{request.context, completion_->value()});
-            request.context = wrapper.get();
-            request.flags |= op_flag::wrapped;
+            wrapping.wrapper().counter = completion_->value();
             completion_->drive_whole_domain();
         }
-        return defer(Endpoint::of(ep), condition_, {}, peer, request, std::move(wrapper));
+        return defer(Endpoint::of(ep), condition_, {}, peer, request, wrapping.take());
     }
 
     Domain& domain_;
@@ -146,12 +143,14 @@ int queue_counter_update(Domain& domain, const Triggers::Condition& condition, c
 
 } // namespace
 
-int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const PendingOp::Request& request)
+int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const PendingOp::Request& request,
+                    std::unique_ptr<ContextWrapper> wrapper)
 {
     if (!(endpoint.caps() & FI_TRIGGER))
         throw Error(FI_EBADFLAGS, "FI_TRIGGER needs an endpoint with that capability");
-    const auto* context = static_cast<const fi_triggered_context*>(
-        std::visit([](const auto& operation) { return operation.context; }, request));
+    const auto* context = static_cast<const fi_triggered_context*>(std::visit(
+        [](const auto& operation) { return context_of(operation.context, operation.flags); },
+        request));
     if (!context)
         throw Error(FI_EINVAL, "FI_TRIGGER needs a struct fi_triggered_context as the context");
     if (load<unsigned>(&context->event_type) != FI_TRIGGER_THRESHOLD)
@@ -161,7 +160,7 @@ int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const PendingOp::Request
     if (!counter)
         throw Error(FI_EINVAL, "a trigger needs a counter of the endpoint's domain");
     const Triggers::Condition condition{counter->as_trigger(), wanted.threshold, false, context};
-    return defer(endpoint, condition, {&endpoint.lock()}, peer, request, nullptr);
+    return defer(endpoint, condition, {&endpoint.lock()}, peer, request, std::move(wrapper));
 }
 
 int queue_work(Domain& domain, const fi_deferred_work& work)
@@ -189,12 +188,14 @@ int queue_work(Domain& domain, const fi_deferred_work& work)
         return transfer.queue(*work.op.atomic, AtomicForm::base);
     case FI_OP_FETCH_ATOMIC: {
         const fi_op_fetch_atomic& op = *work.op.fetch_atomic;
-        return transfer.queue(op, AtomicForm::fetch, {}, {op.fetch.msg_iov, op.fetch.iov_count});
+        return transfer.queue(op, AtomicForm::fetch, {},
+                              {op.fetch.msg_iov, op.fetch.iov_count, op.fetch.desc});
     }
     case FI_OP_COMPARE_ATOMIC: {
         const fi_op_compare_atomic& op = *work.op.compare_atomic;
-        return transfer.queue(op, AtomicForm::compare, {op.compare.msg_iov, op.compare.iov_count},
-                              {op.fetch.msg_iov, op.fetch.iov_count});
+        return transfer.queue(op, AtomicForm::compare,
+                              {op.compare.msg_iov, op.compare.iov_count, op.compare.desc},
+                              {op.fetch.msg_iov, op.fetch.iov_count, op.fetch.desc});
     }
     case FI_OP_CNTR_SET:
     case FI_OP_CNTR_ADD:

@@ -11,7 +11,8 @@ class Domain;
 class Endpoint;
 
 // For a call with FI_TRIGGER, whose context holds the condition.
-int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const PendingOp::Request& request);
+int queue_triggered(Endpoint& endpoint, fi_addr_t peer, const PendingOp::Request& request,
+                    std::unique_ptr<ContextWrapper> wrapper = nullptr);
 
 // FI_QUEUE_WORK and FI_FLUSH_WORK.
 int queue_work(Domain& domain, const fi_deferred_work& work);

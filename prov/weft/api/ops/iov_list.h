@@ -10,6 +10,7 @@ namespace weft {
 struct IovList {
     const iovec* first;
     std::size_t count;
+    void* const* descriptors = nullptr;
 
     // Returns 0 or a negative FI_E* value.
     [[gnu::always_inline]] int measure(BufferView& view) const
@@ -28,10 +29,13 @@ struct IovList {
 
 // For the length of the full expression that it is made in.
 struct SingleIov {
-    SingleIov(const void* buffer, std::size_t size) : iov{const_cast<void*>(buffer), size} {}
-    operator IovList() const { return {&iov, 1}; }
+    SingleIov(const void* buffer, std::size_t size, void* const* described_by = nullptr)
+        : iov{const_cast<void*>(buffer), size}, descriptor(described_by)
+    {}
+    operator IovList() const { return {&iov, 1, descriptor}; }
 
     iovec iov;
+    void* const* descriptor;
 };
 
 // Of an fi_msg_tagged, or of an fi_msg, whose tag is 0.
@@ -43,7 +47,8 @@ Pattern pattern_of(const auto& msg)
         return {0, 0, nullptr};
 }
 
-// A descriptor is never looked into, and counts only for a buffer of one piece.
+// For the host's memory, a descriptor is not looked into, and counts only for a buffer of one
+// piece.
 inline std::uint64_t descriptor_flag(void* const* descriptors, std::size_t count)
 {
     return count == 1 && descriptors && *descriptors ? op_flag::has_descriptor : 0;

@@ -2,6 +2,7 @@
 
 #include "api/ep/endpoint.h"
 #include "api/ops/deferred_work.h"
+#include "api/ops/device_buffers.h"
 #include "api/ops/iov_list.h"
 #include "api/ops/short_path.h"
 
@@ -36,6 +37,31 @@ int receive_shared(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& req
     return result;
 }
 
+// These two take the calls that have descriptors, in a domain with FI_HMEM.
+ssize_t send_described(Endpoint& endpoint, fi_addr_t to, SendRequest& request,
+                       void* const* descriptors)
+{
+    Wrapping wrapping{request};
+    wrapping.adopt_device_buffers(request, descriptors);
+    if (request.flags & FI_TRIGGER)
+        return queue_triggered(endpoint, to, request, wrapping.take());
+    return endpoint.run_with(wrapping.take(), [&] {
+        return wrapping.has_device_memory() ? post_staged(endpoint, to, request)
+                                            : post_send(endpoint, to, request);
+    });
+}
+
+ssize_t receive_described(Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request,
+                          void* const* descriptors)
+{
+    Wrapping wrapping{request};
+    wrapping.adopt_device_buffers(request, descriptors);
+    if (request.flags & FI_TRIGGER)
+        return queue_triggered(endpoint, from, request, wrapping.take());
+    return endpoint.run_with(wrapping.take(),
+                             [&] { return post_receive(endpoint, from, request); });
+}
+
 // The tagged calls are the untagged ones with a tag as a further argument. `Tag` is its type for
 // the first, and is empty for the second, in which {tag...} is therefore 0.
 template <Callers callers, Path path, class... Tag>
@@ -58,17 +84,19 @@ struct Calls {
                                                    std::uint64_t tag, std::uint64_t data,
                                                    std::uint64_t flags, void* context)
     {
-        if (path != Path::full_path && iovs.count == 1 && iovs.first &&
+        if (path == Path::short_path && iovs.count == 1 && iovs.first &&
             iovs.first->iov_len > small_copy_max)
             return use_full_path;
         SendRequest request{{}, tag, data, flags | kind, context};
         if (const int error = iovs.measure(request.payload))
             return error;
         Endpoint& endpoint = Endpoint::of(ep);
-        if constexpr (path == Path::full_path) {
+        if constexpr (path != Path::short_path) {
             if ((flags & FI_INJECT) && request.payload.size > inject_size)
                 return -FI_EMSGSIZE;
             request.flags |= endpoint.transmit().message_flags;
+            if constexpr (path == Path::described_path)
+                return send_described(endpoint, to, request, iovs.descriptors);
             if (flags & FI_TRIGGER)
                 return queue_triggered(endpoint, to, request);
             return run_locked(endpoint, [&] { return post_send(endpoint, to, request); });
@@ -92,14 +120,15 @@ struct Calls {
         if (const int error = iovs.measure(request.buffer))
             return error;
         Endpoint& endpoint = Endpoint::of(ep);
-        if constexpr (path == Path::full_path) {
+        if constexpr (path != Path::short_path) {
             from = endpoint.wanted_source(from);
             request.flags |= flags & FI_DISCARD ? 0 : endpoint.receive().message_flags;
-            if (flags & FI_TRIGGER) {
-                return flags & (probe_flags | FI_MULTI_RECV)
-                           ? -FI_EBADFLAGS
-                           : queue_triggered(endpoint, from, request);
-            }
+            if ((flags & FI_TRIGGER) && (flags & (probe_flags | FI_MULTI_RECV)))
+                return -FI_EBADFLAGS;
+            if constexpr (path == Path::described_path)
+                return receive_described(endpoint, from, request, iovs.descriptors);
+            if (flags & FI_TRIGGER)
+                return queue_triggered(endpoint, from, request);
             return run_locked(endpoint, [&] { return post_receive(endpoint, from, request); });
         } else {
             if ((flags & (probe_flags | FI_MULTI_RECV | FI_TRIGGER)) || iovs.count > 1)
@@ -118,7 +147,7 @@ struct Calls {
     // What the short path sends is always copied.
     static std::uint64_t described(void* const* descriptors, std::size_t count)
     {
-        return path == Path::full_path ? descriptor_flag(descriptors, count) : 0;
+        return path != Path::short_path ? descriptor_flag(descriptors, count) : 0;
     }
 
     static std::uint64_t send_defaults(fid_ep* ep, void* const* descriptors, std::size_t count)
@@ -130,9 +159,10 @@ struct Calls {
                          fi_addr_t from, Tag... tag, Tag... ignore, void* context)
     {
         const std::uint64_t flags = Endpoint::of(ep).receive().default_flags();
-        return receive(
-            ep, {iov, count}, from, {std::uint64_t{tag...}, std::uint64_t{ignore...}, nullptr},
-            (flags & receive_flags & ~probe_flags) | descriptor_flag(descriptors, count), context);
+        return receive(ep, {iov, count, descriptors}, from,
+                       {std::uint64_t{tag...}, std::uint64_t{ignore...}, nullptr},
+                       (flags & receive_flags & ~probe_flags) | descriptor_flag(descriptors, count),
+                       context);
     }
 
     // Apart, so that a receive without a descriptor pays only for the test.
@@ -164,22 +194,22 @@ struct Calls {
         const std::size_t count = flags & (FI_PEEK | FI_DISCARD) ? 0 : msg->iov_count;
         const fi_addr_t from =
             (flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM ? FI_ADDR_UNSPEC : msg->addr;
-        return receive(ep, {msg->msg_iov, count}, from, pattern_of(*msg),
+        return receive(ep, {msg->msg_iov, count, msg->desc}, from, pattern_of(*msg),
                        flags | descriptor_flag(msg->desc, count), msg->context);
     }
 
     static ssize_t send(fid_ep* ep, const void* buffer, std::size_t size, void* descriptor,
                         fi_addr_t to, Tag... tag, void* context)
     {
-        return transmit(ep, SingleIov{buffer, size}, to, {tag...}, 0,
+        return transmit(ep, SingleIov{buffer, size, &descriptor}, to, {tag...}, 0,
                         send_defaults(ep, &descriptor, 1), context);
     }
 
     static ssize_t sendv(fid_ep* ep, const iovec* iov, void** descriptors, std::size_t count,
                          fi_addr_t to, Tag... tag, void* context)
     {
-        return transmit(ep, {iov, count}, to, {tag...}, 0, send_defaults(ep, descriptors, count),
-                        context);
+        return transmit(ep, {iov, count, descriptors}, to, {tag...}, 0,
+                        send_defaults(ep, descriptors, count), context);
     }
 
     static ssize_t sendmsg(fid_ep* ep, const Msg* msg, std::uint64_t flags)
@@ -190,8 +220,9 @@ struct Calls {
             return -FI_EINVAL;
         flags = (flags & ~message_kinds) | Endpoint::of(ep).transmit().forced_flags |
                 described(msg->desc, msg->iov_count);
-        return transmit(ep, {msg->msg_iov, msg->iov_count}, msg->addr, pattern_of(*msg).tag,
-                        flags & FI_REMOTE_CQ_DATA ? msg->data : 0, flags, msg->context);
+        return transmit(ep, {msg->msg_iov, msg->iov_count, msg->desc}, msg->addr,
+                        pattern_of(*msg).tag, flags & FI_REMOTE_CQ_DATA ? msg->data : 0, flags,
+                        msg->context);
     }
 
     static ssize_t inject(fid_ep* ep, const void* buffer, std::size_t size, fi_addr_t to,
@@ -203,7 +234,7 @@ struct Calls {
     static ssize_t senddata(fid_ep* ep, const void* buffer, std::size_t size, void* descriptor,
                             std::uint64_t data, fi_addr_t to, Tag... tag, void* context)
     {
-        return transmit(ep, SingleIov{buffer, size}, to, {tag...}, data,
+        return transmit(ep, SingleIov{buffer, size, &descriptor}, to, {tag...}, data,
                         FI_REMOTE_CQ_DATA | send_defaults(ep, &descriptor, 1), context);
     }
 
@@ -216,20 +247,34 @@ struct Calls {
 };
 
 template <Callers callers, Path first, class... Tag>
-void fill_table(auto& ops)
+void fill_table(const Endpoint& endpoint, auto& ops)
 {
     using Short = Calls<callers, first, Tag...>;
     using Full = Calls<callers, Path::full_path, Tag...>;
-    ops = {sizeof ops,
-           short_or_full<Short::recv, Full::recv>,
-           short_or_full<Short::recvv, Full::recvv>,
-           short_or_full<Short::recvmsg, Full::recvmsg>,
-           short_or_full<Short::send, Full::send>,
-           short_or_full<Short::sendv, Full::sendv>,
-           short_or_full<Short::sendmsg, Full::sendmsg>,
-           short_or_full<Short::inject, Full::inject>,
-           short_or_full<Short::senddata, Full::senddata>,
-           short_or_full<Short::injectdata, Full::injectdata>};
+    static constexpr std::remove_reference_t<decltype(ops)> usual{
+        sizeof usual,
+        short_or_full<Short::recv, Full::recv>,
+        short_or_full<Short::recvv, Full::recvv>,
+        short_or_full<Short::recvmsg, Full::recvmsg>,
+        short_or_full<Short::send, Full::send>,
+        short_or_full<Short::sendv, Full::sendv>,
+        short_or_full<Short::sendmsg, Full::sendmsg>,
+        short_or_full<Short::inject, Full::inject>,
+        short_or_full<Short::senddata, Full::senddata>,
+        short_or_full<Short::injectdata, Full::injectdata>};
+    ops = usual;
+    if (!endpoint.has_device_memory())
+        return;
+
+    // Its lock knows its callers.
+    using Described = Calls<Callers::concurrent, Path::described_path, Tag...>;
+    ops.recv = by_descriptor<usual.recv, Described::recv, 3>;
+    ops.recvv = by_descriptor<usual.recvv, Described::recvv, 2>;
+    ops.recvmsg = by_descriptor<usual.recvmsg, Described::recvmsg, 1>;
+    ops.send = by_descriptor<usual.send, Described::send, 3>;
+    ops.sendv = by_descriptor<usual.sendv, Described::sendv, 2>;
+    ops.sendmsg = by_descriptor<usual.sendmsg, Described::sendmsg, 1>;
+    ops.senddata = by_descriptor<usual.senddata, Described::senddata, 3>;
 }
 
 template <class... Tag>
@@ -240,13 +285,13 @@ void install(const Endpoint& endpoint, auto& ops)
                           !endpoint.shared_receives();
     const bool is_serialized = endpoint.lock().callers() == Callers::serialized;
     if (is_plain && is_serialized)
-        fill_table<Callers::serialized, Path::short_path, Tag...>(ops);
+        fill_table<Callers::serialized, Path::short_path, Tag...>(endpoint, ops);
     else if (is_plain)
-        fill_table<Callers::concurrent, Path::short_path, Tag...>(ops);
+        fill_table<Callers::concurrent, Path::short_path, Tag...>(endpoint, ops);
     else if (is_serialized)
-        fill_table<Callers::serialized, Path::full_path, Tag...>(ops);
+        fill_table<Callers::serialized, Path::full_path, Tag...>(endpoint, ops);
     else
-        fill_table<Callers::concurrent, Path::full_path, Tag...>(ops);
+        fill_table<Callers::concurrent, Path::full_path, Tag...>(endpoint, ops);
 
     const auto disable = [](auto&... slots) { ((slots = ErrorStub<-FI_EOPNOTSUPP>{}), ...); };
     if (!(endpoint.caps() & FI_RECV))

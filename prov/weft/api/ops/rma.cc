@@ -3,6 +3,7 @@
 
 #include "api/ep/endpoint.h"
 #include "api/ops/deferred_work.h"
+#include "api/ops/device_buffers.h"
 #include "api/ops/rma_call.h"
 #include "api/ops/short_path.h"
 
@@ -19,16 +20,19 @@ ssize_t submit_full_path(Endpoint& endpoint, const Msg& msg, std::uint64_t flags
         return error;
     if (!is_within_caps(call.request(), endpoint.caps()))
         return -FI_EOPNOTSUPP;
-    if (flags & FI_TRIGGER)
-        return queue_triggered(endpoint, msg.addr, call.request());
 
-    std::unique_ptr<ContextWrapper> wrapper;
-    if (flags & op_flag::wrapped) {
-        wrapper = endpoint.principal().wrapper_for(call.request());
-        call.set_context(wrapper.get());
-    }
-    return endpoint.run_with(std::move(wrapper),
-                             [&] { return endpoint.post_rma(msg.addr, call.request()); });
+    RmaRequest& request = call.request();
+    Wrapping wrapping{request};
+    if (flags & op_flag::wrapped)
+        wrapping.start_with(endpoint.principal().wrapper_for(request));
+    if (endpoint.has_device_memory()) [[unlikely]]
+        wrapping.adopt_device_buffers(request, call.descriptors());
+    if (flags & FI_TRIGGER)
+        return queue_triggered(endpoint, msg.addr, request, wrapping.take());
+    return endpoint.run_with(wrapping.take(), [&] {
+        return wrapping.has_device_memory() ? post_staged(endpoint, msg.addr, request)
+                                            : endpoint.post_rma(msg.addr, request);
+    });
 }
 
 template <Path path, class Msg, class... Rest>
@@ -145,10 +149,13 @@ ssize_t inject_write_data(fid_ep* ep, const void* buffer, std::size_t size, std:
 
 // For the length of the full expression that it is made in.
 struct SingleIoc {
-    SingleIoc(const void* buffer, std::size_t count) : ioc{const_cast<void*>(buffer), count} {}
-    operator IocList() const { return {&ioc, 1}; }
+    SingleIoc(const void* buffer, std::size_t count, void* described_by)
+        : ioc{const_cast<void*>(buffer), count}, descriptor(described_by)
+    {}
+    operator IocList() const { return {&ioc, 1, &descriptor}; }
 
     fi_ioc ioc;
+    void* descriptor;
 };
 
 // 0 for a list that is no good, and more than any limit for one that is too long.
@@ -171,22 +178,26 @@ struct AtomicCallsWith {
     {
         const fi_rma_ioc range{address, element_count(op == FI_ATOMIC_READ ? results : operands),
                                key};
-        const fi_msg_atomic msg{operands.first, nullptr, operands.count, peer, &range, 1,
-                                datatype,       op,      context,        0};
+        const fi_msg_atomic msg{operands.first, const_cast<void**>(operands.descriptors),
+                                operands.count, peer,
+                                &range,         1,
+                                datatype,       op,
+                                context,        0};
         return submit<path>(ep, msg, flags, form, compares, results);
     }
 
-    static ssize_t write(fid_ep* ep, const void* operands, std::size_t count, void*, Where... where,
-                         void* context)
+    static ssize_t write(fid_ep* ep, const void* operands, std::size_t count, void* descriptor,
+                         Where... where, void* context)
     {
-        return update(ep, base, SingleIoc{operands, count}, {}, {}, where..., defaults(ep),
-                      context);
+        return update(ep, base, SingleIoc{operands, count, descriptor}, {}, {}, where...,
+                      defaults(ep), context);
     }
 
-    static ssize_t writev(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count,
+    static ssize_t writev(fid_ep* ep, const fi_ioc* operands, void** descriptors, std::size_t count,
                           Where... where, void* context)
     {
-        return update(ep, base, {operands, count}, {}, {}, where..., defaults(ep), context);
+        return update(ep, base, {operands, count, descriptors}, {}, {}, where..., defaults(ep),
+                      context);
     }
 
     static ssize_t writemsg(fid_ep* ep, const fi_msg_atomic* msg, std::uint64_t flags)
@@ -196,53 +207,62 @@ struct AtomicCallsWith {
 
     static ssize_t inject(fid_ep* ep, const void* operands, std::size_t count, Where... where)
     {
-        return update(ep, base, SingleIoc{operands, count}, {}, {}, where..., FI_INJECT, nullptr);
+        return update(ep, base, SingleIoc{operands, count, nullptr}, {}, {}, where..., FI_INJECT,
+                      nullptr);
     }
 
-    static ssize_t readwrite(fid_ep* ep, const void* operands, std::size_t count, void*,
-                             void* results, void*, Where... where, void* context)
+    static ssize_t readwrite(fid_ep* ep, const void* operands, std::size_t count, void* descriptor,
+                             void* results, void* result_descriptor, Where... where, void* context)
     {
-        return update(ep, fetch, SingleIoc{operands, count}, {}, SingleIoc{results, count},
-                      where..., defaults(ep), context);
+        return update(ep, fetch, SingleIoc{operands, count, descriptor}, {},
+                      SingleIoc{results, count, result_descriptor}, where..., defaults(ep),
+                      context);
     }
 
-    static ssize_t readwritev(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count,
-                              fi_ioc* results, void**, std::size_t result_count, Where... where,
-                              void* context)
+    static ssize_t readwritev(fid_ep* ep, const fi_ioc* operands, void** descriptors,
+                              std::size_t count, fi_ioc* results, void** result_descriptors,
+                              std::size_t result_count, Where... where, void* context)
     {
-        return update(ep, fetch, {operands, count}, {}, {results, result_count}, where...,
-                      defaults(ep), context);
+        return update(ep, fetch, {operands, count, descriptors}, {},
+                      {results, result_count, result_descriptors}, where..., defaults(ep), context);
     }
 
-    static ssize_t readwritemsg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* results, void**,
-                                std::size_t result_count, std::uint64_t flags)
+    static ssize_t readwritemsg(fid_ep* ep, const fi_msg_atomic* msg, fi_ioc* results,
+                                void** result_descriptors, std::size_t result_count,
+                                std::uint64_t flags)
     {
-        return submit_msg<path>(ep, msg, flags, fetch, IocList{}, IocList{results, result_count});
+        return submit_msg<path>(ep, msg, flags, fetch, IocList{},
+                                IocList{results, result_count, result_descriptors});
     }
 
-    static ssize_t compwrite(fid_ep* ep, const void* operands, std::size_t count, void*,
-                             const void* compares, void*, void* results, void*, Where... where,
-                             void* context)
+    static ssize_t compwrite(fid_ep* ep, const void* operands, std::size_t count, void* descriptor,
+                             const void* compares, void* compare_descriptor, void* results,
+                             void* result_descriptor, Where... where, void* context)
     {
-        return update(ep, compare, SingleIoc{operands, count}, SingleIoc{compares, count},
-                      SingleIoc{results, count}, where..., defaults(ep), context);
+        return update(ep, compare, SingleIoc{operands, count, descriptor},
+                      SingleIoc{compares, count, compare_descriptor},
+                      SingleIoc{results, count, result_descriptor}, where..., defaults(ep),
+                      context);
     }
 
-    static ssize_t compwritev(fid_ep* ep, const fi_ioc* operands, void**, std::size_t count,
-                              const fi_ioc* compares, void**, std::size_t compare_count,
-                              fi_ioc* results, void**, std::size_t result_count, Where... where,
-                              void* context)
+    static ssize_t compwritev(fid_ep* ep, const fi_ioc* operands, void** descriptors,
+                              std::size_t count, const fi_ioc* compares, void** compare_descriptors,
+                              std::size_t compare_count, fi_ioc* results, void** result_descriptors,
+                              std::size_t result_count, Where... where, void* context)
     {
-        return update(ep, compare, {operands, count}, {compares, compare_count},
-                      {results, result_count}, where..., defaults(ep), context);
+        return update(ep, compare, {operands, count, descriptors},
+                      {compares, compare_count, compare_descriptors},
+                      {results, result_count, result_descriptors}, where..., defaults(ep), context);
     }
 
     static ssize_t compwritemsg(fid_ep* ep, const fi_msg_atomic* msg, const fi_ioc* compares,
-                                void**, std::size_t compare_count, fi_ioc* results, void**,
+                                void** compare_descriptors, std::size_t compare_count,
+                                fi_ioc* results, void** result_descriptors,
                                 std::size_t result_count, std::uint64_t flags)
     {
-        return submit_msg<path>(ep, msg, flags, compare, IocList{compares, compare_count},
-                                IocList{results, result_count});
+        return submit_msg<path>(ep, msg, flags, compare,
+                                IocList{compares, compare_count, compare_descriptors},
+                                IocList{results, result_count, result_descriptors});
     }
 };
 
@@ -261,11 +281,11 @@ int is_valid(fid_ep*, fi_datatype datatype, fi_op op, std::size_t* count)
 
 } // namespace
 
-void install_rma_ops(fid_ep& endpoint)
+void install_rma_ops(fid_ep& endpoint, bool has_device_memory)
 {
     constexpr Path first = Path::short_path;
     constexpr Path full = Path::full_path;
-    static constinit fi_ops_rma rma{
+    static constexpr fi_ops_rma rma{
         .size = sizeof(fi_ops_rma),
         .read = short_or_full<transfer_single<first, FI_READ, void*>,
                               transfer_single<full, FI_READ, void*>>,
@@ -280,7 +300,7 @@ void install_rma_ops(fid_ep& endpoint)
         .injectdata = fast_entry<inject_write_data>};
     using Short = AtomicCalls<first>;
     using Full = AtomicCalls<full>;
-    static constinit fi_ops_atomic atomic{
+    static constexpr fi_ops_atomic atomic{
         .size = sizeof(fi_ops_atomic),
         .write = short_or_full<Short::write, Full::write>,
         .writev = fast_entry<Full::writev>,
@@ -295,8 +315,28 @@ void install_rma_ops(fid_ep& endpoint)
         .writevalid = is_valid<AtomicForm::base>,
         .readwritevalid = is_valid<AtomicForm::fetch>,
         .compwritevalid = is_valid<AtomicForm::compare>};
-    endpoint.rma = &rma;
-    endpoint.atomic = &atomic;
+
+    // The full path looks into descriptors, and the short one does not.
+    static constexpr fi_ops_rma device_rma = [] {
+        fi_ops_rma table = rma;
+        table.read = by_descriptor<rma.read, transfer_single<full, FI_READ, void*>, 3>;
+        table.readmsg = by_descriptor<rma.readmsg, transfer_msg<full, FI_READ>, 1>;
+        table.write = by_descriptor<rma.write, transfer_single<full, FI_WRITE, const void*>, 3>;
+        table.writemsg = by_descriptor<rma.writemsg, transfer_msg<full, FI_WRITE>, 1>;
+        return table;
+    }();
+    static constexpr fi_ops_atomic device_atomic = [] {
+        fi_ops_atomic table = atomic;
+        table.write = by_descriptor<atomic.write, Full::write, 3>;
+        table.writemsg = by_descriptor<atomic.writemsg, Full::writemsg, 1>;
+        table.readwrite = by_descriptor<atomic.readwrite, Full::readwrite, 3, 5>;
+        table.readwritemsg = by_descriptor<atomic.readwritemsg, Full::readwritemsg, 1, 3>;
+        table.compwrite = by_descriptor<atomic.compwrite, Full::compwrite, 3, 5, 7>;
+        table.compwritemsg = by_descriptor<atomic.compwritemsg, Full::compwritemsg, 1, 3, 6>;
+        return table;
+    }();
+    endpoint.rma = const_cast<fi_ops_rma*>(has_device_memory ? &device_rma : &rma);
+    endpoint.atomic = const_cast<fi_ops_atomic*>(has_device_memory ? &device_atomic : &atomic);
 }
 
 void install_atomic_queries(fid_ep& endpoint)

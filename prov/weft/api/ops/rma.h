@@ -8,7 +8,7 @@
 namespace weft {
 
 // Points `endpoint.rma` and `endpoint.atomic` at their tables.
-void install_rma_ops(fid_ep& endpoint);
+void install_rma_ops(fid_ep& endpoint, bool has_device_memory);
 
 // For a handle that takes no transfers: only the atomicvalid calls work.
 void install_atomic_queries(fid_ep& endpoint);

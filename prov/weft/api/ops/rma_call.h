@@ -13,8 +13,16 @@ namespace weft {
 struct IocList {
     const fi_ioc* first = nullptr;
     std::size_t count = 0;
+    void* const* descriptors = nullptr;
 
     bool is_single() const { return count == 1 && first && first->count == 1 && first->addr; }
+};
+
+// For the buffers of an RmaRequest.
+struct RmaDescriptors {
+    void* const* source;
+    void* const* compare;
+    void* const* result;
 };
 
 // Null unless the calls of that form take this pair.
@@ -61,6 +69,7 @@ public:
         request_.ranges = {ranges_.data(), msg.rma_iov_count};
         if (direction == FI_READ)
             flags &= ~FI_REMOTE_CQ_DATA;
+        descriptors_ = {msg.desc, nullptr, msg.desc}; // The other buffer is empty.
         flags |= descriptor_flag(msg.desc, msg.iov_count);
         return finish(flags | FI_RMA | direction, msg.data, msg.context);
     }
@@ -98,13 +107,14 @@ public:
             request_.compare = measure("compare buffer", compare, *atomic, size, iovs_[1]);
         if (form != AtomicForm::base)
             request_.result = measure("result buffer", result, *atomic, size, iovs_[2]);
+        descriptors_ = {msg.desc, compare.descriptors, result.descriptors};
         return finish(flags | FI_ATOMIC | (form == AtomicForm::base ? FI_WRITE : FI_READ), msg.data,
                       msg.context);
     }
 
     // It points into this object, and into the arguments.
-    const RmaRequest& request() const { return request_; }
-    void set_context(void* context) { request_.context = context; }
+    RmaRequest& request() { return request_; }
+    const RmaDescriptors& descriptors() const { return descriptors_; }
 
 private:
     [[noreturn]] static void throw_length_mismatch(std::string_view buffer, std::uint64_t local,
@@ -142,6 +152,7 @@ private:
     }
 
     RmaRequest request_;
+    RmaDescriptors descriptors_;
     std::array<Range, range_limit> ranges_;
     std::array<std::array<iovec, iov_limit>, 3> iovs_;
 };

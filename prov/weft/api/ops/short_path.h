@@ -7,7 +7,8 @@
 
 namespace weft {
 
-enum class Path { short_path, full_path };
+// The third is the full path of a call that may be given device memory.
+enum class Path { short_path, full_path, described_path };
 
 // What the short path returns when it gives up. Any other failure also leads to the full path.
 inline constexpr ssize_t use_full_path = 1;

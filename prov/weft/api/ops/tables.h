@@ -11,7 +11,7 @@ namespace weft {
 inline void install_initial_ops(Endpoint& endpoint)
 {
     disable_message_ops(endpoint);
-    install_rma_ops(endpoint);
+    install_rma_ops(endpoint, endpoint.has_device_memory());
     install_collective_ops(endpoint);
 }
 

@@ -68,8 +68,12 @@ Fetch& Fetcher::start(Peer& peer, const Request& request, Fetch::Handler on_end)
 std::size_t Fetcher::share_of_path(const Fetch& fetch, const LoanTicket& loan) const
 {
     BulkPath* path = fetch.peer.bulk_path;
-    if (!path || !fetch.remote || !fetch.destination.is_plain() || fetch.next == fetch.end)
+    if (!path || !fetch.remote || fetch.next == fetch.end)
         return 0;
+    if (loan.is_on_device || !fetch.destination.is_plain()) {
+        const bool is_between_devices = loan.is_on_device && fetch.destination.device_run();
+        return is_between_devices && path->largest_device_read() > 0 ? fetch.end - fetch.next : 0;
+    }
     return path->share_of(fetch.end - fetch.next,
                           loan.lends_to_others || lender_.records_in_use() > 0);
 }
@@ -185,9 +189,12 @@ bool Fetcher::try_start_on_path(Fetch& fetch)
     BulkPath& path = *fetch.peer.bulk_path;
     if (fetch.ranges_on_path == most_ranges_on_path)
         return false;
-    FetchRange& range = make_range(fetch, fetch.next, path.largest_read());
+    const bool is_plain = fetch.destination.is_plain();
+    FetchRange& range =
+        make_range(fetch, fetch.next, is_plain ? path.largest_read() : path.largest_device_read());
     std::array<iovec, iov_limit> storage;
-    range.size = range.into.peek(fetch.end - fetch.next, storage).size;
+    range.into.limit_to(fetch.end - fetch.next);
+    range.size = is_plain ? range.into.peek(SIZE_MAX, storage).size : range.into.remaining();
     range.into.limit_to(range.size);
     range.from = {fetch.remote.address + range.offset, fetch.remote.key};
     range.kind = fetch.kind;

@@ -6,6 +6,17 @@ namespace {
 // So that one system call can take several.
 constexpr std::size_t chunks_ahead = 2;
 
+RemoteMemory lend_to_path(BulkPath& path, LoanId id, const Lender::Payload& payload)
+{
+    const std::size_t size = payload.bytes.remaining();
+    if (!payload.bytes.is_plain()) {
+        const DeviceRun run = payload.bytes.device_run();
+        return run ? path.lend_device(run, size) : RemoteMemory{};
+    }
+    const Bytes run = Cursor{payload.bytes}.next(SIZE_MAX);
+    return run.size() == size ? path.lend(id, {run, payload.has_descriptor}) : RemoteMemory{};
+}
+
 } // namespace
 
 // ---- Lending
@@ -40,10 +51,8 @@ Loan& Lender::make(Peer& peer, const Payload& payload, std::size_t head, Loan::H
     loan.id = ids_.add_to_free(loan);
     peer.lender.loans_.push_back(loan);
     ++peer.lender.loan_count_;
-    if (peer.bulk_path && payload.bytes.is_plain() && head < loan.size) {
-        if (const Bytes run = Cursor{payload.bytes}.next(SIZE_MAX); run.size() == loan.size)
-            loan.remote = peer.bulk_path->lend(loan.id, {run, payload.has_descriptor});
-    }
+    if (peer.bulk_path && head < loan.size)
+        loan.remote = lend_to_path(*peer.bulk_path, loan.id, payload);
     loan.is_self_serving = loan.remote && peer.bulk_path->is_self_serving(loan.remote);
     self_serving_ += loan.is_self_serving ? 1 : 0;
     if (loan.kind != PayloadKind::message || loan.size <= peer.link.eager_max)
@@ -54,7 +63,7 @@ Loan& Lender::make(Peer& peer, const Payload& payload, std::size_t head, Loan::H
 LoanTicket Lender::ticket_for(const Loan& loan) const
 {
     const bool lends_to_others = loans_.in_use() > loan.peer.lender.loan_count_;
-    return {loan.size, loan.remote, loan.id, lends_to_others};
+    return {loan.size, loan.remote, loan.id, lends_to_others, !loan.payload.is_plain()};
 }
 
 void Lender::announce(Loan& loan, Bytes header, const Cursor& head)

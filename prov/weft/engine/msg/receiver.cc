@@ -159,8 +159,10 @@ void Receiver::forget_buffers(Peer& peer)
 {
     peer.receiver.incoming_.for_each([&](IncomingPayload& incoming) {
         stop_landing(incoming);
-        if (Receive* receive = incoming.taker())
+        if (Receive* receive = incoming.taker()) {
+            land(*receive);
             receive->buffer = Buffer{{}}; // So it cannot succeed, and be counted.
+        }
     });
 }
 

@@ -241,6 +241,13 @@ private:
                 envelope.tag};
     }
 
+    // Ends the copies to a device. Its report tells if one has failed.
+    static void land(const Receive& receive)
+    {
+        if (const ContextWrapper* wrapper = wrapper_of(receive.context, receive.flags))
+            wrapper->flush();
+    }
+
     // Its own, in a queue that may hold others' too.
     void for_each_message(auto visit)
     {
@@ -285,9 +292,10 @@ private:
     void report_in_order(Peer& peer);
     void on_matched(const Message& message);
 
-    // In receiver_completion.cc. The last five destroy the receive, which must be in no matcher.
+    // In receiver_completion.cc. The last six destroy the receive, which must be in no matcher.
     void report_peek(const ReceiveRequest& peek, const Message* found);
     Receive& cut_slice(Receive& whole, std::uint64_t size);
+    void destroy_whole(Receive& whole);
     void release(Receive& whole);
     void report(Receive& receive, const Envelope& envelope);
     void fail(Receive& receive, const Envelope& envelope, int error, std::string_view cause);

@@ -1,5 +1,6 @@
 // How receives end: their completion entries, and the life of multi-receive buffers.
 #include "engine/msg/receiver.h"
+#include "mem/device/device_buffer.h"
 
 namespace weft {
 namespace {
@@ -8,6 +9,21 @@ fi_cq_tagged_entry unmatched_entry(void* context, std::uint64_t flags, const Pat
 {
     return {context,    FI_RECV | (flags & (message_kinds | FI_MULTI_RECV)), 0, nullptr, 0,
             pattern.tag};
+}
+
+// A multi-receive buffer has a wrapper only if it is on a device, and then each slice needs its
+// own.
+void wrap_slice(ReceiveRequest& slice, const ContextWrapper& whole)
+{
+    auto wrapper = std::make_unique<ContextWrapper>(ContextWrapper{whole.context, nullptr});
+    const iovec piece = slice.buffer.pieces.front();
+    wrapper->buffer = piece.iov_base;
+    slice.buffer = BufferView::of(
+        wrapper->keep(std::make_unique<device::DeviceBuffer>(
+            whole.generics.front()->device_run().device->shared_from_this(),
+            device::Placement{static_cast<std::byte*>(piece.iov_base), piece.iov_len})),
+        piece.iov_len);
+    slice.context = wrapper.release();
 }
 
 } // namespace
@@ -30,10 +46,13 @@ void Receiver::report_peek(const ReceiveRequest& peek, const Message* found)
 Receive& Receiver::cut_slice(Receive& whole, std::uint64_t size)
 {
     queue_->receives.reserve(1);
-    const iovec piece = whole.buffer.take_front(std::min(size, whole.buffer.size()));
+    const iovec piece{whole.buffer.first_piece().data(), std::min(size, whole.buffer.size())};
     const std::uint64_t flags = (whole.flags & ~FI_MULTI_RECV) | Receive::is_slice;
-    Receive& slice = queue_->receives.make(
-        ReceiveRequest{{{&piece, 1}, piece.iov_len}, whole.pattern, flags, whole.context});
+    ReceiveRequest request{{{&piece, 1}, piece.iov_len}, whole.pattern, flags, whole.context};
+    if (const ContextWrapper* wrapper = wrapper_of(whole.context, whole.flags))
+        wrap_slice(request, *wrapper);
+    Receive& slice = queue_->receives.make(request);
+    whole.buffer.drop_front(piece.iov_len);
     slice.whole = &whole;
     ++whole.multi.open_slices;
     whole.multi.is_partly_filled |= piece.iov_len > 0;
@@ -42,14 +61,23 @@ Receive& Receiver::cut_slice(Receive& whole, std::uint64_t size)
     return slice;
 }
 
+// For one that has not been reported.
+void Receiver::destroy_whole(Receive& whole)
+{
+    delete wrapper_of(whole.context, whole.flags);
+    queue_->receives.destroy(whole);
+}
+
 // Gives back such a buffer, with the entry of its last message or else with one of its own.
 void Receiver::release(Receive& whole)
 {
     whole.flags |= Receive::is_retired;
     if (whole.multi.open_slices > 0)
         return;
-    reporter_.queue().push({whole.context, FI_MULTI_RECV, 0, nullptr, 0, 0}, FI_ADDR_NOTAVAIL);
-    queue_->receives.destroy(whole);
+    reporter_.queue().push(
+        {context_of(whole.context, whole.flags), FI_MULTI_RECV, 0, nullptr, 0, 0},
+        FI_ADDR_NOTAVAIL);
+    destroy_whole(whole);
 }
 
 void Receiver::report(Receive& receive, const Envelope& envelope)
@@ -103,7 +131,7 @@ void Receiver::finish(Receive& receive, const Envelope& envelope, std::optional<
     if (whole)
         --whole->multi.open_slices;
     if (releases)
-        queue_->receives.destroy(*whole);
+        destroy_whole(*whole);
     else if (is_last)
         withdraw(*whole, whole->multi.withdrawn_with);
 }

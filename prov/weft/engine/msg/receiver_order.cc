@@ -21,6 +21,7 @@ void Receiver::complete(Receive& receive, const Envelope& envelope)
     if (!peer.inbound.holds_completions || (envelope.flags & FI_COLLECTIVE) ||
         envelope.number < peer.receiver.held_completions_.begin()->first)
         return report(receive, envelope);
+    land(receive); // Its sender may hear of the delivery before the entry is made.
     peer.receiver.held_completions_.insert_or_assign(envelope.number,
                                                      HeldCompletion{&receive, envelope});
     report_in_order(peer);

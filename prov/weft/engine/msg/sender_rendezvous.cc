@@ -7,9 +7,12 @@ namespace {
 
 // It fills the link until the receiver's answer is back, unless other payloads do that. Half of the
 // credit is left for the messages that follow, and few sizes let the receiver reuse its storage.
-std::size_t head_for(const Peer& peer, std::size_t size)
+// A device would read on beyond it, and hold its pipeline until the match.
+std::size_t head_for(const Peer& peer, BufferView payload)
 {
-    if (size <= peer.link.eager_max || peer.has_payload_to_land() || peer.outbox.unsent() > 0)
+    const std::size_t size = payload.size;
+    if (size <= peer.link.eager_max || peer.has_payload_to_land() || peer.outbox.unsent() > 0 ||
+        (payload.generic && payload.generic->is_on_device()))
         return 0;
     const std::size_t head =
         std::bit_floor(std::min({peer.link.head_max, peer.sender.credit / 2, size / 2}));
@@ -36,7 +39,8 @@ void Sender::send_rts(Peer& peer, const SendRequest& request)
     const Loan& loan = lender_.lend(
         peer, RtsFrame{prefix_for(FrameType::rts, 0, flags), request.tag, request.data},
         {PayloadKind::message, Cursor{send.payload.view()}, has_descriptor(request.flags)},
-        head_for(peer, size), [this, &send](Loan::Event event) { on_loan_event(send, event); });
+        head_for(peer, request.payload),
+        [this, &send](Loan::Event event) { on_loan_event(send, event); });
     peer.sender.credit -= loan.staged;
     peer.sender.offered_.push_back(send);
     send.end = peer.sender.rts_end = peer.outbox.end();

@@ -56,6 +56,7 @@ constexpr auto explanations = std::to_array<Explanation>({
     {Denial::interrupted, FI_ECONNABORTED,
      "the connection broke as the write was landing, so part of it may have taken effect and it is "
      "not repeated"},
+    {Denial::device_fault, FI_EFAULT, "its device cannot copy that memory"},
 });
 
 const Explanation& explain(Denial cause)

@@ -117,7 +117,7 @@ struct RmaTargetOp : ListHook<>, ListHook<AtAnyPeer> {
     std::array<iovec, range_limit * iov_limit> pieces;
 
     std::vector<Dimension> dimensions;
-    std::unique_ptr<StridedMemory> strided;
+    std::unique_ptr<GenericDatatype> generic; // in place of the pieces: a layout, or on a device
 
     // Of an atomic.
     const AtomicOperation* atomic = nullptr;

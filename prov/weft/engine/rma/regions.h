@@ -3,6 +3,7 @@
 
 #include <rdma/fabric.h>
 
+#include <memory>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -19,13 +20,17 @@ class Target;
 class Region {
 public:
     // A peer calls its first byte `base`. `rights` holds FI_REMOTE_READ and FI_REMOTE_WRITE.
-    Region(BufferView memory, std::uint64_t base, std::uint64_t rights)
-        : memory_(memory), base_(base), rights_(rights)
+    Region(BufferView memory, std::uint64_t base, std::uint64_t rights,
+           std::shared_ptr<device::Device> device = nullptr)
+        : memory_(memory), base_(base), quick_rights_(device ? 0 : rights), rights_(rights),
+          device_(std::move(device))
     {}
 
     std::uint64_t base() const { return base_; }
     std::uint64_t rights() const { return rights_; }
     BufferView memory() const { return memory_.view(); }
+    // Null for the host's memory.
+    const std::shared_ptr<device::Device>& device() const { return device_; }
 
     // Adds the memory of the range to `pieces`, where there must be room for `iov_limit` more, or
     // says why a peer may not have it with the `wanted` rights.
@@ -54,12 +59,13 @@ public:
         return Denial::none;
     }
 
-    // The same for a range that lies in the first piece. Null for any other, and if it is denied.
+    // The same for a range that lies in the first piece, on the host. Null for any other, and if it
+    // is denied.
     [[gnu::always_inline]] std::byte* locate_quickly(const Range& range, std::uint64_t wanted) const
     {
         const MutableBytes piece = memory_.first_piece();
         const std::uint64_t offset = range.address - base_;
-        if ((wanted & ~rights_) || range.address < base_ || offset > piece.size() ||
+        if ((wanted & ~quick_rights_) || range.address < base_ || offset > piece.size() ||
             range.size > piece.size() - offset)
             return nullptr;
         return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(piece.data()) +
@@ -84,7 +90,9 @@ public:
 private:
     Buffer memory_;
     std::uint64_t base_;
+    std::uint64_t quick_rights_;
     std::uint64_t rights_;
+    std::shared_ptr<device::Device> device_;
 };
 
 // Safe for any thread, under any lock. A target comes here once for each key, and then remembers

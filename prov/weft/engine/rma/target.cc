@@ -1,5 +1,7 @@
 #include "engine/rma/target.h"
 
+#include "mem/device/device_buffer.h"
+
 namespace weft {
 namespace {
 
@@ -25,9 +27,57 @@ std::shared_ptr<const Layout> apply_layout(RmaTargetOp& op)
 
 Cursor memory_of(const RmaTargetOp& op)
 {
-    if (op.strided)
-        return Cursor{BufferView::of(*op.strided, op.size)};
+    if (op.generic)
+        return Cursor{BufferView::of(*op.generic, op.size)};
     return Cursor{{op.memory(), op.size}};
+}
+
+// Each piece of an op that has been located, with its device.
+std::vector<device::Piece> device_pieces_of(const RmaTargetOp& op)
+{
+    std::vector<device::Piece> pieces;
+    const iovec* next = op.pieces.data();
+    for (std::size_t i = 0; i < op.range_count; ++i) {
+        for (std::uint64_t left = op.ranges[i].size; left > 0; left -= next++->iov_len)
+            pieces.push_back({*next, op.regions[i]->device()});
+    }
+    return pieces;
+}
+
+bool reaches_device(const RmaTargetOp& op)
+{
+    return std::ranges::any_of(op.used_regions(),
+                               [](const Region* region) { return region->device() != nullptr; });
+}
+
+// Null if its pieces will do.
+std::unique_ptr<GenericDatatype> generic_for(const RmaTargetOp& op,
+                                             std::shared_ptr<const Layout> layout)
+{
+    if (!layout)
+        return reaches_device(op) ? device::buffer_of(device_pieces_of(op)) : nullptr;
+    std::byte* first = static_cast<std::byte*>(op.pieces[0].iov_base) + layout->before();
+    if (const auto& device = op.regions[0]->device())
+        return std::make_unique<device::DeviceBuffer>(
+            device, device::Placement{first, op.size, std::move(layout)});
+    return std::make_unique<StridedMemory>(std::move(layout), first);
+}
+
+// For an atomic: `apply` is given each piece's cells on the host. Returns false if a copy has
+// failed.
+bool try_apply_through_host(const RmaTargetOp& op, auto apply)
+try {
+    for (const device::Piece& piece : device_pieces_of(op)) {
+        const MutableBytes cells{static_cast<std::byte*>(piece.memory.iov_base),
+                                 piece.memory.iov_len};
+        if (piece.device)
+            piece.device->update(cells, op.atomic->modifies(), apply);
+        else
+            apply(cells);
+    }
+    return true;
+} catch (const device::Fault&) {
+    return false;
 }
 
 // Once for each region, however many ranges lie in it.
@@ -41,7 +91,7 @@ void count_on_regions(const RmaTargetOp& op)
         std::uint64_t size = 0;
         for (std::size_t i = first; i < regions.size(); ++i)
             size += regions[i] == region ? op.ranges[i].size : 0;
-        region->count(op.rights, op.strided ? op.size : size);
+        region->count(op.rights, op.dimensions.empty() ? size : op.size);
     }
 }
 
@@ -138,12 +188,9 @@ void Target::locate(RmaTargetOp& op)
     if (op.denial != Denial::none)
         return;
 
-    if (layout) {
-        op.strided = std::make_unique<StridedMemory>(
-            layout, static_cast<std::byte*>(op.pieces[0].iov_base) + layout->before());
-    }
     op.region_count = op.range_count;
     op.piece_count = end - op.pieces.data();
+    op.generic = generic_for(op, layout);
     for (std::size_t i = 0; i < op.range_count && op.peer.direct_path; ++i)
         share(*op.peer.direct_path, op.ranges[i].key, *op.regions[i]);
 }
@@ -152,7 +199,7 @@ void Target::locate(RmaTargetOp& op)
 void Target::share(DirectPath& path, std::uint64_t key, const Region& region) const
 {
     const BufferView memory = region.memory();
-    if (memory.pieces.size() != 1 || memory.size == 0 || region.read_counter ||
+    if (memory.pieces.size() != 1 || memory.size == 0 || region.device() || region.read_counter ||
         region.write_counter || reporter_.counts(FI_REMOTE_READ) ||
         reporter_.counts(FI_REMOTE_WRITE))
         return;
@@ -192,9 +239,8 @@ void Target::on_long_write(Peer& peer, const LongWriteFrame& frame)
     if (op.range_count > 1)
         loan.memory = {}; // They may overlap, and only the stream lands them in order.
     const Cursor memory = op.denial == Denial::none ? memory_of(op) : Cursor{};
-    op.fetch = &fetcher_.start(
-        peer, {PayloadKind::write, loan, memory, head, true},
-        [this, &op](const DenialFrame*) { op.denial == Denial::none ? finish(op) : deny(op); });
+    op.fetch = &fetcher_.start(peer, {PayloadKind::write, loan, memory, head, true},
+                               [this, &op](const DenialFrame*) { end_write(op); });
     state.request_ = nullptr;
     state.long_writes_.push_back(op);
     ++state.long_write_count_;
@@ -204,6 +250,8 @@ void Target::on_read(Peer& peer, const ReadFrame& frame)
 {
     RmaTargetOp& op = begin(peer, frame.id, frame.range, FI_RMA | FI_REMOTE_READ);
     locate(op);
+    if (op.generic && op.size <= snapshot_max && op.generic->load())
+        op.denial = Denial::device_fault;
     if (op.denial != Denial::none)
         return deny(op);
     if (op.size <= snapshot_max)
@@ -241,14 +289,17 @@ RmaTargetOp& Target::on_atomic(Peer& peer, const AtomicFrame& frame)
 void Target::on_body_end(Peer& peer)
 {
     RmaTargetOp& op = *peer.target.request_;
-    if (op.atomic)
-        locate(op);
-    if (op.denial != Denial::none)
-        deny(op);
-    else if (op.atomic)
-        run_atomic(op);
-    else
-        finish(op);
+    if (!op.atomic)
+        return end_write(op);
+    locate(op);
+    op.denial == Denial::none ? run_atomic(op) : deny(op);
+}
+
+void Target::end_write(RmaTargetOp& op)
+{
+    if (op.generic && op.generic->flush() && op.denial == Denial::none)
+        op.denial = Denial::device_fault;
+    op.denial == Denial::none ? finish(op) : deny(op);
 }
 
 void Target::run_atomic(RmaTargetOp& op)
@@ -260,13 +311,20 @@ void Target::run_atomic(RmaTargetOp& op)
 
     const auto* inputs = static_cast<const std::byte*>(op.inputs.iov_base);
     std::size_t done = 0;
-    for (const iovec& piece : op.memory()) {
-        atomic.apply({.cells = static_cast<std::byte*>(piece.iov_base),
+    const auto apply = [&](MutableBytes cells) {
+        atomic.apply({.cells = cells.data(),
                       .operands = atomic.inputs > 0 ? inputs + done : nullptr,
                       .compares = atomic.inputs > 1 ? inputs + op.size + done : nullptr,
                       .results = fetches ? fetched_.data() + done : nullptr,
-                      .size = piece.iov_len});
-        done += piece.iov_len;
+                      .size = cells.size()});
+        done += cells.size();
+    };
+    if (!op.generic) {
+        for (const iovec& piece : op.memory())
+            apply({static_cast<std::byte*>(piece.iov_base), piece.iov_len});
+    } else if (!try_apply_through_host(op, apply)) {
+        op.denial = Denial::device_fault;
+        return deny(op);
     }
     if (!fetches)
         return finish(op);
@@ -377,6 +435,8 @@ void Target::take_back(RmaTargetOp& op, Denial cause)
         if (op.fetch)
             fetcher_.discard(*op.fetch);
     }
+    if (op.generic)
+        op.generic->flush();
     op.region_count = op.piece_count = 0;
 }
 

@@ -91,6 +91,7 @@ private:
     void locate(RmaTargetOp& op);
     void share(DirectPath& path, std::uint64_t key, const Region& region) const;
     void run_atomic(RmaTargetOp& op);
+    void end_write(RmaTargetOp& op);
     void take_back(RmaTargetOp& op, Denial cause);
     void lend(RmaTargetOp& op);
     void on_loan_event(RmaTargetOp& op, Loan::Event event);

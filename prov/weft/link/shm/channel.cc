@@ -14,6 +14,12 @@ Ring& ring_from(const Mapping& rings, Side writer)
     return writer == Side::active ? rings.as<Rings>()->from_active : rings.as<Rings>()->to_active;
 }
 
+ExportTable& exports_of(const Mapping& rings, Side side)
+{
+    Rings& both = *rings.as<Rings>();
+    return side == Side::active ? both.exports_of_active : both.exports_of_passive;
+}
+
 Side opposite(Side side)
 {
     return side == Side::active ? Side::passive : Side::active;
@@ -28,7 +34,9 @@ Channel::Channel(ChannelSet& set, Peer& peer, Side side, const Fd& rings, const 
       writer_(outgoing_, *peers_home_.as<Home>(), set.pool_),
       reader_(incoming_, *peers_home_.as<Home>()), peer_(peer), set_(set),
       bell_(set.channels_made_++ % 64), socket_(socket),
-      single_copy_(outgoing_, incoming_, reader_.timer(), single_copy)
+      single_copy_(outgoing_, incoming_,
+                   {exports_of(rings_, side), exports_of(rings_, opposite(side))}, reader_.timer(),
+                   single_copy)
 {
     set_.add(*this);
 }

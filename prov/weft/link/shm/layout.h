@@ -108,10 +108,25 @@ struct Ring {
     alignas(line_pair) std::array<std::byte, heap_size> heap;
 };
 
+// An allocation on a device that a ring's writer has lent out of. The rest holds if the serial is
+// the same before and after it is read.
+struct ExportRow {
+    std::atomic<std::uint64_t> serial; // random, or 0 while the row is empty or changes
+    std::atomic<std::uint64_t> id;
+    std::atomic<std::uint64_t> start;
+    std::array<std::atomic<std::uint64_t>, 8> handle;
+};
+
+inline constexpr std::size_t export_rows = 64;
+using ExportTable = std::array<ExportRow, export_rows>;
+
 // One for each pair of endpoints.
 struct Rings {
     Ring from_active;
     Ring to_active;
+    // Last, so that their pages stay untouched without a device.
+    ExportTable exports_of_active;
+    ExportTable exports_of_passive;
 };
 
 // One for each ChannelSet, mapped by all its peers.

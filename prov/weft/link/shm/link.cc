@@ -131,10 +131,12 @@ std::unique_ptr<Connection> Link::connect(ConnectParams params)
         else
             sink().on_hangup(place->channel->peer(), "it hung up without a goodbye");
     });
+    const Settings& settings = params.user.settings;
     place->channel.emplace(channels_, params.peer, params.is_active ? Side::active : Side::passive,
                            rings, params.files[0], place->socket->fd(),
-                           SingleCopy::Terms{process_at(place->socket->fd()),
-                                             params.user.settings.single_copy, params.is_active});
+                           SingleCopy::Terms{process_at(place->socket->fd()), settings.single_copy,
+                                             params.is_active,
+                                             settings.has_device_p2p ? &control() : nullptr});
     auto connection = std::make_unique<RingConnection>(*this, params.peer, place);
     attachments_.splice(attachments_.end(), fresh);
     return connection;

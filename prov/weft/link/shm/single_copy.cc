@@ -1,7 +1,9 @@
 #include "link/shm/single_copy.h"
 
 #include <sched.h>
+#include <unistd.h>
 
+#include "base/log.h"
 #include "wire/name.h"
 
 namespace weft::shm {
@@ -18,15 +20,27 @@ void update(std::atomic<std::uint8_t>& flag, std::uint8_t value)
 
 } // namespace
 
-SingleCopy::SingleCopy(Ring& outgoing, Ring& incoming, const CopyTimer& reading, Terms terms)
-    : own_board_(outgoing.loans), peers_board_(incoming.loans), reading_(reading),
-      peer_(terms.peer), use_(terms.use), leads_(terms.leads),
-      is_denied_(peer_ == 0 || use_ == SingleCopyUse::never),
+SingleCopy::SingleCopy(Ring& outgoing, Ring& incoming, DeviceIpc::Tables exports,
+                       const CopyTimer& reading, Terms terms)
+    : own_board_(outgoing.loans), peers_board_(incoming.loans), exports_(exports),
+      control_(terms.control), reading_(reading), peer_(terms.peer), use_(terms.use),
+      leads_(terms.leads), is_denied_(peer_ == 0 || use_ == SingleCopyUse::never),
       key_(load<std::uint64_t>(make_secret().data()))
 {
     own_board_.identity_address = reinterpret_cast<std::uintptr_t>(&own_board_.identity);
     own_board_.identity = own_board_.key = key_;
     update(peers_board_.reader_wants_loans, use_ == SingleCopyUse::always && !is_denied_);
+}
+
+// Null if it is not allowed, or cannot be had. The stream then carries the payload.
+DeviceIpc* SingleCopy::device_ipc()
+try {
+    if (control_ && !device_ipc_)
+        device_ipc_ = std::make_unique<DeviceIpc>(exports_, *control_, peer_ == getpid());
+    return device_ipc_.get();
+} catch (const std::exception& error) {
+    log::info(error.what());
+    return nullptr;
 }
 
 // ---- Lending
@@ -39,6 +53,19 @@ RemoteMemory SingleCopy::lend(LoanId, UserBuffer buffer)
     if (!due_.empty())
         on_crossing();
     return {reinterpret_cast<std::uintptr_t>(buffer.bytes.data()), key_};
+}
+
+RemoteMemory SingleCopy::lend_device(DeviceRun run, std::size_t size)
+{
+    DeviceIpc* ipc = device_ipc();
+    return ipc ? ipc->lend(run, size, key_) : RemoteMemory{};
+}
+
+bool SingleCopy::try_end(LoanId)
+{
+    if (device_ipc_)
+        device_ipc_->on_loan_ended();
+    return true;
 }
 
 // A reader that begins later sees the new key, and one that has begun is waited for. If that takes
@@ -137,7 +164,13 @@ void SingleCopy::on_ring_read()
 
 ReadStart SingleCopy::start_read(RangeRead& read)
 {
-    if (due_.size() == most_reads || due_size_ + read.into.remaining() > most_in_a_call)
+    // One on a device is carried out alone.
+    const bool fits = read.into.is_plain()
+                          ? due_.size() < most_reads &&
+                                due_size_ + read.into.remaining() <= most_in_a_call &&
+                                (due_.empty() || due_.front()->into.is_plain())
+                          : due_.empty();
+    if (!fits)
         return ReadStart::no_room;
     due_.push_back(&read);
     due_size_ += read.into.remaining();
@@ -156,23 +189,45 @@ void SingleCopy::withdraw()
     due_.clear();
     due_size_ = 0;
     done_.clear();
+    device_ipc_.reset();
+}
+
+// Returns the key of the loans that are valid. The lender waits for the end before it revokes them.
+std::uint64_t SingleCopy::begin_call()
+{
+    calls_ = calls_ % UINT32_MAX + 1;
+    peers_board_.readers_call = calls_;
+    return peers_board_.key;
+}
+
+// Returns whether it has waited.
+bool SingleCopy::end_call()
+{
+    return peers_board_.readers_call.exchange(0) == calls_;
+}
+
+bool SingleCopy::copy_on_device(const RangeRead& read)
+{
+    DeviceIpc* ipc = device_ipc();
+    const bool has_copied = ipc && ipc->copy(read, begin_call());
+    return end_call() && has_copied;
 }
 
 // Returns how many of the reads have succeeded, from the first on.
 std::size_t SingleCopy::copy_all()
 {
+    if (!due_.front()->into.is_plain())
+        return copy_on_device(*due_.front()) ? 1 : 0;
     if (is_denied_)
         return 0;
-    calls_ = calls_ % UINT32_MAX + 1;
-    peers_board_.readers_call = calls_;
-    const std::uint64_t key = peers_board_.key;
+    const std::uint64_t key = begin_call();
     const auto is_revoked = [&](const RangeRead* read) { return read->from.key != key; };
     const std::span valid{due_.begin(), std::ranges::find_if(due_, is_revoked)};
 
     const Instant start = Clock::now();
     std::size_t size = valid.empty() ? 0 : read_from_peer(valid);
     const Instant end = Clock::now();
-    const bool was_awaited = peers_board_.readers_call.exchange(0) == calls_;
+    const bool was_awaited = end_call();
     if (size > 0 && !(was_awaited && is_still_the_peer(end))) {
         // Those bytes may be anything, and are not this process's to see.
         for (const RangeRead* read : valid) {

@@ -1,0 +1,43 @@
+// Stands between a case and the transfer calls of one endpoint, and gives weft the device's copy of
+// each buffer that has a Mirror, with a descriptor. Injects take only the host's memory.
+#pragma once
+
+#include "mirror.h"
+#include "objects.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include <map>
+#include <mutex>
+
+namespace weft::test {
+
+class DeviceCalls {
+public:
+    // For an endpoint that is enabled, and that is closed before this goes.
+    DeviceCalls(fid_ep& ep, const Domain& domain);
+
+    // Leaves both as they are unless the buffer has a mirror.
+    void translate(void*& address, void*& descriptor);
+
+    // The endpoint points at the first of each.
+    template <class Ops>
+    struct Table {
+        Ops replaced;
+        const Ops* original;
+        DeviceCalls* owner;
+    };
+
+private:
+    Table<fi_ops_msg> msg_;
+    Table<fi_ops_tagged> tagged_;
+    Table<fi_ops_rma> rma_;
+    Table<fi_ops_atomic> atomic_;
+    const Domain& domain_;
+    std::mutex mutex_;
+    std::map<std::uint64_t, Owned<fid_mr>> regions_; // by the serial of their allocation
+};
+
+} // namespace weft::test
