@@ -1,6 +1,6 @@
 # Device memory. "make check" has only a stand-in for the driver, and "make check-gpu" runs the same
 # cases on a GPU.
-EXTRA_DIST += test/device/on_stand_in.sh test/device/run.sh
+EXTRA_DIST += test/device/on_stand_in.sh test/device/open_mpi.sh test/device/run.sh
 
 if HAVE_CMOCKA
 # -rpath makes libtool build it shared.
@@ -13,4 +13,31 @@ test_device_libcuda_la_SOURCES = \
 	test/device/stand_in/streams.cc
 test_device_libcuda_la_CPPFLAGS = -I$(srcdir)/test
 test_device_libcuda_la_LDFLAGS = -version-info 1 -rpath $(libdir)
+# It is empty: only its name tells weft that a process uses another make.
+check_LTLIBRARIES += test/device/libhsa-runtime64.la
+test_device_libhsa_runtime64_la_SOURCES =
+test_device_libhsa_runtime64_la_LDFLAGS = -version-info 1 -rpath $(libdir)
+
+scripts += test/device/on_stand_in.sh
+soak_scripts += test/device/on_stand_in.sh
+check_PROGRAMS += test/device_test
+test_device_test_SOURCES = \
+	test/contract/collectives/members.cc \
+	test/device/arrays.cc \
+	test/device/fixture.cc test/device/fixture.h \
+	test/device/ipc.cc \
+	test/device/negotiation.cc \
+	test/device/staging.cc
+test_device_test_CPPFLAGS = $(suite_cppflags)
+test_device_test_LDADD = test/libharness.la
+if HAVE_GROUP
+test_device_test_SOURCES += test/device/group.cc
+test_device_test_LDADD += util/group/libruntime.la
+endif
+$(test_device_test_OBJECTS): CXXFLAGS += -O0
+
+# make check-gpu [WRAPPER='compute-sanitizer --target-processes all --error-exitcode 1']
+.PHONY: check-gpu
+check-gpu: test-programs
+	@$(AM_TESTS_ENVIRONMENT) $(WRAPPER) $(srcdir)/test/device/run.sh gpu all
 endif

@@ -47,6 +47,7 @@ EXTRA_DIST += $(mpi_tests) \
 	test/mpi/mpi_checks.cc \
 	test/mpi/mpi_components.cc \
 	test/mpi/mpi_deadlock.cc \
+	test/mpi/mpi_devices.cc \
 	test/mpi/mpi_extremes.cc \
 	test/mpi/mpi_faults.cc \
 	test/mpi/mpi_group.cc \

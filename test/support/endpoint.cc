@@ -159,6 +159,9 @@ void Endpoint::bind_and_enable()
             CHECK_EQ(fi_ep_bind(handle, &object, flags), 0);
     };
 
+    if (const std::optional<int>& mode = options.device_p2p)
+        CHECK_EQ(fi_setopt(&ep()->fid, FI_OPT_ENDPOINT, FI_OPT_FI_HMEM_P2P, &*mode, sizeof *mode),
+                 0);
     const std::uint64_t selective = options.selective ? FI_SELECTIVE_COMPLETION : 0;
     if (target == ep() && !options.separate_queues) {
         bind(ep(), send_cq()->fid, FI_TRANSMIT | FI_RECV | selective);
@@ -196,6 +199,7 @@ void Endpoint::close()
     srx_.reset();
     stx_.reset();
     scalable_.reset();
+    Mirror::reconcile_all();
 }
 
 fid_ep* Endpoint::rx() const

@@ -57,7 +57,7 @@ Info hints_for(const Options& options)
     Info hints = weft_hints();
     hints->caps = options.caps | (runs_on_device() ? FI_HMEM : 0);
     hints->addr_format = options.addr_format;
-    hints->ep_attr->type = FI_EP_RDM;
+    hints->ep_attr->type = options.type;
     hints->tx_attr->op_flags = options.tx_op_flags;
     hints->rx_attr->op_flags = options.rx_op_flags;
     hints->domain_attr->threading = options.threading;

@@ -8,6 +8,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include <memory>
+#include <optional>
 #include <span>
 
 namespace weft::test {
@@ -61,6 +62,8 @@ struct Options {
     fi_progress progress = FI_PROGRESS_UNSPEC;
     std::uint64_t av_flags = 0;
     std::size_t queue_size = 0; // tx_attr->size and rx_attr->size.
+    fi_ep_type type = FI_EP_RDM;
+    std::optional<int> device_p2p{}; // FI_OPT_FI_HMEM_P2P
 };
 
 // Hints that name weft and ask for nothing else.

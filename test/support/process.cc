@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include "mirror.h"
 #include "wait.h"
 
 #include <dirent.h>
@@ -155,6 +156,16 @@ void Process::resume() const
 {
     CHECK_GT(pid_, 0);
     CHECK_EQ(::kill(pid_, SIGCONT), 0);
+}
+
+void run_afresh(const std::function<void()>& turn)
+{
+    if (!runs_on_device())
+        return turn();
+    Process own{[&](const Channel&) { turn(); }};
+    while (!own.has_ended()) // The case's limit holds.
+        sleep_ms(1);
+    own.join();
 }
 
 bool is_readable(int fd, int timeout_ms)

@@ -95,6 +95,10 @@ private:
     pid_t pid_;
 };
 
+// For one turn of a loop that starts processes. The child of a process that has started CUDA cannot
+// use it, so on a device the turn gets a process of its own.
+void run_afresh(const std::function<void()>& turn);
+
 // Waits as poll(2) does, but through signals.
 bool is_readable(int fd, int timeout_ms = 0);
 

@@ -62,7 +62,7 @@ void for_each_sleep(const std::function<void(Sleep)>& body)
 {
     for (const Sleep way : sleeps) {
         const Note note{"sleep", name_of(way)};
-        body(way);
+        run_afresh([&] { body(way); });
     }
 }
 

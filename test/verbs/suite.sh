@@ -2,7 +2,7 @@
 # Runs tests of the verbs link on the adapters that are here, and goes on after a failure.
 # Jobs are reported as cmocka reports a case, so that util/scripts/results.sh counts them alike.
 #
-# Usage: suite.sh [PART...]    (default: jobs shared_cases kind_cases verbs_test)
+# Usage: suite.sh [PART...]    (default: jobs shared_cases kind_cases device_cases verbs_test)
 #
 #   jobs          weft_info, fi_pingpong and an MPI job
 #   long_jobs     MPI with threads, and its one-sided calls
@@ -12,6 +12,8 @@
 #                 and the module (see guest.sh), or what the shim makes of the adapters here: no-srq,
 #                 no-windows, relaxed-only or coherent-atomics
 #   KIND_cases    that kind's cases in kind_cases.txt
+#   device_cases  some cases on device memory, with the stand-in for CUDA's driver
+#   device        all of them
 #   verbs_test    what is particular to the link; give it last, since it breaks links
 #   SUITE         the verbs cases of another suite, such as contract_test
 #   all           all of these
@@ -125,10 +127,10 @@ in_guest || FI_WEFT_LINKS=verbs fi_info --provider weft >/dev/null || die "weft 
 # The loader would only warn, and the cases would pass on the adapter as it is.
 [[ -f $shim ]] || die "$shim has not been built"
 
-(($# > 0)) || set -- jobs shared_cases kind_cases verbs_test
+(($# > 0)) || set -- jobs shared_cases kind_cases device_cases verbs_test
 [[ $1 != all ]] ||
     set -- jobs long_jobs {contract,objects,process,threads,faults,endpoints,collectives}_test \
-        "${kinds[@]}" verbs_test
+        "${kinds[@]}" device verbs_test
 for part; do
     case $part in
     jobs)
@@ -143,6 +145,8 @@ for part; do
         run_job mpi.sh openmpi5 mpi_one_sided 2
         ;;
     shared_cases) run_shared_cases ;;
+    device_cases) "$top/test/device/run.sh" stand-in verbs_sample || failures=$((failures + 1)) ;;
+    device) "$top/test/device/run.sh" stand-in verbs || failures=$((failures + 1)) ;;
     verbs_test) run_suite verbs_test ;;
     *_test) run_on_verbs "$part" ;;
     kind_cases) run_kind_cases "${kinds[@]}" ;;

@@ -4,6 +4,7 @@ util_libworker_a_SOURCES = \
 	util/bench/arena.h \
 	util/bench/channel.cc util/bench/channel.h \
 	util/bench/cpus.cc util/bench/cpus.h \
+	util/bench/device.cc util/bench/device.h \
 	util/bench/mailbox.cc util/bench/mailbox.h \
 	util/bench/message_loops.h \
 	util/bench/payload.cc util/bench/payload.h \

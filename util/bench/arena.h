@@ -3,11 +3,13 @@
 #pragma once
 
 #include "cli/failure.h"
+#include "device.h"
 
 #include <sys/mman.h>
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <type_traits>
 
@@ -55,7 +57,36 @@ public:
 
     void reset() { used_ = 0; }
 
+    // From now on a provider is given a device's memory in place of this, at the same offsets.
+    void move_to_device() { device_.emplace(memory_.size()); }
+    [[nodiscard]] bool is_on_device() const { return device_.has_value(); }
+    [[nodiscard]] std::span<std::byte> as_given(std::span<std::byte> own) const
+    {
+        return device_ ? std::span{device_->start() + (own.data() - memory_.data()), own.size()}
+                       : own;
+    }
+
+    // Each calls its function with the processor's view of bytes that a provider is given.
+    void write(std::span<std::byte> given, auto fill) const
+    {
+        fill(own_of(given));
+        if (device_)
+            DeviceMemory::upload(given.data(), own_of(given));
+    }
+    void read(std::span<std::byte> given, auto look) const
+    {
+        if (device_)
+            DeviceMemory::download(own_of(given), given.data());
+        look(own_of(given));
+    }
+
 private:
+    [[nodiscard]] std::span<std::byte> own_of(std::span<std::byte> given) const
+    {
+        return device_ ? memory_.subspan(given.data() - device_->start(), given.size()) : given;
+    }
+
+    std::optional<DeviceMemory> device_;
     std::span<std::byte> memory_;
     std::size_t used_ = 0;
 };

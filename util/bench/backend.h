@@ -26,8 +26,9 @@ struct Setup {
     Matching matching = Matching::masked;
     bool two_iovecs = false;
     std::uint64_t memory_bytes = 0; // For the most demanding turn.
+    bool on_device = false;
 
-    auto fields() { return std::tie(threading, matching, two_iovecs, memory_bytes); }
+    auto fields() { return std::tie(threading, matching, two_iovecs, memory_bytes, on_device); }
 };
 
 // What a backend turned out to be. A floor or a job leaves it empty.

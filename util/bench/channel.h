@@ -21,7 +21,7 @@
 
 namespace weft::bench {
 
-inline constexpr std::uint64_t protocol_version = 3;
+inline constexpr std::uint64_t protocol_version = 4;
 
 // Tells the ranks of a job where to call.
 inline constexpr const char* controller_variable = "WEFT_BENCH_CONDUCTOR";

@@ -29,6 +29,10 @@ Info make_hints(const std::string& provider, const Setup& setup)
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+    if (setup.on_device) {
+        hints->caps |= FI_HMEM;
+        hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    }
     return hints;
 }
 
@@ -72,11 +76,11 @@ Info discover(const std::string& provider, const std::string& source, const Setu
     const Info hints = make_hints(provider, setup);
     Info unbound = best_entry(*hints, nullptr);
     if (!unbound)
-        throw Failure(Status::unavailable,
-                      "libfabric " + running_libfabric_version() + " has no provider \"" +
-                          provider +
-                          "\" that can do this; check FI_PROVIDER_PATH, or ask why with "
-                          "FI_LOG_LEVEL=info");
+        throw Failure(Status::unavailable, "libfabric " + running_libfabric_version() +
+                                               " has no provider \"" + provider +
+                                               "\" that can do this; check FI_PROVIDER_PATH" +
+                                               (setup.on_device ? " and FI_HMEM" : "") +
+                                               ", or ask why with FI_LOG_LEVEL=info");
 
     if (!binds_to(source, *unbound))
         return unbound;

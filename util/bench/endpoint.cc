@@ -16,14 +16,14 @@ constexpr std::uint64_t first_arena_key = 2;
 
 std::uint64_t start_of(const Arena& arena)
 {
-    return reinterpret_cast<std::uintptr_t>(arena.memory().data());
+    return reinterpret_cast<std::uintptr_t>(arena.as_given(arena.memory()).data());
 }
 
 } // namespace
 
 Endpoint::Endpoint(std::shared_ptr<Domain> domain, const Setup& setup, int index)
     : arena_(setup.memory_bytes), domain_(std::move(domain)), info_(domain_->info.get()),
-      index_(index), inject_size_(info_->tx_attr->inject_size),
+      index_(index), inject_size_(setup.on_device ? 0 : info_->tx_attr->inject_size),
       tagged_(setup.matching != Matching::untagged),
       ignore_(setup.matching == Matching::masked ? protocol_bit : 0)
 {
@@ -37,7 +37,9 @@ Endpoint::Endpoint(std::shared_ptr<Domain> domain, const Setup& setup, int index
         open_contexts();
     else
         open_endpoint();
-    if (info_->domain_attr->mr_mode & FI_MR_LOCAL) {
+    if (setup.on_device)
+        arena_.move_to_device();
+    if (setup.on_device || (info_->domain_attr->mr_mode & FI_MR_LOCAL)) {
         mr_ = register_memory(arena_, FI_SEND | FI_RECV, first_arena_key + index);
         descs_.fill(fi_mr_desc(mr_.get()));
     }
@@ -79,10 +81,17 @@ void Endpoint::open_contexts()
 
 Owned<fid_mr> Endpoint::register_memory(const Arena& arena, std::uint64_t rights, std::uint64_t key)
 {
-    const std::span<std::byte> memory = arena.memory();
+    const std::span<std::byte> memory = arena.as_given(arena.memory());
+    const iovec piece{memory.data(), memory.size()};
+    fi_mr_attr attributes{};
+    attributes.mr_iov = &piece;
+    attributes.iov_count = 1;
+    attributes.access = rights;
+    attributes.requested_key = key;
+    attributes.iface = arena.is_on_device() ? FI_HMEM_CUDA : FI_HMEM_SYSTEM;
     auto region = open<fid_mr>("register the buffers", [&](auto** mr) {
-        return fi_mr_reg(domain_->domain.get(), memory.data(), memory.size(), rights, 0, key, 0, mr,
-                         nullptr);
+        return fi_mr_regattr(domain_->domain.get(), &attributes,
+                             arena.is_on_device() ? FI_HMEM_DEVICE_ONLY : 0, mr);
     });
     if (info_->domain_attr->mr_mode & FI_MR_ENDPOINT) {
         check(fi_mr_bind(region.get(), &ep_->fid, 0), "bind the buffers to the endpoint");
@@ -95,9 +104,11 @@ Access Endpoint::expose(std::size_t bytes)
 {
     const int mode = info_->domain_attr->mr_mode;
     exposed_ = std::make_unique<Arena>(bytes);
+    if (arena_.is_on_device())
+        exposed_->move_to_device();
     exposed_mr_ = register_memory(*exposed_, FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE,
                                   exposed_key);
-    if (mode & FI_MR_LOCAL)
+    if (arena_.is_on_device() || (mode & FI_MR_LOCAL))
         exposed_descs_.fill(fi_mr_desc(exposed_mr_.get()));
     return {.offered = true,
             .address = name(),

@@ -21,6 +21,7 @@ Json describe_method(const Options& options)
                                 {"threading", name_of(options.threading)},
                                 {"check", options.buffers == Buffers::checked},
                                 {"fresh", options.buffers != Buffers::reused},
+                                {"device", options.on_device},
                                 {"cpus", cpus}});
     return options.connect ? method.set("server", options.connect->text()) : method;
 }

@@ -17,7 +17,7 @@ std::size_t stride(std::size_t bytes)
 
 void add_buffers(std::span<Transfer> slots, Arena& arena, std::size_t count, std::size_t bytes)
 {
-    const auto memory = arena.take<std::byte>(count * stride(bytes));
+    const auto memory = arena.as_given(arena.take<std::byte>(count * stride(bytes)));
     for (std::size_t slot = 0; slot < slots.size(); ++slot)
         slots[slot].add_part(memory.subspan(slot % count * stride(bytes), bytes));
 }
@@ -32,7 +32,7 @@ std::size_t Mailbox::memory_for(const Turn& turn)
 }
 
 Mailbox::Mailbox(Arena& records, Arena& buffers, const Turn& turn, Role sender)
-    : slots_(records.take<Transfer>(turn.window)), buffers_(turn.buffers),
+    : slots_(records.take<Transfer>(turn.window)), buffers_(turn.buffers), memory_(buffers),
       seed_(derive_seed(turn.seed, static_cast<std::uint64_t>(sender)))
 {
     if (turn.header > 0)
@@ -49,21 +49,25 @@ void Mailbox::write(const Transfer& slot, std::uint64_t message) const
 {
     const auto write_part = buffers_ == Buffers::fresh ? write_plain_payload : write_payload;
     for (std::size_t part = 0; part < slot.part_count; ++part)
-        write_part(slot.part(part), seed_of(message, part));
+        memory_.write(slot.part(part),
+                      [&](auto bytes) { write_part(bytes, seed_of(message, part)); });
 }
 
 void Mailbox::poison(const Transfer& slot, std::uint64_t message) const
 {
     for (std::size_t part = 0; part < slot.part_count; ++part)
-        poison_payload(slot.part(part), seed_of(message, part));
+        memory_.write(slot.part(part),
+                      [&](auto bytes) { poison_payload(bytes, seed_of(message, part)); });
 }
 
 void Mailbox::verify(const Transfer& slot, std::uint64_t message) const
 {
     const auto verify_part = buffers_ == Buffers::fresh ? verify_plain_payload : verify_payload;
     for (std::size_t part = 0; part < slot.part_count; ++part)
-        verify_part(slot.part(part), seed_of(message, part),
-                    part + 1 < slot.part_count ? "header" : "payload");
+        memory_.read(slot.part(part), [&](auto bytes) {
+            verify_part(bytes, seed_of(message, part),
+                        part + 1 < slot.part_count ? "header" : "payload");
+        });
 }
 
 } // namespace weft::bench

@@ -28,6 +28,7 @@ protected:
 private:
     [[nodiscard]] std::uint64_t seed_of(std::uint64_t message, std::size_t part) const;
 
+    const Arena& memory_; // Of the buffers.
     std::uint64_t seed_;
 };
 

@@ -103,6 +103,7 @@ private:
         });
         line_.flag("--fresh", is_fresh_,
                    "Write each message before it is sent, and read it afterwards");
+        line_.flag("--device", options_.on_device, "Keep the payloads on the first CUDA device");
         line_.option("--matching", "KIND", "masked, exact or untagged (masked)", [this](Text text) {
             options_.matching = static_cast<Matching>(index_of(text, matching_names));
         });
@@ -173,8 +174,23 @@ private:
             contestant.hide_key();
     }
 
+    void check_device() const
+    {
+        for (const Workload* workload : options_.workloads)
+            if (workload->pattern > Pattern::get)
+                refuse("--device applies to latency, rate, bandwidth, exchange, duplex, put and "
+                       "get, not " +
+                       std::string(workload->name));
+        if (!options_.posted_depths.empty() || !options_.unexpected_depths.empty())
+            refuse("--posted and --unexpected use the host's memory, so not with --device");
+        if (!std::ranges::all_of(options_.contestants, &Contestant::is_provider))
+            refuse("floors and jobs use the host's memory, so not with --device");
+    }
+
     void check_combinations() const
     {
+        if (options_.on_device)
+            check_device();
         if (!options_.posted_depths.empty() || !options_.unexpected_depths.empty()) {
             if (options_.matching == Matching::untagged)
                 refuse("--posted and --unexpected need tags, so not --matching untagged");

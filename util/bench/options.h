@@ -24,6 +24,7 @@ struct Options {
     Matching matching = Matching::masked;
     Threading threading = Threading::domain;
     Buffers buffers = Buffers::reused;
+    bool on_device = false;
 
     std::uint64_t rounds = 21;
     Duration turn_time = std::chrono::milliseconds(5);

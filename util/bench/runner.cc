@@ -85,6 +85,7 @@ Runner::Runner(const Options& options, std::span<const TestCase> cases)
     auto memory = most_memory(cases);
     Setup setup{options.threading, options.matching, options.header > 0,
                 std::max<std::uint64_t>(memory[{Capability::messages, 0}], page_bytes)};
+    setup.on_device = options.on_device;
     for_each_contestant([&](std::size_t index) { pairs_.emplace_back(options, index); });
     for_each_contestant([&](std::size_t index) {
         setup.threading = options.contestants[index].threading.value_or(options.threading);

@@ -74,6 +74,8 @@ private:
                   << name_of(options_.threading) << ", window up to " << options_.window;
         if (options_.header > 0)
             std::cout << ", header " << format_size(options_.header);
+        if (options_.on_device)
+            std::cout << ", device memory";
         if (options_.buffers != Buffers::reused)
             std::cout << (options_.buffers == Buffers::fresh ? ", fresh buffers"
                                                              : ", every byte checked");

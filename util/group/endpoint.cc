@@ -32,6 +32,19 @@ Handle<Object> open_object(std::string_view action, const Open& open)
                        "and every FI_WEFT_ setting be usable");
 }
 
+// Null if weft offers none here.
+Info find_with_device_memory(const fi_info& usual)
+{
+    fi_domain_attr domain = *usual.domain_attr;
+    domain.mr_mode |= FI_MR_HMEM;
+    fi_info hints = usual;
+    hints.caps |= FI_HMEM;
+    hints.domain_attr = &domain;
+    fi_info* found = nullptr;
+    return Info{fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, &hints, &found) == 0 ? found
+                                                                                        : nullptr};
+}
+
 Info find_weft(const HostAndPort* listen_at)
 {
     const Info hints = hints_for("weft");
@@ -39,6 +52,9 @@ Info find_weft(const HostAndPort* listen_at)
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_SAFE;
     hints->domain_attr->av_type = FI_AV_TABLE;
+
+    if (Info found = listen_at ? nullptr : find_with_device_memory(*hints))
+        return found;
 
     const char* node = listen_at && !listen_at->host.empty() ? listen_at->host.c_str() : nullptr;
     fi_info* found = nullptr;
@@ -85,6 +101,7 @@ void check(long result, std::string_view action)
 Endpoint::Endpoint(const HostAndPort* listen_at)
 {
     const Info info = find_weft(listen_at);
+    has_device_memory_ = info->caps & FI_HMEM;
     fabric_ = open_object<fid_fabric>("open the fabric", [&](auto** fabric) {
         return fi_fabric(info->fabric_attr, fabric, nullptr);
     });

@@ -57,6 +57,9 @@ public:
     Handle<fid_mc> join(Instant deadline, const std::function<bool()>& should_abort);
     static constexpr std::chrono::milliseconds join_check_interval{10};
 
+    // If so, weft's extension finds out for itself which buffers are on a device.
+    bool has_device_memory() const { return has_device_memory_; }
+
     fid_ep* handle() const { return endpoint_.get(); }
     fid_cq* completions() const { return completions_.get(); }
     const fi_weft_ops& weft() const { return *weft_; }
@@ -69,6 +72,7 @@ private:
     Handle<fid_cq> completions_;
     Handle<fid_ep> endpoint_;
     fi_weft_ops* weft_ = nullptr;
+    bool has_device_memory_ = false;
 };
 
 } // namespace weft::runtime

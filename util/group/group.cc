@@ -90,6 +90,11 @@ int Group::size() const
     return comm().size();
 }
 
+bool Group::has_device_memory() const
+{
+    return comm().progress().endpoint().has_device_memory();
+}
+
 Group Group::split(int colour, int key)
 {
     return Group{runtime::bootstrap_split(comm(), colour, key, comm().options())};

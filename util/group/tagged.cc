@@ -15,9 +15,17 @@ void post_message(ProgressEngine& progress, FabricOp& op, const Memory& memory, 
     const auto call = [message, is_send, size = memory.size,
                        flags = flags | FI_COMPLETION](Endpoint& endpoint, void* context) mutable {
         message.context = context;
-        if (message.layout) {
-            const auto function = is_send ? endpoint.weft().send : endpoint.weft().recv;
-            return function(endpoint.handle(), &message, flags | FI_TAGGED);
+        const auto through_layout = is_send ? endpoint.weft().send : endpoint.weft().recv;
+        if (message.layout)
+            return through_layout(endpoint.handle(), &message, flags | FI_TAGGED);
+        if (endpoint.has_device_memory() && size > 0) { // That way needs no descriptor.
+            fid_weft_layout* opened = nullptr;
+            if (const ssize_t error = endpoint.weft().layout_open(size, nullptr, 0, &opened))
+                return error;
+            const Handle<fid_weft_layout> whole{opened};
+            fi_weft_msg contiguous = message;
+            contiguous.layout = opened;
+            return through_layout(endpoint.handle(), &contiguous, flags | FI_TAGGED);
         }
         const iovec piece{message.buf, size};
         const fi_msg_tagged plain{&piece,      nullptr,        1,       message.addr,

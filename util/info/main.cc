@@ -126,6 +126,7 @@ Report investigate(const Plugin& plugin, const Options& options)
             links,
             interfaces,
             adapters,
+            plugin.devices(),
             describe_locality(interfaces, adapters),
             describe_limits(uses_any(adapters)),
             settings,

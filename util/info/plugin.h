@@ -25,6 +25,10 @@ public:
     {
         return list({"adapters", "RDMA adapters, nearest first"}, FI_WEFT_ADAPTER);
     }
+    [[nodiscard]] Section devices() const
+    {
+        return list({"devices", "Device memory"}, FI_WEFT_DEVICE);
+    }
     [[nodiscard]] Section interfaces() const;
     [[nodiscard]] Section settings() const;
     // Empty if it can meet them all.

@@ -91,14 +91,29 @@ private:
     std::size_t elements_ = 1;
 };
 
+// That pins nothing, so there is no cache. Null if weft refuses the memory.
+Handle<fid_mr> open_device_region(void* start, std::size_t size)
+{
+    const iovec piece{start, size};
+    fi_mr_attr attributes{};
+    attributes.mr_iov = &piece;
+    attributes.iov_count = 1;
+    attributes.access = FI_SEND | FI_RECV | FI_READ | FI_WRITE;
+    attributes.iface = FI_HMEM_CUDA;
+    fid_mr* region = nullptr;
+    fi_mr_regattr(endpoint->domain.get(), &attributes, 0, &region);
+    return Handle<fid_mr>{region};
+}
+
 } // namespace
 
 #if OMPI_MAJOR_VERSION >= 5
-void look_for_accelerator()
+std::string_view look_for_accelerator()
 {
     const std::string_view name =
         opal_accelerator_base_selected_component.base_version.mca_component_name;
     has_accelerator = name != "null";
+    return name;
 }
 
 bool is_on_accelerator(const void* address)
@@ -108,7 +123,10 @@ bool is_on_accelerator(const void* address)
     return opal_accelerator.check_addr(address, &device, &flags) > 0;
 }
 #else
-void look_for_accelerator() {}
+std::string_view look_for_accelerator()
+{
+    return "null";
+}
 
 bool is_on_accelerator(const void*)
 {
@@ -177,12 +195,16 @@ Buffer::Adapter::~Adapter()
 void Buffer::adapt(const Data& data, unsigned use)
 {
     auto adapter = std::make_unique<Adapter>();
-    if ((use & may_be_strided) && data.is_in_host_memory()) {
+    const bool takes_device = (use & may_be_on_device) && endpoint->has_device_memory;
+    if (data.is_contiguous()) { // and so on a device
+        if (takes_device)
+            adapter->region = open_device_region(start_, size_);
+    } else if ((use & may_be_strided) && (takes_device || data.is_in_host_memory())) {
         Strided strided = layout_of(data);
         adapter->layout = std::move(strided.layout);
         start_ = strided.first_element;
     }
-    if (!adapter->layout) {
+    if (!adapter->layout && !adapter->region) {
         adapter->packed = std::make_unique_for_overwrite<std::byte[]>(size_);
         start_ = adapter->packed.get();
         if (use & is_read)

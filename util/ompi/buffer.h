@@ -1,7 +1,9 @@
-// MPI's buffers in the forms that weft takes: plain bytes, a layout, or else a packed copy.
+// MPI's buffers in the forms that weft takes: plain bytes, a device region, a layout, or else a
+// packed copy.
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "fabric.h"
@@ -9,9 +11,11 @@
 
 namespace weft::ompi {
 
-// Whether Open MPI has found a GPU or the like. Only its own packing may touch that memory.
+// Whether Open MPI has found a GPU or the like. Only its own packing may touch that memory, and
+// weft if it has device memory.
 inline bool has_accelerator = false;
-void look_for_accelerator();
+// Returns the name of its make.
+std::string_view look_for_accelerator();
 bool is_on_accelerator(const void* address);
 
 // A buffer as MPI's calls give it.
@@ -66,7 +70,7 @@ Strided layout_of(const Data& data);
 
 class Buffer {
 public:
-    enum Use : unsigned { is_read = 1, is_written = 2, may_be_strided = 4 };
+    enum Use : unsigned { is_read = 1, is_written = 2, may_be_strided = 4, may_be_on_device = 8 };
 
     Buffer() = default;
     Buffer(const Data& data, unsigned use) { assign(data, use); }
@@ -82,6 +86,10 @@ public:
     std::byte* start() const { return start_; }
     std::size_t size() const { return size_; }
     const fid_weft_layout* layout() const { return adapter_ ? adapter_->layout.get() : nullptr; }
+    void* descriptor() const
+    {
+        return adapter_ && adapter_->region ? fi_mr_desc(adapter_->region.get()) : nullptr;
+    }
 
     // Ends its use, in which weft has written this many bytes.
     void release(std::size_t written = 0)
@@ -95,6 +103,7 @@ private:
         ~Adapter();
 
         Handle<fid_weft_layout> layout;
+        Handle<fid_mr> region; // of contiguous memory on a device
         std::unique_ptr<std::byte[]> packed;
         Data destination; // of `packed`; it holds a reference to its type
     };

@@ -13,6 +13,8 @@ namespace weft::ompi {
 
 class Endpoint : public Fabric {
 public:
+    using Fabric::Fabric;
+
     // The operation is finished later, or at once if weft refuses it.
     void start(Deferrable& deferrable, Destination destination)
     {

@@ -28,7 +28,8 @@ void* libfabric_symbol(const char* name)
 
 using Info = std::unique_ptr<fi_info, void (*)(fi_info*)>;
 
-Info find_weft()
+// Null if there is none.
+Info find_weft(bool with_device_memory)
 {
     const Info hints{LIBFABRIC(fi_dupinfo)(nullptr), LIBFABRIC(fi_freeinfo)};
     if (!hints || !(hints->fabric_attr->prov_name = strdup("weft")))
@@ -42,10 +43,14 @@ Info find_weft()
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
     // It takes no lock until a second thread calls, and a later session may bring one.
     hints->domain_attr->threading = FI_THREAD_SAFE;
+    if (with_device_memory) {
+        hints->caps |= FI_HMEM;
+        hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    }
 
     fi_info* found = nullptr;
     if (LIBFABRIC(fi_getinfo)(FI_VERSION(1, 17), nullptr, nullptr, 0, hints.get(), &found) != 0)
-        fail(MPI_ERR_OTHER, "libfabric does not offer weft; weft_info tells why");
+        found = nullptr;
     return {found, hints.get_deleter()};
 }
 
@@ -68,9 +73,14 @@ void check_fabric(long result, const char* action)
          std::string{"cannot "} + action + ": " + LIBFABRIC(fi_strerror)(error));
 }
 
-Fabric::Fabric()
+Fabric::Fabric(bool wants_device_memory)
 {
-    const Info info = find_weft();
+    Info info = find_weft(wants_device_memory);
+    if (!info && wants_device_memory)
+        info = find_weft(false);
+    if (!info)
+        fail(MPI_ERR_OTHER, "libfabric does not offer weft; weft_info tells why");
+    has_device_memory = info->caps & FI_HMEM;
     inject_size = info->tx_attr->inject_size;
     open_handle(fabric, "open the fabric",
                 [&](auto** out) { return LIBFABRIC(fi_fabric)(info->fabric_attr, out, nullptr); });

@@ -19,7 +19,7 @@ using Handle = std::unique_ptr<Fid, CloseHandle>;
 void check_fabric(long result, const char* action);
 
 struct Fabric {
-    Fabric();
+    explicit Fabric(bool wants_device_memory);
 
     Handle<fid_fabric> fabric;
     Handle<fid_domain> domain;
@@ -29,6 +29,7 @@ struct Fabric {
     Handle<fid_ep> ep;
     const fi_weft_ops* weft = nullptr;
     std::size_t inject_size = 0;
+    bool has_device_memory = false;
 };
 
 } // namespace weft::ompi

@@ -68,9 +68,10 @@ Held<Collective> Collective::start(const CollectiveCall& call, Group& group, MPI
     const Data source{call.source(), blocks * call.count, call.type};
     const Data result{call.to, has_root && call.root != ompi_comm_rank(comm) ? 0 : call.count,
                       call.type};
-    self.source_.assign(is_in_place ? Data{} : source, Buffer::is_read);
-    self.result_.assign(is_in_place ? source : result,
-                        is_in_place ? Buffer::is_read | Buffer::is_written : Buffer::is_written);
+    self.source_.assign(is_in_place ? Data{} : source, Buffer::is_read | Buffer::may_be_on_device);
+    self.result_.assign(is_in_place ? source : result, (is_in_place ? Buffer::is_read : 0U) |
+                                                           Buffer::is_written |
+                                                           Buffer::may_be_on_device);
     self.result_size_ = result.size();
 
     fi_weft_collective& arguments = self.arguments_;
@@ -99,8 +100,10 @@ ssize_t Collective::post()
     if (call.coll == FI_BARRIER)
         return fi_barrier(ep, call.coll_addr, call.context);
     if (call.coll == FI_ALLREDUCE)
-        return fi_allreduce(ep, call.buf, call.count, nullptr, call.result, nullptr, call.coll_addr,
-                            call.datatype, call.op, 0, call.context);
+        return fi_allreduce(ep, call.buf, call.count,
+                            (call.buf == call.result ? result_ : source_).descriptor(), call.result,
+                            result_.descriptor(), call.coll_addr, call.datatype, call.op, 0,
+                            call.context);
     return endpoint->weft->collective(ep, &call, 0);
 }
 

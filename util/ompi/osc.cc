@@ -116,7 +116,7 @@ void attach_memory(MPI_Win win, void* base, std::size_t size)
     if (win->w_flavor != MPI_WIN_FLAVOR_DYNAMIC)
         throw Error{MPI_ERR_RMA_FLAVOR};
     if (size > 0 && !Data(base, size, MPI_BYTE).is_in_host_memory())
-        fail(MPI_ERR_RMA_ATTACH, "a window cannot be in device memory");
+        fail(MPI_ERR_RMA_ATTACH, "a dynamic window cannot be in device memory");
 }
 
 struct Synchronization {

@@ -109,8 +109,7 @@ void open_endpoint(bool has_progress_threads, bool has_threads)
         skip_last_fence();
     }
     learn_datatypes();
-    look_for_accelerator();
-    endpoint = new Endpoint;
+    endpoint = new Endpoint{look_for_accelerator() == "cuda"};
     register_counters(mca_pml_weft_component.pmlm_version);
 }
 

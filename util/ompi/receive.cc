@@ -57,7 +57,7 @@ public:
     static Held<Receive> claim(const Data& data, MPI_Message& message)
     {
         Held<Receive> receive = make(data, message->peer, 0, message->comm);
-        receive->buffer_.assign(data, Buffer::is_written | Buffer::may_be_strided);
+        receive->buffer_.assign(data, buffer_use);
         receive->claim_.reset(static_cast<Peek*>(message->req_ptr));
         receive->claim_->forward_to(*receive);
         OBJ_RELEASE(message->comm);
@@ -74,7 +74,7 @@ public:
     void start()
     {
         pattern_ = Communicator::of(req_comm).pattern(req_peer, req_tag);
-        buffer_.assign(data_, Buffer::is_written | Buffer::may_be_strided);
+        buffer_.assign(data_, buffer_use);
         launch();
     }
 
@@ -100,6 +100,9 @@ public:
     }
 
 private:
+    static constexpr unsigned buffer_use =
+        Buffer::is_written | Buffer::may_be_strided | Buffer::may_be_on_device;
+
     // weft always has room for a receive, so none goes through the backlog.
     void launch()
     {
@@ -119,10 +122,11 @@ private:
             return endpoint->weft->recv(endpoint->ep.get(), &msg, flags | FI_TAGGED);
         }
         if (!claim_)
-            return fi_trecv(endpoint->ep.get(), buffer_.start(), buffer_.size(), nullptr, from, tag,
-                            ignore, known_as);
+            return fi_trecv(endpoint->ep.get(), buffer_.start(), buffer_.size(),
+                            buffer_.descriptor(), from, tag, ignore, known_as);
         const iovec bytes{buffer_.start(), buffer_.size()};
-        const fi_msg_tagged msg{&bytes, nullptr, 1, from, tag, ignore, known_as, 0};
+        void* descriptor = buffer_.descriptor();
+        const fi_msg_tagged msg{&bytes, &descriptor, 1, from, tag, ignore, known_as, 0};
         return fi_trecvmsg(endpoint->ep.get(), &msg, flags);
     }
 

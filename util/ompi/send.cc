@@ -46,7 +46,7 @@ public:
             activate();
             return complete();
         }
-        buffer_.assign(data_, Buffer::is_read | Buffer::may_be_strided);
+        buffer_.assign(data_, Buffer::is_read | Buffer::may_be_strided | Buffer::may_be_on_device);
         activate();
         endpoint->start(*this, to_);
     }
@@ -63,10 +63,11 @@ public:
             return endpoint->weft->send(ep, &msg, flags | FI_TAGGED);
         }
         if (flags == FI_REMOTE_CQ_DATA)
-            return fi_tsenddata(ep, buffer_.start(), buffer_.size(), nullptr, rank, to_, tag,
-                                context());
+            return fi_tsenddata(ep, buffer_.start(), buffer_.size(), buffer_.descriptor(), rank,
+                                to_, tag, context());
         const iovec bytes{buffer_.start(), buffer_.size()};
-        const fi_msg_tagged msg{&bytes, nullptr, 1, to_, tag, 0, context(), rank};
+        void* descriptor = buffer_.descriptor();
+        const fi_msg_tagged msg{&bytes, &descriptor, 1, to_, tag, 0, context(), rank};
         return fi_tsendmsg(ep, &msg, flags);
     }
 

@@ -28,7 +28,8 @@ std::vector<Range> split_for_atomics(const std::vector<Range>& ranges, fi_dataty
 
 Transfer::Transfer(Plan&& plan, const Remote& remote)
     : Request(OMPI_REQUEST_WIN), plan_(std::move(plan)), remote_(remote),
-      source_(plan_.source, Buffer::is_read), result_(plan_.result, Buffer::is_written)
+      source_(plan_.source, Buffer::is_read | Buffer::may_be_on_device),
+      result_(plan_.result, Buffer::is_written | Buffer::may_be_on_device)
 {
     if (plan_.kind == Plan::atomic)
         plan_.ranges = split_for_atomics(plan_.ranges, plan_.datatype);
@@ -55,6 +56,8 @@ ssize_t Transfer::post_range(const Range& range)
     fid_ep* ep = endpoint->ep.get();
     std::byte* source = source_.start() + posted_bytes_;
     std::byte* result = result_.start() + posted_bytes_;
+    void* of_source = source_.descriptor();
+    void* of_result = result_.descriptor();
     const fi_addr_t to = remote_.address;
     const auto [at, size] = range;
     const std::uint64_t key = remote_.key;
@@ -65,19 +68,19 @@ ssize_t Transfer::post_range(const Range& range)
         return (is_put ? endpoint->weft->write : endpoint->weft->read)(ep, &rma, 0);
     }
     if (plan_.kind == Plan::put)
-        return fi_write(ep, source, size, nullptr, to, at, key, context());
+        return fi_write(ep, source, size, of_source, to, at, key, context());
     if (plan_.kind == Plan::get)
-        return fi_read(ep, result, size, nullptr, to, at, key, context());
+        return fi_read(ep, result, size, of_result, to, at, key, context());
 
     const fi_datatype type = plan_.datatype;
     const std::size_t count = size / element_of(type).size;
     if (plan_.op == FI_CSWAP)
-        return fi_compare_atomic(ep, source, count, nullptr, plan_.comparand.data(), nullptr,
-                                 result, nullptr, to, at, key, type, FI_CSWAP, context());
+        return fi_compare_atomic(ep, source, count, of_source, plan_.comparand.data(), nullptr,
+                                 result, of_result, to, at, key, type, FI_CSWAP, context());
     if (result_.size() > 0)
-        return fi_fetch_atomic(ep, source, count, nullptr, result, nullptr, to, at, key, type,
+        return fi_fetch_atomic(ep, source, count, of_source, result, of_result, to, at, key, type,
                                plan_.op, context());
-    return fi_atomic(ep, source, count, nullptr, to, at, key, type, plan_.op, context());
+    return fi_atomic(ep, source, count, of_source, to, at, key, type, plan_.op, context());
 }
 
 ssize_t Transfer::post()

@@ -73,8 +73,9 @@ Window::Exposure Window::expose(void** base, std::size_t size, int unit, opal_in
     const bool is_dynamic = flavor == MPI_WIN_FLAVOR_DYNAMIC;
     void* start = is_dynamic ? nullptr : *base;
     size = is_dynamic ? UINTPTR_MAX : size;
-    if (start && !Data(start, size, MPI_BYTE).is_in_host_memory())
-        fail(MPI_ERR_BASE, "a window cannot be in device memory");
+    if (start && !endpoint->has_device_memory && !Data(start, size, MPI_BYTE).is_in_host_memory())
+        fail(MPI_ERR_BASE,
+             "a window is in device memory, which weft does not offer here; weft_info tells why");
 
     region_ = register_region(start, size);
     control_region_ = register_region(lock_words_.data(), sizeof lock_words_);

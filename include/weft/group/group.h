@@ -60,6 +60,8 @@ public:
 
     int rank() const;
     int size() const;
+    // Whether this rank may pass spans and views of arrays on a CUDA device.
+    bool has_device_memory() const;
 
     // The ranks of one colour, ordered by key and then by rank. It stands on its own.
     Group split(int colour, int key = 0);

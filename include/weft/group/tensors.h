@@ -14,7 +14,8 @@ inline constexpr int cpu_device = -1;
 
 // Contiguous elements in row-major order. It owns none.
 struct Tensor {
-    // For a framework that knows its types only at run time. Any device but the CPU is refused.
+    // For a framework that knows its types only at run time. A device is a CUDA ordinal, and
+    // needs Group::has_device_memory() at every rank.
     Tensor(void* data, DataType type, const Indices& shape, int device = cpu_device)
         : data{data}, type{type}, device{device}, shape{shape}
     {}

@@ -121,7 +121,7 @@ Part::Part(const CollectiveCase& wanted, std::size_t rank, Bytes expected, Rando
     : wanted_{wanted}, rank_{rank}, expected_{std::move(expected)}
 {
     const auto by_chance = [&] { return random && random->below(3) == 0; };
-    const auto make = [&](std::optional<ShapedBytes>& bytes, Owned<fid_weft_layout>& layout,
+    const auto make = [&](std::optional<Buffer>& bytes, Owned<fid_weft_layout>& layout,
                           std::size_t size) {
         const bool is_strided = by_chance();
         const Shape shape = is_strided ? Shape::holding(size, *random) : contiguous(size);
@@ -150,6 +150,32 @@ Part::Part(const CollectiveCase& wanted, std::size_t rank, Bytes expected, Rando
     expected_ = before;
 }
 
+std::uint8_t* Part::Buffer::address()
+{
+    return device ? device->data() + (start() - storage().data()) : start();
+}
+
+void Part::Buffer::check(ByteView packed, Where where) const
+{
+    if (!device)
+        return check_holds(packed, where);
+    ShapedBytes seen = *this;
+    std::ranges::copy(device->read(), seen.storage().begin());
+    seen.check_holds(packed, where);
+}
+
+void Part::move_to_device(const Member& member, Random& random)
+{
+    for (std::optional<Buffer>* buffer : {&source_, &result_}) {
+        if (!*buffer || random.below(4) == 0)
+            continue;
+        const auto& device = (*buffer)->device =
+            std::make_unique<DeviceMemory>((*buffer)->storage());
+        (*buffer)->region = member.endpoint.domain().open_device_region(
+            std::array{iovec{device->data(), device->size()}});
+    }
+}
+
 void Part::start(Member& member, std::optional<fi_addr_t> group,
                  const std::vector<fi_addr_t>& addresses)
 {
@@ -162,8 +188,8 @@ void Part::start(Member& member, std::optional<fi_addr_t> group,
         .coll = wanted_.kind,
         .coll_addr = group ? *group : member.group(),
         .root_addr = addresses.empty() ? wanted_.root : addresses[wanted_.root],
-        .buf = (source_ ? source_ : result_)->start(),
-        .result = result_->start(),
+        .buf = (source_ ? source_ : result_)->address(),
+        .result = result_->address(),
         .count = wanted_.count,
         .datatype = elements.datatype,
         .op = elements.op,
@@ -185,29 +211,33 @@ ssize_t Part::call(fid_ep* ep, const fi_weft_collective& arguments) const
     if (layout || result_layout || counts || reducer)
         return extension().collective(ep, &arguments, 0);
 
+    void* of_source = (source_ ? source_ : result_)->descriptor();
+    void* of_result = result_->descriptor();
     switch (kind) {
     case FI_BARRIER:
         return fi_barrier2(ep, group, FI_COMPLETION, context);
     case FI_BROADCAST:
-        return fi_broadcast(ep, result, count, nullptr, group, root, type, 0, context);
+        return fi_broadcast(ep, result, count, of_result, group, root, type, 0, context);
     case FI_ALLTOALL:
-        return fi_alltoall(ep, source, count, nullptr, result, nullptr, group, type, 0, context);
+        return fi_alltoall(ep, source, count, of_source, result, of_result, group, type, 0,
+                           context);
     case FI_ALLREDUCE:
-        return fi_allreduce(ep, source, count, nullptr, result, nullptr, group, type, op, 0,
+        return fi_allreduce(ep, source, count, of_source, result, of_result, group, type, op, 0,
                             context);
     case FI_ALLGATHER:
-        return fi_allgather(ep, source, count, nullptr, result, nullptr, group, type, 0, context);
+        return fi_allgather(ep, source, count, of_source, result, of_result, group, type, 0,
+                            context);
     case FI_REDUCE_SCATTER:
-        return fi_reduce_scatter(ep, source, count, nullptr, result, nullptr, group, type, op, 0,
-                                 context);
+        return fi_reduce_scatter(ep, source, count, of_source, result, of_result, group, type, op,
+                                 0, context);
     case FI_REDUCE:
-        return fi_reduce(ep, source, count, nullptr, result, nullptr, group, root, type, op, 0,
+        return fi_reduce(ep, source, count, of_source, result, of_result, group, root, type, op, 0,
                          context);
     case FI_SCATTER:
-        return fi_scatter(ep, source, count, nullptr, result, nullptr, group, root, type, 0,
+        return fi_scatter(ep, source, count, of_source, result, of_result, group, root, type, 0,
                           context);
     case FI_GATHER:
-        return fi_gather(ep, source, count, nullptr, result, nullptr, group, root, type, 0,
+        return fi_gather(ep, source, count, of_source, result, of_result, group, root, type, 0,
                          context);
     }
     fail("there is no such collective");
@@ -219,9 +249,9 @@ void Part::check(Where where) const
     const Note rank{"rank", rank_};
     const Note count{"count", wanted_.count};
     CHECK_EQ(succeeds(*op_, where).flags, FI_COLLECTIVE);
-    result_->check_holds(expected_, where);
+    result_->check(expected_, where);
     if (source_)
-        source_->check_holds(wanted_.source(rank_), where);
+        source_->check(wanted_.source(rank_), where);
 }
 
 // ---- Members

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/collective_case.h"
+#include "support/device_memory.h"
 #include "support/shape.h"
 #include "support/window.h"
 
@@ -63,6 +64,9 @@ public:
     // none has a layout, and only a broadcast is in place.
     Part(const CollectiveCase& wanted, std::size_t rank, Bytes expected, Random* random = nullptr);
 
+    // Most of its buffers, before it starts.
+    void move_to_device(const Member& member, Random& random);
+
     // Through libfabric's own calls where those can say it. `addresses` are the members', if these
     // are not their ranks.
     void start(Member& member, std::optional<fi_addr_t> group = {},
@@ -71,13 +75,25 @@ public:
     void check(Where where = {}) const;
 
 private:
+    struct Buffer : ShapedBytes {
+        using ShapedBytes::ShapedBytes;
+
+        // As weft is given them.
+        std::uint8_t* address();
+        void* descriptor() const { return region ? fi_mr_desc(region.get()) : nullptr; }
+        void check(ByteView packed, Where where) const;
+
+        std::unique_ptr<DeviceMemory> device;
+        Owned<fid_mr> region;
+    };
+
     ssize_t call(fid_ep* ep, const fi_weft_collective& arguments) const;
 
     CollectiveCase wanted_;
     std::size_t rank_;
-    Bytes expected_;                    // in all of the result's buffer
-    std::optional<ShapedBytes> source_; // unless it is in place
-    std::optional<ShapedBytes> result_;
+    Bytes expected_;               // in all of the result's buffer
+    std::optional<Buffer> source_; // unless it is in place
+    std::optional<Buffer> result_;
     Owned<fid_weft_layout> layout_;
     Owned<fid_weft_layout> result_layout_;
     Op* op_ = nullptr;

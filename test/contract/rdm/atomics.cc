@@ -398,6 +398,7 @@ TEST_PAIR(an_atomic_can_be_injected_and_can_carry_data, .caps = one_sided_caps)
 // local thread adds for as long as they do, with the processor's and libatomic's own operations.
 TEST_ON_EACH_LINK(four_processes_and_a_local_thread_that_add_to_one_cell_lose_nothing)
 {
+    skip_on_device("a thread cannot add to a cell on a device");
     struct Cells {
         std::atomic<std::uint64_t> word;
         std::atomic<double> real;

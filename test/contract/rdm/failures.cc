@@ -116,12 +116,17 @@ TEST_ON_EACH_LINK(a_killed_peer_fails_what_was_aimed_at_it_and_nothing_else)
 
 TEST_ON_EACH_LINK(a_kill_before_a_huge_send_fails_each_operation_once_within_a_second)
 {
-    for_each_role([](Role role) { check_a_kill_around_a_huge_send(Moment::before, role); });
+    for_each_role([](Role role) {
+        run_afresh([&] { check_a_kill_around_a_huge_send(Moment::before, role); });
+    });
 }
 
 TEST_ON_EACH_LINK(a_kill_during_a_huge_send_fails_each_operation_once_within_a_second)
 {
-    for_each_role([](Role role) { check_a_kill_around_a_huge_send(Moment::during, role); });
+    const Setting in_pieces{"FI_HMEM_DISABLE_P2P", "1"};
+    for_each_role([](Role role) {
+        run_afresh([&] { check_a_kill_around_a_huge_send(Moment::during, role); });
+    });
 }
 
 TEST_ON_EACH_LINK(later_operations_on_a_killed_peer_fail_too)

@@ -254,7 +254,8 @@ TEST_ON_EACH_LINK(a_large_send_arrives_though_the_sender_never_calls_again)
 
 TEST_ON_EACH_LINK(a_first_message_arrives_though_the_sender_never_calls_again)
 {
-    for_each_protocol([](std::size_t size) { check_arrives_unattended(false, 1, size); });
+    for_each_protocol(
+        [](std::size_t size) { run_afresh([&] { check_arrives_unattended(false, 1, size); }); });
 }
 
 TEST(a_tcp_burst_shares_system_calls_and_the_next_lone_message_leaves_at_once)

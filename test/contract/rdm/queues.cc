@@ -341,6 +341,7 @@ TEST_ON_EACH_LINK(sread_times_out_when_idle_and_returns_what_arrives)
         CHECK_EQ(fi_cq_sreadfrom(cq, &entry, 1, &source, nullptr, -1), 1);
         CHECK_EQ(entry.op_context, &transfer.receive);
         CHECK_EQ(source, A);
+        transfer.receive.mirror.reconcile();
         check_pattern(transfer.receive.buffer, transfer.send.seed);
 
         pair.start(Arrival::expected, 8, 4);

@@ -54,6 +54,7 @@ public:
 
 TEST_ON_EACH_LINK(addresses_and_keys_are_as_hinted)
 {
+    skip_on_device("FI_MR_HMEM does not go with the modes from before libfabric 1.5");
     for (const int mode :
          {0, compat::mr_scalable, FI_MR_VIRT_ADDR, FI_MR_PROV_KEY, compat::mr_basic}) {
         const Note note{"mr_mode", mode};
@@ -205,7 +206,7 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
 {
     constexpr std::size_t size = 64 * MiB;
     const Setting needs_initiator{"FI_WEFT_SINGLE_COPY", "off"};
-    for (const bool is_write : {true, false}) {
+    const auto check_access = [](bool is_write) {
         const Note note{"is_write", is_write};
         Process initiator{[&](const Channel& parent) {
             Endpoint endpoint{{.caps = one_sided_caps}};
@@ -246,7 +247,9 @@ TEST_ON_EACH_LINK(closing_a_region_in_flight_ends_all_access_to_it)
         initiator.resume();
         check_received(endpoint.receive(8), 8, 1);
         initiator.join();
-    }
+    };
+    for (const bool is_write : {true, false})
+        run_afresh([&] { check_access(is_write); });
 }
 
 // Its last bytes are in the target's hands by then, and still in the region.

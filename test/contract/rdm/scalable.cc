@@ -68,7 +68,7 @@ void for_each_arrangement(const std::function<void(const Options& options)>& bod
 {
     for (const Options& options : context_arrangements) {
         const Note note{"threading", options.threading};
-        body(options);
+        run_afresh([&] { body(options); });
     }
 }
 
@@ -245,6 +245,7 @@ TEST(each_transmit_context_has_its_own_default_flags_and_traffic_class)
 TEST_ON_EACH_LINK(an_urgent_context_is_not_behind_a_huge_message_that_is_under_way)
 {
     const std::size_t size = soaking() ? GiB : 64 * MiB;
+    const Setting in_pieces{"FI_HMEM_DISABLE_P2P", "1"};
     Scalables both{2};
     check_urgent_round_trip(both.a[1], both.b[1], 1);
     check_wins_race(3, [&] {

@@ -298,7 +298,7 @@ TEST_ON_EACH_LINK(room_wakes_a_refused_sender_although_another_queues_reader_mak
 // They resume in the opposite order to that in which they stalled.
 TEST_ON_EACH_LINK(each_of_several_stalled_peers_gets_its_backlog_once_it_reads_again)
 {
-    for (const bool sleeps : {false, true}) {
+    const auto check_backlogs = [](bool sleeps) {
         std::array receivers{Process{take_injects}, Process{take_injects}, Process{take_injects}};
         Sleeper self{Sleep::in_sread};
         std::array<std::uint64_t, receivers.size()> accepted{};
@@ -318,7 +318,9 @@ TEST_ON_EACH_LINK(each_of_several_stalled_peers_gets_its_backlog_once_it_reads_a
             receivers[i].write_value(std::uint64_t{0});
             receivers[i].join();
         }
-    }
+    };
+    for (const bool sleeps : {false, true})
+        run_afresh([&] { check_backlogs(sleeps); });
 }
 
 TEST_ON_EACH_LINK(a_peers_death_wakes_a_sleeper)

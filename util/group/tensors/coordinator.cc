@@ -20,7 +20,7 @@ std::string shape_in(const Description& tensor)
 }
 
 // In the order in which a disagreement is looked for.
-constexpr std::array<std::string (*)(const Description&), 5> aspects{
+constexpr std::array<std::string (*)(const Description&), 6> aspects{
     [](const Description& tensor) -> std::string {
         constexpr std::array names{"an allreduce", "an allgather", "a broadcast"};
         return names[static_cast<std::size_t>(tensor.collective)];
@@ -29,6 +29,9 @@ constexpr std::array<std::string (*)(const Description&), 5> aspects{
     shape_in,
     [](const Description& tensor) { return concat("the root ", tensor.root); },
     [](const Description& tensor) { return concat("the operator ", tensor.op); },
+    [](const Description& tensor) -> std::string {
+        return tensor.device == cpu_device ? "it in the CPU's memory" : "it on a device";
+    },
 };
 
 std::string with_verb(std::vector<int> ranks)
@@ -99,6 +102,8 @@ void Coordinator::note(Pending& pending, int rank, const RequestList::Request& r
     const bool has_rows =
         description.collective == Collective::allgather && description.shape.size() > 0;
     const std::int64_t rows = has_rows ? std::exchange(description.shape[0], any_rows) : 0;
+    if (rules_.has_device_memory && description.device != cpu_device)
+        description.device = 0; // Each rank may have its own.
     if (!pending.rows.emplace(rank, rows).second)
         throw Error(
             Cause::bad_data,
@@ -122,11 +127,12 @@ ResponseList::Response Coordinator::make_response(const std::string& name,
     };
 
     for (const Variant& variant : pending.variants) {
-        if (variant.description.device != cpu_device)
+        if (variant.description.device != cpu_device && !rules_.has_device_memory)
             return refuse(Cause::unsupported,
                           concat(with_verb(variant.ranks), "it on device ",
                                  variant.description.device,
-                                 ", and only the CPU's memory is supported"),
+                                 ", and only the CPU's memory is supported unless weft offers "
+                                 "device memory at every rank; weft_info tells whether it does"),
                           variant.ranks);
     }
     if (pending.variants.size() > 1)

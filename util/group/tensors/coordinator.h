@@ -18,6 +18,7 @@ public:
         std::size_t max_bytes; // of one rank's part of an allgather
         std::chrono::milliseconds stall_warning;
         std::chrono::milliseconds stall_timeout;
+        bool has_device_memory = false; // at every rank
     };
 
     Coordinator(const Rules& rules, std::function<void(const std::string&)> report)

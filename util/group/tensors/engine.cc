@@ -32,14 +32,14 @@ private:
 };
 
 TensorEngine::TensorEngine(std::unique_ptr<Communicator> comm, const TensorOptions& options,
-                           std::size_t max_bytes)
+                           std::size_t max_bytes, bool has_device_memory)
     : comm_{std::move(comm)}, options_{options}, max_bytes_{max_bytes}, fusion_{
                                                                             *comm_, registry_,
                                                                             options.fusion_bytes}
 {
     if (comm_->rank() == 0)
         coordinator_.emplace(Coordinator::Rules{comm_->size(), max_bytes, options.stall_warning,
-                                                options.stall_timeout},
+                                                options.stall_timeout, has_device_memory},
                              [this](const auto& text) { print_to(comm_->options(), 0, text); });
     const ProgressEngine::Lock lock = comm_->progress().lock();
     run();

@@ -17,7 +17,7 @@ namespace weft::runtime {
 class TensorEngine {
 public:
     TensorEngine(std::unique_ptr<Communicator> comm, const TensorOptions& options,
-                 std::size_t max_bytes);
+                 std::size_t max_bytes, bool has_device_memory);
     ~TensorEngine();
 
     const Communicator& comm() const { return *comm_; }

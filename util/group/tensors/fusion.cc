@@ -76,7 +76,8 @@ void Fusion::plan(const std::vector<Entry*>& ready)
     std::vector<std::size_t> open; // at most one batch for each kind of tensor
     for (Entry* entry : ready) {
         const Description& tensor = entry->description;
-        if (tensor.collective == Collective::allgather || entry->bytes >= threshold_) {
+        if (tensor.collective == Collective::allgather || tensor.device != cpu_device ||
+            entry->bytes >= threshold_) {
             batches_.push_back({{entry}, entry->bytes});
             continue;
         }

@@ -26,7 +26,7 @@ void check_options(const TensorOptions& options)
 }
 
 // What is wrong whatever the other ranks submit is thrown here. Returns the tensor's bytes.
-std::size_t check_tensor(std::string_view name, const Tensor& tensor,
+std::size_t check_tensor(const TensorEngine& engine, std::string_view name, const Tensor& tensor,
                          const Description& description, bool is_written)
 {
     const auto refuse = [&](Cause cause, const auto&... parts) {
@@ -43,7 +43,8 @@ std::size_t check_tensor(std::string_view name, const Tensor& tensor,
     if (!bytes)
         refuse(Cause::too_large, "the shape ", runtime::list_indices(tensor.shape),
                " has more than 2^61 bytes");
-    if (!tensor.data && *bytes > 0 && tensor.device == cpu_device)
+    if (!tensor.data && *bytes > 0 &&
+        (tensor.device == cpu_device || engine.comm().progress().endpoint().has_device_memory()))
         refuse(Cause::invalid, "its data is null");
     if (is_written && tensor.is_read_only)
         refuse(Cause::invalid, "it is const, and the result would be written to it");
@@ -66,8 +67,10 @@ Tensors::Tensors(Group& group, const TensorOptions& options)
     GroupOptions own = group.comm().options();
     std::size_t max_bytes = std::exchange(own.max_bytes, longest_list);
     group.allreduce(max_bytes, Op::min);
+    int has_device_memory = group.has_device_memory() ? 1 : 0;
+    group.allreduce(has_device_memory, Op::min);
     engine_ = std::make_unique<TensorEngine>(runtime::bootstrap_split(group.comm(), 0, 0, own),
-                                             agreed, max_bytes);
+                                             agreed, max_bytes, has_device_memory != 0);
 }
 
 Tensors::Tensors(Tensors&&) noexcept = default;
@@ -96,7 +99,7 @@ Future<> Tensors::allreduce(std::string_view name, const Tensor& tensor, Op op)
 {
     const Description wanted{Collective::allreduce, tensor.type, op, 0,
                              tensor.device,         tensor.shape};
-    const std::size_t bytes = check_tensor(name, tensor, wanted, true);
+    const std::size_t bytes = check_tensor(engine(), name, tensor, wanted, true);
     return Future<>{engine().submit(name, wanted, bytes, tensor.data)};
 }
 
@@ -104,7 +107,8 @@ Future<> Tensors::broadcast(std::string_view name, const Tensor& tensor, int roo
 {
     const Description wanted{Collective::broadcast, tensor.type, {}, root,
                              tensor.device,         tensor.shape};
-    const std::size_t bytes = check_tensor(name, tensor, wanted, root != engine().comm().rank());
+    const std::size_t bytes =
+        check_tensor(engine(), name, tensor, wanted, root != engine().comm().rank());
     return Future<>{engine().submit(name, wanted, bytes, tensor.data)};
 }
 
@@ -112,7 +116,7 @@ Future<GatheredTensor> Tensors::allgather(std::string_view name, const Tensor& t
 {
     const Description wanted{Collective::allgather, tensor.type, {}, 0,
                              tensor.device,         tensor.shape};
-    const std::size_t bytes = check_tensor(name, tensor, wanted, false);
+    const std::size_t bytes = check_tensor(engine(), name, tensor, wanted, false);
     auto result = std::make_shared<GatheredTensor>();
     return Future<GatheredTensor>{engine().submit(name, wanted, bytes, tensor.data, result),
                                   [result] { return std::move(*result); }};
