@@ -50,6 +50,8 @@ openmpi5 | openmpi5-mtl | openmpi5-debian)
     if [[ $mpi == *-debian ]]; then
         launcher=("$util/scripts/debian13.sh" run
             env "LD_LIBRARY_PATH=/usr/lib/$(uname -m)-linux-gnu" mpirun.openmpi)
+    else
+        components+=:$cache/openmpi5/lib/openmpi # for its CUDA accelerator
     fi
     [[ $mpi == *-mtl || -d $cache/debian13 ]] ||
         die "$mpi needs Debian 13's headers: run util/scripts/debian13.sh unpack"

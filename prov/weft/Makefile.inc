@@ -260,6 +260,7 @@ prov_weft_libapi_la_SOURCES = \
 	prov/weft/worker/worker.cc prov/weft/worker/worker.h \
 	prov/weft/api/adapters.cc prov/weft/api/adapters.h \
 	prov/weft/api/attributes.cc prov/weft/api/attributes.h \
+	prov/weft/api/descriptor.h \
 	prov/weft/api/domain.h \
 	prov/weft/api/domain_ops.cc prov/weft/api/domain_ops.h \
 	prov/weft/api/entry.cc prov/weft/api/entry.h \

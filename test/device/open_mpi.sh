@@ -17,9 +17,9 @@ device_job() {
 # The host's memory would otherwise count as a single copy too.
 export FI_WEFT_SINGLE_COPY=off
 WEFT_TEST_WINDOWS=1 device_job openmpi5
-says ' link shm: .*single_copy_bytes'
+says ' link shm: .*single_copy_bytes=[1-9]'
 WEFT_TEST_WINDOWS=1 FI_WEFT_LINKS=tcp device_job openmpi5
-device_job openmpi5-mtl
-says ' link shm: .*single_copy_bytes'
-FI_HMEM='' device_job openmpi5
-! grep -q single_copy_bytes log || die "weft has used a device that it was not to offer"
+WEFT_TEST_WINDOWS=1 device_job openmpi5-mtl
+says ' link shm: .*single_copy_bytes=[1-9]'
+FI_HMEM=system device_job openmpi5
+! grep -q 'single_copy_bytes=[1-9]' log || die "weft has used a device that it was not to offer"

@@ -61,7 +61,7 @@ as_case() {
 }
 
 check_programs() {
-    devices | grep -E 'cuda +CUDA [0-9]+\.[0-9]+, .' &&
+    devices | grep -E 'cuda +ok +CUDA [0-9]+\.[0-9]+, .' &&
         FI_HMEM='' devices | grep 'FI_HMEM in the environment does not name cuda' &&
         "$build/util/weft_bench" --device --check --rounds 1 --turn 1ms --window 2 --header 16 \
             --tests latency,duplex,put,get --sizes 8,300k weft weft,FI_WEFT_LINKS=tcp &&

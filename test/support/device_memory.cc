@@ -80,13 +80,14 @@ DeviceMemory::DeviceMemory(ByteView contents, Allocator allocator, CUcontext con
     write(contents);
 }
 
-Bytes DeviceMemory::read() const
+Bytes DeviceMemory::read(std::size_t most) const
 {
+    const std::size_t size = std::min(most, size_);
     if (allocator_ == Allocator::pinned_host)
-        return {data(), data() + size_};
+        return {data(), data() + size};
     const InContext current{context_};
-    Bytes bytes(size_);
-    check_cuda(CUDA(cuMemcpyDtoH_v2)(bytes.data(), start_, size_));
+    Bytes bytes(size);
+    check_cuda(CUDA(cuMemcpyDtoH_v2)(bytes.data(), start_, size));
     return bytes;
 }
 

@@ -34,7 +34,7 @@ public:
     std::size_t size() const { return size_; }
 
     // As a kernel that started now would: neither waits for weft's streams.
-    Bytes read() const;
+    Bytes read(std::size_t most = SIZE_MAX) const;
     void write(ByteView bytes, std::size_t offset = 0) const;
 
     // Its address stays readable through data().

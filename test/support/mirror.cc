@@ -124,28 +124,32 @@ void* Mirror::original_of(void* address)
 
 void Mirror::reconcile_all()
 {
-    // A case that has thousands under way would crawl. Their completions still reconcile them.
+    // With thousands under way, or a huge one, a case would crawl. Completions still reconcile all.
     constexpr std::size_t most_operations = 128;
+    constexpr std::size_t largest = 8 * MiB;
     if (!runs_on_device())
         return;
     reconcile_regions();
     const std::lock_guard lock{mirrors.mutex};
-    if (mirrors.operations.size() <= most_operations)
-        std::ranges::for_each(mirrors.operations, &Mirror::merge);
+    if (mirrors.operations.size() > most_operations)
+        return;
+    for (const Mirror* mirror : mirrors.operations)
+        mirror->merge(mirror->storage_.size() <= largest ? SIZE_MAX : KiB);
 }
 
 void Mirror::reconcile_regions()
 {
     const std::lock_guard lock{mirrors.mutex};
-    std::ranges::for_each(mirrors.regions, &Mirror::merge);
+    for (const Mirror* mirror : mirrors.regions)
+        mirror->merge();
 }
 
-void Mirror::reconcile() const
+void Mirror::reconcile(std::size_t most) const
 {
     if (!runs_on_device())
         return;
     const std::lock_guard lock{mirrors.mutex};
-    merge();
+    merge(most);
 }
 
 void Mirror::retire()
@@ -157,12 +161,12 @@ void Mirror::retire()
     mirrors.operations.erase(this);
 }
 
-void Mirror::merge() const
+void Mirror::merge(std::size_t most) const
 {
     constexpr std::size_t block_size = 4 * KiB;
     if (!copy_ || storage_.data() != original_.data() || storage_.size() != original_.size())
         return;
-    const Bytes copied = copy_->read();
+    const Bytes copied = copy_->read(most);
     for (std::size_t start = 0; start < copied.size(); start += block_size) {
         const std::size_t size = std::min(block_size, copied.size() - start);
         const auto has_changed = [&](const std::uint8_t* bytes) {

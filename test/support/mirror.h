@@ -40,8 +40,8 @@ public:
     static void reconcile_all();
     static void reconcile_regions();
 
-    // Each side gets the bytes that the other has changed.
-    void reconcile() const;
+    // Each side gets the bytes that the other has changed, among the first so many.
+    void reconcile(std::size_t most = SIZE_MAX) const;
     // For an operation that has ended.
     void retire();
     // For an original that has been given other storage.
@@ -49,7 +49,7 @@ public:
 
 private:
     void forget();
-    void merge() const;
+    void merge(std::size_t most = SIZE_MAX) const;
 
     Bytes& original_;
     std::span<std::uint8_t> storage_; // of the original, as it is indexed

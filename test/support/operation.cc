@@ -27,6 +27,13 @@ void Op::on_completion(Completion entry)
     done_.store(last, std::memory_order_release);
 }
 
+bool Op::has_begun() const
+{
+    const Bytes untouched = blank(8);
+    mirror.reconcile(untouched.size());
+    return !std::equal(untouched.begin(), untouched.end(), buffer.begin());
+}
+
 void Op::reuse(std::size_t capacity)
 {
     buffer = blank(capacity);

@@ -27,6 +27,9 @@ public:
     std::size_t size() const { return buffer.size(); }
     bool done() const { return done_.load(std::memory_order_acquire); }
 
+    // Whether a receive's first bytes have landed.
+    bool has_begun() const;
+
     // Fails on an entry after the last. Any thread may call it.
     void on_completion(Completion entry);
 

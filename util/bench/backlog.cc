@@ -30,7 +30,8 @@ Backlog::Backlog(Endpoint& endpoint, const Turn& turn, Tag first_tag)
       first_tag_(first_tag)
 {
     const auto transfers = endpoint.arena().take<Transfer>(transfer_count(turn));
-    const auto bytes = endpoint.arena().take<std::byte>(transfers.size() * entry_bytes);
+    const auto bytes =
+        endpoint.arena().as_given(endpoint.arena().take<std::byte>(transfers.size() * entry_bytes));
     for (std::size_t index = 0; index < transfers.size(); ++index)
         transfers[index].add_part(bytes.subspan(index * entry_bytes, entry_bytes));
     receives_ = transfers.first(transfers.size() - 1);
@@ -86,21 +87,25 @@ void Backlog::await_partner()
 
 void Backlog::send(std::size_t index)
 {
-    write_payload(outgoing_->part(0), derive_seed(seed_, index));
+    endpoint_.arena().write(outgoing_->part(0),
+                            [&](auto bytes) { write_payload(bytes, derive_seed(seed_, index)); });
     endpoint_.send(*outgoing_, first_tag_ + index);
     endpoint_.await(*outgoing_);
 }
 
 Transfer& Backlog::poisoned(std::size_t index)
 {
-    poison_payload(receives_[index].part(0), derive_seed(seed_, index));
+    endpoint_.arena().write(receives_[index].part(0),
+                            [&](auto bytes) { poison_payload(bytes, derive_seed(seed_, index)); });
     return receives_[index];
 }
 
 void Backlog::await_and_verify(std::size_t index)
 {
     endpoint_.await_received(receives_[index]);
-    verify_payload(receives_[index].part(0), derive_seed(seed_, index), "queued message");
+    endpoint_.arena().read(receives_[index].part(0), [&](auto bytes) {
+        verify_payload(bytes, derive_seed(seed_, index), "queued message");
+    });
 }
 
 } // namespace weft::bench

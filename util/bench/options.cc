@@ -181,8 +181,6 @@ private:
                 refuse("--device applies to latency, rate, bandwidth, exchange, duplex, put and "
                        "get, not " +
                        std::string(workload->name));
-        if (!options_.posted_depths.empty() || !options_.unexpected_depths.empty())
-            refuse("--posted and --unexpected use the host's memory, so not with --device");
         if (!std::ranges::all_of(options_.contestants, &Contestant::is_provider))
             refuse("floors and jobs use the host's memory, so not with --device");
     }

@@ -182,6 +182,9 @@ Finding judge_hints(const Plugin& plugin, const std::string& name,
                     std::span<const std::string> assignments)
 {
     const Info hints = hints_from(assignments);
+    // The capability needs this mode, and is also checked alone.
+    if ((hints->caps & FI_HMEM) && hints->domain_attr->mr_mode == 0)
+        hints->domain_attr->mr_mode = FI_MR_HMEM;
     std::string unmet = plugin.unmet_among(*hints);
     fi_info* found = nullptr;
     const int result = fi_getinfo(fi_version(), nullptr, nullptr, 0, hints.get(), &found);

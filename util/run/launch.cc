@@ -25,7 +25,8 @@ std::set<std::string> Launch::names_to_pass() const
         names.insert(name);
     for (char** entry = environ; *entry; ++entry) {
         const std::string_view name = split(*entry, '=').front();
-        if (name.starts_with("FI_WEFT_") || name.starts_with("FI_LOG_"))
+        if (name.starts_with("FI_WEFT_") || name.starts_with("FI_LOG_") ||
+            name.starts_with("FI_HMEM"))
             names.emplace(name);
     }
     return names;

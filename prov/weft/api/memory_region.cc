@@ -1,5 +1,6 @@
 #include "api/memory_region.h"
 
+#include "api/descriptor.h"
 #include "api/ep/scalable_endpoint.h"
 #include "mem/registered_memory.h"
 
@@ -74,7 +75,7 @@ public:
                   device_of(memory, attributes, domain)),
           registered_(region_.device() ? BufferView{} : memory)
     {
-        mem_desc = &region_;
+        mem_desc = &descriptor_;
         key = domain.choose_key(attributes.requested_key);
         // Programs give one key to all their local buffers, and no peer has a use for those.
         if (region_.rights() == 0)
@@ -175,6 +176,7 @@ private:
 
     Use<Domain> domain_;
     Region region_;
+    Descriptor descriptor_{region_};
     RegisteredMemory registered_;
     bool is_listed_ = false;             // in the domain's table
     std::vector<const Target*> targets_; // that still use it, during a close

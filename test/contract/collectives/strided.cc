@@ -271,4 +271,14 @@ TEST(bad_layouts_and_bad_strided_calls_are_refused)
     CHECK_EQ(extension().write(pair.a.ep(), &rma, 0), -FI_EOPNOTSUPP);
 }
 
+TEST_PAIR(a_silent_strided_send_that_crosses_a_goodbye_is_reported, .selective = true)
+{
+    Array matrix{transposed_matrix(2)};
+    a.expect_unowned();
+    b.close();
+    const Op& op = matrix.send(a, B);
+    wait_until([&] { return op.done() || a.unowned_count() > 0; });
+    CHECK_EQ(op.done() ? finishes(op).err : a.next_unowned().err, FI_ESHUTDOWN);
+}
+
 } // namespace weft::test

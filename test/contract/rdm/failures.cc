@@ -38,9 +38,7 @@ Process::Body stops_halfway(Role role)
                       endpoint.counters().page().header.endpoint_id);
         parent.write(Bytes{id.begin(), id.end() - 1});
 
-        const Bytes untouched = blank(8);
-        wait_until(
-            [&] { return !std::equal(untouched.begin(), untouched.end(), &receive.buffer[0]); });
+        wait_until([&] { return receive.has_begun(); });
         CHECK(!receive.done());
         parent.signal();
         raise(SIGSTOP);

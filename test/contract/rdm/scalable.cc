@@ -251,9 +251,7 @@ TEST_ON_EACH_LINK(an_urgent_context_is_not_behind_a_huge_message_that_is_under_w
     check_wins_race(3, [&] {
         const Op& receive = both.b[0].receive(size);
         const Op& send = both.a[0].send(B, size);
-        const Bytes untouched = blank(8);
-        wait_until(
-            [&] { return !std::equal(untouched.begin(), untouched.end(), &receive.buffer[0]); });
+        wait_until([&] { return receive.has_begun(); });
         check_urgent_round_trip(both.a[1], both.b[1], 1);
         const bool has_overtaken = !receive.done();
         check_delivered(send, receive);

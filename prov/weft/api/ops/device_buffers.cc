@@ -1,5 +1,6 @@
 #include "api/ops/device_buffers.h"
 
+#include "api/descriptor.h"
 #include "mem/device/device_buffer.h"
 
 namespace weft {
@@ -22,7 +23,8 @@ std::unique_ptr<GenericDatatype> device_buffer_of(BufferView buffer, void* const
     std::array<device::Piece, iov_limit> pieces;
     for (std::size_t i = 0; i < buffer.pieces.size(); ++i) {
         const iovec& piece = buffer.pieces[i];
-        const auto* region = piece.iov_len > 0 ? static_cast<Region*>(descriptors[i]) : nullptr;
+        const auto* descriptor = static_cast<const Descriptor*>(descriptors[i]);
+        const Region* region = descriptor && piece.iov_len > 0 ? &descriptor->region : nullptr;
         pieces[i] = {piece, region ? region->device() : nullptr};
         if (region && region->device() && !is_within(piece, *region)) {
             throw Error(FI_EINVAL, "the ", piece.iov_len, " bytes at 0x",

@@ -118,7 +118,8 @@ private:
     }
     [[gnu::always_inline]] static bool is_silent(std::uint64_t flags)
     {
-        return (flags & (FI_INJECT | FI_COMPLETION | op_flag::slow_report)) == 0;
+        // A wrapper may only be there for its buffer.
+        return (flags & (FI_INJECT | FI_COMPLETION | op_flag::has_counter | FI_COLLECTIVE)) == 0;
     }
 
     // A level means nothing to a send that nobody hears the end of.
