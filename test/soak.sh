@@ -77,8 +77,9 @@ for folder in "$top"/{prov/weft,util,test}/*/; do
 done
 
 heading "Fuzzers, from WEFT_SOAK_SEED=$WEFT_SOAK_SEED"
-fuzzers=4 limit=$((longest_test + budget)) # They stop by themselves, so only a hang meets a limit.
-run $((2 * limit)) $limit "WEFT_FUZZ_SECONDS=$((budget / 4 / fuzzers + 1)) ${top@Q}/test/fuzz/fuzz.sh"
+# The six fuzzers run two at a time.
+turns=3 limit=$((longest_test + budget)) # They stop by themselves, so only a hang meets a limit.
+run $((2 * limit)) $limit "WEFT_FUZZ_SECONDS=$((budget / 4 / turns + 1)) ${top@Q}/test/fuzz/fuzz.sh"
 ((passed == 0)) || cat "$log"
 heading Simulator
 run_until $((SECONDS + (budget - SECONDS) / 3)) "${simulations[@]}"

@@ -9,6 +9,6 @@ use_libfabric conda
 
 "${with_libfabric[@]}" ldd "$suite" | grep -F "$cache/openmpi5/lib/libfabric.so.1" ||
     die "the suite does not load libfabric 2.6"
-"${with_libfabric[@]}" "$suite"
+"${with_libfabric[@]}" "$top/test/support/in_halves.sh" "$suite"
 "${with_libfabric[@]}" "$build/test/objects_test" hints_that_came_with_libfabric_2 2>&1 | tee out
 ! grep -q SKIPPED out || die "the hints of libfabric 2 were not tried"

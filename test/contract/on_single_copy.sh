@@ -3,8 +3,9 @@
 # may never do on this machine. A soak runs every case so.
 set -euo pipefail
 
+in_halves=$(realpath "$(dirname "$0")/../support/in_halves.sh")
 cd "${WEFT_BUILD:?run this test through make check}/test"
 export FI_WEFT_SINGLE_COPY=on
 [[ ! -v WEFT_SOAK_SEED ]] || exec ./contract_test shm/
 mapfile -t cases < <(./contract_test --list shm/ | grep -E 'long|large|size|order|trunc|random|clos')
-exec ./contract_test "${cases[@]}"
+exec "$in_halves" ./contract_test "${cases[@]}"

@@ -26,6 +26,10 @@ shift
 export FI_HMEM=cuda
 [[ $driver == gpu ]] || export LD_LIBRARY_PATH=$build/test/device/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 
+# Cases would disturb each other on a GPU, whose free memory they watch, and in the guest.
+runner=()
+[[ $driver == gpu ]] || in_guest || runner=("$top/test/support/in_halves.sh")
+
 devices() {
     { "$build/util/weft_info" || true; } | sed -n '/^Device memory/,/^$/p'
 }
@@ -38,7 +42,7 @@ fi
 
 # mirrored SUITE PART_OF_A_NAME...
 mirrored() {
-    WEFT_TEST_MEMORY=device "$build/test/$1" "${@:2}"
+    WEFT_TEST_MEMORY=device "${runner[@]}" "$build/test/$1" "${@:2}"
 }
 
 # listed PREFIX PATTERN: the cases of contract_test.
@@ -60,6 +64,7 @@ as_case() {
     esac
 }
 
+# shellcheck disable=SC2317 # as_case calls it
 check_programs() {
     devices | grep -E 'cuda +ok +CUDA [0-9]+\.[0-9]+, .' &&
         FI_HMEM='' devices | grep 'FI_HMEM in the environment does not name cuda' &&
@@ -70,7 +75,7 @@ check_programs() {
 
 run_part() {
     case $1 in
-    own) "$build/test/device_test" ;;
+    own) "${runner[@]}" "$build/test/device_test" ;;
     sample) listed / 'trunc|multi_rec|packed|claim|defer|fence|trigger|iovec|ranges|killed_peer_f' ;;
     contract) listed / '^(shm|tcp)/|^[^/]*$' ;;
     resets) mirrored faults_test resets_at_random_moments_lose_nothing_even_while_resuming ;;

@@ -13,7 +13,8 @@ set -euo pipefail
 declare -A parts=(
     [frames]='engine/*.cc engine/*/*.cc
         wire/outbox.cc mem/atomics.cc mem/host_locks.cc
-        mem/layout.cc base/log.cc mem/strided_memory.cc'
+        mem/layout.cc base/log.cc mem/strided_memory.cc
+        mem/device/device*.cc mem/device/import_cache.cc mem/device/p*.cc'
     [handshake]='wire/handshake.cc wire/session_key.cc wire/name.cc base/os/ip_address.cc'
     [name]='wire/name.cc base/os/ip_address.cc cm/peers/address_format.cc'
     [packets]='link/verbs/one_sided/remote_keys.cc'
@@ -48,11 +49,15 @@ mkdir -p "$programs"
 printf '%s\n' "$@" | xargs -P "$(nproc)" -I '{}' \
     clang++ "${options[@]}" '{}.cc' -o "$programs/{}" "${libraries[@]}" -latomic
 
-for target; do
+fuzz() {
+    local target=$1
     mkdir "$target"
     WEFT_FUZZ_CORPUS=$target "$programs/$target" "$target" -max_len=4096 -timeout=20 \
         -max_total_time="$seconds" -seed="${WEFT_SOAK_SEED:-0}" \
-        -artifact_prefix="$programs/$target-" 2>log ||
-        die "$target has a finding"
-    echo "$target: $(grep -o 'cov: .* corp: [0-9]*' log | tail -n 1). $(tail -n 1 log)"
-done
+        -artifact_prefix="$programs/$target-" 2>"$target.log" ||
+        die "$target has a finding: $(tail -n 100 "$target.log")"
+    echo "$target: $(grep -o 'cov: .* corp: [0-9]*' "$target.log" | tail -n 1). $(tail -n 1 "$target.log")"
+}
+
+: >log
+printf '%s\n' "$@" | in_parallel fuzz programs seconds

@@ -1,5 +1,5 @@
-EXTRA_DIST += test/support/counting.h test/support/enter_host.sh test/support/lib.sh \
-	test/support/short_path.h test/support/tools_lib.sh
+EXTRA_DIST += test/support/counting.h test/support/enter_host.sh test/support/in_halves.sh \
+	test/support/lib.sh test/support/short_path.h test/support/tools_lib.sh
 
 if HAVE_CMOCKA
 # Checks, payloads, references, processes, and the main() of every test program. Calls no libfabric.

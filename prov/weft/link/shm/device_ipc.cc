@@ -93,15 +93,16 @@ void DeviceIpc::retire_freed()
 bool DeviceIpc::copy(const RangeRead& read, std::uint64_t key)
 {
     Imported* imported = import_row((read.from.address >> offset_bits) - 1, read.from.key ^ key);
-    if (!imported)
+    const DeviceRun to = read.into.device_run();
+    if (!imported || !to)
         return false;
     imported->used_at = Clock::now();
     keep_watch();
     if (imported->has_failed)
         return false;
     try {
-        copy_from(*imported, read.from.address % (std::uint64_t{1} << offset_bits),
-                  read.into.device_run(), read.into.remaining());
+        copy_from(*imported, read.from.address % (std::uint64_t{1} << offset_bits), to,
+                  read.into.remaining());
     } catch (const std::exception& error) {
         log::info(concat(error.what(), "; copying through the host"));
         imported->has_failed = true;
