@@ -24,6 +24,7 @@ check_PROGRAMS += test/device_test
 test_device_test_SOURCES = \
 	test/contract/collectives/members.cc \
 	test/device/arrays.cc \
+	test/device/faults.cc \
 	test/device/fixture.cc test/device/fixture.h \
 	test/device/ipc.cc \
 	test/device/negotiation.cc \
@@ -36,7 +37,7 @@ test_device_test_LDADD += util/group/libruntime.la
 endif
 $(test_device_test_OBJECTS): CXXFLAGS += -O0
 
-# make check-gpu [WRAPPER='compute-sanitizer --target-processes all --error-exitcode 1']
+# make check-gpu [WRAPPER='compute-sanitizer OPTION...']: weft_device(7) has the options.
 .PHONY: check-gpu
 check-gpu: test-programs
 	@$(AM_TESTS_ENVIRONMENT) $(WRAPPER) $(srcdir)/test/device/run.sh gpu all

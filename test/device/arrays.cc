@@ -121,4 +121,33 @@ TEST_ON_EACH_LINK(random_collectives_mix_device_and_host_buffers)
     }
 }
 
+TEST(a_collective_takes_pieces_on_the_host_and_on_the_device)
+{
+    Members members{1, with_devices};
+    members.join();
+    Member& member = members.front();
+    const Bytes whole = pattern(24, 1);
+    const Registered first{member.endpoint, ByteView{whole}.first(16)};
+    Bytes last{whole.begin() + 16, whole.end()};
+    const Registered result{member.endpoint, blank(24)};
+    const std::array pieces{fi_ioc{first.data(), 16}, fi_ioc{last.data(), 8}};
+    std::array<void*, 3> descriptors{first.descriptor(), nullptr, result.descriptor()};
+    fi_ioc all{result.data(), 24};
+    Op& op = member.endpoint.outgoing(0);
+    const fi_msg_collective msg{pieces.data(),
+                                descriptors.data(),
+                                2,
+                                member.group(),
+                                0,
+                                FI_ALLREDUCE,
+                                FI_UINT8,
+                                FI_SUM,
+                                &op};
+    CHECK_EQ(
+        member.ep()->collective->msg(member.ep(), &msg, &all, &descriptors[2], 1, FI_COMPLETION),
+        0);
+    succeeds(op);
+    check_same(result.read(), whole);
+}
+
 } // namespace weft::test

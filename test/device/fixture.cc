@@ -65,6 +65,12 @@ void need_stand_in(std::string_view reason)
         not_applicable(reason);
 }
 
+void cause(StandInTrouble trouble)
+{
+    need_stand_in("only the stand-in fails when it is told to");
+    CUDA(stand_in_cause)(trouble);
+}
+
 void between_processes(const Side& one, const Side& other, const Options& options)
 {
     const auto run = [&](const Side& side, const Channel& channel) {

@@ -40,9 +40,12 @@ std::uint64_t bytes_between_devices(const Endpoint& endpoint);
 // Empty on a GPU, where the case then counts as having been run in part.
 std::optional<StandInCounts> counts_of_stand_in();
 void need_stand_in(std::string_view reason);
+void cause(StandInTrouble trouble); // Needs the stand-in.
 
 // Runs the two in processes of their own, whose endpoints are connected.
 using Side = std::function<void(Endpoint& own, fi_addr_t peer, const Channel& other)>;
 void between_processes(const Side& one, const Side& other, const Options& options = with_devices);
 
 } // namespace weft::test
+
+#define DEVICE_PAIR(name) TEST_PAIR(name, with_devices)

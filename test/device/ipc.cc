@@ -335,4 +335,30 @@ TEST(a_read_of_a_device_region_that_has_closed_gets_none_of_its_later_bytes)
     initiator.join();
 }
 
+// The owner waits for a copy that has begun, but not for a process that has stopped.
+TEST(a_copy_that_outlasts_its_region_is_wiped)
+{
+    need_stand_in("only the stand-in stops in the middle of a copy");
+    const Setting no_kernel_copies{"FI_WEFT_SINGLE_COPY", "off"};
+    Process initiator{[](const Channel& parent) {
+        Endpoint own{with_devices};
+        const Place theirs = learn_window(connect(own, parent), parent);
+        const Registered buffer{own, blank(size)};
+        cause(StandInTrouble::stop_in_copy);
+        fails_with(FI_ECANCELED, buffer.read_from(theirs));
+        check_same(buffer.read(), Bytes(size));
+    }};
+    Endpoint own{with_devices};
+    connect(own, initiator);
+    Registered window{own, pattern(size, 1)};
+    announce(window.at(0), initiator);
+    initiator.await_stop();
+    const Stopwatch closing;
+    window.region.reset();
+    CHECK_GE(closing.elapsed().count(), 0.05);
+    window.write(pattern(size, 2));
+    initiator.resume();
+    initiator.join();
+}
+
 } // namespace weft::test

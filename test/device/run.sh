@@ -69,8 +69,9 @@ check_programs() {
     devices | grep -E 'cuda +ok +CUDA [0-9]+\.[0-9]+, .' &&
         FI_HMEM='' devices | grep 'FI_HMEM in the environment does not name cuda' &&
         "$build/util/weft_bench" --device --check --rounds 1 --turn 1ms --window 2 --header 16 \
-            --tests latency,duplex,put,get --sizes 8,300k weft weft,FI_WEFT_LINKS=tcp &&
-        ! FI_HMEM='' "$build/util/weft_bench" --device weft
+            --tests latency,duplex,put,get --sizes 8,300k weft weft,FI_WEFT_LINKS=tcp |
+        grep '^weft: provider .*, on .' &&
+        { FI_HMEM='' "$build/util/weft_bench" --device weft 2>&1 || true; } | grep 'check .* FI_HMEM'
 }
 
 run_part() {

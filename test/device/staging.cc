@@ -1,5 +1,4 @@
-// Transfers through pinned memory: each allocator, contexts, order with the program's own copies,
-// and what goes wrong.
+// Transfers through pinned memory: each allocator, contexts, and order with the program's copies.
 #include "fixture.h"
 
 #include <rdma/fi_atomic.h>
@@ -21,8 +20,6 @@ CUcontext current_context()
 }
 
 } // namespace
-
-#define DEVICE_PAIR(name) TEST_PAIR(name, with_devices)
 
 // UCX's issues 7110 and 7194, and libfabric's 10162.
 DEVICE_PAIR(each_allocator_and_the_host_work_in_every_pairing)
@@ -98,6 +95,7 @@ DEVICE_PAIR(a_long_payload_has_several_copies_under_way_in_little_pinned_memory)
     check_received(b.receive(16 * MiB), 16 * MiB, 1);
     if (const auto counts = counts_of_stand_in()) {
         CHECK_GE(counts->most_queued, 3);
+        CHECK_EQ(counts->strict_waits, 0);
         CHECK_LE(counts->pinned_bytes, 2 * MiB + KiB);
     }
 }
@@ -218,98 +216,6 @@ TEST_ON_EACH_LINK(atomics_from_threads_with_domains_of_their_own_lose_nothing)
     std::uint64_t sum = 0;
     std::memcpy(&sum, cell.read().data(), sizeof sum);
     CHECK_EQ(sum, 2 * each);
-}
-
-// ---- Memory that goes away
-
-DEVICE_PAIR(freed_memory_fails_a_short_operation_and_nothing_else)
-{
-    need_stand_in("compute-sanitizer would report these copies, rightly");
-    Registered gone{b, blank(8)};
-    const Window window{a, A, 8};
-    gone.free();
-    const auto check_fault = [](const Op& op, std::string_view words) {
-        CHECK_CONTAINS(fails_with(FI_EFAULT, op).text, words);
-    };
-    for (const Op* local :
-         {&gone.send(A), &gone.write_to(window.at()), &gone.read_from(window.at())})
-        check_fault(*local, "CUDA cannot copy the buffer (CUDA_ERROR_INVALID_VALUE)");
-    for (const Op* remote :
-         {&write(a, gone.at(B), 8), &read(a, gone.at(B), 8), &fetch_add(a, gone.at(B))})
-        check_fault(*remote, "its device cannot copy that memory");
-    a.send(B, 8);
-    check_fault(gone.receive(), "CUDA cannot copy");
-    check_blank(window.bytes());
-    check_round_trip();
-}
-
-DEVICE_PAIR(freed_memory_behind_a_long_message_never_arrives_as_a_success)
-{
-    need_stand_in("compute-sanitizer would report these copies, rightly");
-    Registered target{b, blank(3 * MiB)};
-    target.free();
-    const Op& unharmed = a.send(B, 3 * MiB);
-    fails_with(FI_EFAULT, target.receive());
-    succeeds(unharmed);
-
-    Registered source{a, blank(3 * MiB)};
-    source.free();
-    const Op& receive = b.receive(3 * MiB);
-    CHECK_CONTAINS(fails_with(FI_EFAULT, source.send(B)).text, "a payload for it cannot be read");
-    CHECK_NE(finishes(receive).err, 0);
-}
-
-// As the samples that call cudaDeviceReset before MPI_Finalize.
-DEVICE_PAIR(a_reset_of_the_device_harms_neither_later_buffers_nor_the_close)
-{
-    for (std::uint64_t seed = 0; seed < 2; ++seed) {
-        Registered from{a, pattern(MiB, seed), Allocator::plain};
-        Registered to{b, blank(MiB)};
-        const Op& send = from.send(B);
-        succeeds(to.receive());
-        succeeds(send);
-        check_pattern(to.read(), seed);
-        check_cuda(CUDA(cuDevicePrimaryCtxReset_v2)(0));
-        from.forget();
-        to.forget();
-    }
-}
-
-TEST(closing_the_last_domain_frees_all_pinned_memory)
-{
-    {
-        Pair pair{with_devices};
-        const Registered from{pair.a, pattern(MiB, 1)};
-        from.send(B);
-        check_received(pair.b.receive(MiB), MiB, 1);
-    }
-    if (const auto counts = counts_of_stand_in())
-        CHECK_EQ(counts->pinned_bytes, 0);
-}
-
-// A stopped initiator leaves the target with copies under way.
-DEVICE_PAIR(nothing_lands_in_a_device_region_after_it_has_closed)
-{
-    constexpr std::size_t size = 32 * MiB;
-    Registered device{b, blank(size)};
-    Op& written = a.outgoing(size);
-    const std::array halves{iovec{written.data(), size / 2},
-                            iovec{written.data() + size / 2, size / 2}};
-    post([&] {
-        return fi_writev(a.ep(), halves.data(), nullptr, 2, B, 0, device.at(B).key, &written);
-    });
-    std::uint8_t first = 0;
-    wait_until([&] {
-        const InContext current;
-        check_cuda(CUDA(cuMemcpyDtoH_v2)(&first, device.address(), 1));
-        return first == written.buffer[0];
-    });
-    device.region.reset();
-    device.write(blank(size));
-    if (finishes(written).err != 0)
-        fails_with(FI_ECANCELED, written);
-    settle();
-    check_blank(device.read());
 }
 
 } // namespace weft::test

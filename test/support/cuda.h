@@ -29,6 +29,7 @@ enum CUresult : int {
     CUDA_ERROR_INVALID_HANDLE = 400,
     CUDA_ERROR_NOT_FOUND = 500,
     CUDA_ERROR_NOT_READY = 600,
+    CUDA_ERROR_ILLEGAL_ADDRESS = 700,
     CUDA_ERROR_NOT_SUPPORTED = 801,
 };
 
@@ -135,14 +136,23 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr start);
 CUresult cuIpcOpenMemHandle_v2(CUdeviceptr* start, CUipcMemHandle handle, unsigned flags);
 CUresult cuIpcCloseMemHandle(CUdeviceptr start);
 
-// Only the stand-in has this. It tells of the calling process.
+// Only the stand-in has these two, each for the calling process.
 struct StandInCounts {
     std::size_t opened;       // imports, ever
     std::size_t open;         // of those, now
     std::size_t pinned_bytes; // now
     std::size_t most_queued;  // copies that have been under way in one stream at once
+    std::size_t strict_waits; // that would have broken another thread's capture of a graph
 };
 StandInCounts stand_in_counts();
+enum class StandInTrouble {
+    none,
+    stop_in_copy,     // The process stops before a copy between devices runs.
+    no_pinned_memory, // of more than a page
+    failed_queries,   // as after a kernel has crashed
+    failed_waits,     // the same
+};
+void stand_in_cause(StandInTrouble trouble);
 #pragma GCC visibility pop
 }
 // NOLINTEND(readability-identifier-naming)

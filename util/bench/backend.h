@@ -37,8 +37,9 @@ struct Identity {
     std::string domain;
     std::uint64_t inject_size = 0;
     std::string address; // As fi_getname gave it.
+    std::string device;  // The name of the one that holds the payloads, if any does.
 
-    auto fields() { return std::tie(provider, domain, inject_size, address); }
+    auto fields() { return std::tie(provider, domain, inject_size, address, device); }
 };
 
 // Asks a backend for a further endpoint.

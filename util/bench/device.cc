@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 
+#include <array>
+
 namespace weft::bench {
 namespace {
 
@@ -41,6 +43,15 @@ DeviceMemory::DeviceMemory(std::size_t bytes)
 DeviceMemory::~DeviceMemory() // NOLINT(bugprone-exception-escape): the driver is there.
 {
     try_cuda("cuMemFree_v2", start_);
+}
+
+std::string DeviceMemory::device_name()
+{
+    int device = 0;
+    std::array<char, 128> name{};
+    call_cuda("cuCtxGetDevice", &device);
+    call_cuda("cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
+    return name.data();
 }
 
 void DeviceMemory::upload(std::byte* to, std::span<const std::byte> from)

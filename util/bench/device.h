@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 
 namespace weft::bench {
 
@@ -15,6 +16,8 @@ public:
 
     // The processor must not follow it.
     [[nodiscard]] std::byte* start() const { return start_; }
+
+    static std::string device_name(); // Once there is some.
 
     // Both return once the bytes have landed.
     static void upload(std::byte* to, std::span<const std::byte> from);

@@ -145,7 +145,8 @@ Identity Endpoint::identity() const
     return {.provider = info_->fabric_attr->prov_name,
             .domain = domain_name(*info_),
             .inject_size = inject_size_,
-            .address = name()};
+            .address = name(),
+            .device = arena_.is_on_device() ? DeviceMemory::device_name() : ""};
 }
 
 void Endpoint::connect(const Identity& partner)

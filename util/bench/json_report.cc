@@ -38,6 +38,7 @@ Json describe_contestant(const Contestant& contestant, const Identity& identity,
     return description.set("provider", identity.provider)
         .set("domain", identity.domain)
         .set("inject_size", identity.inject_size)
+        .set("device", identity.device)
         .set("environment", environment)
         .set("lacks", lacks);
 }

@@ -39,7 +39,9 @@ public:
             if (options.contestants[index].is_provider())
                 std::cout << printable(options.contestants[index].label + ": provider " +
                                        identity.provider + ", domain " + identity.domain)
-                          << ", injects up to " << format_size(identity.inject_size) << '\n';
+                          << ", injects up to " << format_size(identity.inject_size)
+                          << (identity.device.empty() ? "" : ", on " + printable(identity.device))
+                          << '\n';
         }
         std::cout.flush();
     }

@@ -17,8 +17,12 @@ void Reporter::report(fi_cq_tagged_entry entry, std::uint64_t flags, std::uint64
     if (wrapper) {
         entry.op_context = wrapper->context;
         entry.buf = wrapper->buffer ? wrapper->buffer : entry.buf;
-        if (const std::optional<Error> error = wrapper->flush(); error && !failure) {
-            failure = &failed_copy.emplace(Failure{.entry = {}, .code = error->code(), .text = error->what()});
+        // After these two, the buffer would hold the message.
+        const bool promises_data =
+            !failure || failure->code == FI_ETRUNC || failure->code == FI_EADDRNOTAVAIL;
+        if (const std::optional<Error> error = wrapper->flush(); error && promises_data) {
+            failure = &failed_copy.emplace(
+                Failure{.entry = {}, .code = error->code(), .text = error->what()});
             entry.len = 0;
         }
     }

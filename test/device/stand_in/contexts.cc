@@ -56,6 +56,11 @@ CUcontext current_context()
     return context_depth > 0 ? context_stack[context_depth - 1] : nullptr;
 }
 
+bool is_capture_relaxed()
+{
+    return capture_mode == 2;
+}
+
 // The child of a process that has started the driver cannot use it, and may find the lock taken.
 CUresult started(const std::function<CUresult(State&)>& call)
 {
@@ -116,6 +121,7 @@ CUresult cuGetErrorName(CUresult error, const char** name)
     NAME(CUDA_ERROR_INVALID_CONTEXT);
     NAME(CUDA_ERROR_ALREADY_MAPPED);
     NAME(CUDA_ERROR_INVALID_HANDLE);
+    NAME(CUDA_ERROR_ILLEGAL_ADDRESS);
 #undef NAME
     *name = nullptr;
     return CUDA_ERROR_INVALID_VALUE;
@@ -206,6 +212,12 @@ CUresult cuThreadExchangeStreamCaptureMode(int* mode)
 {
     std::swap(*mode, capture_mode);
     return CUDA_SUCCESS;
+}
+
+void stand_in_cause(StandInTrouble trouble)
+{
+    const std::lock_guard lock{the_lock};
+    the_state.trouble = trouble;
 }
 
 StandInCounts stand_in_counts()

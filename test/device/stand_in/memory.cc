@@ -42,6 +42,9 @@ CUresult allocate(Kind kind, CUdeviceptr* start, std::size_t size)
     return in_context([&](State& state, CUcontext context) {
         if (size == 0)
             return CUDA_ERROR_INVALID_VALUE;
+        if (kind == Kind::pinned_host && size > page_size &&
+            state.trouble == StandInTrouble::no_pinned_memory)
+            return CUDA_ERROR_OUT_OF_MEMORY;
         const std::shared_ptr<std::byte> bytes = heap_bytes(size);
         *start = kind == Kind::managed || kind == Kind::pinned_host
                      ? reinterpret_cast<CUdeviceptr>(bytes.get())
@@ -59,7 +62,8 @@ CUresult release(CUdeviceptr start)
     return in_context([&](State& state, CUcontext) {
         if (!state.allocations.contains(start))
             return CUDA_ERROR_INVALID_VALUE;
-        state.run_all_streams();
+        if (state.allocations[start].kind != Kind::mapped) // Only freeing waits for the device.
+            state.run_all_streams();
         state.erase(start);
         return CUDA_SUCCESS;
     });
@@ -263,6 +267,8 @@ CUresult cuPointerGetAttributes(unsigned count, const CUpointer_attribute* names
                                 CUdeviceptr address)
 {
     return started([&](State& state) {
+        if (state.trouble == StandInTrouble::failed_queries)
+            return CUDA_ERROR_ILLEGAL_ADDRESS;
         const auto* found = state.allocation_at(address);
         for (unsigned i = 0; i < count; ++i)
             tell(names[i], values[i], found ? found->first : 0, found ? &found->second : nullptr);

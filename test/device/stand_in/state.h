@@ -98,12 +98,15 @@ struct State {
     std::map<CUstream, std::unique_ptr<CUstream_st>> streams;
     std::map<CUevent, std::unique_ptr<CUevent_st>> events;
     StandInCounts counts{};
+    StandInTrouble trouble = StandInTrouble::none;
 };
 
 [[noreturn]] void undefined(const char* what);
 
 // Null if this thread has none.
 CUcontext current_context();
+
+bool is_capture_relaxed();
 
 // Each runs a call under the one lock. The second also needs a current context.
 CUresult started(const std::function<CUresult(State&)>& call);

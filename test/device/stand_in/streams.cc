@@ -1,6 +1,7 @@
 // Streams, events and copies.
 #include "state.h"
 
+#include <csignal>
 #include <cstring>
 
 void CUstream_st::run_until(std::uint64_t count)
@@ -50,6 +51,17 @@ CUresult with_event(CUevent handle, const std::function<CUresult(State&, CUevent
     });
 }
 
+// The null stream is the program's own.
+CUresult wait_for(State& state, CUstream_st& stream, std::uint64_t count)
+{
+    stream.run_until(count);
+    if (&stream == &stream.context->null_stream)
+        return CUDA_SUCCESS;
+    state.counts.strict_waits += is_capture_relaxed() ? 0 : 1;
+    return state.trouble == StandInTrouble::failed_waits ? CUDA_ERROR_ILLEGAL_ADDRESS
+                                                         : CUDA_SUCCESS;
+}
+
 // A copy from pageable memory takes its bytes at once, and one into it ends before it returns.
 CUresult start_copy(CUstream handle, Side to, Side from, std::size_t width, std::size_t height = 1)
 {
@@ -62,6 +74,9 @@ CUresult start_copy(CUstream handle, Side to, Side from, std::size_t width, std:
             return CUDA_SUCCESS;
         if ((to.is_on_device && !is_known(to)) || (from.is_on_device && !is_known(from)))
             return CUDA_ERROR_INVALID_VALUE;
+
+        if (to.is_on_device && from.is_on_device && state.trouble == StandInTrouble::stop_in_copy)
+            raise(SIGSTOP);
 
         std::vector<std::byte> taken;
         if (const auto* first = reinterpret_cast<const std::byte*>(from.address); !is_known(from))
@@ -115,8 +130,9 @@ CUresult cuStreamCreate(CUstream* handle, unsigned flags)
 
 CUresult cuStreamSynchronize(CUstream handle)
 {
-    return in_stream(handle,
-                     [](State&, CUstream_st& stream) { return stream.run_all(), CUDA_SUCCESS; });
+    return in_stream(handle, [](State& state, CUstream_st& stream) {
+        return wait_for(state, stream, UINT64_MAX);
+    });
 }
 
 CUresult cuStreamDestroy_v2(CUstream handle)
@@ -151,10 +167,8 @@ CUresult cuEventRecord(CUevent event, CUstream handle)
 
 CUresult cuEventSynchronize(CUevent handle)
 {
-    return with_event(handle, [](State&, CUevent_st& event) {
-        if (event.stream)
-            event.stream->run_until(event.count);
-        return CUDA_SUCCESS;
+    return with_event(handle, [](State& state, CUevent_st& event) {
+        return event.stream ? wait_for(state, *event.stream, event.count) : CUDA_SUCCESS;
     });
 }
 
@@ -189,6 +203,12 @@ CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, std::size_t size, CUst
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, std::size_t size, CUstream stream)
 {
     return start_copy(stream, {to, true}, {from, true}, size);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr start, unsigned char value, std::size_t size, CUstream stream)
+{
+    return cuMemcpyHtoDAsync_v2(start, std::vector<unsigned char>(size, value).data(), size,
+                                stream);
 }
 
 // It takes an address that it does not know for the host's.

@@ -2,6 +2,7 @@
 
 #include "api/ep/endpoint.h"
 #include "api/ext/layout_handle.h"
+#include "api/ops/device_buffers.h"
 #include "api/ops/iov_list.h"
 #include "coll/request.h"
 #include "mem/device/host_mirror.h"
@@ -15,6 +16,13 @@ namespace {
 struct IovBuffer {
     std::unique_ptr<GenericDatatype> generic;
     std::size_t size = 0;
+};
+
+// What tells whether the source and the result are on a device. It is blank without FI_HMEM.
+struct Whereabouts {
+    device::DeviceTable* devices = nullptr; // to ask, for a call that takes no descriptors
+    void* source_descriptor = nullptr;
+    void* result_descriptor = nullptr;
 };
 
 std::size_t bytes_for(std::size_t count, std::size_t each, std::size_t besides = 0)
@@ -71,7 +79,8 @@ struct Argument {
     const void* start;
     const fid_weft_layout* layout;
     IovBuffer* pieces;
-    device::DeviceTable* devices; // null without FI_HMEM
+    device::DeviceTable* devices;
+    void* descriptor;
     bool is_read;
     bool is_written;
 
@@ -91,13 +100,13 @@ struct Argument {
                         " bytes, and the collective needs ", size);
         if (!start && size > 0)
             throw Error(FI_EINVAL, "the ", name, " is null");
-        if (devices) [[unlikely]] {
-            if (!generic && !layout)
-                generic = device::buffer_at(devices, start, size);
-            if (generic && generic->is_on_device())
-                return as_mirror(size, generic);
-        }
-        return generic ? coll::BufferRef{*generic} : coll::BufferRef{start};
+        if (const iovec whole{const_cast<void*>(start), size}; descriptor) [[unlikely]]
+            generic = device_buffer_of({{&whole, 1}, size}, &descriptor);
+        else if (devices && !layout) [[unlikely]]
+            generic = device::buffer_at(devices, start, size);
+        if (!generic)
+            return coll::BufferRef{start};
+        return generic->is_on_device() ? as_mirror(size, generic) : coll::BufferRef{*generic};
     }
 
     coll::BufferRef as_mirror(std::size_t size, std::unique_ptr<GenericDatatype>& generic) const
@@ -147,14 +156,21 @@ Sizes sizes_for(const coll::Args& args, const coll::Group& group)
 }
 
 void choose_buffers(coll::Args& args, const fi_weft_collective& given, const coll::Group& group,
-                    IovBuffer* pieces, device::DeviceTable* devices)
+                    IovBuffer* pieces, const Whereabouts& where)
 {
     const Sizes sizes = sizes_for(args, group);
     const bool is_written = args.coll != FI_BROADCAST || group.self() != args.root;
-    const Argument source{"buffer", given.buf, given.layout, pieces, devices, true, false};
-    const Argument result{
-        "result", given.result, given.result_layout, pieces ? pieces + 1 : nullptr,
-        devices,  !is_written,  is_written};
+    const Argument source{"buffer", given.buf,     given.layout,
+                          pieces,   where.devices, where.source_descriptor,
+                          true,     false};
+    const Argument result{"result",
+                          given.result,
+                          given.result_layout,
+                          pieces ? pieces + 1 : nullptr,
+                          where.devices,
+                          where.result_descriptor,
+                          !is_written,
+                          is_written};
 
     if (!sizes.source || !sizes.result || source.start != result.start || !source.start) {
         if (sizes.source)
@@ -180,7 +196,7 @@ void choose_buffers(coll::Args& args, const fi_weft_collective& given, const col
 
 // Fills in blank `args`, or throws. `pieces` is null, or has the source and the result.
 void parse_collective(coll::Args& args, const fi_weft_collective& given, const coll::Group& group,
-                      IovBuffer* pieces, device::DeviceTable* devices)
+                      IovBuffer* pieces, const Whereabouts& where)
 {
     const auto kind = load<unsigned>(&given.coll);
     if (kind > FI_GATHER)
@@ -211,7 +227,7 @@ void parse_collective(coll::Args& args, const fi_weft_collective& given, const c
             throw Error(FI_EINVAL, "an all-to-all needs both lists of counts, or neither");
         args.result_blocks = blocks_for(given.result_counts, count, element_size, group.size());
     }
-    choose_buffers(args, given, group, pieces, devices);
+    choose_buffers(args, given, group, pieces, where);
 }
 
 // ---- The calls
@@ -251,26 +267,29 @@ void parse_collective(coll::Args& args, const fi_weft_collective& given, const c
 }
 
 ssize_t submit_collective(fid_ep* handle, const fi_weft_collective& arguments, std::uint64_t flags,
-                          IovBuffer* pieces = nullptr)
+                          const Whereabouts& where, IovBuffer* pieces = nullptr)
 {
     return submit_described(handle, arguments.coll_addr, flags,
                             [&](coll::Args& args, const coll::Group& group) {
-                                parse_collective(args, arguments, group, pieces,
-                                                 Endpoint::of(handle).domain().devices());
+                                parse_collective(args, arguments, group, pieces, where);
                             });
 }
 
 // The calls of fi_collective(3) differ in little but which of these arguments they have.
-ssize_t submit(fid_ep* ep, fi_collective_op kind, const void* buffer, void* result,
-               std::size_t count, fi_addr_t group, fi_addr_t root, const fi_datatype& datatype,
-               const fi_op& op, std::uint64_t flags, void* context, IovBuffer* pieces = nullptr)
+ssize_t submit(fid_ep* ep, fi_collective_op kind, const void* buffer, void* descriptor,
+               void* result, void* result_descriptor, std::size_t count, fi_addr_t group,
+               fi_addr_t root, const fi_datatype& datatype, const fi_op& op, std::uint64_t flags,
+               void* context, IovBuffer* pieces = nullptr)
 {
     fi_weft_collective arguments{kind, group,   root,    buffer,  result,  count,   {},
                                  {},   context, nullptr, nullptr, nullptr, nullptr, nullptr};
     // The enums may hold values that these headers do not know.
     std::memcpy(&arguments.datatype, &datatype, sizeof datatype);
     std::memcpy(&arguments.op, &op, sizeof op);
-    return submit_collective(ep, arguments, flags, pieces);
+    const Whereabouts where = Endpoint::of(ep).has_device_memory()
+                                  ? Whereabouts{nullptr, descriptor, result_descriptor}
+                                  : Whereabouts{};
+    return submit_collective(ep, arguments, flags, where, pieces);
 }
 
 ssize_t barrier_with_flags(fid_ep* ep, fi_addr_t group, std::uint64_t flags, void* context)
@@ -285,26 +304,27 @@ ssize_t barrier(fid_ep* ep, fi_addr_t group, void* context)
                               context);
 }
 
-ssize_t broadcast(fid_ep* ep, void* buffer, std::size_t count, void*, fi_addr_t group,
+ssize_t broadcast(fid_ep* ep, void* buffer, std::size_t count, void* descriptor, fi_addr_t group,
                   fi_addr_t root, fi_datatype datatype, std::uint64_t flags, void* context)
 {
-    return submit(ep, FI_BROADCAST, nullptr, buffer, count, group, root, datatype, FI_NOOP, flags,
-                  context);
+    return submit(ep, FI_BROADCAST, nullptr, nullptr, buffer, descriptor, count, group, root,
+                  datatype, FI_NOOP, flags, context);
 }
 
-ssize_t reduce(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result, void*,
-               fi_addr_t group, fi_addr_t root, fi_datatype datatype, fi_op op, std::uint64_t flags,
-               void* context)
+ssize_t reduce(fid_ep* ep, const void* buffer, std::size_t count, void* descriptor, void* result,
+               void* result_descriptor, fi_addr_t group, fi_addr_t root, fi_datatype datatype,
+               fi_op op, std::uint64_t flags, void* context)
 {
-    return submit(ep, FI_REDUCE, buffer, result, count, group, root, datatype, op, flags, context);
+    return submit(ep, FI_REDUCE, buffer, descriptor, result, result_descriptor, count, group, root,
+                  datatype, op, flags, context);
 }
 
-ssize_t reduce_scatter(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
-                       void*, fi_addr_t group, fi_datatype datatype, fi_op op, std::uint64_t flags,
-                       void* context)
+ssize_t reduce_scatter(fid_ep* ep, const void* buffer, std::size_t count, void* descriptor,
+                       void* result, void* result_descriptor, fi_addr_t group, fi_datatype datatype,
+                       fi_op op, std::uint64_t flags, void* context)
 {
-    return submit(ep, FI_REDUCE_SCATTER, buffer, result, count, group, 0, datatype, op, flags,
-                  context);
+    return submit(ep, FI_REDUCE_SCATTER, buffer, descriptor, result, result_descriptor, count,
+                  group, 0, datatype, op, flags, context);
 }
 
 // The commonest call has a short path, for arguments that need no second look.
@@ -315,8 +335,8 @@ ssize_t allreduce(fid_ep* ep, const void* buffer, std::size_t count, void* descr
     const Kernel kernel = find_kernel(load<unsigned>(&datatype), load<unsigned>(&op));
     if (!kernel || !buffer || !result || count > UINT32_MAX ||
         ((descriptor || result_descriptor) && Endpoint::of(ep).has_device_memory())) [[unlikely]]
-        return submit(ep, FI_ALLREDUCE, buffer, result, count, group, 0, datatype, op, flags,
-                      context);
+        return submit(ep, FI_ALLREDUCE, buffer, descriptor, result, result_descriptor, count, group,
+                      0, datatype, op, flags, context);
 
     return submit_described(ep, group, flags, [&](coll::Args& args, const coll::Group&) {
         args.coll = FI_ALLREDUCE;
@@ -332,19 +352,21 @@ ssize_t allreduce(fid_ep* ep, const void* buffer, std::size_t count, void* descr
 }
 
 template <fi_collective_op kind>
-ssize_t submit_rooted(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result, void*,
-                      fi_addr_t group, fi_addr_t root, fi_datatype datatype, std::uint64_t flags,
-                      void* context)
+ssize_t submit_rooted(fid_ep* ep, const void* buffer, std::size_t count, void* descriptor,
+                      void* result, void* result_descriptor, fi_addr_t group, fi_addr_t root,
+                      fi_datatype datatype, std::uint64_t flags, void* context)
 {
-    return submit(ep, kind, buffer, result, count, group, root, datatype, FI_NOOP, flags, context);
+    return submit(ep, kind, buffer, descriptor, result, result_descriptor, count, group, root,
+                  datatype, FI_NOOP, flags, context);
 }
 
 template <fi_collective_op kind>
-ssize_t submit_unrooted(fid_ep* ep, const void* buffer, std::size_t count, void*, void* result,
-                        void*, fi_addr_t group, fi_datatype datatype, std::uint64_t flags,
-                        void* context)
+ssize_t submit_unrooted(fid_ep* ep, const void* buffer, std::size_t count, void* descriptor,
+                        void* result, void* result_descriptor, fi_addr_t group,
+                        fi_datatype datatype, std::uint64_t flags, void* context)
 {
-    return submit(ep, kind, buffer, result, count, group, 0, datatype, FI_NOOP, flags, context);
+    return submit(ep, kind, buffer, descriptor, result, result_descriptor, count, group, 0,
+                  datatype, FI_NOOP, flags, context);
 }
 
 class IovDatatype final : public GenericDatatype {
@@ -364,17 +386,8 @@ private:
     Buffer buffer_;
 };
 
-// Null if they are all on the host.
-std::unique_ptr<GenericDatatype> device_pieces_of(BufferView view, device::DeviceTable& devices)
-{
-    std::vector<device::Piece> pieces;
-    for (const iovec& piece : view.pieces)
-        pieces.push_back({piece, devices.device_at(piece.iov_base)});
-    return device::buffer_of(pieces);
-}
-
 IovBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t element_size,
-                    device::DeviceTable* devices)
+                    void* const* descriptors)
 {
     if (count > iov_limit || (count > 0 && !cells))
         throw Error(FI_EINVAL, "a collective's buffer is a list of up to ", iov_limit, " pieces");
@@ -387,15 +400,14 @@ IovBuffer buffer_of(const fi_ioc* cells, std::size_t count, std::size_t element_
     BufferView view;
     if (overflows || IovList{pieces.data(), count}.measure(view) != 0)
         throw Error(FI_EMSGSIZE, "a collective's buffer is too long");
-    if (count <= 1)
-        return {nullptr, view.size};
-    auto generic = devices ? device_pieces_of(view, *devices) : nullptr;
-    return {generic ? std::move(generic) : std::make_unique<IovDatatype>(view), view.size};
+    if (auto generic = device_buffer_of(view, descriptors))
+        return {std::move(generic), view.size};
+    return {count > 1 ? std::make_unique<IovDatatype>(view) : nullptr, view.size};
 }
 
 // The count is that of the buffer which every member has.
-ssize_t submit_msg(fid_ep* ep, const fi_msg_collective* msg, fi_ioc* results, void**,
-                   std::size_t result_count, std::uint64_t flags)
+ssize_t submit_msg(fid_ep* ep, const fi_msg_collective* msg, fi_ioc* results,
+                   void** result_descriptors, std::size_t result_count, std::uint64_t flags)
 {
     if (!msg)
         return -FI_EINVAL;
@@ -407,14 +419,17 @@ ssize_t submit_msg(fid_ep* ep, const fi_msg_collective* msg, fi_ioc* results, vo
     const bool is_broadcast = kind == FI_BROADCAST;
     const fi_ioc* written = is_broadcast ? msg->msg_iov : results;
     const std::size_t written_count = is_broadcast ? msg->iov_count : result_count;
-    device::DeviceTable* devices = Endpoint::of(ep).domain().devices();
-    std::array buffers{buffer_of(msg->msg_iov, msg->iov_count, element_size, devices),
-                       buffer_of(written, written_count, element_size, devices)};
+    const auto heeded = [&](void** descriptors) {
+        return Endpoint::of(ep).has_device_memory() ? descriptors : nullptr;
+    };
+    std::array buffers{buffer_of(msg->msg_iov, msg->iov_count, element_size, heeded(msg->desc)),
+                       buffer_of(written, written_count, element_size,
+                                 heeded(is_broadcast ? msg->desc : result_descriptors))};
 
     const std::size_t count =
         buffers[kind == FI_SCATTER || kind == FI_REDUCE_SCATTER ? 1 : 0].size / element_size;
-    return submit(ep, msg->coll, msg->iov_count > 0 ? msg->msg_iov->addr : nullptr,
-                  written_count > 0 ? written->addr : nullptr, count, msg->coll_addr,
+    return submit(ep, msg->coll, msg->iov_count > 0 ? msg->msg_iov->addr : nullptr, nullptr,
+                  written_count > 0 ? written->addr : nullptr, nullptr, count, msg->coll_addr,
                   msg->root_addr, msg->datatype, msg->op, flags, msg->context, buffers.data());
 }
 
@@ -439,8 +454,10 @@ void install_collective_ops(fid_ep& endpoint)
 
 ssize_t start_collective(fid_ep* handle, const fi_weft_collective* call, std::uint64_t flags)
 {
-    return call ? submit_collective(&Endpoint::checked_cast(handle, "endpoint"), *call, flags)
-                : -FI_EINVAL;
+    if (!call)
+        return -FI_EINVAL;
+    Endpoint& endpoint = Endpoint::checked_cast(handle, "endpoint");
+    return submit_collective(&endpoint, *call, flags, {endpoint.domain().devices()});
 }
 
 int query_collective(fid_domain*, fi_collective_op kind, fi_collective_attr* attributes,

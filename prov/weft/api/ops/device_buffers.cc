@@ -15,7 +15,8 @@ bool is_within(const iovec& piece, const Region& region)
     });
 }
 
-// Null unless some of the buffer is on a device.
+} // namespace
+
 std::unique_ptr<GenericDatatype> device_buffer_of(BufferView buffer, void* const* descriptors)
 {
     if (!descriptors)
@@ -34,8 +35,6 @@ std::unique_ptr<GenericDatatype> device_buffer_of(BufferView buffer, void* const
     }
     return device::buffer_of({pieces.data(), buffer.pieces.size()});
 }
-
-} // namespace
 
 ContextWrapper& Wrapping::wrapper()
 {

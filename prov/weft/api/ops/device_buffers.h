@@ -9,6 +9,10 @@
 
 namespace weft {
 
+// Null unless some of the buffer is on a device. `descriptors` may be null. Throws if a piece is
+// not in the device region of its descriptor.
+std::unique_ptr<GenericDatatype> device_buffer_of(BufferView buffer, void* const* descriptors);
+
 // The wrapper of one request, which is made when it is first needed.
 class Wrapping {
 public:
@@ -21,8 +25,7 @@ public:
     void start_with(std::unique_ptr<ContextWrapper> wrapper);
     // Makes `buffer` stand for the generic datatype, unless that is null.
     void adopt(BufferView& buffer, std::unique_ptr<GenericDatatype> generic);
-    // Each list of descriptors may be null. They throw if a piece is not in the device region of
-    // its descriptor.
+    // Each does that with device_buffer_of() the request's buffers.
     void adopt_device_buffers(SendRequest& request, void* const* descriptors);
     void adopt_device_buffers(ReceiveRequest& request, void* const* descriptors);
     void adopt_device_buffers(RmaRequest& request, const RmaDescriptors& descriptors);

@@ -169,7 +169,8 @@ void Sender::complete(Send& send)
     Peer& peer = send.peer;
     if (peer.sender.match_fence_ == &send && peer.sender.awaits_matches_)
         return;
-    if (is_silent(send.flags))
+    const ContextWrapper* wrapper = wrapper_of(send.context, send.flags);
+    if (is_silent(send.flags) && !(wrapper && wrapper->counter))
         peer.sender.silent_end_ = std::max(peer.sender.silent_end_, send.end);
     report_success(send.context, send.flags, send.payload.size());
     destroy(send);

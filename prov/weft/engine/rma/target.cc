@@ -424,7 +424,11 @@ void Target::destroy(RmaTargetOp& op)
 void Target::take_back(RmaTargetOp& op, Denial cause)
 {
     if (op.loan) {
-        Lender::revoke(*op.loan, cause, op.ranges[op.denied_range]);
+        try {
+            Lender::revoke(*op.loan, cause, op.ranges[op.denied_range]);
+        } catch (const device::Fault&) {
+            ready_list_.add_urgent(op.peer); // Its link gets the same fault, which ends it.
+        }
         // It will succeed, when the regions may be gone.
         if (op.loan->is_all_in_stream() && !op.is_over)
             count_on_regions(op);

@@ -81,11 +81,17 @@ void DeviceIpc::retire(std::size_t row)
 void DeviceIpc::retire_freed()
 {
     for (std::size_t row = 0; row < export_rows; ++row) {
-        const Exported& one = exported_[row];
-        const auto allocation = one.driver ? one.driver->allocation_at(one.start) : std::nullopt;
-        if (!allocation || allocation->id != one.id)
+        if (!exported_[row].is_allocated())
             retire(row);
     }
+}
+
+bool DeviceIpc::Exported::is_allocated() const
+try {
+    const auto allocation = driver ? driver->allocation_at(start) : std::nullopt;
+    return allocation && allocation->id == id;
+} catch (const device::Fault&) {
+    return false;
 }
 
 // ---- Borrowing
@@ -108,6 +114,16 @@ bool DeviceIpc::copy(const RangeRead& read, std::uint64_t key)
         imported->has_failed = true;
     }
     return !imported->has_failed;
+}
+
+void DeviceIpc::wipe(const RangeRead& read)
+try {
+    if (const DeviceRun run = read.into.device_run())
+        run.device->copy_now([&](device::Stream& stream) {
+            stream.clear({run.start, read.into.remaining()});
+        });
+} catch (const device::Fault& fault) {
+    log::info(fault.what());
 }
 
 // Null unless the row has that serial.

@@ -30,9 +30,12 @@ public:
 
     // Returns once the copy has ended, and whether it has succeeded.
     bool copy(const RangeRead& read, std::uint64_t key);
+    static void wipe(const RangeRead& read);
 
 private:
     struct Exported {
+        bool is_allocated() const;
+
         const device::Driver* driver = nullptr; // null while the row is empty
         std::byte* start = nullptr;
         std::uint64_t id = 0;

@@ -57,7 +57,7 @@ RemoteMemory SingleCopy::lend(LoanId, UserBuffer buffer)
 
 RemoteMemory SingleCopy::lend_device(DeviceRun run, std::size_t size)
 {
-    DeviceIpc* ipc = device_ipc();
+    DeviceIpc* ipc = has_waited_in_vain_ ? nullptr : device_ipc();
     return ipc ? ipc->lend(run, size, key_) : RemoteMemory{};
 }
 
@@ -76,9 +76,10 @@ void SingleCopy::revoke(LoanId)
     const Instant deadline = Clock::now() + std::chrono::milliseconds{50};
     for (const std::uint32_t call = own_board_.readers_call;
          call != 0 && own_board_.readers_call == call; sched_yield()) {
-        if (Clock::now() > deadline || use_ == SingleCopyUse::never) {
+        if (Clock::now() > deadline || has_waited_in_vain_) {
             own_board_.readers_call = 0;
-            use_ = SingleCopyUse::never; // or a peer could cost this much each time
+            has_waited_in_vain_ = true; // or a peer could cost this much each time
+            use_ = SingleCopyUse::never;
             return;
         }
     }
@@ -209,8 +210,13 @@ bool SingleCopy::end_call()
 bool SingleCopy::copy_on_device(const RangeRead& read)
 {
     DeviceIpc* ipc = device_ipc();
-    const bool has_copied = ipc && ipc->copy(read, begin_call());
-    return end_call() && has_copied;
+    if (!ipc)
+        return false;
+    const bool has_copied = ipc->copy(read, begin_call());
+    const bool was_awaited = end_call();
+    if (has_copied && !was_awaited) // Those bytes are not this process's to see.
+        DeviceIpc::wipe(read);
+    return has_copied && was_awaited;
 }
 
 // Returns how many of the reads have succeeded, from the first on.

@@ -92,6 +92,7 @@ private:
     SingleCopyUse use_;
     bool leads_;
     bool is_denied_;
+    bool has_waited_in_vain_ = false; // for the peer to end a copy, so nothing more is lent
     std::uint64_t key_;
     std::vector<RangeRead*> due_;
     std::size_t due_size_ = 0;

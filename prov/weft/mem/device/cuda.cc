@@ -54,6 +54,7 @@ Api find_calls()
     FIND(cuMemcpyHtoDAsync_v2);
     FIND(cuMemcpyDtoDAsync_v2);
     FIND(cuMemcpy2DAsync_v2);
+    FIND(cuMemsetD8Async);
     FIND(cuIpcGetMemHandle);
     FIND(cuIpcOpenMemHandle_v2);
     FIND(cuIpcCloseMemHandle);
@@ -105,7 +106,7 @@ private:
     int capture_mode_ = capture_mode_relaxed;
 };
 
-std::optional<Allocation> find_allocation(const void* address) noexcept
+std::optional<Allocation> find_allocation(const void* address)
 {
     using enum Attribute;
     Allocation found{};
@@ -119,9 +120,13 @@ std::optional<Allocation> find_allocation(const void* address) noexcept
                                       range_start, range_size,  is_managed, is_legacy_ipc_capable};
     const std::array<void*, names.size()> values{&found.context, &type, &found.id, &found.ordinal,
                                                  &start,         &size, &managed,  &exportable};
-    if (api.cuPointerGetAttributes(names.size(), names.data(), values.data(), address) !=
-            Result::success ||
-        (type == MemoryType::unknown && managed == 0))
+    const Result result =
+        api.cuPointerGetAttributes(names.size(), names.data(), values.data(), address);
+    // At exit, and in a forked child, no device memory is left.
+    if (result == Result::deinitialized || result == Result::not_initialized)
+        return std::nullopt;
+    check(result, "tell where the buffer is");
+    if (type == MemoryType::unknown && managed == 0)
         return std::nullopt;
 
     // Neither a null context nor the type of managed memory means that it is the host's.
@@ -169,7 +174,7 @@ public:
     }
 
     MutableBytes pinned() const override { return pinned_; }
-    bool is_alive() const override { return id_of_pinned() == pinned_id_; }
+    bool is_alive() const noexcept override { return id_of_pinned() == pinned_id_; }
 
     void copy(Direction direction, std::byte* to, const std::byte* from, std::size_t size) override
     {
@@ -190,6 +195,11 @@ public:
                           side(to, direction == Direction::to_host), width, height};
         Current{context_}.call("copy the buffer", api.cuMemcpy2DAsync_v2, &copy, stream_);
     }
+    void clear(MutableBytes on_device) override
+    {
+        Current{context_}.call("clear the buffer", api.cuMemsetD8Async, on_device.data(), 0,
+                               on_device.size(), stream_);
+    }
     void record(std::size_t event) override
     {
         Current{context_}.call("record an event", api.cuEventRecord, events_[event], stream_);
@@ -204,15 +214,19 @@ public:
     }
 
 private:
-    std::optional<std::uint64_t> id_of_pinned() const
+    // 0 if it is gone.
+    std::uint64_t id_of_pinned() const noexcept
     {
-        const std::optional<Allocation> found = find_allocation(pinned_.data());
-        return found ? std::optional{found->id} : std::nullopt;
+        constexpr Attribute name = Attribute::buffer_id;
+        std::uint64_t id = 0;
+        void* const value = &id;
+        return api.cuPointerGetAttributes(1, &name, &value, pinned_.data()) == Result::success ? id
+                                                                                               : 0;
     }
 
     Handle context_;
     MutableBytes pinned_;
-    std::optional<std::uint64_t> pinned_id_;
+    std::uint64_t pinned_id_;
     Handle stream_ = nullptr;
     std::vector<Handle> events_;
 };
@@ -242,10 +256,9 @@ public:
         return stream;
     }
 
-    // Virtual memory does not have the attribute.
     void make_copies_synchronous(const void* address) noexcept override
     {
-        constexpr unsigned yes = 1;
+        constexpr unsigned yes = 1; // Virtual memory refuses it.
         if (const Current current{handle_}; current)
             api.cuPointerSetAttribute(&yes, Attribute::sync_memops, address);
     }
@@ -305,7 +318,7 @@ public:
         return text;
     }
 
-    std::optional<Allocation> allocation_at(const void* address) const noexcept override
+    std::optional<Allocation> allocation_at(const void* address) const override
     {
         return find_allocation(address);
     }

@@ -9,7 +9,13 @@
 
 namespace weft::device::cuda {
 
-enum class Result : int { success = 0, out_of_memory = 2, already_mapped = 208 };
+enum class Result : int {
+    success = 0,
+    out_of_memory = 2,
+    not_initialized = 3,
+    deinitialized = 4,
+    already_mapped = 208
+};
 
 enum class Attribute : int {
     context = 1,
@@ -82,6 +88,7 @@ struct Api {
     Result (*cuMemcpyHtoDAsync_v2)(void* to, const void* from, std::size_t size, Handle stream);
     Result (*cuMemcpyDtoDAsync_v2)(void* to, const void* from, std::size_t size, Handle stream);
     Result (*cuMemcpy2DAsync_v2)(const Copy2D* copy, Handle stream);
+    Result (*cuMemsetD8Async)(void* start, unsigned char value, std::size_t size, Handle stream);
     Result (*cuIpcGetMemHandle)(IpcHandle* handle, const void* start);
     Result (*cuIpcOpenMemHandle_v2)(std::byte** start, IpcHandle handle, unsigned flags);
     Result (*cuIpcCloseMemHandle)(const void* start);

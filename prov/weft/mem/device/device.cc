@@ -47,10 +47,15 @@ bool Device::serves(const Allocation& allocation) const
     return allocation.context == context_handle_ && allocation.ordinal == ordinal_ && is_alive();
 }
 
-Device::Lease Device::lease()
+void Device::check_alive() const
 {
     if (!is_alive())
-        throw Fault(EFAULT, "the buffer's device has been reset");
+        throw Fault(EFAULT, "the buffer's device has been reset, or its driver has failed");
+}
+
+Device::Lease Device::lease()
+{
+    check_alive();
     const std::lock_guard lock{pipelines_mutex_};
     if (!idle_.empty()) {
         Lease leased{idle_.back(), {this}};

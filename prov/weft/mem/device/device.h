@@ -30,6 +30,7 @@ public:
     ImportCache& imports() { return imports_; }
     // False once the program has reset the context. Its later allocations get a new Device.
     bool is_alive() const { return spare_->is_alive(); }
+    void check_alive() const; // Throws a Fault.
     bool serves(const Allocation& allocation) const;
 
     // Null if all are in use, or no more memory can be pinned. Throws a Fault after a reset.
@@ -79,7 +80,7 @@ public:
     explicit DeviceTable(const Driver& driver) : driver_(driver) {}
 
     const Driver& driver() const { return driver_; }
-    // Null for the host's memory, pinned or not.
+    // Null for the host's memory, pinned or not. Throws a Fault if the driver cannot tell.
     std::shared_ptr<Device> device_at(const void* address);
 
 private:

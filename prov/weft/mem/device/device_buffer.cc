@@ -27,10 +27,11 @@ public:
 
     void read(std::size_t offset, MutableBytes to) const override
     {
-        for_each_part(offset, to, [](const Part& part, std::size_t at, MutableBytes bytes) {
+        const auto read_part = [](const Part& part, std::size_t at, MutableBytes bytes) {
             part.buffer ? part.buffer->read(at, bytes)
                         : copy_bytes(bytes.data(), &part.memory[at], bytes.size());
-        });
+        };
+        read_fault_.guard([&] { for_each_part(offset, to, read_part); });
     }
 
     // One part lands before the next begins, since the ranges of a write may overlap.
@@ -80,6 +81,7 @@ private:
 
     std::vector<Part> parts_;
     DeviceBuffer* written_ = nullptr;
+    mutable ReadFault read_fault_;
 };
 
 } // namespace
@@ -88,14 +90,18 @@ void DeviceBuffer::use_pipeline(bool writes) const
 {
     if (std::exchange(is_writing_, writes) != writes)
         release_pipeline();
-    if (!pipeline_)
+    if (pipeline_)
+        device_->check_alive(); // A reset has taken its stream and its pinned memory.
+    else
         pipeline_ = device_->lease();
 }
 
 void DeviceBuffer::release_pipeline() const
 {
-    if (const Device::Lease pipeline = std::move(pipeline_))
+    if (const Device::Lease pipeline = std::move(pipeline_)) {
+        device_->check_alive();
         pipeline->finish(place_);
+    }
 }
 
 void DeviceBuffer::read(std::size_t offset, MutableBytes to) const
@@ -104,12 +110,14 @@ void DeviceBuffer::read(std::size_t offset, MutableBytes to) const
         return;
     if (loaded_)
         return copy_bytes(to.data(), &loaded_[offset], to.size());
-    use_pipeline(false);
-    if (!pipeline_)
-        return device_->copy_now([&](Stream& stream) { place_.copy_out(stream, offset, to); });
-    pipeline_->read(place_, offset, to);
-    if (offset + to.size() == place_.size)
-        release_pipeline();
+    read_fault_.guard([&] {
+        use_pipeline(false);
+        if (!pipeline_)
+            return device_->copy_now([&](Stream& stream) { place_.copy_out(stream, offset, to); });
+        pipeline_->read(place_, offset, to);
+        if (offset + to.size() == place_.size)
+            release_pipeline();
+    });
 }
 
 void DeviceBuffer::write(std::size_t offset, Bytes from)

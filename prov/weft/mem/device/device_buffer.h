@@ -8,6 +8,25 @@
 
 namespace weft::device {
 
+// Once a read has failed, no later one touches the memory, whose region may have closed meanwhile.
+class ReadFault {
+public:
+    void guard(auto read)
+    {
+        if (fault_)
+            throw Fault{*fault_};
+        try {
+            read();
+        } catch (const Fault& fault) {
+            fault_ = fault;
+            throw;
+        }
+    }
+
+private:
+    std::optional<Fault> fault_;
+};
+
 // It has a pipeline only while its bytes are moving.
 class DeviceBuffer final : public GenericDatatype {
 public:
@@ -33,6 +52,7 @@ private:
     Placement place_;
     mutable Device::Lease pipeline_;
     mutable bool is_writing_ = false;
+    mutable ReadFault read_fault_;
     std::unique_ptr<std::byte[]> loaded_;
     std::optional<Error> failure_;
 };

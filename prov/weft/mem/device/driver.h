@@ -56,12 +56,13 @@ public:
 
     virtual MutableBytes pinned() const = 0;
     // False once the program has reset or destroyed the context. It must then not be used.
-    virtual bool is_alive() const = 0;
+    virtual bool is_alive() const noexcept = 0;
 
     virtual void copy(Direction direction, std::byte* to, const std::byte* from,
                       std::size_t size) = 0;
     virtual void copy(Direction direction, Rows<std::byte> to, Rows<const std::byte> from,
                       std::size_t width, std::size_t height) = 0;
+    virtual void clear(MutableBytes on_device) = 0;
     virtual void record(std::size_t event) = 0;
     // Each waits for copies: those before the event was recorded, or all.
     virtual void await(std::size_t event) = 0;
@@ -88,7 +89,7 @@ class Driver {
 public:
     virtual std::string description() const = 0;
     // Empty for an address that it does not know.
-    virtual std::optional<Allocation> allocation_at(const void* address) const noexcept = 0;
+    virtual std::optional<Allocation> allocation_at(const void* address) const = 0;
     virtual std::unique_ptr<Context> context_of(const Allocation& allocation) const = 0;
 
 protected:
