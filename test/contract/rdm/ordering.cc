@@ -169,6 +169,7 @@ TEST_PAIR(the_entry_of_a_message_shows_that_the_one_before_it_is_there, .selecti
                 });
                 succeeds(short_one);
                 CHECK(is_silent || long_one.done());
+                long_one.mirror.reconcile();
                 check_pattern(long_one.buffer, sent->seed);
                 succeeds(*sent);
             });
