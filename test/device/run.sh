@@ -48,7 +48,7 @@ mirrored() {
 # listed PREFIX PATTERN: the cases of contract_test.
 listed() {
     local names
-    mapfile -t names < <("$build/test/contract_test" --list "$1" | grep -E "$2" | grep -v _gib_)
+    mapfile -t names < <("$build/test/contract_test" --list "$1" | grep -E "$2")
     mirrored contract_test "${names[@]}"
 }
 
