@@ -12,6 +12,8 @@ test_device_libcuda_la_SOURCES = \
 	test/device/stand_in/state.h \
 	test/device/stand_in/streams.cc
 test_device_libcuda_la_CPPFLAGS = -I$(srcdir)/test
+# A C library's functions carry no type for UBSan to compare with its caller's.
+test_device_libcuda_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-sanitize=undefined
 test_device_libcuda_la_LDFLAGS = -version-info 1 -rpath $(libdir)
 # It is empty: only its name tells weft that a process uses another make.
 check_LTLIBRARIES += test/device/libhsa-runtime64.la
@@ -36,9 +38,9 @@ test_device_test_SOURCES += test/device/group.cc
 test_device_test_LDADD += util/group/libruntime.la
 endif
 $(test_device_test_OBJECTS): CXXFLAGS += -O0
+endif
 
 # make check-gpu [WRAPPER='compute-sanitizer OPTION...']: weft_device(7) has the options.
 .PHONY: check-gpu
 check-gpu: test-programs
 	@$(AM_TESTS_ENVIRONMENT) $(WRAPPER) $(srcdir)/test/device/run.sh gpu all
-endif
