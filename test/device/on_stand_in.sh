@@ -7,6 +7,6 @@ if [[ -v WEFT_SOAK_SEED ]]; then
 elif grep -q __asan "$FI_PROVIDER_PATH/libweft-fi.so"; then
     set -- own
 else
-    set -- own sample resets programs mpi
+    set -- own sample connections programs mpi
 fi
 exec "$(dirname "$0")/run.sh" stand-in "$@"

@@ -7,10 +7,10 @@
 #   own           device_test, on shm and tcp
 #   sample        some cases of contract_test, with their buffers on the device
 #   contract      all of them, on shm and tcp
-#   resets        connections that are reset under such traffic
+#   connections   connected endpoints, and connections that are reset under such traffic
 #   programs      weft_info and weft_bench
 #   mpi           Open MPI 5, on weft's components and on its own ofi mtl
-#   all           own, contract, resets, programs and mpi
+#   all           own, contract, connections, programs and mpi
 #   verbs         device_test and contract_test, on the adapters that are here
 #   verbs_sample  a few of those
 set -euo pipefail
@@ -21,7 +21,7 @@ build=${WEFT_BUILD:?run this through make check or make check-gpu}
 driver=${1:-}
 [[ $driver =~ ^(stand-in|gpu)$ && $# -ge 2 ]] || die "usage: run.sh stand-in|gpu PART..."
 shift
-[[ $1 != all ]] || set -- own contract resets programs mpi
+[[ $1 != all ]] || set -- own contract connections programs mpi
 
 export FI_HMEM=cuda
 [[ $driver == gpu ]] || export LD_LIBRARY_PATH=$build/test/device/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
@@ -79,7 +79,10 @@ run_part() {
     own) "${runner[@]}" "$build/test/device_test" ;;
     sample) listed / 'trunc|multi_rec|packed|claim|defer|fence|trigger|iovec|ranges|killed_peer_f' ;;
     contract) listed / '^(shm|tcp)/|^[^/]*$' ;;
-    resets) mirrored faults_test resets_at_random_moments_lose_nothing_even_while_resuming ;;
+    connections)
+        mirrored endpoints_test a_connection_carries_messages a_connection_keeps_order &&
+            mirrored faults_test resets_at_random_moments_lose_nothing_even_while_resuming
+        ;;
     programs) as_case programs check_programs ;;
     mpi) as_case mpi "$top/test/device/open_mpi.sh" ;;
     verbs) "$build/test/device_test" verbs/ && listed verbs/ . ;;

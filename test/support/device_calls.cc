@@ -10,12 +10,12 @@ namespace {
 // The lists of one call.
 class Translation {
 public:
-    explicit Translation(DeviceCalls& calls) : calls_{calls} {}
+    explicit Translation(DeviceRegions& regions) : regions_{regions} {}
 
     template <class Void>
     void buffer(Void*& address, void*& descriptor)
     {
-        calls_.translate(const_cast<void*&>(address), descriptor);
+        regions_.translate(const_cast<void*&>(address), descriptor);
     }
 
     // `Piece` is an iovec or an fi_ioc, each of which starts with its address.
@@ -28,7 +28,7 @@ public:
         std::memcpy(own.pieces.data(), pieces, count * sizeof(iovec));
         for (std::size_t i = 0; i < count; ++i) {
             own.descriptors[i] = descriptors ? descriptors[i] : nullptr;
-            calls_.translate(own.pieces[i].iov_base, own.descriptors[i]);
+            regions_.translate(own.pieces[i].iov_base, own.descriptors[i]);
         }
         pieces = reinterpret_cast<Piece*>(own.pieces.data());
         descriptors = own.descriptors.data();
@@ -50,7 +50,7 @@ private:
         std::array<void*, iov_limit> descriptors;
     };
 
-    DeviceCalls& calls_;
+    DeviceRegions& regions_;
     std::array<List, 3> lists_;
     std::size_t used_ = 0;
     std::array<std::uint64_t, 16> message_;
@@ -83,7 +83,7 @@ struct Call {
         using Ops = std::remove_reference_t<decltype(*(ep->*table))>;
         const auto& own = *reinterpret_cast<DeviceCalls::Table<Ops>*>(ep->*table);
         Mirror::reconcile_regions();
-        Translation translation{*own.owner};
+        Translation translation{*own.regions};
         std::tuple all{arguments...};
         (Rules::apply(translation, all), ...);
         return std::apply(own.original->*slot, std::tuple_cat(std::tuple{ep}, all));
@@ -139,8 +139,8 @@ void replace_atomics(fid_ep& ep)
 } // namespace
 
 DeviceCalls::DeviceCalls(fid_ep& ep, const Domain& domain)
-    : msg_{*ep.msg, ep.msg, this}, tagged_{*ep.tagged, ep.tagged, this},
-      rma_{*ep.rma, ep.rma, this}, atomic_{*ep.atomic, ep.atomic, this}, domain_{domain}
+    : regions_{domain}, msg_{*ep.msg, ep.msg, &regions_}, tagged_{*ep.tagged, ep.tagged, &regions_},
+      rma_{*ep.rma, ep.rma, &regions_}, atomic_{*ep.atomic, ep.atomic, &regions_}
 {
     ep.msg = &msg_.replaced;
     ep.tagged = &tagged_.replaced;
@@ -152,8 +152,10 @@ DeviceCalls::DeviceCalls(fid_ep& ep, const Domain& domain)
     replace_atomics(ep);
 }
 
-void DeviceCalls::translate(void*& address, void*& descriptor)
+void DeviceRegions::translate(void*& address, void*& descriptor)
 {
+    if (!runs_on_device())
+        return;
     const Mirror::Place place = Mirror::place_of(address, Mirror::Use::operation);
     if (!place.address)
         return;

@@ -14,30 +14,39 @@
 
 namespace weft::test {
 
+// The regions of the mirrors that one endpoint has been given.
+class DeviceRegions {
+public:
+    explicit DeviceRegions(const Domain& domain) : domain_{domain} {}
+
+    // Leaves both as they are unless the buffer has a mirror.
+    void translate(void*& address, void*& descriptor);
+
+private:
+    const Domain& domain_;
+    std::mutex mutex_;
+    std::map<std::uint64_t, Owned<fid_mr>> regions_; // by the serial of their allocation
+};
+
 class DeviceCalls {
 public:
     // For an endpoint that is enabled, and that is closed before this goes.
     DeviceCalls(fid_ep& ep, const Domain& domain);
-
-    // Leaves both as they are unless the buffer has a mirror.
-    void translate(void*& address, void*& descriptor);
 
     // The endpoint points at the first of each.
     template <class Ops>
     struct Table {
         Ops replaced;
         const Ops* original;
-        DeviceCalls* owner;
+        DeviceRegions* regions;
     };
 
 private:
+    DeviceRegions regions_;
     Table<fi_ops_msg> msg_;
     Table<fi_ops_tagged> tagged_;
     Table<fi_ops_rma> rma_;
     Table<fi_ops_atomic> atomic_;
-    const Domain& domain_;
-    std::mutex mutex_;
-    std::map<std::uint64_t, Owned<fid_mr>> regions_; // by the serial of their allocation
 };
 
 } // namespace weft::test

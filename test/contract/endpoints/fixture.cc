@@ -158,10 +158,12 @@ Op& Poster::outgoing(std::size_t size, std::optional<std::uint64_t> seed)
 
 ssize_t Poster::try_send(Op& op, const Envelope& envelope) const
 {
-    const iovec iov{op.data(), op.size()};
+    iovec iov{op.data(), op.size()};
+    void* descriptor = nullptr;
+    regions_.translate(iov.iov_base, descriptor);
     const std::uint64_t data = envelope.data.value_or(0);
-    const fi_msg plain{&iov, nullptr, 1, peer, &op, data};
-    const fi_msg_tagged tagged{&iov, nullptr, 1, peer, envelope.tag, 0, &op, data};
+    const fi_msg plain{&iov, &descriptor, 1, peer, &op, data};
+    const fi_msg_tagged tagged{&iov, &descriptor, 1, peer, envelope.tag, 0, &op, data};
     return envelope.tagged ? fi_tsendmsg(ep(), &tagged, flags_of(envelope))
                            : fi_sendmsg(ep(), &plain, flags_of(envelope));
 }
@@ -169,9 +171,12 @@ ssize_t Poster::try_send(Op& op, const Envelope& envelope) const
 ssize_t Poster::try_receive(Op& op, const Envelope& wanted) const
 {
     op.multi_receive = (wanted.flags & FI_MULTI_RECV) != 0;
-    const iovec iov{op.data(), op.size()};
-    const fi_msg plain{&iov, nullptr, 1, wanted.source, &op, 0};
-    const fi_msg_tagged tagged{&iov, nullptr, 1, wanted.source, wanted.tag, wanted.ignore, &op, 0};
+    iovec iov{op.data(), op.size()};
+    void* descriptor = nullptr;
+    regions_.translate(iov.iov_base, descriptor);
+    const fi_msg plain{&iov, &descriptor, 1, wanted.source, &op, 0};
+    const fi_msg_tagged tagged{&iov,       &descriptor,   1,   wanted.source,
+                               wanted.tag, wanted.ignore, &op, 0};
     return wanted.tagged ? fi_trecvmsg(ep(), &tagged, flags_of(wanted))
                          : fi_recvmsg(ep(), &plain, flags_of(wanted));
 }

@@ -83,6 +83,7 @@ protected:
     explicit Poster(SharedDomain domain) : domain_{std::move(domain)} {}
 
     SharedDomain domain_;
+    mutable DeviceRegions regions_{*domain_};
     std::deque<Op> ops_;
     Owned<fid_ep> ep_;
 };

@@ -10,6 +10,7 @@
 #include "api/ops/collective_calls.h"
 #include "api/ops/device_buffers.h"
 #include "api/ops/messages.h"
+#include "api/ops/rma.h"
 #include "api/ops/rma_call.h"
 #include "base/os/topology.h"
 
@@ -35,42 +36,21 @@ Endpoint& endpoint_for(fid_ep* handle, const void* argument, std::uint64_t bad_f
     return endpoint;
 }
 
-// The application's side of a transfer. Its generic datatype goes with the wrapper.
-class LocalBuffer {
-public:
+// The application's side of a transfer.
+struct LocalBuffer {
     LocalBuffer(const Endpoint& endpoint, void* start, std::size_t size)
-        : iov_{start, size}, generic_(device::buffer_at(endpoint.domain().devices(), start, size))
+        : piece{start, size}, generic(device::buffer_at(endpoint.domain().devices(), start, size))
     {}
     LocalBuffer(const Endpoint& endpoint, void* start, const LayoutHandle& layout)
-        : iov_{start, layout.size}, generic_(layout.at(start, endpoint.domain().devices()))
+        : piece{start, layout.size}, generic(layout.at(start, endpoint.domain().devices()))
     {}
 
-    BufferView view() const
-    {
-        return generic_ ? BufferView::of(*generic_, iov_.iov_len)
-                        : BufferView{{&iov_, 1}, iov_.iov_len};
-    }
-    bool is_on_device() const { return generic_ && generic_->is_on_device(); }
-    std::unique_ptr<GenericDatatype> take_generic() { return std::move(generic_); }
+    // It holds only until the generic datatype is adopted, if there is one.
+    BufferView view() const { return {{&piece, 1}, piece.iov_len}; }
 
-private:
-    iovec iov_;
-    std::unique_ptr<GenericDatatype> generic_;
+    iovec piece;
+    std::unique_ptr<GenericDatatype> generic;
 };
-
-template <class Request>
-ssize_t submit_with(Endpoint& endpoint, Request& request, LocalBuffer& local,
-                    std::unique_ptr<ContextWrapper> wrapper, auto start)
-{
-    if ((request.flags & FI_INJECT) && local.view().size > inject_size)
-        return -FI_EMSGSIZE;
-    if (!wrapper)
-        wrapper = std::make_unique<ContextWrapper>(ContextWrapper{request.context, nullptr});
-    wrapper->generics.front() = local.take_generic();
-    request.flags |= op_flag::wrapped;
-    request.context = wrapper.get();
-    return endpoint.run_with(std::move(wrapper), start);
-}
 
 std::uint64_t message_kind(std::uint64_t flags)
 {
@@ -88,10 +68,11 @@ ssize_t send_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t flags
                         message_kind(flags) | (flags & attr::call_flags) |
                             endpoint.transmit().forced_flags | endpoint.transmit().message_flags,
                         msg->context};
-    return submit_with(endpoint, request, local, nullptr, [&, is_staged = local.is_on_device()] {
-        return is_staged ? post_staged(endpoint, msg->addr, request)
-                         : post_send(endpoint, msg->addr, request);
-    });
+    if ((flags & FI_INJECT) && request.payload.size > inject_size)
+        return -FI_EMSGSIZE;
+    Wrapping wrapping{request};
+    wrapping.adopt(request.payload, std::move(local.generic));
+    return submit_send(endpoint, msg->addr, request, wrapping);
 }
 
 ssize_t receive_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t flags)
@@ -106,8 +87,9 @@ ssize_t receive_strided(fid_ep* handle, const fi_weft_msg* msg, std::uint64_t fl
                                endpoint.receive().forced_flags | endpoint.receive().message_flags,
                            msg->context};
     const fi_addr_t from = endpoint.wanted_source(flags & FI_CLAIM ? FI_ADDR_UNSPEC : msg->addr);
-    return submit_with(endpoint, request, local, nullptr,
-                       [&] { return post_receive(endpoint, from, request); });
+    Wrapping wrapping{request};
+    wrapping.adopt(request.buffer, std::move(local.generic));
+    return submit_receive(endpoint, from, request, wrapping);
 }
 
 template <std::uint64_t direction> // FI_READ or FI_WRITE
@@ -142,16 +124,15 @@ ssize_t rma_strided(fid_ep* handle, const fi_weft_rma* rma, std::uint64_t flags)
                        .remote_layout = scattered.get()};
     if (!is_within_caps(request, endpoint.caps()))
         return -FI_EOPNOTSUPP;
+    if ((flags & FI_INJECT) && size > inject_size)
+        return -FI_EMSGSIZE;
 
-    auto wrapper = request.flags & op_flag::wrapped
-                       ? endpoint.principal().wrapper_for(request)
-                       : std::make_unique<ContextWrapper>(ContextWrapper{rma->context, nullptr});
-    wrapper->remote_layout = scattered;
-    return submit_with(endpoint, request, local, std::move(wrapper),
-                       [&, is_staged = local.is_on_device()] {
-                           return is_staged ? post_staged(endpoint, rma->addr, request)
-                                            : endpoint.post_rma(rma->addr, request);
-                       });
+    Wrapping wrapping{request};
+    if (request.flags & op_flag::wrapped)
+        wrapping.start_with(endpoint.principal().wrapper_for(request));
+    wrapping.wrapper().remote_layout = scattered;
+    wrapping.adopt(is_read ? request.result : request.source, std::move(local.generic));
+    return submit_rma(endpoint, rma->addr, request, wrapping);
 }
 
 // ---- Queries

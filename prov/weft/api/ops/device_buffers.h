@@ -41,7 +41,7 @@ private:
     bool has_device_memory_ = false;
 };
 
-// As post_send() and Endpoint::post_rma(), but past the links' inline paths.
+// Starts a send or an RMA operation on device memory. Needs the lock.
 int post_staged(const Endpoint& endpoint, fi_addr_t to, const auto& request)
 {
     PeerConnection* peer = nullptr;

@@ -37,29 +37,25 @@ int receive_shared(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& req
     return result;
 }
 
-// These two take the calls that have descriptors, in a domain with FI_HMEM.
-ssize_t send_described(Endpoint& endpoint, fi_addr_t to, SendRequest& request,
-                       void* const* descriptors)
+// These two need the lock.
+int post_send(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
 {
-    Wrapping wrapping{request};
-    wrapping.adopt_device_buffers(request, descriptors);
-    if (request.flags & FI_TRIGGER)
-        return queue_triggered(endpoint, to, request, wrapping.take());
-    return endpoint.run_with(wrapping.take(), [&] {
-        return wrapping.has_device_memory() ? post_staged(endpoint, to, request)
-                                            : post_send(endpoint, to, request);
-    });
+    PeerConnection* peer = nullptr;
+    const int error = endpoint.find_target(to, peer);
+    return error ? error : endpoint.data_path().send(*peer, request);
 }
 
-ssize_t receive_described(Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request,
-                          void* const* descriptors)
+int post_receive(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
 {
-    Wrapping wrapping{request};
-    wrapping.adopt_device_buffers(request, descriptors);
-    if (request.flags & FI_TRIGGER)
-        return queue_triggered(endpoint, from, request, wrapping.take());
-    return endpoint.run_with(wrapping.take(),
-                             [&] { return post_receive(endpoint, from, request); });
+    if (endpoint.shared_receives())
+        return receive_shared(endpoint, from, request);
+    DataPath& data_path = endpoint.data_path();
+    data_path.peer_table().keep_up();
+    if (from != FI_ADDR_UNSPEC && !(request.pattern.source = data_path.peer_table().find(from)))
+        return data_path.session() ? -FI_ENOTCONN : -FI_EINVAL;
+    const int result = post(endpoint, request);
+    data_path.poll_set().send_answers();
+    return result;
 }
 
 // The tagged calls are the untagged ones with a tag as a further argument. `Tag` is its type for
@@ -95,8 +91,11 @@ struct Calls {
             if ((flags & FI_INJECT) && request.payload.size > inject_size)
                 return -FI_EMSGSIZE;
             request.flags |= endpoint.transmit().message_flags;
-            if constexpr (path == Path::described_path)
-                return send_described(endpoint, to, request, iovs.descriptors);
+            if constexpr (path == Path::described_path) {
+                Wrapping wrapping{request};
+                wrapping.adopt_device_buffers(request, iovs.descriptors);
+                return submit_send(endpoint, to, request, wrapping);
+            }
             if (flags & FI_TRIGGER)
                 return queue_triggered(endpoint, to, request);
             return run_locked(endpoint, [&] { return post_send(endpoint, to, request); });
@@ -125,8 +124,11 @@ struct Calls {
             request.flags |= flags & FI_DISCARD ? 0 : endpoint.receive().message_flags;
             if ((flags & FI_TRIGGER) && (flags & (probe_flags | FI_MULTI_RECV)))
                 return -FI_EBADFLAGS;
-            if constexpr (path == Path::described_path)
-                return receive_described(endpoint, from, request, iovs.descriptors);
+            if constexpr (path == Path::described_path) {
+                Wrapping wrapping{request};
+                wrapping.adopt_device_buffers(request, iovs.descriptors);
+                return submit_receive(endpoint, from, request, wrapping);
+            }
             if (flags & FI_TRIGGER)
                 return queue_triggered(endpoint, from, request);
             return run_locked(endpoint, [&] { return post_receive(endpoint, from, request); });
@@ -302,24 +304,24 @@ void install(const Endpoint& endpoint, auto& ops)
 
 } // namespace
 
-int post_send(Endpoint& endpoint, fi_addr_t to, const SendRequest& request)
+ssize_t submit_send(Endpoint& endpoint, fi_addr_t to, const SendRequest& request,
+                    Wrapping& wrapping)
 {
-    PeerConnection* peer = nullptr;
-    const int error = endpoint.find_target(to, peer);
-    return error ? error : endpoint.data_path().send(*peer, request);
+    if (request.flags & FI_TRIGGER)
+        return queue_triggered(endpoint, to, request, wrapping.take());
+    return endpoint.run_with(wrapping.take(), [&] {
+        return wrapping.has_device_memory() ? post_staged(endpoint, to, request)
+                                            : post_send(endpoint, to, request);
+    });
 }
 
-int post_receive(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request)
+ssize_t submit_receive(Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request,
+                       Wrapping& wrapping)
 {
-    if (endpoint.shared_receives())
-        return receive_shared(endpoint, from, request);
-    DataPath& data_path = endpoint.data_path();
-    data_path.peer_table().keep_up();
-    if (from != FI_ADDR_UNSPEC && !(request.pattern.source = data_path.peer_table().find(from)))
-        return data_path.session() ? -FI_ENOTCONN : -FI_EINVAL;
-    const int result = post(endpoint, request);
-    data_path.poll_set().send_answers();
-    return result;
+    if (request.flags & FI_TRIGGER)
+        return queue_triggered(endpoint, from, request, wrapping.take());
+    return endpoint.run_with(wrapping.take(),
+                             [&] { return post_receive(endpoint, from, request); });
 }
 
 void disable_message_ops(fid_ep& endpoint)

@@ -8,13 +8,16 @@
 namespace weft {
 
 class Endpoint;
+class Wrapping;
 
 // Both fill the tables that `endpoint.msg` and `endpoint.tagged` point to.
 void disable_message_ops(fid_ep& endpoint); // until fi_enable
 void install_message_ops(Endpoint& endpoint);
 
-// Both need the lock, and return 0 or a negative FI_E* value.
-int post_send(Endpoint& endpoint, fi_addr_t to, const SendRequest& request);
-int post_receive(const Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request);
+// For a request that has been checked. Both return 0 or a negative FI_E* value.
+ssize_t submit_send(Endpoint& endpoint, fi_addr_t to, const SendRequest& request,
+                    Wrapping& wrapping);
+ssize_t submit_receive(Endpoint& endpoint, fi_addr_t from, ReceiveRequest& request,
+                       Wrapping& wrapping);
 
 } // namespace weft

@@ -27,12 +27,7 @@ ssize_t submit_full_path(Endpoint& endpoint, const Msg& msg, std::uint64_t flags
         wrapping.start_with(endpoint.principal().wrapper_for(request));
     if (endpoint.has_device_memory()) [[unlikely]]
         wrapping.adopt_device_buffers(request, call.descriptors());
-    if (flags & FI_TRIGGER)
-        return queue_triggered(endpoint, msg.addr, request, wrapping.take());
-    return endpoint.run_with(wrapping.take(), [&] {
-        return wrapping.has_device_memory() ? post_staged(endpoint, msg.addr, request)
-                                            : endpoint.post_rma(msg.addr, request);
-    });
+    return submit_rma(endpoint, msg.addr, request, wrapping);
 }
 
 template <Path path, class Msg, class... Rest>
@@ -280,6 +275,17 @@ int is_valid(fid_ep*, fi_datatype datatype, fi_op op, std::size_t* count)
 }
 
 } // namespace
+
+ssize_t submit_rma(Endpoint& endpoint, fi_addr_t peer, const RmaRequest& request,
+                   Wrapping& wrapping)
+{
+    if (request.flags & FI_TRIGGER)
+        return queue_triggered(endpoint, peer, request, wrapping.take());
+    return endpoint.run_with(wrapping.take(), [&] {
+        return wrapping.has_device_memory() ? post_staged(endpoint, peer, request)
+                                            : endpoint.post_rma(peer, request);
+    });
+}
 
 void install_rma_ops(fid_ep& endpoint, bool has_device_memory)
 {

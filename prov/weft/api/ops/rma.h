@@ -7,6 +7,14 @@
 
 namespace weft {
 
+class Endpoint;
+class Wrapping;
+struct RmaRequest;
+
+// For a request that has been checked. Returns 0 or a negative FI_E* value.
+ssize_t submit_rma(Endpoint& endpoint, fi_addr_t peer, const RmaRequest& request,
+                   Wrapping& wrapping);
+
 // Points `endpoint.rma` and `endpoint.atomic` at their tables.
 void install_rma_ops(fid_ep& endpoint, bool has_device_memory);
 

@@ -54,6 +54,7 @@ const Driver& find_driver()
                         "), whose memory weft cannot handle");
         }
     }
+    dlerror(); // The program is not to find those searches there.
     return cuda::load();
 }
 
