@@ -1,4 +1,5 @@
 // Adapters that fail in mid-run, or before it.
+#include "shim/shim.h"
 #include "soft_devices.h"
 #include "stream.h"
 #include "support/job.h"
@@ -93,6 +94,33 @@ void check_first_contact_is_on_tcp(Endpoint& a, Endpoint& b)
     check_delivered(b.send(A, 8), a.receive(8));
     for (const Endpoint* endpoint : {&a, &b})
         CHECK_EQ(on_tcp(*endpoint, Counter::messages_received), 1);
+}
+
+void check_idle_peer_outlasts_outages(int outages)
+{
+    const SoftDevices devices{"net0"};
+    VerbsPair pair;
+    // Any acknowledgement that met a cut would be a failure of verbs.
+    const auto await_silence = [&] {
+        for (std::uint64_t before = 0; before != devices.packets(0);) {
+            before = devices.packets(0);
+            for (int i = 0; i < 20; ++i)
+                settle();
+        }
+    };
+    const auto flap = [&] {
+        await_silence();
+        devices.cut(0);
+        settle();
+        devices.mend(0);
+        for (const std::size_t size : {std::size_t{8}, zero_copy_sized})
+            check_delivered(pair.a.send(B, size), pair.b.receive(size));
+        pair.check_round_trip();
+    };
+    for (int round = 0; round < outages; ++round)
+        CHECK_EQ(stderr_of(flap), "");
+    check_stayed_on_verbs(pair.a);
+    check_stayed_on_verbs(pair.b);
 }
 
 } // namespace
@@ -199,29 +227,13 @@ TEST(an_endpoint_prints_one_line_however_many_peers_move_to_tcp)
 
 TEST(an_idle_peer_stays_on_verbs_through_a_short_outage)
 {
-    const SoftDevices devices{"net0"};
-    VerbsPair pair;
-    // Any acknowledgement that met a cut would be a failure of verbs.
-    const auto await_silence = [&] {
-        for (std::uint64_t before = 0; before != devices.packets(0);) {
-            before = devices.packets(0);
-            for (int i = 0; i < 20; ++i)
-                settle();
-        }
-    };
-    const auto flap = [&] {
-        await_silence();
-        devices.cut(0);
-        settle();
-        devices.mend(0);
-        for (const std::size_t size : {std::size_t{8}, zero_copy_sized})
-            check_delivered(pair.a.send(B, size), pair.b.receive(size));
-        pair.check_round_trip();
-    };
-    for (int round = 0; round < 5; ++round)
-        CHECK_EQ(stderr_of(flap), "");
-    check_stayed_on_verbs(pair.a);
-    check_stayed_on_verbs(pair.b);
+    check_idle_peer_outlasts_outages(5);
+}
+
+TEST(a_peer_stays_on_verbs_if_a_send_comes_before_the_news_that_the_port_is_back)
+{
+    shim::pretend("no-port-active");
+    check_idle_peer_outlasts_outages(2);
 }
 
 TEST(a_first_contact_falls_back_to_tcp_when_the_adapter_has_gone_down)

@@ -106,6 +106,16 @@ SHIM_EXPORT ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr
     return pretence().no_srq ? refuse(EOPNOTSUPP) : REAL_VERB(ibv_create_srq)(pd, srq_init_attr);
 }
 
+SHIM_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* event)
+{
+    while (REAL_VERB(ibv_get_async_event)(context, event) == 0) {
+        if (!pretence().no_port_active || event->event_type != IBV_EVENT_PORT_ACTIVE)
+            return 0;
+        ibv_ack_async_event(event);
+    }
+    return -1;
+}
+
 // ---- Registrations
 
 SHIM_EXPORT ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int access)

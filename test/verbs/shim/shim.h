@@ -13,6 +13,7 @@
 //   address-errors=N  the next N addresses cannot be resolved
 //   route-errors=N    the next N routes cannot be resolved
 //   silent=ADDRESS    connect requests to this IPv4 address get no answer
+//   no-port-active    the event of a port that comes back is never delivered
 //   record            fills the Record, which grows with every work request
 #pragma once
 

@@ -28,6 +28,7 @@ constexpr auto vocabulary = std::to_array<Word>({
     {"address-errors=", &Pretence::address_errors},
     {"route-errors=", &Pretence::route_errors},
     {"silent=", &Pretence::silent_address},
+    {"no-port-active", &Pretence::no_port_active},
     {"record", &Pretence::records},
 });
 

@@ -28,7 +28,7 @@ struct Pretence {
     using Value = std::atomic<std::uint32_t>;
 
     Value no_srq, no_windows, relaxed_only, coherent_atomics, mana, vendor, ece;
-    Value address_errors, route_errors, silent_address;
+    Value address_errors, route_errors, silent_address, no_port_active;
     Value records;
 };
 

@@ -25,7 +25,7 @@ std::uint32_t first_window_on(Rail& rail, QpRole role)
 } // namespace
 
 QueuePair::QueuePair(QueuePairOwner& owner, Rail& rail, std::size_t place, QpRole role)
-    : owner_(owner), rail_(rail), place_(place), role_(role),
+    : owner_(owner), rail_(rail), place_(place), role_(role), recoveries_(rail.recoveries()),
       depth_(std::min<std::size_t>(role == QpRole::starter ? starter_depth : full_depth,
                                    rail.limits().max_qp_wr)),
       prefix_size_(rail.is_iwarp() ? sizeof(PacketHeader) : 0),
@@ -340,8 +340,17 @@ void QueuePair::on_packet(const ibv_wc& completion, BufferPtr packet)
     // any error at this one.
     if (status == IBV_WC_REM_ACCESS_ERR)
         on_access_error();
+    else if (status == IBV_WC_WR_FLUSH_ERR || has_outlived_an_outage())
+        fail(no_fault);
     else
-        fail(status == IBV_WC_WR_FLUSH_ERR ? no_fault : ibv_wc_status_str(status));
+        fail(ibv_wc_status_str(status));
+}
+
+// Then a new one is likely to work, whatever has become of this one.
+bool QueuePair::has_outlived_an_outage() const
+{
+    rail_.look_at_port();
+    return rail_.recoveries() != recoveries_;
 }
 
 void QueuePair::on_access_error()

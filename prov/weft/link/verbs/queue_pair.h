@@ -196,6 +196,7 @@ private:
     void on_packet(const ibv_wc& completion, BufferPtr packet);
     void on_finished(RequestNumber request);
     void on_error(const ibv_wc& completion, bool is_receive);
+    bool has_outlived_an_outage() const;
     void release_through(RequestNumber request);
     bool suffices(bool is_enough) const;
     ControlPage::Words& words() const { return control_.page->words(); }
@@ -215,6 +216,7 @@ private:
     bool is_refused_ = false; // the first that has failed
     bool is_stopped_ = false;
     bool has_suspensions_ = false;
+    std::uint16_t recoveries_; // of its port, when it was made
     std::uint16_t depth_;
     std::uint16_t inline_size_;
     std::uint16_t prefix_size_; // of a packet, for its header

@@ -109,6 +109,16 @@ Instant Rail::watch_port(Instant now, Duration patience)
     return down_since_ == never ? never : down_since_ + patience;
 }
 
+void Rail::look_at_port()
+{
+    const NoCancel no_cancel;
+    take_events();
+    ibv_port_attr port{};
+    if (!is_up_ && !is_lost_ && ibv_query_port(context_.get(), adapter_.port, &port) == 0 &&
+        port.state == IBV_PORT_ACTIVE)
+        on_port_change(true);
+}
+
 void Rail::set_suspect(bool is_suspect)
 {
     suspect_until_ = is_suspect ? Clock::now() + suspicion : Instant{};
@@ -275,18 +285,24 @@ void Rail::on_event(const ibv_async_event& event)
         return lose(text);
     case IBV_EVENT_PORT_ERR:
     case IBV_EVENT_PORT_ACTIVE:
-        if (event.element.port_num == adapter_.port) {
-            is_up_ = event.event_type == IBV_EVENT_PORT_ACTIVE;
-            if (!is_up_)
-                down_since_ = std::min(down_since_, Clock::now());
-            else if (std::exchange(down_since_, never) != never)
-                fail_qps(no_fault);
-        }
+        if (event.element.port_num == adapter_.port)
+            on_port_change(event.event_type == IBV_EVENT_PORT_ACTIVE);
         break;
     default:
         break;
     }
     log::info(concat(adapter_.text(), ": ", text));
+}
+
+void Rail::on_port_change(bool is_up)
+{
+    is_up_ = is_up;
+    if (!is_up) {
+        down_since_ = std::min(down_since_, Clock::now());
+    } else if (std::exchange(down_since_, never) != never) {
+        ++recoveries_;
+        fail_qps(no_fault);
+    }
 }
 
 } // namespace weft::verbs

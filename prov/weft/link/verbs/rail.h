@@ -56,6 +56,10 @@ public:
     // Not every driver completes the requests that an outage has hit, so queue pairs end with any:
     // as the port comes back, or with a fault after `patience`. Returns when to call again.
     Instant watch_port(Instant now, Duration patience);
+    // How often that has come back.
+    std::uint16_t recoveries() const { return recoveries_; }
+    // Brings that and is_up() up to date. The port works again some time before its event comes.
+    void look_at_port();
 
     // Whether it has lately been slower to connect than another, or has failed to.
     bool is_suspect(Instant now) const { return now < suspect_until_; }
@@ -106,6 +110,7 @@ private:
     void fail_qps(std::string_view cause);
     void take_events();
     void on_event(const ibv_async_event& event);
+    void on_port_change(bool is_up);
 
     Adapter adapter_;
     std::size_t index_;
@@ -130,6 +135,7 @@ private:
     Instant grows_again_at_;
     Instant suspect_until_;
     bool is_up_ = true;
+    std::uint16_t recoveries_ = 0;
     Instant down_since_ = never; // until its queue pairs have failed
     bool is_lost_ = false;
     bool is_armed_ = false;

@@ -151,6 +151,7 @@ Rails RdmaCm::listeners()
                 const auto no_fork = ForkHandler::block_forks();
                 listen(listener);
             }
+            listener.rail->look_at_port();
             if (listener.rail->is_up())
                 rails[listener.rail->index()] = RailAddress::of(listener.address);
         } catch (const Error& error) {
@@ -163,6 +164,8 @@ Rails RdmaCm::listeners()
 // Rails that share a subnet. If none do, the network is taken to be routed.
 std::array<Rail*, most_rails> RdmaCm::pair_with(const Rails& theirs) const
 {
+    for (const Listener& own : listeners_)
+        own.rail->look_at_port();
     std::array<Rail*, most_rails> pairs{};
     const auto is_unpaired = [&](const Rail* rail) { return std::ranges::count(pairs, rail) == 0; };
     for (const bool is_routed : {false, true}) {
