@@ -199,6 +199,7 @@ prov_weft_libverbs_la_SOURCES += \
 	prov/weft/link/verbs/packets.h \
 	prov/weft/link/verbs/protection_domain.cc prov/weft/link/verbs/protection_domain.h \
 	prov/weft/link/verbs/queue_pair.cc prov/weft/link/verbs/queue_pair.h \
+	prov/weft/link/verbs/queue_pair_batch.cc \
 	prov/weft/link/verbs/queue_pair_set.cc prov/weft/link/verbs/queue_pair_set.h \
 	prov/weft/link/verbs/rail.cc prov/weft/link/verbs/rail.h \
 	prov/weft/link/verbs/rc_connection.cc prov/weft/link/verbs/rc_connection.h \

@@ -109,7 +109,7 @@ Instant Rail::watch_port(Instant now, Duration patience)
     return down_since_ == never ? never : down_since_ + patience;
 }
 
-void Rail::look_at_port()
+void Rail::refresh_port_state()
 {
     const NoCancel no_cancel;
     take_events();

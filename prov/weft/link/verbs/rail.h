@@ -56,10 +56,10 @@ public:
     // Not every driver completes the requests that an outage has hit, so queue pairs end with any:
     // as the port comes back, or with a fault after `patience`. Returns when to call again.
     Instant watch_port(Instant now, Duration patience);
-    // How often that has come back.
+    // How often the port has come back from an outage.
     std::uint16_t recoveries() const { return recoveries_; }
-    // Brings that and is_up() up to date. The port works again some time before its event comes.
-    void look_at_port();
+    // Updates is_up() and recoveries(), since a port works some time before IBV_EVENT_PORT_ACTIVE.
+    void refresh_port_state();
 
     // Whether it has lately been slower to connect than another, or has failed to.
     bool is_suspect(Instant now) const { return now < suspect_until_; }

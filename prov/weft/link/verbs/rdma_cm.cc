@@ -151,7 +151,7 @@ Rails RdmaCm::listeners()
                 const auto no_fork = ForkHandler::block_forks();
                 listen(listener);
             }
-            listener.rail->look_at_port();
+            listener.rail->refresh_port_state();
             if (listener.rail->is_up())
                 rails[listener.rail->index()] = RailAddress::of(listener.address);
         } catch (const Error& error) {
@@ -165,7 +165,7 @@ Rails RdmaCm::listeners()
 std::array<Rail*, most_rails> RdmaCm::pair_with(const Rails& theirs) const
 {
     for (const Listener& own : listeners_)
-        own.rail->look_at_port();
+        own.rail->refresh_port_state();
     std::array<Rail*, most_rails> pairs{};
     const auto is_unpaired = [&](const Rail* rail) { return std::ranges::count(pairs, rail) == 0; };
     for (const bool is_routed : {false, true}) {
