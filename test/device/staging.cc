@@ -109,15 +109,18 @@ TEST(more_transfers_than_pipelines_all_arrive_in_bounded_pinned_memory)
     Endpoint target{domain};
     std::deque<Endpoint> senders;
     std::deque<Registered> buffers;
-    std::vector<const Op*> receives;
     for (std::uint64_t tag = 0; tag < 20; ++tag) {
         Endpoint& sender = senders.emplace_back(domain);
         succeeds(sender.send(sender.insert(target.name()), 8,
                              {.tag = 99, .flags = FI_DELIVERY_COMPLETE}));
-        receives.push_back(&buffers.emplace_back(target, blank(size)).receive(tag));
+        buffers.emplace_back(target, blank(size));
+        sender.send(0, size, {.tag = tag, .seed = tag});
     }
-    for (std::uint64_t tag = 0; tag < senders.size(); ++tag)
-        senders[tag].send(0, size, {.tag = tag, .seed = tag});
+    // The receives start the transfers together. A send is too slow, as it fills its buffer first.
+    settle();
+    std::vector<const Op*> receives(buffers.size());
+    for (std::uint64_t tag = 0; tag < buffers.size(); ++tag)
+        receives[tag] = &buffers[tag].receive(tag);
     for (std::uint64_t tag = 0; tag < senders.size(); ++tag) {
         succeeds(*receives[tag]);
         check_pattern(buffers[tag].read(), tag);
