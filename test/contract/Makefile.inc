@@ -125,10 +125,13 @@ if HAVE_GROUP
 # libweftgroup.
 suites += test/group_test
 test_group_test_SOURCES = \
+	test/contract/group/blocks.cc \
 	test/contract/group/exchanges.cc \
 	test/contract/group/failures.cc \
+	test/contract/group/futures.cc \
 	test/contract/group/joining.cc \
 	test/contract/group/ranks.cc test/contract/group/ranks.h \
+	test/contract/group/stores.cc \
 	test/contract/group/survivors.cc \
 	test/contract/group/tensors.cc \
 	test/contract/group/views.cc \

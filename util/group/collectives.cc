@@ -19,9 +19,10 @@ struct Metadata {
     std::uint8_t kind;
     DataType type;
     std::uint8_t can_resize;
-    std::uint8_t unused = 0;
+    std::array<std::uint8_t, 9> unused{};
 };
-static_assert(std::has_unique_object_representations_v<Metadata>);
+static_assert(std::has_unique_object_representations_v<Metadata> &&
+              sizeof(Metadata) % header_element_size == 0);
 using MetadataList = std::vector<Metadata>;
 
 Metadata metadata_for(const Communicator& comm, fi_collective_op kind, Root root, std::size_t bytes,
@@ -59,7 +60,8 @@ Task exchange_metadata(Communicator& comm, const MetadataList& own, MetadataList
 {
     all.resize(static_cast<std::size_t>(comm.size()));
     fi_weft_collective call = call_on_bytes(
-        own.front().kind == FI_ALLTOALL ? FI_ALLTOALL : FI_ALLGATHER, sizeof(Metadata));
+        own.front().kind == FI_ALLTOALL ? FI_ALLTOALL : FI_ALLGATHER, sizeof(Metadata) / header_element_size);
+    call.datatype = header_datatype;
     call.buf = own.data();
     call.result = all.data();
     co_await comm.collective(call);
@@ -138,13 +140,12 @@ try {
     throw;
 }
 
-// A broadcast whose receivers take the root's size starts with this. No data travels as its
-// datatype, so the provider tells it from any other broadcast.
+// A broadcast whose receivers take the root's size starts with this.
 struct BroadcastHeader {
     Task exchange(Communicator& comm, int root)
     {
         fi_weft_collective call = call_on_bytes(FI_BROADCAST, 1, root);
-        call.datatype = FI_UINT128;
+        call.datatype = header_datatype;
         call.result = this;
         return comm.collective(call);
     }
@@ -159,7 +160,7 @@ struct BroadcastHeader {
     DataType type;
     std::array<std::uint8_t, 7> unused{};
 };
-static_assert(sizeof(BroadcastHeader) == 16);
+static_assert(sizeof(BroadcastHeader) == header_element_size);
 
 // For ranks whose values are of different kinds, or do not fit each other.
 Task negotiate_broadcast(Communicator& comm, detail::Target& value, int root)

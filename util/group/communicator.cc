@@ -4,6 +4,7 @@
 #include "control_channel.h"
 #include "errors.h"
 #include "layout.h"
+#include "roll_call.h"
 #include "tagged.h"
 #include "text.h"
 
@@ -43,26 +44,56 @@ Memory memory_of(const detail::Buffer& buffer, const fi_weft_ops& weft)
     return {buffer.data, buffer.bytes(), layout_for(buffer, weft)};
 }
 
-class Cancellable final : public Operation {
+// A communicator finishes these two before it goes.
+class MessageOperation final : public Operation {
 public:
-    Cancellable(const std::shared_ptr<ProgressEngine>& progress, PostedReceive* posted)
-        : Operation{progress}, posted_{posted}
+    MessageOperation(Communicator& comm, const Communicator::Message& message)
+        : Operation{comm.shared_progress()}, comm_{comm}, message_{message}
     {}
 
 private:
     void cancel() override
     {
-        if (posted_)
-            progress().cancel(posted_->op);
+        if (message_.receive)
+            progress().cancel(message_.receive->op);
     }
 
-    PostedReceive* posted_; // lives until the operation has finished
+    void on_timeout(std::chrono::milliseconds timeout) override
+    {
+        const bool is_known = message_.peer != any_rank;
+        comm_.fail({Cause::timeout,
+                    concat("a message with the tag ", message_.tag.number(), " has timed out after ",
+                           timeout, ": rank ", comm_.rank(), " has waited for ",
+                           is_known ? concat("rank ", message_.peer) : "any rank",
+                           message_.receive ? " to send it" : " to receive it"),
+                    is_known ? std::vector{message_.peer} : std::vector<int>{}});
+    }
+
+    Communicator& comm_;
+    const Communicator::Message message_;
+};
+
+class CollectiveOperation final : public Operation {
+public:
+    explicit CollectiveOperation(Communicator& comm)
+        : Operation{comm.shared_progress()}, comm_{comm}, number_{comm.collectives_started()}
+    {}
+
+private:
+    void on_timeout(std::chrono::milliseconds timeout) override
+    {
+        comm_.roll_call().hold(number_, timeout);
+    }
+
+    Communicator& comm_;
+    const std::uint64_t number_;
 };
 
 } // namespace
 
 Communicator::Communicator(GroupOptions options)
-    : options_{checked(std::move(options))}, progress_{std::make_shared<ProgressEngine>()}
+    : options_{checked(std::move(options))}, progress_{std::make_shared<ProgressEngine>()},
+      has_device_memory_{progress_->endpoint().has_device_memory()}
 {}
 
 Communicator::~Communicator()
@@ -82,6 +113,7 @@ void Communicator::join(int rank, std::span<const Name> names,
                                            "connected within ",
                                            options_.timeout));
     const ProgressEngine::Lock lock = progress_->lock();
+    roll_call_ = std::make_unique<RollCall>(*this);
     control_ = std::make_unique<ControlChannel>(*this);
     progress_->start_thread();
 }
@@ -106,10 +138,10 @@ void Communicator::check_rank(int rank, std::string_view role) const
 
 // ---- Work
 
-detail::Request Communicator::start(Work work, PostedReceive* cancellable)
+detail::Request Communicator::start(Work work, const Message& message)
 {
     const ProgressEngine::Lock lock = progress_->lock();
-    auto operation = std::make_shared<Cancellable>(progress_, cancellable);
+    auto operation = std::make_shared<MessageOperation>(*this, message);
     execute({operation, std::move(work)});
     return detail::Request{std::move(operation)};
 }
@@ -117,7 +149,7 @@ detail::Request Communicator::start(Work work, PostedReceive* cancellable)
 detail::Request Communicator::start_ordered(Work work)
 {
     const ProgressEngine::Lock lock = progress_->lock();
-    auto operation = std::make_shared<Operation>(progress_);
+    auto operation = std::make_shared<CollectiveOperation>(*this);
     queue_.push_back({operation, std::move(work)});
     try {
         if (queue_.size() == 1)
@@ -141,7 +173,7 @@ DetachedTask Communicator::execute(QueuedWork queued)
 
 DetachedTask Communicator::execute_queue()
 {
-    for (; !queue_.empty(); queue_.pop_front()) {
+    for (; !queue_.empty(); queue_.pop_front(), ++collectives_ended_) {
         const QueuedWork& queued = queue_.front();
         try {
             co_await queued.work();
@@ -217,14 +249,19 @@ Task Communicator::receive(PostedReceive& posted, const detail::Buffer& buffer)
     const auto place = watched_.insert(watched_.end(), {&posted});
 
     FabricOp& op = posted.op;
-    post_receive(*progress_, op, memory, static_cast<fi_addr_t>(posted.from), posted.tag.bits,
-                 posted.ignore);
+    post_receive(*progress_, op, memory,
+                 posted.from == any_rank ? FI_ADDR_UNSPEC : static_cast<fi_addr_t>(posted.from),
+                 posted.tag.bits, posted.ignore);
     co_await op;
     watched_.erase(place);
+    if (posted.from == any_rank && op.sender < static_cast<fi_addr_t>(size_))
+        posted.from = static_cast<int>(op.sender);
     if (op.error == FI_ECANCELED && posted.why_cancelled)
         throw Error{*posted.why_cancelled};
     if (op.error != 0 && op.error != FI_ETRUNC)
         raise(op, posted.from);
+    if (posted.from == any_rank)
+        throw Error(Cause::bad_data, "a message has come from outside the group");
 }
 
 // ---- Failure
@@ -310,7 +347,7 @@ DetachedTask Communicator::watch_silent_ranks()
             co_await timer;
             std::vector<int> silent;
             for (WatchedReceive& watched : watched_) {
-                if (std::exchange(watched.is_old, true))
+                if (std::exchange(watched.is_old, true) && watched.posted->from != any_rank)
                     silent.push_back(watched.posted->from);
             }
             for (const int rank : silent)

@@ -13,6 +13,6 @@ inline constexpr std::size_t most_pending_tensors = 65'536;
 inline constexpr std::size_t most_cached_tensors = 8192;
 
 // Covers every message between ranks. Ranks with different ones refuse to form a group.
-inline constexpr unsigned protocol_version = 4;
+inline constexpr unsigned protocol_version = 5;
 
 } // namespace weft::runtime

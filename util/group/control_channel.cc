@@ -2,6 +2,7 @@
 
 #include "constants.h"
 #include "errors.h"
+#include "roll_call.h"
 #include "tagged.h"
 #include "text.h"
 
@@ -77,8 +78,13 @@ DetachedTask ControlChannel::listen()
 
         const std::string_view body{room.get(), op.entry.len};
         const auto kind = static_cast<Kind>(Tag{op.entry.tag}.number());
+        const auto from = static_cast<int>(op.entry.data);
         if (kind == Kind::print)
-            print_to(comm_.options(), static_cast<int>(op.entry.data), body);
+            print_to(comm_.options(), from, body);
+        else if (kind == Kind::question)
+            comm_.roll_call().on_question(from);
+        else if (kind == Kind::answer)
+            comm_.roll_call().on_answer(from, body);
         else if (kind == Kind::failure)
             on_failure(body);
     }

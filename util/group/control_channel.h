@@ -1,4 +1,4 @@
-// What ranks tell each other unasked: text to print, and the failure of the group.
+// What ranks tell each other unasked: text to print, roll calls, and the failure of the group.
 #pragma once
 
 #include "communicator.h"
@@ -8,7 +8,7 @@ namespace weft::runtime {
 // Every call needs the progress engine's lock.
 class ControlChannel {
 public:
-    enum class Kind : std::uint32_t { probe, print, failure };
+    enum class Kind : std::uint32_t { probe, print, failure, question, answer };
 
     explicit ControlChannel(Communicator& comm);
     // Acts on the messages that have been received, and takes no more.

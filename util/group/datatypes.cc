@@ -68,20 +68,24 @@ void choose_elements(fi_weft_collective& call, DataType type, std::size_t bytes)
     call.count = bytes / element.size;
 }
 
-std::string describe_reduction(const fi_weft_call& call)
+std::string describe_elements(const fi_weft_call& call)
 {
     const auto* element = std::ranges::find(traits, call.datatype, &Traits::datatype);
     if (element == traits.end())
         return concat(call.size, " bytes with a callable");
-    const std::size_t count = call.size / element->size;
+    const bool may_have_counts = call.coll == FI_ALLTOALL || call.coll == FI_REDUCE_SCATTER;
+    const std::string count =
+        call.size == 0 && may_have_counts ? "" : concat(call.size / element->size, " ");
+    const auto type = static_cast<DataType>(element - traits.begin());
+    if (call.op == FI_NOOP)
+        return concat(count, type);
     const auto* op = std::ranges::find(number_ops, call.op);
     if (op == number_ops.end())
-        return concat(count, " bool with ",
+        return concat(count, "bool with ",
                       call.op == FI_LOR    ? "or"
                       : call.op == FI_LAND ? "and"
                                            : "xor");
-    return concat(count, " ", static_cast<DataType>(element - traits.begin()), " with ",
-                  static_cast<Op>(op - number_ops.begin()));
+    return concat(count, type, " with ", static_cast<Op>(op - number_ops.begin()));
 }
 
 bool are_compatible(DataType one, DataType other)

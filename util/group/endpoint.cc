@@ -48,7 +48,7 @@ Info find_with_device_memory(const fi_info& usual)
 Info find_weft(const HostAndPort* listen_at)
 {
     const Info hints = hints_for("weft");
-    hints->caps = FI_TAGGED | FI_DIRECTED_RECV | FI_COLLECTIVE;
+    hints->caps = FI_TAGGED | FI_DIRECTED_RECV | FI_SOURCE | FI_COLLECTIVE;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_SAFE;
     hints->domain_attr->av_type = FI_AV_TABLE;

@@ -26,23 +26,33 @@ Cause cause_of(const fi_weft_error& error)
     }
 }
 
-// Only a reduction's size and type are the caller's. The others start by exchanging their sizes.
 std::string describe_call(const fi_weft_call& call)
 {
+    // A header's size and type are not the caller's.
+    const bool is_header = call.datatype == header_datatype;
+    const std::string elements = is_header ? "" : " of " + describe_elements(call);
+    const auto root = [&](std::string_view preposition) {
+        return call.root < 0 ? "" : concat(" ", preposition, " rank ", call.root);
+    };
     switch (call.coll) {
     case FI_BARRIER:
         return "a barrier";
     case FI_BROADCAST:
-        return concat("a broadcast from rank ", call.root);
+        return concat("a broadcast", root("from"), elements);
     case FI_ALLTOALL:
-        return "an all-to-all";
+        return "an all-to-all" + elements;
     case FI_ALLREDUCE:
-        return "an allreduce of " + describe_reduction(call);
+        return "an allreduce" + elements;
     case FI_REDUCE:
-        return concat("a reduce of ", describe_reduction(call),
-                      call.root < 0 ? "" : concat(" at rank ", call.root));
+        return concat("a reduce", elements, root("at"));
+    case FI_REDUCE_SCATTER:
+        return "a reduce-scatter" + elements;
+    case FI_SCATTER:
+        return concat("a scatter", root("from"), elements);
+    case FI_GATHER:
+        return concat("a gather", elements, root("at"));
     default:
-        return "a gather or an allgather";
+        return is_header ? "a gather or an allgather" : "an allgather" + elements;
     }
 }
 
@@ -61,9 +71,11 @@ Error error_of_collective(const fi_weft_error& error, std::string_view reason)
         const auto& [one, other] = error.calls;
         std::vector ranks{one.rank, other.rank};
         std::erase(ranks, -1);
+        const std::string first = describe_call(one);
+        const std::string second = describe_call(other);
         return {Cause::mismatch,
-                concat("the ranks disagree: rank ", one.rank, " has started ", describe_call(one),
-                       ", and rank ", other.rank, " ", describe_call(other)),
+                concat("the ranks disagree: rank ", one.rank, " has started ", first, ", and rank ",
+                       other.rank, " ", first == second ? "one with other sizes" : second),
                 std::move(ranks)};
     }
     if (error.rank >= 0 && error.cause != FI_WEFT_CAUSE_OTHER &&

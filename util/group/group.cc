@@ -1,9 +1,11 @@
 // Group's entry points: they check the arguments, and hand the work to its communicator.
-#include "bootstrap.h"
+#include "blocks.h"
 #include "collectives.h"
 #include "constants.h"
 #include "control_channel.h"
 #include "datatypes.h"
+#include "joining/bootstrap.h"
+#include "joining/store_exchange.h"
 #include "layout.h"
 #include "messages.h"
 #include "text.h"
@@ -52,6 +54,14 @@ Group Group::join(int rank, int size, const Allgather& allgather, const GroupOpt
     return Group{runtime::bootstrap_through(allgather, rank, size, options)};
 }
 
+Group Group::join(int rank, int size, Store& store, const GroupOptions& options)
+{
+    const auto allgather = [&](std::span<const std::byte> own, std::span<std::byte> all) {
+        runtime::allgather_through(store, rank, own, all, options.timeout);
+    };
+    return join(rank, size, allgather, options);
+}
+
 Group Group::alone(const GroupOptions& options)
 {
     return Group{runtime::bootstrap_alone(options)};
@@ -92,7 +102,7 @@ int Group::size() const
 
 bool Group::has_device_memory() const
 {
-    return comm().progress().endpoint().has_device_memory();
+    return comm().has_device_memory();
 }
 
 Group Group::split(int colour, int key)
@@ -103,6 +113,11 @@ Group Group::split(int colour, int key)
 Group Group::survivors()
 {
     return Group{runtime::shrink(comm())};
+}
+
+void Group::close()
+{
+    comm().close();
 }
 
 void Group::throw_if_failed() const
@@ -116,7 +131,7 @@ void Group::print(std::string_view text)
     if (text.size() > runtime::longest_print)
         throw Error(Cause::too_large, concat("a text to print has at most ", runtime::longest_print,
                                              " bytes, not ", text.size()));
-    comm().start([&] { return comm_->control().print(std::string{text}); }).finish();
+    comm().start([&] { return comm_->control().print(std::string{text}); }, {}).finish();
 }
 
 Future<> Group::start_barrier()
@@ -172,6 +187,14 @@ Request Group::request_alltoall(Buffer source, std::vector<std::size_t> sizes, T
     });
 }
 
+Future<> Group::start_blocks(detail::Blocks blocks)
+{
+    Communicator& self = comm();
+    runtime::check_blocks(self, blocks);
+    return Future<>{self.start_ordered(
+        [&self, blocks = std::move(blocks)] { return runtime::exchange_blocks(self, blocks); })};
+}
+
 Request Group::request_send(Buffer source, int to, int tag)
 {
     return runtime::start_send(comm(), std::move(source), to, user_tag(tag));
@@ -180,6 +203,11 @@ Request Group::request_send(Buffer source, int to, int tag)
 Request Group::request_receive(Target target, int from, int tag)
 {
     return runtime::start_receive(comm(), std::move(target), from, user_tag(tag));
+}
+
+Request Group::request_receive_any(Target target, std::shared_ptr<int> sender, int tag)
+{
+    return runtime::start_receive_any(comm(), std::move(target), std::move(sender), user_tag(tag));
 }
 
 } // namespace v1

@@ -1,7 +1,7 @@
 #include "messages.h"
 
-#include "bootstrap.h"
 #include "datatypes.h"
+#include "joining/bootstrap.h"
 #include "layout.h"
 #include "text.h"
 
@@ -115,9 +115,9 @@ detail::Request start_send(Communicator& comm, detail::Buffer source, int to, Ta
 {
     comm.check_rank(to, "receiver");
     check_buffer(source);
-    return comm.start([&comm, source = std::move(source), to, tag] {
-        return send_message(comm, source, to, tag);
-    });
+    return comm.start([&comm, source = std::move(source), to,
+                       tag] { return send_message(comm, source, to, tag); },
+                      {to, tag});
 }
 
 detail::Request start_receive(Communicator& comm, detail::Target target, int from, Tag tag)
@@ -127,7 +127,20 @@ detail::Request start_receive(Communicator& comm, detail::Target target, int fro
     const std::shared_ptr<PostedReceive> first{new PostedReceive{from, tag, Tag::details}};
     return comm.start([&comm, target = std::move(target),
                        first]() mutable { return receive_message(comm, target, *first); },
-                      first.get());
+                      {from, tag, first.get()});
+}
+
+detail::Request start_receive_any(Communicator& comm, detail::Target target,
+                                  std::shared_ptr<int> sender, Tag tag)
+{
+    check_buffer(target.buffer);
+    const std::shared_ptr<PostedReceive> first{new PostedReceive{any_rank, tag, Tag::details}};
+    return comm.start(
+        [&comm, target = std::move(target), first, sender = std::move(sender)]() mutable -> Task {
+            co_await receive_message(comm, target, *first);
+            *sender = first->from;
+        },
+        {any_rank, tag, first.get()});
 }
 
 } // namespace weft::runtime

@@ -7,9 +7,19 @@ namespace weft {
 
 using Urgency = runtime::Operation::Urgency;
 
+void runtime::Operation::finish(std::exception_ptr error)
+{
+    error_ = std::move(error);
+    progress_->remove_unfinished();
+    is_finished_.store(true, std::memory_order_release);
+    if (at_end_) {
+        progress_->remove_urgent();
+        std::exchange(at_end_, nullptr)();
+    }
+}
+
 bool runtime::Operation::wait_until(Instant deadline, Urgency urgency)
 {
-    const auto is_finished = [this] { return is_finished_.load(std::memory_order_acquire); };
     if (is_finished())
         return true;
     ProgressEngine::Lock lock = progress_->lock();
@@ -17,7 +27,25 @@ bool runtime::Operation::wait_until(Instant deadline, Urgency urgency)
         cancel();
     if (urgency != Urgency::polling && !is_finished())
         flush();
-    return progress_->wait_until(lock, is_finished, deadline);
+    return progress_->wait_until(lock, [this] { return is_finished(); }, deadline);
+}
+
+void runtime::Operation::call_at_end(std::function<void()> callback)
+{
+    const ProgressEngine::Lock lock = progress_->lock();
+    if (!callback || at_end_)
+        throw Error(Cause::invalid, "an operation takes one callback, which must not be empty");
+    if (is_finished())
+        return callback();
+    at_end_ = std::move(callback);
+    progress_->add_urgent();
+}
+
+void runtime::Operation::time_out(std::chrono::milliseconds timeout)
+{
+    const ProgressEngine::Lock lock = progress_->lock();
+    if (!is_finished())
+        on_timeout(timeout);
 }
 
 namespace {
@@ -48,6 +76,16 @@ bool detail::Request::wait_for(std::chrono::milliseconds patience) const
     return checked(operation_)
         .wait_until(runtime::after(patience),
                     patience.count() > 0 ? Urgency::blocking : Urgency::polling);
+}
+
+void detail::Request::on_end(std::function<void()> callback) const
+{
+    checked(operation_).call_at_end(std::move(callback));
+}
+
+void detail::Request::time_out(std::chrono::milliseconds timeout) const
+{
+    checked(operation_).time_out(timeout);
 }
 
 void detail::Request::finish()

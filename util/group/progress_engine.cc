@@ -187,6 +187,7 @@ void ProgressEngine::end_with_failure()
         return;
     auto& op = *static_cast<FabricOp*>(failure.op_context);
     op.entry = {&op, failure.flags, failure.len, failure.buf, failure.data, failure.tag};
+    op.sender = details.addr;
     op.error = failure.err;
     op.overflow = failure.olen;
     op.details = details;
@@ -214,8 +215,8 @@ bool ProgressEngine::wait_until(Lock& lock, const std::function<bool()>& is_true
             break;
     }
     ++waits_;
-    if (--waiters_ == 0 && unfinished_ > 0 && std::exchange(is_thread_asleep_, false))
-        thread_needed_.notify_one();
+    --waiters_;
+    call_thread();
     return is_true();
 }
 
@@ -226,18 +227,19 @@ void ProgressEngine::poll_once(Lock& lock, Poller poller, Instant deadline)
     if (!pending_.empty())
         deadline = std::min(deadline, Clock::now() + retry_interval);
 
-    std::array<fi_cq_tagged_entry, 32> entries;
+    Completions completions;
     poller_ = poller;
     poll_deadline_ = deadline;
     is_interrupted_.store(false, std::memory_order_relaxed);
     lock.unlock();
-    const ssize_t count = poll(entries, poller == Poller::waiter, deadline);
+    const ssize_t count = poll(completions, poller == Poller::waiter, deadline);
     lock.lock();
     poller_ = Poller::nobody;
 
     for (ssize_t index = 0; index < count; ++index) {
-        auto& op = *static_cast<FabricOp*>(entries[index].op_context);
-        op.entry = entries[index];
+        auto& op = *static_cast<FabricOp*>(completions.entries[index].op_context);
+        op.entry = completions.entries[index];
+        op.sender = completions.senders[index];
         end(op);
     }
     if (count == -FI_EAVAIL)
@@ -248,13 +250,14 @@ void ProgressEngine::poll_once(Lock& lock, Poller poller, Instant deadline)
     poll_ended_.notify_all();
 }
 
-ssize_t ProgressEngine::poll(std::span<fi_cq_tagged_entry> entries, bool spins, Instant deadline)
+ssize_t ProgressEngine::poll(Completions& completions, bool spins, Instant deadline)
 {
     constexpr int reads_between_clocks = 32;
     fid_cq* queue = endpoint_->completions();
+    auto& [entries, senders] = completions;
     for (Instant spin_end = never;;) {
         for (int read = 0; read < (spins && spin_end != never ? reads_between_clocks : 1); ++read) {
-            const ssize_t count = fi_cq_read(queue, entries.data(), entries.size());
+            const ssize_t count = fi_cq_readfrom(queue, entries.data(), entries.size(), senders.data());
             if (count != -FI_EAGAIN)
                 return count;
         }
@@ -263,7 +266,7 @@ ssize_t ProgressEngine::poll(std::span<fi_cq_tagged_entry> entries, bool spins, 
             return 0;
         spin_end = std::min(spin_end, now + longest_spin);
         if (!spins || now >= spin_end)
-            return fi_cq_sread(queue, entries.data(), entries.size(), nullptr,
+            return fi_cq_sreadfrom(queue, entries.data(), entries.size(), senders.data(), nullptr,
                                milliseconds_until(deadline));
     }
 }
@@ -292,7 +295,18 @@ void ProgressEngine::fire_timers(Instant now)
 void ProgressEngine::add_unfinished()
 {
     ++unfinished_;
-    if (waiters_ == 0 && std::exchange(is_thread_asleep_, false))
+    call_thread();
+}
+
+void ProgressEngine::add_urgent()
+{
+    ++urgent_;
+    call_thread();
+}
+
+void ProgressEngine::call_thread()
+{
+    if (waiters_ == 0 && unfinished_ > 0 && (std::exchange(is_thread_asleep_, false) || urgent_ > 0))
         thread_needed_.notify_one();
 }
 
@@ -304,20 +318,29 @@ void ProgressEngine::wake_waiters()
         poll_ended_.notify_all();
 }
 
+// Returns whether callers have stayed away.
+bool ProgressEngine::await_absence(Lock& lock)
+{
+    const std::uint64_t waits = waits_;
+    thread_needed_.wait_for(lock, short_absence);
+    if (waits_ == waits && (unfinished_ == 0 || waiters_ > 0) && !is_closing_) {
+        is_thread_asleep_ = true;
+        const bool is_woken = thread_needed_.wait_for(
+            lock, long_absence, [&] { return !is_thread_asleep_ || is_closing_; });
+        is_thread_asleep_ = false;
+        if (is_woken)
+            return false;
+    }
+    return waits_ == waits;
+}
+
 void ProgressEngine::run_thread()
 {
     Lock held = lock();
     while (!is_closing_) {
+        if (!is_thread_urgent() && !await_absence(held))
+            continue;
         const std::uint64_t waits = waits_;
-        thread_needed_.wait_for(held, short_absence);
-        if (waits_ == waits && (unfinished_ == 0 || waiters_ > 0) && !is_closing_) {
-            is_thread_asleep_ = true;
-            const bool is_woken = thread_needed_.wait_for(
-                held, long_absence, [&] { return !is_thread_asleep_ || is_closing_; });
-            is_thread_asleep_ = false;
-            if (is_woken)
-                continue;
-        }
         while (waits_ == waits && waiters_ == 0 && !is_closing_)
             poll_once(held, Poller::own_thread, never);
     }

@@ -27,6 +27,7 @@ class ProgressEngine;
 class FabricOp : public Event {
 public:
     fi_cq_tagged_entry entry{};
+    fi_addr_t sender = FI_ADDR_NOTAVAIL; // of a message that has been received
     int error = 0;            // a positive FI_E* value
     bool was_refused = false; // by the call itself
     std::size_t overflow = 0;
@@ -102,6 +103,9 @@ public:
         --unfinished_;
         wake_waiters();
     }
+    // Somebody waits elsewhere, so the thread is not to wait for callers to come back.
+    void add_urgent();
+    void remove_urgent() { --urgent_; }
     // What they wait for may have come true.
     void wake_waiters();
 
@@ -109,6 +113,10 @@ private:
     friend class Timer;
     enum class Poller { nobody, waiter, own_thread };
     using AnyCall = std::function<ssize_t(Endpoint&, void*)>;
+    struct Completions {
+        std::array<fi_cq_tagged_entry, 32> entries;
+        std::array<fi_addr_t, 32> senders;
+    };
     struct PendingOp {
         FabricOp* op;
         AnyCall call;
@@ -122,9 +130,12 @@ private:
     void end_with_failure();
 
     void poll_once(Lock& lock, Poller poller, Instant deadline);
-    ssize_t poll(std::span<fi_cq_tagged_entry> entries, bool spins, Instant deadline);
+    ssize_t poll(Completions& completions, bool spins, Instant deadline);
     void interrupt();
     void fire_timers(Instant now);
+    bool is_thread_urgent() const { return urgent_ > 0 && waiters_ == 0; }
+    void call_thread();
+    bool await_absence(Lock& lock);
     void run_thread();
 
     const pid_t process_;
@@ -141,6 +152,7 @@ private:
     std::condition_variable poll_ended_;
     std::size_t waiters_ = 0;
     std::size_t unfinished_ = 0;
+    std::size_t urgent_ = 0;
     std::uint64_t waits_ = 0;
 
     std::thread thread_;

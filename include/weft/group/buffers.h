@@ -9,6 +9,10 @@
 
 namespace weft {
 inline namespace v1 {
+
+// A number of elements for each rank.
+using Counts = std::vector<std::size_t>;
+
 namespace detail {
 
 struct Buffer {
@@ -28,6 +32,19 @@ struct Target {
     std::function<void*(std::size_t count)> resize{};
     // Of a gather: gets the byte at which each rank's part starts, and the end.
     std::vector<std::size_t>* starts = nullptr;
+};
+
+// A collective with a block for each rank.
+struct Blocks {
+    enum class Kind { allgather, gather, scatter, reduce_scatter, alltoall };
+
+    Kind kind;
+    Buffer source;
+    Buffer result;
+    std::optional<int> root{};
+    Op op = Op::sum;
+    Counts counts{}; // of the source's blocks, unless they are equal
+    Counts result_counts{};
 };
 
 template <class T>
@@ -116,8 +133,9 @@ struct ReceiveTarget {
     std::function<void()> unpack{};
 };
 
-template <class T>
-ReceiveTarget receive_target_for(T& value, int sender)
+// `sender` is asked once the bytes have come.
+template <class T, std::invocable Sender>
+ReceiveTarget receive_target_for(T& value, Sender sender)
 {
     if constexpr (Flat<T>) {
         return {target_of(value)};
@@ -127,7 +145,7 @@ ReceiveTarget receive_target_for(T& value, int sender)
                     try {
                         deserialize_into(*handle, *bytes);
                     } catch (...) {
-                        blame_bytes_of(sender);
+                        blame_bytes_of(sender());
                     }
                 }};
     }

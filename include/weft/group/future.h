@@ -28,6 +28,8 @@ public:
 
     bool is_valid() const { return operation_ != nullptr; }
     bool wait_for(std::chrono::milliseconds patience) const;
+    void on_end(std::function<void()> callback) const;
+    void time_out(std::chrono::milliseconds timeout) const;
     void finish(); // Waits, lets go, and throws the operation's error.
 
 private:
@@ -38,6 +40,7 @@ private:
 
 // The operation goes on whether or not anybody waits, and uses its buffers until it has ended. So a
 // future that is destroyed before then waits, or calls off a receive that no message has matched.
+// Several threads may call its const members at once.
 template <class T = void>
 class [[nodiscard]] Future {
 public:
@@ -50,6 +53,14 @@ public:
     bool ready() const { return wait_for({}); }
     bool wait_for(std::chrono::milliseconds patience) const { return request_.wait_for(patience); }
 
+    // Has it called once the operation has ended, on any thread. It must neither throw nor call the
+    // library. An operation takes only one.
+    void on_end(std::function<void()> callback) const { request_.on_end(std::move(callback)); }
+
+    // Unless the operation ends first, fails the group with an error that names this timeout and
+    // the ranks that are to blame. It returns at once.
+    void time_out(std::chrono::milliseconds timeout) const { request_.time_out(timeout); }
+
     // Waits, and gives the result or throws, once. Serialized objects are unpacked only here.
     T get()
     {
@@ -59,6 +70,14 @@ public:
                 return;
         }
         return std::exchange(unpack_, nullptr)();
+    }
+
+    // The same operation, whose get() passes the result to `take`.
+    template <std::invocable<T> Take>
+    Future<> then(Take take) &&
+    {
+        return Future<>{std::move(request_),
+                        [unpack = std::move(unpack_), take = std::move(take)] { take(unpack()); }};
     }
 
 private:

@@ -3,6 +3,7 @@
 
 #include <weft/group/buffers.h>
 #include <weft/group/future.h>
+#include <weft/group/store.h>
 
 namespace weft::runtime {
 class Communicator;
@@ -41,6 +42,11 @@ template <class Combine, class T>
 concept ReductionOf = (std::same_as<Combine, Op> && Number<detail::ValueOf<T>>) ||
                       std::invocable<Combine&, detail::ValueOf<T>&, const detail::ValueOf<T>&>;
 
+// Plain elements that can be written, of the same type as those of Source.
+template <class Result, class Source>
+concept ResultFor = Receivable<Result> && detail::Flat<Result> &&
+    std::same_as<detail::ValueOf<Result>, detail::ValueOf<Source>>;
+
 // Any thread may call. All ranks must start the collective operations in the same order.
 class Group {
 public:
@@ -52,6 +58,8 @@ public:
     // Inside a program whose processes already talk.
     static Group join(int rank, int size, const Allgather& allgather,
                       const GroupOptions& options = {});
+    // Through a store, whose readers learn nothing that would let them in.
+    static Group join(int rank, int size, Store& store, const GroupOptions& options = {});
     static Group alone(const GroupOptions& options = {});
 
     Group(Group&&) noexcept;
@@ -67,6 +75,9 @@ public:
     Group split(int colour, int key = 0);
     // The ranks that are alive and call this, in their old order. It ends this group for all.
     Group survivors();
+
+    // Leaves the group, as the destructor does. Operations that are under way fail.
+    void close();
 
     // Returns once rank 0 has it.
     void print(std::string_view text);
@@ -125,6 +136,39 @@ public:
         return start_alltoall(values).get();
     }
 
+    // In these five, `all` has a block for each rank, and `own` is one block. The caller gives the
+    // room, so no sizes travel first. Where there is a root, only its `all` is used.
+    template <Sendable Own, ResultFor<Own> All>
+    void allgather_into(const Own& own, All&& all)
+    {
+        start_allgather_into(own, all).get();
+    }
+
+    template <Sendable Own, ResultFor<Own> All>
+    void gather_into(const Own& own, All&& all, int root)
+    {
+        start_gather_into(own, all, root).get();
+    }
+
+    template <Sendable All, ResultFor<All> Own>
+    void scatter(const All& all, Own&& own, int root)
+    {
+        start_scatter(all, own, root).get();
+    }
+
+    template <Sendable All, ResultFor<All> Own>
+    void reduce_scatter(const All& all, Own&& own, Op op = Op::sum, Counts counts = {})
+    {
+        start_reduce_scatter(all, own, op, std::move(counts)).get();
+    }
+
+    template <Sendable All, ResultFor<All> Result>
+    void alltoall_into(const All& all, Result&& result, Counts counts = {},
+                       Counts result_counts = {})
+    {
+        start_alltoall_into(all, result, std::move(counts), std::move(result_counts)).get();
+    }
+
     // Returns once the value can be changed. Above 64 KiB that needs the receive to have started.
     template <Sendable T>
     void send(const T& value, int to, int tag = 0)
@@ -142,6 +186,13 @@ public:
     T receive(int from, int tag = 0)
     {
         return start_receive<T>(from, tag).get();
+    }
+
+    // Returns the sender.
+    template <Receivable T>
+    int receive_any(T&& value, int tag = 0)
+    {
+        return start_receive_any(value, tag).get();
     }
 
     // ---- Non-blocking. An argument must last until the future has ended, unless it is a
@@ -171,7 +222,7 @@ public:
                 source.resize = [data = source.buffer.data](std::size_t) { return data; };
             return Future<>{request_broadcast(std::move(source), root)};
         }
-        auto [target, unpack] = detail::receive_target_for(value, root);
+        auto [target, unpack] = detail::receive_target_for(value, [root] { return root; });
         return Future<>{request_broadcast(std::move(target), root), std::move(unpack)};
     }
 
@@ -223,6 +274,43 @@ public:
             [gathered] { return gathered->unpack<Owned<T>>(); }};
     }
 
+    template <Sendable Own, ResultFor<Own> All>
+    Future<> start_allgather_into(Own&& own, All&& all)
+    {
+        return start_blocks(
+            {Kind::allgather, detail::source_of(std::forward<Own>(own)), detail::buffer_of(all)});
+    }
+
+    template <Sendable Own, ResultFor<Own> All>
+    Future<> start_gather_into(Own&& own, All&& all, int root)
+    {
+        return start_blocks({Kind::gather, detail::source_of(std::forward<Own>(own)),
+                             detail::buffer_of(all), root});
+    }
+
+    template <Sendable All, ResultFor<All> Own>
+    Future<> start_scatter(All&& all, Own&& own, int root)
+    {
+        return start_blocks({Kind::scatter, detail::source_of(std::forward<All>(all)),
+                             detail::buffer_of(own), root});
+    }
+
+    template <Sendable All, ResultFor<All> Own>
+    Future<> start_reduce_scatter(All&& all, Own&& own, Op op = Op::sum, Counts counts = {})
+    {
+        return start_blocks({Kind::reduce_scatter, detail::source_of(std::forward<All>(all)),
+                             detail::buffer_of(own), std::nullopt, op, std::move(counts)});
+    }
+
+    template <Sendable All, ResultFor<All> Result>
+    Future<> start_alltoall_into(All&& all, Result&& result, Counts counts = {},
+                                 Counts result_counts = {})
+    {
+        return start_blocks({Kind::alltoall, detail::source_of(std::forward<All>(all)),
+                             detail::buffer_of(result), std::nullopt, Op::sum, std::move(counts),
+                             std::move(result_counts)});
+    }
+
     template <Sendable T>
     Future<> start_send(T&& value, int to, int tag = 0)
     {
@@ -232,7 +320,7 @@ public:
     template <Receivable T>
     Future<> start_receive(T&& value, int from, int tag = 0)
     {
-        auto [target, unpack] = detail::receive_target_for(value, from);
+        auto [target, unpack] = detail::receive_target_for(value, [from] { return from; });
         return Future<>{request_receive(std::move(target), from, tag), std::move(unpack)};
     }
 
@@ -250,8 +338,22 @@ public:
         }
     }
 
+    template <Receivable T>
+    Future<int> start_receive_any(T&& value, int tag = 0)
+    {
+        auto sender = std::make_shared<int>();
+        auto [target, unpack] = detail::receive_target_for(value, [sender] { return *sender; });
+        return Future<int>{request_receive_any(std::move(target), sender, tag),
+                           [sender, unpack = std::move(unpack)] {
+                               if (unpack)
+                                   unpack();
+                               return *sender;
+                           }};
+    }
+
 private:
     friend class Tensors;
+    using Kind = detail::Blocks::Kind;
     using Root = std::optional<int>; // Empty: every rank gets the result.
 
     explicit Group(std::unique_ptr<runtime::Communicator> comm);
@@ -293,8 +395,11 @@ private:
     detail::Request request_gather(detail::Buffer source, detail::Target target, Root root);
     detail::Request request_alltoall(detail::Buffer source, std::vector<std::size_t> sizes,
                                      detail::Target target);
+    Future<> start_blocks(detail::Blocks blocks);
     detail::Request request_send(detail::Buffer source, int to, int tag);
     detail::Request request_receive(detail::Target target, int from, int tag);
+    detail::Request request_receive_any(detail::Target target, std::shared_ptr<int> sender,
+                                        int tag);
 
     std::unique_ptr<runtime::Communicator> comm_;
 };

@@ -1,6 +1,6 @@
 // Collectives and messages, on plain data and on objects whose size the receiver does not know.
-#include "bootstrap.h"
 #include "collectives.h"
+#include "joining/bootstrap.h"
 #include "ranks.h"
 
 #include <thread>

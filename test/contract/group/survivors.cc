@@ -1,6 +1,6 @@
 // Ranks that die, stop or come late while the others regroup.
-#include "bootstrap.h"
 #include "collectives.h"
+#include "joining/bootstrap.h"
 #include "ranks.h"
 #include "text.h"
 

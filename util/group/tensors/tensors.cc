@@ -1,8 +1,8 @@
 // The entry points of Tensors: they check the arguments, and hand the work to its engine.
-#include "bootstrap.h"
 #include "constants.h"
 #include "datatypes.h"
 #include "engine.h"
+#include "joining/bootstrap.h"
 #include "text.h"
 
 namespace weft {
@@ -44,7 +44,7 @@ std::size_t check_tensor(const TensorEngine& engine, std::string_view name, cons
         refuse(Cause::too_large, "the shape ", runtime::list_indices(tensor.shape),
                " has more than 2^61 bytes");
     if (!tensor.data && *bytes > 0 &&
-        (tensor.device == cpu_device || engine.comm().progress().endpoint().has_device_memory()))
+        (tensor.device == cpu_device || engine.comm().has_device_memory()))
         refuse(Cause::invalid, "its data is null");
     if (is_written && tensor.is_read_only)
         refuse(Cause::invalid, "it is const, and the result would be written to it");
