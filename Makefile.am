@@ -35,6 +35,7 @@ include util/ompi/Makefile.inc
 include util/package/Makefile.inc
 include util/compare/Makefile.inc
 include util/group/Makefile.inc
+include util/torch/Makefile.inc
 include util/examples/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc
@@ -51,7 +52,7 @@ dist-hook:
 		cp -pf '$(abs_srcdir)'/$$file $$file || exit; done
 
 mostlyclean-local:
-	rm -rf build-mpi
+	rm -rf build-mpi util/torch/package
 
 .PHONY: lint lint-format lint-includes lint-shell lint-tidy
 lint: lint-format lint-includes lint-shell lint-tidy

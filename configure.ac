@@ -117,6 +117,23 @@ AS_IF([test "$with_openmpi" = no || test "$have_OMPI4$have_OMPI5" != nono], [],
     [AC_MSG_WARN([Open MPI's components are left out; they need $weft_openmpi_needs])],
     [AC_MSG_ERROR([Open MPI's components need $weft_openmpi_needs])])
 
+AC_ARG_WITH([torch],
+    [AS_HELP_STRING([--with-torch=PYTHON], [build the back end for that Python's PyTorch, as pip does])],
+    [], [with_torch=no])
+AS_IF([test "$with_torch" != no],
+    [AS_IF([test "$have_group" = yes], [], [AC_MSG_ERROR([PyTorch's back end needs libweftgroup])])
+     AS_IF([test "$with_torch" = yes], [with_torch=python3])
+     AC_MSG_CHECKING([for PyTorch])
+     weft_torch_flags=`"$with_torch" "$srcdir/util/torch/torch_flags.py"` ||
+         AC_MSG_ERROR([$with_torch has no usable PyTorch; install that first])
+     eval "$weft_torch_flags"
+     AC_MSG_RESULT([$TORCH_VERSION])
+     AC_SUBST([TORCH_PYTHON], [$with_torch])])
+AC_SUBST([TORCH_VERSION])
+AC_SUBST([TORCH_CFLAGS])
+AC_SUBST([TORCH_LIBS])
+AM_CONDITIONAL([HAVE_TORCH], [test "$with_torch" != no])
+
 # Only the examples need these.
 AC_CHECK_PROG([PROTOC], [protoc], [protoc])
 PKG_CHECK_MODULES([EXAMPLES], [protobuf-lite zlib], [have_examples=$have_group], [have_examples=no])

@@ -1,7 +1,8 @@
 EXTRA_DIST += util/compare/collectives.sh util/compare/compare.sh util/compare/contestants.sh \
 	util/compare/mpi_times.cc util/compare/open_mpi.sh util/compare/programs.sh \
 	util/compare/plot.gnuplot util/compare/steps_mpi.cc util/compare/tables.jq \
-	util/compare/networks.sh util/compare/tensors.sh
+	util/compare/networks.sh util/compare/tensors.sh util/compare/cap_flows.sh \
+	util/compare/pytorch.sh util/compare/torch_times.py
 
 if HAVE_GROUP
 EXTRA_PROGRAMS += util/compare/steps_weft

@@ -37,17 +37,10 @@ wires() {
     done
 }
 
-# capped_flows RATE: a connection's ports choose one of 64 classes, each with that limit.
+# capped_flows RATE
 capped_flows() {
-    local class choices=
     lay_wire 0
-    on_both tc qdisc add dev wire0 root handle 1: htb
-    for class in {0..63}; do
-        on_both tc class add dev wire0 classid 1:$((100 + class)) htb rate "$1" burst 256k quantum 65536
-        choices+="$class : 1:$((100 + class)), "
-    done
-    on_both nft "add table inet caps; add chain inet caps out { type filter hook postrouting priority 0; }
-        add rule inet caps out meta priority set symhash mod 64 map { $choices}"
+    on_both "$util/compare/cap_flows.sh" wire0 "$1"
 }
 
 # measure SIZES NETWORK...

@@ -1,5 +1,5 @@
-# Programs on libweftgroup, which "make examples" and "make check" build.
-EXTRA_DIST += util/examples/agents.proto
+# Programs on libweftgroup, which "make examples" and "make check" build, and one on PyTorch.
+EXTRA_DIST += util/examples/agents.proto util/examples/fashion.py
 examples =
 
 if HAVE_EXAMPLES

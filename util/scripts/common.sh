@@ -9,6 +9,8 @@ util=$top/util
 # shellcheck disable=SC2034
 cache=${WEFT_CACHE:-${XDG_CACHE_HOME:-${HOME:-$top/build}/.cache}/weft}
 
+torch_python=$cache/torch/bin/python
+
 die() {
     echo "${0##*/}: $*" >&2
     exit 1
@@ -50,6 +52,22 @@ bootstrap() {
     [[ -f $top/configure && -f $top/Makefile.in &&
         -z $(find "${inputs[@]}" -regex '.*\.\(ac\|am\|inc\)' -newer "$top/Makefile.in") ]] ||
         quietly autoreconf --install "$top"
+}
+
+# install_weft_torch FOLDER: with pip, for $torch_python, which then finds it and needs no other
+# variable. It takes the extension of $WEFT_BUILD if there is one, and otherwise builds all anew.
+install_weft_torch() {
+    local from=()
+    [[ -x $torch_python ]] || lacking "PyTorch is missing: put micromamba on PATH and run util/scripts/conda.sh"
+    [[ ! -f $WEFT_BUILD/util/torch/_C.la ]] || from=(--config-settings "build-dir=$WEFT_BUILD")
+    export PYTHONDONTWRITEBYTECODE=1
+    MAKEFLAGS='' quietly "$torch_python" -m pip install --no-index --target "$1" "${from[@]}" "$top"
+    export PYTHONPATH=$1
+    unset FI_PROVIDER FI_PROVIDER_PATH IPATH_NO_BACKTRACE
+}
+
+torchrun() {
+    "$torch_python" -m torch.distributed.run "$@"
 }
 
 # private_apt FOLDER OPTION...: empties the folder, and sets $apt to a command that has all its state

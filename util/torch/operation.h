@@ -1,0 +1,88 @@
+// One call of the back end, from its start until its results are in the caller's tensors.
+#pragma once
+
+#include "communicator.h"
+#include "staging.h"
+
+#include <ATen/core/ivalue.h>
+
+#include <shared_mutex>
+
+namespace weft::pytorch {
+
+using Clock = std::chrono::steady_clock;
+using Instant = Clock::time_point;
+inline constexpr Instant never = Instant::max();
+
+// Spans of more than ten years count as ten.
+Instant after(std::chrono::milliseconds span);
+
+using TensorLists = std::vector<std::vector<at::Tensor>>;
+using TorchFuture = c10::intrusive_ptr<c10::ivalue::Future>;
+
+// What a call sets going. Its futures end in order.
+struct Transfer : Staging {
+    using Staging::Staging;
+
+    std::vector<Future<>> futures;
+    std::shared_ptr<int> sender; // of a receive, once it has been collected
+};
+
+// Any thread may call.
+class Operation {
+public:
+    struct Call {
+        std::string_view name;
+        bool is_collective;
+        std::chrono::milliseconds timeout;
+        TensorLists results;
+        std::function<void()> end_profile;
+    };
+
+    Operation(std::shared_ptr<Communicator> communicator, Call call, Transfer transfer);
+
+    Communicator& communicator() const { return *communicator_; }
+    const Call& call() const { return call_; }
+
+    // Returns whether the library has ended it. Throws only what a signal handler raises.
+    bool wait_until(Instant limit);
+    bool has_ended() const { return wait_for({}); }
+    // True for the one caller that may then give a callback, which runs under the library's lock.
+    bool claim_end() { return !is_end_claimed_.exchange(true); }
+    void on_end(std::function<void()> callback) const;
+
+    // A collective's time runs from its start. A message may wait for ever, until somebody does.
+    void enforce_timeout() { enforce(deadline_); }
+
+    // Both need it to have ended. The second also completes the future, which runs its callbacks.
+    void collect();
+    void complete();
+
+    bool is_collected() const { return is_collected_; }
+    std::exception_ptr error() const { return is_collected() ? error_ : nullptr; }
+    int sender() const;
+    TorchFuture future();
+
+private:
+    bool wait_for(std::chrono::milliseconds patience) const;
+    void enforce(Instant deadline);
+    void take_results();
+
+    const std::shared_ptr<Communicator> communicator_;
+    const Call call_;
+    const Instant deadline_;
+    std::atomic<Instant> timed_out_at_ = never;
+    std::atomic<bool> is_end_claimed_ = false;
+
+    // Shared by those who wait on the transfer's futures. Never held while the GIL is taken.
+    mutable std::shared_mutex mutex_;
+    Transfer transfer_;
+    TorchFuture future_;
+    bool is_future_claimed_ = false;
+
+    std::once_flag collecting_;
+    std::exception_ptr error_;
+    std::atomic<bool> is_collected_ = false;
+};
+
+} // namespace weft::pytorch
