@@ -40,7 +40,7 @@ include util/examples/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc
 
-# One set of flags that parses every file in the tree. Open MPI 5 comes first, since its components
+# One set of flags that parses every file but those on PyTorch. Open MPI 5 comes first, since its components
 # have all the code of the others and more.
 tidy_flags = $(DEFS) -I. $(OMPI5_CFLAGS) $(OMPI4_CFLAGS) $(AM_CPPFLAGS) -I$(srcdir)/test $(SODIUM_CFLAGS) $(CLI11_CFLAGS) \
 	$(HWLOC_CFLAGS) $(VERBS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS) $(WEFT_CXXFLAGS) -DOMPI_SKIP_MPICXX \
@@ -54,13 +54,15 @@ dist-hook:
 mostlyclean-local:
 	rm -rf build-mpi util/torch/package
 
-.PHONY: lint lint-format lint-includes lint-shell lint-tidy
-lint: lint-format lint-includes lint-shell lint-tidy
+.PHONY: lint lint-format lint-includes lint-python lint-shell lint-tidy
+lint: lint-format lint-includes lint-python lint-shell lint-tidy
 lint-format:
 	$(srcdir)/util/scripts/lint.sh format
 lint-includes: config.h $(BUILT_SOURCES)
-	$(srcdir)/util/scripts/lint.sh includes $(tidy_flags)
+	TORCH_CFLAGS='$(TORCH_CFLAGS)' $(srcdir)/util/scripts/lint.sh includes $(tidy_flags)
+lint-python:
+	$(srcdir)/util/scripts/lint.sh python
 lint-shell:
 	$(srcdir)/util/scripts/lint.sh shell
 lint-tidy: config.h $(BUILT_SOURCES)
-	$(srcdir)/util/scripts/lint.sh tidy $(tidy_flags)
+	TORCH_CFLAGS='$(TORCH_CFLAGS)' $(srcdir)/util/scripts/lint.sh tidy $(tidy_flags)

@@ -39,6 +39,7 @@ include test/contract/Makefile.inc
 include test/device/Makefile.inc
 include test/faults/Makefile.inc
 include test/mpi/Makefile.inc
+include test/torch/Makefile.inc
 include test/tools/Makefile.inc
 include test/verbs/Makefile.inc
 include test/fuzz/Makefile.inc

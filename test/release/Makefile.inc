@@ -1,5 +1,5 @@
 EXTRA_DIST += test/release/aarch64.sh test/release/clang.sh test/release/mutants.sh \
-	test/release/readme.sh test/release/run.sh
+	test/release/pip.sh test/release/readme.sh test/release/run.sh
 
 # make check-release [CHECKS=mutants]: builds the tarball in the ways that CI does not.
 .PHONY: check-release

@@ -2,7 +2,7 @@
 # Unpacks a tarball in FOLDER and runs its release checks, going on after a failure. Each is a script
 # beside this one, and leaves its output in FOLDER/CHECK.log.
 #
-# Usage, through "make check-release": run.sh TARBALL FOLDER [mutants|readme|clang|aarch64]...
+# Usage, through "make check-release": run.sh TARBALL FOLDER [mutants|readme|pip|clang|aarch64]...
 set -euo pipefail
 . "$(dirname "$0")/../../util/scripts/common.sh"
 
@@ -12,7 +12,7 @@ rm -rf "$folder/source"
 mkdir -p "$folder/source"
 tar -C "$folder/source" -xf "$1" --strip-components=1
 shift 2
-(($# > 0)) || set -- mutants readme clang aarch64
+(($# > 0)) || set -- mutants readme pip clang aarch64
 
 unset MAKEFLAGS MAKELEVEL FI_PROVIDER FI_PROVIDER_PATH FI_WEFT_LINKS WEFT_SOAK_SEED
 export WEFT_BUILD=$folder FI_WEFT_IFACE=lo IPATH_NO_BACKTRACE=1

@@ -204,6 +204,32 @@ expect_traffic() {
     [[ ${used[*]} == "$*" ]] || die "the traffic took '${used[*]}', not '$*'"
 }
 
+# keep_resetting FIRST_PORT LAST_PORT: aborts the client and the server ends of their connections by
+# turns, until ./finished exists. Lists each connection that it has hit in ./aborted.
+keep_resetting() {
+    local end
+    until [[ -e finished ]]; do
+        for end in dport sport; do
+            ss -HtnK state established "$end >= :$1 and $end <= :$2" >>aborted
+            # Resets slow the job down, so only a soak keeps up the pace once it has had plenty.
+            if (($(wc -l <aborted) < 300)); then sleep 0.01; else sleep "$(sized 0.2 0.01)"; fi
+        done
+    done
+}
+
+# expect_resets PROCESS COUNT: ends keep_resetting there. The last job has resumed that many.
+expect_resets() {
+    local reconnects
+    touch finished
+    wait "$1"
+    # Where the kernel cannot abort sockets, ss passes over them in silence.
+    [[ -s aborted ]] || lacking "ss reset nothing: the kernel needs CONFIG_INET_DIAG_DESTROY"
+    # Both ends count a resumption.
+    read -r _ _ reconnects < <("$util/scripts/traffic.sh" reconnects <log | grep '^tcp ')
+    echo "$(wc -l <aborted) connections were reset, and $((reconnects / 2)) resumed"
+    ((reconnects / 2 >= $2)) || die "fewer than $2 connections were resumed"
+}
+
 # expect_rma BYTES ATOMICS: in the last job, writes and reads moved at least that many bytes between
 # processes, there were at least that many atomics, and each operation was carried out.
 expect_rma() {

@@ -14,6 +14,10 @@ players=(util/mpi_player_openmpi5)
 quietly make -C "$build" "${players[@]}"
 (cd "$build" && WEFT_COMPARE_BRIEFLY=1 "$util/compare/compare.sh" "$scratch/out" "${parts[@]}")
 
+if soaking && [[ -f $build/util/torch/_C.la ]]; then
+    (cd "$build" && WEFT_COMPARE_BRIEFLY=1 "$util/compare/pytorch.sh" veth 1) | grep 'x gloo'
+fi
+
 ratios='[0-9.]+x to [0-9.]+x'
 [[ $(grep -cE "^\| (Local|TCP), .* \| $ratios \|.*\| $ratios \|" out/tables.md) == 16 ]] ||
     die "the table of sizes is not whole"

@@ -7,7 +7,7 @@ set -euo pipefail
 MAKEFLAGS='' make --silent -C "$build" list-known --eval \
     'list-known: ; @: $(foreach file,$(DISTFILES) $(BUILT_SOURCES),$(info $(file)))' >known
 
-kinds='cc|h|sh|bash|md|txt|in|map|awk|jq|gnuplot|fbs|proto|svg'
+kinds='cc|h|py|sh|bash|md|txt|in|map|awk|jq|gnuplot|fbs|proto|svg'
 (cd "$top" && find include man prov test util -regextype egrep -regex ".*\\.($kinds)") >present
 [[ -s present ]] || die "no source file was found"
 missing=$(grep -vxFf known present) || true

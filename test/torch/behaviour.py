@@ -104,7 +104,7 @@ def lazy_and_recorded_tensors_give_their_values(rank: int, meet: Meet) -> None:
 def a_timeout_names_the_late_rank_even_to_itself(rank: int, meet: Meet) -> None:
     if rank == 2:
         meet()
-    with raises("timed out after 300 ms: rank 2 has not started it"):
+    with raises("timeout of 300 ms: rank 2 has not started it"):
         work = dist.all_reduce(torch.ones(LARGE), async_op=True)
         work.wait() if rank == 0 else work.get_future().wait()
     if rank != 2:
@@ -124,7 +124,7 @@ def a_future_times_out_with_nobody_in_a_call(rank: int, meet: Meet) -> None:
 def a_monitored_barrier_names_all_who_are_missing(rank: int, meet: Meet) -> None:
     dist.monitored_barrier(timeout=timedelta(seconds=60))
     if rank in (1, 2):
-        with raises("after 200 ms: ranks 0 and 3 have not started it"):
+        with raises("of 200 ms: ranks 0 and 3 have not started it. Ranks 0, 3 failed to pass"):
             dist.monitored_barrier(timeout=timedelta(seconds=0.2))
     meet()
 
@@ -143,7 +143,7 @@ def the_time_of_a_message_runs_from_the_wait(rank: int, meet: Meet) -> None:
         meet()
         work.get_future().wait()
         assert value.item() == 1
-        with raises("after 200 ms: rank 0 has waited for rank 1 to send it"):
+        with raises("of 200 ms: rank 0 has waited for rank 1 to send it"):
             dist.recv(value, 1)
         meet()
 
@@ -243,6 +243,18 @@ def operations_end_while_the_program_does_not_call(rank: int, meet: Meet) -> Non
         time.sleep(0.01)
     work.wait()
     meet()
+
+
+@ranks(2)
+def the_futures_of_barriers_imply_the_end_of_earlier_calls(rank: int, meet: Meet) -> None:
+    strided = [torch.ones(2, 100).t() for _ in range(50)]
+    works = [dist.all_reduce(values, async_op=True) for values in strided]
+    first, second = dist.barrier(async_op=True), dist.barrier(async_op=True)
+    future = first.get_future()
+    second.wait()
+    assert all(values.eq(2).all() for values in strided)
+    future.wait()
+    assert all(work.is_completed() for work in works)
 
 
 @ranks(2)

@@ -9,9 +9,9 @@ set -euo pipefail
 place=${1:-shm} rounds=${2:-15}
 [[ $place =~ ^(shm|veth|capped)$ && $rounds =~ ^[1-9][0-9]*$ ]] ||
     die "usage: pytorch.sh [shm|veth|capped] [ROUNDS]"
-works=(8 $((1 << 20)) $((25 << 20)) step)
-[[ $place != capped ]] || works=($((25 << 20)))
-[[ ${WEFT_COMPARE_BRIEFLY:-} != 1 ]] || works=(8)
+works=(allreduce:{8,$((1 << 20)),$((25 << 20))} step:{16,64})
+[[ $place != capped ]] || works=("allreduce:$((25 << 20))")
+[[ ${WEFT_COMPARE_BRIEFLY:-} != 1 ]] || works=(allreduce:8)
 
 place_ranks "${place/capped/veth}" "$place" "$rounds"
 make_scratch

@@ -1,6 +1,6 @@
 """Times Gloo and weft, which take turns in one job under torchrun. pytorch.sh runs it.
 
-Arguments: ROUNDS WORK..., where a work is "step" or the bytes of an allreduce. Rank 0 prints
+Arguments: ROUNDS WORK..., where a work is allreduce:BYTES or step:TOKENS. Rank 0 prints
 "ROUND BACKEND WORK NANOSECONDS", with the mean of a turn.
 """
 
@@ -21,16 +21,18 @@ def allreduce(size: int, group: dist.ProcessGroup) -> Work:
     return lambda: dist.all_reduce(values, group=group)
 
 
-def training_step(group: dist.ProcessGroup) -> Work:
-    """The model has 50 MB of weights, and each rank two sequences of 32 tokens."""
+def training_step(tokens: int, group: dist.ProcessGroup) -> Work:
+    """The model has 50 MB of weights, and each rank one sequence of that length."""
     layer = nn.TransformerEncoderLayer(d_model=512, nhead=8, batch_first=True)
-    model = nn.parallel.DistributedDataParallel(nn.TransformerEncoder(layer, 4), process_group=group)
+    model = nn.parallel.DistributedDataParallel(
+        nn.TransformerEncoder(layer, 4), process_group=group
+    )
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
-    tokens, wanted = torch.randn(2, 2, 32, 512)
+    inputs, wanted = torch.randn(2, 1, tokens, 512)
 
     def step() -> None:
         optimizer.zero_grad()
-        nn.functional.mse_loss(model(tokens), wanted).backward()
+        nn.functional.mse_loss(model(inputs), wanted).backward()
         optimizer.step()
 
     return step
@@ -52,16 +54,17 @@ def main() -> None:
     dist.init_process_group("gloo")
     groups = {name: dist.new_group(backend=name) for name in ("gloo", "weft")}
     for name in sys.argv[2:]:
+        kind, size = name.split(":")
         turns = []
         for backend, group in groups.items():
-            work = training_step(group) if name == "step" else allreduce(int(name), group)
+            assert isinstance(group, dist.ProcessGroup)
+            work = {"allreduce": allreduce, "step": training_step}[kind](int(size), group)
             turns.append((backend, work, max(round(SECONDS_OF_A_TURN / seconds_for(work, 3)), 3)))
         for round_number in range(int(sys.argv[1])):
             for backend, work, repeats in turns[:: -1 if round_number % 2 else 1]:
                 seconds = seconds_for(work, repeats)
                 if dist.get_rank() == 0:
-                    label = name if name == "step" else f"allreduce {name}"
-                    print(round_number, backend, label, round(seconds * 1e9))
+                    print(round_number, backend, kind, size, round(seconds * 1e9))
     dist.destroy_process_group()
 
 

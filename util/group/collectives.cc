@@ -59,8 +59,9 @@ std::string describe(const Metadata& metadata)
 Task exchange_metadata(Communicator& comm, const MetadataList& own, MetadataList& all)
 {
     all.resize(static_cast<std::size_t>(comm.size()));
-    fi_weft_collective call = call_on_bytes(
-        own.front().kind == FI_ALLTOALL ? FI_ALLTOALL : FI_ALLGATHER, sizeof(Metadata) / header_element_size);
+    fi_weft_collective call =
+        call_on_bytes(own.front().kind == FI_ALLTOALL ? FI_ALLTOALL : FI_ALLGATHER,
+                      sizeof(Metadata) / header_element_size);
     call.datatype = header_datatype;
     call.buf = own.data();
     call.result = all.data();

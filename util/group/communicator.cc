@@ -61,12 +61,13 @@ private:
     void on_timeout(std::chrono::milliseconds timeout) override
     {
         const bool is_known = message_.peer != any_rank;
-        comm_.fail({Cause::timeout,
-                    concat("a message with the tag ", message_.tag.number(), " has timed out after ",
-                           timeout, ": rank ", comm_.rank(), " has waited for ",
-                           is_known ? concat("rank ", message_.peer) : "any rank",
-                           message_.receive ? " to send it" : " to receive it"),
-                    is_known ? std::vector{message_.peer} : std::vector<int>{}});
+        comm_.fail(
+            {Cause::timeout,
+             concat("a message with the tag ", message_.tag.number(),
+                    " has reached its timeout of ", timeout, ": rank ", comm_.rank(),
+                    " has waited for ", is_known ? concat("rank ", message_.peer) : "any rank",
+                    message_.receive ? " to send it" : " to receive it"),
+             is_known ? std::vector{message_.peer} : std::vector<int>{}});
     }
 
     Communicator& comm_;

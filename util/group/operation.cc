@@ -27,7 +27,8 @@ bool runtime::Operation::wait_until(Instant deadline, Urgency urgency)
         cancel();
     if (urgency != Urgency::polling && !is_finished())
         flush();
-    return progress_->wait_until(lock, [this] { return is_finished(); }, deadline);
+    return progress_->wait_until(
+        lock, [this] { return is_finished(); }, deadline);
 }
 
 void runtime::Operation::call_at_end(std::function<void()> callback)

@@ -257,7 +257,8 @@ ssize_t ProgressEngine::poll(Completions& completions, bool spins, Instant deadl
     auto& [entries, senders] = completions;
     for (Instant spin_end = never;;) {
         for (int read = 0; read < (spins && spin_end != never ? reads_between_clocks : 1); ++read) {
-            const ssize_t count = fi_cq_readfrom(queue, entries.data(), entries.size(), senders.data());
+            const ssize_t count =
+                fi_cq_readfrom(queue, entries.data(), entries.size(), senders.data());
             if (count != -FI_EAGAIN)
                 return count;
         }
@@ -267,7 +268,7 @@ ssize_t ProgressEngine::poll(Completions& completions, bool spins, Instant deadl
         spin_end = std::min(spin_end, now + longest_spin);
         if (!spins || now >= spin_end)
             return fi_cq_sreadfrom(queue, entries.data(), entries.size(), senders.data(), nullptr,
-                               milliseconds_until(deadline));
+                                   milliseconds_until(deadline));
     }
 }
 
@@ -306,7 +307,8 @@ void ProgressEngine::add_urgent()
 
 void ProgressEngine::call_thread()
 {
-    if (waiters_ == 0 && unfinished_ > 0 && (std::exchange(is_thread_asleep_, false) || urgent_ > 0))
+    if (waiters_ == 0 && unfinished_ > 0 &&
+        (std::exchange(is_thread_asleep_, false) || urgent_ > 0))
         thread_needed_.notify_one();
 }
 

@@ -88,7 +88,7 @@ Error RollCall::verdict(std::uint64_t collective, std::chrono::milliseconds time
             absent.push_back(rank);
     }
 
-    std::string text = concat("a collective has timed out after ", timeout, ": ");
+    std::string text = concat("a collective has reached its timeout of ", timeout, ": ");
     if (!absent.empty())
         text += concat(list_ranks(absent), absent.size() == 1 ? " has" : " have", " not started it",
                        silent.empty() ? "" : ", and ");

@@ -29,4 +29,4 @@ environment openmpi5 openmpi=5 libfabric=2.6
 environment mpich5 mpich=5 libfabric=2.6
 environment intel impi_rt=2021.17
 environment tidy clang-tools=22.1 clang-22
-environment torch pytorch-cpu=2.14 numpy pip setuptools mypy ruff
+environment torch pytorch-cpu=2.14 numpy pip mypy ruff

@@ -4,7 +4,9 @@
 # Every check of clang-tidy sees every file, but the analyzer follows only some of the paths through
 # each function. "make lint-tidy TIDY_DEEP=FOLDER" takes that folder alone, at the analyzer's full depth.
 #
-# Usage, in a configured build folder: util/scripts/lint.sh format | shell | includes FLAG... | tidy FLAG...
+# Usage, in a configured build folder: util/scripts/lint.sh format | python | shell | includes FLAG... | tidy FLAG...
+#
+# The last two take util/torch/ only if $TORCH_CFLAGS has its flags.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
@@ -17,6 +19,7 @@ sources() {
 tidy() {
     local depth=(-Xclang -analyzer-config -Xclang max-nodes=3000)
     [[ -z ${TIDY_DEEP:-} ]] || depth=()
+    [[ $1 != */util/torch/* ]] || set -- "$@" "${torch_flags[@]}"
     timeout 1200 "$clang_tidy" --quiet --config-file="$top/.clang-tidy" "$1" -- \
         "${@:2}" "${flags[@]}" "${depth[@]}" -Wno-deprecated-declarations # as libstdc++ 12 uses its own
 }
@@ -61,18 +64,28 @@ tidy_groups() {
     {
         echo "$groups"
         find prov test util -type f \( "${translation_units[@]}" \) |
-            grep -vxFf <(tr ' ' '\n' <<<"$groups")
+            grep -vxFf <(tr ' ' '\n' <<<"$groups") | grep -v ^util/torch/
     } | while read -ra files; do
         ((${#files[@]} == 0)) || echo "$(cat "${files[@]}" | wc -c) ${files[*]}"
     done | sort -nr | cut -d ' ' -f 2-
 }
 
 # A merged build does not notice a missing #include, and a user's would. The standard headers are
-# most of each file, so they are parsed once for all.
+# most of each file, or else PyTorch's, so they are parsed once for all.
 parse_alone() {
-    clang++ "${flags[@]}" -include-pch "$scratch/standard.pch" -fsyntax-only -w "$1"
+    local common=(-include-pch "$scratch/standard.pch")
+    [[ $1 != */util/torch/* ]] || common=(-include-pch "$scratch/torch.pch" "${torch_flags[@]}")
+    clang++ "${flags[@]}" "${common[@]}" -fsyntax-only -w "$1"
 }
 
+# precompile NAME [COMPILER_FLAG...]: the header that comes on stdin.
+precompile() {
+    cat >"$scratch/$1.h"
+    clang++ "${flags[@]}" "${@:2}" -fpch-instantiate-templates -x c++-header "$scratch/$1.h" \
+        -o "$scratch/$1.pch"
+}
+
+read -ra torch_flags <<<"${TORCH_CFLAGS:-}"
 translation_units=(-name '*.cc' -o -name '*.cpp')
 
 case ${1:-} in
@@ -84,20 +97,28 @@ tidy)
     trap 'rm -rf "$scratch"' EXIT
     # That of conda.sh has more checks, and takes half the time since it skips the system's headers.
     clang_tidy=$(PATH=$cache/tidy/bin:$PATH command -v clang-tidy) || die "clang-tidy is not installed"
-    tidy_groups | grep "^${TIDY_DEEP:-}" | in_parallel tidy_group clang_tidy top scratch flags 2>&1 |
+    tidy_groups | grep "^${TIDY_DEEP:-}" | in_parallel tidy_group clang_tidy top scratch flags torch_flags 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
     ;;
 includes)
     flags=("${@:2}") scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    grep -rhE '^#include <[a-z_]+>' "$top/prov" | sort -u >"$scratch/standard.h"
-    clang++ "${flags[@]}" -fpch-instantiate-templates -x c++-header "$scratch/standard.h" \
-        -o "$scratch/standard.pch"
-    "$util/scripts/merge.sh" list | tr ' ' '\n' | sed "s|^|$top/|" | in_parallel parse_alone scratch flags
+    grep -rhE '^#include <[a-z_]+>' "$top/prov" | sort -u | precompile standard
+    ((${#torch_flags[@]} == 0)) ||
+        precompile torch "${torch_flags[@]}" <<<'#include <torch/csrc/distributed/c10d/Backend.hpp>'
+    "$util/scripts/merge.sh" list | tr ' ' '\n' | sed "s|^|$top/|" |
+        in_parallel parse_alone scratch flags torch_flags
+    ;;
+python)
+    [[ -x $torch_python ]] || die "the linters for Python are missing; util/scripts/conda.sh installs them"
+    cd "$top"
+    "$torch_python" -m ruff format --no-cache --check --quiet test util
+    "$torch_python" -m ruff check --no-cache --quiet test util
+    "$torch_python" -m mypy --cache-dir=/dev/null --no-error-summary util/{compare,examples,torch}
     ;;
 shell)
     sources -name '*.sh' -o -name '*.bash' |
         xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR "$top/.ci/run"
     ;;
-*) die "usage: lint.sh format | shell | includes FLAG... | tidy FLAG..." ;;
+*) die "usage: lint.sh format | python | shell | includes FLAG... | tidy FLAG..." ;;
 esac

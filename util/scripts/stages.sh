@@ -7,7 +7,7 @@
 #   plain    every test, built with -Werror
 #   address  the suites under ASan and UBSan
 #   thread   the threaded suite and that of libweftgroup under TSan
-#   lint     clang-format, clang-tidy, shellcheck, and each file on its own
+#   lint     clang-format, clang-tidy, shellcheck, ruff, mypy, and each file on its own
 #
 # clang builds the sanitized stages in a quarter of the time that GCC takes. CXX chooses another.
 #
@@ -32,6 +32,9 @@ root=$(realpath "$root")
 results=$root/results
 : >"$results"
 
+with_torch=()
+[[ ! -x $torch_python ]] || with_torch=("--with-torch=$torch_python")
+
 threaded="test/threads_test test/group_test"
 threads_only=(bin_PROGRAMS= lib_LTLIBRARIES= noinst_LIBRARIES= noinst_LTLIBRARIES=
     "check_PROGRAMS=$threaded" "TESTS=$threaded")
@@ -52,7 +55,7 @@ build() {
 }
 
 build_plain() {
-    build "${CXX:-g++}" -O2 --enable-werror -- --keep-going check TESTS=
+    build "${CXX:-g++}" -O2 --enable-werror "${with_torch[@]}" -- --keep-going check TESTS=
 }
 
 build_address() {
@@ -64,7 +67,7 @@ build_thread() {
 }
 
 build_lint() {
-    build "${CXX:-g++}" -O0 --disable-dependency-tracking -- config.h
+    build "${CXX:-g++}" -O0 --disable-dependency-tracking "${with_torch[@]}" -- config.h
     run_linters >"$root/lint/findings" 2>&1
 }
 
@@ -95,8 +98,10 @@ run_tests() {
 
 run_linters() {
     local linter
-    for linter in lint-format lint-shell lint-includes lint-tidy; do
-        if GLIBC_TUNABLES=glibc.malloc.hugetlb=1 nice make --silent -C "$root/lint" $linter; then
+    for linter in lint-format lint-shell lint-python lint-includes lint-tidy; do
+        if [[ $linter == lint-python && ! -x $torch_python && ${CI:-} != true ]]; then
+            record SKIP "$linter: its programs come from micromamba"
+        elif GLIBC_TUNABLES=glibc.malloc.hugetlb=1 nice make --silent -C "$root/lint" $linter; then
             record PASS $linter
         else
             record FAIL $linter

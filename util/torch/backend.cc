@@ -59,29 +59,25 @@ Backend::Handle Backend::submit(const Kind& kind, Manner manner, Tensors inputs,
     }
     ++calls_;
 
-    const bool is_collective = !c10d::isP2POp(kind.type);
-    const bool has_steps = transfer.has_steps();
     const auto operation = std::make_shared<Operation>(
         communicator_,
-        Operation::Call{kind.name(), is_collective,
+        Operation::Call{kind.name(), kind.type,
                         manner.timeout == c10d::kUnsetTimeout ? options_->timeout : manner.timeout,
                         std::move(results), work->take_end_of_profile()},
         std::move(transfer));
     work->attach(operation);
-    if (is_collective)
+    if (operation->is_collective())
         communicator_->note_collective(operation);
-    // A program may take a later barrier for the end of this, and never wait.
-    if (manner.is_async && has_steps && kind.type != OpType::BARRIER)
+    // Its results must arrive even if the program never waits.
+    if (manner.is_async && operation->has_steps())
         communicator_->completer().adopt(operation);
     return work;
 }
 
 Backend::Handle Backend::barrier(const c10d::BarrierOptions& options)
 {
-    return submit({"weft:barrier", OpType::BARRIER}, options, {}, {}, [&](Transfer& transfer) {
-        transfer.afterwards([shared = communicator_] { shared->completer().collect_ended(); });
-        transfer.futures.push_back(group().start_barrier());
-    });
+    return submit({"weft:barrier", OpType::BARRIER}, options, {}, {},
+                  [&](Transfer& transfer) { transfer.futures.push_back(group().start_barrier()); });
 }
 
 // Any barrier that times out names all who are missing, to all.
@@ -90,7 +86,6 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool)
     submit({"weft:monitored_barrier", OpType::BARRIER}, options, {}, {}, [&](Transfer& transfer) {
         transfer.futures.push_back(group().start_barrier());
     })->wait();
-    communicator_->completer().collect_ended();
 }
 
 Backend::Handle Backend::send(List& tensors, int to, int tag)

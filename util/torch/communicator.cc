@@ -47,8 +47,13 @@ std::vector<Joined> joined;
             translations += c10::str(translations.empty() ? " (in this group, " : ", ", "rank ",
                                      rank, " is global rank ", global_ranks[rank]);
     }
-    C10_THROW_ERROR(DistBackendError, c10::str("weft: ", call, ": ", error.what(), translations,
-                                               translations.empty() ? "" : ")"));
+    std::string text =
+        c10::str("weft: ", call, ": ", error.what(), translations, translations.empty() ? "" : ")");
+    // Scripts that look for stragglers know Gloo's words.
+    if (call == "monitored_barrier" && error.cause() == Cause::timeout && !error.ranks().empty())
+        text += c10::str(error.ranks().size() == 1 ? ". Rank " : ". Ranks ",
+                         c10::Join(", ", error.ranks()), " failed to pass monitoredBarrier");
+    C10_THROW_ERROR(DistBackendError, text);
 }
 
 } // namespace

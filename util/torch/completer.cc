@@ -43,14 +43,15 @@ void Completer::adopt(const std::shared_ptr<Operation>& operation)
     });
 }
 
-void Completer::collect_ended()
+void Completer::finish_staging()
 {
     Lock lock{mutex_};
-    List ended = ended_;
+    const List ended = ended_;
     lock.unlock();
-    std::erase(ended, nullptr);
-    for (const auto& operation : ended)
-        operation->collect();
+    for (const auto& operation : ended) {
+        if (operation && operation->has_steps())
+            operation->collect();
+    }
 }
 
 void Completer::await_idleness()

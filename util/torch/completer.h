@@ -18,8 +18,8 @@ public:
     static bool is_calling();
 
     void adopt(const std::shared_ptr<Operation>& operation);
-    // Puts the results of all that have ended in place.
-    void collect_ended();
+    // Copies back the results of all that have ended.
+    void finish_staging();
     void await_idleness();
 
 private:

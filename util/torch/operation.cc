@@ -21,7 +21,7 @@ Instant after(std::chrono::milliseconds span)
 
 Operation::Operation(std::shared_ptr<Communicator> communicator, Call call, Transfer transfer)
     : communicator_{std::move(communicator)}, call_{std::move(call)},
-      deadline_{call_.is_collective ? after(call_.timeout) : never}, transfer_{std::move(transfer)}
+      deadline_{is_collective() ? after(call_.timeout) : never}, transfer_{std::move(transfer)}
 {}
 
 // ---- Waiting
@@ -95,6 +95,10 @@ void Operation::take_results()
 
 void Operation::collect()
 {
+    // A program may take a barrier for the end of all earlier collectives, and never wait for
+    // those.
+    if (call_.type == c10d::OpType::BARRIER)
+        communicator_->completer().finish_staging();
     std::call_once(collecting_, [this] {
         try {
             take_results();

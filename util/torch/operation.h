@@ -4,7 +4,7 @@
 #include "communicator.h"
 #include "staging.h"
 
-#include <ATen/core/ivalue.h>
+#include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include <shared_mutex>
 
@@ -33,7 +33,7 @@ class Operation {
 public:
     struct Call {
         std::string_view name;
-        bool is_collective;
+        c10d::OpType type;
         std::chrono::milliseconds timeout;
         TensorLists results;
         std::function<void()> end_profile;
@@ -43,6 +43,8 @@ public:
 
     Communicator& communicator() const { return *communicator_; }
     const Call& call() const { return call_; }
+    bool is_collective() const { return !c10d::isP2POp(call_.type); }
+    bool has_steps() const { return transfer_.has_steps(); }
 
     // Returns whether the library has ended it. Throws only what a signal handler raises.
     bool wait_until(Instant limit);

@@ -53,7 +53,7 @@ TorchFuture Work::getFuture()
     TorchFuture future = operation_->future();
     // Hooks such as PowerSGD's wait for a future in a callback, on the thread that would complete
     // it.
-    if (Completer::is_calling() && operation_->call().is_collective)
+    if (Completer::is_calling() && operation_->is_collective())
         operation_->wait_until(never);
     else if (!operation_->is_collected()) {
         operation_->communicator().completer().adopt(operation_);

@@ -3,8 +3,6 @@
 
 #include "operation.h"
 
-#include <torch/csrc/distributed/c10d/Work.hpp>
-
 namespace weft::pytorch {
 
 class Work final : public c10d::Work {

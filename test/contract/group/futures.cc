@@ -63,7 +63,7 @@ GROUP_TEST(a_collective_that_times_out_names_the_absent_and_the_stopped)
                 // Rank 2 is in another call, and learns the same.
                 const Error error =
                     throws(Cause::timeout,
-                           {"after 3 s: rank 2 has not started it, and rank 3 does not"}, [&] {
+                           {"of 3 s: rank 2 has not started it, and rank 3 does not"}, [&] {
                                if (group.rank() >= 2)
                                    group.receive<int>(group.rank());
                                Future<> barrier = group.start_barrier();
