@@ -20,12 +20,11 @@ inline constexpr std::uint32_t sockaddr_ip = 17;                   // FI_SOCKADD
 inline constexpr unsigned cntr_events_bytes = 1;                   // FI_CNTR_EVENTS_BYTES
 inline constexpr std::uint64_t mr_dmabuf = std::uint64_t{1} << 40; // FI_MR_DMABUF
 
-// FI_OPT_*, from 1.18 and later. FI_OPT_MAX_* and FI_OPT_INJECT_* each come in the order of
+// FI_OPT_*, from 1.18 and later. FI_OPT_MAX_* and then FI_OPT_INJECT_* each come in the order of
 // untagged messages, tagged messages, RMA and atomics.
 inline constexpr int opt_cuda_api_permitted = 10;
 inline constexpr int opt_shared_memory_permitted = 11;
 inline constexpr int opt_max_msg_size = 12;
-inline constexpr int opt_inject_msg_size = 16;
 
 // A member of fi_domain_attr after tclass. fi_getinfo's replies have the size of the running
 // libfabric, whatever the program was built with. Hints are as long only as their API version says:

@@ -68,6 +68,11 @@ unsigned PathManager::total(unsigned Path::*count) const
     return std::transform_reduce(paths_.begin(), paths_.end(), 0U, std::plus{}, std::mem_fn(count));
 }
 
+unsigned PathManager::room() const
+{
+    return most_subflows - std::min(most_subflows, total(&Path::used));
+}
+
 Duration PathManager::epoch_length() const
 {
     return std::max(shortest_epoch, round_trips_per_epoch * round_trip_);
@@ -218,21 +223,19 @@ void PathManager::end_epoch(const Epoch& epoch, Instant now)
 // They are opened on all paths at once, since some addresses will never answer.
 void PathManager::ask_for_spares(Instant now)
 {
-    const unsigned room = most_subflows - std::min(most_subflows, total(&Path::used));
     for (Path& path : paths_) {
         if (path.spare == 0 && now >= path.growth.due && total(&Path::spare) < most_subflows)
-            path.spare = std::min(std::max(path.used, 1U), room);
+            path.spare = std::min(std::max(path.used, 1U), room());
     }
 }
 
 // The path with the fewest subflows comes first.
 bool PathManager::try_growing()
 {
-    const unsigned room = most_subflows - std::min(most_subflows, total(&Path::used));
     std::optional<PathId> best;
     for (PathId id = 0; id < paths_.size(); ++id) {
         Path& path = paths_[id];
-        path.spare = std::min(path.spare, room);
+        path.spare = std::min(path.spare, room());
         if (path.spare > 0 && path.open >= path.used + path.spare &&
             (!best || path.used < paths_[*best].used))
             best = id;

@@ -98,6 +98,7 @@ private:
     void start_trial(PathId path, unsigned used);
     void take_back_trial();
     unsigned total(unsigned Path::*count) const;
+    unsigned room() const; // for more subflows in use
     Duration epoch_length() const;
 
     std::vector<Path> paths_;

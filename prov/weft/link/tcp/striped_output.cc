@@ -93,6 +93,17 @@ bool StripedOutput::wants_extras() const
     return false;
 }
 
+unsigned StripedOutput::extras_open(PathId path) const
+{
+    return static_cast<unsigned>(std::ranges::count(lanes_, path, &Lane::path));
+}
+
+unsigned StripedOutput::extras_begun(PathId path) const
+{
+    return extras_open(path) +
+           static_cast<unsigned>(std::ranges::count(openings_, path, &Opening::path));
+}
+
 bool StripedOutput::is_at_rest() const
 {
     return !map_ && openings_.empty() && !wants_extras();
@@ -110,8 +121,7 @@ bool StripedOutput::apply_plan()
             }
         }
         paths_.set_open(path, open);
-        lacks_some |=
-            open + std::ranges::count(openings_, path, &Opening::path) < paths_.wanted(path);
+        lacks_some |= extras_begun(path) < extras_wanted(path);
     }
     if (map_)
         map_->writer.set_in_use(SubflowId::primary, paths_.used(PathManager::home) > 0);
@@ -161,9 +171,8 @@ void StripedOutput::open_wanted(Instant now)
         return;
     }
     for (PathId path = 0; path < paths_.path_count(); ++path) {
-        auto count = std::ranges::count(lanes_, path, &Lane::path) +
-                     std::ranges::count(openings_, path, &Opening::path);
-        for (; count < extras_wanted(path); ++count)
+        // One that fails at once lowers what is wanted.
+        for (auto count = extras_begun(path); count < extras_wanted(path); ++count)
             start_join(path, {Use::subflow, SubflowId{++last_id_}}, now);
     }
 }
@@ -231,7 +240,7 @@ void StripedOutput::close_unwanted()
     for (auto lane = lanes_.end(); lane != lanes_.begin();) {
         --lane;
         if (!lane->is_in_use && lane->socket->unacknowledged() == 0 &&
-            std::ranges::count(lanes_, lane->path, &Lane::path) > extras_wanted(lane->path)) {
+            extras_open(lane->path) > extras_wanted(lane->path)) {
             map_->writer.remove(lane->id);
             lane = lanes_.erase(lane);
         }

@@ -83,6 +83,8 @@ private:
     Peer& peer() const { return watcher_.connection.peer(); }
     unsigned extras_wanted(PathId path) const;
     bool wants_extras() const;
+    unsigned extras_open(PathId path) const;
+    unsigned extras_begun(PathId path) const; // open, or opening
     void open_wanted(Instant now);
     void start_join(PathId path, JoinTicket ticket, Instant now);
     void on_joined(std::list<Opening>::iterator opening, Fd socket);
