@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the cases of a suite two at a time, as "make -j2 check" runs two suites, for a script that has
-# the machine to itself. The second half's output follows the first's.
+# Runs the cases of a suite two at a time, for a test that has the machine to itself.
+# The second half's output follows the first's.
 #
 # Usage: in_halves.sh SUITE [PART_OF_A_NAME...]
 set -euo pipefail

@@ -24,7 +24,8 @@ for stage; do
         die "$stage is not a stage; give plain, address, thread or lint"
 done
 
-# Pollers spin, so two suites run at a time whatever a calling make was told.
+# A suite sleeps for two thirds of its time and spins for the rest, so three run at once, whatever a
+# calling make was told.
 unset MAKEFLAGS MAKELEVEL
 
 mkdir -p "$root"
@@ -88,7 +89,7 @@ is_built() {
 run_tests() {
     local folder=$root/$stage status=0
     find "$folder" -name '*.trs' -delete # They may be of tests that no longer exist.
-    make --silent -j2 -C "$folder" check "$@" 2>&1 |
+    make --silent -j3 -C "$folder" check "$@" 2>&1 |
         sed -unE '/^(X?PASS|X?FAIL|SKIP|ERROR):|No rule to make/p' || status=$?
     "$util/scripts/results.sh" "$folder" | sed "s/ / $stage: /" >>"$results"
     if ((status != 0)) && ! grep -q "^FAIL $stage: " "$results"; then
@@ -127,7 +128,7 @@ for stage; do
     started=$SECONDS
     case $stage in
     plain | address) run_tests ;;
-    thread) run_tests "${threads_only[@]}" ;;
+    thread) run_tests "${threads_only[@]}" "LOG_FLAGS=$top/test/support/in_halves.sh" ;;
     lint) cat "$root/lint/findings" ;;
     esac
     echo "($((SECONDS - started)) s)"
