@@ -42,12 +42,14 @@ def what_is_wrong_or_unsupported_says_so_and_harms_nothing(rank: int, meet: Meet
     values = torch.ones(4)
     with raises("float32 cannot be reduced with bit_and"):
         dist.all_reduce(values, dist.ReduceOp.BAND)
-    with raises("cannot average booleans"):
+    with raises("cannot average Bool"):
         dist.all_reduce(values.bool(), dist.ReduceOp.AVG)
     with raises("can only be summed"):
         dist.all_reduce(values.to_sparse(), dist.ReduceOp.MAX)
     with raises("5 elements are not 2 blocks of 4"):
         dist.all_gather_single(torch.ones(5), values)
+    with raises("more than one element of the written-to tensor"):
+        dist.all_reduce(torch.ones(1).expand(4), async_op=True)
     with raises("invalid root rank: 2"):
         dist.broadcast(values, 2)
     with raises("the tag -1 is negative"):
@@ -141,11 +143,19 @@ def the_time_of_a_message_runs_from_the_wait(rank: int, meet: Meet) -> None:
         with raises("timed out after 300 ms, and the operation goes on"):
             work.wait(timedelta(seconds=0.3))
         meet()
-        work.get_future().wait()
+        work.wait(timedelta(seconds=60))
         assert value.item() == 1
         with raises("of 200 ms: rank 0 has waited for rank 1 to send it"):
             dist.recv(value, 1)
         meet()
+
+
+@ranks(2, timeout=0.2)
+def the_future_of_a_message_times_out(rank: int, meet: Meet) -> None:
+    if rank == 0:
+        with raises("rank 0 has waited for any rank to send it"):
+            dist.irecv(torch.ones(1)).get_future().wait()
+    meet()
 
 
 @ranks(2, variables={"FI_WEFT_TIMEOUT": "1s"})
@@ -190,6 +200,24 @@ def a_rank_that_exits_finishes_its_collectives_first(rank: int, meet: Meet) -> N
     assert values.eq(2).all()
     with raises("rank 1 has closed the group"):
         dist.barrier()
+
+
+@ranks(2)
+def destroying_a_group_waits_for_results_even_after_a_signal(rank: int, meet: Meet) -> None:
+    if rank == 0:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        with raises("", KeyboardInterrupt):
+            dist.barrier()
+    meet()
+    if rank == 1:
+        dist.barrier()
+    check_carries_on()
+    time.sleep(0.1 * rank)
+    strided = torch.full((2, LARGE), 2.0 * rank).t()
+    dist.all_reduce(strided, dist.ReduceOp.AVG, async_op=True)
+    dist.destroy_process_group()
+    assert strided[-1, -1] == 1
 
 
 @ranks(2)
@@ -265,6 +293,30 @@ def a_callback_may_wait_for_further_collectives(rank: int, meet: Meet) -> None:
     for _ in range(4):
         model(torch.full((1, 32), rank + 1.0)).sum().backward()
     torch.testing.assert_close(model.module.weight.grad, torch.full((32, 32), 6.0))
+
+
+@ranks(2)
+def a_callback_may_wait_for_a_later_future(rank: int, meet: Meet) -> None:
+    if rank == 1:
+        meet()
+    first, second = (dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in range(2))
+    chained = first.then(lambda _: second.wait())
+    if rank == 0:
+        meet()
+    assert chained.wait()[0].item() == 2
+
+
+@ranks(2)
+def collectives_on_the_same_memory_see_each_other(rank: int, meet: Meet) -> None:
+    time.sleep(0.05 * rank)
+    matrix, gathered = torch.ones(4, 4), torch.zeros(8)
+    for values in (matrix, matrix.t(), matrix[:, 1], matrix):
+        dist.all_reduce(values, async_op=True)
+    dist.all_reduce(matrix[0], dist.ReduceOp.AVG, async_op=True)
+    dist.all_gather_single(gathered, matrix[0], async_op=True)
+    dist.all_reduce(matrix[0], dist.ReduceOp.PREMUL_SUM(4.0))
+    assert gathered.tolist() == [8, 16, 8, 8] * 2
+    assert matrix[0].tolist() == [64, 128, 64, 64]
 
 
 @ranks(2)

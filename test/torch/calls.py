@@ -275,6 +275,10 @@ def compare_types(weft: dist.ProcessGroup, gloo: dist.ProcessGroup) -> None:
             compare(all_reduce, gloo, Run(weft, dtype, op))
         for call in (reduce_scatter_single, all_gather, all_to_all_uneven, messages):
             compare(call, gloo, Run(weft, dtype), Run(weft, dtype, is_strided=True))
+    for dtype in [dtype for dtype in INTEGERS if dtype not in (torch.bool, torch.uint64)]:
+        # Gloo averages no integers.
+        dist.all_reduce(values := torch.tensor([120 + weft.rank()], dtype=dtype), ReduceOp.AVG)
+        assert values.item() == 120 + (weft.size() - 1) // 2
     for call in REDUCTIONS:
         for op in ARITHMETIC + BITWISE:
             compare(call, gloo, Run(weft, torch.int32, op))

@@ -6,6 +6,7 @@ if HAVE_TORCH
 noinst_LTLIBRARIES += util/torch/_C.la
 util_torch__C_la_SOURCES = \
 	util/torch/backend.cc util/torch/backend.h \
+	util/torch/clock.h \
 	util/torch/communicator.cc util/torch/communicator.h \
 	util/torch/completer.cc util/torch/completer.h \
 	util/torch/elements.h \
@@ -13,6 +14,7 @@ util_torch__C_la_SOURCES = \
 	util/torch/interpreter.h \
 	util/torch/module.cc \
 	util/torch/operation.cc util/torch/operation.h \
+	util/torch/pending_writes.cc util/torch/pending_writes.h \
 	util/torch/reductions.cc \
 	util/torch/sparse.cc util/torch/sparse.h \
 	util/torch/staging.cc util/torch/staging.h \

@@ -51,7 +51,15 @@ Backend::Handle Backend::submit(const Kind& kind, Manner manner, Tensors inputs,
                           ? c10::make_intrusive<Work>(rank_, kind.type, kind.title, inputs.vec())
                           : c10::make_intrusive<Work>(rank_, kind.type);
     Transfer transfer{group().has_device_memory()};
+    PendingWrites& pending_writes = communicator_->pending_writes();
     try {
+        // In the child of a fork this throws, before it could meet a lock that is held for ever.
+        group().throw_if_failed();
+        if (!c10d::isP2POp(kind.type)) {
+            pending_writes.settle(inputs);
+            for (const List& list : results)
+                pending_writes.settle(list);
+        }
         const OutsideAutograd outside_autograd;
         start(transfer);
     } catch (const Error& error) {
@@ -68,9 +76,13 @@ Backend::Handle Backend::submit(const Kind& kind, Manner manner, Tensors inputs,
     work->attach(operation);
     if (operation->is_collective())
         communicator_->note_collective(operation);
-    // Its results must arrive even if the program never waits.
-    if (manner.is_async && operation->has_steps())
-        communicator_->completer().adopt(operation);
+    if (manner.is_async) {
+        for (const List& list : operation->call().results)
+            pending_writes.add(list, operation);
+        // Its results must arrive even if the program never waits.
+        if (operation->has_steps())
+            communicator_->completer().adopt(operation);
+    }
     return work;
 }
 

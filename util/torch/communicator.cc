@@ -114,15 +114,25 @@ void Communicator::note_collective(const std::shared_ptr<Operation>& operation)
     last_collective_ = operation;
 }
 
+void Communicator::note_interruption(const std::shared_ptr<Operation>& operation)
+{
+    const std::lock_guard guard{mutex_};
+    last_interrupted_ = operation;
+}
+
 void Communicator::flush_and_close()
 {
     if (is_inherited())
         return;
-    const auto closer = c10::make_scope_exit([this] { group_.close(); });
+    const auto closer = c10::make_scope_exit([this] {
+        group_.close();
+        completer_->finish_staging();
+    });
     std::unique_lock lock{mutex_};
     const std::shared_ptr<Operation> last = last_collective_.lock();
+    const std::shared_ptr<Operation> interrupted = last_interrupted_.lock();
     lock.unlock();
-    if (last && !is_interrupted_)
+    if (last && (!interrupted || interrupted->has_ended()))
         last->wait_until(never);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "completer.h"
+#include "pending_writes.h"
 
 #include <weft/group/group.h>
 
@@ -27,15 +28,16 @@ public:
 
     Group& group() { return group_; }
     Completer& completer() { return *completer_; }
+    PendingWrites& pending_writes() { return pending_writes_; }
     bool is_inherited() const;
 
     // The library's error, as Python is to see it.
     [[noreturn]] void raise(std::string_view call, const Error& error) const;
 
     void note_collective(const std::shared_ptr<Operation>& operation);
-    // A program that has broken off a wait does not want to wait again as it leaves.
-    void note_interruption() { is_interrupted_ = true; }
-    // Lets the collectives that have been started end first.
+    void note_interruption(const std::shared_ptr<Operation>& operation);
+    // Lets the collectives that have been started end first, unless the program has broken off the
+    // wait for an operation that still hangs.
     void flush_and_close();
 
 private:
@@ -43,10 +45,11 @@ private:
     const std::vector<std::uint64_t> global_ranks_;
     const std::shared_ptr<Completer> completer_ = std::make_shared<Completer>();
     const pid_t process_ = getpid();
+    PendingWrites pending_writes_;
 
     std::mutex mutex_;
     std::weak_ptr<Operation> last_collective_;
-    std::atomic<bool> is_interrupted_ = false;
+    std::weak_ptr<Operation> last_interrupted_;
 };
 
 } // namespace weft::pytorch

@@ -1,5 +1,6 @@
 #include "completer.h"
 
+#include "interpreter.h"
 #include "operation.h"
 
 #include <pthread.h>
@@ -10,11 +11,8 @@ namespace weft::pytorch {
 
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto timeout_interval = 100ms;
 // Longer than most training steps.
-constexpr auto longest_idleness = 10s;
+constexpr std::chrono::seconds longest_idleness{10};
 
 thread_local bool is_completer = false;
 
@@ -30,23 +28,21 @@ void Completer::adopt(const std::shared_ptr<Operation>& operation)
     if (!operation->claim_end())
         return;
     Lock lock{mutex_};
-    if (!has_thread_) {
-        std::thread{&Completer::run, shared_from_this()}.detach();
-        has_thread_ = true;
-    }
+    keep_a_thread_free();
     const auto place = pending_.insert(pending_.end(), operation);
     lock.unlock();
     operation->on_end([self = shared_from_this(), place] {
         const std::lock_guard guard{self->mutex_};
         self->ended_.splice(self->ended_.end(), self->pending_, place);
-        self->changed_.notify_all();
+        self->has_ended_.notify_one();
     });
 }
 
 void Completer::finish_staging()
 {
     Lock lock{mutex_};
-    const List ended = ended_;
+    List ended = running_;
+    ended.insert(ended.end(), ended_.begin(), ended_.end());
     lock.unlock();
     for (const auto& operation : ended) {
         if (operation && operation->has_steps())
@@ -57,7 +53,19 @@ void Completer::finish_staging()
 void Completer::await_idleness()
 {
     Lock lock{mutex_};
-    changed_.wait(lock, [this] { return pending_.empty() && ended_.empty(); });
+    while (!has_completed_.wait_for(lock, check_interval, [this] { return is_idle(); })) {
+        lock.unlock();
+        check_signals();
+        lock.lock();
+    }
+}
+
+void Completer::keep_a_thread_free()
+{
+    if (free_threads_ > 0)
+        return;
+    std::thread{&Completer::run, shared_from_this()}.detach();
+    ++free_threads_;
 }
 
 void Completer::run()
@@ -65,47 +73,61 @@ void Completer::run()
     is_completer = true;
     pthread_setname_np(pthread_self(), "weft torch");
     Lock lock{mutex_};
-    Instant next_check = after(timeout_interval);
-    Instant last_use = Clock::now();
-    while (!pending_.empty() || !ended_.empty() || Clock::now() < last_use + longest_idleness) {
-        if (changed_.wait_until(lock, next_check, [this] { return !ended_.empty(); })) {
-            complete_next(lock);
-            last_use = Clock::now();
-        }
-        if (Clock::now() >= next_check) {
+    for (Instant end = after(longest_idleness);;) {
+        const Instant now = Clock::now();
+        if (now >= next_check_) {
             enforce_timeouts(lock);
-            next_check = after(timeout_interval);
+        } else if (!ended_.empty() && now >= next_turn_) {
+            complete_next(lock);
+            end = after(longest_idleness);
+        } else if (now >= end && (is_idle() || (free_threads_ > 1 && ended_.empty()))) {
+            break;
+        } else {
+            has_ended_.wait_until(lock, std::min(next_check_, ended_.empty() ? never : next_turn_));
         }
     }
-    has_thread_ = false;
+    --free_threads_;
 }
 
-// Its place in the list goes last, since even dropping it may run Python.
 void Completer::complete_next(Lock& lock)
 {
-    std::shared_ptr<Operation> operation = ended_.front();
+    const auto place = ended_.begin();
+    running_.splice(running_.end(), ended_, place);
+    std::shared_ptr<Operation> operation = *place;
+    const Instant own_turn = next_turn_ = after(check_interval);
+    --free_threads_;
+    try {
+        keep_a_thread_free();
+    } catch (const std::system_error&) { // Few callbacks need one.
+    }
+
     lock.unlock();
     try {
         operation->complete();
     } catch (const std::exception& error) { // The program may have completed the future itself.
         TORCH_WARN("weft: cannot complete a future: ", error.what());
     }
+    // Its place in the list goes last, since even dropping it may run Python.
     lock.lock();
-    ended_.front().reset();
+    place->reset();
     lock.unlock();
     operation.reset();
     lock.lock();
-    ended_.pop_front();
-    changed_.notify_all();
+
+    running_.erase(place);
+    ++free_threads_;
+    if (next_turn_ == own_turn)
+        next_turn_ = {};
+    has_completed_.notify_all();
 }
 
-// Only this thread removes operations, so they outlast the copy.
 void Completer::enforce_timeouts(Lock& lock)
 {
-    const List pending = pending_;
+    next_check_ = after(check_interval);
+    List pending = pending_;
     lock.unlock();
-    for (const auto& operation : pending)
-        operation->enforce_timeout();
+    for (; !pending.empty(); pending.pop_front())
+        pending.front()->enforce_timeout();
     lock.lock();
 }
 

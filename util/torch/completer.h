@@ -1,12 +1,13 @@
-// Completes the operations that no caller is sure to wait for. Its thread runs only while there are
-// some, sleeps until one has ended, and so runs the callbacks of futures in the order of their
-// ends.
+// Completes the operations that no caller is sure to wait for, and so runs the callbacks of their
+// futures, one at a time and in the order of their ends. A callback may wait for another future, so
+// a second thread stands by, and takes over from one that blocks. Idle threads end.
 #pragma once
+
+#include "clock.h"
 
 #include <condition_variable>
 #include <list>
 #include <memory>
-#include <vector>
 
 namespace weft::pytorch {
 
@@ -26,16 +27,22 @@ private:
     using List = std::list<std::shared_ptr<Operation>>;
     using Lock = std::unique_lock<std::mutex>;
 
+    bool is_idle() const { return pending_.empty() && ended_.empty() && running_.empty(); }
+    void keep_a_thread_free();
     void run();
     void complete_next(Lock& lock);
     void enforce_timeouts(Lock& lock);
 
     // Taken under the library's lock. So it is not held in the library, or while the GIL is taken.
     std::mutex mutex_;
-    std::condition_variable changed_;
+    std::condition_variable has_ended_;
+    std::condition_variable has_completed_;
     List pending_;
     List ended_;
-    bool has_thread_ = false;
+    List running_;
+    unsigned free_threads_ = 0;
+    Instant next_turn_{}; // when a callback may start although the latest has not returned
+    Instant next_check_{};
 };
 
 } // namespace weft::pytorch

@@ -8,16 +8,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto signal_interval = 100ms;
 // Enough for a roll call. What has not ended by then is held up by a rank that is stopped.
 constexpr auto time_to_fail = 3s;
 
 } // namespace
-
-Instant after(std::chrono::milliseconds span)
-{
-    return Clock::now() + std::min<std::chrono::milliseconds>(span, std::chrono::years{10});
-}
 
 Operation::Operation(std::shared_ptr<Communicator> communicator, Call call, Transfer transfer)
     : communicator_{std::move(communicator)}, call_{std::move(call)},
@@ -34,12 +28,13 @@ bool Operation::wait_for(std::chrono::milliseconds patience) const
 
 bool Operation::wait_until(Instant limit)
 {
-    const Instant deadline =
-        deadline_ == never && limit == never ? after(call_.timeout) : deadline_;
+    Instant deadline = deadline_;
+    if (deadline == never && limit == never)
+        deadline = after(call_.timeout);
     for (;;) {
         const Instant next = std::min(limit, timed_out_at_.load() == never ? deadline : never);
         const auto left = std::chrono::ceil<std::chrono::milliseconds>(next - Clock::now());
-        if (wait_for(std::clamp(left, 0ms, signal_interval)))
+        if (wait_for(std::clamp(left, 0ms, check_interval)))
             return true;
         enforce(deadline);
         if (Clock::now() >= limit)
@@ -47,7 +42,7 @@ bool Operation::wait_until(Instant limit)
         try {
             check_signals();
         } catch (...) {
-            communicator_->note_interruption();
+            communicator_->note_interruption(shared_from_this());
             throw;
         }
     }
@@ -142,6 +137,8 @@ TorchFuture Operation::future()
 {
     const std::lock_guard guard{mutex_};
     if (!future_) {
+        if (!is_collective())
+            deadline_ = after(call_.timeout);
         const c10::TypePtr list = c10::ListType::ofTensors();
         std::vector<c10::Device> devices;
         if (transfer_.stream())

@@ -10,13 +10,6 @@
 
 namespace weft::pytorch {
 
-using Clock = std::chrono::steady_clock;
-using Instant = Clock::time_point;
-inline constexpr Instant never = Instant::max();
-
-// Spans of more than ten years count as ten.
-Instant after(std::chrono::milliseconds span);
-
 using TensorLists = std::vector<std::vector<at::Tensor>>;
 using TorchFuture = c10::intrusive_ptr<c10::ivalue::Future>;
 
@@ -29,7 +22,7 @@ struct Transfer : Staging {
 };
 
 // Any thread may call.
-class Operation {
+class Operation : public std::enable_shared_from_this<Operation> {
 public:
     struct Call {
         std::string_view name;
@@ -53,7 +46,7 @@ public:
     bool claim_end() { return !is_end_claimed_.exchange(true); }
     void on_end(std::function<void()> callback) const;
 
-    // A collective's time runs from its start. A message may wait for ever, until somebody does.
+    // A collective's time runs from its start, and a message's from a wait or from future().
     void enforce_timeout() { enforce(deadline_); }
 
     // Both need it to have ended. The second also completes the future, which runs its callbacks.
@@ -72,7 +65,7 @@ private:
 
     const std::shared_ptr<Communicator> communicator_;
     const Call call_;
-    const Instant deadline_;
+    std::atomic<Instant> deadline_;
     std::atomic<Instant> timed_out_at_ = never;
     std::atomic<bool> is_end_claimed_ = false;
 

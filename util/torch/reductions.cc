@@ -10,24 +10,29 @@ namespace {
 using c10d::OpType;
 using c10d::ReduceOp;
 
+at::ScalarType type_to_reduce(at::ScalarType type, bool is_average)
+{
+    if (c10::isFloat8Type(type))
+        return at::kFloat;
+    if (type == at::kComplexHalf)
+        return at::kComplexFloat;
+    const bool travels_as_bytes =
+        with_element(type, []<class T>(T) { return std::is_same_v<T, std::uint8_t>; });
+    TORCH_CHECK(type == at::kByte || !travels_as_bytes, "weft cannot reduce ", type);
+    if (!is_average || !c10::isIntegralType(type, true))
+        return type;
+    // The sum of narrow integers would overflow.
+    TORCH_CHECK(type != at::kBool && type != at::kUInt64, "weft cannot average ", type);
+    return at::kLong;
+}
+
 // A ReduceOp on one type, as an operator of libweftgroup with work before and after it.
 class Reduction {
 public:
     Reduction(const ReduceOp& given, at::ScalarType type, std::int64_t operands)
-        : given_{given}, type_{type}, operands_{operands}
-    {
-        const bool is_wide = type == at::kByte || with_element(type, []<class T>(T) {
-                                 return !std::is_same_v<T, std::uint8_t>;
-                             });
-        if (!is_wide && (c10::isFloat8Type(type) || type == at::kComplexHalf))
-            type_ = type == at::kComplexHalf ? at::kComplexFloat : at::kFloat;
-        TORCH_CHECK(is_wide || type_ != type, "weft cannot reduce ", type);
-        TORCH_CHECK(given.op_ != ReduceOp::AVG || type != at::kBool,
-                    "weft cannot average booleans");
-    }
-
-    // What the elements are reduced in.
-    at::ScalarType type() const { return type_; }
+        : given_{given}, type_{type_to_reduce(type, given.op_ == ReduceOp::AVG)}, operands_{
+                                                                                      operands}
+    {}
 
     Op op() const
     {
@@ -62,7 +67,12 @@ public:
 
     at::Tensor in_place(Transfer& transfer, Tensors tensors) const
     {
-        return averaged(transfer, scaled(transfer, transfer.in_place(tensors, type_)));
+        if (!is_scaled())
+            return averaged(transfer, transfer.in_place(tensors, type_));
+        // An earlier collective may still have to read the caller's tensors.
+        at::Tensor operands = input(transfer, tensors);
+        transfer.copy_afterwards(operands, transfer.output(tensors, type_));
+        return operands;
     }
 
     at::Tensor output(Transfer& transfer, Tensors tensors, const at::Tensor& input) const
@@ -95,8 +105,6 @@ private:
 
     at::Tensor scaled(Transfer& transfer, const at::Tensor& staged) const
     {
-        if (!is_scaled())
-            return staged;
         const auto* factor = dynamic_cast<c10d::PreMulSumSupplement*>(given_.supplement_.get());
         TORCH_CHECK(factor, "weft: PREMUL_SUM lacks its factor");
         staged.mul_(factor->tensor_factor.defined() ? factor->tensor_factor.item()

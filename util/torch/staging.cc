@@ -1,5 +1,6 @@
 #include "staging.h"
 
+#include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
 
@@ -42,6 +43,8 @@ at::Tensor Staging::stage(Tensors tensors, Type type, bool is_read, bool is_writ
         TORCH_CHECK(tensor.layout() == at::kStrided && !tensor.is_nested() &&
                         !tensor.is_quantized(),
                     "weft supports only plain dense tensors, and sparse COO ones in all_reduce");
+        if (is_written)
+            at::assert_no_internal_overlap(tensor);
         follow_stream_of(tensor);
         count += tensor.numel();
     }

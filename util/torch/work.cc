@@ -51,8 +51,8 @@ bool Work::wait(std::chrono::milliseconds timeout)
 TorchFuture Work::getFuture()
 {
     TorchFuture future = operation_->future();
-    // Hooks such as PowerSGD's wait for a future in a callback, on the thread that would complete
-    // it.
+    // A hook that waits for this future in its callback would have to wait for another thread to
+    // take over.
     if (Completer::is_calling() && operation_->is_collective())
         operation_->wait_until(never);
     else if (!operation_->is_collected()) {

@@ -71,6 +71,9 @@ public:
     // Whether this rank may pass spans and views of arrays on a CUDA device.
     bool has_device_memory() const;
 
+    // Throws what any operation would, if the group has failed or is closed.
+    void throw_if_failed() const;
+
     // The ranks of one colour, ordered by key and then by rank. It stands on its own.
     Group split(int colour, int key = 0);
     // The ranks that are alive and call this, in their old order. It ends this group for all.
@@ -387,7 +390,6 @@ private:
     }
 
     runtime::Communicator& comm() const;
-    void throw_if_failed() const;
     detail::Request request_reduction(detail::Buffer values, Op op, Root root);
     detail::Request request_reduction(detail::Buffer values,
                                       std::shared_ptr<detail::Reducer> reducer, Root root);
