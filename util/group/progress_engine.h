@@ -28,8 +28,8 @@ class FabricOp : public Event {
 public:
     fi_cq_tagged_entry entry{};
     fi_addr_t sender = FI_ADDR_NOTAVAIL; // of a message that has been received
-    int error = 0;            // a positive FI_E* value
-    bool was_refused = false; // by the call itself
+    int error = 0;                       // a positive FI_E* value
+    bool was_refused = false;            // by the call itself
     std::size_t overflow = 0;
     fi_weft_error details{}; // but for its reason
     std::string reason;

@@ -135,7 +135,7 @@ struct ReceiveTarget {
 
 // `sender` is asked once the bytes have come.
 template <class T, std::invocable Sender>
-ReceiveTarget receive_target_for(T& value, Sender sender)
+ReceiveTarget receive_target_for(T& value, const Sender& sender)
 {
     if constexpr (Flat<T>) {
         return {target_of(value)};
