@@ -158,7 +158,12 @@ std::string encode(const ResponseList& list)
         responses.push_back(
             schema::CreateResponse(builder, text, failure, builder.CreateVector(rows)));
     }
-    const auto forgotten = builder.CreateVectorOfStrings(list.forgotten);
+    // clang's analyzer takes CreateVectorOfStrings for an access out of bounds.
+    std::vector<Offset<flatbuffers::String>> names;
+    names.reserve(list.forgotten.size());
+    for (const std::string& name : list.forgotten)
+        names.push_back(builder.CreateString(name));
+    const auto forgotten = builder.CreateVector(names);
     const auto shutdown = add_failure(builder, list.shutdown);
     return finished(builder, schema::CreateResponseList(builder, forgotten,
                                                         builder.CreateVector(responses), shutdown));
