@@ -296,6 +296,28 @@ def a_callback_may_wait_for_further_collectives(rank: int, meet: Meet) -> None:
 
 
 @ranks(2)
+def a_callback_that_waits_frees_the_gil(rank: int, meet: Meet) -> None:
+    is_waiting = threading.Event()
+
+    def callback(_: object) -> None:
+        work = dist.barrier(async_op=True)
+        is_waiting.set()
+        work.get_future().wait()
+
+    if rank == 0:
+        chained = dist.barrier(async_op=True).get_future().then(callback)
+        meet()
+        is_waiting.wait()
+        time.sleep(0.05)
+        meet()
+        chained.wait()
+    else:
+        for _ in range(2):
+            meet()
+            dist.barrier()
+
+
+@ranks(2)
 def a_callback_may_wait_for_a_later_future(rank: int, meet: Meet) -> None:
     if rank == 1:
         meet()

@@ -17,6 +17,14 @@ void check_signals()
         throw pybind11::error_already_set{};
 }
 
+void run_without_gil(const std::function<void()>& wait)
+{
+    std::optional<pybind11::gil_scoped_release> released;
+    if (PyGILState_Check())
+        released.emplace();
+    wait();
+}
+
 namespace {
 
 // libfabric does that once, at its first call.

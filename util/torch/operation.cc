@@ -90,8 +90,7 @@ void Operation::take_results()
 
 void Operation::collect()
 {
-    // A program may take a barrier for the end of all earlier collectives, and never wait for
-    // those.
+    // A program may take a barrier for the end of earlier collectives, and not wait for those.
     if (call_.type == c10d::OpType::BARRIER)
         communicator_->completer().finish_staging();
     std::call_once(collecting_, [this] {

@@ -1,5 +1,7 @@
 #include "work.h"
 
+#include "interpreter.h"
+
 namespace weft::pytorch {
 
 Work::~Work()
@@ -53,9 +55,9 @@ TorchFuture Work::getFuture()
     TorchFuture future = operation_->future();
     // A hook that waits for this future in its callback would have to wait for another thread to
     // take over.
-    if (Completer::is_calling() && operation_->is_collective())
-        operation_->wait_until(never);
-    else if (!operation_->is_collected()) {
+    if (Completer::is_calling() && operation_->is_collective()) {
+        run_without_gil([this] { operation_->wait_until(never); });
+    } else if (!operation_->is_collected()) {
         operation_->communicator().completer().adopt(operation_);
         return future;
     }
