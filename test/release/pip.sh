@@ -5,7 +5,7 @@ set -euo pipefail
 
 need git
 [[ -x $torch_python ]] || lacking "PyTorch is missing: put micromamba on PATH and run util/scripts/conda.sh"
-isolate_on_loopback
+isolate_on_loopback "$@"
 unset FI_PROVIDER FI_PROVIDER_PATH FI_WEFT_IFACE IPATH_NO_BACKTRACE
 
 # As in a clone, there is no configure script.

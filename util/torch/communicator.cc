@@ -42,7 +42,8 @@ std::vector<Joined> joined;
                            const Error& error)
 {
     std::string translations;
-    for (const std::size_t rank : error.ranks() | std::views::take(most_translated_ranks)) {
+    const std::span<const int> blamed = error.ranks();
+    for (const std::size_t rank : blamed.first(std::min(blamed.size(), most_translated_ranks))) {
         if (rank < global_ranks.size() && global_ranks[rank] != rank)
             translations += c10::str(translations.empty() ? " (in this group, " : ", ", "rank ",
                                      rank, " is global rank ", global_ranks[rank]);
