@@ -42,16 +42,28 @@ void report(const Events& events, bool expects_each)
     }
 }
 
+void run_with_faults(Random& random, Events& events)
+{
+    Job job{random, random_shape(random), events};
+    const Faults faults{random, job};
+    job.run(120 + 8 * job.network.size(), random.pick({10, 35, 60}));
+    job.finish();
+}
+
 TEST(all_happens_once_and_in_order_whatever_goes_wrong)
 {
     Events events;
-    const bool ran_all = for_each_seed(600, [&](Random& random) {
-        Job job{random, random_shape(random), events};
-        const Faults faults{random, job};
-        job.run(120 + 8 * job.network.size(), random.pick({10, 35, 60}));
-        job.finish();
-    });
+    const bool ran_all =
+        for_each_seed(600, [&](Random& random) { run_with_faults(random, events); });
     report(events, ran_all);
+}
+
+// With this seed, a stream ends in a few frames that pass the point at which an ACK is due.
+TEST(an_ack_that_waits_for_more_frames_leaves_at_a_pause)
+{
+    Events events;
+    Random random{90'278'870};
+    run_with_faults(random, events);
 }
 
 TEST(all_happens_once_and_in_order_on_several_subflows_whatever_goes_wrong)

@@ -111,6 +111,9 @@ void Job::finish()
 void Job::check_step(const End& end)
 {
     const Peer& peer = end.peer;
+    // A real path would go on by itself, into buffers that their owners have back.
+    if (peer.has_ended())
+        CHECK_EQ(end.bulk_reads.under_way(), 0);
     if (peer.state == PeerState::failed && !has_failed_[end.index]) {
         const test::Note note{"cause", peer.cause};
         CHECK(peer.error == FI_ECONNRESET || peer.error == FI_ETIMEDOUT);

@@ -163,9 +163,21 @@ void Network::settle()
         bool is_busy = false;
         for (End& end : ends_)
             is_busy |= try_step(end);
-        if (!is_busy)
+        if (!is_busy && !pause())
             return;
     }
+}
+
+// As a poll set does once it finds nothing. Returns whether that has made work.
+bool Network::pause()
+{
+    bool has_released = false;
+    for (Rank rank = 0; rank < size(); ++rank) {
+        ReadyList& ready_list = (*this)[rank].engine.ready_list();
+        has_released |= ready_list.has_delayed_acks();
+        ready_list.release_acks(true);
+    }
+    return has_released;
 }
 
 bool Network::try_step(End& end)

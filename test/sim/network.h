@@ -142,6 +142,7 @@ public:
 
 private:
     void join(Rank one, Rank other);
+    bool pause();
     bool try_step(End& end);
 
     void start_connecting(End& end);
