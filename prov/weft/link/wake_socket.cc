@@ -59,7 +59,14 @@ void WakeSocket::wake(const std::optional<IpAddress>& ip, Number number) const
 
 void WakeSocket::silence() const
 {
-    std::array<mmsghdr, 16> wake_ups{};
+    // With no buffer at all, qemu-user reads nothing, and the socket stays ready for ever.
+    std::byte unused{};
+    iovec room{&unused, sizeof unused};
+    mmsghdr wake_up{};
+    wake_up.msg_hdr.msg_iov = &room;
+    wake_up.msg_hdr.msg_iovlen = 1;
+    std::array<mmsghdr, 16> wake_ups;
+    wake_ups.fill(wake_up);
     syscall(SYS_recvmmsg, socket_.fd(), wake_ups.data(), wake_ups.size(), 0L, 0L);
 }
 

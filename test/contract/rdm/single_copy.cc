@@ -2,6 +2,8 @@
 #include "support/window.h"
 
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -20,6 +22,12 @@ private:
     Setting only_shm_{"FI_WEFT_LINKS", "shm"};
     Setting use_;
 };
+
+void need_kernels_copy()
+{
+    if (process_vm_readv(getpid(), nullptr, 0, nullptr, 0, 0) != 0 && errno == ENOSYS)
+        skip("needs process_vm_readv, which qemu-user lacks");
+}
 
 std::uint64_t copied_once(const Endpoint& endpoint)
 {
@@ -45,6 +53,7 @@ std::size_t move_each_kind(Pair& pair)
 
 TEST(the_kernel_copies_long_messages_writes_and_reads_when_told_to)
 {
+    need_kernels_copy();
     const Way way{"on"};
     Pair pair{with_rma};
     const std::size_t size = move_each_kind(pair);
@@ -54,6 +63,7 @@ TEST(the_kernel_copies_long_messages_writes_and_reads_when_told_to)
 
 TEST(a_message_that_the_kernel_copies_needs_no_receive_if_it_could_have_been_eager)
 {
+    need_kernels_copy();
     const Way way{"on"};
     Pair pair;
     pair.check_round_trip();
@@ -88,6 +98,7 @@ TEST(the_ring_silently_takes_over_where_the_kernels_copy_is_denied)
 
 TEST(by_default_both_ways_are_tried)
 {
+    need_kernels_copy();
     const Way way{"auto"};
     Pair pair;
     constexpr std::size_t count = 24;
@@ -100,6 +111,7 @@ TEST(by_default_both_ways_are_tried)
 // A parent may read from its child even under Yama.
 TEST(the_kernel_copies_from_a_sender_that_is_stopped)
 {
+    need_kernels_copy();
     const Way way{"on"};
     Process sender{[](const Channel& parent) {
         Endpoint endpoint;
@@ -142,6 +154,7 @@ TEST(no_byte_is_taken_from_a_buffer_that_its_sender_has_back)
 
 TEST(a_read_that_the_kernel_has_copied_counts_though_its_region_closes_before_the_target_knows)
 {
+    need_kernels_copy();
     const Way way{"on"};
     Pair pair{with_rma};
     pair.check_round_trip();
@@ -158,6 +171,7 @@ TEST(a_read_that_the_kernel_has_copied_counts_though_its_region_closes_before_th
 
 TEST(closing_a_region_waits_for_a_copy_that_has_begun)
 {
+    need_kernels_copy();
     const Way way{"on"};
     constexpr std::size_t size = 8 * MiB;
     constexpr unsigned rounds = 20;
