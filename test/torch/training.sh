@@ -10,7 +10,7 @@ two_ranks=(--nproc-per-node 2 --master-addr 127.0.0.1)
 
 # train ARGUMENT...: leaves the example's verdict in ./out.
 train() {
-    FI_LOG_LEVEL=info exits 0 torchrun "${two_ranks[@]}" "$util/examples/fashion.py" --steps 300 "$@"
+    FI_LOG_LEVEL=info exits 0 torchrun "${two_ranks[@]}" "$util/examples/fashion.py" --steps 2000 "$@"
     cat out
     says '^accuracy (7[5-9]|[89][0-9])\.'
 }
@@ -32,7 +32,7 @@ cmp out on_gloo
     cmp out on_gloo
 )
 
-train --parallel pipeline
+train --parallel pipeline --steps 300
 expect_link shm
 
 exits 0 torchrun "${two_ranks[@]}" --max-restarts 1 "$top/test/torch/restart.py"
