@@ -127,8 +127,7 @@ AS_IF([test "$with_torch" != no],
      weft_torch_flags=`"$with_torch" "$srcdir/util/torch/torch_flags.py"` ||
          AC_MSG_ERROR([$with_torch has no usable PyTorch; install that first])
      eval "$weft_torch_flags"
-     AC_MSG_RESULT([$TORCH_VERSION])
-     AC_SUBST([TORCH_PYTHON], [$with_torch])])
+     AC_MSG_RESULT([$TORCH_VERSION])])
 AC_SUBST([TORCH_VERSION])
 AC_SUBST([TORCH_CFLAGS])
 AC_SUBST([TORCH_LIBS])

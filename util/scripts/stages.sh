@@ -24,7 +24,7 @@ for stage; do
         die "$stage is not a stage; give plain, address, thread or lint"
 done
 
-# A suite sleeps for two thirds of its time and spins for the rest, so three run at once, whatever a
+# A suite sleeps for much of its time and spins for the rest, so three run at once, whatever a
 # calling make was told.
 unset MAKEFLAGS MAKELEVEL
 

@@ -2,6 +2,8 @@
 
 #include "operation.h"
 
+#include <ATen/EmptyTensor.h>
+
 namespace weft::pytorch {
 
 namespace {
@@ -20,11 +22,9 @@ Range range_of(const at::Tensor& tensor)
     }
     if (tensor.numel() == 0)
         return {};
-    std::int64_t last = 0;
-    for (std::int64_t dimension = 0; dimension < tensor.dim(); ++dimension)
-        last += (tensor.size(dimension) - 1) * tensor.stride(dimension);
     const auto start = reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr());
-    return {start, start + (last + 1) * tensor.itemsize()};
+    return {start, start + at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(),
+                                                            tensor.itemsize())};
 }
 
 auto overlapping(auto& writes, Range range)
